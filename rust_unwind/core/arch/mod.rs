@@ -1,0 +1,43 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! What the walk needs to know about an architecture.
+
+mod x86_64;
+
+pub use x86_64::X86_64;
+
+use super::address::Address;
+use super::rule::{Register, Rule};
+use super::sframe::Abi;
+use super::step::{Cursor, Memory};
+
+/// An architecture's conventions for stacks.
+pub trait Arch {
+    /// The ABI of its SFrame sections.
+    const ABI: Abi;
+    /// The stack pointer.
+    const SP: Register = Self::ABI.sp();
+    /// The frame pointer.
+    const FP: Register = Self::ABI.fp();
+    /// The register that a call leaves the return address in, if it is not pushed.
+    const LINK: Option<Register>;
+    /// The DWARF column that a signal frame keeps the interrupted instruction's address in.
+    const PC: Register;
+    /// The caller's stack pointer is `cfa + SP_OFF`.
+    const SP_OFF: i64;
+    /// The low bits of a stack pointer that are clear at every call.
+    const SP_ALIGNMENT_MASK: u64;
+    /// The rule of a function that keeps a frame pointer, once its prologue has run.
+    const FRAME_POINTER_RULE: Rule;
+
+    /// The address that `saved` returns to, without any tag or signature.
+    fn strip_return_address(saved: u64) -> Address {
+        Address(saved)
+    }
+
+    /// If `cursor` is in the code that returns from a signal handler: the signal frame's address.
+    fn signal_frame(cursor: &Cursor, memory: &impl Memory) -> Option<Address>;
+
+    /// Where a signal frame keeps `register`.
+    fn signal_slot(register: Register) -> Option<i32>;
+}

@@ -1,0 +1,29 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The unwinder's core: SFrame decoding, the rule cache, the walk and the record ring.
+//!
+//! These files compile into both the module and userspace. They allocate nothing, cannot panic
+//! and import nothing, so every function may be called in any context that its readers allow.
+
+#![forbid(unsafe_code)]
+#![cfg_attr(
+    not(test),
+    deny(
+        clippy::arithmetic_side_effects,
+        clippy::expect_used,
+        clippy::indexing_slicing,
+        clippy::panic,
+        clippy::unreachable,
+        clippy::unwrap_used
+    )
+)]
+
+pub mod address;
+pub mod arch;
+pub mod cache;
+pub mod ring;
+pub mod rule;
+pub mod sframe;
+pub mod step;
+pub mod trace;
+pub mod walk;

@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! How to get from a frame to its caller, free of any encoding.
+
+/// A register, by its DWARF number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Register(pub u16);
+
+/// What an offset is added to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Base {
+    /// The canonical frame address.
+    Cfa,
+    /// The value of a register in the frame being left.
+    Register(Register),
+}
+
+/// How one value is recovered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Recovery {
+    /// The value does not exist.
+    Undefined,
+    /// The value is still in its own register.
+    Retained,
+    /// `value = base + offset`
+    Value(Base, i32),
+    /// `value = *(base + offset)`
+    Saved(Base, i32),
+}
+
+/// The rule for one instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Rule {
+    /// The canonical frame address. Its base is a register.
+    pub cfa: Recovery,
+    /// The return address. It is undefined in an outermost frame.
+    pub ra: Recovery,
+    /// The caller's frame pointer.
+    pub fp: Recovery,
+    /// The return address carries a pointer authentication code.
+    pub ra_signed: bool,
+    /// The caller was interrupted here, rather than making a call.
+    pub signal: bool,
+}
+
+impl Rule {
+    /// The rule of a frame that has no caller.
+    pub const OUTERMOST: Self = Self {
+        cfa: Recovery::Undefined,
+        ra: Recovery::Undefined,
+        fp: Recovery::Undefined,
+        ra_signed: false,
+        signal: false,
+    };
+
+    /// Whether the frame has no caller.
+    pub fn is_outermost(&self) -> bool {
+        self.ra == Recovery::Undefined
+    }
+}

@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Frame rows (FREs), and what their data words mean.
+
+use super::super::address::FunctionOffset;
+use super::super::rule::{Base, Recovery, Register, Rule};
+use super::fields::{Fields, Width};
+use super::function::Function;
+use super::header::{Abi, Header, Version};
+use super::{Error, Source};
+
+/// Fifteen words of four bytes.
+const MAX_DATA_SIZE: usize = 60;
+const S390X_CFA_BIAS: i32 = 160;
+const S390X_CFA_SCALE: i32 = 8;
+
+/// A rule, and the first instruction it holds for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Row {
+    /// The first instruction; for PCMASK, within each block.
+    pub start: FunctionOffset,
+    /// The rule, with the header's fixed offsets applied.
+    pub rule: Rule,
+    /// The number of data words that the row has.
+    pub word_count: u8,
+    /// The row has a rule of its own for RA, rather than padding or nothing.
+    pub states_ra: bool,
+}
+
+/// The fixed part of a row: enough to search by and to find the next one.
+#[derive(Clone, Copy)]
+pub(super) struct RowHead {
+    pub(super) start: FunctionOffset,
+    info: u8,
+    width: Width,
+    data: u64,
+    pub(super) end: u64,
+}
+
+impl RowHead {
+    #[inline]
+    pub(super) fn read(
+        source: &impl Source,
+        header: &Header,
+        function: &Function,
+        position: u64,
+    ) -> Result<Self, Error> {
+        let size = function.start_width.bytes().saturating_add(1);
+        let data = position.saturating_add(size.into());
+        let mut buffer = [0; 5];
+        let bytes = buffer
+            .get_mut(..size.into())
+            .filter(|_| data <= header.rows_end)
+            .ok_or(Error::Truncated)?;
+        source.read(position, bytes)?;
+        let mut fields = Fields::new(bytes, header.abi.byte_order());
+        let start = FunctionOffset(fields.unsigned(function.start_width)?);
+        let info = fields.u8()?;
+        let width = Width::from_code((info >> 5) & 3).ok_or(Error::BadRow)?;
+        let end = data.saturating_add(data_size(info, width).into());
+        if end > header.rows_end {
+            return Err(Error::Truncated);
+        }
+        Ok(Self { start, info, width, data, end })
+    }
+
+    pub(super) fn row(
+        &self,
+        source: &impl Source,
+        header: &Header,
+        function: &Function,
+    ) -> Result<Row, Error> {
+        let mut row = Row {
+            start: self.start,
+            rule: Rule::OUTERMOST,
+            word_count: word_count(self.info),
+            states_ra: false,
+        };
+        if row.word_count == 0 {
+            return Ok(row);
+        }
+        let mut buffer = [0; MAX_DATA_SIZE];
+        let size = data_size(self.info, self.width);
+        let bytes = buffer.get_mut(..size.into()).ok_or(Error::BadRow)?;
+        source.read(self.data, bytes)?;
+        let fields = Fields::new(bytes, header.abi.byte_order());
+        let mut words = Words { fields, width: self.width, header };
+
+        let (cfa, ra, fp) = if function.flexible {
+            (words.flexible()?, words.flexible()?, words.flexible()?)
+        } else {
+            let base = if self.info & 1 == 0 { header.abi.fp() } else { header.abi.sp() };
+            let cfa = Recovery::Value(Base::Register(base), words.offset()?);
+            let ra = words.slot_unless_fixed(header.fixed_ra_offset)?;
+            (Some(cfa), ra, words.slot_unless_fixed(header.fixed_fp_offset)?)
+        };
+        let or_fixed = |stated: Option<Recovery>, fixed: Option<i32>| {
+            let fixed = fixed.map(|offset| Recovery::Saved(Base::Cfa, offset));
+            stated.or(fixed).unwrap_or(Recovery::Retained)
+        };
+        row.states_ra = ra.is_some();
+        row.rule = Rule {
+            cfa: decode_cfa(cfa, header.abi).ok_or(Error::BadRow)?,
+            ra: or_fixed(ra, header.fixed_ra_offset),
+            fp: or_fixed(fp, header.fixed_fp_offset),
+            ra_signed: self.info & 0x80 != 0,
+            signal: function.signal,
+        };
+        Ok(row)
+    }
+}
+
+fn word_count(info: u8) -> u8 {
+    (info >> 1) & 0xf
+}
+
+#[inline]
+fn data_size(info: u8, width: Width) -> u8 {
+    word_count(info).saturating_mul(width.bytes())
+}
+
+/// Undoes s390x's scaling, and refuses a CFA that is defined by itself.
+fn decode_cfa(stored: Option<Recovery>, abi: Abi) -> Option<Recovery> {
+    let unscale = |offset: i32| match abi {
+        Abi::S390x => offset.checked_mul(S390X_CFA_SCALE)?.checked_add(S390X_CFA_BIAS),
+        _ => Some(offset),
+    };
+    match stored? {
+        Recovery::Value(base @ Base::Register(_), offset) => {
+            Some(Recovery::Value(base, unscale(offset)?))
+        }
+        Recovery::Saved(base @ Base::Register(_), offset) => {
+            Some(Recovery::Saved(base, unscale(offset)?))
+        }
+        _ => None,
+    }
+}
+
+struct Words<'a> {
+    fields: Fields<'a>,
+    width: Width,
+    header: &'a Header,
+}
+
+impl Words<'_> {
+    fn offset(&mut self) -> Result<i32, Error> {
+        self.fields.signed(self.width).map_err(|_| Error::BadRow)
+    }
+
+    /// The next stack slot of a default row. A value whose place is fixed has no word.
+    fn slot_unless_fixed(&mut self, fixed: Option<i32>) -> Result<Option<Recovery>, Error> {
+        if fixed.is_some() || self.fields.is_empty() {
+            return Ok(None);
+        }
+        let offset = self.offset()?;
+        let s390x = self.header.abi == Abi::S390x;
+        Ok(if s390x && offset == 0 {
+            None
+        } else if s390x && self.header.version == Version::V2 && offset & 1 == 1 {
+            let number = u16::try_from(offset >> 1).map_err(|_| Error::BadRow)?;
+            Some(Recovery::Value(Base::Register(Register(number)), 0))
+        } else {
+            Some(Recovery::Saved(Base::Cfa, offset))
+        })
+    }
+
+    /// The next control word and offset of a flexible row. A control word of 0 is padding.
+    fn flexible(&mut self) -> Result<Option<Recovery>, Error> {
+        if self.fields.is_empty() {
+            return Ok(None);
+        }
+        let control = self.fields.unsigned(self.width)?;
+        if control == 0 {
+            return Ok(None);
+        }
+        let base = match control & 1 {
+            0 => Base::Cfa,
+            _ => Base::Register(Register(u16::try_from(control >> 3).map_err(|_| Error::BadRow)?)),
+        };
+        let offset = self.offset()?;
+        Ok(Some(match control & 2 {
+            0 => Recovery::Value(base, offset),
+            _ => Recovery::Saved(base, offset),
+        }))
+    }
+}

@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! One step: from a frame to its caller.
+
+use super::address::Address;
+use super::arch::Arch;
+use super::rule::{Base, Recovery, Register, Rule};
+use super::trace::End;
+
+/// Memory could not be read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fault;
+
+impl From<Fault> for End {
+    fn from(_: Fault) -> Self {
+        Self::UnreadableMemory
+    }
+}
+
+/// The memory of the process being unwound.
+pub trait Memory {
+    /// Fills `buffer` from `address`.
+    fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Fault>;
+
+    /// The stack word at `address`. This is the hot path.
+    fn word(&self, address: Address) -> Result<u64, Fault> {
+        let mut bytes = [0; 8];
+        self.read(address, &mut bytes)?;
+        Ok(u64::from_ne_bytes(bytes))
+    }
+}
+
+/// The registers of the thread being unwound, where it stopped.
+pub trait Registers {
+    /// The next instruction to run.
+    fn pc(&self) -> Address;
+
+    /// The value of `register`, if it is known.
+    fn get(&self, register: Register) -> Option<u64>;
+}
+
+/// Where a frame's registers, other than PC, SP and FP, can be found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Context {
+    /// Nowhere: the frame made a call.
+    Called,
+    /// Nowhere: the frame was interrupted, but only a table says so.
+    Opaque,
+    /// In the thread's [`Registers`].
+    Thread,
+    /// In the signal frame at this address.
+    Signal(Address),
+}
+
+/// The frame that a walk has reached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cursor {
+    /// The next instruction to run, or the return address.
+    pub pc: Address,
+    /// The stack pointer.
+    pub sp: Address,
+    /// The frame pointer register, unless a rule has left it undefined.
+    pub fp: Option<u64>,
+    /// The other registers.
+    pub context: Context,
+}
+
+impl Cursor {
+    /// The topmost frame of a thread.
+    pub fn top<A: Arch>(registers: &impl Registers) -> Self {
+        Self {
+            pc: registers.pc(),
+            sp: Address(registers.get(A::SP).unwrap_or(0)),
+            fp: registers.get(A::FP),
+            context: Context::Thread,
+        }
+    }
+
+    /// Whether the frame was stopped at an arbitrary instruction, and so is a topmost one.
+    #[inline]
+    pub fn interrupted(&self) -> bool {
+        !matches!(self.context, Context::Called)
+    }
+
+    /// The address to find the rule by. A call may be its function's last instruction, so a
+    /// caller is looked up one byte before the return address.
+    #[inline]
+    pub fn lookup_address(&self) -> Address {
+        Address(self.pc.0.wrapping_sub(u64::from(!self.interrupted())))
+    }
+
+    /// The caller's stack pointer, once it has passed the checks.
+    #[inline]
+    pub(super) fn caller_sp<A: Arch>(&self, cfa: Address) -> Result<Address, End> {
+        let sp = cfa.offset(A::SP_OFF).ok_or(End::WrongDirection)?;
+        if sp <= self.sp && !(sp == self.sp && self.interrupted()) {
+            return Err(End::WrongDirection);
+        }
+        if sp.0 & A::SP_ALIGNMENT_MASK != 0 {
+            return Err(End::MisalignedStack);
+        }
+        Ok(sp)
+    }
+
+    /// The caller, according to `rule`.
+    pub fn step<A: Arch>(
+        &self,
+        rule: &Rule,
+        registers: &impl Registers,
+        memory: &impl Memory,
+    ) -> Result<Self, End> {
+        if rule.is_outermost() {
+            return Err(End::Outermost);
+        }
+        let register = |register| self.register::<A>(register, registers, memory);
+        let recover = |recovery, cfa: Option<Address>| {
+            let (Recovery::Value(base, offset) | Recovery::Saved(base, offset)) = recovery else {
+                return Err(End::BadTable);
+            };
+            let base = match base {
+                Base::Cfa => cfa.ok_or(End::BadTable)?,
+                Base::Register(number) => Address(register(number)?),
+            };
+            let address = base.offset(offset.into()).ok_or(End::UnreadableMemory)?;
+            match recovery {
+                Recovery::Saved(..) => Ok(memory.word(address)?),
+                _ => Ok(address.0),
+            }
+        };
+
+        let cfa = Address(recover(rule.cfa, None)?);
+        // A signal handler may run on a stack of its own, and may interrupt any instruction.
+        let sp = match rule.signal {
+            true => cfa.offset(A::SP_OFF).ok_or(End::WrongDirection)?,
+            false => self.caller_sp::<A>(cfa)?,
+        };
+        let ra = match rule.ra {
+            Recovery::Retained => register(A::LINK.ok_or(End::BadTable)?)?,
+            recovery => recover(recovery, Some(cfa))?,
+        };
+        let fp = match rule.fp {
+            Recovery::Undefined => None,
+            Recovery::Retained => self.fp,
+            recovery => Some(recover(recovery, Some(cfa))?),
+        };
+        let context = if rule.signal { Context::Opaque } else { Context::Called };
+        Ok(Self { pc: A::strip_return_address(ra), sp, fp, context })
+    }
+
+    /// The frame that the signal whose frame is at `frame` interrupted.
+    pub fn interrupted_by<A: Arch>(frame: Address, memory: &impl Memory) -> Result<Self, End> {
+        let saved = |register| saved_by_signal::<A>(frame, register, memory);
+        Ok(Self {
+            pc: Address(saved(A::PC)?),
+            sp: Address(saved(A::SP)?),
+            fp: Some(saved(A::FP)?),
+            context: Context::Signal(frame),
+        })
+    }
+
+    fn register<A: Arch>(
+        &self,
+        register: Register,
+        registers: &impl Registers,
+        memory: &impl Memory,
+    ) -> Result<u64, End> {
+        match self.context {
+            _ if register == A::SP => Ok(self.sp.0),
+            _ if register == A::FP => self.fp.ok_or(End::UnknownRegister),
+            Context::Called | Context::Opaque => Err(End::UnknownRegister),
+            Context::Thread => registers.get(register).ok_or(End::UnknownRegister),
+            Context::Signal(frame) => saved_by_signal::<A>(frame, register, memory),
+        }
+    }
+}
+
+fn saved_by_signal<A: Arch>(
+    frame: Address,
+    register: Register,
+    memory: &impl Memory,
+) -> Result<u64, End> {
+    let slot = A::signal_slot(register).ok_or(End::UnknownRegister)?;
+    Ok(memory.word(frame.offset(slot.into()).ok_or(Fault)?)?)
+}

@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The walk: from a thread's registers to its outermost frame.
+
+use super::address::Address;
+use super::arch::Arch;
+use super::cache::{PackedRule, RuleCache};
+use super::rule::Rule;
+use super::sframe;
+use super::step::{Cursor, Memory, Registers};
+use super::trace::{End, Frame, Method};
+
+/// The number of frames in a trace, unless more are asked for.
+pub const DEFAULT_DEPTH: u32 = 1024;
+
+/// A run of executable memory that one set of rules describes.
+#[derive(Clone, Debug)]
+pub struct Region<R> {
+    /// Its first byte.
+    pub start: Address,
+    /// The byte after its last.
+    pub end: Address,
+    /// The object mapped there, or [`Frame::NO_OBJECT`].
+    pub object: u32,
+    /// Where the object's first byte would be. It is 0 when there is no object.
+    pub object_base: Address,
+    /// What describes the code.
+    pub rules: R,
+}
+
+impl<R> Region<R> {
+    /// Whether `address` is inside.
+    #[inline]
+    pub fn contains(&self, address: Address) -> bool {
+        self.start <= address && address < self.end
+    }
+}
+
+/// The unwind data of a region.
+pub trait Rules<M> {
+    /// The cache in front of [`Rules::find`].
+    fn cache(&self) -> RuleCache<'_>;
+
+    /// The rule for the instruction at `address`.
+    fn find(&self, address: Address, memory: &M) -> Result<Option<Found>, sframe::Error>;
+}
+
+/// The result of a lookup.
+#[derive(Clone, Copy, Debug)]
+pub struct Found {
+    /// The rule.
+    pub rule: Rule,
+    /// Where it came from.
+    pub method: Method,
+    /// It holds for every process that shares the cache.
+    pub cacheable: bool,
+}
+
+/// The executable memory of the process being unwound.
+pub trait CodeMap<M> {
+    /// What describes its code.
+    type Rules: Rules<M>;
+
+    /// The region that holds `address`, unless that is not executable.
+    fn region(&mut self, address: Address) -> Option<&Region<Self::Rules>>;
+
+    /// If a tracer has replaced the return address in `cursor` by its own: the true one.
+    fn hijacked_return(&self, _cursor: &Cursor) -> Option<Address> {
+        None
+    }
+}
+
+/// How a walk ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Outcome {
+    /// The number of frames written.
+    pub depth: usize,
+    /// Why there are no more.
+    pub end: End,
+    /// The last frame written, where another unwinder could go on.
+    pub last: Cursor,
+    /// The number of rules that were not in a cache.
+    pub cache_misses: u32,
+}
+
+/// Writes a thread's frames, innermost first, until the stack or `frames` ends.
+pub fn walk<A: Arch, M: Memory, F: From<Frame>>(
+    registers: &impl Registers,
+    memory: &M,
+    code: &mut impl CodeMap<M>,
+    frames: &mut [F],
+) -> Outcome {
+    let capacity = frames.len();
+    let mut free = frames.iter_mut();
+    let mut cursor = Cursor::top::<A>(registers);
+    let mut last = cursor;
+    let mut method = Method::Registers;
+    let mut cache_misses = 0u32;
+    let mut restored_at = None;
+
+    let end = 'walk: loop {
+        let Some(region) = code.region(cursor.lookup_address()) else {
+            if cursor.interrupted() {
+                // A jump into nowhere: the address is a fact, though nothing describes it.
+                let Some(slot) = free.next() else { break End::DepthLimit };
+                let (offset, object) = (cursor.pc.0, Frame::NO_OBJECT);
+                *slot = Frame { offset, object, method, interrupted: true }.into();
+                last = cursor;
+                break End::NoUnwindData;
+            }
+            match code.hijacked_return(&cursor) {
+                Some(pc) if restored_at != Some(free.len()) => cursor.pc = pc,
+                _ if method == Method::FramePointer => break End::NoUnwindData,
+                _ => break End::BadReturnAddress,
+            }
+            restored_at = Some(free.len());
+            continue;
+        };
+
+        let cache = region.rules.cache();
+        loop {
+            let Some(slot) = free.next() else { break 'walk End::DepthLimit };
+            *slot = Frame {
+                offset: cursor.pc.0.wrapping_sub(region.object_base.0),
+                object: region.object,
+                method,
+                interrupted: cursor.interrupted(),
+            }
+            .into();
+            last = cursor;
+
+            let stepped = match cache.get(&cursor) {
+                Some(rule) => rule.step::<A>(&cursor, memory).map(|caller| (caller, rule.method())),
+                None => {
+                    cache_misses = cache_misses.saturating_add(1);
+                    step_uncached::<A, M>(cursor, region, registers, memory)
+                }
+            };
+            match stepped {
+                Ok(caller) => (cursor, method) = caller,
+                Err(end) => break 'walk end,
+            }
+            if !region.contains(cursor.lookup_address()) {
+                break;
+            }
+        }
+    };
+    Outcome { depth: capacity.saturating_sub(free.len()), end, last, cache_misses }
+}
+
+#[cold]
+#[inline(never)]
+fn step_uncached<A: Arch, M: Memory>(
+    cursor: Cursor,
+    region: &Region<impl Rules<M>>,
+    registers: &impl Registers,
+    memory: &M,
+) -> Result<(Cursor, Method), End> {
+    // This comes first because the byte before a trampoline may belong to another function.
+    if let Some(frame) = A::signal_frame(&cursor, memory) {
+        return Ok((Cursor::interrupted_by::<A>(frame, memory)?, Method::Signal));
+    }
+    match region.rules.find(cursor.lookup_address(), memory) {
+        Ok(Some(Found { rule, method, cacheable })) => {
+            if let Some(packed) = PackedRule::new::<A>(&rule, method).filter(|_| cacheable) {
+                region.rules.cache().insert(&cursor, packed);
+            }
+            Ok((cursor.step::<A>(&rule, registers, memory)?, method))
+        }
+        // Code in a file may have CFI, and an interrupted frame may not have set its frame
+        // pointer yet. Both are left to an unwinder that can find out.
+        Ok(None) if region.object != Frame::NO_OBJECT || cursor.interrupted() => {
+            Err(End::NoUnwindData)
+        }
+        Ok(None) => match cursor.step::<A>(&A::FRAME_POINTER_RULE, registers, memory) {
+            Ok(caller) => Ok((caller, Method::FramePointer)),
+            Err(_) => Err(End::NoUnwindData),
+        },
+        Err(sframe::Error::Unreadable) => Err(End::UnreadableMemory),
+        Err(_) => Err(End::BadTable),
+    }
+}

@@ -1,0 +1,303 @@
+/* SPDX-License-Identifier: (GPL-2.0 WITH Linux-syscall-note) OR MIT */
+/*
+ * The ioctls of /dev/rust_unwind. Documentation/ioctl-abi.md describes them.
+ *
+ * Every argument starts with its size and its flags, and only ever grows. Zero
+ * it, set size to sizeof, and fill in the fields marked "in".
+ */
+#ifndef _UAPI_RUST_UNWIND_H
+#define _UAPI_RUST_UNWIND_H
+
+#include <linux/ioctl.h>
+#include <linux/types.h>
+
+#define RUST_UNWIND_DEVICE "/dev/rust_unwind"
+#define RUST_UNWIND_ABI_VERSION 1
+
+/* The numbers carry no size, so they stay the same when an argument grows. */
+#define RUST_UNWIND_IOCTL_TYPE 0xBD
+enum rust_unwind_ioctl {
+	RUST_UNWIND_QUERY = _IO(RUST_UNWIND_IOCTL_TYPE, 0),
+	RUST_UNWIND_CONFIGURE = _IO(RUST_UNWIND_IOCTL_TYPE, 1),
+	RUST_UNWIND_REGISTER_RANGE = _IO(RUST_UNWIND_IOCTL_TYPE, 2),
+	RUST_UNWIND_UNREGISTER_RANGE = _IO(RUST_UNWIND_IOCTL_TYPE, 3),
+	RUST_UNWIND_FIND_OBJECT = _IO(RUST_UNWIND_IOCTL_TYPE, 4),
+	RUST_UNWIND_OPEN_OBJECT = _IO(RUST_UNWIND_IOCTL_TYPE, 5),
+	RUST_UNWIND_REGISTER_SECTION = _IO(RUST_UNWIND_IOCTL_TYPE, 6),
+	RUST_UNWIND_UNREGISTER_SECTION = _IO(RUST_UNWIND_IOCTL_TYPE, 7),
+	RUST_UNWIND_UPLOAD_TABLE = _IO(RUST_UNWIND_IOCTL_TYPE, 8),
+	RUST_UNWIND_UNWIND_SELF = _IO(RUST_UNWIND_IOCTL_TYPE, 9),
+	RUST_UNWIND_UNWIND_THREAD = _IO(RUST_UNWIND_IOCTL_TYPE, 10),
+	RUST_UNWIND_START = _IO(RUST_UNWIND_IOCTL_TYPE, 11),
+	RUST_UNWIND_STOP = _IO(RUST_UNWIND_IOCTL_TYPE, 12),
+	RUST_UNWIND_READ = _IO(RUST_UNWIND_IOCTL_TYPE, 13),
+	RUST_UNWIND_COUNTERS = _IO(RUST_UNWIND_IOCTL_TYPE, 14),
+};
+
+enum rust_unwind_feature {
+	RUST_UNWIND_FEATURE_IN_PLACE = 1 << 0,
+	RUST_UNWIND_FEATURE_TABLES = 1 << 1,
+	RUST_UNWIND_FEATURE_SAMPLING = 1 << 2,
+	RUST_UNWIND_FEATURE_HANDOFF = 1 << 3,
+	RUST_UNWIND_FEATURE_UNWIND_THREAD = 1 << 4,
+};
+
+/* QUERY */
+struct rust_unwind_info {
+	__u32 size;
+	__u32 flags;
+	__u32 abi_version; /* out */
+	__u32 sframe_abi; /* out: the ABI identifier that sections must have */
+	__u64 features; /* out: enum rust_unwind_feature */
+	__u32 max_depth; /* out: frames */
+	__u32 max_frequency; /* out: Hz */
+	__u32 max_ring_size; /* out: bytes */
+	__u32 max_section_size; /* out: bytes, also of a table */
+};
+
+enum rust_unwind_config_flag {
+	RUST_UNWIND_CONFIG_NO_HANDOFF = 1 << 0,
+};
+
+/* CONFIGURE. A field that is 0 keeps its value. Every value is written back. */
+struct rust_unwind_config {
+	__u32 size;
+	__u32 flags; /* in: enum rust_unwind_config_flag */
+	__u32 depth; /* the most user frames in a trace */
+	__u32 ring_size; /* bytes */
+	__u32 stack_copy_size; /* the most bytes of one stack in a hand-off */
+	__u32 reserved;
+};
+
+/* REGISTER_RANGE, and UNREGISTER_RANGE, which looks only at text. */
+struct rust_unwind_range {
+	__u32 size;
+	__u32 flags;
+	__u64 text; /* in: where the code starts, in the caller's memory */
+	__u64 text_size; /* in */
+	__u64 section; /* in: where its SFrame section is, and stays */
+	__u64 section_size; /* in */
+};
+
+/* FIND_OBJECT */
+struct rust_unwind_location {
+	__u32 size;
+	__u32 flags;
+	__u64 address; /* in: in a mapping of the caller's */
+	__u64 file_offset; /* out */
+	__u32 object; /* out */
+	__u32 reserved;
+};
+
+/* OPEN_OBJECT. Each size is the buffer's going in, and the content's coming out. */
+struct rust_unwind_object {
+	__u32 size;
+	__u32 flags;
+	__u32 object; /* in */
+	__s32 fd; /* out: read-only; -1 for the vDSO; or another negative errno */
+	__u64 name; /* in: a buffer for the path, which is not terminated */
+	__u64 image; /* in: a buffer for the bytes of the vDSO */
+	__u32 name_size;
+	__u32 image_size;
+};
+
+/* An executable part of a file. */
+struct rust_unwind_segment {
+	__u64 file_offset;
+	__u64 size;
+	__s64 section_offset; /* its virtual address minus the section's */
+};
+
+/* REGISTER_SECTION, UPLOAD_TABLE, and UNREGISTER_SECTION, which looks only at object. */
+struct rust_unwind_section {
+	__u32 size;
+	__u32 flags;
+	__u32 object; /* in */
+	__u32 segment_count; /* in */
+	__u64 segments; /* in: an array of struct rust_unwind_segment */
+	__u64 data; /* in: the section's bytes, needed during the call only */
+	__u64 data_size; /* in */
+};
+
+/* How a frame was found. */
+enum rust_unwind_method {
+	RUST_UNWIND_METHOD_REGISTERS = 0,
+	RUST_UNWIND_METHOD_IN_PLACE = 1,
+	RUST_UNWIND_METHOD_TABLE = 2,
+	RUST_UNWIND_METHOD_SIGNAL = 3,
+	RUST_UNWIND_METHOD_FRAME_POINTER = 4,
+};
+
+/* Why a trace ends. Only OUTERMOST is a complete stack. */
+enum rust_unwind_end {
+	RUST_UNWIND_END_OUTERMOST = 0,
+	RUST_UNWIND_END_DEPTH_LIMIT = 1,
+	RUST_UNWIND_END_NO_UNWIND_DATA = 2,
+	RUST_UNWIND_END_BAD_TABLE = 3,
+	RUST_UNWIND_END_UNREADABLE_MEMORY = 4,
+	RUST_UNWIND_END_WRONG_DIRECTION = 5,
+	RUST_UNWIND_END_MISALIGNED_STACK = 6,
+	RUST_UNWIND_END_BAD_RETURN_ADDRESS = 7,
+	RUST_UNWIND_END_UNKNOWN_REGISTER = 8,
+	RUST_UNWIND_END_NO_USER_STACK = 9, /* the thread was in exec or exit */
+	RUST_UNWIND_END_NO_ROOM = 10, /* the ring was full, or memory short */
+	RUST_UNWIND_END_NOT_REACHED = 11, /* the thread could not be caught at rest */
+};
+
+enum rust_unwind_frame_flag {
+	/* offset is the next instruction to run, not a return address. */
+	RUST_UNWIND_FRAME_INTERRUPTED = 1 << 0,
+};
+
+struct rust_unwind_frame {
+	__u64 offset; /* in the object's file; a virtual address if object is 0 */
+	__u32 object;
+	__u8 method; /* enum rust_unwind_method */
+	__u8 flags; /* enum rust_unwind_frame_flag */
+	__u16 reserved;
+};
+
+/* UNWIND_SELF */
+struct rust_unwind_self {
+	__u32 size;
+	__u32 flags;
+	__u64 frames; /* in: an array of struct rust_unwind_frame */
+	__u32 capacity; /* in: its length */
+	__u32 depth; /* out: how many were written, innermost first */
+	__u32 end; /* out: enum rust_unwind_end */
+	__u32 reserved;
+};
+
+/* UNWIND_THREAD. The answer is a sample and a trace in the ring. */
+struct rust_unwind_thread {
+	__u32 size;
+	__u32 flags;
+	__u32 tid; /* in */
+	__u32 reserved;
+	__u64 cookie; /* out: of both records */
+};
+
+enum rust_unwind_start_flag {
+	RUST_UNWIND_START_ALL_CPUS = 1 << 0, /* everything that runs; tid must be 0 */
+	RUST_UNWIND_START_INHERIT = 1 << 1, /* also threads and children made from now on */
+	RUST_UNWIND_START_ON_EXEC = 1 << 2, /* begin at the thread's next exec */
+};
+
+/* START */
+struct rust_unwind_start {
+	__u32 size;
+	__u32 flags; /* in: enum rust_unwind_start_flag */
+	__u32 tid; /* in: 0 is the caller */
+	__u32 frequency; /* in: samples per second of CPU time */
+};
+
+/* STOP */
+struct rust_unwind_stop {
+	__u32 size;
+	__u32 flags;
+};
+
+/* READ */
+struct rust_unwind_read {
+	__u32 size;
+	__u32 flags;
+	__u64 buffer; /* in: filled with whole records */
+	__u32 capacity; /* in: bytes */
+	__u32 timeout_ms; /* in: how long to wait for a batch to gather */
+	__u32 length; /* out: bytes written */
+	__u32 next_size; /* out: the size of a record that did not fit, or 0 */
+};
+
+/* COUNTERS */
+struct rust_unwind_counters {
+	__u32 size;
+	__u32 flags;
+	__u64 samples; /* taken, lost ones included */
+	__u64 samples_lost; /* taken but never put in the ring */
+	__u64 walks;
+	__u64 walks_complete;
+	__u64 walks_pending; /* samples or requests whose trace is still to come */
+	__u64 frames;
+	__u64 cache_misses; /* frames whose rule had to be looked up */
+	__u64 handoffs;
+	__u64 handoffs_lost; /* traces that went without their hand-off */
+	__u64 objects; /* they are numbered from 1 to this */
+	__u64 table_bytes; /* tables and their rule caches */
+};
+
+enum rust_unwind_record_type {
+	RUST_UNWIND_RECORD_SAMPLE = 1,
+	RUST_UNWIND_RECORD_TRACE = 2,
+	/* The rest occur only inside a trace, after its frames. */
+	RUST_UNWIND_RECORD_HANDOFF = 3,
+	RUST_UNWIND_RECORD_MAPPING = 4,
+	RUST_UNWIND_RECORD_MEMORY = 5,
+};
+
+/* The start of every record. Skip the types that you do not know. */
+struct rust_unwind_record {
+	__u32 size; /* of the whole record, a multiple of 8 */
+	__u16 type; /* enum rust_unwind_record_type */
+	__u16 fixed_size; /* of its structure: what follows that starts here */
+};
+
+/* Followed by kernel_depth addresses of type __u64, innermost first. */
+struct rust_unwind_sample {
+	struct rust_unwind_record record;
+	__u64 cookie; /* names its trace; 0 if the thread has no user stack */
+	__u64 time; /* CLOCK_MONOTONIC, in nanoseconds */
+	__u32 pid;
+	__u32 tid;
+	__u32 cpu;
+	__u32 kernel_depth;
+	__u8 comm[16];
+};
+
+/* Followed by depth frames, innermost first, then by the records of a hand-off, if any. */
+struct rust_unwind_trace {
+	struct rust_unwind_record record;
+	__u64 sample_count; /* how many samples have this cookie, before or after */
+	__u64 cookie;
+	__u32 depth;
+	__u32 end; /* enum rust_unwind_end */
+};
+
+enum rust_unwind_handoff_flag {
+	RUST_UNWIND_HANDOFF_COMPAT = 1 << 0, /* the thread runs 32-bit code */
+	RUST_UNWIND_HANDOFF_NO_LAST_FP = 1 << 1, /* last_fp is not known */
+	RUST_UNWIND_HANDOFF_STACK_CUT = 1 << 2, /* the stack is larger than its copy */
+};
+
+/* The state of a thread whose walk the module could not finish. */
+struct rust_unwind_handoff {
+	struct rust_unwind_record record;
+	__u32 flags; /* enum rust_unwind_handoff_flag */
+	__u32 known_registers; /* bit N is set if registers[N] is valid */
+	__u64 pc;
+	__u64 registers[32]; /* by the 64-bit architecture's DWARF numbers */
+	__u64 last_pc; /* these three are of the trace's last frame */
+	__u64 last_sp;
+	__u64 last_fp;
+	__u64 initial_sp; /* the stack pointer that the program started with */
+};
+
+/* Executable memory. */
+struct rust_unwind_mapping {
+	struct rust_unwind_record record;
+	__u64 start;
+	__u64 end;
+	__u64 file_offset; /* of start; equal to it if object is 0 */
+	__u64 section; /* where the section of a registered range is, or 0 */
+	__u64 section_size;
+	__u32 object;
+	__u32 reserved;
+};
+
+/* Followed by a copy of length bytes: stack, generated code or a range's section. */
+struct rust_unwind_memory {
+	struct rust_unwind_record record;
+	__u64 address;
+	__u64 length;
+};
+
+#endif /* _UAPI_RUST_UNWIND_H */

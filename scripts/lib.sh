@@ -1,0 +1,87 @@
+# SPDX-License-Identifier: GPL-2.0 OR MIT
+# shellcheck shell=bash disable=SC2034
+# What the scripts share: the versions, the cache, progress and privilege.
+
+KERNEL_SERIES=7.3
+DEBIAN_SUITE=trixie
+
+SCRIPTS=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
+CHECKOUT=$(dirname "$SCRIPTS")
+CACHE=$(readlink -m "${RUST_UNWIND_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/rust_unwind}")
+export RUST_UNWIND_CACHE=$CACHE
+
+say() { printf '%s\n' "$*" >&2; }
+
+die() {
+	say "${0##*/}: $*"
+	exit 125
+}
+
+# A short name for the bytes on standard input.
+digest() { sha256sum | cut -c1-12; }
+
+# Cargo tells workspace crates apart by relative path and age alone, so each checkout needs a
+# folder of its own.
+TARGET_DIR=$CACHE/target-$(echo "$CHECKOUT" | digest)
+
+# The lines of a list, without comments and blank lines.
+entries() { sed -e 's/ *#.*//' -e '/^$/d' "$@"; }
+
+# Gets a password, if one is needed, after saying what for. Sets SUDO to the prefix to use.
+need_root() {
+	SUDO=()
+	[ "$(id -u)" = 0 ] && return
+	command -v sudo >/dev/null || die "root is needed to $1, and there is no sudo: run this as root"
+	say "Using sudo to $1."
+	sudo true || die "sudo refused: run this as root"
+	SUDO=(sudo)
+}
+
+# step TITLE ESTIMATED_SECONDS CMD...: runs CMD quietly, with a progress line; shows its log on failure.
+step() {
+	local title=$1 estimate=$2 log ticker status=0 start=$SECONDS
+	shift 2
+	log=$(mktemp)
+	say "==> $title (about $(duration "$estimate"))"
+	tick "$estimate" "$log" &
+	ticker=$!
+	"$@" >"$log" 2>&1 </dev/null || status=$?
+	kill "$ticker" 2>/dev/null
+	wait "$ticker" 2>/dev/null || true
+	[ -t 2 ] && printf '\r\033[K' >&2
+	if [ "$status" != 0 ]; then
+		tail -n 40 "$log" >&2
+		die "failed: $title. The whole log is in $log"
+	fi
+	rm -f "$log"
+	say "    done in $(duration $((SECONDS - start)))"
+}
+
+duration() { if [ "$1" -lt 90 ]; then echo "$1 s"; else echo "$((($1 + 30) / 60)) min"; fi; }
+
+tick() {
+	local start=$SECONDS elapsed line
+	while sleep 1 9>&- && kill -0 $$ 2>/dev/null; do
+		elapsed=$((SECONDS - start))
+		line="    $(duration $elapsed) of about $(duration "$1"): $(tail -n 1 "$2" | tr -cd '[:print:]' | cut -c1-50)"
+		if [ -t 2 ]; then
+			printf '\r\033[K%s' "$line" >&2
+		elif [ $((elapsed % 60)) = 0 ]; then
+			say "$line"
+		fi
+	done >/dev/null
+}
+
+# cached DIR FUNCTION: has FUNCTION fill DIR, once. The marker is written last and under a lock,
+# so an interrupted or concurrent build is never taken for a finished one.
+cached() {
+	[ -e "$1/.complete" ] && return
+	mkdir -p "$(dirname "$1")"
+	(
+		flock -n 9 || { say "==> Waiting for another build of $1" && flock 9; }
+		[ -e "$1/.complete" ] && exit
+		"$2" "$1"
+		sync -f "$1"
+		touch "$1/.complete"
+	) 9>"$1.lock"
+}
