@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The entries of `.eh_frame` and `.debug_frame`, read so that a bad one does not hide the rest.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use gimli::{
+    BaseAddresses, CallFrameInstructionIter, DebugFrame, EhFrame, EhFrameHdr, EndianSlice, Reader,
+    RunTimeEndian, UnwindSection, Vendor,
+};
+
+use crate::{Blob, Elf, Machine};
+
+pub(crate) type Slice<'a> = EndianSlice<'a, RunTimeEndian>;
+pub(crate) type Cie<'a> = gimli::CommonInformationEntry<Slice<'a>>;
+pub(crate) type Fde<'a> = gimli::FrameDescriptionEntry<Slice<'a>>;
+pub(crate) type Instructions<'a> = CallFrameInstructionIter<'a, Slice<'a>>;
+
+pub(crate) fn endian(elf: &Elf) -> RunTimeEndian {
+    match elf.is_little_endian() {
+        true => RunTimeEndian::Little,
+        false => RunTimeEndian::Big,
+    }
+}
+
+fn address_size(elf: &Elf) -> u8 {
+    if elf.is_64_bit() {
+        8
+    } else {
+        4
+    }
+}
+
+/// The frame around a CIE or an FDE.
+pub(crate) struct Entry {
+    /// The offset of the next entry.
+    pub end: usize,
+    /// The first half of its CIE ID or CIE pointer. A terminator has none.
+    id: Option<u32>,
+}
+
+impl Entry {
+    pub(crate) fn at(bytes: &[u8], offset: usize, endian: RunTimeEndian) -> Option<Self> {
+        let mut rest = Slice::new(bytes.get(offset..)?, endian);
+        let (length, _) = rest.read_initial_length().ok()?;
+        let end = (bytes.len() - rest.len()).checked_add(length)?;
+        Some(Self { end, id: rest.read_u32().ok().filter(|_| length > 0) })
+    }
+}
+
+/// The size of the entries at the start of `bytes`, up to a terminator or to what is no entry.
+pub(crate) fn terminated_size(bytes: &[u8], endian: RunTimeEndian) -> usize {
+    let mut size = 0;
+    while let Some(entry) = Entry::at(bytes, size, endian) {
+        if entry.id.is_none() || entry.end > bytes.len() {
+            break;
+        }
+        size = entry.end;
+    }
+    size
+}
+
+/// What `.eh_frame_hdr` says: the address of `.eh_frame`, and the offsets of the FDEs in it.
+pub(crate) fn read_header(elf: &Elf, header: &Blob) -> Option<(u64, Vec<usize>)> {
+    let bases = BaseAddresses::default().set_eh_frame_hdr(header.address);
+    let parsed =
+        EhFrameHdr::new(&header.bytes, endian(elf)).parse(&bases, address_size(elf)).ok()?;
+    let address = parsed.eh_frame_ptr().direct().ok()?;
+    let mut offsets = Vec::new();
+    if let Some(table) = parsed.table() {
+        let mut entries = table.iter(&bases);
+        while let Ok(Some((_, fde))) = entries.next() {
+            offsets.extend(fde.pointer().checked_sub(address).map(|offset| offset as usize));
+        }
+    }
+    Some((address, offsets))
+}
+
+/// Where an FDE is, and what it describes.
+pub(crate) struct IndexedFde {
+    pub code: Range<u64>,
+    pub offset: usize,
+}
+
+/// The FDEs of a section that describe code.
+#[derive(Default)]
+pub(crate) struct Index {
+    pub fdes: Vec<IndexedFde>,
+    /// The number of entries that could not be parsed.
+    pub unreadable: usize,
+}
+
+enum Kind<'a> {
+    Eh(EhFrame<Slice<'a>>),
+    Debug(DebugFrame<Slice<'a>>),
+}
+
+/// Runs the same code on either kind of section.
+macro_rules! with_section {
+    ($cfi:expr, $section:ident => $body:expr) => {
+        match &$cfi.kind {
+            Kind::Eh($section) => $body,
+            Kind::Debug($section) => $body,
+        }
+    };
+}
+
+/// A section of call frame information.
+pub(crate) struct Cfi<'a> {
+    elf: &'a Elf,
+    bytes: &'a [u8],
+    kind: Kind<'a>,
+    bases: BaseAddresses,
+    cies: BTreeMap<usize, gimli::Result<Cie<'a>>>,
+}
+
+impl<'a> Cfi<'a> {
+    pub(crate) fn eh_frame(elf: &'a Elf, blob: &'a Blob) -> Self {
+        let mut section = EhFrame::new(&blob.bytes, endian(elf));
+        section.set_address_size(address_size(elf));
+        section.set_vendor(vendor(elf));
+        Self::new(elf, blob, Kind::Eh(section))
+    }
+
+    pub(crate) fn debug_frame(elf: &'a Elf, blob: &'a Blob) -> Self {
+        let mut section = DebugFrame::new(&blob.bytes, endian(elf));
+        section.set_address_size(address_size(elf));
+        section.set_vendor(vendor(elf));
+        Self::new(elf, blob, Kind::Debug(section))
+    }
+
+    fn new(elf: &'a Elf, blob: &'a Blob, kind: Kind<'a>) -> Self {
+        let bases = BaseAddresses::default().set_eh_frame(blob.address);
+        Self { elf, bytes: &blob.bytes, kind, bases, cies: BTreeMap::new() }
+    }
+
+    /// Lists the FDEs.
+    pub(crate) fn index(&mut self) -> Index {
+        let is_eh_frame = matches!(self.kind, Kind::Eh(_));
+        let cie_id = if is_eh_frame { 0 } else { u32::MAX };
+        let mut index = Index::default();
+        let (mut offset, mut intact) = (0, true);
+        while let Some(entry) = Entry::at(self.bytes, offset, endian(self.elf)) {
+            if entry.id.is_some_and(|id| id != cie_id) && !self.add(offset, &mut index.fdes) {
+                index.unreadable += 1;
+            }
+            intact &= entry.id.is_some() || entry.end == self.bytes.len();
+            offset = entry.end;
+        }
+        if is_eh_frame && !(intact && offset == self.bytes.len() && index.unreadable == 0) {
+            self.add_from_header(&mut index.fdes);
+        }
+        index
+    }
+
+    /// A wrong length derails the walk from entry to entry, but the search table still leads
+    /// to each FDE.
+    fn add_from_header(&mut self, fdes: &mut Vec<IndexedFde>) {
+        let header = self.elf.eh_frame_hdr().ok().flatten();
+        let Some((_, mut offsets)) = header.and_then(|it| read_header(self.elf, &it)) else {
+            return;
+        };
+        offsets.sort_unstable();
+        offsets.dedup();
+        offsets.retain(|offset| fdes.binary_search_by_key(offset, |fde| fde.offset).is_err());
+        for offset in offsets {
+            self.add(offset, fdes);
+        }
+    }
+
+    /// Returns whether there is an FDE at `offset`.
+    fn add(&mut self, offset: usize, fdes: &mut Vec<IndexedFde>) -> bool {
+        let Ok(fde) = self.fde(offset) else { return false };
+        let start = fde.initial_address();
+        // Linkers leave the FDEs of discarded functions behind, empty or aimed at no code.
+        if let Some(segment) = self.elf.code_segment(start).filter(|_| start != 0) {
+            let code = start..start.saturating_add(fde.len()).min(segment.addresses().end);
+            if !code.is_empty() {
+                fdes.push(IndexedFde { code, offset });
+            }
+        }
+        true
+    }
+
+    pub(crate) fn fde(&mut self, offset: usize) -> gimli::Result<Fde<'a>> {
+        with_section!(self, section => {
+            section.fde_from_offset(&self.bases, offset.into(), |section, bases, cie| {
+                let parse = || section.cie_from_offset(bases, cie);
+                self.cies.entry(cie.0).or_insert_with(parse).clone()
+            })
+        })
+    }
+
+    pub(crate) fn initial_instructions<'s>(&'s self, cie: &Cie<'s>) -> Instructions<'s> {
+        with_section!(self, section => cie.instructions(section, &self.bases))
+    }
+
+    pub(crate) fn instructions<'s>(&'s self, fde: &Fde<'s>) -> Instructions<'s> {
+        with_section!(self, section => fde.instructions(section, &self.bases))
+    }
+
+    pub(crate) fn expression(&self, place: gimli::UnwindExpression<usize>) -> Option<Slice<'a>> {
+        let bytes = self.bytes.get(place.offset..)?.get(..place.length)?;
+        Some(Slice::new(bytes, endian(self.elf)))
+    }
+}
+
+fn vendor(elf: &Elf) -> Vendor {
+    match elf.machine() {
+        Machine::Aarch64 => Vendor::AArch64,
+        _ => Vendor::Default,
+    }
+}

@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The bytes of a file, fetched on demand.
+//!
+//! A profiled file may be truncated at any time. A read then fails, where a mapping would kill us.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+
+use crate::Error;
+
+/// The most that is read or decompressed at once.
+pub(super) const SIZE_LIMIT: u64 = 1 << 31;
+
+pub(super) enum Data {
+    File { file: File, size: u64 },
+    Memory(Vec<u8>),
+}
+
+impl Data {
+    pub(super) fn size(&self) -> u64 {
+        match self {
+            Self::File { size, .. } => *size,
+            Self::Memory(bytes) => bytes.len() as u64,
+        }
+    }
+
+    pub(super) fn read(&self, offset: u64, size: u64) -> Result<Vec<u8>, Error> {
+        let end = offset.checked_add(size).filter(|&end| end <= self.size());
+        let end = end.ok_or(Error::Truncated)?;
+        if size > SIZE_LIMIT {
+            return Err(Error::TooLarge(size));
+        }
+        match self {
+            Self::Memory(bytes) => Ok(bytes[offset as usize..end as usize].to_vec()),
+            Self::File { file, .. } => {
+                let mut bytes = vec![0; size as usize];
+                match file.read_exact_at(&mut bytes, offset) {
+                    Ok(()) => Ok(bytes),
+                    Err(e) if e.kind() == io::ErrorKind::UnexpectedEof => Err(Error::Truncated),
+                    Err(e) => Err(e.into()),
+                }
+            }
+        }
+    }
+
+    /// A reader with a position of its own, since the descriptor's may be shared.
+    pub(super) fn stream(&self) -> impl Read + Seek + '_ {
+        Stream { data: self, position: 0 }
+    }
+}
+
+struct Stream<'a> {
+    data: &'a Data,
+    position: u64,
+}
+
+impl Read for Stream<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let size = self.data.size().saturating_sub(self.position).min(buffer.len() as u64);
+        let bytes = self.data.read(self.position, size).map_err(io::Error::other)?;
+        buffer[..bytes.len()].copy_from_slice(&bytes);
+        self.position += size;
+        Ok(bytes.len())
+    }
+}
+
+impl Seek for Stream<'_> {
+    fn seek(&mut self, target: SeekFrom) -> io::Result<u64> {
+        self.position = match target {
+            SeekFrom::Start(position) => position,
+            SeekFrom::End(offset) => self.data.size().saturating_add_signed(offset),
+            SeekFrom::Current(offset) => self.position.saturating_add_signed(offset),
+        };
+        Ok(self.position)
+    }
+}

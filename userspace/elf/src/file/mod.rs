@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! An ELF file, read on demand.
+
+mod data;
+mod headers;
+mod sections;
+mod symbols;
+mod unwind_data;
+
+use std::fmt;
+use std::fs::File;
+use std::ops::Range;
+
+use object::elf;
+
+use crate::Error;
+use data::Data;
+use headers::Headers;
+pub use symbols::{Binding, Symbol};
+
+/// The instruction set of a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Machine {
+    /// x86-64, but not the x32 ABI.
+    X86_64,
+    /// 32-bit x86.
+    I386,
+    /// arm64.
+    Aarch64,
+    /// 64-bit s390.
+    S390x,
+    /// Any other, by its `e_machine`.
+    Other(u16),
+}
+
+impl fmt::Display for Machine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::X86_64 => f.write_str("x86-64"),
+            Self::I386 => f.write_str("32-bit x86"),
+            Self::Aarch64 => f.write_str("arm64"),
+            Self::S390x => f.write_str("s390x"),
+            Self::Other(number) => write!(f, "ELF machine {number}"),
+        }
+    }
+}
+
+/// A loadable segment. Neither of its ranges overflows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Segment {
+    /// Where it starts in the file.
+    pub file_offset: u64,
+    /// How many of its bytes the file holds.
+    pub file_size: u64,
+    /// Its link-time address.
+    pub address: u64,
+    /// It holds code.
+    pub executable: bool,
+}
+
+impl Segment {
+    /// The link-time addresses of the bytes that the file holds.
+    pub fn addresses(&self) -> Range<u64> {
+        self.address..self.address + self.file_size
+    }
+}
+
+/// The contents of a section.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Blob {
+    /// Its link-time address, or 0 if it is not loaded.
+    pub address: u64,
+    /// Its bytes, decompressed.
+    pub bytes: Vec<u8>,
+}
+
+/// An ELF file of either class and byte order. Only its headers are kept in memory.
+pub struct Elf {
+    data: Data,
+    headers: Headers,
+}
+
+impl fmt::Debug for Elf {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Elf").field("machine", &self.machine()).finish_non_exhaustive()
+    }
+}
+
+impl Elf {
+    /// Reads the headers of `file`, without moving its position.
+    pub fn open(file: File) -> Result<Self, Error> {
+        let metadata = file.metadata()?;
+        if !metadata.is_file() {
+            return Err(Error::NotElf);
+        }
+        Self::new(Data::File { file, size: metadata.len() })
+    }
+
+    /// An image that is in memory already, such as the vDSO.
+    pub fn from_bytes(bytes: Vec<u8>) -> Result<Self, Error> {
+        Self::new(Data::Memory(bytes))
+    }
+
+    fn new(data: Data) -> Result<Self, Error> {
+        Ok(Self { headers: Headers::read(&data)?, data })
+    }
+
+    /// Its instruction set.
+    pub fn machine(&self) -> Machine {
+        match (self.headers.machine, self.is_64_bit()) {
+            (elf::EM_X86_64, true) => Machine::X86_64,
+            (elf::EM_386, false) => Machine::I386,
+            (elf::EM_AARCH64, true) => Machine::Aarch64,
+            (elf::EM_S390, true) => Machine::S390x,
+            (other, _) => Machine::Other(other.0),
+        }
+    }
+
+    /// Whether its addresses have 64 bits.
+    pub fn is_64_bit(&self) -> bool {
+        self.headers.is_64
+    }
+
+    /// Whether the least significant byte comes first.
+    pub fn is_little_endian(&self) -> bool {
+        self.headers.endian == object::Endianness::Little
+    }
+
+    /// Whether it is an object that has not been linked.
+    pub fn is_relocatable(&self) -> bool {
+        self.headers.kind == elf::ET_REL
+    }
+
+    /// The link-time address of its entry point, which means nothing unless [`Elf::is_program`].
+    pub fn entry(&self) -> u64 {
+        self.headers.entry
+    }
+
+    /// Whether a process can start at its entry point: it is an executable or a dynamic linker.
+    ///
+    /// Older linkers give every library an entry point, at whichever function comes first.
+    pub fn is_program(&self) -> bool {
+        let headers = &self.headers;
+        let flags = elf::DynamicFlags1(headers.dynamic_value(elf::DT_FLAGS_1).unwrap_or(0));
+        self.entry() != 0
+            && self.code_segment(self.entry()).is_some()
+            && (headers.kind == elf::ET_EXEC
+                || flags.contains(elf::DF_1_PIE)
+                || headers.dynamic_value(elf::DT_DEBUG).is_some()
+                || self.is_dynamic_linker())
+    }
+
+    /// A dynamic linker needs no library, and exports an interface for debuggers.
+    fn is_dynamic_linker(&self) -> bool {
+        self.headers.dynamic_value(elf::DT_NEEDED).is_none()
+            && self.dynamic_names().is_ok_and(|names| {
+                let mut names = names.split(|&byte| byte == 0);
+                names.any(|name| name.ends_with(b"_r_debug") || name == b"_dl_debug_state")
+            })
+    }
+
+    /// Its GNU build ID.
+    pub fn build_id(&self) -> Option<&[u8]> {
+        self.headers.build_id.as_deref()
+    }
+
+    /// Its loadable segments.
+    pub fn segments(&self) -> &[Segment] {
+        &self.headers.loads
+    }
+
+    /// The executable segment that holds `address`.
+    pub(crate) fn code_segment(&self, address: u64) -> Option<&Segment> {
+        self.segments().iter().find(|it| it.executable && it.addresses().contains(&address))
+    }
+
+    /// The link-time address of the byte at `file_offset`.
+    pub fn address_of(&self, file_offset: u64) -> Option<u64> {
+        let holds = |it: &&Segment| file_offset.wrapping_sub(it.file_offset) < it.file_size;
+        let segment = self.segments().iter().filter(holds).max_by_key(|it| it.executable)?;
+        Some(segment.address + (file_offset - segment.file_offset))
+    }
+
+    /// `length` bytes from the link-time `address`, or fewer at the end of a segment.
+    pub fn read(&self, address: u64, length: usize) -> Result<Vec<u8>, Error> {
+        let segment = self.segments().iter().find(|it| it.addresses().contains(&address));
+        let segment = segment.ok_or(Error::Unmapped(address))?;
+        let skipped = address - segment.address;
+        let size = (segment.file_size - skipped).min(length as u64);
+        self.data.read(segment.file_offset + skipped, size)
+    }
+}

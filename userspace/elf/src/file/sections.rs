@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The contents of sections: decompressed, and relocated where that is needed.
+
+use std::ops::Range;
+
+use object::elf::{self, CompressionHeader32, CompressionHeader64, Rela64, Sym64};
+use object::read::elf::{CompressionHeader, Rela, Sym};
+use object::{pod, Endianness};
+
+use super::data::SIZE_LIMIT;
+use super::headers::Section;
+use super::{Blob, Elf};
+use crate::Error;
+
+const BAD_COMPRESSION: Error = Error::Malformed("compressed section");
+const BAD_RELOCATION: Error = Error::Malformed("relocation");
+
+impl Elf {
+    /// The section called `name`, unless it is absent or has no contents.
+    pub fn section(&self, name: &str) -> Result<Option<Blob>, Error> {
+        let Some((_, section)) = self.headers.section(name) else {
+            return self.legacy_compressed_section(name);
+        };
+        let stored = self.contents(section)?;
+        let bytes = match (section.flags.contains(elf::SHF_COMPRESSED), self.is_64_bit()) {
+            (false, _) => stored,
+            (true, false) => self.expand::<CompressionHeader32<Endianness>>(&stored)?,
+            (true, true) => self.expand::<CompressionHeader64<Endianness>>(&stored)?,
+        };
+        Ok(Some(Blob { address: section.address, bytes }))
+    }
+
+    /// The link-time addresses of the code: of its sections, or of its segments if there are none.
+    pub fn code_ranges(&self) -> Vec<Range<u64>> {
+        if self.headers.sections.is_empty() {
+            let segments = self.segments().iter().filter(|segment| segment.executable);
+            return segments.map(|segment| segment.addresses()).collect();
+        }
+        let sections = self.headers.sections.iter();
+        let code = sections.filter(|it| it.flags.contains(elf::SHF_EXECINSTR));
+        code.map(|it| it.address..it.address.saturating_add(it.size)).collect()
+    }
+
+    pub(super) fn contents(&self, section: &Section) -> Result<Vec<u8>, Error> {
+        self.data.read(section.file_offset, section.size)
+    }
+
+    pub(super) fn linked_contents(&self, section: &Section) -> Result<Vec<u8>, Error> {
+        let linked = self.headers.sections.get(section.link as usize);
+        self.contents(linked.ok_or(Error::Malformed("section link"))?)
+    }
+
+    fn expand<H>(&self, stored: &[u8]) -> Result<Vec<u8>, Error>
+    where
+        H: CompressionHeader<Endian = Endianness>,
+    {
+        let endian = self.headers.endian;
+        let (header, stream) = pod::from_bytes::<H>(stored).map_err(|()| BAD_COMPRESSION)?;
+        decompress(header.ch_type(endian), stream, header.ch_size(endian).into())
+    }
+
+    /// Older toolchains store `.debug_x` as `.zdebug_x`.
+    fn legacy_compressed_section(&self, name: &str) -> Result<Option<Blob>, Error> {
+        let name = name.strip_prefix(".debug_").map(|rest| format!(".zdebug_{rest}"));
+        let Some((_, section)) = name.and_then(|name| self.headers.section(&name)) else {
+            return Ok(None);
+        };
+        let stored = self.contents(section)?;
+        let parts = stored.strip_prefix(b"ZLIB").and_then(<[u8]>::split_first_chunk);
+        let (size, stream) = parts.ok_or(BAD_COMPRESSION)?;
+        let bytes = decompress(elf::ELFCOMPRESS_ZLIB, stream, u64::from_be_bytes(*size))?;
+        Ok(Some(Blob { address: section.address, bytes }))
+    }
+
+    /// Applies the PC-relative relocations of the section at `index`, in a 64-bit object.
+    pub(super) fn relocate(&self, index: usize, bytes: &mut [u8]) -> Result<(), Error> {
+        let endian = self.headers.endian;
+        let mut sections = self.headers.sections.iter();
+        let Some(table) = sections.find(|it| it.kind == elf::SHT_RELA && it.info as usize == index)
+        else {
+            return Ok(());
+        };
+        let (relocations, symbols) = (self.contents(table)?, self.linked_contents(table)?);
+        let symbols = records::<Sym64<Endianness>>(&symbols);
+        for relocation in records::<Rela64<Endianness>>(&relocations) {
+            let width = match (self.headers.machine, Rela::r_type(relocation, endian, false)) {
+                (elf::EM_X86_64, elf::R_X86_64_PC32)
+                | (elf::EM_AARCH64, elf::R_AARCH64_PREL32)
+                | (elf::EM_S390, elf::R_390_PC32) => 4,
+                (elf::EM_X86_64, elf::R_X86_64_PC64)
+                | (elf::EM_AARCH64, elf::R_AARCH64_PREL64)
+                | (elf::EM_S390, elf::R_390_PC64) => 8,
+                _ => continue,
+            };
+            let symbol = symbols.get(Rela::r_sym(relocation, endian, false) as usize);
+            let place = relocation.r_offset(endian);
+            let target = symbol.ok_or(BAD_RELOCATION)?.st_value(endian);
+            let value = target.wrapping_add_signed(relocation.r_addend(endian)).wrapping_sub(place);
+            let field = bytes.get_mut(place as usize..).and_then(|rest| rest.get_mut(..width));
+            let field = field.ok_or(BAD_RELOCATION)?;
+            field.copy_from_slice(&value.to_le_bytes()[..width]);
+            if !self.is_little_endian() {
+                field.reverse();
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The whole records in `bytes`.
+pub(super) fn records<T: pod::Pod>(bytes: &[u8]) -> &[T] {
+    pod::slice_from_bytes(bytes, bytes.len() / size_of::<T>()).map_or(&[], |(records, _)| records)
+}
+
+fn decompress(kind: elf::CompressionType, stream: &[u8], size: u64) -> Result<Vec<u8>, Error> {
+    if size > SIZE_LIMIT {
+        return Err(Error::TooLarge(size));
+    }
+    let mut bytes = vec![0; size as usize];
+    let written = match kind {
+        elf::ELFCOMPRESS_ZLIB => {
+            let parts = std::iter::once(stream);
+            miniz_oxide::inflate::decompress_slice_iter_to_slice(&mut bytes, parts, true, false)
+                .ok()
+        }
+        elf::ELFCOMPRESS_ZSTD => {
+            ruzstd::decoding::FrameDecoder::new().decode_all(stream, &mut bytes).ok()
+        }
+        _ => None,
+    };
+    (written == Some(bytes.len())).then_some(bytes).ok_or(BAD_COMPRESSION)
+}
