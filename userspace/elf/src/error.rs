@@ -36,6 +36,9 @@ pub enum Error {
     /// The `.sframe` section cannot be decoded.
     #[error("bad .sframe section: {0}")]
     BadSframe(sframe::Error),
+    /// The converted rules do not fit in a section.
+    #[error(transparent)]
+    Encode(#[from] crate::encode::EncodeError),
 }
 
 impl From<sframe::Error> for Error {

@@ -1,10 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
 //! ELF files and their unwind data.
+//!
+//! [`Elf`] reads a file on demand. [`convert`] turns its DWARF call frame information into an
+//! SFrame [`Table`], which a [`TableCache`] keeps on disk. [`encode`] builds SFrame sections from
+//! any rules, such as a JIT compiler's.
 
+mod cache;
 mod cfi;
+mod convert;
+pub mod encode;
 mod error;
 mod file;
 
+pub use cache::TableCache;
+pub use convert::{convert, convert_with_coverage, Coverage, Hole, HoleReason, Table};
 pub use error::Error;
 pub use file::{Binding, Blob, Elf, Machine, Segment, Symbol};

@@ -20,7 +20,7 @@ use headers::Headers;
 pub use symbols::{Binding, Symbol};
 
 /// The instruction set of a file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Machine {
     /// x86-64, but not the x32 ABI.
     X86_64,

@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Converted tables, kept on disk.
+//!
+//! An entry is the table and then a checksum of the table and its key. The key covers all that a
+//! table is made from, since copies of a file share a build ID however they were stripped.
+
+use std::fs::{DirBuilder, File};
+use std::hash::{BuildHasher, Hash, Hasher, RandomState};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{AtFlags, Mode, OFlags};
+use xxhash_rust::xxh3::Xxh3;
+
+use crate::convert::{self, Sources};
+use crate::{Elf, Error, Table};
+
+/// A larger file is not read.
+const ENTRY_SIZE_LIMIT: u64 = 1 << 30;
+/// How many bytes of a build ID go into a file name.
+const NAMED_ID_SIZE: usize = 32;
+
+/// A folder of tables. If it is missing and cannot be made, or another user could write to it,
+/// every table is converted afresh.
+#[derive(Debug)]
+pub struct TableCache {
+    /// Held open, so that the folder that was checked is the one that is used.
+    folder: Option<File>,
+}
+
+impl TableCache {
+    /// The cache in `$RUNWIND_CACHE`, else `$XDG_CACHE_HOME/runwind`, else `~/.cache/runwind`.
+    pub fn for_user() -> Self {
+        let variable = |name| std::env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+        let absolute = |name| variable(name).filter(|path| path.is_absolute());
+        let path = variable("RUNWIND_CACHE")
+            .or_else(|| Some(absolute("XDG_CACHE_HOME")?.join("runwind")))
+            .or_else(|| Some(absolute("HOME")?.join(".cache/runwind")));
+        path.map_or(Self { folder: None }, Self::at)
+    }
+
+    /// The cache in the folder `path`, which is made if it is missing.
+    pub fn at(path: impl AsRef<Path>) -> Self {
+        Self { folder: open_folder(path.as_ref()).ok().filter(is_private) }
+    }
+
+    /// Whether tables are looked for on disk.
+    pub fn is_usable(&self) -> bool {
+        self.folder.is_some()
+    }
+
+    /// What [`convert`](crate::convert()) gives for `elf`: from the cache, or converted and stored.
+    pub fn table(&self, elf: &Elf) -> Result<Table, Error> {
+        let sources = Sources::read(elf)?;
+        let Some(folder) = &self.folder else { return Ok(sources.convert(elf)?.0) };
+        let name = entry_name(elf, &sources);
+        if let Some(bytes) = load(folder, &name) {
+            return Ok(Table::new(bytes));
+        }
+        let (table, _) = sources.convert(elf)?;
+        // A full or read-only disk only means converting again next time.
+        let _ = store(folder, &name, &table.bytes);
+        Ok(table)
+    }
+}
+
+fn open_folder(path: &Path) -> io::Result<File> {
+    // Under sudo the home may be another user's, who must not be left with folders of ours in it.
+    let existing = path.ancestors().find_map(|folder| folder.metadata().ok());
+    if existing.is_none_or(|it| it.uid() == rustix::process::geteuid().as_raw() || it.uid() == 0) {
+        DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+    }
+    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
+}
+
+/// Whether only this user can write to `file`. An ACL's grants show in the group's bits.
+fn is_private(file: &File) -> bool {
+    let user = rustix::process::geteuid().as_raw();
+    file.metadata().is_ok_and(|it| it.uid() == user && it.mode() & 0o022 == 0)
+}
+
+fn entry_name(elf: &Elf, sources: &Sources) -> String {
+    let mut key = Xxh3::new();
+    (convert::VERSION, env!("CARGO_PKG_VERSION")).hash(&mut key);
+    (elf.machine(), elf.is_little_endian(), elf.segments(), sources).hash(&mut key);
+    if elf.is_program() {
+        let entry_code = elf.read(elf.entry(), convert::ENTRY_CODE_LIMIT).ok();
+        (elf.entry(), entry_code, elf.static_symbols_size()).hash(&mut key);
+    }
+    let id = elf.build_id().unwrap_or_default().iter().take(NAMED_ID_SIZE);
+    let id: String = id.map(|byte| format!("{byte:02x}")).collect();
+    let id = if id.is_empty() { "anonymous" } else { &id };
+    format!("{id}-{:032x}.table", key.digest128())
+}
+
+fn checksum(name: &str, table: &[u8]) -> [u8; 8] {
+    let mut sum = Xxh3::new();
+    sum.update(name.as_bytes());
+    sum.update(table);
+    sum.finish().to_le_bytes()
+}
+
+fn load(folder: &File, name: &str) -> Option<Vec<u8>> {
+    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let mut file = File::from(rustix::fs::openat(folder, name, flags, Mode::empty()).ok()?);
+    let size = file.metadata().ok()?.len();
+    if size > ENTRY_SIZE_LIMIT || !is_private(&file) {
+        return None;
+    }
+    let mut bytes = vec![0; size as usize];
+    file.read_exact(&mut bytes).ok()?;
+    let (table, stored) = bytes.split_last_chunk()?;
+    let table_size = (*stored == checksum(name, table)).then_some(table.len())?;
+    bytes.truncate(table_size);
+    Some(bytes)
+}
+
+/// Nothing is synced: an entry that a crash cuts short fails its checksum.
+fn store(folder: &File, name: &str, table: &[u8]) -> io::Result<()> {
+    let temporary = format!(".{:016x}.partial", RandomState::new().hash_one(name));
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    let mode = Mode::RUSR | Mode::WUSR;
+    let mut file = File::from(rustix::fs::openat(folder, &temporary, flags, mode)?);
+    file.write_all(table)
+        .and_then(|()| file.write_all(&checksum(name, table)))
+        .and_then(|()| Ok(rustix::fs::renameat(folder, &temporary, folder, name)?))
+        .inspect_err(|_| {
+            let _ = rustix::fs::unlinkat(folder, &temporary, AtFlags::empty());
+        })
+}

@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Reduces DWARF expressions to the forms that SFrame has.
+//!
+//! gimli's evaluator needs the values of registers. Here they stay unknown.
+
+use gimli::{Encoding, Format, Operation, Reader};
+use runwind_core::rule::{Base, Recovery, Register};
+
+use super::target::Target;
+use crate::cfi::Slice;
+
+/// Longer expressions are not worth the attempt.
+const SIZE_LIMIT: usize = 32;
+/// The largest power of two that SFrame's block size holds.
+const PERIOD_LIMIT: i64 = 128;
+const ENCODING: Encoding = Encoding { address_size: 8, format: Format::Dwarf32, version: 4 };
+
+#[derive(Clone, Copy)]
+enum Value {
+    Constant(i64),
+    /// `pc + offset`, of which only the bits below the page size are known before loading.
+    Pc(i64),
+    /// `base + offset`
+    Sum(Base, i64),
+    /// `*(base + offset)`
+    Loaded(Base, i64),
+}
+
+/// What an expression comes to.
+pub(super) struct Reduced {
+    pub value: Recovery,
+    /// The value repeats every so many bytes of code. It is 1 if the PC plays no part.
+    pub period: u8,
+}
+
+/// The value of `expression` at `pc`, given what is `pushed` on the stack before it runs.
+pub(super) fn reduce(
+    mut expression: Slice,
+    pushed: Option<Base>,
+    pc: u64,
+    target: &Target,
+) -> Option<Reduced> {
+    if expression.len() > SIZE_LIMIT {
+        return None;
+    }
+    let mut stack = Vec::from_iter(pushed.map(|base| Value::Sum(base, 0)));
+    let mut period = 1;
+    while !Reader::is_empty(&expression) {
+        let value = match Operation::parse(&mut expression, ENCODING).ok()? {
+            Operation::Nop => continue,
+            Operation::Drop => {
+                stack.pop()?;
+                continue;
+            }
+            Operation::Pick { index } => *stack.iter().nth_back(index.into())?,
+            Operation::UnsignedConstant { value } => Value::Constant(value as i64),
+            Operation::SignedConstant { value } => Value::Constant(value),
+            Operation::RegisterOffset { register, offset, .. } => match Register(register.0) {
+                register if Some(register) == target.pc => Value::Pc(offset),
+                register if register.0 >= target.register_count => return None,
+                register => Value::Sum(Base::Register(register), offset),
+            },
+            Operation::Deref { size: 8, space: false, .. } => match stack.pop()? {
+                Value::Sum(base, offset) => Value::Loaded(base, offset),
+                _ => return None,
+            },
+            Operation::PlusConstant { value } => add(stack.pop()?, value as i64)?,
+            operation => match (operation, stack.pop()?, stack.pop()?) {
+                (Operation::And, Value::Constant(mask @ 0..PERIOD_LIMIT), Value::Pc(offset)) => {
+                    period = period.max((mask as u8 + 1).next_power_of_two());
+                    Value::Constant(pc.wrapping_add_signed(offset) as i64 & mask)
+                }
+                (operation, right, left) => combine(&operation, left, right)?,
+            },
+        };
+        stack.push(value);
+    }
+    let value = match stack.pop()? {
+        Value::Sum(base, offset) => Recovery::Value(base, offset.try_into().ok()?),
+        Value::Loaded(base, offset) => Recovery::Saved(base, offset.try_into().ok()?),
+        Value::Constant(_) | Value::Pc(_) => return None,
+    };
+    Some(Reduced { value, period })
+}
+
+fn add(value: Value, addend: i64) -> Option<Value> {
+    Some(match value {
+        Value::Constant(constant) => Value::Constant(constant.wrapping_add(addend)),
+        Value::Pc(offset) => Value::Pc(offset.wrapping_add(addend)),
+        Value::Sum(base, offset) => Value::Sum(base, offset.wrapping_add(addend)),
+        Value::Loaded(..) if addend == 0 => value,
+        Value::Loaded(..) => return None,
+    })
+}
+
+fn combine(operation: &Operation<Slice>, left: Value, right: Value) -> Option<Value> {
+    let (left, right) = match (operation, left, right) {
+        (Operation::Plus, value, Value::Constant(addend))
+        | (Operation::Plus, Value::Constant(addend), value) => return add(value, addend),
+        (Operation::Minus, value, Value::Constant(it)) => return add(value, it.wrapping_neg()),
+        (_, Value::Constant(left), Value::Constant(right)) => (left, right),
+        _ => return None,
+    };
+    Some(Value::Constant(match operation {
+        Operation::And => left & right,
+        Operation::Mul => left.wrapping_mul(right),
+        Operation::Shl => left.checked_shl(right.try_into().ok()?)?,
+        Operation::Ge => (left >= right).into(),
+        Operation::Gt => (left > right).into(),
+        Operation::Le => (left <= right).into(),
+        Operation::Lt => (left < right).into(),
+        _ => return None,
+    }))
+}

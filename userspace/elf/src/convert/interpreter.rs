@@ -1,0 +1,297 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Runs call frame instructions, for the four values that decide an SFrame row.
+//!
+//! gimli's own table keeps every register and reruns the CIE for each FDE. It also refuses
+//! `DW_CFA_def_cfa_register` after an expression, which hand-written assembly relies on.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use gimli::{CallFrameInstruction as Instruction, UnwindExpression};
+use runwind_core::rule::{Base, Recovery, Register, Rule};
+
+use super::expression::{reduce, Reduced};
+use super::target::Target;
+use super::HoleReason;
+use crate::cfi::{Cfi, Cie, Fde};
+use crate::Error;
+
+/// How many states may be remembered at once. Compilers use one.
+const REMEMBERED_LIMIT: usize = 1024;
+/// The places of RA, FP and SP in [`State::columns`].
+const RA: usize = 0;
+const FP: usize = 1;
+const SP: usize = 2;
+
+/// What holds for a run of instructions.
+pub(super) enum Row {
+    Rule(Rule),
+    /// The rule at `pc` is the one at index `pc % len`.
+    Repeating(Vec<Rule>),
+    Hole(HoleReason),
+}
+
+#[derive(Clone, Copy)]
+struct State {
+    cfa_register: Option<Register>,
+    cfa_offset: i64,
+    /// While it is set, the register and offset are dormant.
+    cfa_expression: Option<UnwindExpression<usize>>,
+    /// `None` is a rule that SFrame has no form for.
+    columns: [Option<Recovery>; 3],
+    ra_signed: bool,
+}
+
+impl State {
+    const EMPTY: Self = Self {
+        cfa_register: None,
+        cfa_offset: 0,
+        cfa_expression: None,
+        columns: [Some(Recovery::Retained); 3],
+        ra_signed: false,
+    };
+}
+
+/// Runs the FDEs of one section.
+pub(super) struct Interpreter<'a> {
+    target: &'a Target,
+    /// The state that each CIE sets up, by its offset. A malformed one has none.
+    initial_states: BTreeMap<usize, Option<State>>,
+    remembered: Vec<State>,
+}
+
+impl<'a> Interpreter<'a> {
+    pub(super) fn new(target: &'a Target) -> Self {
+        Self { target, initial_states: BTreeMap::new(), remembered: Vec::new() }
+    }
+
+    /// Passes the rows of `fde` to `emit`, in order and without gaps. The last has no end.
+    pub(super) fn run(
+        &mut self,
+        cfi: &Cfi,
+        fde: &Fde,
+        mut emit: impl FnMut(Range<u64>, &Row) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let cie = fde.cie();
+        let mut machine = Machine {
+            target: self.target,
+            cfi,
+            cie,
+            initial: State::EMPTY,
+            state: State::EMPTY,
+            remembered: &mut self.remembered,
+        };
+        let mut position = fde.initial_address();
+        let initial = self.initial_states.entry(cie.offset()).or_insert_with(|| machine.run_cie());
+        if let Some(initial) = *initial {
+            (machine.initial, machine.state) = (initial, initial);
+            machine.remembered.clear();
+            let mut instructions = cfi.instructions(fde);
+            loop {
+                let end = match instructions.next() {
+                    Ok(None) => return emit(position..u64::MAX, &machine.row()),
+                    Ok(Some(Instruction::AdvanceLoc { delta })) => position
+                        .saturating_add(cie.code_alignment_factor().saturating_mul(delta.into())),
+                    Ok(Some(Instruction::SetLoc { address })) if address >= position => address,
+                    Ok(Some(instruction)) if machine.execute(&instruction).is_some() => continue,
+                    _ => break,
+                };
+                if end > position {
+                    emit(position..end, &machine.row())?;
+                }
+                position = end;
+            }
+        }
+        emit(position..u64::MAX, &Row::Hole(HoleReason::Malformed))
+    }
+}
+
+struct Machine<'a, 'data> {
+    target: &'a Target,
+    cfi: &'a Cfi<'data>,
+    cie: &'a Cie<'a>,
+    initial: State,
+    state: State,
+    remembered: &'a mut Vec<State>,
+}
+
+impl Machine<'_, '_> {
+    fn run_cie(&mut self) -> Option<State> {
+        self.remembered.clear();
+        let mut instructions = self.cfi.initial_instructions(self.cie);
+        while let Some(instruction) = instructions.next().ok()? {
+            self.execute(&instruction)?;
+        }
+        Some(self.state)
+    }
+
+    /// Changes the state. Returns `None` if `instruction` is not valid here.
+    #[inline]
+    fn execute(&mut self, instruction: &Instruction<usize>) -> Option<()> {
+        let factor = self.cie.data_alignment_factor();
+        let scaled = |factored: i64| i32::try_from(factored.wrapping_mul(factor)).ok();
+        let saved = |factored| Some(Recovery::Saved(Base::Cfa, scaled(factored)?));
+        let value = |factored| Some(Recovery::Value(Base::Cfa, scaled(factored)?));
+        match *instruction {
+            Instruction::DefCfa { register, offset } => self.define_cfa(register, offset as i64),
+            Instruction::DefCfaSf { register, factored_offset } => {
+                self.define_cfa(register, factored_offset.wrapping_mul(factor));
+            }
+            Instruction::DefCfaRegister { register } => {
+                self.define_cfa(register, self.state.cfa_offset);
+            }
+            Instruction::DefCfaOffset { offset } => self.state.cfa_offset = offset as i64,
+            Instruction::DefCfaOffsetSf { factored_offset } => {
+                self.state.cfa_offset = factored_offset.wrapping_mul(factor);
+            }
+            Instruction::DefCfaExpression { expression } => {
+                self.state.cfa_expression = Some(expression);
+            }
+            Instruction::Undefined { register } => self.set(register, Some(Recovery::Undefined)),
+            Instruction::SameValue { register } => self.set(register, Some(Recovery::Retained)),
+            Instruction::Offset { register, factored_offset } => {
+                self.set(register, saved(factored_offset as i64));
+            }
+            Instruction::OffsetExtendedSf { register, factored_offset } => {
+                self.set(register, saved(factored_offset));
+            }
+            Instruction::ValOffset { register, factored_offset } => {
+                self.set(register, value(factored_offset as i64));
+            }
+            Instruction::ValOffsetSf { register, factored_offset } => {
+                self.set(register, value(factored_offset));
+            }
+            Instruction::Register { dest_register, src_register } => {
+                self.set(dest_register, self.register_plus(Register(src_register.0), 0));
+            }
+            Instruction::Expression { register, expression } => {
+                let recovery = match self.register_expression(expression) {
+                    Some(Recovery::Value(base, offset)) => Some(Recovery::Saved(base, offset)),
+                    _ => None,
+                };
+                self.set(register, recovery);
+            }
+            Instruction::ValExpression { register, expression } => {
+                self.set(register, self.register_expression(expression));
+            }
+            Instruction::Restore { register } => {
+                if let Some(column) = self.column(register) {
+                    self.state.columns[column] = self.initial.columns[column];
+                }
+            }
+            Instruction::RememberState if self.remembered.len() < REMEMBERED_LIMIT => {
+                self.remembered.push(self.state);
+            }
+            Instruction::RestoreState => self.state = self.remembered.pop()?,
+            Instruction::NegateRaState => self.state.ra_signed ^= true,
+            Instruction::ArgsSize { .. } | Instruction::Nop => {}
+            Instruction::RememberState
+            | Instruction::AdvanceLoc { .. }
+            | Instruction::SetLoc { .. } => return None,
+        }
+        Some(())
+    }
+
+    fn define_cfa(&mut self, register: gimli::Register, offset: i64) {
+        let state = &mut self.state;
+        (state.cfa_register, state.cfa_offset) = (Some(Register(register.0)), offset);
+        state.cfa_expression = None;
+    }
+
+    fn column(&self, register: gimli::Register) -> Option<usize> {
+        match Register(register.0) {
+            _ if register == self.cie.return_address_register() => Some(RA),
+            register if register == self.target.abi.fp() => Some(FP),
+            register if register == self.target.abi.sp() => Some(SP),
+            _ => None,
+        }
+    }
+
+    fn set(&mut self, register: gimli::Register, recovery: Option<Recovery>) {
+        if let Some(column) = self.column(register) {
+            self.state.columns[column] = recovery;
+        }
+    }
+
+    fn register_plus(&self, register: Register, offset: i64) -> Option<Recovery> {
+        let recovery = Recovery::Value(Base::Register(register), offset.try_into().ok()?);
+        (register.0 < self.target.register_count).then_some(recovery)
+    }
+
+    fn register_expression(&self, place: UnwindExpression<usize>) -> Option<Recovery> {
+        let reduced = reduce(self.cfi.expression(place)?, Some(Base::Cfa), 0, self.target)?;
+        (reduced.period == 1).then_some(reduced.value)
+    }
+
+    fn cfa_at(&self, pc: u64) -> Option<Reduced> {
+        if let Some(place) = self.state.cfa_expression {
+            return reduce(self.cfi.expression(place)?, None, pc, self.target);
+        }
+        let value = self.register_plus(self.state.cfa_register?, self.state.cfa_offset)?;
+        Some(Reduced { value, period: 1 })
+    }
+
+    #[inline]
+    fn row(&self) -> Row {
+        if self.state.columns[RA] == Some(Recovery::Undefined) {
+            return Row::Rule(Rule::OUTERMOST);
+        }
+        let row = match self.cfa_at(0) {
+            None => Err(HoleReason::Cfa),
+            Some(Reduced { value, period: 1 }) => self.rule(value).map(Row::Rule),
+            Some(Reduced { period, .. }) => (0..period.into())
+                .map(|pc| self.rule(self.cfa_at(pc).ok_or(HoleReason::Cfa)?.value))
+                .collect::<Result<_, _>>()
+                .map(Row::Repeating),
+        };
+        row.unwrap_or_else(Row::Hole)
+    }
+
+    #[inline]
+    fn rule(&self, cfa: Recovery) -> Result<Rule, HoleReason> {
+        let columns = &self.state.columns;
+        if !columns[SP].is_some_and(|sp| self.follows_from_cfa(sp, cfa)) {
+            return Err(HoleReason::StackPointer);
+        }
+        let ra_column = Register(self.cie.return_address_register().0);
+        let ra = match columns[RA] {
+            Some(Recovery::Retained) => self.register_plus(ra_column, 0),
+            other => other,
+        };
+        let ra = simplify(ra, self.target.link, cfa).ok_or(HoleReason::ReturnAddress)?;
+        let fp = simplify(columns[FP], Some(self.target.abi.fp()), cfa);
+        let fp =
+            fp.filter(|_| ra_column != self.target.abi.fp()).ok_or(HoleReason::FramePointer)?;
+        let (ra_signed, signal) = (self.state.ra_signed, self.cie.is_signal_trampoline());
+        Ok(Rule { cfa, ra, fp, ra_signed, signal })
+    }
+
+    /// Whether the rule `sp` gives the stack pointer that a walk computes from `cfa`.
+    fn follows_from_cfa(&self, sp: Recovery, cfa: Recovery) -> bool {
+        let sp_off = self.target.sp_off;
+        let in_prologue = self.target.saves_sp && !self.cie.is_signal_trampoline();
+        match (sp, cfa) {
+            (Recovery::Retained, _) => true,
+            (Recovery::Value(Base::Cfa, offset), _) => offset == sp_off,
+            (Recovery::Saved(Base::Cfa, _) | Recovery::Value(_, 0), _) if in_prologue => true,
+            (Recovery::Value(..), Recovery::Value(base, offset)) => {
+                offset.checked_add(sp_off).is_some_and(|offset| sp == Recovery::Value(base, offset))
+            }
+            _ => sp == cfa && sp_off == 0,
+        }
+    }
+}
+
+/// `recovery` in the form that SFrame stores, for a value that otherwise stays in `home`.
+#[inline]
+fn simplify(recovery: Option<Recovery>, home: Option<Register>, cfa: Recovery) -> Option<Recovery> {
+    match (recovery?, cfa) {
+        (Recovery::Value(Base::Register(it), 0), _) if Some(it) == home => Some(Recovery::Retained),
+        (Recovery::Value(Base::Cfa, more), Recovery::Value(base, offset)) => {
+            Some(Recovery::Value(base, offset.checked_add(more)?))
+        }
+        (Recovery::Value(Base::Cfa, _) | Recovery::Undefined, _) => None,
+        (other, _) => Some(other),
+    }
+}

@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! From DWARF call frame information to SFrame.
+//!
+//! A rule is converted exactly or not at all. What is left out is a hole, which sends a walk to
+//! an unwinder that reads the DWARF itself.
+
+mod expression;
+mod interpreter;
+mod overlap;
+mod target;
+mod writer;
+
+use std::fmt;
+use std::ops::Range;
+
+use runwind_core::rule::Rule;
+
+use crate::cfi::Cfi;
+use crate::{Blob, Elf, Error};
+use interpreter::Interpreter;
+use overlap::Piece;
+use target::Target;
+use writer::Writer;
+
+/// Raise this whenever the same file would convert differently: it retires cached tables.
+pub(crate) const VERSION: u32 = 1;
+/// How much code is searched for the end of an entry point that has no symbol.
+pub(crate) const ENTRY_CODE_LIMIT: usize = 512;
+
+/// An SFrame version 3 section, made for one file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Table {
+    /// The link-time address that the section counts as being at.
+    pub address: u64,
+    /// The section.
+    pub bytes: Vec<u8>,
+}
+
+impl Table {
+    /// At address 0 a function's offset is its link-time address, so a bare table can be read.
+    const ADDRESS: u64 = 0;
+
+    pub(crate) fn new(bytes: Vec<u8>) -> Self {
+        Self { address: Self::ADDRESS, bytes }
+    }
+}
+
+/// Why call frame information was left out of a table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum HoleReason {
+    /// SFrame has no rule for the CFA.
+    Cfa,
+    /// SFrame has no rule for the return address.
+    ReturnAddress,
+    /// The frame pointer is undefined, or SFrame has no rule for it.
+    FramePointer,
+    /// The caller's stack pointer does not follow from the CFA.
+    StackPointer,
+    /// The FDE or its CIE cannot be interpreted.
+    Malformed,
+}
+
+impl fmt::Display for HoleReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Cfa => "SFrame cannot express the CFA",
+            Self::ReturnAddress => "SFrame cannot express the return address",
+            Self::FramePointer => "the frame pointer is undefined, or SFrame cannot express it",
+            Self::StackPointer => "the stack pointer has a rule of its own",
+            Self::Malformed => "the call frame instructions are malformed",
+        })
+    }
+}
+
+/// Code that has call frame information, but no rule in the table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Hole {
+    /// Its link-time addresses.
+    pub code: Range<u64>,
+    /// Why it has no rule.
+    pub reason: HoleReason,
+}
+
+/// How much of a file's call frame information a table holds.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Coverage {
+    /// The bytes of code that an FDE describes, holes included.
+    pub described_bytes: u64,
+    /// The holes, in address order.
+    pub holes: Vec<Hole>,
+    /// The number of entries so damaged that their code is not known.
+    pub unreadable_entries: usize,
+    /// The entry code, if it had no FDE and was marked as outermost.
+    pub entry_code: Option<Range<u64>>,
+}
+
+/// The table for `elf`: its `.eh_frame`, and its `.debug_frame` for the code that lacks.
+pub fn convert(elf: &Elf) -> Result<Table, Error> {
+    Ok(convert_with_coverage(elf)?.0)
+}
+
+/// The table for `elf`, and what is missing from it.
+pub fn convert_with_coverage(elf: &Elf) -> Result<(Table, Coverage), Error> {
+    Sources::read(elf)?.convert(elf)
+}
+
+/// The sections that a table is made from.
+#[derive(Hash)]
+pub(crate) struct Sources {
+    eh_frame: Option<Blob>,
+    debug_frame: Option<Blob>,
+}
+
+impl Sources {
+    pub(crate) fn read(elf: &Elf) -> Result<Self, Error> {
+        let eh_frame = elf.eh_frame()?;
+        let debug_frame = match elf.debug_frame() {
+            // Damaged debugging information must not cost a program its `.eh_frame`.
+            Err(_) if eh_frame.is_some() => None,
+            other => other?,
+        };
+        Ok(Self { eh_frame, debug_frame })
+    }
+
+    pub(crate) fn convert(self, elf: &Elf) -> Result<(Table, Coverage), Error> {
+        let target = Target::of(elf)?;
+        if elf.is_relocatable() {
+            return Err(Error::Relocatable);
+        }
+        let mut writer = Writer::new(target.abi);
+        let mut coverage = Coverage::default();
+        let mut described: Vec<Range<u64>> = Vec::new();
+        let eh_frame = self.eh_frame.as_ref().map(|blob| Cfi::eh_frame(elf, blob));
+        let debug_frame = self.debug_frame.as_ref().map(|blob| Cfi::debug_frame(elf, blob));
+        for mut cfi in eh_frame.into_iter().chain(debug_frame) {
+            let index = cfi.index();
+            coverage.unreadable_entries += index.unreadable;
+            let mut pieces = overlap::share_out(index.fdes, &described);
+            described.extend(pieces.iter().map(|piece| piece.code.clone()));
+            described.sort_by_key(|code| code.start);
+            // Reading the FDEs in the order they are stored runs each one only once.
+            pieces.sort_by_key(|piece| piece.fde_offset);
+            let mut interpreter = Interpreter::new(&target);
+            for pieces in pieces.chunk_by(|a, b| a.fde_offset == b.fde_offset) {
+                convert_fde(&mut cfi, &mut interpreter, pieces, &mut writer)?;
+            }
+        }
+        coverage.described_bytes = described.iter().map(|code| code.end - code.start).sum();
+        coverage.entry_code = undescribed_entry_code(elf, &target, &described);
+        if let Some(code) = coverage.entry_code.clone() {
+            writer.rule(code, &Rule::OUTERMOST)?;
+        }
+        drop(self);
+        let bytes;
+        (bytes, coverage.holes) = writer.finish(Table::ADDRESS)?;
+        Ok((Table::new(bytes), coverage))
+    }
+}
+
+/// Writes the rows of one FDE, as far as they fall in its `pieces`.
+fn convert_fde(
+    cfi: &mut Cfi,
+    interpreter: &mut Interpreter,
+    mut pieces: &[Piece],
+    writer: &mut Writer,
+) -> Result<(), Error> {
+    let Ok(fde) = cfi.fde(pieces[0].fde_offset) else { return Ok(()) };
+    interpreter.run(cfi, &fde, |code, row| {
+        while let [piece, rest @ ..] = pieces {
+            let shared = code.start.max(piece.code.start)..code.end.min(piece.code.end);
+            if !shared.is_empty() {
+                writer.row(shared, row)?;
+            }
+            if code.end < piece.code.end {
+                break;
+            }
+            pieces = rest;
+        }
+        Ok(())
+    })?;
+    Ok(writer.end_function()?)
+}
+
+/// The code at a program's entry point, if no FDE says that it has no caller.
+fn undescribed_entry_code(
+    elf: &Elf,
+    target: &Target,
+    described: &[Range<u64>],
+) -> Option<Range<u64>> {
+    let entry = elf.entry();
+    let next = described.iter().find(|code| code.end > entry).map_or(u64::MAX, |code| code.start);
+    if next <= entry || !elf.is_program() {
+        return None;
+    }
+    let symbols = elf.symbols().unwrap_or_default();
+    let sizes = symbols.iter().filter(|it| it.address == entry && it.size > 0).map(|it| it.size);
+    let size = match sizes.min() {
+        Some(size) => size,
+        None => (target.straight_code_size)(&elf.read(entry, ENTRY_CODE_LIMIT).ok()?)?,
+    };
+    let limit = next.min(elf.code_segment(entry)?.addresses().end);
+    Some(entry..entry.saturating_add(size).min(limit))
+}

@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! All that the converter knows about each architecture.
+
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic};
+use runwind_core::rule::Register;
+use runwind_core::sframe::Abi;
+
+use crate::{Elf, Error, Machine};
+
+pub(super) struct Target {
+    pub abi: Abi,
+    /// The register that holds a return address that was not saved.
+    pub link: Option<Register>,
+    /// The register by which an expression reads the instruction's own address.
+    pub pc: Option<Register>,
+    /// Rules may read the registers below this number.
+    pub register_count: u16,
+    /// The caller's stack pointer is `cfa + sp_off`.
+    pub sp_off: i32,
+    /// Ordinary prologues save SP with other registers, and its value is still `cfa + sp_off`.
+    pub saves_sp: bool,
+    /// The size of the code at the start of some bytes, up to where it cannot run on.
+    pub straight_code_size: fn(&[u8]) -> Option<u64>,
+}
+
+impl Target {
+    pub(super) fn of(elf: &Elf) -> Result<Self, Error> {
+        match (elf.machine(), elf.is_little_endian()) {
+            (Machine::X86_64, true) => Ok(X86_64),
+            (Machine::Aarch64, true) => Ok(AARCH64),
+            (Machine::Aarch64, false) => Ok(Self { abi: Abi::Aarch64Big, ..AARCH64 }),
+            (Machine::S390x, false) => Ok(S390X),
+            (other, _) => Err(Error::UnsupportedMachine(other)),
+        }
+    }
+}
+
+const X86_64: Target = Target {
+    abi: Abi::Amd64,
+    link: None,
+    pc: Some(Register(16)),
+    register_count: 16,
+    sp_off: 0,
+    saves_sp: false,
+    straight_code_size: x86_64_code_size,
+};
+
+fn x86_64_code_size(code: &[u8]) -> Option<u64> {
+    // musl's entry code ends in a call that never returns, and its callee comes next.
+    let mut first_callee = u64::MAX;
+    for instruction in Decoder::new(64, code, DecoderOptions::NONE) {
+        let end = instruction.next_ip();
+        match instruction.flow_control() {
+            _ if instruction.is_invalid() => return None,
+            _ if matches!(instruction.mnemonic(), Mnemonic::Hlt | Mnemonic::Int3) => {
+                return Some(end)
+            }
+            FlowControl::Return
+            | FlowControl::UnconditionalBranch
+            | FlowControl::IndirectBranch
+            | FlowControl::Exception => return Some(end),
+            FlowControl::Call if instruction.near_branch_target() >= end => {
+                first_callee = first_callee.min(instruction.near_branch_target());
+            }
+            _ => {}
+        }
+        if end >= first_callee {
+            return Some(first_callee);
+        }
+    }
+    None
+}
+
+const AARCH64: Target = Target {
+    abi: Abi::Aarch64Little,
+    link: Some(Register(30)),
+    pc: None,
+    register_count: 32,
+    sp_off: 0,
+    saves_sp: false,
+    straight_code_size: aarch64_code_size,
+};
+
+fn aarch64_code_size(code: &[u8]) -> Option<u64> {
+    /// The mask and value of B, BR, RET, BRK and UDF.
+    const ENDS: [(u32, u32); 5] = [
+        (0xfc00_0000, 0x1400_0000),
+        (0xffff_fc1f, 0xd61f_0000),
+        (0xffff_fc1f, 0xd65f_0000),
+        (0xffe0_001f, 0xd420_0000),
+        (0xffff_0000, 0),
+    ];
+    let mut words = code.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word));
+    let last = words.position(|word| ENDS.iter().any(|&(mask, value)| word & mask == value))?;
+    Some(4 * (last as u64 + 1))
+}
+
+const S390X: Target = Target {
+    abi: Abi::S390x,
+    link: Some(Register(14)),
+    pc: None,
+    register_count: 32,
+    sp_off: -160,
+    saves_sp: true,
+    straight_code_size: s390x_code_size,
+};
+
+fn s390x_code_size(code: &[u8]) -> Option<u64> {
+    let mut size = 0;
+    loop {
+        let &[opcode, operands] = code.get(size..)?.first_chunk()?;
+        size += [2, 4, 4, 6][usize::from(opcode >> 6)];
+        // An invalid opcode, or BR, J or JG: a branch whose condition mask is 15.
+        if matches!((opcode, operands), (0, _) | (0x07, 0xf1..) | (0xa7 | 0xc0, 0xf4)) {
+            return Some(size as u64);
+        }
+    }
+}

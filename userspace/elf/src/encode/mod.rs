@@ -1,0 +1,311 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Builds SFrame sections from rules.
+//!
+//! ```
+//! use runwind_core::address::{FunctionOffset, SectionOffset};
+//! use runwind_core::arch::{Arch, X86_64};
+//! use runwind_core::rule::{Base, Recovery, Rule};
+//! use runwind_core::sframe::{Abi, Section};
+//! use runwind_elf::encode::{Encoder, Format, Function};
+//!
+//! let frame_of = |size| Rule {
+//!     cfa: Recovery::Value(Base::Register(X86_64::SP), size),
+//!     fp: Recovery::Retained,
+//!     ..X86_64::FRAME_POINTER_RULE
+//! };
+//! let rows = [(FunctionOffset(0), frame_of(8)), (FunctionOffset(4), frame_of(40))];
+//! let mut encoder = Encoder::new(Format::new(Abi::Amd64));
+//! encoder.add(&Function::new(0x1000, 32, &rows))?;
+//! let bytes = encoder.finish(0x3000)?;
+//!
+//! let rule = Section::parse(&bytes)?.find(SectionOffset(0x1010 - 0x3000))?;
+//! assert_eq!(rule, Some(frame_of(40)));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod words;
+
+use std::num::NonZeroU8;
+
+use runwind_core::address::FunctionOffset;
+use runwind_core::rule::Rule;
+use runwind_core::sframe::{Abi, ByteOrder, Header, Version, Width};
+
+use words::{fixed_ra_offset, unsigned_width, Words};
+
+/// Version 3 counts a function's rows in 16 bits, and a lookup reads no more in any version.
+const ROW_LIMIT: usize = u16::MAX as usize;
+const V1_BLOCK_SIZE: u8 = 16;
+
+/// Why a section could not be built.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum EncodeError {
+    /// This version and ABI have no encoding for the rule at this address.
+    #[error("SFrame cannot express the rule at {0:#x}")]
+    Inexpressible(u64),
+    /// The function at this address has no rows, or their starts do not rise or lie outside it.
+    #[error("the rows of the function at {0:#x} are missing, out of order or outside it")]
+    BadRows(u64),
+    /// The function at this address starts inside another.
+    #[error("the function at {0:#x} overlaps another")]
+    Overlap(u64),
+    /// The function at this address is too far from the section for versions 1 and 2.
+    #[error("the function at {0:#x} is more than 2 GiB from the section")]
+    TooFar(u64),
+    /// A size or count does not fit its field.
+    #[error("the section is too large for SFrame")]
+    TooLarge,
+}
+
+/// The variant of SFrame to write.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Format {
+    /// The architecture, which also decides the byte order.
+    pub abi: Abi,
+    /// The version.
+    pub version: Version,
+    /// Measure a function's start from its own field. Version 1 ignores this.
+    pub pc_relative: bool,
+    /// Sort the functions by address, rather than keep them in the order they were added.
+    pub sorted: bool,
+    /// The auxiliary header, of at most 255 bytes.
+    pub auxiliary_header: Vec<u8>,
+}
+
+impl Format {
+    /// Version 3, as a linker writes it.
+    pub fn new(abi: Abi) -> Self {
+        let version = Version::V3;
+        Self { abi, version, pc_relative: true, sorted: true, auxiliary_header: Vec::new() }
+    }
+
+    /// Whether a row can hold exactly `rule`.
+    pub fn can_express(&self, rule: &Rule) -> bool {
+        Words::plain(self, rule).or_else(|| Words::flexible(self, rule)).is_some()
+    }
+
+    fn put(&self, bytes: &mut Vec<u8>, value: u32, width: Width) {
+        match (width, self.abi.byte_order()) {
+            (Width::One, _) => bytes.push(value as u8),
+            (Width::Two, ByteOrder::Little) => bytes.extend((value as u16).to_le_bytes()),
+            (Width::Two, ByteOrder::Big) => bytes.extend((value as u16).to_be_bytes()),
+            (Width::Four, ByteOrder::Little) => bytes.extend(value.to_le_bytes()),
+            (Width::Four, ByteOrder::Big) => bytes.extend(value.to_be_bytes()),
+        }
+    }
+}
+
+/// A function to be encoded.
+#[derive(Clone, Copy, Debug)]
+pub struct Function<'a> {
+    /// The address of its first byte.
+    pub start: u64,
+    /// Its size in bytes.
+    pub size: u32,
+    /// Its rules, each with the first instruction it holds for, in rising order.
+    ///
+    /// Those that have a caller must agree on [`Rule::signal`].
+    pub rows: &'a [(FunctionOffset, Rule)],
+    /// The rows describe a block of this size, which repeats.
+    pub block_size: Option<NonZeroU8>,
+    /// Its return address is signed with arm64's key B.
+    pub key_b: bool,
+}
+
+impl<'a> Function<'a> {
+    /// An ordinary function.
+    pub fn new(start: u64, size: u32, rows: &'a [(FunctionOffset, Rule)]) -> Self {
+        Self { start, size, rows, block_size: None, key_b: false }
+    }
+}
+
+struct IndexEntry {
+    start: u64,
+    size: u32,
+    data_offset: u32,
+    row_count: u16,
+    info: u8,
+    block_size: u8,
+}
+
+/// A section in the making. Every field gets the smallest width that holds it.
+pub struct Encoder {
+    format: Format,
+    index: Vec<IndexEntry>,
+    data: Vec<u8>,
+    /// The rows of the function being added.
+    words: Vec<Words>,
+}
+
+impl Encoder {
+    /// An empty section.
+    pub fn new(mut format: Format) -> Self {
+        format.pc_relative &= format.version != Version::V1;
+        Self { format, index: Vec::new(), data: Vec::new(), words: Vec::new() }
+    }
+
+    /// Adds `function`, as several if it has more than 65,535 rows. An error adds nothing.
+    pub fn add(&mut self, function: &Function) -> Result<(), EncodeError> {
+        let rows = function.rows;
+        let extent = function.block_size.map_or(function.size.max(1), |size| size.get().into());
+        if rows.last().is_none_or(|(start, _)| start.0 >= extent)
+            || !rows.is_sorted_by(|a, b| a.0 < b.0)
+            || function.start.checked_add(function.size.into()).is_none()
+        {
+            return Err(EncodeError::BadRows(function.start));
+        }
+        let before = (self.index.len(), self.data.len());
+        let mut parts = rows.chunks(ROW_LIMIT).peekable();
+        let mut skipped = 0;
+        while let Some(rows) = parts.next() {
+            let end = parts.peek().map_or(function.size, |next| next[0].0 .0);
+            let start = function.start + u64::from(skipped);
+            let part = Function { start, size: end - skipped, rows, ..*function };
+            self.add_part(&part, skipped).inspect_err(|_| {
+                self.index.truncate(before.0);
+                self.data.truncate(before.1);
+            })?;
+            skipped = end;
+        }
+        Ok(())
+    }
+
+    /// Adds a function whose rows count from `skipped` bytes before its start.
+    fn add_part(&mut self, function: &Function, skipped: u32) -> Result<(), EncodeError> {
+        let rows = function.rows;
+        let inexpressible = |row: usize| {
+            EncodeError::Inexpressible(
+                function.start.wrapping_add((rows[row].0 .0 - skipped).into()),
+            )
+        };
+        let signal = rows.iter().any(|(_, rule)| rule.signal && !rule.is_outermost());
+        if let Some(row) = rows.iter().position(|(_, it)| it.signal != signal && !it.is_outermost())
+        {
+            return Err(inexpressible(row));
+        }
+        let block_size = function.block_size.map_or(0, NonZeroU8::get);
+        if self.format.version == Version::V1 && ![0, V1_BLOCK_SIZE].contains(&block_size) {
+            return Err(inexpressible(0));
+        }
+        let flexible = self.fill_words(rows, Words::plain).is_err();
+        if flexible {
+            self.fill_words(rows, Words::flexible).map_err(inexpressible)?;
+        }
+
+        let Self { format, index, data, words } = self;
+        let start_width = unsigned_width(rows.last().map_or(0, |(start, _)| start.0 - skipped));
+        let entry = IndexEntry {
+            start: function.start,
+            size: function.size,
+            data_offset: field(data.len())?,
+            row_count: rows.len() as u16,
+            info: start_width as u8
+                | u8::from(block_size != 0) << 4
+                | u8::from(function.key_b) << 5
+                | u8::from(signal) << 7,
+            block_size,
+        };
+        if format.version == Version::V3 {
+            format.put(data, entry.row_count.into(), Width::Two);
+            data.extend([entry.info, flexible.into(), block_size]);
+        }
+        for ((start, _), words) in rows.iter().zip(words) {
+            format.put(data, start.0 - skipped, start_width);
+            words.write(format, data);
+        }
+        index.push(entry);
+        Ok(())
+    }
+
+    /// The error is the index of the first row that `encode` refuses.
+    fn fill_words(
+        &mut self,
+        rows: &[(FunctionOffset, Rule)],
+        encode: impl Fn(&Format, &Rule) -> Option<Words>,
+    ) -> Result<(), usize> {
+        self.words.clear();
+        for (index, (_, rule)) in rows.iter().enumerate() {
+            self.words.push(encode(&self.format, rule).ok_or(index)?);
+        }
+        Ok(())
+    }
+
+    /// The bytes of a section that will be at `address`.
+    pub fn finish(mut self, address: u64) -> Result<Vec<u8>, EncodeError> {
+        if self.format.sorted {
+            self.index.sort_unstable_by_key(|entry| (entry.start, entry.size));
+            let mut end = 0;
+            for entry in self.index.iter().filter(|entry| entry.size > 0) {
+                if entry.start < end {
+                    return Err(EncodeError::Overlap(entry.start));
+                }
+                end = entry.start + u64::from(entry.size);
+            }
+        }
+        let mut head = self.header()?;
+        for entry in &self.index {
+            self.write_entry(entry, address, &mut head)?;
+        }
+        // The rows are the larger part, so they stay in their buffer.
+        self.data.reserve_exact(head.len());
+        self.data.splice(..0, head);
+        self.data.shrink_to_fit();
+        Ok(self.data)
+    }
+
+    fn header(&self) -> Result<Vec<u8>, EncodeError> {
+        let format = &self.format;
+        let index_size = self.index.len() * usize::from(format.version.index_entry_size());
+        let row_count = self.index.iter().map(|entry| usize::from(entry.row_count)).sum();
+        let flag = |set: bool, flag: u8| if set { flag } else { 0 };
+        let mut bytes = Vec::with_capacity(Header::SIZE + index_size);
+        format.put(&mut bytes, Header::MAGIC.into(), Width::Two);
+        bytes.extend([
+            format.version as u8,
+            flag(format.sorted, Header::SORTED) | flag(format.pc_relative, Header::PC_RELATIVE),
+            format.abi as u8,
+            0,
+            fixed_ra_offset(format.abi).unwrap_or(0) as u8,
+            format.auxiliary_header.len().try_into().map_err(|_| EncodeError::TooLarge)?,
+        ]);
+        for value in [self.index.len(), row_count, self.data.len(), 0, index_size] {
+            format.put(&mut bytes, field(value)?, Width::Four);
+        }
+        bytes.extend(&format.auxiliary_header);
+        Ok(bytes)
+    }
+
+    fn write_entry(
+        &self,
+        entry: &IndexEntry,
+        address: u64,
+        bytes: &mut Vec<u8>,
+    ) -> Result<(), EncodeError> {
+        let format = &self.format;
+        let origin = address.wrapping_add(if format.pc_relative { bytes.len() as u64 } else { 0 });
+        let start = entry.start.wrapping_sub(origin) as i64;
+        match (format.version, format.abi.byte_order()) {
+            (Version::V3, ByteOrder::Little) => bytes.extend(start.to_le_bytes()),
+            (Version::V3, ByteOrder::Big) => bytes.extend(start.to_be_bytes()),
+            _ => {
+                let start = i32::try_from(start).map_err(|_| EncodeError::TooFar(entry.start))?;
+                format.put(bytes, start as u32, Width::Four);
+            }
+        }
+        format.put(bytes, entry.size, Width::Four);
+        format.put(bytes, entry.data_offset, Width::Four);
+        if format.version != Version::V3 {
+            format.put(bytes, entry.row_count.into(), Width::Four);
+            bytes.push(entry.info);
+        }
+        if format.version == Version::V2 {
+            bytes.extend([entry.block_size, 0, 0]);
+        }
+        Ok(())
+    }
+}
+
+fn field(value: usize) -> Result<u32, EncodeError> {
+    value.try_into().map_err(|_| EncodeError::TooLarge)
+}

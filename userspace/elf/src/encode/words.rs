@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! A rule as the data words of a row.
+
+use runwind_core::rule::{Base, Recovery, Rule};
+use runwind_core::sframe::{Abi, Version, Width};
+
+use super::Format;
+
+const PADDING: i32 = 0;
+
+pub(super) fn fixed_ra_offset(abi: Abi) -> Option<i32> {
+    (abi == Abi::Amd64).then_some(-8)
+}
+
+pub(super) fn unsigned_width(value: u32) -> Width {
+    match value {
+        0..=0xff => Width::One,
+        0x100..=0xffff => Width::Two,
+        _ => Width::Four,
+    }
+}
+
+fn signed_width(value: i32) -> Width {
+    match value {
+        -0x80..=0x7f => Width::One,
+        -0x8000..=0x7fff => Width::Two,
+        _ => Width::Four,
+    }
+}
+
+/// The rule for RA that a row gives by saying nothing.
+fn implied_ra(abi: Abi) -> Recovery {
+    fixed_ra_offset(abi).map_or(Recovery::Retained, |offset| Recovery::Saved(Base::Cfa, offset))
+}
+
+fn stored_cfa_offset(abi: Abi, offset: i32) -> Option<i32> {
+    match abi {
+        Abi::S390x => offset.checked_sub(160).filter(|it| it % 8 == 0).map(|it| it / 8),
+        _ => Some(offset),
+    }
+}
+
+/// A row, but for its start.
+pub(super) struct Words {
+    values: [i32; 6],
+    count: u8,
+    width: Width,
+    from_sp: bool,
+    ra_signed: bool,
+}
+
+impl Words {
+    const OUTERMOST: Self =
+        Self { values: [0; 6], count: 0, width: Width::One, from_sp: false, ra_signed: false };
+
+    /// The words of `rule` in a function of the default type.
+    #[inline]
+    pub(super) fn plain(format: &Format, rule: &Rule) -> Option<Self> {
+        let abi = format.abi;
+        if rule.is_outermost() {
+            return (format.version != Version::V1).then_some(Self::OUTERMOST);
+        }
+        let Recovery::Value(Base::Register(base), offset) = rule.cfa else { return None };
+        if (base != abi.sp() && base != abi.fp()) || (rule.signal && format.version != Version::V3)
+        {
+            return None;
+        }
+        let from_sp = base == abi.sp();
+        let mut words = Self { from_sp, ra_signed: rule.ra_signed, ..Self::OUTERMOST };
+        words.push_offset(stored_cfa_offset(abi, offset)?);
+        let states_fp = rule.fp != Recovery::Retained;
+        match (abi, rule.ra == implied_ra(abi)) {
+            (Abi::Amd64, true) => {}
+            (Abi::Amd64, false) => return None,
+            (_, false) => words.push_offset(plain_slot(format, rule.ra)?),
+            (_, true) if !states_fp => {}
+            (Abi::S390x, true) => words.push_offset(PADDING),
+            (_, true) => return None,
+        }
+        if states_fp {
+            words.push_offset(plain_slot(format, rule.fp)?);
+        }
+        Some(words)
+    }
+
+    /// The words of `rule` in a flexible function.
+    pub(super) fn flexible(format: &Format, rule: &Rule) -> Option<Self> {
+        let abi = format.abi;
+        if format.version != Version::V3 {
+            return None;
+        }
+        if rule.is_outermost() {
+            return Some(Self::OUTERMOST);
+        }
+        let (control, offset) = control_pair(rule.cfa).filter(|(control, _)| control & 1 == 1)?;
+        let from_sp = control >> 3 != u32::from(abi.fp().0);
+        let mut words = Self { from_sp, ra_signed: rule.ra_signed, ..Self::OUTERMOST };
+        words.push_pair((control, stored_cfa_offset(abi, offset)?));
+        let states_fp = rule.fp != Recovery::Retained;
+        if rule.ra != implied_ra(abi) {
+            words.push_pair(control_pair(rule.ra)?);
+        } else if states_fp {
+            words.push_offset(PADDING);
+        }
+        if states_fp {
+            words.push_pair(control_pair(rule.fp)?);
+        }
+        Some(words)
+    }
+
+    fn push(&mut self, value: i32, width: Width) {
+        self.values[usize::from(self.count)] = value;
+        self.count += 1;
+        self.width = self.width.max(width);
+    }
+
+    fn push_offset(&mut self, offset: i32) {
+        self.push(offset, signed_width(offset));
+    }
+
+    fn push_pair(&mut self, (control, offset): (u32, i32)) {
+        self.push(control as i32, unsigned_width(control));
+        self.push_offset(offset);
+    }
+
+    pub(super) fn write(&self, format: &Format, bytes: &mut Vec<u8>) {
+        let Self { values, count, width, from_sp, ra_signed } = *self;
+        bytes.push(u8::from(from_sp) | count << 1 | (width as u8) << 5 | u8::from(ra_signed) << 7);
+        for &value in &values[..count.into()] {
+            format.put(bytes, value as u32, width);
+        }
+    }
+}
+
+/// The word for a saved RA or FP. On s390x 0 is padding, and in version 2 an odd word a register.
+fn plain_slot(format: &Format, recovery: Recovery) -> Option<i32> {
+    let s390x = format.abi == Abi::S390x;
+    let odd_is_register = s390x && format.version == Version::V2;
+    match recovery {
+        Recovery::Saved(Base::Cfa, PADDING) if s390x => None,
+        Recovery::Saved(Base::Cfa, offset) if !odd_is_register || offset % 2 == 0 => Some(offset),
+        Recovery::Value(Base::Register(register), 0) if odd_is_register => {
+            Some(i32::from(register.0) << 1 | 1)
+        }
+        _ => None,
+    }
+}
+
+/// A control word and its offset. `cfa + offset` has none, as its control word would be padding.
+fn control_pair(recovery: Recovery) -> Option<(u32, i32)> {
+    let (base, dereference, offset) = match recovery {
+        Recovery::Value(base, offset) => (base, 0, offset),
+        Recovery::Saved(base, offset) => (base, 2, offset),
+        Recovery::Undefined | Recovery::Retained => return None,
+    };
+    let control = match base {
+        Base::Cfa => dereference,
+        Base::Register(register) => u32::from(register.0) << 3 | dereference | 1,
+    };
+    (control != 0).then_some((control, offset))
+}

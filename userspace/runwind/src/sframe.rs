@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! `runwind sframe`.
+
+mod check;
+mod dump;
+
+use std::fs::File;
+use std::io::{BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{anyhow, bail, Context, Result};
+use runwind_core::sframe::{Header, Section};
+use runwind_elf::{Blob, Elf, Error};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Print the rows of .sframe, as objdump --sframe does
+    Dump {
+        /// An ELF file, or a bare section such as the output of convert
+        file: PathBuf,
+        /// The address of a bare section, in hexadecimal
+        #[arg(long, default_value = "0", value_parser = parse_address)]
+        address: u64,
+    },
+    /// Make an SFrame version 3 section from .eh_frame and .debug_frame
+    Convert {
+        /// A program or shared library
+        file: PathBuf,
+        /// Where to write the section
+        #[arg(short, long, value_name = "OUT")]
+        output: PathBuf,
+    },
+    /// Show what the converted table covers, and fail if .sframe disagrees with it
+    Check {
+        /// A program or shared library
+        file: PathBuf,
+    },
+}
+
+fn parse_address(text: &str) -> Result<u64, std::num::ParseIntError> {
+    u64::from_str_radix(text.trim_start_matches("0x"), 16)
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let (Action::Dump { file, .. } | Action::Convert { file, .. } | Action::Check { file }) =
+        &args.action;
+    let mut out = BufWriter::new(std::io::stdout().lock());
+    let result = match &args.action {
+        Action::Dump { address, .. } => dump(file, *address, &mut out),
+        Action::Convert { output, .. } => convert(file, output, &mut out),
+        Action::Check { .. } => open_elf(file).and_then(|elf| check::check(&elf, &mut out)),
+    };
+    out.flush()?;
+    result.with_context(|| file.display().to_string())
+}
+
+fn open(path: &Path) -> Result<File> {
+    // Asked first, because opening a FIFO would wait for a writer.
+    match path.metadata() {
+        Ok(metadata) if metadata.is_file() => {}
+        Ok(_) => bail!("not a regular file; name a program or shared library"),
+        Err(error) => bail!("{error}; check the path"),
+    }
+    File::open(path).map_err(|error| anyhow!("{error}; run as a user who may read it"))
+}
+
+fn open_elf(path: &Path) -> Result<Elf> {
+    Elf::open(open(path)?).map_err(|error| match error {
+        Error::NotElf => anyhow!("{error}; name a compiled program or shared library"),
+        _ => anyhow!("{error}; rebuild or reinstall it"),
+    })
+}
+
+fn dump(path: &Path, address: u64, out: &mut impl Write) -> Result<ExitCode> {
+    let mut file = open(path)?;
+    let mut bytes = Vec::new();
+    (&file).take(2).read_to_end(&mut bytes)?;
+    let is_bare = bytes == Header::MAGIC.to_le_bytes() || bytes == Header::MAGIC.to_be_bytes();
+    let (format, blob) = if is_bare {
+        file.read_to_end(&mut bytes)?;
+        ("sframe", Blob { address, bytes })
+    } else {
+        let elf = open_elf(path)?;
+        let advice = "build with -Wa,--gsframe, or make a table with `runwind sframe convert`";
+        let blob = elf.sframe()?.with_context(|| format!("no .sframe section; {advice}"))?;
+        (dump::format_name(&elf), blob)
+    };
+    let section = valid_section(&blob)?;
+    writeln!(out, "\n{}:     file format {format}\n", path.display())?;
+    dump::write_section(&section, blob.address, out)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn valid_section(blob: &Blob) -> Result<Section<&[u8]>, Error> {
+    let section = Section::parse(&blob.bytes)?;
+    section.validate()?;
+    Ok(section)
+}
+
+fn convert(path: &Path, output: &Path, out: &mut impl Write) -> Result<ExitCode> {
+    let (table, coverage) = runwind_elf::convert_with_coverage(&open_elf(path)?)?;
+    if coverage.described_bytes == 0 {
+        bail!("no .eh_frame or .debug_frame to convert; build with -fasynchronous-unwind-tables");
+    }
+    if output.canonicalize().is_ok_and(|output| path.canonicalize().is_ok_and(|it| it == output)) {
+        bail!("the table would overwrite this file; give -o another name");
+    }
+    replace(output, &table.bytes).with_context(|| format!("cannot write {}", output.display()))?;
+    if output.symlink_metadata()?.is_file() {
+        let header = *Section::parse(&table.bytes)?.header();
+        writeln!(
+            out,
+            "{}: {} functions, {} rows, {} holes, {} bytes",
+            output.display(),
+            header.function_count,
+            header.row_count,
+            coverage.holes.len(),
+            table.bytes.len()
+        )?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Writes `bytes` to `path`. A failure leaves an existing regular file as it was.
+fn replace(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+    if path.symlink_metadata().is_ok_and(|metadata| !metadata.is_file()) {
+        return std::fs::write(path, bytes);
+    }
+    let mut temporary = path.as_os_str().to_owned();
+    temporary.push(format!(".{}.partial", std::process::id()));
+    let mut file = File::create_new(&temporary)?;
+    file.write_all(bytes).and_then(|()| std::fs::rename(&temporary, path)).inspect_err(|_| {
+        let _ = std::fs::remove_file(&temporary);
+    })
+}
