@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Samples merged by the names of their frames.
+
+use rustc_hash::FxHashMap;
+
+use crate::text::{incomplete_marker, printable};
+use crate::{End, Frame, NameId, Sample, StackId, Tables};
+
+/// How many samples each distinct stack has.
+#[derive(Default)]
+pub(crate) struct StackCounts(FxHashMap<(NameId, End, StackId, StackId), u64>);
+
+impl StackCounts {
+    pub(crate) fn add(&mut self, sample: &Sample) {
+        *self.0.entry((sample.process, sample.end, sample.user, sample.kernel)).or_default() += 1;
+    }
+}
+
+/// What a node shows. Siblings with equal labels are one node.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Label {
+    pub(crate) name: String,
+    /// Set where frames of different objects are kept apart.
+    pub(crate) object: Option<String>,
+}
+
+#[derive(Default)]
+pub(crate) struct Node {
+    pub(crate) parent: usize,
+    /// An index into [`CallTree::labels`].
+    pub(crate) label: usize,
+    /// The samples whose stack ends here.
+    pub(crate) own: u64,
+    pub(crate) children: Vec<usize>,
+}
+
+/// Under the root are the processes, then any marker of an incomplete stack, then the frames.
+pub(crate) struct CallTree {
+    pub(crate) labels: Vec<Label>,
+    /// A parent comes before its children.
+    pub(crate) nodes: Vec<Node>,
+    label_ids: FxHashMap<Label, usize>,
+    node_ids: FxHashMap<(usize, usize), usize>,
+}
+
+impl CallTree {
+    pub(crate) const ROOT: usize = 0;
+
+    /// Only a root. `labels[0]` is its label.
+    pub(crate) fn with_labels(labels: Vec<Label>) -> Self {
+        let nodes = vec![Node::default()];
+        Self { labels, nodes, label_ids: FxHashMap::default(), node_ids: FxHashMap::default() }
+    }
+
+    pub(crate) fn new(
+        tables: &Tables,
+        counts: &StackCounts,
+        process_name: impl Fn(String) -> String,
+        frame_label: impl Fn(&Frame) -> Label,
+    ) -> Self {
+        let mut tree = Self::with_labels(vec![Label::default()]);
+        let mut frame_labels = vec![None; tables.frames.len()];
+        let mut tops = FxHashMap::default();
+        // Where each stack ends when it starts at a given node, so that shared frames cost once.
+        let mut placed = FxHashMap::<(usize, StackId), usize>::default();
+        let mut unplaced = Vec::new();
+
+        for (&(process, end, user, kernel), &count) in &counts.0 {
+            let mut node = *tops.entry((process, end)).or_insert_with(|| {
+                let name = match tables.name(process) {
+                    [] => "[unnamed]".to_owned(),
+                    name => process_name(printable(name)),
+                };
+                let names = std::iter::once(name).chain(incomplete_marker(end));
+                names.fold(Self::ROOT, |parent, name| tree.named_child(parent, name))
+            });
+            if (user, kernel) == (StackId::EMPTY, StackId::EMPTY) && !end.is_incomplete() {
+                node = tree.named_child(node, "[no frames]".to_owned());
+            }
+            for mut stack in [user, kernel] {
+                let base = node;
+                while let Some(top) = tables.node(stack) {
+                    if let Some(&known) = placed.get(&(base, stack)) {
+                        node = known;
+                        break;
+                    }
+                    unplaced.push((stack, top.frame));
+                    stack = top.callers;
+                }
+                while let Some((stack, frame)) = unplaced.pop() {
+                    let label = *frame_labels[frame.0 as usize]
+                        .get_or_insert_with(|| tree.label_id(frame_label(tables.frame(frame))));
+                    node = tree.child(node, label);
+                    placed.insert((base, stack), node);
+                }
+            }
+            tree.nodes[node].own += count;
+        }
+        tree
+    }
+
+    /// The child with this label, which is added if need be.
+    pub(crate) fn child(&mut self, parent: usize, label: usize) -> usize {
+        *self.node_ids.entry((parent, label)).or_insert_with(|| {
+            let child = self.nodes.len();
+            self.nodes.push(Node { parent, label, ..Node::default() });
+            self.nodes[parent].children.push(child);
+            child
+        })
+    }
+
+    pub(crate) fn label(&self, node: usize) -> &Label {
+        &self.labels[self.nodes[node].label]
+    }
+
+    /// For each node, the samples that end at it or under it.
+    pub(crate) fn totals(&self) -> Vec<u64> {
+        let mut totals: Vec<_> = self.nodes.iter().map(|node| node.own).collect();
+        for (index, node) in self.nodes.iter().enumerate().skip(1).rev() {
+            totals[node.parent] += totals[index];
+        }
+        totals
+    }
+
+    fn named_child(&mut self, parent: usize, name: String) -> usize {
+        let label = self.label_id(Label { name, object: None });
+        self.child(parent, label)
+    }
+
+    fn label_id(&mut self, label: Label) -> usize {
+        *self.label_ids.entry(label).or_insert_with_key(|label| {
+            self.labels.push(label.clone());
+            self.labels.len() - 1
+        })
+    }
+}

@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Names, frames and samples as JSON text.
+
+use std::fmt::Write;
+
+use crate::{text, End, Frame, Sample, Tables};
+
+/// A quoted string. Invalid UTF-8 becomes U+FFFD.
+///
+/// This escapes more than JSON asks for, because the text often goes straight to a terminal.
+pub fn string(name: &[u8]) -> String {
+    let mut quoted = String::from('"');
+    for character in String::from_utf8_lossy(name).chars() {
+        match character {
+            '"' | '\\' => quoted.extend(['\\', character]),
+            _ if text::is_active(character) => {
+                let _ = write!(quoted, "\\u{:04x}", u32::from(character));
+            }
+            _ => quoted.push(character),
+        }
+    }
+    quoted + "\""
+}
+
+/// An object with `function`, `object`, `offset`, `method` and `interrupted`.
+pub fn frame(tables: &Tables, frame: &Frame) -> String {
+    let function = match frame.function {
+        Some(name) => string(tables.name(name)),
+        None => string(text::frame_name(tables, frame).as_bytes()),
+    };
+    let object = frame.object.map_or("null".to_owned(), |name| string(tables.name(name)));
+    // The offset is a string because many parsers round numbers above 2^53.
+    let Frame { offset, method, interrupted, .. } = frame;
+    format!(
+        r#"{{"function":{function},"object":{object},"offset":"{offset:#x}","method":"{method}","interrupted":{interrupted}}}"#
+    )
+}
+
+/// An object for the whole sample, as a line of a `.jsonl` file has it.
+pub fn sample(tables: &Tables, sample: &Sample) -> String {
+    let frames: Vec<_> = tables.frames_of(sample).map(|each| frame(tables, each)).collect();
+    format!(r#"{{{},"frames":[{}]}}"#, sample_fields(tables, sample), frames.join(","))
+}
+
+/// The members of a sample's object, other than `frames`.
+pub(crate) fn sample_fields(tables: &Tables, sample: &Sample) -> String {
+    let Sample { time, pid, tid, cpu, end, handed_off, .. } = sample;
+    let process = string(tables.name(sample.process));
+    let complete = match end {
+        End::Outermost => "true",
+        End::NoUserStack => "null",
+        _ => "false",
+    };
+    format!(
+        r#""time":{time},"pid":{pid},"tid":{tid},"cpu":{cpu},"process":{process},"complete":{complete},"end":"{end}","handed_off":{handed_off}"#
+    )
+}

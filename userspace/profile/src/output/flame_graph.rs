@@ -1,0 +1,37 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The flame graph.
+
+use std::io::{self, Write};
+
+use inferno::flamegraph::color::{MultiPalette, Palette};
+use inferno::flamegraph::{self, Options, TextTruncateDirection};
+
+use super::folded::{self, Order};
+use crate::call_tree::StackCounts;
+use crate::Tables;
+
+/// inferno fails without samples.
+const NO_SAMPLES: &str = r#"<?xml version="1.0" encoding="UTF-8"?>
+<svg xmlns="http://www.w3.org/2000/svg" width="1200" height="60">
+<rect width="100%" height="100%" fill="white"/>
+<text x="50%" y="35" text-anchor="middle" font-family="monospace" font-size="17">No samples</text>
+</svg>
+"#;
+
+pub(super) fn write(tables: &Tables, counts: &StackCounts, out: &mut impl Write) -> io::Result<()> {
+    let mut lines = Vec::new();
+    folded::write_in_order(tables, counts, Order::Frames, &mut lines)?;
+    if lines.is_empty() {
+        return out.write_all(NO_SAMPLES.as_bytes());
+    }
+
+    let mut options = Options::default();
+    options.deterministic = true;
+    options.text_truncate_direction = TextTruncateDirection::Right;
+    // This palette tells kernel, C++ and other frames apart.
+    options.colors = Palette::Multi(MultiPalette::Java);
+    // inferno's own sorting can draw one function as two boxes. For a chart it only reverses.
+    options.flame_chart = true;
+    flamegraph::from_lines(&mut options, String::from_utf8_lossy(&lines).lines().rev(), out)
+}

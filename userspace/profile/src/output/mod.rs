@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Files that samples are written to.
+
+mod destination;
+mod flame_graph;
+mod folded;
+mod json_lines;
+
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use crate::call_tree::StackCounts;
+use crate::{recording, text, Sample, Tables};
+use destination::Destination;
+use json_lines::JsonLines;
+
+/// What an [`Output`] writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// Everything, for `runwind report`.
+    Recording,
+    /// A line for each distinct stack.
+    Folded,
+    /// A flame graph.
+    Svg,
+    /// A JSON object for each sample.
+    JsonLines,
+}
+
+impl Format {
+    /// Each format, with its file extension.
+    pub const ALL: [(&'static str, Self); 4] = [
+        ("folded", Self::Folded),
+        ("svg", Self::Svg),
+        ("jsonl", Self::JsonLines),
+        ("data", Self::Recording),
+    ];
+
+    /// The format with this extension, in either case.
+    pub fn named(extension: &str) -> Option<Self> {
+        let known = Self::ALL.iter().find(|(name, _)| name.eq_ignore_ascii_case(extension));
+        known.map(|&(_, format)| format)
+    }
+
+    /// The format that the path's extension names.
+    pub fn of_path(path: &Path) -> Option<Self> {
+        Self::named(path.extension()?.to_str()?)
+    }
+}
+
+/// A file could not be written.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot write {}", text::printable(path.as_os_str().as_encoded_bytes()))]
+pub struct OutputError {
+    path: PathBuf,
+    source: io::Error,
+}
+
+enum Encoder {
+    Recording(recording::Writer),
+    JsonLines(JsonLines),
+    Folded(StackCounts),
+    Svg(StackCounts),
+}
+
+/// Samples on their way to a file. Every call must be given the same [`Tables`].
+///
+/// An existing file stays as it is until [`flush`](Self::flush) or [`finish`](Self::finish).
+pub struct Output {
+    path: PathBuf,
+    file: BufWriter<Destination>,
+    encoder: Encoder,
+    lost: u64,
+}
+
+impl Output {
+    /// Checks that `path` can be written. Its extension picks the format; any other is a recording.
+    pub fn create(path: &Path) -> Result<Self, OutputError> {
+        Self::with_format(path, Format::of_path(path).unwrap_or(Format::Recording))
+    }
+
+    /// Checks that `path` can be written.
+    pub fn with_format(path: &Path, format: Format) -> Result<Self, OutputError> {
+        // The first two hold kernel addresses.
+        let (encoder, private) = match format {
+            Format::Recording => (Encoder::Recording(recording::Writer::new()), true),
+            Format::JsonLines => (Encoder::JsonLines(JsonLines::default()), true),
+            Format::Folded => (Encoder::Folded(StackCounts::default()), false),
+            Format::Svg => (Encoder::Svg(StackCounts::default()), false),
+        };
+        let path = path.to_owned();
+        match Destination::prepare(&path, private) {
+            Ok(destination) => {
+                let file = BufWriter::with_capacity(64 << 10, destination);
+                Ok(Self { path, file, encoder, lost: 0 })
+            }
+            Err(source) => Err(OutputError { path, source }),
+        }
+    }
+
+    /// Adds a sample.
+    pub fn write(&mut self, tables: &Tables, sample: &Sample) -> Result<(), OutputError> {
+        self.attempt(|Self { file, encoder, .. }| match encoder {
+            Encoder::Recording(writer) => writer.sample(tables, sample, file),
+            Encoder::JsonLines(lines) => lines.sample(tables, sample, file),
+            Encoder::Folded(counts) | Encoder::Svg(counts) => {
+                counts.add(sample);
+                Ok(())
+            }
+        })
+    }
+
+    /// Notes how many samples have been lost since the start.
+    pub fn set_lost(&mut self, total: u64) {
+        self.lost = total;
+    }
+
+    /// Puts the samples so far in the file, if the format can be appended to. Call it after each
+    /// batch, and not before the run has begun: the first call replaces an existing file.
+    pub fn flush(&mut self) -> Result<(), OutputError> {
+        self.attempt(|Self { file, encoder, lost, .. }| {
+            match encoder {
+                Encoder::Recording(writer) => writer.lost(*lost, file)?,
+                Encoder::JsonLines(_) => {}
+                Encoder::Folded(_) | Encoder::Svg(_) => return Ok(()),
+            }
+            publish(file)
+        })
+    }
+
+    /// Completes the file.
+    pub fn finish(mut self, tables: &Tables) -> Result<(), OutputError> {
+        self.attempt(|Self { file, encoder, lost, .. }| {
+            match encoder {
+                Encoder::Recording(writer) => writer.finish(*lost, file)?,
+                Encoder::JsonLines(_) => {}
+                Encoder::Folded(counts) => folded::write(tables, counts, file)?,
+                Encoder::Svg(counts) => flame_graph::write(tables, counts, file)?,
+            }
+            publish(file)
+        })
+    }
+
+    fn attempt(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> io::Result<()>,
+    ) -> Result<(), OutputError> {
+        work(self).map_err(|source| OutputError { path: self.path.clone(), source })
+    }
+}
+
+fn publish(file: &mut BufWriter<Destination>) -> io::Result<()> {
+    file.flush()?;
+    file.get_mut().publish()
+}

@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The recording, as Documentation/recording-format.md specifies it.
+
+mod reader;
+mod varint;
+mod writer;
+
+pub use reader::{Error, Reader};
+pub(crate) use writer::Writer;
+
+/// Where `record` writes and `report` reads, unless told otherwise.
+pub const DEFAULT_PATH: &str = "runwind.data";
+
+const MAGIC: &[u8; 8] = b"RUNWIND\0";
+const VERSION: u32 = 1;
+
+mod kind {
+    /// What a file system shows in place of data that a crash lost.
+    pub(super) const UNWRITTEN: u64 = 0;
+    pub(super) const NAME: u64 = 1;
+    pub(super) const FRAME: u64 = 2;
+    pub(super) const STACKS: u64 = 3;
+    pub(super) const SAMPLE: u64 = 4;
+    pub(super) const LOST: u64 = 5;
+    pub(super) const END: u64 = 6;
+}
+
+const FRAME_INTERRUPTED: u64 = 1;
+const SAMPLE_HANDED_OFF: u64 = 1;

@@ -1,0 +1,37 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Unsigned LEB128 numbers, and differences in zigzag form.
+
+pub(super) fn push(bytes: &mut Vec<u8>, mut value: u64) {
+    while value >= 0x80 {
+        bytes.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    bytes.push(value as u8);
+}
+
+/// `None` if the bytes run out, or the number has more than 64 bits.
+pub(super) fn read(bytes: impl Iterator<Item = u8>) -> Option<u64> {
+    let mut value = 0;
+    for (shift, byte) in (0..64).step_by(7).zip(bytes) {
+        if shift == 63 && byte > 1 {
+            return None;
+        }
+        value |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some(value);
+        }
+    }
+    None
+}
+
+/// A number that is small when `value` is near `base`, on either side.
+pub(super) fn difference(base: u64, value: u64) -> u64 {
+    let signed = value.wrapping_sub(base) as i64;
+    ((signed << 1) ^ (signed >> 63)) as u64
+}
+
+/// The value that has this [`difference`] from `base`.
+pub(super) fn apply(base: u64, difference: u64) -> u64 {
+    base.wrapping_add((difference >> 1) ^ (difference & 1).wrapping_neg())
+}

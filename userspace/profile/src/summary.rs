@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The few lines that end every run.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use rustc_hash::FxHashMap;
+
+use crate::text::{object_name, percent};
+use crate::{End, NameId, Sample, Tables};
+
+const REASONS_SHOWN: usize = 4;
+
+/// How good a profile is. Its `Display` form has no final newline.
+#[derive(Default)]
+pub struct Summary {
+    /// All that were added.
+    pub samples: u64,
+    /// Samples whose user stack reached the outermost frame.
+    pub complete: u64,
+    /// Samples of kernel threads, and of threads in exec or exit.
+    pub without_user_stack: u64,
+    /// Samples with a frame that no unwind data vouches for.
+    pub guessed: u64,
+    /// Samples whose walk userspace finished.
+    pub handed_off: u64,
+    /// Samples that were taken but never arrived. The caller sets this.
+    pub lost: u64,
+    /// By reason and by the object of the last frame found: its name, and the count.
+    incomplete: FxHashMap<(End, Option<NameId>), (Option<String>, u64)>,
+}
+
+impl Summary {
+    /// Counts a sample.
+    pub fn add(&mut self, tables: &Tables, sample: &Sample) {
+        let stack = tables.node(sample.user);
+        self.samples += 1;
+        self.handed_off += u64::from(sample.handed_off);
+        self.guessed += u64::from(stack.is_some_and(|stack| stack.has_guess));
+        match sample.end {
+            End::Outermost => self.complete += 1,
+            End::NoUserStack => self.without_user_stack += 1,
+            end => {
+                let last = stack.map(|stack| tables.frame(stack.outermost));
+                let entry = self.incomplete.entry((end, last.and_then(|frame| frame.object)));
+                entry
+                    .or_insert_with(|| (last.and_then(|frame| object_name(tables, frame)), 0))
+                    .1 += 1;
+            }
+        }
+    }
+
+    /// The reasons for incomplete stacks, commonest first.
+    fn reasons(&self) -> Vec<(String, u64)> {
+        let mut merged = BTreeMap::<String, u64>::new();
+        for ((end, _), (object, count)) in &self.incomplete {
+            let place = object.as_ref().map_or(String::new(), |object| format!(" in {object}"));
+            *merged.entry(format!("{end}{place}")).or_default() += count;
+        }
+        let mut reasons = Vec::from_iter(merged);
+        reasons.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+        reasons
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { samples, complete, without_user_stack, guessed, handed_off, lost, .. } = *self;
+        let with_user_stack = samples - without_user_stack;
+        write!(out, "{samples} sample{}", if samples == 1 { "" } else { "s" })?;
+        if with_user_stack > 0 {
+            let share = percent(complete, with_user_stack);
+            write!(out, ", {share} complete ({complete} of {with_user_stack})")?;
+        }
+        if without_user_stack > 0 {
+            write!(out, ", {without_user_stack} without a user stack")?;
+        }
+        write!(out, ", {lost} lost")?;
+
+        let reasons = self.reasons();
+        for (reason, count) in reasons.iter().take(REASONS_SHOWN) {
+            write!(out, "\n  {count} incomplete: {reason}")?;
+        }
+        let others: u64 = reasons.iter().skip(REASONS_SHOWN).map(|(_, count)| count).sum();
+        if others > 0 {
+            write!(out, "\n  {others} incomplete for other reasons")?;
+        }
+        if with_user_stack > 0 {
+            write!(out, "\n  {guessed} with guessed frames, {handed_off} handed off")?;
+        }
+        Ok(())
+    }
+}

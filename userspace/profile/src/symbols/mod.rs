@@ -1,0 +1,190 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! From raw frames to named ones.
+
+mod demangle;
+mod kernel;
+mod object;
+mod perf_map;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use runwind_core::trace;
+use runwind_elf::Elf;
+use rustc_hash::FxHashMap;
+
+use crate::{Frame, FrameId, Method, RawFrame, RawSample, Sample, StackId, Tables};
+use kernel::KernelSymbols;
+use object::Object;
+use perf_map::PerfMaps;
+
+const GENERATED: u32 = trace::Frame::NO_OBJECT;
+
+/// A symbol, or only the start of a function that has none.
+struct Function<'a> {
+    name: Option<&'a [u8]>,
+    start: u64,
+}
+
+/// Names frames. Symbols are read when a frame first needs them, and each frame is named once.
+pub struct Symbolizer {
+    tables: Tables,
+    objects: FxHashMap<u32, Object>,
+    kernel: KernelSymbols,
+    perf_maps: PerfMaps,
+    /// By the frame and whether its offset is exact, as opposed to just past a call.
+    user_frames: FxHashMap<(RawFrame, bool), FrameId>,
+    kernel_frames: FxHashMap<(u64, bool), FrameId>,
+    /// The last user stack from its root, with the stack that ends at each frame. The next one
+    /// mostly starts the same, and comparing is cheaper than hashing.
+    previous: Vec<(RawFrame, StackId)>,
+}
+
+impl Default for Symbolizer {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Symbolizer {
+    /// For this machine. Nothing is read yet.
+    pub fn new() -> Self {
+        Self::with_root("/".into())
+    }
+
+    /// Finds `proc/` and `tmp/` in `root` instead of `/`.
+    pub fn with_root(root: PathBuf) -> Self {
+        Self {
+            tables: Tables::default(),
+            objects: FxHashMap::default(),
+            kernel: KernelSymbols::new(root.join("proc/kallsyms")),
+            perf_maps: PerfMaps::new(root),
+            user_frames: FxHashMap::default(),
+            kernel_frames: FxHashMap::default(),
+            previous: Vec::new(),
+        }
+    }
+
+    /// Says what the frames with this object number lie in. Without `elf` they get no symbols.
+    pub fn add_object(&mut self, id: u32, path: Vec<u8>, elf: Option<Arc<Elf>>) {
+        let path = self.tables.add_name(path.strip_suffix(b" (deleted)").unwrap_or(&path));
+        if self.objects.insert(id, Object::new(Some(path), elf)).is_some() {
+            self.user_frames.retain(|(frame, _), _| frame.object != id);
+            self.previous.clear();
+        }
+    }
+
+    /// What the samples refer to.
+    pub fn tables(&self) -> &Tables {
+        &self.tables
+    }
+
+    /// Names the frames of a sample.
+    pub fn symbolize(&mut self, raw: &RawSample<'_>) -> Sample {
+        let RawSample { time, pid, tid, cpu, end, handed_off, .. } = *raw;
+        let process = raw.process.split(|&byte| byte == 0).next().unwrap_or_default();
+        let process = self.tables.add_name(process);
+        let (kernel, user) = (self.kernel_stack(raw.kernel), self.user_stack(raw));
+        Sample { time, pid, tid, cpu, process, kernel, user, end, handed_off }
+    }
+
+    fn kernel_stack(&mut self, addresses: &[u64]) -> StackId {
+        let mut stack = StackId::EMPTY;
+        for (depth, &offset) in addresses.iter().enumerate().rev() {
+            let interrupted = depth == 0;
+            let frame = *self.kernel_frames.entry((offset, interrupted)).or_insert_with(|| {
+                let (object, function) = self.kernel.find(code_position(offset, interrupted));
+                let object = Some(self.tables.add_name(object));
+                let method = Method::Kernel;
+                let frame = Frame {
+                    function: None,
+                    object,
+                    offset,
+                    function_start: offset,
+                    method,
+                    interrupted,
+                };
+                add_in_function(&mut self.tables, frame, function)
+            });
+            stack = self.tables.add_stack(stack, frame);
+        }
+        stack
+    }
+
+    fn user_stack(&mut self, sample: &RawSample<'_>) -> StackId {
+        // The name of generated code depends on the process and the time.
+        let shared = std::iter::zip(sample.user.iter().rev(), &self.previous)
+            .take_while(|(frame, (previous, _))| *frame == previous && frame.object != GENERATED)
+            .count();
+        self.previous.truncate(shared);
+
+        for &raw in sample.user.iter().rev().skip(shared) {
+            let caller = self.previous.last();
+            let callers = caller.map_or(StackId::EMPTY, |&(_, stack)| stack);
+            // A handler returns to the first byte of its trampoline, which no call precedes.
+            let is_trampoline = caller.is_some_and(|(caller, _)| caller.method == Method::Signal);
+            let frame = self.user_frame(sample, raw, raw.interrupted || is_trampoline);
+            self.previous.push((raw, self.tables.add_stack(callers, frame)));
+        }
+        self.previous.last().map_or(StackId::EMPTY, |&(_, stack)| stack)
+    }
+
+    fn user_frame(&mut self, sample: &RawSample<'_>, raw: RawFrame, exact: bool) -> FrameId {
+        let RawFrame { offset, method, interrupted, .. } = raw;
+        let mut frame = Frame {
+            function: None,
+            object: None,
+            offset,
+            function_start: offset,
+            method,
+            interrupted,
+        };
+        let position = code_position(offset, exact);
+        if raw.object == GENERATED {
+            let map = self.perf_maps.at(sample.pid, sample.time);
+            if let Some((name, start)) = map.find(position, &mut self.tables) {
+                (frame.function, frame.function_start) = (Some(name), start);
+            }
+            return self.tables.add_frame(frame);
+        }
+        if let Some(&known) = self.user_frames.get(&(raw, exact)) {
+            return known;
+        }
+        let object = self.objects.entry(raw.object).or_insert_with(|| Object::new(None, None));
+        frame.object = object.path;
+        let id = add_in_function(&mut self.tables, frame, object.find(position));
+        self.user_frames.insert((raw, exact), id);
+        id
+    }
+}
+
+/// A call can be the last instruction of its function, so a return address may lie in the next.
+fn code_position(offset: u64, exact: bool) -> u64 {
+    offset.saturating_sub(u64::from(!exact))
+}
+
+fn add_in_function(
+    tables: &mut Tables,
+    mut frame: Frame,
+    function: Option<Function<'_>>,
+) -> FrameId {
+    if let Some(Function { name, start }) = function {
+        frame.function = name.map(|name| tables.add_name(&demangle::demangle(name)));
+        frame.function_start = start;
+    }
+    tables.add_frame(frame)
+}
+
+/// Of several names for one address, people know the one with the fewest leading underscores.
+fn underscores(name: &[u8]) -> usize {
+    name.iter().take_while(|&&byte| byte == b'_').count()
+}
+
+/// The hexadecimal number at the start of a line, and what follows the blanks after it.
+fn hexadecimal(line: &[u8]) -> Option<(u64, &[u8])> {
+    let line = line.strip_prefix(b"0x").unwrap_or(line);
+    let (digits, rest) = line.split_at(line.iter().position(u8::is_ascii_whitespace)?);
+    let number = u64::from_str_radix(std::str::from_utf8(digits).ok()?, 16).ok()?;
+    Some((number, rest.trim_ascii_start()))
+}

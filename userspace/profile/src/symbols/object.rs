@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The functions of one ELF file.
+
+use std::cell::OnceCell;
+use std::cmp::Reverse;
+use std::ops::Range;
+use std::sync::Arc;
+
+use runwind_elf::{Binding, Elf, Symbol};
+
+use super::{underscores, Function};
+use crate::NameId;
+
+/// Code without symbols, which often follows `_init` or `_fini`, which have no size.
+const STUB_SECTIONS: [&str; 4] = [".plt", ".plt.got", ".plt.sec", ".iplt"];
+
+/// Each list is read when first needed, and is empty if that part of the file is damaged.
+pub(super) struct Object {
+    pub(super) path: Option<NameId>,
+    elf: Option<Arc<Elf>>,
+    symbols: OnceCell<Symbols>,
+    functions: OnceCell<Vec<Range<u64>>>,
+    stub_starts: OnceCell<Vec<u64>>,
+}
+
+impl Object {
+    pub(super) fn new(path: Option<NameId>, elf: Option<Arc<Elf>>) -> Self {
+        let (symbols, functions, stub_starts) = Default::default();
+        Self { path, elf, symbols, functions, stub_starts }
+    }
+
+    /// The function at a file offset, with its start as a file offset too.
+    pub(super) fn find(&self, offset: u64) -> Option<Function<'_>> {
+        let elf = self.elf.as_deref()?;
+        let address = elf.address_of(offset)?;
+        let Function { name, start } = self.at_address(elf, address)?;
+        // A function cannot start in another segment.
+        let start_offset = offset.checked_sub(address - start)?;
+        (elf.address_of(start_offset) == Some(start))
+            .then_some(Function { name, start: start_offset })
+    }
+
+    fn at_address(&self, elf: &Elf, address: u64) -> Option<Function<'_>> {
+        let symbols = self.symbols.get_or_init(|| Symbols::new(elf.symbols().unwrap_or_default()));
+        if let Some(symbol) = symbols.covering(address) {
+            return Some(named(symbol));
+        }
+
+        let functions = self.functions.get_or_init(|| elf.function_ranges().unwrap_or_default());
+        let nearest = functions[..functions.partition_point(|range| range.start <= address)].last();
+        // A label has no size. It reaches as far as nothing shows that other code has begun.
+        let label = symbols.label_before(address).filter(|label| {
+            let bounds = nearest.into_iter().flat_map(|range| [range.start, range.end]);
+            let mut bounds = bounds.chain(self.stub_starts(elf).iter().copied());
+            !bounds.any(|bound| label.address < bound && bound <= address)
+        });
+        label.map(named).or_else(|| {
+            let range = nearest.filter(|range| range.contains(&address))?;
+            Some(Function { name: None, start: range.start })
+        })
+    }
+
+    fn stub_starts(&self, elf: &Elf) -> &[u64] {
+        self.stub_starts.get_or_init(|| {
+            let sections = STUB_SECTIONS.iter().filter_map(|name| elf.section(name).ok()?);
+            sections.map(|section| section.address).collect()
+        })
+    }
+}
+
+fn named(symbol: &Symbol) -> Function<'_> {
+    Function { name: Some(unversioned(&symbol.name)), start: symbol.address }
+}
+
+/// Without `@VERSION` or `@@VERSION`. Go's symbols may have an `@` in a module path or a type.
+fn unversioned(name: &[u8]) -> &[u8] {
+    let is_version = |text: &[u8]| {
+        text != b"plt"
+            && text.iter().all(|byte| byte.is_ascii_alphanumeric() || b"@_.-".contains(byte))
+    };
+    match name.iter().position(|&byte| byte == b'@') {
+        Some(at @ 1..) if is_version(&name[at + 1..]) => &name[..at],
+        _ => name,
+    }
+}
+
+fn end(symbol: &Symbol) -> u64 {
+    symbol.address.saturating_add(symbol.size)
+}
+
+struct Symbols {
+    /// By address and then from large to small, with one name for each range.
+    sorted: Vec<Symbol>,
+    /// For each symbol, the nearest earlier one that covers its start.
+    enclosing: Vec<Option<usize>>,
+}
+
+impl Symbols {
+    fn new(mut sorted: Vec<Symbol>) -> Self {
+        fn preference(symbol: &Symbol) -> impl Ord + '_ {
+            let name = unversioned(&symbol.name);
+            let (local, weak) = (symbol.binding == Binding::Local, symbol.binding == Binding::Weak);
+            (local, underscores(name), weak, name.len(), name)
+        }
+        let place = |symbol: &Symbol| (symbol.address, Reverse(symbol.size));
+        sorted.retain(|symbol| !symbol.name.is_empty());
+        sorted.sort_unstable_by(|left, right| {
+            place(left).cmp(&place(right)).then_with(|| preference(left).cmp(&preference(right)))
+        });
+        sorted.dedup_by_key(|symbol| place(symbol));
+
+        let mut open = Vec::<usize>::new();
+        let mut enclosing = Vec::with_capacity(sorted.len());
+        for (index, symbol) in sorted.iter().enumerate() {
+            while open.pop_if(|outer| end(&sorted[*outer]) <= symbol.address).is_some() {}
+            enclosing.push(open.last().copied());
+            open.push(index);
+        }
+        Self { sorted, enclosing }
+    }
+
+    fn last_at_or_before(&self, address: u64) -> Option<usize> {
+        self.sorted.partition_point(|symbol| symbol.address <= address).checked_sub(1)
+    }
+
+    /// The innermost symbol whose size takes in `address`.
+    fn covering(&self, address: u64) -> Option<&Symbol> {
+        std::iter::successors(self.last_at_or_before(address), |&index| self.enclosing[index])
+            .map(|index| &self.sorted[index])
+            .find(|symbol| address < end(symbol))
+    }
+
+    /// The nearest symbol, if it has no size and is not part of a function that has.
+    fn label_before(&self, address: u64) -> Option<&Symbol> {
+        let index = self.last_at_or_before(address)?;
+        Some(&self.sorted[index])
+            .filter(|symbol| symbol.size == 0 && self.enclosing[index].is_none())
+    }
+}

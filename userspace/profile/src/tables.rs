@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Each distinct name, frame and stack, stored once.
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use crate::{Method, Sample};
+
+/// A name in [`Tables`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct NameId(pub(crate) u32);
+
+/// A frame in [`Tables`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FrameId(pub(crate) u32);
+
+/// A stack in [`Tables`]. Two stacks have the same frames exactly if their ids are equal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct StackId(pub(crate) u32);
+
+impl StackId {
+    /// The stack without frames.
+    pub const EMPTY: Self = Self(0);
+}
+
+/// A named frame, of the kernel or of a program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Frame {
+    /// The demangled symbol, if there is one.
+    pub function: Option<NameId>,
+    /// A path, `[vdso]`, `[kernel]` or `[MODULE]`. Generated code has none.
+    pub object: Option<NameId>,
+    /// The file offset; the address for kernel and generated code.
+    pub offset: u64,
+    /// Where the function starts, measured as `offset` is. Equal to it where that is not known.
+    pub function_start: u64,
+    /// How the frame was found.
+    pub method: Method,
+    /// `offset` is the next instruction to run, not a return address.
+    pub interrupted: bool,
+}
+
+/// A stack: its innermost frame on top of a shorter stack.
+#[derive(Clone, Copy)]
+pub(crate) struct Node {
+    pub(crate) callers: StackId,
+    pub(crate) frame: FrameId,
+    // These two sum up the whole stack, so that counting a sample need not walk it.
+    pub(crate) outermost: FrameId,
+    pub(crate) has_guess: bool,
+}
+
+/// What samples refer to. Entries are numbered in order of arrival and never change.
+///
+/// The methods panic on an id that came from other tables.
+#[derive(Default)]
+pub struct Tables {
+    pub(crate) names: Vec<Rc<[u8]>>,
+    pub(crate) frames: Vec<Frame>,
+    /// Stack N is at index N - 1.
+    pub(crate) nodes: Vec<Node>,
+    name_ids: FxHashMap<Rc<[u8]>, NameId>,
+    frame_ids: FxHashMap<Frame, FrameId>,
+    stack_ids: FxHashMap<(StackId, FrameId), StackId>,
+}
+
+impl Tables {
+    /// The id of these bytes.
+    pub fn add_name(&mut self, name: &[u8]) -> NameId {
+        if let Some(&id) = self.name_ids.get(name) {
+            return id;
+        }
+        let id = NameId(self.names.len() as u32);
+        let name = Rc::from(name);
+        self.names.push(Rc::clone(&name));
+        self.name_ids.insert(name, id);
+        id
+    }
+
+    /// The id of this frame.
+    pub fn add_frame(&mut self, frame: Frame) -> FrameId {
+        *self.frame_ids.entry(frame).or_insert_with(|| {
+            self.frames.push(frame);
+            FrameId(self.frames.len() as u32 - 1)
+        })
+    }
+
+    /// The id of the stack that has `frame` on top of `callers`.
+    #[inline]
+    pub fn add_stack(&mut self, callers: StackId, frame: FrameId) -> StackId {
+        if let Some(&id) = self.stack_ids.get(&(callers, frame)) {
+            return id;
+        }
+        let below = self.node(callers);
+        self.nodes.push(Node {
+            callers,
+            frame,
+            outermost: below.map_or(frame, |node| node.outermost),
+            has_guess: self.frame(frame).method.is_guess()
+                || below.is_some_and(|node| node.has_guess),
+        });
+        let id = StackId(self.nodes.len() as u32);
+        self.stack_ids.insert((callers, frame), id);
+        id
+    }
+
+    /// The bytes as the program gave them. Show them through [`text`](crate::text).
+    pub fn name(&self, id: NameId) -> &[u8] {
+        &self.names[id.0 as usize]
+    }
+
+    /// The frame with this id.
+    pub fn frame(&self, id: FrameId) -> &Frame {
+        &self.frames[id.0 as usize]
+    }
+
+    /// The frames of a stack, innermost first.
+    pub fn stack(&self, id: StackId) -> impl Iterator<Item = &Frame> {
+        self.frame_ids(id).map(|frame| self.frame(frame))
+    }
+
+    /// The kernel frames of a sample and then its user frames, innermost first.
+    pub fn frames_of(&self, sample: &Sample) -> impl Iterator<Item = &Frame> {
+        self.stack(sample.kernel).chain(self.stack(sample.user))
+    }
+
+    pub(crate) fn frame_ids(&self, id: StackId) -> impl Iterator<Item = FrameId> + '_ {
+        std::iter::successors(self.node(id), |node| self.node(node.callers)).map(|node| node.frame)
+    }
+
+    pub(crate) fn node(&self, id: StackId) -> Option<Node> {
+        id.0.checked_sub(1).map(|index| self.nodes[index as usize])
+    }
+}

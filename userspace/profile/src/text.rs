@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Names as text that is safe to print.
+
+use std::fmt::Write;
+
+use crate::{End, Frame, Method, Tables};
+
+/// Whether a terminal, an XML parser or a reader of lines would act on this character.
+pub(crate) fn is_active(character: char) -> bool {
+    character.is_control()
+        // Line separators, changes of writing direction, and what XML forbids.
+        || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// `name`, with control characters and invalid UTF-8 spelled `\xNN`, byte by byte.
+pub fn printable(name: &[u8]) -> String {
+    let mut text = String::with_capacity(name.len());
+    for chunk in name.utf8_chunks() {
+        for character in chunk.valid().chars() {
+            if is_active(character) {
+                push_escaped(&mut text, character.encode_utf8(&mut [0; 4]).as_bytes());
+            } else {
+                text.push(character);
+            }
+        }
+        push_escaped(&mut text, chunk.invalid());
+    }
+    text
+}
+
+pub(crate) fn push_escaped(text: &mut String, bytes: &[u8]) {
+    for byte in bytes {
+        let _ = write!(text, "\\x{byte:02x}");
+    }
+}
+
+/// The symbol; without one, `[libfoo.so+0x1234]`, `[kernel]` or `[unknown]`.
+pub fn frame_name(tables: &Tables, frame: &Frame) -> String {
+    match (frame.function, object_name(tables, frame)) {
+        (Some(function), _) => printable(tables.name(function)),
+        (None, Some(object)) if frame.method == Method::Kernel => object,
+        (None, Some(object)) => {
+            let bare = object.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+            format!("[{}+{:#x}]", bare.unwrap_or(&object), frame.function_start)
+        }
+        (None, None) => "[unknown]".to_owned(),
+    }
+}
+
+/// The last part of the path of the frame's object.
+pub fn object_name(tables: &Tables, frame: &Frame) -> Option<String> {
+    tables.name(frame.object?).rsplit(|&byte| byte == b'/').next().map(printable)
+}
+
+/// `[incomplete: REASON]`, for a stack that lacks frames.
+pub fn incomplete_marker(end: End) -> Option<String> {
+    end.is_incomplete().then(|| format!("[incomplete: {end}]"))
+}
+
+/// A share with one decimal. Only the whole is `100.0%`, and only nothing is `0.0%`.
+pub(crate) fn percent(part: u64, whole: u64) -> String {
+    match u128::from(part) * 1000 / u128::from(whole.max(1)) {
+        0 if part > 0 => "<0.1%".to_owned(),
+        tenths => format!("{}.{}%", tenths / 10, tenths % 10),
+    }
+}

@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! `runwind report`.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{anyhow, bail, Context, Result};
+use clap::builder::PossibleValuesParser;
+use runwind_profile::recording::{Reader, DEFAULT_PATH};
+use runwind_profile::{text, Format, Output, Overview, Summary};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What `runwind record` wrote
+    #[arg(default_value = DEFAULT_PATH)]
+    recording: PathBuf,
+    /// Write FILE in the format of its extension: .folded, .svg, .jsonl or .data
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Write this format whatever the extension, and without -o to standard output
+    #[arg(long, value_parser = PossibleValuesParser::new(Format::ALL.map(|(name, _)| name)))]
+    format: Option<String>,
+    /// How many functions to list
+    #[arg(long, value_name = "N", default_value_t = 20, conflicts_with_all = ["output", "format"])]
+    functions: usize,
+    /// Leave calls with a smaller share of the samples out of the tree
+    #[arg(long, value_name = "PERCENT", default_value_t = 1.0, value_parser = percentage)]
+    #[arg(conflicts_with_all = ["output", "format"])]
+    min_percent: f64,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let name = shown(&args.recording);
+    let cannot_read = || format!("cannot read {name}");
+    let input = match File::open(&args.recording) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            bail!("{name} does not exist; make a recording with `runwind record`")
+        }
+        other => other.with_context(cannot_read)?,
+    };
+    let mut reader = Reader::new(&input).with_context(cannot_read)?;
+    let mut output = open_output(&args, &input)?;
+
+    let mut overview = Overview::default();
+    let mut summary = Summary::default();
+    while let Some(sample) = reader.next_sample().with_context(cannot_read)? {
+        summary.add(reader.tables(), &sample);
+        match &mut output {
+            Some(output) => output.write(reader.tables(), &sample)?,
+            None => overview.add(&sample),
+        }
+    }
+    summary.lost = reader.lost();
+
+    if let Some(mut output) = output {
+        output.set_lost(reader.lost());
+        output.finish(reader.tables())?;
+    } else {
+        let mut out = BufWriter::new(io::stdout().lock());
+        overview.write(reader.tables(), args.functions, args.min_percent, &mut out)?;
+        out.flush()?;
+    }
+    let mut messages = io::stderr();
+    if reader.is_cut() {
+        writeln!(
+            messages,
+            "runwind: warning: {name} is cut short; read up to its last whole record"
+        )?;
+    }
+    writeln!(messages, "{summary}")?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// `None` stands for the overview.
+fn open_output(args: &Args, input: &File) -> Result<Option<Output>> {
+    let (path, format) =
+        match (args.output.as_deref(), args.format.as_deref().and_then(Format::named)) {
+            (None, None) => return Ok(None),
+            (None, Some(Format::Recording)) if io::stdout().is_terminal() => {
+                bail!("a recording is binary; name a file for it with -o")
+            }
+            (path, Some(format)) => (path.unwrap_or(Path::new("/dev/stdout")), format),
+            (Some(path), None) => (path, Format::of_path(path).ok_or_else(|| no_format(path))?),
+        };
+    let input = input.metadata()?;
+    if fs::metadata(path).is_ok_and(|it| (it.dev(), it.ino()) == (input.dev(), input.ino())) {
+        bail!("{} is the recording being read; name another file with -o", shown(path));
+    }
+    Ok(Some(Output::with_format(path, format)?))
+}
+
+fn no_format(path: &Path) -> anyhow::Error {
+    let known = Format::ALL.map(|(extension, _)| format!(".{extension}")).join(", ");
+    anyhow!("cannot tell the format of {}; end it in one of {known}, or give --format", shown(path))
+}
+
+fn percentage(text: &str) -> Result<f64, &'static str> {
+    let number = text.parse().ok().filter(|number| (0.0..=100.0).contains(number));
+    number.ok_or("expected a number from 0 to 100")
+}
+
+fn shown(path: &Path) -> String {
+    text::printable(path.as_os_str().as_encoded_bytes())
+}
