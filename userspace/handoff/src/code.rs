@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Instructions, from an object's file or from a snapshot, and what is known about them.
+
+use std::ops::Range;
+
+use crate::rule::Rule;
+use crate::snapshot::Snapshot;
+
+/// A body of code. An object's addresses are link-time ones.
+pub trait Code {
+    /// Fills as much of `buffer` as there is code at `address`, and says how much that is.
+    fn read(&self, address: u64, buffer: &mut [u8]) -> usize;
+
+    /// Whether a direct call could lead to `address`.
+    fn may_be_code(&self, _address: u64) -> bool {
+        true
+    }
+
+    /// The rule that unwind data gives for `address`.
+    fn described(&self, _address: u64) -> Option<Rule> {
+        None
+    }
+
+    /// The code without CFI around `address`, if an instruction is known to begin at its start.
+    fn gap(&self, _address: u64) -> Option<Range<u64>> {
+        None
+    }
+
+    /// The addresses that symbols name as functions, sorted.
+    fn named_functions(&self) -> &[u64] {
+        &[]
+    }
+
+    /// Whether the bytes at `address` are `expected`, which are at most 16.
+    fn holds(&self, address: u64, expected: &[u8]) -> bool {
+        let mut buffer = [0; 16];
+        let length = self.read(address, &mut buffer);
+        buffer[..length].starts_with(expected)
+    }
+}
+
+/// Copies as much of `bytes` as fits in `buffer`, and says how much that is.
+pub fn fill(buffer: &mut [u8], bytes: &[u8]) -> usize {
+    let length = buffer.len().min(bytes.len());
+    buffer[..length].copy_from_slice(&bytes[..length]);
+    length
+}
+
+/// Generated code, as far as it was copied.
+impl Code for Snapshot<'_> {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
+        fill(buffer, self.bytes_from(address))
+    }
+
+    fn may_be_code(&self, address: u64) -> bool {
+        self.mappings.iter().any(|mapping| mapping.contains(address))
+    }
+}

@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Finishes the stacks that the kernel module hands off.
+//!
+//! A [`Finisher`] takes a [`Snapshot`] of a thread and goes on from the module's last frame, by
+//! DWARF CFI, SFrame, Go's tables or the instructions themselves. Documentation/hand-off.md has
+//! the order, and the checks that keep a guess out of a complete stack.
+
+#![forbid(unsafe_code)]
+
+mod arch;
+mod code;
+mod dwarf;
+mod expression;
+mod finisher;
+mod library;
+mod object;
+mod plan;
+mod registers;
+mod rule;
+mod sframe;
+mod snapshot;
+mod trace;
+mod walk;
+mod x86;
+
+pub use finisher::Finisher;
+pub use library::Objects;
+pub use snapshot::{Architecture, Chunk, Mapping, Snapshot, Walked};
+pub use trace::{End, Finished, Frame, Method};

@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The registers of the frame that a walk has reached.
+
+use crate::arch::Arch;
+use crate::rule::Register;
+use crate::snapshot::{Snapshot, Walked};
+use crate::trace::End;
+
+/// What is known of one frame's registers.
+#[derive(Clone, Debug)]
+pub struct Registers {
+    /// The next instruction to run, or the return address.
+    pub pc: u64,
+    pub sp: u64,
+    /// The frame was stopped at an arbitrary instruction, rather than making a call.
+    pub interrupted: bool,
+    values: [u64; 32],
+    known: u32,
+}
+
+impl Registers {
+    fn new(arch: &Arch, pc: u64, sp: u64, interrupted: bool) -> Self {
+        Self { pc: arch.wrap(pc), sp: arch.wrap(sp), interrupted, values: [0; 32], known: 0 }
+    }
+
+    /// Those of the topmost frame. A stack pointer that is not known reads as 0.
+    pub fn top(arch: &Arch, snapshot: &Snapshot) -> Self {
+        let mut top = Self::new(arch, snapshot.pc, 0, true);
+        for (register, &number) in (0..).zip(arch.snapshot_numbers) {
+            let known = snapshot.known_registers & 1 << number != 0;
+            top.set(register, known.then(|| arch.wrap(snapshot.registers[usize::from(number)])));
+        }
+        top.sp = top.stored(arch.sp).unwrap_or(0);
+        top
+    }
+
+    /// Those of the module's last frame.
+    pub fn last(arch: &Arch, walked: &Walked) -> Self {
+        let interrupted = walked.frames.last().is_some_and(|frame| frame.interrupted);
+        let mut last = Self::new(arch, walked.last_pc, walked.last_sp, interrupted);
+        last.set(arch.fp, walked.last_fp);
+        last
+    }
+
+    /// Those of this frame's caller, if this frame has changed none that a call preserves.
+    pub fn caller(&self, arch: &Arch, pc: u64, sp: u64, interrupted: bool) -> Self {
+        let preserved = arch.callee_saved.iter().fold(0, |mask, register| mask | 1 << register);
+        Self { pc, sp, interrupted, values: self.values, known: self.known & preserved }
+    }
+
+    /// The address to find the rule by. A call may be its function's last instruction.
+    pub fn lookup_address(&self) -> u64 {
+        self.pc.wrapping_sub(u64::from(!self.interrupted))
+    }
+
+    pub fn get(&self, arch: &Arch, register: Register) -> Result<u64, End> {
+        match register {
+            _ if register == arch.sp => Ok(self.sp),
+            _ if register == arch.pc => Ok(self.pc),
+            _ => self.stored(register).ok_or(End::UnknownRegister),
+        }
+    }
+
+    pub fn set(&mut self, register: Register, value: Option<u64>) {
+        if let Some(slot) = self.values.get_mut(usize::from(register)) {
+            *slot = value.unwrap_or(0);
+            self.known = self.known & !(1 << register) | u32::from(value.is_some()) << register;
+        }
+    }
+
+    fn stored(&self, register: Register) -> Option<u64> {
+        let value = *self.values.get(usize::from(register))?;
+        (self.known & 1 << register != 0).then_some(value)
+    }
+}

@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Rules from an SFrame section, through the core.
+
+use runwind_core::address::{Address, SectionOffset};
+use runwind_core::rule::{Base, Recovery};
+use runwind_core::sframe::{Error, Section};
+
+use crate::arch::Arch;
+use crate::rule::{Rule, Value};
+
+/// The rule for the instruction at `address`, from the section `bytes`, which is at `section`.
+pub fn rule(arch: &Arch, bytes: &[u8], section: u64, address: u64) -> Result<Option<Rule>, Error> {
+    if arch.word != 8 {
+        // SFrame has no 32-bit ABI.
+        return Ok(None);
+    }
+    let code = SectionOffset::between(Address(section), Address(address));
+    let Some(found) = Section::parse(bytes)?.find(code)? else { return Ok(None) };
+    let sum = |base, offset: i32| match base {
+        Base::Cfa => Value::Cfa(offset.into()),
+        Base::Register(register) => Value::Register(register.0, offset.into()),
+    };
+    let value = |recovery, register| match recovery {
+        Recovery::Undefined => Value::Unknown,
+        Recovery::Retained => Value::Register(register, 0),
+        Recovery::Value(base, offset) => sum(base, offset),
+        Recovery::Saved(base, offset) => sum(base, offset).load(),
+    };
+    // SFrame does not say what has become of the other registers.
+    let saved = |&register| match register == arch.fp {
+        true => (register, value(found.fp, register)),
+        false => (register, Value::Unknown),
+    };
+    Ok(Some(Rule {
+        saved: arch.callee_saved.iter().map(saved).collect(),
+        interrupts: found.signal,
+        switches_stack: found.signal,
+        ..Rule::new(value(found.cfa, arch.sp), value(found.ra, arch.pc))
+    }))
+}

@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The input: what the module copied out of a thread.
+
+use std::ops::Range;
+
+use crate::trace::{End, Frame};
+
+/// The instruction set that a thread runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Architecture {
+    /// 64-bit x86.
+    X86_64,
+    /// 32-bit x86, under a 64-bit kernel.
+    I386,
+}
+
+/// A run of executable memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mapping {
+    /// Its first byte.
+    pub start: u64,
+    /// The byte after its last.
+    pub end: u64,
+    /// Where `start` is in the object's file. It equals `start` when there is no object.
+    pub file_offset: u64,
+    /// The object mapped there, or [`Frame::NO_OBJECT`] for generated code.
+    pub object: u32,
+    /// The addresses of the SFrame section that the process registered for this code.
+    pub section: Option<Range<u64>>,
+}
+
+impl Mapping {
+    pub(crate) fn contains(&self, address: u64) -> bool {
+        self.start <= address && address < self.end
+    }
+
+    pub(crate) fn offset_of(&self, address: u64) -> u64 {
+        address.wrapping_sub(self.start).wrapping_add(self.file_offset)
+    }
+}
+
+/// A copy of some of the process's memory: stack, generated code or a registered section.
+#[derive(Clone, Copy, Debug)]
+pub struct Chunk<'a> {
+    /// Where the first byte was.
+    pub address: u64,
+    /// The copy.
+    pub bytes: &'a [u8],
+}
+
+/// How far the module got.
+#[derive(Clone, Copy, Debug)]
+pub struct Walked<'a> {
+    /// Its frames, innermost first.
+    pub frames: &'a [Frame],
+    /// The virtual address of the last frame.
+    pub last_pc: u64,
+    /// The last frame's stack pointer.
+    pub last_sp: u64,
+    /// The last frame's frame pointer register, if it is known.
+    pub last_fp: Option<u64>,
+}
+
+/// The state of a thread whose walk is to be finished.
+#[derive(Clone, Copy, Debug)]
+pub struct Snapshot<'a> {
+    /// The instruction set that it runs.
+    pub architecture: Architecture,
+    /// The next instruction to run.
+    pub pc: u64,
+    /// Its registers, by the 64-bit architecture's DWARF numbers.
+    pub registers: [u64; 32],
+    /// Bit N is set if `registers[N]` is valid.
+    pub known_registers: u32,
+    /// The stack pointer that the program started with.
+    pub initial_sp: u64,
+    /// The stack is larger than its copy.
+    pub stack_cut: bool,
+    /// What the module found. Without it, the walk starts from the registers.
+    pub walked: Option<Walked<'a>>,
+    /// The process's executable memory, in any order.
+    pub mappings: &'a [Mapping],
+    /// The memory that was copied, in any order.
+    pub memory: &'a [Chunk<'a>],
+}
+
+impl<'a> Snapshot<'a> {
+    /// The longest run of copied bytes that starts at `address`.
+    pub(crate) fn bytes_from(&self, address: u64) -> &'a [u8] {
+        let rest = |chunk: &Chunk<'a>| {
+            chunk.bytes.get(usize::try_from(address.checked_sub(chunk.address)?).ok()?..)
+        };
+        self.memory.iter().filter_map(rest).max_by_key(|bytes| bytes.len()).unwrap_or(&[])
+    }
+
+    /// The little-endian number of `size` bytes at `address`.
+    pub(crate) fn number(&self, address: u64, size: u8) -> Result<u64, End> {
+        let bytes = self.bytes_from(address);
+        match bytes.first_chunk() {
+            Some(&word) if size == 8 => Ok(u64::from_le_bytes(word)),
+            _ => match bytes.get(..size.into()) {
+                Some(bytes) => Ok(bytes.iter().rfold(0, |high, &low| high << 8 | u64::from(low))),
+                None if self.stack_cut => Err(End::StackCopyTooShort),
+                None => Err(End::UnreadableMemory),
+            },
+        }
+    }
+}
