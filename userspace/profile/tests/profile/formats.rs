@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Folded stacks, flame graphs and JSON Lines.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use runwind_profile::{json, End, Format, Method, StackId};
+use serde_json::{json, Value};
+
+use crate::support::{svg_titles, Profile};
+
+fn mixed() -> Profile {
+    let mut profile = Profile::of(&[("main;work", 2)]);
+    let kernel = profile.stack("[kernel]", Method::Kernel, ["entry", "?"]);
+    let broken = profile.stack("/lib/libfoo.so", Method::FramePointer, ["?", "leaf"]);
+    let by_dwarf = profile.stack("/bin/prog", Method::Dwarf, ["main", "work"]);
+    let vdso = profile.stack("[vdso]", Method::Registers, ["?"]);
+    profile.add(1, "prog", broken, kernel, End::NoUnwindData);
+    profile.add(3, "prog", by_dwarf, StackId::EMPTY, End::Outermost);
+    profile.add(4, "kworker/0:1", StackId::EMPTY, kernel, End::NoUserStack);
+    profile.add(1, "prog", StackId::EMPTY, StackId::EMPTY, End::NoRoom);
+    profile.add(1, "", StackId::EMPTY, StackId::EMPTY, End::NoUserStack);
+    profile.add(1, "prog", vdso, StackId::EMPTY, End::StackCopyTooShort);
+    profile
+}
+
+#[test]
+fn folded_marks_kernel_frames_and_incomplete_stacks_and_merges_methods() {
+    let expected = "\
+[unnamed];[no frames] 1
+kworker/0:1;entry_[k];[kernel]_[k] 4
+prog;[incomplete: no room] 1
+prog;[incomplete: no unwind data];[libfoo.so+0x40];leaf;entry_[k];[kernel]_[k] 1
+prog;[incomplete: stack copy too short];[vdso+0x40] 1
+prog;main;work 5
+";
+    assert_eq!(mixed().text(Format::Folded), expected);
+}
+
+#[test]
+fn folded_equals_counting_and_sorting_whole_lines() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let functions = ["f", "f.cold", "f<int>", "f 1x", "f g", "ff", "é"];
+    let mut counts = BTreeMap::<String, usize>::new();
+    let mut stacks = Vec::new();
+    for _ in 0..2000 {
+        let frames = (0..random.usize(1..6)).map(|_| random.choice(functions).unwrap());
+        let stack = frames.collect::<Vec<_>>().join(";");
+        *counts.entry(stack.clone()).or_default() += 1;
+        stacks.push(stack);
+    }
+    let mut lines: Vec<_> =
+        counts.iter().map(|(stack, count)| format!("prog;{stack} {count}\n")).collect();
+    lines.sort();
+    let stacks: Vec<_> = stacks.iter().map(|stack| (stack.as_str(), 1)).collect();
+    assert_eq!(Profile::of(&stacks).text(Format::Folded), lines.concat());
+}
+
+#[test]
+fn flame_graph_has_one_box_for_each_call() {
+    let svg = Profile::of(&[("f", 1), ("f.cold", 1), ("f;g", 2)]).text(Format::Svg);
+    let expected = [
+        "all (4 samples, 100%)",
+        "f (3 samples, 75.00%)",
+        "f.cold (1 samples, 25.00%)",
+        "g (2 samples, 50.00%)",
+        "prog (4 samples, 100.00%)",
+    ];
+    assert_eq!(svg_titles(&svg), expected);
+    assert!(svg.contains(">Flame Graph<"));
+}
+
+#[test]
+fn no_samples_give_valid_files() {
+    let profile = Profile::default();
+    let svg = profile.text(Format::Svg);
+    assert!(svg_titles(&svg).is_empty() && svg.contains("No samples"));
+    assert_eq!(profile.text(Format::Folded), "");
+    assert_eq!(profile.text(Format::JsonLines), "");
+}
+
+#[test]
+fn json_lines_have_an_object_for_each_sample() {
+    let profile = mixed();
+    let text = profile.text(Format::JsonLines);
+    let objects: Vec<Value> =
+        text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(objects.len(), 13);
+    let frame = |function, object, method| json!({"function": function, "object": object, "offset": "0x48", "method": method, "interrupted": false});
+    let expected = json!({
+        "time": 5, "pid": 6, "tid": 7, "cpu": 8, "process": "prog",
+        "complete": false, "end": "no unwind data", "handed_off": false,
+        "frames": [
+            frame("[kernel]", "[kernel]", "kernel"),
+            frame("entry", "[kernel]", "kernel"),
+            frame("leaf", "/lib/libfoo.so", "frame pointer"),
+            frame("[libfoo.so+0x40]", "/lib/libfoo.so", "frame pointer"),
+        ],
+    });
+    assert_eq!(objects[2], expected);
+    assert_eq!((&objects[0]["complete"], &objects[6]["complete"]), (&json!(true), &Value::Null));
+    assert_eq!(text.lines().nth(2).unwrap(), json::sample(&profile.tables, &profile.samples[2]));
+}
+
+#[test]
+fn extension_picks_the_format() {
+    let of = |path| Format::of_path(Path::new(path));
+    assert_eq!(of("a.b/c.folded"), Some(Format::Folded));
+    assert_eq!(of("FLAME.SVG"), Some(Format::Svg));
+    assert_eq!(of("a.svg.jsonl"), Some(Format::JsonLines));
+    assert_eq!(of("runwind.data"), Some(Format::Recording));
+    assert_eq!([of("a.svg/b"), of("svg"), of("a.txt")], [None; 3]);
+}

@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Names that a program chose stay text in every output.
+
+use runwind_profile::{End, Format, Method, StackId};
+
+use crate::support::{svg_titles, Profile};
+
+const NAMES: [&[u8]; 20] = [
+    b"a;b",
+    b"a 1\nforged 99",
+    b"a\rb\tc\0d",
+    b"</title><script>alert(1)</script>&amp;]]>",
+    b"\"},{\"function\":\"\\",
+    b"\x1b[2J\x1b]0;title\x07\x7f",
+    b"\xff\xfe\xc3",
+    "\u{9b}31m\u{85}\u{2028}\u{202e}\u{ffff}".as_bytes(),
+    b"# comment",
+    b" # comment",
+    b"worker 12",
+    "worker 1.5\u{a0}".as_bytes(),
+    b"worker .",
+    b"user_[k]",
+    "user_[\u{e9}]".as_bytes(),
+    b"[incomplete: depth limit]",
+    b" ",
+    b"",
+    b"/",
+    "gr\u{fc}\u{df}e".as_bytes(),
+];
+
+/// Three samples with the name as process and function, and one with it as process and file.
+fn named(name: &[u8]) -> Profile {
+    let mut profile = Profile::default();
+    let function = profile.stack(name, Method::Table, [name]);
+    let file = profile.stack(name, Method::Table, ["?"]);
+    profile.add(3, name, function, StackId::EMPTY, End::Outermost);
+    profile.add(1, name, file, StackId::EMPTY, End::BadTable);
+    profile
+}
+
+fn assert_inert(text: &str, lines: usize) {
+    let active = |c: char| c.is_control() && c != '\n' || "\u{2028}\u{202e}\u{ffff}".contains(c);
+    assert!(!text.contains(active), "{text:?}");
+    assert_eq!(text.lines().count(), lines, "{text:?}");
+}
+
+#[test]
+fn folded_keeps_its_fields() {
+    for name in NAMES {
+        let text = named(name).text(Format::Folded);
+        assert_inert(&text, 2);
+        let fields: Vec<_> =
+            text.lines().find(|line| line.ends_with(" 3")).unwrap().split(';').collect();
+        let [process, frame] = fields[..] else { panic!("{text}") };
+        assert!(!process.trim().is_empty() && !process.trim().starts_with('#'), "{text}");
+        assert!(!frame.starts_with("[incomplete") && !frame.ends_with("_[k] 3"), "{text}");
+    }
+}
+
+#[test]
+fn flame_graph_keeps_its_boxes_and_counts() {
+    let scripts = |svg: &str| svg.matches("<script").count();
+    let own_scripts = scripts(&named(b"plain").text(Format::Svg));
+    for name in NAMES {
+        let svg = named(name).text(Format::Svg);
+        let titles = svg_titles(&svg);
+        assert_inert(&titles.join("\n"), 5);
+        let boxes_with = |count| titles.iter().filter(|title| title.ends_with(count)).count();
+        let counts = ["(4 samples, 100.00%)", "(3 samples, 75.00%)", "(1 samples, 25.00%)"];
+        assert_eq!(counts.map(boxes_with), [1, 1, 2], "{titles:?}");
+        assert_eq!(scripts(&svg), own_scripts);
+    }
+}
+
+#[test]
+fn json_gives_the_name_back() {
+    for name in NAMES {
+        let text = named(name).text(Format::JsonLines);
+        assert_inert(&text, 4);
+        let object: serde_json::Value = serde_json::from_str(text.lines().next().unwrap()).unwrap();
+        let frame = &object["frames"][0];
+        for value in [&object["process"], &frame["function"], &frame["object"]] {
+            assert_eq!(value.as_str().unwrap(), String::from_utf8_lossy(name));
+        }
+    }
+}
+
+#[test]
+fn terminal_output_has_no_escapes_or_extra_lines() {
+    for name in NAMES {
+        assert_inert(&named(name).summary(), 3);
+        assert_inert(&named(name).overview(), 10);
+    }
+}
+
+#[test]
+fn ordinary_names_are_left_alone() {
+    let stack =
+        "größe;operator new[];std::map<int, char>::find;LazyCompile:*f a.js:12;f::{lambda()#1}";
+    assert_eq!(Profile::of(&[(stack, 1)]).text(Format::Folded), format!("prog;{stack} 1\n"));
+}

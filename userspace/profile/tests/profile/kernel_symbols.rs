@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Kernel frames, named from a kallsyms of the test's own.
+
+use std::fs;
+
+use runwind_profile::{text, RawSample, Symbolizer};
+
+use crate::support::BLANK;
+
+const KALLSYMS: &str = "\
+ffffffff81000000 T _stext
+ffffffff81000000 T startup
+ffffffff81000100 t __do_sys_getpid
+ffffffff81000200 W weak_function
+ffffffff81000300 T _etext
+ffffffff82000000 D some_data
+ffffffffc0002000 t _RNvCs1234_11rust_unwind4walk\t[rust_unwind]
+ffffffffc0001000 t ext4_read\t[ext4]
+";
+
+/// `function object` for each address of one stack.
+fn lookup(kallsyms: Option<&str>, kernel: &[u64]) -> Vec<String> {
+    let root = tempfile::tempdir().unwrap();
+    fs::create_dir(root.path().join("proc")).unwrap();
+    if let Some(kallsyms) = kallsyms {
+        fs::write(root.path().join("proc/kallsyms"), kallsyms).unwrap();
+    }
+    let mut symbolizer = Symbolizer::with_root(root.path().into());
+    let sample = symbolizer.symbolize(&RawSample { kernel, ..BLANK });
+    let tables = symbolizer.tables();
+    let describe =
+        |frame| text::frame_name(tables, frame) + " " + &text::object_name(tables, frame).unwrap();
+    tables.frames_of(&sample).map(describe).collect()
+}
+
+#[test]
+fn functions_of_the_kernel_and_its_modules_are_found() {
+    let (addresses, expected): (Vec<u64>, Vec<&str>) = [
+        (0xffffffff81000100, "__do_sys_getpid [kernel]"),
+        // The same address as a return address.
+        (0xffffffff81000100, "startup [kernel]"),
+        (0xffffffff81000210, "weak_function [kernel]"),
+        (0xffffffffc0001010, "ext4_read [ext4]"),
+        (0xffffffffc0002010, "rust_unwind::walk [rust_unwind]"),
+    ]
+    .into_iter()
+    .unzip();
+    assert_eq!(lookup(Some(KALLSYMS), &addresses), expected);
+}
+
+#[test]
+fn addresses_outside_functions_get_no_name() {
+    let addresses = [0, 0x1000, 0xffffffff81000310, 0xffffffff82000010, 0xffffffffd0000000];
+    assert_eq!(lookup(Some(KALLSYMS), &addresses), ["[kernel] [kernel]"; 5]);
+}
+
+#[test]
+fn hidden_or_missing_symbols_name_nothing() {
+    for kallsyms in [Some("0000000000000000 T _stext\n0000000000000000 T schedule\n"), None] {
+        assert_eq!(lookup(kallsyms, &[0xffffffff81000100, 0x10]), ["[kernel] [kernel]"; 2]);
+    }
+}

@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The lines that end a run.
+
+use runwind_profile::{End, Method, StackId};
+
+use crate::support::Profile;
+
+#[test]
+fn counts_each_kind_of_sample() {
+    let mut profile = Profile::of(&[("main", 5)]);
+    let foo = profile.stack("/lib/libfoo.so", Method::Inferred, ["guess"]);
+    // The reason belongs to the outermost frame, and a guess anywhere marks the stack.
+    let leaf = *profile.tables.stack(profile.samples[0].user).next().unwrap();
+    let leaf = profile.tables.add_frame(leaf);
+    let broken = profile.tables.add_stack(foo, leaf);
+    profile.add(2, "prog", broken, StackId::EMPTY, End::NoUnwindData);
+    profile.add(1, "prog", StackId::EMPTY, StackId::EMPTY, End::NoRoom);
+    profile.add(4, "kworker", StackId::EMPTY, StackId::EMPTY, End::NoUserStack);
+    profile.samples[0].handed_off = true;
+    profile.lost = 9;
+    let expected = "\
+12 samples, 62.5% complete (5 of 8), 4 without a user stack, 9 lost
+  2 incomplete: no unwind data in libfoo.so
+  1 incomplete: no room
+  2 with guessed frames, 1 handed off";
+    assert_eq!(profile.summary(), expected);
+}
+
+#[test]
+fn only_all_samples_make_a_hundred_percent() {
+    let mut profile = Profile::of(&[("main", 99_999)]);
+    assert!(profile.summary().contains(" 100.0% complete"));
+    profile.add(1, "prog", StackId::EMPTY, StackId::EMPTY, End::DepthLimit);
+    assert!(profile.summary().contains(" 99.9% complete"));
+}
+
+#[test]
+fn rare_reasons_share_a_line() {
+    let mut profile = Profile::default();
+    for count in 1..=6 {
+        let stack = profile.stack(format!("lib{count}.so"), Method::Table, ["f"]);
+        profile.add(count, "prog", stack, StackId::EMPTY, End::BadTable);
+    }
+    let summary = profile.summary();
+    let lines: Vec<_> = summary.lines().collect();
+    assert_eq!(lines[1], "  6 incomplete: bad table in lib6.so");
+    assert_eq!(lines[5], "  3 incomplete for other reasons");
+}
+
+#[test]
+fn no_samples_give_no_percentage() {
+    assert_eq!(Profile::default().summary(), "0 samples, 0 lost");
+}

@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Profiles made from names, and samples made from frames.
+
+use runwind_profile::{
+    text, End, Format, Frame, Method, Output, Overview, RawFrame, RawSample, Sample, StackId,
+    Summary, Symbolizer, Tables,
+};
+
+#[derive(Default)]
+pub struct Profile {
+    pub tables: Tables,
+    pub samples: Vec<Sample>,
+    pub lost: u64,
+}
+
+impl Profile {
+    /// Complete samples of `prog`, from stacks such as `main;work` and their counts.
+    pub fn of(stacks: &[(&str, usize)]) -> Self {
+        let mut profile = Self::default();
+        for &(stack, count) in stacks {
+            let user = profile.stack("/bin/prog", Method::Table, stack.split(';'));
+            profile.add(count, "prog", user, StackId::EMPTY, End::Outermost);
+        }
+        profile
+    }
+
+    /// `functions` starts with the outermost.
+    pub fn stack(
+        &mut self,
+        object: impl AsRef<[u8]>,
+        method: Method,
+        functions: impl IntoIterator<Item = impl AsRef<[u8]>>,
+    ) -> StackId {
+        let object = Some(self.tables.add_name(object.as_ref()));
+        functions.into_iter().fold(StackId::EMPTY, |callers, name| {
+            let name = name.as_ref();
+            let function = (name != b"?").then(|| self.tables.add_name(name));
+            let frame = Frame {
+                function,
+                object,
+                offset: 0x48,
+                function_start: 0x40,
+                method,
+                interrupted: false,
+            };
+            let frame = self.tables.add_frame(frame);
+            self.tables.add_stack(callers, frame)
+        })
+    }
+
+    pub fn add(
+        &mut self,
+        count: usize,
+        process: impl AsRef<[u8]>,
+        user: StackId,
+        kernel: StackId,
+        end: End,
+    ) {
+        let process = self.tables.add_name(process.as_ref());
+        let sample = Sample {
+            time: 5,
+            pid: 6,
+            tid: 7,
+            cpu: 8,
+            process,
+            kernel,
+            user,
+            end,
+            handed_off: false,
+        };
+        self.samples.extend(std::iter::repeat_n(sample, count));
+    }
+
+    pub fn write_to(&self, output: &mut Output) {
+        for sample in &self.samples {
+            output.write(&self.tables, sample).unwrap();
+        }
+        output.set_lost(self.lost);
+    }
+
+    pub fn save(&self, path: &std::path::Path, format: Format) {
+        let mut output = Output::with_format(path, format).unwrap();
+        self.write_to(&mut output);
+        output.finish(&self.tables).unwrap();
+    }
+
+    pub fn bytes(&self, format: Format) -> Vec<u8> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        self.save(file.path(), format);
+        std::fs::read(file.path()).unwrap()
+    }
+
+    pub fn text(&self, format: Format) -> String {
+        String::from_utf8(self.bytes(format)).unwrap()
+    }
+
+    pub fn summary(&self) -> String {
+        let mut summary = Summary::default();
+        self.samples.iter().for_each(|sample| summary.add(&self.tables, sample));
+        summary.lost = self.lost;
+        summary.to_string()
+    }
+
+    pub fn overview(&self) -> String {
+        let mut overview = Overview::default();
+        self.samples.iter().for_each(|sample| overview.add(sample));
+        let mut text = Vec::new();
+        overview.write(&self.tables, 20, 1.0, &mut text).unwrap();
+        String::from_utf8(text).unwrap()
+    }
+}
+
+/// The tooltips of a flame graph's boxes, sorted.
+pub fn svg_titles(svg: &str) -> Vec<String> {
+    let options = roxmltree::ParsingOptions { allow_dtd: true, ..Default::default() };
+    let document = roxmltree::Document::parse_with_options(svg, options).unwrap();
+    assert_eq!(document.root_element().tag_name().name(), "svg");
+    let titles = document.descendants().filter(|node| node.has_tag_name("title"));
+    let mut titles: Vec<_> = titles.map(|node| node.text().unwrap().to_owned()).collect();
+    titles.sort();
+    titles
+}
+
+pub const BLANK: RawSample<'static> = RawSample {
+    time: 0,
+    pid: 42,
+    tid: 42,
+    cpu: 0,
+    process: b"prog\0left over",
+    kernel: &[],
+    user: &[],
+    end: End::Outermost,
+    handed_off: false,
+};
+
+pub fn interrupted(object: u32, offset: u64) -> RawFrame {
+    RawFrame { offset, object, method: Method::Registers, interrupted: true }
+}
+
+pub fn returning(object: u32, offset: u64) -> RawFrame {
+    RawFrame { offset, object, method: Method::Table, interrupted: false }
+}
+
+/// The names of a sample's frames, innermost first.
+pub fn names(symbolizer: &mut Symbolizer, raw: RawSample<'_>) -> Vec<String> {
+    let sample = symbolizer.symbolize(&raw);
+    let tables = symbolizer.tables();
+    assert_eq!(tables.name(sample.process), b"prog");
+    tables.frames_of(&sample).map(|frame| text::frame_name(tables, frame)).collect()
+}
