@@ -2,7 +2,7 @@
 
 //! Each distinct name, frame and stack, stored once.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -57,11 +57,11 @@ pub(crate) struct Node {
 /// The methods panic on an id that came from other tables.
 #[derive(Default)]
 pub struct Tables {
-    pub(crate) names: Vec<Rc<[u8]>>,
+    pub(crate) names: Vec<Arc<[u8]>>,
     pub(crate) frames: Vec<Frame>,
     /// Stack N is at index N - 1.
     pub(crate) nodes: Vec<Node>,
-    name_ids: FxHashMap<Rc<[u8]>, NameId>,
+    name_ids: FxHashMap<Arc<[u8]>, NameId>,
     frame_ids: FxHashMap<Frame, FrameId>,
     stack_ids: FxHashMap<(StackId, FrameId), StackId>,
 }
@@ -73,8 +73,8 @@ impl Tables {
             return id;
         }
         let id = NameId(self.names.len() as u32);
-        let name = Rc::from(name);
-        self.names.push(Rc::clone(&name));
+        let name = Arc::from(name);
+        self.names.push(Arc::clone(&name));
         self.name_ids.insert(name, id);
         id
     }

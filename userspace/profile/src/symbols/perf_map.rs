@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -46,7 +46,7 @@ pub(super) struct PerfMap {
 struct Piece {
     end: u64,
     function_start: u64,
-    name: Rc<[u8]>,
+    name: Arc<[u8]>,
 }
 
 impl PerfMaps {
