@@ -1,0 +1,5 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The command, as far as it works without the module.
+
+mod report;

@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! `runwind report`.
+
+use std::fs;
+use std::process::Command;
+
+const RECORDING: &[u8] = include_bytes!("../../../profile/tests/data/version-1.data");
+
+const FOLDED: &str = r"\xff;[incomplete: stack copy too short];[a.so+0x40];entry_[k];[kernel]_[k] 1
+kworker;entry_[k];[kernel]_[k] 1
+prog;main 1
+prog;main;work 1
+";
+
+const SUMMARY: &str = "\
+4 samples, 66.6% complete (2 of 3), 1 without a user stack, 300 lost
+  1 incomplete: stack copy too short in a.so
+  1 with guessed frames, 1 handed off
+";
+
+/// A folder with a `runwind.data`.
+struct Folder(tempfile::TempDir);
+
+impl Folder {
+    fn with(recording: &[u8]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("runwind.data"), recording).unwrap();
+        Self(folder)
+    }
+
+    /// Standard output and error of a shell script that must end with `status`.
+    fn run(&self, status: i32, script: &str) -> (String, String) {
+        let output = Command::new("sh")
+            .args(["-c", &format!(r#"report() {{ "$0" report "$@"; }}; {script}"#)])
+            .arg(env!("CARGO_BIN_EXE_runwind"))
+            .current_dir(&self.0)
+            .output()
+            .unwrap();
+        let [out, errors] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+        assert_eq!(output.status.code(), Some(status), "{script}: {errors}");
+        (out, errors)
+    }
+
+    fn assert_refused(&self, script: &str, cause: &str) {
+        let (out, errors) = self.run(1, script);
+        assert!(errors.contains(cause) && errors.lines().count() == 1, "{script}: {errors}");
+        assert_eq!(out, "");
+    }
+}
+
+#[test]
+fn shows_the_default_recording_and_its_summary() {
+    let folder = Folder::with(RECORDING);
+    let (out, errors) = folder.run(0, "report");
+    assert!(out.contains(" 25.0%   50.0%  prog      main\n"), "{out}");
+    assert!(out.contains(" 25.0%   25.0%  work\n"), "{out}");
+    assert_eq!(errors, SUMMARY);
+    let (out, _) = folder.run(0, "report --functions 1 --min-percent 30");
+    assert!(out.contains("main") && !out.contains("work"), "{out}");
+}
+
+#[test]
+fn writes_each_format() {
+    let folder = Folder::with(RECORDING);
+    let written = |file| folder.run(0, &format!("report -o {file} && cat {file}"));
+    assert_eq!(written("a.folded"), (FOLDED.to_owned(), SUMMARY.to_owned()));
+    assert!(written("a.svg").0.contains("<title>main (2 samples, 50.00%)</title>"));
+    assert_eq!(written("a.jsonl").0.lines().count(), 4);
+    let copied = folder.run(0, "report -o a.data && report a.data --format folded");
+    assert_eq!(copied, (FOLDED.to_owned(), SUMMARY.repeat(2)));
+}
+
+#[test]
+fn works_in_pipes_and_redirections() {
+    let folder = Folder::with(RECORDING);
+    let piped = "report --format data | report /dev/stdin --format folded";
+    assert_eq!(folder.run(0, piped).0, FOLDED);
+    let appended = "echo first >log; report --format folded -o /dev/stdout >>log; cat log";
+    assert_eq!(folder.run(0, appended).0, format!("first\n{FOLDED}"));
+}
+
+#[test]
+fn warns_of_a_cut_recording() {
+    let (out, errors) =
+        Folder::with(&RECORDING[..RECORDING.len() - 1]).run(0, "report --format folded");
+    assert_eq!(out, FOLDED);
+    assert!(errors.starts_with("runwind: warning: runwind.data is cut short"), "{errors}");
+}
+
+#[test]
+fn names_the_cause_of_a_failure() {
+    let folder = Folder::with(RECORDING);
+    folder.assert_refused("report absent", "absent does not exist");
+    folder.assert_refused("report .", "Is a directory");
+    folder.assert_refused("echo hello >text; report text", "text: not a recording");
+    folder.assert_refused(r"printf 'RUNWIND\0\11\0\0\0' >new; report new", "version 9");
+    folder.assert_refused("report -o a.png", "cannot tell the format of a.png");
+    folder.assert_refused("report -o absent/a.svg", "cannot write absent/a.svg: No such file");
+}
+
+#[test]
+fn never_overwrites_its_input() {
+    let folder = Folder::with(RECORDING);
+    for script in [
+        "report -o ./runwind.data",
+        "ln runwind.data hard.svg; report -o hard.svg",
+        "ln -s runwind.data soft.svg; report -o soft.svg",
+    ] {
+        folder.assert_refused(script, "is the recording being read");
+    }
+    assert_eq!(fs::read(folder.0.path().join("runwind.data")).unwrap(), RECORDING);
+}
+
+#[test]
+fn a_damaged_recording_leaves_the_output_intact() {
+    let sample_without_fields = [4, 0];
+    let folder =
+        Folder::with(&[&RECORDING[..RECORDING.len() - 2], &sample_without_fields].concat());
+    folder.assert_refused("echo old >a.jsonl; report -o a.jsonl", "damaged at byte");
+    assert_eq!(folder.run(0, "cat a.jsonl").0, "old\n");
+}
