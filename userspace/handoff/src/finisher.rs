@@ -24,34 +24,37 @@ impl Finisher {
     /// The whole stack of the thread in `snapshot`.
     pub fn finish(&mut self, snapshot: &Snapshot, objects: &mut impl Objects) -> Finished {
         let arch = Arch::of(snapshot.architecture);
-        let mut walk =
-            Walk { arch, snapshot, library: &mut self.library, objects, depth: self.depth };
+        let mut walk = Walk::new(snapshot, &mut self.library, objects, self.depth);
         let from_top = |walk: &mut Walk| {
             walk.run(Vec::new(), Registers::top(arch, snapshot), Method::Registers)
         };
-
-        let Some((walked, [inner @ .., last])) =
-            snapshot.walked.map(|walked| (walked, walked.frames)).filter(|(_, all)| all.len() > 1)
-        else {
+        let Some(walked) = snapshot.walked.filter(|walked| walked.frames.len() > 1) else {
             return from_top(&mut walk);
         };
-        let kept = inner.iter().take(self.depth).copied().collect();
-        let mut resumed = walk.run(kept, Registers::last(arch, &walked), last.method);
+
+        // The module does not look at the code, so a wrong rule can lead it astray.
+        let sound = walked.frames.iter().take_while(|frame| !walk.is_impossible(frame)).count();
+        let kept = |count: usize| walked.frames[..count.min(self.depth)].to_vec();
+        let resumed = if sound == walked.frames.len() {
+            let method = walked.frames[sound - 1].method;
+            walk.run(kept(sound - 1), Registers::last(arch, &walked), method)
+        } else {
+            Finished { frames: kept(sound), end: End::BadReturnAddress }
+        };
         if matches!(resumed.end, End::Outermost | End::DepthLimit | End::StackCopyTooShort) {
             return resumed;
         }
+
         // The module tracks only SP and FP. A walk from the top has the other registers too.
         let mut again = from_top(&mut walk);
         let place = |frame: &Frame| (frame.object, frame.offset);
-        let agreed =
-            walked.frames.iter().zip(&again.frames).take_while(|(a, b)| place(a) == place(b));
-        let agreed = agreed.count();
-        if again.end == End::Outermost
-            || (agreed == walked.frames.len() && again.frames.len() > resumed.frames.len())
-        {
-            again.frames[..agreed].copy_from_slice(&walked.frames[..agreed]);
-            resumed = again;
+        let pairs = walked.frames.iter().zip(&again.frames);
+        let agreed = pairs.take_while(|(theirs, ours)| place(theirs) == place(ours)).count();
+        let got_as_far = agreed >= sound && again.frames.len() >= resumed.frames.len();
+        if again.end != End::Outermost && !got_as_far {
+            return resumed;
         }
-        resumed
+        again.frames[..agreed].copy_from_slice(&walked.frames[..agreed]);
+        again
     }
 }

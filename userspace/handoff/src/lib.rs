@@ -13,6 +13,7 @@ mod code;
 mod dwarf;
 mod expression;
 mod finisher;
+mod go;
 mod library;
 mod object;
 mod plan;

@@ -12,9 +12,11 @@ use rustc_hash::FxHashMap;
 use crate::arch::Arch;
 use crate::code::{fill, Code};
 use crate::dwarf::{Cfi, Flavour};
+use crate::go::GoTable;
 use crate::rule::Rule;
 use crate::sframe;
 use crate::trace::{End, Method};
+use crate::x86::{Memo, Reader};
 
 /// Code is read from the file in blocks of this many bytes.
 const BLOCK_SIZE: u64 = 4096;
@@ -28,7 +30,9 @@ pub struct Object {
     eh_frame: OnceCell<Option<Cfi>>,
     debug_frame: OnceCell<Option<Cfi>>,
     sframe: OnceCell<Option<Blob>>,
+    go: OnceCell<Option<GoTable>>,
     named_functions: OnceCell<Vec<u64>>,
+    memo: Memo,
 }
 
 impl Object {
@@ -40,8 +44,18 @@ impl Object {
             eh_frame: OnceCell::new(),
             debug_frame: OnceCell::new(),
             sframe: OnceCell::new(),
+            go: OnceCell::new(),
             named_functions: OnceCell::new(),
+            memo: Memo::default(),
         }
+    }
+
+    pub fn reader(&self) -> Reader<'_> {
+        Reader { arch: self.arch, code: self, memo: &self.memo }
+    }
+
+    pub fn go(&self) -> Option<&GoTable> {
+        self.go.get_or_init(|| GoTable::read(self.arch, &self.elf)).as_ref()
     }
 
     /// The executable segment that holds `address`.
@@ -69,6 +83,10 @@ impl Object {
     /// The rule for `address` from the first section that has one, or why none has.
     pub fn rule(&self, address: u64) -> Result<(Rule, Method), End> {
         let mut end = End::NoUnwindData;
+        // Go's linker writes CFI from the frame sizes alone, even where they do not hold.
+        if self.go().is_some_and(|go| go.contains(address)) {
+            return Err(end);
+        }
         for flavour in [Flavour::EhFrame, Flavour::DebugFrame] {
             match self.cfi(flavour).map(|cfi| cfi.rule(address)) {
                 Some(Ok(Some(rule))) => return Ok((rule, Method::Dwarf)),

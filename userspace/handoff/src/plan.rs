@@ -1,54 +1,100 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Chooses, once for each instruction, how to leave a frame that is there.
+//! Decides, once for each instruction, how to leave a frame that is there.
 
-use crate::arch::Arch;
-use crate::code::Code;
+use std::sync::OnceLock;
+
 use crate::object::Object;
 use crate::rule::Rule;
 use crate::sframe;
 use crate::snapshot::{Mapping, Snapshot};
 use crate::trace::{End, Method};
+use crate::x86::{Reader, Root};
 
 pub struct Plan {
+    /// Whether this can be a return address, if the code can be seen.
+    pub is_return_address: Option<bool>,
+    /// When the frame is the outermost, whatever a rule says.
+    pub root: Option<Root>,
     /// The rule that unwind data gives, or why there is none.
     pub described: Result<(Rule, Method), End>,
+    /// The rules that the instructions suggest, once they have been needed.
+    pub inferred: OnceLock<Vec<Rule>>,
 }
 
 impl Plan {
+    /// The plan for a frame at the link-time address `pc`.
     pub fn for_object(object: &Object, pc: u64, interrupted: bool) -> Self {
-        Self::new(object.arch, object, pc, interrupted, |address| object.rule(address))
+        let reader = object.reader();
+        let address = pc.wrapping_sub(u64::from(!interrupted));
+        let go = object.go();
+        let leaves_stack = go.is_some_and(|go| go.leaves_stack(address));
+        let mut plan = Self::new(&reader, pc, interrupted, || {
+            match go.and_then(|go| go.rule(object, pc, interrupted)) {
+                Some(rule) => Ok((rule, Method::Table)),
+                None => object.rule(address),
+            }
+        });
+        if leaves_stack {
+            plan.inferred = Vec::new().into();
+        }
+        if go.is_some_and(|go| go.is_planted(address)) {
+            plan.is_return_address = Some(true);
+        }
+        if object.elf.is_program() && reader.is_in_entry(object.elf.entry(), pc, interrupted) {
+            plan.root = Some(Root::AtEntry);
+        }
+        plan
     }
 
+    /// The plan for a frame at `pc`, in the code without an object that `reader` reads.
     pub fn for_generated(
+        reader: &Reader,
         snapshot: &Snapshot,
         mapping: &Mapping,
         pc: u64,
         interrupted: bool,
     ) -> Self {
-        let arch = Arch::of(snapshot.architecture);
-        Self::new(arch, snapshot, pc, interrupted, |address| {
+        Self::new(reader, pc, interrupted, || {
             let section = mapping.section.as_ref().ok_or(End::NoUnwindData)?;
             let size = section.end.saturating_sub(section.start) as usize;
             let bytes = snapshot.bytes_from(section.start).get(..size);
-            let rule =
-                sframe::rule(arch, bytes.ok_or(End::UnreadableMemory)?, section.start, address);
+            let address = pc.wrapping_sub(u64::from(!interrupted));
+            let rule = sframe::rule(
+                reader.arch,
+                bytes.ok_or(End::UnreadableMemory)?,
+                section.start,
+                address,
+            );
             Ok((rule.map_err(|_| End::BadTable)?.ok_or(End::NoUnwindData)?, Method::InPlace))
         })
     }
 
     fn new(
-        arch: &Arch,
-        code: &dyn Code,
+        reader: &Reader,
         pc: u64,
         interrupted: bool,
-        find: impl FnOnce(u64) -> Result<(Rule, Method), End>,
+        find: impl FnOnce() -> Result<(Rule, Method), End>,
     ) -> Self {
-        // This comes first because the byte before a trampoline may belong to another function.
-        let described = match (arch.signal_rule)(code, pc, interrupted) {
-            Some(rule) => Ok((rule, Method::Signal)),
-            None => find(pc.wrapping_sub(u64::from(!interrupted))),
+        let planted = |root, described| Self {
+            is_return_address: Some(true),
+            root,
+            described,
+            inferred: Vec::new().into(),
         };
-        Self { described }
+        // These come first because the byte before a trampoline may belong to another function.
+        if let Some(rule) = (reader.arch.signal_rule)(reader.code, pc, interrupted) {
+            return planted(None, Ok((rule, Method::Signal)));
+        }
+        if reader.is_in_context_exit(pc) {
+            return planted(Some(Root::Always), Err(End::NoUnwindData));
+        }
+        let described = find();
+        Self {
+            is_return_address: if interrupted { None } else { reader.follows_call(pc) },
+            root: described.is_err().then(|| reader.thread_root(pc, interrupted)).flatten(),
+            described,
+            inferred: OnceLock::new(),
+        }
     }
 }

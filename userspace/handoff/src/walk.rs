@@ -2,56 +2,226 @@
 
 //! The walk: from one frame's registers to the outermost frame.
 
+use std::sync::Arc;
+
 use crate::arch::Arch;
 use crate::library::{Library, Objects};
 use crate::plan::Plan;
 use crate::registers::Registers;
-use crate::rule::Scope;
-use crate::snapshot::Snapshot;
+use crate::rule::{Rule, Scope, Value};
+use crate::snapshot::{Mapping, Snapshot};
 use crate::trace::{End, Finished, Frame, Method};
+use crate::x86::{Memo, Reader, Root};
+
+/// The most bytes that a program's entry code puts on the stack.
+const ENTRY_FRAME_LIMIT: u64 = 256;
+/// The largest frame that is left by its frame pointer alone.
+const UNDESCRIBED_FRAME_LIMIT: u64 = 1 << 16;
 
 pub struct Walk<'a> {
-    pub arch: &'static Arch,
-    pub snapshot: &'a Snapshot<'a>,
-    pub library: &'a mut Library,
-    pub objects: &'a mut dyn Objects,
-    pub depth: usize,
+    arch: &'static Arch,
+    snapshot: &'a Snapshot<'a>,
+    library: &'a mut Library,
+    objects: &'a mut dyn Objects,
+    depth: usize,
+    /// The mapping that the last address was in. The next one usually is too.
+    recent: Option<&'a Mapping>,
+    /// What is learnt about generated code holds for this snapshot only.
+    generated: Memo,
 }
 
-impl Walk<'_> {
-    /// Adds to `frames` the frame `frame`, which `method` found, and its callers.
+/// A frame that the walk has reached.
+struct Position {
+    registers: Registers,
+    frame: Frame,
+    /// The address is in executable memory.
+    mapped: bool,
+    plan: Option<Arc<Plan>>,
+}
+
+impl Position {
+    fn is_return_address(&self) -> Option<bool> {
+        match &self.plan {
+            _ if !self.mapped => Some(false),
+            plan => plan.as_ref()?.is_return_address,
+        }
+    }
+}
+
+impl<'a> Walk<'a> {
+    pub fn new(
+        snapshot: &'a Snapshot<'a>,
+        library: &'a mut Library,
+        objects: &'a mut dyn Objects,
+        depth: usize,
+    ) -> Self {
+        let arch = Arch::of(snapshot.architecture);
+        Self { arch, snapshot, library, objects, depth, recent: None, generated: Memo::default() }
+    }
+
+    /// Adds to `frames` the frame that has `registers`, which `method` found, and its callers.
     pub fn run(
         &mut self,
         mut frames: Vec<Frame>,
-        mut frame: Registers,
-        mut method: Method,
+        registers: Registers,
+        method: Method,
     ) -> Finished {
-        let Self { arch, snapshot, .. } = *self;
+        let mut position = self.locate(registers, method);
         let end = loop {
             if frames.len() >= self.depth {
                 break End::DepthLimit;
             }
-            let (pc, interrupted) = (frame.pc, frame.interrupted);
-            let Some(mapping) =
-                snapshot.mappings.iter().find(|m| m.contains(frame.lookup_address()))
-            else {
-                break End::BadReturnAddress;
-            };
-            let offset = mapping.offset_of(pc);
-            frames.push(Frame { offset, object: mapping.object, method, interrupted });
-            let plan = match mapping.object {
-                Frame::NO_OBJECT => Some(Plan::for_generated(snapshot, mapping, pc, interrupted)),
-                id => self.library.get(arch, id, self.objects).and_then(|object| {
-                    Some(Plan::for_object(object, object.elf.address_of(offset)?, interrupted))
-                }),
-            };
-            let described = plan.map_or(Err(End::NoUnwindData), |plan| plan.described);
-            let scope = Scope { arch, frame: &frame, snapshot };
-            match described.and_then(|(rule, method)| Ok((rule.apply(scope)?, method))) {
-                Ok(caller) => (frame, method) = caller,
+            frames.push(position.frame);
+            match self.step(&position) {
+                Ok(caller) => position = caller,
                 Err(end) => break end,
             }
         };
         Finished { frames, end }
+    }
+
+    /// Whether `frame` claims a return address that no call precedes.
+    pub fn is_impossible(&mut self, frame: &Frame) -> bool {
+        !frame.interrupted
+            && frame.object != Frame::NO_OBJECT
+            && (self.library.plan(self.arch, frame, self.objects))
+                .is_some_and(|plan| plan.is_return_address == Some(false))
+    }
+
+    fn generated_code(&self) -> Reader<'_> {
+        Reader { arch: self.arch, code: self.snapshot, memo: &self.generated }
+    }
+
+    fn locate(&mut self, registers: Registers, method: Method) -> Position {
+        let Registers { pc, interrupted, .. } = registers;
+        let address = registers.lookup_address();
+        let mut frame = Frame { offset: pc, object: Frame::NO_OBJECT, method, interrupted };
+        let mut mappings = self.recent.into_iter().chain(self.snapshot.mappings);
+        let Some(mapping) = mappings.find(|mapping| mapping.contains(address)) else {
+            return Position { registers, frame, mapped: false, plan: None };
+        };
+        self.recent = Some(mapping);
+        let plan = if mapping.object == Frame::NO_OBJECT {
+            let reader = self.generated_code();
+            Some(Arc::new(Plan::for_generated(&reader, self.snapshot, mapping, pc, interrupted)))
+        } else {
+            (frame.object, frame.offset) = (mapping.object, mapping.offset_of(pc));
+            self.library.plan(self.arch, &frame, self.objects)
+        };
+        Position { registers, frame, mapped: true, plan }
+    }
+
+    /// The caller that `rule` gives, unless it cannot be one.
+    fn follow(&mut self, from: &Position, rule: &Rule, method: Method) -> Result<Position, End> {
+        let scope = Scope { arch: self.arch, frame: &from.registers, snapshot: self.snapshot };
+        let caller = self.locate(rule.apply(scope)?, method);
+        match caller.is_return_address() {
+            Some(false) if !rule.interrupts => Err(End::BadReturnAddress),
+            _ => Ok(caller),
+        }
+    }
+
+    fn step(&mut self, from: &Position) -> Result<Position, End> {
+        let Some(plan) = &from.plan else {
+            return if from.mapped { Err(End::NoUnwindData) } else { self.leave_wild_call(from) };
+        };
+        if self.is_root(plan, &from.registers) {
+            return Err(End::Outermost);
+        }
+        let end = match &plan.described {
+            Ok((rule, method)) => match self.follow(from, rule, *method) {
+                // The description is wrong here. The instructions may still be clear.
+                Err(
+                    end @ (End::BadReturnAddress
+                    | End::WrongDirection
+                    | End::MisalignedStack
+                    | End::UnreadableMemory
+                    | End::BadTable),
+                ) => end,
+                result => return result,
+            },
+            Err(end) => *end,
+        };
+        match self.infer(from, plan) {
+            Err(End::NoUnwindData) if end == End::NoUnwindData => {
+                self.follow_frame_pointer(from).ok_or(end)
+            }
+            Err(_) if end != End::NoUnwindData => Err(end),
+            result => result,
+        }
+    }
+
+    fn is_root(&self, plan: &Plan, registers: &Registers) -> bool {
+        let used = self.snapshot.initial_sp.checked_sub(registers.sp);
+        match plan.root {
+            Some(Root::Always) => true,
+            Some(Root::InChild) => registers.get(self.arch, 0) == Ok(0),
+            Some(Root::AtEntry) => {
+                self.snapshot.initial_sp.abs_diff(registers.sp) <= ENTRY_FRAME_LIMIT
+            }
+            // Above the first SP there are only the program's arguments.
+            None => plan.described.is_err() && used == Some(0) && registers.sp != 0,
+        }
+    }
+
+    /// The caller according to the instructions, if all readings that give one give the same.
+    fn infer(&mut self, from: &Position, plan: &Plan) -> Result<Position, End> {
+        let Position { frame, registers, .. } = from;
+        let rules = plan.inferred.get_or_init(|| match frame.object {
+            Frame::NO_OBJECT => self.generated_code().infer(registers.pc, frame.interrupted),
+            _ => self.library.infer(frame),
+        });
+        let mut found = Err(End::NoUnwindData);
+        for rule in rules {
+            match (self.follow(from, rule, Method::Inferred), &found) {
+                (Ok(other), Ok::<Position, _>(first))
+                    if other.registers.sp != first.registers.sp =>
+                {
+                    return Err(End::NoUnwindData);
+                }
+                // Generated code is seldom in the snapshot, so its calls cannot be checked.
+                (Ok(caller), Err(_))
+                    if caller.plan.is_some() || caller.is_return_address().is_some() =>
+                {
+                    found = Ok(caller);
+                }
+                (Err(end @ (End::UnknownRegister | End::StackCopyTooShort)), Err(_)) => {
+                    found = Err(end);
+                }
+                _ => {}
+            }
+        }
+        found
+    }
+
+    /// A call through a bad pointer has faulted at its target, before anything ran there.
+    fn leave_wild_call(&mut self, from: &Position) -> Result<Position, End> {
+        let rule = self.arch.plain_rule(Value::Register(self.arch.sp, self.arch.word.into()));
+        let caller = self.follow(from, &rule, Method::Inferred).ok();
+        caller
+            .filter(|caller| from.frame.interrupted && caller.is_return_address() == Some(true))
+            .ok_or(End::NoUnwindData)
+    }
+
+    /// The last resort. If the function keeps no frame pointer, FP is some caller's, and following
+    /// it would skip frames. Their return addresses would lie between SP and FP, so none may.
+    fn follow_frame_pointer(&mut self, from: &Position) -> Option<Position> {
+        let Position { registers, frame, .. } = from;
+        let (arch, sp) = (self.arch, registers.sp);
+        let fp = registers.get(arch, arch.fp).ok()?;
+        fp.checked_sub(sp).filter(|&size| size <= UNDESCRIBED_FRAME_LIMIT)?;
+        let caller = self.follow(from, &arch.frame_pointer_rule(), Method::FramePointer).ok()?;
+        caller.plan.as_ref()?;
+        // Generated frames hold pointers to code, and a JIT that keeps frame pointers does so in
+        // every function that calls.
+        let trusted = frame.object == Frame::NO_OBJECT && !frame.interrupted;
+        for slot in (sp..fp).step_by(arch.word.into()) {
+            let word = self.snapshot.number(slot, arch.word).ok()?;
+            let skipped = self.locate(registers.caller(arch, word, slot, false), frame.method);
+            if skipped.is_return_address().unwrap_or(!trusted) {
+                return None;
+            }
+        }
+        Some(caller)
     }
 }

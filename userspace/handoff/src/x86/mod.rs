@@ -2,6 +2,26 @@
 
 //! Reads x86 instructions, 32-bit and 64-bit.
 
+mod backward;
+mod callee;
+mod forward;
+mod machine;
+mod roots;
+mod search;
+mod starts;
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind};
+use rustc_hash::FxHashMap;
+
+use crate::arch::Arch;
+use crate::code::Code;
+use crate::rule::Rule;
+
+pub use roots::Root;
+
 /// What differs between the two.
 pub struct Dialect {
     /// The general registers, by DWARF number.
@@ -9,7 +29,105 @@ pub struct Dialect {
     /// The instruction that makes a system call.
     pub system_call: [u8; 2],
     /// The numbers of clone and clone3.
-    pub clone_numbers: [u64; 2],
+    pub clone_numbers: [u32; 2],
     /// How the code begins that glibc's makecontext plants as a coroutine's return address.
     pub context_exit: &'static [u8],
+    /// What SP is a multiple of at a call to a function that the compiler cannot see into.
+    pub call_alignment: i64,
+}
+
+/// What has been learnt about one body of code.
+#[derive(Default)]
+pub struct Memo {
+    callees: RefCell<FxHashMap<u64, callee::Callee>>,
+    /// Function starts, by the first address of the code that was searched for them.
+    starts: RefCell<FxHashMap<u64, Arc<[u64]>>>,
+}
+
+/// Answers questions about a body of code from its instructions.
+#[derive(Clone, Copy)]
+pub struct Reader<'a> {
+    pub arch: &'static Arch,
+    pub code: &'a dyn Code,
+    pub memo: &'a Memo,
+}
+
+impl Reader<'_> {
+    /// The rules that the instructions suggest for a frame at `pc`, the most trusted first.
+    pub fn infer(&self, pc: u64, interrupted: bool) -> Vec<Rule> {
+        match self.rule_from_exit(pc, interrupted) {
+            Some(exit) if exit.certain => vec![exit.rule],
+            exit => {
+                let from_start = self.rule_from_start(pc, interrupted);
+                from_start.into_iter().chain(exit.map(|exit| exit.rule)).collect()
+            }
+        }
+    }
+
+    /// Whether a call ends at `address`. There is no answer if the code cannot be read.
+    pub fn follows_call(&self, address: u64) -> Option<bool> {
+        if self.call_before(address).is_some() {
+            return Some(true);
+        }
+        (self.code.read(address.wrapping_sub(7), &mut [0; 7]) == 7).then_some(false)
+    }
+
+    fn call_before(&self, address: u64) -> Option<Instruction> {
+        // A longer call has prefixes, without which it is still a call.
+        [5, 2, 3, 6, 4, 7].into_iter().find_map(|length| {
+            let call = self.decode(address.checked_sub(length)?)?;
+            let direct = call.is_call_near() && self.code.may_be_code(call.near_branch_target());
+            (call.next_ip() == address && (direct || call.is_call_near_indirect())).then_some(call)
+        })
+    }
+
+    fn word(&self) -> i64 {
+        self.arch.word.into()
+    }
+
+    fn decoder<'b>(&self, bytes: &'b [u8], address: u64) -> Decoder<'b> {
+        Decoder::with_ip(8 * u32::from(self.arch.word), bytes, address, DecoderOptions::NONE)
+    }
+
+    fn decode(&self, address: u64) -> Option<Instruction> {
+        let mut bytes = [0; 15];
+        let length = self.code.read(address, &mut bytes);
+        let instruction = self.decoder(&bytes[..length], address).decode();
+        (!instruction.is_invalid()).then_some(instruction)
+    }
+
+    /// The instructions from `address` on, in the order of their addresses.
+    fn instructions(&self, address: u64) -> impl Iterator<Item = Instruction> + '_ {
+        std::iter::successors(self.decode(address), |previous| self.decode(previous.next_ip()))
+    }
+
+    /// Where `instruction` can go next. A call that only fetches its own address goes straight on.
+    fn flow(&self, instruction: &Instruction) -> Flow {
+        use iced_x86::FlowControl::*;
+        let direct = matches!(instruction.op0_kind(), OpKind::NearBranch32 | OpKind::NearBranch64);
+        let target = direct.then(|| instruction.near_branch_target());
+        let pops = |address| self.decode(address).is_some_and(|i| i.mnemonic() == Mnemonic::Pop);
+        match (instruction.mnemonic(), instruction.flow_control(), target) {
+            (Mnemonic::Ret, ..) => Flow::Return,
+            (Mnemonic::Hlt | Mnemonic::Int3, ..) | (_, Exception | Return, _) => Flow::Stop,
+            (Mnemonic::Call, _, Some(next)) if next == instruction.next_ip() && pops(next) => {
+                Flow::Next
+            }
+            (Mnemonic::Call, ..) => Flow::Call(target),
+            (_, ConditionalBranch, Some(target)) => Flow::Branch(target),
+            (_, UnconditionalBranch | IndirectBranch, _) => Flow::Jump(target),
+            _ => Flow::Next,
+        }
+    }
+}
+
+/// Where an instruction can go next. A target is missing if it is computed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Flow {
+    Next,
+    Branch(u64),
+    Jump(Option<u64>),
+    Call(Option<u64>),
+    Return,
+    Stop,
 }

@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Infers a rule from what a function has done since its start. This serves functions that never
+//! return, and is a second opinion on the others.
+
+use iced_x86::Instruction;
+
+use super::machine::Machine;
+use super::search::{Path, Verdict, Visitor};
+use super::{Flow, Reader};
+use crate::rule::{Register, Rule, Value};
+
+/// How many of the nearest function starts are tried. Some may be labels inside the function.
+const START_LIMIT: usize = 2;
+
+struct Arrival {
+    pc: u64,
+    interrupted: bool,
+    machine: Option<Machine>,
+}
+
+impl Visitor for Arrival {
+    fn visit(&mut self, path: &Path, instruction: &Instruction, flow: Flow) -> Verdict {
+        if self.interrupted && path.address == self.pc {
+            self.machine = Some(path.machine.clone());
+        } else if !self.interrupted
+            && instruction.next_ip() == self.pc
+            && matches!(flow, Flow::Call(_))
+        {
+            self.machine.insert(path.machine.clone()).return_from_call(0);
+        }
+        // The search goes on, since a loop may come back here with another SP.
+        Verdict::Follow
+    }
+
+    fn restart(&mut self) {
+        self.machine = None;
+    }
+}
+
+impl Reader<'_> {
+    pub(super) fn rule_from_start(&self, pc: u64, interrupted: bool) -> Option<Rule> {
+        let starts = self.starts_before(pc - u64::from(!interrupted), START_LIMIT);
+        let machine = starts.into_iter().find_map(|start| {
+            let mut arrival = Arrival { pc, interrupted, machine: None };
+            self.search(&self.path(start), &mut arrival);
+            arrival.machine
+        })?;
+        Inverse { reader: self, machine }.rule()
+    }
+}
+
+/// Finds again, in the machine's present registers and stack, what the function started with.
+struct Inverse<'a> {
+    reader: &'a Reader<'a>,
+    machine: Machine,
+}
+
+impl Inverse<'_> {
+    fn rule(&self) -> Option<Rule> {
+        let arch = self.reader.arch;
+        let entry_sp = Value::Register(arch.sp, 0);
+        let cfa = entry_sp.plus(self.reader.word());
+        let ra = entry_sp.clone().load();
+        let saved = |&register: &Register| {
+            let value = Value::Register(register, 0);
+            let retained = || (*self.machine.get(register) == value).then(|| value.clone());
+            (register, self.in_slot(&value).or_else(retained).unwrap_or(Value::Unknown))
+        };
+        let rule = arch.plain_rule(self.in_register(&cfa).or_else(|| self.in_slot(&cfa))?);
+        let ra_in_place = self.machine.load(&entry_sp) == ra && !self.is_released(&entry_sp);
+        Some(Rule {
+            ra: if ra_in_place { rule.ra.clone() } else { self.in_register(&ra)? },
+            saved: arch.callee_saved.iter().map(saved).collect(),
+            ..rule
+        })
+    }
+
+    fn is_released(&self, address: &Value) -> bool {
+        self.machine.sp().above(address).is_some_and(|distance| distance > 0)
+    }
+
+    fn in_register(&self, value: &Value) -> Option<Value> {
+        let arch = self.reader.arch;
+        [arch.sp, arch.fp].into_iter().chain(0..arch.pc).find_map(|register| {
+            Some(Value::Register(register, value.above(self.machine.get(register))?))
+        })
+    }
+
+    fn in_slot(&self, value: &Value) -> Option<Value> {
+        self.machine.stores.iter().find_map(|store| {
+            let offset = value.above(&self.machine.load(&store.address))?;
+            let slot = self.in_register(&store.address)?;
+            (!self.is_released(&store.address)).then(|| slot.load().plus(offset))
+        })
+    }
+}

@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The command `runwind-oracle`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{ensure, Context, Result};
+use clap::{Parser, ValueEnum};
+use runwind_oracle::{check, Report, Run, Set, Unwinder, Userspace};
+
+/// Single-steps programs, and compares an unwinder's answer with the true call stack at every
+/// instruction. Exits with 1 if a stack that was reported as complete is wrong.
+#[derive(Parser)]
+struct Arguments {
+    /// The unwinder to check
+    #[arg(long, value_enum, default_value = "core")]
+    unwinder: Name,
+    /// The test programs to step through
+    #[arg(long, value_enum, default_value = "quick")]
+    set: Set,
+    /// Only the programs whose name contains TEXT
+    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+    only: String,
+    /// The most instructions of each program
+    #[arg(long, value_name = "INSTRUCTIONS")]
+    budget: Option<u64>,
+    /// Where the programs are built, and kept for the next run
+    #[arg(long, value_name = "FOLDER", default_value = "build/oracle")]
+    build_dir: PathBuf,
+    /// Build the programs and stop
+    #[arg(long)]
+    build_only: bool,
+    /// List where stacks were incomplete
+    #[arg(short, long)]
+    verbose: bool,
+    /// A command to step through instead of the test programs
+    #[arg(last = true)]
+    command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Name {
+    /// The module's walk, run in userspace, and the hand-off where that stops
+    Core,
+    /// The hand-off alone
+    Finisher,
+}
+
+impl Name {
+    fn unwinder(self) -> Result<Box<dyn Unwinder>> {
+        Ok(match self {
+            Self::Core => Box::new(Userspace::core()),
+            Self::Finisher => Box::new(Userspace::finisher()),
+        })
+    }
+}
+
+fn runs(arguments: &Arguments) -> Result<Vec<(String, Run)>> {
+    if let Some(program) = arguments.command.first() {
+        let run = Run { command: arguments.command.clone(), ..Run::default() };
+        return Ok(vec![(program.to_string_lossy().into(), run)]);
+    }
+    let mut programs = arguments.set.programs();
+    programs.retain(|program| program.name.contains(&arguments.only));
+    ensure!(!programs.is_empty(), "no program's name contains {:?}", arguments.only);
+    programs
+        .iter()
+        .map(|program| Ok((program.name.clone(), program.build(&arguments.build_dir)?)))
+        .collect()
+}
+
+/// Returns whether no answer was wrong.
+fn check_all(arguments: &Arguments) -> Result<bool> {
+    let runs = runs(arguments)?;
+    if arguments.build_only {
+        return Ok(true);
+    }
+    let mut unwinder = arguments.unwinder.unwinder()?;
+    let mut total = Report::default();
+    for (name, run) in runs {
+        let run = Run { budget: arguments.budget, ..run };
+        let report = check(&run, unwinder.as_mut()).with_context(|| name.clone())?;
+        match arguments.verbose {
+            true => println!("{name}: {report:#}"),
+            false => println!("{name}: {report}"),
+        }
+        total.add(report);
+    }
+    total.mistakes.clear();
+    println!("total: {total}");
+    Ok(total.wrong == 0)
+}
+
+fn main() -> ExitCode {
+    match check_all(&Arguments::parse()) {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            eprintln!("runwind-oracle: {error:#}");
+            ExitCode::from(2)
+        }
+    }
+}

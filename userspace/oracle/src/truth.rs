@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The true call stack, kept from the instructions that a thread runs. No unwind data is used.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+/// The slot of a caller that was on the stack before stepping began.
+const UNSEEN: u64 = u64::MAX;
+
+struct Caller {
+    /// Where it goes on.
+    address: u64,
+    /// Where that address is on the stack. For an interrupted caller, its SP.
+    slot: u64,
+    interrupted: bool,
+    outer: Stack,
+}
+
+type Stack = Option<Rc<Caller>>;
+
+/// How a return or a computed jump has changed the stack.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Transfer {
+    Local,
+    /// As by longjmp, an exception or a switch of coroutines.
+    NonLocal,
+}
+
+#[derive(Clone, Default)]
+pub struct Truth {
+    stack: Stack,
+    /// The callers that have been left without a return, which a switch of coroutines may come back
+    /// to, by their address and slot.
+    suspended: HashMap<(u64, u64), Stack>,
+}
+
+impl Truth {
+    /// A stack that already has these return addresses, innermost first.
+    pub fn with_callers(addresses: &[u64]) -> Self {
+        let mut truth = Self::default();
+        addresses.iter().rev().for_each(|&address| truth.call(address, UNSEEN));
+        truth
+    }
+
+    fn callers(&self) -> impl Iterator<Item = &Caller> {
+        std::iter::successors(self.stack.as_deref(), |caller| caller.outer.as_deref())
+    }
+
+    /// Where each caller goes on, innermost first.
+    pub fn addresses(&self) -> impl Iterator<Item = u64> + '_ {
+        self.callers().map(|caller| caller.address)
+    }
+
+    fn push(&mut self, address: u64, slot: u64, interrupted: bool) {
+        self.stack = Some(Rc::new(Caller { address, slot, interrupted, outer: self.stack.take() }));
+    }
+
+    pub fn pop(&mut self) {
+        self.stack = self.stack.take().and_then(|caller| caller.outer.clone());
+    }
+
+    pub fn call(&mut self, return_address: u64, slot: u64) {
+        self.push(return_address, slot, false);
+    }
+
+    pub fn interrupt(&mut self, pc: u64, sp: u64) {
+        self.push(pc, sp, true);
+    }
+
+    pub fn in_handler(&self) -> bool {
+        self.callers().any(|caller| caller.interrupted)
+    }
+
+    /// Whether a handler has returned, and its trampoline is running.
+    pub fn in_trampoline(&self) -> bool {
+        self.stack.as_ref().is_some_and(|caller| caller.interrupted)
+    }
+
+    /// A computed jump has left SP at `sp`: the frames below that are gone.
+    pub fn jump(&mut self, sp: u64) -> Transfer {
+        let mut transfer = Transfer::Local;
+        // Should a handler be left, its own stack may lie above the one that it interrupted.
+        let gone = self.callers().enumerate().filter(|(_, caller)| caller.slot < sp).last();
+        for _ in 0..gone.map_or(0, |(index, _)| index + 1) {
+            self.pop();
+            transfer = Transfer::NonLocal;
+        }
+        transfer
+    }
+
+    /// A return has taken `pc` from `slot`, and left SP at `sp`, where `word_at_sp` reads.
+    pub fn ret(
+        &mut self,
+        pc: u64,
+        slot: u64,
+        sp: u64,
+        word_at_sp: impl FnOnce() -> u64,
+    ) -> Transfer {
+        let Some(top) = self.stack.clone() else { return Transfer::Local };
+        if top.address == pc && (top.slot == slot || top.slot == UNSEEN) {
+            self.pop();
+            return Transfer::Local;
+        }
+        self.suspended.insert((top.address, top.slot), top.outer.clone());
+        if let Some(stack) = self.suspended.get(&(pc, slot)) {
+            self.stack = stack.clone();
+            return Transfer::NonLocal;
+        }
+        let bottom = self.callers().last().map_or(top.slot, |caller| caller.slot);
+        if (top.slot..=bottom).contains(&sp) {
+            // A jump in disguise, as 32-bit lazy binding and exceptions make.
+            return self.jump(sp);
+        }
+        // A coroutine begins, with a return address that was planted for it.
+        self.stack = None;
+        self.call(word_at_sp(), sp);
+        Transfer::NonLocal
+    }
+}

@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The core's walk over a traced thread, with the rules that the module would have.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use nix::unistd::Pid;
+use runwind_core::address::{Address, SectionOffset};
+use runwind_core::arch::X86_64;
+use runwind_core::cache::{Bucket, RuleCache};
+use runwind_core::rule::Register;
+use runwind_core::sframe::{Error, Section};
+use runwind_core::step::{Fault, Memory, Registers};
+use runwind_core::trace::Method;
+use runwind_core::walk::{walk, CodeMap, Found, Outcome, Region, Rules, DEFAULT_DEPTH};
+use runwind_elf::{convert, Blob, Elf};
+use runwind_handoff::{Frame, Snapshot};
+
+use crate::process::{read, Files};
+
+/// Few enough for entries to be displaced.
+const BUCKET_COUNT: usize = 64;
+
+/// An object's sections, in the order that they are searched, and its rule cache.
+struct ObjectRules {
+    elf: Arc<Elf>,
+    sections: Vec<(Blob, Method)>,
+    buckets: Vec<Bucket>,
+}
+
+impl ObjectRules {
+    fn new(elf: Arc<Elf>) -> Self {
+        let in_place = elf.sframe().ok().flatten().map(|section| (section, Method::InPlace));
+        let table = convert(&elf).ok();
+        let table =
+            table.map(|table| (Blob { address: table.address, bytes: table.bytes }, Method::Table));
+        let buckets = (0..BUCKET_COUNT).map(|_| Bucket::default()).collect();
+        Self { elf, sections: in_place.into_iter().chain(table).collect(), buckets }
+    }
+}
+
+#[derive(Default)]
+pub struct Tables {
+    objects: HashMap<u32, Option<Rc<ObjectRules>>>,
+    frames: Vec<Frame>,
+}
+
+impl Tables {
+    pub fn walk(&mut self, tid: Pid, snapshot: &Snapshot, files: &Files) -> (Vec<Frame>, Outcome) {
+        let method = Method::Registers.into();
+        let blank = Frame { offset: 0, object: Frame::NO_OBJECT, method, interrupted: false };
+        self.frames.resize(DEFAULT_DEPTH as usize, blank);
+        let thread = Stopped { tid, snapshot };
+        let mut map = Map { snapshot, files, objects: &mut self.objects, region: None };
+        let outcome = walk::<X86_64, _, _>(&thread, &thread, &mut map, &mut self.frames);
+        (self.frames[..outcome.depth].to_vec(), outcome)
+    }
+}
+
+struct Stopped<'a> {
+    tid: Pid,
+    snapshot: &'a Snapshot<'a>,
+}
+
+impl Registers for Stopped<'_> {
+    fn pc(&self) -> Address {
+        Address(self.snapshot.pc)
+    }
+
+    fn get(&self, register: Register) -> Option<u64> {
+        self.snapshot.registers[..16].get(usize::from(register.0)).copied()
+    }
+}
+
+impl Memory for Stopped<'_> {
+    fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Fault> {
+        let bytes = read(self.tid, address.0..address.0.saturating_add(buffer.len() as u64));
+        (bytes.len() == buffer.len()).then(|| buffer.copy_from_slice(&bytes)).ok_or(Fault)
+    }
+}
+
+struct MappedRules {
+    object: Option<Rc<ObjectRules>>,
+    base: Address,
+    end: Address,
+}
+
+impl<M> Rules<M> for MappedRules {
+    fn cache(&self) -> RuleCache<'_> {
+        let object = self.object.as_ref();
+        object
+            .map_or(RuleCache::NONE, |object| RuleCache::new(&object.buckets, self.base, self.end))
+    }
+
+    fn find(&self, address: Address, _: &M) -> Result<Option<Found>, Error> {
+        let Some(object) = &self.object else { return Ok(None) };
+        let Some(code) = object.elf.address_of(address.0 - self.base.0) else { return Ok(None) };
+        for (section, method) in &object.sections {
+            let offset = SectionOffset::between(Address(section.address), Address(code));
+            if let Some(rule) = Section::parse(&section.bytes)?.find(offset)? {
+                return Ok(Some(Found { rule, method: *method, cacheable: true }));
+            }
+        }
+        Ok(None)
+    }
+}
+
+struct Map<'a> {
+    snapshot: &'a Snapshot<'a>,
+    files: &'a Files,
+    objects: &'a mut HashMap<u32, Option<Rc<ObjectRules>>>,
+    region: Option<Region<MappedRules>>,
+}
+
+impl<M> CodeMap<M> for Map<'_> {
+    type Rules = MappedRules;
+
+    fn region(&mut self, address: Address) -> Option<&Region<MappedRules>> {
+        let mut mappings = self.snapshot.mappings.iter();
+        let mapping = mappings.find(|mapping| (mapping.start..mapping.end).contains(&address.0))?;
+        let load = || self.files.elf(mapping.object).map(|elf| Rc::new(ObjectRules::new(elf)));
+        let object = self.objects.entry(mapping.object).or_insert_with(load).clone();
+        let (base, end) = (Address(mapping.start - mapping.file_offset), Address(mapping.end));
+        Some(self.region.insert(Region {
+            start: Address(mapping.start),
+            end,
+            object: mapping.object,
+            object_base: base,
+            rules: MappedRules { object, base, end },
+        }))
+    }
+}

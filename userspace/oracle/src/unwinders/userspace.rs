@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The product's unwinders, with ptrace in the module's place.
+
+use std::collections::hash_map::{Entry, HashMap};
+use std::ops::Range;
+
+use anyhow::{Context, Result};
+use nix::libc::user_regs_struct;
+use nix::sys::ptrace;
+use nix::unistd::Pid;
+use runwind_core::trace;
+use runwind_core::walk::DEFAULT_DEPTH;
+use runwind_handoff::{Architecture, Chunk, End, Finished, Finisher, Frame, Snapshot, Walked};
+
+use super::tables::Tables;
+use super::{Answer, Unwinder};
+use crate::process::{read, word_size, AddressSpace, Files};
+
+const RED_ZONE: u64 = 128;
+/// The most bytes that are copied of one stack, or of one mapping of generated code.
+const COPY_LIMIT: u64 = 1 << 18;
+
+/// Unwinds in userspace, from a copy of the thread's state.
+pub struct Userspace {
+    tables: Option<Tables>,
+    finisher: Finisher,
+    files: Files,
+    spaces: HashMap<i32, AddressSpace>,
+}
+
+impl Userspace {
+    /// The hand-off's unwinder alone, from the registers.
+    pub fn finisher() -> Self {
+        let finisher = Finisher::new(DEFAULT_DEPTH as usize);
+        Self { tables: None, finisher, files: Files::default(), spaces: HashMap::new() }
+    }
+
+    /// The module's walk over `.sframe` and converted tables, handing off what it cannot finish.
+    pub fn core() -> Self {
+        Self { tables: Some(Tables::default()), ..Self::finisher() }
+    }
+}
+
+/// The stack that `sp` is in, the main one in case that is an alternate stack, and generated code.
+fn ranges_to_copy(space: &AddressSpace, sp: u64) -> impl Iterator<Item = Range<u64>> + '_ {
+    let around = |address| space.writable.iter().find(|range| range.contains(&address));
+    let (own, main) = (around(sp), around(space.initial_sp));
+    let main = main.filter(|_| main != own);
+    let generated = space.code.iter().filter(|mapping| mapping.object == Frame::NO_OBJECT);
+    (own.map(|own| own.start.max(sp.saturating_sub(RED_ZONE))..own.end).into_iter())
+        .chain(main.map(|main| main.start.max(main.end.saturating_sub(COPY_LIMIT))..main.end))
+        .chain(generated.map(|mapping| mapping.start..mapping.end))
+        .map(|range| range.start..range.end.min(range.start.saturating_add(COPY_LIMIT)))
+}
+
+fn by_dwarf_number(r: &user_regs_struct) -> [u64; 32] {
+    let mut registers = [0; 32];
+    registers[..8].copy_from_slice(&[r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp]);
+    registers[8..16].copy_from_slice(&[r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15]);
+    registers
+}
+
+impl Unwinder for Userspace {
+    fn unwind(&mut self, tid: i32) -> Result<Answer> {
+        let Self { tables, finisher, files, spaces } = self;
+        let space = match spaces.entry(tid) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(AddressSpace::read(tid, files)?),
+        };
+        let tid = Pid::from_raw(tid);
+        let registers = ptrace::getregs(tid)?;
+        let wide = word_size(&registers) == 8;
+        let snapshot = Snapshot {
+            architecture: if wide { Architecture::X86_64 } else { Architecture::I386 },
+            pc: registers.rip,
+            registers: by_dwarf_number(&registers),
+            known_registers: 0xffff,
+            initial_sp: space.initial_sp,
+            stack_cut: false,
+            walked: None,
+            mappings: &space.code,
+            memory: &[],
+        };
+        let mut finish = |walked| {
+            let ranges = ranges_to_copy(space, registers.rsp);
+            let copies: Vec<_> = ranges.map(|range| (range.start, read(tid, range))).collect();
+            let chunks = copies.iter().map(|(address, bytes)| Chunk { address: *address, bytes });
+            let memory = &chunks.collect::<Vec<_>>();
+            finisher
+                .finish(&Snapshot { walked, memory, ..snapshot }, &mut |object| files.elf(object))
+        };
+
+        let walk =
+            tables.as_mut().filter(|_| wide).map(|tables| tables.walk(tid, &snapshot, files));
+        let Finished { frames, end } = match walk {
+            None => finish(None),
+            Some((frames, outcome)) if outcome.end == trace::End::Outermost => {
+                Finished { frames, end: End::Outermost }
+            }
+            Some((frames, outcome)) => {
+                let last = outcome.last;
+                let (last_pc, last_sp, last_fp) = (last.pc.0, last.sp.0, last.fp);
+                finish(Some(Walked { frames: &frames, last_pc, last_sp, last_fp }))
+            }
+        };
+        let callers =
+            frames.iter().skip(1).map(|frame| space.address_of(frame.object, frame.offset));
+        Ok(Answer {
+            callers: callers.collect::<Option<_>>().context("a frame is in no mapping")?,
+            incomplete: (end != End::Outermost).then(|| format!("{end:?}")),
+        })
+    }
+
+    fn mappings_changed(&mut self) {
+        self.spaces.clear();
+    }
+}
