@@ -54,6 +54,7 @@ impl Rule {
     };
 
     /// Whether the frame has no caller.
+    #[inline]
     pub fn is_outermost(&self) -> bool {
         self.ra == Recovery::Undefined
     }

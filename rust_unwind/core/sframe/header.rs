@@ -43,6 +43,7 @@ pub enum Abi {
 
 impl Abi {
     /// The byte order of its sections.
+    #[inline]
     pub fn byte_order(self) -> ByteOrder {
         match self {
             Self::Aarch64Little | Self::Amd64 => ByteOrder::Little,
@@ -51,6 +52,7 @@ impl Abi {
     }
 
     /// The register that a row means by SP.
+    #[inline]
     pub const fn sp(self) -> Register {
         Register(match self {
             Self::Aarch64Big | Self::Aarch64Little => 31,
@@ -60,6 +62,7 @@ impl Abi {
     }
 
     /// The register that a row means by FP.
+    #[inline]
     pub const fn fp(self) -> Register {
         Register(match self {
             Self::Aarch64Big | Self::Aarch64Little => 29,
