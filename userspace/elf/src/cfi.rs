@@ -171,7 +171,9 @@ impl<'a> Cfi<'a> {
 
     /// Returns whether there is an FDE at `offset`.
     fn add(&mut self, offset: usize, fdes: &mut Vec<IndexedFde>) -> bool {
-        let Ok(fde) = self.fde(offset) else { return false };
+        let Some(fde) = self.fde(offset).ok().filter(|fde| fde.len() <= u32::MAX.into()) else {
+            return false;
+        };
         let start = fde.initial_address();
         // Linkers leave the FDEs of discarded functions behind, empty or aimed at no code.
         if let Some(segment) = self.elf.code_segment(start).filter(|_| start != 0) {

@@ -81,6 +81,8 @@ impl<'a> Interpreter<'a> {
             initial: State::EMPTY,
             state: State::EMPTY,
             remembered: &mut self.remembered,
+            row: Row::Hole(HoleReason::Malformed),
+            only_offset_changed: false,
         };
         let mut position = fde.initial_address();
         let initial = self.initial_states.entry(cie.offset()).or_insert_with(|| machine.run_cie());
@@ -90,7 +92,7 @@ impl<'a> Interpreter<'a> {
             let mut instructions = cfi.instructions(fde);
             loop {
                 let end = match instructions.next() {
-                    Ok(None) => return emit(position..u64::MAX, &machine.row()),
+                    Ok(None) => return emit(position..u64::MAX, machine.row()),
                     Ok(Some(Instruction::AdvanceLoc { delta })) => position
                         .saturating_add(cie.code_alignment_factor().saturating_mul(delta.into())),
                     Ok(Some(Instruction::SetLoc { address })) if address >= position => address,
@@ -98,7 +100,7 @@ impl<'a> Interpreter<'a> {
                     _ => break,
                 };
                 if end > position {
-                    emit(position..end, &machine.row())?;
+                    emit(position..end, machine.row())?;
                 }
                 position = end;
             }
@@ -114,6 +116,10 @@ struct Machine<'a, 'data> {
     initial: State,
     state: State,
     remembered: &'a mut Vec<State>,
+    /// The last row that was asked for.
+    row: Row,
+    /// Since then nothing has changed but the CFA's offset, and no other rule depends on that.
+    only_offset_changed: bool,
 }
 
 impl Machine<'_, '_> {
@@ -127,7 +133,7 @@ impl Machine<'_, '_> {
     }
 
     /// Changes the state. Returns `None` if `instruction` is not valid here.
-    #[inline]
+    #[inline(always)]
     fn execute(&mut self, instruction: &Instruction<usize>) -> Option<()> {
         let factor = self.cie.data_alignment_factor();
         let scaled = |factored: i64| i32::try_from(factored.wrapping_mul(factor)).ok();
@@ -147,6 +153,7 @@ impl Machine<'_, '_> {
             }
             Instruction::DefCfaExpression { expression } => {
                 self.state.cfa_expression = Some(expression);
+                self.only_offset_changed = false;
             }
             Instruction::Undefined { register } => self.set(register, Some(Recovery::Undefined)),
             Instruction::SameValue { register } => self.set(register, Some(Recovery::Retained)),
@@ -177,14 +184,20 @@ impl Machine<'_, '_> {
             }
             Instruction::Restore { register } => {
                 if let Some(column) = self.column(register) {
-                    self.state.columns[column] = self.initial.columns[column];
+                    self.set(register, self.initial.columns[column]);
                 }
             }
             Instruction::RememberState if self.remembered.len() < REMEMBERED_LIMIT => {
                 self.remembered.push(self.state);
             }
-            Instruction::RestoreState => self.state = self.remembered.pop()?,
-            Instruction::NegateRaState => self.state.ra_signed ^= true,
+            Instruction::RestoreState => {
+                self.state = self.remembered.pop()?;
+                self.only_offset_changed = false;
+            }
+            Instruction::NegateRaState => {
+                self.state.ra_signed ^= true;
+                self.only_offset_changed = false;
+            }
             Instruction::ArgsSize { .. } | Instruction::Nop => {}
             Instruction::RememberState
             | Instruction::AdvanceLoc { .. }
@@ -197,8 +210,10 @@ impl Machine<'_, '_> {
         let state = &mut self.state;
         (state.cfa_register, state.cfa_offset) = (Some(Register(register.0)), offset);
         state.cfa_expression = None;
+        self.only_offset_changed = false;
     }
 
+    #[inline]
     fn column(&self, register: gimli::Register) -> Option<usize> {
         match Register(register.0) {
             _ if register == self.cie.return_address_register() => Some(RA),
@@ -208,9 +223,11 @@ impl Machine<'_, '_> {
         }
     }
 
+    #[inline]
     fn set(&mut self, register: gimli::Register, recovery: Option<Recovery>) {
         if let Some(column) = self.column(register) {
             self.state.columns[column] = recovery;
+            self.only_offset_changed = false;
         }
     }
 
@@ -224,6 +241,7 @@ impl Machine<'_, '_> {
         (reduced.period == 1).then_some(reduced.value)
     }
 
+    #[inline(always)]
     fn cfa_at(&self, pc: u64) -> Option<Reduced> {
         if let Some(place) = self.state.cfa_expression {
             return reduce(self.cfi.expression(place)?, None, pc, self.target);
@@ -232,8 +250,28 @@ impl Machine<'_, '_> {
         Some(Reduced { value, period: 1 })
     }
 
+    /// The current row. Most differ from the one before only in the CFA's offset.
     #[inline]
-    fn row(&self) -> Row {
+    fn row(&mut self) -> &Row {
+        match (&mut self.row, i32::try_from(self.state.cfa_offset)) {
+            (Row::Rule(Rule { cfa: Recovery::Value(_, offset), .. }), Ok(new))
+                if self.only_offset_changed =>
+            {
+                *offset = new;
+            }
+            _ => {
+                self.row = self.translate();
+                let is_plain =
+                    |it: &_| matches!(it, Some(Recovery::Retained | Recovery::Saved(..)));
+                self.only_offset_changed =
+                    self.state.cfa_expression.is_none() && self.state.columns.iter().all(is_plain);
+            }
+        }
+        &self.row
+    }
+
+    #[inline]
+    fn translate(&self) -> Row {
         if self.state.columns[RA] == Some(Recovery::Undefined) {
             return Row::Rule(Rule::OUTERMOST);
         }
@@ -248,7 +286,7 @@ impl Machine<'_, '_> {
         row.unwrap_or_else(Row::Hole)
     }
 
-    #[inline]
+    #[inline(always)]
     fn rule(&self, cfa: Recovery) -> Result<Rule, HoleReason> {
         let columns = &self.state.columns;
         if !columns[SP].is_some_and(|sp| self.follows_from_cfa(sp, cfa)) {
@@ -268,6 +306,7 @@ impl Machine<'_, '_> {
     }
 
     /// Whether the rule `sp` gives the stack pointer that a walk computes from `cfa`.
+    #[inline]
     fn follows_from_cfa(&self, sp: Recovery, cfa: Recovery) -> bool {
         let sp_off = self.target.sp_off;
         let in_prologue = self.target.saves_sp && !self.cie.is_signal_trampoline();

@@ -139,9 +139,9 @@ impl Sources {
             coverage.unreadable_entries += index.unreadable;
             let mut pieces = overlap::share_out(index.fdes, &described);
             described.extend(pieces.iter().map(|piece| piece.code.clone()));
-            described.sort_by_key(|code| code.start);
-            // Reading the FDEs in the order they are stored runs each one only once.
-            pieces.sort_by_key(|piece| piece.fde_offset);
+            described.sort_unstable_by_key(|code| code.start);
+            // With its pieces side by side, each FDE is run only once.
+            pieces.sort_unstable_by_key(|piece| (piece.fde_offset, piece.code.start));
             let mut interpreter = Interpreter::new(&target);
             for pieces in pieces.chunk_by(|a, b| a.fde_offset == b.fde_offset) {
                 convert_fde(&mut cfi, &mut interpreter, pieces, &mut writer)?;
@@ -200,6 +200,8 @@ fn undescribed_entry_code(
         Some(size) => size,
         None => (target.straight_code_size)(&elf.read(entry, ENTRY_CODE_LIMIT).ok()?)?,
     };
-    let limit = next.min(elf.code_segment(entry)?.addresses().end);
-    Some(entry..entry.saturating_add(size).min(limit))
+    let later_functions = symbols.iter().filter(|it| it.address > entry && it.size > 0);
+    let limit = later_functions.map(|it| it.address).fold(next, u64::min);
+    let limit = limit.min(elf.code_segment(entry)?.addresses().end);
+    Some(entry..entry.saturating_add(size.min(u32::MAX.into())).min(limit))
 }

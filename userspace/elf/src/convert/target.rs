@@ -47,20 +47,17 @@ const X86_64: Target = Target {
 };
 
 fn x86_64_code_size(code: &[u8]) -> Option<u64> {
-    // musl's entry code ends in a call that never returns, and its callee comes next.
     let mut first_callee = u64::MAX;
+    let mut just_aligned = false;
     for instruction in Decoder::new(64, code, DecoderOptions::NONE) {
         let end = instruction.next_ip();
-        match instruction.flow_control() {
+        match (instruction.flow_control(), instruction.mnemonic()) {
             _ if instruction.is_invalid() => return None,
-            _ if matches!(instruction.mnemonic(), Mnemonic::Hlt | Mnemonic::Int3) => {
-                return Some(end)
-            }
-            FlowControl::Return
-            | FlowControl::UnconditionalBranch
-            | FlowControl::IndirectBranch
-            | FlowControl::Exception => return Some(end),
-            FlowControl::Call if instruction.near_branch_target() >= end => {
+            (_, Mnemonic::Hlt | Mnemonic::Int3 | Mnemonic::Ret | Mnemonic::Jmp)
+            | (FlowControl::Exception, _) => return Some(end),
+            // musl aligns the stack and makes a call that never returns. Other code comes next.
+            (_, Mnemonic::Call) if just_aligned => return Some(end),
+            (_, Mnemonic::Call) if instruction.near_branch_target() >= end => {
                 first_callee = first_callee.min(instruction.near_branch_target());
             }
             _ => {}
@@ -68,6 +65,8 @@ fn x86_64_code_size(code: &[u8]) -> Option<u64> {
         if end >= first_callee {
             return Some(first_callee);
         }
+        just_aligned = instruction.mnemonic() == Mnemonic::And
+            && instruction.op0_register() == iced_x86::Register::RSP;
     }
     None
 }

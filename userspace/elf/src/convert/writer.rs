@@ -34,7 +34,7 @@ impl Writer {
         Self { format, encoder, code: 0..0, rows: Vec::new(), holes: Vec::new() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn row(&mut self, code: Range<u64>, row: &Row) -> Result<(), EncodeError> {
         match row {
             Row::Rule(rule) => self.rule(code, rule),
@@ -46,6 +46,7 @@ impl Writer {
         }
     }
 
+    #[inline(always)]
     pub(super) fn rule(&mut self, code: Range<u64>, rule: &Rule) -> Result<(), EncodeError> {
         let adjoins = code.start == self.code.end;
         if adjoins && self.rows.last().is_some_and(|(_, last)| last == rule) {

@@ -85,14 +85,16 @@ impl Format {
         Words::plain(self, rule).or_else(|| Words::flexible(self, rule)).is_some()
     }
 
+    #[inline(always)]
     fn put(&self, bytes: &mut Vec<u8>, value: u32, width: Width) {
-        match (width, self.abi.byte_order()) {
-            (Width::One, _) => bytes.push(value as u8),
-            (Width::Two, ByteOrder::Little) => bytes.extend((value as u16).to_le_bytes()),
-            (Width::Two, ByteOrder::Big) => bytes.extend((value as u16).to_be_bytes()),
-            (Width::Four, ByteOrder::Little) => bytes.extend(value.to_le_bytes()),
-            (Width::Four, ByteOrder::Big) => bytes.extend(value.to_be_bytes()),
-        }
+        // Writing four bytes and dropping some is faster than a branch on the width.
+        let size = 1 << width as usize;
+        let end = bytes.len() + size;
+        bytes.extend_from_slice(&match self.abi.byte_order() {
+            ByteOrder::Little => value.to_le_bytes(),
+            ByteOrder::Big => (value << (32 - 8 * size)).to_be_bytes(),
+        });
+        bytes.truncate(end);
     }
 }
 
@@ -134,15 +136,13 @@ pub struct Encoder {
     format: Format,
     index: Vec<IndexEntry>,
     data: Vec<u8>,
-    /// The rows of the function being added.
-    words: Vec<Words>,
 }
 
 impl Encoder {
     /// An empty section.
     pub fn new(mut format: Format) -> Self {
         format.pc_relative &= format.version != Version::V1;
-        Self { format, index: Vec::new(), data: Vec::new(), words: Vec::new() }
+        Self { format, index: Vec::new(), data: Vec::new() }
     }
 
     /// Adds `function`, as several if it has more than 65,535 rows. An error adds nothing.
@@ -188,12 +188,7 @@ impl Encoder {
         if self.format.version == Version::V1 && ![0, V1_BLOCK_SIZE].contains(&block_size) {
             return Err(inexpressible(0));
         }
-        let flexible = self.fill_words(rows, Words::plain).is_err();
-        if flexible {
-            self.fill_words(rows, Words::flexible).map_err(inexpressible)?;
-        }
-
-        let Self { format, index, data, words } = self;
+        let Self { format, index, data } = self;
         let start_width = unsigned_width(rows.last().map_or(0, |(start, _)| start.0 - skipped));
         let entry = IndexEntry {
             start: function.start,
@@ -206,28 +201,27 @@ impl Encoder {
                 | u8::from(signal) << 7,
             block_size,
         };
-        if format.version == Version::V3 {
-            format.put(data, entry.row_count.into(), Width::Two);
-            data.extend([entry.info, flexible.into(), block_size]);
-        }
-        for ((start, _), words) in rows.iter().zip(words) {
-            format.put(data, start.0 - skipped, start_width);
-            words.write(format, data);
-        }
+        let write = |flexible: bool, data: &mut Vec<u8>| {
+            data.truncate(entry.data_offset as usize);
+            if format.version == Version::V3 {
+                format.put(data, entry.row_count.into(), Width::Two);
+                data.extend_from_slice(&[entry.info, flexible.into(), block_size]);
+            }
+            for (row, (start, rule)) in rows.iter().enumerate() {
+                format.put(data, start.0 - skipped, start_width);
+                match flexible {
+                    false => Words::plain(format, rule).ok_or(row)?.write(format, data),
+                    true => Words::flexible(format, rule).ok_or(row)?.write(format, data),
+                }
+            }
+            Ok(())
+        };
+        let written = match write(false, data) {
+            Err(_) if format.version == Version::V3 => write(true, data),
+            plain => plain,
+        };
+        written.map_err(inexpressible)?;
         index.push(entry);
-        Ok(())
-    }
-
-    /// The error is the index of the first row that `encode` refuses.
-    fn fill_words(
-        &mut self,
-        rows: &[(FunctionOffset, Rule)],
-        encode: impl Fn(&Format, &Rule) -> Option<Words>,
-    ) -> Result<(), usize> {
-        self.words.clear();
-        for (index, (_, rule)) in rows.iter().enumerate() {
-            self.words.push(encode(&self.format, rule).ok_or(index)?);
-        }
         Ok(())
     }
 
@@ -243,23 +237,31 @@ impl Encoder {
                 end = entry.start + u64::from(entry.size);
             }
         }
-        let mut head = self.header()?;
-        for entry in &self.index {
-            self.write_entry(entry, address, &mut head)?;
-        }
+        let header = self.header()?;
+        let (index_size, data_size) = (self.index_size(), self.data.len());
         // The rows are the larger part, so they stay in their buffer.
-        self.data.reserve_exact(head.len());
-        self.data.splice(..0, head);
-        self.data.shrink_to_fit();
-        Ok(self.data)
+        let mut bytes = self.data;
+        bytes.reserve_exact(header.len() + index_size);
+        bytes.extend_from_slice(&header);
+        for entry in &self.index {
+            let position = (bytes.len() - data_size) as u64;
+            let origin = address.wrapping_add(if self.format.pc_relative { position } else { 0 });
+            entry.write(&self.format, origin, &mut bytes)?;
+        }
+        bytes.rotate_left(data_size);
+        bytes.shrink_to_fit();
+        Ok(bytes)
+    }
+
+    fn index_size(&self) -> usize {
+        self.index.len() * usize::from(self.format.version.index_entry_size())
     }
 
     fn header(&self) -> Result<Vec<u8>, EncodeError> {
         let format = &self.format;
-        let index_size = self.index.len() * usize::from(format.version.index_entry_size());
         let row_count = self.index.iter().map(|entry| usize::from(entry.row_count)).sum();
         let flag = |set: bool, flag: u8| if set { flag } else { 0 };
-        let mut bytes = Vec::with_capacity(Header::SIZE + index_size);
+        let mut bytes = Vec::new();
         format.put(&mut bytes, Header::MAGIC.into(), Width::Two);
         bytes.extend([
             format.version as u8,
@@ -269,38 +271,34 @@ impl Encoder {
             fixed_ra_offset(format.abi).unwrap_or(0) as u8,
             format.auxiliary_header.len().try_into().map_err(|_| EncodeError::TooLarge)?,
         ]);
-        for value in [self.index.len(), row_count, self.data.len(), 0, index_size] {
+        for value in [self.index.len(), row_count, self.data.len(), 0, self.index_size()] {
             format.put(&mut bytes, field(value)?, Width::Four);
         }
         bytes.extend(&format.auxiliary_header);
         Ok(bytes)
     }
+}
 
-    fn write_entry(
-        &self,
-        entry: &IndexEntry,
-        address: u64,
-        bytes: &mut Vec<u8>,
-    ) -> Result<(), EncodeError> {
-        let format = &self.format;
-        let origin = address.wrapping_add(if format.pc_relative { bytes.len() as u64 } else { 0 });
-        let start = entry.start.wrapping_sub(origin) as i64;
+impl IndexEntry {
+    /// Appends the entry, with its start measured from `origin`.
+    fn write(&self, format: &Format, origin: u64, bytes: &mut Vec<u8>) -> Result<(), EncodeError> {
+        let start = self.start.wrapping_sub(origin) as i64;
         match (format.version, format.abi.byte_order()) {
             (Version::V3, ByteOrder::Little) => bytes.extend(start.to_le_bytes()),
             (Version::V3, ByteOrder::Big) => bytes.extend(start.to_be_bytes()),
             _ => {
-                let start = i32::try_from(start).map_err(|_| EncodeError::TooFar(entry.start))?;
+                let start = i32::try_from(start).map_err(|_| EncodeError::TooFar(self.start))?;
                 format.put(bytes, start as u32, Width::Four);
             }
         }
-        format.put(bytes, entry.size, Width::Four);
-        format.put(bytes, entry.data_offset, Width::Four);
+        format.put(bytes, self.size, Width::Four);
+        format.put(bytes, self.data_offset, Width::Four);
         if format.version != Version::V3 {
-            format.put(bytes, entry.row_count.into(), Width::Four);
-            bytes.push(entry.info);
+            format.put(bytes, self.row_count.into(), Width::Four);
+            bytes.push(self.info);
         }
         if format.version == Version::V2 {
-            bytes.extend([entry.block_size, 0, 0]);
+            bytes.extend([self.block_size, 0, 0]);
         }
         Ok(())
     }

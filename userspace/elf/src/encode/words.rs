@@ -9,10 +9,12 @@ use super::Format;
 
 const PADDING: i32 = 0;
 
+#[inline]
 pub(super) fn fixed_ra_offset(abi: Abi) -> Option<i32> {
     (abi == Abi::Amd64).then_some(-8)
 }
 
+#[inline]
 pub(super) fn unsigned_width(value: u32) -> Width {
     match value {
         0..=0xff => Width::One,
@@ -21,19 +23,19 @@ pub(super) fn unsigned_width(value: u32) -> Width {
     }
 }
 
+/// The sign moves to the lowest bit, which makes small values of either sign small.
+#[inline]
 fn signed_width(value: i32) -> Width {
-    match value {
-        -0x80..=0x7f => Width::One,
-        -0x8000..=0x7fff => Width::Two,
-        _ => Width::Four,
-    }
+    unsigned_width(((value << 1) ^ (value >> 31)) as u32)
 }
 
 /// The rule for RA that a row gives by saying nothing.
+#[inline]
 fn implied_ra(abi: Abi) -> Recovery {
     fixed_ra_offset(abi).map_or(Recovery::Retained, |offset| Recovery::Saved(Base::Cfa, offset))
 }
 
+#[inline]
 fn stored_cfa_offset(abi: Abi, offset: i32) -> Option<i32> {
     match abi {
         Abi::S390x => offset.checked_sub(160).filter(|it| it % 8 == 0).map(|it| it / 8),
@@ -55,7 +57,7 @@ impl Words {
         Self { values: [0; 6], count: 0, width: Width::One, from_sp: false, ra_signed: false };
 
     /// The words of `rule` in a function of the default type.
-    #[inline]
+    #[inline(always)]
     pub(super) fn plain(format: &Format, rule: &Rule) -> Option<Self> {
         let abi = format.abi;
         if rule.is_outermost() {
@@ -109,12 +111,14 @@ impl Words {
         Some(words)
     }
 
+    #[inline(always)]
     fn push(&mut self, value: i32, width: Width) {
         self.values[usize::from(self.count)] = value;
         self.count += 1;
         self.width = self.width.max(width);
     }
 
+    #[inline(always)]
     fn push_offset(&mut self, offset: i32) {
         self.push(offset, signed_width(offset));
     }
@@ -124,8 +128,9 @@ impl Words {
         self.push_offset(offset);
     }
 
+    #[inline(always)]
     pub(super) fn write(&self, format: &Format, bytes: &mut Vec<u8>) {
-        let Self { values, count, width, from_sp, ra_signed } = *self;
+        let Self { ref values, count, width, from_sp, ra_signed } = *self;
         bytes.push(u8::from(from_sp) | count << 1 | (width as u8) << 5 | u8::from(ra_signed) << 7);
         for &value in &values[..count.into()] {
             format.put(bytes, value as u32, width);
@@ -134,6 +139,7 @@ impl Words {
 }
 
 /// The word for a saved RA or FP. On s390x 0 is padding, and in version 2 an odd word a register.
+#[inline]
 fn plain_slot(format: &Format, recovery: Recovery) -> Option<i32> {
     let s390x = format.abi == Abi::S390x;
     let odd_is_register = s390x && format.version == Version::V2;

@@ -45,7 +45,8 @@ impl Elf {
     }
 
     /// Nothing points at the `.eh_frame` of a static program that has lost its section headers.
-    /// It is the chain of entries that describes the entry point.
+    /// It is a chain of entries that describes code, unlike that of a file embedded in data.
+    /// Where data is executable too, the chain must describe the entry point.
     fn search_for_eh_frame(&self) -> Result<Option<Blob>, Error> {
         for segment in self.segments().iter().filter(|segment| segment.file_size > 0) {
             let bytes = self.read(segment.address, usize::MAX)?;
@@ -56,7 +57,7 @@ impl Elf {
                 let address = segment.address + start as u64;
                 let blob = Blob { address, bytes: bytes[start..][..size].to_vec() };
                 let fdes = Cfi::eh_frame(self, &blob).index().fdes;
-                if fdes.iter().any(|fde| fde.code.contains(&self.entry())) {
+                if fdes.iter().any(|fde| !segment.executable || fde.code.contains(&self.entry())) {
                     return Ok(Some(blob));
                 }
             }

@@ -3,3 +3,5 @@
 //! The command, as far as it works without the module.
 
 mod report;
+mod sframe;
+mod sframe_vectors;

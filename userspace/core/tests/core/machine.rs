@@ -1,0 +1,169 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! A mock process, and an architecture whose CFA is not its stack pointer.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use runwind_core::address::Address;
+use runwind_core::arch::Arch;
+use runwind_core::cache::{Bucket, RuleCache};
+use runwind_core::rule::{Base, Recovery, Register, Rule};
+use runwind_core::sframe::{Abi, Error};
+use runwind_core::step::{Cursor, Fault, Memory, Registers};
+use runwind_core::trace::{Frame, Method};
+use runwind_core::walk::{walk, CodeMap, Found, Outcome, Region, Rules};
+
+pub const SP: Base = register(7);
+pub const FP: Base = register(6);
+pub const STACK: u64 = 0x7000_0000;
+
+pub const fn register(number: u16) -> Base {
+    Base::Register(Register(number))
+}
+
+pub fn slot(offset: i32) -> Recovery {
+    Recovery::Saved(Base::Cfa, offset)
+}
+
+/// A frame of `size` bytes that has not saved FP.
+pub fn frame(size: i32) -> Rule {
+    Rule { cfa: Recovery::Value(SP, size), ra: slot(-8), fp: Recovery::Retained, ..Rule::OUTERMOST }
+}
+
+/// x86-64's register numbers with s390x's conventions.
+pub struct Biased;
+
+impl Arch for Biased {
+    const ABI: Abi = Abi::Amd64;
+    const LINK: Option<Register> = Some(Register(14));
+    const PC: Register = Register(16);
+    const SP_OFF: i64 = -160;
+    // 160 is no multiple of 64, so an aligned SP has a misaligned CFA.
+    const SP_ALIGNMENT_MASK: u64 = 63;
+    const FRAME_POINTER_RULE: Rule = Rule::OUTERMOST;
+
+    fn signal_frame(_: &Cursor, _: &impl Memory) -> Option<Address> {
+        None
+    }
+
+    fn signal_slot(_: Register) -> Option<i32> {
+        None
+    }
+}
+
+/// A thread's registers and memory. What was not stored cannot be read.
+#[derive(Default)]
+pub struct Thread {
+    pub pc: u64,
+    pub registers: HashMap<u16, u64>,
+    bytes: HashMap<u64, u8>,
+}
+
+impl Thread {
+    /// A thread at `pc`, with `words` on its stack.
+    pub fn new(pc: u64, words: &[u64]) -> Self {
+        let mut thread = Self { pc, registers: [(7, STACK), (6, 0)].into(), ..Self::default() };
+        thread.store(STACK, words);
+        thread
+    }
+
+    pub fn store(&mut self, address: u64, words: &[u64]) {
+        self.store_bytes(address, words.iter().flat_map(|word| word.to_ne_bytes()));
+    }
+
+    pub fn store_bytes(&mut self, address: u64, bytes: impl IntoIterator<Item = u8>) {
+        self.bytes.extend((address..).zip(bytes));
+    }
+
+    pub fn walk<A: Arch>(&self, code: &mut Code, depth: usize) -> (Vec<Frame>, Outcome) {
+        let blank = Frame { offset: 0, object: 0, method: Method::Registers, interrupted: false };
+        let mut frames = vec![blank; depth];
+        let outcome = walk::<A, _, _>(self, self, code, &mut frames);
+        frames.truncate(outcome.depth);
+        (frames, outcome)
+    }
+}
+
+impl Registers for Thread {
+    fn pc(&self) -> Address {
+        Address(self.pc)
+    }
+
+    fn get(&self, register: Register) -> Option<u64> {
+        self.registers.get(&register.0).copied()
+    }
+}
+
+impl Memory for Thread {
+    fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Fault> {
+        for (index, byte) in (0..).zip(buffer) {
+            *byte = *self.bytes.get(&address.0.wrapping_add(index)).ok_or(Fault)?;
+        }
+        Ok(())
+    }
+}
+
+pub struct Table {
+    pub rows: Vec<(Range<u64>, Result<Rule, Error>)>,
+    pub method: Method,
+    pub cacheable: bool,
+    buckets: Vec<Bucket>,
+    code: Range<u64>,
+}
+
+impl Rules<Thread> for Table {
+    fn cache(&self) -> RuleCache<'_> {
+        RuleCache::new(&self.buckets, Address(self.code.start), Address(self.code.end))
+    }
+
+    fn find(&self, address: Address, _: &Thread) -> Result<Option<Found>, Error> {
+        let row = self.rows.iter().find(|(code, _)| code.contains(&address.0));
+        let found = |rule| Found { rule, method: self.method, cacheable: self.cacheable };
+        row.map(|(_, rule)| rule.map(found)).transpose()
+    }
+}
+
+/// The executable memory of a process.
+#[derive(Default)]
+pub struct Code {
+    pub regions: Vec<Region<Table>>,
+    /// The return address that a tracer has replaced.
+    pub hijacked: Option<u64>,
+}
+
+impl Code {
+    /// Object 1, from 0x1000 to 0x2000, with a function of 0x100 bytes for each rule.
+    pub fn new(rules: &[Rule]) -> Self {
+        let mut code = Self::default();
+        code.map(0x1000, 1, rules, 8);
+        code
+    }
+
+    pub fn map(&mut self, start: u64, object: u32, rules: &[Rule], bucket_count: usize) {
+        let rows =
+            (start..).step_by(0x100).zip(rules).map(|(at, rule)| (at..at + 0x100, Ok(*rule)));
+        let end = start + 0x1000;
+        let rules = Table {
+            rows: rows.collect(),
+            method: Method::Table,
+            cacheable: true,
+            buckets: (0..bucket_count).map(|_| Bucket::default()).collect(),
+            code: start..end,
+        };
+        let (start, end, object_base) = (Address(start), Address(end), Address(0));
+        self.regions.push(Region { start, end, object, object_base, rules });
+    }
+}
+
+impl CodeMap<Thread> for Code {
+    type Rules = Table;
+
+    fn region(&mut self, address: Address) -> Option<&Region<Table>> {
+        self.regions.iter().find(|region| region.contains(address))
+    }
+
+    fn hijacked_return(&self, _: &Cursor) -> Option<Address> {
+        self.hijacked.map(Address)
+    }
+}

@@ -1,0 +1,12 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The core, against sections written out from the specification and a mock process.
+
+mod caching;
+mod decoding;
+mod machine;
+mod malformed;
+mod ring;
+mod sections;
+mod stepping;
+mod walking;

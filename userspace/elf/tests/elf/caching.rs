@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Tables on disk.
+
+use std::fs;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::PathBuf;
+
+use runwind_elf::{convert, TableCache};
+
+use crate::support::Workshop;
+
+const BUILD: &str = "gcc -O2 -Wl,--build-id=0xfeed main.c -o out";
+
+fn entries(workshop: &Workshop) -> Vec<PathBuf> {
+    fs::read_dir(workshop.path("cache")).unwrap().map(|entry| entry.unwrap().path()).collect()
+}
+
+fn assert_right_table(workshop: &Workshop, name: &str) {
+    let elf = workshop.elf(name);
+    let cached = TableCache::at(workshop.path("cache")).table(&elf).unwrap();
+    assert!(cached == convert(&elf).unwrap(), "{name}");
+}
+
+#[test]
+fn a_table_is_stored_once_and_privately() {
+    let workshop = Workshop::after(BUILD);
+    assert_right_table(&workshop, "out");
+    let [entry] = &entries(&workshop)[..] else { panic!("not one entry") };
+    assert!(entry.file_name().unwrap().to_str().unwrap().starts_with("feed-"));
+    let stored = entry.metadata().unwrap();
+    assert_eq!((stored.mode() | workshop.path("cache").metadata().unwrap().mode()) & 0o077, 0);
+    assert_right_table(&workshop, "out");
+    assert_eq!(entry.metadata().unwrap().ino(), stored.ino());
+}
+
+#[test]
+fn a_damaged_entry_is_rebuilt() {
+    let workshop = Workshop::after(BUILD);
+    assert_right_table(&workshop, "out");
+    let entry = entries(&workshop).remove(0);
+    let good = fs::read(&entry).unwrap();
+    for position in 0..good.len() {
+        let mut flipped = good.clone();
+        flipped[position] ^= 1;
+        for damaged in [&flipped[..], &good[..position]] {
+            fs::write(&entry, damaged).unwrap();
+            assert_right_table(&workshop, "out");
+            assert_eq!(fs::read(&entry).unwrap(), good);
+        }
+    }
+}
+
+#[test]
+fn files_with_the_same_build_id_or_none_keep_their_own_tables() {
+    let workshop = Workshop::after(&format!(
+        "{BUILD} -g -fno-asynchronous-unwind-tables; strip out -o stripped
+         objcopy -R .eh_frame stripped gutted
+         for level in 0 2; do gcc -O$level -Wl,--build-id=none main.c -o plain$level; done"
+    ));
+    let names = ["stripped", "out", "gutted", "plain0", "plain2"];
+    names.iter().chain(&names).for_each(|name| assert_right_table(&workshop, name));
+    assert_eq!(entries(&workshop).len(), names.len());
+
+    // An entry is not believed under another's name.
+    let entries = entries(&workshop);
+    for other in &entries[1..] {
+        fs::copy(&entries[0], other).unwrap();
+    }
+    names.iter().for_each(|name| assert_right_table(&workshop, name));
+}
+
+#[test]
+fn a_folder_that_others_can_write_is_not_used() {
+    let workshop = Workshop::after(&format!("{BUILD}; mkdir cache"));
+    for mode in [0o770, 0o707, 0o1777] {
+        fs::set_permissions(workshop.path("cache"), fs::Permissions::from_mode(mode)).unwrap();
+        assert!(!TableCache::at(workshop.path("cache")).is_usable());
+        assert_right_table(&workshop, "out");
+        assert!(entries(&workshop).is_empty());
+    }
+}
+
+#[test]
+fn an_unusable_folder_only_means_no_caching() {
+    assert_right_table(&Workshop::after(&format!("{BUILD}; touch cache")), "out");
+
+    let workshop = Workshop::after(BUILD);
+    let (cache, elf) = (TableCache::at(workshop.path("cache")), workshop.elf("out"));
+    fs::remove_dir(workshop.path("cache")).unwrap();
+    assert!(cache.table(&elf).unwrap() == convert(&elf).unwrap());
+}
+
+#[test]
+fn concurrent_writers_leave_one_whole_entry() {
+    let workshop = Workshop::after(BUILD);
+    std::thread::scope(|scope| {
+        for _ in 0..8 {
+            scope.spawn(|| assert_right_table(&workshop, "out"));
+        }
+    });
+    assert_eq!(entries(&workshop).len(), 1);
+}

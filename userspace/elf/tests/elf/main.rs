@@ -1,0 +1,12 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Reading, encoding, converting and caching, judged by gimli, simple-frame-rs and binutils.
+
+mod caching;
+mod damage;
+mod encoding;
+mod file_kinds;
+mod hard_frames;
+mod oracle;
+mod real_files;
+mod support;

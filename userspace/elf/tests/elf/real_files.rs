@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The distribution's own programs and libraries.
+
+use runwind_core::rule::{Base, Recovery, Register, Rule};
+use runwind_elf::{convert, Elf, HoleReason, Table};
+use simple_frame_rs::v3::{SFrameFDEType, SFrameFlexRecoveryRule, SFrameSection};
+
+use crate::oracle::checked_table;
+use crate::support::{frame, open, rule_at, Workshop, LIBC, RBP, RSP};
+
+#[test]
+fn every_row_of_libc_and_python_equals_gimlis() {
+    for path in [LIBC, "/usr/bin/python3"] {
+        let elf = open(path);
+        let (table, coverage, row_count) = checked_table(&elf);
+        assert!(row_count > 20_000, "{path} has {row_count} rows");
+        assert!(coverage.holes.iter().all(|hole| hole.reason == HoleReason::StackPointer));
+        let sources =
+            [elf.eh_frame(), elf.eh_frame_hdr()].map(|it| it.unwrap().unwrap().bytes.len());
+        assert!(table.bytes.len() * 4 <= (sources[0] + sources[1]) * 5);
+        assert!(assert_read_back(&table) > 20_000);
+    }
+}
+
+/// Checks that simple-frame-rs reads the same x86-64 rules as the core. Returns their number.
+fn assert_read_back(table: &Table) -> usize {
+    let flexible = |rule: SFrameFlexRecoveryRule| {
+        let base = match rule.control.reg_p() {
+            true => Base::Register(Register(rule.control.regnum() as u16)),
+            false => Base::Cfa,
+        };
+        let recovery = if rule.control.deref_p() { Recovery::Saved } else { Recovery::Value };
+        recovery(base, rule.offset)
+    };
+    let section = SFrameSection::from(&table.bytes, table.address).unwrap();
+    let mut row_count = 0;
+    for index in 0..section.get_fde_count() {
+        let fde = section.get_fde(index).unwrap().unwrap();
+        let usual = Rule { signal: fde.func_info.is_signal_frame().unwrap(), ..frame(0) };
+        let mut rows = fde.iter_fre(&section);
+        while let Some(row) = fallible_iterator::FallibleIterator::next(&mut rows).unwrap() {
+            let expected = if row.stack_offsets.is_empty() {
+                Rule::OUTERMOST
+            } else if matches!(fde.get_fde_type().unwrap(), SFrameFDEType::Flex) {
+                let rules = row.get_flex_recovery_rules().unwrap();
+                let (ra, fp) = (
+                    rules.ra.filter(|it| !it.control.is_padding()).map_or(usual.ra, flexible),
+                    rules.fp.map_or(usual.fp, flexible),
+                );
+                Rule { cfa: flexible(rules.cfa), ra, fp, ..usual }
+            } else {
+                let base = [RBP, RSP][usize::from(row.info.get_cfa_base_reg_id())];
+                let cfa = Recovery::Value(base, row.get_cfa_offset(&section).unwrap());
+                let fp = row.get_fp_offset(&section).map(|it| Recovery::Saved(Base::Cfa, it));
+                Rule { cfa, fp: fp.unwrap_or(usual.fp), ..usual }
+            };
+            let pc = fde.get_pc(&section) + u64::from(row.start_address.get());
+            assert_eq!(rule_at(table, pc), Some(expected), "at {pc:#x}");
+            row_count += 1;
+        }
+    }
+    row_count
+}
+
+#[test]
+fn dynamic_linkers_start_in_an_outermost_frame() {
+    for path in ["/lib64/ld-linux-x86-64.so.2", "/lib/ld-musl-x86_64.so.1"] {
+        let elf = open(path);
+        assert!(elf.is_program());
+        let table = convert(&elf).unwrap();
+        let script = format!("objdump -d --start-address={} {path} | grep -m1 call", elf.entry());
+        let call = Workshop::new().run(&script);
+        let call = u64::from_str_radix(call.split(':').next().unwrap().trim(), 16).unwrap();
+        assert!((elf.entry()..call + 5).all(|pc| rule_at(&table, pc) == Some(Rule::OUTERMOST)));
+        assert_ne!(rule_at(&table, elf.entry() + 100), Some(Rule::OUTERMOST));
+    }
+}
+
+#[test]
+fn libc_without_section_headers_has_the_same_symbols_and_rules() {
+    let workshop = Workshop::after(&format!("objcopy --strip-section-headers {LIBC} bare"));
+    let (whole, bare) = (open(LIBC), Elf::from_bytes(workshop.bytes("bare")).unwrap());
+    assert_eq!(bare.section(".text").unwrap(), None);
+    assert_eq!(bare.symbols().unwrap(), whole.symbols().unwrap());
+    assert_eq!(bare.function_ranges().unwrap(), whole.function_ranges().unwrap());
+    assert!(convert(&bare).unwrap() == convert(&whole).unwrap());
+}
