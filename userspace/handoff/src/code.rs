@@ -22,8 +22,8 @@ pub trait Code {
         None
     }
 
-    /// The code without CFI around `address`, if an instruction is known to begin at its start.
-    fn gap(&self, _address: u64) -> Option<Range<u64>> {
+    /// The code without CFI around `address`, and up to `margin` more bytes on either side.
+    fn gap(&self, _address: u64, _margin: u64) -> Option<Range<u64>> {
         None
     }
 

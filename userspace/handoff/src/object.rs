@@ -132,10 +132,11 @@ impl Code for Object {
         Some(self.rule(address).ok()?.0)
     }
 
-    fn gap(&self, address: u64) -> Option<Range<u64>> {
+    fn gap(&self, address: u64, margin: u64) -> Option<Range<u64>> {
         let text = self.text(address)?;
         let gap = self.cfi(Flavour::EhFrame).map_or(text.clone(), |cfi| cfi.gap(address));
-        Some(gap.start.max(text.start)..gap.end.min(text.end)).filter(|gap| gap.contains(&address))
+        let (start, end) = (gap.start.saturating_sub(margin), gap.end.saturating_add(margin));
+        gap.contains(&address).then(|| start.max(text.start)..end.min(text.end))
     }
 
     fn named_functions(&self) -> &[u64] {

@@ -9,7 +9,7 @@ use crate::rule::Rule;
 use crate::sframe;
 use crate::snapshot::{Mapping, Snapshot};
 use crate::trace::{End, Method};
-use crate::x86::{Reader, Root};
+use crate::x86::{Landing, Reader, Root};
 
 pub struct Plan {
     /// Whether this can be a return address, if the code can be seen.
@@ -18,6 +18,10 @@ pub struct Plan {
     pub root: Option<Root>,
     /// The rule that unwind data gives, or why there is none.
     pub described: Result<(Rule, Method), End>,
+    /// The rule that the rest of an epilogue gives. It overrules the described one.
+    pub epilogue: Option<Rule>,
+    /// Neither the instructions nor the frame pointer may be followed from here.
+    pub misleading: bool,
     /// The rules that the instructions suggest, once they have been needed.
     pub inferred: OnceLock<Vec<Rule>>,
 }
@@ -28,15 +32,14 @@ impl Plan {
         let reader = object.reader();
         let address = pc.wrapping_sub(u64::from(!interrupted));
         let go = object.go();
-        let leaves_stack = go.is_some_and(|go| go.leaves_stack(address));
         let mut plan = Self::new(&reader, pc, interrupted, || {
             match go.and_then(|go| go.rule(object, pc, interrupted)) {
                 Some(rule) => Ok((rule, Method::Table)),
                 None => object.rule(address),
             }
         });
-        if leaves_stack {
-            plan.inferred = Vec::new().into();
+        if go.is_some_and(|go| go.leaves_stack(address)) {
+            (plan.misleading, plan.epilogue) = (true, None);
         }
         if go.is_some_and(|go| go.is_planted(address)) {
             plan.is_return_address = Some(true);
@@ -80,7 +83,9 @@ impl Plan {
             is_return_address: Some(true),
             root,
             described,
-            inferred: Vec::new().into(),
+            epilogue: None,
+            misleading: true,
+            inferred: OnceLock::new(),
         };
         // These come first because the byte before a trampoline may belong to another function.
         if let Some(rule) = (reader.arch.signal_rule)(reader.code, pc, interrupted) {
@@ -89,11 +94,25 @@ impl Plan {
         if reader.is_in_context_exit(pc) {
             return planted(Some(Root::Always), Err(End::NoUnwindData));
         }
-        let described = find();
+        let mut described = find();
+        let landing = described.as_ref().ok().and_then(|(rule, _)| reader.landing(pc, rule));
+        match (landing, &mut described) {
+            (Some(Landing::Overwriting), _) => described = Err(End::NoUnwindData),
+            (Some(Landing::Jumping), Ok((rule, _))) => {
+                rule.saved.clear();
+                rule.interrupts = true;
+            }
+            _ => {}
+        }
+        // A rule that says more than "return" knows something that the instructions do not show.
+        let ordinary =
+            described.as_ref().is_ok_and(|(rule, _)| !rule.interrupts && !rule.is_outermost());
         Self {
             is_return_address: if interrupted { None } else { reader.follows_call(pc) },
             root: described.is_err().then(|| reader.thread_root(pc, interrupted)).flatten(),
             described,
+            epilogue: (interrupted && ordinary).then(|| reader.rule_in_epilogue(pc)).flatten(),
+            misleading: landing.is_some(),
             inferred: OnceLock::new(),
         }
     }

@@ -46,7 +46,9 @@ impl Registers {
     /// Those of this frame's caller, if this frame has changed none that a call preserves.
     pub fn caller(&self, arch: &Arch, pc: u64, sp: u64, interrupted: bool) -> Self {
         let preserved = arch.callee_saved.iter().fold(0, |mask, register| mask | 1 << register);
-        Self { pc, sp, interrupted, values: self.values, known: self.known & preserved }
+        // A compiler keeps the CFA in a scratch register across a call to a leaf that it knows.
+        let known = if self.interrupted { self.known } else { self.known & preserved };
+        Self { pc, sp, interrupted, values: self.values, known }
     }
 
     /// The address to find the rule by. A call may be its function's last instruction.

@@ -128,19 +128,24 @@ impl<'a> Walk<'a> {
         if self.is_root(plan, &from.registers) {
             return Err(End::Outermost);
         }
-        let end = match &plan.described {
-            Ok((rule, method)) => match self.follow(from, rule, *method) {
-                // The description is wrong here. The instructions may still be clear.
-                Err(
-                    end @ (End::BadReturnAddress
-                    | End::WrongDirection
-                    | End::MisalignedStack
-                    | End::UnreadableMemory
-                    | End::BadTable),
-                ) => end,
-                result => return result,
-            },
-            Err(end) => *end,
+        let described = match &plan.described {
+            Ok((rule, method)) => self.follow(from, rule, *method),
+            Err(end) => Err(*end),
+        };
+        if let Some(rule) = &plan.epilogue {
+            return self.overrule(from, rule, described);
+        }
+        let end = match described {
+            // The description is missing, or wrong here. The instructions may still be clear.
+            Err(
+                end @ (End::NoUnwindData
+                | End::BadReturnAddress
+                | End::WrongDirection
+                | End::MisalignedStack
+                | End::UnreadableMemory
+                | End::BadTable),
+            ) if !plan.misleading => end,
+            result => return result,
         };
         match self.infer(from, plan) {
             Err(End::NoUnwindData) if end == End::NoUnwindData => {
@@ -149,6 +154,29 @@ impl<'a> Walk<'a> {
             Err(_) if end != End::NoUnwindData => Err(end),
             result => result,
         }
+    }
+
+    /// The `described` caller if the function's `epilogue` will return there, or else where it will.
+    fn overrule(
+        &mut self,
+        from: &Position,
+        epilogue: &Rule,
+        described: Result<Position, End>,
+    ) -> Result<Position, End> {
+        let actual = self.follow(from, epilogue, Method::Inferred)?;
+        let arch = self.arch;
+        let agrees = |described: &Position| {
+            [arch.pc, arch.sp].iter().chain(arch.callee_saved).all(|&register| {
+                match (
+                    actual.registers.get(arch, register),
+                    described.registers.get(arch, register),
+                ) {
+                    (Ok(actual), Ok(described)) => actual == described,
+                    (actual, _) => actual.is_err() || register != arch.fp,
+                }
+            })
+        };
+        Ok(described.ok().filter(agrees).unwrap_or(actual))
     }
 
     fn is_root(&self, plan: &Plan, registers: &Registers) -> bool {

@@ -91,7 +91,9 @@ impl Thread {
                 Transfer::Local
             }
             Mnemonic::Ret => self.truth.ret(now.rip, then.rsp, now.rsp, word_at_sp),
-            Mnemonic::Jmp if instruction.is_jmp_near_indirect() => self.truth.jump(now.rsp),
+            Mnemonic::Jmp if instruction.is_jmp_near_indirect() => {
+                self.truth.jump(now.rip, now.rsp.wrapping_sub(word), now.rsp)
+            }
             _ if system_call && self.truth.in_trampoline() => {
                 self.truth.pop();
                 Transfer::Local

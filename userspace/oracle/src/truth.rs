@@ -30,9 +30,9 @@ pub enum Transfer {
 #[derive(Clone, Default)]
 pub struct Truth {
     stack: Stack,
-    /// The callers that have been left without a return, which a switch of coroutines may come back
-    /// to, by their address and slot.
-    suspended: HashMap<(u64, u64), Stack>,
+    /// The stack at the latest call with each return address and slot. A longjmp or a switch of
+    /// coroutines comes back to one of these.
+    at_call: HashMap<(u64, u64), Stack>,
 }
 
 impl Truth {
@@ -61,6 +61,7 @@ impl Truth {
     }
 
     pub fn call(&mut self, return_address: u64, slot: u64) {
+        self.at_call.insert((return_address, slot), self.stack.clone());
         self.push(return_address, slot, false);
     }
 
@@ -77,16 +78,14 @@ impl Truth {
         self.stack.as_ref().is_some_and(|caller| caller.interrupted)
     }
 
-    /// A computed jump has left SP at `sp`: the frames below that are gone.
-    pub fn jump(&mut self, sp: u64) -> Transfer {
-        let mut transfer = Transfer::Local;
+    /// A computed jump to `pc` has left SP at `sp`, just above `slot`. The frames below are gone.
+    pub fn jump(&mut self, pc: u64, slot: u64, sp: u64) -> Transfer {
         // Should a handler be left, its own stack may lie above the one that it interrupted.
-        let gone = self.callers().enumerate().filter(|(_, caller)| caller.slot < sp).last();
-        for _ in 0..gone.map_or(0, |(index, _)| index + 1) {
-            self.pop();
-            transfer = Transfer::NonLocal;
-        }
-        transfer
+        let Some(last_gone) = self.callers().filter(|caller| caller.slot < sp).last() else {
+            return Transfer::Local;
+        };
+        self.stack = self.at_call.get(&(pc, slot)).unwrap_or(&last_gone.outer).clone();
+        Transfer::NonLocal
     }
 
     /// A return has taken `pc` from `slot`, and left SP at `sp`, where `word_at_sp` reads.
@@ -102,15 +101,14 @@ impl Truth {
             self.pop();
             return Transfer::Local;
         }
-        self.suspended.insert((top.address, top.slot), top.outer.clone());
-        if let Some(stack) = self.suspended.get(&(pc, slot)) {
+        if let Some(stack) = self.at_call.get(&(pc, slot)) {
             self.stack = stack.clone();
             return Transfer::NonLocal;
         }
         let bottom = self.callers().last().map_or(top.slot, |caller| caller.slot);
         if (top.slot..=bottom).contains(&sp) {
             // A jump in disguise, as 32-bit lazy binding and exceptions make.
-            return self.jump(sp);
+            return self.jump(pc, slot, sp);
         }
         // A coroutine begins, with a return address that was planted for it.
         self.stack = None;

@@ -26,6 +26,7 @@ pub static I386: Arch = Arch {
         clone_numbers: [120, 435],
         // lea (%esp,%ebx,4), %esp; cmpl $0, (%esp)
         context_exit: &[0x8d, 0x24, 0x9c, 0x83, 0x3c, 0x24, 0x00],
+        exception_registers: [0, 2],
         call_alignment: 4,
     },
 };

@@ -29,6 +29,7 @@ pub static X86_64: Arch = Arch {
         clone_numbers: [56, 435],
         // mov %rbx, %rsp; mov (%rsp), %rdi; test %rdi, %rdi
         context_exit: &[0x48, 0x89, 0xdc, 0x48, 0x8b, 0x3c, 0x24, 0x48, 0x85, 0xff],
+        exception_registers: [0, 1],
         call_alignment: 16,
     },
 };

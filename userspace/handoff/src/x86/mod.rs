@@ -4,6 +4,7 @@
 
 mod backward;
 mod callee;
+mod epilogues;
 mod forward;
 mod machine;
 mod roots;
@@ -18,8 +19,9 @@ use rustc_hash::FxHashMap;
 
 use crate::arch::Arch;
 use crate::code::Code;
-use crate::rule::Rule;
+use crate::rule::{Register, Rule};
 
+pub use epilogues::Landing;
 pub use roots::Root;
 
 /// What differs between the two.
@@ -32,6 +34,8 @@ pub struct Dialect {
     pub clone_numbers: [u32; 2],
     /// How the code begins that glibc's makecontext plants as a coroutine's return address.
     pub context_exit: &'static [u8],
+    /// The registers that an exception is passed to its handler in.
+    pub exception_registers: [Register; 2],
     /// What SP is a multiple of at a call to a function that the compiler cannot see into.
     pub call_alignment: i64,
 }

@@ -2,14 +2,17 @@
 
 //! Where functions start, in code that may have neither CFI nor symbols.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use iced_x86::{Instruction, Mnemonic};
 
-use super::Reader;
+use super::{Flow, Reader};
 
 /// Code is searched in windows of this size, with as much again on either side.
 const WINDOW: u64 = 1 << 19;
+/// How much of the described code on either side is searched for calls too.
+const MARGIN: u64 = 1 << 15;
 
 impl Reader<'_> {
     pub(super) fn starts_function(&self, instruction: &Instruction) -> bool {
@@ -32,33 +35,43 @@ impl Reader<'_> {
         starts
     }
 
-    /// The code that the undescribed code around `address` calls, or takes the address of, sorted.
+    /// The functions that the undescribed code around `address` shows to exist, sorted.
     fn referenced(&self, address: u64) -> Arc<[u64]> {
-        let Some(gap) = self.code.gap(address) else { return Arc::default() };
+        let Some(gap) = self.code.gap(address, 0) else { return Arc::default() };
         let window = address - address % WINDOW;
-        let key = window.max(gap.start);
-        let start = window.saturating_sub(WINDOW).max(gap.start);
-        let end = window.saturating_add(2 * WINDOW).min(gap.end);
         let mut known = self.memo.starts.borrow_mut();
-        let sweep = || {
-            let mut bytes = vec![0; (end - start) as usize];
-            let length = self.code.read(start, &mut bytes);
-            let instructions = self.decoder(&bytes[..length], start).into_iter();
-            let targets = instructions.filter_map(|instruction| match instruction.mnemonic() {
-                Mnemonic::Call if instruction.is_call_near() => match self.flow(&instruction) {
-                    super::Flow::Call(target) => target,
+        let starts = known.entry(window.max(gap.start)).or_insert_with(|| {
+            let around = self.code.gap(address, MARGIN).unwrap_or(gap.clone());
+            let start = window.saturating_sub(WINDOW).max(around.start);
+            let mut starts = self.sweep(start..window.saturating_add(2 * WINDOW).min(around.end));
+            starts.retain(|start| gap.contains(start));
+            starts.sort_unstable();
+            starts.dedup();
+            starts.into()
+        });
+        starts.clone()
+    }
+
+    /// What the code in `range` calls, takes the address of, or marks as an indirect call's target.
+    fn sweep(&self, range: Range<u64>) -> Vec<u64> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        let length = self.code.read(range.start, &mut bytes);
+        let mut previous = Mnemonic::Nop;
+        let targets = self.decoder(&bytes[..length], range.start).into_iter().filter_map(|next| {
+            let after_call = std::mem::replace(&mut previous, next.mnemonic()) == Mnemonic::Call;
+            match next.mnemonic() {
+                Mnemonic::Call => match self.flow(&next) {
+                    Flow::Call(target) => target,
                     _ => None,
                 },
-                Mnemonic::Lea if instruction.is_ip_rel_memory_operand() => {
-                    Some(instruction.ip_rel_memory_address())
+                Mnemonic::Lea if next.is_ip_rel_memory_operand() => {
+                    Some(next.ip_rel_memory_address())
                 }
+                // After a call, this marks where longjmp comes back to.
+                Mnemonic::Endbr32 | Mnemonic::Endbr64 if !after_call => Some(next.ip()),
                 _ => None,
-            });
-            let mut targets: Vec<u64> = targets.filter(|t| (start..end).contains(t)).collect();
-            targets.sort_unstable();
-            targets.dedup();
-            targets.into()
-        };
-        known.entry(key).or_insert_with(sweep).clone()
+            }
+        });
+        targets.collect()
     }
 }
