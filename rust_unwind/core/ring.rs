@@ -26,6 +26,11 @@ pub struct Ring<S> {
 pub struct Span<'a>([&'a [AtomicU64]; 2]);
 
 impl<'a> Span<'a> {
+    /// The words up to the ring's end, and those after it.
+    pub fn parts(self) -> [&'a [AtomicU64]; 2] {
+        self.0
+    }
+
     /// The words in order.
     pub fn words(self) -> impl Iterator<Item = u64> + 'a {
         self.0.into_iter().flatten().map(|word| word.load(Relaxed))

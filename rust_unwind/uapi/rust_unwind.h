@@ -117,6 +117,7 @@ struct rust_unwind_section {
 	__u64 segments; /* in: an array of struct rust_unwind_segment */
 	__u64 data; /* in: the section's bytes, needed during the call only */
 	__u64 data_size; /* in */
+	__u64 file_offset; /* in, for REGISTER_SECTION: where the section is in the file */
 };
 
 /* How a frame was found. */
@@ -226,6 +227,7 @@ struct rust_unwind_counters {
 };
 
 enum rust_unwind_record_type {
+	RUST_UNWIND_RECORD_PADDING = 0,
 	RUST_UNWIND_RECORD_SAMPLE = 1,
 	RUST_UNWIND_RECORD_TRACE = 2,
 	/* The rest occur only inside a trace, after its frames. */

@@ -1,0 +1,21 @@
+# SPDX-License-Identifier: GPL-2.0 OR MIT
+
+ifndef CONFIG_RUST
+$(error rust_unwind needs a kernel with CONFIG_RUST, and this one has none)
+endif
+
+obj-m := rust_unwind.o
+rust_unwind-y := rust_unwind/module.o rust_unwind/sys/glue.o
+
+glue := rust_unwind/sys/glue_generated.rs
+targets += $(glue)
+export RUST_UNWIND_GLUE := $(abspath $(obj)/$(glue))
+
+quiet_cmd_glue = BINDGEN $@
+      cmd_glue = $(BINDGEN) $< -o $@ --use-core --ctypes-prefix kernel::ffi \
+	--with-derive-default --no-layout-tests --no-doc-comments --rust-target 1.68
+
+$(obj)/$(glue): $(src)/rust_unwind/sys/glue.h FORCE
+	$(call if_changed,glue)
+
+$(obj)/rust_unwind/module.o: $(obj)/$(glue)

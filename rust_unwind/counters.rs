@@ -1,0 +1,32 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! A session's counters. Any context.
+
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+#[derive(Default)]
+pub(crate) struct Counter(AtomicU64);
+
+impl Counter {
+    /// Returns the new value.
+    pub(crate) fn add(&self, amount: u64) -> u64 {
+        self.0.fetch_add(amount, Relaxed).wrapping_add(amount)
+    }
+
+    pub(crate) fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}
+
+/// See `struct rust_unwind_counters`.
+#[derive(Default)]
+pub(crate) struct Counters {
+    pub(crate) samples: Counter,
+    pub(crate) samples_lost: Counter,
+    pub(crate) walks: Counter,
+    pub(crate) walks_complete: Counter,
+    pub(crate) frames: Counter,
+    pub(crate) cache_misses: Counter,
+    pub(crate) handoffs: Counter,
+    pub(crate) handoffs_lost: Counter,
+}

@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Walks that wait for their thread to return to user mode.
+//!
+//! A thread's user stack does not change while it is in the kernel, so all the samples of one
+//! stay share one walk, and one cookie.
+
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU64};
+
+use kernel::prelude::*;
+use kernel::sync::ArcBorrow;
+
+use crate::session::Session;
+use crate::sys::mm::AddressSpace;
+use crate::sys::task::Thread;
+use crate::sys::task_work::{Owner, TaskWork};
+use crate::sys::{charged, filled};
+use crate::{limits, uapi};
+
+/// The number of places that one thread's walk may wait in.
+const WAYS: usize = 16;
+
+/// One waiting walk. Only its thread, and interrupts on top of that thread, touch it.
+#[derive(Default)]
+pub(crate) struct Pending {
+    cookie: AtomicU64,
+    exec_id: AtomicU64,
+    samples: AtomicU64,
+    /// Further samples may share it.
+    open: AtomicBool,
+}
+
+impl Pending {
+    pub(crate) fn cookie(&self) -> u64 {
+        self.cookie.load(Relaxed)
+    }
+
+    /// Notes that a sample with its cookie is in the ring.
+    pub(crate) fn count_sample(&self) {
+        self.samples.fetch_add(1, SeqCst);
+    }
+}
+
+pub(crate) struct Deferred(KVVec<TaskWork<Session>>);
+
+impl Deferred {
+    /// Sleeps.
+    pub(crate) fn new() -> Result<Self> {
+        Ok(Self(filled(limits::PENDING_THREADS + WAYS, charged(), TaskWork::new)?))
+    }
+
+    fn places(&self, thread: Thread<'_>) -> impl Iterator<Item = &TaskWork<Session>> {
+        let hash = (thread.0.as_ptr() as usize).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
+        self.0.iter().skip(hash % limits::PENDING_THREADS).take(WAYS)
+    }
+
+    /// The walk that the current thread is already waiting for. Any context.
+    pub(crate) fn current(&self) -> Option<&Pending> {
+        self.places(Thread(current!()))
+            .find(|work| work.belongs_to_current() && work.data.open.load(SeqCst))
+            .map(|work| &work.data)
+    }
+
+    /// Has the current thread walk its stack on its way out. Only in an interrupt, which keeps
+    /// the walk from running before the caller has counted its sample.
+    pub(crate) fn queue(&self, session: ArcBorrow<'_, Session>, cookie: u64) -> Option<&Pending> {
+        let thread = Thread(current!());
+        let (work, claim) = self.places(thread).find_map(|work| Some((work, work.claim()?)))?;
+        let pending = claim.data();
+        pending.cookie.store(cookie, Relaxed);
+        pending.exec_id.store(thread.exec_id(), Relaxed);
+        pending.samples.store(0, Relaxed);
+        pending.open.store(true, SeqCst);
+        claim.queue(session).then_some(&work.data)
+    }
+
+    pub(crate) fn waiting(&self) -> usize {
+        self.0.iter().filter(|work| work.is_claimed()).count()
+    }
+
+    /// Withdraws the walks of threads that may sleep for ever. Those that are already running
+    /// are left to finish: the caller may be ahead of one in the same list. Sleeps.
+    pub(crate) fn cancel_all(&self) {
+        for work in self.0.iter().filter(|work| work.is_claimed()) {
+            drop(work.cancel());
+        }
+    }
+}
+
+// SAFETY: The work is in the heap memory of the session's `Deferred`, which is set once and never
+// resized. Whoever queues it borrows a count that a timer's handler owns.
+unsafe impl Owner for Session {
+    type Data = Pending;
+
+    fn run(&self, pending: &Pending) {
+        let Some(stream) = self.stream() else { return };
+        let (current, cookie) = (current!(), pending.cookie());
+        let thread = Thread(current);
+        // After an exec, the stack that the samples had is gone.
+        let same_program = thread.exec_id() == pending.exec_id.load(Relaxed);
+        let trace = match AddressSpace::of(current).filter(|_| same_program) {
+            Some(space) => stream.trace(self, cookie, thread, &space),
+            None => stream.bare_trace(cookie, uapi::RUST_UNWIND_END_NO_USER_STACK),
+        };
+        // It stays open this long so that samples of a slow walk cannot queue walks without end.
+        pending.open.store(false, SeqCst);
+        if let Some(trace) = trace {
+            trace.commit(pending.samples.load(SeqCst));
+        }
+    }
+}

@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! /dev/rust_unwind and its ioctls. Sleeping contexts only.
+
+use kernel::fs::File;
+use kernel::miscdevice::{MiscDevice, MiscDeviceRegistration};
+use kernel::prelude::*;
+use kernel::sync::{new_mutex, Arc, Mutex};
+
+use crate::arch::Native;
+use crate::argument::{reserved, user_slice, Argument};
+use crate::sampling::{Sampling, START_FLAGS};
+use crate::session::Session;
+use crate::sys::mm::AddressSpace;
+use crate::sys::task::Thread;
+use crate::sys::user_memory::UserMemory;
+use crate::sys::{charged, plain};
+use crate::tables::ObjectSection;
+use crate::unwind::address::Address;
+use crate::unwind::arch::Arch;
+use crate::{limits, ranges, remote, uapi};
+
+/// One open of the device.
+#[pin_data(PinnedDrop)]
+pub(crate) struct Device {
+    #[pin]
+    sampling: Mutex<Sampling>,
+    ranges: ranges::Owner,
+    session: Arc<Session>,
+}
+
+#[vtable]
+impl MiscDevice for Device {
+    type Ptr = Pin<KBox<Self>>;
+
+    fn open(_: &File, _: &MiscDeviceRegistration<Self>) -> Result<Self::Ptr> {
+        let device = try_pin_init!(Self {
+            sampling <- new_mutex!(Sampling::default()),
+            ranges: ranges::Owner::new(),
+            session: Session::new()?,
+        });
+        KBox::try_pin_init(device, charged())
+    }
+
+    fn ioctl(device: Pin<&Self>, _: &File, command: u32, argument: usize) -> Result<isize> {
+        device.serve(command, Argument(argument as u64)).map(|()| 0)
+    }
+}
+
+#[pinned_drop]
+impl PinnedDrop for Device {
+    fn drop(self: Pin<&mut Self>) {
+        self.stop();
+        self.session.close();
+    }
+}
+
+impl Device {
+    fn serve(&self, command: u32, argument: Argument) -> Result {
+        let session = &self.session;
+        let current = current!();
+        let space = &AddressSpace::of(current).ok_or(ESRCH)?;
+        match command {
+            uapi::RUST_UNWIND_QUERY => argument.update(0, query),
+            uapi::RUST_UNWIND_CONFIGURE => argument.update(
+                uapi::RUST_UNWIND_CONFIG_NO_HANDOFF,
+                |config: &mut uapi::rust_unwind_config| {
+                    reserved(config.reserved)?;
+                    session.configure(config)
+                },
+            ),
+            uapi::RUST_UNWIND_REGISTER_RANGE => self.ranges.register(space, &argument.read(0)?),
+            uapi::RUST_UNWIND_UNREGISTER_RANGE => {
+                let range: uapi::rust_unwind_range = argument.read(0)?;
+                self.ranges.unregister(space, Address(range.text))
+            }
+            uapi::RUST_UNWIND_FIND_OBJECT => argument.update(0, |it| self.find_object(space, it)),
+            uapi::RUST_UNWIND_OPEN_OBJECT => {
+                session.require_admin()?;
+                session.objects.open(argument)
+            }
+            uapi::RUST_UNWIND_REGISTER_SECTION => self.register_section(&argument.read(0)?),
+            uapi::RUST_UNWIND_UNREGISTER_SECTION => {
+                let section: uapi::rust_unwind_section = argument.read(0)?;
+                session
+                    .objects
+                    .change(section.object, |it| it.in_place.take().map(drop).ok_or(ENOENT))
+            }
+            uapi::RUST_UNWIND_UPLOAD_TABLE => self.upload_table(&argument.read(0)?),
+            uapi::RUST_UNWIND_UNWIND_SELF => argument.update(0, |it| self.unwind_self(space, it)),
+            uapi::RUST_UNWIND_UNWIND_THREAD => {
+                argument.update(0, |thread: &mut uapi::rust_unwind_thread| {
+                    reserved(thread.reserved)?;
+                    thread.cookie = remote::request(session, thread.tid)?;
+                    Ok(())
+                })
+            }
+            uapi::RUST_UNWIND_START => {
+                let start = argument.read(START_FLAGS)?;
+                self.sampling.lock().start(session, &start)
+            }
+            uapi::RUST_UNWIND_STOP => {
+                argument.read::<uapi::rust_unwind_stop>(0).map(|_| self.stop())
+            }
+            uapi::RUST_UNWIND_READ => argument.update(0, |read| match session.stream() {
+                Some(stream) => session.require_admin().and_then(|()| stream.queue.read(read)),
+                None => session.open_stream()?.queue.read(read),
+            }),
+            uapi::RUST_UNWIND_COUNTERS => argument.update(0, |counters| {
+                session.report(counters);
+                Ok(())
+            }),
+            _ => Err(ENOTTY),
+        }
+    }
+
+    fn stop(&self) {
+        *self.sampling.lock() = Sampling::default();
+        if let Some(stream) = self.session.stream() {
+            stream.queue.wake();
+        }
+    }
+
+    fn find_object(&self, space: &AddressSpace<'_>, at: &mut uapi::rust_unwind_location) -> Result {
+        reserved(at.reserved)?;
+        let vma = space.vma(Address(at.address)).ok_or(EFAULT)?;
+        at.object = self.session.objects.meet(&vma, &UserMemory::new(space))?.id;
+        at.file_offset = at.address.wrapping_sub(vma.file_base().0);
+        Ok(())
+    }
+
+    fn register_section(&self, request: &uapi::rust_unwind_section) -> Result {
+        let section = Arc::new(ObjectSection::in_place(request)?, charged())?;
+        self.session.objects.change(request.object, |sections| {
+            sections.in_place.replace(section).map_or(Ok(()), |_| Err(EEXIST))
+        })
+    }
+
+    fn upload_table(&self, request: &uapi::rust_unwind_section) -> Result {
+        let table = Arc::new(ObjectSection::uploaded(request)?, charged())?;
+        self.session.objects.change(request.object, |sections| {
+            sections.table = Some(table);
+            Ok(())
+        })
+    }
+
+    fn unwind_self(
+        &self,
+        space: &AddressSpace<'_>,
+        request: &mut uapi::rust_unwind_self,
+    ) -> Result {
+        reserved(request.reserved)?;
+        let (session, depth) = (&self.session, request.capacity.min(limits::MAX_DEPTH));
+        session.walkers.walk(session, Thread(current!()), space, depth, |walk| {
+            request.depth = walk.frames.len() as u32;
+            request.end = walk.outcome.end as u32;
+            let bytes = plain::bytes(walk.frames);
+            user_slice(request.frames, bytes.len()).writer().write_slice(bytes)
+        })?
+    }
+}
+
+fn query(info: &mut uapi::rust_unwind_info) -> Result {
+    info.abi_version = uapi::RUST_UNWIND_ABI_VERSION;
+    info.sframe_abi = Native::ABI as u32;
+    info.features = u64::from(
+        uapi::RUST_UNWIND_FEATURE_IN_PLACE
+            | uapi::RUST_UNWIND_FEATURE_TABLES
+            | uapi::RUST_UNWIND_FEATURE_SAMPLING
+            | uapi::RUST_UNWIND_FEATURE_HANDOFF
+            | uapi::RUST_UNWIND_FEATURE_UNWIND_THREAD,
+    );
+    info.max_depth = limits::MAX_DEPTH;
+    info.max_frequency = limits::MAX_FREQUENCY;
+    info.max_ring_size = limits::MAX_RING_SIZE;
+    info.max_section_size = limits::MAX_SECTION_SIZE;
+    Ok(())
+}

@@ -1,0 +1,34 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Every bound that the module sets. Documentation/ioctl-abi.md lists them for users.
+
+pub(crate) const MAX_DEPTH: u32 = 65_536;
+/// Includes the dozen frames of the interrupt, which are dropped.
+pub(crate) const KERNEL_DEPTH: usize = 112;
+pub(crate) const MAX_FREQUENCY: u32 = 20_000;
+pub(crate) const MAX_TIMERS: usize = 65_536;
+
+pub(crate) const MIN_RING_SIZE: u32 = 64 << 10;
+pub(crate) const DEFAULT_RING_SIZE: u32 = 8 << 20;
+pub(crate) const MAX_RING_SIZE: u32 = 1 << 30;
+pub(crate) const DEFAULT_STACK_COPY_SIZE: u32 = 1 << 20;
+pub(crate) const MAX_STACK_COPY_SIZE: u32 = 64 << 20;
+
+pub(crate) const MAX_SECTION_SIZE: u32 = 256 << 20;
+pub(crate) const MAX_TABLE_BYTES: u64 = 2 << 30;
+pub(crate) const MAX_SEGMENTS: u32 = 256;
+pub(crate) const MAX_OBJECTS: usize = 1 << 18;
+pub(crate) const MAX_RANGES: u32 = 65_536;
+pub(crate) const MAX_VDSO_SIZE: u64 = 64 << 10;
+
+/// Threads that have been sampled and have not yet returned to user mode.
+pub(crate) const PENDING_THREADS: usize = 8192;
+pub(crate) const PENDING_REQUESTS: u32 = 1024;
+
+/// Executable mappings that each CPU remembers.
+pub(crate) const CACHED_REGIONS: usize = 1024;
+/// A hand-off looks at this many mappings, and lists this many executable ones.
+pub(crate) const HANDOFF_VMAS: usize = 65_536;
+pub(crate) const HANDOFF_MAPPINGS: usize = 4096;
+/// The sections of registered ranges that one hand-off copies, in bytes.
+pub(crate) const HANDOFF_SECTION_BYTES: u64 = 256 << 10;

@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Unwinds user stacks from SFrame data.
+//!
+//! Lock order: a device's timers, then a session's configuration. The locks of the objects, the
+//! ranges and the ring's reader are taken alone. None is taken in an interrupt, and none that a
+//! walk needs is held while user memory is touched.
+
+#![deny(
+    clippy::arithmetic_side_effects,
+    clippy::expect_used,
+    clippy::indexing_slicing,
+    clippy::panic,
+    clippy::unwrap_used
+)]
+
+mod arch;
+mod argument;
+mod code_map;
+mod counters;
+mod deferred;
+mod device;
+mod handoff;
+mod limits;
+mod objects;
+mod queue;
+mod ranges;
+mod remote;
+mod sampling;
+mod session;
+mod stream;
+mod sys;
+mod tables;
+mod walker;
+
+#[allow(dead_code, missing_docs, non_camel_case_types, unreachable_pub)]
+#[path = "uapi/rust_unwind.rs"]
+mod uapi;
+
+// Userspace needs parts of the core that the module does not.
+#[allow(dead_code, unreachable_pub, unused_imports)]
+#[path = "core/mod.rs"]
+mod unwind;
+
+use kernel::miscdevice::{MiscDeviceOptions, MiscDeviceRegistration};
+use kernel::prelude::*;
+
+module! {
+    type: RustUnwind,
+    name: "rust_unwind",
+    description: "User stack unwinding from SFrame data",
+    license: "Dual MIT/GPL",
+}
+
+#[pin_data(PinnedDrop)]
+struct RustUnwind {
+    #[pin]
+    _device: MiscDeviceRegistration<device::Device>,
+}
+
+impl kernel::InPlaceModule for RustUnwind {
+    fn init(_: &'static ThisModule) -> impl PinInit<Self, Error> {
+        // SAFETY: This runs once, and before the device exists.
+        unsafe { ranges::init() };
+        try_pin_init!(Self {
+            _device <- MiscDeviceRegistration::register(MiscDeviceOptions { name: c"rust_unwind" }),
+        })
+    }
+}
+
+#[pinned_drop]
+impl PinnedDrop for RustUnwind {
+    fn drop(self: Pin<&mut Self>) {
+        sys::wait_for_stragglers();
+    }
+}

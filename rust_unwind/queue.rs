@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! A session's ring: the records that go in, and the reader that takes them out.
+
+use core::slice;
+use core::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicU64};
+
+use kernel::prelude::*;
+use kernel::sync::{new_condvar, new_mutex, new_spinlock};
+use kernel::sync::{CondVar, CondVarTimeoutResult, Mutex, SpinLock};
+use kernel::time::msecs_to_jiffies;
+
+use crate::argument::user_slice;
+use crate::handoff::Handoff;
+use crate::sys::task::Names;
+use crate::sys::{self, charged, filled, plain};
+use crate::uapi;
+use crate::unwind::ring::{Reservation, Ring};
+
+/// The reader is woken when the ring is this part full.
+const WAKE_FRACTION: usize = 4;
+/// Hand-offs leave this part of the ring free, so they cannot crowd out samples.
+const HANDOFF_SPARE_FRACTION: usize = 8;
+/// Samples leave this part free, so that each one's trace has room to say what became of it.
+const SAMPLE_SPARE_FRACTION: usize = 16;
+
+/// The header of a record that is a `T` and then `extra_words`.
+pub(crate) fn header<T>(kind: u32, extra_words: usize) -> uapi::rust_unwind_record {
+    let size = extra_words.saturating_mul(8).saturating_add(size_of::<T>()) as u32;
+    uapi::rust_unwind_record { size, type_: kind as u16, fixed_size: size_of::<T>() as u16 }
+}
+
+pub(crate) fn header_word(record: uapi::rust_unwind_record) -> u64 {
+    let mut word = [0];
+    plain::bytes_mut(&mut word).copy_from_slice(plain::bytes(&[record]));
+    let [word] = word;
+    word
+}
+
+/// Two 32-bit fields as the word that holds them.
+fn pair_word(first: u32, second: u32) -> u64 {
+    let (low, high) = if cfg!(target_endian = "big") { (second, first) } else { (first, second) };
+    u64::from(low) | (u64::from(high) << 32)
+}
+
+/// A trace that is written but not yet visible. It must be committed or discarded.
+#[must_use]
+pub(crate) struct OpenTrace<'a> {
+    queue: &'a Queue,
+    reservation: Reservation<'a>,
+    record: uapi::rust_unwind_record,
+    sample_count: Option<&'a AtomicU64>,
+    urgent: bool,
+}
+
+impl OpenTrace<'_> {
+    /// Not in interrupts.
+    pub(crate) fn commit(self, sample_count: u64) {
+        if let Some(word) = self.sample_count {
+            word.store(sample_count, Relaxed);
+        }
+        self.reservation.commit(header_word(self.record));
+        let ring = &self.queue.ring;
+        if self.urgent || ring.used() >= ring.capacity() / WAKE_FRACTION {
+            self.queue.wake();
+        }
+    }
+
+    pub(crate) fn discard(self) {
+        let type_ = uapi::RUST_UNWIND_RECORD_PADDING as u16;
+        self.reservation.commit(header_word(uapi::rust_unwind_record { type_, ..self.record }));
+    }
+}
+
+#[pin_data]
+pub(crate) struct Queue {
+    ring: Ring<KVVec<AtomicU64>>,
+    /// There is something that the reader should not wait with.
+    urgent: AtomicBool,
+    #[pin]
+    bell: CondVar,
+    #[pin]
+    bell_lock: SpinLock<()>,
+    #[pin]
+    reader: Mutex<()>,
+}
+
+impl Queue {
+    /// Sleeps.
+    pub(crate) fn new(size: u32) -> Result<Pin<KBox<Self>>> {
+        let words = filled(size as usize / 8, charged(), AtomicU64::default)?;
+        let queue = pin_init!(Self {
+            ring: Ring::new(words),
+            urgent: AtomicBool::new(false),
+            bell <- new_condvar!(),
+            bell_lock <- new_spinlock!(()),
+            reader <- new_mutex!(()),
+        });
+        KBox::pin_init(queue, charged())
+    }
+
+    /// Returns whether there was room. Any context.
+    pub(crate) fn write_sample(&self, cookie: u64, names: Names, cpu: u32, kernel: &[u64]) -> bool {
+        let record =
+            header::<uapi::rust_unwind_sample>(uapi::RUST_UNWIND_RECORD_SAMPLE, kernel.len());
+        let spare = self.ring.capacity() / SAMPLE_SPARE_FRACTION;
+        let Some(mut out) = self.ring.reserve(record.size as usize / 8, spare) else {
+            return false;
+        };
+        let Names { pid, tid, comm } = names;
+        let (time, kernel_depth) = (sys::now(), kernel.len() as u32);
+        let sample =
+            uapi::rust_unwind_sample { record, cookie, time, pid, tid, cpu, kernel_depth, comm };
+        out.append(plain::words(slice::from_ref(&sample)).get(1..).unwrap_or_default());
+        out.append(kernel);
+        out.commit(header_word(record));
+        true
+    }
+
+    /// Writes a trace, if there is room. Sleeps if there is a hand-off.
+    pub(crate) fn open_trace(
+        &self,
+        cookie: u64,
+        end: u32,
+        frames: &[uapi::rust_unwind_frame],
+        handoff: Option<Handoff<'_>>,
+    ) -> Option<OpenTrace<'_>> {
+        let handoff_words = handoff.as_ref().map_or(0, Handoff::words);
+        let extra = plain::words(frames).len().saturating_add(handoff_words);
+        let words = extra.saturating_add(size_of::<uapi::rust_unwind_trace>() / 8);
+        let spare = match (&handoff, frames) {
+            (Some(_), _) => self.ring.capacity() / HANDOFF_SPARE_FRACTION,
+            (None, [_, ..]) => self.ring.capacity() / SAMPLE_SPARE_FRACTION,
+            (None, []) => 0,
+        };
+        let Some(mut reservation) = self.ring.reserve(words, spare) else {
+            self.wake();
+            return None;
+        };
+        let sample_count = reservation.defer();
+        reservation.append(&[cookie, pair_word(frames.len() as u32, end)]);
+        reservation.append(plain::words(frames));
+        let urgent = handoff.map(|handoff| handoff.write(&mut reservation)).is_some();
+        let record = header::<uapi::rust_unwind_trace>(uapi::RUST_UNWIND_RECORD_TRACE, extra);
+        Some(OpenTrace { queue: self, reservation, record, sample_count, urgent })
+    }
+
+    /// Ends the reader's wait. Not in interrupts.
+    pub(crate) fn wake(&self) {
+        if !self.urgent.swap(true, AcqRel) {
+            drop(self.bell_lock.lock());
+            self.bell.notify_all();
+        }
+    }
+
+    /// READ. Sleeps.
+    pub(crate) fn read(&self, request: &mut uapi::rust_unwind_read) -> Result {
+        self.wait(request.timeout_ms)?;
+        let _only_reader = self.reader.lock();
+        let mut out = user_slice(request.buffer, request.capacity as usize).writer();
+        (request.length, request.next_size) = (0, 0);
+
+        while let Some(first) = self.ring.peek() {
+            let mut record = [uapi::rust_unwind_record::default()];
+            plain::bytes_mut(&mut record).copy_from_slice(&first.to_ne_bytes());
+            let [uapi::rust_unwind_record { size, type_, .. }] = record;
+            let words = size as usize / 8;
+            if u32::from(type_) != uapi::RUST_UNWIND_RECORD_PADDING {
+                if size as usize > out.len() {
+                    request.next_size = size;
+                    self.urgent.store(true, Release);
+                    break;
+                }
+                let copied =
+                    self.ring.front(words).ok_or(EIO)?.parts().iter().try_for_each(|part| {
+                        // SAFETY: The record is committed, so only the reader writes to it, in `pop`.
+                        out.write_slice(unsafe { plain::settled_bytes(part) })
+                    });
+                match copied {
+                    Ok(()) => request.length = request.length.saturating_add(size),
+                    // The records before this one have left the ring, so they must be reported.
+                    Err(_) if request.length > 0 => break,
+                    Err(error) => return Err(error),
+                }
+            }
+            self.ring.pop(words);
+        }
+        Ok(())
+    }
+
+    fn wait(&self, timeout_ms: u32) -> Result {
+        let mut guard = self.bell_lock.lock();
+        if !self.urgent.swap(false, AcqRel) && timeout_ms != 0 {
+            let timeout = msecs_to_jiffies(timeout_ms);
+            let woken = self.bell.wait_interruptible_timeout(&mut guard, timeout);
+            if let CondVarTimeoutResult::Signal { .. } = woken {
+                return Err(EINTR);
+            }
+            self.urgent.swap(false, AcqRel);
+        }
+        Ok(())
+    }
+}

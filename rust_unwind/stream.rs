@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The part of a session that produces records. It is made when first needed.
+
+use kernel::prelude::*;
+use kernel::sync::ArcBorrow;
+
+use crate::counters::Counter;
+use crate::deferred::{Deferred, Pending};
+use crate::handoff::Handoff;
+use crate::queue::{OpenTrace, Queue};
+use crate::session::{Config, Session};
+use crate::sys::mm::AddressSpace;
+use crate::sys::perf::Interrupted;
+use crate::sys::task::Thread;
+use crate::unwind::trace::End;
+use crate::walker::Walk;
+use crate::{limits, uapi};
+
+/// The cookie of a sample that has no user stack.
+pub(crate) const NO_COOKIE: u64 = 0;
+
+pub(crate) struct Stream {
+    pub(crate) queue: Pin<KBox<Queue>>,
+    pub(crate) deferred: Deferred,
+    config: Config,
+    cookies: Counter,
+}
+
+impl Stream {
+    /// Sleeps.
+    pub(crate) fn new(config: Config) -> Result<Self> {
+        let (queue, deferred) = (Queue::new(config.ring_size)?, Deferred::new()?);
+        Ok(Self { queue, deferred, config, cookies: Counter::default() })
+    }
+
+    /// Any context.
+    pub(crate) fn new_cookie(&self) -> u64 {
+        self.cookies.add(1)
+    }
+
+    /// Samples the current thread. In a timer's interrupt.
+    pub(crate) fn sample(&self, session: ArcBorrow<'_, Session>, interrupted: &Interrupted<'_>) {
+        if !Thread(current!()).has_user_stack() {
+            self.write_interrupted(&session, NO_COOKIE, interrupted);
+            return;
+        }
+        match self.deferred.current().or_else(|| self.deferred.queue(session, self.new_cookie())) {
+            Some(pending) => self.sample_with(&session, pending, interrupted),
+            None => {
+                session.counters.samples.add(1);
+                session.counters.samples_lost.add(1);
+            }
+        }
+    }
+
+    /// Writes a sample whose user stack `pending` will supply. In a timer's interrupt.
+    pub(crate) fn sample_with(&self, session: &Session, pending: &Pending, at: &Interrupted<'_>) {
+        if self.write_interrupted(session, pending.cookie(), at) {
+            pending.count_sample();
+        }
+    }
+
+    /// In a timer's interrupt.
+    pub(crate) fn write_interrupted(
+        &self,
+        session: &Session,
+        cookie: u64,
+        interrupted: &Interrupted<'_>,
+    ) -> bool {
+        let write = |kernel: &[u64]| self.write_sample(session, cookie, Thread(current!()), kernel);
+        if interrupted.in_user_mode() || !session.shows_kernel() {
+            return write(&[]);
+        }
+        write(interrupted.kernel_stack(&mut [0; limits::KERNEL_DEPTH]))
+    }
+
+    /// Returns whether there was room. Any context.
+    pub(crate) fn write_sample(
+        &self,
+        session: &Session,
+        cookie: u64,
+        thread: Thread<'_>,
+        kernel: &[u64],
+    ) -> bool {
+        session.counters.samples.add(1);
+        let names = thread.names(&session.pid_namespace);
+        let written = self.queue.write_sample(cookie, names, thread.cpu(), kernel);
+        if !written {
+            session.counters.samples_lost.add(1);
+        }
+        written
+    }
+
+    /// Unwinds `thread`, and writes as much of the result as there is room for. Sleeps.
+    pub(crate) fn trace(
+        &self,
+        session: &Session,
+        cookie: u64,
+        thread: Thread<'_>,
+        space: &AddressSpace<'_>,
+    ) -> Option<OpenTrace<'_>> {
+        let written = session.walkers.walk(session, thread, space, self.config.depth, |walk| {
+            self.with_handoff(session, cookie, walk).or_else(|| {
+                self.queue.open_trace(cookie, walk.outcome.end as u32, walk.frames, None)
+            })
+        });
+        match written {
+            Ok(Some(trace)) => Some(trace),
+            Err(ESRCH) => self.bare_trace(cookie, uapi::RUST_UNWIND_END_NO_USER_STACK),
+            _ => self.bare_trace(cookie, uapi::RUST_UNWIND_END_NO_ROOM),
+        }
+    }
+
+    /// A trace with a reason and no frames. Not in interrupts.
+    pub(crate) fn bare_trace(&self, cookie: u64, end: u32) -> Option<OpenTrace<'_>> {
+        self.queue.open_trace(cookie, end, &[], None)
+    }
+
+    fn with_handoff(
+        &self,
+        session: &Session,
+        cookie: u64,
+        walk: &Walk<'_>,
+    ) -> Option<OpenTrace<'_>> {
+        let end = walk.outcome.end;
+        if !self.config.handoff || matches!(end, End::Outermost | End::DepthLimit) {
+            return None;
+        }
+        let trace = Handoff::plan(walk, &session.objects, self.config.stack_copy_size)
+            .ok()
+            .and_then(|it| self.queue.open_trace(cookie, end as u32, walk.frames, Some(it)));
+        let counters = &session.counters;
+        if trace.is_some() { &counters.handoffs } else { &counters.handoffs_lost }.add(1);
+        trace
+    }
+}

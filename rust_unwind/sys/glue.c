@@ -1,0 +1,453 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+#include <linux/delay.h>
+#include <linux/fs.h>
+#include <linux/kthread.h>
+#include <linux/magic.h>
+#include <linux/mm.h>
+#include <linux/module.h>
+#include <linux/perf_event.h>
+#include <linux/sched/mm.h>
+#include <linux/sched/task_stack.h>
+#include <linux/security.h>
+#include <linux/stacktrace.h>
+#include <linux/task_work.h>
+#include <linux/uaccess.h>
+#include <linux/uprobes.h>
+#include <linux/userfaultfd_k.h>
+
+#include "glue.h"
+
+#if !defined(CONFIG_PERF_EVENTS) || !defined(CONFIG_STACKTRACE)
+#error "rust_unwind needs a kernel with CONFIG_PERF_EVENTS and CONFIG_STACKTRACE"
+#endif
+#if defined(CONFIG_PREEMPTION) && !defined(CONFIG_TASKS_RCU)
+#error "rust_unwind needs CONFIG_TASKS_RCU to unload safely: CONFIG_KPROBES selects it"
+#endif
+
+#ifdef CONFIG_X86_64
+#include <asm/ucontext.h>
+
+/* What core/arch/x86_64.rs and arch/x86_64.rs assume. */
+static_assert(offsetof(struct ucontext, uc_stack.ss_sp) == 16);
+static_assert(offsetof(struct ucontext, uc_stack.ss_size) == 32);
+static_assert(offsetof(struct ucontext, uc_mcontext.r8) == 40);
+static_assert(offsetof(struct ucontext, uc_mcontext.bp) == 120);
+static_assert(offsetof(struct ucontext, uc_mcontext.sp) == 160);
+static_assert(offsetof(struct ucontext, uc_mcontext.ip) == 168);
+static_assert(sizeof(struct exception_table_entry) == 12 && EX_TYPE_UACCESS == 3);
+
+bool ru_has_smap(void)
+{
+	return boot_cpu_has(X86_FEATURE_SMAP);
+}
+
+bool ru_regs_compat(void *regs)
+{
+	return !user_64bit_mode(regs);
+}
+#endif
+
+void ru_module_get(void)
+{
+	__module_get(THIS_MODULE);
+}
+
+void ru_module_put(void)
+{
+	module_put(THIS_MODULE);
+}
+
+void ru_synchronize_rcu(void)
+{
+	synchronize_rcu();
+}
+
+void ru_synchronize_rcu_tasks(void)
+{
+	synchronize_rcu_tasks();
+}
+
+bool ru_is_admin(void)
+{
+	return ns_capable_noaudit(&init_user_ns, CAP_SYS_ADMIN);
+}
+
+bool ru_perf_locked_down(void)
+{
+	return security_locked_down(LOCKDOWN_PERF);
+}
+
+unsigned int ru_cpu(void)
+{
+	return raw_smp_processor_id();
+}
+
+unsigned int ru_cpu_limit(void)
+{
+	return nr_cpu_ids;
+}
+
+u64 ru_now(void)
+{
+	return ktime_get_mono_fast_ns();
+}
+
+void ru_sleep_us(unsigned int microseconds)
+{
+	usleep_range(microseconds, 2 * microseconds);
+}
+
+void *ru_task_find(unsigned int tid)
+{
+	guard(rcu)();
+	return get_pid_task(find_vpid(tid), PIDTYPE_PID);
+}
+
+void ru_task_names(void *task, void *pid_ns, struct ru_task_names *names)
+{
+	names->pid = __task_pid_nr_ns(task, PIDTYPE_TGID, pid_ns);
+	names->tid = __task_pid_nr_ns(task, PIDTYPE_PID, pid_ns);
+	strscpy_pad((char *)names->comm, ((struct task_struct *)task)->comm, sizeof(names->comm));
+}
+
+bool ru_task_has_user_stack(void *task)
+{
+	return is_user_task(task);
+}
+
+u64 ru_task_exec_id(void *task)
+{
+	return READ_ONCE(((struct task_struct *)task)->self_exec_id);
+}
+
+unsigned int ru_task_cpu(void *task)
+{
+	return task_cpu(task);
+}
+
+bool ru_task_on_cpu(void *task)
+{
+	return smp_load_acquire(&((struct task_struct *)task)->on_cpu);
+}
+
+u64 ru_task_switches(void *task)
+{
+	struct task_struct *t = task;
+
+	return READ_ONCE(t->nvcsw) + READ_ONCE(t->nivcsw);
+}
+
+void ru_task_lock(void *task)
+{
+	task_lock(task);
+}
+
+void ru_task_unlock(void *task)
+{
+	task_unlock(task);
+}
+
+void *ru_task_mm(void *task)
+{
+	return READ_ONCE(((struct task_struct *)task)->mm);
+}
+
+void *ru_task_regs(void *task)
+{
+	return task_pt_regs((struct task_struct *)task);
+}
+
+u64 ru_task_altstack(void *task, u64 *size)
+{
+	struct task_struct *t = task;
+
+	*size = READ_ONCE(t->sas_ss_size);
+	return READ_ONCE(t->sas_ss_sp);
+}
+
+unsigned int ru_task_kernel_stack(void *task, u64 *entries, unsigned int capacity)
+{
+	return stack_trace_save_tsk(task, (unsigned long *)entries, capacity, 0);
+}
+
+unsigned int ru_kernel_stack(u64 *entries, unsigned int capacity)
+{
+	return stack_trace_save((unsigned long *)entries, capacity, 0);
+}
+
+bool ru_regs_in_user_mode(void *regs)
+{
+	return user_mode((struct pt_regs *)regs);
+}
+
+u64 ru_regs_pc(void *regs)
+{
+	return instruction_pointer((struct pt_regs *)regs);
+}
+
+/* The function is kept beside the callback_head, so that each call has its exact type. */
+struct ru_work {
+	struct callback_head head;
+	void (*function)(void *work);
+};
+static_assert(sizeof(struct ru_work) == 3 * sizeof(void *));
+
+static void ru_task_work_run(struct callback_head *head)
+{
+	container_of(head, struct ru_work, head)->function(head);
+}
+
+int ru_task_work_add(void *work, void (*function)(void *work))
+{
+	struct ru_work *w = work;
+
+	w->function = function;
+	init_task_work(&w->head, ru_task_work_run);
+	return task_work_add(current, &w->head, in_nmi() ? TWA_NMI_CURRENT : TWA_RESUME);
+}
+
+void **ru_task_work_list(void *task)
+{
+	static_assert(offsetof(struct callback_head, next) == 0);
+	return (void **)&((struct task_struct *)task)->task_works;
+}
+
+u64 ru_task_work_lock(void *task)
+{
+	unsigned long flags;
+
+	raw_spin_lock_irqsave(&((struct task_struct *)task)->pi_lock, flags);
+	return flags;
+}
+
+void ru_task_work_unlock(void *task, u64 flags)
+{
+	raw_spin_unlock_irqrestore(&((struct task_struct *)task)->pi_lock, (unsigned long)flags);
+}
+
+#ifdef CONFIG_UPROBES
+/* Another thread may free its uprobe state at any time, so these reads tolerate faults. */
+#define peek(to, from) (!copy_from_kernel_nofault(&(to), &(from), sizeof(to)))
+
+u64 ru_uprobe_stepping_address(void *task)
+{
+	struct uprobe_task *utask = READ_ONCE(((struct task_struct *)task)->utask);
+	struct uprobe *active;
+	u64 address;
+
+	if (utask && peek(active, utask->active_uprobe) && active && peek(address, utask->vaddr))
+		return address;
+	return 0;
+}
+
+void *ru_uretprobe_first(void *task)
+{
+	struct uprobe_task *utask = READ_ONCE(((struct task_struct *)task)->utask);
+	void *first;
+
+	return utask && peek(first, utask->return_instances) ? first : NULL;
+}
+
+bool ru_uretprobe_read(void **instance, struct ru_uretprobe *probe)
+{
+	struct return_instance *ri = *instance;
+
+	return ri && peek(probe->sp, ri->stack) &&
+	       peek(probe->return_address, ri->orig_ret_vaddr) && peek(*instance, ri->next);
+}
+#else
+u64 ru_uprobe_stepping_address(void *task)
+{
+	return 0;
+}
+
+void *ru_uretprobe_first(void *task)
+{
+	return NULL;
+}
+
+bool ru_uretprobe_read(void **instance, struct ru_uretprobe *probe)
+{
+	return false;
+}
+#endif
+
+void *ru_mm_get(void *task)
+{
+	return get_task_mm(task);
+}
+
+void ru_mm_put(void *mm)
+{
+	mmput(mm);
+}
+
+void ru_mm_grab(void *mm)
+{
+	mmgrab(mm);
+}
+
+void ru_mm_drop(void *mm)
+{
+	mmdrop(mm);
+}
+
+void ru_mm_use(void *mm)
+{
+	kthread_use_mm(mm);
+}
+
+void ru_mm_unuse(void *mm)
+{
+	kthread_unuse_mm(mm);
+}
+
+bool ru_mm_version(void *mm, unsigned int *version)
+{
+	return mmap_lock_speculate_try_begin(mm, version);
+}
+
+u64 ru_mm_initial_sp(void *mm)
+{
+	return READ_ONCE(((struct mm_struct *)mm)->start_stack);
+}
+
+bool ru_mm_next_vma(void *mm, u64 *start, u64 *end, bool *executable)
+{
+	MA_STATE(state, &((struct mm_struct *)mm)->mm_mt, *start, *start);
+	struct vm_area_struct *vma;
+
+	guard(rcu)();
+	vma = mas_find(&state, ULONG_MAX);
+	if (!vma || xa_is_zero(vma))
+		return false;
+	*start = state.index;
+	*end = state.last + 1;
+	*executable = data_race(vma->vm_flags) & VM_EXEC;
+	return true;
+}
+
+static bool ru_is_uprobes_page(struct vm_area_struct *vma)
+{
+	const char *name = !vma->vm_file && vma->vm_ops && vma->vm_ops->name ?
+				   vma->vm_ops->name(vma) : NULL;
+
+	return name && !strcmp(name, "[uprobes]");
+}
+
+void ru_vma_describe(void *area, struct ru_vma *description)
+{
+	struct vm_area_struct *vma = area;
+	struct file *file = vma->vm_file;
+	bool vdso = !file && vma->vm_start == (unsigned long)vma->vm_mm->context.vdso;
+
+	*description = (struct ru_vma){
+		.start = vma->vm_start,
+		.end = vma->vm_end,
+		.file_offset = (u64)vma->vm_pgoff << PAGE_SHIFT,
+		.file = file,
+		.vdso = vdso ? vma->vm_private_data : NULL,
+		.uprobes = ru_is_uprobes_page(vma),
+		.executable = vma->vm_flags & VM_EXEC,
+		.shared = vma->vm_flags & VM_MAYSHARE,
+		.device = (vma->vm_flags & (VM_IO | VM_PFNMAP)) ||
+			  (file && !S_ISREG(file_inode(file)->i_mode) && !vma_is_anonymous(vma)),
+		.served_by_userspace = userfaultfd_armed(vma) ||
+				       (file && file_inode(file)->i_sb->s_magic == FUSE_SUPER_MAGIC),
+		.written = data_race(vma->anon_vma),
+	};
+}
+
+void ru_pagefault_disable(void)
+{
+	pagefault_disable();
+}
+
+void ru_pagefault_enable(void)
+{
+	pagefault_enable();
+}
+
+u64 ru_copy_from_user(void *to, u64 from, u64 size)
+{
+	return copy_from_user(to, u64_to_user_ptr(from), size);
+}
+
+void ru_file_identity(void *file, struct ru_file_identity *identity)
+{
+	struct inode *inode = file_inode(file);
+	struct timespec64 changed = inode_get_ctime(inode);
+
+	*identity = (struct ru_file_identity){
+		.device = inode->i_sb->s_dev,
+		.inode = inode->i_ino,
+		.generation = inode->i_generation,
+		.size = i_size_read(inode),
+		.changed_ns = timespec64_to_ns(&changed),
+	};
+}
+
+bool ru_file_is_unlinked_and_read_only(void *file)
+{
+	struct file *f = file;
+
+	return d_unlinked(f->f_path.dentry) && !(f->f_mode & (FMODE_WRITE | FMODE_BACKING));
+}
+
+void ru_file_get_path(void *file, void *path)
+{
+	*(struct path *)path = *file_user_path(file);
+	path_get(path);
+}
+
+void *ru_path_open(void *path)
+{
+	/* O_NONBLOCK: do not wait for the holder of a lease. */
+	return dentry_open(path, O_RDONLY | O_LARGEFILE | O_NONBLOCK, current_cred());
+}
+
+static void ru_perf_overflow(struct perf_event *event, struct perf_sample_data *data,
+			     struct pt_regs *regs)
+{
+	const struct ru_perf_target *target = event->overflow_handler_context;
+
+	target->handler(target, regs);
+}
+
+void *ru_perf_create(void *task, int cpu, u64 period_ns, bool inherit, bool on_exec,
+		     const struct ru_perf_target *target)
+{
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_SOFTWARE,
+		.size = sizeof(attr),
+		.config = PERF_COUNT_SW_CPU_CLOCK,
+		.sample_period = period_ns,
+		.exclude_idle = 1,
+		.inherit = inherit,
+		.disabled = on_exec,
+		.enable_on_exec = on_exec,
+	};
+
+	return perf_event_create_kernel_counter(&attr, cpu, task, ru_perf_overflow, (void *)target);
+}
+
+void ru_perf_release(void *event)
+{
+	perf_event_release_kernel(event);
+}
+
+bool ru_perf_task_has(void *task, const struct ru_perf_target *target)
+{
+	struct perf_event_context *context;
+	struct perf_event *event;
+
+	guard(rcu)();
+	context = rcu_dereference(((struct task_struct *)task)->perf_event_ctxp);
+	if (!context)
+		return false;
+	list_for_each_entry_rcu(event, &context->event_list, event_entry)
+		if (event->overflow_handler_context == target)
+			return true;
+	return false;
+}

@@ -1,0 +1,113 @@
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
+/*
+ * The kernel's macros and inline functions, as functions that Rust can call.
+ * bindgen reads this file, so it includes nothing: kernel types are void pointers.
+ */
+#ifndef RUST_UNWIND_GLUE_H
+#define RUST_UNWIND_GLUE_H
+
+typedef unsigned long long ru_u64;
+
+void ru_module_get(void);
+void ru_module_put(void);
+void ru_synchronize_rcu(void);
+void ru_synchronize_rcu_tasks(void);
+_Bool ru_is_admin(void);
+_Bool ru_perf_locked_down(void);
+unsigned int ru_cpu(void);
+unsigned int ru_cpu_limit(void);
+ru_u64 ru_now(void);
+void ru_sleep_us(unsigned int microseconds);
+
+struct ru_task_names {
+	unsigned int pid;
+	unsigned int tid;
+	unsigned char comm[16];
+};
+
+void *ru_task_find(unsigned int tid);
+void ru_task_names(void *task, void *pid_ns, struct ru_task_names *names);
+_Bool ru_task_has_user_stack(void *task);
+ru_u64 ru_task_exec_id(void *task);
+unsigned int ru_task_cpu(void *task);
+_Bool ru_task_on_cpu(void *task);
+ru_u64 ru_task_switches(void *task);
+void ru_task_lock(void *task);
+void ru_task_unlock(void *task);
+void *ru_task_mm(void *task);
+void *ru_task_regs(void *task);
+ru_u64 ru_task_altstack(void *task, ru_u64 *size);
+unsigned int ru_task_kernel_stack(void *task, ru_u64 *entries, unsigned int capacity);
+unsigned int ru_kernel_stack(ru_u64 *entries, unsigned int capacity);
+_Bool ru_regs_in_user_mode(void *regs);
+_Bool ru_regs_compat(void *regs);
+ru_u64 ru_regs_pc(void *regs);
+
+int ru_task_work_add(void *work, void (*function)(void *work));
+void **ru_task_work_list(void *task);
+ru_u64 ru_task_work_lock(void *task);
+void ru_task_work_unlock(void *task, ru_u64 flags);
+
+struct ru_uretprobe {
+	ru_u64 sp;
+	ru_u64 return_address;
+};
+
+ru_u64 ru_uprobe_stepping_address(void *task);
+void *ru_uretprobe_first(void *task);
+_Bool ru_uretprobe_read(void **instance, struct ru_uretprobe *probe);
+
+struct ru_vma {
+	ru_u64 start;
+	ru_u64 end;
+	ru_u64 file_offset;
+	void *file;
+	void *vdso; /* tells the kernel's vDSO images apart */
+	_Bool uprobes; /* the page that uretprobes return to */
+	_Bool executable;
+	_Bool shared;
+	_Bool device;
+	_Bool served_by_userspace;
+	_Bool written;
+};
+
+void *ru_mm_get(void *task);
+void ru_mm_put(void *mm);
+void ru_mm_grab(void *mm);
+void ru_mm_drop(void *mm);
+void ru_mm_use(void *mm);
+void ru_mm_unuse(void *mm);
+_Bool ru_mm_version(void *mm, unsigned int *version);
+ru_u64 ru_mm_initial_sp(void *mm);
+_Bool ru_mm_next_vma(void *mm, ru_u64 *start, ru_u64 *end, _Bool *executable);
+void ru_vma_describe(void *vma, struct ru_vma *description);
+
+void ru_pagefault_disable(void);
+void ru_pagefault_enable(void);
+ru_u64 ru_copy_from_user(void *to, ru_u64 from, ru_u64 size);
+_Bool ru_has_smap(void);
+
+struct ru_file_identity {
+	ru_u64 device;
+	ru_u64 inode;
+	ru_u64 generation;
+	ru_u64 size;
+	ru_u64 changed_ns;
+};
+
+void ru_file_identity(void *file, struct ru_file_identity *identity);
+_Bool ru_file_is_unlinked_and_read_only(void *file);
+void ru_file_get_path(void *file, void *path);
+void *ru_path_open(void *path);
+
+/* An event's context begins with this. */
+struct ru_perf_target {
+	void (*handler)(const struct ru_perf_target *target, void *regs);
+};
+
+void *ru_perf_create(void *task, int cpu, ru_u64 period_ns, _Bool inherit, _Bool on_exec,
+		     const struct ru_perf_target *target);
+void ru_perf_release(void *event);
+_Bool ru_perf_task_has(void *task, const struct ru_perf_target *target);
+
+#endif

@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Small safe types over the kernel interfaces that the `kernel` crate does not wrap.
+
+pub(crate) mod file;
+pub(crate) mod mm;
+pub(crate) mod perf;
+pub(crate) mod plain;
+pub(crate) mod shelf;
+pub(crate) mod task;
+pub(crate) mod task_work;
+pub(crate) mod user_memory;
+
+#[allow(non_camel_case_types, unreachable_pub, clippy::undocumented_unsafe_blocks)]
+pub(crate) mod glue {
+    include!(env!("RUST_UNWIND_GLUE"));
+}
+
+use kernel::alloc::Flags;
+use kernel::prelude::*;
+
+/// For what an ioctl allocates: it is charged to the caller.
+pub(crate) fn charged() -> Flags {
+    GFP_KERNEL_ACCOUNT | __GFP_NOWARN
+}
+
+/// For what a walk allocates, which is not the profiled program's to pay for.
+pub(crate) fn uncharged() -> Flags {
+    GFP_KERNEL | __GFP_NOWARN
+}
+
+/// `count` values made by `make`. Sleeps.
+pub(crate) fn filled<T>(count: usize, flags: Flags, make: impl Fn() -> T) -> Result<KVVec<T>> {
+    let mut values = KVVec::with_capacity(count, flags)?;
+    for _ in 0..count {
+        values.push_within_capacity(make()).map_err(|_| ENOMEM)?;
+    }
+    Ok(values)
+}
+
+/// Keeps the module loaded. Whoever drops the last one must not sleep before leaving the module's
+/// code: see [`wait_for_stragglers`].
+pub(crate) struct ModuleRef(());
+
+impl ModuleRef {
+    /// For use in `open`, while the file holds a reference of its own.
+    pub(crate) fn new() -> Self {
+        // SAFETY: The module's code is running, so the module is alive.
+        unsafe { glue::ru_module_get() };
+        Self(())
+    }
+}
+
+impl Drop for ModuleRef {
+    fn drop(&mut self) {
+        // SAFETY: This gives back the reference that `new` took.
+        unsafe { glue::ru_module_put() }
+    }
+}
+
+/// Waits for tasks that have dropped their [`ModuleRef`] to leave the module's code. Sleeps.
+pub(crate) fn wait_for_stragglers() {
+    // SAFETY: It has no preconditions but a context that may sleep.
+    unsafe { glue::ru_synchronize_rcu_tasks() }
+}
+
+/// Whether the caller has CAP_SYS_ADMIN in the initial user namespace.
+pub(crate) fn is_admin() -> bool {
+    // SAFETY: It has no preconditions.
+    unsafe { glue::ru_is_admin() }
+}
+
+/// Whether lockdown forbids showing the kernel's state. Sleeps.
+pub(crate) fn is_locked_down() -> bool {
+    // SAFETY: It has no preconditions.
+    unsafe { glue::ru_perf_locked_down() }
+}
+
+/// The CPU that this ran on. Any context.
+pub(crate) fn cpu() -> u32 {
+    // SAFETY: It has no preconditions.
+    unsafe { glue::ru_cpu() }
+}
+
+/// One more than the highest CPU number. Any context.
+pub(crate) fn cpu_limit() -> u32 {
+    // SAFETY: It has no preconditions.
+    unsafe { glue::ru_cpu_limit() }
+}
+
+/// CLOCK_MONOTONIC in nanoseconds. Any context.
+pub(crate) fn now() -> u64 {
+    // SAFETY: It has no preconditions.
+    unsafe { glue::ru_now() }
+}
+
+/// Sleeps for at least `microseconds`.
+pub(crate) fn sleep_us(microseconds: u16) {
+    // SAFETY: It has no preconditions but a context that may sleep.
+    unsafe { glue::ru_sleep_us(microseconds.into()) }
+}

@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Threads: their names, registers and kernel stacks.
+
+use core::ptr::NonNull;
+use core::sync::atomic::{fence, Ordering::SeqCst};
+
+use kernel::bindings::pt_regs;
+use kernel::pid_namespace::PidNamespace;
+use kernel::prelude::*;
+use kernel::sync::aref::ARef;
+use kernel::task::Task;
+
+use super::glue;
+use super::mm::AddressSpace;
+use crate::arch::UserRegisters;
+use crate::unwind::address::Address;
+
+pub(crate) use glue::ru_task_names as Names;
+pub(crate) use glue::ru_uretprobe as Uretprobe;
+
+/// The thread with this number in the caller's PID namespace; 0 is the caller. Sleeps.
+pub(crate) fn find(tid: u32) -> Result<ARef<Task>> {
+    if tid == 0 {
+        return Ok(ARef::from(&**current!()));
+    }
+    // SAFETY: It has no preconditions.
+    let task = NonNull::new(unsafe { glue::ru_task_find(tid) }).ok_or(ESRCH)?;
+    // SAFETY: The lookup returned a counted reference, which this takes over.
+    Ok(unsafe { ARef::from_raw(task.cast()) })
+}
+
+/// A thread that cannot be freed during `'a`. Any context, unless a method says otherwise.
+#[derive(Clone, Copy)]
+pub(crate) struct Thread<'a>(pub(crate) &'a Task);
+
+/// Proof that a thread was not running: the number of times it had left a CPU.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Rest(u64);
+
+impl Thread<'_> {
+    pub(super) fn raw(self) -> *mut c_void {
+        self.0.as_ptr().cast()
+    }
+
+    pub(crate) fn names(self, namespace: &PidNamespace) -> Names {
+        let mut names = Names::default();
+        // SAFETY: The task and the namespace are alive, and `names` is writable.
+        unsafe { glue::ru_task_names(self.raw(), namespace.as_ptr().cast(), &mut names) };
+        names
+    }
+
+    /// False for the kernel's own threads, and for one that is past giving up its memory.
+    pub(crate) fn has_user_stack(self) -> bool {
+        // SAFETY: The task is alive.
+        unsafe { glue::ru_task_has_user_stack(self.raw()) }
+    }
+
+    /// Changes with each exec.
+    pub(crate) fn exec_id(self) -> u64 {
+        // SAFETY: The task is alive.
+        unsafe { glue::ru_task_exec_id(self.raw()) }
+    }
+
+    pub(crate) fn cpu(self) -> u32 {
+        // SAFETY: The task is alive.
+        unsafe { glue::ru_task_cpu(self.raw()) }
+    }
+
+    /// Two equal results show that the thread did not run between them.
+    pub(crate) fn rest(self) -> Option<Rest> {
+        fence(SeqCst);
+        // SAFETY: The task is alive. The count is read second, so a whole run between the two
+        // reads changes it.
+        let rest = unsafe {
+            (!glue::ru_task_on_cpu(self.raw())).then(|| Rest(glue::ru_task_switches(self.raw())))
+        };
+        fence(SeqCst);
+        rest
+    }
+
+    /// The registers that it entered the kernel with, if it still runs in `space`. Those of
+    /// another thread are consistent only if it is at rest. Not in interrupts.
+    pub(crate) fn user_registers(self, space: &AddressSpace<'_>) -> Option<UserRegisters> {
+        // SAFETY: The task is alive. A task clears its mm under this lock before it exits, so
+        // while the lock is held and the mm is set, the stack that holds the registers exists.
+        let mut regs = unsafe {
+            glue::ru_task_lock(self.raw());
+            let regs = (glue::ru_task_mm(self.raw()) == space.raw())
+                .then(|| glue::ru_task_regs(self.raw()).cast::<pt_regs>().read_volatile());
+            glue::ru_task_unlock(self.raw());
+            regs?
+        };
+        // SAFETY: `regs` is a whole `pt_regs`, and the task is alive.
+        let (compat, stepping) = unsafe {
+            let compat = glue::ru_regs_compat((&raw mut regs).cast());
+            (compat, glue::ru_uprobe_stepping_address(self.raw()))
+        };
+        // An instruction under a uprobe runs from a copy, which stands for the original.
+        Some(UserRegisters::new(&regs, compat, (stepping != 0).then_some(Address(stepping))))
+    }
+
+    /// The start and size of its alternate signal stack. The size is 0 if there is none.
+    pub(crate) fn alternate_stack(self) -> (Address, u64) {
+        let mut size = 0;
+        // SAFETY: The task is alive, and `size` is writable.
+        (Address(unsafe { glue::ru_task_altstack(self.raw(), &mut size) }), size)
+    }
+
+    /// The return addresses that uretprobes have replaced, innermost first.
+    pub(crate) fn uretprobes(self) -> impl Iterator<Item = Uretprobe> {
+        /// The kernel plants no more than this in one thread.
+        const MOST: usize = 64;
+        // SAFETY: The task is alive.
+        let mut next = unsafe { glue::ru_uretprobe_first(self.raw()) };
+        core::iter::from_fn(move || {
+            let mut probe = Uretprobe::default();
+            // SAFETY: Both are writable, and the glue tolerates any pointer in `next`.
+            unsafe { glue::ru_uretprobe_read(&mut next, &mut probe) }.then_some(probe)
+        })
+        .take(MOST)
+    }
+
+    /// The kernel stack of a thread at rest, innermost first. Not in interrupts.
+    pub(crate) fn kernel_stack(self, buffer: &mut [u64]) -> &[u64] {
+        let capacity = buffer.len() as u32;
+        // SAFETY: The task is alive, and the buffer holds at least `capacity` entries.
+        let depth =
+            unsafe { glue::ru_task_kernel_stack(self.raw(), buffer.as_mut_ptr(), capacity) };
+        buffer.get(..depth as usize).unwrap_or_default()
+    }
+}

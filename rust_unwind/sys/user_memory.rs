@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Reading a target's memory without harm. Sleeping contexts only.
+//!
+//! Only ordinary mappings are read. Each read is tried with page faults disabled, and tried again
+//! with them enabled only where the kernel itself can bring the page in.
+
+use core::cell::Cell;
+
+use super::glue;
+use super::mm::AddressSpace;
+use crate::arch;
+use crate::unwind::address::Address;
+use crate::unwind::sframe::{self, Source};
+use crate::unwind::step::{Fault, Memory};
+
+const WORD: u64 = 8;
+
+/// The memory of an address space. Page faults are disabled while it exists.
+pub(crate) struct UserMemory<'a> {
+    pub(crate) space: &'a AddressSpace<'a>,
+    /// Where the mapping that holds the stack starts.
+    stack_start: Cell<u64>,
+    /// A word at any smaller distance from `stack_start` is inside that mapping.
+    stack_span: Cell<u64>,
+    /// The start and end of the ordinary mapping that was read last.
+    recent: Cell<(Address, Address)>,
+}
+
+impl<'a> UserMemory<'a> {
+    pub(crate) fn new(space: &'a AddressSpace<'a>) -> Self {
+        // SAFETY: `drop` undoes it, in the same task since this type is not `Send`.
+        unsafe { glue::ru_pagefault_disable() };
+        Self { space, stack_start: Cell::new(0), stack_span: Cell::new(0), recent: Cell::default() }
+    }
+
+    /// Fills as much of `buffer` as can be read, and returns how much that is.
+    pub(crate) fn read_some(&self, address: Address, buffer: &mut [u8]) -> usize {
+        let mut done = 0;
+        while let Some(rest) = buffer.get_mut(done..).filter(|rest| !rest.is_empty()) {
+            let copied =
+                address.offset(done as i64).map_or(0, |from| self.read_mapping(from, rest));
+            if copied == 0 {
+                break;
+            }
+            done = done.saturating_add(copied);
+        }
+        done
+    }
+
+    /// The start and end of the mapping at `address`, if reading it has no side effects.
+    fn ordinary_mapping(&self, address: Address) -> Option<(Address, Address)> {
+        let (start, end) = self.recent.get();
+        if !(start..end).contains(&address) {
+            let vma = self.space.vma(address).filter(|vma| !vma.device)?;
+            self.recent.set((vma.start, vma.end));
+        }
+        Some(self.recent.get())
+    }
+
+    /// Reads from one mapping only.
+    fn read_mapping(&self, address: Address, buffer: &mut [u8]) -> usize {
+        let mut copy = |end: Address| {
+            let size = end.0.saturating_sub(address.0).min(buffer.len() as u64);
+            // SAFETY: The buffer has `size` bytes or more, and the copy checks the user's address.
+            let left =
+                unsafe { glue::ru_copy_from_user(buffer.as_mut_ptr().cast(), address.0, size) };
+            size.saturating_sub(left) as usize
+        };
+        let Some((_, end)) = self.ordinary_mapping(address) else {
+            return 0;
+        };
+        let copied = copy(end);
+        if copied != 0 {
+            return copied;
+        }
+        match self.space.vma(address) {
+            Some(vma) if !vma.device && !vma.served_by_userspace => {
+                // SAFETY: This lifts what `new` did, and the next call but one restores it.
+                unsafe { glue::ru_pagefault_enable() };
+                let copied = copy(vma.end);
+                // SAFETY: As above.
+                unsafe { glue::ru_pagefault_disable() };
+                copied
+            }
+            _ => 0,
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn word_slowly(&self, address: Address) -> Result<u64, Fault> {
+        let (start, end) = self.ordinary_mapping(address).ok_or(Fault)?;
+        if arch::can_read_inline() {
+            self.stack_start.set(start.0);
+            self.stack_span.set(end.0.saturating_sub(start.0).saturating_sub(WORD - 1));
+        }
+        let mut bytes = [0; WORD as usize];
+        self.read(address, &mut bytes)?;
+        Ok(u64::from_ne_bytes(bytes))
+    }
+}
+
+impl Drop for UserMemory<'_> {
+    fn drop(&mut self) {
+        // SAFETY: It undoes what `new` did.
+        unsafe { glue::ru_pagefault_enable() }
+    }
+}
+
+impl Memory for UserMemory<'_> {
+    fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Fault> {
+        (self.read_some(address, buffer) == buffer.len()).then_some(()).ok_or(Fault)
+    }
+
+    #[inline(always)]
+    fn word(&self, address: Address) -> Result<u64, Fault> {
+        let (start, span) = (self.stack_start.get(), self.stack_span.get());
+        let offset = address.0.wrapping_sub(start);
+        if offset < span {
+            // SAFETY: The span is not 0, so `word_slowly` found inline reads possible, and took
+            // both numbers from a mapping, which lies in user space. Page faults are disabled.
+            if let Some(word) = unsafe { arch::read_inline(start, offset, span) } {
+                return Ok(word);
+            }
+        }
+        self.word_slowly(address)
+    }
+}
+
+/// An SFrame section in a target's memory.
+pub(crate) struct InPlace<'a> {
+    pub(crate) memory: &'a UserMemory<'a>,
+    pub(crate) address: Address,
+}
+
+impl Source for InPlace<'_> {
+    fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<(), sframe::Error> {
+        let address = self.address.0.checked_add(offset).ok_or(sframe::Error::Unreadable)?;
+        self.memory.read(Address(address), buffer).map_err(|Fault| sframe::Error::Unreadable)
+    }
+}

@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The unwind data that a session holds for one object. Sleeping contexts only.
+
+use kernel::prelude::*;
+use kernel::sync::Arc;
+
+use crate::arch::Native;
+use crate::argument::user_slice;
+use crate::sys::file::{Identity, Inode};
+use crate::sys::user_memory::{InPlace, UserMemory};
+use crate::sys::{charged, filled, plain};
+use crate::unwind::address::{Address, FileOffset, SectionOffset};
+use crate::unwind::arch::Arch;
+use crate::unwind::cache::{Bucket, RuleCache};
+use crate::unwind::sframe::{self, Header, Section, Source};
+use crate::unwind::trace::Method;
+use crate::unwind::walk::Found;
+use crate::{limits, uapi};
+
+pub(crate) type Lookup = Result<Option<Found>, sframe::Error>;
+
+/// Refuses a section that is too large to accept.
+pub(crate) fn checked_size(size: u64) -> Result<usize> {
+    (size <= limits::MAX_SECTION_SIZE.into()).then_some(size as usize).ok_or(EFBIG)
+}
+
+/// The header of a section that is well formed, and for this architecture.
+pub(crate) fn validate(source: impl Source, size: u64) -> Result<Header> {
+    let errno = |error| match error {
+        sframe::Error::Unreadable => EFAULT,
+        sframe::Error::BadMagic => ENOEXEC,
+        sframe::Error::UnknownVersion(_) | sframe::Error::UnknownFlags(_) => EPROTONOSUPPORT,
+        sframe::Error::UnknownAbi(_) => EMEDIUMTYPE,
+        sframe::Error::Truncated => ENODATA,
+        sframe::Error::BadFunction | sframe::Error::BadRow | sframe::Error::ScanLimit => EBADMSG,
+    };
+    let header = Header::read(&source, size).map_err(errno)?;
+    if header.abi != Native::ABI {
+        return Err(EMEDIUMTYPE);
+    }
+    Section::new(source, header).validate().map_err(errno)?;
+    Ok(header)
+}
+
+/// An empty rule cache for `row_count` rows.
+pub(crate) fn new_buckets(row_count: u32) -> Result<KVVec<Bucket>> {
+    filled(RuleCache::bucket_count(row_count), charged(), Bucket::default)
+}
+
+/// A section, and how its object's file maps onto it.
+pub(crate) struct ObjectSection {
+    header: Header,
+    segments: KVec<uapi::rust_unwind_segment>,
+    size: u64,
+    /// Empty for a section that is read in place.
+    bytes: KVVec<u8>,
+    file_offset: FileOffset,
+}
+
+impl ObjectSection {
+    /// Copies and checks what the caller describes.
+    pub(crate) fn uploaded(request: &uapi::rust_unwind_section) -> Result<Self> {
+        let size = checked_size(request.data_size)?;
+        if !(1..=limits::MAX_SEGMENTS).contains(&request.segment_count) {
+            return Err(ERANGE);
+        }
+        let count = request.segment_count as usize;
+        let mut segments = KVec::from_elem(Default::default(), count, charged())?;
+        let raw = plain::bytes_mut(&mut segments);
+        user_slice(request.segments, raw.len()).reader().read_slice(raw)?;
+
+        let mut bytes = KVVec::with_capacity(size, charged())?;
+        user_slice(request.data, size).read_all(&mut bytes, charged())?;
+        let header = validate(bytes.as_slice(), request.data_size)?;
+        let file_offset = FileOffset(request.file_offset);
+        Ok(Self { header, segments, size: request.data_size, bytes, file_offset })
+    }
+
+    /// Checks what the caller describes, and keeps only its header.
+    pub(crate) fn in_place(request: &uapi::rust_unwind_section) -> Result<Self> {
+        Ok(Self { bytes: KVVec::new(), ..Self::uploaded(request)? })
+    }
+
+    fn locate(&self, code: FileOffset) -> Option<SectionOffset> {
+        self.segments.iter().find_map(|segment| {
+            let inside = code.0.checked_sub(segment.file_offset).filter(|&at| at < segment.size)?;
+            segment.section_offset.checked_add_unsigned(inside).map(SectionOffset)
+        })
+    }
+
+    fn find_uploaded(&self, code: FileOffset) -> Lookup {
+        let Some(offset) = self.locate(code) else {
+            return Ok(None);
+        };
+        let rule = Section::new(self.bytes.as_slice(), self.header).find(offset)?;
+        Ok(rule.map(|rule| Found { rule, method: Method::Table, cacheable: true }))
+    }
+
+    fn find_in_place(&self, code: &Code, memory: &UserMemory<'_>) -> Lookup {
+        let Some(offset) = self.locate(code.file_offset) else {
+            return Ok(None);
+        };
+        let address = Address(code.address.0.wrapping_sub(offset.0 as u64));
+        let vma = memory.space.vma(address).ok_or(sframe::Error::Unreadable)?;
+        let inode = vma.file.as_deref().map(|file| Identity::of(file).inode);
+        if inode != code.inode || address.0.wrapping_sub(vma.file_base().0) != self.file_offset.0 {
+            return Err(sframe::Error::Unreadable);
+        }
+        // What a process has done to its own copy must not reach others through the cache.
+        let cacheable = !vma.written && self.size <= vma.end.0.saturating_sub(address.0);
+        let rule = Section::new(InPlace { memory, address }, self.header).find(offset)?;
+        Ok(rule.map(|rule| Found { rule, method: Method::InPlace, cacheable }))
+    }
+}
+
+/// An instruction of an object, in one process.
+pub(crate) struct Code {
+    pub(crate) address: Address,
+    pub(crate) file_offset: FileOffset,
+    pub(crate) inode: Option<Inode>,
+}
+
+/// An object's sections.
+#[derive(Clone, Default)]
+pub(crate) struct Sections {
+    pub(crate) in_place: Option<Arc<ObjectSection>>,
+    pub(crate) table: Option<Arc<ObjectSection>>,
+}
+
+/// An object's sections and their cache. A change replaces all of it, so no rule goes stale.
+pub(crate) struct ObjectRules {
+    pub(crate) sections: Sections,
+    pub(crate) buckets: KVVec<Bucket>,
+}
+
+impl ObjectRules {
+    pub(crate) fn new(sections: Sections) -> Result<Option<Arc<Self>>> {
+        let present = [&sections.in_place, &sections.table].into_iter().flatten();
+        let Some(row_count) = present.map(|section| section.header.row_count).max() else {
+            return Ok(None);
+        };
+        Ok(Some(Arc::new(Self { buckets: new_buckets(row_count)?, sections }, charged())?))
+    }
+
+    /// The memory that it takes.
+    pub(crate) fn size(&self) -> u64 {
+        let table = self.sections.table.as_ref().map_or(0, |table| table.size);
+        table.saturating_add(size_of_val(self.buckets.as_slice()) as u64)
+    }
+
+    /// The section comes first. The table fills its holes, and stands in if it cannot be read.
+    pub(crate) fn find(&self, code: &Code, memory: &UserMemory<'_>) -> Lookup {
+        let Sections { in_place, table } = &self.sections;
+        let first = in_place.as_ref().map_or(Ok(None), |it| it.find_in_place(code, memory));
+        match (first, table) {
+            (Ok(Some(_)), _) | (_, None) => first,
+            (_, Some(table)) => match table.find_uploaded(code.file_offset) {
+                Ok(None) => first,
+                second => second,
+            },
+        }
+    }
+}

@@ -1,0 +1,278 @@
+// SPDX-License-Identifier: (GPL-2.0 WITH Linux-syscall-note) OR MIT
+
+// Generated from rust_unwind.h by "make uapi". Do not edit.
+
+pub const RUST_UNWIND_DEVICE: &[u8; 17] = b"/dev/rust_unwind\0";
+pub const RUST_UNWIND_ABI_VERSION: u32 = 1;
+pub const RUST_UNWIND_IOCTL_TYPE: u32 = 189;
+pub type __u8 = ::core::ffi::c_uchar;
+pub type __u16 = ::core::ffi::c_ushort;
+pub type __s32 = ::core::ffi::c_int;
+pub type __u32 = ::core::ffi::c_uint;
+pub type __s64 = ::core::ffi::c_longlong;
+pub type __u64 = ::core::ffi::c_ulonglong;
+pub const RUST_UNWIND_QUERY: rust_unwind_ioctl = 48384;
+pub const RUST_UNWIND_CONFIGURE: rust_unwind_ioctl = 48385;
+pub const RUST_UNWIND_REGISTER_RANGE: rust_unwind_ioctl = 48386;
+pub const RUST_UNWIND_UNREGISTER_RANGE: rust_unwind_ioctl = 48387;
+pub const RUST_UNWIND_FIND_OBJECT: rust_unwind_ioctl = 48388;
+pub const RUST_UNWIND_OPEN_OBJECT: rust_unwind_ioctl = 48389;
+pub const RUST_UNWIND_REGISTER_SECTION: rust_unwind_ioctl = 48390;
+pub const RUST_UNWIND_UNREGISTER_SECTION: rust_unwind_ioctl = 48391;
+pub const RUST_UNWIND_UPLOAD_TABLE: rust_unwind_ioctl = 48392;
+pub const RUST_UNWIND_UNWIND_SELF: rust_unwind_ioctl = 48393;
+pub const RUST_UNWIND_UNWIND_THREAD: rust_unwind_ioctl = 48394;
+pub const RUST_UNWIND_START: rust_unwind_ioctl = 48395;
+pub const RUST_UNWIND_STOP: rust_unwind_ioctl = 48396;
+pub const RUST_UNWIND_READ: rust_unwind_ioctl = 48397;
+pub const RUST_UNWIND_COUNTERS: rust_unwind_ioctl = 48398;
+pub type rust_unwind_ioctl = ::core::ffi::c_uint;
+pub const RUST_UNWIND_FEATURE_IN_PLACE: rust_unwind_feature = 1;
+pub const RUST_UNWIND_FEATURE_TABLES: rust_unwind_feature = 2;
+pub const RUST_UNWIND_FEATURE_SAMPLING: rust_unwind_feature = 4;
+pub const RUST_UNWIND_FEATURE_HANDOFF: rust_unwind_feature = 8;
+pub const RUST_UNWIND_FEATURE_UNWIND_THREAD: rust_unwind_feature = 16;
+pub type rust_unwind_feature = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_info {
+    pub size: __u32,
+    pub flags: __u32,
+    pub abi_version: __u32,
+    pub sframe_abi: __u32,
+    pub features: __u64,
+    pub max_depth: __u32,
+    pub max_frequency: __u32,
+    pub max_ring_size: __u32,
+    pub max_section_size: __u32,
+}
+pub const RUST_UNWIND_CONFIG_NO_HANDOFF: rust_unwind_config_flag = 1;
+pub type rust_unwind_config_flag = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_config {
+    pub size: __u32,
+    pub flags: __u32,
+    pub depth: __u32,
+    pub ring_size: __u32,
+    pub stack_copy_size: __u32,
+    pub reserved: __u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_range {
+    pub size: __u32,
+    pub flags: __u32,
+    pub text: __u64,
+    pub text_size: __u64,
+    pub section: __u64,
+    pub section_size: __u64,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_location {
+    pub size: __u32,
+    pub flags: __u32,
+    pub address: __u64,
+    pub file_offset: __u64,
+    pub object: __u32,
+    pub reserved: __u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_object {
+    pub size: __u32,
+    pub flags: __u32,
+    pub object: __u32,
+    pub fd: __s32,
+    pub name: __u64,
+    pub image: __u64,
+    pub name_size: __u32,
+    pub image_size: __u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_segment {
+    pub file_offset: __u64,
+    pub size: __u64,
+    pub section_offset: __s64,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_section {
+    pub size: __u32,
+    pub flags: __u32,
+    pub object: __u32,
+    pub segment_count: __u32,
+    pub segments: __u64,
+    pub data: __u64,
+    pub data_size: __u64,
+    pub file_offset: __u64,
+}
+pub const RUST_UNWIND_METHOD_REGISTERS: rust_unwind_method = 0;
+pub const RUST_UNWIND_METHOD_IN_PLACE: rust_unwind_method = 1;
+pub const RUST_UNWIND_METHOD_TABLE: rust_unwind_method = 2;
+pub const RUST_UNWIND_METHOD_SIGNAL: rust_unwind_method = 3;
+pub const RUST_UNWIND_METHOD_FRAME_POINTER: rust_unwind_method = 4;
+pub type rust_unwind_method = ::core::ffi::c_uint;
+pub const RUST_UNWIND_END_OUTERMOST: rust_unwind_end = 0;
+pub const RUST_UNWIND_END_DEPTH_LIMIT: rust_unwind_end = 1;
+pub const RUST_UNWIND_END_NO_UNWIND_DATA: rust_unwind_end = 2;
+pub const RUST_UNWIND_END_BAD_TABLE: rust_unwind_end = 3;
+pub const RUST_UNWIND_END_UNREADABLE_MEMORY: rust_unwind_end = 4;
+pub const RUST_UNWIND_END_WRONG_DIRECTION: rust_unwind_end = 5;
+pub const RUST_UNWIND_END_MISALIGNED_STACK: rust_unwind_end = 6;
+pub const RUST_UNWIND_END_BAD_RETURN_ADDRESS: rust_unwind_end = 7;
+pub const RUST_UNWIND_END_UNKNOWN_REGISTER: rust_unwind_end = 8;
+pub const RUST_UNWIND_END_NO_USER_STACK: rust_unwind_end = 9;
+pub const RUST_UNWIND_END_NO_ROOM: rust_unwind_end = 10;
+pub const RUST_UNWIND_END_NOT_REACHED: rust_unwind_end = 11;
+pub type rust_unwind_end = ::core::ffi::c_uint;
+pub const RUST_UNWIND_FRAME_INTERRUPTED: rust_unwind_frame_flag = 1;
+pub type rust_unwind_frame_flag = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_frame {
+    pub offset: __u64,
+    pub object: __u32,
+    pub method: __u8,
+    pub flags: __u8,
+    pub reserved: __u16,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_self {
+    pub size: __u32,
+    pub flags: __u32,
+    pub frames: __u64,
+    pub capacity: __u32,
+    pub depth: __u32,
+    pub end: __u32,
+    pub reserved: __u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_thread {
+    pub size: __u32,
+    pub flags: __u32,
+    pub tid: __u32,
+    pub reserved: __u32,
+    pub cookie: __u64,
+}
+pub const RUST_UNWIND_START_ALL_CPUS: rust_unwind_start_flag = 1;
+pub const RUST_UNWIND_START_INHERIT: rust_unwind_start_flag = 2;
+pub const RUST_UNWIND_START_ON_EXEC: rust_unwind_start_flag = 4;
+pub type rust_unwind_start_flag = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_start {
+    pub size: __u32,
+    pub flags: __u32,
+    pub tid: __u32,
+    pub frequency: __u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_stop {
+    pub size: __u32,
+    pub flags: __u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_read {
+    pub size: __u32,
+    pub flags: __u32,
+    pub buffer: __u64,
+    pub capacity: __u32,
+    pub timeout_ms: __u32,
+    pub length: __u32,
+    pub next_size: __u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_counters {
+    pub size: __u32,
+    pub flags: __u32,
+    pub samples: __u64,
+    pub samples_lost: __u64,
+    pub walks: __u64,
+    pub walks_complete: __u64,
+    pub walks_pending: __u64,
+    pub frames: __u64,
+    pub cache_misses: __u64,
+    pub handoffs: __u64,
+    pub handoffs_lost: __u64,
+    pub objects: __u64,
+    pub table_bytes: __u64,
+}
+pub const RUST_UNWIND_RECORD_PADDING: rust_unwind_record_type = 0;
+pub const RUST_UNWIND_RECORD_SAMPLE: rust_unwind_record_type = 1;
+pub const RUST_UNWIND_RECORD_TRACE: rust_unwind_record_type = 2;
+pub const RUST_UNWIND_RECORD_HANDOFF: rust_unwind_record_type = 3;
+pub const RUST_UNWIND_RECORD_MAPPING: rust_unwind_record_type = 4;
+pub const RUST_UNWIND_RECORD_MEMORY: rust_unwind_record_type = 5;
+pub type rust_unwind_record_type = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_record {
+    pub size: __u32,
+    pub type_: __u16,
+    pub fixed_size: __u16,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_sample {
+    pub record: rust_unwind_record,
+    pub cookie: __u64,
+    pub time: __u64,
+    pub pid: __u32,
+    pub tid: __u32,
+    pub cpu: __u32,
+    pub kernel_depth: __u32,
+    pub comm: [__u8; 16usize],
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_trace {
+    pub record: rust_unwind_record,
+    pub sample_count: __u64,
+    pub cookie: __u64,
+    pub depth: __u32,
+    pub end: __u32,
+}
+pub const RUST_UNWIND_HANDOFF_COMPAT: rust_unwind_handoff_flag = 1;
+pub const RUST_UNWIND_HANDOFF_NO_LAST_FP: rust_unwind_handoff_flag = 2;
+pub const RUST_UNWIND_HANDOFF_STACK_CUT: rust_unwind_handoff_flag = 4;
+pub type rust_unwind_handoff_flag = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_handoff {
+    pub record: rust_unwind_record,
+    pub flags: __u32,
+    pub known_registers: __u32,
+    pub pc: __u64,
+    pub registers: [__u64; 32usize],
+    pub last_pc: __u64,
+    pub last_sp: __u64,
+    pub last_fp: __u64,
+    pub initial_sp: __u64,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_mapping {
+    pub record: rust_unwind_record,
+    pub start: __u64,
+    pub end: __u64,
+    pub file_offset: __u64,
+    pub section: __u64,
+    pub section_size: __u64,
+    pub object: __u32,
+    pub reserved: __u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_memory {
+    pub record: rust_unwind_record,
+    pub address: __u64,
+    pub length: __u64,
+}

@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Runs the core's walk on a thread, with buffers that each CPU keeps. Sleeping contexts only.
+
+use kernel::prelude::*;
+
+use crate::arch::{Native, UserRegisters};
+use crate::code_map::{self, CodeMap, RegionCache};
+use crate::session::Session;
+use crate::sys::mm::AddressSpace;
+use crate::sys::shelf::Shelf;
+use crate::sys::task::Thread;
+use crate::sys::user_memory::UserMemory;
+use crate::sys::{self, charged, filled, uncharged};
+use crate::uapi;
+use crate::unwind::step::Cursor;
+use crate::unwind::trace::{End, Frame, Method};
+use crate::unwind::walk::{walk, Outcome};
+
+macro_rules! same_numbers {
+    ($($ours:expr => $abi:ident),* $(,)?) => { $(static_assert!($ours as u32 == uapi::$abi);)* };
+}
+
+same_numbers!(
+    Method::Registers => RUST_UNWIND_METHOD_REGISTERS,
+    Method::InPlace => RUST_UNWIND_METHOD_IN_PLACE,
+    Method::Table => RUST_UNWIND_METHOD_TABLE,
+    Method::Signal => RUST_UNWIND_METHOD_SIGNAL,
+    Method::FramePointer => RUST_UNWIND_METHOD_FRAME_POINTER,
+    End::Outermost => RUST_UNWIND_END_OUTERMOST,
+    End::DepthLimit => RUST_UNWIND_END_DEPTH_LIMIT,
+    End::NoUnwindData => RUST_UNWIND_END_NO_UNWIND_DATA,
+    End::BadTable => RUST_UNWIND_END_BAD_TABLE,
+    End::UnreadableMemory => RUST_UNWIND_END_UNREADABLE_MEMORY,
+    End::WrongDirection => RUST_UNWIND_END_WRONG_DIRECTION,
+    End::MisalignedStack => RUST_UNWIND_END_MISALIGNED_STACK,
+    End::BadReturnAddress => RUST_UNWIND_END_BAD_RETURN_ADDRESS,
+    End::UnknownRegister => RUST_UNWIND_END_UNKNOWN_REGISTER,
+    true => RUST_UNWIND_FRAME_INTERRUPTED,
+);
+
+impl From<Frame> for uapi::rust_unwind_frame {
+    #[inline(always)]
+    fn from(Frame { offset, object, method, interrupted }: Frame) -> Self {
+        Self { offset, object, method: method as u8, flags: interrupted.into(), reserved: 0 }
+    }
+}
+
+#[derive(Default)]
+struct Scratch {
+    frames: KVVec<uapi::rust_unwind_frame>,
+    regions: RegionCache,
+}
+
+/// A finished walk, and what a hand-off would need.
+pub(crate) struct Walk<'a> {
+    pub(crate) frames: &'a [uapi::rust_unwind_frame],
+    pub(crate) outcome: Outcome,
+    pub(crate) registers: &'a UserRegisters,
+    pub(crate) thread: Thread<'a>,
+    pub(crate) space: &'a AddressSpace<'a>,
+}
+
+/// Scratch space for each CPU. A walk that finds its CPU's in use makes its own.
+pub(crate) struct Walkers(KVVec<Shelf<Scratch>>);
+
+impl Walkers {
+    pub(crate) fn new() -> Result<Self> {
+        Ok(Self(filled(sys::cpu_limit() as usize, charged(), Shelf::new)?))
+    }
+
+    /// Unwinds `thread`, and shows `consume` the result. ESRCH means that it has left `space`.
+    pub(crate) fn walk<T>(
+        &self,
+        session: &Session,
+        thread: Thread<'_>,
+        space: &AddressSpace<'_>,
+        depth: u32,
+        consume: impl FnOnce(&Walk<'_>) -> T,
+    ) -> Result<T> {
+        let registers = thread.user_registers(space).ok_or(ESRCH)?;
+        let shelf = self.0.get(sys::cpu() as usize).ok_or(ENOMEM)?;
+        let mut scratch = match shelf.replace(None) {
+            Some(scratch) => scratch,
+            None => KBox::new(Scratch::default(), uncharged())?,
+        };
+        let Scratch { frames, regions } = &mut *scratch;
+        if frames.len() < depth as usize {
+            *frames = filled(depth as usize, uncharged(), Default::default)?;
+        }
+        let frames = frames.get_mut(..depth as usize).ok_or(ENOMEM)?;
+
+        let outcome = {
+            let (memory, objects) = (&UserMemory::new(space), &session.objects);
+            if registers.compat {
+                top_frame_only(&registers, session, memory, frames)
+            } else {
+                regions.revalidate(space, objects);
+                let mut code = CodeMap { cache: regions, objects, memory, thread };
+                walk::<Native, _, _>(&registers, memory, &mut code, frames)
+            }
+        };
+        let counters = &session.counters;
+        counters.walks.add(1);
+        counters.walks_complete.add((outcome.end == End::Outermost).into());
+        counters.frames.add(outcome.depth as u64);
+        counters.cache_misses.add(outcome.cache_misses.into());
+
+        let frames = frames.get(..outcome.depth).unwrap_or_default();
+        let result = consume(&Walk { frames, outcome, registers: &registers, thread, space });
+        shelf.replace(Some(scratch));
+        Ok(result)
+    }
+}
+
+/// SFrame has no ABI for 32-bit code, so all but the first frame is left to the hand-off.
+fn top_frame_only(
+    registers: &UserRegisters,
+    session: &Session,
+    memory: &UserMemory<'_>,
+    frames: &mut [uapi::rust_unwind_frame],
+) -> Outcome {
+    let last = Cursor::top::<Native>(registers);
+    let region = code_map::resolve(last.pc, &session.objects, memory);
+    let (object, base) = region.map_or((Frame::NO_OBJECT, 0), |it| (it.object, it.object_base.0));
+    let offset = last.pc.0.wrapping_sub(base);
+    let top = Frame { offset, object, method: Method::Registers, interrupted: true };
+    let depth = frames.iter_mut().take(1).map(|slot| *slot = top.into()).count();
+    Outcome { depth, end: End::NoUnwindData, last, cache_misses: 0 }
+}
