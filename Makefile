@@ -1,0 +1,48 @@
+# SPDX-License-Identifier: GPL-2.0 OR MIT
+
+ARCH ?= x86_64
+VM := $(CURDIR)/scripts/vm --arch $(ARCH)
+
+.NOTPARALLEL:
+.PHONY: help module demo test lint test-host test-guest oracle format uapi clean
+.DEFAULT_GOAL := $(if $(KDIR),module,help)
+
+help:
+	@echo 'make demo       profile python3 in a guest, and write build/demo/flamegraph.svg'
+	@echo 'make test       lint, test-host and test-guest'
+	@echo 'make oracle     check the unwinder at each of a million instructions and more'
+	@echo 'make KDIR=TREE  build only build/module/rust_unwind.ko, for that kernel'
+	@echo 'make format     format all code'
+	@echo 'make uapi       regenerate the Rust form of the uapi header'
+	@echo 'make clean      remove build/ (the cache stays)'
+
+module:
+	@scripts/build-module '$(or $(KDIR),$(error name a kernel build tree with KDIR=))' build/module
+	@echo 'Built build/module/rust_unwind.ko'
+
+demo:
+	@mkdir -p build/demo
+	@cd build/demo && $(VM) --timeout 600 -- $(CURDIR)/scripts/demo
+	@echo 'Open build/demo/flamegraph.svg in a browser.'
+
+test: lint test-host test-guest
+
+lint:
+	@scripts/lint
+
+test-host:
+	@scripts/test-host
+
+test-guest:
+	@scripts/test-guest --arch $(ARCH)
+
+format:
+	@scripts/lint --fix
+
+uapi:
+	@mkdir -p build
+	@scripts/uapi-bindings >build/uapi.rs
+	@mv build/uapi.rs rust_unwind/uapi/rust_unwind.rs
+
+clean:
+	rm -rf build
