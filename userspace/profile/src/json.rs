@@ -37,6 +37,15 @@ pub fn frame(tables: &Tables, frame: &Frame) -> String {
     )
 }
 
+/// Whether a stack is complete: `true`, `false`, or `null` if there is no user stack.
+pub fn complete(end: End) -> &'static str {
+    match end {
+        End::Outermost => "true",
+        End::NoUserStack => "null",
+        _ => "false",
+    }
+}
+
 /// An object for the whole sample, as a line of a `.jsonl` file has it.
 pub fn sample(tables: &Tables, sample: &Sample) -> String {
     let frames: Vec<_> = tables.frames_of(sample).map(|each| frame(tables, each)).collect();
@@ -47,11 +56,7 @@ pub fn sample(tables: &Tables, sample: &Sample) -> String {
 pub(crate) fn sample_fields(tables: &Tables, sample: &Sample) -> String {
     let Sample { time, pid, tid, cpu, end, handed_off, .. } = sample;
     let process = string(tables.name(sample.process));
-    let complete = match end {
-        End::Outermost => "true",
-        End::NoUserStack => "null",
-        _ => "false",
-    };
+    let complete = complete(*end);
     format!(
         r#""time":{time},"pid":{pid},"tid":{tid},"cpu":{cpu},"process":{process},"complete":{complete},"end":"{end}","handed_off":{handed_off}"#
     )

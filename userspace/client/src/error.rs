@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! What can go wrong, with the next step where there is one.
+
+use nix::errno::Errno;
+
+/// The result of a call.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why a call failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The device does not exist.
+    #[error("the rust_unwind module is not loaded; load it with `insmod rust_unwind.ko`")]
+    NotLoaded,
+    /// The device may not be opened.
+    #[error("no permission to open /dev/rust_unwind; run this as root")]
+    NoAccess,
+    /// The device could not be opened for another reason.
+    #[error("cannot open /dev/rust_unwind")]
+    Open(#[source] std::io::Error),
+    /// The module speaks another ABI.
+    #[error("the loaded module has ABI version {0}; load the one that came with this program")]
+    AbiVersion(u32),
+    /// The module refused an ioctl.
+    #[error("cannot {action}: {}", explain(*.errno))]
+    Refused {
+        /// What was asked.
+        action: &'static str,
+        /// The module's answer.
+        errno: Errno,
+    },
+    /// The bytes are not records.
+    #[error("a record from the module is malformed")]
+    BadRecord,
+}
+
+impl Error {
+    /// The module's answer, if it gave one.
+    pub fn errno(&self) -> Option<Errno> {
+        match self {
+            Self::Refused { errno, .. } => Some(*errno),
+            _ => None,
+        }
+    }
+}
+
+fn explain(errno: Errno) -> &'static str {
+    match errno {
+        Errno::EPERM => "this needs CAP_SYS_ADMIN; run it as root, outside any user namespace",
+        Errno::ENOTTY => "the loaded module is too old for this; load a newer one",
+        Errno::ENOEXEC => "the section lacks the SFrame magic number",
+        Errno::EPROTONOSUPPORT => "the section has an unknown SFrame version or flag",
+        Errno::EMEDIUMTYPE => "the section is for another architecture",
+        Errno::ENODATA => "the section is truncated",
+        Errno::EBADMSG => "a function or row of the section is malformed",
+        Errno::EFBIG => "the section is larger than the module's limit",
+        Errno::EDQUOT => "the session's tables have reached the module's limit",
+        Errno::ERANGE => "a value is outside the module's limits",
+        Errno::ENOSPC => "the session already has as many as the module allows",
+        Errno::EEXIST => "that is covered already",
+        Errno::ENOENT => "there is no such object or section",
+        Errno::ESRCH => "there is no such thread",
+        other => other.desc(),
+    }
+}

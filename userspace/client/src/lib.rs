@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The ioctls of the rust_unwind kernel module.
+//!
+//! A [`Session`] is one open of the device. Documentation/ioctl-abi.md says what each call does.
+//!
+//! ```no_run
+//! use std::time::Duration;
+//!
+//! use runwind_client::{Record, Records, Session, Target};
+//!
+//! let session = Session::open()?;
+//! session.start(Target::Thread { tid: 0, inherit: true, on_exec: false }, 99)?;
+//! let mut buffer = Vec::new();
+//! for record in Records::new(session.read(&mut buffer, Duration::from_secs(1))?) {
+//!     if let Record::Trace(trace) = record? {
+//!         println!("{} frames", trace.frames().len());
+//!     }
+//! }
+//! # Ok::<(), runwind_client::Error>(())
+//! ```
+
+mod error;
+mod record;
+mod session;
+
+/// The uapi header, as bindgen translates it.
+#[allow(missing_docs, non_camel_case_types)]
+#[path = "../../../rust_unwind/uapi/rust_unwind.rs"]
+pub mod uapi;
+
+pub use error::{Error, Result};
+pub use nix::errno::Errno;
+pub use record::{Record, Records, Sample, Trace};
+pub use session::{Config, Content, Object, Segment, Session, Target};

@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The records that a read returns.
+
+use crate::{uapi, Error, Result};
+
+/// A type that is nothing but integers.
+///
+/// # Safety
+///
+/// Every bit pattern is a valid value.
+unsafe trait Plain: Copy + Default + 'static {}
+
+macro_rules! plain {
+    ($($type:ty),*) => {
+        // SAFETY: The uapi header's structures hold only integers.
+        $(unsafe impl Plain for $type {})*
+    };
+}
+
+plain!(
+    u64,
+    uapi::rust_unwind_frame,
+    uapi::rust_unwind_handoff,
+    uapi::rust_unwind_mapping,
+    uapi::rust_unwind_memory,
+    uapi::rust_unwind_record,
+    uapi::rust_unwind_sample,
+    uapi::rust_unwind_trace
+);
+
+/// The `T` at the start of `bytes`. Fields that an older module does not send are 0.
+#[inline]
+fn decode<T: Plain>(bytes: &[u8]) -> T {
+    let mut value = T::default();
+    let size = bytes.len().min(size_of::<T>());
+    // SAFETY: Both sides have `size` bytes, and any bytes make a valid `T`.
+    unsafe { (&raw mut value).cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), size) };
+    value
+}
+
+/// Splits off an array of `count` values of type `T`.
+fn split_array<T>(bytes: &[u8], count: u32) -> Result<(&[u8], &[u8])> {
+    bytes.split_at_checked(count as usize * size_of::<T>()).ok_or(Error::BadRecord)
+}
+
+fn elements<T: Plain>(bytes: &[u8]) -> impl ExactSizeIterator<Item = T> + DoubleEndedIterator + '_ {
+    bytes.chunks_exact(size_of::<T>()).map(decode)
+}
+
+/// A moment in a thread, and its kernel stack.
+#[derive(Clone, Copy, Debug)]
+pub struct Sample<'a> {
+    /// Which thread, when, and the cookie of its trace.
+    pub fields: uapi::rust_unwind_sample,
+    kernel: &'a [u8],
+}
+
+impl<'a> Sample<'a> {
+    /// Kernel addresses, innermost first.
+    pub fn kernel(&self) -> impl ExactSizeIterator<Item = u64> + 'a {
+        elements(self.kernel)
+    }
+}
+
+/// The user stack of the samples with one cookie.
+#[derive(Clone, Copy, Debug)]
+pub struct Trace<'a> {
+    /// The cookie, the number of its samples, and why the frames end.
+    pub fields: uapi::rust_unwind_trace,
+    frames: &'a [u8],
+    handoff: &'a [u8],
+}
+
+impl<'a> Trace<'a> {
+    /// The frames, innermost first.
+    pub fn frames(
+        &self,
+    ) -> impl ExactSizeIterator<Item = uapi::rust_unwind_frame> + DoubleEndedIterator + 'a {
+        elements(self.frames)
+    }
+
+    /// The records of its hand-off, if it has one.
+    pub fn handoff(&self) -> Option<Records<'a>> {
+        (!self.handoff.is_empty()).then(|| Records::new(self.handoff))
+    }
+}
+
+/// One record.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Record<'a> {
+    /// A sample.
+    Sample(Sample<'a>),
+    /// A trace.
+    Trace(Trace<'a>),
+    /// In a hand-off: the registers.
+    Handoff(Box<uapi::rust_unwind_handoff>),
+    /// In a hand-off: executable memory.
+    Mapping(uapi::rust_unwind_mapping),
+    /// In a hand-off: a copy of the memory at an address.
+    Memory(u64, &'a [u8]),
+    /// A record of a type that a later module added.
+    Unknown(u16),
+}
+
+/// The records in a batch. They end at the first error.
+#[derive(Clone, Debug)]
+pub struct Records<'a>(&'a [u8]);
+
+impl<'a> Records<'a> {
+    /// The records in `bytes`, as a read returned them.
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self(bytes)
+    }
+
+    fn parse(&mut self) -> Result<Record<'a>> {
+        let bytes = std::mem::take(&mut self.0);
+        let header: uapi::rust_unwind_record = decode(bytes);
+        let (record, rest) =
+            bytes.split_at_checked(header.size as usize).ok_or(Error::BadRecord)?;
+        let (fixed, tail) = record
+            .split_at_checked(header.fixed_size.into())
+            .filter(|(fixed, _)| fixed.len() >= size_of_val(&header))
+            .ok_or(Error::BadRecord)?;
+        let record = match header.type_.into() {
+            uapi::RUST_UNWIND_RECORD_SAMPLE => {
+                let fields: uapi::rust_unwind_sample = decode(fixed);
+                let (kernel, _) = split_array::<u64>(tail, fields.kernel_depth)?;
+                Record::Sample(Sample { fields, kernel })
+            }
+            uapi::RUST_UNWIND_RECORD_TRACE => {
+                let fields: uapi::rust_unwind_trace = decode(fixed);
+                let (frames, handoff) = split_array::<uapi::rust_unwind_frame>(tail, fields.depth)?;
+                Record::Trace(Trace { fields, frames, handoff })
+            }
+            uapi::RUST_UNWIND_RECORD_HANDOFF => Record::Handoff(Box::new(decode(fixed))),
+            uapi::RUST_UNWIND_RECORD_MAPPING => Record::Mapping(decode(fixed)),
+            uapi::RUST_UNWIND_RECORD_MEMORY => {
+                let uapi::rust_unwind_memory { address, length, .. } = decode(fixed);
+                Record::Memory(address, tail.get(..length as usize).ok_or(Error::BadRecord)?)
+            }
+            _ => Record::Unknown(header.type_),
+        };
+        self.0 = rest;
+        Ok(record)
+    }
+}
+
+impl<'a> Iterator for Records<'a> {
+    type Item = Result<Record<'a>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        (!self.0.is_empty()).then(|| self.parse())
+    }
+}

@@ -1,0 +1,313 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! One open of the device, and its ioctls.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::ErrorKind;
+use std::ops::Range;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use nix::errno::Errno;
+use nix::libc;
+
+use crate::{uapi, Error, Result};
+
+pub use uapi::rust_unwind_segment as Segment;
+
+const DEVICE: &str = "/dev/rust_unwind";
+const PATH_MAX: usize = 4096;
+const VDSO_MAX: usize = 64 << 10;
+const FIRST_READ_SIZE: usize = 256 << 10;
+
+/// An argument with its size filled in, and zeros in the fields that are not named.
+macro_rules! argument {
+    ($type:ident { $($fields:tt)* }) => {{
+        #[allow(clippy::needless_update)]
+        let argument =
+            uapi::$type { size: size_of::<uapi::$type>() as u32, $($fields)* ..Default::default() };
+        argument
+    }};
+}
+
+/// How a session produces records. A field that is 0 keeps its value.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Config {
+    /// The most user frames in a trace.
+    pub depth: u32,
+    /// The size of the ring, in bytes.
+    pub ring_size: u32,
+    /// The most bytes of one stack in a hand-off.
+    pub stack_copy_size: u32,
+    /// Unfinished traces come without a hand-off.
+    pub no_handoff: bool,
+}
+
+/// What to sample.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// Everything that runs.
+    AllCpus,
+    /// One thread.
+    Thread {
+        /// Its number; 0 is the caller.
+        tid: u32,
+        /// Also the threads and children that it makes from now on.
+        inherit: bool,
+        /// Begin at its next exec.
+        on_exec: bool,
+    },
+}
+
+/// A file or vDSO that frames refer to.
+#[derive(Debug)]
+pub struct Object {
+    /// Its path, as the process that mapped it would spell it.
+    pub name: PathBuf,
+    /// Its bytes.
+    pub content: Content,
+}
+
+/// The bytes of an [`Object`].
+#[derive(Debug)]
+pub enum Content {
+    /// The file, open for reading.
+    File(File),
+    /// The vDSO.
+    Image(Vec<u8>),
+    /// The file could not be opened.
+    Unavailable(Errno),
+}
+
+/// One open of the device. Dropping it frees all that it registered and started.
+#[derive(Debug)]
+pub struct Session(File);
+
+impl AsFd for Session {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+impl Session {
+    /// Opens the device, and checks that the module speaks our ABI.
+    pub fn open() -> Result<Self> {
+        let session = Self(File::open(DEVICE).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => Error::NotLoaded,
+            ErrorKind::PermissionDenied => Error::NoAccess,
+            _ if error.raw_os_error() == Some(libc::ENODEV) => Error::NotLoaded,
+            _ => Error::Open(error),
+        })?);
+        match session.info()?.abi_version {
+            uapi::RUST_UNWIND_ABI_VERSION => Ok(session),
+            other => Err(Error::AbiVersion(other)),
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `argument` is of the command's type, and the buffers that it names for output are writable.
+    unsafe fn call<T>(&self, action: &'static str, command: u32, mut argument: T) -> Result<T> {
+        // SAFETY: The caller's promise.
+        let status = unsafe { libc::ioctl(self.0.as_raw_fd(), command as _, &raw mut argument) };
+        Errno::result(status).map(|_| argument).map_err(|errno| Error::Refused { action, errno })
+    }
+
+    /// The module's version, features and limits.
+    pub fn info(&self) -> Result<uapi::rust_unwind_info> {
+        let info = argument!(rust_unwind_info {});
+        // SAFETY: It names no buffer.
+        unsafe { self.call("query the module", uapi::RUST_UNWIND_QUERY, info) }
+    }
+
+    /// Changes how records are produced, before any are. Returns the values in force.
+    pub fn configure(&self, config: Config) -> Result<Config> {
+        let Config { depth, ring_size, stack_copy_size, no_handoff } = config;
+        let flags = if no_handoff { uapi::RUST_UNWIND_CONFIG_NO_HANDOFF } else { 0 };
+        let request = argument!(rust_unwind_config { flags, depth, ring_size, stack_copy_size });
+        // SAFETY: It names no buffer.
+        let uapi::rust_unwind_config { depth, ring_size, stack_copy_size, .. } =
+            unsafe { self.call("configure the session", uapi::RUST_UNWIND_CONFIGURE, request) }?;
+        Ok(Config { depth, ring_size, stack_copy_size, no_handoff })
+    }
+
+    /// Has every session unwind the caller's code at `text` by `section`, which is read in place.
+    /// The section must not move or change until it is unregistered, or traces will be wrong.
+    pub fn register_range(&self, text: Range<u64>, section: &[u8]) -> Result<()> {
+        let range = argument!(rust_unwind_range {
+            text: text.start,
+            text_size: text.end.saturating_sub(text.start),
+            section: section.as_ptr() as u64,
+            section_size: section.len() as u64,
+        });
+        // SAFETY: The module only reads.
+        unsafe { self.call("register a range", uapi::RUST_UNWIND_REGISTER_RANGE, range) }.map(drop)
+    }
+
+    /// Forgets the range that starts at `text`.
+    pub fn unregister_range(&self, text: u64) -> Result<()> {
+        let range = argument!(rust_unwind_range { text });
+        // SAFETY: It names no buffer.
+        unsafe { self.call("unregister a range", uapi::RUST_UNWIND_UNREGISTER_RANGE, range) }
+            .map(drop)
+    }
+
+    /// The object that the caller has mapped at `address`, and the file offset there.
+    pub fn find_object(&self, address: u64) -> Result<(u32, u64)> {
+        let location = argument!(rust_unwind_location { address });
+        // SAFETY: It names no buffer.
+        let found =
+            unsafe { self.call("find an object", uapi::RUST_UNWIND_FIND_OBJECT, location) }?;
+        Ok((found.object, found.file_offset))
+    }
+
+    /// Takes an object from the module. This works once for each.
+    pub fn open_object(&self, object: u32) -> Result<Object> {
+        let (mut name, mut image) = (vec![0; PATH_MAX], Vec::<u8>::with_capacity(VDSO_MAX));
+        let request = argument!(rust_unwind_object {
+            object,
+            name: name.as_mut_ptr() as u64,
+            image: image.as_mut_ptr() as u64,
+            name_size: PATH_MAX as u32,
+            image_size: VDSO_MAX as u32,
+        });
+        // SAFETY: Both buffers have the stated sizes.
+        let answer =
+            unsafe { self.call("open an object", uapi::RUST_UNWIND_OPEN_OBJECT, request) }?;
+        name.truncate(answer.name_size as usize);
+        let content = match answer.fd {
+            // SAFETY: The module has just made this descriptor for us.
+            0.. => Content::File(unsafe { File::from_raw_fd(answer.fd) }),
+            _ if answer.image_size != 0 => {
+                // SAFETY: The module has written this many bytes, within the capacity.
+                unsafe { image.set_len(answer.image_size as usize) };
+                Content::Image(image)
+            }
+            errno => Content::Unavailable(Errno::from_raw(-errno)),
+        };
+        Ok(Object { name: OsString::from_vec(name).into(), content })
+    }
+
+    /// Has this session read the object's `.sframe`, which is at `file_offset`, from each target's
+    /// memory. `section` is a copy of it, to be checked.
+    pub fn register_section(
+        &self,
+        object: u32,
+        segments: &[Segment],
+        section: &[u8],
+        file_offset: u64,
+    ) -> Result<()> {
+        let request =
+            uapi::rust_unwind_section { file_offset, ..describe(object, segments, section) };
+        // SAFETY: The module only reads.
+        unsafe { self.call("register a section", uapi::RUST_UNWIND_REGISTER_SECTION, request) }
+            .map(drop)
+    }
+
+    /// Forgets the object's in-place section.
+    pub fn unregister_section(&self, object: u32) -> Result<()> {
+        let request = argument!(rust_unwind_section { object });
+        // SAFETY: It names no buffer.
+        unsafe { self.call("unregister a section", uapi::RUST_UNWIND_UNREGISTER_SECTION, request) }
+            .map(drop)
+    }
+
+    /// Gives the module a copy of an SFrame table for the object, in place of any earlier one.
+    pub fn upload_table(&self, object: u32, segments: &[Segment], table: &[u8]) -> Result<()> {
+        let request = describe(object, segments, table);
+        // SAFETY: The module only reads.
+        unsafe { self.call("upload a table", uapi::RUST_UNWIND_UPLOAD_TABLE, request) }.map(drop)
+    }
+
+    /// The caller's frames, innermost first, and the `RUST_UNWIND_END_*` that says why they end.
+    pub fn unwind_self(&self, depth: u32) -> Result<(Vec<uapi::rust_unwind_frame>, u32)> {
+        let mut frames = vec![uapi::rust_unwind_frame::default(); depth as usize];
+        let request =
+            argument!(rust_unwind_self { frames: frames.as_mut_ptr() as u64, capacity: depth });
+        // SAFETY: The array has the stated capacity.
+        let answer = unsafe { self.call("unwind", uapi::RUST_UNWIND_UNWIND_SELF, request) }?;
+        frames.truncate(answer.depth as usize);
+        Ok((frames, answer.end))
+    }
+
+    /// Asks for one sample of a thread, running or not. Returns the cookie that it will have.
+    pub fn unwind_thread(&self, tid: u32) -> Result<u64> {
+        let request = argument!(rust_unwind_thread { tid });
+        // SAFETY: It names no buffer.
+        Ok(unsafe { self.call("unwind a thread", uapi::RUST_UNWIND_UNWIND_THREAD, request) }?
+            .cookie)
+    }
+
+    /// Samples `target` `frequency` times for each second that it runs. This allocates nothing, so
+    /// it may be called between fork and exec.
+    pub fn start(&self, target: Target, frequency: u32) -> Result<()> {
+        let flag = |set: bool, flag: u32| if set { flag } else { 0 };
+        let (tid, flags) = match target {
+            Target::AllCpus => (0, uapi::RUST_UNWIND_START_ALL_CPUS),
+            Target::Thread { tid, inherit, on_exec } => (
+                tid,
+                flag(inherit, uapi::RUST_UNWIND_START_INHERIT)
+                    | flag(on_exec, uapi::RUST_UNWIND_START_ON_EXEC),
+            ),
+        };
+        let request = argument!(rust_unwind_start { flags, tid, frequency });
+        // SAFETY: It names no buffer.
+        unsafe { self.call("start sampling", uapi::RUST_UNWIND_START, request) }.map(drop)
+    }
+
+    /// Stops all sampling, and ends the wait of a [`read`](Self::read).
+    pub fn stop(&self) -> Result<()> {
+        let request = argument!(rust_unwind_stop {});
+        // SAFETY: It names no buffer.
+        unsafe { self.call("stop sampling", uapi::RUST_UNWIND_STOP, request) }.map(drop)
+    }
+
+    /// Waits up to `timeout` for a batch to gather, and returns what there is, for
+    /// [`Records`](crate::Records). `buffer` grows as needed. A signal ends the wait early.
+    pub fn read<'a>(&self, buffer: &'a mut Vec<u8>, timeout: Duration) -> Result<&'a [u8]> {
+        let mut timeout_ms = u32::try_from(timeout.as_millis()).unwrap_or(u32::MAX);
+        buffer.clear();
+        buffer.reserve(FIRST_READ_SIZE);
+        loop {
+            let request = argument!(rust_unwind_read {
+                buffer: buffer.as_mut_ptr() as u64,
+                capacity: u32::try_from(buffer.capacity()).unwrap_or(u32::MAX),
+                timeout_ms,
+            });
+            // SAFETY: The buffer has the stated capacity.
+            match unsafe { self.call("read records", uapi::RUST_UNWIND_READ, request) } {
+                Ok(read) if read.length == 0 && read.next_size != 0 => {
+                    buffer.reserve(read.next_size as usize);
+                }
+                Ok(read) => {
+                    // SAFETY: The module has written this many bytes, within the capacity.
+                    unsafe { buffer.set_len(read.length as usize) };
+                    return Ok(buffer);
+                }
+                Err(error) if error.errno() == Some(Errno::EINTR) => {}
+                Err(error) => return Err(error),
+            }
+            timeout_ms = 0;
+        }
+    }
+
+    /// The session's counters.
+    pub fn counters(&self) -> Result<uapi::rust_unwind_counters> {
+        let counters = argument!(rust_unwind_counters {});
+        // SAFETY: It names no buffer.
+        unsafe { self.call("read the counters", uapi::RUST_UNWIND_COUNTERS, counters) }
+    }
+}
+
+fn describe(object: u32, segments: &[Segment], data: &[u8]) -> uapi::rust_unwind_section {
+    argument!(rust_unwind_section {
+        object,
+        segment_count: u32::try_from(segments.len()).unwrap_or(u32::MAX),
+        segments: segments.as_ptr() as u64,
+        data: data.as_ptr() as u64,
+        data_size: data.len() as u64,
+    })
+}

@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! From a trace to a user stack, through the hand-off if it has one.
+
+use runwind_client::{uapi, Error, Record, Records, Result, Trace};
+use runwind_handoff as handoff;
+use runwind_handoff::{Architecture, Chunk, Finisher, Mapping, Snapshot, Walked};
+use runwind_profile::{End, Method, RawFrame};
+
+use crate::loader::Loader;
+use crate::Objects;
+
+/// The user half of a sample.
+pub(crate) struct UserStack {
+    pub(crate) frames: Vec<RawFrame>,
+    pub(crate) end: End,
+    pub(crate) handed_off: bool,
+}
+
+impl UserStack {
+    pub(crate) fn empty(end: End) -> Self {
+        Self { frames: Vec::new(), end, handed_off: false }
+    }
+}
+
+pub(crate) struct Finish(Finisher);
+
+impl Finish {
+    pub(crate) fn new(depth: u32) -> Self {
+        Self(Finisher::new(depth as usize))
+    }
+
+    pub(crate) fn user_stack(
+        &mut self,
+        trace: &Trace,
+        objects: &Objects,
+        loader: Option<&Loader>,
+    ) -> Result<UserStack> {
+        let frames = trace.frames().map(|frame| RawFrame {
+            offset: frame.offset,
+            object: frame.object,
+            method: Method::from_code(frame.method),
+            interrupted: u32::from(frame.flags) & uapi::RUST_UNWIND_FRAME_INTERRUPTED != 0,
+        });
+        let Some(records) = trace.handoff() else {
+            let end = End::from_code(trace.fields.end);
+            return Ok(UserStack { frames: frames.collect(), end, handed_off: false });
+        };
+
+        let (state, mappings, memory) = parse(records)?;
+        let has = |flag| state.flags & flag != 0;
+        let frames: Vec<_> = frames.map(to_handoff).collect();
+        let snapshot = Snapshot {
+            architecture: match has(uapi::RUST_UNWIND_HANDOFF_COMPAT) {
+                true => Architecture::I386,
+                false => Architecture::X86_64,
+            },
+            pc: state.pc,
+            registers: state.registers,
+            known_registers: state.known_registers,
+            initial_sp: state.initial_sp,
+            stack_cut: has(uapi::RUST_UNWIND_HANDOFF_STACK_CUT),
+            walked: Some(Walked {
+                frames: &frames,
+                last_pc: state.last_pc,
+                last_sp: state.last_sp,
+                last_fp: (!has(uapi::RUST_UNWIND_HANDOFF_NO_LAST_FP)).then_some(state.last_fp),
+            }),
+            mappings: &mappings,
+            memory: &memory,
+        };
+        let finished = self.0.finish(&snapshot, &mut |id| {
+            // The module will want this object as soon as it gets past the one that stopped it.
+            loader.inspect(|loader| loader.request(id));
+            objects.get(id).elf.clone()
+        });
+        let frames = finished.frames.into_iter().map(from_handoff).collect();
+        Ok(UserStack { frames, end: end(finished.end), handed_off: true })
+    }
+}
+
+type Parts<'a> = (Box<uapi::rust_unwind_handoff>, Vec<Mapping>, Vec<Chunk<'a>>);
+
+fn parse(records: Records<'_>) -> Result<Parts<'_>> {
+    let (mut state, mut mappings, mut memory) = (None, Vec::new(), Vec::new());
+    for record in records {
+        match record? {
+            Record::Handoff(registers) => state = Some(registers),
+            Record::Mapping(it) => mappings.push(Mapping {
+                start: it.start,
+                end: it.end,
+                file_offset: it.file_offset,
+                object: it.object,
+                section: (it.section != 0)
+                    .then(|| it.section..it.section.saturating_add(it.section_size)),
+            }),
+            Record::Memory(address, bytes) => memory.push(Chunk { address, bytes }),
+            _ => {}
+        }
+    }
+    Ok((state.ok_or(Error::BadRecord)?, mappings, memory))
+}
+
+fn to_handoff(RawFrame { offset, object, method, interrupted }: RawFrame) -> handoff::Frame {
+    let method = match method {
+        Method::Registers => handoff::Method::Registers,
+        Method::InPlace => handoff::Method::InPlace,
+        Method::Table => handoff::Method::Table,
+        Method::Signal => handoff::Method::Signal,
+        Method::Dwarf => handoff::Method::Dwarf,
+        Method::FramePointer => handoff::Method::FramePointer,
+        Method::Inferred | Method::Kernel | Method::Unknown => handoff::Method::Inferred,
+    };
+    handoff::Frame { offset, object, method, interrupted }
+}
+
+fn from_handoff(
+    handoff::Frame { offset, object, method, interrupted }: handoff::Frame,
+) -> RawFrame {
+    let method = match method {
+        handoff::Method::Registers => Method::Registers,
+        handoff::Method::InPlace => Method::InPlace,
+        handoff::Method::Table => Method::Table,
+        handoff::Method::Signal => Method::Signal,
+        handoff::Method::Dwarf => Method::Dwarf,
+        handoff::Method::FramePointer => Method::FramePointer,
+        handoff::Method::Inferred => Method::Inferred,
+    };
+    RawFrame { offset, object, method, interrupted }
+}
+
+fn end(end: handoff::End) -> End {
+    match end {
+        handoff::End::Outermost => End::Outermost,
+        handoff::End::DepthLimit => End::DepthLimit,
+        handoff::End::NoUnwindData => End::NoUnwindData,
+        handoff::End::BadTable => End::BadTable,
+        handoff::End::UnreadableMemory => End::UnreadableMemory,
+        handoff::End::WrongDirection => End::WrongDirection,
+        handoff::End::MisalignedStack => End::MisalignedStack,
+        handoff::End::BadReturnAddress => End::BadReturnAddress,
+        handoff::End::UnknownRegister => End::UnknownRegister,
+        handoff::End::StackCopyTooShort => End::StackCopyTooShort,
+    }
+}

@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Joins samples to the trace that has their cookie, whichever comes first.
+
+use std::collections::HashMap;
+
+use runwind_client::{uapi, Sample};
+use runwind_profile::{End, RawSample};
+
+use crate::finish::UserStack;
+
+pub(crate) trait Deliver: FnMut(u64, RawSample) {}
+impl<F: FnMut(u64, RawSample)> Deliver for F {}
+
+struct Held {
+    fields: uapi::rust_unwind_sample,
+    kernel: Vec<u64>,
+}
+
+impl Held {
+    fn deliver(&self, user: &UserStack, deliver: &mut impl Deliver) {
+        let uapi::rust_unwind_sample { cookie, time, pid, tid, cpu, ref comm, .. } = self.fields;
+        let UserStack { frames, end, handed_off } = user;
+        let (kernel, end, handed_off) = (&self.kernel, *end, *handed_off);
+        let sample =
+            RawSample { time, pid, tid, cpu, process: comm, kernel, user: frames, end, handed_off };
+        deliver(cookie, sample);
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Join {
+    /// Samples whose trace has not come.
+    samples: HashMap<u64, Vec<Held>>,
+    /// Traces, and how many of their samples have not come.
+    traces: HashMap<u64, (UserStack, u64)>,
+    /// Requests whose trace stands in for that of another cookie. Their own sample is not wanted.
+    stand_ins: HashMap<u64, Option<u64>>,
+}
+
+impl Join {
+    pub(crate) fn add_sample(&mut self, sample: &Sample, deliver: &mut impl Deliver) {
+        let cookie = sample.fields.cookie;
+        let held = Held { fields: sample.fields, kernel: sample.kernel().collect() };
+        if cookie == 0 {
+            held.deliver(&UserStack::empty(End::NoUserStack), deliver);
+        } else if let Some((user, missing)) = self.traces.get_mut(&cookie) {
+            held.deliver(user, deliver);
+            *missing -= 1;
+            if *missing == 0 {
+                self.traces.remove(&cookie);
+            }
+        } else if !self.stand_ins.contains_key(&cookie) {
+            self.samples.entry(cookie).or_default().push(held);
+        }
+    }
+
+    pub(crate) fn add_trace(
+        &mut self,
+        trace: &uapi::rust_unwind_trace,
+        user: UserStack,
+        deliver: &mut impl Deliver,
+    ) {
+        // Had the thread gone back to user mode, its own trace would have come before this one.
+        let original = self.stand_ins.get_mut(&trace.cookie).and_then(Option::take);
+        let samples = self.samples.remove(&original.unwrap_or(trace.cookie)).unwrap_or_default();
+        samples.iter().for_each(|held| held.deliver(&user, deliver));
+        let missing = trace.sample_count.saturating_sub(samples.len() as u64);
+        if missing > 0 && original.is_none() {
+            self.traces.insert(trace.cookie, (user, missing));
+        }
+    }
+
+    /// The cookie and thread of each trace that has not come.
+    pub(crate) fn waiting(&self) -> Vec<(u64, u32)> {
+        let first = self.samples.values().filter_map(|samples| samples.first());
+        first.map(|held| (held.fields.cookie, held.fields.tid)).filter(|it| it.1 != 0).collect()
+    }
+
+    pub(crate) fn redirect(&mut self, stand_in: u64, original: u64) {
+        self.stand_ins.insert(stand_in, Some(original));
+    }
+
+    pub(crate) fn awaits_stand_ins(&self) -> bool {
+        self.stand_ins.values().flatten().any(|original| self.samples.contains_key(original))
+    }
+
+    /// Delivers the samples that still have no trace.
+    pub(crate) fn give_up(&mut self, end: End, deliver: &mut impl Deliver) {
+        let user = UserStack::empty(end);
+        self.samples.drain().flat_map(|(_, it)| it).for_each(|held| held.deliver(&user, deliver));
+    }
+}

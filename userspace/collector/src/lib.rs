@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Turns the records of a session into whole stacks.
+//!
+//! Three threads keep the target from ever waiting. One empties the module's ring. One gives the
+//! module a table for each object that a walk stopped in. The caller's finishes the hand-offs
+//! and joins each sample to its trace.
+
+mod finish;
+mod join;
+mod loader;
+mod naming;
+mod objects;
+mod reader;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use runwind_client::{Config, Record, Records, Result, Session};
+use runwind_elf::TableCache;
+use runwind_profile::{End, RawSample};
+
+use finish::Finish;
+use join::Join;
+use loader::Loader;
+pub use naming::Namer;
+pub use objects::{Object, Objects};
+use reader::Reader;
+
+/// How long the end of a run waits for walks that have not happened yet.
+const SETTLE_TIME: Duration = Duration::from_secs(2);
+const SETTLE_STEP: Duration = Duration::from_millis(10);
+
+/// A sample with its whole stack.
+pub struct Stack<'a> {
+    /// What [`Session::unwind_thread`] returned, if this is its answer.
+    pub cookie: u64,
+    /// The sample.
+    pub sample: RawSample<'a>,
+    /// What its frames refer to.
+    pub objects: &'a Objects,
+}
+
+/// A session, and all that it takes to get stacks out of it.
+pub struct Collector {
+    session: Arc<Session>,
+    objects: Arc<Objects>,
+    reader: Reader,
+    loader: Option<Loader>,
+    finish: Finish,
+    join: Join,
+}
+
+impl Collector {
+    /// Opens a session. Without `tables`, nothing is converted and every stack is handed off,
+    /// which is quicker for a few stacks.
+    pub fn open(config: Config, tables: Option<TableCache>) -> Result<Self> {
+        let session = Arc::new(Session::open()?);
+        let config = session.configure(config)?;
+        // A lack of privilege shows here, rather than in another thread.
+        session.read(&mut Vec::new(), Duration::ZERO)?;
+        let objects = Arc::new(Objects::new(session.clone()));
+        let loader = tables.map(|cache| Loader::spawn(session.clone(), objects.clone(), cache));
+        let reader = Reader::spawn(session.clone(), loader.clone());
+        let (finish, join) = (Finish::new(config.depth), Join::default());
+        Ok(Self { session, objects, reader, loader, finish, join })
+    }
+
+    /// The session, to start and stop sampling with.
+    pub fn session(&self) -> &Arc<Session> {
+        &self.session
+    }
+
+    /// Loads the table of a program that is about to be sampled, and that of our own C library,
+    /// which it probably shares. This only saves hand-offs, so a failure does not matter.
+    pub fn preload(&self, program: Option<&Path>) {
+        if let Some(loader) = &self.loader {
+            loader.preload(program);
+        }
+    }
+
+    /// Why objects went without a table or symbols, one line each.
+    pub fn warnings(&self) -> Vec<String> {
+        self.objects.warnings()
+    }
+
+    /// Waits up to `timeout` for a batch, and delivers the samples that it completes. Returns
+    /// whether there was one.
+    pub fn poll(&mut self, timeout: Duration, deliver: &mut impl FnMut(Stack)) -> Result<bool> {
+        let Some(batch) = self.reader.next(timeout)? else {
+            return Ok(false);
+        };
+        self.digest(&batch, deliver)?;
+        Ok(true)
+    }
+
+    /// Like [`poll`](Self::poll), for everything that is in the ring by now.
+    pub fn catch_up(&mut self, deliver: &mut impl FnMut(Stack)) -> Result<()> {
+        self.reader.request_mark();
+        while let Some(batch) = self.reader.next_before_mark()? {
+            self.digest(&batch, deliver)?;
+        }
+        Ok(())
+    }
+
+    fn digest(&mut self, batch: &[u8], deliver: &mut impl FnMut(Stack)) -> Result<()> {
+        let objects = &*self.objects;
+        let mut deliver = |cookie, sample: RawSample| deliver(Stack { cookie, sample, objects });
+        for record in Records::new(batch) {
+            match record? {
+                Record::Sample(sample) => self.join.add_sample(&sample, &mut deliver),
+                Record::Trace(trace) => {
+                    let user = self.finish.user_stack(&trace, objects, self.loader.as_ref())?;
+                    self.join.add_trace(&trace.fields, user, &mut deliver);
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Stops sampling, and delivers every sample that is left.
+    pub fn stop(&mut self, deliver: &mut impl FnMut(Stack)) -> Result<()> {
+        self.session.stop()?;
+        self.catch_up(deliver)?;
+
+        // A thread that was sampled on its way to sleep still has the stack it had then.
+        for (cookie, tid) in self.join.waiting() {
+            if let Ok(stand_in) = self.session.unwind_thread(tid) {
+                self.join.redirect(stand_in, cookie);
+            }
+        }
+        let deadline = Instant::now() + SETTLE_TIME;
+        while self.join.awaits_stand_ins() && Instant::now() < deadline {
+            self.poll(SETTLE_STEP, deliver)?;
+        }
+        self.catch_up(deliver)?;
+        let objects = &*self.objects;
+        self.join.give_up(End::NotReached, &mut |cookie, sample| {
+            deliver(Stack { cookie, sample, objects });
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! A running process that the user named.
+
+use std::fs;
+use std::os::fd::{AsFd, FromRawFd, OwnedFd};
+use std::path::PathBuf;
+
+use anyhow::{anyhow, Context, Result};
+use nix::errno::Errno;
+use nix::libc;
+use nix::poll::{poll, PollFd, PollFlags, PollTimeout};
+
+pub struct Process {
+    pub pid: u32,
+    handle: OwnedFd,
+}
+
+impl Process {
+    /// The process that has a thread with the number `id`.
+    pub fn find(id: u32) -> Result<Self> {
+        let unknown = || anyhow!("there is no process {id}; `ps -e` lists those that run");
+        let pid = status_field(&format!("/proc/{id}"), "Tgid").and_then(|pid| pid.parse().ok());
+        let pid: u32 = pid.ok_or_else(unknown)?;
+        // SAFETY: The call takes no pointers.
+        let handle = match Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) }) {
+            // SAFETY: The descriptor is new, so it is ours.
+            Ok(fd) => unsafe { OwnedFd::from_raw_fd(fd as i32) },
+            Err(Errno::ESRCH) => return Err(unknown()),
+            Err(errno) => return Err(errno).with_context(|| format!("cannot watch process {pid}")),
+        };
+        Ok(Self { pid, handle })
+    }
+
+    pub fn has_exited(&self) -> bool {
+        let mut handle = [PollFd::new(self.handle.as_fd(), PollFlags::POLLIN)];
+        poll(&mut handle, PollTimeout::ZERO).is_ok_and(|ready| ready > 0)
+    }
+
+    pub fn program(&self) -> PathBuf {
+        format!("/proc/{}/exe", self.pid).into()
+    }
+
+    /// Its threads now, in order.
+    pub fn threads(&self) -> Vec<u32> {
+        let entries = fs::read_dir(format!("/proc/{}/task", self.pid)).into_iter().flatten();
+        let mut threads: Vec<_> =
+            entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect();
+        threads.sort_unstable();
+        threads
+    }
+
+    /// A line of a thread's status file, such as `State`.
+    pub fn thread_status(&self, tid: u32, field: &str) -> Option<String> {
+        status_field(&format!("/proc/{}/task/{tid}", self.pid), field)
+    }
+}
+
+fn status_field(folder: &str, field: &str) -> Option<String> {
+    let status = fs::read(format!("{folder}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?;
+    Some(value.trim().to_owned())
+}
