@@ -25,10 +25,10 @@ const FIRST_READ_SIZE: usize = 256 << 10;
 
 /// An argument with its size filled in, and zeros in the fields that are not named.
 macro_rules! argument {
-    ($type:ident { $($fields:tt)* }) => {{
+    ($type:ident { $($field:ident $(: $value:expr)?),* $(,)? }) => {{
+        let size = size_of::<uapi::$type>() as u32;
         #[allow(clippy::needless_update)]
-        let argument =
-            uapi::$type { size: size_of::<uapi::$type>() as u32, $($fields)* ..Default::default() };
+        let argument = uapi::$type { size, $($field $(: $value)?,)* ..Default::default() };
         argument
     }};
 }
