@@ -141,7 +141,7 @@ impl Sources {
             described.extend(pieces.iter().map(|piece| piece.code.clone()));
             described.sort_unstable_by_key(|code| code.start);
             // With its pieces side by side, each FDE is run only once.
-            pieces.sort_unstable_by_key(|piece| (piece.fde_offset, piece.code.start));
+            pieces.sort_unstable_by_key(|it| (it.fde_start, it.fde_offset, it.code.start));
             let mut interpreter = Interpreter::new(&target);
             for pieces in pieces.chunk_by(|a, b| a.fde_offset == b.fde_offset) {
                 convert_fde(&mut cfi, &mut interpreter, pieces, &mut writer)?;

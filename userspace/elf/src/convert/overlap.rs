@@ -10,6 +10,7 @@ use crate::cfi::IndexedFde;
 /// Code that one FDE is responsible for.
 pub(super) struct Piece {
     pub code: Range<u64>,
+    pub fde_start: u64,
     pub fde_offset: usize,
 }
 
@@ -37,7 +38,8 @@ pub(super) fn share_out(mut fdes: Vec<IndexedFde>, taken: &[Range<u64>]) -> Vec<
                 Some(code) if code.start <= position => code.end,
                 next => {
                     let end = next.map_or(end, |code| code.start.min(end));
-                    pieces.push(Piece { code: position..end, fde_offset: owner.offset });
+                    let (fde_start, fde_offset) = (owner.code.start, owner.offset);
+                    pieces.push(Piece { code: position..end, fde_start, fde_offset });
                     end
                 }
             };

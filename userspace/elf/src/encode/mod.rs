@@ -82,7 +82,8 @@ impl Format {
 
     /// Whether a row can hold exactly `rule`.
     pub fn can_express(&self, rule: &Rule) -> bool {
-        Words::plain(self, rule).or_else(|| Words::flexible(self, rule)).is_some()
+        let (mut plain, mut flexible) = (Words::EMPTY, Words::EMPTY);
+        plain.fill_plain(self, rule).or_else(|| flexible.fill_flexible(self, rule)).is_some()
     }
 
     #[inline(always)]
@@ -209,10 +210,12 @@ impl Encoder {
             }
             for (row, (start, rule)) in rows.iter().enumerate() {
                 format.put(data, start.0 - skipped, start_width);
+                let mut words = Words::EMPTY;
                 match flexible {
-                    false => Words::plain(format, rule).ok_or(row)?.write(format, data),
-                    true => Words::flexible(format, rule).ok_or(row)?.write(format, data),
+                    false => words.fill_plain(format, rule).ok_or(row)?,
+                    true => words.fill_flexible(format, rule).ok_or(row)?,
                 }
+                words.write(format, data);
             }
             Ok(())
         };

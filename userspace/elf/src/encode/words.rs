@@ -43,7 +43,7 @@ fn stored_cfa_offset(abi: Abi, offset: i32) -> Option<i32> {
     }
 }
 
-/// A row, but for its start.
+/// A row, but for its start. It is filled in place, as moving it would take half of the time.
 pub(super) struct Words {
     values: [i32; 6],
     count: u8,
@@ -53,15 +53,16 @@ pub(super) struct Words {
 }
 
 impl Words {
-    const OUTERMOST: Self =
+    /// No words, which is the row of an outermost frame.
+    pub(super) const EMPTY: Self =
         Self { values: [0; 6], count: 0, width: Width::One, from_sp: false, ra_signed: false };
 
-    /// The words of `rule` in a function of the default type.
+    /// Fills an empty row with the words of `rule` in a function of the default type.
     #[inline(always)]
-    pub(super) fn plain(format: &Format, rule: &Rule) -> Option<Self> {
+    pub(super) fn fill_plain(&mut self, format: &Format, rule: &Rule) -> Option<()> {
         let abi = format.abi;
         if rule.is_outermost() {
-            return (format.version != Version::V1).then_some(Self::OUTERMOST);
+            return (format.version != Version::V1).then_some(());
         }
         let Recovery::Value(Base::Register(base), offset) = rule.cfa else { return None };
         if (base != abi.sp() && base != abi.fp()) || (rule.signal && format.version != Version::V3)
@@ -69,46 +70,46 @@ impl Words {
             return None;
         }
         let from_sp = base == abi.sp();
-        let mut words = Self { from_sp, ra_signed: rule.ra_signed, ..Self::OUTERMOST };
-        words.push_offset(stored_cfa_offset(abi, offset)?);
+        (self.from_sp, self.ra_signed) = (from_sp, rule.ra_signed);
+        self.push_offset(stored_cfa_offset(abi, offset)?);
         let states_fp = rule.fp != Recovery::Retained;
         match (abi, rule.ra == implied_ra(abi)) {
             (Abi::Amd64, true) => {}
             (Abi::Amd64, false) => return None,
-            (_, false) => words.push_offset(plain_slot(format, rule.ra)?),
+            (_, false) => self.push_offset(plain_slot(format, rule.ra)?),
             (_, true) if !states_fp => {}
-            (Abi::S390x, true) => words.push_offset(PADDING),
+            (Abi::S390x, true) => self.push_offset(PADDING),
             (_, true) => return None,
         }
         if states_fp {
-            words.push_offset(plain_slot(format, rule.fp)?);
+            self.push_offset(plain_slot(format, rule.fp)?);
         }
-        Some(words)
+        Some(())
     }
 
-    /// The words of `rule` in a flexible function.
-    pub(super) fn flexible(format: &Format, rule: &Rule) -> Option<Self> {
+    /// Fills an empty row with the words of `rule` in a flexible function.
+    pub(super) fn fill_flexible(&mut self, format: &Format, rule: &Rule) -> Option<()> {
         let abi = format.abi;
         if format.version != Version::V3 {
             return None;
         }
         if rule.is_outermost() {
-            return Some(Self::OUTERMOST);
+            return Some(());
         }
         let (control, offset) = control_pair(rule.cfa).filter(|(control, _)| control & 1 == 1)?;
         let from_sp = control >> 3 != u32::from(abi.fp().0);
-        let mut words = Self { from_sp, ra_signed: rule.ra_signed, ..Self::OUTERMOST };
-        words.push_pair((control, stored_cfa_offset(abi, offset)?));
+        (self.from_sp, self.ra_signed) = (from_sp, rule.ra_signed);
+        self.push_pair((control, stored_cfa_offset(abi, offset)?));
         let states_fp = rule.fp != Recovery::Retained;
         if rule.ra != implied_ra(abi) {
-            words.push_pair(control_pair(rule.ra)?);
+            self.push_pair(control_pair(rule.ra)?);
         } else if states_fp {
-            words.push_offset(PADDING);
+            self.push_offset(PADDING);
         }
         if states_fp {
-            words.push_pair(control_pair(rule.fp)?);
+            self.push_pair(control_pair(rule.fp)?);
         }
-        Some(words)
+        Some(())
     }
 
     #[inline(always)]

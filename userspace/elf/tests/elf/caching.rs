@@ -101,3 +101,16 @@ fn concurrent_writers_leave_one_whole_entry() {
     });
     assert_eq!(entries(&workshop).len(), 1);
 }
+
+/// No other test reads these variables.
+#[test]
+fn the_environment_names_the_users_folder() {
+    let workshop = Workshop::new();
+    std::env::set_var("XDG_CACHE_HOME", workshop.path("xdg"));
+    std::env::set_var("RUNWIND_CACHE", workshop.path("own"));
+    for expected in [[true, false], [true, true]] {
+        assert!(TableCache::for_user().is_usable());
+        assert_eq!(["own", "xdg/runwind"].map(|name| workshop.path(name).is_dir()), expected);
+        std::env::remove_var("RUNWIND_CACHE");
+    }
+}

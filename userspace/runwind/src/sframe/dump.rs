@@ -89,10 +89,7 @@ fn write_rule(
         }
         _ => notation(recovery, header.abi),
     };
-    let fp = match header.fixed_fp_offset {
-        Some(_) if !function.flexible => "f".into(),
-        _ => place(rule.fp),
-    };
+    let fp = place(rule.fp);
     let cfa_word_count = if function.flexible { 2 } else { 1 };
     let has_ra_word = function.flexible || header.fixed_ra_offset.is_none();
     let mut ra = match header.fixed_ra_offset {
@@ -102,7 +99,12 @@ fn write_rule(
         None => "u".into(),
     };
     ra.push_str(if rule.ra_signed { "[s]" } else { "   " });
-    writeln!(out, "{:10}{fp:10}{ra:13}", notation(rule.cfa, header.abi))
+    let mut cfa = notation(rule.cfa, header.abi);
+    if !function.flexible {
+        // objdump puts a plus before a negative offset too.
+        cfa = cfa.replace('-', "+-");
+    }
+    writeln!(out, "{cfa:10}{fp:10}{ra:13}")
 }
 
 /// `sp+8` is a sum, `(fp-8)` is loaded from there, `c-16` from the CFA, and `u` is unchanged.
