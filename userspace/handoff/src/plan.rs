@@ -104,9 +104,7 @@ impl Plan {
             }
             _ => {}
         }
-        // A rule that says more than "return" knows something that the instructions do not show.
-        let ordinary =
-            described.as_ref().is_ok_and(|(rule, _)| !rule.interrupts && !rule.is_outermost());
+        let ordinary = described.as_ref().is_ok_and(|(rule, _)| !rule.interrupts);
         Self {
             is_return_address: if interrupted { None } else { reader.follows_call(pc) },
             root: described.is_err().then(|| reader.thread_root(pc, interrupted)).flatten(),

@@ -163,17 +163,14 @@ impl<'a> Walk<'a> {
         epilogue: &Rule,
         described: Result<Position, End>,
     ) -> Result<Position, End> {
-        let actual = self.follow(from, epilogue, Method::Inferred)?;
+        let actual = match (self.follow(from, epilogue, Method::Inferred), &described) {
+            (Err(_), Err(End::Outermost)) => return described,
+            (actual, _) => actual?,
+        };
         let arch = self.arch;
         let agrees = |described: &Position| {
             [arch.pc, arch.sp].iter().chain(arch.callee_saved).all(|&register| {
-                match (
-                    actual.registers.get(arch, register),
-                    described.registers.get(arch, register),
-                ) {
-                    (Ok(actual), Ok(described)) => actual == described,
-                    (actual, _) => actual.is_err() || register != arch.fp,
-                }
+                actual.registers.get(arch, register) == described.registers.get(arch, register)
             })
         };
         Ok(described.ok().filter(agrees).unwrap_or(actual))

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
 // Calls the functions of assembly.S, which call back.
+#include <stdlib.h>
+
 #include "mark.h"
 
 typedef void function(void (*callback)(void));

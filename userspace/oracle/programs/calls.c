@@ -2,7 +2,7 @@
 
 // Ordinary frames of every shape, lazy binding, the vDSO and the way out through exit.
 #include <alloca.h>
-#include <string.h>
+#include <stdlib.h>
 #include <time.h>
 
 #include "mark.h"

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-#include <stdlib.h>
+// Any header of the C library says whether it is glibc.
+#include <limits.h>
 
 #ifdef __clang__
 #define FUNCTION __attribute__((noinline))

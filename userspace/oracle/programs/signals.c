@@ -4,6 +4,7 @@
 // The oracle also sends SIGUSR2 before each instruction of work(), its first included.
 #include <setjmp.h>
 #include <signal.h>
+#include <stddef.h>
 
 #include "mark.h"
 

@@ -80,7 +80,7 @@ const RARE: &[&str] = &[
     "startup-static-pie: gcc -O2 -static-pie startup.c",
     "startup-no-cfi: musl-gcc -O2 -static -s NO_CFI startup.c",
     "crypto: gcc -O2 crypto.c -lcrypto",
-    "go: go build -C go",
+    "go-symbols: go build -C go",
     "go-pie: go build -C go -buildmode=pie -ldflags=-s",
 ];
 
@@ -119,16 +119,19 @@ impl Set {
 
 fn variants(source: &str) -> Vec<String> {
     let (stem, extension) = source.split_once('.').unwrap_or_default();
-    let compilers = if extension == "cc" { ["g++", "clang++"] } else { ["gcc", "clang"] };
+    // The 32-bit C++ runtime is installed without the link that g++ would look for.
+    let library = if extension == "cc" { " -l:libstdc++.so.6" } else { "" };
     let mut lines = Vec::new();
-    for compiler in compilers {
+    for compiler in ["gcc", "clang"] {
         for level in ["-O0", "-O2", "-Os"] {
             for (tag, frames) in
                 [("fp", "-fno-omit-frame-pointer"), ("nofp", "-fomit-frame-pointer")]
             {
                 for width in ["-m64", "-m32"] {
                     let name = format!("{stem}-{compiler}{level}-{tag}{width}");
-                    lines.push(format!("{name}: {compiler} {level} {frames} {width} {source}"));
+                    lines.push(format!(
+                        "{name}: {compiler} {level} {frames} {width} {source}{library}"
+                    ));
                 }
             }
         }

@@ -130,7 +130,10 @@ impl Thread {
     /// Decides the doubts, now that the function has been left; for `arrival`, if non-locally.
     pub fn settle(&mut self, arrival: Option<u64>, report: &mut Report) {
         for Doubt { place, callers, mistake } in self.doubts.drain(..) {
-            let arrived = |pc| [pc].into_iter().chain(self.truth.addresses()).eq(callers);
+            // A dynamic linker empties the stack, and then jumps to the program's entry.
+            let emptied = callers.is_empty() && self.truth.addresses().next().is_none();
+            let arrived =
+                |pc| emptied || [pc].into_iter().chain(self.truth.addresses()).eq(callers);
             if arrival.is_some_and(arrived) {
                 report.complete += 1;
                 report.in_transit += 1;

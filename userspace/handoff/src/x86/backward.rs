@@ -5,7 +5,7 @@
 
 use iced_x86::Instruction;
 
-use super::machine::Machine;
+use super::machine::{Machine, Store};
 use super::search::{Path, Verdict, Visitor};
 use super::{Flow, Reader};
 use crate::rule::{Register, Rule, Value};
@@ -88,7 +88,12 @@ impl Inverse<'_> {
     }
 
     fn in_slot(&self, value: &Value) -> Option<Value> {
-        self.machine.stores.iter().find_map(|store| {
+        let sp = self.reader.arch.sp;
+        let on_stack = |store: &&Store| match store.address {
+            Value::Register(base, _) => base == sp,
+            _ => matches!(store.address, Value::Computed(..)),
+        };
+        self.machine.stores.iter().filter(on_stack).find_map(|store| {
             let offset = value.above(&self.machine.load(&store.address))?;
             let slot = self.in_register(&store.address)?;
             (!self.is_released(&store.address)).then(|| slot.load().plus(offset))

@@ -2,7 +2,7 @@
 
 //! Whether a function returns.
 
-use iced_x86::Mnemonic;
+use iced_x86::{Mnemonic, Register};
 use rustc_hash::FxHashSet;
 
 use super::{Flow, Reader};
@@ -19,6 +19,8 @@ pub enum Callee {
     Returns {
         popped: u16,
     },
+    /// It only copies its return address to this register.
+    FetchesPc(Register),
     NeverReturns,
     Unknown,
 }
@@ -28,9 +30,19 @@ impl Reader<'_> {
         if let Some(&known) = self.memo.callees.borrow().get(&start) {
             return known;
         }
-        let callee = self.examine(start, DEPTH_LIMIT, &mut { TOTAL_LIMIT });
+        let callee = match self.pc_thunk(start) {
+            Some(register) => Callee::FetchesPc(register),
+            None => self.examine(start, DEPTH_LIMIT, &mut { TOTAL_LIMIT }),
+        };
         self.memo.callees.borrow_mut().insert(start, callee);
         callee
+    }
+
+    /// 32-bit code calls such a thunk in its prologue, while scratch registers are in use.
+    fn pc_thunk(&self, start: u64) -> Option<Register> {
+        let load = self.decode(start)?;
+        let loads = load.mnemonic() == Mnemonic::Mov && load.memory_base() == Register::ESP;
+        (loads && self.code.holds(load.next_ip(), &[0xc3])).then(|| load.op0_register())
     }
 
     fn examine(&self, start: u64, depth: u32, fuel: &mut u32) -> Callee {
@@ -44,7 +56,7 @@ impl Reader<'_> {
                 let Some((target, next)) = calls.pop() else { return verdict };
                 let known = self.memo.callees.borrow().get(&target).copied();
                 match known.unwrap_or_else(|| self.examine(target, depth - 1, fuel)) {
-                    Callee::Returns { .. } => pending.push(next),
+                    Callee::Returns { .. } | Callee::FetchesPc(_) => pending.push(next),
                     Callee::NeverReturns => {}
                     Callee::Unknown => verdict = Callee::Unknown,
                 }

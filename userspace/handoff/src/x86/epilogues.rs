@@ -11,6 +11,8 @@ use crate::rule::Rule;
 const EPILOGUE_LIMIT: usize = 24;
 /// The most instructions read in search of the jump to an exception's handler.
 const LANDING_SEARCH_LIMIT: usize = 256;
+/// `mov %ecx, %esp; pop %ecx; jmp *%ecx`. With a prefix, it is the 64-bit form too.
+const HANDLER_JUMP: &[u8] = &[0x89, 0xcc, 0x59, 0xff, 0xe1];
 
 /// How far the runtime has got with leaving for an exception's handler.
 #[derive(Clone, Copy)]
@@ -40,13 +42,14 @@ impl Reader<'_> {
 
     /// If a frame at `pc`, where CFI gives `rule`, is leaving for an exception's handler: how far.
     pub fn landing(&self, pc: u64, rule: &Rule) -> Option<Landing> {
+        let jumps = |last: Instruction| self.code.holds(last.ip().wrapping_sub(3), HANDLER_JUMP);
+        if self.end_of_run(pc, 3).is_some_and(jumps) {
+            return Some(Landing::Jumping);
+        }
         // Only a function that ends in __builtin_eh_return saves the registers of results.
         let saves = |wanted| rule.saved.iter().any(|&(register, _)| register == wanted);
         if rule.interrupts || !self.arch.dialect.exception_registers.into_iter().all(saves) {
             return None;
-        }
-        if self.end_of_run(pc, 3).is_some_and(|last| self.flow(&last) == Flow::Jump(None)) {
-            return Some(Landing::Jumping);
         }
         // The overwriting is the last call but one. The last is a hook for debuggers.
         let (mut pending, mut seen) = (vec![(pc, false)], Vec::new());

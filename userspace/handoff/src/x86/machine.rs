@@ -69,6 +69,14 @@ impl Machine {
         }
     }
 
+    /// Forgets the general register that `part` is part of.
+    pub fn forget(&mut self, part: iced_x86::Register) {
+        let mut general = self.arch.dialect.registers.iter();
+        if let Some(index) = general.position(|it| it.full_register() == part.full_register()) {
+            self.registers[index] = Value::Unknown;
+        }
+    }
+
     /// Forgets what a callee may change, given that it takes `popped` bytes off the stack.
     pub fn return_from_call(&mut self, popped: i64) {
         let sp = self.sp().plus(popped);
@@ -183,11 +191,7 @@ impl Machine {
             self.store(self.address(instruction), size, Value::Unknown);
         }
         for used in info.used_registers().iter().filter(|used| writes(used.access())) {
-            let written = used.register().full_register();
-            let general = self.arch.dialect.registers;
-            if let Some(index) = general.iter().position(|r| r.full_register() == written) {
-                self.registers[index] = Value::Unknown;
-            }
+            self.forget(used.register());
         }
         if matches!(instruction.mnemonic(), Mnemonic::Syscall | Mnemonic::Int) {
             self.registers[0] = Value::Unknown;

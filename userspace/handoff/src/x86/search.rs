@@ -80,6 +80,7 @@ impl Reader<'_> {
         path.released_stack = false;
         match callee {
             Callee::NeverReturns => return None,
+            Callee::FetchesPc(register) => path.machine.forget(register),
             Callee::Returns { popped } => path.machine.return_from_call(popped.into()),
             Callee::Unknown => {
                 let mut following = self.instructions(path.address).take(64);

@@ -19,7 +19,7 @@ use crate::process::{read, word_size, AddressSpace, Files};
 
 const RED_ZONE: u64 = 128;
 /// The most bytes that are copied of one stack, or of one mapping of generated code.
-const COPY_LIMIT: u64 = 1 << 18;
+const COPY_LIMIT: u64 = 1 << 20;
 
 /// Unwinds in userspace, from a copy of the thread's state.
 pub struct Userspace {
