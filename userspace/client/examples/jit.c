@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/*
+ * A JIT compiler that lets profilers see through its code, with only the uapi header.
+ *
+ *   gcc -O2 -I rust_unwind/uapi -o jit userspace/client/examples/jit.c
+ *   runwind record -o jit.folded -- ./jit
+ */
+#include <err.h>
+#include <fcntl.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "rust_unwind.h"
+
+/* Calls its argument from a frame of 48 bytes, without a frame pointer. */
+static const uint8_t code[] = {
+	0x48, 0x83, 0xec, 0x28, /*  0: sub $40, %rsp */
+	0xff, 0xd7,		/*  4: call *%rdi */
+	0x48, 0x83, 0xc4, 0x28, /*  6: add $40, %rsp */
+	0xc3,			/* 10: ret */
+};
+
+/* An SFrame version 3 section for one function. */
+struct __attribute__((packed)) section {
+	uint16_t magic;
+	uint8_t version, flags, abi;
+	int8_t fixed_fp, fixed_ra;
+	uint8_t auxiliary_size;
+	uint32_t function_count, row_count, rows_size, index_offset, rows_offset;
+
+	int64_t function_start; /* from the start of the section */
+	uint32_t function_size, function_rows;
+
+	uint16_t function_row_count;
+	uint8_t function_info, function_type, block_size;
+	struct __attribute__((packed)) {
+		uint8_t start, info;
+		int8_t cfa_offset;
+	} rows[3];
+};
+
+enum { SORTED = 1, AMD64 = 3, FROM_SP_WITH_ONE_OFFSET = 3 };
+
+static void describe(struct section *section, const void *text)
+{
+	*section = (struct section){
+		.magic = 0xdee2, .version = 3, .flags = SORTED, .abi = AMD64, .fixed_ra = -8,
+		.function_count = 1, .row_count = 3,
+		.rows_size = 5 + sizeof(section->rows), .rows_offset = 16,
+		.function_start = (intptr_t)text - (intptr_t)section,
+		.function_size = sizeof(code),
+		.function_row_count = 3,
+		.rows = {
+			{ 0, FROM_SP_WITH_ONE_OFFSET, 8 },
+			{ 4, FROM_SP_WITH_ONE_OFFSET, 48 },
+			{ 10, FROM_SP_WITH_ONE_OFFSET, 8 },
+		},
+	};
+}
+
+static void name(const void *text)
+{
+	char path[64];
+	FILE *map;
+
+	snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
+	map = fopen(path, "w");
+	if (!map || fprintf(map, "%jx %zx generated\n", (uintmax_t)(uintptr_t)text, sizeof(code)) < 0 ||
+	    fclose(map))
+		err(1, "%s", path);
+}
+
+static void work(void)
+{
+	while (clock() < CLOCKS_PER_SEC / 2)
+		for (volatile int i = 0; i < 100000; i++)
+			;
+}
+
+int main(void)
+{
+	/* The module reads the section where it is, until it is unregistered. */
+	static struct section section;
+	int device = open(RUST_UNWIND_DEVICE, O_RDONLY | O_CLOEXEC);
+	void *text = mmap(NULL, sizeof(code), PROT_READ | PROT_WRITE | PROT_EXEC,
+			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct rust_unwind_range range = {
+		.size = sizeof(range),
+		.text = (uintptr_t)text,
+		.text_size = sizeof(code),
+		.section = (uintptr_t)&section,
+		.section_size = sizeof(section),
+	};
+
+	if (device < 0)
+		err(1, RUST_UNWIND_DEVICE);
+	if (text == MAP_FAILED)
+		err(1, "mmap");
+	memcpy(text, code, sizeof(code));
+	describe(&section, text);
+	name(text);
+
+	if (ioctl(device, RUST_UNWIND_REGISTER_RANGE, &range))
+		err(1, "register");
+	((void (*)(void (*)(void)))text)(work);
+	if (ioctl(device, RUST_UNWIND_UNREGISTER_RANGE, &range))
+		err(1, "unregister");
+	return 0;
+}
