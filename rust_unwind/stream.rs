@@ -41,7 +41,9 @@ impl Stream {
 
     /// Samples the current thread. In a timer's interrupt.
     pub(crate) fn sample(&self, session: ArcBorrow<'_, Session>, interrupted: &Interrupted<'_>) {
-        if !Thread(current!()).has_user_stack() {
+        let current = current!();
+        let has_program = AddressSpace::of(current).is_some_and(|space| space.has_program());
+        if !(has_program && Thread(current).has_user_stack()) {
             self.write_interrupted(&session, NO_COOKIE, interrupted);
             return;
         }

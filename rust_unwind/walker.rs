@@ -69,7 +69,7 @@ impl Walkers {
         Ok(Self(filled(sys::cpu_limit() as usize, charged(), Shelf::new)?))
     }
 
-    /// Unwinds `thread`, and shows `consume` the result. ESRCH means that it has left `space`.
+    /// Unwinds `thread`, and shows `consume` the result. ESRCH means that it is in exec or exit.
     pub(crate) fn walk<T>(
         &self,
         session: &Session,
@@ -78,7 +78,7 @@ impl Walkers {
         depth: u32,
         consume: impl FnOnce(&Walk<'_>) -> T,
     ) -> Result<T> {
-        let registers = thread.user_registers(space).ok_or(ESRCH)?;
+        let registers = thread.user_registers(space).filter(|_| space.has_program()).ok_or(ESRCH)?;
         let shelf = self.0.get(sys::cpu() as usize).ok_or(ENOMEM)?;
         let mut scratch = match shelf.replace(None) {
             Some(scratch) => scratch,

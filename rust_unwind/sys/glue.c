@@ -313,6 +313,11 @@ u64 ru_mm_initial_sp(void *mm)
 	return READ_ONCE(((struct mm_struct *)mm)->start_stack);
 }
 
+u64 ru_mm_code_start(void *mm)
+{
+	return READ_ONCE(((struct mm_struct *)mm)->start_code);
+}
+
 bool ru_mm_next_vma(void *mm, u64 *start, u64 *end, bool *executable)
 {
 	MA_STATE(state, &((struct mm_struct *)mm)->mm_mt, *start, *start);

@@ -79,6 +79,7 @@ void ru_mm_use(void *mm);
 void ru_mm_unuse(void *mm);
 _Bool ru_mm_version(void *mm, unsigned int *version);
 ru_u64 ru_mm_initial_sp(void *mm);
+ru_u64 ru_mm_code_start(void *mm);
 _Bool ru_mm_next_vma(void *mm, ru_u64 *start, ru_u64 *end, _Bool *executable);
 void ru_vma_describe(void *vma, struct ru_vma *description);
 

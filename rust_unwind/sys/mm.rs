@@ -57,7 +57,7 @@ impl<'a> AddressSpace<'a> {
         Self { mm, patience: Cell::new(PATIENCE) }
     }
 
-    /// The caller's own, unless it is a kernel thread or exiting.
+    /// The caller's own, unless it is a kernel thread or exiting. Any context.
     pub(crate) fn of(current: &'a CurrentTask) -> Option<Self> {
         current.mm().map(Self::new)
     }
@@ -88,6 +88,12 @@ impl<'a> AddressSpace<'a> {
     pub(crate) fn initial_sp(&self) -> Address {
         // SAFETY: The mm is alive.
         Address(unsafe { glue::ru_mm_initial_sp(self.raw()) })
+    }
+
+    /// False while exec is still filling it. Any context.
+    pub(crate) fn has_program(&self) -> bool {
+        // SAFETY: The mm is alive.
+        unsafe { glue::ru_mm_code_start(self.raw()) != 0 }
     }
 
     /// The mapping that holds `address`. No lock is left held, so user memory may be touched.
