@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The tests that need the module. `scripts/test-guest` runs them in a guest, one at a time.
+
+mod stack_cases;
+mod support;
+
+/// These tests unload modules and plant probes, so the check comes before any of them can start.
+#[used]
+#[link_section = ".init_array"]
+static REFUSE_OUTSIDE_A_GUEST: extern "C" fn() = {
+    extern "C" fn check() {
+        if std::env::var_os("RUST_UNWIND_GUEST").is_none_or(|value| value != "1") {
+            eprintln!("these tests run only in a guest: use scripts/test-guest");
+            std::process::exit(2);
+        }
+    }
+    check
+};
