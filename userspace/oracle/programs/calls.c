@@ -109,6 +109,7 @@ int main(void)
 	for (int n = 0; n < 7; n++)
 		sink = dispatch(n);
 	qsort(numbers, 3, sizeof(int), compare);
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	// The vDSO starts again at each tick, so stepping may never get through a precise clock.
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
 	leave();
 }

@@ -4,7 +4,7 @@
 
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{ensure, Context, Result};
@@ -161,7 +161,7 @@ impl Program {
         })
     }
 
-    fn compile(&self, folder: &Path, binary: &PathBuf) -> Result<()> {
+    fn compile(&self, folder: &Path, binary: &Path) -> Result<()> {
         fs::create_dir_all(folder.join("go"))?;
         for (name, text) in SOURCES {
             fs::write(folder.join(name), text)?;

@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+// A label in_NAME is the return address of the call that the function NAME makes.
+	.text
+
+	.cfi_startproc
+	.cfi_undefined %rip
+	call *%rax
+in_root:
+	hlt
+	.cfi_endproc
+
+	.cfi_startproc
+leaf:
+	jmp leaf
+	.cfi_endproc
+
+	.cfi_startproc
+	sub $8, %rsp
+	.cfi_def_cfa_offset 16
+	call *%rax
+in_plain:
+	hlt
+	.cfi_endproc
+
+#ifndef SFRAME_ONLY
+	.cfi_startproc
+	push %rbx
+	.cfi_def_cfa_offset 16
+	.cfi_offset %rbx, -16
+	call *%rax
+in_saves_rbx:
+	hlt
+	.cfi_endproc
+
+	.cfi_startproc
+	.cfi_def_cfa %rbx, 8
+	call *%rax
+in_cfa_in_rbx:
+	hlt
+	.cfi_endproc
+
+// The CFA's expression is a jump to itself.
+	.cfi_startproc
+	.cfi_escape 0x0f, 3, 0x2f, 0xfd, 0xff
+endless:
+	jmp endless
+	.cfi_endproc
+#endif
+
+// No CFI from here on.
+bare:
+	pop %rbx
+	ret
+
+// Its instructions say nothing.
+opaque:
+	jmp *%rax
+	.fill 16, 1, 0x90
+after_no_call:
+	hlt
+
+	.section .note.GNU-stack, "", @progbits

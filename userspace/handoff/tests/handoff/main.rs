@@ -1,0 +1,9 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Finishes stacks that are laid out by hand. The oracle's tests cover those of running programs.
+
+mod bad_input;
+mod fixture;
+mod generated_code;
+mod resuming;
+mod sources;

@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The product's unwinders are never wrong, and give up only where the manual says so.
+
+use runwind_oracle::{check, Run, Userspace};
+
+use crate::{run_of, RUNS};
+
+/// The fewest complete answers that `program` may get in `instructions`.
+fn least_complete(program: &str, instructions: u64) -> u64 {
+    match program {
+        // musl's sigsetjmp moves its return address into the jump buffer.
+        "signals-musl" => instructions - 25,
+        // swapcontext, between loading SP and returning.
+        "jumps" => instructions - 60,
+        // libgcc overwrites its caller's registers with the handler's.
+        "exceptions" => instructions * 94 / 100,
+        // All but the vDSO, which runs on the system stack, for as long as the clock makes it retry.
+        "go-stripped" => 280,
+        _ => instructions,
+    }
+}
+
+fn assert_right(mut unwinder: Userspace, except: &[&str]) {
+    for (name, run) in RUNS.iter().filter(|(name, _)| !except.contains(&name.as_str())) {
+        let report = check(run, &mut unwinder).unwrap();
+        assert!(report.instructions >= 20 && report.wrong == 0, "{name}: {report}");
+        assert!(report.complete >= least_complete(name, report.instructions), "{name}: {report:#}");
+    }
+}
+
+#[test]
+fn the_finisher_alone() {
+    assert_right(Userspace::finisher(), &[]);
+}
+
+#[test]
+fn the_core_with_hand_off() {
+    // At a few instructions of these the CFI itself is wrong, and a table repeats what it says.
+    assert_right(Userspace::core(), &["calls-mold", "jumps", "exceptions"]);
+}
+
+#[test]
+fn interrupting_runs_a_handler_before_each_instruction() {
+    let instructions = |interrupted| {
+        let run = Run { interrupted, ..run_of("signals") };
+        check(&run, &mut Userspace::finisher()).unwrap().instructions
+    };
+    // work(2) runs more than 30 instructions, and the handler with its trampoline more than 5.
+    assert!(instructions(true) > instructions(false) + 30 * 5);
+}
