@@ -5,6 +5,8 @@
 use kernel::prelude::*;
 use kernel::sync::Arc;
 
+use crate::arch::{self, Native};
+use crate::limits;
 use crate::objects::{Known, Objects};
 use crate::ranges::{self, Range};
 use crate::sys::file::Inode;
@@ -14,11 +16,12 @@ use crate::sys::uncharged;
 use crate::sys::user_memory::UserMemory;
 use crate::tables::{Code, Lookup, ObjectRules};
 use crate::unwind::address::{Address, FileOffset};
+use crate::unwind::arch::Arch;
 use crate::unwind::cache::RuleCache;
+use crate::unwind::sframe;
 use crate::unwind::step::Cursor;
 use crate::unwind::trace::Frame;
 use crate::unwind::walk::{self, Found};
-use crate::{arch, limits};
 
 pub(crate) type Region = walk::Region<RegionRules>;
 
@@ -30,6 +33,8 @@ pub(crate) struct RegionRules {
     inode: Option<Inode>,
     object_base: Address,
     end: Address,
+    /// It maps an object that could not be given a number, so it must not pass for generated code.
+    unidentified: bool,
 }
 
 impl<'a> walk::Rules<UserMemory<'a>> for RegionRules {
@@ -46,6 +51,9 @@ impl<'a> walk::Rules<UserMemory<'a>> for RegionRules {
         if let Some(found) = self.range.as_ref().map_or(Ok(None), |it| it.find(address, memory))? {
             return Ok(Some(found));
         }
+        if self.unidentified {
+            return Err(sframe::Error::Unreadable);
+        }
         let file_offset = FileOffset(address.0.wrapping_sub(self.object_base.0));
         let code = Code { address, file_offset, inode: self.inode };
         let found = self.object.as_ref().map_or(Ok(None), |it| it.find(&code, memory))?;
@@ -61,11 +69,13 @@ pub(crate) fn resolve(
     memory: &UserMemory<'_>,
 ) -> Option<Region> {
     let vma = memory.space.vma(address).filter(|vma| vma.executable)?;
-    let Known { id, rules } = objects.meet(&vma, memory).unwrap_or_default();
+    let met = objects.meet(&vma, memory);
+    let unidentified = met.is_err();
+    let Known { id, rules } = met.ok().flatten().unwrap_or_default();
     let object_base = if id == Frame::NO_OBJECT { Address(0) } else { vma.file_base() };
     let (start, end, range) = ranges::around(memory.space, &vma, address);
-    let inode = ranges::backing(&vma);
-    let rules = RegionRules { range, object: rules, inode, object_base, end };
+    let rules =
+        RegionRules { range, object: rules, inode: vma.inode(), object_base, end, unidentified };
     Some(Region { start, end, object: id, object_base, rules })
 }
 
@@ -105,7 +115,11 @@ impl CodeMap<'_> {
     #[cold]
     #[inline(never)]
     fn insert(&mut self, address: Address, mut index: usize) -> Option<&Region> {
-        let region = resolve(address, self.objects, self.memory)?;
+        let mut region = resolve(address, self.objects, self.memory)?;
+        // The byte before a uretprobe's trampoline must not look like the call that returns there.
+        if self.memory.space.is_uretprobe_trampoline(region.end) {
+            region.end = region.end.offset(-1).filter(|&end| address < end)?;
+        }
         let regions = &mut self.cache.regions;
         if regions.len() >= limits::CACHED_REGIONS {
             regions.clear();
@@ -130,11 +144,9 @@ impl<'a> walk::CodeMap<UserMemory<'a>> for CodeMap<'a> {
     }
 
     fn hijacked_return(&self, cursor: &Cursor) -> Option<Address> {
-        let sp = cursor.sp.0.checked_sub(arch::URETPROBE_SP_TO_CALLER_SP)?;
+        let sp = cursor.sp.0.checked_sub(arch::pushed_by_call(false))?;
         let probe = self.thread.uretprobes().find(|probe| probe.sp == sp)?;
-        self.memory
-            .space
-            .is_uretprobe_trampoline(cursor.pc)
-            .then_some(Address(probe.return_address))
+        let hijacked = self.memory.space.is_uretprobe_trampoline(cursor.pc);
+        hijacked.then(|| Native::strip_return_address(probe.return_address))
     }
 }

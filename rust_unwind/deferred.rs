@@ -6,10 +6,11 @@
 //! stay share one walk, and one cookie.
 
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use kernel::prelude::*;
 use kernel::sync::ArcBorrow;
+use kernel::task::Task;
 
 use crate::session::Session;
 use crate::sys::mm::AddressSpace;
@@ -21,6 +22,21 @@ use crate::{limits, uapi};
 /// The number of places that one thread's walk may wait in.
 const WAYS: usize = 16;
 
+/// The threads that are running a walk, for any session.
+static WALKING: [AtomicUsize; 1024] = [const { AtomicUsize::new(0) }; 1024];
+
+/// The few entries of `table` that the current thread may use.
+fn ways<T>(table: &[T]) -> impl Iterator<Item = &T> {
+    let hash = (Task::current_raw() as usize).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
+    table.iter().skip(hash.checked_rem(table.len().saturating_sub(WAYS)).unwrap_or(0)).take(WAYS)
+}
+
+/// Whether the current thread is running a walk. A sample that queued another one then could keep
+/// the thread in the kernel for ever, with two sessions each sampling the other's. Any context.
+pub(crate) fn is_walking() -> bool {
+    ways(&WALKING).any(|entry| entry.load(SeqCst) == Task::current_raw() as usize)
+}
+
 /// One waiting walk. Only its thread, and interrupts on top of that thread, touch it.
 #[derive(Default)]
 pub(crate) struct Pending {
@@ -29,11 +45,17 @@ pub(crate) struct Pending {
     samples: AtomicU64,
     /// Further samples may share it.
     open: AtomicBool,
+    /// Someone is waiting for it.
+    requested: AtomicBool,
 }
 
 impl Pending {
     pub(crate) fn cookie(&self) -> u64 {
         self.cookie.load(Relaxed)
+    }
+
+    pub(crate) fn mark_requested(&self) {
+        self.requested.store(true, Relaxed);
     }
 
     /// Notes that a sample with its cookie is in the ring.
@@ -50,14 +72,9 @@ impl Deferred {
         Ok(Self(filled(limits::PENDING_THREADS + WAYS, charged(), TaskWork::new)?))
     }
 
-    fn places(&self, thread: Thread<'_>) -> impl Iterator<Item = &TaskWork<Session>> {
-        let hash = (thread.0.as_ptr() as usize).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
-        self.0.iter().skip(hash % limits::PENDING_THREADS).take(WAYS)
-    }
-
     /// The walk that the current thread is already waiting for. Any context.
     pub(crate) fn current(&self) -> Option<&Pending> {
-        self.places(Thread(current!()))
+        ways(&self.0)
             .find(|work| work.belongs_to_current() && work.data.open.load(SeqCst))
             .map(|work| &work.data)
     }
@@ -66,11 +83,12 @@ impl Deferred {
     /// the walk from running before the caller has counted its sample.
     pub(crate) fn queue(&self, session: ArcBorrow<'_, Session>, cookie: u64) -> Option<&Pending> {
         let thread = Thread(current!());
-        let (work, claim) = self.places(thread).find_map(|work| Some((work, work.claim()?)))?;
+        let (work, claim) = ways(&self.0).find_map(|work| Some((work, work.claim()?)))?;
         let pending = claim.data();
         pending.cookie.store(cookie, Relaxed);
         pending.exec_id.store(thread.exec_id(), Relaxed);
         pending.samples.store(0, Relaxed);
+        pending.requested.store(false, Relaxed);
         pending.open.store(true, SeqCst);
         claim.queue(session).then_some(&work.data)
     }
@@ -95,18 +113,31 @@ unsafe impl Owner for Session {
 
     fn run(&self, pending: &Pending) {
         let Some(stream) = self.stream() else { return };
+        // If all its samples were lost, so is the point of it. One more may come as it closes.
+        if pending.samples.load(SeqCst) == 0 {
+            pending.open.store(false, SeqCst);
+            if pending.samples.load(SeqCst) == 0 {
+                return;
+            }
+            pending.open.store(true, SeqCst);
+        }
         let (current, cookie) = (current!(), pending.cookie());
         let thread = Thread(current);
+        let id = Task::current_raw() as usize;
+        let mark = ways(&WALKING).find(|it| it.compare_exchange(0, id, SeqCst, Relaxed).is_ok());
         // After an exec, the stack that the samples had is gone.
         let same_program = thread.exec_id() == pending.exec_id.load(Relaxed);
         let trace = match AddressSpace::of(current).filter(|_| same_program) {
             Some(space) => stream.trace(self, cookie, thread, &space),
             None => stream.bare_trace(cookie, uapi::RUST_UNWIND_END_NO_USER_STACK),
         };
+        if let Some(mark) = mark {
+            mark.store(0, SeqCst);
+        }
         // It stays open this long so that samples of a slow walk cannot queue walks without end.
         pending.open.store(false, SeqCst);
         if let Some(trace) = trace {
-            trace.commit(pending.samples.load(SeqCst));
+            trace.commit(pending.samples.load(SeqCst), pending.requested.load(Relaxed));
         }
     }
 }

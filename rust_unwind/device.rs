@@ -102,10 +102,9 @@ impl Device {
             uapi::RUST_UNWIND_STOP => {
                 argument.read::<uapi::rust_unwind_stop>(0).map(|_| self.stop())
             }
-            uapi::RUST_UNWIND_READ => argument.update(0, |read| match session.stream() {
-                Some(stream) => session.require_admin().and_then(|()| stream.queue.read(read)),
-                None => session.open_stream()?.queue.read(read),
-            }),
+            uapi::RUST_UNWIND_READ => {
+                argument.update(0, |it| session.open_stream()?.queue.read(it))
+            }
             uapi::RUST_UNWIND_COUNTERS => argument.update(0, |counters| {
                 session.report(counters);
                 Ok(())
@@ -117,14 +116,14 @@ impl Device {
     fn stop(&self) {
         *self.sampling.lock() = Sampling::default();
         if let Some(stream) = self.session.stream() {
-            stream.queue.wake();
+            stream.queue.interrupt();
         }
     }
 
     fn find_object(&self, space: &AddressSpace<'_>, at: &mut uapi::rust_unwind_location) -> Result {
         reserved(at.reserved)?;
         let vma = space.vma(Address(at.address)).ok_or(EFAULT)?;
-        at.object = self.session.objects.meet(&vma, &UserMemory::new(space))?.id;
+        at.object = self.session.objects.meet(&vma, &UserMemory::new(space))?.ok_or(ENOENT)?.id;
         at.file_offset = at.address.wrapping_sub(vma.file_base().0);
         Ok(())
     }

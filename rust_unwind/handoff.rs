@@ -2,7 +2,8 @@
 
 //! What userspace needs to finish a walk: registers, mappings and memory. Sleeping contexts only.
 //!
-//! It is planned first and then copied straight into the ring, so a full ring costs no copy.
+//! It is planned first and then copied straight into the ring, so a full ring costs no copy. All
+//! waiting is done while planning, because an unfinished record holds up every later one.
 
 use core::slice;
 use core::sync::atomic::Ordering::Relaxed;
@@ -16,7 +17,9 @@ use crate::queue::{header, header_word};
 use crate::sys::user_memory::UserMemory;
 use crate::sys::{filled, plain, uncharged};
 use crate::unwind::address::Address;
+use crate::unwind::arch::Arch;
 use crate::unwind::ring::Reservation;
+use crate::unwind::rule::Register;
 use crate::unwind::step::{Cursor, Memory, Registers};
 use crate::unwind::trace::Frame;
 use crate::walker::Walk;
@@ -50,6 +53,7 @@ pub(crate) struct Handoff<'a> {
     walk: &'a Walk<'a>,
     memory: UserMemory<'a>,
     mappings: KVVec<uapi::rust_unwind_mapping>,
+    hijacks: KVec<uapi::rust_unwind_hijack>,
     chunks: KVVec<Chunk>,
     stack_cut: bool,
     bounce: KVVec<u64>,
@@ -61,6 +65,7 @@ impl<'a> Handoff<'a> {
             walk,
             memory: UserMemory::new(walk.space),
             mappings: KVVec::new(),
+            hijacks: KVec::new(),
             chunks: KVVec::new(),
             stack_cut: false,
             bounce: filled(BOUNCE_WORDS, uncharged(), || 0)?,
@@ -68,13 +73,17 @@ impl<'a> Handoff<'a> {
         let top = Cursor::top::<Native>(walk.registers);
         let beneath = handoff.stack_beneath_handler(top.sp);
         for sp in [Some(top.sp), Some(walk.outcome.last.sp), beneath].into_iter().flatten() {
-            handoff.add_stack(sp, stack_limit.into())?;
+            handoff.add_stack(arch::untagged(sp), stack_limit.into())?;
         }
         handoff.add_mappings(objects)?;
         handoff.add_generated_code(top.pc)?;
         for frame in walk.frames.last().into_iter().filter(|it| it.object == Frame::NO_OBJECT) {
             handoff.add_generated_code(Address(frame.offset))?;
         }
+        for chunk in &mut handoff.chunks {
+            chunk.end = handoff.memory.fault_in(Address(chunk.start), Address(chunk.end)).0;
+        }
+        handoff.memory.stop_waiting();
         Ok(handoff)
     }
 
@@ -101,14 +110,14 @@ impl<'a> Handoff<'a> {
     fn stack_beneath_handler(&self, sp: Address) -> Option<Address> {
         let top = self.alternate_top(sp)? & !(arch::SIGNAL_FRAME_ALIGNMENT - 1);
         let (start, size) = self.walk.thread.alternate_stack();
-        let (start_slot, size_slot) = arch::SIGNAL_FRAME_ALTSTACK;
-        let holds = |frame: Address, slot, value| {
-            frame.offset(slot).is_some_and(|at| self.memory.word(at) == Ok(value))
+        let is_signal_frame = |&frame: &Address| {
+            let word = |slot| self.memory.word(frame.offset(slot)?).ok();
+            arch::is_signal_frame(frame, word, (start.0, size))
         };
         (0..arch::SIGNAL_FRAME_REACH)
             .step_by(arch::SIGNAL_FRAME_ALIGNMENT as usize)
             .map_while(|below| top.checked_sub(below).map(Address).filter(|&frame| frame >= sp))
-            .find(|&frame| holds(frame, start_slot, start.0) && holds(frame, size_slot, size))
+            .find(is_signal_frame)
             .and_then(|frame| Cursor::interrupted_by::<Native>(frame, &self.memory).ok())
             .map(|interrupted| interrupted.sp)
     }
@@ -145,6 +154,11 @@ impl<'a> Handoff<'a> {
                 continue;
             };
             next = region.end;
+            if region.object == Frame::NO_OBJECT
+                && self.walk.space.is_uretprobe_trampoline(region.start)
+            {
+                self.add_hijacks(region.start)?;
+            }
             let range = region.rules.range.as_ref();
             let (section, section_size) =
                 range.map_or((0, 0), |it| (it.section.0, it.section_size));
@@ -170,6 +184,19 @@ impl<'a> Handoff<'a> {
         Ok(())
     }
 
+    fn add_hijacks(&mut self, trampoline: Address) -> Result {
+        for probe in self.walk.thread.uretprobes() {
+            let hijack = uapi::rust_unwind_hijack {
+                record: header::<uapi::rust_unwind_hijack>(uapi::RUST_UNWIND_RECORD_HIJACK, 0),
+                sp: probe.sp.wrapping_add(arch::pushed_by_call(self.walk.registers.compat)),
+                return_address: Native::strip_return_address(probe.return_address).0,
+                trampoline: trampoline.0,
+            };
+            self.hijacks.push(hijack, uncharged())?;
+        }
+        Ok(())
+    }
+
     fn add_generated_code(&mut self, Address(pc): Address) -> Result {
         match self.mappings.iter().find(|mapping| (mapping.start..mapping.end).contains(&pc)) {
             Some(&mapping) if mapping.object == Frame::NO_OBJECT => self.add_chunk(
@@ -183,13 +210,15 @@ impl<'a> Handoff<'a> {
     /// The number of words that [`Handoff::write`] appends.
     pub(crate) fn words(&self) -> usize {
         let fixed = size_of::<uapi::rust_unwind_handoff>() / 8;
-        let before_chunks = plain::words(&self.mappings).len().saturating_add(fixed);
+        let lists = [plain::words(&self.mappings).len(), plain::words(&self.hijacks).len()];
+        let before_chunks = lists.into_iter().fold(fixed, usize::saturating_add);
         self.chunks.iter().map(Chunk::record_words).fold(before_chunks, usize::saturating_add)
     }
 
     pub(crate) fn write(mut self, out: &mut Reservation<'_>) {
         out.append(plain::words(slice::from_ref(&self.state())));
         out.append(plain::words(&self.mappings));
+        out.append(plain::words(&self.hijacks));
         for chunk in core::mem::take(&mut self.chunks) {
             self.write_chunk(chunk, out);
         }
@@ -208,9 +237,11 @@ impl<'a> Handoff<'a> {
             last_sp: outcome.last.sp.0,
             last_fp: outcome.last.fp.unwrap_or(0),
             initial_sp: space.initial_sp().0,
+            return_address_mask: arch::return_address_mask(),
             ..Default::default()
         };
-        for (slot, value) in state.registers.iter_mut().zip(registers.general) {
+        let values = (0..32).map_while(|number| registers.get(Register(number)));
+        for (slot, value) in state.registers.iter_mut().zip(values) {
             *slot = value;
             state.known_registers = (state.known_registers << 1) | 1;
         }
@@ -232,15 +263,6 @@ impl<'a> Handoff<'a> {
             let copied = if contiguous { self.memory.read_some(Address(start), bytes) } else { 0 };
             bytes.get_mut(copied..).unwrap_or_default().fill(0);
             readable_end = readable_end.saturating_add(copied as u64);
-            for probe in self.walk.thread.uretprobes().filter(|_| !self.walk.registers.compat) {
-                let index = (probe.sp.wrapping_sub(start) / 8) as usize;
-                // A probe outlives its frame if that is left by longjmp.
-                let hijacked =
-                    |word: &&mut u64| self.walk.space.is_uretprobe_trampoline(Address(**word));
-                if let Some(word) = words.get_mut(index).filter(hijacked) {
-                    *word = probe.return_address;
-                }
-            }
             out.append(words);
         }
         if let Some(length) = length {

@@ -19,6 +19,8 @@ pub(crate) const MAX_TABLE_BYTES: u64 = 2 << 30;
 pub(crate) const MAX_SEGMENTS: u32 = 256;
 pub(crate) const MAX_OBJECTS: usize = 1 << 18;
 pub(crate) const MAX_RANGES: u32 = 65_536;
+/// The rule cache of a range stops growing at this many rows, which is 16 KiB.
+pub(crate) const CACHED_RANGE_ROWS: u32 = 4096;
 pub(crate) const MAX_VDSO_SIZE: u64 = 64 << 10;
 
 /// Threads that have been sampled and have not yet returned to user mode.

@@ -2,8 +2,8 @@
 
 //! Unwinds user stacks from SFrame data.
 //!
-//! Lock order: a device's timers, then a session's configuration. The locks of the objects, the
-//! ranges and the ring's reader are taken alone. None is taken in an interrupt, and none that a
+//! Lock order: a device's timers, then a session's configuration. A change of an object's sections,
+//! then the objects. The locks of the ranges and the ring are taken alone. None is taken in an interrupt, and none that a
 //! walk needs is held while user memory is touched.
 
 #![deny(

@@ -92,6 +92,8 @@ impl Registry {
 pub(crate) struct Objects {
     #[pin]
     registry: Mutex<Registry>,
+    #[pin]
+    changing: Mutex<()>,
     version: AtomicU64,
     /// A session that may not open objects has no reason to keep their mounts busy.
     keeps_content: bool,
@@ -105,6 +107,7 @@ impl Objects {
                 objects: KVVec::new(),
                 table_bytes: 0,
             }),
+            changing <- new_mutex!(()),
             version: AtomicU64::new(0),
             keeps_content,
         })
@@ -121,9 +124,12 @@ impl Objects {
         (registry.objects.len() as u64, registry.table_bytes)
     }
 
-    /// The object that `vma` maps. Fails with ENOENT if it maps none.
-    pub(crate) fn meet(&self, vma: &Vma, memory: &UserMemory<'_>) -> Result<Known> {
-        let key = Key::of(vma).ok_or(ENOENT)?;
+    /// The object that `vma` maps, if it maps one.
+    pub(crate) fn meet(&self, vma: &Vma, memory: &UserMemory<'_>) -> Result<Option<Known>> {
+        Key::of(vma).map(|key| self.find_or_add(key, vma, memory)).transpose()
+    }
+
+    fn find_or_add(&self, key: Key, vma: &Vma, memory: &UserMemory<'_>) -> Result<Known> {
         if let Some(known) = self.registry.lock().known(&key) {
             return Ok(known);
         }
@@ -146,11 +152,13 @@ impl Objects {
     /// Lets `change` alter the sections of an object.
     pub(crate) fn change(&self, id: u32, change: impl FnOnce(&mut Sections) -> Result) -> Result {
         let size = |rules: &Option<Arc<ObjectRules>>| rules.as_ref().map_or(0, |it| it.size());
-        let mut registry = self.registry.lock();
-        let old = registry.object(id)?.rules.clone();
+        // Walks wait for the registry, so it is not locked while memory is allocated or freed.
+        let _only_change = self.changing.lock();
+        let old = self.registry.lock().object(id)?.rules.clone();
         let mut sections = old.as_ref().map(|rules| rules.sections.clone()).unwrap_or_default();
         change(&mut sections)?;
         let new = ObjectRules::new(sections)?;
+        let mut registry = self.registry.lock();
         let total = registry.table_bytes.saturating_sub(size(&old)).saturating_add(size(&new));
         if total > limits::MAX_TABLE_BYTES {
             return Err(EDQUOT);

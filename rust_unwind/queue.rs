@@ -3,8 +3,8 @@
 //! A session's ring: the records that go in, and the reader that takes them out.
 
 use core::slice;
-use core::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicU64};
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{fence, AtomicBool, AtomicU64};
 
 use kernel::prelude::*;
 use kernel::sync::{new_condvar, new_mutex, new_spinlock};
@@ -20,6 +20,8 @@ use crate::unwind::ring::{Reservation, Ring};
 
 /// The reader is woken when the ring is this part full.
 const WAKE_FRACTION: usize = 4;
+/// An interrupt cannot wake the reader, so the reader also looks for itself.
+const LOOK_EVERY_MS: u32 = 50;
 /// Hand-offs leave this part of the ring free, so they cannot crowd out samples.
 const HANDOFF_SPARE_FRACTION: usize = 8;
 /// Samples leave this part free, so that each one's trace has room to say what became of it.
@@ -51,33 +53,36 @@ pub(crate) struct OpenTrace<'a> {
     reservation: Reservation<'a>,
     record: uapi::rust_unwind_record,
     sample_count: Option<&'a AtomicU64>,
-    urgent: bool,
+    has_handoff: bool,
 }
 
 impl OpenTrace<'_> {
-    /// Not in interrupts.
-    pub(crate) fn commit(self, sample_count: u64) {
+    /// An urgent trace does not wait for a batch to gather. Not in interrupts.
+    pub(crate) fn commit(self, sample_count: u64, urgent: bool) {
         if let Some(word) = self.sample_count {
             word.store(sample_count, Relaxed);
         }
-        self.reservation.commit(header_word(self.record));
-        let ring = &self.queue.ring;
-        if self.urgent || ring.used() >= ring.capacity() / WAKE_FRACTION {
-            self.queue.wake();
+        if urgent || self.has_handoff {
+            self.queue.urgent_until.fetch_max(self.queue.ring.reserved(), SeqCst);
         }
+        self.reservation.commit(header_word(self.record));
+        self.queue.wake_if_ready();
     }
 
-    pub(crate) fn discard(self) {
-        let type_ = uapi::RUST_UNWIND_RECORD_PADDING as u16;
-        self.reservation.commit(header_word(uapi::rust_unwind_record { type_, ..self.record }));
+    pub(crate) fn discard(mut self) {
+        self.record.type_ = uapi::RUST_UNWIND_RECORD_PADDING as u16;
+        self.has_handoff = false;
+        self.commit(0, false);
     }
 }
 
 #[pin_data]
 pub(crate) struct Queue {
     ring: Ring<KVVec<AtomicU64>>,
-    /// There is something that the reader should not wait with.
-    urgent: AtomicBool,
+    /// The reader should not wait with what lies before this position.
+    urgent_until: AtomicU64,
+    /// The reader should return, even with nothing.
+    interrupted: AtomicBool,
     #[pin]
     bell: CondVar,
     #[pin]
@@ -92,7 +97,8 @@ impl Queue {
         let words = filled(size as usize / 8, charged(), AtomicU64::default)?;
         let queue = pin_init!(Self {
             ring: Ring::new(words),
-            urgent: AtomicBool::new(false),
+            urgent_until: AtomicU64::new(0),
+            interrupted: AtomicBool::new(false),
             bell <- new_condvar!(),
             bell_lock <- new_spinlock!(()),
             reader <- new_mutex!(()),
@@ -134,21 +140,32 @@ impl Queue {
             (None, [_, ..]) => self.ring.capacity() / SAMPLE_SPARE_FRACTION,
             (None, []) => 0,
         };
-        let Some(mut reservation) = self.ring.reserve(words, spare) else {
-            self.wake();
-            return None;
-        };
+        let mut reservation = self.ring.reserve(words, spare)?;
         let sample_count = reservation.defer();
         reservation.append(&[cookie, pair_word(frames.len() as u32, end)]);
         reservation.append(plain::words(frames));
-        let urgent = handoff.map(|handoff| handoff.write(&mut reservation)).is_some();
+        let has_handoff = handoff.map(|handoff| handoff.write(&mut reservation)).is_some();
         let record = header::<uapi::rust_unwind_trace>(uapi::RUST_UNWIND_RECORD_TRACE, extra);
-        Some(OpenTrace { queue: self, reservation, record, sample_count, urgent })
+        Some(OpenTrace { queue: self, reservation, record, sample_count, has_handoff })
     }
 
     /// Ends the reader's wait. Not in interrupts.
-    pub(crate) fn wake(&self) {
-        if !self.urgent.swap(true, AcqRel) {
+    pub(crate) fn interrupt(&self) {
+        self.interrupted.store(true, SeqCst);
+        self.wake_if_ready();
+    }
+
+    fn is_ready(&self) -> bool {
+        // Pairs with itself: of a committer and a reader, one sees what the other has done.
+        fence(SeqCst);
+        let ring = &self.ring;
+        let due = ring.released() < self.urgent_until.load(SeqCst)
+            || ring.used() >= ring.capacity() / WAKE_FRACTION;
+        (due && ring.peek().is_some()) || self.interrupted.load(SeqCst)
+    }
+
+    fn wake_if_ready(&self) {
+        if self.is_ready() {
             drop(self.bell_lock.lock());
             self.bell.notify_all();
         }
@@ -169,7 +186,7 @@ impl Queue {
             if u32::from(type_) != uapi::RUST_UNWIND_RECORD_PADDING {
                 if size as usize > out.len() {
                     request.next_size = size;
-                    self.urgent.store(true, Release);
+                    self.urgent_until.fetch_max(self.ring.reserved(), SeqCst);
                     break;
                 }
                 let copied =
@@ -189,16 +206,17 @@ impl Queue {
         Ok(())
     }
 
-    fn wait(&self, timeout_ms: u32) -> Result {
+    fn wait(&self, mut timeout_ms: u32) -> Result {
         let mut guard = self.bell_lock.lock();
-        if !self.urgent.swap(false, AcqRel) && timeout_ms != 0 {
-            let timeout = msecs_to_jiffies(timeout_ms);
-            let woken = self.bell.wait_interruptible_timeout(&mut guard, timeout);
-            if let CondVarTimeoutResult::Signal { .. } = woken {
-                return Err(EINTR);
+        while timeout_ms != 0 && !self.is_ready() {
+            let slice = timeout_ms.min(LOOK_EVERY_MS);
+            match self.bell.wait_interruptible_timeout(&mut guard, msecs_to_jiffies(slice)) {
+                CondVarTimeoutResult::Signal { .. } => return Err(EINTR),
+                CondVarTimeoutResult::Timeout => timeout_ms = timeout_ms.saturating_sub(slice),
+                CondVarTimeoutResult::Woken { .. } => break,
             }
-            self.urgent.swap(false, AcqRel);
         }
+        self.interrupted.store(false, SeqCst);
         Ok(())
     }
 }

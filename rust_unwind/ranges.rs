@@ -12,7 +12,7 @@ use kernel::rbtree::{RBTree, RBTreeNode};
 use kernel::sync::Arc;
 
 use crate::sys::charged;
-use crate::sys::file::{Identity, Inode};
+use crate::sys::file::Inode;
 use crate::sys::mm::{AddressSpace, Pinned, Vma};
 use crate::sys::user_memory::{InPlace, UserMemory};
 use crate::tables::{self, Lookup};
@@ -74,10 +74,6 @@ impl Range {
     }
 }
 
-pub(crate) fn backing(vma: &Vma) -> Option<Inode> {
-    vma.file.as_deref().map(|file| Identity::of(file).inode)
-}
-
 /// The part of `vma` around `address` that is in one range or in none, and that range.
 pub(crate) fn around(
     space: &AddressSpace<'_>,
@@ -102,7 +98,7 @@ pub(crate) fn around(
     if let Some(range) = after {
         if range.start <= address {
             let bounds = (start.max(range.start), end.min(range.end));
-            return (bounds.0, bounds.1, (range.backing == backing(vma)).then_some(range));
+            return (bounds.0, bounds.1, (range.backing == vma.inode()).then_some(range));
         }
         end = end.min(range.start);
     }
@@ -134,7 +130,7 @@ impl Owner {
         let last = Address(last.ok_or(EINVAL)?);
         let end = last.offset(1).ok_or(EINVAL)?;
         let size = tables::checked_size(request.section_size)? as u64;
-        let backing = backing(&space.vma(start).ok_or(EFAULT)?);
+        let backing = space.vma(start).ok_or(EFAULT)?.inode();
         let header =
             tables::validate(InPlace { memory: &UserMemory::new(space), address: section }, size)?;
         let range = Range {
@@ -143,8 +139,7 @@ impl Owner {
             section,
             section_size: size,
             header,
-            // The header's count is only a claim, and a row takes two bytes or more.
-            buckets: tables::new_buckets(header.row_count.min(size as u32 / 2))?,
+            buckets: tables::new_buckets(header.row_count.min(limits::CACHED_RANGE_ROWS))?,
             backing,
             owner: self.id,
             _space: space.pin(),

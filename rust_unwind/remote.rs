@@ -85,10 +85,9 @@ unsafe fn serve(request: &Arc<Request>) {
         request.answer(stream, &[], bare_trace(uapi::RUST_UNWIND_END_NOT_REACHED));
     } else if request.owes_trace.load(SeqCst) {
         if let Some(trace) = bare_trace(uapi::RUST_UNWIND_END_NO_USER_STACK) {
-            trace.commit(1);
+            trace.commit(1, true);
         }
     }
-    stream.queue.wake();
     if session.is_closed() {
         session.close();
     }
@@ -103,7 +102,7 @@ impl Request {
     fn answer(&self, stream: &Stream, kernel: &[u64], trace: Option<OpenTrace<'_>>) {
         let written = stream.write_sample(&self.session, self.cookie, Thread(&self.task), kernel);
         if let Some(trace) = trace {
-            trace.commit(written.into());
+            trace.commit(written.into(), true);
         }
     }
 
@@ -151,7 +150,10 @@ impl Handler for Once {
             return;
         }
         match stream.deferred.queue(session.as_arc_borrow(), *cookie) {
-            Some(pending) => stream.sample_with(session, pending, interrupted),
+            Some(pending) => {
+                pending.mark_requested();
+                stream.sample_with(session, pending, interrupted);
+            }
             None => answered.store(false, SeqCst),
         }
     }

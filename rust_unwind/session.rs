@@ -65,7 +65,7 @@ impl Session {
             config <- new_mutex!(config),
             stream: SetOnce::new(),
             opened_by_admin,
-            shows_kernel: AtomicBool::new(false),
+            shows_kernel: AtomicBool::new(true),
             closed: AtomicBool::new(false),
             _module: ModuleRef::new(),
         });
@@ -110,7 +110,10 @@ impl Session {
     /// The stream, for a privileged caller. Making it fixes the configuration. Sleeps.
     pub(crate) fn open_stream(&self) -> Result<&Stream> {
         self.require_admin()?;
-        self.shows_kernel.store(!sys::is_locked_down(), Relaxed);
+        // Lockdown is never lifted, and each refusal is logged, so one is enough.
+        if self.shows_kernel() && sys::is_locked_down() {
+            self.shows_kernel.store(false, Relaxed);
+        }
         let config = self.config.lock();
         if self.stream().is_none() {
             self.stream.populate(Stream::new(*config)?);

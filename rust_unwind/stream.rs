@@ -6,7 +6,7 @@ use kernel::prelude::*;
 use kernel::sync::ArcBorrow;
 
 use crate::counters::Counter;
-use crate::deferred::{Deferred, Pending};
+use crate::deferred::{self, Deferred, Pending};
 use crate::handoff::Handoff;
 use crate::queue::{OpenTrace, Queue};
 use crate::session::{Config, Session};
@@ -43,11 +43,13 @@ impl Stream {
     pub(crate) fn sample(&self, session: ArcBorrow<'_, Session>, interrupted: &Interrupted<'_>) {
         let current = current!();
         let has_program = AddressSpace::of(current).is_some_and(|space| space.has_program());
-        if !(has_program && Thread(current).has_user_stack()) {
+        let joined = self.deferred.current();
+        let can_walk = joined.is_some() || !deferred::is_walking();
+        if !(has_program && Thread(current).has_user_stack() && can_walk) {
             self.write_interrupted(&session, NO_COOKIE, interrupted);
             return;
         }
-        match self.deferred.current().or_else(|| self.deferred.queue(session, self.new_cookie())) {
+        match joined.or_else(|| self.deferred.queue(session, self.new_cookie())) {
             Some(pending) => self.sample_with(&session, pending, interrupted),
             None => {
                 session.counters.samples.add(1);

@@ -7,7 +7,7 @@ use kernel::sync::Arc;
 
 use crate::arch::Native;
 use crate::argument::user_slice;
-use crate::sys::file::{Identity, Inode};
+use crate::sys::file::Inode;
 use crate::sys::user_memory::{InPlace, UserMemory};
 use crate::sys::{charged, filled, plain};
 use crate::unwind::address::{Address, FileOffset, SectionOffset};
@@ -102,14 +102,19 @@ impl ObjectSection {
             return Ok(None);
         };
         let address = Address(code.address.0.wrapping_sub(offset.0 as u64));
+        let version = memory.space.version();
+        let rule = Section::new(InPlace { memory, address }, self.header).find(offset)?;
+
+        // Checked after the read, so that another thread cannot have changed it in between: what a
+        // process does to its own copy must not reach others through the cache.
         let vma = memory.space.vma(address).ok_or(sframe::Error::Unreadable)?;
-        let inode = vma.file.as_deref().map(|file| Identity::of(file).inode);
-        if inode != code.inode || address.0.wrapping_sub(vma.file_base().0) != self.file_offset.0 {
+        if vma.inode() != code.inode
+            || address.0.wrapping_sub(vma.file_base().0) != self.file_offset.0
+        {
             return Err(sframe::Error::Unreadable);
         }
-        // What a process has done to its own copy must not reach others through the cache.
-        let cacheable = !vma.written && self.size <= vma.end.0.saturating_sub(address.0);
-        let rule = Section::new(InPlace { memory, address }, self.header).find(offset)?;
+        let unchanged = !vma.written && version.is_some() && version == memory.space.version();
+        let cacheable = unchanged && self.size <= vma.end.0.saturating_sub(address.0);
         Ok(rule.map(|rule| Found { rule, method: Method::InPlace, cacheable }))
     }
 }

@@ -4,12 +4,12 @@
 
 use kernel::prelude::*;
 
-use crate::arch::{Native, UserRegisters};
+use crate::arch::Native;
 use crate::code_map::{self, CodeMap, RegionCache};
 use crate::session::Session;
 use crate::sys::mm::AddressSpace;
 use crate::sys::shelf::Shelf;
-use crate::sys::task::Thread;
+use crate::sys::task::{Thread, UserRegisters};
 use crate::sys::user_memory::UserMemory;
 use crate::sys::{self, charged, filled, uncharged};
 use crate::uapi;
@@ -78,7 +78,8 @@ impl Walkers {
         depth: u32,
         consume: impl FnOnce(&Walk<'_>) -> T,
     ) -> Result<T> {
-        let registers = thread.user_registers(space).filter(|_| space.has_program()).ok_or(ESRCH)?;
+        let registers =
+            thread.user_registers(space).filter(|_| space.has_program()).ok_or(ESRCH)?;
         let shelf = self.0.get(sys::cpu() as usize).ok_or(ENOMEM)?;
         let mut scratch = match shelf.replace(None) {
             Some(scratch) => scratch,

@@ -1,11 +1,53 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! What the module needs from each architecture, beyond the core's `Arch`.
+//! What the module needs from each architecture, beyond the core's `Arch`. Any context.
+//!
+//! Each file has the same items:
+//!
+//! - `Native`: the core's `Arch`.
+//! - `REGISTER_COUNT` and `by_dwarf_number`: the glue's registers, in DWARF's order.
+//! - `RED_ZONE`: how far below SP a function may keep data.
+//! - `pushed_by_call`: from the SP at a function's entry to the SP of its caller.
+//! - `untagged` and `return_address_mask`: which bits of a pointer are its address.
+//! - `SIGNAL_FRAME_ALIGNMENT` and `is_signal_frame`: how to spot a signal frame near the top of
+//!   the alternate stack, given a reader of its words and that stack's start and size.
+//! - `can_read_inline` and `read_inline`: the fast way to read a stack word.
 
+#[cfg(CONFIG_ARM64)]
+mod arm64;
+#[cfg(CONFIG_S390)]
+mod s390x;
 #[cfg(CONFIG_X86_64)]
 mod x86_64;
+
+#[cfg(CONFIG_ARM64)]
+pub(crate) use arm64::*;
+#[cfg(CONFIG_S390)]
+pub(crate) use s390x::*;
 #[cfg(CONFIG_X86_64)]
 pub(crate) use x86_64::*;
 
+#[cfg(not(any(CONFIG_ARM64, CONFIG_S390, CONFIG_X86_64)))]
+compile_error!("rust_unwind supports x86-64, arm64 and s390x");
+
+/// How far below the top of a stack a signal frame can start. AMX state alone takes 11 KiB.
+pub(crate) const SIGNAL_FRAME_REACH: u64 = 16 << 10;
+
+/// For architectures whose `get_user` is as quick as anything we could write.
 #[cfg(not(CONFIG_X86_64))]
-compile_error!("rust_unwind supports only x86-64");
+mod get_user {
+    pub(crate) fn can_read_inline() -> bool {
+        true
+    }
+
+    /// The word at `start + offset`, or `on_fault`.
+    ///
+    /// # Safety
+    ///
+    /// Page faults are disabled.
+    #[inline(always)]
+    pub(crate) unsafe fn read_inline(start: u64, offset: u64, _span: u64, on_fault: u64) -> u64 {
+        // SAFETY: It checks the address itself, and cannot sleep while faults are disabled.
+        unsafe { crate::sys::glue::ru_arch_get_user(start.wrapping_add(offset), on_fault) }
+    }
+}

@@ -90,6 +90,16 @@ impl<S: core::ops::Deref<Target = [AtomicU64]>> Ring<S> {
         self.head.load(Relaxed).wrapping_sub(tail) as usize
     }
 
+    /// The number of words ever reserved.
+    pub fn reserved(&self) -> u64 {
+        self.head.load(Relaxed)
+    }
+
+    /// The number of words ever read.
+    pub fn released(&self) -> u64 {
+        self.tail.load(Acquire)
+    }
+
     fn span(&self, position: u64, count: usize) -> Option<Span<'_>> {
         let start = position.checked_rem(self.capacity() as u64)? as usize;
         let (before, after) = self.words.split_at_checked(start)?;

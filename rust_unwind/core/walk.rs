@@ -172,10 +172,9 @@ fn step_uncached<A: Arch, M: Memory>(
         Ok(None) if region.object != Frame::NO_OBJECT || cursor.interrupted() => {
             Err(End::NoUnwindData)
         }
-        Ok(None) => match cursor.step::<A>(&A::FRAME_POINTER_RULE, registers, memory) {
-            Ok(caller) => Ok((caller, Method::FramePointer)),
-            Err(_) => Err(End::NoUnwindData),
-        },
+        Ok(None) => {
+            Ok((A::guess_caller(&cursor, memory).ok_or(End::NoUnwindData)?, Method::FramePointer))
+        }
         Err(sframe::Error::Unreadable) => Err(End::UnreadableMemory),
         Err(_) => Err(End::BadTable),
     }

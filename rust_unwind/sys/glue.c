@@ -25,29 +25,6 @@
 #error "rust_unwind needs CONFIG_TASKS_RCU to unload safely: CONFIG_KPROBES selects it"
 #endif
 
-#ifdef CONFIG_X86_64
-#include <asm/ucontext.h>
-
-/* What core/arch/x86_64.rs and arch/x86_64.rs assume. */
-static_assert(offsetof(struct ucontext, uc_stack.ss_sp) == 16);
-static_assert(offsetof(struct ucontext, uc_stack.ss_size) == 32);
-static_assert(offsetof(struct ucontext, uc_mcontext.r8) == 40);
-static_assert(offsetof(struct ucontext, uc_mcontext.bp) == 120);
-static_assert(offsetof(struct ucontext, uc_mcontext.sp) == 160);
-static_assert(offsetof(struct ucontext, uc_mcontext.ip) == 168);
-static_assert(sizeof(struct exception_table_entry) == 12 && EX_TYPE_UACCESS == 3);
-
-bool ru_has_smap(void)
-{
-	return boot_cpu_has(X86_FEATURE_SMAP);
-}
-
-bool ru_regs_compat(void *regs)
-{
-	return !user_64bit_mode(regs);
-}
-#endif
-
 void ru_module_get(void)
 {
 	__module_get(THIS_MODULE);
@@ -71,6 +48,11 @@ void ru_synchronize_rcu_tasks(void)
 bool ru_is_admin(void)
 {
 	return ns_capable_noaudit(&init_user_ns, CAP_SYS_ADMIN);
+}
+
+bool ru_is_dying(void)
+{
+	return fatal_signal_pending(current);
 }
 
 bool ru_perf_locked_down(void)
@@ -151,11 +133,6 @@ void ru_task_unlock(void *task)
 void *ru_task_mm(void *task)
 {
 	return READ_ONCE(((struct task_struct *)task)->mm);
-}
-
-void *ru_task_regs(void *task)
-{
-	return task_pt_regs((struct task_struct *)task);
 }
 
 u64 ru_task_altstack(void *task, u64 *size)
@@ -344,20 +321,20 @@ static bool ru_is_uprobes_page(struct vm_area_struct *vma)
 void ru_vma_describe(void *area, struct ru_vma *description)
 {
 	struct vm_area_struct *vma = area;
-	struct file *file = vma->vm_file;
-	bool vdso = !file && vma->vm_start == (unsigned long)vma->vm_mm->context.vdso;
+	/* A private mapping of /dev/zero has a file, and is anonymous all the same. */
+	struct file *file = vma_is_anonymous(vma) ? NULL : vma->vm_file;
 
 	*description = (struct ru_vma){
 		.start = vma->vm_start,
 		.end = vma->vm_end,
 		.file_offset = (u64)vma->vm_pgoff << PAGE_SHIFT,
 		.file = file,
-		.vdso = vdso ? vma->vm_private_data : NULL,
+		.vdso = !file && vma->vm_private_data ? ru_arch_vdso_image(vma) : NULL,
 		.uprobes = ru_is_uprobes_page(vma),
 		.executable = vma->vm_flags & VM_EXEC,
 		.shared = vma->vm_flags & VM_MAYSHARE,
 		.device = (vma->vm_flags & (VM_IO | VM_PFNMAP)) ||
-			  (file && !S_ISREG(file_inode(file)->i_mode) && !vma_is_anonymous(vma)),
+			  (file && !S_ISREG(file_inode(file)->i_mode)),
 		.served_by_userspace = userfaultfd_armed(vma) ||
 				       (file && file_inode(file)->i_sb->s_magic == FUSE_SUPER_MAGIC),
 		.written = data_race(vma->anon_vma),

@@ -13,11 +13,25 @@ void ru_module_put(void);
 void ru_synchronize_rcu(void);
 void ru_synchronize_rcu_tasks(void);
 _Bool ru_is_admin(void);
+_Bool ru_is_dying(void);
 _Bool ru_perf_locked_down(void);
 unsigned int ru_cpu(void);
 unsigned int ru_cpu_limit(void);
 ru_u64 ru_now(void);
 void ru_sleep_us(unsigned int microseconds);
+
+struct ru_registers {
+	ru_u64 pc;
+	ru_u64 general[32];
+	_Bool compat;
+};
+
+/* Each architecture's file has the first two, and those of the others that its Rust file uses. */
+void ru_arch_registers(void *task, struct ru_registers *registers);
+const void *ru_arch_vdso_image(void *vma);
+_Bool ru_arch_has_smap(void);
+ru_u64 ru_arch_strip(ru_u64 return_address);
+ru_u64 ru_arch_get_user(ru_u64 address, ru_u64 on_fault);
 
 struct ru_task_names {
 	unsigned int pid;
@@ -35,12 +49,10 @@ ru_u64 ru_task_switches(void *task);
 void ru_task_lock(void *task);
 void ru_task_unlock(void *task);
 void *ru_task_mm(void *task);
-void *ru_task_regs(void *task);
 ru_u64 ru_task_altstack(void *task, ru_u64 *size);
 unsigned int ru_task_kernel_stack(void *task, ru_u64 *entries, unsigned int capacity);
 unsigned int ru_kernel_stack(ru_u64 *entries, unsigned int capacity);
 _Bool ru_regs_in_user_mode(void *regs);
-_Bool ru_regs_compat(void *regs);
 ru_u64 ru_regs_pc(void *regs);
 
 int ru_task_work_add(void *work, void (*function)(void *work));
@@ -62,7 +74,7 @@ struct ru_vma {
 	ru_u64 end;
 	ru_u64 file_offset;
 	void *file;
-	void *vdso; /* tells the kernel's vDSO images apart */
+	const void *vdso; /* tells the kernel's vDSO images apart */
 	_Bool uprobes; /* the page that uretprobes return to */
 	_Bool executable;
 	_Bool shared;
@@ -86,7 +98,6 @@ void ru_vma_describe(void *vma, struct ru_vma *description);
 void ru_pagefault_disable(void);
 void ru_pagefault_enable(void);
 ru_u64 ru_copy_from_user(void *to, ru_u64 from, ru_u64 size);
-_Bool ru_has_smap(void);
 
 struct ru_file_identity {
 	ru_u64 device;

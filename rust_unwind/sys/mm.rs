@@ -11,6 +11,7 @@ use kernel::prelude::*;
 use kernel::sync::aref::ARef;
 use kernel::task::CurrentTask;
 
+use super::file::{Identity, Inode};
 use super::task::Thread;
 use super::{glue, sleep_us};
 use crate::unwind::address::{Address, FileOffset};
@@ -106,9 +107,28 @@ impl<'a> AddressSpace<'a> {
             if let Some(mappings) = self.mm.mmap_read_trylock() {
                 return mappings.vma_lookup(address.0 as usize).map(Vma::describe);
             }
-            self.patience.set(self.patience.get().checked_sub(1)?);
-            sleep_us(WAIT_US);
+            self.wait()?;
         }
+    }
+
+    /// A fault in the kernel waits for the lock on the mappings, which a hung process may hold.
+    pub(super) fn admits_faults(&self) -> bool {
+        while self.mm.mmap_read_trylock().is_none() {
+            if self.wait().is_none() {
+                return false;
+            }
+        }
+        true
+    }
+
+    fn wait(&self) -> Option<()> {
+        self.patience.set(self.patience.get().checked_sub(1)?);
+        sleep_us(WAIT_US);
+        Some(())
+    }
+
+    pub(super) fn lose_patience(&self) {
+        self.patience.set(0);
     }
 
     /// Whether `address` is the one that uretprobes put in the place of return addresses.
@@ -166,6 +186,10 @@ impl Vma {
             served_by_userspace: raw.served_by_userspace,
             written: raw.written,
         }
+    }
+
+    pub(crate) fn inode(&self) -> Option<Inode> {
+        self.file.as_deref().map(|file| Identity::of(file).inode)
     }
 
     /// Where the first byte of its file would be.

@@ -11,7 +11,7 @@ pub(crate) mod task;
 pub(crate) mod task_work;
 pub(crate) mod user_memory;
 
-#[allow(non_camel_case_types, unreachable_pub, clippy::undocumented_unsafe_blocks)]
+#[allow(dead_code, non_camel_case_types, unreachable_pub, clippy::undocumented_unsafe_blocks)]
 pub(crate) mod glue {
     include!(env!("RUST_UNWIND_GLUE"));
 }
@@ -68,6 +68,12 @@ pub(crate) fn wait_for_stragglers() {
 pub(crate) fn is_admin() -> bool {
     // SAFETY: It has no preconditions.
     unsafe { glue::ru_is_admin() }
+}
+
+/// Whether the caller has been killed. Any context.
+pub(crate) fn is_dying() -> bool {
+    // SAFETY: It has no preconditions.
+    unsafe { glue::ru_is_dying() }
 }
 
 /// Whether lockdown forbids showing the kernel's state. Sleeps.

@@ -28,6 +28,7 @@ plain!(
     uapi::rust_unwind_counters,
     uapi::rust_unwind_frame,
     uapi::rust_unwind_handoff,
+    uapi::rust_unwind_hijack,
     uapi::rust_unwind_info,
     uapi::rust_unwind_location,
     uapi::rust_unwind_mapping,

@@ -5,7 +5,6 @@
 use core::ptr::NonNull;
 use core::sync::atomic::{fence, Ordering::SeqCst};
 
-use kernel::bindings::pt_regs;
 use kernel::pid_namespace::PidNamespace;
 use kernel::prelude::*;
 use kernel::sync::aref::ARef;
@@ -13,8 +12,10 @@ use kernel::task::Task;
 
 use super::glue;
 use super::mm::AddressSpace;
-use crate::arch::UserRegisters;
+use crate::arch;
 use crate::unwind::address::Address;
+use crate::unwind::rule::Register;
+use crate::unwind::step::Registers;
 
 pub(crate) use glue::ru_task_names as Names;
 pub(crate) use glue::ru_uretprobe as Uretprobe;
@@ -33,6 +34,24 @@ pub(crate) fn find(tid: u32) -> Result<ARef<Task>> {
 /// A thread that cannot be freed during `'a`. Any context, unless a method says otherwise.
 #[derive(Clone, Copy)]
 pub(crate) struct Thread<'a>(pub(crate) &'a Task);
+
+/// A thread's registers in user mode.
+pub(crate) struct UserRegisters {
+    pc: Address,
+    general: [u64; arch::REGISTER_COUNT],
+    /// The thread runs 32-bit code, which no table describes.
+    pub(crate) compat: bool,
+}
+
+impl Registers for UserRegisters {
+    fn pc(&self) -> Address {
+        self.pc
+    }
+
+    fn get(&self, register: Register) -> Option<u64> {
+        self.general.get(usize::from(register.0)).copied()
+    }
+}
 
 /// Proof that a thread was not running: the number of times it had left a CPU.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,22 +101,22 @@ impl Thread<'_> {
     /// The registers that it entered the kernel with, if it still runs in `space`. Those of
     /// another thread are consistent only if it is at rest. Not in interrupts.
     pub(crate) fn user_registers(self, space: &AddressSpace<'_>) -> Option<UserRegisters> {
+        let mut raw = glue::ru_registers::default();
         // SAFETY: The task is alive. A task clears its mm under this lock before it exits, so
         // while the lock is held and the mm is set, the stack that holds the registers exists.
-        let mut regs = unsafe {
+        let (present, stepping) = unsafe {
             glue::ru_task_lock(self.raw());
-            let regs = (glue::ru_task_mm(self.raw()) == space.raw())
-                .then(|| glue::ru_task_regs(self.raw()).cast::<pt_regs>().read_volatile());
+            let present = glue::ru_task_mm(self.raw()) == space.raw();
+            if present {
+                glue::ru_arch_registers(self.raw(), &mut raw);
+            }
             glue::ru_task_unlock(self.raw());
-            regs?
-        };
-        // SAFETY: `regs` is a whole `pt_regs`, and the task is alive.
-        let (compat, stepping) = unsafe {
-            let compat = glue::ru_regs_compat((&raw mut regs).cast());
-            (compat, glue::ru_uprobe_stepping_address(self.raw()))
+            (present, glue::ru_uprobe_stepping_address(self.raw()))
         };
         // An instruction under a uprobe runs from a copy, which stands for the original.
-        Some(UserRegisters::new(&regs, compat, (stepping != 0).then_some(Address(stepping))))
+        let pc = Address(if stepping == 0 { raw.pc } else { stepping });
+        let general = arch::by_dwarf_number(raw.general);
+        present.then_some(UserRegisters { pc, general, compat: raw.compat })
     }
 
     /// The start and size of its alternate signal stack. The size is 0 if there is none.

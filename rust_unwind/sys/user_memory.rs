@@ -7,6 +7,8 @@
 
 use core::cell::Cell;
 
+use kernel::page::PAGE_SIZE;
+
 use super::glue;
 use super::mm::AddressSpace;
 use crate::arch;
@@ -15,6 +17,8 @@ use crate::unwind::sframe::{self, Source};
 use crate::unwind::step::{Fault, Memory};
 
 const WORD: u64 = 8;
+/// What a faulting read yields. A word that really has this value is only read a second time.
+const FAULTED: u64 = 0xffff_ffff_a5c3_96e1;
 
 /// The memory of an address space. Page faults are disabled while it exists.
 pub(crate) struct UserMemory<'a> {
@@ -25,18 +29,25 @@ pub(crate) struct UserMemory<'a> {
     stack_span: Cell<u64>,
     /// The start and end of the ordinary mapping that was read last.
     recent: Cell<(Address, Address)>,
+    may_fault: Cell<bool>,
 }
 
 impl<'a> UserMemory<'a> {
     pub(crate) fn new(space: &'a AddressSpace<'a>) -> Self {
         // SAFETY: `drop` undoes it, in the same task since this type is not `Send`.
         unsafe { glue::ru_pagefault_disable() };
-        Self { space, stack_start: Cell::new(0), stack_span: Cell::new(0), recent: Cell::default() }
+        Self {
+            space,
+            stack_start: Cell::new(0),
+            stack_span: Cell::new(0),
+            recent: Cell::default(),
+            may_fault: Cell::new(true),
+        }
     }
 
     /// Fills as much of `buffer` as can be read, and returns how much that is.
     pub(crate) fn read_some(&self, address: Address, buffer: &mut [u8]) -> usize {
-        let mut done = 0;
+        let (address, mut done) = (arch::untagged(address), 0);
         while let Some(rest) = buffer.get_mut(done..).filter(|rest| !rest.is_empty()) {
             let copied =
                 address.offset(done as i64).map_or(0, |from| self.read_mapping(from, rest));
@@ -46,6 +57,20 @@ impl<'a> UserMemory<'a> {
             done = done.saturating_add(copied);
         }
         done
+    }
+
+    /// Brings in the pages from `start` up to `end`, and returns where the readable ones end.
+    pub(crate) fn fault_in(&self, start: Address, end: Address) -> Address {
+        let page = PAGE_SIZE as u64;
+        let pages = (start.0 & !page.wrapping_sub(1)..end.0).step_by(PAGE_SIZE);
+        let mut firsts = pages.map(|first| Address(first).max(start));
+        firsts.find(|&first| self.word(first).is_err()).unwrap_or(end)
+    }
+
+    /// From now on a read fails rather than sleeps.
+    pub(crate) fn stop_waiting(&self) {
+        self.may_fault.set(false);
+        self.space.lose_patience();
     }
 
     /// The start and end of the mapping at `address`, if reading it has no side effects.
@@ -71,11 +96,11 @@ impl<'a> UserMemory<'a> {
             return 0;
         };
         let copied = copy(end);
-        if copied != 0 {
+        if copied != 0 || !self.may_fault.get() {
             return copied;
         }
         match self.space.vma(address) {
-            Some(vma) if !vma.device && !vma.served_by_userspace => {
+            Some(vma) if !vma.device && !vma.served_by_userspace && self.space.admits_faults() => {
                 // SAFETY: This lifts what `new` did, and the next call but one restores it.
                 unsafe { glue::ru_pagefault_enable() };
                 let copied = copy(vma.end);
@@ -115,12 +140,14 @@ impl Memory for UserMemory<'_> {
 
     #[inline(always)]
     fn word(&self, address: Address) -> Result<u64, Fault> {
+        let address = arch::untagged(address);
         let (start, span) = (self.stack_start.get(), self.stack_span.get());
         let offset = address.0.wrapping_sub(start);
         if offset < span {
             // SAFETY: The span is not 0, so `word_slowly` found inline reads possible, and took
             // both numbers from a mapping, which lies in user space. Page faults are disabled.
-            if let Some(word) = unsafe { arch::read_inline(start, offset, span) } {
+            let word = unsafe { arch::read_inline(start, offset, span, FAULTED) };
+            if word != FAULTED {
                 return Ok(word);
             }
         }
@@ -136,6 +163,10 @@ pub(crate) struct InPlace<'a> {
 
 impl Source for InPlace<'_> {
     fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<(), sframe::Error> {
+        // Checking a whole section takes many reads, and must not hold up a SIGKILL.
+        if super::is_dying() {
+            return Err(sframe::Error::Unreadable);
+        }
         let address = self.address.0.checked_add(offset).ok_or(sframe::Error::Unreadable)?;
         self.memory.read(Address(address), buffer).map_err(|Fault| sframe::Error::Unreadable)
     }

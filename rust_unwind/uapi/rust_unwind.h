@@ -234,6 +234,7 @@ enum rust_unwind_record_type {
 	RUST_UNWIND_RECORD_HANDOFF = 3,
 	RUST_UNWIND_RECORD_MAPPING = 4,
 	RUST_UNWIND_RECORD_MEMORY = 5,
+	RUST_UNWIND_RECORD_HIJACK = 6,
 };
 
 /* The start of every record. Skip the types that you do not know. */
@@ -281,6 +282,7 @@ struct rust_unwind_handoff {
 	__u64 last_sp;
 	__u64 last_fp;
 	__u64 initial_sp; /* the stack pointer that the program started with */
+	__u64 return_address_mask; /* the bits of one that are no tag or signature */
 };
 
 /* Executable memory. */
@@ -300,6 +302,14 @@ struct rust_unwind_memory {
 	struct rust_unwind_record record;
 	__u64 address;
 	__u64 length;
+};
+
+/* A return address that a uretprobe has replaced. They come innermost first. */
+struct rust_unwind_hijack {
+	struct rust_unwind_record record;
+	__u64 sp; /* of the caller */
+	__u64 return_address;
+	__u64 trampoline; /* what stands in its place */
 };
 
 #endif /* _UAPI_RUST_UNWIND_H */

@@ -211,6 +211,7 @@ pub const RUST_UNWIND_RECORD_TRACE: rust_unwind_record_type = 2;
 pub const RUST_UNWIND_RECORD_HANDOFF: rust_unwind_record_type = 3;
 pub const RUST_UNWIND_RECORD_MAPPING: rust_unwind_record_type = 4;
 pub const RUST_UNWIND_RECORD_MEMORY: rust_unwind_record_type = 5;
+pub const RUST_UNWIND_RECORD_HIJACK: rust_unwind_record_type = 6;
 pub type rust_unwind_record_type = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -256,6 +257,7 @@ pub struct rust_unwind_handoff {
     pub last_sp: __u64,
     pub last_fp: __u64,
     pub initial_sp: __u64,
+    pub return_address_mask: __u64,
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -275,4 +277,12 @@ pub struct rust_unwind_memory {
     pub record: rust_unwind_record,
     pub address: __u64,
     pub length: __u64,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_hijack {
+    pub record: rust_unwind_record,
+    pub sp: __u64,
+    pub return_address: __u64,
+    pub trampoline: __u64,
 }

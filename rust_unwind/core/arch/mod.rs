@@ -2,12 +2,16 @@
 
 //! What the walk needs to know about an architecture.
 
+mod arm64;
+mod s390x;
 mod x86_64;
 
+pub use arm64::{Arm64, Bits48, Strip};
+pub use s390x::S390x;
 pub use x86_64::X86_64;
 
 use super::address::Address;
-use super::rule::{Register, Rule};
+use super::rule::Register;
 use super::sframe::Abi;
 use super::step::{Cursor, Memory};
 
@@ -27,13 +31,15 @@ pub trait Arch {
     const SP_OFF: i64;
     /// The low bits of a stack pointer that are clear at every call.
     const SP_ALIGNMENT_MASK: u64;
-    /// The rule of a function that keeps a frame pointer, once its prologue has run.
-    const FRAME_POINTER_RULE: Rule;
 
     /// The address that `saved` returns to, without any tag or signature.
     fn strip_return_address(saved: u64) -> Address {
         Address(saved)
     }
+
+    /// The caller of a frame that nothing describes, if it follows the convention for chaining
+    /// frames and its prologue has run.
+    fn guess_caller(cursor: &Cursor, memory: &impl Memory) -> Option<Cursor>;
 
     /// If `cursor` is in the code that returns from a signal handler: the signal frame's address.
     fn signal_frame(cursor: &Cursor, memory: &impl Memory) -> Option<Address>;

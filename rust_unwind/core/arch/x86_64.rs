@@ -5,7 +5,7 @@
 use super::super::address::Address;
 use super::super::rule::{Base, Recovery, Register, Rule};
 use super::super::sframe::Abi;
-use super::super::step::{Cursor, Memory};
+use super::super::step::{Context, Cursor, Memory};
 use super::Arch;
 
 /// The System V ABI for x86-64.
@@ -20,6 +20,17 @@ const SYSCALL: [u8; 2] = [0x0f, 0x05];
 const SIGNAL_SLOTS: [u8; 17] =
     [144, 136, 152, 128, 112, 104, 120, 160, 40, 48, 56, 64, 72, 80, 88, 96, 168];
 
+impl X86_64 {
+    /// The rule of a function that keeps a frame pointer, once its prologue has run.
+    pub const FRAME_POINTER_RULE: Rule = Rule {
+        cfa: Recovery::Value(Base::Register(Self::FP), 16),
+        ra: Recovery::Saved(Base::Cfa, -8),
+        fp: Recovery::Saved(Base::Cfa, -16),
+        ra_signed: false,
+        signal: false,
+    };
+}
+
 impl Arch for X86_64 {
     const ABI: Abi = Abi::Amd64;
     const LINK: Option<Register> = None;
@@ -27,13 +38,13 @@ impl Arch for X86_64 {
     const SP_OFF: i64 = 0;
     // The ABI asks for 16 bytes, but compilers skip that for calls within a file.
     const SP_ALIGNMENT_MASK: u64 = 7;
-    const FRAME_POINTER_RULE: Rule = Rule {
-        cfa: Recovery::Value(Base::Register(Self::FP), 16),
-        ra: Recovery::Saved(Base::Cfa, -8),
-        fp: Recovery::Saved(Base::Cfa, -16),
-        ra_signed: false,
-        signal: false,
-    };
+
+    fn guess_caller(cursor: &Cursor, memory: &impl Memory) -> Option<Cursor> {
+        let record = Address(cursor.fp?);
+        let sp = cursor.caller_sp::<Self>(record.offset(16)?).ok()?;
+        let (fp, pc) = (memory.word(record).ok()?, memory.word(record.offset(8)?).ok()?);
+        Some(Cursor { pc: Address(pc), sp, fp: Some(fp), context: Context::Called })
+    }
 
     fn signal_frame(cursor: &Cursor, memory: &impl Memory) -> Option<Address> {
         let starts_at = |start: Option<Address>, load: &[u8]| {

@@ -22,6 +22,7 @@ plain!(
     u64,
     uapi::rust_unwind_frame,
     uapi::rust_unwind_handoff,
+    uapi::rust_unwind_hijack,
     uapi::rust_unwind_mapping,
     uapi::rust_unwind_memory,
     uapi::rust_unwind_record,
@@ -100,6 +101,8 @@ pub enum Record<'a> {
     Mapping(uapi::rust_unwind_mapping),
     /// In a hand-off: a copy of the memory at an address.
     Memory(u64, &'a [u8]),
+    /// In a hand-off: a return address that a uretprobe has replaced.
+    Hijack(uapi::rust_unwind_hijack),
     /// A record of a type that a later module added.
     Unknown(u16),
 }
@@ -136,6 +139,7 @@ impl<'a> Records<'a> {
             }
             uapi::RUST_UNWIND_RECORD_HANDOFF => Record::Handoff(Box::new(decode(fixed))),
             uapi::RUST_UNWIND_RECORD_MAPPING => Record::Mapping(decode(fixed)),
+            uapi::RUST_UNWIND_RECORD_HIJACK => Record::Hijack(decode(fixed)),
             uapi::RUST_UNWIND_RECORD_MEMORY => {
                 let uapi::rust_unwind_memory { address, length, .. } = decode(fixed);
                 Record::Memory(address, tail.get(..length as usize).ok_or(Error::BadRecord)?)

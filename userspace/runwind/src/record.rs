@@ -58,6 +58,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let session = collector.session().clone();
     let most = session.info()?.max_frequency;
     ensure!((1..=most).contains(&args.frequency), "-F takes a frequency from 1 to {most} Hz");
+    if let Some(most) = kernel_frequency_limit().filter(|&most| args.frequency > most) {
+        bail!("the kernel allows {most} Hz; lower -F, or raise kernel.perf_event_max_sample_rate");
+    }
     let mut sink = Sink::new(Output::create(&args.output)?);
 
     let samples_command = processes.is_empty() && !args.all_cpus;
@@ -102,6 +105,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     print_warnings(&collector.warnings());
     eprintln!("{summary}");
     Ok(status)
+}
+
+/// Above this, the kernel drops samples without telling anyone.
+fn kernel_frequency_limit() -> Option<u32> {
+    std::fs::read_to_string("/proc/sys/kernel/perf_event_max_sample_rate").ok()?.trim().parse().ok()
 }
 
 /// Threads come and go meanwhile, so they are listed until no new one turns up.

@@ -41,7 +41,10 @@ impl Arch for Biased {
     const SP_OFF: i64 = -160;
     // 160 is no multiple of 64, so an aligned SP has a misaligned CFA.
     const SP_ALIGNMENT_MASK: u64 = 63;
-    const FRAME_POINTER_RULE: Rule = Rule::OUTERMOST;
+
+    fn guess_caller(_: &Cursor, _: &impl Memory) -> Option<Cursor> {
+        None
+    }
 
     fn signal_frame(_: &Cursor, _: &impl Memory) -> Option<Address> {
         None

@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! s390x.
+
+use crate::unwind::address::Address;
+
+pub(crate) use super::get_user::{can_read_inline, read_inline};
+pub(crate) use crate::unwind::arch::S390x as Native;
+
+pub(crate) const REGISTER_COUNT: usize = 32;
+pub(crate) const RED_ZONE: u64 = 0;
+pub(crate) const SIGNAL_FRAME_ALIGNMENT: u64 = 8;
+
+/// The glue gives r0 to r15, then f0 to f15, which leaf functions use to save registers.
+pub(crate) fn by_dwarf_number(registers: [u64; 32]) -> [u64; REGISTER_COUNT] {
+    let float = registers.get(16..).unwrap_or_default();
+    let mut ordered = registers;
+    for (slot, number) in ordered.iter_mut().skip(16).zip(Native::FLOAT_REGISTERS) {
+        *slot = float.get(usize::from(number)).copied().unwrap_or(0);
+    }
+    ordered
+}
+
+pub(crate) fn pushed_by_call(_compat: bool) -> u64 {
+    0
+}
+
+#[inline(always)]
+pub(crate) fn untagged(address: Address) -> Address {
+    address
+}
+
+pub(crate) fn return_address_mask() -> u64 {
+    u64::MAX
+}
+
+/// `frame` is a `_sigregs`. Before it, an rt frame names the stack, and the other kind points to it.
+pub(crate) fn is_signal_frame(
+    frame: Address,
+    word: impl Fn(i64) -> Option<u64>,
+    stack: (u64, u64),
+) -> bool {
+    word(-8) == Some(frame.0) || (word(-24) == Some(stack.0) && word(-8) == Some(stack.1))
+}

@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+#include <linux/mm_types.h>
+#include <linux/sched/task_stack.h>
+#include <linux/uaccess.h>
+#include <asm/fpu.h>
+#include <asm/ucontext.h>
+
+#include "../sys/glue.h"
+
+/* What the two s390x.rs assume. An rt frame is a save area, an svc, a siginfo and a ucontext. */
+#define IN_RT_FRAME(field) \
+	(__SIGNAL_FRAMESIZE + 8 + sizeof(struct siginfo) + offsetof(struct ucontext, field))
+static_assert(IN_RT_FRAME(uc_mcontext) == 336);
+static_assert(IN_RT_FRAME(uc_stack.ss_sp) == 336 - 24 && IN_RT_FRAME(uc_stack.ss_size) == 336 - 8);
+static_assert(__SIGNAL_FRAMESIZE + offsetof(struct sigcontext, sregs) == 168);
+static_assert(offsetof(_sigregs, regs.psw.addr) == 8 && offsetof(_sigregs, regs.gprs) == 16);
+static_assert(offsetof(_sigregs, fpregs.fprs) == 216);
+
+void ru_arch_registers(void *task, struct ru_registers *registers)
+{
+	struct task_struct *t = task;
+	struct pt_regs *r = task_pt_regs(t);
+	/* While a system call restarts through the vDSO, this is even, and where it was made. */
+	unsigned long restarting = READ_ONCE(t->restart_block.arch_data);
+
+	/* Another thread's were saved when it left the CPU. */
+	if (t == current)
+		save_user_fpu_regs();
+	memcpy(registers->general, r->gprs, sizeof(r->gprs));
+	convert_vx_to_fp((freg_t *)&registers->general[16], t->thread.ufpu.vxrs);
+	registers->pc = restarting & 1 ? r->psw.addr : restarting;
+	registers->compat = false;
+}
+
+const void *ru_arch_vdso_image(void *vma)
+{
+	struct vm_area_struct *v = vma;
+	bool is_vdso = v->vm_start == v->vm_mm->context.vdso_base;
+
+	return is_vdso ? v->vm_private_data : NULL;
+}
+
+u64 ru_arch_get_user(u64 address, u64 on_fault)
+{
+	u64 word;
+
+	return get_user(word, (u64 __user *)address) ? on_fault : word;
+}

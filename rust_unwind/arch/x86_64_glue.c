@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+#include <linux/mm_types.h>
+#include <linux/sched/task_stack.h>
+#include <linux/uaccess.h>
+#include <asm/ucontext.h>
+
+#include "../sys/glue.h"
+
+/* What the two x86_64.rs assume. */
+static_assert(offsetof(struct ucontext, uc_stack.ss_sp) == 16);
+static_assert(offsetof(struct ucontext, uc_stack.ss_size) == 32);
+static_assert(offsetof(struct ucontext, uc_mcontext.r8) == 40);
+static_assert(offsetof(struct ucontext, uc_mcontext.bp) == 120);
+static_assert(offsetof(struct ucontext, uc_mcontext.sp) == 160);
+static_assert(offsetof(struct ucontext, uc_mcontext.ip) == 168);
+static_assert(sizeof(struct exception_table_entry) == 12 && EX_TYPE_UACCESS == 3);
+
+void ru_arch_registers(void *task, struct ru_registers *registers)
+{
+	struct pt_regs *r = task_pt_regs((struct task_struct *)task);
+
+	*registers = (struct ru_registers){
+		.pc = r->ip,
+		.general = { r->ax, r->dx, r->cx, r->bx, r->si, r->di, r->bp, r->sp,
+			     r->r8, r->r9, r->r10, r->r11, r->r12, r->r13, r->r14, r->r15 },
+		.compat = !user_64bit_mode(r),
+	};
+}
+
+const void *ru_arch_vdso_image(void *vma)
+{
+	struct vm_area_struct *v = vma;
+	bool is_vdso = v->vm_start == (unsigned long)v->vm_mm->context.vdso;
+
+	return is_vdso ? v->vm_mm->context.vdso_image : NULL;
+}
+
+bool ru_arch_has_smap(void)
+{
+	return boot_cpu_has(X86_FEATURE_SMAP);
+}

@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! arm64.
+
+use core::marker::PhantomData;
+
+use super::super::address::Address;
+use super::super::rule::Register;
+use super::super::sframe::Abi;
+use super::super::step::{Cursor, Memory};
+use super::Arch;
+
+/// AAPCS64, little-endian. `S` knows which bits of a return address are its signature.
+#[derive(Clone, Copy, Debug)]
+pub struct Arm64<S = Bits48>(PhantomData<S>);
+
+/// Removes the pointer authentication code, of either key, and the tag.
+pub trait Strip {
+    /// The address that `saved` returns to.
+    fn strip(saved: u64) -> u64;
+}
+
+/// For the usual address space of 48 bits. The module asks the CPU instead.
+#[derive(Clone, Copy, Debug)]
+pub struct Bits48;
+
+impl Strip for Bits48 {
+    #[inline]
+    fn strip(saved: u64) -> u64 {
+        saved & ((1 << 48) - 1)
+    }
+}
+
+/// `mov x8, #139` and `svc #0`.
+const SIGRETURN: [u8; 8] = [0x68, 0x11, 0x80, 0xd2, 0x01, 0x00, 0x00, 0xd4];
+/// x0 to x30, SP and PC follow each other from here in `struct rt_sigframe`.
+const FIRST_SIGNAL_SLOT: i32 = 312;
+
+impl<S: Strip> Arch for Arm64<S> {
+    const ABI: Abi = Abi::Aarch64Little;
+    const LINK: Option<Register> = Some(Register(30));
+    const PC: Register = Register(32);
+    const SP_OFF: i64 = 0;
+    const SP_ALIGNMENT_MASK: u64 = 15;
+
+    #[inline]
+    fn strip_return_address(saved: u64) -> Address {
+        Address(S::strip(saved))
+    }
+
+    /// A frame record may lie anywhere in its frame, so it does not tell the caller's SP.
+    fn guess_caller(_: &Cursor, _: &impl Memory) -> Option<Cursor> {
+        None
+    }
+
+    fn signal_frame(cursor: &Cursor, memory: &impl Memory) -> Option<Address> {
+        let starts_at = |start: Option<Address>| {
+            let mut code = [0; SIGRETURN.len()];
+            start.is_some_and(|start| memory.read(start, &mut code).is_ok()) && code == SIGRETURN
+        };
+        let at_svc = || cursor.interrupted() && starts_at(cursor.pc.offset(-4));
+        (starts_at(Some(cursor.pc)) || at_svc()).then_some(cursor.sp)
+    }
+
+    fn signal_slot(Register(number): Register) -> Option<i32> {
+        let offset = i32::from(number).checked_mul(8).filter(|_| number <= Self::PC.0)?;
+        offset.checked_add(FIRST_SIGNAL_SLOT)
+    }
+}

@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! s390x.
+
+use super::super::address::Address;
+use super::super::rule::Register;
+use super::super::sframe::Abi;
+use super::super::step::{Context, Cursor, Memory};
+use super::Arch;
+
+/// The ELF ABI for s390x.
+#[derive(Clone, Copy, Debug)]
+pub struct S390x;
+
+/// `svc 119` and `svc 173`.
+const SIGRETURN: [u8; 2] = [0x0a, 119];
+const RT_SIGRETURN: [u8; 2] = [0x0a, 173];
+/// From SP to the pointer to the saved registers, and in an rt frame to the registers themselves.
+const SAVED_REGISTERS_POINTER: i64 = 168;
+const RT_SAVED_REGISTERS: i64 = 336;
+/// Offsets in `_sigregs`.
+const PSW_ADDRESS_SLOT: i32 = 8;
+const GENERAL_SLOTS: i32 = 16;
+const FLOAT_SLOTS: i32 = 216;
+/// Where a callee saves r14, in the register save area at its caller's SP.
+const RETURN_ADDRESS_SLOT: i64 = 112;
+
+impl S390x {
+    /// The floating-point registers that DWARF numbers 16 to 31 stand for.
+    pub const FLOAT_REGISTERS: [u8; 16] = [0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15];
+}
+
+impl Arch for S390x {
+    const ABI: Abi = Abi::S390x;
+    const LINK: Option<Register> = Some(Register(14));
+    const PC: Register = Register(65);
+    // The CFA is the SP at the call, plus the register save area.
+    const SP_OFF: i64 = -160;
+    const SP_ALIGNMENT_MASK: u64 = 7;
+
+    /// By the back chain: the word at SP is the caller's SP.
+    fn guess_caller(cursor: &Cursor, memory: &impl Memory) -> Option<Cursor> {
+        let cfa = Address(memory.word(cursor.sp).ok()?).offset(Self::SP_OFF.checked_neg()?)?;
+        let sp = cursor.caller_sp::<Self>(cfa).ok()?;
+        let pc = Address(memory.word(sp.offset(RETURN_ADDRESS_SLOT)?).ok()?);
+        Some(Cursor { pc, sp, fp: None, context: Context::Called })
+    }
+
+    /// The result is the address of the frame's `_sigregs`, which both kinds of frame have.
+    fn signal_frame(cursor: &Cursor, memory: &impl Memory) -> Option<Address> {
+        let mut code = [0; 2];
+        memory.read(cursor.pc, &mut code).ok()?;
+        match code {
+            RT_SIGRETURN => cursor.sp.offset(RT_SAVED_REGISTERS),
+            SIGRETURN => memory.word(cursor.sp.offset(SAVED_REGISTERS_POINTER)?).ok().map(Address),
+            _ => None,
+        }
+    }
+
+    fn signal_slot(register: Register) -> Option<i32> {
+        let (first, index) = match register.0.checked_sub(16) {
+            _ if register == Self::PC => return Some(PSW_ADDRESS_SLOT),
+            None => (GENERAL_SLOTS, i32::from(register.0)),
+            Some(float) => (FLOAT_SLOTS, (*Self::FLOAT_REGISTERS.get(usize::from(float))?).into()),
+        };
+        index.checked_mul(8)?.checked_add(first)
+    }
+}
