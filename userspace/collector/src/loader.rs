@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use std::error::Error;
 use std::fs::File;
 use std::num::NonZeroUsize;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::mpsc::{channel, Sender};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -13,12 +14,16 @@ use std::sync::{Arc, Mutex, PoisonError};
 use nix::libc;
 use nix::sys::mman::{mmap, munmap, MapFlags, ProtFlags};
 use runwind_client::{Segment, Session};
-use runwind_elf::{Elf, Machine, TableCache};
+use runwind_elf::{Difference, Elf, Machine, Table, TableCache};
 
 use crate::Objects;
 
 #[cfg(target_arch = "x86_64")]
 const NATIVE: Machine = Machine::X86_64;
+#[cfg(target_arch = "aarch64")]
+const NATIVE: Machine = Machine::Aarch64;
+#[cfg(target_arch = "s390x")]
+const NATIVE: Machine = Machine::S390x;
 
 type Outcome = Result<(), Box<dyn Error>>;
 
@@ -96,40 +101,51 @@ impl Shared {
         else {
             return;
         };
-        for outcome in [self.register_section(id, elf), self.upload_table(id, elf)] {
+        let report = |outcome: Outcome| {
             if let Err(problem) = outcome {
                 self.objects.warn(&object.path, problem);
             }
-        }
+        };
+        let table = self.cache.table(elf);
+        report(self.register_section(id, elf, table.as_ref().ok()));
+        report(table.map_err(Into::into).and_then(|table| {
+            let segments = code_segments(elf, table.address, &[]);
+            Ok(self.session.upload_table(id, &segments, &table.bytes)?)
+        }));
     }
 
-    fn register_section(&self, id: u32, elf: &Elf) -> Outcome {
-        let Some(section) = elf.sframe()?.filter(|section| !section.bytes.is_empty()) else {
+    fn register_section(&self, id: u32, elf: &Elf, table: Option<&Table>) -> Outcome {
+        let Some(section) = elf.sframe()?.filter(|it| it.address != 0 && !it.bytes.is_empty())
+        else {
             return Ok(());
         };
-        let loaded = elf.segments().iter().find(|it| it.addresses().contains(&section.address));
-        if let Some(segment) = loaded.filter(|_| section.address != 0) {
-            let file_offset = section.address - segment.address + segment.file_offset;
-            let segments = code_segments(elf, section.address);
-            self.session.register_section(id, &segments, &section.bytes, file_offset)?;
-        }
-        Ok(())
-    }
-
-    fn upload_table(&self, id: u32, elf: &Elf) -> Outcome {
-        let table = self.cache.table(elf)?;
-        Ok(self.session.upload_table(id, &code_segments(elf, table.address), &table.bytes)?)
+        let Some(home) = elf.segments().iter().find(|it| it.addresses().contains(&section.address))
+        else {
+            return Ok(());
+        };
+        // Some linkers get `.sframe` wrong for their own stubs, so the CFI settles any dispute.
+        let compared = table.map(|table| runwind_elf::compare(elf, &section, table, None));
+        let disputes = compared.transpose()?.unwrap_or_default().differences;
+        let segments = code_segments(elf, section.address, &disputes);
+        let file_offset = section.address - home.address + home.file_offset;
+        Ok(self.session.register_section(id, &segments, &section.bytes, file_offset)?)
     }
 }
 
-/// The executable segments of `elf`, as seen from a section at the link-time address `section`.
-fn code_segments(elf: &Elf, section: u64) -> Vec<Segment> {
-    let executable = elf.segments().iter().filter(|segment| segment.executable);
-    executable
-        .map(|segment| Segment {
-            file_offset: segment.file_offset,
-            size: segment.file_size,
-            section_offset: segment.address.wrapping_sub(section) as i64,
-        })
-        .collect()
+/// The code of `elf` that is not in dispute, as seen from a section at the address `section`.
+fn code_segments(elf: &Elf, section: u64, disputes: &[Difference]) -> Vec<Segment> {
+    let mut segments = Vec::new();
+    for segment in elf.segments().iter().filter(|segment| segment.executable) {
+        let Range { mut start, end } = segment.addresses();
+        let inside = disputes.iter().filter(|it| segment.addresses().contains(&it.code.start));
+        for gap in inside.map(|it| it.code.clone()).chain(std::iter::once(end..end)) {
+            segments.push(Segment {
+                file_offset: start - segment.address + segment.file_offset,
+                size: gap.start.saturating_sub(start),
+                section_offset: start.wrapping_sub(section) as i64,
+            });
+            start = gap.end;
+        }
+    }
+    segments
 }

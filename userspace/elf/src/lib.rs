@@ -8,12 +8,14 @@
 
 mod cache;
 mod cfi;
+mod compare;
 mod convert;
 pub mod encode;
 mod error;
 mod file;
 
 pub use cache::TableCache;
+pub use compare::{compare, Comparison, Difference};
 pub use convert::{convert, convert_with_coverage, Coverage, Hole, HoleReason, Table};
 pub use error::Error;
 pub use file::{Binding, Blob, Elf, Machine, Segment, Symbol};

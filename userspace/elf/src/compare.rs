@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Where a file's own `.sframe` and the table converted from its CFI disagree.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use runwind_core::address::{Address, SectionOffset};
+use runwind_core::rule::Rule;
+use runwind_core::sframe::{Error, Function, Section};
+
+use crate::{Blob, Elf, Table};
+
+/// A section at its address.
+struct Placed<'a> {
+    section: Section<&'a [u8]>,
+    address: Address,
+    /// The functions and their code, in address order.
+    functions: Vec<(Range<u64>, Function)>,
+}
+
+impl<'a> Placed<'a> {
+    fn new(section: Section<&'a [u8]>, address: u64) -> Result<Self, Error> {
+        let address = Address(address);
+        let mut functions = Vec::new();
+        for function in section.functions() {
+            let function = function?;
+            let start = function.start.address(address).0;
+            functions.push((start..start.saturating_add(function.size.into()), function));
+        }
+        functions.sort_by_key(|(code, _)| code.start);
+        Ok(Self { section, address, functions })
+    }
+
+    /// Adds the addresses inside `within` at which the rule of a function may change.
+    fn add_boundaries(
+        &self,
+        (code, function): &(Range<u64>, Function),
+        within: &Range<u64>,
+        boundaries: &mut BTreeSet<u64>,
+    ) {
+        let starts = self.section.rows(function).flatten().map(|row| u64::from(row.start.0));
+        let starts = starts.map(|start| code.start.saturating_add(start));
+        boundaries.extend(starts.chain([code.start, code.end]).filter(|pc| within.contains(pc)));
+        if function.block_size.is_some() {
+            boundaries.extend(code.start.max(within.start)..code.end.min(within.end));
+        }
+    }
+
+    fn rule(&self, pc: u64) -> Result<Option<Rule>, Error> {
+        let offset = SectionOffset::between(self.address, Address(pc));
+        self.section.find(offset)
+    }
+}
+
+/// Code for which the two give different rules.
+pub struct Difference {
+    /// Its link-time addresses.
+    pub code: Range<u64>,
+    /// What `.sframe` says.
+    pub native: Rule,
+    /// What the converted table says.
+    pub converted: Rule,
+}
+
+/// The bytes of code that `.sframe` describes, by what the converted table says of them.
+#[derive(Default)]
+pub struct Comparison {
+    /// The table has the same rule.
+    pub agreeing: u64,
+    /// The table has no rule.
+    pub unmatched: u64,
+    /// The table has another rule. These are in address order.
+    pub differences: Vec<Difference>,
+}
+
+impl Comparison {
+    fn add(&mut self, code: Range<u64>, native: Rule, converted: Option<Rule>) {
+        let size = code.end - code.start;
+        match (converted, self.differences.last_mut()) {
+            (None, _) => self.unmatched += size,
+            (Some(converted), _) if converted == native => self.agreeing += size,
+            (Some(converted), Some(last))
+                if (last.code.end, last.native, last.converted)
+                    == (code.start, native, converted) =>
+            {
+                last.code.end = code.end;
+            }
+            (Some(converted), _) => self.differences.push(Difference { code, native, converted }),
+        }
+    }
+}
+
+/// Compares the `.sframe` of `elf` with its converted table. `entry_code` is left out, as the
+/// table's rule for that is the converter's own.
+pub fn compare(
+    elf: &Elf,
+    sframe: &Blob,
+    table: &Table,
+    entry_code: Option<&Range<u64>>,
+) -> Result<Comparison, Error> {
+    let native = Placed::new(Section::parse(&sframe.bytes)?, sframe.address)?;
+    let converted = Placed::new(Section::parse(&table.bytes)?, table.address)?;
+    let mut comparison = Comparison::default();
+    let mut done = 0;
+    for function @ (code, _) in &native.functions {
+        let mut segments = elf.segments().iter().map(|segment| segment.addresses());
+        let limit = segments.find(|it| it.contains(&code.start)).map_or(0, |it| it.end);
+        let code = code.start.max(done)..code.end.min(limit);
+        if code.is_empty() {
+            continue;
+        }
+        done = code.end;
+        let mut boundaries = BTreeSet::from([code.start, code.end]);
+        native.add_boundaries(function, &code, &mut boundaries);
+        let first = converted.functions.partition_point(|(it, _)| it.end <= code.start);
+        for other in converted.functions[first..].iter().take_while(|(it, _)| it.start < code.end) {
+            converted.add_boundaries(other, &code, &mut boundaries);
+        }
+        for (&start, &end) in boundaries.iter().zip(boundaries.iter().skip(1)) {
+            let has_cfi = !entry_code.is_some_and(|it| it.contains(&start));
+            if let Some(rule) = native.rule(start)? {
+                comparison.add(start..end, rule, converted.rule(start)?.filter(|_| has_cfi));
+            }
+        }
+    }
+    Ok(comparison)
+}
