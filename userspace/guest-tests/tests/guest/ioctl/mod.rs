@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The device, driven without runwind.
+
+mod arguments;
+mod c_client;
+mod faults;
+mod privilege;
+mod ranges;
+mod sampling;
+mod stub;
+mod teardown;
+
+use std::os::fd::{AsFd, AsRawFd};
+
+use nix::libc;
+use runwind_client::{Errno, Session};
+
+/// An ioctl that the client library would not make.
+fn raw<T>(session: &Session, command: u32, argument: *mut T) -> Result<(), Errno> {
+    // SAFETY: The tests pass arguments that the module may write to, or that it cannot reach.
+    Errno::result(unsafe { libc::ioctl(session.as_fd().as_raw_fd(), command as _, argument) })
+        .map(drop)
+}
+
+/// The errno of a call that the module should refuse.
+#[track_caller]
+fn refusal<T: std::fmt::Debug>(result: runwind_client::Result<T>) -> Errno {
+    result.unwrap_err().errno().unwrap()
+}
