@@ -28,7 +28,7 @@ demo:
 test: lint test-host test-guest
 
 lint:
-	@scripts/lint
+	@scripts/lint $(ARCH)
 
 test-host:
 	@scripts/test-host

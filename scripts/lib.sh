@@ -4,6 +4,7 @@
 
 KERNEL_SERIES=7.3
 DEBIAN_SUITE=trixie
+FOREIGN_ARCHITECTURES=(arm64 s390x)
 
 SCRIPTS=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
 CHECKOUT=$(dirname "$SCRIPTS")
@@ -20,9 +21,25 @@ die() {
 # A short name for the bytes on standard input.
 digest() { sha256sum | cut -c1-12; }
 
-# Cargo tells workspace crates apart by relative path and age alone, so each checkout needs a
-# folder of its own.
+# What is built from this checkout.
 TARGET_DIR=$CACHE/target-$(echo "$CHECKOUT" | digest)
+
+# Sets all that the scripts know about one architecture.
+select_architecture() {
+	case $1 in
+	x86_64) kernel_arch=x86 debian_arch=amd64 cpu=x86_64 image=arch/x86/boot/bzImage ;;
+	arm64) kernel_arch=arm64 debian_arch=arm64 cpu=aarch64 image=arch/arm64/boot/Image ;;
+	s390x) kernel_arch=s390 debian_arch=s390x cpu=s390x image=arch/s390/boot/bzImage ;;
+	*) die "unknown architecture '$1': use x86_64, arm64 or s390x" ;;
+	esac
+	kbuild=(ARCH="$kernel_arch")
+	cross='' cargo_target=() binaries=$TARGET_DIR/release
+	[ "$1" != x86_64 ] || return 0
+	cross=$cpu-linux-gnu-
+	kbuild+=(CROSS_COMPILE="$cross")
+	cargo_target=(--target "$cpu-unknown-linux-gnu" --config "target.$cpu-unknown-linux-gnu.linker='${cross}gcc'")
+	binaries=$TARGET_DIR/$cpu-unknown-linux-gnu/release
+}
 
 # The lines of a list, without comments and blank lines.
 entries() { sed -e 's/ *#.*//' -e '/^$/d' "$@"; }
