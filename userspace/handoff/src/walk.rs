@@ -17,6 +17,8 @@ use crate::x86::{Memo, Reader, Root};
 const ENTRY_FRAME_LIMIT: u64 = 256;
 /// The largest frame that is left by its frame pointer alone.
 const UNDESCRIBED_FRAME_LIMIT: u64 = 1 << 16;
+/// The most bytes that a function is taken to skip when it realigns its frame.
+const REALIGNMENT_LIMIT: u64 = 128;
 
 pub struct Walk<'a> {
     arch: &'static Arch,
@@ -247,6 +249,9 @@ impl<'a> Walk<'a> {
                 return None;
             }
         }
-        Some(caller)
+        // A realigned frame holds a copy of its return address, and ends only at the original.
+        let above = caller.registers.sp..caller.registers.sp.saturating_add(REALIGNMENT_LIMIT);
+        let original = |slot| self.snapshot.number(slot, arch.word) == Ok(caller.registers.pc);
+        (trusted || !above.step_by(arch.word.into()).any(original)).then_some(caller)
     }
 }

@@ -5,6 +5,7 @@
 
 use iced_x86::Instruction;
 
+use super::callee::Callee;
 use super::machine::{Machine, Store};
 use super::search::{Path, Verdict, Visitor};
 use super::{Flow, Reader};
@@ -13,13 +14,14 @@ use crate::rule::{Register, Rule, Value};
 /// How many of the nearest function starts are tried. Some may be labels inside the function.
 const START_LIMIT: usize = 2;
 
-struct Arrival {
+struct Arrival<'a> {
+    reader: &'a Reader<'a>,
     pc: u64,
     interrupted: bool,
     machine: Option<Machine>,
 }
 
-impl Visitor for Arrival {
+impl Visitor for Arrival<'_> {
     fn visit(&mut self, path: &Path, instruction: &Instruction, flow: Flow) -> Verdict {
         if self.interrupted && path.address == self.pc {
             self.machine = Some(path.machine.clone());
@@ -27,7 +29,11 @@ impl Visitor for Arrival {
             && instruction.next_ip() == self.pc
             && matches!(flow, Flow::Call(_))
         {
-            self.machine.insert(path.machine.clone()).return_from_call(0);
+            let machine = self.machine.insert(path.machine.clone());
+            match self.reader.callee_of(instruction) {
+                Callee::FetchesPc(register) => machine.forget(register),
+                _ => machine.return_from_call(0),
+            }
         }
         // The search goes on, since a loop may come back here with another SP.
         Verdict::Follow
@@ -42,7 +48,7 @@ impl Reader<'_> {
     pub(super) fn rule_from_start(&self, pc: u64, interrupted: bool) -> Option<Rule> {
         let starts = self.starts_before(pc - u64::from(!interrupted), START_LIMIT);
         let machine = starts.into_iter().find_map(|start| {
-            let mut arrival = Arrival { pc, interrupted, machine: None };
+            let mut arrival = Arrival { reader: self, pc, interrupted, machine: None };
             self.search(&self.path(start), &mut arrival);
             arrival.machine
         })?;

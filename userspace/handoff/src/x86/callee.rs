@@ -2,7 +2,7 @@
 
 //! Whether a function returns.
 
-use iced_x86::{Mnemonic, Register};
+use iced_x86::{Instruction, Mnemonic, Register};
 use rustc_hash::FxHashSet;
 
 use super::{Flow, Reader};
@@ -26,7 +26,8 @@ pub enum Callee {
 }
 
 impl Reader<'_> {
-    pub(super) fn callee(&self, start: u64) -> Callee {
+    pub(super) fn callee_of(&self, call: &Instruction) -> Callee {
+        let Flow::Call(Some(start)) = self.flow(call) else { return Callee::Unknown };
         if let Some(&known) = self.memo.callees.borrow().get(&start) {
             return known;
         }

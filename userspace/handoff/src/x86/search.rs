@@ -72,13 +72,9 @@ impl Reader<'_> {
 
     /// Takes `path` over `call`, unless the callee cannot come back to this function.
     pub(super) fn cross(&self, mut path: Path, call: &Instruction) -> Option<Path> {
-        let callee = match self.flow(call) {
-            Flow::Call(Some(target)) => self.callee(target),
-            _ => Callee::Unknown,
-        };
         path.address = call.next_ip();
         path.released_stack = false;
-        match callee {
+        match self.callee_of(call) {
             Callee::NeverReturns => return None,
             Callee::FetchesPc(register) => path.machine.forget(register),
             Callee::Returns { popped } => path.machine.return_from_call(popped.into()),

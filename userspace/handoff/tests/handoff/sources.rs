@@ -40,6 +40,14 @@ fn the_frame_pointer_is_followed_only_if_it_skips_no_return_address() {
 }
 
 #[test]
+fn the_frame_pointer_of_a_realigned_frame_is_not_followed() {
+    let mut thread = FIXTURE.thread(at("opaque"), &[0, at("in_plain"), 0, at("in_plain")]);
+    thread.registers[RBP] = SP;
+    let finished = thread.finish();
+    assert_eq!((finished.frames.len(), finished.end), (1, End::NoUnwindData));
+}
+
+#[test]
 fn a_return_address_needs_a_call_before_it() {
     for address in [at("after_no_call"), 0, 0x1234] {
         let finished = FIXTURE.thread(at("leaf"), &[address, at("in_root")]).finish();
