@@ -4,7 +4,7 @@
 
 use runwind_client::{uapi, Error, Record, Records, Result, Trace};
 use runwind_handoff as handoff;
-use runwind_handoff::{Architecture, Chunk, Finisher, Mapping, Snapshot, Walked};
+use runwind_handoff::{Architecture, Chunk, Finisher, Hijack, Mapping, Snapshot, Walked};
 use runwind_profile::{End, Method, RawFrame};
 
 use crate::loader::Loader;
@@ -47,7 +47,7 @@ impl Finish {
             return Ok(UserStack { frames: frames.collect(), end, handed_off: false });
         };
 
-        let (state, mappings, memory) = parse(records)?;
+        let (state, mappings, memory, hijacks) = parse(records)?;
         let has = |flag| state.flags & flag != 0;
         let frames: Vec<_> = frames.map(to_handoff).collect();
         let snapshot = Snapshot {
@@ -59,6 +59,8 @@ impl Finish {
             registers: state.registers,
             known_registers: state.known_registers,
             initial_sp: state.initial_sp,
+            return_address_mask: state.return_address_mask,
+            hijacks: &hijacks,
             stack_cut: has(uapi::RUST_UNWIND_HANDOFF_STACK_CUT),
             walked: Some(Walked {
                 frames: &frames,
@@ -79,10 +81,11 @@ impl Finish {
     }
 }
 
-type Parts<'a> = (Box<uapi::rust_unwind_handoff>, Vec<Mapping>, Vec<Chunk<'a>>);
+type Parts<'a> = (Box<uapi::rust_unwind_handoff>, Vec<Mapping>, Vec<Chunk<'a>>, Vec<Hijack>);
 
 fn parse(records: Records<'_>) -> Result<Parts<'_>> {
     let (mut state, mut mappings, mut memory) = (None, Vec::new(), Vec::new());
+    let mut hijacks = Vec::new();
     for record in records {
         match record? {
             Record::Handoff(registers) => state = Some(registers),
@@ -95,10 +98,13 @@ fn parse(records: Records<'_>) -> Result<Parts<'_>> {
                     .then(|| it.section..it.section.saturating_add(it.section_size)),
             }),
             Record::Memory(address, bytes) => memory.push(Chunk { address, bytes }),
+            Record::Hijack(uapi::rust_unwind_hijack { sp, return_address, trampoline, .. }) => {
+                hijacks.push(Hijack { sp, return_address, trampoline });
+            }
             _ => {}
         }
     }
-    Ok((state.ok_or(Error::BadRecord)?, mappings, memory))
+    Ok((state.ok_or(Error::BadRecord)?, mappings, memory, hijacks))
 }
 
 fn to_handoff(RawFrame { offset, object, method, interrupted }: RawFrame) -> handoff::Frame {

@@ -27,5 +27,5 @@ mod x86;
 
 pub use finisher::Finisher;
 pub use library::Objects;
-pub use snapshot::{Architecture, Chunk, Mapping, Snapshot, Walked};
+pub use snapshot::{Architecture, Chunk, Hijack, Mapping, Snapshot, Walked};
 pub use trace::{End, Finished, Frame, Method};

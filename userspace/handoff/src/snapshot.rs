@@ -49,6 +49,17 @@ pub struct Chunk<'a> {
     pub bytes: &'a [u8],
 }
 
+/// A return address that a uretprobe has replaced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hijack {
+    /// The caller's stack pointer.
+    pub sp: u64,
+    /// Where the function really returns to.
+    pub return_address: u64,
+    /// The address that stands in its place.
+    pub trampoline: u64,
+}
+
 /// How far the module got.
 #[derive(Clone, Copy, Debug)]
 pub struct Walked<'a> {
@@ -75,6 +86,10 @@ pub struct Snapshot<'a> {
     pub known_registers: u32,
     /// The stack pointer that the program started with.
     pub initial_sp: u64,
+    /// The bits of a saved return address that are no tag or signature.
+    pub return_address_mask: u64,
+    /// The return addresses that have been replaced, innermost first.
+    pub hijacks: &'a [Hijack],
     /// The stack is larger than its copy.
     pub stack_cut: bool,
     /// What the module found. Without it, the walk starts from the registers.
@@ -86,6 +101,13 @@ pub struct Snapshot<'a> {
 }
 
 impl<'a> Snapshot<'a> {
+    /// Where a call returns to, given the address that it `saved` and the caller's `sp`.
+    pub(crate) fn return_address(&self, saved: u64, sp: u64) -> u64 {
+        let address = saved & self.return_address_mask;
+        let hijack = self.hijacks.iter().find(|it| (it.trampoline, it.sp) == (address, sp));
+        hijack.map_or(address, |hijack| hijack.return_address)
+    }
+
     /// The longest run of copied bytes that starts at `address`.
     pub(crate) fn bytes_from(&self, address: u64) -> &'a [u8] {
         let rest = |chunk: &Chunk<'a>| {

@@ -94,7 +94,10 @@ impl<'a> Walk<'a> {
         Reader { arch: self.arch, code: self.snapshot, memo: &self.generated }
     }
 
-    fn locate(&mut self, registers: Registers, method: Method) -> Position {
+    fn locate(&mut self, mut registers: Registers, method: Method) -> Position {
+        if !registers.interrupted {
+            registers.pc = self.snapshot.return_address(registers.pc, registers.sp);
+        }
         let Registers { pc, interrupted, .. } = registers;
         let address = registers.lookup_address();
         let mut frame = Frame { offset: pc, object: Frame::NO_OBJECT, method, interrupted };
@@ -244,14 +247,16 @@ impl<'a> Walk<'a> {
         let trusted = frame.object == Frame::NO_OBJECT && !frame.interrupted;
         for slot in (sp..fp).step_by(arch.word.into()) {
             let word = self.snapshot.number(slot, arch.word).ok()?;
-            let skipped = self.locate(registers.caller(arch, word, slot, false), frame.method);
+            let above = slot.wrapping_add(arch.word.into());
+            let skipped = self.locate(registers.caller(arch, word, above, false), frame.method);
             if skipped.is_return_address().unwrap_or(!trusted) {
                 return None;
             }
         }
         // A realigned frame holds a copy of its return address, and ends only at the original.
         let above = caller.registers.sp..caller.registers.sp.saturating_add(REALIGNMENT_LIMIT);
-        let original = |slot| self.snapshot.number(slot, arch.word) == Ok(caller.registers.pc);
+        let copy = self.snapshot.number(fp.wrapping_add(arch.word.into()), arch.word);
+        let original = |slot| self.snapshot.number(slot, arch.word) == copy;
         (trusted || !above.step_by(arch.word.into()).any(original)).then_some(caller)
     }
 }

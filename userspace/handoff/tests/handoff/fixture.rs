@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock};
 
 use runwind_elf::Elf;
 use runwind_handoff::{
-    Architecture, Chunk, Finished, Finisher, Frame, Mapping, Method, Snapshot, Walked,
+    Architecture, Chunk, Finished, Finisher, Frame, Hijack, Mapping, Method, Snapshot, Walked,
 };
 
 pub const OBJECT: u32 = 7;
@@ -58,6 +58,7 @@ impl Fixture {
             pc,
             registers,
             stack_cut: false,
+            hijacks: Vec::new(),
             mappings: vec![Mapping {
                 start: BASE,
                 end,
@@ -90,6 +91,7 @@ pub struct Thread {
     pub pc: u64,
     pub registers: [u64; 32],
     pub stack_cut: bool,
+    pub hijacks: Vec<Hijack>,
     pub mappings: Vec<Mapping>,
     pub memory: Vec<(u64, Vec<u8>)>,
 }
@@ -107,6 +109,8 @@ impl Thread {
             registers: self.registers,
             known_registers: 0xffff,
             initial_sp: SP + (1 << 20),
+            return_address_mask: u64::MAX,
+            hijacks: &self.hijacks,
             stack_cut: self.stack_cut,
             walked,
             mappings: &self.mappings,

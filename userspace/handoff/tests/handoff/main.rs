@@ -7,3 +7,4 @@ mod fixture;
 mod generated_code;
 mod resuming;
 mod sources;
+mod uretprobes;

@@ -77,6 +77,8 @@ impl Unwinder for Userspace {
             registers: by_dwarf_number(&registers),
             known_registers: 0xffff,
             initial_sp: space.initial_sp,
+            return_address_mask: u64::MAX,
+            hijacks: &[],
             stack_cut: false,
             walked: None,
             mappings: &space.code,
