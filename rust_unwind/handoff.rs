@@ -30,6 +30,7 @@ const CODE_BEFORE: u64 = 16;
 const CODE_AFTER: u64 = 2048;
 /// A stack in the heap has no end that we can see, and is seldom deep: it gets this share.
 const UNBOUNDED_STACK_SHARE: u64 = 8;
+const FRAME_RECORD_HOPS: usize = 64;
 const BOUNCE_WORDS: usize = 512;
 
 /// Memory to copy. Both ends are aligned to a word.
@@ -76,6 +77,9 @@ impl<'a> Handoff<'a> {
             handoff.add_stack(arch::untagged(sp), stack_limit.into())?;
         }
         handoff.add_mappings(objects)?;
+        if let Some(record) = top.fp.and_then(|fp| handoff.record_on_another_stack(fp)) {
+            handoff.add_stack(record, stack_limit.into())?;
+        }
         handoff.add_generated_code(top.pc)?;
         for frame in walk.frames.last().into_iter().filter(|it| it.object == Frame::NO_OBJECT) {
             handoff.add_generated_code(Address(frame.offset))?;
@@ -108,18 +112,38 @@ impl<'a> Handoff<'a> {
     /// The SP that the first handler on the alternate stack interrupted. Its signal frame is near
     /// the top, and names that stack. This only chooses what to copy, so a false match is harmless.
     fn stack_beneath_handler(&self, sp: Address) -> Option<Address> {
-        let top = self.alternate_top(sp)? & !(arch::SIGNAL_FRAME_ALIGNMENT - 1);
+        let compat = self.walk.registers.compat;
+        let alignment = if compat { 4 } else { arch::SIGNAL_FRAME_ALIGNMENT };
+        let top = self.alternate_top(sp)? & alignment.wrapping_neg();
         let (start, size) = self.walk.thread.alternate_stack();
-        let is_signal_frame = |&frame: &Address| {
+        let interrupted_sp = |frame: Address| {
             let word = |slot| self.memory.word(frame.offset(slot)?).ok();
-            arch::is_signal_frame(frame, word, (start.0, size))
+            if compat {
+                return arch::compat_interrupted_sp(word);
+            }
+            arch::is_signal_frame(frame, word, (start.0, size)).then_some(())?;
+            Some(Cursor::interrupted_by::<Native>(frame, &self.memory).ok()?.sp)
         };
         (0..arch::SIGNAL_FRAME_REACH)
-            .step_by(arch::SIGNAL_FRAME_ALIGNMENT as usize)
+            .step_by(alignment as usize)
             .map_while(|below| top.checked_sub(below).map(Address).filter(|&frame| frame >= sp))
-            .find(is_signal_frame)
-            .and_then(|frame| Cursor::interrupted_by::<Native>(frame, &self.memory).ok())
-            .map(|interrupted| interrupted.sp)
+            .find_map(interrupted_sp)
+    }
+
+    /// Where the chain of frame pointers leaves the stacks found so far, as Go's does from a system
+    /// stack to a goroutine's. This too only chooses what to copy.
+    fn record_on_another_stack(&self, mut fp: u64) -> Option<Address> {
+        for _ in 0..FRAME_RECORD_HOPS {
+            let record = arch::untagged(Address(fp));
+            let slot = record.offset(arch::FRAME_RECORD_RETURN_ADDRESS?)?;
+            let Address(pc) = Native::strip_return_address(self.memory.word(slot).ok()?);
+            self.mappings.iter().find(|mapping| (mapping.start..mapping.end).contains(&pc))?;
+            if !self.chunks.iter().any(|chunk| (chunk.start..chunk.end).contains(&record.0)) {
+                return Some(record);
+            }
+            fp = self.memory.word(record).ok()?;
+        }
+        None
     }
 
     fn add_stack(&mut self, sp: Address, limit: u64) -> Result {

@@ -12,6 +12,7 @@ pub(crate) type Native = Arm64<ByCpu>;
 
 pub(crate) const REGISTER_COUNT: usize = 32;
 pub(crate) const RED_ZONE: u64 = 0;
+pub(crate) const FRAME_RECORD_RETURN_ADDRESS: Option<i64> = Some(8);
 pub(crate) const SIGNAL_FRAME_ALIGNMENT: u64 = 16;
 
 /// The bits below the tag, and below the one that selects the kernel's half.
@@ -52,4 +53,8 @@ pub(crate) fn is_signal_frame(
     stack: (u64, u64),
 ) -> bool {
     word(144) == Some(stack.0) && word(160) == Some(stack.1)
+}
+
+pub(crate) fn compat_interrupted_sp(_: impl Fn(i64) -> Option<u64>) -> Option<Address> {
+    None
 }

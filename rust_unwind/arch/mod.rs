@@ -7,10 +7,12 @@
 //! - `Native`: the core's `Arch`.
 //! - `REGISTER_COUNT` and `by_dwarf_number`: the glue's registers, in DWARF's order.
 //! - `RED_ZONE`: how far below SP a function may keep data.
+//! - `FRAME_RECORD_RETURN_ADDRESS`: where that is from FP, if FP points to the caller's FP.
 //! - `pushed_by_call`: from the SP at a function's entry to the SP of its caller.
 //! - `untagged` and `return_address_mask`: which bits of a pointer are its address.
 //! - `SIGNAL_FRAME_ALIGNMENT` and `is_signal_frame`: how to spot a signal frame near the top of
 //!   the alternate stack, given a reader of its words and that stack's start and size.
+//! - `compat_interrupted_sp`: the SP that a 32-bit signal frame has saved, if these words are one.
 //! - `can_read_inline` and `read_inline`: the fast way to read a stack word.
 
 #[cfg(CONFIG_ARM64)]

@@ -9,6 +9,7 @@ pub(crate) use crate::unwind::arch::S390x as Native;
 
 pub(crate) const REGISTER_COUNT: usize = 32;
 pub(crate) const RED_ZONE: u64 = 0;
+pub(crate) const FRAME_RECORD_RETURN_ADDRESS: Option<i64> = None;
 pub(crate) const SIGNAL_FRAME_ALIGNMENT: u64 = 8;
 
 /// The glue gives r0 to r15, then f0 to f15, which leaf functions use to save registers.
@@ -41,4 +42,8 @@ pub(crate) fn is_signal_frame(
     stack: (u64, u64),
 ) -> bool {
     word(-8) == Some(frame.0) || (word(-24) == Some(stack.0) && word(-8) == Some(stack.1))
+}
+
+pub(crate) fn compat_interrupted_sp(_: impl Fn(i64) -> Option<u64>) -> Option<Address> {
+    None
 }

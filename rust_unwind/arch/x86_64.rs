@@ -11,6 +11,7 @@ pub(crate) use crate::unwind::arch::X86_64 as Native;
 
 pub(crate) const REGISTER_COUNT: usize = 16;
 pub(crate) const RED_ZONE: u64 = 128;
+pub(crate) const FRAME_RECORD_RETURN_ADDRESS: Option<i64> = Some(8);
 pub(crate) const SIGNAL_FRAME_ALIGNMENT: u64 = 16;
 
 pub(crate) fn by_dwarf_number(general: [u64; 32]) -> [u64; REGISTER_COUNT] {
@@ -40,6 +41,13 @@ pub(crate) fn is_signal_frame(
     stack: (u64, u64),
 ) -> bool {
     word(16) == Some(stack.0) && word(32) == Some(stack.1)
+}
+
+/// A 32-bit sigcontext holds SP twice, and the user's code and stack selectors.
+pub(crate) fn compat_interrupted_sp(word: impl Fn(i64) -> Option<u64>) -> Option<Address> {
+    let field = |offset| word(offset).map(|it| it as u32);
+    let selectors = field(60)? as u16 == 0x23 && field(72)? as u16 == 0x2b;
+    field(28).filter(|&sp| selectors && field(68) == Some(sp)).map(|sp| Address(sp.into()))
 }
 
 /// Without SMAP there is no `stac`, and every read takes the kernel's own path.

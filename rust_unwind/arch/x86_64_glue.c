@@ -14,6 +14,9 @@ static_assert(offsetof(struct ucontext, uc_mcontext.r8) == 40);
 static_assert(offsetof(struct ucontext, uc_mcontext.bp) == 120);
 static_assert(offsetof(struct ucontext, uc_mcontext.sp) == 160);
 static_assert(offsetof(struct ucontext, uc_mcontext.ip) == 168);
+static_assert(offsetof(struct sigcontext_32, sp) == 28 && offsetof(struct sigcontext_32, cs) == 60);
+static_assert(offsetof(struct sigcontext_32, sp_at_signal) == 68);
+static_assert(offsetof(struct sigcontext_32, ss) == 72 && __USER32_CS == 0x23 && __USER_DS == 0x2b);
 static_assert(sizeof(struct exception_table_entry) == 12 && EX_TYPE_UACCESS == 3);
 
 void ru_arch_registers(void *task, struct ru_registers *registers)
