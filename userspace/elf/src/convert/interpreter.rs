@@ -41,6 +41,8 @@ struct State {
     /// `None` is a rule that SFrame has no form for.
     columns: [Option<Recovery>; 3],
     ra_signed: bool,
+    /// The function overwrites its saved registers with those of an exception's handler.
+    installs_handler: bool,
 }
 
 impl State {
@@ -50,6 +52,7 @@ impl State {
         cfa_expression: None,
         columns: [Some(Recovery::Retained); 3],
         ra_signed: false,
+        installs_handler: false,
     };
 }
 
@@ -225,6 +228,13 @@ impl Machine<'_, '_> {
 
     #[inline]
     fn set(&mut self, register: gimli::Register, recovery: Option<Recovery>) {
+        // Only a function that ends in __builtin_eh_return saves the register of results.
+        if self.target.exception_register == Some(Register(register.0))
+            && matches!(recovery, Some(Recovery::Saved(Base::Cfa, _)))
+        {
+            self.state.installs_handler = true;
+            self.only_offset_changed = false;
+        }
         if let Some(column) = self.column(register) {
             self.state.columns[column] = recovery;
             self.only_offset_changed = false;
@@ -291,6 +301,16 @@ impl Machine<'_, '_> {
         let columns = &self.state.columns;
         if !columns[SP].is_some_and(|sp| self.follows_from_cfa(sp, cfa)) {
             return Err(HoleReason::StackPointer);
+        }
+        if self.state.installs_handler {
+            return Err(HoleReason::ReturnAddress);
+        }
+        // In a realigned frame's epilogue, gcc goes on finding FP through FP after popping it.
+        let own = Base::Register(self.target.abi.fp());
+        if matches!(columns[FP], Some(Recovery::Saved(base, _)) if base == own)
+            && !matches!(cfa, Recovery::Value(base, _) | Recovery::Saved(base, _) if base == own)
+        {
+            return Err(HoleReason::FramePointer);
         }
         let ra_column = Register(self.cie.return_address_register().0);
         let ra = match columns[RA] {

@@ -24,7 +24,7 @@ use target::Target;
 use writer::Writer;
 
 /// Raise this whenever the same file would convert differently: it retires cached tables.
-pub(crate) const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 2;
 /// How much code is searched for the end of an entry point that has no symbol.
 pub(crate) const ENTRY_CODE_LIMIT: usize = 512;
 
@@ -134,6 +134,9 @@ impl Sources {
         let mut described: Vec<Range<u64>> = Vec::new();
         let eh_frame = self.eh_frame.as_ref().map(|blob| Cfi::eh_frame(elf, blob));
         let debug_frame = self.debug_frame.as_ref().map(|blob| Cfi::debug_frame(elf, blob));
+        // glibc's swapcontext has no CFI for its switch of stacks.
+        let mut symbols = elf.symbols().unwrap_or_default().into_iter();
+        let switch = symbols.find(|it| it.name == b"swapcontext").map(|it| it.address);
         for mut cfi in eh_frame.into_iter().chain(debug_frame) {
             let index = cfi.index();
             coverage.unreadable_entries += index.unreadable;
@@ -144,6 +147,11 @@ impl Sources {
             pieces.sort_unstable_by_key(|it| (it.fde_start, it.fde_offset, it.code.start));
             let mut interpreter = Interpreter::new(&target);
             for pieces in pieces.chunk_by(|a, b| a.fde_offset == b.fde_offset) {
+                if Some(pieces[0].fde_start) == switch {
+                    let hole = interpreter::Row::Hole(HoleReason::StackPointer);
+                    pieces.iter().try_for_each(|piece| writer.row(piece.code.clone(), &hole))?;
+                    continue;
+                }
                 convert_fde(&mut cfi, &mut interpreter, pieces, &mut writer)?;
             }
         }

@@ -14,6 +14,8 @@ pub(super) struct Target {
     pub link: Option<Register>,
     /// The register by which an expression reads the instruction's own address.
     pub pc: Option<Register>,
+    /// The register that only functions which install an exception's handler save.
+    pub exception_register: Option<Register>,
     /// Rules may read the registers below this number.
     pub register_count: u16,
     /// The caller's stack pointer is `cfa + sp_off`.
@@ -40,6 +42,7 @@ const X86_64: Target = Target {
     abi: Abi::Amd64,
     link: None,
     pc: Some(Register(16)),
+    exception_register: Some(Register(0)),
     register_count: 16,
     sp_off: 0,
     saves_sp: false,
@@ -75,6 +78,7 @@ const AARCH64: Target = Target {
     abi: Abi::Aarch64Little,
     link: Some(Register(30)),
     pc: None,
+    exception_register: None,
     register_count: 32,
     sp_off: 0,
     saves_sp: false,
@@ -99,6 +103,7 @@ const S390X: Target = Target {
     abi: Abi::S390x,
     link: Some(Register(14)),
     pc: None,
+    exception_register: None,
     register_count: 32,
     sp_off: -160,
     saves_sp: true,
