@@ -4,12 +4,12 @@ ARCH ?= x86_64
 VM := $(CURDIR)/scripts/vm --arch $(ARCH)
 
 .NOTPARALLEL:
-.PHONY: help module demo test lint test-host test-guest oracle format uapi clean
+.PHONY: help module demo test lint test-host test-guest test-oracle oracle format uapi clean
 .DEFAULT_GOAL := $(if $(KDIR),module,help)
 
 help:
 	@echo 'make demo       profile python3 in a guest, and write build/demo/flamegraph.svg'
-	@echo 'make test       lint, test-host and test-guest'
+	@echo 'make test       lint, test-host, test-guest and test-oracle'
 	@echo 'make oracle     check the unwinder at each of a million instructions and more'
 	@echo 'make KDIR=TREE  build only build/module/rust_unwind.ko, for that kernel'
 	@echo 'make format     format all code'
@@ -25,7 +25,7 @@ demo:
 	@cd build/demo && $(VM) --timeout 600 -- $(CURDIR)/scripts/demo
 	@echo 'Open build/demo/flamegraph.svg in a browser.'
 
-test: lint test-host test-guest
+test: lint test-host test-guest test-oracle
 
 lint:
 	@scripts/lint $(ARCH)
@@ -35,6 +35,13 @@ test-host:
 
 test-guest:
 	@scripts/test-guest --arch $(ARCH)
+
+test-oracle:
+	@scripts/oracle module --set quick --budget 2000
+
+oracle:
+	@scripts/oracle core --set full
+	@scripts/oracle module --set full --budget 20000
 
 format:
 	@scripts/lint --fix

@@ -19,4 +19,4 @@ pub use process::{AddressSpace, Files};
 pub use programs::{Program, Set};
 pub use report::{Mistake, Report};
 pub use tracer::{check, Run};
-pub use unwinders::{Answer, Unwinder, Userspace};
+pub use unwinders::{Answer, Module, Unwinder, Userspace};

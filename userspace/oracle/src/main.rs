@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::{ensure, Context, Result};
 use clap::{Parser, ValueEnum};
-use runwind_oracle::{check, Report, Run, Set, Unwinder, Userspace};
+use runwind_oracle::{check, Module, Report, Run, Set, Unwinder, Userspace};
 
 /// Single-steps programs, and compares an unwinder's answer with the true call stack at every
 /// instruction. Exits with 1 if a stack that was reported as complete is wrong.
@@ -26,6 +26,9 @@ struct Arguments {
     /// The most instructions of each program
     #[arg(long, value_name = "INSTRUCTIONS")]
     budget: Option<u64>,
+    /// Also fail if fewer of the stacks than this are complete
+    #[arg(long, value_name = "PERCENT", default_value_t = 0)]
+    min_complete: u64,
     /// Where the programs are built, and kept for the next run
     #[arg(long, value_name = "FOLDER", default_value = "build/oracle")]
     build_dir: PathBuf,
@@ -46,6 +49,8 @@ enum Name {
     Core,
     /// The hand-off alone
     Finisher,
+    /// The loaded module, as runwind drives it
+    Module,
 }
 
 impl Name {
@@ -53,6 +58,7 @@ impl Name {
         Ok(match self {
             Self::Core => Box::new(Userspace::core()),
             Self::Finisher => Box::new(Userspace::finisher()),
+            Self::Module => Box::new(Module::open()?),
         })
     }
 }
@@ -90,6 +96,12 @@ fn check_all(arguments: &Arguments) -> Result<bool> {
     }
     total.mistakes.clear();
     println!("total: {total}");
+    let (least, instructions) = (arguments.min_complete, total.instructions);
+    ensure!(instructions > 0, "no instruction was checked");
+    ensure!(
+        total.complete * 100 >= instructions * least,
+        "under {least}% of the stacks are complete"
+    );
     Ok(total.wrong == 0)
 }
 

@@ -2,9 +2,11 @@
 
 //! The unwinders under test.
 
+mod module;
 mod tables;
 mod userspace;
 
+pub use module::Module;
 pub use userspace::Userspace;
 
 /// What an unwinder says about a thread.

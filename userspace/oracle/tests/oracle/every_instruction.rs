@@ -21,8 +21,8 @@ fn least_complete(program: &str, instructions: u64) -> u64 {
     }
 }
 
-fn assert_right(mut unwinder: Userspace, except: &[&str]) {
-    for (name, run) in RUNS.iter().filter(|(name, _)| !except.contains(&name.as_str())) {
+fn assert_right(mut unwinder: Userspace) {
+    for (name, run) in RUNS.iter() {
         let report = check(run, &mut unwinder).unwrap();
         assert!(report.instructions >= 20 && report.wrong == 0, "{name}: {report}");
         assert!(report.complete >= least_complete(name, report.instructions), "{name}: {report:#}");
@@ -31,13 +31,12 @@ fn assert_right(mut unwinder: Userspace, except: &[&str]) {
 
 #[test]
 fn the_finisher_alone() {
-    assert_right(Userspace::finisher(), &[]);
+    assert_right(Userspace::finisher());
 }
 
 #[test]
 fn the_core_with_hand_off() {
-    // At a few instructions of these the CFI itself is wrong, and a table repeats what it says.
-    assert_right(Userspace::core(), &["calls-mold", "jumps", "exceptions"]);
+    assert_right(Userspace::core());
 }
 
 #[test]
