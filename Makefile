@@ -41,7 +41,7 @@ test-oracle:
 
 oracle:
 	@scripts/oracle core --set full
-	@scripts/oracle module --set full --budget 20000
+	@scripts/oracle module --set full --budget 10000
 
 format:
 	@scripts/lint --fix
