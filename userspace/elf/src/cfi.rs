@@ -61,6 +61,26 @@ pub(crate) fn terminated_size(bytes: &[u8], endian: RunTimeEndian) -> usize {
     size
 }
 
+/// Takes B and G out of each CIE's augmentation. They change no rule, and gimli refuses them.
+/// The rest of the CIE moves up, which spoils only its pointer to a personality routine.
+pub(crate) fn remove_arm64_marks(bytes: &mut [u8], endian: RunTimeEndian) {
+    /// The length, the ID and the version come first.
+    const AUGMENTATION: usize = 9;
+    let mut offset = 0;
+    while let Some(entry) = Entry::at(bytes, offset, endian) {
+        let cie = bytes.get_mut(offset + AUGMENTATION..entry.end).filter(|_| entry.id == Some(0));
+        let cie = cie.unwrap_or_default();
+        let letters = cie.iter().take(8).take_while(|&&letter| letter != 0).count();
+        for index in (0..letters).rev() {
+            if matches!(cie[index], b'B' | b'G') {
+                cie[index] = gimli::DW_CFA_nop.0;
+                cie[index..].rotate_left(1);
+            }
+        }
+        offset = entry.end;
+    }
+}
+
 /// What `.eh_frame_hdr` says: the address of `.eh_frame`, and the offsets of the FDEs in it.
 pub(crate) fn read_header(elf: &Elf, header: &Blob) -> Option<(u64, Vec<usize>)> {
     let bases = BaseAddresses::default().set_eh_frame_hdr(header.address);

@@ -8,7 +8,7 @@ use object::elf;
 use runwind_core::address::Address;
 use runwind_core::sframe::Section;
 
-use super::{Blob, Elf};
+use super::{Blob, Elf, Machine};
 use crate::cfi::{self, Cfi, Entry};
 use crate::Error;
 
@@ -23,8 +23,16 @@ impl Elf {
         self.section_or_segment(".eh_frame_hdr", elf::PT_GNU_EH_FRAME)
     }
 
-    /// The `.eh_frame` section.
+    /// The `.eh_frame` section, without arm64's marks for the B key and for tagged frames.
     pub fn eh_frame(&self) -> Result<Option<Blob>, Error> {
+        let mut section = self.stored_eh_frame()?;
+        if let Some(blob) = section.as_mut().filter(|_| self.machine() == Machine::Aarch64) {
+            cfi::remove_arm64_marks(&mut blob.bytes, cfi::endian(self));
+        }
+        Ok(section)
+    }
+
+    fn stored_eh_frame(&self) -> Result<Option<Blob>, Error> {
         if !self.headers.sections.is_empty() {
             return self.section(".eh_frame");
         }
