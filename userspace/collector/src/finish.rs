@@ -52,6 +52,8 @@ impl Finish {
         let frames: Vec<_> = frames.map(to_handoff).collect();
         let snapshot = Snapshot {
             architecture: match has(uapi::RUST_UNWIND_HANDOFF_COMPAT) {
+                _ if cfg!(target_arch = "aarch64") => Architecture::Arm64,
+                _ if cfg!(target_arch = "s390x") => Architecture::S390x,
                 true => Architecture::I386,
                 false => Architecture::X86_64,
             },

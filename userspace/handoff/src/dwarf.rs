@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use gimli::{
     BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, EndianSlice,
-    FrameDescriptionEntry, LittleEndian, RegisterRule, UnwindContext, UnwindExpression,
+    FrameDescriptionEntry, RegisterRule, RunTimeEndian, UnwindContext, UnwindExpression,
     UnwindSection,
 };
 use runwind_elf::Blob;
@@ -16,7 +16,7 @@ use crate::arch::Arch;
 use crate::expression::Expression;
 use crate::rule::{Register, Rule, Value};
 
-type Bytes<'a> = EndianSlice<'a, LittleEndian>;
+type Bytes<'a> = EndianSlice<'a, RunTimeEndian>;
 type Fde<'a> = FrameDescriptionEntry<Bytes<'a>>;
 
 /// Which of the two encodings a section has.
@@ -45,7 +45,8 @@ macro_rules! with_section {
         }
     };
     ($kind:ident, $cfi:expr, $section:ident, $body:expr) => {{
-        let mut $section = $kind::new(&$cfi.bytes, LittleEndian);
+        let mut $section = $kind::new(&$cfi.bytes, $cfi.arch.endian);
+        $section.set_vendor($cfi.arch.vendor);
         $section.set_address_size($cfi.arch.word);
         $body
     }};
@@ -64,7 +65,7 @@ impl Cfi {
 
     fn listed_in(&self, header: &Blob, section_address: u64) -> Option<Vec<(u64, usize)>> {
         let bases = self.bases.clone().set_eh_frame_hdr(header.address);
-        let header = EhFrameHdr::new(&header.bytes, LittleEndian);
+        let header = EhFrameHdr::new(&header.bytes, self.arch.endian);
         let header = header.parse(&bases, self.arch.word).ok()?;
         let table = header.table()?;
         let entries = table.iter(&bases).map(|entry| {
@@ -159,8 +160,10 @@ impl Cfi {
         };
 
         let ra_column = fde.cie().return_address_register();
-        // Only an explicit "undefined" marks an outermost frame. No rule at all is an omission.
-        let ra = row.register(ra_column).ok_or(gimli::Error::NoUnwindInfoForAddress)?;
+        // Only an explicit "undefined" marks an outermost frame. No rule at all is an omission,
+        // unless a call leaves the return address in a register.
+        let unsaved = arch.link().map(|_| RegisterRule::SameValue);
+        let ra = row.register(ra_column).or(unsaved).ok_or(gimli::Error::NoUnwindInfoForAddress)?;
         let mut rule = Rule::new(cfa.clone(), value(ra_column.0, &ra)?);
         for (register, recovery) in row.registers() {
             if register.0 < arch.pc && *register != ra_column {
@@ -168,8 +171,9 @@ impl Cfi {
             }
         }
         rule.interrupts = fde.is_signal_trampoline();
-        rule.switches_stack =
-            rule.interrupts || rule.saved.iter().any(|(register, _)| *register == arch.sp);
+        // Where the CFA is not the caller's SP, ordinary prologues save that too.
+        let restores_sp = rule.saved.iter().any(|(register, _)| *register == arch.sp);
+        rule.switches_stack = rule.interrupts || (restores_sp && arch.sp_off == 0);
         Ok(rule)
     }
 }

@@ -2,7 +2,7 @@
 
 //! DWARF expressions in CFI.
 
-use gimli::{Encoding, EndianSlice, EvaluationResult, LittleEndian, Location, Piece};
+use gimli::{Encoding, EndianSlice, EvaluationResult, Location, Piece};
 
 use crate::rule::Scope;
 use crate::trace::End;
@@ -19,7 +19,7 @@ pub struct Expression {
 impl Expression {
     /// Its value. The rule of a register starts with `cfa` on the stack; that of the CFA, empty.
     pub fn evaluate(&self, scope: &Scope, cfa: Option<u64>) -> Result<u64, End> {
-        let bytes = EndianSlice::new(&self.bytes, LittleEndian);
+        let bytes = EndianSlice::new(&self.bytes, scope.arch.endian);
         let mut evaluation = gimli::Expression(bytes).evaluation(self.encoding);
         evaluation.set_max_iterations(OPERATION_LIMIT);
         if let Some(cfa) = cfa {
@@ -30,7 +30,7 @@ impl Expression {
             progress = match progress.map_err(|_| End::BadTable)? {
                 EvaluationResult::Complete => break,
                 EvaluationResult::RequiresMemory { address, size, .. } => {
-                    let value = scope.snapshot.number(address, size)?;
+                    let value = scope.snapshot.number(scope.arch.wrap(address), size)?;
                     evaluation.resume_with_memory(gimli::Value::Generic(value))
                 }
                 EvaluationResult::RequiresRegister { register, .. } => {

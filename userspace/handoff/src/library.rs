@@ -72,7 +72,7 @@ impl Library {
     /// The rules that the instructions suggest for `frame`, which has a plan.
     pub fn infer(&self, frame: &Frame) -> Vec<Rule> {
         let rules = self.objects.get(&frame.object).and_then(|object| {
-            Some(object.reader().infer(address_of(object, frame)?, frame.interrupted))
+            Some(object.reader().instructions.infer(address_of(object, frame)?, frame.interrupted))
         });
         rules.unwrap_or_default()
     }

@@ -13,10 +13,11 @@ use crate::arch::Arch;
 use crate::code::{fill, Code};
 use crate::dwarf::{Cfi, Flavour};
 use crate::go::GoTable;
+use crate::reader::Reader;
 use crate::rule::Rule;
 use crate::sframe;
 use crate::trace::{End, Method};
-use crate::x86::{Memo, Reader};
+use crate::x86::Memo;
 
 /// Code is read from the file in blocks of this many bytes.
 const BLOCK_SIZE: u64 = 4096;
@@ -51,11 +52,13 @@ impl Object {
     }
 
     pub fn reader(&self) -> Reader<'_> {
-        Reader { arch: self.arch, code: self, memo: &self.memo }
+        Reader::new(self.arch, self, &self.memo)
     }
 
     pub fn go(&self) -> Option<&GoTable> {
-        self.go.get_or_init(|| GoTable::read(self.arch, &self.elf)).as_ref()
+        // Only the layout of Go's x86 frames is known.
+        let read = || self.arch.link().is_none().then(|| GoTable::read(self.arch, &self.elf))?;
+        self.go.get_or_init(read).as_ref()
     }
 
     /// The executable segment that holds `address`.

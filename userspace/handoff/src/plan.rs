@@ -5,11 +5,11 @@
 use std::sync::OnceLock;
 
 use crate::object::Object;
+use crate::reader::{Landing, Reader, Root};
 use crate::rule::Rule;
 use crate::sframe;
 use crate::snapshot::{Mapping, Snapshot};
 use crate::trace::{End, Method};
-use crate::x86::{Landing, Reader, Root};
 
 pub struct Plan {
     /// Whether this can be a return address, if the code can be seen.
@@ -44,7 +44,9 @@ impl Plan {
         if go.is_some_and(|go| go.is_planted(address)) {
             plan.is_return_address = Some(true);
         }
-        if object.elf.is_program() && reader.is_in_entry(object.elf.entry(), pc, interrupted) {
+        if object.elf.is_program()
+            && reader.instructions.is_in_entry(object.elf.entry(), pc, interrupted)
+        {
             plan.root = Some(Root::AtEntry);
         }
         plan
@@ -91,6 +93,7 @@ impl Plan {
         if let Some(rule) = (reader.arch.signal_rule)(reader.code, pc, interrupted) {
             return planted(None, Ok((rule, Method::Signal)));
         }
+        let reader = &reader.instructions;
         if reader.is_in_context_exit(pc) {
             return planted(Some(Root::Always), Err(End::NoUnwindData));
         }
@@ -107,7 +110,7 @@ impl Plan {
         let ordinary = described.as_ref().is_ok_and(|(rule, _)| !rule.interrupts);
         Self {
             is_return_address: if interrupted { None } else { reader.follows_call(pc) },
-            root: described.is_err().then(|| reader.thread_root(pc, interrupted)).flatten(),
+            root: reader.thread_root(pc, interrupted, described.is_ok()),
             described,
             epilogue: (interrupted && ordinary).then(|| reader.rule_in_epilogue(pc)).flatten(),
             misleading: landing.is_some(),

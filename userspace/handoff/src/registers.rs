@@ -48,6 +48,8 @@ impl Registers {
         let preserved = arch.callee_saved.iter().fold(0, |mask, register| mask | 1 << register);
         // A compiler keeps the CFA in a scratch register across a call to a leaf that it knows.
         let known = if self.interrupted { self.known } else { self.known & preserved };
+        // The call has overwritten the link register.
+        let known = arch.link().map_or(known, |link| known & !(1 << link));
         Self { pc, sp, interrupted, values: self.values, known }
     }
 

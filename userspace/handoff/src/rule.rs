@@ -66,7 +66,7 @@ impl Value {
 /// The rule for one instruction.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rule {
-    /// The canonical frame address: the caller's SP, unless `saved` has that too.
+    /// The canonical frame address. It gives the caller's SP, unless `saved` has that too.
     pub cfa: Value,
     /// The return address. It is unknown in an outermost frame.
     pub ra: Value,
@@ -98,7 +98,7 @@ impl Rule {
         let cfa = scope.evaluate(&self.cfa, None)?;
         let sp = match self.saved.iter().find(|(register, _)| *register == arch.sp) {
             Some((_, value)) => scope.evaluate(value, Some(cfa))?,
-            None => cfa,
+            None => cfa.wrapping_add_signed(arch.sp_off),
         };
         if !self.switches_stack && (sp < frame.sp || (sp == frame.sp && !frame.interrupted)) {
             return Err(End::WrongDirection);

@@ -36,6 +36,6 @@ pub fn rule(arch: &Arch, bytes: &[u8], section: u64, address: u64) -> Result<Opt
         saved: arch.callee_saved.iter().map(saved).collect(),
         interrupts: found.signal,
         switches_stack: found.signal,
-        ..Rule::new(value(found.cfa, arch.sp), value(found.ra, arch.pc))
+        ..Rule::new(value(found.cfa, arch.sp), value(found.ra, arch.link().unwrap_or(arch.pc)))
     }))
 }

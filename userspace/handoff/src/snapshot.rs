@@ -4,6 +4,9 @@
 
 use std::ops::Range;
 
+use gimli::Endianity;
+
+use crate::arch::Arch;
 use crate::trace::{End, Frame};
 
 /// The instruction set that a thread runs.
@@ -13,6 +16,10 @@ pub enum Architecture {
     X86_64,
     /// 32-bit x86, under a 64-bit kernel.
     I386,
+    /// 64-bit Arm, little-endian.
+    Arm64,
+    /// 64-bit IBM Z.
+    S390x,
 }
 
 /// A run of executable memory.
@@ -116,13 +123,16 @@ impl<'a> Snapshot<'a> {
         self.memory.iter().filter_map(rest).max_by_key(|bytes| bytes.len()).unwrap_or(&[])
     }
 
-    /// The little-endian number of `size` bytes at `address`.
+    /// The number of `size` bytes at `address`, in the architecture's byte order.
     pub(crate) fn number(&self, address: u64, size: u8) -> Result<u64, End> {
         let bytes = self.bytes_from(address);
-        match bytes.first_chunk() {
-            Some(&word) if size == 8 => Ok(u64::from_le_bytes(word)),
+        let endian = Arch::of(self.architecture).endian;
+        let append = |high, &low| high << 8 | u64::from(low);
+        match bytes.first_chunk::<8>() {
+            Some(word) if size == 8 => Ok(endian.read_u64(word)),
             _ => match bytes.get(..size.into()) {
-                Some(bytes) => Ok(bytes.iter().rfold(0, |high, &low| high << 8 | u64::from(low))),
+                Some(bytes) if endian.is_big_endian() => Ok(bytes.iter().fold(0, append)),
+                Some(bytes) => Ok(bytes.iter().rfold(0, append)),
                 None if self.stack_cut => Err(End::StackCopyTooShort),
                 None => Err(End::UnreadableMemory),
             },

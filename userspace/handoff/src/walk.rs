@@ -6,12 +6,14 @@ use std::sync::Arc;
 
 use crate::arch::Arch;
 use crate::library::{Library, Objects};
+use crate::link::Dialect;
 use crate::plan::Plan;
+use crate::reader::{Family, Reader, Root};
 use crate::registers::Registers;
 use crate::rule::{Rule, Scope, Value};
 use crate::snapshot::{Mapping, Snapshot};
 use crate::trace::{End, Finished, Frame, Method};
-use crate::x86::{Memo, Reader, Root};
+use crate::x86::Memo;
 
 /// The most bytes that a program's entry code puts on the stack.
 const ENTRY_FRAME_LIMIT: u64 = 256;
@@ -91,7 +93,7 @@ impl<'a> Walk<'a> {
     }
 
     fn generated_code(&self) -> Reader<'_> {
-        Reader { arch: self.arch, code: self.snapshot, memo: &self.generated }
+        Reader::new(self.arch, self.snapshot, &self.generated)
     }
 
     fn locate(&mut self, mut registers: Registers, method: Method) -> Position {
@@ -154,7 +156,11 @@ impl<'a> Walk<'a> {
         };
         match self.infer(from, plan) {
             Err(End::NoUnwindData) if end == End::NoUnwindData => {
-                self.follow_frame_pointer(from).ok_or(end)
+                let caller = match &self.arch.family {
+                    Family::X86(_) => self.follow_frame_pointer(from),
+                    Family::Link(dialect) => self.follow_chain(from, dialect),
+                };
+                caller.ok_or(end)
             }
             Err(_) if end != End::NoUnwindData => Err(end),
             result => result,
@@ -185,10 +191,12 @@ impl<'a> Walk<'a> {
         let used = self.snapshot.initial_sp.checked_sub(registers.sp);
         match plan.root {
             Some(Root::Always) => true,
-            Some(Root::InChild) => registers.get(self.arch, 0) == Ok(0),
+            Some(Root::InChild) => registers.get(self.arch, self.arch.result) == Ok(0),
             Some(Root::AtEntry) => {
                 self.snapshot.initial_sp.abs_diff(registers.sp) <= ENTRY_FRAME_LIMIT
             }
+            // The entry code's callees begin at the first SP, if a call pushes nothing.
+            None if self.arch.link().is_some() => false,
             // Above the first SP there are only the program's arguments.
             None => plan.described.is_err() && used == Some(0) && registers.sp != 0,
         }
@@ -198,7 +206,9 @@ impl<'a> Walk<'a> {
     fn infer(&mut self, from: &Position, plan: &Plan) -> Result<Position, End> {
         let Position { frame, registers, .. } = from;
         let rules = plan.inferred.get_or_init(|| match frame.object {
-            Frame::NO_OBJECT => self.generated_code().infer(registers.pc, frame.interrupted),
+            Frame::NO_OBJECT => {
+                self.generated_code().instructions.infer(registers.pc, frame.interrupted)
+            }
             _ => self.library.infer(frame),
         });
         let mut found = Err(End::NoUnwindData);
@@ -226,7 +236,7 @@ impl<'a> Walk<'a> {
 
     /// A call through a bad pointer has faulted at its target, before anything ran there.
     fn leave_wild_call(&mut self, from: &Position) -> Result<Position, End> {
-        let rule = self.arch.plain_rule(Value::Register(self.arch.sp, self.arch.word.into()));
+        let rule = self.arch.entry_rule();
         let caller = self.follow(from, &rule, Method::Inferred).ok();
         caller
             .filter(|caller| from.frame.interrupted && caller.is_return_address() == Some(true))
@@ -258,5 +268,44 @@ impl<'a> Walk<'a> {
         let copy = self.snapshot.number(fp.wrapping_add(arch.word.into()), arch.word);
         let original = |slot| self.snapshot.number(slot, arch.word) == copy;
         (trusted || !above.step_by(arch.word.into()).any(original)).then_some(caller)
+    }
+
+    /// The last resort where there is a link register. An interrupted function may have no frame
+    /// of its own, and one that made a call must hold one return address and no more.
+    fn follow_chain(&mut self, from: &Position, dialect: &Dialect) -> Option<Position> {
+        let (arch, registers) = (self.arch, &from.registers);
+        if registers.interrupted {
+            return None;
+        }
+        let mut caller = self.follow(from, &(dialect.chain_rule)(), Method::FramePointer).ok()?;
+        caller.plan.as_ref()?;
+        if dialect.chains_records {
+            let least = caller.registers.sp;
+            caller.registers.sp = self.sp_from_record(&caller).filter(|&sp| sp >= least)?;
+        }
+        let size = caller.registers.sp.checked_sub(registers.sp)?;
+        let mut count = 0;
+        for offset in (0..Some(size).filter(|&it| it <= UNDESCRIBED_FRAME_LIMIT)?).step_by(8) {
+            let slot = (registers.sp + offset).wrapping_add_signed(-arch.sp_off);
+            let word = self.snapshot.number(slot, arch.word).ok()?;
+            let held = registers.caller(arch, word, caller.registers.sp, false);
+            let held = self.locate(held, Method::FramePointer);
+            count += u32::from(held.is_return_address() != Some(false));
+        }
+        (count == 1).then_some(caller)
+    }
+
+    /// The SP of a frame whose FP points to its record, by where its rule says that record is.
+    fn sp_from_record(&self, position: &Position) -> Option<u64> {
+        let arch = self.arch;
+        let (rule, _) = position.plan.as_ref()?.described.as_ref().ok()?;
+        let (_, Value::Load(record, 0)) = rule.saved.iter().find(|it| it.0 == arch.fp)? else {
+            return None;
+        };
+        let (&Value::Cfa(slot), &Value::Register(base, size)) = (&**record, &rule.cfa) else {
+            return None;
+        };
+        let fp = position.registers.get(arch, arch.fp).ok().filter(|_| base == arch.sp)?;
+        fp.checked_add_signed(slot.checked_add(size)?.checked_neg()?)
     }
 }

@@ -5,6 +5,7 @@
 use iced_x86::{Instruction, Mnemonic, OpKind};
 
 use super::{Flow, Reader};
+use crate::reader::Landing;
 use crate::rule::Rule;
 
 /// The most instructions in an epilogue.
@@ -14,15 +15,6 @@ const LANDING_SEARCH_LIMIT: usize = 256;
 /// `mov %ecx, %esp; pop %ecx; jmp *%ecx`. With a prefix, it is the 64-bit form too.
 const HANDLER_JUMP: &[u8] = &[0x89, 0xcc, 0x59, 0xff, 0xe1];
 
-/// How far the runtime has got with leaving for an exception's handler.
-#[derive(Clone, Copy)]
-pub enum Landing {
-    /// It is writing the handler's registers and address over those of its caller.
-    Overwriting,
-    /// The handler's registers are loaded, and only the jump remains.
-    Jumping,
-}
-
 impl Reader<'_> {
     /// The first of the `limit` instructions from `pc` that does not go straight on.
     fn end_of_run(&self, pc: u64, limit: usize) -> Option<Instruction> {
@@ -30,7 +22,7 @@ impl Reader<'_> {
     }
 
     /// The rule at `pc`, if the code runs straight from there to a return. Nothing is assumed.
-    pub fn rule_in_epilogue(&self, pc: u64) -> Option<Rule> {
+    pub fn rule_before_return(&self, pc: u64) -> Option<Rule> {
         let last = self.end_of_run(pc, EPILOGUE_LIMIT)?;
         // A return that drops more than a hidden argument is how 32-bit lazy binding jumps.
         let popped = i64::from(last.stack_pointer_increment());
@@ -41,14 +33,14 @@ impl Reader<'_> {
     }
 
     /// If a frame at `pc`, where CFI gives `rule`, is leaving for an exception's handler: how far.
-    pub fn landing(&self, pc: u64, rule: &Rule) -> Option<Landing> {
+    pub fn landing_stage(&self, pc: u64, rule: &Rule) -> Option<Landing> {
         let jumps = |last: Instruction| self.code.holds(last.ip().wrapping_sub(3), HANDLER_JUMP);
         if self.end_of_run(pc, 3).is_some_and(jumps) {
             return Some(Landing::Jumping);
         }
         // Only a function that ends in __builtin_eh_return saves the registers of results.
         let saves = |wanted| rule.saved.iter().any(|&(register, _)| register == wanted);
-        if rule.interrupts || !self.arch.dialect.exception_registers.into_iter().all(saves) {
+        if rule.interrupts || !self.dialect.exception_registers.into_iter().all(saves) {
             return None;
         }
         // The overwriting is the last call but one. The last is a hook for debuggers.

@@ -86,7 +86,7 @@ impl ExitFinder<'_> {
         // address at that call's SP, or at some other place where the ABI would not have it.
         let fits = |sp: &Value| {
             cfa.above(sp).is_none_or(|size| {
-                size > self.reader.word() && size % arch.dialect.call_alignment == 0
+                size > self.reader.word() && size % self.reader.dialect.call_alignment == 0
             })
         };
         if !path.doubtful_calls.iter().all(fits) {

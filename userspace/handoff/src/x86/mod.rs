@@ -19,10 +19,8 @@ use rustc_hash::FxHashMap;
 
 use crate::arch::Arch;
 use crate::code::Code;
+use crate::reader::{Instructions, Landing, Root};
 use crate::rule::{Register, Rule};
-
-pub use epilogues::Landing;
-pub use roots::Root;
 
 /// What differs between the two.
 pub struct Dialect {
@@ -52,13 +50,13 @@ pub struct Memo {
 #[derive(Clone, Copy)]
 pub struct Reader<'a> {
     pub arch: &'static Arch,
+    pub dialect: &'static Dialect,
     pub code: &'a dyn Code,
     pub memo: &'a Memo,
 }
 
-impl Reader<'_> {
-    /// The rules that the instructions suggest for a frame at `pc`, the most trusted first.
-    pub fn infer(&self, pc: u64, interrupted: bool) -> Vec<Rule> {
+impl Instructions for Reader<'_> {
+    fn infer(&self, pc: u64, interrupted: bool) -> Vec<Rule> {
         match self.rule_from_exit(pc, interrupted) {
             Some(exit) if exit.certain => vec![exit.rule],
             exit => {
@@ -68,14 +66,35 @@ impl Reader<'_> {
         }
     }
 
-    /// Whether a call ends at `address`. There is no answer if the code cannot be read.
-    pub fn follows_call(&self, address: u64) -> Option<bool> {
+    fn follows_call(&self, address: u64) -> Option<bool> {
         if self.call_before(address).is_some() {
             return Some(true);
         }
         (self.code.read(address.wrapping_sub(7), &mut [0; 7]) == 7).then_some(false)
     }
 
+    fn is_in_entry(&self, entry: u64, pc: u64, interrupted: bool) -> bool {
+        pc.wrapping_sub(entry) < roots::ENTRY_REACH && self.is_in_run(entry, pc, interrupted)
+    }
+
+    fn thread_root(&self, pc: u64, interrupted: bool, described: bool) -> Option<Root> {
+        (!described).then(|| self.root_after_clone(pc, interrupted))?
+    }
+
+    fn is_in_context_exit(&self, pc: u64) -> bool {
+        self.follows_context_exit(pc)
+    }
+
+    fn rule_in_epilogue(&self, pc: u64) -> Option<Rule> {
+        self.rule_before_return(pc)
+    }
+
+    fn landing(&self, pc: u64, rule: &Rule) -> Option<Landing> {
+        self.landing_stage(pc, rule)
+    }
+}
+
+impl Reader<'_> {
     fn call_before(&self, address: u64) -> Option<Instruction> {
         // A longer call has prefixes, without which it is still a call.
         [5, 2, 3, 6, 4, 7].into_iter().find_map(|length| {

@@ -5,27 +5,18 @@
 use iced_x86::Mnemonic;
 
 use super::{Flow, Reader};
+use crate::reader::Root;
 
 /// The most bytes between the start of such code and a frame in it.
-const ENTRY_REACH: u64 = 256;
+pub const ENTRY_REACH: u64 = 256;
 const CLONE_REACH: u64 = 48;
 const CONTEXT_REACH: u64 = 48;
 /// The most bytes between the load of a system call's number and the call.
 const NUMBER_REACH: u64 = 64;
 
-/// When a frame at some instruction is the outermost one.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Root {
-    Always,
-    /// When the register of results is 0: a clone has just returned, in both threads.
-    InChild,
-    /// When SP is close to the program's first.
-    AtEntry,
-}
-
 impl Reader<'_> {
     /// Whether a frame at `pc` is in the straight run of instructions that begins at `start`.
-    fn is_in_run(&self, start: u64, pc: u64, interrupted: bool) -> bool {
+    pub fn is_in_run(&self, start: u64, pc: u64, interrupted: bool) -> bool {
         let mut after_call = false;
         for instruction in self.instructions(start).take_while(|next| next.ip() <= pc) {
             if after_call && self.starts_function(&instruction) {
@@ -44,11 +35,6 @@ impl Reader<'_> {
         false
     }
 
-    /// Whether a frame at `pc` is in the code at a program's `entry`.
-    pub fn is_in_entry(&self, entry: u64, pc: u64, interrupted: bool) -> bool {
-        pc.wrapping_sub(entry) < ENTRY_REACH && self.is_in_run(entry, pc, interrupted)
-    }
-
     /// Each place within `reach` bytes before `address`, or at it, where `pattern` starts.
     fn occurrences(&self, pattern: &[u8], address: u64, reach: u64) -> Vec<u64> {
         let mut bytes = vec![0; reach as usize + pattern.len()];
@@ -64,8 +50,8 @@ impl Reader<'_> {
     }
 
     /// Whether a frame at `pc` is in the code that a coroutine of makecontext returns to.
-    pub fn is_in_context_exit(&self, pc: u64) -> bool {
-        let starts = self.occurrences(self.arch.dialect.context_exit, pc, CONTEXT_REACH);
+    pub fn follows_context_exit(&self, pc: u64) -> bool {
+        let starts = self.occurrences(self.dialect.context_exit, pc, CONTEXT_REACH);
         starts.into_iter().any(|start| {
             let mut run = self.instructions(start).take_while(|next| next.ip() <= pc);
             let end = run.find(|next| next.ip() == pc || self.flow(next) == Flow::Stop);
@@ -74,8 +60,8 @@ impl Reader<'_> {
     }
 
     /// Whether a frame at `pc` is where a new thread begins, just after its clone.
-    pub fn thread_root(&self, pc: u64, interrupted: bool) -> Option<Root> {
-        let dialect = &self.arch.dialect;
+    pub fn root_after_clone(&self, pc: u64, interrupted: bool) -> Option<Root> {
+        let dialect = &self.dialect;
         let loads_number = |call: u64, number: u32| {
             let precedes = |load: &[u8]| !self.occurrences(load, call, NUMBER_REACH).is_empty();
             // mov $number, %eax, or mov $number, %al

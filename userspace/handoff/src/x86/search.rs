@@ -66,7 +66,7 @@ enum Interruption {
 impl Reader<'_> {
     /// A path that begins at `address`.
     pub(super) fn path(&self, address: u64) -> Path {
-        let machine = Machine::new(self.arch);
+        let machine = Machine::new(self);
         Path { address, machine, doubtful_calls: Vec::new(), released_stack: false, doubt: 0 }
     }
 

@@ -45,6 +45,25 @@ fn damaged_objects_give_bounded_stacks() {
 }
 
 #[test]
+fn random_arm64_and_s390x_code_gives_bounded_stacks() {
+    let mut rng = Rng::with_seed(3);
+    let mut thread = FIXTURE.thread(0, &[]);
+    for _ in 0..20_000 {
+        thread.architecture = [Architecture::Arm64, Architecture::S390x][rng.usize(..2)];
+        let start = [0, 0x1000, u64::MAX >> 16][rng.usize(..3)];
+        let mut bytes = |count| (0..count).map(|_| rng.u8(..)).collect();
+        thread.memory = vec![(start, bytes(256)), (SP, bytes(256))];
+        let (end, object) = (start + 256, Frame::NO_OBJECT);
+        thread.mappings = vec![Mapping { start, end, file_offset: start, object, section: None }];
+        thread.pc = start + rng.u64(..256);
+        thread.registers.fill_with(|| word(&mut rng, start));
+        let frames = thread.finish_with(&mut Finisher::new(DEPTH), None).frames;
+        assert_eq!(frames[0].offset, thread.pc);
+        assert!(frames.len() <= DEPTH);
+    }
+}
+
+#[test]
 fn random_code_gives_bounded_stacks() {
     let mut rng = Rng::with_seed(2);
     let mut thread = FIXTURE.thread(0, &[]);

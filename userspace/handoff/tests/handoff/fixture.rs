@@ -107,7 +107,7 @@ impl Thread {
             architecture: self.architecture,
             pc: self.pc,
             registers: self.registers,
-            known_registers: 0xffff,
+            known_registers: u32::MAX,
             initial_sp: SP + (1 << 20),
             return_address_mask: u64::MAX,
             hijacks: &self.hijacks,

@@ -3,8 +3,10 @@
 //! Finishes stacks that are laid out by hand. The oracle's tests cover those of running programs.
 
 mod bad_input;
+mod emulated;
 mod fixture;
 mod generated_code;
+mod other_architectures;
 mod resuming;
 mod sources;
 mod uretprobes;

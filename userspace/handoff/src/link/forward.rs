@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Follows a function to where it returns, or jumps to another.
+//!
+//! A path past a call that never returns runs into other code. But the call has cost it the link
+//! register, so it finds no return address there.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashSet;
+
+use super::machine::{Machine, OWN_WORD};
+use super::{Flow, Reader, Target};
+use crate::rule::{Register, Rule, Value};
+
+/// The most instructions that are read for one rule.
+const INSTRUCTION_LIMIT: usize = 1024;
+
+impl Reader<'_> {
+    /// The rule for a frame at `pc`, by the way out that passes the fewest calls.
+    pub(super) fn rule_from_exit(&self, pc: u64, interrupted: bool) -> Option<Rule> {
+        let mut machine = Machine::new(self.arch);
+        if !interrupted {
+            machine.forget(self.dialect.link);
+        }
+        let (mut pending, mut seen) = (VecDeque::from([(pc, machine)]), FxHashSet::default());
+        while let Some((address, mut machine)) = pending.pop_front() {
+            let fresh = seen.len() < INSTRUCTION_LIMIT && seen.insert(address);
+            let Some(instruction) = fresh.then(|| self.decode(address)).flatten() else { continue };
+            machine.run(&instruction);
+            if let Flow::Jump(target) | Flow::Branch(_, target) = instruction.flow {
+                if let Some(rule) = self.leave(&machine, address, target) {
+                    return Some(rule);
+                }
+                if let Target::Address(target) = target {
+                    pending.push_front((target, machine.clone()));
+                }
+            }
+            let next = (address.wrapping_add(instruction.size), machine);
+            match instruction.flow {
+                Flow::Jump(_) | Flow::Stop => {}
+                Flow::Call { .. } => pending.push_back(next),
+                _ => pending.push_front(next),
+            }
+        }
+        None
+    }
+
+    /// The rule, if the jump at `address` leaves the function.
+    fn leave(&self, machine: &Machine, address: u64, target: Target) -> Option<Rule> {
+        let Self { arch, dialect, .. } = self;
+        let (ra, pushed) = match target {
+            Target::Return(register) => (register, 0),
+            Target::Computed(register) => (dialect.link, self.tail_call(address, register)?),
+            Target::Address(target) => {
+                self.code.described(target).filter(|rule| *rule == arch.entry_rule())?;
+                (dialect.link, 0)
+            }
+        };
+        let known =
+            |value: Value| matches!(value, Value::Register(..) | Value::Load(..)).then_some(value);
+        let cfa = known(machine.get(arch.sp).plus(pushed - arch.sp_off))?;
+        let saved = arch.callee_saved.iter().map(|&it| (it, machine.get(it).clone())).collect();
+        Some(Rule { saved, ..Rule::new(cfa, known(machine.get(ra).clone())?) })
+    }
+
+    /// If the jump at `address` through `register` goes to another function: how many bytes were
+    /// pushed for that, as the head of a PLT does for the dynamic linker.
+    fn tail_call(&self, address: u64, register: Register) -> Option<i64> {
+        let start = Value::Register(self.arch.sp, 0);
+        let pushed = self.approaches(address).filter_map(|machine| {
+            let sp = machine.get(self.arch.sp);
+            let epilogue =
+                *sp != start && matches!(machine.get(self.dialect.link), Value::Load(..));
+            let stub = *machine.get(register) == OWN_WORD;
+            (epilogue || stub).then(|| start.above(sp).unwrap_or(0).max(0))
+        });
+        pushed.max()
+    }
+}

@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Reads the instructions of architectures with a link register.
+//!
+//! Each architecture translates the few forms that move a stack or a return address into
+//! [`Instruction`]s. Of any other form it says only which register may change.
+
+mod forward;
+mod machine;
+mod roots;
+
+use crate::arch::Arch;
+use crate::code::Code;
+use crate::reader::{Instructions, Root};
+use crate::rule::{Register, Rule};
+use machine::Machine;
+
+/// How many bytes before an instruction are read to learn what it works on.
+const LOOK_BACK: u64 = 32;
+
+/// What differs between these architectures.
+pub struct Dialect {
+    pub link: Register,
+    /// The sizes that an instruction can have, the smallest first.
+    pub sizes: &'static [u64],
+    /// Translates the instruction that starts these bytes, and is at this address.
+    pub decode: fn(&[u8], u64) -> Option<Instruction>,
+    /// The register that holds a system call's number.
+    pub number_register: Register,
+    /// The numbers of clone and clone3.
+    pub clone_numbers: [u64; 2],
+    /// The rule of a function that has chained its frame to its caller's.
+    pub chain_rule: fn() -> Rule,
+    /// The chain links records that lie anywhere in their frames, so it does not give SP.
+    pub chains_records: bool,
+}
+
+pub struct Instruction {
+    pub size: u64,
+    /// They happen at once: each sees the registers as they were before.
+    pub effects: Vec<Effect>,
+    pub flow: Flow,
+}
+
+/// A register plus an offset.
+pub type Sum = (Register, i64);
+
+#[derive(Clone, Copy)]
+pub enum Effect {
+    Set(Register, Sum),
+    Constant(Register, u64),
+    /// The register gets an address in the code's own object.
+    OwnAddress(Register),
+    /// The register gets a word from the code's own object.
+    OwnWord(Register),
+    Load(Register, Sum),
+    Store(Register, Sum),
+    Clobber(Register),
+}
+
+/// Where an instruction can go next.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Flow {
+    Next,
+    Branch(Condition, Target),
+    Jump(Target),
+    Call {
+        direct: bool,
+    },
+    /// With its number, if the instruction holds that.
+    SystemCall(Option<u64>),
+    Stop,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Target {
+    Address(u64),
+    /// The address in this register, which is a return address.
+    Return(Register),
+    /// The address in this register, which may be another function or a case of a switch.
+    Computed(Register),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Condition {
+    Zero,
+    NotZero,
+    Other,
+}
+
+pub struct Reader<'a> {
+    pub arch: &'static Arch,
+    pub dialect: &'static Dialect,
+    pub code: &'a dyn Code,
+}
+
+impl Reader<'_> {
+    fn decode(&self, address: u64) -> Option<Instruction> {
+        let mut bytes = [0; 8];
+        let length = self.code.read(address, &mut bytes);
+        let aligned = address.is_multiple_of(self.dialect.sizes[0]);
+        (self.dialect.decode)(&bytes[..length], address).filter(|_| aligned)
+    }
+
+    /// The instructions from `address` on, each with its address.
+    fn instructions(&self, address: u64) -> impl Iterator<Item = (u64, Instruction)> + '_ {
+        let at = |address| Some((address, self.decode(address)?));
+        std::iter::successors(at(address), move |(address, it)| at(address.checked_add(it.size)?))
+    }
+
+    /// The places up to `reach` bytes before `address` where an instruction could start.
+    fn before(&self, address: u64, reach: u64) -> impl Iterator<Item = u64> {
+        let step = self.dialect.sizes[0];
+        (1..=reach / step).map_while(move |count| address.checked_sub(count * step))
+    }
+
+    /// The outcome of each short run of instructions that leads straight to `end`.
+    fn approaches(&self, end: u64) -> impl Iterator<Item = Machine> + '_ {
+        self.before(end, LOOK_BACK).filter_map(move |start| {
+            let mut machine = Machine::new(self.arch);
+            for (address, instruction) in self.instructions(start) {
+                if address >= end {
+                    return (address == end).then_some(machine);
+                }
+                matches!(instruction.flow, Flow::Next | Flow::Branch(..)).then_some(())?;
+                machine.run(&instruction);
+            }
+            None
+        })
+    }
+}
+
+impl Instructions for Reader<'_> {
+    fn infer(&self, pc: u64, interrupted: bool) -> Vec<Rule> {
+        self.rule_from_exit(pc, interrupted).into_iter().collect()
+    }
+
+    fn follows_call(&self, address: u64) -> Option<bool> {
+        let before = self.dialect.sizes.iter().filter_map(|&size| {
+            let instruction = self.decode(address.checked_sub(size)?)?;
+            Some(instruction.size == size && matches!(instruction.flow, Flow::Call { .. }))
+        });
+        let misaligned = !address.is_multiple_of(self.dialect.sizes[0]);
+        before.max().or(misaligned.then_some(false))
+    }
+
+    fn is_in_entry(&self, entry: u64, pc: u64, interrupted: bool) -> bool {
+        self.entry_code(entry, pc).contains(&pc.wrapping_sub(u64::from(!interrupted)))
+    }
+
+    // glibc's CFI for the instructions after a clone is the parent's, so it settles nothing.
+    fn thread_root(&self, pc: u64, interrupted: bool, _described: bool) -> Option<Root> {
+        self.root_after_clone(pc.wrapping_sub(u64::from(!interrupted)))
+    }
+}

@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The questions that the walk asks about instructions, whichever set they are from.
+
+use crate::arch::Arch;
+use crate::code::Code;
+use crate::rule::Rule;
+use crate::x86::Memo;
+use crate::{link, x86};
+
+/// The family of an instruction set, and what sets it apart within that.
+pub enum Family {
+    X86(x86::Dialect),
+    /// A call leaves its return address in a register.
+    Link(link::Dialect),
+}
+
+/// When a frame at some instruction is the outermost one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Root {
+    Always,
+    /// When the register of results is 0: a clone has just returned, in both threads.
+    InChild,
+    /// When SP is close to the program's first.
+    AtEntry,
+}
+
+/// How far the runtime has got with leaving for an exception's handler.
+#[derive(Clone, Copy)]
+pub enum Landing {
+    /// It is writing the handler's registers and address over those of its caller.
+    Overwriting,
+    /// The handler's registers are loaded, and only the jump remains.
+    Jumping,
+}
+
+pub trait Instructions {
+    /// The rules that the instructions suggest for a frame at `pc`, the most trusted first.
+    fn infer(&self, pc: u64, interrupted: bool) -> Vec<Rule>;
+
+    /// Whether a call ends at `address`. There is no answer if the code cannot be read.
+    fn follows_call(&self, address: u64) -> Option<bool>;
+
+    /// Whether a frame at `pc` is in the code at a program's `entry`.
+    fn is_in_entry(&self, entry: u64, pc: u64, interrupted: bool) -> bool;
+
+    /// Whether a frame at `pc` is where a new thread begins, just after its clone.
+    fn thread_root(&self, pc: u64, interrupted: bool, described: bool) -> Option<Root>;
+
+    /// Whether a frame at `pc` is in code that makecontext plants, and that no call precedes.
+    fn is_in_context_exit(&self, _pc: u64) -> bool {
+        false
+    }
+
+    /// The rule at `pc`, if it is in an epilogue whose CFI is not to be trusted.
+    fn rule_in_epilogue(&self, _pc: u64) -> Option<Rule> {
+        None
+    }
+
+    /// If a frame at `pc`, where CFI gives `rule`, is leaving for an exception's handler: how far.
+    fn landing(&self, _pc: u64, _rule: &Rule) -> Option<Landing> {
+        None
+    }
+}
+
+/// A body of code, and the means to read it.
+pub struct Reader<'a> {
+    pub arch: &'static Arch,
+    pub code: &'a dyn Code,
+    pub instructions: Box<dyn Instructions + 'a>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(arch: &'static Arch, code: &'a dyn Code, memo: &'a Memo) -> Self {
+        let instructions: Box<dyn Instructions> = match &arch.family {
+            Family::X86(dialect) => Box::new(x86::Reader { arch, dialect, code, memo }),
+            Family::Link(dialect) => Box::new(link::Reader { arch, dialect, code }),
+        };
+        Self { arch, code, instructions }
+    }
+}
