@@ -65,6 +65,71 @@ fn instructions_stand_in_for_a_programs_cfi() {
 }
 
 #[test]
+fn without_any_cfi_a_stack_is_true_as_far_as_it_goes() {
+    for run in RUNS.iter().filter(|run| run.name.contains("-static")) {
+        let mut finisher = Finisher::new(100);
+        for trap in &run.traps {
+            let finished = run.finish(&mut finisher, trap, &run.without_cfi, 0);
+            let (found, truth) = (addresses(run, &finished.frames), &trap.truth);
+            assert!(
+                found.len() > 1 && truth.starts_with(&found),
+                "{}: {found:x?}, not {truth:x?}",
+                run.name
+            );
+            assert_eq!(finished.end == End::Outermost, found == *truth, "{}: {truth:x?}", run.name);
+        }
+    }
+}
+
+#[test]
+fn the_chain_of_frames_leads_out_of_a_function_that_never_returns() {
+    for (architecture, flags) in
+        [(Architecture::Arm64, "-O1 -DENDLESS"), (Architecture::S390x, "-O1 -DENDLESS -mbackchain")]
+    {
+        assert!(check_finisher(&Run::new(architecture, flags), false, 0, Method::FramePointer) > 0);
+    }
+}
+
+/// Whether a thread at `offset` in `object`, with `value` in every register, has no caller.
+fn is_outermost(run: &Run, object: u32, offset: u64, value: u64) -> bool {
+    let pc = run.address(object, offset);
+    let mut trap =
+        Trap { pc, registers: [value; 32], stack: vec![0; 8], truth: Vec::new(), in_plt: false };
+    (trap.registers[15], trap.registers[31]) = (0x10000, 0x10000);
+    let finished = run.finish(&mut Finisher::new(100), &trap, &run.objects[0], 0);
+    (finished.frames.len(), finished.end) == (1, End::Outermost)
+}
+
+#[test]
+fn only_the_child_has_no_caller_after_a_clone() {
+    for run in RUNS.iter().filter(|run| run.name.contains("-static")) {
+        let svc: &[u8] =
+            if run.architecture == Architecture::S390x { &[0x0a, 0] } else { &[1, 0, 0, 0xd4] };
+        let (elf, symbols) = (&run.objects[0], run.objects[0].symbols().unwrap());
+        let clone = symbols.iter().find(|symbol| symbol.name == b"__clone3").unwrap().address;
+        let index =
+            elf.read(clone, 64).unwrap().chunks(svc.len()).position(|it| it == svc).unwrap();
+        let after = clone - elf.address_of(0).unwrap() + ((index + 1) * svc.len()) as u64;
+        assert!(
+            is_outermost(run, 1, after, 0) && !is_outermost(run, 1, after, 1234),
+            "{}",
+            run.name
+        );
+    }
+}
+
+#[test]
+fn the_dynamic_linkers_entry_code_has_no_caller() {
+    for run in RUNS.iter().filter(|run| !run.name.contains("-static")) {
+        let linker = run.objects.len() - 2;
+        let (object, elf) =
+            (1..).zip(&run.objects).skip(linker).find(|it| it.1.is_program()).unwrap();
+        assert!(is_outermost(run, object, elf.entry(), 0), "{}", run.name);
+        assert!(is_outermost(run, object, elf.entry() + 8, 0), "{}", run.name);
+    }
+}
+
+#[test]
 fn a_tag_in_the_stack_pointer_is_ignored() {
     assert!(check_finisher(&RUNS[0], true, 0x5a, Method::Dwarf) > 0);
 }

@@ -129,7 +129,7 @@ TRACED static void run(void)
 	sink++;
 }
 
-int main(int count, char **arguments)
+__attribute__((noipa)) static void prepare(int count, char **arguments)
 {
 	pthread_attr_t attributes;
 	pthread_t id;
@@ -154,6 +154,14 @@ int main(int count, char **arguments)
 	stack_top = (uintptr_t)arguments;
 	if (count == 3)
 		plant(__executable_start + atol(arguments[1]), atol(arguments[2]));
+}
+
+int main(int count, char **arguments)
+{
+	prepare(count, arguments);
 	run();
-	exit_directly(0);
+#ifdef ENDLESS
+	for (;;)
+#endif
+		exit_directly(0);
 }
