@@ -2,8 +2,20 @@
 
 //! The tests that need the module. `scripts/test-guest` runs them in a guest, one at a time.
 
+mod errors;
+mod file_kinds;
+mod file_places;
+mod frame_kinds;
+mod in_place;
+mod ioctl;
+mod live_stacks;
+mod record_command;
+mod record_output;
+mod record_targets;
 mod stack_cases;
+mod stock_programs;
 mod support;
+mod uretprobes;
 
 /// These tests unload modules and plant probes, so the check comes before any of them can start.
 #[used]

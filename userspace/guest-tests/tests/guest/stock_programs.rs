@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Debian's own programs, which have neither frame pointers nor `.sframe`.
+
+use std::fs;
+use std::path::Path;
+
+use crate::support::*;
+
+/// With fewer, 99.9% could not be told from 100%.
+const LEAST_SAMPLES: u64 = 2000;
+
+/// Records `script` until there are enough samples, prints the figures, and returns the stacks.
+fn assert_nearly_all_complete(folder: &Path, script: &str) -> Vec<String> {
+    let (mut with_user_stack, mut incomplete, mut stacks) = (0, Vec::new(), Vec::new());
+    while with_user_stack < LEAST_SAMPLES {
+        let mut record = runwind("record -o out.folded -- sh -ec");
+        print!("{}", run(record.arg(script).current_dir(folder)).success().stderr);
+        let before = with_user_stack;
+        for (stack, count) in read_folded(&folder.join("out.folded")) {
+            let root = stack.split(';').nth(1).unwrap();
+            if root.ends_with("_[k]") || root == "[no frames]" {
+                continue;
+            }
+            with_user_stack += count;
+            if root.starts_with("[incomplete: ") {
+                incomplete.push((count, stack));
+            } else {
+                assert!(is_entry_point(&stack, root), "a complete stack has a wrong root: {stack}");
+                stacks.push(stack);
+            }
+        }
+        assert!(with_user_stack > before, "nothing was sampled");
+    }
+    let missed: u64 = incomplete.iter().map(|(count, _)| count).sum();
+    assert!(missed * 1000 <= with_user_stack, "{missed} of {with_user_stack}: {incomplete:#?}");
+    stacks
+}
+
+/// These programs have one thread, which starts in the program or in the dynamic linker. Only
+/// g++ uses posix_spawn, whose child starts in libc.
+fn is_entry_point(stack: &str, root: &str) -> bool {
+    let spawned = stack.starts_with("g++;[libc.so.6+");
+    root == "_start" || spawned || (root.starts_with('[') && !root.starts_with("[lib"))
+}
+
+/// The parser recurses in C, and printing the tree recurses through `str.join` and generators.
+#[test]
+fn python_recursing_through_c() {
+    let folder = scratch();
+    let nested = format!("{}0{}\n", "[1, ".repeat(40), "]".repeat(40));
+    fs::write(folder.path().join("input"), nested.repeat(80)).unwrap();
+    let stacks = assert_nearly_all_complete(folder.path(), "python3 -m ast input >/dev/null");
+    let nestings = stacks.iter().map(|stack| stack.matches(";_PyEval_EvalFrameDefault").count());
+    assert!(nestings.max() >= Some(30), "it did not recurse through C");
+}
+
+#[test]
+fn cpp_compiler() {
+    let folder = scratch();
+    let source = "#include <vector>\nvoid add(std::vector<long> &all) { all.push_back(1); }\n";
+    fs::write(folder.path().join("input.cc"), source).unwrap();
+    let stacks = assert_nearly_all_complete(folder.path(), "g++ -O2 -c input.cc");
+    assert!(stacks.iter().any(|stack| stack.starts_with("cc1plus;")));
+}
+
+#[test]
+fn openssl_speed() {
+    let script = "openssl speed -seconds 1 -bytes 1024 rsa2048 sha256 >/dev/null 2>&1";
+    let stacks = assert_nearly_all_complete(scratch().path(), script);
+    for function in [";BN_mod_exp_mont_consttime", ";SHA256_Update"] {
+        assert!(stacks.iter().any(|stack| stack.contains(function)), "no {function}");
+    }
+}
+
+#[test]
+fn shell_loop_of_short_commands() {
+    let script = "for i in $(seq 30); do date | cat; ls /; basename /a/b; done >/dev/null";
+    let stacks = assert_nearly_all_complete(scratch().path(), script);
+    assert!(stacks.iter().any(|stack| stack.starts_with("basename;")));
+}
