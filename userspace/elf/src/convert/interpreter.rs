@@ -303,14 +303,14 @@ impl Machine<'_, '_> {
             return Err(HoleReason::StackPointer);
         }
         if self.state.installs_handler {
-            return Err(HoleReason::ReturnAddress);
+            return Err(HoleReason::Misleading);
         }
         // In a realigned frame's epilogue, gcc goes on finding FP through FP after popping it.
         let own = Base::Register(self.target.abi.fp());
         if matches!(columns[FP], Some(Recovery::Saved(base, _)) if base == own)
             && !matches!(cfa, Recovery::Value(base, _) | Recovery::Saved(base, _) if base == own)
         {
-            return Err(HoleReason::FramePointer);
+            return Err(HoleReason::Misleading);
         }
         let ra_column = Register(self.cie.return_address_register().0);
         let ra = match columns[RA] {

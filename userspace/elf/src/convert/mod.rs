@@ -60,6 +60,8 @@ pub enum HoleReason {
     StackPointer,
     /// The FDE or its CIE cannot be interpreted.
     Malformed,
+    /// The CFI is of a kind that is known to be wrong at some instructions.
+    Misleading,
 }
 
 impl fmt::Display for HoleReason {
@@ -70,6 +72,7 @@ impl fmt::Display for HoleReason {
             Self::FramePointer => "the frame pointer is undefined, or SFrame cannot express it",
             Self::StackPointer => "the stack pointer has a rule of its own",
             Self::Malformed => "the call frame instructions are malformed",
+            Self::Misleading => "such CFI is known to be wrong in places",
         })
     }
 }
@@ -148,7 +151,7 @@ impl Sources {
             let mut interpreter = Interpreter::new(&target);
             for pieces in pieces.chunk_by(|a, b| a.fde_offset == b.fde_offset) {
                 if Some(pieces[0].fde_start) == switch {
-                    let hole = interpreter::Row::Hole(HoleReason::StackPointer);
+                    let hole = interpreter::Row::Hole(HoleReason::Misleading);
                     pieces.iter().try_for_each(|piece| writer.row(piece.code.clone(), &hole))?;
                     continue;
                 }

@@ -37,7 +37,10 @@ fn what_sframe_can_express_is_converted() {
     for (directives, expected) in [
         (".cfi_def_cfa r10, 0", Rule { cfa: Value(register(10), 0), ..frame(8) }),
         (".cfi_escape 0x0f, 3, 0x76, 0x78, 0x06", Rule { cfa: Saved(RBP, -8), ..frame(8) }),
-        (".cfi_escape 0x10, 6, 2, 0x76, 0", Rule { fp: Saved(RBP, 0), ..frame(8) }),
+        (
+            ".cfi_escape 0x0f, 3, 0x76, 0x78, 0x06, 0x10, 6, 2, 0x76, 0",
+            Rule { cfa: Saved(RBP, -8), fp: Saved(RBP, 0), ..frame(8) },
+        ),
         (".cfi_escape 0x10, 6, 2, 0x23, 24", Rule { fp: Saved(Base::Cfa, 24), ..frame(8) }),
         (".cfi_escape 0x16, 16, 2, 0x73, 4", Rule { ra: Value(register(3), 4), ..frame(8) }),
         (".cfi_register rip, rdi", Rule { ra: Value(register(5), 0), ..frame(8) }),
@@ -155,4 +158,15 @@ fn three_million_rows_make_a_small_table() {
     for offset in (0..2 * PAIRS as u64).step_by(997) {
         assert_eq!(rule_at(&table, start + offset), Some(frame(8 + 8 * (offset % 2) as i32)));
     }
+}
+
+#[test]
+fn cfi_that_is_known_to_mislead_is_left_to_the_hand_off() {
+    // gcc's epilogue of a realigned frame, and a function that installs an exception's handler.
+    for directives in [".cfi_escape 0x10, 6, 2, 0x76, 0", ".cfi_offset rax, -16"] {
+        assert_eq!(middle(directives), Err(HoleReason::Misleading), "{directives}");
+    }
+    let (workshop, start) = library("swapcontext: nop; .type swapcontext, @function");
+    let (table, _) = convert_with_coverage(&workshop.elf("out")).unwrap();
+    assert_eq!(rule_at(&table, start), None);
 }

@@ -11,7 +11,7 @@ use gimli::{
 };
 use runwind_core::rule::{Base, Recovery};
 use runwind_core::sframe::{Abi, Section};
-use runwind_elf::{convert_with_coverage, Coverage, Elf, Table};
+use runwind_elf::{convert_with_coverage, Coverage, Elf, HoleReason, Table};
 
 use crate::support::rule_at;
 
@@ -65,9 +65,17 @@ struct Judge<'a> {
     table: &'a Table,
     coverage: &'a Coverage,
     abi: Abi,
+    suspect_code: Vec<std::ops::Range<u64>>,
 }
 
 impl Judge<'_> {
+    /// Whether the row finds FP by an expression, or is in swapcontext or after a save of rax.
+    fn may_mislead(&self, row: &gimli::UnwindTableRow<usize>, pc: u64) -> bool {
+        let fp = row.register(gimli::Register(self.abi.fp().0));
+        matches!(fp, Some(RegisterRule::Expression(_)))
+            || self.suspect_code.iter().any(|code| code.contains(&pc))
+    }
+
     fn check(&self, row: &gimli::UnwindTableRow<usize>, ra: u16, signal: bool, pc: u64) {
         let cfa = match *row.cfa() {
             CfaRule::RegisterAndOffset { register: base, offset } => {
@@ -91,8 +99,11 @@ impl Judge<'_> {
             && value(sp) != Some(cfa);
         let Some(rule) = rule_at(self.table, pc) else {
             let is_computed = matches!(row.cfa(), CfaRule::Expression(_));
-            assert!(sp_differs || is_computed || value(fp).is_none(), "needless hole at {pc:#x}");
-            assert!(self.coverage.holes.iter().any(|hole| hole.code.contains(&pc)), "{pc:#x}");
+            let hole = self.coverage.holes.iter().find(|hole| hole.code.contains(&pc));
+            let reason = hole.unwrap_or_else(|| panic!("unlisted hole at {pc:#x}")).reason;
+            let misleads = reason == HoleReason::Misleading && self.may_mislead(row, pc);
+            let inexpressible = sp_differs || is_computed || value(fp).is_none();
+            assert!(inexpressible || misleads, "needless hole at {pc:#x}");
             return;
         };
         assert_eq!(rule.is_outermost(), value(ra).is_none(), "at {pc:#x}");
@@ -117,7 +128,12 @@ pub fn checked_table(elf: &Elf) -> (Table, Coverage, usize) {
     let endian = if elf.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
     let mut frames = EhFrame::new(&blob.bytes, endian);
     frames.set_vendor(Vendor::AArch64);
-    let judge = Judge { frames, table: &table, coverage: &coverage, abi: section.header().abi };
+    let suspect_code = (elf.symbols().unwrap().into_iter())
+        .filter(|it| it.name == b"swapcontext")
+        .map(|it| it.address..it.address + it.size)
+        .collect();
+    let abi = section.header().abi;
+    let mut judge = Judge { frames, table: &table, coverage: &coverage, abi, suspect_code };
     let bases = BaseAddresses::default().set_eh_frame(blob.address);
     let mut context = UnwindContext::new();
     let mut entries = frames.entries(&bases);
@@ -129,6 +145,9 @@ pub fn checked_table(elf: &Elf) -> (Table, Coverage, usize) {
         let mut rows = fde.rows(&frames, &bases, &mut context).unwrap();
         while let Some(row) = rows.next_row().unwrap() {
             let code = row.start_address()..row.end_address().min(fde.end_address());
+            if row.register(gimli::X86_64::RAX).is_some() {
+                judge.suspect_code.push(code.start..fde.end_address());
+            }
             let stride = match row.cfa() {
                 CfaRule::Expression(_) => 1,
                 _ => code.clone().count().max(2) - 1,
