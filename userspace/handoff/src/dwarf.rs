@@ -174,6 +174,11 @@ impl Cfi {
         // Where the CFA is not the caller's SP, ordinary prologues save that too.
         let restores_sp = rule.saved.iter().any(|(register, _)| *register == arch.sp);
         rule.switches_stack = rule.interrupts || (restores_sp && arch.sp_off == 0);
+        // glibc's lazy binding on arm64 leaves the PLT's push out of its CFA. The return address
+        // then lies above that, in the last word that the caller did not own.
+        if let (RegisterRule::Offset(slot @ 0..), Some(_), false) = (ra, arch.link(), restores_sp) {
+            rule.saved.push((arch.sp, Value::Cfa(slot.saturating_add(8))));
+        }
         Ok(rule)
     }
 }

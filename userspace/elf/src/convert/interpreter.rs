@@ -305,6 +305,12 @@ impl Machine<'_, '_> {
         if self.state.installs_handler {
             return Err(HoleReason::Misleading);
         }
+        // glibc's lazy binding on arm64 leaves the PLT's push out of its CFA.
+        if self.target.link.is_some()
+            && matches!(columns[RA], Some(Recovery::Saved(Base::Cfa, 0..)))
+        {
+            return Err(HoleReason::Misleading);
+        }
         // In a realigned frame's epilogue, gcc goes on finding FP through FP after popping it.
         let own = Base::Register(self.target.abi.fp());
         if matches!(columns[FP], Some(Recovery::Saved(base, _)) if base == own)

@@ -170,3 +170,15 @@ fn cfi_that_is_known_to_mislead_is_left_to_the_hand_off() {
     let (table, _) = convert_with_coverage(&workshop.elf("out")).unwrap();
     assert_eq!(rule_at(&table, start), None);
 }
+
+#[test]
+fn an_arm64_return_address_above_the_cfa_is_left_to_the_hand_off() {
+    let workshop = Workshop::new();
+    let body = ".cfi_offset x30, 8; nop; .cfi_def_cfa_offset 16; .cfi_offset x30, -8; nop";
+    workshop.write("f.s", format!("f: .cfi_startproc; {body}; .cfi_endproc\n"));
+    workshop.run("aarch64-linux-gnu-gcc -shared -nostdlib f.s -o out");
+    let (table, coverage) = convert_with_coverage(&workshop.elf("out")).unwrap();
+    let [hole] = &coverage.holes[..] else { panic!("{:?}", coverage.holes) };
+    assert_eq!((hole.code.end - hole.code.start, hole.reason), (4, HoleReason::Misleading));
+    assert_eq!(rule_at(&table, hole.code.end).unwrap().ra, Saved(Base::Cfa, -8));
+}
