@@ -15,7 +15,9 @@ fn every_row_of_libc_and_python_equals_gimlis() {
         let elf = open(path);
         let (table, coverage, row_count) = checked_table(&elf);
         assert!(row_count > 20_000, "{path} has {row_count} rows");
-        assert!(coverage.holes.iter().all(|hole| hole.reason == HoleReason::StackPointer));
+        let reasons = [HoleReason::StackPointer, HoleReason::Misleading];
+        assert!(coverage.holes.iter().all(|hole| reasons.contains(&hole.reason)));
+        assert!(coverage.holes.len() < 20, "{path} has {:?}", coverage.holes);
         let sources =
             [elf.eh_frame(), elf.eh_frame_hdr()].map(|it| it.unwrap().unwrap().bytes.len());
         assert!(table.bytes.len() * 4 <= (sources[0] + sources[1]) * 5);
