@@ -20,6 +20,8 @@ pub struct Plan {
     pub described: Result<(Rule, Method), End>,
     /// The rule that the rest of an epilogue gives. It overrules the described one.
     pub epilogue: Option<Rule>,
+    /// The rule that held before libgcc began to overwrite what the frame has saved.
+    pub overwritten: Option<Rule>,
     /// Neither the instructions nor the frame pointer may be followed from here.
     pub misleading: bool,
     /// The rules that the instructions suggest, once they have been needed.
@@ -86,6 +88,7 @@ impl Plan {
             root,
             described,
             epilogue: None,
+            overwritten: None,
             misleading: true,
             inferred: OnceLock::new(),
         };
@@ -99,8 +102,12 @@ impl Plan {
         }
         let mut described = find();
         let landing = described.as_ref().ok().and_then(|(rule, _)| reader.landing(pc, rule));
+        let mut overwritten = None;
         match (landing, &mut described) {
-            (Some(Landing::Overwriting), _) => described = Err(End::NoUnwindData),
+            (Some(Landing::Overwriting), described) => {
+                overwritten =
+                    std::mem::replace(described, Err(End::NoUnwindData)).ok().map(|it| it.0);
+            }
             (Some(Landing::Jumping), Ok((rule, _))) => {
                 rule.saved.clear();
                 rule.interrupts = true;
@@ -113,6 +120,7 @@ impl Plan {
             root: reader.thread_root(pc, interrupted, described.is_ok()),
             described,
             epilogue: (interrupted && ordinary).then(|| reader.rule_in_epilogue(pc)).flatten(),
+            overwritten,
             misleading: landing.is_some(),
             inferred: OnceLock::new(),
         }

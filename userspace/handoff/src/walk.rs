@@ -17,6 +17,8 @@ use crate::x86::Memo;
 
 /// The most bytes that a program's entry code puts on the stack.
 const ENTRY_FRAME_LIMIT: u64 = 256;
+/// How many words of libgcc's frame are searched for its context.
+const CONTEXT_REACH: usize = 1024;
 /// The largest frame that is left by its frame pointer alone.
 const UNDESCRIBED_FRAME_LIMIT: u64 = 1 << 16;
 /// The most bytes that a function is taken to skip when it realigns its frame.
@@ -135,6 +137,9 @@ impl<'a> Walk<'a> {
         if self.is_root(plan, &from.registers) {
             return Err(End::Outermost);
         }
+        if let Some(rule) = &plan.overwritten {
+            return self.leave_overwritten(from, rule).ok_or(End::NoUnwindData);
+        }
         let described = match &plan.described {
             Ok((rule, method)) => self.follow(from, rule, *method),
             Err(end) => Err(*end),
@@ -232,6 +237,23 @@ impl<'a> Walk<'a> {
             }
         }
         found
+    }
+
+    /// libgcc keeps a context for the frame that it overwrites, among that frame's variables. It
+    /// holds the CFA and, next to it, the true return address. The saved registers are lost.
+    fn leave_overwritten(&mut self, from: &Position, rule: &Rule) -> Option<Position> {
+        let (arch, snapshot, word) = (self.arch, self.snapshot, self.arch.word);
+        let mut rule = Rule::new(rule.cfa.clone(), Value::Constant(0));
+        let cfa = rule.apply(Scope { arch, frame: &from.registers, snapshot }).ok()?.sp;
+        let mut slots = (from.registers.sp..cfa).step_by(word.into()).take(CONTEXT_REACH);
+        slots.find_map(|slot| {
+            snapshot.number(slot, word).ok().filter(|&value| value == cfa)?;
+            let address = snapshot.number(slot + u64::from(word), word).ok()?;
+            rule = Rule::new(rule.cfa.clone(), Value::Constant(address));
+            rule.saved.extend(arch.callee_saved.iter().map(|&register| (register, Value::Unknown)));
+            let caller = self.follow(from, &rule, Method::Inferred).ok()?;
+            (caller.is_return_address() == Some(true)).then_some(caller)
+        })
     }
 
     /// A call through a bad pointer has faulted at its target, before anything ran there.

@@ -120,7 +120,7 @@ fn clone3() {
     }
 }
 
-/// To land in a handler, libgcc overwrites its own caller's registers. Only then may a walk stop.
+/// A walk may stop only in the few instructions in which libgcc moves to the handler's stack.
 #[test]
 fn exceptions_in_flight() {
     let in_flight = |sample: &Sample| sample.has("_Unwind_RaiseException");
@@ -129,14 +129,14 @@ fn exceptions_in_flight() {
         .until(ENOUGH, |sample| sample.has("_Unwind_Resume"))
         .finish();
     let is_cut_at_a_landing = |sample: &&Sample| {
-        let root = sample.user.first().map(|frame| frame.function.as_str());
-        sample.end == "no unwind data"
-            && matches!(root, Some("_Unwind_RaiseException" | "_Unwind_Resume"))
+        let top = sample.user.last().map(|frame| frame.function.as_str());
+        sample.end != "outermost frame"
+            && matches!(top, Some("_Unwind_RaiseException" | "_Unwind_Resume"))
     };
     let (cut, whole): (Vec<_>, Vec<_>) =
         profile.during("repeat").into_iter().partition(is_cut_at_a_landing);
     println!("{} of {} were cut at a landing", cut.len(), cut.len() + whole.len());
-    assert!(cut.len() * 10 < whole.len());
+    assert!(cut.len() * 50 < whole.len());
     for sample in whole {
         sample.assert_chain(&format!("{MAIN};repeat;**"));
     }

@@ -13,8 +13,8 @@ fn least_complete(program: &str, instructions: u64) -> u64 {
         "signals-musl" => instructions - 25,
         // swapcontext, between loading SP and returning.
         "jumps" => instructions - 60,
-        // libgcc overwrites its caller's registers with the handler's.
-        "exceptions" => instructions * 94 / 100,
+        // libgcc overwrites its caller's frame pointer with the handler's.
+        "exceptions" => instructions * 97 / 100,
         // All but the vDSO, which runs on the system stack, for as long as the clock makes it retry.
         "go-stripped" => 280,
         _ => instructions,
