@@ -99,8 +99,12 @@ fn vfork() {
         .until(ENOUGH, |sample| sample.has_kernel("sys_vfork"))
         .until_spinning()
         .finish();
+    // A child has `repeat` in its stack too, so the parent is known by running first.
+    let parent = profile.samples[0].pid;
+    for sample in profile.select(|it| it.pid == parent && it.has_kernel("sys_vfork")) {
+        sample.assert_chain(&format!("{MAIN};repeat;use_vfork;**"));
+    }
     assert_repeats(&profile);
-    let parent = profile.during("repeat")[0].pid;
     for sample in profile.select(|it| it.pid != parent && it.complete.is_some()) {
         sample.assert_chain(&format!("{MAIN};repeat;use_vfork;**"));
     }
