@@ -34,7 +34,7 @@ pub(crate) struct RegionRules {
     object_base: Address,
     end: Address,
     /// It maps an object that could not be given a number, so it must not pass for generated code.
-    unidentified: bool,
+    pub(crate) unidentified: bool,
 }
 
 impl<'a> walk::Rules<UserMemory<'a>> for RegionRules {

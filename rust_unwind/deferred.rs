@@ -114,7 +114,7 @@ unsafe impl Owner for Session {
     fn run(&self, pending: &Pending) {
         let Some(stream) = self.stream() else { return };
         // If all its samples were lost, so is the point of it. One more may come as it closes.
-        if pending.samples.load(SeqCst) == 0 {
+        if pending.samples.load(SeqCst) == 0 && !pending.requested.load(Relaxed) {
             pending.open.store(false, SeqCst);
             if pending.samples.load(SeqCst) == 0 {
                 return;

@@ -178,6 +178,9 @@ impl<'a> Handoff<'a> {
                 continue;
             };
             next = region.end;
+            if region.rules.unidentified {
+                continue;
+            }
             if region.object == Frame::NO_OBJECT
                 && self.walk.space.is_uretprobe_trampoline(region.start)
             {

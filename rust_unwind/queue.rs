@@ -140,7 +140,11 @@ impl Queue {
             (None, [_, ..]) => self.ring.capacity() / SAMPLE_SPARE_FRACTION,
             (None, []) => 0,
         };
-        let mut reservation = self.ring.reserve(words, spare)?;
+        let Some(mut reservation) = self.ring.reserve(words, spare) else {
+            self.urgent_until.fetch_max(self.ring.reserved(), SeqCst);
+            self.wake_if_ready();
+            return None;
+        };
         let sample_count = reservation.defer();
         reservation.append(&[cookie, pair_word(frames.len() as u32, end)]);
         reservation.append(plain::words(frames));
@@ -152,7 +156,12 @@ impl Queue {
     /// Ends the reader's wait. Not in interrupts.
     pub(crate) fn interrupt(&self) {
         self.interrupted.store(true, SeqCst);
-        self.wake_if_ready();
+        self.wake();
+    }
+
+    fn wake(&self) {
+        drop(self.bell_lock.lock());
+        self.bell.notify_all();
     }
 
     fn is_ready(&self) -> bool {
@@ -166,8 +175,7 @@ impl Queue {
 
     fn wake_if_ready(&self) {
         if self.is_ready() {
-            drop(self.bell_lock.lock());
-            self.bell.notify_all();
+            self.wake();
         }
     }
 

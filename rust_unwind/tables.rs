@@ -103,7 +103,7 @@ impl ObjectSection {
         };
         let address = Address(code.address.0.wrapping_sub(offset.0 as u64));
         let version = memory.space.version();
-        let rule = Section::new(InPlace { memory, address }, self.header).find(offset)?;
+        let rule = Section::new(InPlace { memory, address }, self.header).find(offset);
 
         // Checked after the read, so that another thread cannot have changed it in between: what a
         // process does to its own copy must not reach others through the cache.
@@ -115,7 +115,7 @@ impl ObjectSection {
         }
         let unchanged = !vma.written && version.is_some() && version == memory.space.version();
         let cacheable = unchanged && self.size <= vma.end.0.saturating_sub(address.0);
-        Ok(rule.map(|rule| Found { rule, method: Method::InPlace, cacheable }))
+        Ok(rule?.map(|rule| Found { rule, method: Method::InPlace, cacheable }))
     }
 }
 
