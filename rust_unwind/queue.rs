@@ -63,7 +63,7 @@ impl OpenTrace<'_> {
             word.store(sample_count, Relaxed);
         }
         if urgent || self.has_handoff {
-            self.queue.urgent_until.fetch_max(self.queue.ring.reserved(), SeqCst);
+            self.queue.mark_urgent();
         }
         self.reservation.commit(header_word(self.record));
         self.queue.wake_if_ready();
@@ -124,7 +124,7 @@ impl Queue {
         true
     }
 
-    /// Writes a trace, if there is room. Sleeps if there is a hand-off.
+    /// Writes a trace, if there is room. Not in interrupts.
     pub(crate) fn open_trace(
         &self,
         cookie: u64,
@@ -141,7 +141,7 @@ impl Queue {
             (None, []) => 0,
         };
         let Some(mut reservation) = self.ring.reserve(words, spare) else {
-            self.urgent_until.fetch_max(self.ring.reserved(), SeqCst);
+            self.mark_urgent();
             self.wake_if_ready();
             return None;
         };
@@ -157,6 +157,11 @@ impl Queue {
     pub(crate) fn interrupt(&self) {
         self.interrupted.store(true, SeqCst);
         self.wake();
+    }
+
+    /// The reader should not wait with anything that is in the ring by now.
+    fn mark_urgent(&self) {
+        self.urgent_until.fetch_max(self.ring.reserved(), SeqCst);
     }
 
     fn wake(&self) {
@@ -194,7 +199,7 @@ impl Queue {
             if u32::from(type_) != uapi::RUST_UNWIND_RECORD_PADDING {
                 if size as usize > out.len() {
                     request.next_size = size;
-                    self.urgent_until.fetch_max(self.ring.reserved(), SeqCst);
+                    self.mark_urgent();
                     break;
                 }
                 let copied =

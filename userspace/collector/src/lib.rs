@@ -96,7 +96,7 @@ impl Collector {
     }
 
     /// Like [`poll`](Self::poll), for everything that is in the ring by now.
-    pub fn catch_up(&mut self, deliver: &mut impl FnMut(Stack)) -> Result<()> {
+    fn catch_up(&mut self, deliver: &mut impl FnMut(Stack)) -> Result<()> {
         self.reader.request_mark();
         while let Some(batch) = self.reader.next_before_mark()? {
             self.digest(&batch, deliver)?;
