@@ -28,10 +28,24 @@ use crate::{limits, uapi};
 /// Enough generated code to see the call before an address, and the return after it.
 const CODE_BEFORE: u64 = 16;
 const CODE_AFTER: u64 = 2048;
-/// A stack in the heap has no end that we can see, and is seldom deep: it gets this share.
-const UNBOUNDED_STACK_SHARE: u64 = 8;
 const FRAME_RECORD_HOPS: usize = 64;
 const BOUNCE_WORDS: usize = 512;
+
+/// How many bytes of one stack are copied.
+#[derive(Clone, Copy)]
+pub(crate) struct StackLimit {
+    bounded: u64,
+    /// For a stack in the heap, which has no end that we can see, and is seldom deep.
+    unbounded: u64,
+}
+
+impl StackLimit {
+    /// Most of an unbounded copy is wasted, so it shrinks before whole hand-offs are lost.
+    pub(crate) fn new(size: u32, reader_is_behind: bool) -> Self {
+        let bounded = u64::from(size);
+        Self { bounded, unbounded: if reader_is_behind { bounded / 64 } else { bounded / 8 } }
+    }
+}
 
 /// Memory to copy. Both ends are aligned to a word.
 #[derive(Clone, Copy)]
@@ -61,7 +75,7 @@ pub(crate) struct Handoff<'a> {
 }
 
 impl<'a> Handoff<'a> {
-    pub(crate) fn plan(walk: &'a Walk<'a>, objects: &Objects, stack_limit: u32) -> Result<Self> {
+    pub(crate) fn plan(walk: &'a Walk<'a>, objects: &Objects, limit: StackLimit) -> Result<Self> {
         let mut handoff = Self {
             walk,
             memory: UserMemory::new(walk.space),
@@ -74,11 +88,11 @@ impl<'a> Handoff<'a> {
         let top = Cursor::top::<Native>(walk.registers);
         let beneath = handoff.stack_beneath_handler(top.sp);
         for sp in [Some(top.sp), Some(walk.outcome.last.sp), beneath].into_iter().flatten() {
-            handoff.add_stack(arch::untagged(sp), stack_limit.into())?;
+            handoff.add_stack(arch::untagged(sp), limit)?;
         }
         handoff.add_mappings(objects)?;
         if let Some(record) = top.fp.and_then(|fp| handoff.record_on_another_stack(fp)) {
-            handoff.add_stack(record, stack_limit.into())?;
+            handoff.add_stack(record, limit)?;
         }
         handoff.add_generated_code(top.pc)?;
         for frame in walk.frames.last().into_iter().filter(|it| it.object == Frame::NO_OBJECT) {
@@ -146,7 +160,7 @@ impl<'a> Handoff<'a> {
         None
     }
 
-    fn add_stack(&mut self, sp: Address, limit: u64) -> Result {
+    fn add_stack(&mut self, sp: Address, limit: StackLimit) -> Result {
         // SP may be below the mapping, if the stack has not yet grown that far.
         let Some(mapping) = self.walk.space.next_vma(sp) else {
             return Ok(());
@@ -156,10 +170,10 @@ impl<'a> Handoff<'a> {
         let known_top = self.alternate_top(sp).or(main.then(|| initial.0.saturating_add(8)));
         let top = known_top.unwrap_or(mapping.end.0);
         let size = match top.saturating_sub(sp.0) {
-            size if size <= limit => size,
+            size if size <= limit.bounded => size,
             _ => {
                 self.stack_cut = true;
-                known_top.map_or(limit / UNBOUNDED_STACK_SHARE, |_| limit)
+                known_top.map_or(limit.unbounded, |_| limit.bounded)
             }
         };
         let start = sp.0.saturating_sub(arch::RED_ZONE).max(mapping.start.0);

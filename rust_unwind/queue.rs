@@ -153,6 +153,11 @@ impl Queue {
         Some(OpenTrace { queue: self, reservation, record, sample_count, has_handoff })
     }
 
+    /// Whether the reader has a batch's worth left to take. Any context.
+    pub(crate) fn is_backed_up(&self) -> bool {
+        self.ring.used() >= self.ring.capacity() / WAKE_FRACTION
+    }
+
     /// Ends the reader's wait. Not in interrupts.
     pub(crate) fn interrupt(&self) {
         self.interrupted.store(true, SeqCst);
@@ -173,8 +178,7 @@ impl Queue {
         // Pairs with itself: of a committer and a reader, one sees what the other has done.
         fence(SeqCst);
         let ring = &self.ring;
-        let due = ring.released() < self.urgent_until.load(SeqCst)
-            || ring.used() >= ring.capacity() / WAKE_FRACTION;
+        let due = ring.released() < self.urgent_until.load(SeqCst) || self.is_backed_up();
         (due && ring.peek().is_some()) || self.interrupted.load(SeqCst)
     }
 

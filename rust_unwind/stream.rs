@@ -7,7 +7,7 @@ use kernel::sync::ArcBorrow;
 
 use crate::counters::Counter;
 use crate::deferred::{self, Deferred, Pending};
-use crate::handoff::Handoff;
+use crate::handoff::{Handoff, StackLimit};
 use crate::queue::{OpenTrace, Queue};
 use crate::session::{Config, Session};
 use crate::sys::mm::AddressSpace;
@@ -104,12 +104,8 @@ impl Stream {
         thread: Thread<'_>,
         space: &AddressSpace<'_>,
     ) -> Option<OpenTrace<'_>> {
-        let written = session.walkers.walk(session, thread, space, self.config.depth, |walk| {
-            self.with_handoff(session, cookie, walk).or_else(|| {
-                self.queue.open_trace(cookie, walk.outcome.end as u32, walk.frames, None)
-            })
-        });
-        match written {
+        let write = |walk: &Walk<'_>| self.write_walk(session, cookie, walk);
+        match session.walkers.walk(session, thread, space, self.config.depth, write) {
             Ok(Some(trace)) => Some(trace),
             Err(ESRCH) => self.bare_trace(cookie, uapi::RUST_UNWIND_END_NO_USER_STACK),
             _ => self.bare_trace(cookie, uapi::RUST_UNWIND_END_NO_ROOM),
@@ -121,21 +117,19 @@ impl Stream {
         self.queue.open_trace(cookie, end, &[], None)
     }
 
-    fn with_handoff(
-        &self,
-        session: &Session,
-        cookie: u64,
-        walk: &Walk<'_>,
-    ) -> Option<OpenTrace<'_>> {
+    fn write_walk(&self, session: &Session, cookie: u64, walk: &Walk<'_>) -> Option<OpenTrace<'_>> {
         let end = walk.outcome.end;
         if !self.config.handoff || matches!(end, End::Outermost | End::DepthLimit) {
-            return None;
+            return self.queue.open_trace(cookie, end as u32, walk.frames, None);
         }
-        let trace = Handoff::plan(walk, &session.objects, self.config.stack_copy_size)
+        let limit = StackLimit::new(self.config.stack_copy_size, self.queue.is_backed_up());
+        let trace = Handoff::plan(walk, &session.objects, limit)
             .ok()
             .and_then(|it| self.queue.open_trace(cookie, end as u32, walk.frames, Some(it)));
         let counters = &session.counters;
         if trace.is_some() { &counters.handoffs } else { &counters.handoffs_lost }.add(1);
-        trace
+        // The walk's own reason would blame the program for what the hand-off could have finished.
+        let no_room = uapi::RUST_UNWIND_END_NO_ROOM;
+        trace.or_else(|| self.queue.open_trace(cookie, no_room, walk.frames, None))
     }
 }

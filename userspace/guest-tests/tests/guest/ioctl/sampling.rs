@@ -61,6 +61,25 @@ fn with_a_slow_reader_delivered_plus_lost_equals_taken() {
 }
 
 #[test]
+fn a_trace_that_lost_its_hand_off_says_that_there_was_no_room() {
+    let session = Session::open().unwrap();
+    session.configure(Config { ring_size: 256 << 10, ..Config::default() }).unwrap();
+    session.start(OWN_THREAD, 1000).unwrap();
+    work_until(|| session.counters().unwrap().handoffs_lost >= 5);
+    session.stop().unwrap();
+
+    let (mut buffer, mut ends) = (vec![0; 256 << 10], Vec::new());
+    for record in Records::new(session.read(&mut buffer, Duration::ZERO).unwrap()) {
+        match record.unwrap() {
+            Record::Trace(it) if it.handoff().is_none() => ends.push(it.fields.end),
+            _ => {}
+        }
+    }
+    let lost = session.counters().unwrap().handoffs_lost as usize;
+    assert_eq!(ends, vec![uapi::RUST_UNWIND_END_NO_ROOM; lost]);
+}
+
+#[test]
 fn two_fast_sessions_do_not_keep_a_thread_in_the_kernel() {
     let sessions = [Session::open().unwrap(), Session::open().unwrap()];
     for session in &sessions {

@@ -165,10 +165,12 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// The samples that are `wanted`. There must be one.
+    /// The samples that are `wanted`. There must be one. Those that a full ring cut short say so,
+    /// and are left out like those that it lost: their number depends on the machine's load.
     #[track_caller]
     pub fn select(&self, wanted: impl Fn(&Sample) -> bool) -> Vec<&Sample> {
-        let selected: Vec<_> = self.samples.iter().filter(|sample| wanted(sample)).collect();
+        let whole = self.samples.iter().filter(|sample| sample.end != "no room");
+        let selected: Vec<_> = whole.filter(|sample| wanted(sample)).collect();
         assert!(!selected.is_empty(), "no such sample: {}", self.finished.stderr);
         selected
     }
