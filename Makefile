@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR MIT
 
 ARCH ?= x86_64
-VM := $(CURDIR)/scripts/vm --arch $(ARCH)
+ARCHES := $(if $(filter all,$(ARCH)),x86_64 arm64 s390x,$(ARCH))
+FOR_EACH_ARCH = for arch in $(ARCHES); do $(1) --arch $$arch || exit; done
 
 .NOTPARALLEL:
 .PHONY: help module demo test lint test-host test-guest test-oracle oracle format uapi clean
@@ -10,6 +11,7 @@ VM := $(CURDIR)/scripts/vm --arch $(ARCH)
 help:
 	@echo 'make demo       profile python3 in a guest, and write build/demo/flamegraph.svg'
 	@echo 'make test       lint, test-host, test-guest and test-oracle'
+	@echo '                ARCH=arm64, s390x or all picks the guests'
 	@echo 'make oracle     check the unwinder at each of a million instructions and more'
 	@echo 'make KDIR=TREE  build only build/module/rust_unwind.ko, for that kernel'
 	@echo 'make format     format all code'
@@ -22,19 +24,19 @@ module:
 
 demo:
 	@mkdir -p build/demo
-	@cd build/demo && $(VM) --timeout 600 -- $(CURDIR)/scripts/demo
+	@cd build/demo && $(CURDIR)/scripts/vm --timeout 600 -- $(CURDIR)/scripts/demo
 	@echo 'Open build/demo/flamegraph.svg in a browser.'
 
 test: lint test-host test-guest test-oracle
 
 lint:
-	@scripts/lint $(ARCH)
+	@scripts/lint $(ARCHES)
 
 test-host:
 	@scripts/test-host
 
 test-guest:
-	@scripts/test-guest --arch $(ARCH)
+	@$(call FOR_EACH_ARCH,scripts/test-guest)
 
 test-oracle:
 	@scripts/oracle module --set quick --budget 2000
