@@ -116,7 +116,12 @@ impl Cfi {
     /// The rule for the instruction at `address`, if an FDE covers it.
     pub fn rule(&self, address: u64) -> gimli::Result<Option<Rule>> {
         let fde = self.fde_before(address)?.filter(|fde| fde.contains(address));
-        fde.map(|fde| with_section!(self, |section| self.row(&section, &fde, address))).transpose()
+        let rule = fde.map(|fde| with_section!(self, |section| self.row(&section, &fde, address)));
+        // On arm64, glibc's longjmp and setcontext call their argument the CFA. It is no stack.
+        let argument = self.arch.link().map(|_| self.arch.result);
+        let sound =
+            |rule: &Rule| !matches!(rule.cfa, Value::Register(it, _) if Some(it) == argument);
+        Ok(rule.transpose()?.filter(sound))
     }
 
     fn row<'a>(

@@ -56,9 +56,7 @@ impl Object {
     }
 
     pub fn go(&self) -> Option<&GoTable> {
-        // Only the layout of Go's x86 frames is known.
-        let read = || self.arch.link().is_none().then(|| GoTable::read(self.arch, &self.elf))?;
-        self.go.get_or_init(read).as_ref()
+        self.go.get_or_init(|| GoTable::read(self.arch, &self.elf)).as_ref()
     }
 
     /// The executable segment that holds `address`.

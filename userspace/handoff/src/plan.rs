@@ -18,8 +18,8 @@ pub struct Plan {
     pub root: Option<Root>,
     /// The rule that unwind data gives, or why there is none.
     pub described: Result<(Rule, Method), End>,
-    /// The rule that the rest of an epilogue gives. It overrules the described one.
-    pub epilogue: Option<Rule>,
+    /// The rule that the instructions give where CFI is often wrong. It overrules the described one.
+    pub correction: Option<Rule>,
     /// The rule that held before libgcc began to overwrite what the frame has saved.
     pub overwritten: Option<Rule>,
     /// Neither the instructions nor the frame pointer may be followed from here.
@@ -35,13 +35,13 @@ impl Plan {
         let address = pc.wrapping_sub(u64::from(!interrupted));
         let go = object.go();
         let mut plan = Self::new(&reader, pc, interrupted, || {
-            match go.and_then(|go| go.rule(object, pc, interrupted)) {
+            match go.and_then(|go| go.rule(&reader, pc, interrupted)) {
                 Some(rule) => Ok((rule, Method::Table)),
                 None => object.rule(address),
             }
         });
         if go.is_some_and(|go| go.leaves_stack(address)) {
-            (plan.misleading, plan.epilogue) = (true, None);
+            (plan.misleading, plan.correction) = (true, None);
         }
         if go.is_some_and(|go| go.is_planted(address)) {
             plan.is_return_address = Some(true);
@@ -87,7 +87,7 @@ impl Plan {
             is_return_address: Some(true),
             root,
             described,
-            epilogue: None,
+            correction: None,
             overwritten: None,
             misleading: true,
             inferred: OnceLock::new(),
@@ -119,7 +119,7 @@ impl Plan {
             is_return_address: if interrupted { None } else { reader.follows_call(pc) },
             root: reader.thread_root(pc, interrupted, described.is_ok()),
             described,
-            epilogue: (interrupted && ordinary).then(|| reader.rule_in_epilogue(pc)).flatten(),
+            correction: (interrupted && ordinary).then(|| reader.correction(pc)).flatten(),
             overwritten,
             misleading: landing.is_some(),
             inferred: OnceLock::new(),

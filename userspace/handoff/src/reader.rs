@@ -52,15 +52,11 @@ pub trait Instructions {
         false
     }
 
-    /// The rule at `pc`, if it is in an epilogue whose CFI is not to be trusted.
-    fn rule_in_epilogue(&self, _pc: u64) -> Option<Rule> {
-        None
-    }
+    /// The rule at `pc`, if CFI is not to be trusted there, as in an epilogue.
+    fn correction(&self, pc: u64) -> Option<Rule>;
 
     /// If a frame at `pc`, where CFI gives `rule`, is leaving for an exception's handler: how far.
-    fn landing(&self, _pc: u64, _rule: &Rule) -> Option<Landing> {
-        None
-    }
+    fn landing(&self, pc: u64, rule: &Rule) -> Option<Landing>;
 }
 
 /// A body of code, and the means to read it.

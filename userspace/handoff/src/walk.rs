@@ -144,7 +144,7 @@ impl<'a> Walk<'a> {
             Ok((rule, method)) => self.follow(from, rule, *method),
             Err(end) => Err(*end),
         };
-        if let Some(rule) = &plan.epilogue {
+        if let Some(rule) = &plan.correction {
             return self.overrule(from, rule, described);
         }
         let end = match described {
@@ -172,14 +172,14 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// The `described` caller if the function's `epilogue` will return there, or else where it will.
+    /// The `described` caller if the `correction` leads there too, or else where that leads.
     fn overrule(
         &mut self,
         from: &Position,
-        epilogue: &Rule,
+        correction: &Rule,
         described: Result<Position, End>,
     ) -> Result<Position, End> {
-        let actual = match (self.follow(from, epilogue, Method::Inferred), &described) {
+        let actual = match (self.follow(from, correction, Method::Inferred), &described) {
             (Err(_), Err(End::Outermost)) => return described,
             (actual, _) => actual?,
         };
@@ -244,8 +244,9 @@ impl<'a> Walk<'a> {
     fn leave_overwritten(&mut self, from: &Position, rule: &Rule) -> Option<Position> {
         let (arch, snapshot, word) = (self.arch, self.snapshot, self.arch.word);
         let mut rule = Rule::new(rule.cfa.clone(), Value::Constant(0));
-        let cfa = rule.apply(Scope { arch, frame: &from.registers, snapshot }).ok()?.sp;
-        let mut slots = (from.registers.sp..cfa).step_by(word.into()).take(CONTEXT_REACH);
+        let sp = rule.apply(Scope { arch, frame: &from.registers, snapshot }).ok()?.sp;
+        let cfa = sp.wrapping_add_signed(-arch.sp_off);
+        let mut slots = (from.registers.sp..sp).step_by(word.into()).take(CONTEXT_REACH);
         slots.find_map(|slot| {
             snapshot.number(slot, word).ok().filter(|&value| value == cfa)?;
             let address = snapshot.number(slot + u64::from(word), word).ok()?;

@@ -311,6 +311,11 @@ impl Machine<'_, '_> {
         {
             return Err(HoleReason::Misleading);
         }
+        // There, its longjmp and setcontext call their argument the CFA.
+        let argument = self.target.link.and(self.target.exception_register).map(Base::Register);
+        if matches!(cfa, Recovery::Value(base, _) if Some(base) == argument) {
+            return Err(HoleReason::Misleading);
+        }
         // In a realigned frame's epilogue, gcc goes on finding FP through FP after popping it.
         let own = Base::Register(self.target.abi.fp());
         if matches!(columns[FP], Some(Recovery::Saved(base, _)) if base == own)

@@ -17,16 +17,18 @@ use std::ops::Range;
 use runwind_core::rule::Rule;
 
 use crate::cfi::Cfi;
-use crate::{Blob, Elf, Error};
+use crate::{Blob, Elf, Error, Machine};
 use interpreter::Interpreter;
 use overlap::Piece;
 use target::Target;
 use writer::Writer;
 
 /// Raise this whenever the same file would convert differently: it retires cached tables.
-pub(crate) const VERSION: u32 = 2;
+pub(crate) const VERSION: u32 = 3;
 /// How much code is searched for the end of an entry point that has no symbol.
 pub(crate) const ENTRY_CODE_LIMIT: usize = 512;
+/// No larger function is searched for a switch of contexts.
+const SWITCH_CODE_LIMIT: u64 = 1024;
 
 /// An SFrame version 3 section, made for one file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -124,6 +126,10 @@ impl Sources {
             Err(_) if eh_frame.is_some() => None,
             other => other?,
         };
+        // Go's CFI ignores its switches of stack. With a link register, that gives plausible frames.
+        let misleads =
+            elf.machine() != Machine::X86_64 && matches!(elf.section(".go.buildinfo"), Ok(Some(_)));
+        let debug_frame = debug_frame.filter(|_| !misleads);
         Ok(Self { eh_frame, debug_frame })
     }
 
@@ -150,7 +156,7 @@ impl Sources {
             pieces.sort_unstable_by_key(|it| (it.fde_start, it.fde_offset, it.code.start));
             let mut interpreter = Interpreter::new(&target);
             for pieces in pieces.chunk_by(|a, b| a.fde_offset == b.fde_offset) {
-                if Some(pieces[0].fde_start) == switch {
+                if Some(pieces[0].fde_start) == switch || switches_context(elf, &target, pieces) {
                     let hole = interpreter::Row::Hole(HoleReason::Misleading);
                     pieces.iter().try_for_each(|piece| writer.row(piece.code.clone(), &hole))?;
                     continue;
@@ -168,6 +174,15 @@ impl Sources {
         (bytes, coverage.holes) = writer.finish(Table::ADDRESS)?;
         Ok((Table::new(bytes), coverage))
     }
+}
+
+/// Whether the code of one FDE loads another function's registers behind its CFI's back.
+fn switches_context(elf: &Elf, target: &Target, pieces: &[Piece]) -> bool {
+    let (Some(switches), [Piece { code, .. }]) = (target.switches_context, pieces) else {
+        return false;
+    };
+    let size = code.end - code.start;
+    size <= SWITCH_CODE_LIMIT && elf.read(code.start, size as usize).is_ok_and(|it| switches(&it))
 }
 
 /// Writes the rows of one FDE, as far as they fall in its `pieces`.

@@ -24,6 +24,8 @@ pub(super) struct Target {
     pub saves_sp: bool,
     /// The size of the code at the start of some bytes, up to where it cannot run on.
     pub straight_code_size: fn(&[u8]) -> Option<u64>,
+    /// Whether a function loads another's registers, where its CFI gives no sign of that.
+    pub switches_context: Option<fn(&[u8]) -> bool>,
 }
 
 impl Target {
@@ -47,6 +49,7 @@ const X86_64: Target = Target {
     sp_off: 0,
     saves_sp: false,
     straight_code_size: x86_64_code_size,
+    switches_context: None,
 };
 
 fn x86_64_code_size(code: &[u8]) -> Option<u64> {
@@ -78,11 +81,12 @@ const AARCH64: Target = Target {
     abi: Abi::Aarch64Little,
     link: Some(Register(30)),
     pc: None,
-    exception_register: None,
+    exception_register: Some(Register(0)),
     register_count: 32,
     sp_off: 0,
     saves_sp: false,
     straight_code_size: aarch64_code_size,
+    switches_context: None,
 };
 
 fn aarch64_code_size(code: &[u8]) -> Option<u64> {
@@ -108,6 +112,7 @@ const S390X: Target = Target {
     sp_off: -160,
     saves_sp: true,
     straight_code_size: s390x_code_size,
+    switches_context: Some(s390x_switches_context),
 };
 
 fn s390x_code_size(code: &[u8]) -> Option<u64> {
@@ -120,4 +125,20 @@ fn s390x_code_size(code: &[u8]) -> Option<u64> {
             return Some(size as u64);
         }
     }
+}
+
+fn s390x_switches_context(code: &[u8]) -> bool {
+    let mut forms = (0..code.len()).step_by(2).filter_map(|at| code[at..].first_chunk::<6>());
+    let stores = forms.clone().filter(|it| (it[0], it[1] & 15, it[5]) == (0xe3, 0, 0x24));
+    // The base register, and the low bits of the displacement.
+    let place = |form: &[u8; 6]| u16::from_be_bytes([form[2], form[3]]);
+    forms.any(|form| match form {
+        // glibc's longjmp ends with `lgr %r15, %r5; br %r4`.
+        [0xb9, 0x04, 0x00, 0xf5, 0x07, 0xf4] => true,
+        // libgcc stores a handler's address where `lmg %r6, %r15` will load r14 from.
+        [0xeb, 0x6f, _, _, 0, 0x04] => stores
+            .clone()
+            .any(|store| store[4] == 0 && place(store) == place(form).wrapping_add(64)),
+        _ => false,
+    })
 }

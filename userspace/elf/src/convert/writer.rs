@@ -87,7 +87,14 @@ impl Writer {
         self.encoder.add(&Function { block_size: NonZeroU8::new(period as u8), ..function })
     }
 
-    fn hole(&mut self, code: Range<u64>, reason: HoleReason) {
+    fn hole(&mut self, mut code: Range<u64>, reason: HoleReason) {
+        // On arm64, glibc says what a function finds on the stack only after its `bti c`.
+        if (self.format.abi, reason) == (Abi::Aarch64Little, HoleReason::Misleading)
+            && self.code == (code.start.wrapping_sub(4)..code.start)
+        {
+            self.rows.clear();
+            code.start = self.code.start;
+        }
         match self.holes.last_mut() {
             Some(last) if last.code.end == code.start && last.reason == reason => {
                 last.code.end = code.end;

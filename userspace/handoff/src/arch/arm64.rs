@@ -7,9 +7,10 @@ use runwind_core::arch::{Arch as _, Arm64};
 use runwind_elf::Machine;
 
 use super::{Arch, SAME_NUMBERS};
+use crate::code::Code;
 use crate::link::{Condition, Dialect, Effect, Flow, Instruction, Target};
 use crate::reader::Family;
-use crate::rule::Register;
+use crate::rule::{Register, Rule};
 
 const FP: Register = 29;
 const LINK: Register = 30;
@@ -34,6 +35,7 @@ pub static ARM64: Arch = Arch {
     signal_rule: |code, pc, interrupted| ARM64.core_signal_rule::<Arm64>(code, pc, interrupted),
     family: Family::Link(Dialect {
         link: LINK,
+        stack_alignment: 16,
         sizes: &[4],
         decode,
         number_register: 8,
@@ -41,8 +43,30 @@ pub static ARM64: Arch = Arch {
         // A frame record holds the caller's FP and then the return address, as on x86.
         chain_rule: || ARM64.frame_pointer_rule(),
         chains_records: true,
+        correction,
+        commits_to_handler,
     }),
 };
+
+/// glibc's assembly says what a function finds on the stack only after its `bti c`.
+fn correction(code: &dyn Code, pc: u64) -> Option<Rule> {
+    const BTI_C: u32 = 0xd503_245f;
+    code.holds(pc, &BTI_C.to_le_bytes()).then(|| code.described(pc.wrapping_add(4)))?
+}
+
+/// Any of `cbz xA, .+12`, `add sp, sp, xB` and `br xC`, which end libgcc's epilogue in that order.
+fn commits_to_handler(code: &dyn Code, pc: u64, _: &Instruction, _: &Rule) -> bool {
+    const JUMP: [(u32, u32); 3] =
+        [(0xffff_ffe0, 0xb400_0060), (0xffe0_ffff, 0x8b20_63ff), (0xffff_fc1f, 0xd61f_0000)];
+    let holds = |address, (mask, value)| {
+        let mut bytes = [0; 4];
+        code.read(address, &mut bytes) == 4 && Word(u32::from_le_bytes(bytes)).is(mask, value)
+    };
+    (0..3).any(|back: u64| {
+        let start = pc.wrapping_sub(4 * back);
+        (0..).zip(JUMP).all(|(index, form)| holds(start.wrapping_add(4 * index), form))
+    })
+}
 
 fn decode(bytes: &[u8], address: u64) -> Option<Instruction> {
     let word = Word(u32::from_le_bytes(*bytes.first_chunk()?));
@@ -116,6 +140,11 @@ impl Word {
             let amount = self.field(10, 12) << (12 * self.field(22, 1));
             let amount = if self.bit(30) { -amount } else { amount };
             return Some(Effect::Set(result, (self.register(5), amount)));
+        }
+        if self.is(0xbfe0_fc00, 0x8b20_6000) && self.register(16) != SP {
+            // ADD and SUB of a whole register, in the form that can name SP.
+            let factor = if self.bit(30) { -1 } else { 1 };
+            return Some(Effect::Add(result, self.register(5), self.register(16), factor));
         }
         // Other additions, those of an extended register or a vector's length, and AND, ORR and EOR.
         let may_write_sp = self.is(0x3f00_0000, 0x1100_0000)

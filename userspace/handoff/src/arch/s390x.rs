@@ -7,6 +7,7 @@ use runwind_core::arch::{Arch as _, S390x};
 use runwind_elf::Machine;
 
 use super::{Arch, SAME_NUMBERS};
+use crate::code::Code;
 use crate::link::{Condition, Dialect, Effect, Flow, Instruction, Sum, Target};
 use crate::reader::Family;
 use crate::rule::{Register, Rule, Value};
@@ -31,14 +32,38 @@ pub static S390X: Arch = Arch {
     signal_rule: |code, pc, interrupted| S390X.core_signal_rule::<S390x>(code, pc, interrupted),
     family: Family::Link(Dialect {
         link: LINK,
+        stack_alignment: 8,
         sizes: &[2, 4, 6],
         decode,
         number_register: 1,
         clone_numbers: [120, 435],
         chain_rule,
         chains_records: false,
+        correction,
+        commits_to_handler,
     }),
 };
+
+/// glibc's longjmp has no CFI for its last two instructions, by which the registers are its target's.
+fn correction(code: &dyn Code, pc: u64) -> Option<Rule> {
+    /// `lgr %r15, %r5; br %r4`
+    const JUMP: &[u8] = &[0xb9, 0x04, 0x00, 0xf5, 0x07, 0xf4];
+    let rule = Rule::new(Value::Register(5, -S390x::SP_OFF), Value::Register(4, 0));
+    let jumps = code.holds(pc, JUMP) || code.holds(pc.wrapping_sub(4), JUMP);
+    jumps.then_some(Rule { switches_stack: true, ..rule })
+}
+
+/// A store over the return address, in a frame that has saved every register.
+fn commits_to_handler(_: &dyn Code, _: u64, instruction: &Instruction, rule: &Rule) -> bool {
+    let (Value::Register(base, size), Value::Load(slot, 0)) = (&rule.cfa, &rule.ra) else {
+        return false;
+    };
+    let overwrites = |&(to, offset): &Sum| {
+        to == *base && offset.checked_sub(*size).is_some_and(|it| **slot == Value::Cfa(it))
+    };
+    matches!(&instruction.effects[..], [Effect::Store(_, place)] if overwrites(place))
+        && S390X.callee_saved.iter().all(|&wanted| rule.saved.iter().any(|it| it.0 == wanted))
+}
 
 /// The word at SP is the caller's SP. Above that, register N is saved at 8 * N.
 fn chain_rule() -> Rule {

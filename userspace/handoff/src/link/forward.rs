@@ -5,16 +5,11 @@
 //! A path past a call that never returns runs into other code. But the call has cost it the link
 //! register, so it finds no return address there.
 
-use std::collections::VecDeque;
-
-use rustc_hash::FxHashSet;
+use std::ops::ControlFlow;
 
 use super::machine::{Machine, OWN_WORD};
 use super::{Flow, Reader, Target};
 use crate::rule::{Register, Rule, Value};
-
-/// The most instructions that are read for one rule.
-const INSTRUCTION_LIMIT: usize = 1024;
 
 impl Reader<'_> {
     /// The rule for a frame at `pc`, by the way out that passes the fewest calls.
@@ -23,27 +18,14 @@ impl Reader<'_> {
         if !interrupted {
             machine.forget(self.dialect.link);
         }
-        let (mut pending, mut seen) = (VecDeque::from([(pc, machine)]), FxHashSet::default());
-        while let Some((address, mut machine)) = pending.pop_front() {
-            let fresh = seen.len() < INSTRUCTION_LIMIT && seen.insert(address);
-            let Some(instruction) = fresh.then(|| self.decode(address)).flatten() else { continue };
-            machine.run(&instruction);
-            if let Flow::Jump(target) | Flow::Branch(_, target) = instruction.flow {
-                if let Some(rule) = self.leave(&machine, address, target) {
-                    return Some(rule);
-                }
-                if let Target::Address(target) = target {
-                    pending.push_front((target, machine.clone()));
-                }
-            }
-            let next = (address.wrapping_add(instruction.size), machine);
-            match instruction.flow {
-                Flow::Jump(_) | Flow::Stop => {}
-                Flow::Call { .. } => pending.push_back(next),
-                _ => pending.push_front(next),
-            }
-        }
-        None
+        self.explore(pc, machine, |address, instruction, machine| {
+            machine.run(instruction);
+            let (Flow::Jump(target) | Flow::Branch(_, target)) = instruction.flow else {
+                return ControlFlow::Continue(());
+            };
+            self.leave(machine, address, target)
+                .map_or(ControlFlow::Continue(()), ControlFlow::Break)
+        })
     }
 
     /// The rule, if the jump at `address` leaves the function.

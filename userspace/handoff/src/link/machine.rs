@@ -33,6 +33,11 @@ impl Machine {
         self.registers[usize::from(register)] = Value::Unknown;
     }
 
+    /// The first place that `value` was stored to.
+    pub fn slot_of(&self, value: &Value) -> Option<&Value> {
+        self.stores.iter().find(|(_, stored)| stored == value).map(|(place, _)| place)
+    }
+
     fn sum(&self, (base, offset): Sum) -> Value {
         self.get(base).plus(offset)
     }
@@ -52,6 +57,12 @@ impl Machine {
         for &effect in &instruction.effects {
             results.push(match effect {
                 Effect::Set(register, sum) => (register, self.sum(sum)),
+                Effect::Add(register, base, amount, factor) => match *self.get(amount) {
+                    Value::Constant(amount) => {
+                        (register, self.sum((base, (amount as i64).wrapping_mul(factor))))
+                    }
+                    _ => (register, Value::Unknown),
+                },
                 Effect::Constant(register, value) => (register, Value::Constant(value)),
                 Effect::OwnAddress(register) => (register, OWN_ADDRESS),
                 Effect::OwnWord(register) => (register, OWN_WORD),

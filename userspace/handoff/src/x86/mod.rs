@@ -85,7 +85,7 @@ impl Instructions for Reader<'_> {
         self.follows_context_exit(pc)
     }
 
-    fn rule_in_epilogue(&self, pc: u64) -> Option<Rule> {
+    fn correction(&self, pc: u64) -> Option<Rule> {
         self.rule_before_return(pc)
     }
 

@@ -82,11 +82,20 @@ fn without_any_cfi_a_stack_is_true_as_far_as_it_goes() {
 }
 
 #[test]
-fn the_chain_of_frames_leads_out_of_a_function_that_never_returns() {
-    for (architecture, flags) in
-        [(Architecture::Arm64, "-O1 -DENDLESS"), (Architecture::S390x, "-O1 -DENDLESS -mbackchain")]
+fn its_prologue_leads_out_of_a_function_that_never_returns() {
+    for architecture in [Architecture::Arm64, Architecture::S390x] {
+        let run = Run::new(architecture, "-O1 -DENDLESS -fomit-frame-pointer");
+        assert_eq!(check_finisher(&run, false, 0, Method::FramePointer), 0);
+    }
+}
+
+#[test]
+fn the_chain_of_frames_leads_out_of_one_whose_prologue_is_out_of_reach() {
+    for (architecture, chain) in
+        [(Architecture::Arm64, "-fno-omit-frame-pointer"), (Architecture::S390x, "-mbackchain")]
     {
-        assert!(check_finisher(&Run::new(architecture, flags), false, 0, Method::FramePointer) > 0);
+        let run = Run::new(architecture, &format!("-O1 -DENDLESS -DLONG {chain}"));
+        assert!(check_finisher(&run, false, 0, Method::FramePointer) > 0);
     }
 }
 

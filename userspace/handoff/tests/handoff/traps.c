@@ -45,6 +45,7 @@ static void fetch(mcontext_t *context, uint64_t pc, uint64_t *registers)
 		__builtin_memcpy(&registers[16 + i], &context->fpregs.fprs[floats[i]], 8);
 	}
 }
+#define NOP_OPERAND " 0"
 #define SAVED "r6", "r7", "r14"
 #else
 enum { TRAP_SIZE = 4, SP = 31 };
@@ -55,6 +56,7 @@ static void fetch(mcontext_t *context, uint64_t pc, uint64_t *registers)
 	for (int i = 0; i < 32; i++)
 		registers[i] = i == SP ? context->sp : context->regs[i];
 }
+#define NOP_OPERAND ""
 #define SAVED "x19", "x20", "x30"
 #endif
 
@@ -158,6 +160,9 @@ __attribute__((noipa)) static void prepare(int count, char **arguments)
 
 int main(int count, char **arguments)
 {
+#ifdef LONG
+	__asm__ volatile(".rept 5000; nop" NOP_OPERAND "; .endr");
+#endif
 	prepare(count, arguments);
 	run();
 #ifdef ENDLESS
