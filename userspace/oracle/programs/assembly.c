@@ -6,7 +6,8 @@
 #include "mark.h"
 
 typedef void function(void (*callback)(void));
-function pushes, realigns, probes, jumps_away, cfa_in_slot, cfa_in_rbx, forgets_push, never_returns;
+function ROUTINES, never_returns;
+static function *const routines[] = { ROUTINES };
 
 static volatile int sink;
 
@@ -36,13 +37,8 @@ static void finish(void)
 int main(void)
 {
 	BEGIN();
-	pushes(nested);
-	realigns(nested);
-	probes(leaf);
-	jumps_away(leaf);
-	cfa_in_slot(nested);
-	cfa_in_rbx(nested);
-	forgets_push(leaf);
+	for (size_t index = 0; index < sizeof(routines) / sizeof(*routines); index++)
+		routines[index](nested);
 	never_returns(finish);
 	return 1;
 }

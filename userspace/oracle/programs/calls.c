@@ -61,6 +61,15 @@ FUNCTION static struct triple by_value(long n)
 	return (struct triple){ n, recurse(2), n };
 }
 
+// On s390x, gcc saves the registers that a leaf needs in floating-point ones.
+FUNCTION static long crowded_leaf(volatile int *in)
+{
+	long a = *in, b = *in, c = *in, d = *in, e = *in, f = *in, g = *in, h = *in, i = *in;
+	long j = *in, k = *in, l = *in, m = *in;
+	*in = 0;
+	return (*in + a) * b * c * d * e * f * g * h * i * j * k * l * m;
+}
+
 FUNCTION __attribute__((cold)) static void rare(void)
 {
 	sink++;
@@ -108,6 +117,7 @@ int main(void)
 	BEGIN();
 	for (int n = 0; n < 7; n++)
 		sink = dispatch(n);
+	sink = crowded_leaf(&sink);
 	qsort(numbers, 3, sizeof(int), compare);
 	// The vDSO starts again at each tick, so stepping may never get through a precise clock.
 	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);

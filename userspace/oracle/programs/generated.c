@@ -8,11 +8,6 @@
 
 typedef void function(void (*callback)(void));
 
-// push %rbp; mov %rsp, %rbp; call *%rdi; pop %rbp; ret
-static const unsigned char framed[] = { 0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3 };
-// push %rbx; call *%rdi; pop %rbx; ret
-static const unsigned char frameless[] = { 0x53, 0xff, 0xd7, 0x5b, 0xc3 };
-
 static volatile int sink;
 
 FUNCTION static void leaf(void)
@@ -24,8 +19,9 @@ int main(void)
 {
 	char *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-	memcpy(page + 64, framed, sizeof(framed));
-	memcpy(page + 128, frameless, sizeof(frameless));
+	memcpy(page + 64, FRAMED_CODE, sizeof(FRAMED_CODE));
+	memcpy(page + 128, FRAMELESS_CODE, sizeof(FRAMELESS_CODE));
+	__builtin___clear_cache(page, page + 4096);
 	if (mprotect(page, 4096, PROT_READ | PROT_EXEC))
 		return 1;
 	BEGIN();

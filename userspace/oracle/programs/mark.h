@@ -3,6 +3,8 @@
 // Any header of the C library says whether it is glibc.
 #include <limits.h>
 
+#include "machine.h"
+
 #ifdef __clang__
 #define FUNCTION __attribute__((noinline))
 #else
@@ -13,15 +15,15 @@
 #define KEEP_FRAME() __asm__ volatile("" ::: "memory")
 
 // Stepping starts at BEGIN, with the callers that the C library reports, and stops at END.
-#if defined(__GLIBC__) && !defined(UNMARKED)
+#if defined(__GLIBC__) && !defined(UNMARKED) && !defined(MARKED_ELSEWHERE)
 #include <execinfo.h>
-#define BEGIN()                                                                    \
-	do {                                                                       \
-		static void *frames[16];                                           \
-		long count = backtrace(frames, 16);                                \
-		__asm__ volatile("int3" ::"a"(frames + 1), "c"(count - 1) : "memory"); \
+#define BEGIN()                                     \
+	do {                                        \
+		static void *frames[16];            \
+		long count = backtrace(frames, 16); \
+		BREAKPOINT(frames + 1, count - 1);  \
 	} while (0)
-#define END() __asm__ volatile("int3" ::: "memory")
+#define END() BREAKPOINT(0L, 0L)
 #else
 #define BEGIN()
 #define END()

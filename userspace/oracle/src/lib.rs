@@ -5,8 +5,9 @@
 //! [`check`] single-steps the program, keeps its true call stack from the calls, returns and
 //! signals that it sees, and compares an [`Unwinder`]'s answer with that.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
+mod machine;
 mod process;
 mod programs;
 mod report;

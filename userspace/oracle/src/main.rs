@@ -27,6 +27,9 @@ struct Arguments {
     /// The most instructions of each program
     #[arg(long, value_name = "INSTRUCTIONS")]
     budget: Option<u64>,
+    /// Step on without a check at an address that has had this many
+    #[arg(long, value_name = "CHECKS")]
+    repeats: Option<u64>,
     /// Also fail if fewer of the stacks than this are complete
     #[arg(long, value_name = "PERCENT", default_value_t = 0)]
     min_complete: u64,
@@ -87,7 +90,8 @@ fn check_all(arguments: &Arguments) -> Result<bool> {
     let mut unwinder = arguments.unwinder.unwinder()?;
     let mut total = Report::default();
     for (name, run) in runs {
-        let run = Run { budget: arguments.budget, ..run };
+        let budget = run.budget.into_iter().chain(arguments.budget).min();
+        let run = Run { budget, repeats: arguments.repeats, ..run };
         let report = check(&run, unwinder.as_mut()).with_context(|| name.clone())?;
         match arguments.verbose {
             true => println!("{name}: {report:#}"),

@@ -9,21 +9,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use nix::libc::user_regs_struct;
 use nix::sys::uio::{process_vm_readv, RemoteIoVec};
 use nix::unistd::Pid;
 use runwind_elf::Elf;
 use runwind_handoff::{Frame, Mapping};
-
-/// The size of an address in the code that a thread with `registers` runs.
-pub(crate) fn word_size(registers: &user_regs_struct) -> u64 {
-    const COMPAT_CODE_SEGMENT: u64 = 0x23;
-    if registers.cs == COMPAT_CODE_SEGMENT {
-        4
-    } else {
-        8
-    }
-}
 
 /// As much of `range` as can be read from its start.
 pub(crate) fn read(tid: Pid, range: Range<u64>) -> Vec<u8> {
@@ -36,7 +25,16 @@ pub(crate) fn read(tid: Pid, range: Range<u64>) -> Vec<u8> {
 
 /// The `size` bytes at `address`, as a number.
 pub(crate) fn read_word(tid: Pid, address: u64, size: u64) -> u64 {
-    read(tid, address..address + size).iter().rfold(0, |high, &low| high << 8 | u64::from(low))
+    number(&read(tid, address..address.saturating_add(size)))
+}
+
+/// The number that `bytes` stand for.
+pub(crate) fn number(bytes: &[u8]) -> u64 {
+    let append = |high, &low| high << 8 | u64::from(low);
+    match cfg!(target_endian = "big") {
+        true => bytes.iter().fold(0, append),
+        false => bytes.iter().rfold(0, append),
+    }
 }
 
 /// The files that traced processes have mapped, numbered from 1.

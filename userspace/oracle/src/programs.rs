@@ -9,50 +9,50 @@ use std::process::Command;
 
 use anyhow::{ensure, Context, Result};
 
+use crate::machine::BUILDS;
 use crate::tracer::Run;
 
+/// Names and texts. The sources are part of the binary, so that it runs anywhere.
+type Sources = &'static [(&'static str, &'static str)];
+
 macro_rules! sources {
-    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../programs/", $name)))),*] };
+    ($folder:literal: $($name:literal),*) => {
+        &[$(($name, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/programs/", $folder, $name)))),*]
+    };
+}
+pub(crate) use sources;
+
+/// What one architecture adds to the programs here, each as `name: command`, and its compilers.
+pub(crate) struct Builds {
+    pub sources: Sources,
+    pub gnu_prefix: &'static str,
+    pub clang_target: &'static str,
+    pub go_architecture: &'static str,
+    pub quick: &'static [&'static str],
+    pub rare: &'static [&'static str],
+    /// One more dimension of the matrix: what each choice adds to the name, and its flag.
+    pub flavours: &'static [(&'static str, &'static str)],
 }
 
-/// The sources are part of the binary, so that it runs anywhere.
-const SOURCES: &[(&str, &str)] = sources![
-    "mark.h",
-    "calls.c",
-    "signals.c",
-    "children.c",
-    "jumps.c",
-    "exceptions.cc",
-    "startup.c",
-    "assembly.c",
-    "assembly.S",
-    "generated.c",
-    "crypto.c",
-    "go/go.mod",
-    "go/main.go",
-    "go/mark_amd64.s"
-];
+const SOURCES: Sources = sources!("":
+    "mark.h", "functions.h", "calls.c", "signals.c", "children.c", "jumps.c", "exceptions.cc",
+    "marker.c", "startup.c", "assembly.c", "generated.c", "crypto.c", "go/go.mod", "go/main.go"
+);
 
 /// What is built with each compiler, optimisation level and choice of frame pointers.
 const MATRIX: [&str; 5] = ["calls.c", "signals.c", "children.c", "jumps.c", "exceptions.cc"];
 /// Without CFI, backtrace() cannot mark a program.
 const NO_CFI: &str = "-fno-asynchronous-unwind-tables -fno-unwind-tables -DUNMARKED";
+/// The same, but with the marks in `marker.c`, which has CFI and calls the program's `main`.
+const NO_TABLES: &str = "-fno-asynchronous-unwind-tables -fno-unwind-tables -DMARKED_ELSEWHERE \
+    -Wl,--wrap=main marker.o";
 
-/// One build of each kind of frame, as `name: command`.
+/// One build of each kind of frame.
 const QUICK: &[&str] = &[
     "calls: gcc -O2 calls.c",
-    "calls-clang-lld: clang -O0 -fuse-ld=lld calls.c",
-    "calls-mold: gcc -Os -fno-omit-frame-pointer -fuse-ld=mold calls.c",
-    "calls-sframe: gcc -O2 -Wa,--gsframe calls.c",
-    "calls-debug-frame: musl-gcc -O2 -g -static NO_CFI calls.c",
-    "calls-no-cfi: musl-gcc -O2 -static NO_CFI calls.c",
     "calls-static: gcc -O2 -static -Wl,--no-eh-frame-hdr calls.c",
-    "calls-i386: gcc -O2 -m32 calls.c",
     "signals: gcc -O2 signals.c",
-    "signals-i386: clang -O2 -m32 signals.c",
-    "signals-musl: musl-gcc -O2 -static signals.c",
     "children: gcc -O2 children.c",
-    "children-musl: musl-gcc -O2 -static -s children.c",
     "jumps: gcc -O2 jumps.c",
     "exceptions: g++ -O2 -fno-omit-frame-pointer -Wl,-z,now exceptions.cc",
     "assembly: gcc -O2 assembly.c assembly.S",
@@ -63,25 +63,10 @@ const QUICK: &[&str] = &[
 
 /// What the full set has besides those and the matrix.
 const RARE: &[&str] = &[
-    "calls-i386-lld: clang -O2 -m32 -fuse-ld=lld calls.c",
-    "calls-i386-mold: gcc -O2 -m32 -fuse-ld=mold calls.c",
-    "calls-i386-no-cfi: gcc -O2 -m32 NO_CFI calls.c",
-    "calls-no-cfi-O0: gcc -O0 NO_CFI calls.c",
-    "calls-no-cfi-stripped: clang -O2 -s NO_CFI calls.c",
-    "calls-no-pie: gcc -O2 -no-pie -fno-pie -fcf-protection -Wl,-z,ibtplt calls.c",
-    "calls-probed: gcc -O2 -fstack-clash-protection NO_CFI calls.c",
-    "calls-musl: musl-gcc -O2 calls.c",
-    "signals-musl-dynamic: musl-gcc -Os signals.c",
-    "children-musl-dynamic: musl-gcc -O2 children.c",
-    "jumps-musl: musl-gcc -O2 jumps.c",
     "assembly-stripped: gcc -O2 -s assembly.c assembly.S",
-    "startup-i386: gcc -O2 -m32 startup.c",
     "startup-static: gcc -O2 -static startup.c",
     "startup-static-pie: gcc -O2 -static-pie startup.c",
-    "startup-no-cfi: musl-gcc -O2 -static -s NO_CFI startup.c",
-    "crypto: gcc -O2 crypto.c -lcrypto",
     "go-symbols: go build -C go",
-    "go-pie: go build -C go -buildmode=pie -ldflags=-s",
 ];
 
 /// A choice of programs.
@@ -89,7 +74,7 @@ const RARE: &[&str] = &[
 pub enum Set {
     /// One build of each kind of frame.
     Quick,
-    /// Also gcc and clang, -O0, -O2 and -Os, with and without frame pointers, 64-bit and 32-bit.
+    /// Also gcc and clang, -O0, -O2 and -Os, with and without frame pointers, in two flavours.
     Full,
 }
 
@@ -104,14 +89,16 @@ pub struct Program {
 impl Set {
     /// Its programs.
     pub fn programs(self) -> Vec<Program> {
-        let mut lines: Vec<String> = QUICK.iter().map(|&line| line.into()).collect();
+        let mut lines: Vec<String> =
+            QUICK.iter().chain(BUILDS.quick).map(|&line| line.into()).collect();
         if self == Self::Full {
-            lines.extend(RARE.iter().map(|&line| line.into()));
+            lines.extend(RARE.iter().chain(BUILDS.rare).map(|&line| line.into()));
             lines.extend(MATRIX.into_iter().flat_map(variants));
         }
         let program = |line: &String| {
             let (name, command) = line.split_once(": ")?;
-            Some(Program { name: name.into(), command: command.replace("NO_CFI", NO_CFI) })
+            let command = command.replace("NO_CFI", NO_CFI).replace("NO_TABLES", NO_TABLES);
+            Some(Program { name: name.into(), command })
         };
         lines.iter().filter_map(program).collect()
     }
@@ -127,10 +114,10 @@ fn variants(source: &str) -> Vec<String> {
             for (tag, frames) in
                 [("fp", "-fno-omit-frame-pointer"), ("nofp", "-fomit-frame-pointer")]
             {
-                for width in ["-m64", "-m32"] {
-                    let name = format!("{stem}-{compiler}{level}-{tag}{width}");
+                for (flavour, flag) in BUILDS.flavours {
+                    let name = format!("{stem}-{compiler}{level}-{tag}{flavour}");
                     lines.push(format!(
-                        "{name}: {compiler} {level} {frames} {width} {source}{library}"
+                        "{name}: {compiler} {level} {frames} {flag} {source}{library}"
                     ));
                 }
             }
@@ -143,7 +130,7 @@ impl Program {
     /// Builds it under `folder`, unless that has been done from the same sources.
     pub fn build(&self, folder: &Path) -> Result<Run> {
         let mut hasher = DefaultHasher::new();
-        (SOURCES, &self.command).hash(&mut hasher);
+        (SOURCES, BUILDS.sources, &self.command).hash(&mut hasher);
         let folder = std::path::absolute(folder.join(format!("{:016x}", hasher.finish())))?;
         let binary = folder.join(&self.name);
         if !binary.exists() {
@@ -157,23 +144,41 @@ impl Program {
                 .iter()
                 .any(|w| self.command.contains(w)),
             interrupted: self.name.starts_with("signals"),
-            budget: None,
+            // The vDSO starts again at each tick, so slow stepping never gets through Go's clock.
+            budget: self.name.starts_with("go-").then_some(1000),
+            repeats: None,
         })
     }
 
     fn compile(&self, folder: &Path, binary: &Path) -> Result<()> {
         fs::create_dir_all(folder.join("go"))?;
-        for (name, text) in SOURCES {
-            fs::write(folder.join(name), text)?;
+        for (name, text) in SOURCES.iter().chain(BUILDS.sources) {
+            let subfolder = if name.ends_with(".s") { "go" } else { "" };
+            fs::write(folder.join(subfolder).join(name), text)?;
         }
-        let mut words = self.command.split(' ');
-        let compiler = words.next().unwrap_or_default();
+        if self.command.contains("marker.o") {
+            run_compiler("gcc -O2 -c marker.c", folder, &folder.join("marker.o"))?;
+        }
         let unfinished = binary.with_extension("new");
-        let mut command = Command::new(compiler);
-        command.args(words).arg("-o").arg(&unfinished).current_dir(folder);
-        command.env("GOFLAGS", "-buildvcs=false").env("CGO_ENABLED", "0");
-        let output = command.output().with_context(|| format!("cannot run {compiler}"))?;
-        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        run_compiler(&self.command, folder, &unfinished)?;
         Ok(fs::rename(unfinished, binary)?)
     }
+}
+
+/// Runs the command `line` in `folder`, with this architecture's form of its compiler.
+fn run_compiler(line: &str, folder: &Path, output: &Path) -> Result<()> {
+    let mut words = line.split(' ');
+    let compiler = words.next().unwrap_or_default();
+    let prefix = if matches!(compiler, "gcc" | "g++") { BUILDS.gnu_prefix } else { "" };
+    let mut command = Command::new(format!("{prefix}{compiler}"));
+    if compiler == "clang" {
+        // For s390x, it writes no CFI unless asked.
+        command.args(["-target", BUILDS.clang_target, "-fasynchronous-unwind-tables"]);
+    }
+    command.args(words).arg("-o").arg(output).current_dir(folder);
+    command.env("GOFLAGS", "-buildvcs=false").env("CGO_ENABLED", "0");
+    command.env("GOARCH", BUILDS.go_architecture);
+    let output = command.output().with_context(|| format!("cannot run {compiler}"))?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    Ok(())
 }

@@ -5,23 +5,22 @@
 use std::fs;
 
 use anyhow::Result;
-use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic};
-use nix::libc::user_regs_struct;
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 
-use crate::process::{read, read_word, word_size, AddressSpace, Files};
+use crate::machine::{self, Registers, Step};
+use crate::process::{number, read, read_word, AddressSpace, Files};
 use crate::report::{Mistake, Report};
 use crate::truth::{Transfer, Truth};
 use crate::unwinders::Answer;
 
-/// What the kernel leaves in the register of results while it may restart a system call.
-const RESTART_CODES: std::ops::RangeInclusive<i32> = -516..=-512;
+/// A signal frame has the interrupted address within this many words of its start.
+const SIGNAL_FRAME_WORDS: u64 = 72;
 
 /// The thread as it was when it was last resumed.
 struct Before {
-    registers: user_regs_struct,
-    instruction: Instruction,
+    registers: Registers,
+    step: Step,
     /// It was sent a signal that it has a handler for.
     enters_handler: bool,
 }
@@ -58,73 +57,55 @@ impl Thread {
     }
 
     /// Notes what the thread is about to do. Returns whether that is to stop at a breakpoint.
-    pub fn prepare(&mut self, registers: user_regs_struct, enters_handler: bool) -> bool {
-        let (pc, bitness) = (registers.rip, 8 * word_size(&registers) as u32);
-        let code = read(self.tid, pc..pc.saturating_add(15));
-        let instruction = Decoder::with_ip(bitness, &code, pc, DecoderOptions::NONE).decode();
-        self.before = Some(Before { registers, instruction, enters_handler });
-        instruction.mnemonic() == Mnemonic::Int3
+    pub fn prepare(&mut self, registers: Registers, enters_handler: bool) -> bool {
+        let step = machine::decode(self.tid, &registers);
+        self.before = Some(Before { registers, step, enters_handler });
+        step == Step::Breakpoint
     }
 
     /// Brings the truth up to `now`. Returns whether the thread has been in a system call.
-    pub fn catch_up(&mut self, now: &user_regs_struct, report: &mut Report) -> bool {
-        let Some(Before { registers: then, instruction, enters_handler }) = self.before.take()
-        else {
+    pub fn catch_up(&mut self, now: &Registers, report: &mut Report) -> bool {
+        let Some(Before { registers: then, step, enters_handler }) = self.before.take() else {
             return true;
         };
-        let (tid, word) = (self.tid, word_size(now));
-        let word_at_sp = || read_word(tid, now.rsp, word);
-        let system_call = matches!(
-            instruction.mnemonic(),
-            Mnemonic::Syscall | Mnemonic::Sysenter | Mnemonic::Int
-        );
-        let transfer = match instruction.mnemonic() {
+        let tid = self.tid;
+        let word_at_sp = || read_word(tid, now.sp, now.word);
+        let system_call = step == Step::SystemCall;
+        let transfer = match step {
             _ if enters_handler => {
-                self.truth.interrupt(self.resume_address(&then, now), then.rsp);
-                self.truth.call(word_at_sp(), now.rsp);
+                self.truth.interrupt(self.resume_address(&then, now), then.sp);
+                self.truth.call(now.link.unwrap_or_else(word_at_sp), now.sp);
                 Transfer::Local
             }
             // The instruction has faulted, or a signal has come first.
-            _ if (now.rip, now.rsp) == (then.rip, then.rsp) => return system_call,
-            Mnemonic::Call if !self.fetches_own_address(&instruction, now) => {
-                self.truth.call(instruction.next_ip(), now.rsp);
+            _ if (now.pc, now.sp) == (then.pc, then.sp) => return system_call,
+            Step::Call { return_address } => {
+                self.truth.call(return_address, now.sp);
                 Transfer::Local
             }
-            Mnemonic::Ret => self.truth.ret(now.rip, then.rsp, now.rsp, word_at_sp),
-            Mnemonic::Jmp if instruction.is_jmp_near_indirect() => {
-                self.truth.jump(now.rip, now.rsp.wrapping_sub(word), now.rsp)
-            }
-            _ if system_call && self.truth.in_trampoline() => {
+            Step::Pop => self.truth.ret(now.pc, then.sp, now.sp, word_at_sp),
+            Step::Jump { untaken } if untaken != Some(now.pc) => match now.link {
+                Some(_) => self.truth.branch(now.pc, now.sp),
+                None => self.truth.jump(now.pc, now.sp.wrapping_sub(now.word), now.sp),
+            },
+            Step::SystemCall if self.truth.in_trampoline() => {
                 self.truth.pop();
                 Transfer::Local
             }
             _ => return system_call,
         };
-        self.settle((transfer == Transfer::NonLocal).then_some(now.rip), report);
+        self.settle((transfer == Transfer::NonLocal).then_some(now.pc), report);
         system_call
     }
 
-    /// 32-bit code calls the next instruction, a pop, to learn where it is.
-    fn fetches_own_address(&self, call: &Instruction, now: &user_regs_struct) -> bool {
-        const POP_REGISTER: std::ops::RangeInclusive<u64> = 0x58..=0x5f;
-        now.rip == call.next_ip() && POP_REGISTER.contains(&read_word(self.tid, now.rip, 1))
-    }
-
     /// Where a thread that was at `then` goes on, once the handler that starts at `now` returns.
-    fn resume_address(&self, then: &user_regs_struct, now: &user_regs_struct) -> u64 {
-        let word = word_size(now) as usize;
-        let restart = then.rip.wrapping_sub(2);
-        // Only the signal frame shows whether the kernel has chosen to restart the call.
-        let saved = |address: u64| {
-            let frame = read(self.tid, now.rsp..now.rsp + 256);
-            frame.chunks(word).any(|saved| saved == &address.to_le_bytes()[..word])
+    fn resume_address(&self, then: &Registers, now: &Registers) -> u64 {
+        // Only the signal frame shows whether the kernel has chosen to restart a system call.
+        let saved = |&address: &u64| {
+            let frame = read(self.tid, now.sp..now.sp + SIGNAL_FRAME_WORDS * now.word);
+            frame.chunks(now.word as usize).any(|saved| number(saved) == address)
         };
-        let in_call = then.orig_rax as i32 >= 0 && RESTART_CODES.contains(&(then.rax as i32));
-        if in_call && saved(restart) {
-            restart
-        } else {
-            then.rip
-        }
+        then.other_resumption.filter(saved).unwrap_or(then.pc)
     }
 
     /// Decides the doubts, now that the function has been left; for `arrival`, if non-locally.
@@ -153,7 +134,7 @@ impl Thread {
         report: &mut Report,
     ) -> Result<()> {
         let Answer { callers, incomplete } = answer;
-        if incomplete.is_none() && self.truth.addresses().eq(callers.iter().copied()) {
+        if incomplete.is_none() && self.truth.is(&callers) {
             report.instructions += 1;
             report.complete += 1;
             return Ok(());

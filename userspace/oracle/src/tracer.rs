@@ -8,13 +8,14 @@ use std::process::{Command, Stdio};
 
 use anyhow::{bail, ensure, Context, Result};
 use nix::errno::Errno;
-use nix::libc::{user_regs_struct, PTRACE_EVENT_EXEC};
+use nix::libc::PTRACE_EVENT_EXEC;
 use nix::sys::ptrace::{self, Options};
 use nix::sys::signal::{kill, Signal};
 use nix::sys::wait::{waitpid, WaitPidFlag, WaitStatus};
 use nix::unistd::Pid;
 
-use crate::process::{read_word, word_size, Files};
+use crate::machine::{self, Registers};
+use crate::process::{read_word, Files};
 use crate::report::Report;
 use crate::thread::Thread;
 use crate::truth::Truth;
@@ -28,13 +29,15 @@ const MARK_LIMIT: u64 = 1024;
 pub struct Run {
     /// The program and its arguments.
     pub command: Vec<OsString>,
-    /// The program runs freely up to an `int3`, where AX points to CX return addresses: its callers
-    /// there. Stepping ends at the next `int3`, if there is one.
+    /// The program runs freely up to a breakpoint, where two registers give the address and the
+    /// number of its callers. Stepping ends at the next breakpoint, if there is one.
     pub marked: bool,
     /// Sends SIGUSR2 before every instruction outside a handler, while the program handles it.
     pub interrupted: bool,
     /// The program is killed after this many instructions.
     pub budget: Option<u64>,
+    /// The unwinder is asked only this often at each address, and for each that a signal interrupts.
+    pub repeats: Option<u64>,
 }
 
 /// Steps through `run`, and asks `unwinder` for the stack at every instruction.
@@ -46,6 +49,8 @@ pub fn check(run: &Run, unwinder: &mut dyn Unwinder) -> Result<Report> {
         unborn: HashMap::new(),
         files: Files::default(),
         report: Report::default(),
+        steps: 0,
+        visits: HashMap::new(),
         done: false,
     };
     let result = tracer.trace();
@@ -66,6 +71,8 @@ struct Tracer<'a> {
     unborn: HashMap<Pid, Unborn>,
     files: Files,
     report: Report,
+    steps: u64,
+    visits: HashMap<(u64, Option<u64>), u64>,
     done: bool,
 }
 
@@ -79,7 +86,7 @@ impl Tracer<'_> {
         let leader = self.start()?;
         self.stopped(leader, None)?;
         let budget = self.run.budget.unwrap_or(u64::MAX);
-        while !self.threads.is_empty() && !self.done && self.report.instructions < budget {
+        while !self.threads.is_empty() && !self.done && self.steps < budget {
             let status = wait(None)?;
             let handled = match status {
                 WaitStatus::Exited(tid, _) | WaitStatus::Signaled(tid, ..) => {
@@ -98,8 +105,9 @@ impl Tracer<'_> {
                 _ => Ok(()),
             };
             // A thread can be ended by another at any moment.
-            let gone =
-                || status.pid().is_some_and(|tid| ptrace::getregs(tid).err() == Some(Errno::ESRCH));
+            let gone = || {
+                status.pid().is_some_and(|tid| machine::registers(tid).err() == Some(Errno::ESRCH))
+            };
             if handled.is_err() && !gone() {
                 return handled;
             }
@@ -136,7 +144,9 @@ impl Tracer<'_> {
                     None
                 }
                 WaitStatus::Stopped(_, Signal::SIGTRAP) if in_program => {
-                    let truth = Truth::with_callers(&callers_at_mark(tid, &ptrace::getregs(tid)?));
+                    let truth =
+                        Truth::with_callers(&callers_at_mark(tid, &machine::registers(tid)?));
+                    machine::pass_breakpoint(tid)?;
                     self.threads.insert(tid, Thread::new(tid, truth));
                     break;
                 }
@@ -164,7 +174,7 @@ impl Tracer<'_> {
             *thread = Thread::new(tid, Truth::default());
         } else if event < PTRACE_EVENT_EXEC {
             let child = Pid::from_raw(ptrace::getevent(tid)? as i32);
-            let (parent_truth, parent_sp) = (thread.truth.clone(), ptrace::getregs(tid)?.rsp);
+            let (parent_truth, parent_sp) = (thread.truth.clone(), machine::registers(tid)?.sp);
             self.meet(child, Unborn::Announced { parent_truth, parent_sp })?;
         }
         Ok(ptrace::step(tid, None)?)
@@ -175,7 +185,7 @@ impl Tracer<'_> {
             (Some(Unborn::Announced { parent_truth, parent_sp }), _)
             | (Some(Unborn::Stopped), Unborn::Announced { parent_truth, parent_sp }) => {
                 // A child on a stack of its own has no callers.
-                let forked = ptrace::getregs(tid)?.rsp == parent_sp;
+                let forked = machine::registers(tid)?.sp == parent_sp;
                 let truth = if forked { parent_truth } else { Truth::default() };
                 self.threads.insert(tid, Thread::new(tid, truth));
                 self.stopped(tid, None)
@@ -189,14 +199,19 @@ impl Tracer<'_> {
 
     /// Checks the thread `tid` where it has stopped, and lets it run one more instruction.
     fn stopped(&mut self, tid: Pid, mut signal: Option<Signal>) -> Result<()> {
-        let registers = ptrace::getregs(tid)?;
+        let registers = machine::registers(tid)?;
         let thread = self.threads.get_mut(&tid).context("an unknown thread has stopped")?;
         let was_in_handler = thread.truth.in_handler();
         if thread.catch_up(&registers, &mut self.report) {
             self.unwinder.mappings_changed();
         }
-        let answer = self.unwinder.unwind(tid.as_raw())?;
-        thread.judge(registers.rip, answer, &mut self.files, &mut self.report)?;
+        self.steps += 1;
+        let visits = self.visits.entry((registers.pc, thread.truth.interrupted_at())).or_default();
+        *visits += 1;
+        if self.run.repeats.is_none_or(|repeats| *visits <= repeats) {
+            let answer = self.unwinder.unwind(tid.as_raw())?;
+            thread.judge(registers.pc, answer, &mut self.files, &mut self.report)?;
+        }
 
         let may_interrupt = self.run.interrupted && signal.is_none() && !was_in_handler;
         if may_interrupt && !thread.truth.in_handler() && thread.handles(Signal::SIGUSR2)? {
@@ -204,10 +219,11 @@ impl Tracer<'_> {
         }
         let enters_handler = signal.map_or(Ok(false), |signal| thread.handles(signal))?;
         self.done = thread.prepare(registers, enters_handler) && self.run.marked;
-        if !self.done {
-            ptrace::step(tid, signal)?;
+        match signal {
+            _ if self.done => Ok(()),
+            None if machine::emulate(tid, &registers)? => self.stopped(tid, None),
+            _ => Ok(ptrace::step(tid, signal)?),
         }
-        Ok(())
     }
 
     fn remove(&mut self, tid: Pid) {
@@ -231,8 +247,7 @@ impl Tracer<'_> {
     }
 }
 
-fn callers_at_mark(tid: Pid, registers: &user_regs_struct) -> Vec<u64> {
-    let word = word_size(registers);
-    let indexes = 0..registers.rcx.min(MARK_LIMIT);
-    indexes.map(|index| read_word(tid, registers.rax + index * word, word)).collect()
+fn callers_at_mark(tid: Pid, &Registers { values, word, .. }: &Registers) -> Vec<u64> {
+    let [list, count] = machine::MARK_REGISTERS.map(|register| values[register]);
+    (0..count.min(MARK_LIMIT)).map(|index| read_word(tid, list + index * word, word)).collect()
 }

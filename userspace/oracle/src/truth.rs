@@ -7,11 +7,13 @@ use std::rc::Rc;
 
 /// The slot of a caller that was on the stack before stepping began.
 const UNSEEN: u64 = u64::MAX;
+/// No frame is larger, and no two stacks are closer.
+const FRAME_LIMIT: u64 = 1 << 20;
 
 struct Caller {
     /// Where it goes on.
     address: u64,
-    /// Where that address is on the stack. For an interrupted caller, its SP.
+    /// Where that address is on the stack. For an interrupted caller, or with a link register, its SP.
     slot: u64,
     interrupted: bool,
     outer: Stack,
@@ -33,6 +35,10 @@ pub struct Truth {
     /// The stack at the latest call with each return address and slot. A longjmp or a switch of
     /// coroutines comes back to one of these.
     at_call: HashMap<(u64, u64), Stack>,
+    has_coroutines: bool,
+    /// The return address that a coroutine's first frame has left in the link register. Whatever
+    /// that frame jumps to would return there, so it may count as a caller.
+    stale_link: Option<u64>,
 }
 
 impl Truth {
@@ -52,6 +58,12 @@ impl Truth {
         self.callers().map(|caller| caller.address)
     }
 
+    /// Whether these are the callers, innermost first.
+    pub fn is(&self, callers: &[u64]) -> bool {
+        let callers = || callers.iter().copied();
+        self.addresses().eq(callers()) || self.addresses().chain(self.stale_link).eq(callers())
+    }
+
     fn push(&mut self, address: u64, slot: u64, interrupted: bool) {
         self.stack = Some(Rc::new(Caller { address, slot, interrupted, outer: self.stack.take() }));
     }
@@ -69,8 +81,13 @@ impl Truth {
         self.push(pc, sp, true);
     }
 
+    /// Where the thread was when the innermost handler began.
+    pub fn interrupted_at(&self) -> Option<u64> {
+        self.callers().find(|caller| caller.interrupted).map(|caller| caller.address)
+    }
+
     pub fn in_handler(&self) -> bool {
-        self.callers().any(|caller| caller.interrupted)
+        self.interrupted_at().is_some()
     }
 
     /// Whether a handler has returned, and its trampoline is running.
@@ -85,6 +102,35 @@ impl Truth {
             return Transfer::Local;
         };
         self.stack = self.at_call.get(&(pc, slot)).unwrap_or(&last_gone.outer).clone();
+        Transfer::NonLocal
+    }
+
+    /// With a link register: a return or a computed jump to `pc` has left SP at `sp`.
+    pub fn branch(&mut self, pc: u64, sp: u64) -> Transfer {
+        let slot = self.stack.as_ref().map(|top| top.slot);
+        if self.addresses().next() == Some(pc) && (slot == Some(sp) || slot == Some(UNSEEN)) {
+            self.pop();
+            if self.stack.is_none() && self.has_coroutines {
+                self.stale_link.get_or_insert(pc);
+            }
+            return Transfer::Local;
+        }
+        if slot.is_some_and(|slot| slot == UNSEEN || slot.wrapping_sub(sp) < FRAME_LIMIT) {
+            return Transfer::Local;
+        }
+        let near = |caller: &&Caller| sp.wrapping_sub(caller.slot) < FRAME_LIMIT;
+        self.stack = match (self.at_call.get(&(pc, sp)), self.callers().filter(near).last()) {
+            (Some(stack), _) => stack.clone(),
+            // An exception has reached its handler.
+            (None, Some(last_gone)) => last_gone.outer.clone(),
+            (None, None) if slot.is_none() => return Transfer::Local,
+            // A coroutine begins.
+            (None, None) => {
+                self.has_coroutines = true;
+                None
+            }
+        };
+        self.stale_link = None;
         Transfer::NonLocal
     }
 

@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use nix::unistd::Pid;
 use runwind_core::address::{Address, SectionOffset};
-use runwind_core::arch::X86_64;
 use runwind_core::cache::{Bucket, RuleCache};
 use runwind_core::rule::Register;
 use runwind_core::sframe::{Error, Section};
@@ -18,6 +17,7 @@ use runwind_core::walk::{walk, CodeMap, Found, Outcome, Region, Rules, DEFAULT_D
 use runwind_elf::{convert, Blob, Elf};
 use runwind_handoff::{Frame, Snapshot};
 
+use crate::machine::{Native, REGISTER_COUNT};
 use crate::process::{read, Files};
 
 /// Few enough for entries to be displaced.
@@ -54,7 +54,7 @@ impl Tables {
         self.frames.resize(DEFAULT_DEPTH as usize, blank);
         let thread = Stopped { tid, snapshot };
         let mut map = Map { snapshot, files, objects: &mut self.objects, region: None };
-        let outcome = walk::<X86_64, _, _>(&thread, &thread, &mut map, &mut self.frames);
+        let outcome = walk::<Native, _, _>(&thread, &thread, &mut map, &mut self.frames);
         (self.frames[..outcome.depth].to_vec(), outcome)
     }
 }
@@ -70,7 +70,7 @@ impl Registers for Stopped<'_> {
     }
 
     fn get(&self, register: Register) -> Option<u64> {
-        self.snapshot.registers[..16].get(usize::from(register.0)).copied()
+        self.snapshot.registers[..REGISTER_COUNT].get(usize::from(register.0)).copied()
     }
 }
 

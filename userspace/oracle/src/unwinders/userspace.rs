@@ -6,18 +6,16 @@ use std::collections::hash_map::{Entry, HashMap};
 use std::ops::Range;
 
 use anyhow::{Context, Result};
-use nix::libc::user_regs_struct;
-use nix::sys::ptrace;
 use nix::unistd::Pid;
 use runwind_core::trace;
 use runwind_core::walk::DEFAULT_DEPTH;
-use runwind_handoff::{Architecture, Chunk, End, Finished, Finisher, Frame, Snapshot, Walked};
+use runwind_handoff::{Chunk, End, Finished, Finisher, Frame, Snapshot, Walked};
 
 use super::tables::Tables;
 use super::{Answer, Unwinder};
-use crate::process::{read, word_size, AddressSpace, Files};
+use crate::machine::{self, RED_ZONE, REGISTER_COUNT};
+use crate::process::{read, AddressSpace, Files};
 
-const RED_ZONE: u64 = 128;
 /// The most bytes that are copied of one stack, or of one mapping of generated code.
 const COPY_LIMIT: u64 = 1 << 20;
 
@@ -54,13 +52,6 @@ fn ranges_to_copy(space: &AddressSpace, sp: u64) -> impl Iterator<Item = Range<u
         .map(|range| range.start..range.end.min(range.start.saturating_add(COPY_LIMIT)))
 }
 
-fn by_dwarf_number(r: &user_regs_struct) -> [u64; 32] {
-    let mut registers = [0; 32];
-    registers[..8].copy_from_slice(&[r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp]);
-    registers[8..16].copy_from_slice(&[r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15]);
-    registers
-}
-
 impl Unwinder for Userspace {
     fn unwind(&mut self, tid: i32) -> Result<Answer> {
         let Self { tables, finisher, files, spaces } = self;
@@ -69,15 +60,15 @@ impl Unwinder for Userspace {
             Entry::Vacant(entry) => entry.insert(AddressSpace::read(tid, files)?),
         };
         let tid = Pid::from_raw(tid);
-        let registers = ptrace::getregs(tid)?;
-        let wide = word_size(&registers) == 8;
+        let registers = machine::registers(tid)?;
+        let wide = registers.word == 8;
         let snapshot = Snapshot {
-            architecture: if wide { Architecture::X86_64 } else { Architecture::I386 },
-            pc: registers.rip,
-            registers: by_dwarf_number(&registers),
-            known_registers: 0xffff,
+            architecture: registers.architecture,
+            pc: registers.pc,
+            registers: registers.values,
+            known_registers: u32::MAX >> (32 - REGISTER_COUNT),
             initial_sp: space.initial_sp,
-            return_address_mask: u64::MAX,
+            return_address_mask: registers.return_address_mask,
             hijacks: &[],
             stack_cut: false,
             walked: None,
@@ -85,7 +76,7 @@ impl Unwinder for Userspace {
             memory: &[],
         };
         let mut finish = |walked| {
-            let ranges = ranges_to_copy(space, registers.rsp);
+            let ranges = ranges_to_copy(space, registers.sp);
             let copies: Vec<_> = ranges.map(|range| (range.start, read(tid, range))).collect();
             let chunks = copies.iter().map(|(address, bytes)| Chunk { address: *address, bytes });
             let memory = &chunks.collect::<Vec<_>>();

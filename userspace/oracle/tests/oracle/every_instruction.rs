@@ -48,3 +48,14 @@ fn interrupting_runs_a_handler_before_each_instruction() {
     // work(2) runs more than 30 instructions, and the handler with its trampoline more than 5.
     assert!(instructions(true) > instructions(false) + 30 * 5);
 }
+
+#[test]
+fn a_limit_on_repeats_leaves_out_only_checks() {
+    let counts = [Some(1), Some(2), None].map(|repeats| {
+        let report =
+            check(&Run { repeats, ..run_of("calls") }, &mut Userspace::finisher()).unwrap();
+        assert_eq!(report.complete, report.instructions, "{report}");
+        report.instructions
+    });
+    assert!(counts[0] > 200 && counts[0] < counts[1] && counts[1] < counts[2], "{counts:?}");
+}

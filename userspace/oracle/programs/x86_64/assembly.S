@@ -1,16 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-// Each function calls the function that %rdi points to.
-.macro function name
-	.globl \name
-	.type \name, @function
-\name:
-.endm
-.macro end name
-	.size \name, . - \name
-.endm
-
-	.text
+#include "functions.h"
 
 // These have no CFI.
 
@@ -119,5 +109,3 @@ function forgets_push
 	ret
 	.cfi_endproc
 end forgets_push
-
-	.section .note.GNU-stack, "", @progbits
