@@ -17,13 +17,55 @@
 
 #include "rust_unwind.h"
 
-/* Calls its argument from a frame of 48 bytes, without a frame pointer. */
+/*
+ * The code calls its argument from a frame without a frame pointer. Each row has the offset at
+ * which it starts, its form, the CFA's distance from SP and, if the return address is saved at a
+ * place that the header does not fix, that place's distance from the CFA.
+ */
+enum { CFA_FROM_SP = 3, CFA_FROM_SP_AND_RA = 5 };
+
+#if defined(__x86_64__)
+enum { ABI = 3, FIXED_RA = -8, ROW_COUNT = 3 };
 static const uint8_t code[] = {
 	0x48, 0x83, 0xec, 0x28, /*  0: sub $40, %rsp */
 	0xff, 0xd7,		/*  4: call *%rdi */
 	0x48, 0x83, 0xc4, 0x28, /*  6: add $40, %rsp */
 	0xc3,			/* 10: ret */
 };
+static const int8_t rows[] = {
+	0,  CFA_FROM_SP, 8,
+	4,  CFA_FROM_SP, 48,
+	10, CFA_FROM_SP, 8,
+};
+#elif defined(__aarch64__)
+enum { ABI = 2, FIXED_RA = 0, ROW_COUNT = 3 };
+static const uint32_t code[] = {
+	0xf81d0ffe, /*  0: str x30, [sp, -48]! */
+	0xd63f0000, /*  4: blr x0 */
+	0xf84307fe, /*  8: ldr x30, [sp], 48 */
+	0xd65f03c0, /* 12: ret */
+};
+static const int8_t rows[] = {
+	0,  CFA_FROM_SP, 0,
+	4,  CFA_FROM_SP_AND_RA, 48, -48,
+	12, CFA_FROM_SP, 0,
+};
+#elif defined(__s390x__)
+enum { ABI = 4, FIXED_RA = 0, ROW_COUNT = 3 };
+static const uint16_t code[] = {
+	0xebef, 0xf070, 0x0024, /*  0: stmg %r14, %r15, 112(%r15) */
+	0xa7fb, 0xff60,		/*  6: aghi %r15, -160 */
+	0x0de2,			/* 10: basr %r14, %r2 */
+	0xebef, 0xf110, 0x0004, /* 12: lmg %r14, %r15, 272(%r15) */
+	0x07fe,			/* 18: br %r14 */
+};
+#define SCALED(distance) (((distance) - 160) / 8)
+static const int8_t rows[] = {
+	0,  CFA_FROM_SP, SCALED(160),
+	10, CFA_FROM_SP_AND_RA, SCALED(320), -48,
+	18, CFA_FROM_SP, SCALED(160),
+};
+#endif
 
 /* An SFrame version 3 section for one function. */
 struct __attribute__((packed)) section {
@@ -38,29 +80,22 @@ struct __attribute__((packed)) section {
 
 	uint16_t function_row_count;
 	uint8_t function_info, function_type, block_size;
-	struct __attribute__((packed)) {
-		uint8_t start, info;
-		int8_t cfa_offset;
-	} rows[3];
+	int8_t rows[sizeof(rows)];
 };
 
-enum { SORTED = 1, AMD64 = 3, FROM_SP_WITH_ONE_OFFSET = 3 };
+enum { SORTED = 1 };
 
 static void describe(struct section *section, const void *text)
 {
 	*section = (struct section){
-		.magic = 0xdee2, .version = 3, .flags = SORTED, .abi = AMD64, .fixed_ra = -8,
-		.function_count = 1, .row_count = 3,
+		.magic = 0xdee2, .version = 3, .flags = SORTED, .abi = ABI, .fixed_ra = FIXED_RA,
+		.function_count = 1, .row_count = ROW_COUNT,
 		.rows_size = 5 + sizeof(section->rows), .rows_offset = 16,
 		.function_start = (intptr_t)text - (intptr_t)section,
 		.function_size = sizeof(code),
-		.function_row_count = 3,
-		.rows = {
-			{ 0, FROM_SP_WITH_ONE_OFFSET, 8 },
-			{ 4, FROM_SP_WITH_ONE_OFFSET, 48 },
-			{ 10, FROM_SP_WITH_ONE_OFFSET, 8 },
-		},
+		.function_row_count = ROW_COUNT,
 	};
+	memcpy(section->rows, rows, sizeof(rows));
 }
 
 static void name(const void *text)
@@ -102,6 +137,7 @@ int main(void)
 	if (text == MAP_FAILED)
 		err(1, "mmap");
 	memcpy(text, code, sizeof(code));
+	__builtin___clear_cache(text, (char *)text + sizeof(code));
 	describe(&section, text);
 	name(text);
 

@@ -1,8 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0 OR MIT
-# Each case builds itself, in an empty folder.
+# Each case builds itself, in an empty folder, with $CC and for $ARCH.
 
-PROGRAMS += $(patsubst %/build,%/prog,$(wildcard cases/*/build))
+STATIC_CASES := big_frames deep_recursion fork_exec plain plt_qsort signal threads vdso
+PROGRAMS += $(patsubst %/build,%/prog,$(wildcard cases/*/build)) $(STATIC_CASES:%=static-cases/%/prog)
+ONLY_X86_64 += cases/i386/prog
+
+BUILD_CASE = rm -rf $(@D) && mkdir -p $(@D) && cd $(@D) && \
+	CC='$(CC) $(1)' sh '$(CURDIR)/cases/$*/build' '$(CURDIR)/cases/$*'
 
 $(OUT)/cases/%/prog: $$(wildcard cases/$$*/*)
-	rm -rf $(@D) && mkdir -p $(@D)
-	cd $(@D) && sh '$(CURDIR)/cases/$*/build' '$(CURDIR)/cases/$*'
+	$(call BUILD_CASE)
+
+$(OUT)/static-cases/%/prog: $$(wildcard cases/$$*/*)
+	$(call BUILD_CASE,-static)

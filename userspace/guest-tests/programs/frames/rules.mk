@@ -4,19 +4,29 @@
 IN_ORDER := -fno-toplevel-reorder -falign-functions=1 -fno-reorder-functions \
 	-fno-reorder-blocks-and-partition -fcf-protection=none
 $(OUT)/frames/signals: FLAGS := $(IN_ORDER)
+$(call variant,frames/signals-static,frames/signals.c,$(IN_ORDER) -static)
 $(call variant,frames/signals-i386,frames/signals.c,$(IN_ORDER) -m32)
-$(call variant,frames/signals-musl,frames/signals.c,$(IN_ORDER))
-$(OUT)/frames/signals-musl: CC := musl-gcc
+$(call variant,frames/signals-musl,frames/signals.c $(OUT)/musl.specs,$(IN_ORDER) -specs $(OUT)/musl.specs)
+
+$(OUT)/musl.specs:
+	sed 's|/usr/|$(GUEST_ROOT)&|g' $(GUEST_ROOT)/usr/lib/$(CPU)-linux-musl/musl-gcc.specs >$@
 
 $(OUT)/frames/calls: FLAGS := -fno-builtin -z lazy
+$(call variant,frames/calls-static,frames/calls.c,-static)
 $(call variant,frames/calls-i386,frames/calls.c,-m32)
+ONLY_X86_64 += frames/signals-i386 frames/calls-i386
+
+$(call variant,frames/backtrace-static,frames/backtrace.c,-static)
 
 $(OUT)/frames/shapes: FLAGS := -rdynamic
-# The assembler leaves out of .sframe, with a warning, each function that it cannot describe.
-$(call variant,frames/shapes-sframe,frames/shapes.c,-rdynamic -Xassembler --gsframe -Xassembler -W)
+$(call with_sframe,frames/shapes-sframe,frames/shapes.c,-rdynamic)
+
+ifeq ($(ARCH),s390x)
+$(call with_sframe,frames/leaves-sframe,frames/leaves.c frames/leaves.s390x.S,,$(WITHOUT_CFI))
+endif
 
 # With -w, there are symbols but no .debug_frame.
 PROGRAMS += frames/go-chain
 $(OUT)/frames/go-chain: frames/go/main.go
-	CGO_ENABLED=0 go build -buildvcs=false -ldflags=-w -o $@ $<
+	CGO_ENABLED=0 GOARCH=$(GOARCH) go build -buildvcs=false -ldflags=-w -o $@ $<
 	touch $@

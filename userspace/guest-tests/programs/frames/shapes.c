@@ -3,11 +3,19 @@
 // shapes NAME: works beneath the function NAME, which calls the function that it is given.
 #include <alloca.h>
 #include <dlfcn.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <ucontext.h>
 
 #include "work.h"
 
+// More than the size of chained(), which is in assembly.
+#define CHAINED_SIZE 64
+
 typedef void callback(void);
+typedef void shape(callback *);
 
 static volatile long size = 40;
 
@@ -20,6 +28,8 @@ static FN void realigned(callback *next, long b, long c, long d, long e, long f,
 	_Alignas(128) char aligned[128];
 	char varying[size + on_stack];
 
+	// This says nothing, but no assembler puts such a function in .sframe.
+	__asm__ volatile(".cfi_escape 0");
 	keep(aligned, varying);
 	next();
 }
@@ -67,20 +77,66 @@ FN void with_coroutine(callback *unused)
 	CHECK(swapcontext(&home, &away) == 0);
 }
 
+#ifdef __aarch64__
+static FN void *thread(void *next)
+{
+	((callback *)next)();
+	return NULL;
+}
+
+// As from an allocator that tags its memory.
+FN void with_tagged_stack(callback *next)
+{
+	char *stack = aligned_alloc(1 << 16, 1 << 18);
+	pthread_attr_t attributes;
+	pthread_t id;
+
+	CHECK(pthread_attr_init(&attributes) == 0);
+	CHECK(pthread_attr_setstack(&attributes, (void *)((long)stack | 0x3cL << 56), 1 << 18) == 0);
+	CHECK(pthread_create(&id, &attributes, thread, next) == 0 && pthread_join(id, NULL) == 0);
+}
+#endif
+
+// A chain of frames tells neither where this frame ends nor, on s390x, the caller's frame pointer.
+static FN void call_chained(shape *chained, callback *next)
+{
+	__builtin_unwind_init();
+	keep(__builtin_frame_address(0), NULL);
+	chained(next);
+}
+
+FN void with_chain(callback *next)
+{
+	call_chained(dlsym(RTLD_DEFAULT, "chained"), next);
+}
+
+FN void with_generated_code(callback *next)
+{
+	char *code = mmap(NULL, CHAINED_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC,
+			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	memcpy(code, dlsym(RTLD_DEFAULT, "chained"), CHAINED_SIZE);
+	__builtin___clear_cache(code, code + CHAINED_SIZE);
+	call_chained((shape *)code, next);
+}
+
 // Its size varies, so its caller is found only if the frame pointer was restored properly.
-FN void outer(void (*shape)(callback *))
+FN void outer(shape *function)
 {
 	char varying[size];
 
 	keep(varying, NULL);
-	shape(work);
+	function(work);
 }
 
 int main(int argc, char **argv)
 {
-	void *shape = dlsym(RTLD_DEFAULT, argv[1]);
+	shape *function = dlsym(RTLD_DEFAULT, argv[1]);
 
-	CHECK(shape);
-	outer(shape);
+	CHECK(function);
+#ifdef __aarch64__
+	CHECK(prctl(PR_SET_TAGGED_ADDR_CTRL, PR_TAGGED_ADDR_ENABLE, 0, 0, 0) == 0);
+#endif
+	outer(function);
 	return 0;
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-// signals nested|alternate|first-byte: works in the handler of a SIGILL.
+// signals WORDS: works in the handler of a SIGSEGV, within another. The words can be `alternate`
+// for a stack of its own, `siginfo`, and `first-byte` for one fault at the start of a function.
 #include <signal.h>
 #include <string.h>
 
@@ -10,25 +11,26 @@ static char alternate_stack[1 << 16];
 static volatile int nestings, zero;
 
 // Looking up the byte before first_byte would find this function, and a rule of another size.
-static FN void midway(void)
+static FN void midway(volatile int *nowhere)
 {
 	volatile char padding[300];
 
 	padding[0] = 0;
-	__asm__ volatile("ud2");
+	(void)*nowhere;
 	zero = padding[0];
 	abort();
 }
 
-static FN void first_byte(void)
+static FN void first_byte(volatile int *nowhere)
 {
-	__asm__ volatile("ud2");
+	(void)*nowhere;
 }
 
 static FN void handler(int number)
 {
 	if (nestings-- > 0)
-		midway();
+		midway(NULL);
+	say_ready();
 	work();
 	_exit(0);
 }
@@ -38,14 +40,14 @@ int main(int argc, char **argv)
 	stack_t stack = { .ss_sp = alternate_stack, .ss_size = sizeof(alternate_stack) };
 	struct sigaction action = { .sa_handler = handler, .sa_flags = SA_NODEFER };
 
-	if (!strcmp(argv[1], "alternate"))
-		action.sa_flags |= SA_ONSTACK | SA_SIGINFO;
-	CHECK(sigaltstack(&stack, NULL) == 0 && sigaction(SIGILL, &action, NULL) == 0);
-	if (!strcmp(argv[1], "first-byte")) {
-		CHECK(!memcmp(first_byte, "\x0f\x0b", 2));
-		first_byte();
-	}
+	if (strstr(argv[1], "alternate"))
+		action.sa_flags |= SA_ONSTACK;
+	if (strstr(argv[1], "siginfo"))
+		action.sa_flags |= SA_SIGINFO;
+	CHECK(sigaltstack(&stack, NULL) == 0 && sigaction(SIGSEGV, &action, NULL) == 0);
+	if (strstr(argv[1], "first-byte"))
+		first_byte(NULL);
 	nestings = 1;
-	midway();
+	midway(NULL);
 	return 1;
 }

@@ -79,6 +79,25 @@ static const ElfW(Phdr) *find_segment(uint32_t type, uint32_t flags)
 	errx(1, "no segment of type %#x", type);
 }
 
+#ifdef __s390x__
+/* Its linker makes no segment for the section. */
+static const ElfW(Phdr) *find_sframe(void)
+{
+	extern const char __ehdr_start[];
+	__attribute__((weak)) extern const char sframe_start[], sframe_end[];
+	static ElfW(Phdr) header;
+
+	header.p_vaddr = header.p_offset = sframe_start - __ehdr_start;
+	header.p_filesz = sframe_end - sframe_start;
+	return &header;
+}
+#else
+static const ElfW(Phdr) *find_sframe(void)
+{
+	return find_segment(SEGMENT_SFRAME, 0);
+}
+#endif
+
 int main(int argc, char **argv)
 {
 	static char table[1 << 16];
@@ -102,7 +121,7 @@ int main(int argc, char **argv)
 		section.data_size = fread(table, 1, sizeof(table), file);
 		CHECK(ioctl(device, RUST_UNWIND_UPLOAD_TABLE, &section) == 0);
 	} else {
-		const ElfW(Phdr) *sframe = find_segment(SEGMENT_SFRAME, 0);
+		const ElfW(Phdr) *sframe = find_sframe();
 
 		segment.section_offset -= sframe->p_vaddr;
 		section.data = getauxval(AT_PHDR) - find_segment(PT_PHDR, 0)->p_vaddr + sframe->p_vaddr;

@@ -26,10 +26,9 @@ builds_of_chain! {
 
 /// Each frame is named for the start of its function, which nm told before the symbols went.
 fn assert_unwinds_without_symbols(name: &str) {
-    let symbols = std::fs::read_to_string(program(&format!("files/{name}.symbols"))).unwrap();
     let unnamed = |function| match function {
         "*" => "*".to_owned(),
-        _ => format!("[{name}+{:#x}]", symbol_address(&symbols, function)),
+        _ => format!("[{name}+{:#x}]", symbol_address(&format!("files/{name}"), function)),
     };
     let (spin, chain) = (unnamed("spin"), Vec::from_iter(CHAIN.split(';').map(unnamed)).join(";"));
     let recording = Recording::of(program(&format!("files/{name}")), "");

@@ -8,46 +8,6 @@ fn record(name: &str, argument: &str) -> Recording {
     Recording::of(program(&format!("frames/{name}")), argument)
 }
 
-const NESTED: &str = "main;midway;*;handler;midway;*;handler;work;spin";
-
-#[test]
-fn nested_signal_handlers() {
-    let profile = record("signals", "nested").until_warm().finish();
-    profile.assert_spins_in(&format!("_start;*;*;{NESTED}"));
-    for sample in profile.spinning() {
-        assert!(sample.frame("midway").interrupted && !sample.frame("main").interrupted);
-    }
-}
-
-#[test]
-fn signal_handlers_on_an_alternate_stack() {
-    let profile = record("signals", "alternate").until_warm().finish();
-    profile.assert_spins_in(&format!("_start;*;*;{NESTED}"));
-}
-
-#[test]
-fn signal_at_the_first_byte_of_a_function() {
-    let profile = record("signals", "first-byte").until_warm().finish();
-    profile.assert_spins_in(&format!("{MAIN};first_byte;*;handler;work;spin"));
-}
-
-#[test]
-fn signal_restorer_of_musl() {
-    for mode in ["nested", "alternate"] {
-        let profile = record("signals-musl", mode).until_spinning().finish();
-        profile.assert_spins_in(&format!("**;{NESTED}"));
-    }
-}
-
-/// With and without SA_SIGINFO, a 32-bit program gets different signal frames.
-#[test]
-fn signal_frames_of_a_32_bit_program() {
-    for mode in ["nested", "alternate"] {
-        let profile = record("signals-i386", mode).until_spinning().finish();
-        profile.assert_spins_in(&format!("_start;*;*;{NESTED}"));
-    }
-}
-
 /// Every sample taken while the program was in `repeat` has to lead there.
 fn assert_repeats(profile: &Profile) {
     for sample in profile.during("repeat") {
@@ -56,7 +16,7 @@ fn assert_repeats(profile: &Profile) {
 }
 
 fn is_in_object(sample: &Sample, name: &str) -> bool {
-    sample.user.last().is_some_and(|frame| frame.object.ends_with(name))
+    sample.user.last().is_some_and(|frame| frame.object.contains(name))
 }
 
 /// PLT stubs are the program's only code without a name.
@@ -64,9 +24,10 @@ fn is_in_stub(sample: &Sample) -> bool {
     sample.user.last().is_some_and(|frame| frame.function.starts_with("[calls+"))
 }
 
+/// Only x86-64's have CFI. The others are left by the hand-off.
 #[test]
 fn plt_stubs() {
-    let wanted = |sample: &Sample| is_in_stub(sample) && !sample.handed_off;
+    let wanted = |it: &Sample| is_in_stub(it) && it.handed_off == by_arch(false, true, true);
     assert_repeats(&record("calls", "plt").until(ENOUGH, wanted).finish());
 }
 
@@ -76,16 +37,32 @@ fn lazy_binding() {
     let recording = Recording::start(|record| {
         record.args(["--", "env", "LD_BIND_NOT=1"]).arg(program("frames/calls")).arg("plt")
     });
-    let binding = |it: &Sample| it.has("use_plt") && is_in_object(it, "ld-linux-x86-64.so.2");
+    let binding = |it: &Sample| it.has("use_plt") && is_in_object(it, "/ld-linux");
     assert_repeats(&recording.until(10 * ENOUGH, binding).finish());
+}
+
+/// arm64's has no CFI, so only the hand-off gets out of it.
+fn assert_leaves_the_vdso(name: &str) {
+    let handed_off = cfg!(target_arch = "aarch64");
+    let wanted = |it: &Sample| is_in_object(it, "[vdso]") && it.handed_off == handed_off;
+    let profile = record(name, "vdso").until(4 * ENOUGH, wanted).finish();
+    assert_repeats(&profile);
+    for sample in profile.select(wanted) {
+        assert!(sample.has("use_vdso") && sample.has("clock_gettime"), "{sample}");
+    }
 }
 
 #[test]
 fn vdso() {
-    let wanted = |sample: &Sample| is_in_object(sample, "[vdso]") && !sample.handed_off;
-    assert_repeats(&record("calls", "vdso").until(ENOUGH, wanted).finish());
+    assert_leaves_the_vdso("calls");
 }
 
+#[test]
+fn vdso_of_a_static_program() {
+    assert_leaves_the_vdso("calls-static");
+}
+
+#[cfg(target_arch = "x86_64")]
 #[test]
 fn vdso_of_a_32_bit_program() {
     let wanted = |sample: &Sample| is_in_object(sample, "[vdso]");
@@ -96,12 +73,12 @@ fn vdso_of_a_32_bit_program() {
 #[test]
 fn vfork() {
     let profile = record("calls", "vfork")
-        .until(ENOUGH, |sample| sample.has_kernel("sys_vfork"))
+        .until(ENOUGH, |sample| sample.has_kernel(SYS_VFORK))
         .until_spinning()
         .finish();
     // A child has `repeat` in its stack too, so the parent is known by running first.
     let parent = profile.samples[0].pid;
-    for sample in profile.select(|it| it.pid == parent && it.has_kernel("sys_vfork")) {
+    for sample in profile.select(|it| it.pid == parent && it.has_kernel(SYS_VFORK)) {
         sample.assert_chain(&format!("{MAIN};repeat;use_vfork;**"));
     }
     assert_repeats(&profile);
@@ -133,9 +110,10 @@ fn exceptions_in_flight() {
         .until(ENOUGH, |sample| sample.has("_Unwind_Resume"))
         .finish();
     let is_cut_at_a_landing = |sample: &&Sample| {
-        let top = sample.user.last().map(|frame| frame.function.as_str());
+        // A saved link register is overwritten earlier: by a callee, through memcpy.
+        let mut top = sample.user.iter().rev().take(by_arch(1, 3, 3));
         sample.end != "outermost frame"
-            && matches!(top, Some("_Unwind_RaiseException" | "_Unwind_Resume"))
+            && top.any(|it| matches!(&*it.function, "_Unwind_RaiseException" | "_Unwind_Resume"))
     };
     let (cut, whole): (Vec<_>, Vec<_>) =
         profile.during("repeat").into_iter().partition(is_cut_at_a_landing);
@@ -147,7 +125,7 @@ fn exceptions_in_flight() {
 }
 
 /// `frames` are what lies between `outer` and `work`.
-fn assert_shape(profile: &Profile, frames: &str) {
+pub fn assert_shape(profile: &Profile, frames: &str) {
     profile.assert_spins_in(&format!("{MAIN};outer;{frames};work;spin"));
 }
 
@@ -164,13 +142,15 @@ fn alloca() {
 #[test]
 fn cold_part_of_a_function() {
     let profile = record("shapes", "with_cold_part").until_warm().finish();
-    assert_shape(&profile, "with_cold_part.cold;rarely");
+    // Only for x86-64 does gcc split the function.
+    let part = by_arch("with_cold_part.cold", "with_cold_part", "with_cold_part");
+    assert_shape(&profile, &format!("{part};rarely"));
 }
 
 #[test]
 fn cfa_in_another_register() {
     let profile = record("shapes", "with_cfa_in_register").until(500, |it| it.is_in("spin"));
-    assert_shape(&profile.finish(), "with_cfa_in_register;clobbers_r12");
+    assert_shape(&profile.finish(), "with_cfa_in_register;clobbers_register");
 }
 
 #[test]
@@ -203,6 +183,33 @@ fn inferred_return_address_must_follow_a_call() {
     }
 }
 
+/// The function has no CFI and never returns, but it keeps a frame pointer or the back chain.
+pub fn assert_leaves_by_its_chain(name: &str) {
+    let profile = Recording::of(program(name), "with_chain").until_spinning().finish();
+    assert_shape(&profile, "with_chain;call_chained;chained");
+    for sample in profile.spinning() {
+        let method = by_arch("inferred", "frame pointer", "frame pointer");
+        assert_eq!(sample.frame("call_chained").method, method, "{sample}");
+    }
+}
+
+#[test]
+fn assembly_that_never_returns() {
+    assert_leaves_by_its_chain("frames/shapes");
+}
+
+/// On arm64 a frame record does not give SP, so the module leaves that to the hand-off.
+#[test]
+fn generated_code_is_left_by_its_frame_pointer_or_back_chain() {
+    let wanted = |it: &Sample| it.is_in("spin") && it.handed_off == cfg!(target_arch = "aarch64");
+    let profile = record("shapes", "with_generated_code").until(ENOUGH, wanted).finish();
+    assert_shape(&profile, "with_generated_code;call_chained;*");
+    for sample in profile.select(wanted) {
+        assert_eq!(sample.frame("call_chained").method, "frame pointer", "{sample}");
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
 #[test]
 fn program_of_32_bits() {
     Recording::of(program("files/i386"), "").until_spinning().finish().assert_spins_in(CHAIN);
@@ -211,7 +218,7 @@ fn program_of_32_bits() {
 #[test]
 fn go_program() {
     let spinning = |sample: &Sample| sample.is_in("main.spin");
-    let profile = record("go-chain", "").until(10 * ENOUGH, spinning).finish();
+    let profile = record("go-chain", "").until(by_arch(10, 2, 2) * ENOUGH, spinning).finish();
     for sample in profile.select(spinning) {
         sample.assert_chain("*;runtime.main;main.main;main.outer;main.middle;main.spin");
     }

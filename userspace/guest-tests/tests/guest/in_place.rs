@@ -14,7 +14,11 @@ fn since_warm(profile: &Profile) -> Vec<&Sample> {
 
 #[test]
 fn program_without_eh_frame_is_unwound_from_its_section() {
-    let profile = assert_unwinds_chain(&program("files/only-sframe"));
+    assert_unwound_from_its_section("files/only-sframe");
+}
+
+pub fn assert_unwound_from_its_section(name: &str) {
+    let profile = assert_unwinds_chain(&program(name));
     for sample in since_warm(&profile) {
         for function in ["main", "outer", "middle", "work"] {
             assert_eq!(sample.frame(function).method, "sframe", "{sample}");

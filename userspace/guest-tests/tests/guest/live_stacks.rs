@@ -4,6 +4,7 @@
 
 use std::process::Command;
 
+use nix::libc;
 use nix::sys::signal::Signal;
 
 use crate::support::*;
@@ -25,13 +26,8 @@ impl Waiters {
     fn spawn(command: &mut Command) -> Self {
         let mut running = Running::spawn(command);
         let pid = running.ready();
-        let in_epoll_wait = format!("{} ", nix::libc::SYS_epoll_wait);
         for tid in threads_of(pid) {
-            wait_until("it sleeps", || {
-                proc_file(tid, "syscall").starts_with(&in_epoll_wait)
-                    && status_field(tid, "State").starts_with('S')
-                    && proc_file(tid, "syscall").starts_with(&in_epoll_wait)
-            });
+            wait_for_sleep_in(tid, EPOLL_WAIT);
         }
         Self { switches: switches(pid), running, pid }
     }
@@ -48,12 +44,16 @@ impl Waiters {
         main.stack.assert_chain(&format!("{MAIN};{WAITING}"));
         others.stack.assert_chain(&format!("*;*;waiter;{WAITING}"));
         for Group { state, stack, .. } in groups {
-            assert!(
-                state.starts_with('S') && stack.has_kernel("sys_epoll_wait"),
-                "{state} {stack}"
-            );
+            assert!(state.starts_with('S') && stack.has_kernel("sys_epoll_"), "{state} {stack}");
         }
     }
+}
+
+fn wait_for_sleep_in(tid: u32, system_call: libc::c_long) {
+    let is_inside = || proc_file(tid, "syscall").starts_with(&format!("{system_call} "));
+    wait_until("it sleeps", || {
+        is_inside() && status_field(tid, "State").starts_with('S') && is_inside()
+    });
 }
 
 /// How often each thread has gone to sleep.
@@ -93,7 +93,8 @@ fn text_shows_each_group_once_with_kernel_frames_first() {
         "{text}"
     );
     for (group, caller) in [(main, " main+"), (others, " waiter+")] {
-        let places = ["  k do_syscall_64+", " await_input+", caller].map(|it| group.find(it));
+        let places =
+            [&format!("  k {SYSTEM_CALL}+"), " await_input+", caller].map(|it| group.find(it));
         assert!(places[0].is_some() && places.is_sorted(), "{text}");
     }
     assert_eq!(text.matches(" await_input+").count(), 2, "{text}");
@@ -106,7 +107,7 @@ fn vfork_parent_in_d_state() {
     wait_for_state(pid, 'D');
     let Group { state, stack, .. } = &stacks_now(pid, "")[0];
     stack.assert_chain(&format!("{MAIN};spawn;vfork"));
-    assert!(state.starts_with('D') && stack.has_kernel("sys_vfork"), "{state} {stack}");
+    assert!(state.starts_with('D') && stack.has_kernel(SYS_VFORK), "{state} {stack}");
     target.wait().success();
 }
 
@@ -122,6 +123,33 @@ fn stopped_process_stays_stopped() {
     assert!(status_field(pid, "State").starts_with('T'));
     target.signal(Signal::SIGCONT);
     target.wait().success();
+}
+
+const DOZING: &str = "doze;nanosleep;clock_nanosleep";
+
+#[test]
+fn restarted_system_call() {
+    let mut target = Running::spawn(&mut Command::new(program("stack/sleeper")));
+    let pid = target.ready();
+    wait_for_sleep_in(pid, libc::SYS_clock_nanosleep);
+    target.signal(Signal::SIGSTOP);
+    wait_for_state(pid, 'T');
+    target.signal(Signal::SIGCONT);
+    wait_for_sleep_in(pid, libc::SYS_restart_syscall);
+    let stack = &stacks_now(pid, "")[0].stack;
+    stack.assert_chain(&format!("{MAIN};{DOZING};**"));
+    assert!(stack.user.iter().all(|frame| frame.object != "[vdso]"), "{stack}");
+}
+
+/// Nothing in its registers or its stack tells where the call was made.
+#[cfg(target_arch = "s390x")]
+#[test]
+fn system_call_that_is_about_to_restart_in_the_vdso() {
+    let mut tracer = Running::spawn(Command::new(program("stack/sleeper")).arg("held"));
+    let stack = &stacks_now(tracer.ready(), "")[0].stack;
+    stack.assert_chain(&format!("{MAIN};{DOZING};**"));
+    assert!(stack.user.iter().all(|frame| frame.object != "[vdso]"), "{stack}");
+    tracer.wait().success();
 }
 
 #[test]
@@ -162,7 +190,7 @@ fn with_hung_file_system(test: impl FnOnce(u32)) {
     let mut server = Command::new(program("stack/file_server"));
     let mut server = Running::spawn(server.arg(program("stack/waiters")).arg(folder.path()));
     server.ready();
-    let _undo = Undo(format!("umount --lazy --no-canonicalize {}", folder.path().display()));
+    let _undo = Undo(format!("umount -lc {}", folder.path().display()));
     let waiters = Waiters::spawn(Command::new(folder.path().join("waiters")).arg("2"));
     // A failed test drops the server first, or the waiters could not exit.
     let server = server;

@@ -2,16 +2,21 @@
 
 //! The tests that need the module. `scripts/test-guest` runs them in a guest, one at a time.
 
+mod backtrace;
 mod errors;
 mod file_kinds;
 mod file_places;
 mod frame_kinds;
 mod in_place;
 mod ioctl;
+mod leaves;
 mod live_stacks;
+#[cfg(target_arch = "aarch64")]
+mod pointer_bits;
 mod record_command;
 mod record_output;
 mod record_targets;
+mod signal_frames;
 mod stack_cases;
 mod stock_programs;
 mod support;

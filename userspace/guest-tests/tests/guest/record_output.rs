@@ -73,6 +73,22 @@ fn recording_is_reported_in_each_format_after_the_program_is_deleted() {
     assert_eq!(stacks, Vec::from_iter(counts));
 }
 
+/// The old one was written on x86-64. As the test above reads what it wrote, that is the same too.
+#[test]
+fn recording_has_one_byte_order_everywhere() {
+    let folder = scratch();
+    let old = include_bytes!("../../../profile/tests/data/version-1.data");
+    fs::write(folder.path().join("old.data"), old).unwrap();
+    let report = run(runwind("report old.data --format jsonl").current_dir(&folder)).success();
+    let first = Sample::parse(report.stdout.lines().next().unwrap());
+    first.assert_chain("main;work");
+    assert_eq!((first.time, first.pid, first.tid, first.user[0].offset), (5, 6, 7, 0x48));
+    assert!(report.stderr.contains(" 300 lost"), "{report:?}");
+
+    run(runwind("record -- true").current_dir(&folder)).success();
+    assert!(fs::read(folder.path().join("runwind.data")).unwrap().starts_with(&old[..12]));
+}
+
 #[test]
 fn kernel_frames_follow_user_frames_in_folded_output() {
     let folder = scratch();
@@ -83,7 +99,9 @@ fn kernel_frames_follow_user_frames_in_folded_output() {
     stacks.retain(|(stack, _)| stack.contains(";read_zero_[k]"));
     assert!(!stacks.is_empty());
     for (stack, _) in stacks {
-        let (user, kernel) = stack.split_once(";entry_SYSCALL_64").expect(&stack);
+        let (user, kernel) = stack.split_once(&format!(";{SYSTEM_CALL}_[k];")).expect(&stack);
+        let user = user.split_inclusive(';').take_while(|it| !it.ends_with("_[k];"));
+        let user: String = user.collect();
         assert!(user.starts_with("dd;[dd+") && user.contains(";read"), "{stack}");
         assert!(
             !user.contains("_[k]") && kernel.split(';').all(|it| it.ends_with("_[k]")),

@@ -13,14 +13,13 @@ const LEAST_SAMPLES: u64 = 30;
 /// The cases work by the clock, so a guest that was held up gets few samples from one run.
 const MOST_RUNS: usize = 20;
 
-fn judge(case: &str, expect: &str) {
+fn judge(built: &str, expect: &str) {
     let mut patterns = expect.lines().map(|line| Regex::new(line).unwrap());
     let (select, must) = (patterns.next().unwrap(), patterns.next().unwrap());
     let (mut selected, mut wrong) = (0, Vec::new());
     for _ in 0..MOST_RUNS {
         let folder = scratch();
-        let built = program(&format!("cases/{case}/."));
-        run(Command::new("cp").arg("-r").arg(built).arg(folder.path())).success();
+        run(Command::new("cp").arg("-r").arg(program(built)).arg(folder.path())).success();
         run(runwind("record -o out.folded -- ./prog").current_dir(&folder)).success();
         for (stack, count) in read_folded(&folder.path().join("out.folded")) {
             if select.is_match(&stack).unwrap() {
@@ -40,16 +39,22 @@ fn judge(case: &str, expect: &str) {
 }
 
 macro_rules! cases {
-    ($($case:ident)*) => {$(
+    ($folder:literal: $($case:ident)*) => {$(
         #[test]
         fn $case() {
             let expect = include_str!(concat!("../../programs/cases/", stringify!($case), "/expect"));
-            judge(stringify!($case), expect);
+            crate::stack_cases::judge(concat!($folder, "/", stringify!($case), "/."), expect);
         }
     )*};
 }
 
 cases! {
-    asm_cfa_expr asm_no_cfi big_frames deep_recursion dlopen_reuse drap fork_exec i386
+    "cases": asm_cfa_expr asm_no_cfi big_frames deep_recursion dlopen_reuse drap fork_exec
     long_function noreturn plain plt_qsort signal static_nopie threads unlinked vdso
+}
+#[cfg(target_arch = "x86_64")]
+cases!("cases": i386);
+
+mod statically_linked {
+    cases!("static-cases": big_frames deep_recursion fork_exec plain plt_qsort signal threads vdso);
 }

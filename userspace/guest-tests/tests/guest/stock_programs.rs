@@ -55,6 +55,17 @@ fn python_recursing_through_c() {
     assert!(nestings.max() >= Some(30), "it did not recurse through C");
 }
 
+/// Each level goes through `sort`, which is C and calls back into the interpreter.
+#[test]
+fn perl_recursing_through_c() {
+    let script = r"perl -e 'sub down { my $n = shift; my @pair = (1, 2);
+        if ($n) { @pair = sort { down($n - 1) } @pair } else { $sum += $_ for 1 .. 2e6 } 0 }
+        down(40)'";
+    let stacks = assert_nearly_all_complete(scratch().path(), script);
+    let nestings = stacks.iter().map(|stack| stack.matches(";Perl_pp_sort").count());
+    assert_eq!(nestings.max(), Some(40));
+}
+
 #[test]
 fn cpp_compiler() {
     let folder = scratch();

@@ -20,10 +20,8 @@ impl Probed {
         let folder = tempfile::tempdir_in("/dev/shm").unwrap();
         let path = folder.path().join("probed");
         fs::copy(program(name), &path).unwrap();
-        let symbols = run(Command::new("nm").arg(&path)).success().stdout;
-        // In these programs, the address of code is also its file offset.
         let define = |function: &&str| {
-            let offset = symbol_address(&symbols, function);
+            let offset = symbol_address(name, function);
             format!("r:planted/{function} {}:{offset:#x}\n", path.display())
         };
         let definitions: String = functions.iter().map(define).collect();
@@ -48,15 +46,23 @@ impl Probed {
 
 #[test]
 fn module_sees_through_them() {
-    let probed = Probed::new("files/chain", &["outer", "middle"]);
+    assert_module_sees_through_them("files/chain");
+}
+
+pub fn assert_module_sees_through_them(chain: &str) {
+    let probed = Probed::new(chain, &["outer", "middle"]);
     assert_unwinds_chain(&probed.path());
     probed.assert_fired("middle");
 }
 
-/// The module cannot get past `without_cfi`, and there are probes on both sides of it.
 #[test]
 fn hand_off_sees_through_them() {
-    let probed = Probed::new("frames/shapes", &["outer", "without_cfi", "work"]);
+    assert_hand_off_sees_through_them("frames/shapes");
+}
+
+/// The module cannot get past `without_cfi`, and there are probes on both sides of it.
+pub fn assert_hand_off_sees_through_them(shapes: &str) {
+    let probed = Probed::new(shapes, &["outer", "without_cfi", "work"]);
     let profile = Recording::of(probed.path(), "without_cfi").until_spinning().finish();
     profile.assert_spins_in(&format!("{MAIN};outer;without_cfi;work;spin"));
     assert!(profile.spinning().iter().all(|sample| sample.handed_off));

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-// asm_expr describes its CFA as *(rsp+40)+8, a DWARF expression in the style of crypto libraries.
+// asm_expr describes its CFA as *(SP+N)+M, a DWARF expression in the style of crypto libraries.
 #include <time.h>
 #define FN __attribute__((noipa))
 static double now(void) {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-// The hot leaf has no CFI and has pushed two registers, so the return address is at rsp+16.
+// The hot leaf has no CFI and has saved registers, so the return address is not where the call left it.
 #include <time.h>
 #define FN __attribute__((noipa))
 static double now(void) {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-// Calls a 137 KiB function whose CFI rows start at offsets above 127, 32767 and 65535 (see asm.S).
+// Calls a function of 137 KiB or more whose CFI rows start at offsets above 127, 32767 and 65535.
 #include <time.h>
 #define FN __attribute__((noipa))
 static double now(void) {

@@ -15,7 +15,12 @@ FN _Noreturn void finish(void) {
     for (double end = now() + 1; now() < end;) spin();
     _exit(0);
 }
-FN void caller(void) { volatile char pad[200]; pad[0] = 0; finish(); }
+#ifdef __s390x__
+#define FILL __asm__ volatile("nopr 0") // functions start at multiples of 8 whatever the flags say
+#else
+#define FILL
+#endif
+FN void caller(void) { volatile char pad[200]; pad[0] = 0; FILL; finish(); }
 FN void decoy(void) { __asm__ volatile("nop"); }
 FN void outer(void) { caller(); }
 int main(void) { outer(); }

@@ -5,6 +5,7 @@
 use std::process::Command;
 
 use runwind_client::{uapi, Config, Content, Errno, Segment, Session, Target};
+use runwind_core::arch::Arch;
 use runwind_core::sframe::Abi;
 use runwind_elf::encode::{Encoder, Format};
 
@@ -65,13 +66,12 @@ fn each_kind_of_malformed_section_has_its_errno() {
         section[offset] = byte;
         section
     };
-    let foreign = if cfg!(target_arch = "s390x") { Abi::Amd64 } else { Abi::S390x };
     let first_function_info = 28 + 32 + 2;
     let cases = [
         (with(0, 0), Errno::ENOEXEC),
         (with(2, 9), Errno::EPROTONOSUPPORT),
         (with(3, 0x80), Errno::EPROTONOSUPPORT),
-        (Encoder::new(Format::new(foreign)).finish(0).unwrap(), Errno::EMEDIUMTYPE),
+        (with(4, 99), Errno::EMEDIUMTYPE),
         (good[..good.len() - 1].to_vec(), Errno::ENODATA),
         (good[..10].to_vec(), Errno::ENODATA),
         (with(first_function_info, 0x0f), Errno::EBADMSG),
@@ -86,6 +86,25 @@ fn each_kind_of_malformed_section_has_its_errno() {
     let new_lines = kernel_log().lines().count() - log.lines().count();
     assert!(new_lines < cases.len(), "the refusals were logged");
     session.upload_table(object, &SEGMENTS, &good).unwrap();
+}
+
+#[test]
+fn a_section_of_each_other_abi_is_refused_as_such() {
+    let session = Session::open().unwrap();
+    let (object, _) = session.find_object(stub::text().start).unwrap();
+    for abi in [Abi::Amd64, Abi::Aarch64Little, Abi::Aarch64Big, Abi::S390x] {
+        let section = Encoder::new(Format::new(abi)).finish(0).unwrap();
+        for result in [
+            session.register_range(stub::text(), &section),
+            session.register_section(object, &SEGMENTS, &section, 0),
+            session.upload_table(object, &SEGMENTS, &section),
+        ] {
+            assert_eq!(result.is_ok(), abi == stub::Native::ABI, "{abi:?}: {result:?}");
+            let Err(error) = result else { continue };
+            assert_eq!(error.errno(), Some(Errno::EMEDIUMTYPE), "{abi:?}");
+            assert!(error.to_string().ends_with("is for another architecture"), "{error}");
+        }
+    }
 }
 
 #[test]

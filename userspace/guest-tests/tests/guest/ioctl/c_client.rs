@@ -14,8 +14,6 @@ fn unwinds_itself_by_an_uploaded_table() {
     assert_eq!(run(Command::new(client).arg(table)).success().stdout, "the frames agree\n");
 }
 
-// No assembler writes SFrame for s390x.
-#[cfg(not(target_arch = "s390x"))]
 #[test]
 fn unwinds_itself_by_its_own_section() {
     let finished = run(&mut Command::new(program("ioctl/client_sframe"))).success();

@@ -29,17 +29,17 @@ macro_rules! stub {
 }
 
 #[cfg(target_arch = "x86_64")]
-type Native = runwind_core::arch::X86_64;
+pub type Native = runwind_core::arch::X86_64;
 #[cfg(target_arch = "x86_64")]
 stub!("mov r8, rsp", "mov rsp, rcx", "mov eax, 16", "syscall", "mov rsp, r8", "ret");
 
 #[cfg(target_arch = "aarch64")]
-type Native = runwind_core::arch::Arm64;
+pub type Native = runwind_core::arch::Arm64;
 #[cfg(target_arch = "aarch64")]
 stub!("mov x9, sp", "mov sp, x3", "mov x8, 29", "svc 0", "mov sp, x9", "ret");
 
 #[cfg(target_arch = "s390x")]
-type Native = runwind_core::arch::S390x;
+pub type Native = runwind_core::arch::S390x;
 #[cfg(target_arch = "s390x")]
 stub!("lgr %r0, %r15", "lgr %r15, %r5", "svc 54", "lgr %r15, %r0", "br %r14");
 

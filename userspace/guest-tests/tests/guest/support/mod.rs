@@ -2,6 +2,7 @@
 
 //! What the tests share.
 
+mod arch;
 mod folded;
 mod process;
 mod recording;
@@ -10,6 +11,7 @@ mod stack;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+pub use arch::*;
 pub use folded::*;
 pub use process::*;
 pub use recording::*;
@@ -47,9 +49,17 @@ impl Drop for Undo {
     }
 }
 
-/// The address of `name` in a listing made by nm.
+/// A hexadecimal number, with or without `0x`.
 #[track_caller]
-pub fn symbol_address(listing: &str, name: &str) -> u64 {
-    let line = listing.lines().find(|line| line.ends_with(&format!(" {name}"))).expect(name);
-    u64::from_str_radix(line.split(' ').next().unwrap(), 16).unwrap()
+pub fn hex(text: &str) -> u64 {
+    u64::from_str_radix(text.trim_start_matches("0x"), 16).expect(text)
+}
+
+/// The address that nm gave for `symbol` when the program `name` was built. In a
+/// position-independent program from GNU ld, that of code is also its file offset.
+#[track_caller]
+pub fn symbol_address(name: &str, symbol: &str) -> u64 {
+    let listing = std::fs::read_to_string(program(&format!("{name}.symbols"))).unwrap();
+    let line = listing.lines().find(|line| line.ends_with(&format!(" {symbol}"))).expect(symbol);
+    hex(line.split(' ').next().unwrap())
 }

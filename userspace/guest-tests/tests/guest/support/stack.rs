@@ -6,7 +6,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::{run, runwind};
+use super::{hex, run, runwind};
 
 /// glibc's frames down to `main`.
 pub const MAIN: &str = "_start;*;*;main";
@@ -14,6 +14,7 @@ pub const MAIN: &str = "_start;*;*;main";
 pub struct Frame {
     pub function: String,
     pub object: String,
+    pub offset: u64,
     pub method: String,
     pub interrupted: bool,
 }
@@ -34,6 +35,7 @@ impl From<&Value> for Stack {
         let frames = json["frames"].as_array().unwrap().iter().rev().map(|frame| Frame {
             function: text(&frame["function"]),
             object: text(&frame["object"]),
+            offset: hex(&text(&frame["offset"])),
             method: text(&frame["method"]),
             interrupted: frame["interrupted"].as_bool().unwrap(),
         });

@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
 // Each function calls the function that %rdi points to.
-#define BEGIN(name) .globl name; .type name, @function; name:
-#define END(name) .size name, . - name
+#include <sys/syscall.h>
 
-	.text
+#include "assembly.h"
 
 // As in OpenSSL: SP is realigned, and its old value is kept in a callee-saved register.
 BEGIN(with_cfa_in_register)
@@ -16,7 +15,7 @@ BEGIN(with_cfa_in_register)
 	.cfi_def_cfa_register %r12
 	sub $200, %rsp
 	and $-128, %rsp
-	call clobbers_r12
+	call clobbers_register
 	mov %r12, %rsp
 	.cfi_def_cfa_register %rsp
 	pop %r12
@@ -26,7 +25,7 @@ BEGIN(with_cfa_in_register)
 	.cfi_endproc
 END(with_cfa_in_register)
 
-BEGIN(clobbers_r12)
+BEGIN(clobbers_register)
 	.cfi_startproc
 	push %r12
 	.cfi_adjust_cfa_offset 8
@@ -38,7 +37,7 @@ BEGIN(clobbers_r12)
 	.cfi_restore %r12
 	ret
 	.cfi_endproc
-END(clobbers_r12)
+END(clobbers_register)
 
 // As in OpenSSL's bignum code: the old SP is in a slot that a register indexes.
 BEGIN(with_cfa_in_expression)
@@ -97,4 +96,14 @@ BEGIN(landing)
 	ret
 END(landing)
 
-	.section .note.GNU-stack, "", @progbits
+// It keeps a frame pointer, runs at any address, and ends the process rather than return.
+BEGIN(chained)
+	push %rbp
+	mov %rsp, %rbp
+	sub $32, %rsp
+	call *%rdi
+	xor %edi, %edi
+	mov $SYS_exit_group, %eax
+	syscall
+	ud2
+END(chained)
