@@ -141,10 +141,14 @@ fn a_profiler_sees_through_the_example_s_generated_code() {
 
     let folder = scratch();
     let output = folder.path().join("out.jsonl");
-    run(runwind("record -o").arg(&output).arg(program("ioctl/jit"))).success();
+    let record = |_| {
+        run(runwind("record -o").arg(&output).arg(program("ioctl/jit"))).success();
+        Vec::from_iter(std::fs::read_to_string(&output).unwrap().lines().map(str::to_owned))
+    };
     let mut checked = 0;
-    for line in std::fs::read_to_string(output).unwrap().lines() {
-        let sample: serde_json::Value = serde_json::from_str(line).unwrap();
+    // It works by the clock, so a guest that was held up gets few samples from one run.
+    for line in (0..20).flat_map(record) {
+        let sample: serde_json::Value = serde_json::from_str(&line).unwrap();
         let frames = sample["frames"].as_array().unwrap();
         let Some(work) = frames.iter().position(|frame| frame["function"] == "work") else {
             continue;
@@ -154,6 +158,9 @@ fn a_profiler_sees_through_the_example_s_generated_code() {
         assert_eq!(frames[work + 2]["method"], "sframe", "{line}");
         assert_eq!(sample["complete"], true, "{line}");
         checked += 1;
+        if checked == 100 {
+            return;
+        }
     }
-    assert!(checked >= 30, "{checked}");
+    panic!("only {checked} samples were in the generated code's callee");
 }
