@@ -319,9 +319,13 @@ impl<'a> Walk<'a> {
     }
 
     /// The SP of a frame whose FP points to its record, by where its rule says that record is.
+    /// A rule that starts from FP neither tells SP nor needs it, so the lower bound stays.
     fn sp_from_record(&self, position: &Position) -> Option<u64> {
         let arch = self.arch;
         let (rule, _) = position.plan.as_ref()?.described.as_ref().ok()?;
+        if matches!(rule.cfa, Value::Register(base, _) if base == arch.fp) {
+            return Some(position.registers.sp);
+        }
         let (_, Value::Load(record, 0)) = rule.saved.iter().find(|it| it.0 == arch.fp)? else {
             return None;
         };
