@@ -100,7 +100,6 @@ END(landing)
 BEGIN(chained)
 	push %rbp
 	mov %rsp, %rbp
-	sub $32, %rsp
 	call *%rdi
 	xor %edi, %edi
 	mov $SYS_exit_group, %eax

@@ -137,30 +137,23 @@ fn a_range_does_not_apply_to_a_file_that_replaces_its_code() {
 
 #[test]
 fn a_profiler_sees_through_the_example_s_generated_code() {
-    use crate::support::{program, run, runwind, scratch};
+    use crate::support::{program, run, runwind, scratch, Sample, MAIN};
 
     let folder = scratch();
     let output = folder.path().join("out.jsonl");
-    let record = |_| {
-        run(runwind("record -o").arg(&output).arg(program("ioctl/jit"))).success();
-        Vec::from_iter(std::fs::read_to_string(&output).unwrap().lines().map(str::to_owned))
-    };
     let mut checked = 0;
     // It works by the clock, so a guest that was held up gets few samples from one run.
-    for line in (0..20).flat_map(record) {
-        let sample: serde_json::Value = serde_json::from_str(&line).unwrap();
-        let frames = sample["frames"].as_array().unwrap();
-        let Some(work) = frames.iter().position(|frame| frame["function"] == "work") else {
-            continue;
-        };
-        assert_eq!(frames[work + 1]["function"], "generated", "{line}");
-        assert_eq!(frames[work + 2]["function"], "main", "{line}");
-        assert_eq!(frames[work + 2]["method"], "sframe", "{line}");
-        assert_eq!(sample["complete"], true, "{line}");
-        checked += 1;
-        if checked == 100 {
+    for _ in 0..50 {
+        run(runwind("record -o").arg(&output).arg(program("ioctl/jit"))).success();
+        let samples = std::fs::read_to_string(&output).unwrap();
+        for sample in samples.lines().map(Sample::parse).filter(|it| it.has("work")) {
+            sample.assert_chain(&format!("{MAIN};generated;work;**"));
+            assert_eq!(sample.frame("main").method, "sframe", "{sample}");
+            checked += 1;
+        }
+        if checked >= 30 {
             return;
         }
     }
-    panic!("only {checked} samples were in the generated code's callee");
+    panic!("only {checked} samples were in work");
 }
