@@ -30,7 +30,7 @@ $2 ~ /^\.cfi_/ {
 	} else describable = 0
 }
 
-changed && /^\t[a-z]/ { add_row(); changed = 0 }
+changed && /^[ \t]+[a-z]/ { add_row(); changed = 0 }
 
 { print }
 

@@ -99,9 +99,9 @@ fn kernel_frames_follow_user_frames_in_folded_output() {
     stacks.retain(|(stack, _)| stack.contains(";read_zero_[k]"));
     assert!(!stacks.is_empty());
     for (stack, _) in stacks {
-        let (user, kernel) = stack.split_once(&format!(";{SYSTEM_CALL}_[k];")).expect(&stack);
-        let user = user.split_inclusive(';').take_while(|it| !it.ends_with("_[k];"));
-        let user: String = user.collect();
+        let first_mark = stack.find("_[k]").unwrap();
+        let (user, kernel) = stack.split_at(stack[..first_mark].rfind(';').unwrap() + 1);
+        assert!(kernel.contains(&format!(";{SYSTEM_CALL}_[k];")), "{stack}");
         assert!(user.starts_with("dd;[dd+") && user.contains(";read"), "{stack}");
         assert!(
             !user.contains("_[k]") && kernel.split(';').all(|it| it.ends_with("_[k]")),
