@@ -7,6 +7,7 @@ mod decoding;
 mod machine;
 mod malformed;
 mod ring;
+mod s390x;
 mod sections;
 mod stepping;
 mod walking;

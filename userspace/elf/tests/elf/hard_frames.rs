@@ -182,3 +182,19 @@ fn an_arm64_return_address_above_the_cfa_is_left_to_the_hand_off() {
     assert_eq!((hole.code.end - hole.code.start, hole.reason), (4, HoleReason::Misleading));
     assert_eq!(rule_at(&table, hole.code.end).unwrap().ra, Saved(Base::Cfa, -8));
 }
+
+#[test]
+fn so_is_the_landing_pad_before_it_and_a_cfa_in_the_argument() {
+    for directive in [".cfi_offset x30, 8", ".cfi_def_cfa x0, 16"] {
+        let workshop = Workshop::new();
+        workshop
+            .write("f.s", format!("f: .cfi_startproc; bti c; {directive}; nop; .cfi_endproc\n"));
+        workshop.run("aarch64-linux-gnu-gcc -shared -nostdlib f.s -o out");
+        let start = workshop.symbols("out")["f"].start;
+        let (_, coverage) = convert_with_coverage(&workshop.elf("out")).unwrap();
+        assert_eq!(
+            coverage.holes,
+            [Hole { code: start..start + 8, reason: HoleReason::Misleading }]
+        );
+    }
+}

@@ -69,10 +69,14 @@ struct Judge<'a> {
 }
 
 impl Judge<'_> {
-    /// Whether the row finds FP by an expression, or is in swapcontext or after a save of rax.
+    /// Whether the row finds FP by an expression or the CFA in arm64's x0, or is in a function that
+    /// switches contexts or after a save of register 0.
     fn may_mislead(&self, row: &gimli::UnwindTableRow<usize>, pc: u64) -> bool {
         let fp = row.register(gimli::Register(self.abi.fp().0));
+        let in_x0 =
+            matches!(row.cfa(), CfaRule::RegisterAndOffset { register, .. } if register.0 == 0);
         matches!(fp, Some(RegisterRule::Expression(_)))
+            || (in_x0 && self.abi == Abi::Aarch64Little)
             || self.suspect_code.iter().any(|code| code.contains(&pc))
     }
 
@@ -129,8 +133,12 @@ pub fn checked_table(elf: &Elf) -> (Table, Coverage, usize) {
     let mut frames = EhFrame::new(&blob.bytes, endian);
     frames.set_vendor(Vendor::AArch64);
     let suspect_code = (elf.symbols().unwrap().into_iter())
-        .filter(|it| it.name == b"swapcontext")
-        .map(|it| it.address..it.address + it.size)
+        .filter_map(|it| match (&it.name[..], it.address + it.size) {
+            (b"swapcontext", end) => Some(it.address..end),
+            // The part that loads the registers has no symbol, and comes next.
+            (b"_longjmp", end) => Some(end..end + 128),
+            _ => None,
+        })
         .collect();
     let abi = section.header().abi;
     let mut judge = Judge { frames, table: &table, coverage: &coverage, abi, suspect_code };

@@ -3,11 +3,12 @@
 //! The distribution's own programs and libraries.
 
 use runwind_core::rule::{Base, Recovery, Register, Rule};
-use runwind_elf::{convert, Elf, HoleReason, Table};
+use runwind_core::sframe::{Abi, Section};
+use runwind_elf::{convert, convert_with_coverage, Elf, HoleReason, Table};
 use simple_frame_rs::v3::{SFrameFDEType, SFrameFlexRecoveryRule, SFrameSection};
 
 use crate::oracle::checked_table;
-use crate::support::{frame, open, rule_at, Workshop, LIBC, RBP, RSP};
+use crate::support::{open, rule_at, Workshop, LIBC};
 
 #[test]
 fn every_row_of_libc_and_python_equals_gimlis() {
@@ -25,11 +26,46 @@ fn every_row_of_libc_and_python_equals_gimlis() {
     }
 }
 
-/// Checks that simple-frame-rs reads the same x86-64 rules as the core. Returns their number.
+#[test]
+fn every_row_of_the_arm64_and_s390x_libraries_equals_gimlis() {
+    for path in ["/usr/aarch64-linux-gnu/lib/libc.so.6", "/usr/s390x-linux-gnu/lib/libc.so.6"] {
+        let (table, coverage, row_count) = checked_table(&open(path));
+        assert!(row_count > 10_000, "{path} has {row_count} rows");
+        assert!(coverage.holes.len() < 20, "{path} has {:?}", coverage.holes);
+        assert!(assert_read_back(&table) > 10_000, "{path}");
+    }
+}
+
+#[test]
+fn libgccs_only_holes_are_where_it_installs_a_handler() {
+    for cpu in ["aarch64", "s390x"] {
+        let elf = open(format!("/usr/{cpu}-linux-gnu/lib/libgcc_s.so.1"));
+        let (table, coverage) = convert_with_coverage(&elf).unwrap();
+        let names = ["RaiseException", "ForcedUnwind", "Resume", "Resume_or_Rethrow"];
+        let mut installers = elf.symbols().unwrap();
+        installers
+            .retain(|it| names.iter().any(|name| it.name == format!("_Unwind_{name}").as_bytes()));
+        assert_eq!(
+            (installers.len(), coverage.holes.len()),
+            (4, 4),
+            "{cpu}: {:x?}",
+            coverage.holes
+        );
+        for function in installers {
+            assert_eq!(rule_at(&table, function.address + function.size / 2), None, "{cpu}");
+        }
+    }
+}
+
+/// Checks that simple-frame-rs reads the same rules as the core. Returns their number.
 fn assert_read_back(table: &Table) -> usize {
+    let abi = Section::parse(&table.bytes).unwrap().header().abi;
+    let slot = |offset| Recovery::Saved(Base::Cfa, offset);
+    let unstated_ra = if abi == Abi::Amd64 { slot(-8) } else { Recovery::Retained };
     let flexible = |rule: SFrameFlexRecoveryRule| {
+        // It takes a control word of one byte to be signed.
         let base = match rule.control.reg_p() {
-            true => Base::Register(Register(rule.control.regnum() as u16)),
+            true => Base::Register(Register(rule.control.regnum() as u16 & 31)),
             false => Base::Cfa,
         };
         let recovery = if rule.control.deref_p() { Recovery::Saved } else { Recovery::Value };
@@ -39,9 +75,12 @@ fn assert_read_back(table: &Table) -> usize {
     let mut row_count = 0;
     for index in 0..section.get_fde_count() {
         let fde = section.get_fde(index).unwrap().unwrap();
-        let usual = Rule { signal: fde.func_info.is_signal_frame().unwrap(), ..frame(0) };
+        let signal = fde.func_info.is_signal_frame().unwrap();
         let mut rows = fde.iter_fre(&section);
         while let Some(row) = fallible_iterator::FallibleIterator::next(&mut rows).unwrap() {
+            let ra_signed = row.info.get_mangled_ra_p();
+            let fp = Recovery::Retained;
+            let usual = Rule { ra: unstated_ra, fp, ra_signed, signal, ..Rule::OUTERMOST };
             let expected = if row.stack_offsets.is_empty() {
                 Rule::OUTERMOST
             } else if matches!(fde.get_fde_type().unwrap(), SFrameFDEType::Flex) {
@@ -50,12 +89,20 @@ fn assert_read_back(table: &Table) -> usize {
                     rules.ra.filter(|it| !it.control.is_padding()).map_or(usual.ra, flexible),
                     rules.fp.map_or(usual.fp, flexible),
                 );
-                Rule { cfa: flexible(rules.cfa), ra, fp, ..usual }
+                // It leaves a flexible CFA as it is stored.
+                let mut cfa = rules.cfa;
+                if abi == Abi::S390x {
+                    cfa.offset = simple_frame_rs::v3::s390x::cfa_offset_decode(cfa.offset);
+                }
+                Rule { cfa: flexible(cfa), ra, fp, ..usual }
             } else {
-                let base = [RBP, RSP][usize::from(row.info.get_cfa_base_reg_id())];
-                let cfa = Recovery::Value(base, row.get_cfa_offset(&section).unwrap());
-                let fp = row.get_fp_offset(&section).map(|it| Recovery::Saved(Base::Cfa, it));
-                Rule { cfa, fp: fp.unwrap_or(usual.fp), ..usual }
+                let base = [abi.fp(), abi.sp()][usize::from(row.info.get_cfa_base_reg_id())];
+                let cfa =
+                    Recovery::Value(Base::Register(base), row.get_cfa_offset(&section).unwrap());
+                let is_padding = |offset: &i32| abi == Abi::S390x && *offset == 0;
+                let ra = row.get_ra_offset(&section).filter(|it| !is_padding(it));
+                let fp = row.get_fp_offset(&section);
+                Rule { cfa, ra: ra.map_or(usual.ra, slot), fp: fp.map_or(usual.fp, slot), ..usual }
             };
             let pc = fde.get_pc(&section) + u64::from(row.start_address.get());
             assert_eq!(rule_at(table, pc), Some(expected), "at {pc:#x}");

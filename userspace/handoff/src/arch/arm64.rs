@@ -54,10 +54,10 @@ fn correction(code: &dyn Code, pc: u64) -> Option<Rule> {
     code.holds(pc, &BTI_C.to_le_bytes()).then(|| code.described(pc.wrapping_add(4)))?
 }
 
-/// Any of `cbz xA, .+12`, `add sp, sp, xB` and `br xC`, which end libgcc's epilogue in that order.
+/// Any of `cbz xA`, `add sp, sp, xB` and `br xC`, which end libgcc's epilogue in that order.
 fn commits_to_handler(code: &dyn Code, pc: u64, _: &Instruction, _: &Rule) -> bool {
     const JUMP: [(u32, u32); 3] =
-        [(0xffff_ffe0, 0xb400_0060), (0xffe0_ffff, 0x8b20_63ff), (0xffff_fc1f, 0xd61f_0000)];
+        [(0xff00_0000, 0xb400_0000), (0xffe0_ffff, 0x8b20_63ff), (0xffff_fc1f, 0xd61f_0000)];
     let holds = |address, (mask, value)| {
         let mut bytes = [0; 4];
         code.read(address, &mut bytes) == 4 && Word(u32::from_le_bytes(bytes)).is(mask, value)

@@ -2,6 +2,7 @@
 
 //! The command, as far as it works without the module.
 
+mod other_architectures;
 mod report;
 mod sframe;
 mod sframe_vectors;
