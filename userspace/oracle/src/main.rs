@@ -90,8 +90,7 @@ fn check_all(arguments: &Arguments) -> Result<bool> {
     let mut unwinder = arguments.unwinder.unwinder()?;
     let mut total = Report::default();
     for (name, run) in runs {
-        let budget = run.budget.into_iter().chain(arguments.budget).min();
-        let run = Run { budget, repeats: arguments.repeats, ..run };
+        let run = Run { budget: arguments.budget, repeats: arguments.repeats, ..run };
         let report = check(&run, unwinder.as_mut()).with_context(|| name.clone())?;
         match arguments.verbose {
             true => println!("{name}: {report:#}"),

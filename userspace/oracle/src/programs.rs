@@ -144,9 +144,7 @@ impl Program {
                 .iter()
                 .any(|w| self.command.contains(w)),
             interrupted: self.name.starts_with("signals"),
-            // The vDSO starts again at each tick, so slow stepping never gets through Go's clock.
-            budget: self.name.starts_with("go-").then_some(1000),
-            repeats: None,
+            ..Run::default()
         })
     }
 

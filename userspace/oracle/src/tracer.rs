@@ -85,8 +85,7 @@ impl Tracer<'_> {
     fn trace(&mut self) -> Result<()> {
         let leader = self.start()?;
         self.stopped(leader, None)?;
-        let budget = self.run.budget.unwrap_or(u64::MAX);
-        while !self.threads.is_empty() && !self.done && self.steps < budget {
+        while !self.threads.is_empty() && !self.done {
             let status = wait(None)?;
             let handled = match status {
                 WaitStatus::Exited(tid, _) | WaitStatus::Signaled(tid, ..) => {
@@ -198,7 +197,13 @@ impl Tracer<'_> {
     }
 
     /// Checks the thread `tid` where it has stopped, and lets it run one more instruction.
-    fn stopped(&mut self, tid: Pid, mut signal: Option<Signal>) -> Result<()> {
+    fn stopped(&mut self, tid: Pid, signal: Option<Signal>) -> Result<()> {
+        while self.advance(tid, signal)? {}
+        Ok(())
+    }
+
+    /// Returns whether the instruction was emulated, so that the thread is at its next one already.
+    fn advance(&mut self, tid: Pid, mut signal: Option<Signal>) -> Result<bool> {
         let registers = machine::registers(tid)?;
         let thread = self.threads.get_mut(&tid).context("an unknown thread has stopped")?;
         let was_in_handler = thread.truth.in_handler();
@@ -219,10 +224,11 @@ impl Tracer<'_> {
         }
         let enters_handler = signal.map_or(Ok(false), |signal| thread.handles(signal))?;
         self.done = thread.prepare(registers, enters_handler) && self.run.marked;
+        self.done |= self.run.budget.is_some_and(|budget| self.steps >= budget);
         match signal {
-            _ if self.done => Ok(()),
-            None if machine::emulate(tid, &registers)? => self.stopped(tid, None),
-            _ => Ok(ptrace::step(tid, signal)?),
+            _ if self.done => Ok(false),
+            None if machine::emulate(tid, &registers)? => Ok(true),
+            _ => Ok(ptrace::step(tid, signal).map(|()| false)?),
         }
     }
 

@@ -45,12 +45,10 @@ fn libgccs_only_holes_are_where_it_installs_a_handler() {
         let mut installers = elf.symbols().unwrap();
         installers
             .retain(|it| names.iter().any(|name| it.name == format!("_Unwind_{name}").as_bytes()));
-        assert_eq!(
-            (installers.len(), coverage.holes.len()),
-            (4, 4),
-            "{cpu}: {:x?}",
-            coverage.holes
-        );
+        assert_eq!(installers.len(), 4);
+        let inside = |pc| installers.iter().any(|it| (it.address..it.address + it.size).contains(&pc));
+        let mut holes = coverage.holes.iter();
+        assert!(holes.all(|it| it.code.clone().all(inside)), "{cpu}: {:x?}", coverage.holes);
         for function in installers {
             assert_eq!(rule_at(&table, function.address + function.size / 2), None, "{cpu}");
         }

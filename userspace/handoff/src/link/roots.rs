@@ -11,7 +11,7 @@ use crate::rule::Value;
 /// The most bytes of a program's entry code.
 const ENTRY_REACH: u64 = 256;
 /// The most bytes between a clone and the end of its child's code.
-const CLONE_REACH: u64 = 64;
+const CLONE_REACH: u64 = 128;
 /// The most instructions between a clone and the test of its result, and in the child's code.
 const TEST_LIMIT: usize = 3;
 const CHILD_LIMIT: usize = 12;

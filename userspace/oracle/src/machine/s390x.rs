@@ -2,15 +2,17 @@
 
 //! s390x.
 
+use std::cmp::Ordering;
 use std::ops::RangeInclusive;
 
 use nix::libc::{NT_PRFPREG, NT_PRSTATUS};
+use nix::sys::ptrace::{self, AddressType};
 use nix::unistd::Pid;
 pub use runwind_core::arch::S390x as Native;
 use runwind_handoff::Architecture;
 
 use super::{register_set, Registers, Step};
-use crate::process::read;
+use crate::process::{number, read};
 use crate::programs::{sources, Builds};
 
 pub const REGISTER_COUNT: usize = 32;
@@ -20,6 +22,9 @@ pub const MARK_REGISTERS: [usize; 2] = [2, 3];
 
 /// What the kernel leaves in the register of results while it may restart a system call.
 const RESTART_CODES: RangeInclusive<i64> = -516..=-512;
+/// Places in `struct user`, which starts with the PSW's mask.
+const PC_WORD: usize = 1;
+const FIRST_GENERAL_WORD: usize = 2;
 
 pub fn registers(tid: Pid) -> nix::Result<Registers> {
     let [_mask, pc, general @ ..] = register_set::read::<18>(tid, NT_PRSTATUS)?;
@@ -62,9 +67,65 @@ pub fn pass_breakpoint(_: Pid) -> nix::Result<()> {
     Ok(())
 }
 
-/// Every instruction can be stepped.
-pub fn emulate(_: Pid, _: &Registers) -> nix::Result<bool> {
-    Ok(false)
+/// Does the work of a conditional branch, since QEMU 10 runs on after one without reporting the
+/// step. Returns whether it was one.
+pub fn emulate(tid: Pid, registers: &Registers) -> nix::Result<bool> {
+    let &Registers { pc, values, other_resumption, .. } = registers;
+    let code = read(tid, pc..pc.saturating_add(6));
+    let (&[opcode, operands, _, _, extra, last], None) = (&code[..], other_resumption) else {
+        return Ok(false);
+    };
+    let poke = |word: usize, value: u64| ptrace::write_user(tid, (8 * word) as AddressType, value as i64);
+    let (first, second) = (usize::from(operands >> 4), usize::from(operands & 15));
+    let relative = |halfwords: i64| pc.wrapping_add_signed(2 * halfwords);
+    let near = relative((number(&code[2..4]) as i16).into());
+    let holds = || -> nix::Result<bool> {
+        let condition_code = ptrace::read_user(tid, std::ptr::null_mut())? >> 44 & 3;
+        Ok(first & (8 >> condition_code) != 0)
+    };
+    // Adds to all of the first register or to its low half, and gives the sum.
+    let add = |amount: u64, wide: bool| {
+        let (sum, kept) = (values[first].wrapping_add(amount), if wide { 0 } else { u64::MAX << 32 });
+        poke(FIRST_GENERAL_WORD + first, (values[first] & kept) | (sum & !kept)).map(|()| sum)
+    };
+    let (taken, target) = match (opcode, second, last) {
+        // BCR, BRC and BRCL.
+        (0x07, 1.., _) => (holds()?, values[second]),
+        (0xa7, 4, _) => (holds()?, near),
+        (0xc0, 4, _) => (holds()?, relative((number(&code[2..]) as i32).into())),
+        // BRCT and BRCTG.
+        (0xa7, 6 | 7, _) => (compare(add(u64::MAX, second == 7)?, 0, second == 7, true).is_ne(), near),
+        // BRXH and BRXLE; BRXHG and BRXLG.
+        (0x84 | 0x85, ..) | (0xec, _, 0x44 | 0x45) => {
+            let (wide, form) = if opcode == 0xec { (true, last) } else { (false, opcode) };
+            let high = compare(add(values[second], wide)?, values[second | 1], wide, true).is_gt();
+            (high == (form & 1 == 0), near)
+        }
+        // The comparisons that branch: with a register, or with an immediate.
+        (0xec, _, 0x64 | 0x65 | 0x76 | 0x77 | 0x7c..=0x7f) => {
+            let (wide, signed) = (matches!(last, 0x64 | 0x65 | 0x7c | 0x7d), last & 1 == 0);
+            let (other, mask) = match last {
+                ..0x7c => (values[second], extra >> 4),
+                _ if signed => (extra as i8 as u64, operands),
+                _ => (extra.into(), operands),
+            };
+            let bit = match compare(values[first], other, wide, signed) {
+                Ordering::Equal => 8,
+                Ordering::Less => 4,
+                Ordering::Greater => 2,
+            };
+            (mask & bit != 0, near)
+        }
+        _ => return Ok(false),
+    };
+    let next = pc + [2, 4, 4, 6][usize::from(opcode >> 6)];
+    poke(PC_WORD, if taken { target } else { next }).map(|()| true)
+}
+
+/// Compares whole registers, or their low halves.
+fn compare(left: u64, right: u64, wide: bool, signed: bool) -> Ordering {
+    let key = |value: u64| (if wide { value } else { value << 32 }) ^ (u64::from(signed) << 63);
+    key(left).cmp(&key(right))
 }
 
 pub const BUILDS: Builds = Builds {

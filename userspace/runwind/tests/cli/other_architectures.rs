@@ -99,6 +99,7 @@ fn s390x_programs_are_converted_and_checked() {
 fn recordings_from_other_machines_are_reported() {
     for (architecture, trampoline, system_call) in [
         ("arm64", "__kernel_rt_sigreturn", "el0_svc_[k]"),
+        ("s390x", "__kernel_sigreturn", "__do_syscall_[k]"),
     ] {
         let report = format!("runwind report {TESTS}/data/{architecture}.data");
         let (status, folded, summary) = Shell::new().try_run(&format!("{report} --format folded"));
