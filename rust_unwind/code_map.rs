@@ -13,7 +13,7 @@ use crate::sys::file::Inode;
 use crate::sys::mm::{AddressSpace, Pinned};
 use crate::sys::task::Thread;
 use crate::sys::uncharged;
-use crate::sys::user_memory::UserMemory;
+use crate::sys::user_memory::{StackWindow, UserMemory};
 use crate::tables::{Code, Lookup, ObjectRules};
 use crate::unwind::address::{Address, FileOffset};
 use crate::unwind::arch::Arch;
@@ -86,6 +86,8 @@ pub(crate) struct RegionCache {
     /// Of the mappings, the objects' unwind data and the ranges.
     versions: Option<(u32, u64, u64)>,
     regions: KVVec<Region>,
+    /// The stack that was walked last.
+    pub(crate) stack: StackWindow,
 }
 
 impl RegionCache {
@@ -98,8 +100,29 @@ impl RegionCache {
         let versions = space.version().map(|it| (it, objects.version(), ranges::version()));
         if versions.is_none() || versions != self.versions {
             self.regions.clear();
+            self.stack = StackWindow::default();
             self.versions = versions;
         }
+    }
+
+    /// That of the first region that ends after `address`.
+    #[inline]
+    fn index(&self, address: Address) -> usize {
+        self.regions.partition_point(|region| region.end <= address)
+    }
+
+    /// Returns whether there was memory for it.
+    fn insert(&mut self, region: Region) -> bool {
+        // Regions overlap only if the mappings have changed during this walk.
+        let next = self.regions.get(self.index(region.start));
+        if next.is_some_and(|next| next.start < region.end)
+            || self.regions.len() >= limits::CACHED_REGIONS
+        {
+            self.regions.clear();
+        }
+        let index = self.index(region.start);
+        self.regions.reserve(1, uncharged()).is_ok()
+            && self.regions.insert_within_capacity(index, region).is_ok()
     }
 }
 
@@ -111,36 +134,25 @@ pub(crate) struct CodeMap<'a> {
     pub(crate) thread: Thread<'a>,
 }
 
-impl CodeMap<'_> {
-    #[cold]
-    #[inline(never)]
-    fn insert(&mut self, address: Address, mut index: usize) -> Option<&Region> {
-        let mut region = resolve(address, self.objects, self.memory)?;
-        // The byte before a uretprobe's trampoline must not look like the call that returns there.
-        if self.memory.space.is_uretprobe_trampoline(region.end) {
-            region.end = region.end.offset(-1).filter(|&end| address < end)?;
-        }
-        let regions = &mut self.cache.regions;
-        if regions.len() >= limits::CACHED_REGIONS {
-            regions.clear();
-            index = 0;
-        }
-        regions.reserve(1, uncharged()).ok()?;
-        regions.insert_within_capacity(index, region).ok()?;
-        regions.get(index)
-    }
-}
-
 impl<'a> walk::CodeMap<UserMemory<'a>> for CodeMap<'a> {
     type Rules = RegionRules;
 
     #[inline]
-    fn region(&mut self, address: Address) -> Option<&Region> {
-        let index = self.cache.regions.partition_point(|region| region.end <= address);
-        if self.cache.regions.get(index).is_some_and(|region| region.contains(address)) {
-            return self.cache.regions.get(index);
+    fn region(&self, address: Address) -> Option<&Region> {
+        self.cache.regions.get(self.cache.index(address)).filter(|region| region.contains(address))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn discover(&mut self, address: Address) -> bool {
+        let Some(mut region) = resolve(address, self.objects, self.memory) else {
+            return false;
+        };
+        // The byte before a uretprobe's trampoline must not look like the call that returns there.
+        if self.memory.space.is_uretprobe_trampoline(region.end) {
+            region.end = Address(region.end.0.saturating_sub(1));
         }
-        self.insert(address, index)
+        region.contains(address) && self.cache.insert(region)
     }
 
     fn hijacked_return(&self, cursor: &Cursor) -> Option<Address> {

@@ -28,7 +28,8 @@ static WALKING: [AtomicUsize; 1024] = [const { AtomicUsize::new(0) }; 1024];
 /// The few entries of `table` that the current thread may use.
 fn ways<T>(table: &[T]) -> impl Iterator<Item = &T> {
     let hash = (Task::current_raw() as usize).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
-    table.iter().skip(hash.checked_rem(table.len().saturating_sub(WAYS)).unwrap_or(0)).take(WAYS)
+    let first = hash.checked_rem(table.len().saturating_sub(WAYS)).unwrap_or(0);
+    table.get(first..).and_then(<[T]>::first_chunk::<WAYS>).map_or(&[][..], |ways| ways).iter()
 }
 
 /// Whether the current thread is running a walk. A sample that queued another one then could keep

@@ -153,7 +153,7 @@ impl Device {
         session.walkers.walk(session, Thread(current!()), space, depth, |walk| {
             request.depth = walk.frames.len() as u32;
             request.end = walk.outcome.end as u32;
-            let bytes = plain::bytes(walk.frames);
+            let bytes = plain::bytes(walk.frames.as_flattened());
             user_slice(request.frames, bytes.len()).writer().write_slice(bytes)
         })?
     }

@@ -23,7 +23,7 @@ use crate::unwind::rule::Register;
 use crate::unwind::step::{Cursor, Memory, Registers};
 use crate::unwind::trace::Frame;
 use crate::walker::Walk;
-use crate::{limits, uapi};
+use crate::{frame, limits, uapi};
 
 /// Enough generated code to see the call before an address, and the return after it.
 const CODE_BEFORE: u64 = 16;
@@ -81,8 +81,8 @@ impl<'a> Handoff<'a> {
             handoff.add_stack(record, stack_limit.into())?;
         }
         handoff.add_generated_code(top.pc)?;
-        for frame in walk.frames.last().into_iter().filter(|it| it.object == Frame::NO_OBJECT) {
-            handoff.add_generated_code(Address(frame.offset))?;
+        if let Some(pc) = walk.frames.last().and_then(frame::generated_code) {
+            handoff.add_generated_code(Address(pc))?;
         }
         for chunk in &mut handoff.chunks {
             chunk.end = handoff.memory.fault_in(Address(chunk.start), Address(chunk.end)).0;

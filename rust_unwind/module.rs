@@ -20,6 +20,7 @@ mod code_map;
 mod counters;
 mod deferred;
 mod device;
+mod frame;
 mod handoff;
 mod limits;
 mod objects;

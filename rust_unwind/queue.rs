@@ -12,6 +12,7 @@ use kernel::sync::{CondVar, CondVarTimeoutResult, Mutex, SpinLock};
 use kernel::time::msecs_to_jiffies;
 
 use crate::argument::user_slice;
+use crate::frame::FrameWords;
 use crate::handoff::Handoff;
 use crate::sys::task::Names;
 use crate::sys::{self, charged, filled, plain};
@@ -129,11 +130,11 @@ impl Queue {
         &self,
         cookie: u64,
         end: u32,
-        frames: &[uapi::rust_unwind_frame],
+        frames: &[FrameWords],
         handoff: Option<Handoff<'_>>,
     ) -> Option<OpenTrace<'_>> {
         let handoff_words = handoff.as_ref().map_or(0, Handoff::words);
-        let extra = plain::words(frames).len().saturating_add(handoff_words);
+        let extra = frames.as_flattened().len().saturating_add(handoff_words);
         let words = extra.saturating_add(size_of::<uapi::rust_unwind_trace>() / 8);
         let spare = match (&handoff, frames) {
             (Some(_), _) => self.ring.capacity() / HANDOFF_SPARE_FRACTION,
@@ -147,7 +148,7 @@ impl Queue {
         };
         let sample_count = reservation.defer();
         reservation.append(&[cookie, pair_word(frames.len() as u32, end)]);
-        reservation.append(plain::words(frames));
+        reservation.append(frames.as_flattened());
         let has_handoff = handoff.map(|handoff| handoff.write(&mut reservation)).is_some();
         let record = header::<uapi::rust_unwind_trace>(uapi::RUST_UNWIND_RECORD_TRACE, extra);
         Some(OpenTrace { queue: self, reservation, record, sample_count, has_handoff })

@@ -43,8 +43,10 @@ impl Stream {
     pub(crate) fn sample(&self, session: ArcBorrow<'_, Session>, interrupted: &Interrupted<'_>) {
         let current = current!();
         let has_program = AddressSpace::of(current).is_some_and(|space| space.has_program());
-        let joined = self.deferred.current();
-        let can_walk = joined.is_some() || !deferred::is_walking();
+        // A thread in user mode has run its walks already.
+        let in_kernel = !interrupted.in_user_mode();
+        let joined = in_kernel.then(|| self.deferred.current()).flatten();
+        let can_walk = joined.is_some() || !(in_kernel && deferred::is_walking());
         if !(has_program && Thread(current).has_user_stack() && can_walk) {
             self.write_interrupted(&session, NO_COOKIE, interrupted);
             return;

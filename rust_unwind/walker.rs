@@ -6,55 +6,26 @@ use kernel::prelude::*;
 
 use crate::arch::Native;
 use crate::code_map::{self, CodeMap, RegionCache};
+use crate::frame::FrameWords;
 use crate::session::Session;
 use crate::sys::mm::AddressSpace;
 use crate::sys::shelf::Shelf;
 use crate::sys::task::{Thread, UserRegisters};
 use crate::sys::user_memory::UserMemory;
 use crate::sys::{self, charged, filled, uncharged};
-use crate::uapi;
 use crate::unwind::step::Cursor;
 use crate::unwind::trace::{End, Frame, Method};
 use crate::unwind::walk::{walk, Outcome};
 
-macro_rules! same_numbers {
-    ($($ours:expr => $abi:ident),* $(,)?) => { $(static_assert!($ours as u32 == uapi::$abi);)* };
-}
-
-same_numbers!(
-    Method::Registers => RUST_UNWIND_METHOD_REGISTERS,
-    Method::InPlace => RUST_UNWIND_METHOD_IN_PLACE,
-    Method::Table => RUST_UNWIND_METHOD_TABLE,
-    Method::Signal => RUST_UNWIND_METHOD_SIGNAL,
-    Method::FramePointer => RUST_UNWIND_METHOD_FRAME_POINTER,
-    End::Outermost => RUST_UNWIND_END_OUTERMOST,
-    End::DepthLimit => RUST_UNWIND_END_DEPTH_LIMIT,
-    End::NoUnwindData => RUST_UNWIND_END_NO_UNWIND_DATA,
-    End::BadTable => RUST_UNWIND_END_BAD_TABLE,
-    End::UnreadableMemory => RUST_UNWIND_END_UNREADABLE_MEMORY,
-    End::WrongDirection => RUST_UNWIND_END_WRONG_DIRECTION,
-    End::MisalignedStack => RUST_UNWIND_END_MISALIGNED_STACK,
-    End::BadReturnAddress => RUST_UNWIND_END_BAD_RETURN_ADDRESS,
-    End::UnknownRegister => RUST_UNWIND_END_UNKNOWN_REGISTER,
-    true => RUST_UNWIND_FRAME_INTERRUPTED,
-);
-
-impl From<Frame> for uapi::rust_unwind_frame {
-    #[inline(always)]
-    fn from(Frame { offset, object, method, interrupted }: Frame) -> Self {
-        Self { offset, object, method: method as u8, flags: interrupted.into(), reserved: 0 }
-    }
-}
-
 #[derive(Default)]
 struct Scratch {
-    frames: KVVec<uapi::rust_unwind_frame>,
+    frames: KVVec<FrameWords>,
     regions: RegionCache,
 }
 
 /// A finished walk, and what a hand-off would need.
 pub(crate) struct Walk<'a> {
-    pub(crate) frames: &'a [uapi::rust_unwind_frame],
+    pub(crate) frames: &'a [FrameWords],
     pub(crate) outcome: Outcome,
     pub(crate) registers: &'a UserRegisters,
     pub(crate) thread: Thread<'a>,
@@ -97,8 +68,11 @@ impl Walkers {
                 top_frame_only(&registers, session, memory, frames)
             } else {
                 regions.revalidate(space, objects);
+                memory.stack.set(regions.stack);
                 let mut code = CodeMap { cache: regions, objects, memory, thread };
-                walk::<Native, _, _>(&registers, memory, &mut code, frames)
+                let outcome = walk::<Native, _, _>(&registers, memory, &mut code, frames);
+                regions.stack = memory.stack.get();
+                outcome
             }
         };
         let counters = &session.counters;
@@ -119,7 +93,7 @@ fn top_frame_only(
     registers: &UserRegisters,
     session: &Session,
     memory: &UserMemory<'_>,
-    frames: &mut [uapi::rust_unwind_frame],
+    frames: &mut [FrameWords],
 ) -> Outcome {
     let last = Cursor::top::<Native>(registers);
     let region = code_map::resolve(last.pc, &session.objects, memory);

@@ -2,11 +2,11 @@
 
 //! arm64.
 
+use core::arch::asm;
+
 use crate::sys::glue;
 use crate::unwind::address::Address;
 use crate::unwind::arch::{Arm64, Strip};
-
-pub(crate) use super::get_user::{can_read_inline, read_inline};
 
 pub(crate) type Native = Arm64<ByCpu>;
 
@@ -22,10 +22,13 @@ const USER_BITS: u64 = (1 << 55) - 1;
 pub(crate) struct ByCpu;
 
 impl Strip for ByCpu {
-    #[inline]
-    fn strip(saved: u64) -> u64 {
-        // SAFETY: It has no preconditions.
-        untagged(Address(unsafe { glue::ru_arch_strip(saved) })).0
+    #[inline(always)]
+    fn strip(mut saved: u64) -> u64 {
+        // SAFETY: This is `xpaclri`, which changes only x30, and nothing on a CPU that lacks it.
+        unsafe {
+            asm!("hint #7", inout("x30") saved, options(pure, nomem, nostack, preserves_flags))
+        };
+        untagged(Address(saved)).0
     }
 }
 
@@ -57,4 +60,43 @@ pub(crate) fn is_signal_frame(
 
 pub(crate) fn compat_interrupted_sp(_: impl Fn(i64) -> Option<u64>) -> Option<Address> {
     None
+}
+
+/// Where PAN is emulated, user space is not even mapped outside the kernel's own path.
+pub(crate) fn can_read_inline() -> bool {
+    // SAFETY: It has no preconditions.
+    unsafe { glue::ru_arch_can_read_inline() }
+}
+
+/// The word at `start + offset`, or `otherwise` if that faults or `offset` is not below `span`.
+///
+/// # Safety
+///
+/// Page faults are disabled. `span` is 0, or else [`can_read_inline`] holds.
+#[inline(always)]
+pub(crate) unsafe fn read_inline(start: u64, offset: u64, span: u64, otherwise: u64) -> u64 {
+    if offset >= span {
+        return otherwise;
+    }
+    let mut word = otherwise;
+    // SAFETY: `ldtr` has the user's rights, and the mask keeps even a speculative load out of the
+    // kernel's half. The exception table entry resumes after a faulting load.
+    unsafe {
+        asm!(
+            "and {address}, {address}, {user_bits}",
+            "2: ldtr {word}, [{address}]",
+            "3:",
+            ".pushsection __ex_table, \"a\"",
+            ".balign 4",
+            ".long 2b - .",
+            ".long 3b - .",
+            ".short 2, 0x3ff", // EX_TYPE_UACCESS_ERR_ZERO, with both results sent to xzr
+            ".popsection",
+            address = inout(reg) start.wrapping_add(offset) => _,
+            user_bits = const USER_BITS,
+            word = inout(reg) word,
+            options(nostack, readonly, preserves_flags),
+        );
+    }
+    word
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
+#include <linux/bits.h>
 #include <linux/mm_types.h>
 #include <linux/sched/task_stack.h>
 #include <linux/uaccess.h>
@@ -12,6 +13,8 @@
 static_assert(IN_FRAME(uc_stack.ss_sp) == 144 && IN_FRAME(uc_stack.ss_size) == 160);
 static_assert(IN_FRAME(uc_mcontext.regs) == 312 && IN_FRAME(uc_mcontext.pc) == 568);
 static_assert(!IS_ENABLED(CONFIG_CPU_BIG_ENDIAN));
+static_assert(sizeof(struct exception_table_entry) == 12 && EX_TYPE_UACCESS_ERR_ZERO == 2);
+static_assert((EX_DATA_REG_ERR | EX_DATA_REG_ZERO) == 0x3ff);
 
 void ru_arch_registers(void *task, struct ru_registers *registers)
 {
@@ -31,14 +34,7 @@ const void *ru_arch_vdso_image(void *vma)
 	return is_vdso ? v->vm_private_data : NULL;
 }
 
-u64 ru_arch_strip(u64 return_address)
+bool ru_arch_can_read_inline(void)
 {
-	return ptrauth_strip_user_insn_pac(return_address);
-}
-
-u64 ru_arch_get_user(u64 address, u64 on_fault)
-{
-	u64 word;
-
-	return get_user(word, (u64 __user *)address) ? on_fault : word;
+	return !system_uses_ttbr0_pan();
 }

@@ -34,22 +34,3 @@ compile_error!("rust_unwind supports x86-64, arm64 and s390x");
 
 /// How far below the top of a stack a signal frame can start. AMX state alone takes 11 KiB.
 pub(crate) const SIGNAL_FRAME_REACH: u64 = 16 << 10;
-
-/// For architectures whose `get_user` is as quick as anything we could write.
-#[cfg(not(CONFIG_X86_64))]
-mod get_user {
-    pub(crate) fn can_read_inline() -> bool {
-        true
-    }
-
-    /// The word at `start + offset`, or `on_fault`.
-    ///
-    /// # Safety
-    ///
-    /// Page faults are disabled.
-    #[inline(always)]
-    pub(crate) unsafe fn read_inline(start: u64, offset: u64, _span: u64, on_fault: u64) -> u64 {
-        // SAFETY: It checks the address itself, and cannot sleep while faults are disabled.
-        unsafe { crate::sys::glue::ru_arch_get_user(start.wrapping_add(offset), on_fault) }
-    }
-}

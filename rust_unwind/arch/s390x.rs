@@ -2,9 +2,9 @@
 
 //! s390x.
 
+use crate::sys::glue;
 use crate::unwind::address::Address;
 
-pub(crate) use super::get_user::{can_read_inline, read_inline};
 pub(crate) use crate::unwind::arch::S390x as Native;
 
 pub(crate) const REGISTER_COUNT: usize = 32;
@@ -46,4 +46,23 @@ pub(crate) fn is_signal_frame(
 
 pub(crate) fn compat_interrupted_sp(_: impl Fn(i64) -> Option<u64>) -> Option<Address> {
     None
+}
+
+pub(crate) fn can_read_inline() -> bool {
+    true
+}
+
+/// The word at `start + offset`, or `otherwise` if that faults or `offset` is not below `span`.
+/// The kernel's `get_user` is a single `mvcos`.
+///
+/// # Safety
+///
+/// Page faults are disabled.
+#[inline(always)]
+pub(crate) unsafe fn read_inline(start: u64, offset: u64, span: u64, otherwise: u64) -> u64 {
+    if offset >= span {
+        return otherwise;
+    }
+    // SAFETY: It reads only the user's address space, and cannot sleep while faults are disabled.
+    unsafe { glue::ru_arch_get_user(start.wrapping_add(offset), otherwise) }
 }

@@ -53,26 +53,30 @@ pub(crate) fn compat_interrupted_sp(word: impl Fn(i64) -> Option<u64>) -> Option
 /// Without SMAP there is no `stac`, and every read takes the kernel's own path.
 pub(crate) fn can_read_inline() -> bool {
     // SAFETY: It has no preconditions.
-    unsafe { glue::ru_arch_has_smap() }
+    unsafe { glue::ru_arch_can_read_inline() }
 }
 
-/// The word at `start + offset`, read as `unsafe_get_user` would, or `on_fault`.
+/// The word at `start + offset`, read as `unsafe_get_user` would, or `otherwise` if that faults or
+/// `offset` is not below `span`.
 ///
 /// # Safety
 ///
-/// [`can_read_inline`] holds, page faults are disabled, and `start + span` is a user address.
+/// Page faults are disabled. `span` is 0, or else [`can_read_inline`] holds and `start + span` is a
+/// user address.
 #[inline(always)]
-pub(crate) unsafe fn read_inline(start: u64, offset: u64, span: u64, on_fault: u64) -> u64 {
-    let mut word = on_fault;
+pub(crate) unsafe fn read_inline(start: u64, offset: u64, span: u64, otherwise: u64) -> u64 {
+    let mut word = otherwise;
     // SAFETY: The offset is clamped without a branch, so even a speculative load stays in user
     // space. The exception table entry resumes a faulting load at the `clac`.
     unsafe {
         asm!(
             "cmp {offset}, {span}",
-            "cmova {offset}, {span}",
+            "jae 4f",
+            "cmovae {offset}, {span}",
             "stac",
             "2: mov {word}, [{start} + {offset}]",
             "3: clac",
+            "4:",
             ".pushsection __ex_table, \"aM\", @progbits, 12",
             ".balign 4",
             ".long 2b - .",

@@ -39,7 +39,7 @@ const void *ru_arch_vdso_image(void *vma)
 	return is_vdso ? v->vm_mm->context.vdso_image : NULL;
 }
 
-bool ru_arch_has_smap(void)
+bool ru_arch_can_read_inline(void)
 {
 	return boot_cpu_has(X86_FEATURE_SMAP);
 }

@@ -21,9 +21,11 @@
 pub mod address;
 pub mod arch;
 pub mod cache;
+pub mod packed;
 pub mod ring;
 pub mod rule;
 pub mod sframe;
+mod sprint;
 pub mod step;
 pub mod trace;
 pub mod walk;

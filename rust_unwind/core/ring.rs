@@ -37,6 +37,13 @@ impl<'a> Span<'a> {
     }
 }
 
+#[inline(always)]
+fn store(slots: &[AtomicU64], words: &[u64]) {
+    for (slot, &word) in slots.iter().zip(words) {
+        slot.store(word, Relaxed);
+    }
+}
+
 /// Room for one record. The reader stops at it until it is committed.
 #[must_use]
 pub struct Reservation<'a> {
@@ -48,11 +55,14 @@ impl<'a> Reservation<'a> {
     /// Appends `words` after the first word and what was appended before. Any excess is dropped.
     #[inline]
     pub fn append(&mut self, mut words: &[u64]) {
+        // Nearly every record lies in one part, where the copy can be unrolled.
+        if let Some((slots, rest)) = self.unwritten.0[0].split_at_checked(words.len()) {
+            self.unwritten.0[0] = rest;
+            return store(slots, words);
+        }
         for part in &mut self.unwritten.0 {
             let count = part.len().min(words.len());
-            for (slot, &word) in part.iter().zip(words) {
-                slot.store(word, Relaxed);
-            }
+            store(part, words);
             *part = part.get(count..).unwrap_or_default();
             words = words.get(count..).unwrap_or_default();
         }

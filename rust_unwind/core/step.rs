@@ -22,11 +22,17 @@ pub trait Memory {
     /// Fills `buffer` from `address`.
     fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Fault>;
 
-    /// The stack word at `address`. This is the hot path.
+    /// The stack word at `address`.
     fn word(&self, address: Address) -> Result<u64, Fault> {
         let mut bytes = [0; 8];
         self.read(address, &mut bytes)?;
         Ok(u64::from_ne_bytes(bytes))
+    }
+
+    /// For the hot loop: a reader of the stack words that are at hand, which gives 0 for others.
+    #[inline(always)]
+    fn peeker(&self) -> impl Fn(Address) -> u64 {
+        |address| self.word(address).unwrap_or(0)
     }
 }
 
@@ -59,7 +65,7 @@ pub struct Cursor {
     pub pc: Address,
     /// The stack pointer.
     pub sp: Address,
-    /// The frame pointer register, unless a rule has left it undefined.
+    /// The frame pointer register, unless it is undefined or could not be recovered.
     pub fp: Option<u64>,
     /// The other registers.
     pub context: Context,
@@ -141,7 +147,8 @@ impl Cursor {
         let fp = match rule.fp {
             Recovery::Undefined => None,
             Recovery::Retained => self.fp,
-            recovery => Some(recover(recovery, Some(cfa))?),
+            // Most callers can be left without it.
+            recovery => recover(recovery, Some(cfa)).ok(),
         };
         let context = if rule.signal { Context::Opaque } else { Context::Called };
         Ok(Self { pc: A::strip_return_address(ra), sp, fp, context })

@@ -4,9 +4,11 @@
 
 use super::address::Address;
 use super::arch::Arch;
-use super::cache::{PackedRule, RuleCache};
+use super::cache::RuleCache;
+use super::packed::PackedRule;
 use super::rule::Rule;
 use super::sframe;
+use super::sprint::sprint;
 use super::step::{Cursor, Memory, Registers};
 use super::trace::{End, Frame, Method};
 
@@ -32,7 +34,20 @@ impl<R> Region<R> {
     /// Whether `address` is inside.
     #[inline]
     pub fn contains(&self, address: Address) -> bool {
-        self.start <= address && address < self.end
+        address.0.wrapping_sub(self.start.0) < self.end.0.wrapping_sub(self.start.0)
+    }
+
+    /// A copy of all but the rules.
+    #[inline(always)]
+    pub(super) fn place(&self) -> Region<()> {
+        let Self { start, end, object, object_base, .. } = *self;
+        Region { start, end, object, object_base, rules: () }
+    }
+
+    #[inline(always)]
+    pub(super) fn frame(&self, pc: Address, method: Method, interrupted: bool) -> Frame {
+        let offset = pc.0.wrapping_sub(self.object_base.0);
+        Frame { offset, object: self.object, method, interrupted }
     }
 }
 
@@ -61,8 +76,13 @@ pub trait CodeMap<M> {
     /// What describes its code.
     type Rules: Rules<M>;
 
-    /// The region that holds `address`, unless that is not executable.
-    fn region(&mut self, address: Address) -> Option<&Region<Self::Rules>>;
+    /// The region that holds `address`, among those that are known.
+    fn region(&self, address: Address) -> Option<&Region<Self::Rules>>;
+
+    /// Makes the region at `address` known. Returns false if that is not executable.
+    fn discover(&mut self, _address: Address) -> bool {
+        false
+    }
 
     /// If a tracer has replaced the return address in `cursor` by its own: the true one.
     fn hijacked_return(&self, _cursor: &Cursor) -> Option<Address> {
@@ -96,10 +116,15 @@ pub fn walk<A: Arch, M: Memory, F: From<Frame>>(
     let mut last = cursor;
     let mut method = Method::Registers;
     let mut cache_misses = 0u32;
-    let mut restored_at = None;
+    let (mut discovered_at, mut restored_at) = (None, None);
 
-    let end = 'walk: loop {
-        let Some(region) = code.region(cursor.lookup_address()) else {
+    let end = loop {
+        let address = cursor.lookup_address();
+        let Some(mut region) = code.region(address) else {
+            if discovered_at != Some(free.len()) && code.discover(address) {
+                discovered_at = Some(free.len());
+                continue;
+            }
             if cursor.interrupted() {
                 // A jump into nowhere: the address is a fact, though nothing describes it.
                 let Some(slot) = free.next() else { break End::DepthLimit };
@@ -117,32 +142,24 @@ pub fn walk<A: Arch, M: Memory, F: From<Frame>>(
             continue;
         };
 
-        let cache = region.rules.cache();
-        loop {
-            let Some(slot) = free.next() else { break 'walk End::DepthLimit };
-            *slot = Frame {
-                offset: cursor.pc.0.wrapping_sub(region.object_base.0),
-                object: region.object,
-                method,
-                interrupted: cursor.interrupted(),
-            }
-            .into();
-            last = cursor;
+        let Some(slot) = free.next() else { break End::DepthLimit };
+        *slot = region.frame(cursor.pc, method, cursor.interrupted()).into();
+        if !cursor.interrupted() && matches!(method, Method::InPlace | Method::Table) {
+            region = sprint::<A, _, _, _>(&mut cursor, method, region, code, memory, &mut free);
+        }
+        last = cursor;
 
-            let stepped = match cache.get(&cursor) {
-                Some(rule) => rule.step::<A>(&cursor, memory).map(|caller| (caller, rule.method())),
-                None => {
-                    cache_misses = cache_misses.saturating_add(1);
-                    step_uncached::<A, M>(cursor, region, registers, memory)
-                }
-            };
-            match stepped {
-                Ok(caller) => (cursor, method) = caller,
-                Err(end) => break 'walk end,
+        let stepped = match region.rules.cache().get(cursor.pc, cursor.interrupted()) {
+            Some(rule) => (cursor.step::<A>(&rule.unpack::<A>(), registers, memory))
+                .map(|caller| (caller, rule.method())),
+            None => {
+                cache_misses = cache_misses.saturating_add(1);
+                step_uncached::<A, M>(cursor, region, registers, memory)
             }
-            if !region.contains(cursor.lookup_address()) {
-                break;
-            }
+        };
+        match stepped {
+            Ok(caller) => (cursor, method) = caller,
+            Err(end) => break end,
         }
     };
     Outcome { depth: capacity.saturating_sub(free.len()), end, last, cache_misses }

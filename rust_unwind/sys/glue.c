@@ -90,7 +90,9 @@ void ru_task_names(void *task, void *pid_ns, struct ru_task_names *names)
 {
 	names->pid = __task_pid_nr_ns(task, PIDTYPE_TGID, pid_ns);
 	names->tid = __task_pid_nr_ns(task, PIDTYPE_PID, pid_ns);
-	strscpy_pad((char *)names->comm, ((struct task_struct *)task)->comm, sizeof(names->comm));
+	/* The kernel pads it with zeros, and never sets its last byte. */
+	static_assert(sizeof(names->comm) == TASK_COMM_LEN);
+	memcpy(names->comm, ((struct task_struct *)task)->comm, TASK_COMM_LEN);
 }
 
 bool ru_task_has_user_stack(void *task)

@@ -29,8 +29,7 @@ struct ru_registers {
 /* Each architecture's file has the first two, and those of the others that its Rust file uses. */
 void ru_arch_registers(void *task, struct ru_registers *registers);
 const void *ru_arch_vdso_image(void *vma);
-_Bool ru_arch_has_smap(void);
-ru_u64 ru_arch_strip(ru_u64 return_address);
+_Bool ru_arch_can_read_inline(void);
 ru_u64 ru_arch_get_user(ru_u64 address, ru_u64 on_fault);
 
 struct ru_task_names {

@@ -26,7 +26,6 @@ plain!(
     u64,
     uapi::rust_unwind_config,
     uapi::rust_unwind_counters,
-    uapi::rust_unwind_frame,
     uapi::rust_unwind_handoff,
     uapi::rust_unwind_hijack,
     uapi::rust_unwind_info,

@@ -20,13 +20,35 @@ const WORD: u64 = 8;
 /// What a faulting read yields. A word that really has this value is only read a second time.
 const FAULTED: u64 = 0xffff_ffff_a5c3_96e1;
 
+/// The mapping that holds a stack, in which words are read inline.
+///
+/// # Invariants
+///
+/// `span` is 0, or else inline reads are possible and `start + span` is a user address.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct StackWindow {
+    start: u64,
+    /// A word at any smaller distance from `start` is inside the mapping.
+    span: u64,
+}
+
+impl StackWindow {
+    /// # Safety
+    ///
+    /// Page faults are disabled.
+    #[inline(always)]
+    unsafe fn word_or(self, address: Address, otherwise: u64) -> u64 {
+        let offset = arch::untagged(address).0.wrapping_sub(self.start);
+        // SAFETY: The invariant and the caller's promise are all that it asks for.
+        unsafe { arch::read_inline(self.start, offset, self.span, otherwise) }
+    }
+}
+
 /// The memory of an address space. Page faults are disabled while it exists.
 pub(crate) struct UserMemory<'a> {
     pub(crate) space: &'a AddressSpace<'a>,
-    /// Where the mapping that holds the stack starts.
-    stack_start: Cell<u64>,
-    /// A word at any smaller distance from `stack_start` is inside that mapping.
-    stack_span: Cell<u64>,
+    /// It may be set to that of an earlier walk, if the mappings have not changed since.
+    pub(crate) stack: Cell<StackWindow>,
     /// The start and end of the ordinary mapping that was read last.
     recent: Cell<(Address, Address)>,
     may_fault: Cell<bool>,
@@ -36,13 +58,7 @@ impl<'a> UserMemory<'a> {
     pub(crate) fn new(space: &'a AddressSpace<'a>) -> Self {
         // SAFETY: `drop` undoes it, in the same task since this type is not `Send`.
         unsafe { glue::ru_pagefault_disable() };
-        Self {
-            space,
-            stack_start: Cell::new(0),
-            stack_span: Cell::new(0),
-            recent: Cell::default(),
-            may_fault: Cell::new(true),
-        }
+        Self { space, stack: Cell::default(), recent: Cell::default(), may_fault: Cell::new(true) }
     }
 
     /// Fills as much of `buffer` as can be read, and returns how much that is.
@@ -115,10 +131,11 @@ impl<'a> UserMemory<'a> {
     #[cold]
     #[inline(never)]
     fn word_slowly(&self, address: Address) -> Result<u64, Fault> {
-        let (start, end) = self.ordinary_mapping(address).ok_or(Fault)?;
+        let (Address(start), end) = self.ordinary_mapping(arch::untagged(address)).ok_or(Fault)?;
         if arch::can_read_inline() {
-            self.stack_start.set(start.0);
-            self.stack_span.set(end.0.saturating_sub(start.0).saturating_sub(WORD - 1));
+            // INVARIANT: Both numbers are from a mapping, which lies in user space.
+            let span = end.0.saturating_sub(start).saturating_sub(WORD - 1);
+            self.stack.set(StackWindow { start, span });
         }
         let mut bytes = [0; WORD as usize];
         self.read(address, &mut bytes)?;
@@ -140,18 +157,18 @@ impl Memory for UserMemory<'_> {
 
     #[inline(always)]
     fn word(&self, address: Address) -> Result<u64, Fault> {
-        let address = arch::untagged(address);
-        let (start, span) = (self.stack_start.get(), self.stack_span.get());
-        let offset = address.0.wrapping_sub(start);
-        if offset < span {
-            // SAFETY: The span is not 0, so `word_slowly` found inline reads possible, and took
-            // both numbers from a mapping, which lies in user space. Page faults are disabled.
-            let word = unsafe { arch::read_inline(start, offset, span, FAULTED) };
-            if word != FAULTED {
-                return Ok(word);
-            }
+        // SAFETY: Page faults are disabled while `self` exists.
+        match unsafe { self.stack.get().word_or(address, FAULTED) } {
+            FAULTED => self.word_slowly(address),
+            word => Ok(word),
         }
-        self.word_slowly(address)
+    }
+
+    #[inline(always)]
+    fn peeker(&self) -> impl Fn(Address) -> u64 {
+        let stack = self.stack.get();
+        // SAFETY: The reader borrows `self`, and page faults are disabled while that exists.
+        move |address| unsafe { stack.word_or(address, 0) }
     }
 }
 

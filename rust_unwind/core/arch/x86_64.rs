@@ -47,6 +47,12 @@ impl Arch for X86_64 {
     }
 
     fn signal_frame(cursor: &Cursor, memory: &impl Memory) -> Option<Address> {
+        // One read rules out nearly every frame.
+        let mut first = [0; 2];
+        memory.read(cursor.pc, &mut first).ok()?;
+        if first != SYSCALL && !LOADS.iter().any(|load| load.starts_with(&first)) {
+            return None;
+        }
         let starts_at = |start: Option<Address>, load: &[u8]| {
             let mut buffer = [0; 9];
             let code = buffer.get_mut(..load.len().saturating_add(SYSCALL.len()))?;

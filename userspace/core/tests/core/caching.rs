@@ -3,12 +3,10 @@
 //! A cached rule does what the rule does.
 
 use fastrand::Rng;
-use runwind_core::address::Address;
-use runwind_core::arch::{Arch, X86_64};
-use runwind_core::cache::PackedRule;
+use runwind_core::arch::{Arch, Arm64, S390x, X86_64};
+use runwind_core::packed::PackedRule;
 use runwind_core::rule::Recovery::{Retained, Saved, Undefined, Value};
-use runwind_core::rule::Rule;
-use runwind_core::step::{Context, Cursor};
+use runwind_core::rule::{Base, Recovery, Rule};
 use runwind_core::trace::{End, Method};
 
 use crate::machine::{frame, register, slot, Biased, Code, Thread, FP, SP, STACK};
@@ -36,58 +34,82 @@ fn random_rule(random: &mut Rng) -> Rule {
     rule
 }
 
-fn assert_packing_changes_no_step<A: Arch>() {
-    let mut random = Rng::with_seed(3);
-    let thread = Thread::new(0, &Vec::from_iter((0..9000).map(|_| random.u64(..))));
-    let mut callers = 0;
-    for _ in 0..100_000 {
-        let rule = random_rule(&mut random);
-        let method = random.choice([Method::Table, Method::InPlace]).unwrap();
-        let Some(packed) = PackedRule::new::<A>(&rule, method) else { continue };
-        let mut pointer = || random.choice([STACK + 2048, STACK + 4096, STACK + 4, 0, !7]).unwrap();
-        let (sp, fp) = (Address(pointer()), Some(pointer()).filter(|_| random.u8(..8) > 0));
-        let context = random.choice([Context::Called, Context::Thread]).unwrap();
-        let cursor = Cursor { pc: Address(0x1000), sp, fp, context };
-        let expected = cursor.step::<A>(&rule, &thread, &thread);
-        assert_eq!(packed.step::<A>(&cursor, &thread), expected, "{rule:?} at {cursor:?}");
-        assert_eq!(packed.method(), method);
-        callers += usize::from(expected.is_ok());
+#[test]
+fn the_usual_rules_of_each_architecture_are_packed_whole() {
+    fn assert_packs<A: Arch>(size: i32, ra: Recovery, fp: Recovery) {
+        for base in [A::SP, A::FP] {
+            let rule = Rule { cfa: Value(Base::Register(base), size), ra, fp, ..Rule::OUTERMOST };
+            for method in [Method::Table, Method::InPlace] {
+                let packed = PackedRule::new::<A>(&rule, method).expect("it fits");
+                assert_eq!((packed.unpack::<A>(), packed.method()), (rule, method));
+            }
+        }
     }
-    assert!(callers > 500, "{callers}");
+    assert_packs::<X86_64>(8, slot(-8), Retained);
+    assert_packs::<X86_64>(65_528, slot(-8), slot(-56));
+    assert_packs::<Arm64>(0, Retained, Retained);
+    assert_packs::<Arm64>(8256, slot(-8248), slot(-8256));
+    assert_packs::<S390x>(160, Retained, Retained);
+    assert_packs::<S390x>(320, slot(-48), slot(-72));
 }
 
-#[test]
-fn a_packed_rule_steps_as_the_rule_does() {
-    assert_packing_changes_no_step::<X86_64>();
-    assert_packing_changes_no_step::<Biased>();
-}
-
-#[test]
-fn walks_are_the_same_without_a_cache_and_with_one_of_any_size() {
+/// Returns how many frames were compared. `align` makes a frame's size one that `A` accepts.
+fn compare_with_uncached_walks<A: Arch>(align: fn(i32) -> i32) -> usize {
     let mut frame_count = 0;
     for seed in 0..500 {
         let mut random = Rng::with_seed(seed);
-        let rules = Vec::from_iter((0..16).map(|_| random_rule(&mut random)));
+        let mut rules = Vec::from_iter((0..16).map(|_| random_rule(&mut random)));
+        for rule in rules.iter_mut().skip(2) {
+            if let Value(_, size @ 0..1000) = &mut rule.cfa {
+                *size = align(*size);
+            }
+        }
         // Few addresses, on the borders of functions, so that they recur in both roles.
-        let mut address = || 0x1000 + 0x80 * random.u64(1..32);
-        let mut thread = Thread::new(0, &Vec::from_iter((0..300).map(|_| address())));
-        thread.registers.insert(6, STACK + 256);
+        let address = |random: &mut Rng| 0x1000 * random.u64(1..3) + 0x80 * random.u64(1..32);
+        let words = (0..600).map(|index| match random.u8(..8) {
+            0 => STACK + 8 * (index + random.u64(..40)),
+            _ => address(&mut random),
+        });
+        let mut thread = Thread::new(0, &Vec::from_iter(words));
+        thread.registers.extend([(6, STACK + 256), (14, address(&mut random))]);
         let mut processes = [0, 1, 64].map(|bucket_count| {
             let mut code = Code::default();
             code.map(0x1000, 1, &rules, bucket_count);
+            code.map(0x2000, 2, &Vec::from_iter(rules.iter().rev().copied()), bucket_count);
+            code.regions[1].rules.method = Method::InPlace;
             code
         });
         for _ in 0..20 {
-            thread.pc = address();
+            thread.pc = address(&mut random);
+            let depth = random.choice([3, 32, 32]).unwrap();
             let [uncached, small, large] = processes.each_mut().map(|code| {
-                let (frames, outcome) = thread.walk::<X86_64>(code, 32);
+                let (frames, outcome) = thread.walk::<A>(code, depth);
                 (frames, outcome.end, outcome.last)
             });
             assert_eq!([&small, &large], [&uncached; 2], "seed {seed}");
             frame_count += uncached.0.len();
         }
     }
-    assert!(frame_count > 10_000);
+    frame_count
+}
+
+#[test]
+fn walks_are_the_same_without_a_cache_and_with_one_of_any_size() {
+    assert!(compare_with_uncached_walks::<X86_64>(|size| size) > 20_000);
+    assert!(compare_with_uncached_walks::<Biased>(|size| 160 + (size + 63) / 64 * 64) > 20_000);
+}
+
+#[test]
+fn instructions_that_are_sampled_once_do_not_push_out_their_callers() {
+    let mut code = Code::default();
+    code.map(0x1000, 1, &[frame(8), frame(8), Rule::OUTERMOST], 1);
+    let mut thread = Thread::new(0, &[0x1110, 0x1120, 0x1210]);
+    let mut misses = (0x1000..0x1100).map(|pc| {
+        thread.pc = pc;
+        thread.walk::<X86_64>(&mut code, 8).1.cache_misses
+    });
+    assert_eq!(misses.next(), Some(4));
+    assert!(misses.all(|misses| misses == 1));
 }
 
 #[test]

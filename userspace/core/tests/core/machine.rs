@@ -162,7 +162,7 @@ impl Code {
 impl CodeMap<Thread> for Code {
     type Rules = Table;
 
-    fn region(&mut self, address: Address) -> Option<&Region<Table>> {
+    fn region(&self, address: Address) -> Option<&Region<Table>> {
         self.regions.iter().find(|region| region.contains(address))
     }
 

@@ -100,9 +100,14 @@ fn a_signal_rule_may_lead_to_any_stack() {
 }
 
 #[test]
+fn a_frame_pointer_that_cannot_be_read_is_unknown_in_the_caller() {
+    let caller = step::<X86_64>(Context::Thread, Rule { fp: slot(-4096), ..frame(8) }).unwrap();
+    assert_eq!((caller.pc, caller.fp), (Address(1000), None));
+}
+
+#[test]
 fn faults_and_senseless_rules_end_the_walk() {
     assert_eq!(top(frame(4096)), Err(End::UnreadableMemory));
-    assert_eq!(top(Rule { fp: slot(-4096), ..frame(8) }), Err(End::UnreadableMemory));
     assert_eq!(top(Rule { cfa: Saved(SP, i32::MIN), ..frame(8) }), Err(End::UnreadableMemory));
     for cfa in [slot(8), Retained, Undefined] {
         assert_eq!(top(Rule { cfa, ..frame(8) }), Err(End::BadTable));

@@ -53,7 +53,7 @@ impl Tables {
         let blank = Frame { offset: 0, object: Frame::NO_OBJECT, method, interrupted: false };
         self.frames.resize(DEFAULT_DEPTH as usize, blank);
         let thread = Stopped { tid, snapshot };
-        let mut map = Map { snapshot, files, objects: &mut self.objects, region: None };
+        let mut map = Map { snapshot, files, objects: &mut self.objects, regions: Vec::new() };
         let outcome = walk::<X86_64, _, _>(&thread, &thread, &mut map, &mut self.frames);
         (self.frames[..outcome.depth].to_vec(), outcome)
     }
@@ -111,24 +111,31 @@ struct Map<'a> {
     snapshot: &'a Snapshot<'a>,
     files: &'a Files,
     objects: &'a mut HashMap<u32, Option<Rc<ObjectRules>>>,
-    region: Option<Region<MappedRules>>,
+    regions: Vec<Region<MappedRules>>,
 }
 
 impl<M> CodeMap<M> for Map<'_> {
     type Rules = MappedRules;
 
-    fn region(&mut self, address: Address) -> Option<&Region<MappedRules>> {
+    fn region(&self, address: Address) -> Option<&Region<MappedRules>> {
+        self.regions.iter().find(|region| region.contains(address))
+    }
+
+    fn discover(&mut self, address: Address) -> bool {
         let mut mappings = self.snapshot.mappings.iter();
-        let mapping = mappings.find(|mapping| (mapping.start..mapping.end).contains(&address.0))?;
+        let Some(mapping) = mappings.find(|it| (it.start..it.end).contains(&address.0)) else {
+            return false;
+        };
         let load = || self.files.elf(mapping.object).map(|elf| Rc::new(ObjectRules::new(elf)));
         let object = self.objects.entry(mapping.object).or_insert_with(load).clone();
         let (base, end) = (Address(mapping.start - mapping.file_offset), Address(mapping.end));
-        Some(self.region.insert(Region {
+        self.regions.push(Region {
             start: Address(mapping.start),
             end,
             object: mapping.object,
             object_base: base,
             rules: MappedRules { object, base, end },
-        }))
+        });
+        true
     }
 }

@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The hot loop: the steps for which the region, the rule and the stack word are all at hand.
+//!
+//! It decides nothing. At any doubt it stops before the step, which the walk then takes with care.
+
+use core::slice::IterMut;
+
+use super::address::Address;
+use super::arch::Arch;
+use super::cache::RuleCache;
+use super::step::{Cursor, Memory};
+use super::trace::{Frame, Method};
+use super::walk::{CodeMap, Region, Rules};
+
+/// A frame that made a call.
+#[derive(Clone, Copy)]
+struct Caller {
+    pc: Address,
+    sp: u64,
+    /// Where FP was last saved, or 0. Many frames save it and few use it, so it is read on demand.
+    fp_slot: u64,
+}
+
+impl Caller {
+    /// Its own caller, whose PC is 0 if that was not at hand. `first_fp` is 0 if it is unknown.
+    #[inline(always)]
+    fn step<A: Arch>(
+        self,
+        cache: RuleCache<'_>,
+        method: Method,
+        peek: &impl Fn(Address) -> u64,
+        first_fp: u64,
+    ) -> Option<Self> {
+        let rule = cache.get(self.pc, false)?;
+        let sp = if let Some(size) = rule.size_from_sp::<A>(method) {
+            self.sp.checked_add(size)?
+        } else {
+            let size = rule.size_from_fp(method)?;
+            let fp = if self.fp_slot == 0 { first_fp } else { peek(Address(self.fp_slot)) };
+            let sp = fp.checked_add(size).filter(|_| fp != 0)?;
+            (sp > self.sp && sp & A::SP_ALIGNMENT_MASK == 0).then_some(sp)?
+        };
+        let ra_depth = if A::LINK.is_some() { rule.ra_depth() } else { 8 };
+        let ra_slot = sp.wrapping_sub(A::SP_OFF as u64).wrapping_sub(ra_depth);
+        let pc = A::strip_return_address(peek(Address(ra_slot)));
+        let fp_slot = match rule.fp_gap() {
+            0 => self.fp_slot,
+            gap => ra_slot.wrapping_sub(gap),
+        };
+        Some(Self { pc, sp, fp_slot })
+    }
+
+    #[inline(always)]
+    fn call(self) -> Address {
+        Address(self.pc.0.wrapping_sub(1))
+    }
+}
+
+/// From `cursor`, a frame in `region` that made a call and is written already, writes into `free`
+/// the callers that `method`, a section or a table, finds. Leaves `cursor` at the last frame
+/// written, and returns that frame's region.
+#[inline(never)]
+pub(super) fn sprint<'a, A: Arch, M: Memory, C: CodeMap<M>, F: From<Frame>>(
+    cursor: &mut Cursor,
+    method: Method,
+    mut region: &'a Region<C::Rules>,
+    code: &'a C,
+    memory: &M,
+    free: &mut IterMut<'_, F>,
+) -> &'a Region<C::Rules> {
+    let mut last = Caller { pc: cursor.pc, sp: cursor.sp.0, fp_slot: 0 };
+    let (peek, first_fp) = (memory.peeker(), cursor.fp.unwrap_or(0));
+    let mut slots = core::mem::take(free);
+
+    'regions: loop {
+        // With these in registers, the inner loop reads only the cache and the stack.
+        let (cache, here) = (region.rules.cache(), region.place());
+        let caller = loop {
+            let Some(caller) = last.step::<A>(cache, method, &peek, first_fp) else {
+                break 'regions;
+            };
+            if !here.contains(caller.call()) {
+                break caller;
+            }
+            let Some(slot) = slots.next() else { break 'regions };
+            (*slot, last) = (here.frame(caller.pc, method, false).into(), caller);
+        };
+        let Some(other) = code.region(caller.call()) else { break };
+        let Some(slot) = slots.next() else { break };
+        (*slot, last, region) = (other.frame(caller.pc, method, false).into(), caller, other);
+    }
+
+    *free = slots;
+    (cursor.pc, cursor.sp) = (last.pc, Address(last.sp));
+    if last.fp_slot != 0 {
+        cursor.fp = memory.word(Address(last.fp_slot)).ok();
+    }
+    region
+}
