@@ -3,13 +3,14 @@
 //! Times unwinders in turns, so that whatever else the machine does slows them alike.
 
 use std::hint::black_box;
+use std::ops::Range;
 use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::{json, Value};
 
-use crate::statistics::{median, minimum, round_time, rounded};
+use crate::statistics::{first_percentile, median, round_time, rounded};
 use crate::unwinders::Unwinder;
 
 /// Walks, in batches that are too short to be preempted often.
@@ -56,7 +57,7 @@ impl Tally {
 
     fn run_round(&mut self, entry: &mut Entry, forget: Forget) -> Result<()> {
         let mut batches = 0..entry.1.batch_count();
-        let mut from_empty = |mut batches: std::ops::Range<usize>| {
+        let mut from_empty = |mut batches: Range<usize>| {
             in_new_thread(|| {
                 entry.0.forget();
                 batches.try_for_each(|batch| self.run_batch(entry, batch))
@@ -88,14 +89,14 @@ pub fn race(title: &str, entries: &mut [Entry], forget: Forget, rounds: usize) -
         }
     }
 
-    println!("  {title:<28}{:>12}{:>12}{:>12}", "ns/frame", "fastest", "cache hits");
+    println!("  {title:<28}{:>12}{:>12}{:>12}", "ns/frame", "median", "cache hits");
     let mut figures = json!({ "rounds": rounds });
     for ((unwinder, _), tally) in entries.iter().zip(&tallies) {
-        let (name, time, fastest) =
-            (unwinder.name(), tally.per_frame(median), tally.per_frame(minimum));
+        let (name, time, typical) =
+            (unwinder.name(), tally.per_frame(first_percentile), tally.per_frame(median));
         figures[name] =
-            json!({ "ns_per_frame": rounded(time), "fastest_ns_per_frame": rounded(fastest) });
-        print!("    {name:<26}{time:>12.2}{fastest:>12.2}");
+            json!({ "ns_per_frame": rounded(time), "median_ns_per_frame": rounded(typical) });
+        print!("    {name:<26}{time:>12.2}{typical:>12.2}");
         if let Some(misses) = tally.misses {
             let hit_rate = 1.0 - misses as f64 / tally.frames as f64;
             figures[name]["cache_hit_rate"] = rounded(hit_rate).into();
@@ -103,12 +104,13 @@ pub fn race(title: &str, entries: &mut [Entry], forget: Forget, rounds: usize) -
         }
         println!();
     }
-    let [ratio, of_fastest] = [median, minimum].map(|statistic| {
+    let [ratio, of_medians] = [first_percentile, median].map(|statistic| {
         let [core, first, second] = [0, 1, 2].map(|index| tallies[index].per_frame(statistic));
         core / first.min(second)
     });
-    println!("    {:<26}{ratio:>12.3}{of_fastest:>12.3}", "core / best peer");
+    println!("    {:<26}{ratio:>12.3}{of_medians:>12.3}", "core / best peer");
     figures["ratio"] = rounded(ratio).into();
+    figures["ratio_of_medians"] = rounded(of_medians).into();
     Ok(figures)
 }
 

@@ -2,11 +2,23 @@
 
 //! Figures that a busy machine disturbs little.
 
-/// The middle one of `values`, or the mean of the middle two.
-pub fn median(values: &[f64]) -> f64 {
+fn sorted(values: &[f64]) -> Vec<f64> {
     let mut sorted = values.to_vec();
     sorted.sort_by(f64::total_cmp);
+    sorted
+}
+
+/// The middle one of `values`, or the mean of the middle two.
+pub fn median(values: &[f64]) -> f64 {
+    let sorted = sorted(values);
     (sorted[(sorted.len() - 1) / 2] + sorted[sorted.len() / 2]) / 2.0
+}
+
+/// The value that one in a hundred is below: the time of an undisturbed run, but not of a freak.
+///
+/// A busy sibling thread of the CPU slows unwinders unequally, so it moves a ratio of medians.
+pub fn first_percentile(values: &[f64]) -> f64 {
+    sorted(values)[values.len() / 100]
 }
 
 pub fn minimum(values: &[f64]) -> f64 {
@@ -34,6 +46,14 @@ mod tests {
         assert_eq!(median(&[7.0]), 7.0);
         assert_eq!(median(&[9000.0, 1.0, 2.0]), 2.0);
         assert_eq!(median(&[4.0, 9000.0, 1.0, 2.0]), 3.0);
+    }
+
+    #[test]
+    fn first_percentile_is_the_minimum_only_of_few_values() {
+        let descending = |count: u32| (0..count).rev().map(f64::from).collect::<Vec<_>>();
+        assert_eq!(first_percentile(&descending(1)), 0.0);
+        assert_eq!(first_percentile(&descending(99)), 0.0);
+        assert_eq!(first_percentile(&descending(1000)), 10.0);
     }
 
     #[test]

@@ -14,13 +14,13 @@ use crate::sample::Sample;
 use crate::unwinders::{Core, FramePointers, Framehop, Libunwind, Unwinder};
 
 const NO_FRAME_POINTERS: &str = "-fomit-frame-pointer";
-const WALKS_PER_BATCH: usize = 100;
-const WARM_ROUNDS: usize = 4000;
-const COLD_ROUNDS: usize = 100;
+const WALKS_PER_BATCH: usize = 50;
+const WARM_ROUNDS: usize = 30_000;
+const COLD_ROUNDS: usize = 200;
 const REPLAY_ROUNDS: usize = 15;
 const REPLAY_BATCH_SIZE: usize = 16;
 /// One sample in this many is also walked with empty caches.
-const COLD_REPLAY_STEP: usize = 40;
+const COLD_REPLAY_STEP: usize = 50;
 const PLACEMENT_ATTEMPTS: usize = 32;
 
 struct Contenders {
