@@ -18,7 +18,7 @@ use crate::sys::user_memory::{InPlace, UserMemory};
 use crate::tables::{self, Lookup};
 use crate::unwind::address::{Address, SectionOffset};
 use crate::unwind::cache::{Bucket, RuleCache};
-use crate::unwind::sframe::{Header, Section};
+use crate::unwind::sframe::{Dialect, Header, Section};
 use crate::unwind::trace::Method;
 use crate::unwind::walk::Found;
 use crate::{limits, uapi};
@@ -131,8 +131,8 @@ impl Owner {
         let end = last.offset(1).ok_or(EINVAL)?;
         let size = tables::checked_size(request.section_size)? as u64;
         let backing = space.vma(start).ok_or(EFAULT)?.inode();
-        let header =
-            tables::validate(InPlace { memory: &UserMemory::new(space), address: section }, size)?;
+        let source = InPlace { memory: &UserMemory::new(space), address: section };
+        let header = tables::validate(source, size, Dialect::Standard)?;
         let range = Range {
             start,
             end,

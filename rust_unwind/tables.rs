@@ -13,7 +13,7 @@ use crate::sys::{charged, filled, plain};
 use crate::unwind::address::{Address, FileOffset, SectionOffset};
 use crate::unwind::arch::Arch;
 use crate::unwind::cache::{Bucket, RuleCache};
-use crate::unwind::sframe::{self, Header, Section, Source};
+use crate::unwind::sframe::{self, Dialect, Header, Section, Source};
 use crate::unwind::trace::Method;
 use crate::unwind::walk::Found;
 use crate::{limits, uapi};
@@ -26,7 +26,7 @@ pub(crate) fn checked_size(size: u64) -> Result<usize> {
 }
 
 /// The header of a section that is well formed, and for this architecture.
-pub(crate) fn validate(source: impl Source, size: u64) -> Result<Header> {
+pub(crate) fn validate(source: impl Source, size: u64, dialect: Dialect) -> Result<Header> {
     let errno = |error| match error {
         sframe::Error::Unreadable => EFAULT,
         sframe::Error::BadMagic => ENOEXEC,
@@ -35,7 +35,7 @@ pub(crate) fn validate(source: impl Source, size: u64) -> Result<Header> {
         sframe::Error::Truncated => ENODATA,
         sframe::Error::BadFunction | sframe::Error::BadRow | sframe::Error::ScanLimit => EBADMSG,
     };
-    let header = Header::read(&source, size).map_err(errno)?;
+    let header = Header::read(&source, size, dialect).map_err(errno)?;
     if header.abi != Native::ABI {
         return Err(EMEDIUMTYPE);
     }
@@ -61,6 +61,10 @@ pub(crate) struct ObjectSection {
 impl ObjectSection {
     /// Copies and checks what the caller describes.
     pub(crate) fn uploaded(request: &uapi::rust_unwind_section) -> Result<Self> {
+        Self::copied(request, Dialect::Extended)
+    }
+
+    fn copied(request: &uapi::rust_unwind_section, dialect: Dialect) -> Result<Self> {
         let size = checked_size(request.data_size)?;
         if !(1..=limits::MAX_SEGMENTS).contains(&request.segment_count) {
             return Err(ERANGE);
@@ -72,14 +76,14 @@ impl ObjectSection {
 
         let mut bytes = KVVec::with_capacity(size, charged())?;
         user_slice(request.data, size).read_all(&mut bytes, charged())?;
-        let header = validate(bytes.as_slice(), request.data_size)?;
+        let header = validate(bytes.as_slice(), request.data_size, dialect)?;
         let file_offset = FileOffset(request.file_offset);
         Ok(Self { header, segments, size: request.data_size, bytes, file_offset })
     }
 
     /// Checks what the caller describes, and keeps only its header.
     pub(crate) fn in_place(request: &uapi::rust_unwind_section) -> Result<Self> {
-        Ok(Self { bytes: KVVec::new(), ..Self::uploaded(request)? })
+        Ok(Self { bytes: KVVec::new(), ..Self::copied(request, Dialect::Standard)? })
     }
 
     fn locate(&self, code: FileOffset) -> Option<SectionOffset> {

@@ -26,6 +26,28 @@ pub enum Recovery {
     Value(Base, i32),
     /// `value = *(base + offset)`
     Saved(Base, i32),
+    /// `value = *(base + 8 * index + offset) + addend`
+    ///
+    /// SFrame has no such rule. An extended table has it for the CFA.
+    Indirect(Indirect),
+}
+
+/// The operands of [`Recovery::Indirect`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Indirect {
+    /// The register that the address counts from.
+    pub base: Register,
+    /// The register that holds a number of words to add to the address, if any does.
+    pub index: Option<Register>,
+    /// The bytes to add to the address.
+    pub offset: i32,
+    /// What is added to the word at the address.
+    pub addend: i32,
+}
+
+impl Indirect {
+    /// The bytes that each unit of the index stands for.
+    pub const SCALE: u64 = 8;
 }
 
 /// The rule for one instruction.

@@ -4,7 +4,7 @@
 
 use super::address::Address;
 use super::arch::Arch;
-use super::rule::{Base, Recovery, Register, Rule};
+use super::rule::{Base, Indirect, Recovery, Register, Rule};
 use super::trace::End;
 
 /// Memory could not be read.
@@ -128,7 +128,14 @@ impl Cursor {
             }
         };
 
-        let cfa = Address(recover(rule.cfa, None)?);
+        let cfa = match rule.cfa {
+            Recovery::Indirect(Indirect { base, index, offset, addend }) => {
+                let indexed = index.map_or(Ok(0), register)?.wrapping_mul(Indirect::SCALE);
+                let slot = Address(register(base)?.wrapping_add(indexed)).offset(offset.into());
+                Address(memory.word(slot.ok_or(Fault)?)?).offset(addend.into()).ok_or(Fault)?
+            }
+            recovery => Address(recover(recovery, None)?),
+        };
         // A signal handler may run on a stack of its own, and may interrupt any instruction.
         let sp = match rule.signal {
             true => cfa.offset(A::SP_OFF).ok_or(End::WrongDirection)?,

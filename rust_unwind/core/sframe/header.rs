@@ -28,6 +28,15 @@ impl Version {
     }
 }
 
+/// Whether a section may go beyond the specification.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dialect {
+    /// It may not. This holds for every section in a program's file or memory.
+    Standard,
+    /// It may have [`Header::EXTENDED`]. This is for uploaded tables.
+    Extended,
+}
+
 /// The architecture that a section is for. The value is SFrame's identifier.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Abi {
@@ -77,7 +86,7 @@ impl Abi {
 pub struct Header {
     /// The version of the format.
     pub version: Version,
-    /// [`Header::SORTED`], [`Header::FRAME_POINTER`] and [`Header::PC_RELATIVE`].
+    /// [`Header::SORTED`] and the other flags.
     pub flags: u8,
     /// The architecture.
     pub abi: Abi,
@@ -107,9 +116,11 @@ impl Header {
     pub const FRAME_POINTER: u8 = 2;
     /// Flag: a function's start is measured from its own field, not from the section.
     pub const PC_RELATIVE: u8 = 4;
+    /// Flag, not part of SFrame: a flexible row may have an indirect CFA.
+    pub const EXTENDED: u8 = 0x40;
 
     /// Reads the header of a section of `size` bytes.
-    pub fn read(source: &impl Source, size: u64) -> Result<Self, Error> {
+    pub fn read(source: &impl Source, size: u64, dialect: Dialect) -> Result<Self, Error> {
         if size < Self::SIZE as u64 {
             return Err(Error::Truncated);
         }
@@ -130,7 +141,11 @@ impl Header {
             other => return Err(Error::UnknownVersion(other)),
         };
         let flags = fields.u8()?;
-        if flags & !(Self::SORTED | Self::FRAME_POINTER | Self::PC_RELATIVE) != 0 {
+        let extended = match (dialect, version) {
+            (Dialect::Extended, Version::V3) => Self::EXTENDED,
+            _ => 0,
+        };
+        if flags & !(Self::SORTED | Self::FRAME_POINTER | Self::PC_RELATIVE | extended) != 0 {
             return Err(Error::UnknownFlags(flags));
         }
         let abi = match (fields.u8()?, order) {

@@ -13,7 +13,7 @@ mod section;
 
 pub use fields::{ByteOrder, Width};
 pub use function::Function;
-pub use header::{Abi, Header, Version};
+pub use header::{Abi, Dialect, Header, Version};
 pub use row::Row;
 pub use section::{Rows, Section};
 

@@ -3,7 +3,7 @@
 //! Frame rows (FREs), and what their data words mean.
 
 use super::super::address::FunctionOffset;
-use super::super::rule::{Base, Recovery, Register, Rule};
+use super::super::rule::{Base, Indirect, Recovery, Register, Rule};
 use super::fields::{Fields, Width};
 use super::function::Function;
 use super::header::{Abi, Header, Version};
@@ -13,6 +13,8 @@ use super::{Error, Source};
 const MAX_DATA_SIZE: usize = 60;
 const S390X_CFA_BIAS: i32 = 160;
 const S390X_CFA_SCALE: i32 = 8;
+/// The low bits of an indirect CFA's control word: a register, a load, and a bit that is spare.
+const INDIRECT: u32 = 7;
 
 /// A rule, and the first instruction it holds for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,6 +96,9 @@ impl RowHead {
             let ra = words.slot_unless_fixed(header.fixed_ra_offset)?;
             (Some(cfa), ra, words.slot_unless_fixed(header.fixed_fp_offset)?)
         };
+        if [ra, fp].iter().any(|it| matches!(it, Some(Recovery::Indirect(_)))) {
+            return Err(Error::BadRow);
+        }
         let or_fixed = |stated: Option<Recovery>, fixed: Option<i32>| {
             let fixed = fixed.map(|offset| Recovery::Saved(Base::Cfa, offset));
             stated.or(fixed).unwrap_or(Recovery::Retained)
@@ -132,8 +137,13 @@ fn decode_cfa(stored: Option<Recovery>, abi: Abi) -> Option<Recovery> {
         Recovery::Saved(base @ Base::Register(_), offset) => {
             Some(Recovery::Saved(base, unscale(offset)?))
         }
+        indirect @ Recovery::Indirect(_) => Some(indirect),
         _ => None,
     }
+}
+
+fn register(number: u32) -> Result<Register, Error> {
+    u16::try_from(number).map(Register).map_err(|_| Error::BadRow)
 }
 
 struct Words<'a> {
@@ -173,11 +183,17 @@ impl Words<'_> {
         if control == 0 {
             return Ok(None);
         }
+        let offset = self.offset()?;
+        if self.header.has(Header::EXTENDED) && control & INDIRECT == INDIRECT {
+            let index = self.fields.unsigned(self.width).map_err(|_| Error::BadRow)?;
+            let index = index.checked_sub(1).map(register).transpose()?;
+            let (base, addend) = (register(control >> 3)?, self.offset()?);
+            return Ok(Some(Recovery::Indirect(Indirect { base, index, offset, addend })));
+        }
         let base = match control & 1 {
             0 => Base::Cfa,
-            _ => Base::Register(Register(u16::try_from(control >> 3).map_err(|_| Error::BadRow)?)),
+            _ => Base::Register(register(control >> 3)?),
         };
-        let offset = self.offset()?;
         Ok(Some(match control & 2 {
             0 => Recovery::Value(base, offset),
             _ => Recovery::Saved(base, offset),

@@ -5,7 +5,7 @@
 use super::super::address::{FunctionOffset, SectionOffset};
 use super::super::rule::Rule;
 use super::function::{Function, IndexEntry};
-use super::header::{Header, Version};
+use super::header::{Dialect, Header, Version};
 use super::row::{Row, RowHead};
 use super::{Error, Source};
 
@@ -17,9 +17,14 @@ pub struct Section<S> {
 }
 
 impl<'a> Section<&'a [u8]> {
-    /// The section that `bytes` hold.
+    /// The standard section that `bytes` hold.
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
-        Ok(Self::new(bytes, Header::read(&bytes, bytes.len() as u64)?))
+        Self::parse_as(bytes, Dialect::Standard)
+    }
+
+    /// The section that `bytes` hold, if `dialect` allows it.
+    pub fn parse_as(bytes: &'a [u8], dialect: Dialect) -> Result<Self, Error> {
+        Ok(Self::new(bytes, Header::read(&bytes, bytes.len() as u64, dialect)?))
     }
 }
 

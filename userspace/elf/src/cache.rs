@@ -11,6 +11,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use runwind_core::sframe::Dialect;
 use rustix::fs::{AtFlags, Mode, OFlags};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -54,12 +55,14 @@ impl TableCache {
     /// What [`convert`](crate::convert()) gives for `elf`: from the cache, or converted and stored.
     pub fn table(&self, elf: &Elf) -> Result<Table, Error> {
         let sources = Sources::read(elf)?;
-        let Some(folder) = &self.folder else { return Ok(sources.convert(elf)?.0) };
+        let Some(folder) = &self.folder else {
+            return Ok(sources.convert(elf, Dialect::Extended)?.0);
+        };
         let name = entry_name(elf, &sources);
         if let Some(bytes) = load(folder, &name) {
             return Ok(Table::new(bytes));
         }
-        let (table, _) = sources.convert(elf)?;
+        let (table, _) = sources.convert(elf, Dialect::Extended)?;
         // A full or read-only disk only means converting again next time.
         let _ = store(folder, &name, &table.bytes);
         Ok(table)

@@ -100,7 +100,7 @@ pub fn compare(
     entry_code: Option<&Range<u64>>,
 ) -> Result<Comparison, Error> {
     let native = Placed::new(Section::parse(&sframe.bytes)?, sframe.address)?;
-    let converted = Placed::new(Section::parse(&table.bytes)?, table.address)?;
+    let converted = Placed::new(table.section()?, table.address)?;
     let mut comparison = Comparison::default();
     let mut done = 0;
     for function @ (code, _) in &native.functions {

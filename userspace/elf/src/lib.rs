@@ -16,6 +16,6 @@ mod file;
 
 pub use cache::TableCache;
 pub use compare::{compare, Comparison, Difference};
-pub use convert::{convert, convert_with_coverage, Coverage, Hole, HoleReason, Table};
+pub use convert::{convert, convert_as, convert_with_coverage, Coverage, Hole, HoleReason, Table};
 pub use error::Error;
 pub use file::{Binding, Blob, Elf, Machine, Segment, Symbol};

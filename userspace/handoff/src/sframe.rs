@@ -22,7 +22,8 @@ pub fn rule(arch: &Arch, bytes: &[u8], section: u64, address: u64) -> Result<Opt
         Base::Register(register) => Value::Register(register.0, offset.into()),
     };
     let value = |recovery, register| match recovery {
-        Recovery::Undefined => Value::Unknown,
+        // Only an uploaded table has an indirect rule, and `parse` refuses those.
+        Recovery::Undefined | Recovery::Indirect(_) => Value::Unknown,
         Recovery::Retained => Value::Register(register, 0),
         Recovery::Value(base, offset) => sum(base, offset),
         Recovery::Saved(base, offset) => sum(base, offset).load(),

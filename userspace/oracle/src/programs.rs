@@ -79,7 +79,7 @@ const RARE: &[&str] = &[
     "startup-static: gcc -O2 -static startup.c",
     "startup-static-pie: gcc -O2 -static-pie startup.c",
     "startup-no-cfi: musl-gcc -O2 -static -s NO_CFI startup.c",
-    "crypto: gcc -O2 crypto.c -lcrypto",
+    "crypto: gcc -O2 -Wl,-z,now crypto.c -lcrypto",
     "go-symbols: go build -C go",
     "go-pie: go build -C go -buildmode=pie -ldflags=-s",
 ];

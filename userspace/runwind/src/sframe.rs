@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{anyhow, bail, Context, Result};
-use runwind_core::sframe::{Header, Section};
+use runwind_core::sframe::{Dialect, Header, Section};
 use runwind_elf::{Blob, Elf, Error};
 
 #[derive(clap::Args)]
@@ -37,6 +37,9 @@ enum Action {
         /// Where to write the section
         #[arg(short, long, value_name = "OUT")]
         output: PathBuf,
+        /// Write the table as record uploads it, with rules that other SFrame readers refuse
+        #[arg(long)]
+        extended: bool,
     },
     /// Show what the converted table covers, and fail if .sframe disagrees with it
     Check {
@@ -55,7 +58,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut out = BufWriter::new(std::io::stdout().lock());
     let result = match &args.action {
         Action::Dump { address, .. } => dump(file, *address, &mut out),
-        Action::Convert { output, .. } => convert(file, output, &mut out),
+        Action::Convert { output, extended, .. } => {
+            let dialect = if *extended { Dialect::Extended } else { Dialect::Standard };
+            convert(file, dialect, output, &mut out)
+        }
         Action::Check { .. } => open_elf(file).and_then(|elf| check::check(&elf, &mut out)),
     };
     out.flush()?;
@@ -84,29 +90,29 @@ fn dump(path: &Path, address: u64, out: &mut impl Write) -> Result<ExitCode> {
     let mut bytes = Vec::new();
     (&file).take(2).read_to_end(&mut bytes)?;
     let is_bare = bytes == Header::MAGIC.to_le_bytes() || bytes == Header::MAGIC.to_be_bytes();
-    let (format, blob) = if is_bare {
+    let (format, dialect, blob) = if is_bare {
         file.read_to_end(&mut bytes)?;
-        ("sframe", Blob { address, bytes })
+        ("sframe", Dialect::Extended, Blob { address, bytes })
     } else {
         let elf = open_elf(path)?;
         let advice = "build with -Wa,--gsframe, or make a table with `runwind sframe convert`";
         let blob = elf.sframe()?.with_context(|| format!("no .sframe section; {advice}"))?;
-        (dump::format_name(&elf), blob)
+        (dump::format_name(&elf), Dialect::Standard, blob)
     };
-    let section = valid_section(&blob)?;
+    let section = valid_section(&blob, dialect)?;
     writeln!(out, "\n{}:     file format {format}\n", path.display())?;
     dump::write_section(&section, blob.address, out)?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn valid_section(blob: &Blob) -> Result<Section<&[u8]>, Error> {
-    let section = Section::parse(&blob.bytes)?;
+fn valid_section(blob: &Blob, dialect: Dialect) -> Result<Section<&[u8]>, Error> {
+    let section = Section::parse_as(&blob.bytes, dialect)?;
     section.validate()?;
     Ok(section)
 }
 
-fn convert(path: &Path, output: &Path, out: &mut impl Write) -> Result<ExitCode> {
-    let (table, coverage) = runwind_elf::convert_with_coverage(&open_elf(path)?)?;
+fn convert(path: &Path, dialect: Dialect, output: &Path, out: &mut impl Write) -> Result<ExitCode> {
+    let (table, coverage) = runwind_elf::convert_as(&open_elf(path)?, dialect)?;
     if coverage.described_bytes == 0 {
         bail!("no .eh_frame or .debug_frame to convert; build with -fasynchronous-unwind-tables");
     }
@@ -115,7 +121,7 @@ fn convert(path: &Path, output: &Path, out: &mut impl Write) -> Result<ExitCode>
     }
     replace(output, &table.bytes).with_context(|| format!("cannot write {}", output.display()))?;
     if output.symlink_metadata()?.is_file() {
-        let header = *Section::parse(&table.bytes)?.header();
+        let header = *table.section()?.header();
         writeln!(
             out,
             "{}: {} functions, {} rows, {} holes, {} bytes",

@@ -2,9 +2,10 @@
 
 //! Well-formed sections of every kind.
 
+use runwind_core::address::SectionOffset;
 use runwind_core::rule::Recovery::{Retained, Saved, Value};
-use runwind_core::rule::{Base, Recovery, Rule};
-use runwind_core::sframe::{Abi, Section};
+use runwind_core::rule::{Base, Indirect, Recovery, Register, Rule};
+use runwind_core::sframe::{Abi, Dialect, Section};
 
 use crate::machine::{frame, register, slot, FP, SP};
 use crate::sections::{self, bytes, find};
@@ -59,6 +60,35 @@ fn flexible_signal_and_outermost_functions() {
         (0x142, Some(frame(8))),
     ];
     assert_rules(sections::V3_SPECIAL, &expected.map(|(code, rule)| (code + (1 << 32), rule)));
+}
+
+#[test]
+fn an_extended_table_has_indirect_cfas() {
+    let table = bytes(sections::EXTENDED);
+    let table = Section::parse_as(&table, Dialect::Extended).unwrap();
+    assert_eq!(table.validate(), Ok(()));
+    let indirect = |index, offset, addend| {
+        Recovery::Indirect(Indirect { base: Register(7), index, offset, addend })
+    };
+    for (code, cfa, fp) in [
+        (0x100, indirect(None, 40, 8), Retained),
+        (0x104, indirect(Some(Register(9)), 8, -256), slot(-24)),
+        (0x108, Value(SP, 8), Retained),
+    ] {
+        assert_eq!(table.find(SectionOffset(code)), Ok(rule(cfa, slot(-8), fp)));
+    }
+}
+
+#[test]
+fn without_the_flag_the_extensions_bit_means_nothing() {
+    let mut section = bytes(sections::V3_SPECIAL);
+    let control = section.windows(3).position(|it| it == [0x0a, 0x33, 0xf8]).unwrap() + 1;
+    section[control] |= 4;
+    for dialect in [Dialect::Standard, Dialect::Extended] {
+        let found =
+            Section::parse_as(&section, dialect).unwrap().find(SectionOffset(0x1_0000_0104));
+        assert_eq!(found, Ok(rule(Saved(FP, -8), slot(-8), Saved(FP, 0))));
+    }
 }
 
 #[test]

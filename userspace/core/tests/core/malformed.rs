@@ -3,7 +3,7 @@
 //! Sections that are wrong.
 
 use runwind_core::address::SectionOffset;
-use runwind_core::sframe::{Error, Section};
+use runwind_core::sframe::{Dialect, Error, Section};
 
 use crate::sections::{self, bytes, find};
 
@@ -32,6 +32,23 @@ fn each_fault_has_its_own_error() {
 }
 
 #[test]
+fn the_extension_is_for_the_cfa_of_a_version_3_table() {
+    assert_eq!(find(&bytes(sections::EXTENDED), 0x100), Err(Error::UnknownFlags(0x41)));
+    for (position, replacement, error) in [
+        (2, "02", Error::UnknownFlags(0x41)),
+        // The addend is missing.
+        (50, "07", Error::BadRow),
+        // The CFA is sp+8, and RA is indirect.
+        (57, "3900 0800 3f00 0800 0000 0800 0000", Error::BadRow),
+    ] {
+        let (mut table, replacement) = (bytes(sections::EXTENDED), bytes(replacement));
+        table[position..][..replacement.len()].copy_from_slice(&replacement);
+        let result = Section::parse_as(&table, Dialect::Extended).and_then(|it| it.validate());
+        assert_eq!(result, Err(error), "byte {position}");
+    }
+}
+
+#[test]
 fn every_truncation_is_noticed() {
     for section in sections::ALL.map(bytes) {
         for size in 0..section.len() {
@@ -44,14 +61,14 @@ fn every_truncation_is_noticed() {
 fn a_mutated_section_that_validates_can_be_searched() {
     let mut random = fastrand::Rng::with_seed(2);
     let (mut valid, mut invalid) = (0, 0);
-    for original in sections::ALL.map(bytes) {
+    for original in sections::ALL.into_iter().chain([sections::EXTENDED]).map(bytes) {
         for _ in 0..20_000 {
             let mut mutated = original.clone();
             for _ in 0..random.usize(1..5) {
                 let value = [0, 0x7f, 0x80, 0xff, random.u8(..)][random.usize(..5)];
                 mutated[random.usize(..original.len())] = value;
             }
-            let Ok(section) = Section::parse(&mutated) else { continue };
+            let Ok(section) = Section::parse_as(&mutated, Dialect::Extended) else { continue };
             let is_valid = section.validate().is_ok();
             *(if is_valid { &mut valid } else { &mut invalid }) += 1;
             let starts = section.functions().flatten().map(|function| function.start.0);

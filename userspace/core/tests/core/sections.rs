@@ -101,5 +101,15 @@ pub const WIDTHS: &str = "
     0300 02 00 00   00000000 03 08
                     00000100 45 00000080 ff7fffff   00000080 45 ffffff7f 00000080";
 
+/// An uploaded table, which is no standard section.
+pub const EXTENDED: &str = "
+    e2de 03 41  03 00 f8 00
+    01000000 03000000 20000000 00000000 10000000
+    0001000000000000 10000000 00000000
+    0300 00 01 00
+    00 09 3f 28 00 08                            # cfa = *(sp+40) + 8
+    04 2f 3f00 0800 0a00 00ff 0000 0200 e8ff     # cfa = *(sp+8*r9+8) - 256, FP = *(cfa-24)
+    08 05 39 08   00                             # cfa = sp+8";
+
 pub const ALL: [&str; 8] =
     [V1, V2, V2_PC_RELATIVE, V3_UNSORTED, V3_SPECIAL, AARCH64_BIG, S390X_V2, WIDTHS];

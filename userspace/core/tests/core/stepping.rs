@@ -5,7 +5,7 @@
 use runwind_core::address::Address;
 use runwind_core::arch::{Arch, X86_64};
 use runwind_core::rule::Recovery::{Retained, Saved, Undefined, Value};
-use runwind_core::rule::{Base, Rule};
+use runwind_core::rule::{Base, Indirect, Recovery, Register, Rule};
 use runwind_core::step::{Context, Cursor};
 use runwind_core::trace::End;
 
@@ -15,7 +15,7 @@ use crate::machine::{frame, register, slot, Biased, Thread, FP, SP, STACK};
 fn step<A: Arch>(context: Context, rule: Rule) -> Result<Cursor, End> {
     let mut thread = Thread::new(0x1000, &Vec::from_iter(1000..1064));
     thread.store(STACK + 24, &[STACK + 80]);
-    thread.registers.extend([(6, STACK + 32), (3, STACK + 64), (14, 0x1234)]);
+    thread.registers.extend([(6, STACK + 32), (3, STACK + 64), (14, 0x1234), (12, 2)]);
     Cursor { context, ..Cursor::top::<A>(&thread) }.step::<A>(&rule, &thread, &thread)
 }
 
@@ -32,6 +32,26 @@ fn the_cfa_is_a_sum_or_is_loaded() {
         let caller = Cursor { pc, sp, fp: Some(STACK + 32), context: Context::Called };
         assert_eq!(top(Rule { cfa, ..frame(0) }), Ok(caller));
     }
+}
+
+#[test]
+fn an_indirect_cfa_is_loaded_and_then_adjusted() {
+    let indirect = |index: Option<u16>, offset, addend| {
+        let (base, index) = (Register(7), index.map(Register));
+        let cfa = Recovery::Indirect(Indirect { base, index, offset, addend });
+        Rule { cfa, fp: slot(-24), ..frame(0) }
+    };
+    let (pc, sp) = (Address(1010), Address(STACK + 88));
+    let caller = Ok(Cursor { pc, sp, fp: Some(1008), context: Context::Called });
+    assert_eq!(step::<X86_64>(Context::Called, indirect(None, 24, 8)), caller);
+    assert_eq!(top(indirect(Some(12), 8, 8)), caller);
+    assert_eq!(
+        step::<X86_64>(Context::Called, indirect(Some(12), 8, 8)),
+        Err(End::UnknownRegister)
+    );
+    assert_eq!(top(indirect(Some(3), 8, 8)), Err(End::UnreadableMemory));
+    assert_eq!(top(indirect(None, 0, -2000)), Err(End::UnreadableMemory));
+    assert_eq!(top(indirect(None, 24, -88)), Err(End::WrongDirection));
 }
 
 #[test]

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Reduces DWARF expressions to the forms that SFrame has.
+//! Reduces DWARF expressions to the forms that a table has.
 //!
 //! gimli's evaluator needs the values of registers. Here they stay unknown.
 
 use gimli::{Encoding, Format, Operation, Reader};
-use runwind_core::rule::{Base, Recovery, Register};
+use runwind_core::rule::{Base, Indirect, Recovery, Register};
 
 use super::target::Target;
 use crate::cfi::Slice;
@@ -23,8 +23,17 @@ enum Value {
     Pc(i64),
     /// `base + offset`
     Sum(Base, i64),
-    /// `*(base + offset)`
-    Loaded(Base, i64),
+    /// `8 * index + offset`
+    Scaled(Register, i64),
+    /// `base + 8 * index + offset`
+    Indexed(Base, Register, i64),
+    /// `*(base + 8 * index + offset) + addend`
+    Loaded {
+        base: Base,
+        index: Option<Register>,
+        offset: i64,
+        addend: i64,
+    },
 }
 
 /// What an expression comes to.
@@ -62,10 +71,13 @@ pub(super) fn reduce(
                 register => Value::Sum(Base::Register(register), offset),
             },
             Operation::Deref { size: 8, space: false, .. } => match stack.pop()? {
-                Value::Sum(base, offset) => Value::Loaded(base, offset),
+                Value::Sum(base, offset) => Value::Loaded { base, index: None, offset, addend: 0 },
+                Value::Indexed(base, index, offset) => {
+                    Value::Loaded { base, index: Some(index), offset, addend: 0 }
+                }
                 _ => return None,
             },
-            Operation::PlusConstant { value } => add(stack.pop()?, value as i64)?,
+            Operation::PlusConstant { value } => add(stack.pop()?, value as i64),
             operation => match (operation, stack.pop()?, stack.pop()?) {
                 (Operation::And, Value::Constant(mask @ 0..PERIOD_LIMIT), Value::Pc(offset)) => {
                     period = period.max((mask as u8 + 1).next_power_of_two());
@@ -78,27 +90,44 @@ pub(super) fn reduce(
     }
     let value = match stack.pop()? {
         Value::Sum(base, offset) => Recovery::Value(base, offset.try_into().ok()?),
-        Value::Loaded(base, offset) => Recovery::Saved(base, offset.try_into().ok()?),
-        Value::Constant(_) | Value::Pc(_) => return None,
+        Value::Loaded { base, index: None, offset, addend: 0 } => {
+            Recovery::Saved(base, offset.try_into().ok()?)
+        }
+        Value::Loaded { base: Base::Register(base), index, offset, addend } => {
+            let (offset, addend) = (offset.try_into().ok()?, addend.try_into().ok()?);
+            Recovery::Indirect(Indirect { base, index, offset, addend })
+        }
+        _ => return None,
     };
     Some(Reduced { value, period })
 }
 
-fn add(value: Value, addend: i64) -> Option<Value> {
-    Some(match value {
-        Value::Constant(constant) => Value::Constant(constant.wrapping_add(addend)),
-        Value::Pc(offset) => Value::Pc(offset.wrapping_add(addend)),
-        Value::Sum(base, offset) => Value::Sum(base, offset.wrapping_add(addend)),
-        Value::Loaded(..) if addend == 0 => value,
-        Value::Loaded(..) => return None,
-    })
+fn add(mut value: Value, addend: i64) -> Value {
+    let (Value::Constant(term)
+    | Value::Pc(term)
+    | Value::Sum(_, term)
+    | Value::Scaled(_, term)
+    | Value::Indexed(_, _, term)
+    | Value::Loaded { addend: term, .. }) = &mut value;
+    *term = term.wrapping_add(addend);
+    value
 }
 
 fn combine(operation: &Operation<Slice>, left: Value, right: Value) -> Option<Value> {
     let (left, right) = match (operation, left, right) {
         (Operation::Plus, value, Value::Constant(addend))
-        | (Operation::Plus, Value::Constant(addend), value) => return add(value, addend),
-        (Operation::Minus, value, Value::Constant(it)) => return add(value, it.wrapping_neg()),
+        | (Operation::Plus, Value::Constant(addend), value) => return Some(add(value, addend)),
+        (Operation::Minus, value, Value::Constant(it)) => {
+            return Some(add(value, it.wrapping_neg()))
+        }
+        (Operation::Mul, Value::Sum(Base::Register(index), offset), Value::Constant(8))
+        | (Operation::Shl, Value::Sum(Base::Register(index), offset), Value::Constant(3)) => {
+            return Some(Value::Scaled(index, offset.wrapping_mul(8)));
+        }
+        (Operation::Plus, Value::Sum(base, offset), Value::Scaled(index, more))
+        | (Operation::Plus, Value::Scaled(index, more), Value::Sum(base, offset)) => {
+            return Some(Value::Indexed(base, index, offset.wrapping_add(more)));
+        }
         (_, Value::Constant(left), Value::Constant(right)) => (left, right),
         _ => return None,
     };

@@ -10,6 +10,7 @@ use std::ops::Range;
 
 use gimli::{CallFrameInstruction as Instruction, UnwindExpression};
 use runwind_core::rule::{Base, Recovery, Register, Rule};
+use runwind_core::sframe::Dialect;
 
 use super::expression::{reduce, Reduced};
 use super::target::Target;
@@ -59,14 +60,15 @@ impl State {
 /// Runs the FDEs of one section.
 pub(super) struct Interpreter<'a> {
     target: &'a Target,
+    dialect: Dialect,
     /// The state that each CIE sets up, by its offset. A malformed one has none.
     initial_states: BTreeMap<usize, Option<State>>,
     remembered: Vec<State>,
 }
 
 impl<'a> Interpreter<'a> {
-    pub(super) fn new(target: &'a Target) -> Self {
-        Self { target, initial_states: BTreeMap::new(), remembered: Vec::new() }
+    pub(super) fn new(target: &'a Target, dialect: Dialect) -> Self {
+        Self { target, dialect, initial_states: BTreeMap::new(), remembered: Vec::new() }
     }
 
     /// Passes the rows of `fde` to `emit`, in order and without gaps. The last has no end.
@@ -79,6 +81,7 @@ impl<'a> Interpreter<'a> {
         let cie = fde.cie();
         let mut machine = Machine {
             target: self.target,
+            dialect: self.dialect,
             cfi,
             cie,
             initial: State::EMPTY,
@@ -114,6 +117,7 @@ impl<'a> Interpreter<'a> {
 
 struct Machine<'a, 'data> {
     target: &'a Target,
+    dialect: Dialect,
     cfi: &'a Cfi<'data>,
     cie: &'a Cie<'a>,
     initial: State,
@@ -299,6 +303,9 @@ impl Machine<'_, '_> {
     #[inline(always)]
     fn rule(&self, cfa: Recovery) -> Result<Rule, HoleReason> {
         let columns = &self.state.columns;
+        if matches!(cfa, Recovery::Indirect(_)) && self.dialect == Dialect::Standard {
+            return Err(HoleReason::Cfa);
+        }
         if !columns[SP].is_some_and(|sp| self.follows_from_cfa(sp, cfa)) {
             return Err(HoleReason::StackPointer);
         }
@@ -356,7 +363,7 @@ fn simplify(recovery: Option<Recovery>, home: Option<Register>, cfa: Recovery) -
         (Recovery::Value(Base::Cfa, more), Recovery::Value(base, offset)) => {
             Some(Recovery::Value(base, offset.checked_add(more)?))
         }
-        (Recovery::Value(Base::Cfa, _) | Recovery::Undefined, _) => None,
+        (Recovery::Value(Base::Cfa, _) | Recovery::Undefined | Recovery::Indirect(_), _) => None,
         (other, _) => Some(other),
     }
 }

@@ -15,6 +15,7 @@ use std::fmt;
 use std::ops::Range;
 
 use runwind_core::rule::Rule;
+use runwind_core::sframe::{self, Dialect, Section};
 
 use crate::cfi::Cfi;
 use crate::{Blob, Elf, Error};
@@ -24,7 +25,7 @@ use target::Target;
 use writer::Writer;
 
 /// Raise this whenever the same file would convert differently: it retires cached tables.
-pub(crate) const VERSION: u32 = 2;
+pub(crate) const VERSION: u32 = 3;
 /// How much code is searched for the end of an entry point that has no symbol.
 pub(crate) const ENTRY_CODE_LIMIT: usize = 512;
 
@@ -44,6 +45,11 @@ impl Table {
 
     pub(crate) fn new(bytes: Vec<u8>) -> Self {
         Self { address: Self::ADDRESS, bytes }
+    }
+
+    /// A reader for it. [`Section::parse`] would refuse one that uses the extension.
+    pub fn section(&self) -> Result<Section<&[u8]>, sframe::Error> {
+        Section::parse_as(&self.bytes, Dialect::Extended)
     }
 }
 
@@ -99,14 +105,19 @@ pub struct Coverage {
     pub entry_code: Option<Range<u64>>,
 }
 
-/// The table for `elf`: its `.eh_frame`, and its `.debug_frame` for the code that lacks.
+/// The table to upload for `elf`: its `.eh_frame`, and its `.debug_frame` for the code that lacks.
 pub fn convert(elf: &Elf) -> Result<Table, Error> {
     Ok(convert_with_coverage(elf)?.0)
 }
 
-/// The table for `elf`, and what is missing from it.
+/// The table to upload for `elf`, and what is missing from it.
 pub fn convert_with_coverage(elf: &Elf) -> Result<(Table, Coverage), Error> {
-    Sources::read(elf)?.convert(elf)
+    convert_as(elf, Dialect::Extended)
+}
+
+/// The table for `elf` in `dialect`, and what is missing from it.
+pub fn convert_as(elf: &Elf, dialect: Dialect) -> Result<(Table, Coverage), Error> {
+    Sources::read(elf)?.convert(elf, dialect)
 }
 
 /// The sections that a table is made from.
@@ -127,12 +138,12 @@ impl Sources {
         Ok(Self { eh_frame, debug_frame })
     }
 
-    pub(crate) fn convert(self, elf: &Elf) -> Result<(Table, Coverage), Error> {
+    pub(crate) fn convert(self, elf: &Elf, dialect: Dialect) -> Result<(Table, Coverage), Error> {
         let target = Target::of(elf)?;
         if elf.is_relocatable() {
             return Err(Error::Relocatable);
         }
-        let mut writer = Writer::new(target.abi);
+        let mut writer = Writer::new(target.abi, dialect);
         let mut coverage = Coverage::default();
         let mut described: Vec<Range<u64>> = Vec::new();
         let eh_frame = self.eh_frame.as_ref().map(|blob| Cfi::eh_frame(elf, blob));
@@ -148,7 +159,7 @@ impl Sources {
             described.sort_unstable_by_key(|code| code.start);
             // With its pieces side by side, each FDE is run only once.
             pieces.sort_unstable_by_key(|it| (it.fde_start, it.fde_offset, it.code.start));
-            let mut interpreter = Interpreter::new(&target);
+            let mut interpreter = Interpreter::new(&target, dialect);
             for pieces in pieces.chunk_by(|a, b| a.fde_offset == b.fde_offset) {
                 if Some(pieces[0].fde_start) == switch {
                     let hole = interpreter::Row::Hole(HoleReason::Misleading);

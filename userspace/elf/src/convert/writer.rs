@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use runwind_core::address::FunctionOffset;
 use runwind_core::rule::Rule;
-use runwind_core::sframe::Abi;
+use runwind_core::sframe::{Abi, Dialect};
 
 use super::interpreter::Row;
 use super::{Hole, HoleReason};
@@ -28,8 +28,8 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub(super) fn new(abi: Abi) -> Self {
-        let format = Format::new(abi);
+    pub(super) fn new(abi: Abi, dialect: Dialect) -> Self {
+        let format = Format { dialect, ..Format::new(abi) };
         let encoder = Encoder::new(format.clone());
         Self { format, encoder, code: 0..0, rows: Vec::new(), holes: Vec::new() }
     }

@@ -29,8 +29,8 @@ mod words;
 use std::num::NonZeroU8;
 
 use runwind_core::address::FunctionOffset;
-use runwind_core::rule::Rule;
-use runwind_core::sframe::{Abi, ByteOrder, Header, Version, Width};
+use runwind_core::rule::{Recovery, Rule};
+use runwind_core::sframe::{Abi, ByteOrder, Dialect, Header, Version, Width};
 
 use words::{fixed_ra_offset, unsigned_width, Words};
 
@@ -65,6 +65,8 @@ pub struct Format {
     pub abi: Abi,
     /// The version.
     pub version: Version,
+    /// Whether a CFA may be indirect. The header is marked only if one is.
+    pub dialect: Dialect,
     /// Measure a function's start from its own field. Version 1 ignores this.
     pub pc_relative: bool,
     /// Sort the functions by address, rather than keep them in the order they were added.
@@ -76,8 +78,14 @@ pub struct Format {
 impl Format {
     /// Version 3, as a linker writes it.
     pub fn new(abi: Abi) -> Self {
-        let version = Version::V3;
-        Self { abi, version, pc_relative: true, sorted: true, auxiliary_header: Vec::new() }
+        Self {
+            abi,
+            version: Version::V3,
+            dialect: Dialect::Standard,
+            pc_relative: true,
+            sorted: true,
+            auxiliary_header: Vec::new(),
+        }
     }
 
     /// Whether a row can hold exactly `rule`.
@@ -137,13 +145,14 @@ pub struct Encoder {
     format: Format,
     index: Vec<IndexEntry>,
     data: Vec<u8>,
+    is_extended: bool,
 }
 
 impl Encoder {
     /// An empty section.
     pub fn new(mut format: Format) -> Self {
         format.pc_relative &= format.version != Version::V1;
-        Self { format, index: Vec::new(), data: Vec::new() }
+        Self { format, index: Vec::new(), data: Vec::new(), is_extended: false }
     }
 
     /// Adds `function`, as several if it has more than 65,535 rows. An error adds nothing.
@@ -156,7 +165,7 @@ impl Encoder {
         {
             return Err(EncodeError::BadRows(function.start));
         }
-        let before = (self.index.len(), self.data.len());
+        let before = (self.index.len(), self.data.len(), self.is_extended);
         let mut parts = rows.chunks(ROW_LIMIT).peekable();
         let mut skipped = 0;
         while let Some(rows) = parts.next() {
@@ -166,6 +175,7 @@ impl Encoder {
             self.add_part(&part, skipped).inspect_err(|_| {
                 self.index.truncate(before.0);
                 self.data.truncate(before.1);
+                self.is_extended = before.2;
             })?;
             skipped = end;
         }
@@ -189,7 +199,7 @@ impl Encoder {
         if self.format.version == Version::V1 && ![0, V1_BLOCK_SIZE].contains(&block_size) {
             return Err(inexpressible(0));
         }
-        let Self { format, index, data } = self;
+        let Self { format, index, data, is_extended } = self;
         let start_width = unsigned_width(rows.last().map_or(0, |(start, _)| start.0 - skipped));
         let entry = IndexEntry {
             start: function.start,
@@ -220,7 +230,10 @@ impl Encoder {
             Ok(())
         };
         let written = match write(false, data) {
-            Err(_) if format.version == Version::V3 => write(true, data),
+            Err(_) if format.version == Version::V3 => {
+                *is_extended |= rows.iter().any(|(_, it)| matches!(it.cfa, Recovery::Indirect(_)));
+                write(true, data)
+            }
             plain => plain,
         };
         written.map_err(inexpressible)?;
@@ -268,7 +281,9 @@ impl Encoder {
         format.put(&mut bytes, Header::MAGIC.into(), Width::Two);
         bytes.extend([
             format.version as u8,
-            flag(format.sorted, Header::SORTED) | flag(format.pc_relative, Header::PC_RELATIVE),
+            flag(format.sorted, Header::SORTED)
+                | flag(format.pc_relative, Header::PC_RELATIVE)
+                | flag(self.is_extended, Header::EXTENDED),
             format.abi as u8,
             0,
             fixed_ra_offset(format.abi).unwrap_or(0) as u8,

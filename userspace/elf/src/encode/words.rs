@@ -2,12 +2,14 @@
 
 //! A rule as the data words of a row.
 
-use runwind_core::rule::{Base, Recovery, Rule};
-use runwind_core::sframe::{Abi, Version, Width};
+use runwind_core::rule::{Base, Indirect, Recovery, Rule};
+use runwind_core::sframe::{Abi, Dialect, Version, Width};
 
 use super::Format;
 
 const PADDING: i32 = 0;
+/// The low bits of an indirect CFA's control word.
+const INDIRECT: u32 = 7;
 
 #[inline]
 pub(super) fn fixed_ra_offset(abi: Abi) -> Option<i32> {
@@ -45,7 +47,7 @@ fn stored_cfa_offset(abi: Abi, offset: i32) -> Option<i32> {
 
 /// A row, but for its start. It is filled in place, as moving it would take half of the time.
 pub(super) struct Words {
-    values: [i32; 6],
+    values: [i32; 8],
     count: u8,
     width: Width,
     from_sp: bool,
@@ -55,7 +57,7 @@ pub(super) struct Words {
 impl Words {
     /// No words, which is the row of an outermost frame.
     pub(super) const EMPTY: Self =
-        Self { values: [0; 6], count: 0, width: Width::One, from_sp: false, ra_signed: false };
+        Self { values: [0; 8], count: 0, width: Width::One, from_sp: false, ra_signed: false };
 
     /// Fills an empty row with the words of `rule` in a function of the default type.
     #[inline(always)]
@@ -96,10 +98,19 @@ impl Words {
         if rule.is_outermost() {
             return Some(());
         }
-        let (control, offset) = control_pair(rule.cfa).filter(|(control, _)| control & 1 == 1)?;
-        let from_sp = control >> 3 != u32::from(abi.fp().0);
+        match (rule.cfa, format.dialect) {
+            (Recovery::Indirect(Indirect { base, index, offset, addend }), Dialect::Extended) => {
+                self.push_pair((u32::from(base.0) << 3 | INDIRECT, offset));
+                self.push_pair((index.map_or(0, |index| u32::from(index.0) + 1), addend));
+            }
+            (cfa, _) => {
+                let (control, offset) =
+                    control_pair(cfa).filter(|(control, _)| control & 1 == 1)?;
+                self.push_pair((control, stored_cfa_offset(abi, offset)?));
+            }
+        }
+        let from_sp = self.values[0] >> 3 != i32::from(abi.fp().0);
         (self.from_sp, self.ra_signed) = (from_sp, rule.ra_signed);
-        self.push_pair((control, stored_cfa_offset(abi, offset)?));
         let states_fp = rule.fp != Recovery::Retained;
         if rule.ra != implied_ra(abi) {
             self.push_pair(control_pair(rule.ra)?);
@@ -159,7 +170,7 @@ fn control_pair(recovery: Recovery) -> Option<(u32, i32)> {
     let (base, dereference, offset) = match recovery {
         Recovery::Value(base, offset) => (base, 0, offset),
         Recovery::Saved(base, offset) => (base, 2, offset),
-        Recovery::Undefined | Recovery::Retained => return None,
+        Recovery::Undefined | Recovery::Retained | Recovery::Indirect(_) => return None,
     };
     let control = match base {
         Base::Cfa => dereference,

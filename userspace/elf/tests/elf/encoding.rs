@@ -6,8 +6,8 @@ use std::num::NonZeroU8;
 
 use fastrand::Rng;
 use runwind_core::address::{FunctionOffset, SectionOffset};
-use runwind_core::rule::{Base, Recovery, Register, Rule};
-use runwind_core::sframe::{Abi, Section, Version};
+use runwind_core::rule::{Base, Indirect, Recovery, Register, Rule};
+use runwind_core::sframe::{Abi, Dialect, Section, Version};
 use runwind_elf::encode::{EncodeError, Encoder, Format, Function};
 
 use crate::support::{frame, RBP};
@@ -24,7 +24,10 @@ fn encode(format: Format, functions: &[Function]) -> Result<Vec<u8>, EncodeError
 }
 
 fn find(bytes: &[u8], pc: u64) -> Option<Rule> {
-    Section::parse(bytes).unwrap().find(SectionOffset(pc as i64 - ADDRESS as i64)).unwrap()
+    Section::parse_as(bytes, Dialect::Extended)
+        .unwrap()
+        .find(SectionOffset(pc as i64 - ADDRESS as i64))
+        .unwrap()
 }
 
 fn random_offset(random: &mut Rng) -> i32 {
@@ -50,7 +53,16 @@ fn random_rule(random: &mut Rng, format: &Format, plain: bool, signal: bool) -> 
         let cfas = bases.map(|base| recovery(Base::Register(base), Recovery::Value));
         let [ra, fp] = [(); 2].map(|()| recovery(Base::Cfa, Recovery::Saved));
         let rule = Rule { cfa: cfas[random.usize(..2)], ra, fp, ra_signed: random.bool(), signal };
-        let rule = if random.u8(..50) == 0 { Rule::OUTERMOST } else { rule };
+        let rule = match random.u8(..50) {
+            0 => Rule::OUTERMOST,
+            1..5 => {
+                let [base, index] = [(); 2].map(|()| Register(random.u16(..) >> random.u32(..16)));
+                let [offset, addend] = [(); 2].map(|()| random_offset(random));
+                let index = random.bool().then_some(index);
+                Rule { cfa: Recovery::Indirect(Indirect { base, index, offset, addend }), ..rule }
+            }
+            _ => rule,
+        };
         let v2 = Format { version: Version::V2, ..format.clone() };
         if format.can_express(&rule) && (!plain || v2.can_express(&rule)) {
             return rule;
@@ -67,6 +79,7 @@ fn random_section(seed: u64, plain: bool) -> (Format, Vec<u8>, Vec<Described>) {
     let format = Format {
         abi: ABIS[random.usize(..4)],
         version: [Version::V1, Version::V2, Version::V3][random.usize(..3)],
+        dialect: [Dialect::Standard, Dialect::Extended][random.usize(..2)],
         pc_relative: random.bool(),
         sorted: plain || random.bool(),
         auxiliary_header: vec![0xaa; if plain { 0 } else { random.usize(..256) }],
@@ -98,8 +111,8 @@ fn random_section(seed: u64, plain: bool) -> (Format, Vec<u8>, Vec<Described>) {
 #[test]
 fn random_sections_decode_to_their_rules() {
     for seed in 0..3000 {
-        let (_, bytes, functions) = random_section(seed, false);
-        Section::parse(&bytes).unwrap().validate().unwrap();
+        let (format, bytes, functions) = random_section(seed, false);
+        Section::parse_as(&bytes, format.dialect).unwrap().validate().unwrap();
         for (start, size, period, rows) in functions {
             let edges =
                 rows.iter().flat_map(|(at, _)| [at.0.saturating_sub(1), at.0, at.0 + period]);

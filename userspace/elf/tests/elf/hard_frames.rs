@@ -3,7 +3,7 @@
 //! Rules that compilers seldom write: each is converted exactly, or is a hole.
 
 use runwind_core::rule::Recovery::{Saved, Value};
-use runwind_core::rule::{Base, Register, Rule};
+use runwind_core::rule::{Base, Indirect, Recovery, Register, Rule};
 use runwind_core::sframe::Section;
 use runwind_elf::{convert_with_coverage, Hole, HoleReason};
 
@@ -57,9 +57,28 @@ fn what_sframe_can_express_is_converted() {
 }
 
 #[test]
+fn a_cfa_that_is_loaded_and_then_adjusted_is_indirect() {
+    for (expression, base, index, offset, addend) in [
+        ("5, 0x77, 16, 0x06, 0x23, 8", 7, None, 16, 8),
+        ("7, 0x76, 0x78, 0x06, 0x0a, 0, 1, 0x1c", 6, None, -8, -256),
+        ("10, 0x77, 8, 0x79, 0, 0x38, 0x1e, 0x22, 0x06, 0x23, 8", 7, Some(9), 8, 8),
+        ("8, 0x70, 2, 0x33, 0x24, 0x77, 8, 0x22, 0x06", 7, Some(0), 24, 0),
+    ] {
+        let (base, index) = (Register(base), index.map(Register));
+        let cfa = Recovery::Indirect(Indirect { base, index, offset, addend });
+        let directives = format!(".cfi_escape 0x0f, {expression}; .cfi_offset rbp, -24");
+        assert_eq!(middle(&directives), Ok(Rule { cfa, fp: Saved(Base::Cfa, -24), ..frame(8) }));
+    }
+}
+
+#[test]
 fn the_rest_is_a_hole_in_the_function() {
     for (directives, reason) in [
-        (".cfi_escape 0x0f, 5, 0x77, 16, 0x06, 0x23, 8", HoleReason::Cfa),
+        (".cfi_escape 0x0f, 6, 0x77, 16, 0x06, 0x23, 8, 0x06", HoleReason::Cfa),
+        (".cfi_escape 0x0f, 8, 0x77, 8, 0x79, 0, 0x34, 0x1e, 0x22, 0x06", HoleReason::Cfa),
+        (".cfi_escape 0x0f, 7, 0x77, 8, 0x79, 0, 0x38, 0x1e, 0x22", HoleReason::Cfa),
+        (".cfi_escape 0x16, 6, 5, 0x77, 16, 0x06, 0x23, 8", HoleReason::FramePointer),
+        (".cfi_escape 0x16, 16, 5, 0x77, 16, 0x06, 0x23, 8", HoleReason::ReturnAddress),
         (".cfi_escape 0x0f, 5, 0x77, 0, 0x73, 0, 0x22", HoleReason::Cfa),
         (".cfi_def_cfa_offset 0x80000000", HoleReason::Cfa),
         (".cfi_register rsp, r8", HoleReason::StackPointer),

@@ -9,8 +9,8 @@ use gimli::{
     BaseAddresses, CfaRule, CieOrFde, EhFrame, EndianSlice, EvaluationResult, Location,
     RegisterRule, RunTimeEndian, UnwindContext, UnwindExpression, UnwindSection, Value, Vendor,
 };
-use runwind_core::rule::{Base, Recovery};
-use runwind_core::sframe::{Abi, Section};
+use runwind_core::rule::{Base, Indirect, Recovery};
+use runwind_core::sframe::Abi;
 use runwind_elf::{convert_with_coverage, Coverage, Elf, HoleReason, Table};
 
 use crate::support::rule_at;
@@ -55,6 +55,10 @@ fn recover(recovery: Recovery, cfa: u64, home: u16) -> u64 {
     match recovery {
         Recovery::Value(base, offset) => sum(base, offset),
         Recovery::Saved(base, offset) => memory(sum(base, offset)),
+        Recovery::Indirect(Indirect { base, index, offset, addend }) => {
+            let indexed = index.map_or(0, |index| 8 * register(index.0));
+            memory(sum(Base::Register(base), offset) + indexed).wrapping_add_signed(addend.into())
+        }
         Recovery::Retained => register(home),
         Recovery::Undefined => panic!("an undefined value in a frame that has a caller"),
     }
@@ -122,7 +126,7 @@ impl Judge<'_> {
 /// Returns the number of rows too.
 pub fn checked_table(elf: &Elf) -> (Table, Coverage, usize) {
     let (table, coverage) = convert_with_coverage(elf).unwrap();
-    let section = Section::parse(&table.bytes).unwrap();
+    let section = table.section().unwrap();
     section.validate().unwrap();
     let blob = elf.eh_frame().unwrap().unwrap();
     let endian = if elf.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };

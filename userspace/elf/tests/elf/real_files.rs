@@ -3,11 +3,12 @@
 //! The distribution's own programs and libraries.
 
 use runwind_core::rule::{Base, Recovery, Register, Rule};
-use runwind_elf::{convert, Elf, HoleReason, Table};
+use runwind_core::sframe::{Dialect, Error, Section};
+use runwind_elf::{convert, convert_as, Elf, HoleReason, Table};
 use simple_frame_rs::v3::{SFrameFDEType, SFrameFlexRecoveryRule, SFrameSection};
 
 use crate::oracle::checked_table;
-use crate::support::{frame, open, rule_at, Workshop, LIBC, RBP, RSP};
+use crate::support::{frame, open, rule_at, Workshop, LIBC, LIBCRYPTO, RBP, RSP};
 
 #[test]
 fn every_row_of_libc_and_python_equals_gimlis() {
@@ -22,6 +23,23 @@ fn every_row_of_libc_and_python_equals_gimlis() {
             [elf.eh_frame(), elf.eh_frame_hdr()].map(|it| it.unwrap().unwrap().bytes.len());
         assert!(table.bytes.len() * 4 <= (sources[0] + sources[1]) * 5);
         assert!(assert_read_back(&table) > 20_000);
+    }
+}
+
+#[test]
+fn libcrypto_has_no_holes_unless_its_section_must_be_standard() {
+    let elf = open(LIBCRYPTO);
+    let (table, coverage, row_count) = checked_table(&elf);
+    assert!(row_count > 20_000);
+    assert_eq!(coverage.holes, []);
+    assert!(matches!(Section::parse(&table.bytes), Err(Error::UnknownFlags(_))));
+
+    let (standard, coverage) = convert_as(&elf, Dialect::Standard).unwrap();
+    assert_eq!(Section::parse(&standard.bytes).unwrap().validate(), Ok(()));
+    assert!(assert_read_back(&standard) > 20_000);
+    assert!(coverage.holes.len() > 20);
+    for pc in coverage.holes.into_iter().flat_map(|hole| hole.code) {
+        assert!(matches!(rule_at(&table, pc).unwrap().cfa, Recovery::Indirect(_)), "at {pc:#x}");
     }
 }
 

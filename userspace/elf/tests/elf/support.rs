@@ -10,10 +10,10 @@ use std::process::Command;
 
 use runwind_core::address::{Address, SectionOffset};
 use runwind_core::rule::{Base, Recovery, Register, Rule};
-use runwind_core::sframe::Section;
 use runwind_elf::{Elf, Table};
 
 pub const LIBC: &str = "/usr/lib/x86_64-linux-gnu/libc.so.6";
+pub const LIBCRYPTO: &str = "/usr/lib/x86_64-linux-gnu/libcrypto.so.3";
 pub const RSP: Base = Base::Register(Register(7));
 pub const RBP: Base = Base::Register(Register(6));
 
@@ -98,7 +98,7 @@ pub fn open(path: impl AsRef<Path>) -> Elf {
 
 pub fn rule_at(table: &Table, pc: u64) -> Option<Rule> {
     let code = SectionOffset::between(Address(table.address), Address(pc));
-    Section::parse(&table.bytes).unwrap().find(code).unwrap()
+    table.section().unwrap().find(code).unwrap()
 }
 
 /// The rule of an x86-64 frame of `size` bytes that has not saved rbp.

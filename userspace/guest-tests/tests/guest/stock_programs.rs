@@ -74,6 +74,24 @@ fn openssl_speed() {
 }
 
 #[test]
+fn openssl_is_seldom_handed_off_once_its_table_is_loaded() {
+    for (algorithm, function) in
+        [("rsa2048", "BN_mod_exp_mont_consttime"), ("sha256", "SHA256_Update")]
+    {
+        let script = format!(
+            "openssl speed -seconds 9999 -bytes 1024 {algorithm} >/dev/null 2>&1 & cat; kill $!"
+        );
+        let is_warm = |sample: &Sample| sample.has(function) && !sample.handed_off;
+        let recording = Recording::start(|record| record.args(["--", "sh", "-c", &script]));
+        let profile = recording.until(1000, is_warm).finish();
+        let inside = profile.select(|sample| sample.has(function));
+        let since = &inside[inside.iter().position(|sample| is_warm(sample)).unwrap()..];
+        let handed_off = since.iter().filter(|sample| sample.handed_off).count();
+        assert!(handed_off * 100 < since.len(), "{algorithm}: {handed_off} of {}", since.len());
+    }
+}
+
+#[test]
 fn shell_loop_of_short_commands() {
     let script = "for i in $(seq 30); do date | cat; ls /; basename /a/b; done >/dev/null";
     let stacks = assert_nearly_all_complete(scratch().path(), script);

@@ -8,7 +8,7 @@ use runwind_core::address::{Address, SectionOffset};
 use runwind_core::arch::{Arch, Arm64, S390x};
 use runwind_core::cache::RuleCache;
 use runwind_core::rule::Register;
-use runwind_core::sframe::{Abi, Error, Section};
+use runwind_core::sframe::{Abi, Error};
 use runwind_core::step::{Cursor, Fault, Memory, Registers};
 use runwind_core::trace;
 use runwind_core::walk::{walk, CodeMap, Found, Region, Rules};
@@ -177,8 +177,7 @@ impl<M> Rules<M> for Converted<'_> {
     fn find(&self, address: Address, _: &M) -> Result<Option<Found>, Error> {
         let Self(elf, table, base) = self;
         let code = Address(elf.address_of(address.0 - base).unwrap());
-        let rule = Section::parse(&table.bytes)?
-            .find(SectionOffset::between(Address(table.address), code))?;
+        let rule = table.section()?.find(SectionOffset::between(Address(table.address), code))?;
         Ok(rule.map(|rule| Found { rule, method: trace::Method::Table, cacheable: false }))
     }
 }

@@ -11,7 +11,7 @@ use runwind_core::address::{Address, SectionOffset};
 use runwind_core::arch::X86_64;
 use runwind_core::cache::{Bucket, RuleCache};
 use runwind_core::rule::Register;
-use runwind_core::sframe::{Error, Section};
+use runwind_core::sframe::{Dialect, Error, Section};
 use runwind_core::step::{Fault, Memory, Registers};
 use runwind_core::trace::Method;
 use runwind_core::walk::{walk, CodeMap, Found, Outcome, Region, Rules, DEFAULT_DEPTH};
@@ -99,7 +99,11 @@ impl<M> Rules<M> for MappedRules {
         let Some(code) = object.elf.address_of(address.0 - self.base.0) else { return Ok(None) };
         for (section, method) in &object.sections {
             let offset = SectionOffset::between(Address(section.address), Address(code));
-            if let Some(rule) = Section::parse(&section.bytes)?.find(offset)? {
+            let dialect = match method {
+                Method::Table => Dialect::Extended,
+                _ => Dialect::Standard,
+            };
+            if let Some(rule) = Section::parse_as(&section.bytes, dialect)?.find(offset)? {
                 return Ok(Some(Found { rule, method: *method, cacheable: true }));
             }
         }

@@ -27,18 +27,30 @@ pub struct Userspace {
     finisher: Finisher,
     files: Files,
     spaces: HashMap<i32, AddressSpace>,
+    hand_offs: u64,
 }
 
 impl Userspace {
     /// The hand-off's unwinder alone, from the registers.
     pub fn finisher() -> Self {
         let finisher = Finisher::new(DEFAULT_DEPTH as usize);
-        Self { tables: None, finisher, files: Files::default(), spaces: HashMap::new() }
+        Self {
+            tables: None,
+            finisher,
+            files: Files::default(),
+            spaces: HashMap::new(),
+            hand_offs: 0,
+        }
     }
 
     /// The module's walk over `.sframe` and converted tables, handing off what it cannot finish.
     pub fn core() -> Self {
         Self { tables: Some(Tables::default()), ..Self::finisher() }
+    }
+
+    /// How many walks the core has begun and left to the hand-off.
+    pub fn hand_offs(&self) -> u64 {
+        self.hand_offs
     }
 }
 
@@ -63,7 +75,7 @@ fn by_dwarf_number(r: &user_regs_struct) -> [u64; 32] {
 
 impl Unwinder for Userspace {
     fn unwind(&mut self, tid: i32) -> Result<Answer> {
-        let Self { tables, finisher, files, spaces } = self;
+        let Self { tables, finisher, files, spaces, hand_offs } = self;
         let space = match spaces.entry(tid) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => entry.insert(AddressSpace::read(tid, files)?),
@@ -101,6 +113,7 @@ impl Unwinder for Userspace {
                 Finished { frames, end: End::Outermost }
             }
             Some((frames, outcome)) => {
+                *hand_offs += 1;
                 let last = outcome.last;
                 let (last_pc, last_sp, last_fp) = (last.pc.0, last.sp.0, last.fp);
                 finish(Some(Walked { frames: &frames, last_pc, last_sp, last_fp }))

@@ -4,6 +4,7 @@
 
 mod catches_mistakes;
 mod every_instruction;
+mod openssl;
 
 use std::path::Path;
 use std::sync::LazyLock;

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use anyhow::{bail, Result};
 use runwind_core::rule::Rule;
-use runwind_core::sframe::{Abi, Section};
+use runwind_core::sframe::{Abi, Dialect, Header};
 use runwind_elf::{Coverage, Difference, Elf};
 
 use super::dump::notation;
@@ -19,17 +19,20 @@ const EXAMPLE_COUNT: usize = 3;
 
 pub fn check(elf: &Elf, out: &mut impl Write) -> Result<ExitCode> {
     let (table, coverage) = runwind_elf::convert_with_coverage(elf)?;
-    let converted = Section::parse(&table.bytes)?;
+    let converted = table.section()?;
     write_coverage(elf, &coverage, out)?;
     let header = converted.header();
     let (functions, rows) = (header.function_count, header.row_count);
     writeln!(out, "Table:      {functions} functions, {rows} rows, {} bytes", table.bytes.len())?;
+    if header.has(Header::EXTENDED) {
+        writeln!(out, "Extended:   some CFAs are indirect; they are holes in a standard section")?;
+    }
 
     let Some(blob) = elf.sframe()? else {
         writeln!(out, ".sframe:    none")?;
         return Ok(ExitCode::SUCCESS);
     };
-    if super::valid_section(&blob)?.header().abi != header.abi {
+    if super::valid_section(&blob, Dialect::Standard)?.header().abi != header.abi {
         bail!(".sframe is for another architecture than the code; rebuild the file");
     }
     let comparison = runwind_elf::compare(elf, &blob, &table, coverage.entry_code.as_ref())?;

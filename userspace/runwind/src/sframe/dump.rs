@@ -6,14 +6,15 @@ use std::io::Write;
 
 use anyhow::Result;
 use runwind_core::address::Address;
-use runwind_core::rule::{Base, Recovery};
+use runwind_core::rule::{Base, Indirect, Recovery};
 use runwind_core::sframe::{Abi, Function, Header, Row, Section};
 use runwind_elf::{Elf, Machine};
 
-const FLAG_NAMES: [(u8, &str); 3] = [
+const FLAG_NAMES: [(u8, &str); 4] = [
     (Header::SORTED, "SFRAME_F_FDE_SORTED"),
     (Header::FRAME_POINTER, "SFRAME_F_FRAME_POINTER"),
     (Header::PC_RELATIVE, "SFRAME_F_FDE_FUNC_START_PCREL"),
+    (Header::EXTENDED, "RUNWIND_F_EXTENDED"),
 ];
 
 /// What objdump calls the file's format.
@@ -90,7 +91,11 @@ fn write_rule(
         _ => notation(recovery, header.abi),
     };
     let fp = place(rule.fp);
-    let cfa_word_count = if function.flexible { 2 } else { 1 };
+    let cfa_word_count = match rule.cfa {
+        Recovery::Indirect(_) => 4,
+        _ if function.flexible => 2,
+        _ => 1,
+    };
     let has_ra_word = function.flexible || header.fixed_ra_offset.is_none();
     let mut ra = match header.fixed_ra_offset {
         _ if row.states_ra => place(rule.ra),
@@ -103,6 +108,10 @@ fn write_rule(
     if !function.flexible {
         // objdump puts a plus before a negative offset too.
         cfa = cfa.replace('-', "+-");
+    }
+    if matches!(rule.cfa, Recovery::Indirect(_)) {
+        // It may be wider than its column.
+        cfa.push(' ');
     }
     writeln!(out, "{cfa:10}{fp:10}{ra:13}")
 }
@@ -121,5 +130,14 @@ pub fn notation(recovery: Recovery, abi: Abi) -> String {
             format!("{}{offset:+}", name(base))
         }
         Recovery::Saved(base, offset) => format!("({}{offset:+})", name(base)),
+        Recovery::Indirect(Indirect { base, index, offset, addend }) => {
+            let index =
+                index.map(|it| format!("+{}*{}", name(Base::Register(it)), Indirect::SCALE));
+            format!(
+                "({}{}{offset:+}){addend:+}",
+                name(Base::Register(base)),
+                index.unwrap_or_default()
+            )
+        }
     }
 }

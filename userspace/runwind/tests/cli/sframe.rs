@@ -114,6 +114,21 @@ fn check_gives_the_coverage_and_the_reasons_for_holes() {
 }
 
 #[test]
+fn convert_writes_a_standard_section_unless_asked_to_extend_it() {
+    let shell = Shell::new();
+    shell.run(
+        "sed 's/def_cfa_offset SIZE/escape 15, 5, 0x77, 40, 6, 0x23, 8/; s/cfa_offset 8/cfa rsp, 8/' \
+             frame.s | as -o frame.o
+         ld -Ttext=0x5000 frame.o -o out",
+    );
+    let standard = shell.run("runwind sframe convert out -o table; runwind sframe dump table");
+    assert!(standard.contains("1 holes") && !standard.contains("EXTENDED"), "{standard}");
+    let extended = shell.run("runwind sframe convert --extended out -o t; runwind sframe dump t");
+    assert!(extended.contains("0000000000005001  (sp+40)+8 u         f"), "{extended}");
+    assert!(shell.run("runwind sframe check out").contains("Extended:"));
+}
+
+#[test]
 fn bad_input_gets_one_line_with_the_cause_and_the_next_step() {
     let shell = Shell::new();
     shell.run("gcc main.c -o out; gcc -c main.c; echo kept > table; cp out copy; mkfifo pipe");

@@ -5,7 +5,7 @@
 use std::process::Command;
 
 use runwind_client::{uapi, Config, Content, Errno, Segment, Session, Target};
-use runwind_core::sframe::Abi;
+use runwind_core::sframe::{Abi, Header};
 use runwind_elf::encode::{Encoder, Format};
 
 use super::{raw, refusal, stub};
@@ -86,6 +86,18 @@ fn each_kind_of_malformed_section_has_its_errno() {
     let new_lines = kernel_log().lines().count() - log.lines().count();
     assert!(new_lines < cases.len(), "the refusals were logged");
     session.upload_table(object, &SEGMENTS, &good).unwrap();
+}
+
+#[test]
+fn only_an_uploaded_table_may_be_extended() {
+    let session = Session::open().unwrap();
+    let (object, _) = session.find_object(stub::text().start).unwrap();
+    let mut section = stub::section(0);
+    section[3] |= Header::EXTENDED;
+    let errno = Errno::EPROTONOSUPPORT;
+    assert_eq!(refusal(session.register_range(stub::text(), &section)), errno);
+    assert_eq!(refusal(session.register_section(object, &SEGMENTS, &section, 0)), errno);
+    session.upload_table(object, &SEGMENTS, &section).unwrap();
 }
 
 #[test]
