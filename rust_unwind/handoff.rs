@@ -21,9 +21,9 @@ use crate::unwind::arch::Arch;
 use crate::unwind::ring::Reservation;
 use crate::unwind::rule::Register;
 use crate::unwind::step::{Cursor, Memory, Registers};
-use crate::unwind::trace::Frame;
+use crate::unwind::trace::{place_of, Frame};
 use crate::walker::Walk;
-use crate::{frame, limits, uapi};
+use crate::{limits, uapi};
 
 /// Enough generated code to see the call before an address, and the return after it.
 const CODE_BEFORE: u64 = 16;
@@ -95,7 +95,7 @@ impl<'a> Handoff<'a> {
             handoff.add_stack(record, limit)?;
         }
         handoff.add_generated_code(top.pc)?;
-        if let Some(pc) = walk.frames.last().and_then(frame::generated_code) {
+        if let Some((Frame::NO_OBJECT, pc)) = walk.frames.last().map(place_of) {
             handoff.add_generated_code(Address(pc))?;
         }
         for chunk in &mut handoff.chunks {

@@ -14,13 +14,13 @@
     clippy::unwrap_used
 )]
 
+mod abi_checks;
 mod arch;
 mod argument;
 mod code_map;
 mod counters;
 mod deferred;
 mod device;
-mod frame;
 mod handoff;
 mod limits;
 mod objects;

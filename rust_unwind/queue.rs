@@ -12,12 +12,12 @@ use kernel::sync::{CondVar, CondVarTimeoutResult, Mutex, SpinLock};
 use kernel::time::msecs_to_jiffies;
 
 use crate::argument::user_slice;
-use crate::frame::FrameWords;
 use crate::handoff::Handoff;
 use crate::sys::task::Names;
 use crate::sys::{self, charged, filled, plain};
 use crate::uapi;
 use crate::unwind::ring::{Reservation, Ring};
+use crate::unwind::trace::FrameWords;
 
 /// The reader is woken when the ring is this part full.
 const WAKE_FRACTION: usize = 4;

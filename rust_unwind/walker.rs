@@ -6,7 +6,6 @@ use kernel::prelude::*;
 
 use crate::arch::Native;
 use crate::code_map::{self, CodeMap, RegionCache};
-use crate::frame::FrameWords;
 use crate::session::Session;
 use crate::sys::mm::AddressSpace;
 use crate::sys::shelf::Shelf;
@@ -14,7 +13,7 @@ use crate::sys::task::{Thread, UserRegisters};
 use crate::sys::user_memory::UserMemory;
 use crate::sys::{self, charged, filled, uncharged};
 use crate::unwind::step::Cursor;
-use crate::unwind::trace::{End, Frame, Method};
+use crate::unwind::trace::{End, Frame, FrameWords, Method};
 use crate::unwind::walk::{walk, Outcome};
 
 #[derive(Default)]

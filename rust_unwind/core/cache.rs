@@ -12,7 +12,8 @@ use super::address::Address;
 use super::packed::PackedRule;
 use super::step::Cursor;
 
-const WAYS: usize = 4;
+/// With fewer, some bucket would often overflow while the cache is still mostly empty.
+const WAYS: usize = 8;
 /// A return address and an interrupted instruction have different rules, so different keys. No
 /// key is 0, as an empty entry's is, because no call ends at a cache's origin.
 const INTERRUPTED: u32 = 1 << 31;
@@ -37,7 +38,7 @@ impl<'a> RuleCache<'a> {
 
     /// How many buckets serve `row_count` rows well. Few of a table's rows are ever hot.
     pub fn bucket_count(row_count: u32) -> usize {
-        (row_count as usize / 32).clamp(128, 8192).next_power_of_two()
+        (row_count as usize / 64).clamp(64, 4096).next_power_of_two()
     }
 
     /// A cache in `buckets`, which start as zeros, for code from `origin` up to `end`.

@@ -59,3 +59,26 @@ impl Frame {
     /// The object of code that no file backs.
     pub const NO_OBJECT: u32 = 0;
 }
+
+/// A frame as the ioctl ABI lays it out, in two words: they take two stores, and its fields five.
+pub type FrameWords = [u64; 2];
+
+/// Where the second word has the object, the method and the flags.
+const SHIFTS: [u32; 3] = if cfg!(target_endian = "big") { [32, 24, 16] } else { [0, 32, 40] };
+
+impl From<Frame> for FrameWords {
+    #[inline(always)]
+    fn from(frame: Frame) -> Self {
+        let [object, method, flags] = SHIFTS;
+        let fields = (u64::from(frame.object) << object)
+            | ((frame.method as u64) << method)
+            | (u64::from(frame.interrupted) << flags);
+        [frame.offset, fields]
+    }
+}
+
+/// The object and the offset of a frame.
+pub fn place_of(&[offset, fields]: &FrameWords) -> (u32, u64) {
+    let [object, ..] = SHIFTS;
+    ((fields >> object) as u32, offset)
+}

@@ -14,30 +14,12 @@ use runwind_core::cache::{Bucket, RuleCache};
 use runwind_core::rule::Register;
 use runwind_core::sframe::{Error, Header, Section};
 use runwind_core::step::{Fault, Memory, Registers};
-use runwind_core::trace::{End, Frame, Method};
+use runwind_core::trace::{place_of, End, FrameWords, Method};
 use runwind_core::walk::{walk, CodeMap, Found, Region, Rules};
 
 use super::Unwinder;
 use crate::object::Object;
 use crate::sample::{Sample, Stack};
-
-/// A frame as the ioctl ABI lays it out.
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-struct AbiFrame {
-    offset: u64,
-    object: u32,
-    method: u8,
-    flags: u8,
-    reserved: u16,
-}
-
-impl From<Frame> for AbiFrame {
-    #[inline(always)]
-    fn from(Frame { offset, object, method, interrupted }: Frame) -> Self {
-        Self { offset, object, method: method as u8, flags: interrupted.into(), reserved: 0 }
-    }
-}
 
 impl Registers for Sample {
     #[inline]
@@ -74,6 +56,12 @@ impl Memory for Readable<'_> {
     fn word(&self, address: Address) -> Result<u64, Fault> {
         self.stack.word(address.0).ok_or(Fault)
     }
+
+    #[inline(always)]
+    fn peeker(&self) -> impl Fn(Address) -> u64 {
+        let stack = self.stack;
+        move |address| stack.word(address.0).unwrap_or(0)
+    }
 }
 
 struct Table {
@@ -109,7 +97,7 @@ impl<M> CodeMap<M> for Regions {
     type Rules = RegionRules;
 
     #[inline]
-    fn region(&mut self, address: Address) -> Option<&Region<RegionRules>> {
+    fn region(&self, address: Address) -> Option<&Region<RegionRules>> {
         let index = self.0.partition_point(|region| region.end <= address);
         self.0.get(index).filter(|region| region.contains(address))
     }
@@ -131,7 +119,7 @@ fn region(object: &Object, number: u32) -> Result<Region<RegionRules>> {
 pub struct Core {
     regions: Regions,
     code: Vec<Range<u64>>,
-    frames: Vec<AbiFrame>,
+    frames: Vec<FrameWords>,
     end: End,
     misses: u64,
 }
@@ -143,7 +131,7 @@ impl Core {
         Ok(Self {
             regions: Regions(regions.collect::<Result<_>>()?),
             code: objects.iter().map(Object::code).collect(),
-            frames: vec![AbiFrame::default(); depth],
+            frames: vec![FrameWords::default(); depth],
             end: End::NoUnwindData,
             misses: 0,
         })
@@ -173,7 +161,7 @@ impl Unwinder for Core {
             let region = self.regions.0.iter().find(|region| region.object == object);
             region.map_or(0, |region| region.object_base.0)
         };
-        self.frames[..depth].iter().map(|frame| base(frame.object) + frame.offset).collect()
+        self.frames[..depth].iter().map(place_of).map(|(object, at)| base(object) + at).collect()
     }
 
     fn forget(&mut self) {
