@@ -4,13 +4,14 @@ ARCH ?= x86_64
 VM := $(CURDIR)/scripts/vm --arch $(ARCH)
 
 .NOTPARALLEL:
-.PHONY: help module demo test lint test-host test-guest test-oracle oracle format uapi clean
+.PHONY: help module demo test lint test-host test-guest test-oracle oracle bench format uapi clean
 .DEFAULT_GOAL := $(if $(KDIR),module,help)
 
 help:
 	@echo 'make demo       profile python3 in a guest, and write build/demo/flamegraph.svg'
 	@echo 'make test       lint, test-host, test-guest and test-oracle'
 	@echo 'make oracle     check the unwinder at each of a million instructions and more'
+	@echo 'make bench      measure speed and memory beside their peers, into build/bench.json'
 	@echo 'make KDIR=TREE  build only build/module/rust_unwind.ko, for that kernel'
 	@echo 'make format     format all code'
 	@echo 'make uapi       regenerate the Rust form of the uapi header'
@@ -42,6 +43,9 @@ test-oracle:
 oracle:
 	@scripts/oracle core --set full
 	@scripts/oracle module --set full --budget 10000
+
+bench:
+	@scripts/bench --arch $(ARCH)
 
 format:
 	@scripts/lint --fix

@@ -1,0 +1,25 @@
+# SPDX-License-Identifier: GPL-2.0 OR MIT
+# Builds the benchmarks' programs for $(ARCH) into $(OUT). scripts/bench runs this.
+
+$(if $(OUT),,$(error name the output folder with OUT=))
+COMMON := -O2 -fno-optimize-sibling-calls -pthread -D_GNU_SOURCE -Wall -Werror
+
+# The builds, by what describes their frames. No assembler writes SFrame for s390x.
+BUILDS := table frame-pointer $(if $(filter s390x,$(ARCH)),,sframe)
+FLAGS_table := -fomit-frame-pointer
+FLAGS_sframe := -fomit-frame-pointer -Wa,--gsframe
+FLAGS_frame-pointer := $(if $(filter s390x,$(ARCH)),-mbackchain,-fno-omit-frame-pointer)
+
+.DELETE_ON_ERROR:
+.PHONY: all
+all: $(OUT)/crowd $(foreach build,$(BUILDS),$(OUT)/chain-$(build) $(OUT)/hop-$(build))
+
+# At a fixed address, so that a bare return address can be named.
+$(OUT)/chain-%: chain.c bench.h Makefile
+	$(CC) $(COMMON) $(FLAGS_$*) -no-pie -o $@ $<
+
+$(OUT)/hop-%: hop.c bench.h Makefile
+	$(CC) $(COMMON) $(FLAGS_$*) -shared -fPIC -o $@ $<
+
+$(OUT)/crowd: crowd.c bench.h Makefile
+	$(CC) $(COMMON) -o $@ $<

@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! How often the module finds a rule in its cache, and how often it needs userspace.
+//!
+//! A session is warm once it has seen the command run. A new `runwind record` is not, even with
+//! every table on disk: it hands off until it has uploaded them. Both are reported.
+
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{ensure, Result};
+use runwind_client::uapi::rust_unwind_counters as Counters;
+use runwind_client::{Config, Target};
+use runwind_collector::Collector;
+use runwind_elf::TableCache;
+use serde_json::{json, Value};
+
+use super::{Benchmark, Clock};
+use crate::recording::{runwind_record, Recording};
+use crate::{command, stock};
+
+pub const BENCHMARK: Benchmark =
+    Benchmark { name: "handoffs", clock: Clock::Real, portable: false, measure };
+
+const FREQUENCY: u32 = 999;
+const POLL_TIME: Duration = Duration::from_millis(200);
+
+fn measure() -> Result<Value> {
+    Ok(json!({
+        "python3": rates(&stock::python()?)?,
+        "g++": rates(&stock::cpp_compiler()?)?,
+        "openssl": rates(&stock::openssl())?,
+    }))
+}
+
+fn rates(program: &[String]) -> Result<Value> {
+    let mut collector = Collector::open(Config::default(), Some(TableCache::for_user()))?;
+    let first = sample(&mut collector, program)?;
+    let both = sample(&mut collector, program)?;
+    drop(collector);
+    let second = |counter: fn(&Counters) -> u64| counter(&both) - counter(&first);
+    let walks = second(|it| it.walks);
+    ensure!(walks >= 1000, "{walks} walks are too few to tell 1% by");
+
+    command::run(&runwind_record(FREQUENCY.into(), program))?;
+    let summary = Recording::read()?.summary;
+    Ok(json!({
+        "warm_walks": walks,
+        "warm_handoff_percent": percent(second(|it| it.handoffs + it.handoffs_lost), walks),
+        "warm_rule_cache_hit_percent":
+            100.0 - percent(second(|it| it.cache_misses), second(|it| it.frames)),
+        "first_run_rule_cache_hit_percent": 100.0 - percent(first.cache_misses, first.frames),
+        "new_session_handoff_percent": percent(summary.handed_off, summary.samples),
+    }))
+}
+
+/// Samples one run of `program`, and returns the session's totals.
+fn sample(collector: &mut Collector, program: &[String]) -> Result<Counters> {
+    let session = collector.session().clone();
+    thread::scope(|scope| {
+        let runner = scope.spawn(|| {
+            session.start(Target::Thread { tid: 0, inherit: true, on_exec: true }, FREQUENCY)?;
+            command::run(program)
+        });
+        while collector.poll(POLL_TIME, &mut |_| {})? || !runner.is_finished() {}
+        runner.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })?;
+    Ok(session.counters()?)
+}
+
+fn percent(part: u64, whole: u64) -> f64 {
+    100.0 * part as f64 / whole as f64
+}

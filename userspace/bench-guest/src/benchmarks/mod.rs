@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The benchmarks that run in a guest.
+
+mod handoffs;
+mod memory;
+mod sample_cost;
+mod scale;
+mod total_cost;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+/// What a guest's time measures.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Clock {
+    Instructions,
+    /// For figures that are no times. This guest is quicker, and has two CPUs.
+    Real,
+}
+
+pub struct Benchmark {
+    pub name: &'static str,
+    pub clock: Clock,
+    /// It needs nothing that only an x86-64 guest has.
+    pub portable: bool,
+    pub measure: fn() -> Result<Value>,
+}
+
+pub const ALL: &[Benchmark] = &[
+    sample_cost::BENCHMARK,
+    scale::BENCHMARK,
+    total_cost::BENCHMARK,
+    memory::BENCHMARK,
+    handoffs::BENCHMARK,
+];
+
+pub fn named(name: &str) -> Result<&'static Benchmark> {
+    let found = ALL.iter().find(|benchmark| benchmark.name == name);
+    found.with_context(|| format!("there is no benchmark {name}: see scripts/bench --help"))
+}

@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! `runwind record`, and what it wrote.
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+
+use anyhow::{ensure, Result};
+use runwind_profile::recording::{Reader, DEFAULT_PATH};
+use runwind_profile::{NameId, Sample, Summary, Tables};
+
+use crate::command::{line, Line};
+
+/// The folder of converted tables.
+pub const TABLE_CACHE: &str = "tables";
+
+pub fn empty_table_cache() -> Result<()> {
+    match fs::remove_dir_all(TABLE_CACHE) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        outcome => Ok(outcome?),
+    }
+}
+
+pub fn runwind_record(frequency: u64, target: &[String]) -> Line {
+    line(&format!("runwind record -F {frequency} --"), target)
+}
+
+pub struct Recording {
+    reader: Reader<File>,
+    pub samples: Vec<Sample>,
+    pub summary: Summary,
+    pub bytes: u64,
+}
+
+impl Recording {
+    /// The latest. One that saved work by losing samples or frames is refused.
+    pub fn read() -> Result<Self> {
+        let mut reader = Reader::new(File::open(DEFAULT_PATH)?)?;
+        let (mut samples, mut summary) = (Vec::new(), Summary::default());
+        while let Some(sample) = reader.next_sample()? {
+            summary.add(reader.tables(), &sample);
+            samples.push(sample);
+        }
+        summary.lost = reader.lost();
+        let incomplete = summary.samples - summary.without_user_stack - summary.complete;
+        ensure!(
+            summary.complete > 0 && summary.lost == 0 && incomplete * 1000 <= summary.complete,
+            "runwind's recording has gaps: {summary}"
+        );
+        Ok(Self { reader, samples, summary, bytes: fs::metadata(DEFAULT_PATH)?.len() })
+    }
+
+    pub fn tables(&self) -> &Tables {
+        self.reader.tables()
+    }
+
+    /// Empty if there is no name.
+    pub fn text(&self, name: Option<NameId>) -> &str {
+        name.and_then(|name| std::str::from_utf8(self.tables().name(name)).ok()).unwrap_or_default()
+    }
+}
