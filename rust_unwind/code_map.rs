@@ -91,7 +91,8 @@ pub(crate) struct RegionCache {
 }
 
 impl RegionCache {
-    /// Forgets everything, unless it is all still true of `space`.
+    /// Forgets everything, unless it is all still true of `space`. A walk then has to discover its
+    /// first region, which makes it forget its trail too.
     pub(crate) fn revalidate(&mut self, space: &AddressSpace<'_>, objects: &Objects) {
         if self.space.as_ref().map(Pinned::id) != Some(space.id()) {
             self.space = Some(space.pin());

@@ -14,12 +14,22 @@ use crate::sys::user_memory::UserMemory;
 use crate::sys::{self, charged, filled, uncharged};
 use crate::unwind::step::Cursor;
 use crate::unwind::trace::{End, Frame, FrameWords, Method};
+use crate::unwind::trail::{Footprint, Trail, TRAIL_LENGTH};
 use crate::unwind::walk::{walk, Outcome};
 
-#[derive(Default)]
 struct Scratch {
     frames: KVVec<FrameWords>,
     regions: RegionCache,
+    trail: Trail<KVVec<Footprint>>,
+}
+
+impl Scratch {
+    #[cold]
+    fn new() -> Result<KBox<Self>> {
+        let trail = Trail::new(filled(TRAIL_LENGTH, uncharged(), Footprint::default)?);
+        let scratch = Self { frames: KVVec::new(), regions: RegionCache::default(), trail };
+        Ok(KBox::new(scratch, uncharged())?)
+    }
 }
 
 /// A finished walk, and what a hand-off would need.
@@ -51,11 +61,8 @@ impl Walkers {
         let registers =
             thread.user_registers(space).filter(|_| space.has_program()).ok_or(ESRCH)?;
         let shelf = self.0.get(sys::cpu() as usize).ok_or(ENOMEM)?;
-        let mut scratch = match shelf.replace(None) {
-            Some(scratch) => scratch,
-            None => KBox::new(Scratch::default(), uncharged())?,
-        };
-        let Scratch { frames, regions } = &mut *scratch;
+        let mut scratch = shelf.replace(None).map_or_else(Scratch::new, Ok)?;
+        let Scratch { frames, regions, trail } = &mut *scratch;
         if frames.len() < depth as usize {
             *frames = filled(depth as usize, uncharged(), Default::default)?;
         }
@@ -69,7 +76,7 @@ impl Walkers {
                 regions.revalidate(space, objects);
                 memory.stack.set(regions.stack);
                 let mut code = CodeMap { cache: regions, objects, memory, thread };
-                let outcome = walk::<Native, _, _>(&registers, memory, &mut code, frames);
+                let outcome = walk::<Native, _, _>(&registers, memory, &mut code, trail, frames);
                 regions.stack = memory.stack.get();
                 outcome
             }

@@ -28,4 +28,5 @@ pub mod sframe;
 mod sprint;
 pub mod step;
 pub mod trace;
+pub mod trail;
 pub mod walk;

@@ -8,9 +8,10 @@ use core::slice::IterMut;
 
 use super::address::Address;
 use super::arch::Arch;
-use super::cache::RuleCache;
+use super::packed::PackedRule;
 use super::step::{Cursor, Memory};
 use super::trace::{Frame, Method};
+use super::trail::{Footprint, Footprints};
 use super::walk::{CodeMap, Region, Rules};
 
 /// A frame that made a call.
@@ -27,12 +28,11 @@ impl Caller {
     #[inline(always)]
     fn step<A: Arch>(
         self,
-        cache: RuleCache<'_>,
+        rule: PackedRule,
         method: Method,
         peek: &impl Fn(Address) -> u64,
         first_fp: u64,
     ) -> Option<Self> {
-        let rule = cache.get(self.pc, false)?;
         let sp = if let Some(size) = rule.size_from_sp::<A>(method) {
             self.sp.checked_add(size)?
         } else {
@@ -50,45 +50,54 @@ impl Caller {
         };
         Some(Self { pc, sp, fp_slot })
     }
-
-    #[inline(always)]
-    fn call(self) -> Address {
-        Address(self.pc.0.wrapping_sub(1))
-    }
 }
 
-/// From `cursor`, a frame in `region` that made a call and is written already, writes into `free`
-/// the callers that `method`, a section or a table, finds. Leaves `cursor` at the last frame
-/// written, and returns that frame's region.
+/// From `cursor`, a frame in `region` that made a call and is written already, writes callers into
+/// `free`. Leaves `cursor` at the last one written.
 #[inline(never)]
 pub(super) fn sprint<'a, A: Arch, M: Memory, C: CodeMap<M>, F: From<Frame>>(
     cursor: &mut Cursor,
-    method: Method,
     mut region: &'a Region<C::Rules>,
     code: &'a C,
     memory: &M,
+    (mut trail, epoch): (Footprints<'_>, u64),
     free: &mut IterMut<'_, F>,
-) -> &'a Region<C::Rules> {
+) {
+    let mut cache = region.rules.cache();
+    let Some(mut rule) = cache.get(cursor.pc, false) else { return };
+    // It seldom changes, so a step only checks that it has not.
+    let mut method = rule.method();
     let mut last = Caller { pc: cursor.pc, sp: cursor.sp.0, fp_slot: 0 };
     let (peek, first_fp) = (memory.peeker(), cursor.fp.unwrap_or(0));
     let mut slots = core::mem::take(free);
 
-    'regions: loop {
-        // With these in registers, the inner loop reads only the cache and the stack.
-        let (cache, here) = (region.rules.cache(), region.place());
+    'frames: loop {
+        // Frames on the trail have a loop of their own, so that all it needs is in registers.
         let caller = loop {
-            let Some(caller) = last.step::<A>(cache, method, &peek, first_fp) else {
-                break 'regions;
+            let Some(caller) = last.step::<A>(rule, method, &peek, first_fp) else {
+                if core::mem::replace(&mut method, rule.method()) == method {
+                    break 'frames;
+                }
+                continue 'frames;
             };
-            if !here.contains(caller.call()) {
+            let known = trail.at(caller.sp);
+            if known.pc != caller.pc || known.epoch != epoch {
                 break caller;
             }
-            let Some(slot) = slots.next() else { break 'regions };
-            (*slot, last) = (here.frame(caller.pc, method, false).into(), caller);
+            let Some(slot) = slots.next() else { break 'frames };
+            (*slot, last, rule) = (known.frame(method).into(), caller, known.rule);
         };
-        let Some(other) = code.region(caller.call()) else { break };
+        // A PC of 0 is in no region.
+        let call = Address(caller.pc.0.wrapping_sub(1));
+        if !region.contains(call) {
+            let Some(other) = code.region(call) else { break };
+            (region, cache) = (other, other.rules.cache());
+        }
+        let Some(found) = cache.get(caller.pc, false) else { break };
         let Some(slot) = slots.next() else { break };
-        (*slot, last, region) = (other.frame(caller.pc, method, false).into(), caller, other);
+        let frame @ Frame { offset, object, .. } = region.frame(caller.pc, method, false);
+        (*slot, last, rule) = (frame.into(), caller, found);
+        *trail.at(caller.sp) = Footprint { pc: caller.pc, offset, object, rule, epoch };
     }
 
     *free = slots;
@@ -96,5 +105,4 @@ pub(super) fn sprint<'a, A: Arch, M: Memory, C: CodeMap<M>, F: From<Frame>>(
     if last.fp_slot != 0 {
         cursor.fp = memory.word(Address(last.fp_slot)).ok();
     }
-    region
 }

@@ -2,6 +2,8 @@
 
 //! The walk: from a thread's registers to its outermost frame.
 
+use core::ops::DerefMut;
+
 use super::address::Address;
 use super::arch::Arch;
 use super::cache::RuleCache;
@@ -11,6 +13,7 @@ use super::sframe;
 use super::sprint::sprint;
 use super::step::{Cursor, Memory, Registers};
 use super::trace::{End, Frame, Method};
+use super::trail::{Footprint, Trail};
 
 /// The number of frames in a trace, unless more are asked for.
 pub const DEFAULT_DEPTH: u32 = 1024;
@@ -35,13 +38,6 @@ impl<R> Region<R> {
     #[inline]
     pub fn contains(&self, address: Address) -> bool {
         address.0.wrapping_sub(self.start.0) < self.end.0.wrapping_sub(self.start.0)
-    }
-
-    /// A copy of all but the rules.
-    #[inline(always)]
-    pub(super) fn place(&self) -> Region<()> {
-        let Self { start, end, object, object_base, .. } = *self;
-        Region { start, end, object, object_base, rules: () }
     }
 
     #[inline(always)]
@@ -79,7 +75,8 @@ pub trait CodeMap<M> {
     /// The region that holds `address`, among those that are known.
     fn region(&self, address: Address) -> Option<&Region<Self::Rules>>;
 
-    /// Makes the region at `address` known. Returns false if that is not executable.
+    /// Makes the region at `address` known. Returns false if that is not executable. Other
+    /// regions may be forgotten.
     fn discover(&mut self, _address: Address) -> bool {
         false
     }
@@ -103,11 +100,13 @@ pub struct Outcome {
     pub cache_misses: u32,
 }
 
-/// Writes a thread's frames, innermost first, until the stack or `frames` ends.
+/// Writes a thread's frames, innermost first, until the stack or `frames` ends. `trail` is the one
+/// that was used with `code` before.
 pub fn walk<A: Arch, M: Memory, F: From<Frame>>(
     registers: &impl Registers,
     memory: &M,
     code: &mut impl CodeMap<M>,
+    trail: &mut Trail<impl DerefMut<Target = [Footprint]>>,
     frames: &mut [F],
 ) -> Outcome {
     let capacity = frames.len();
@@ -121,9 +120,12 @@ pub fn walk<A: Arch, M: Memory, F: From<Frame>>(
     let end = loop {
         let address = cursor.lookup_address();
         let Some(mut region) = code.region(address) else {
-            if discovered_at != Some(free.len()) && code.discover(address) {
-                discovered_at = Some(free.len());
-                continue;
+            if discovered_at != Some(free.len()) {
+                trail.forget();
+                if code.discover(address) {
+                    discovered_at = Some(free.len());
+                    continue;
+                }
             }
             if cursor.interrupted() {
                 // A jump into nowhere: the address is a fact, though nothing describes it.
@@ -144,10 +146,17 @@ pub fn walk<A: Arch, M: Memory, F: From<Frame>>(
 
         let Some(slot) = free.next() else { break End::DepthLimit };
         *slot = region.frame(cursor.pc, method, cursor.interrupted()).into();
-        if !cursor.interrupted() && matches!(method, Method::InPlace | Method::Table) {
-            region = sprint::<A, _, _, _>(&mut cursor, method, region, code, memory, &mut free);
-        }
         last = cursor;
+        if let Some(trail) = trail.open().filter(|_| !cursor.interrupted()) {
+            sprint::<A, _, _, _>(&mut cursor, region, code, memory, trail, &mut free);
+            last = cursor;
+            let address = cursor.lookup_address();
+            let reached = Some(region).filter(|it| it.contains(address));
+            let Some(reached) = reached.or_else(|| code.region(address)) else {
+                break End::NoUnwindData;
+            };
+            region = reached;
+        }
 
         let stepped = match region.rules.cache().get(cursor.pc, cursor.interrupted()) {
             Some(rule) => (cursor.step::<A>(&rule.unpack::<A>(), registers, memory))

@@ -27,6 +27,7 @@ struct Contenders {
     core: Core,
     libunwind: Libunwind,
     framehop: Framehop,
+    core_without_trail: Core,
 }
 
 impl Contenders {
@@ -35,6 +36,7 @@ impl Contenders {
             core: Core::new(objects, depth)?,
             libunwind: Libunwind::new(images, depth)?,
             framehop: Framehop::new(objects, depth)?,
+            core_without_trail: Core::new(objects, depth)?.without_trail(),
         })
     }
 
@@ -43,8 +45,13 @@ impl Contenders {
     }
 
     fn on<'a>(&'a mut self, workload: &'a dyn Workload) -> Vec<Entry<'a>> {
-        let Self { core, libunwind, framehop } = self;
-        vec![(core, workload), (libunwind, workload), (framehop, workload)]
+        let Self { core, libunwind, framehop, core_without_trail } = self;
+        vec![
+            (core, workload),
+            (libunwind, workload),
+            (framehop, workload),
+            (core_without_trail, workload),
+        ]
     }
 
     fn cold(&mut self, chain: &Chain) -> Result<Value> {

@@ -15,6 +15,7 @@ use runwind_core::rule::Register;
 use runwind_core::sframe::{Error, Header, Section};
 use runwind_core::step::{Fault, Memory, Registers};
 use runwind_core::trace::{place_of, End, FrameWords, Method};
+use runwind_core::trail::{Footprint, Trail, TRAIL_LENGTH};
 use runwind_core::walk::{walk, CodeMap, Found, Region, Rules};
 
 use super::Unwinder;
@@ -119,6 +120,8 @@ fn region(object: &Object, number: u32) -> Result<Region<RegionRules>> {
 pub struct Core {
     regions: Regions,
     code: Vec<Range<u64>>,
+    trail: Trail<Vec<Footprint>>,
+    keeps_trail: bool,
     frames: Vec<FrameWords>,
     end: End,
     misses: u64,
@@ -131,10 +134,17 @@ impl Core {
         Ok(Self {
             regions: Regions(regions.collect::<Result<_>>()?),
             code: objects.iter().map(Object::code).collect(),
+            trail: Trail::new(vec![Footprint::default(); TRAIL_LENGTH]),
+            keeps_trail: true,
             frames: vec![FrameWords::default(); depth],
             end: End::NoUnwindData,
             misses: 0,
         })
+    }
+
+    /// Has each walk be like one of a stack that shares no frame with earlier ones.
+    pub fn without_trail(self) -> Self {
+        Self { keeps_trail: false, ..self }
     }
 
     /// Whether the last walk reached the outermost frame.
@@ -145,12 +155,20 @@ impl Core {
 
 impl Unwinder for Core {
     fn name(&self) -> &'static str {
-        "core"
+        if self.keeps_trail {
+            "core"
+        } else {
+            "core_without_trail"
+        }
     }
 
     fn unwind(&mut self, sample: &Sample) -> usize {
         let memory = Readable { stack: sample.stack, code: &self.code };
-        let outcome = walk::<X86_64, _, _>(sample, &memory, &mut self.regions, &mut self.frames);
+        let Self { regions, trail, frames, .. } = self;
+        if !self.keeps_trail {
+            trail.forget();
+        }
+        let outcome = walk::<X86_64, _, _>(sample, &memory, regions, trail, frames);
         self.end = outcome.end;
         self.misses += u64::from(outcome.cache_misses);
         outcome.depth
@@ -165,6 +183,7 @@ impl Unwinder for Core {
     }
 
     fn forget(&mut self) {
+        self.trail.forget();
         for region in &mut self.regions.0 {
             let table = Arc::get_mut(&mut region.rules.table).expect("no table is shared");
             table.buckets.fill_with(Bucket::default);

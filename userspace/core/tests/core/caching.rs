@@ -80,7 +80,9 @@ fn compare_with_uncached_walks<A: Arch>(align: fn(i32) -> i32) -> usize {
             code
         });
         for _ in 0..20 {
+            // As between two samples, most of the stack stays.
             thread.pc = address(&mut random);
+            thread.store(STACK + 8 * random.u64(..40), &[address(&mut random)]);
             let depth = random.choice([3, 32, 32]).unwrap();
             let [uncached, small, large] = processes.each_mut().map(|code| {
                 let (frames, outcome) = thread.walk::<A>(code, depth);
@@ -97,6 +99,24 @@ fn compare_with_uncached_walks<A: Arch>(align: fn(i32) -> i32) -> usize {
 fn walks_are_the_same_without_a_cache_and_with_one_of_any_size() {
     assert!(compare_with_uncached_walks::<X86_64>(|size| size) > 20_000);
     assert!(compare_with_uncached_walks::<Biased>(|size| 160 + (size + 63) / 64 * 64) > 20_000);
+}
+
+#[test]
+fn other_code_at_the_same_address_is_not_taken_for_the_old() {
+    let thread = Thread::new(0x1000, &[0x1010, 0x1110, 0x1210, 0x1210]);
+    let objects = |code: &mut Code| {
+        let (frames, outcome) = thread.walk::<X86_64>(code, 8);
+        (Vec::from_iter(frames.iter().map(|frame| frame.object)), outcome.end)
+    };
+    let mut code = Code::new(&[frame(8), frame(8), Rule::OUTERMOST]);
+    let mut other = Code::default();
+    other.map(0x1000, 2, &[frame(8), Rule::OUTERMOST], 8);
+    for _ in 0..3 {
+        assert_eq!(objects(&mut code), (vec![1; 4], End::Outermost));
+        assert_eq!(objects(&mut other), (vec![2; 3], End::Outermost));
+    }
+    (code.regions, code.undiscovered) = (Vec::new(), other.regions);
+    assert_eq!(objects(&mut code), (vec![2; 3], End::Outermost));
 }
 
 #[test]

@@ -12,6 +12,7 @@ use runwind_core::rule::{Base, Recovery, Register, Rule};
 use runwind_core::sframe::{Abi, Error};
 use runwind_core::step::{Cursor, Fault, Memory, Registers};
 use runwind_core::trace::{Frame, Method};
+use runwind_core::trail::{Footprint, Trail, TRAIL_LENGTH};
 use runwind_core::walk::{walk, CodeMap, Found, Outcome, Region, Rules};
 
 pub const SP: Base = register(7);
@@ -82,7 +83,10 @@ impl Thread {
     pub fn walk<A: Arch>(&self, code: &mut Code, depth: usize) -> (Vec<Frame>, Outcome) {
         let blank = Frame { offset: 0, object: 0, method: Method::Registers, interrupted: false };
         let mut frames = vec![blank; depth];
-        let outcome = walk::<A, _, _>(self, self, code, &mut frames);
+        let new_trail = || Trail::new(vec![Footprint::default(); TRAIL_LENGTH]);
+        let mut trail = code.trail.take().unwrap_or_else(new_trail);
+        let outcome = walk::<A, _, _>(self, self, code, &mut trail, &mut frames);
+        code.trail = Some(trail);
         frames.truncate(outcome.depth);
         (frames, outcome)
     }
@@ -133,6 +137,9 @@ pub struct Code {
     pub regions: Vec<Region<Table>>,
     /// The return address that a tracer has replaced.
     pub hijacked: Option<u64>,
+    /// What a discovery replaces the regions with.
+    pub undiscovered: Vec<Region<Table>>,
+    trail: Option<Trail<Vec<Footprint>>>,
 }
 
 impl Code {
@@ -164,6 +171,14 @@ impl CodeMap<Thread> for Code {
 
     fn region(&self, address: Address) -> Option<&Region<Table>> {
         self.regions.iter().find(|region| region.contains(address))
+    }
+
+    fn discover(&mut self, address: Address) -> bool {
+        let found = self.undiscovered.iter().any(|region| region.contains(address));
+        if found {
+            self.regions = std::mem::take(&mut self.undiscovered);
+        }
+        found
     }
 
     fn hijacked_return(&self, _: &Cursor) -> Option<Address> {

@@ -11,6 +11,7 @@ use runwind_core::rule::Register;
 use runwind_core::sframe::{Abi, Error};
 use runwind_core::step::{Cursor, Fault, Memory, Registers};
 use runwind_core::trace;
+use runwind_core::trail::Trail;
 use runwind_core::walk::{walk, CodeMap, Found, Region, Rules};
 use runwind_elf::{convert, Elf, Table};
 use runwind_handoff::{Architecture, End, Finisher, Frame, Method};
@@ -187,7 +188,7 @@ struct Regions<'a>(Vec<Region<Converted<'a>>>);
 impl<'a, M> CodeMap<M> for Regions<'a> {
     type Rules = Converted<'a>;
 
-    fn region(&mut self, address: Address) -> Option<&Region<Converted<'a>>> {
+    fn region(&self, address: Address) -> Option<&Region<Converted<'a>>> {
         self.0.iter().find(|region| region.contains(address))
     }
 }
@@ -205,7 +206,7 @@ fn core_mistakes<A: Arch>(run: &Run) -> Vec<String> {
         let mut frames =
             [Frame { offset: 0, object: 0, method: Method::Registers, interrupted: false }; 64];
         let thread = Stopped(run, trap);
-        let outcome = walk::<A, _, _>(&thread, &thread, &mut regions, &mut frames);
+        let outcome = walk::<A, _, _>(&thread, &thread, &mut regions, &mut Trail::new(Vec::new()), &mut frames);
         let found = addresses(run, &frames[..outcome.depth]);
         let right = outcome.end == trace::End::Outermost && found == trap.truth;
         (!right).then(|| format!("{found:x?} {:?}, not {:x?}", outcome.end, trap.truth))

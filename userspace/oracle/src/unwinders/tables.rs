@@ -14,6 +14,7 @@ use runwind_core::rule::Register;
 use runwind_core::sframe::{Dialect, Error, Section};
 use runwind_core::step::{Fault, Memory, Registers};
 use runwind_core::trace::Method;
+use runwind_core::trail::{Footprint, Trail, TRAIL_LENGTH};
 use runwind_core::walk::{walk, CodeMap, Found, Outcome, Region, Rules, DEFAULT_DEPTH};
 use runwind_elf::{convert, Blob, Elf};
 use runwind_handoff::{Frame, Snapshot};
@@ -44,6 +45,7 @@ impl ObjectRules {
 #[derive(Default)]
 pub struct Tables {
     objects: HashMap<u32, Option<Rc<ObjectRules>>>,
+    trail: Option<Trail<Vec<Footprint>>>,
     frames: Vec<Frame>,
 }
 
@@ -54,7 +56,9 @@ impl Tables {
         self.frames.resize(DEFAULT_DEPTH as usize, blank);
         let thread = Stopped { tid, snapshot };
         let mut map = Map { snapshot, files, objects: &mut self.objects, regions: Vec::new() };
-        let outcome = walk::<X86_64, _, _>(&thread, &thread, &mut map, &mut self.frames);
+        let trail =
+            self.trail.get_or_insert_with(|| Trail::new(vec![Footprint::default(); TRAIL_LENGTH]));
+        let outcome = walk::<X86_64, _, _>(&thread, &thread, &mut map, trail, &mut self.frames);
         (self.frames[..outcome.depth].to_vec(), outcome)
     }
 }
