@@ -2,7 +2,7 @@
 
 //! Integers of either byte order, taken one by one from a copied record.
 
-use super::Error;
+use super::{Error, Source};
 
 /// The byte order of a section.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +25,7 @@ pub enum Width {
 }
 
 impl Width {
+    #[inline]
     pub(super) fn from_code(code: u8) -> Option<Self> {
         match code {
             0 => Some(Self::One),
@@ -37,12 +38,19 @@ impl Width {
     /// The size in bytes.
     #[inline]
     pub fn bytes(self) -> u8 {
-        match self {
-            Self::One => 1,
-            Self::Two => 2,
-            Self::Four => 4,
-        }
+        1 << self as u8
     }
+}
+
+/// A copy of the record at `position`. With a constant size, that is a load or two.
+#[inline(always)]
+pub(super) fn read<const SIZE: usize>(
+    source: &impl Source,
+    position: u64,
+) -> Result<[u8; SIZE], Error> {
+    let mut bytes = [0; SIZE];
+    source.read(position, &mut bytes)?;
+    Ok(bytes)
 }
 
 pub(super) struct Fields<'a> {
@@ -56,35 +64,39 @@ impl<'a> Fields<'a> {
         Self { bytes, order }
     }
 
+    #[inline]
     pub(super) fn is_empty(&self) -> bool {
         self.bytes.is_empty()
     }
 
-    /// The next field, in little-endian order.
-    #[inline]
-    fn take<const N: usize>(&mut self) -> Result<[u8; N], Error> {
-        let (field, rest) = self.bytes.split_first_chunk().ok_or(Error::Truncated)?;
+    /// The next field, by whichever of the two conversions suits the byte order.
+    #[inline(always)]
+    fn take<const N: usize, T>(
+        &mut self,
+        little: impl Fn([u8; N]) -> T,
+        big: impl Fn([u8; N]) -> T,
+    ) -> Result<T, Error> {
+        let (&field, rest) = self.bytes.split_first_chunk().ok_or(Error::Truncated)?;
         self.bytes = rest;
-        let mut field = *field;
-        if self.order == ByteOrder::Big {
-            field.reverse();
-        }
-        Ok(field)
+        Ok(match self.order {
+            ByteOrder::Little => little(field),
+            ByteOrder::Big => big(field),
+        })
     }
 
     #[inline]
     pub(super) fn u8(&mut self) -> Result<u8, Error> {
-        self.take().map(u8::from_le_bytes)
+        self.take(u8::from_le_bytes, u8::from_be_bytes)
     }
 
     #[inline]
     pub(super) fn u32(&mut self) -> Result<u32, Error> {
-        self.take().map(u32::from_le_bytes)
+        self.take(u32::from_le_bytes, u32::from_be_bytes)
     }
 
     #[inline]
     pub(super) fn i64(&mut self) -> Result<i64, Error> {
-        self.take().map(i64::from_le_bytes)
+        self.take(i64::from_le_bytes, i64::from_be_bytes)
     }
 
     /// A field that is extended with zeros.
@@ -92,7 +104,7 @@ impl<'a> Fields<'a> {
     pub(super) fn unsigned(&mut self, width: Width) -> Result<u32, Error> {
         match width {
             Width::One => self.u8().map(u32::from),
-            Width::Two => self.take().map(u16::from_le_bytes).map(u32::from),
+            Width::Two => self.take(u16::from_le_bytes, u16::from_be_bytes).map(u32::from),
             Width::Four => self.u32(),
         }
     }
@@ -101,9 +113,9 @@ impl<'a> Fields<'a> {
     #[inline]
     pub(super) fn signed(&mut self, width: Width) -> Result<i32, Error> {
         match width {
-            Width::One => self.take().map(i8::from_le_bytes).map(i32::from),
-            Width::Two => self.take().map(i16::from_le_bytes).map(i32::from),
-            Width::Four => self.take().map(i32::from_le_bytes),
+            Width::One => self.take(i8::from_le_bytes, i8::from_be_bytes).map(i32::from),
+            Width::Two => self.take(i16::from_le_bytes, i16::from_be_bytes).map(i32::from),
+            Width::Four => self.take(i32::from_le_bytes, i32::from_be_bytes),
         }
     }
 }

@@ -5,7 +5,7 @@
 use core::num::NonZeroU8;
 
 use super::super::address::{FunctionOffset, SectionOffset};
-use super::fields::{Fields, Width};
+use super::fields::{read, Fields, Width};
 use super::header::{Header, Version};
 use super::{Error, Source};
 
@@ -53,26 +53,53 @@ struct Attributes {
 }
 
 impl IndexEntry {
-    #[inline]
-    pub(super) fn read(source: &impl Source, header: &Header, index: u32) -> Result<Self, Error> {
-        let entry_size = header.version.index_entry_size();
-        let position = u64::from(index)
-            .checked_mul(entry_size.into())
-            .and_then(|offset| offset.checked_add(header.index_start))
-            .filter(|_| index < header.function_count)
-            .ok_or(Error::Truncated)?;
-        let mut buffer = [0; 20];
-        let bytes = buffer.get_mut(..entry_size.into()).ok_or(Error::Truncated)?;
-        source.read(position, bytes)?;
-        let mut fields = Fields::new(bytes, header.abi.byte_order());
-
+    /// The start of the function at `index`, which is all that a search compares.
+    #[inline(always)]
+    pub(super) fn read_start(
+        source: &impl Source,
+        header: &Header,
+        index: u32,
+    ) -> Result<SectionOffset, Error> {
+        let (position, order) = (Self::position(header, index)?, header.abi.byte_order());
         let mut start = match header.version {
-            Version::V3 => fields.i64()?,
-            _ => fields.signed(Width::Four)?.into(),
+            Version::V3 => Fields::new(&read::<8>(source, position)?, order).i64()?,
+            _ => Fields::new(&read::<4>(source, position)?, order).signed(Width::Four)?.into(),
         };
         if header.has(Header::PC_RELATIVE) {
             start = start.checked_add_unsigned(position).ok_or(Error::BadFunction)?;
         }
+        Ok(SectionOffset(start))
+    }
+
+    #[inline(always)]
+    fn position(header: &Header, index: u32) -> Result<u64, Error> {
+        // The header has been checked to have room for its index.
+        let offset = u64::from(index).wrapping_mul(header.version.index_entry_size().into());
+        (index < header.function_count)
+            .then_some(header.index_start.wrapping_add(offset))
+            .ok_or(Error::Truncated)
+    }
+
+    #[inline(always)]
+    pub(super) fn read(source: &impl Source, header: &Header, index: u32) -> Result<Self, Error> {
+        let start = Self::read_start(source, header, index)?;
+        let (position, order) = (Self::position(header, index)?, header.abi.byte_order());
+        let (v1, v2, v3): ([u8; 13], [u8; 14], [u8; 8]);
+        let rest: &[u8] = match header.version {
+            Version::V1 => {
+                v1 = read(source, position.wrapping_add(4))?;
+                &v1
+            }
+            Version::V2 => {
+                v2 = read(source, position.wrapping_add(4))?;
+                &v2
+            }
+            Version::V3 => {
+                v3 = read(source, position.wrapping_add(8))?;
+                &v3
+            }
+        };
+        let mut fields = Fields::new(rest, order);
         let size = fields.u32()?;
         let data = header.rows_start.saturating_add(fields.u32()?.into());
         let attributes = match header.version {
@@ -84,7 +111,7 @@ impl IndexEntry {
                 block_size: if version == Version::V1 { V1_BLOCK_SIZE } else { fields.u8()? },
             }),
         };
-        Ok(Self { start: SectionOffset(start), size, data, attributes })
+        Ok(Self { start, size, data, attributes })
     }
 
     /// Where `code` is in the function, if it is inside.
@@ -98,6 +125,7 @@ impl IndexEntry {
         self.size == 0
     }
 
+    #[inline]
     pub(super) fn function(
         &self,
         source: &impl Source,
@@ -128,6 +156,7 @@ impl IndexEntry {
         })
     }
 
+    #[inline]
     fn read_attributes(
         &self,
         source: &impl Source,
@@ -137,8 +166,7 @@ impl IndexEntry {
         if first_row > header.rows_end {
             return Err(Error::Truncated);
         }
-        let mut bytes = [0; V3_ATTRIBUTES_SIZE];
-        source.read(self.data, &mut bytes)?;
+        let bytes = read::<V3_ATTRIBUTES_SIZE>(source, self.data)?;
         let mut fields = Fields::new(&bytes, header.abi.byte_order());
         let attributes = Attributes {
             row_count: fields.unsigned(Width::Two)?,

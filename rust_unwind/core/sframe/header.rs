@@ -19,6 +19,7 @@ pub enum Version {
 
 impl Version {
     /// The size of an entry in the function index.
+    #[inline]
     pub fn index_entry_size(self) -> u8 {
         match self {
             Self::V1 => 17,
@@ -116,7 +117,7 @@ impl Header {
     pub const FRAME_POINTER: u8 = 2;
     /// Flag: a function's start is measured from its own field, not from the section.
     pub const PC_RELATIVE: u8 = 4;
-    /// Flag, not part of SFrame: a flexible row may have an indirect CFA.
+    /// Flag, not part of SFrame: a CFA may be indirect, and a row may be short.
     pub const EXTENDED: u8 = 0x40;
 
     /// Reads the header of a section of `size` bytes.
@@ -188,6 +189,7 @@ impl Header {
     }
 
     /// Whether `flag` is set.
+    #[inline]
     pub fn has(&self, flag: u8) -> bool {
         self.flags & flag != 0
     }

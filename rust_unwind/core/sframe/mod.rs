@@ -10,12 +10,14 @@ mod function;
 mod header;
 mod row;
 mod section;
+mod short_row;
 
 pub use fields::{ByteOrder, Width};
 pub use function::Function;
 pub use header::{Abi, Dialect, Header, Version};
 pub use row::Row;
 pub use section::{Rows, Section};
+pub use short_row::ShortRow;
 
 /// Why a section could not be decoded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

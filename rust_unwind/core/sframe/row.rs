@@ -4,10 +4,10 @@
 
 use super::super::address::FunctionOffset;
 use super::super::rule::{Base, Indirect, Recovery, Register, Rule};
-use super::fields::{Fields, Width};
+use super::fields::{read, Fields, Width};
 use super::function::Function;
 use super::header::{Abi, Header, Version};
-use super::{Error, Source};
+use super::{Error, ShortRow, Source};
 
 /// Fifteen words of four bytes.
 const MAX_DATA_SIZE: usize = 60;
@@ -23,47 +23,66 @@ pub struct Row {
     pub start: FunctionOffset,
     /// The rule, with the header's fixed offsets applied.
     pub rule: Rule,
-    /// The number of data words that the row has.
+    /// The number of data words that the row has, or that a short row shares.
     pub word_count: u8,
     /// The row has a rule of its own for RA, rather than padding or nothing.
     pub states_ra: bool,
 }
 
-/// The fixed part of a row: enough to search by and to find the next one.
+/// The fixed part of a row: enough to search by, to find the next one, and to decode the rest.
 #[derive(Clone, Copy)]
 pub(super) struct RowHead {
     pub(super) start: FunctionOffset,
+    /// Of a short row, this and `data` are the last full row's.
     info: u8,
-    width: Width,
+    short: Option<ShortRow>,
     data: u64,
     pub(super) end: u64,
 }
 
 impl RowHead {
+    /// What comes before the first row of `function`. Like an outermost row, it has no words.
     #[inline]
-    pub(super) fn read(
+    pub(super) fn before(function: &Function) -> Self {
+        Self { start: FunctionOffset(0), info: 0, short: None, data: 0, end: function.first_row }
+    }
+
+    /// The row after this one, in a function whose starts take `SIZE - 1` bytes.
+    #[inline(always)]
+    pub(super) fn next<const SIZE: usize>(
+        &self,
         source: &impl Source,
         header: &Header,
-        function: &Function,
-        position: u64,
     ) -> Result<Self, Error> {
-        let size = function.start_width.bytes().saturating_add(1);
-        let data = position.saturating_add(size.into());
-        let mut buffer = [0; 5];
-        let bytes = buffer
-            .get_mut(..size.into())
-            .filter(|_| data <= header.rows_end)
-            .ok_or(Error::Truncated)?;
-        source.read(position, bytes)?;
-        let mut fields = Fields::new(bytes, header.abi.byte_order());
-        let start = FunctionOffset(fields.unsigned(function.start_width)?);
+        // A row ends inside a section that a header has described in 32-bit fields: nothing wraps.
+        let data = self.end.wrapping_add(SIZE as u64);
+        if data > header.rows_end {
+            return Err(Error::Truncated);
+        }
+        let bytes = read::<SIZE>(source, self.end)?;
+        let mut fields = Fields::new(&bytes, header.abi.byte_order());
+        let start = FunctionOffset(fields.unsigned(match SIZE {
+            2 => Width::One,
+            3 => Width::Two,
+            _ => Width::Four,
+        })?);
         let info = fields.u8()?;
-        let width = Width::from_code((info >> 5) & 3).ok_or(Error::BadRow)?;
-        let end = data.saturating_add(data_size(info, width).into());
+        let Some(width) = word_width(info) else {
+            let short = ShortRow::from_info(info).filter(|_| header.has(Header::EXTENDED));
+            let short = short.filter(|_| word_count(self.info) != 0).ok_or(Error::BadRow)?;
+            return Ok(Self { start, short: Some(short), end: data, ..*self });
+        };
+        let end = data.wrapping_add(data_size(info, width).into());
         if end > header.rows_end {
             return Err(Error::Truncated);
         }
-        Ok(Self { start, info, width, data, end })
+        Ok(Self { start, info, short: None, data, end })
+    }
+
+    /// Whether [`RowHead::row`] can only succeed, if the section can be read.
+    #[inline]
+    pub(super) fn surely_decodes(&self, header: &Header, function: &Function) -> bool {
+        !function.flexible && header.abi != Abi::S390x && self.short.is_none()
     }
 
     pub(super) fn row(
@@ -82,11 +101,11 @@ impl RowHead {
             return Ok(row);
         }
         let mut buffer = [0; MAX_DATA_SIZE];
-        let size = data_size(self.info, self.width);
-        let bytes = buffer.get_mut(..size.into()).ok_or(Error::BadRow)?;
+        let width = word_width(self.info).ok_or(Error::BadRow)?;
+        let bytes = buffer.get_mut(..data_size(self.info, width).into()).ok_or(Error::BadRow)?;
         source.read(self.data, bytes)?;
         let fields = Fields::new(bytes, header.abi.byte_order());
-        let mut words = Words { fields, width: self.width, header };
+        let mut words = Words { fields, width, header };
 
         let (cfa, ra, fp) = if function.flexible {
             (words.flexible()?, words.flexible()?, words.flexible()?)
@@ -103,9 +122,16 @@ impl RowHead {
             let fixed = fixed.map(|offset| Recovery::Saved(Base::Cfa, offset));
             stated.or(fixed).unwrap_or(Recovery::Retained)
         };
+        let cfa = match (decode_cfa(cfa, header.abi), self.short) {
+            (cfa, None) => cfa,
+            (Some(Recovery::Value(base, offset)), Some(short)) => {
+                offset.checked_add(short.change()).map(|offset| Recovery::Value(base, offset))
+            }
+            _ => None,
+        };
         row.states_ra = ra.is_some();
         row.rule = Rule {
-            cfa: decode_cfa(cfa, header.abi).ok_or(Error::BadRow)?,
+            cfa: cfa.ok_or(Error::BadRow)?,
             ra: or_fixed(ra, header.fixed_ra_offset),
             fp: or_fixed(fp, header.fixed_fp_offset),
             ra_signed: self.info & 0x80 != 0,
@@ -115,16 +141,23 @@ impl RowHead {
     }
 }
 
+#[inline]
+fn word_width(info: u8) -> Option<Width> {
+    Width::from_code((info >> 5) & 3)
+}
+
+#[inline]
 fn word_count(info: u8) -> u8 {
     (info >> 1) & 0xf
 }
 
 #[inline]
 fn data_size(info: u8, width: Width) -> u8 {
-    word_count(info).saturating_mul(width.bytes())
+    word_count(info) << width as u8
 }
 
 /// Undoes s390x's scaling, and refuses a CFA that is defined by itself.
+#[inline]
 fn decode_cfa(stored: Option<Recovery>, abi: Abi) -> Option<Recovery> {
     let unscale = |offset: i32| match abi {
         Abi::S390x => offset.checked_mul(S390X_CFA_SCALE)?.checked_add(S390X_CFA_BIAS),
@@ -153,11 +186,13 @@ struct Words<'a> {
 }
 
 impl Words<'_> {
+    #[inline]
     fn offset(&mut self) -> Result<i32, Error> {
         self.fields.signed(self.width).map_err(|_| Error::BadRow)
     }
 
     /// The next stack slot of a default row. A value whose place is fixed has no word.
+    #[inline]
     fn slot_unless_fixed(&mut self, fixed: Option<i32>) -> Result<Option<Recovery>, Error> {
         if fixed.is_some() || self.fields.is_empty() {
             return Ok(None);

@@ -4,6 +4,7 @@
 
 use super::super::address::{FunctionOffset, SectionOffset};
 use super::super::rule::Rule;
+use super::fields::Width;
 use super::function::{Function, IndexEntry};
 use super::header::{Dialect, Header, Version};
 use super::row::{Row, RowHead};
@@ -57,7 +58,7 @@ impl<S: Source> Section<S> {
         Rows {
             section: self,
             function: *function,
-            position: function.first_row,
+            last: RowHead::before(function),
             remaining: function.row_count,
         }
     }
@@ -69,7 +70,12 @@ impl<S: Source> Section<S> {
         self.functions().try_for_each(|function| {
             let function = function?;
             room = room.checked_sub(function.row_count.into()).ok_or(Error::Truncated)?;
-            self.rows(&function).try_for_each(|row| row.map(drop))
+            self.rows(&function).advance_while(u32::MAX, |head| {
+                if !head.surely_decodes(&self.header, &function) {
+                    head.row(&self.source, &self.header, &function)?;
+                }
+                Ok(true)
+            })
         })
     }
 
@@ -94,17 +100,12 @@ impl<S: Source> Section<S> {
         }
 
         let mut rows = self.rows(&function);
-        let mut last = None;
-        for _ in 0..=Self::SCAN_LIMIT {
-            match rows.next_head()? {
-                Some(head) if head.start <= offset => last = Some(head),
-                _ => {
-                    let row = last.map(|head| head.row(&self.source, &self.header, &function));
-                    return Ok(row.transpose()?.map(|row| row.rule));
-                }
-            }
+        rows.advance_while(Self::SCAN_LIMIT.saturating_add(1), |head| Ok(head.start <= offset))?;
+        match function.row_count.saturating_sub(rows.remaining) {
+            0 => Ok(None),
+            passed if passed > Self::SCAN_LIMIT => Err(Error::ScanLimit),
+            _ => Ok(Some(rows.last.row(&self.source, &self.header, &function)?.rule)),
         }
-        Err(Error::ScanLimit)
     }
 
     #[inline]
@@ -118,9 +119,9 @@ impl<S: Source> Section<S> {
     ) -> Result<Option<(IndexEntry, FunctionOffset)>, Error> {
         let (mut low, mut high) = (0, self.header.function_count);
         while low < high {
-            let middle = low.saturating_add(high.abs_diff(low) / 2);
-            if self.entry(middle)?.start <= code {
-                low = middle.saturating_add(1);
+            let middle = low.midpoint(high);
+            if IndexEntry::read_start(&self.source, &self.header, middle)? <= code {
+                low = middle.wrapping_add(1);
             } else {
                 high = middle;
             }
@@ -156,20 +157,41 @@ impl<S: Source> Section<S> {
 pub struct Rows<'a, S> {
     section: &'a Section<S>,
     function: Function,
-    position: u64,
+    last: RowHead,
     remaining: u32,
 }
 
 impl<S: Source> Rows<'_, S> {
-    #[inline]
-    fn next_head(&mut self) -> Result<Option<RowHead>, Error> {
-        let Some(remaining) = self.remaining.checked_sub(1) else {
-            return Ok(None);
-        };
+    /// Passes at most `limit` rows, and stops before one that `accept` does not.
+    #[inline(always)]
+    fn advance_while(
+        &mut self,
+        limit: u32,
+        accept: impl Fn(&RowHead) -> Result<bool, Error>,
+    ) -> Result<(), Error> {
+        match self.function.start_width {
+            Width::One => self.advance_by::<2>(limit, accept),
+            Width::Two => self.advance_by::<3>(limit, accept),
+            Width::Four => self.advance_by::<5>(limit, accept),
+        }
+    }
+
+    #[inline(always)]
+    fn advance_by<const HEAD_SIZE: usize>(
+        &mut self,
+        limit: u32,
+        accept: impl Fn(&RowHead) -> Result<bool, Error>,
+    ) -> Result<(), Error> {
         let Section { source, header } = self.section;
-        let head = RowHead::read(source, header, &self.function, self.position)?;
-        (self.position, self.remaining) = (head.end, remaining);
-        Ok(Some(head))
+        let beyond_limit = self.remaining.saturating_sub(limit);
+        while self.remaining > beyond_limit {
+            let head = self.last.next::<HEAD_SIZE>(source, header)?;
+            if !accept(&head)? {
+                break;
+            }
+            (self.last, self.remaining) = (head, self.remaining.wrapping_sub(1));
+        }
+        Ok(())
     }
 }
 
@@ -177,9 +199,12 @@ impl<S: Source> Iterator for Rows<'_, S> {
     type Item = Result<Row, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
+        if self.remaining == 0 {
+            return None;
+        }
         let Section { source, header } = self.section;
-        let head = self.next_head().transpose()?;
-        let row = head.and_then(|head| head.row(source, header, &self.function));
+        let advanced = self.advance_while(1, |_| Ok(true));
+        let row = advanced.and_then(|()| self.last.row(source, header, &self.function));
         if row.is_err() {
             self.remaining = 0;
         }

@@ -80,6 +80,20 @@ fn an_extended_table_has_indirect_cfas() {
 }
 
 #[test]
+fn a_short_row_moves_the_cfa_of_the_last_full_row() {
+    let table = bytes(sections::SHORT_ROWS);
+    let table = Section::parse_as(&table, Dialect::Extended).unwrap();
+    assert_eq!(table.validate(), Ok(()));
+    let mut expected = vec![frame(8), frame(16)];
+    expected.extend([256, 376, 128, 256].map(|size| Rule { fp: slot(-16), ..frame(size) }));
+    let listed = table.rows(&table.function(0).unwrap()).map(|row| row.unwrap().rule);
+    assert_eq!(Vec::from_iter(listed), expected);
+    for (code, rule) in (0x100..).zip(expected) {
+        assert_eq!(table.find(SectionOffset(code)), Ok(Some(rule)));
+    }
+}
+
+#[test]
 fn without_the_flag_the_extensions_bit_means_nothing() {
     let mut section = bytes(sections::V3_SPECIAL);
     let control = section.windows(3).position(|it| it == [0x0a, 0x33, 0xf8]).unwrap() + 1;

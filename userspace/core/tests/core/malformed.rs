@@ -32,16 +32,24 @@ fn each_fault_has_its_own_error() {
 }
 
 #[test]
-fn the_extension_is_for_the_cfa_of_a_version_3_table() {
+fn an_extended_row_is_refused_where_it_does_not_belong() {
     assert_eq!(find(&bytes(sections::EXTENDED), 0x100), Err(Error::UnknownFlags(0x41)));
-    for (position, replacement, error) in [
-        (2, "02", Error::UnknownFlags(0x41)),
+    for (listing, position, replacement, error) in [
+        (sections::EXTENDED, 2, "02", Error::UnknownFlags(0x41)),
         // The addend is missing.
-        (50, "07", Error::BadRow),
+        (sections::EXTENDED, 50, "07", Error::BadRow),
         // The CFA is sp+8, and RA is indirect.
-        (57, "3900 0800 3f00 0800 0000 0800 0000", Error::BadRow),
+        (sections::EXTENDED, 57, "3900 0800 3f00 0800 0000 0800 0000", Error::BadRow),
+        // A short row follows an indirect one.
+        (sections::EXTENDED, 72, "61", Error::BadRow),
+        // The flag is missing.
+        (sections::SHORT_ROWS, 3, "01", Error::BadRow),
+        // A short row comes first, follows an outermost one, or has the highest bit set.
+        (sections::SHORT_ROWS, 50, "61", Error::BadRow),
+        (sections::SHORT_ROWS, 50, "00 01 61", Error::BadRow),
+        (sections::SHORT_ROWS, 53, "e1", Error::BadRow),
     ] {
-        let (mut table, replacement) = (bytes(sections::EXTENDED), bytes(replacement));
+        let (mut table, replacement) = (bytes(listing), bytes(replacement));
         table[position..][..replacement.len()].copy_from_slice(&replacement);
         let result = Section::parse_as(&table, Dialect::Extended).and_then(|it| it.validate());
         assert_eq!(result, Err(error), "byte {position}");
@@ -61,7 +69,9 @@ fn every_truncation_is_noticed() {
 fn a_mutated_section_that_validates_can_be_searched() {
     let mut random = fastrand::Rng::with_seed(2);
     let (mut valid, mut invalid) = (0, 0);
-    for original in sections::ALL.into_iter().chain([sections::EXTENDED]).map(bytes) {
+    for original in
+        sections::ALL.into_iter().chain([sections::EXTENDED, sections::SHORT_ROWS]).map(bytes)
+    {
         for _ in 0..20_000 {
             let mut mutated = original.clone();
             for _ in 0..random.usize(1..5) {

@@ -111,5 +111,14 @@ pub const EXTENDED: &str = "
     04 2f 3f00 0800 0a00 00ff 0000 0200 e8ff     # cfa = *(sp+8*r9+8) - 256, FP = *(cfa-24)
     08 05 39 08   00                             # cfa = sp+8";
 
+pub const SHORT_ROWS: &str = "
+    e2de 03 41  03 00 f8 00
+    01000000 06000000 18000000 00000000 10000000
+    0001000000000000 10000000 00000000
+    0600 00 00 00
+    00 03 08   01 61                             # sp+8; sp+16
+    02 25 0001 f0ff                              # sp+256, FP at -16
+    03 6f   04 70   05 60   0000                 # the same with sp+376, sp+128 and sp+256";
+
 pub const ALL: [&str; 8] =
     [V1, V2, V2_PC_RELATIVE, V3_UNSORTED, V3_SPECIAL, AARCH64_BIG, S390X_V2, WIDTHS];

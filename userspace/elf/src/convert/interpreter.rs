@@ -15,8 +15,8 @@ use runwind_core::sframe::Dialect;
 use super::expression::{reduce, Reduced};
 use super::target::Target;
 use super::HoleReason;
-use crate::cfi::{Cfi, Cie, Fde};
-use crate::Error;
+use crate::cfi::{usual_instruction, Cfi, Cie, Fde};
+use crate::encode::EncodeError;
 
 /// How many states may be remembered at once. Compilers use one.
 const REMEMBERED_LIMIT: usize = 1024;
@@ -32,6 +32,11 @@ pub(super) enum Row {
     Repeating(Vec<Rule>),
     Hole(HoleReason),
 }
+
+/// Takes some code, its row, and whether that is the last row but for the CFA's offset.
+pub(super) trait Emit: FnMut(Range<u64>, &Row, bool) -> Result<(), EncodeError> {}
+
+impl<F: FnMut(Range<u64>, &Row, bool) -> Result<(), EncodeError>> Emit for F {}
 
 #[derive(Clone, Copy)]
 struct State {
@@ -76,42 +81,30 @@ impl<'a> Interpreter<'a> {
         &mut self,
         cfi: &Cfi,
         fde: &Fde,
-        mut emit: impl FnMut(Range<u64>, &Row) -> Result<(), Error>,
-    ) -> Result<(), Error> {
-        let cie = fde.cie();
+        mut emit: impl Emit,
+    ) -> Result<(), EncodeError> {
+        let cie = &*fde.cie;
         let mut machine = Machine {
             target: self.target,
             dialect: self.dialect,
             cfi,
             cie,
-            initial: State::EMPTY,
+            initial: State::EMPTY.columns,
             state: State::EMPTY,
             remembered: &mut self.remembered,
             row: Row::Hole(HoleReason::Malformed),
             only_offset_changed: false,
+            position: fde.start,
         };
-        let mut position = fde.initial_address();
         let initial = self.initial_states.entry(cie.offset()).or_insert_with(|| machine.run_cie());
-        if let Some(initial) = *initial {
-            (machine.initial, machine.state) = (initial, initial);
+        if let Some(initial) = initial {
+            (machine.initial, machine.state) = (initial.columns, *initial);
             machine.remembered.clear();
-            let mut instructions = cfi.instructions(fde);
-            loop {
-                let end = match instructions.next() {
-                    Ok(None) => return emit(position..u64::MAX, machine.row()),
-                    Ok(Some(Instruction::AdvanceLoc { delta })) => position
-                        .saturating_add(cie.code_alignment_factor().saturating_mul(delta.into())),
-                    Ok(Some(Instruction::SetLoc { address })) if address >= position => address,
-                    Ok(Some(instruction)) if machine.execute(&instruction).is_some() => continue,
-                    _ => break,
-                };
-                if end > position {
-                    emit(position..end, machine.row())?;
-                }
-                position = end;
+            if machine.run_fde(fde, &mut emit)? {
+                return machine.advance(u64::MAX, &mut emit);
             }
         }
-        emit(position..u64::MAX, &Row::Hole(HoleReason::Malformed))
+        emit(machine.position..u64::MAX, &Row::Hole(HoleReason::Malformed), false)
     }
 }
 
@@ -120,9 +113,12 @@ struct Machine<'a, 'data> {
     dialect: Dialect,
     cfi: &'a Cfi<'data>,
     cie: &'a Cie<'a>,
-    initial: State,
+    /// The columns as the CIE leaves them.
+    initial: [Option<Recovery>; 3],
     state: State,
     remembered: &'a mut Vec<State>,
+    /// The address that the state holds from.
+    position: u64,
     /// The last row that was asked for.
     row: Row,
     /// Since then nothing has changed but the CFA's offset, and no other rule depends on that.
@@ -130,6 +126,71 @@ struct Machine<'a, 'data> {
 }
 
 impl Machine<'_, '_> {
+    /// Runs the instructions of `fde`. Returns whether all were valid.
+    #[inline(always)]
+    fn run_fde(&mut self, fde: &Fde, emit: &mut impl Emit) -> Result<bool, EncodeError> {
+        let mut done = 0;
+        if let Some(mut bytes) = fde.instructions {
+            let endian = self.cfi.endian();
+            while let Some((instruction, rest)) = usual_instruction(bytes, endian) {
+                if !self.step(&instruction, emit)? {
+                    return Ok(false);
+                }
+                (bytes, done) = (rest, done + 1);
+            }
+            if bytes.is_empty() {
+                return Ok(true);
+            }
+        }
+        self.run_rest(fde, done, emit)
+    }
+
+    /// Runs the instructions of `fde` after the first `done`, which need not be usual ones.
+    #[inline(never)]
+    fn run_rest(
+        &mut self,
+        fde: &Fde,
+        done: usize,
+        emit: &mut impl Emit,
+    ) -> Result<bool, EncodeError> {
+        let Some(instructions) = self.cfi.instructions(fde) else { return Ok(false) };
+        for instruction in instructions.skip(done) {
+            match instruction {
+                Ok(instruction) if self.step(&instruction, emit)? => {}
+                _ => return Ok(false),
+            }
+        }
+        Ok(true)
+    }
+
+    /// Runs one of an FDE's instructions. Returns whether it was valid.
+    #[inline(always)]
+    fn step(
+        &mut self,
+        instruction: &Instruction<usize>,
+        emit: &mut impl Emit,
+    ) -> Result<bool, EncodeError> {
+        let end = match *instruction {
+            Instruction::AdvanceLoc { delta } => {
+                let size = self.cie.code_alignment_factor().saturating_mul(delta.into());
+                self.position.saturating_add(size)
+            }
+            Instruction::SetLoc { address } if address >= self.position => address,
+            _ => return Ok(self.execute(instruction).is_some()),
+        };
+        self.advance(end, emit).map(|()| true)
+    }
+
+    #[inline(always)]
+    fn advance(&mut self, end: u64, emit: &mut impl Emit) -> Result<(), EncodeError> {
+        let code = std::mem::replace(&mut self.position, end)..end;
+        if code.is_empty() {
+            return Ok(());
+        }
+        let like_last = self.update_row();
+        emit(code, &self.row, like_last)
+    }
+
     fn run_cie(&mut self) -> Option<State> {
         self.remembered.clear();
         let mut instructions = self.cfi.initial_instructions(self.cie);
@@ -191,7 +252,7 @@ impl Machine<'_, '_> {
             }
             Instruction::Restore { register } => {
                 if let Some(column) = self.column(register) {
-                    self.set(register, self.initial.columns[column]);
+                    self.set(register, self.initial[column]);
                 }
             }
             Instruction::RememberState if self.remembered.len() < REMEMBERED_LIMIT => {
@@ -264,24 +325,28 @@ impl Machine<'_, '_> {
         Some(Reduced { value, period: 1 })
     }
 
-    /// The current row. Most differ from the one before only in the CFA's offset.
-    #[inline]
-    fn row(&mut self) -> &Row {
+    /// Brings the row up to date. Returns whether that changed no more than the CFA's offset.
+    #[inline(always)]
+    fn update_row(&mut self) -> bool {
         match (&mut self.row, i32::try_from(self.state.cfa_offset)) {
             (Row::Rule(Rule { cfa: Recovery::Value(_, offset), .. }), Ok(new))
                 if self.only_offset_changed =>
             {
                 *offset = new;
+                true
             }
             _ => {
-                self.row = self.translate();
-                let is_plain =
-                    |it: &_| matches!(it, Some(Recovery::Retained | Recovery::Saved(..)));
-                self.only_offset_changed =
-                    self.state.cfa_expression.is_none() && self.state.columns.iter().all(is_plain);
+                self.replace_row();
+                false
             }
         }
-        &self.row
+    }
+
+    fn replace_row(&mut self) {
+        self.row = self.translate();
+        let is_plain = |it: &_| matches!(it, Some(Recovery::Retained | Recovery::Saved(..)));
+        self.only_offset_changed =
+            self.state.cfa_expression.is_none() && self.state.columns.iter().all(is_plain);
     }
 
     #[inline]

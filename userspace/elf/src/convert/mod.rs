@@ -17,15 +17,15 @@ use std::ops::Range;
 use runwind_core::rule::Rule;
 use runwind_core::sframe::{self, Dialect, Section};
 
-use crate::cfi::Cfi;
+use crate::cfi::{Cfi, IndexedFde};
+use crate::encode::EncodeError;
 use crate::{Blob, Elf, Error};
-use interpreter::Interpreter;
-use overlap::Piece;
+use interpreter::{Interpreter, Row};
 use target::Target;
 use writer::Writer;
 
 /// Raise this whenever the same file would convert differently: it retires cached tables.
-pub(crate) const VERSION: u32 = 3;
+pub(crate) const VERSION: u32 = 4;
 /// How much code is searched for the end of an entry point that has no symbol.
 pub(crate) const ENTRY_CODE_LIMIT: usize = 512;
 
@@ -125,6 +125,7 @@ pub fn convert_as(elf: &Elf, dialect: Dialect) -> Result<(Table, Coverage), Erro
 pub(crate) struct Sources {
     eh_frame: Option<Blob>,
     debug_frame: Option<Blob>,
+    eh_frame_hdr_size: u64,
 }
 
 impl Sources {
@@ -135,7 +136,7 @@ impl Sources {
             Err(_) if eh_frame.is_some() => None,
             other => other?,
         };
-        Ok(Self { eh_frame, debug_frame })
+        Ok(Self { eh_frame, debug_frame, eh_frame_hdr_size: elf.eh_frame_hdr_size() })
     }
 
     pub(crate) fn convert(self, elf: &Elf, dialect: Dialect) -> Result<(Table, Coverage), Error> {
@@ -143,76 +144,104 @@ impl Sources {
         if elf.is_relocatable() {
             return Err(Error::Relocatable);
         }
-        let mut writer = Writer::new(target.abi, dialect);
-        let mut coverage = Coverage::default();
-        let mut described: Vec<Range<u64>> = Vec::new();
-        let eh_frame = self.eh_frame.as_ref().map(|blob| Cfi::eh_frame(elf, blob));
-        let debug_frame = self.debug_frame.as_ref().map(|blob| Cfi::debug_frame(elf, blob));
-        // glibc's swapcontext has no CFI for its switch of stacks.
-        let mut symbols = elf.symbols().unwrap_or_default().into_iter();
-        let switch = symbols.find(|it| it.name == b"swapcontext").map(|it| it.address);
-        for mut cfi in eh_frame.into_iter().chain(debug_frame) {
-            let index = cfi.index();
-            coverage.unreadable_entries += index.unreadable;
-            let mut pieces = overlap::share_out(index.fdes, &described);
-            described.extend(pieces.iter().map(|piece| piece.code.clone()));
-            described.sort_unstable_by_key(|code| code.start);
-            // With its pieces side by side, each FDE is run only once.
-            pieces.sort_unstable_by_key(|it| (it.fde_start, it.fde_offset, it.code.start));
-            let mut interpreter = Interpreter::new(&target, dialect);
-            for pieces in pieces.chunk_by(|a, b| a.fde_offset == b.fde_offset) {
-                if Some(pieces[0].fde_start) == switch {
-                    let hole = interpreter::Row::Hole(HoleReason::Misleading);
-                    pieces.iter().try_for_each(|piece| writer.row(piece.code.clone(), &hole))?;
-                    continue;
-                }
-                convert_fde(&mut cfi, &mut interpreter, pieces, &mut writer)?;
-            }
-        }
-        coverage.described_bytes = described.iter().map(|code| code.end - code.start).sum();
-        coverage.entry_code = undescribed_entry_code(elf, &target, &described);
-        if let Some(code) = coverage.entry_code.clone() {
-            writer.rule(code, &Rule::OUTERMOST)?;
+        let (mut writer, mut coverage) = self.write(elf, &target, dialect, false)?;
+        if dialect == Dialect::Extended && writer.size() as u64 > self.table_size_limit() {
+            drop(writer);
+            (writer, coverage) = self.write(elf, &target, dialect, true)?;
         }
         drop(self);
         let bytes;
         (bytes, coverage.holes) = writer.finish(Table::ADDRESS)?;
         Ok((Table::new(bytes), coverage))
     }
+
+    /// A table that is larger than this in standard rows is written in short ones.
+    fn table_size_limit(&self) -> u64 {
+        let sizes = self.eh_frame.iter().chain(&self.debug_frame).map(|it| it.bytes.len() as u64);
+        let size = sizes.fold(self.eh_frame_hdr_size, u64::saturating_add);
+        size.saturating_add(size / 4)
+    }
+
+    fn write(
+        &self,
+        elf: &Elf,
+        target: &Target,
+        dialect: Dialect,
+        short_rows: bool,
+    ) -> Result<(Writer, Coverage), Error> {
+        let mut writer = Writer::new(target.abi, dialect, short_rows);
+        let mut coverage = Coverage::default();
+        let mut described = Vec::new();
+        let eh_frame = self.eh_frame.as_ref().map(|blob| Cfi::eh_frame(elf, blob));
+        let debug_frame = self.debug_frame.as_ref().map(|blob| Cfi::debug_frame(elf, blob));
+        // glibc's swapcontext has no CFI for its switch of stacks.
+        let misleading = elf.code_symbol(b"swapcontext").map(|it| it.address);
+        for mut cfi in eh_frame.into_iter().chain(debug_frame) {
+            let index = cfi.index();
+            coverage.unreadable_entries += index.unreadable;
+            let mut pieces = overlap::share_out(index.fdes, &described);
+            writer.reserve(pieces.len());
+            let mut interpreter = Interpreter::new(target, dialect);
+            for pieces in pieces.chunk_by(|a, b| a.offset == b.offset) {
+                convert_fde(&mut cfi, &mut interpreter, pieces, misleading, &mut writer)?;
+            }
+            pieces.append(&mut described);
+            pieces.sort_unstable_by_key(|piece| piece.code.start);
+            described = pieces;
+        }
+        coverage.described_bytes = described.iter().map(|it| it.code.end - it.code.start).sum();
+        coverage.entry_code = undescribed_entry_code(elf, target, &described);
+        if let Some(code) = coverage.entry_code.clone() {
+            writer.rule(code, &Rule::OUTERMOST)?;
+            writer.end_function()?;
+        }
+        Ok((writer, coverage))
+    }
 }
 
-/// Writes the rows of one FDE, as far as they fall in its `pieces`.
+/// Writes the rows of one FDE, as far as they fall in its `pieces`, unless it starts at `misleading`.
 fn convert_fde(
     cfi: &mut Cfi,
     interpreter: &mut Interpreter,
-    mut pieces: &[Piece],
+    mut pieces: &[IndexedFde],
+    misleading: Option<u64>,
     writer: &mut Writer,
-) -> Result<(), Error> {
-    let Ok(fde) = cfi.fde(pieces[0].fde_offset) else { return Ok(()) };
-    interpreter.run(cfi, &fde, |code, row| {
-        while let [piece, rest @ ..] = pieces {
-            let shared = code.start.max(piece.code.start)..code.end.min(piece.code.end);
-            if !shared.is_empty() {
-                writer.row(shared, row)?;
+) -> Result<(), EncodeError> {
+    let Some(fde) = &cfi.fde(pieces[0].offset) else { return Ok(()) };
+    if Some(fde.start) == misleading {
+        let hole = Row::Hole(HoleReason::Misleading);
+        return pieces.iter().try_for_each(|it| writer.row(it.code.clone(), &hole, false));
+    }
+    interpreter.run(
+        cfi,
+        fde,
+        #[inline(always)]
+        |code, row, like_last| {
+            while let [piece, rest @ ..] = pieces {
+                let shared = code.start.max(piece.code.start)..code.end.min(piece.code.end);
+                if !shared.is_empty() {
+                    writer.row(shared, row, like_last)?;
+                }
+                if code.end < piece.code.end {
+                    break;
+                }
+                pieces = rest;
             }
-            if code.end < piece.code.end {
-                break;
-            }
-            pieces = rest;
-        }
-        Ok(())
-    })?;
-    Ok(writer.end_function()?)
+            Ok(())
+        },
+    )?;
+    writer.end_function()
 }
 
 /// The code at a program's entry point, if no FDE says that it has no caller.
 fn undescribed_entry_code(
     elf: &Elf,
     target: &Target,
-    described: &[Range<u64>],
+    described: &[IndexedFde],
 ) -> Option<Range<u64>> {
     let entry = elf.entry();
-    let next = described.iter().find(|code| code.end > entry).map_or(u64::MAX, |code| code.start);
+    let next = described.get(described.partition_point(|it| it.code.end <= entry));
+    let next = next.map_or(u64::MAX, |it| it.code.start);
     if next <= entry || !elf.is_program() {
         return None;
     }

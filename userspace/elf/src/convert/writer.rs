@@ -6,15 +6,15 @@ use std::num::NonZeroU8;
 use std::ops::Range;
 
 use runwind_core::address::FunctionOffset;
-use runwind_core::rule::Rule;
+use runwind_core::rule::{Recovery, Rule};
 use runwind_core::sframe::{Abi, Dialect};
 
 use super::interpreter::Row;
 use super::{Hole, HoleReason};
-use crate::encode::{EncodeError, Encoder, Format, Function};
+use crate::encode::{EncodeError, Encoder, Format, Function, Rows};
 
 /// A lookup reads a function's rows one by one, so a longer function is written as several.
-const ROW_LIMIT: usize = 256;
+const ROW_LIMIT: usize = 64;
 /// A function costs 21 bytes. From this many rows on, that is less than widening their starts.
 const DENSE_ROW_COUNT: usize = 32;
 
@@ -23,20 +23,31 @@ pub(super) struct Writer {
     encoder: Encoder,
     /// The function being gathered.
     code: Range<u64>,
-    rows: Vec<(FunctionOffset, Rule)>,
+    rows: Rows,
+    /// The offset in its last row's CFA, if that is a sum.
+    cfa_offset: Option<i32>,
     holes: Vec<Hole>,
 }
 
 impl Writer {
-    pub(super) fn new(abi: Abi, dialect: Dialect) -> Self {
+    pub(super) fn new(abi: Abi, dialect: Dialect, short_rows: bool) -> Self {
         let format = Format { dialect, ..Format::new(abi) };
-        let encoder = Encoder::new(format.clone());
-        Self { format, encoder, code: 0..0, rows: Vec::new(), holes: Vec::new() }
+        let mut encoder = Encoder::new(format.clone());
+        encoder.short_rows = short_rows;
+        let (rows, holes) = Default::default();
+        Self { format, encoder, code: 0..0, rows, cfa_offset: None, holes }
     }
 
+    /// Adds `row` for `code`. With `like_last`, it differs from its FDE's last in the CFA's offset at most.
     #[inline(always)]
-    pub(super) fn row(&mut self, code: Range<u64>, row: &Row) -> Result<(), EncodeError> {
+    pub(super) fn row(
+        &mut self,
+        code: Range<u64>,
+        row: &Row,
+        like_last: bool,
+    ) -> Result<(), EncodeError> {
         match row {
+            Row::Rule(rule) if like_last && self.move_cfa(&code, rule) => Ok(()),
             Row::Rule(rule) => self.rule(code, rule),
             Row::Repeating(block) => self.repeating(code, block),
             Row::Hole(reason) => {
@@ -46,28 +57,67 @@ impl Writer {
         }
     }
 
+    /// Adds a rule that is the last one but for the CFA's offset, if the function can take it.
     #[inline(always)]
+    fn move_cfa(&mut self, code: &Range<u64>, rule: &Rule) -> bool {
+        let (Recovery::Value(_, offset), Some(last)) = (rule.cfa, self.cfa_offset) else {
+            return false;
+        };
+        if code.start != self.code.end {
+            return false;
+        }
+        if offset != last {
+            let Some(start) = self.next_start().filter(|_| self.can_store(rule)) else {
+                return false;
+            };
+            self.rows.push_offset(start, offset);
+        }
+        (self.code.end, self.cfa_offset) = (code.end, Some(offset));
+        true
+    }
+
     pub(super) fn rule(&mut self, code: Range<u64>, rule: &Rule) -> Result<(), EncodeError> {
         let adjoins = code.start == self.code.end;
-        if adjoins && self.rows.last().is_some_and(|(_, last)| last == rule) {
+        let last = self.rows.last_rule().filter(|_| adjoins);
+        if self.cfa_offset.is_none() && last == Some(rule) {
             self.code.end = code.end;
             return Ok(());
         }
-        // The interpreter has vouched for RA and FP, but s390x cannot store every CFA offset.
-        if self.format.abi == Abi::S390x && !self.format.can_express(rule) {
+        if last.is_some_and(|last| differs_only_in_offset(last, rule)) && self.move_cfa(&code, rule)
+        {
+            return Ok(());
+        }
+        if !self.can_store(rule) {
             self.hole(code, HoleReason::Cfa);
             return Ok(());
         }
-        let size = self.code.end - self.code.start;
-        let has_narrow_starts = self.rows.last().is_some_and(|(start, _)| start.0 <= 0xff);
-        let would_widen = has_narrow_starts && size > 0xff && self.rows.len() >= DENSE_ROW_COUNT;
-        if !adjoins || would_widen || self.rows.len() == ROW_LIMIT {
+        let start = self.next_start().filter(|_| adjoins);
+        if start.is_none() {
             self.end_function()?;
             self.code.start = code.start;
         }
-        self.rows.push((FunctionOffset(narrow(code.start - self.code.start)?), *rule));
+        self.rows.push(start.unwrap_or(0), rule);
         self.code.end = code.end;
+        self.cfa_offset = match rule.cfa {
+            Recovery::Value(_, offset) => Some(offset),
+            _ => None,
+        };
         Ok(())
+    }
+
+    /// The interpreter has vouched for RA and FP, but s390x cannot store every CFA offset.
+    #[inline(always)]
+    fn can_store(&self, rule: &Rule) -> bool {
+        self.format.abi != Abi::S390x || self.format.can_express(rule)
+    }
+
+    /// Where another row would start in the function, unless that had better end here.
+    #[inline(always)]
+    fn next_start(&self) -> Option<u32> {
+        let (start, count) =
+            (u32::try_from(self.code.end - self.code.start).ok()?, self.rows.len());
+        let would_widen = || start > 0xff && self.rows.last_start().is_some_and(|it| it <= 0xff);
+        (count < DENSE_ROW_COUNT || (count < ROW_LIMIT && !would_widen())).then_some(start)
     }
 
     /// Readers differ on whether blocks count from the function or from address 0, so the
@@ -81,6 +131,7 @@ impl Writer {
         if aligned == code.end {
             return Ok(());
         }
+        self.end_function()?;
         let mut rows: Vec<_> = (0..).map(FunctionOffset).zip(block.iter().copied()).collect();
         rows.dedup_by_key(|(_, rule)| *rule);
         let function = Function::new(aligned, narrow(code.end - aligned)?, &rows);
@@ -97,13 +148,23 @@ impl Writer {
     }
 
     pub(super) fn end_function(&mut self) -> Result<(), EncodeError> {
-        if !self.rows.is_empty() {
+        if self.rows.len() > 0 {
             let size = narrow(self.code.end - self.code.start)?;
-            self.encoder.add(&Function::new(self.code.start, size, &self.rows))?;
+            self.encoder.add_rows(&Function::new(self.code.start, size, &[]), &self.rows)?;
             self.rows.clear();
         }
-        self.code.start = self.code.end;
+        (self.code.start, self.cfa_offset) = (self.code.end, None);
         Ok(())
+    }
+
+    /// Makes room for the functions of this many FDEs.
+    pub(super) fn reserve(&mut self, fde_count: usize) {
+        self.encoder.reserve(fde_count + fde_count / 8);
+    }
+
+    /// The size of the section so far, without the function being gathered.
+    pub(super) fn size(&self) -> usize {
+        self.encoder.size()
     }
 
     /// The section, for `address`, and its holes.
@@ -116,4 +177,16 @@ impl Writer {
 
 fn narrow(size: u64) -> Result<u32, EncodeError> {
     size.try_into().map_err(|_| EncodeError::TooLarge)
+}
+
+#[inline]
+fn differs_only_in_offset(one: &Rule, other: &Rule) -> bool {
+    match (one.cfa, other.cfa) {
+        (Recovery::Value(base, _), Recovery::Value(other_base, _)) => {
+            one.fp == other.fp
+                && (base, one.ra_signed, one.signal) == (other_base, other.ra_signed, other.signal)
+                && one.ra == other.ra
+        }
+        _ => false,
+    }
 }

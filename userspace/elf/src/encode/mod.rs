@@ -24,19 +24,25 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod output;
+mod rows;
 mod words;
 
 use std::num::NonZeroU8;
 
 use runwind_core::address::FunctionOffset;
-use runwind_core::rule::{Recovery, Rule};
-use runwind_core::sframe::{Abi, ByteOrder, Dialect, Header, Version, Width};
+use runwind_core::rule::Rule;
+use runwind_core::sframe::{Abi, Dialect, Header, Version, Width};
 
-use words::{fixed_ra_offset, unsigned_width, Words};
+use output::Output;
+pub(crate) use rows::Rows;
+use rows::Style;
+use words::{fixed_ra_offset, Words};
 
 /// Version 3 counts a function's rows in 16 bits, and a lookup reads no more in any version.
 const ROW_LIMIT: usize = u16::MAX as usize;
 const V1_BLOCK_SIZE: u8 = 16;
+const V3_ATTRIBUTES_SIZE: usize = 5;
 
 /// Why a section could not be built.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -93,18 +99,6 @@ impl Format {
         let (mut plain, mut flexible) = (Words::EMPTY, Words::EMPTY);
         plain.fill_plain(self, rule).or_else(|| flexible.fill_flexible(self, rule)).is_some()
     }
-
-    #[inline(always)]
-    fn put(&self, bytes: &mut Vec<u8>, value: u32, width: Width) {
-        // Writing four bytes and dropping some is faster than a branch on the width.
-        let size = 1 << width as usize;
-        let end = bytes.len() + size;
-        bytes.extend_from_slice(&match self.abi.byte_order() {
-            ByteOrder::Little => value.to_le_bytes(),
-            ByteOrder::Big => (value << (32 - 8 * size)).to_be_bytes(),
-        });
-        bytes.truncate(end);
-    }
 }
 
 /// A function to be encoded.
@@ -146,13 +140,15 @@ pub struct Encoder {
     index: Vec<IndexEntry>,
     data: Vec<u8>,
     is_extended: bool,
+    /// Use the extension's short rows where they fit.
+    pub(crate) short_rows: bool,
 }
 
 impl Encoder {
     /// An empty section.
     pub fn new(mut format: Format) -> Self {
         format.pc_relative &= format.version != Version::V1;
-        Self { format, index: Vec::new(), data: Vec::new(), is_extended: false }
+        Self { format, index: Vec::new(), data: Vec::new(), is_extended: false, short_rows: false }
     }
 
     /// Adds `function`, as several if it has more than 65,535 rows. An error adds nothing.
@@ -171,8 +167,10 @@ impl Encoder {
         while let Some(rows) = parts.next() {
             let end = parts.peek().map_or(function.size, |next| next[0].0 .0);
             let start = function.start + u64::from(skipped);
-            let part = Function { start, size: end - skipped, rows, ..*function };
-            self.add_part(&part, skipped).inspect_err(|_| {
+            let mut gathered = Rows::default();
+            rows.iter().for_each(|(start, rule)| gathered.push(start.0 - skipped, rule));
+            let part = Function { start, size: end - skipped, ..*function };
+            self.add_rows(&part, &gathered).inspect_err(|_| {
                 self.index.truncate(before.0);
                 self.data.truncate(before.1);
                 self.is_extended = before.2;
@@ -182,69 +180,67 @@ impl Encoder {
         Ok(())
     }
 
-    /// Adds a function whose rows count from `skipped` bytes before its start.
-    fn add_part(&mut self, function: &Function, skipped: u32) -> Result<(), EncodeError> {
-        let rows = function.rows;
-        let inexpressible = |row: usize| {
-            EncodeError::Inexpressible(
-                function.start.wrapping_add((rows[row].0 .0 - skipped).into()),
-            )
-        };
-        let signal = rows.iter().any(|(_, rule)| rule.signal && !rule.is_outermost());
-        if let Some(row) = rows.iter().position(|(_, it)| it.signal != signal && !it.is_outermost())
-        {
-            return Err(inexpressible(row));
-        }
+    /// Adds `function` with `rows` for its own. They must rise, lie inside it, and not be too many.
+    pub(crate) fn add_rows(&mut self, function: &Function, rows: &Rows) -> Result<(), EncodeError> {
+        let inexpressible =
+            |start: u32| EncodeError::Inexpressible(function.start.wrapping_add(start.into()));
+        let Self { format, index, data, is_extended, short_rows } = self;
         let block_size = function.block_size.map_or(0, NonZeroU8::get);
-        if self.format.version == Version::V1 && ![0, V1_BLOCK_SIZE].contains(&block_size) {
+        if format.version == Version::V1 && ![0, V1_BLOCK_SIZE].contains(&block_size) {
             return Err(inexpressible(0));
         }
-        let Self { format, index, data, is_extended } = self;
-        let start_width = unsigned_width(rows.last().map_or(0, |(start, _)| start.0 - skipped));
         let entry = IndexEntry {
             start: function.start,
             size: function.size,
             data_offset: field(data.len())?,
             row_count: rows.len() as u16,
-            info: start_width as u8
+            info: rows.start_width() as u8
                 | u8::from(block_size != 0) << 4
                 | u8::from(function.key_b) << 5
-                | u8::from(signal) << 7,
+                | u8::from(rows.is_signal()) << 7,
             block_size,
         };
-        let write = |flexible: bool, data: &mut Vec<u8>| {
-            data.truncate(entry.data_offset as usize);
+        let position = data.len();
+        data.resize(position + V3_ATTRIBUTES_SIZE + rows.size_limit(), 0);
+        let mut style = Style { flexible: false, short: *short_rows };
+        loop {
+            let mut out = Output::new(&mut data[position..], format.abi.byte_order());
             if format.version == Version::V3 {
-                format.put(data, entry.row_count.into(), Width::Two);
-                data.extend_from_slice(&[entry.info, flexible.into(), block_size]);
+                out.field(entry.row_count.into(), Width::Two);
+                out.bytes(&[entry.info, style.flexible.into(), block_size]);
             }
-            for (row, (start, rule)) in rows.iter().enumerate() {
-                format.put(data, start.0 - skipped, start_width);
-                let mut words = Words::EMPTY;
-                match flexible {
-                    false => words.fill_plain(format, rule).ok_or(row)?,
-                    true => words.fill_flexible(format, rule).ok_or(row)?,
+            match rows.write(format, style, &mut out) {
+                Ok(used_extension) => {
+                    let end = position + out.size;
+                    data.truncate(end);
+                    index.push(entry);
+                    *is_extended |= used_extension;
+                    return Ok(());
                 }
-                words.write(format, data);
+                Err(_) if format.version == Version::V3 && !style.flexible => style.flexible = true,
+                Err(start) => {
+                    data.truncate(position);
+                    return Err(inexpressible(start));
+                }
             }
-            Ok(())
-        };
-        let written = match write(false, data) {
-            Err(_) if format.version == Version::V3 => {
-                *is_extended |= rows.iter().any(|(_, it)| matches!(it.cfa, Recovery::Indirect(_)));
-                write(true, data)
-            }
-            plain => plain,
-        };
-        written.map_err(inexpressible)?;
-        index.push(entry);
-        Ok(())
+        }
+    }
+
+    /// Makes room for this many more functions.
+    pub(crate) fn reserve(&mut self, function_count: usize) {
+        self.index.reserve(function_count);
+    }
+
+    /// The size of the section so far.
+    pub(crate) fn size(&self) -> usize {
+        Header::SIZE + self.format.auxiliary_header.len() + self.index_size() + self.data.len()
     }
 
     /// The bytes of a section that will be at `address`.
     pub fn finish(mut self, address: u64) -> Result<Vec<u8>, EncodeError> {
         if self.format.sorted {
-            self.index.sort_unstable_by_key(|entry| (entry.start, entry.size));
+            // Functions mostly come in order, which the stable sort makes use of.
+            self.index.sort_by_key(|entry| (entry.start, entry.size));
             let mut end = 0;
             for entry in self.index.iter().filter(|entry| entry.size > 0) {
                 if entry.start < end {
@@ -253,18 +249,18 @@ impl Encoder {
                 end = entry.start + u64::from(entry.size);
             }
         }
-        let header = self.header()?;
-        let (index_size, data_size) = (self.index_size(), self.data.len());
         // The rows are the larger part, so they stay in their buffer.
-        let mut bytes = self.data;
-        bytes.reserve_exact(header.len() + index_size);
-        bytes.extend_from_slice(&header);
+        let (size, data_size) = (self.size(), self.data.len());
+        let mut bytes = std::mem::take(&mut self.data);
+        bytes.reserve_exact(size - data_size);
+        bytes.resize(size, 0);
+        bytes.copy_within(..data_size, size - data_size);
+        let mut out = Output::new(&mut bytes[..size - data_size], self.format.abi.byte_order());
+        self.write_header(data_size, &mut out)?;
         for entry in &self.index {
-            let position = (bytes.len() - data_size) as u64;
-            let origin = address.wrapping_add(if self.format.pc_relative { position } else { 0 });
-            entry.write(&self.format, origin, &mut bytes)?;
+            let position = if self.format.pc_relative { out.size as u64 } else { 0 };
+            entry.write(self.format.version, address.wrapping_add(position), &mut out)?;
         }
-        bytes.rotate_left(data_size);
         bytes.shrink_to_fit();
         Ok(bytes)
     }
@@ -273,13 +269,12 @@ impl Encoder {
         self.index.len() * usize::from(self.format.version.index_entry_size())
     }
 
-    fn header(&self) -> Result<Vec<u8>, EncodeError> {
+    fn write_header(&self, data_size: usize, out: &mut Output) -> Result<(), EncodeError> {
         let format = &self.format;
         let row_count = self.index.iter().map(|entry| usize::from(entry.row_count)).sum();
         let flag = |set: bool, flag: u8| if set { flag } else { 0 };
-        let mut bytes = Vec::new();
-        format.put(&mut bytes, Header::MAGIC.into(), Width::Two);
-        bytes.extend([
+        out.field(Header::MAGIC.into(), Width::Two);
+        out.bytes(&[
             format.version as u8,
             flag(format.sorted, Header::SORTED)
                 | flag(format.pc_relative, Header::PC_RELATIVE)
@@ -289,34 +284,33 @@ impl Encoder {
             fixed_ra_offset(format.abi).unwrap_or(0) as u8,
             format.auxiliary_header.len().try_into().map_err(|_| EncodeError::TooLarge)?,
         ]);
-        for value in [self.index.len(), row_count, self.data.len(), 0, self.index_size()] {
-            format.put(&mut bytes, field(value)?, Width::Four);
+        for value in [self.index.len(), row_count, data_size, 0, self.index_size()] {
+            out.field(field(value)?, Width::Four);
         }
-        bytes.extend(&format.auxiliary_header);
-        Ok(bytes)
+        out.bytes(&format.auxiliary_header);
+        Ok(())
     }
 }
 
 impl IndexEntry {
-    /// Appends the entry, with its start measured from `origin`.
-    fn write(&self, format: &Format, origin: u64, bytes: &mut Vec<u8>) -> Result<(), EncodeError> {
+    /// Writes the entry, with its start measured from `origin`.
+    #[inline]
+    fn write(&self, version: Version, origin: u64, out: &mut Output) -> Result<(), EncodeError> {
         let start = self.start.wrapping_sub(origin) as i64;
-        match (format.version, format.abi.byte_order()) {
-            (Version::V3, ByteOrder::Little) => bytes.extend(start.to_le_bytes()),
-            (Version::V3, ByteOrder::Big) => bytes.extend(start.to_be_bytes()),
-            _ => {
-                let start = i32::try_from(start).map_err(|_| EncodeError::TooFar(self.start))?;
-                format.put(bytes, start as u32, Width::Four);
-            }
+        if version == Version::V3 {
+            out.i64(start);
+        } else {
+            let start = i32::try_from(start).map_err(|_| EncodeError::TooFar(self.start))?;
+            out.field(start as u32, Width::Four);
         }
-        format.put(bytes, self.size, Width::Four);
-        format.put(bytes, self.data_offset, Width::Four);
-        if format.version != Version::V3 {
-            format.put(bytes, self.row_count.into(), Width::Four);
-            bytes.push(self.info);
+        out.field(self.size, Width::Four);
+        out.field(self.data_offset, Width::Four);
+        if version != Version::V3 {
+            out.field(self.row_count.into(), Width::Four);
+            out.bytes(&[self.info]);
         }
-        if format.version == Version::V2 {
-            bytes.extend([self.block_size, 0, 0]);
+        if version == Version::V2 {
+            out.bytes(&[self.block_size, 0, 0]);
         }
         Ok(())
     }

@@ -3,8 +3,9 @@
 //! A rule as the data words of a row.
 
 use runwind_core::rule::{Base, Indirect, Recovery, Rule};
-use runwind_core::sframe::{Abi, Dialect, Version, Width};
+use runwind_core::sframe::{Abi, Dialect, ShortRow, Version, Width};
 
+use super::output::Output;
 use super::Format;
 
 const PADDING: i32 = 0;
@@ -18,9 +19,9 @@ pub(super) fn fixed_ra_offset(abi: Abi) -> Option<i32> {
 
 #[inline]
 pub(super) fn unsigned_width(value: u32) -> Width {
-    match value {
-        0..=0xff => Width::One,
-        0x100..=0xffff => Width::Two,
+    match u8::from(value > 0xff) + u8::from(value > 0xffff) {
+        0 => Width::One,
+        1 => Width::Two,
         _ => Width::Four,
     }
 }
@@ -45,19 +46,36 @@ fn stored_cfa_offset(abi: Abi, offset: i32) -> Option<i32> {
     }
 }
 
+/// The info byte of the short row that takes the CFA's offset from `full` to `offset`, if any does.
+#[inline]
+pub(super) fn short_row(full: i32, offset: i32) -> Option<u8> {
+    Some(ShortRow::new(offset.checked_sub(full)?)?.info())
+}
+
 /// A row, but for its start. It is filled in place, as moving it would take half of the time.
 pub(super) struct Words {
-    values: [i32; 8],
+    values: [i32; Self::LIMIT],
     count: u8,
+    /// Which of the values is the CFA's offset.
+    cfa_offset: u8,
+    /// The width that the other values need.
     width: Width,
     from_sp: bool,
     ra_signed: bool,
 }
 
 impl Words {
+    /// The most words of a row.
+    pub(super) const LIMIT: usize = 8;
     /// No words, which is the row of an outermost frame.
-    pub(super) const EMPTY: Self =
-        Self { values: [0; 8], count: 0, width: Width::One, from_sp: false, ra_signed: false };
+    pub(super) const EMPTY: Self = Self {
+        values: [0; Self::LIMIT],
+        count: 0,
+        cfa_offset: 0,
+        width: Width::One,
+        from_sp: false,
+        ra_signed: false,
+    };
 
     /// Fills an empty row with the words of `rule` in a function of the default type.
     #[inline(always)]
@@ -73,7 +91,7 @@ impl Words {
         }
         let from_sp = base == abi.sp();
         (self.from_sp, self.ra_signed) = (from_sp, rule.ra_signed);
-        self.push_offset(stored_cfa_offset(abi, offset)?);
+        self.push_cfa_offset(stored_cfa_offset(abi, offset)?);
         let states_fp = rule.fp != Recovery::Retained;
         match (abi, rule.ra == implied_ra(abi)) {
             (Abi::Amd64, true) => {}
@@ -100,13 +118,15 @@ impl Words {
         }
         match (rule.cfa, format.dialect) {
             (Recovery::Indirect(Indirect { base, index, offset, addend }), Dialect::Extended) => {
-                self.push_pair((u32::from(base.0) << 3 | INDIRECT, offset));
+                self.push_control(u32::from(base.0) << 3 | INDIRECT);
+                self.push_cfa_offset(offset);
                 self.push_pair((index.map_or(0, |index| u32::from(index.0) + 1), addend));
             }
             (cfa, _) => {
                 let (control, offset) =
                     control_pair(cfa).filter(|(control, _)| control & 1 == 1)?;
-                self.push_pair((control, stored_cfa_offset(abi, offset)?));
+                self.push_control(control);
+                self.push_cfa_offset(stored_cfa_offset(abi, offset)?);
             }
         }
         let from_sp = self.values[0] >> 3 != i32::from(abi.fp().0);
@@ -135,18 +155,44 @@ impl Words {
         self.push(offset, signed_width(offset));
     }
 
-    fn push_pair(&mut self, (control, offset): (u32, i32)) {
+    #[inline(always)]
+    fn push_cfa_offset(&mut self, stored: i32) {
+        self.cfa_offset = self.count;
+        self.push(stored, Width::One);
+    }
+
+    fn push_control(&mut self, control: u32) {
         self.push(control as i32, unsigned_width(control));
+    }
+
+    fn push_pair(&mut self, (control, offset): (u32, i32)) {
+        self.push_control(control);
         self.push_offset(offset);
     }
 
+    /// Changes the offset of a CFA that is a sum.
     #[inline(always)]
-    pub(super) fn write(&self, format: &Format, bytes: &mut Vec<u8>) {
-        let Self { ref values, count, width, from_sp, ra_signed } = *self;
-        bytes.push(u8::from(from_sp) | count << 1 | (width as u8) << 5 | u8::from(ra_signed) << 7);
-        for &value in &values[..count.into()] {
-            format.put(bytes, value as u32, width);
+    pub(super) fn set_cfa_offset(&mut self, abi: Abi, offset: i32) -> Option<()> {
+        self.values[usize::from(self.cfa_offset)] = stored_cfa_offset(abi, offset)?;
+        Some(())
+    }
+
+    #[inline(always)]
+    pub(super) fn write(&self, out: &mut Output) {
+        let Self { ref values, count, cfa_offset, width, from_sp, ra_signed } = *self;
+        let width = width.max(signed_width(values[usize::from(cfa_offset)]));
+        out.bytes(&[u8::from(from_sp)
+            | count << 1
+            | (width as u8) << 5
+            | u8::from(ra_signed) << 7]);
+        // Most rows have one word or two. Writing two and keeping some spares a branch.
+        let end = out.size + usize::from(count) * usize::from(width.bytes());
+        out.field(values[0] as u32, width);
+        out.field(values[1] as u32, width);
+        for &value in values.get(2..count.into()).unwrap_or_default() {
+            out.field(value as u32, width);
         }
+        out.size = end;
     }
 }
 

@@ -8,10 +8,14 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 
+use memchr::memmem::Finder;
+
 use crate::Error;
 
 /// The most that is read or decompressed at once.
 pub(super) const SIZE_LIMIT: u64 = 1 << 31;
+/// A search reads this much at a time, so that it touches little memory.
+const SEARCH_BLOCK_SIZE: usize = 1 << 16;
 
 pub(super) enum Data {
     File { file: File, size: u64 },
@@ -43,6 +47,15 @@ impl Data {
                 }
             }
         }
+    }
+
+    /// Whether `text` is among the `size` bytes at `offset`, as far as those can be read.
+    pub(super) fn contains(&self, offset: u64, size: u64, text: &[u8]) -> bool {
+        let (finder, end) = (Finder::new(text), offset.saturating_add(size));
+        let starts = (offset..end).step_by(SEARCH_BLOCK_SIZE);
+        let block =
+            |start| self.read(start, (end - start).min((SEARCH_BLOCK_SIZE + text.len()) as u64));
+        starts.map_while(|start| block(start).ok()).any(|bytes| finder.find(&bytes).is_some())
     }
 
     /// A reader with a position of its own, since the descriptor's may be shared.

@@ -123,6 +123,7 @@ impl Elf {
     }
 
     /// Whether the least significant byte comes first.
+    #[inline]
     pub fn is_little_endian(&self) -> bool {
         self.headers.endian == object::Endianness::Little
     }
@@ -171,6 +172,7 @@ impl Elf {
     }
 
     /// The executable segment that holds `address`.
+    #[inline]
     pub(crate) fn code_segment(&self, address: u64) -> Option<&Segment> {
         self.segments().iter().find(|it| it.executable && it.addresses().contains(&address))
     }

@@ -63,6 +63,21 @@ impl Elf {
         Ok(symbols)
     }
 
+    /// The code symbol called `name`. Few files have the name at all, and those are quickly told.
+    pub(crate) fn code_symbol(&self, name: &[u8]) -> Option<Symbol> {
+        let sections = &self.headers.sections;
+        let tables = [elf::SHT_SYMTAB, elf::SHT_DYNSYM].into_iter();
+        let mut names = tables.filter_map(|kind| {
+            sections.get(sections.iter().find(|it| it.kind == kind)?.link as usize)
+        });
+        if !sections.is_empty()
+            && !names.any(|it| self.data.contains(it.file_offset, it.size, name))
+        {
+            return None;
+        }
+        self.symbols().ok()?.into_iter().find(|symbol| symbol.name == name)
+    }
+
     /// The size in bytes of the static symbol table, which stripping removes.
     pub(crate) fn static_symbols_size(&self) -> u64 {
         self.headers.sections.iter().find(|it| it.kind == elf::SHT_SYMTAB).map_or(0, |it| it.size)

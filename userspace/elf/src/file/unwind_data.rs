@@ -23,6 +23,11 @@ impl Elf {
         self.section_or_segment(".eh_frame_hdr", elf::PT_GNU_EH_FRAME)
     }
 
+    /// The size of `.eh_frame_hdr`, or 0 if none is loaded.
+    pub(crate) fn eh_frame_hdr_size(&self) -> u64 {
+        self.headers.segment(elf::PT_GNU_EH_FRAME).map_or(0, |it| it.file_size)
+    }
+
     /// The `.eh_frame` section, without arm64's marks for the B key and for tagged frames.
     pub fn eh_frame(&self) -> Result<Option<Blob>, Error> {
         let mut section = self.stored_eh_frame()?;

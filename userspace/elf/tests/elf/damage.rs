@@ -2,7 +2,6 @@
 
 //! Files that are cut short or corrupted.
 
-use runwind_core::sframe::Section;
 use runwind_elf::{convert, Elf, Error};
 
 use crate::support::{rule_at, Workshop};
@@ -12,7 +11,7 @@ fn read_everything(bytes: Vec<u8>) -> Result<(), Error> {
     let _ = (elf.symbols(), elf.function_ranges(), elf.sframe(), elf.code_ranges());
     let _ = (elf.address_of(0x1000), elf.read(elf.entry(), 64));
     let table = convert(&elf)?;
-    assert_eq!(Section::parse(&table.bytes).and_then(|section| section.validate()), Ok(()));
+    assert_eq!(table.section().and_then(|section| section.validate()), Ok(()));
     Ok(())
 }
 

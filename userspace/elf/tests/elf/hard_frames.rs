@@ -4,8 +4,8 @@
 
 use runwind_core::rule::Recovery::{Saved, Value};
 use runwind_core::rule::{Base, Indirect, Recovery, Register, Rule};
-use runwind_core::sframe::Section;
-use runwind_elf::{convert_with_coverage, Hole, HoleReason};
+use runwind_core::sframe::{Dialect, Section};
+use runwind_elf::{convert_as, convert_with_coverage, Hole, HoleReason};
 
 use crate::oracle::checked_table;
 use crate::support::{frame, rule_at, Workshop, RBP, RSP};
@@ -101,6 +101,37 @@ fn a_rule_that_depends_on_the_cfa_follows_its_offset() {
 }
 
 #[test]
+fn a_table_that_would_be_too_large_gets_short_rows() {
+    let changes = [8, 112, -248, -8, 136, 8, -8, 4, -4, 16, -16];
+    let mut body = String::from(".cfi_def_cfa_offset 4096; .cfi_offset rbp, -16\n");
+    for change in changes.into_iter().chain([8, -8].repeat(200)) {
+        body += &format!(".skip 20; .cfi_adjust_cfa_offset {change}\n");
+    }
+    let elf = library(&format!("{body} nop")).0.elf("out");
+    let (extended, ..) = checked_table(&elf);
+    let (standard, coverage) = convert_as(&elf, Dialect::Standard).unwrap();
+    assert_eq!(Section::parse(&standard.bytes).unwrap().validate(), Ok(()));
+    assert_eq!(coverage.holes, []);
+    let limit = elf.eh_frame().unwrap().unwrap().bytes.len() * 5 / 4;
+    assert!(extended.bytes.len() < limit && limit < standard.bytes.len());
+}
+
+/// The first FDE of a CIE, and what follows an unusual instruction, are read in another way.
+#[test]
+fn usual_and_unusual_instructions_mix() {
+    let body =
+        "nop; .cfi_def_cfa_offset 127; .skip 64; .cfi_def_cfa_offset 128; .cfi_offset rbp, -1024
+        .skip 256; .cfi_remember_state; .cfi_def_cfa rbp, 16383; nop; .cfi_restore rbp
+        .cfi_def_cfa_register rsp; nop; .cfi_restore_state; nop; .cfi_adjust_cfa_offset 8; nop";
+    let mut functions = vec![body.to_owned()];
+    for unusual in ["", ".cfi_def_cfa_offset 16384", ".skip 65536", ".cfi_register rbp, r9"] {
+        functions.push(format!("{body}; {unusual}; {body}"));
+    }
+    let (workshop, _) = library(&functions.join("; .cfi_endproc; .cfi_startproc; "));
+    assert_eq!(checked_table(&workshop.elf("out")).1.holes, []);
+}
+
+#[test]
 fn a_signal_cie_marks_its_functions() {
     let (workshop, start) = library(".cfi_signal_frame; nop");
     let (table, ..) = checked_table(&workshop.elf("out"));
@@ -188,6 +219,17 @@ fn cfi_that_is_known_to_mislead_is_left_to_the_hand_off() {
     let (workshop, start) = library("swapcontext: nop; .type swapcontext, @function");
     let (table, _) = convert_with_coverage(&workshop.elf("out")).unwrap();
     assert_eq!(rule_at(&table, start), None);
+}
+
+#[test]
+fn swapcontext_is_found_wherever_its_name_lies() {
+    // The names are searched 65,536 bytes at a time.
+    for size in (65_510..65_536).step_by(5) {
+        let padding = "x".repeat(size);
+        let (workshop, start) = library(&format!("{padding}: swapcontext: nop"));
+        let (table, _) = convert_with_coverage(&workshop.elf("out")).unwrap();
+        assert_eq!(rule_at(&table, start), None, "after {size} bytes");
+    }
 }
 
 #[test]

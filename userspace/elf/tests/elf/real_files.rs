@@ -19,10 +19,29 @@ fn every_row_of_libc_and_python_equals_gimlis() {
         let reasons = [HoleReason::StackPointer, HoleReason::Misleading];
         assert!(coverage.holes.iter().all(|hole| reasons.contains(&hole.reason)));
         assert!(coverage.holes.len() < 20, "{path} has {:?}", coverage.holes);
-        let sources =
-            [elf.eh_frame(), elf.eh_frame_hdr()].map(|it| it.unwrap().unwrap().bytes.len());
-        assert!(table.bytes.len() * 4 <= (sources[0] + sources[1]) * 5);
+        assert_small(&elf, &table, path);
         assert!(assert_read_back(&table) > 20_000);
+    }
+}
+
+fn assert_small(elf: &Elf, table: &Table, path: &str) {
+    let sources = [elf.eh_frame(), elf.eh_frame_hdr()].map(|it| it.unwrap().unwrap().bytes.len());
+    let size = table.bytes.len();
+    assert!(size * 4 <= (sources[0] + sources[1]) * 5, "{path}: {size} bytes from {sources:?}");
+}
+
+/// The first two are the densest in Debian 13, and too large in standard rows.
+#[test]
+fn tables_are_at_most_a_quarter_larger_than_their_sources() {
+    for path in [
+        "/usr/lib/apt/methods/store",
+        "/usr/lib/x86_64-linux-gnu/libpcre2-8.so.0",
+        "/usr/lib/x86_64-linux-gnu/libstdc++.so.6",
+        "/usr/aarch64-linux-gnu/lib/libm.so.6",
+        "/usr/s390x-linux-gnu/lib/libm.so.6",
+    ] {
+        let elf = open(path);
+        assert_small(&elf, &checked_table(&elf).0, path);
     }
 }
 
@@ -32,6 +51,7 @@ fn libcrypto_has_no_holes_unless_its_section_must_be_standard() {
     let (table, coverage, row_count) = checked_table(&elf);
     assert!(row_count > 20_000);
     assert_eq!(coverage.holes, []);
+    assert_small(&elf, &table, LIBCRYPTO);
     assert!(matches!(Section::parse(&table.bytes), Err(Error::UnknownFlags(_))));
 
     let (standard, coverage) = convert_as(&elf, Dialect::Standard).unwrap();

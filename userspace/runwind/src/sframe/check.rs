@@ -25,7 +25,7 @@ pub fn check(elf: &Elf, out: &mut impl Write) -> Result<ExitCode> {
     let (functions, rows) = (header.function_count, header.row_count);
     writeln!(out, "Table:      {functions} functions, {rows} rows, {} bytes", table.bytes.len())?;
     if header.has(Header::EXTENDED) {
-        writeln!(out, "Extended:   some CFAs are indirect; they are holes in a standard section")?;
+        writeln!(out, "Extended:   the table has indirect CFAs or short rows, which SFrame lacks")?;
     }
 
     let Some(blob) = elf.sframe()? else {

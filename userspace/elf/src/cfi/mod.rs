@@ -2,8 +2,11 @@
 
 //! The entries of `.eh_frame` and `.debug_frame`, read so that a bad one does not hide the rest.
 
+mod usual;
+
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::rc::Rc;
 
 use gimli::{
     BaseAddresses, CallFrameInstructionIter, DebugFrame, EhFrame, EhFrameHdr, EndianSlice, Reader,
@@ -11,12 +14,14 @@ use gimli::{
 };
 
 use crate::{Blob, Elf, Machine};
+pub(crate) use usual::usual_instruction;
+use usual::UsualFde;
 
 pub(crate) type Slice<'a> = EndianSlice<'a, RunTimeEndian>;
 pub(crate) type Cie<'a> = gimli::CommonInformationEntry<Slice<'a>>;
-pub(crate) type Fde<'a> = gimli::FrameDescriptionEntry<Slice<'a>>;
 pub(crate) type Instructions<'a> = CallFrameInstructionIter<'a, Slice<'a>>;
 
+#[inline]
 pub(crate) fn endian(elf: &Elf) -> RunTimeEndian {
     match elf.is_little_endian() {
         true => RunTimeEndian::Little,
@@ -41,6 +46,7 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
+    #[inline]
     pub(crate) fn at(bytes: &[u8], offset: usize, endian: RunTimeEndian) -> Option<Self> {
         let mut rest = Slice::new(bytes.get(offset..)?, endian);
         let (length, _) = rest.read_initial_length().ok()?;
@@ -97,6 +103,17 @@ pub(crate) fn read_header(elf: &Elf, header: &Blob) -> Option<(u64, Vec<usize>)>
     Some((address, offsets))
 }
 
+/// A frame description entry.
+pub(crate) struct Fde<'a> {
+    offset: usize,
+    pub cie: Rc<Cie<'a>>,
+    /// The address of its code.
+    pub start: u64,
+    size: u64,
+    /// Its instructions, unless only gimli knows where they are.
+    pub instructions: Option<&'a [u8]>,
+}
+
 /// Where an FDE is, and what it describes.
 pub(crate) struct IndexedFde {
     pub code: Range<u64>,
@@ -130,9 +147,10 @@ macro_rules! with_section {
 pub(crate) struct Cfi<'a> {
     elf: &'a Elf,
     bytes: &'a [u8],
+    address: u64,
     kind: Kind<'a>,
     bases: BaseAddresses,
-    cies: BTreeMap<usize, gimli::Result<Cie<'a>>>,
+    cies: BTreeMap<usize, gimli::Result<Rc<Cie<'a>>>>,
 }
 
 impl<'a> Cfi<'a> {
@@ -152,7 +170,7 @@ impl<'a> Cfi<'a> {
 
     fn new(elf: &'a Elf, blob: &'a Blob, kind: Kind<'a>) -> Self {
         let bases = BaseAddresses::default().set_eh_frame(blob.address);
-        Self { elf, bytes: &blob.bytes, kind, bases, cies: BTreeMap::new() }
+        Self { elf, bytes: &blob.bytes, address: blob.address, kind, bases, cies: BTreeMap::new() }
     }
 
     /// Lists the FDEs.
@@ -191,13 +209,13 @@ impl<'a> Cfi<'a> {
 
     /// Returns whether there is an FDE at `offset`.
     fn add(&mut self, offset: usize, fdes: &mut Vec<IndexedFde>) -> bool {
-        let Some(fde) = self.fde(offset).ok().filter(|fde| fde.len() <= u32::MAX.into()) else {
+        let Some(fde) = self.fde(offset).filter(|fde| fde.size <= u32::MAX.into()) else {
             return false;
         };
-        let start = fde.initial_address();
+        let start = fde.start;
         // Linkers leave the FDEs of discarded functions behind, empty or aimed at no code.
         if let Some(segment) = self.elf.code_segment(start).filter(|_| start != 0) {
-            let code = start..start.saturating_add(fde.len()).min(segment.addresses().end);
+            let code = start..start.saturating_add(fde.size).min(segment.addresses().end);
             if !code.is_empty() {
                 fdes.push(IndexedFde { code, offset });
             }
@@ -205,21 +223,52 @@ impl<'a> Cfi<'a> {
         true
     }
 
-    pub(crate) fn fde(&mut self, offset: usize) -> gimli::Result<Fde<'a>> {
-        with_section!(self, section => {
+    /// The FDE at `offset`, unless it is malformed.
+    #[inline(always)]
+    pub(crate) fn fde(&mut self, offset: usize) -> Option<Fde<'a>> {
+        self.usual_fde(offset).or_else(|| self.any_fde(offset))
+    }
+
+    /// The first FDE of each CIE is left to gimli, which parses the CIE too.
+    #[inline(always)]
+    fn usual_fde(&self, offset: usize) -> Option<Fde<'a>> {
+        let Kind::Eh(_) = self.kind else { return None };
+        let UsualFde { cie_offset, start, size, instructions } =
+            UsualFde::at(self.bytes, offset, self.endian())?;
+        let cie =
+            self.cies.get(&cie_offset)?.as_ref().ok().filter(|it| UsualFde::belongs_with(it))?;
+        let start = self.address.wrapping_add_signed(start);
+        Some(Fde { offset, cie: cie.clone(), start, size, instructions: Some(instructions) })
+    }
+
+    fn any_fde(&mut self, offset: usize) -> Option<Fde<'a>> {
+        let fde = with_section!(self, section => {
             section.fde_from_offset(&self.bases, offset.into(), |section, bases, cie| {
-                let parse = || section.cie_from_offset(bases, cie);
-                self.cies.entry(cie.0).or_insert_with(parse).clone()
+                let parse = || section.cie_from_offset(bases, cie).map(Rc::new);
+                self.cies.entry(cie.0).or_insert_with(parse).clone().map(|cie| (*cie).clone())
             })
-        })
+        });
+        let fde = fde.ok()?;
+        let cie = self.cies.get(&fde.cie().offset())?.clone().ok()?;
+        Some(Fde { offset, cie, start: fde.initial_address(), size: fde.len(), instructions: None })
+    }
+
+    #[inline]
+    pub(crate) fn endian(&self) -> RunTimeEndian {
+        endian(self.elf)
     }
 
     pub(crate) fn initial_instructions<'s>(&'s self, cie: &Cie<'s>) -> Instructions<'s> {
         with_section!(self, section => cie.instructions(section, &self.bases))
     }
 
-    pub(crate) fn instructions<'s>(&'s self, fde: &Fde<'s>) -> Instructions<'s> {
-        with_section!(self, section => fde.instructions(section, &self.bases))
+    pub(crate) fn instructions(&self, fde: &Fde) -> Option<Instructions<'_>> {
+        with_section!(self, section => {
+            let cie = self.cies.get(&fde.cie.offset())?.as_deref().ok()?;
+            let cie = |_: &_, _: &_, _| Ok(cie.clone());
+            let parsed = section.fde_from_offset(&self.bases, fde.offset.into(), cie).ok()?;
+            Some(parsed.instructions(section, &self.bases))
+        })
     }
 
     pub(crate) fn expression(&self, place: gimli::UnwindExpression<usize>) -> Option<Slice<'a>> {
