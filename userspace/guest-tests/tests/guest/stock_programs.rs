@@ -9,6 +9,8 @@ use crate::support::*;
 
 /// With fewer, 99.9% could not be told from 100%.
 const LEAST_SAMPLES: u64 = 2000;
+/// With AVX-512, OpenSSL does RSA in other functions.
+const WITHOUT_AVX512: &str = "~0:~0xc0230000";
 
 /// Records `script` until there are enough samples, prints the figures, and returns the stacks.
 fn assert_nearly_all_complete(folder: &Path, script: &str) -> Vec<String> {
@@ -73,13 +75,16 @@ fn openssl_speed() {
     }
 }
 
+/// Without the table's indirect CFAs, nine samples in ten are. Those in `bn_gather5`, whose CFI is
+/// wrong, still are, and their share depends on the CPU.
 #[test]
 fn openssl_is_seldom_handed_off_once_its_table_is_loaded() {
     for (algorithm, function) in
         [("rsa2048", "BN_mod_exp_mont_consttime"), ("sha256", "SHA256_Update")]
     {
         let script = format!(
-            "openssl speed -seconds 9999 -bytes 1024 {algorithm} >/dev/null 2>&1 & cat; kill $!"
+            "OPENSSL_ia32cap={WITHOUT_AVX512} openssl speed -seconds 9999 -bytes 1024 {algorithm} \
+             >/dev/null 2>&1 & cat; kill $!"
         );
         let is_warm = |sample: &Sample| sample.has(function) && !sample.handed_off;
         let recording = Recording::start(|record| record.args(["--", "sh", "-c", &script]));
@@ -87,7 +92,7 @@ fn openssl_is_seldom_handed_off_once_its_table_is_loaded() {
         let inside = profile.select(|sample| sample.has(function));
         let since = &inside[inside.iter().position(|sample| is_warm(sample)).unwrap()..];
         let handed_off = since.iter().filter(|sample| sample.handed_off).count();
-        assert!(handed_off * 100 < since.len(), "{algorithm}: {handed_off} of {}", since.len());
+        assert!(handed_off * 10 < since.len(), "{algorithm}: {handed_off} of {}", since.len());
     }
 }
 
