@@ -23,27 +23,33 @@ struct Caller {
     fp_slot: u64,
 }
 
+/// Has the compiler lay out the other branch as the straight path.
+#[cold]
+#[inline]
+fn out_of_line() {}
+
 impl Caller {
-    /// Its own caller, whose PC is 0 if that was not at hand. `first_fp` is 0 if it is unknown.
+    /// Its own caller, whose PC may be 0 if that was not at hand. `first_fp` is 0 if it is unknown.
     #[inline(always)]
     fn step<A: Arch>(
         self,
         rule: PackedRule,
         method: Method,
-        peek: &impl Fn(Address) -> u64,
+        peek: &impl Fn(Address) -> Option<u64>,
         first_fp: u64,
     ) -> Option<Self> {
         let sp = if let Some(size) = rule.size_from_sp::<A>(method) {
             self.sp.checked_add(size)?
         } else {
+            out_of_line();
             let size = rule.size_from_fp(method)?;
-            let fp = if self.fp_slot == 0 { first_fp } else { peek(Address(self.fp_slot)) };
+            let fp = if self.fp_slot == 0 { first_fp } else { peek(Address(self.fp_slot))? };
             let sp = fp.checked_add(size).filter(|_| fp != 0)?;
             (sp > self.sp && sp & A::SP_ALIGNMENT_MASK == 0).then_some(sp)?
         };
         let ra_depth = if A::LINK.is_some() { rule.ra_depth() } else { 8 };
         let ra_slot = sp.wrapping_sub(A::SP_OFF as u64).wrapping_sub(ra_depth);
-        let pc = A::strip_return_address(peek(Address(ra_slot)));
+        let pc = A::strip_return_address(peek(Address(ra_slot))?);
         let fp_slot = match rule.fp_gap() {
             0 => self.fp_slot,
             gap => ra_slot.wrapping_sub(gap),

@@ -29,10 +29,10 @@ pub trait Memory {
         Ok(u64::from_ne_bytes(bytes))
     }
 
-    /// For the hot loop: a reader of the stack words that are at hand, which gives 0 for others.
+    /// For the hot loop: a reader of the stack words that are at hand. Others are `None` or 0.
     #[inline(always)]
-    fn peeker(&self) -> impl Fn(Address) -> u64 {
-        |address| self.word(address).unwrap_or(0)
+    fn peeker(&self) -> impl Fn(Address) -> Option<u64> {
+        |address| self.word(address).ok()
     }
 }
 

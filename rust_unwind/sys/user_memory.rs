@@ -165,10 +165,10 @@ impl Memory for UserMemory<'_> {
     }
 
     #[inline(always)]
-    fn peeker(&self) -> impl Fn(Address) -> u64 {
+    fn peeker(&self) -> impl Fn(Address) -> Option<u64> {
         let stack = self.stack.get();
         // SAFETY: The reader borrows `self`, and page faults are disabled while that exists.
-        move |address| unsafe { stack.word_or(address, 0) }
+        move |address| Some(unsafe { stack.word_or(address, 0) })
     }
 }
 

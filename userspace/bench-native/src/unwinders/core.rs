@@ -59,9 +59,9 @@ impl Memory for Readable<'_> {
     }
 
     #[inline(always)]
-    fn peeker(&self) -> impl Fn(Address) -> u64 {
+    fn peeker(&self) -> impl Fn(Address) -> Option<u64> {
         let stack = self.stack;
-        move |address| stack.word(address.0).unwrap_or(0)
+        move |address| stack.word(address.0)
     }
 }
 
@@ -106,7 +106,7 @@ impl<M> CodeMap<M> for Regions {
 
 fn region(object: &Object, number: u32) -> Result<Region<RegionRules>> {
     let table = runwind_elf::convert(&object.elf)?;
-    let header = *Section::parse(&table.bytes)?.header();
+    let header = *table.section()?.header();
     let bucket_count = RuleCache::bucket_count(header.row_count);
     let buckets = (0..bucket_count).map(|_| Bucket::default()).collect();
     let address = Address(table.address.wrapping_add(object.bias));

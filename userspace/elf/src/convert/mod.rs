@@ -19,15 +19,17 @@ use runwind_core::sframe::{self, Dialect, Section};
 
 use crate::cfi::{Cfi, IndexedFde};
 use crate::encode::EncodeError;
-use crate::{Blob, Elf, Error};
+use crate::{Blob, Elf, Error, Machine};
 use interpreter::{Interpreter, Row};
 use target::Target;
 use writer::Writer;
 
 /// Raise this whenever the same file would convert differently: it retires cached tables.
-pub(crate) const VERSION: u32 = 4;
+pub(crate) const VERSION: u32 = 5;
 /// How much code is searched for the end of an entry point that has no symbol.
 pub(crate) const ENTRY_CODE_LIMIT: usize = 512;
+/// No larger function is searched for a switch of contexts.
+const SWITCH_CODE_LIMIT: u64 = 1024;
 
 /// An SFrame version 3 section, made for one file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -136,6 +138,10 @@ impl Sources {
             Err(_) if eh_frame.is_some() => None,
             other => other?,
         };
+        // Go's CFI ignores its switches of stack. With a link register, that gives plausible frames.
+        let misleads =
+            elf.machine() != Machine::X86_64 && matches!(elf.section(".go.buildinfo"), Ok(Some(_)));
+        let debug_frame = debug_frame.filter(|_| !misleads);
         Ok(Self { eh_frame, debug_frame, eh_frame_hdr_size: elf.eh_frame_hdr_size() })
     }
 
@@ -175,7 +181,7 @@ impl Sources {
         let eh_frame = self.eh_frame.as_ref().map(|blob| Cfi::eh_frame(elf, blob));
         let debug_frame = self.debug_frame.as_ref().map(|blob| Cfi::debug_frame(elf, blob));
         // glibc's swapcontext has no CFI for its switch of stacks.
-        let misleading = elf.code_symbol(b"swapcontext").map(|it| it.address);
+        let switch = elf.code_symbol(b"swapcontext").map(|it| it.address);
         for mut cfi in eh_frame.into_iter().chain(debug_frame) {
             let index = cfi.index();
             coverage.unreadable_entries += index.unreadable;
@@ -183,7 +189,9 @@ impl Sources {
             writer.reserve(pieces.len());
             let mut interpreter = Interpreter::new(target, dialect);
             for pieces in pieces.chunk_by(|a, b| a.offset == b.offset) {
-                convert_fde(&mut cfi, &mut interpreter, pieces, misleading, &mut writer)?;
+                let misleads =
+                    |start| Some(start) == switch || switches_context(elf, target, pieces);
+                convert_fde(&mut cfi, &mut interpreter, pieces, misleads, &mut writer)?;
             }
             pieces.append(&mut described);
             pieces.sort_unstable_by_key(|piece| piece.code.start);
@@ -199,16 +207,25 @@ impl Sources {
     }
 }
 
-/// Writes the rows of one FDE, as far as they fall in its `pieces`, unless it starts at `misleading`.
+/// Whether the code of one FDE loads another function's registers behind its CFI's back.
+fn switches_context(elf: &Elf, target: &Target, pieces: &[IndexedFde]) -> bool {
+    let (Some(switches), [IndexedFde { code, .. }]) = (target.switches_context, pieces) else {
+        return false;
+    };
+    let size = code.end - code.start;
+    size <= SWITCH_CODE_LIMIT && elf.read(code.start, size as usize).is_ok_and(|it| switches(&it))
+}
+
+/// Writes the rows of one FDE, as far as they fall in its `pieces`, unless its start `misleads`.
 fn convert_fde(
     cfi: &mut Cfi,
     interpreter: &mut Interpreter,
     mut pieces: &[IndexedFde],
-    misleading: Option<u64>,
+    misleads: impl FnOnce(u64) -> bool,
     writer: &mut Writer,
 ) -> Result<(), EncodeError> {
     let Some(fde) = &cfi.fde(pieces[0].offset) else { return Ok(()) };
-    if Some(fde.start) == misleading {
+    if misleads(fde.start) {
         let hole = Row::Hole(HoleReason::Misleading);
         return pieces.iter().try_for_each(|it| writer.row(it.code.clone(), &hole, false));
     }
