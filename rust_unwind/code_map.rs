@@ -156,7 +156,7 @@ impl<'a> walk::CodeMap<UserMemory<'a>> for CodeMap<'a> {
         region.contains(address) && self.cache.insert(region)
     }
 
-    fn hijacked_return(&self, cursor: &Cursor) -> Option<Address> {
+    fn hijacked_return(&self, cursor: Cursor) -> Option<Address> {
         let sp = cursor.sp.0.checked_sub(arch::pushed_by_call(false))?;
         let probe = self.thread.uretprobes().find(|probe| probe.sp == sp)?;
         let hijacked = self.memory.space.is_uretprobe_trampoline(cursor.pc);

@@ -9,7 +9,7 @@ use super::trace::Method;
 /// `caller_sp = (sp or fp) + size`, `ra = *(cfa - ra_depth)`, `fp = *(cfa - ra_depth - fp_gap)`.
 ///
 /// A depth or a gap of 0 means that the value is still in its register.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PackedRule(pub(super) u32);
 
 impl PackedRule {

@@ -9,14 +9,14 @@ use core::slice::IterMut;
 use super::address::Address;
 use super::arch::Arch;
 use super::packed::PackedRule;
-use super::step::{Cursor, Memory};
+use super::step::{Context, Cursor, Memory};
 use super::trace::{Frame, Method};
-use super::trail::{Footprint, Footprints};
+use super::trail::OpenTrail;
 use super::walk::{CodeMap, Region, Rules};
 
-/// A frame that made a call.
+/// A frame whose SP is aligned.
 #[derive(Clone, Copy)]
-struct Caller {
+pub(super) struct Caller {
     pc: Address,
     sp: u64,
     /// Where FP was last saved, or 0. Many frames save it and few use it, so it is read on demand.
@@ -29,6 +29,13 @@ struct Caller {
 fn out_of_line() {}
 
 impl Caller {
+    /// The cursor of this frame, which a sprint from `start` has reached.
+    #[inline(always)]
+    pub(super) fn cursor(self, start: Cursor, memory: &impl Memory) -> Cursor {
+        let fp = if self.fp_slot == 0 { start.fp } else { memory.word(Address(self.fp_slot)).ok() };
+        Cursor { pc: self.pc, sp: Address(self.sp), fp, context: Context::Called }
+    }
+
     /// Its own caller, whose PC may be 0 if that was not at hand. `first_fp` is 0 if it is unknown.
     #[inline(always)]
     fn step<A: Arch>(
@@ -58,23 +65,23 @@ impl Caller {
     }
 }
 
-/// From `cursor`, a frame in `region` that made a call and is written already, writes callers into
-/// `free`. Leaves `cursor` at the last one written.
+/// Writes into `free` the callers of `start`, a frame in `region`, and returns the last of them.
 #[inline(never)]
 pub(super) fn sprint<'a, A: Arch, M: Memory, C: CodeMap<M>, F: From<Frame>>(
-    cursor: &mut Cursor,
+    start: Cursor,
     mut region: &'a Region<C::Rules>,
     code: &'a C,
     memory: &M,
-    (mut trail, epoch): (Footprints<'_>, u64),
+    mut trail: OpenTrail<'_>,
     free: &mut IterMut<'_, F>,
-) {
+) -> Option<Caller> {
     let mut cache = region.rules.cache();
-    let Some(mut rule) = cache.get(cursor.pc, false) else { return };
+    let is_aligned = start.sp.0 & A::SP_ALIGNMENT_MASK == 0;
+    let mut rule = cache.get(start.pc, start.interrupted()).filter(|_| is_aligned)?;
     // It seldom changes, so a step only checks that it has not.
     let mut method = rule.method();
-    let mut last = Caller { pc: cursor.pc, sp: cursor.sp.0, fp_slot: 0 };
-    let (peek, first_fp) = (memory.peeker(), cursor.fp.unwrap_or(0));
+    let mut last = Caller { pc: start.pc, sp: start.sp.0, fp_slot: 0 };
+    let (peek, first_fp) = (memory.peeker(), start.fp.unwrap_or(0));
     let mut slots = core::mem::take(free);
 
     'frames: loop {
@@ -86,12 +93,11 @@ pub(super) fn sprint<'a, A: Arch, M: Memory, C: CodeMap<M>, F: From<Frame>>(
                 }
                 continue 'frames;
             };
-            let known = trail.at(caller.sp);
-            if known.pc != caller.pc || known.epoch != epoch {
+            let Some((frame, found)) = trail.get(caller.sp, caller.pc, method) else {
                 break caller;
-            }
+            };
             let Some(slot) = slots.next() else { break 'frames };
-            (*slot, last, rule) = (known.frame(method).into(), caller, known.rule);
+            (*slot, last, rule) = (frame.into(), caller, found);
         };
         // A PC of 0 is in no region.
         let call = Address(caller.pc.0.wrapping_sub(1));
@@ -101,14 +107,11 @@ pub(super) fn sprint<'a, A: Arch, M: Memory, C: CodeMap<M>, F: From<Frame>>(
         }
         let Some(found) = cache.get(caller.pc, false) else { break };
         let Some(slot) = slots.next() else { break };
-        let frame @ Frame { offset, object, .. } = region.frame(caller.pc, method, false);
+        let frame = region.frame(caller.pc, method, false);
         (*slot, last, rule) = (frame.into(), caller, found);
-        *trail.at(caller.sp) = Footprint { pc: caller.pc, offset, object, rule, epoch };
+        trail.set(caller.sp, caller.pc, frame, rule);
     }
 
     *free = slots;
-    (cursor.pc, cursor.sp) = (last.pc, Address(last.sp));
-    if last.fp_slot != 0 {
-        cursor.fp = memory.word(Address(last.fp_slot)).ok();
-    }
+    (last.sp != start.sp.0).then_some(last)
 }

@@ -109,6 +109,7 @@ impl Cursor {
     }
 
     /// The caller, according to `rule`.
+    #[inline(always)]
     pub fn step<A: Arch>(
         &self,
         rule: &Rule,
@@ -172,6 +173,7 @@ impl Cursor {
         })
     }
 
+    #[inline(always)]
     fn register<A: Arch>(
         &self,
         register: Register,

@@ -18,25 +18,17 @@ pub const TRAIL_LENGTH: usize = 1024;
 /// A return address, where it leads and the rule there.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Footprint {
-    pub(super) pc: Address,
-    pub(super) offset: u64,
-    pub(super) object: u32,
-    pub(super) rule: PackedRule,
-    /// It is true while this is the trail's.
-    pub(super) epoch: u64,
-}
-
-impl Footprint {
-    #[inline(always)]
-    pub(super) fn frame(&self, method: Method) -> Frame {
-        Frame { offset: self.offset, object: self.object, method, interrupted: false }
-    }
+    /// The rule, below the epoch in which it is true. The next frame waits for this load alone.
+    stamp: u64,
+    pc: Address,
+    offset: u64,
+    object: u32,
 }
 
 /// The footprints of one walker, which are true of one address space and one set of tables.
 pub struct Trail<S> {
     footprints: S,
-    epoch: u64,
+    epoch: u32,
 }
 
 impl<S: DerefMut<Target = [Footprint]>> Trail<S> {
@@ -47,22 +39,47 @@ impl<S: DerefMut<Target = [Footprint]>> Trail<S> {
 
     /// A walk does this when it discovers a region. Whoever changes one in another way must too.
     pub fn forget(&mut self) {
-        self.epoch = self.epoch.wrapping_add(1);
+        self.epoch = self.epoch.checked_add(1).unwrap_or_else(|| {
+            self.footprints.fill(Footprint::default());
+            1
+        });
     }
 
-    /// The footprints, and the epoch of those that are true.
     #[inline]
-    pub(super) fn open(&mut self) -> Option<(Footprints<'_>, u64)> {
-        Some((Footprints(self.footprints.first_chunk_mut()?), self.epoch))
+    pub(super) fn open(&mut self) -> Option<OpenTrail<'_>> {
+        Some(OpenTrail { footprints: self.footprints.first_chunk_mut()?, epoch: self.epoch })
     }
 }
 
-pub(super) struct Footprints<'a>(&'a mut [Footprint; TRAIL_LENGTH]);
+/// A trail whose length is known.
+pub(super) struct OpenTrail<'a> {
+    footprints: &'a mut [Footprint; TRAIL_LENGTH],
+    epoch: u32,
+}
 
-impl Footprints<'_> {
+#[inline(always)]
+fn index(sp: u64) -> usize {
+    (sp / 16) as usize % TRAIL_LENGTH
+}
+
+impl OpenTrail<'_> {
+    /// The frame that returns to `pc` and its rule, if they were last seen at `sp`.
     #[inline(always)]
-    #[expect(clippy::indexing_slicing, reason = "the index is a remainder of the length")]
-    pub(super) fn at(&mut self, sp: u64) -> &mut Footprint {
-        &mut self.0[(sp / 16) as usize % TRAIL_LENGTH]
+    pub(super) fn get(&self, sp: u64, pc: Address, method: Method) -> Option<(Frame, PackedRule)> {
+        let known = self.footprints.get(index(sp))?;
+        if (known.stamp >> 32) as u32 != self.epoch || known.pc != pc {
+            return None;
+        }
+        let frame =
+            Frame { offset: known.offset, object: known.object, method, interrupted: false };
+        Some((frame, PackedRule(known.stamp as u32)))
+    }
+
+    #[inline(always)]
+    pub(super) fn set(&mut self, sp: u64, pc: Address, frame: Frame, rule: PackedRule) {
+        if let Some(footprint) = self.footprints.get_mut(index(sp)) {
+            let stamp = (u64::from(self.epoch) << 32) | u64::from(rule.0);
+            *footprint = Footprint { stamp, pc, offset: frame.offset, object: frame.object };
+        }
     }
 }

@@ -82,7 +82,7 @@ pub trait CodeMap<M> {
     }
 
     /// If a tracer has replaced the return address in `cursor` by its own: the true one.
-    fn hijacked_return(&self, _cursor: &Cursor) -> Option<Address> {
+    fn hijacked_return(&self, _cursor: Cursor) -> Option<Address> {
         None
     }
 }
@@ -135,7 +135,7 @@ pub fn walk<A: Arch, M: Memory, F: From<Frame>>(
                 last = cursor;
                 break End::NoUnwindData;
             }
-            match code.hijacked_return(&cursor) {
+            match code.hijacked_return(cursor) {
                 Some(pc) if restored_at != Some(free.len()) => cursor.pc = pc,
                 _ if method == Method::FramePointer => break End::NoUnwindData,
                 _ => break End::BadReturnAddress,
@@ -147,15 +147,15 @@ pub fn walk<A: Arch, M: Memory, F: From<Frame>>(
         let Some(slot) = free.next() else { break End::DepthLimit };
         *slot = region.frame(cursor.pc, method, cursor.interrupted()).into();
         last = cursor;
-        if let Some(trail) = trail.open().filter(|_| !cursor.interrupted()) {
-            sprint::<A, _, _, _>(&mut cursor, region, code, memory, trail, &mut free);
+        let run = |trail| sprint::<A, _, _, _>(cursor, region, code, memory, trail, &mut free);
+        if let Some(reached) = trail.open().and_then(run) {
+            cursor = reached.cursor(cursor, memory);
             last = cursor;
             let address = cursor.lookup_address();
-            let reached = Some(region).filter(|it| it.contains(address));
-            let Some(reached) = reached.or_else(|| code.region(address)) else {
-                break End::NoUnwindData;
-            };
-            region = reached;
+            if !region.contains(address) {
+                let Some(other) = code.region(address) else { break End::NoUnwindData };
+                region = other;
+            }
         }
 
         let stepped = match region.rules.cache().get(cursor.pc, cursor.interrupted()) {

@@ -181,7 +181,7 @@ impl CodeMap<Thread> for Code {
         found
     }
 
-    fn hijacked_return(&self, _: &Cursor) -> Option<Address> {
+    fn hijacked_return(&self, _: Cursor) -> Option<Address> {
         self.hijacked.map(Address)
     }
 }
