@@ -12,8 +12,8 @@ use crate::ranges::{self, Range};
 use crate::sys::file::Inode;
 use crate::sys::mm::{AddressSpace, Pinned};
 use crate::sys::task::Thread;
-use crate::sys::uncharged;
 use crate::sys::user_memory::{StackWindow, UserMemory};
+use crate::sys::{self, uncharged};
 use crate::tables::{Code, Lookup, ObjectRules};
 use crate::unwind::address::{Address, FileOffset};
 use crate::unwind::arch::Arch;
@@ -51,7 +51,8 @@ impl<'a> walk::Rules<UserMemory<'a>> for RegionRules {
         if let Some(found) = self.range.as_ref().map_or(Ok(None), |it| it.find(address, memory))? {
             return Ok(Some(found));
         }
-        if self.unidentified {
+        // A walk of many slow lookups must not hold up a SIGKILL.
+        if self.unidentified || sys::is_dying() {
             return Err(sframe::Error::Unreadable);
         }
         let file_offset = FileOffset(address.0.wrapping_sub(self.object_base.0));
@@ -114,6 +115,10 @@ impl RegionCache {
 
     /// Returns whether there was memory for it.
     fn insert(&mut self, region: Region) -> bool {
+        if region.rules.unidentified {
+            // The next walk tries again.
+            self.versions = None;
+        }
         // Regions overlap only if the mappings have changed during this walk.
         let next = self.regions.get(self.index(region.start));
         if next.is_some_and(|next| next.start < region.end)

@@ -7,6 +7,9 @@ use super::arch::Arch;
 use super::rule::{Base, Indirect, Recovery, Register, Rule};
 use super::trace::End;
 
+/// Rules can read the registers below this number.
+const REGISTER_LIMIT: u16 = 32;
+
 /// Memory could not be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fault;
@@ -185,7 +188,12 @@ impl Cursor {
             _ if register == A::FP => self.fp.ok_or(End::UnknownRegister),
             Context::Called | Context::Opaque => Err(End::UnknownRegister),
             Context::Thread => registers.get(register).ok_or(End::UnknownRegister),
-            Context::Signal(frame) => saved_by_signal::<A>(frame, register, memory),
+            Context::Signal(frame) if register.0 < REGISTER_LIMIT => {
+                // The number is from a table, and indexes one: a mispredicted check must not count.
+                let register = Register(core::hint::black_box(register.0) % REGISTER_LIMIT);
+                saved_by_signal::<A>(frame, register, memory)
+            }
+            Context::Signal(_) => Err(End::UnknownRegister),
         }
     }
 }

@@ -49,7 +49,9 @@ impl Registers for UserRegisters {
     }
 
     fn get(&self, register: Register) -> Option<u64> {
-        self.general.get(usize::from(register.0)).copied()
+        // The number is from a table, so even a mispredicted check must not lead past the array.
+        let number = Some(usize::from(register.0)).filter(|&it| it < arch::REGISTER_COUNT)?;
+        self.general.get(core::hint::black_box(number) % arch::REGISTER_COUNT).copied()
     }
 }
 
