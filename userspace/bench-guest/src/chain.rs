@@ -111,7 +111,9 @@ impl Chain {
     pub fn under_perf(&self) -> Result<f64> {
         let target = self.command(Build::FramePointer)?;
         let bare = self.bare(&target)?;
-        let added = cpu_time(&command::run(&perf_record("fp", self.frequency, &target))?)? - bare;
+        let added =
+            cpu_time(&command::run(&perf_record("--call-graph fp", self.frequency, &target))?)?
+                - bare;
 
         let script = command::run(&line(PERF_SCRIPT, &[]))?.output()?;
         let program = Build::FramePointer.file("chain");

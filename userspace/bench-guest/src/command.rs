@@ -42,6 +42,8 @@ pub fn run(line: &[String]) -> Result<Finished> {
     let mut command = Command::new(program);
     command.args(arguments).stdin(Stdio::null());
     command.stdout(File::create(OUTPUT)?).stderr(File::create(MESSAGES)?);
+    // A child starts with our own peak, so that is reset.
+    fs::write("/proc/self/clear_refs", "5")?;
     let child = command.spawn().with_context(|| format!("cannot run {program}"))?.id();
 
     let mut status = 0;

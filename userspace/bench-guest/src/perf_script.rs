@@ -8,12 +8,13 @@ use crate::command::{line, Line};
 pub const PERF_SCRIPT: &str = "perf script --no-inline";
 pub const PERF_DATA: &str = "perf.data";
 
-pub fn perf_record(call_graph: &str, frequency: u64, target: &[String]) -> Line {
-    line(&format!("perf record -e cpu-clock -F {frequency} --call-graph {call_graph} --"), target)
+pub fn perf_record(options: &str, frequency: u64, target: &[String]) -> Line {
+    line(&format!("perf record -e cpu-clock -F {frequency} {options} --"), target)
 }
 
 pub struct Frame<'a> {
-    pub offset: u64,
+    /// Virtual, or in the file: that depends on the mode and the version of perf.
+    pub address: u64,
     pub function: &'a str,
     pub object: &'a str,
 }
@@ -23,14 +24,14 @@ pub fn stacks(script: &str) -> impl Iterator<Item = Vec<Frame<'_>>> {
     let samples = script.split("\n\n").filter(|sample| sample.contains(" cpu-clock"));
     samples.map(|sample| {
         let frames = sample.lines().filter(|line| line.starts_with('\t')).filter_map(frame);
-        frames.filter(|frame| (frame.offset as i64) >= 0).collect()
+        frames.filter(|frame| (frame.address as i64) >= 0).collect()
     })
 }
 
-/// From `OFFSET FUNCTION+0xDISTANCE (OBJECT)`.
+/// From `ADDRESS FUNCTION+0xDISTANCE (OBJECT)`.
 fn frame(line: &str) -> Option<Frame<'_>> {
-    let (offset, rest) = line.trim_start().split_once(' ')?;
+    let (address, rest) = line.trim_start().split_once(' ')?;
     let (function, object) = rest.strip_suffix(')')?.rsplit_once(" (")?;
     let function = function.split("+0x").next()?;
-    Some(Frame { offset: u64::from_str_radix(offset, 16).ok()?, function, object })
+    Some(Frame { address: u64::from_str_radix(address, 16).ok()?, function, object })
 }

@@ -23,6 +23,8 @@ pub const BENCHMARK: Benchmark =
     Benchmark { name: "handoffs", clock: Clock::Real, portable: false, measure };
 
 const FREQUENCY: u32 = 999;
+/// Fewer would be too few to tell 1% by.
+const LEAST_WALKS: u64 = 1000;
 const POLL_TIME: Duration = Duration::from_millis(200);
 
 fn measure() -> Result<Value> {
@@ -36,19 +38,23 @@ fn measure() -> Result<Value> {
 fn rates(program: &[String]) -> Result<Value> {
     let mut collector = Collector::open(Config::default(), Some(TableCache::for_user()))?;
     let first = sample(&mut collector, program)?;
-    let both = sample(&mut collector, program)?;
+    let mut all = first;
+    while all.walks - first.walks < LEAST_WALKS {
+        let before = all.walks;
+        all = sample(&mut collector, program)?;
+        ensure!(all.walks > before, "nothing was sampled");
+    }
     drop(collector);
-    let second = |counter: fn(&Counters) -> u64| counter(&both) - counter(&first);
-    let walks = second(|it| it.walks);
-    ensure!(walks >= 1000, "{walks} walks are too few to tell 1% by");
+    let warm = |counter: fn(&Counters) -> u64| counter(&all) - counter(&first);
+    let walks = warm(|it| it.walks);
 
     command::run(&runwind_record(FREQUENCY.into(), program))?;
     let summary = Recording::read()?.summary;
     Ok(json!({
         "warm_walks": walks,
-        "warm_handoff_percent": percent(second(|it| it.handoffs + it.handoffs_lost), walks),
+        "warm_handoff_percent": percent(warm(|it| it.handoffs + it.handoffs_lost), walks),
         "warm_rule_cache_hit_percent":
-            100.0 - percent(second(|it| it.cache_misses), second(|it| it.frames)),
+            100.0 - percent(warm(|it| it.cache_misses), warm(|it| it.frames)),
         "first_run_rule_cache_hit_percent": 100.0 - percent(first.cache_misses, first.frames),
         "new_session_handoff_percent": percent(summary.handed_off, summary.samples),
     }))

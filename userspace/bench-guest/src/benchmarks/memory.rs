@@ -28,12 +28,11 @@ const SETTLE_TIME: Duration = Duration::from_secs(2);
 
 fn measure() -> Result<Value> {
     empty_table_cache()?;
-    let cold = compilation()?;
-    let mut warm = compilation()?;
-    // In the first run, the kernel's caches of the compiler's files grew too.
-    warm["runwind_with_empty_table_cache"] = cold["runwind"].clone();
+    // Only in this run are the tables on disk just those that the module was given.
+    let mut figures = compilation()?;
+    figures["runwind_with_warm_table_cache"] = compilation()?["runwind"].take();
     Ok(
-        json!({ "g++": warm, "threads": crowd("threads", 1000)?, "processes": crowd("processes", 200)? }),
+        json!({ "g++": figures, "threads": crowd("threads", 1000)?, "processes": crowd("processes", 200)? }),
     )
 }
 

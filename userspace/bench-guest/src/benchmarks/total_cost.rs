@@ -20,8 +20,11 @@ pub const BENCHMARK: Benchmark =
 const SAMPLES: f64 = 10_000.0;
 const SAMPLES_TOLERANCE: f64 = 0.02;
 const ATTEMPTS: usize = 4;
-/// Enough for perf to read all the files that it will need.
-const WARM_UP_FREQUENCY: u64 = 100;
+/// The default buffer holds 60 of these samples, so perf would lose some while it waits for the CPU.
+const DWARF: &str = "--call-graph dwarf --mmap-pages 4M";
+const WARM_UP_FREQUENCY: u64 = 999;
+/// The bits that an address shares with its file offset.
+const IN_PAGE: u64 = 0xfff;
 /// The two sample different moments, so each sees some rare calls that the other does not.
 const LEAST_COMMON_CALLS: f64 = 0.95;
 
@@ -36,7 +39,9 @@ struct Run {
 fn measure() -> Result<Value> {
     let python = stock::python()?;
     let counted = |command: &str| instructions::count(|| command::run(&line(command, &[])));
-    command::run(&perf_record("dwarf", WARM_UP_FREQUENCY, &python))?;
+    // Without input it reads the same files, and so does perf.
+    let idle_python = [&python[..python.len() - 1], &["/dev/null".into()]].concat();
+    command::run(&perf_record(DWARF, WARM_UP_FREQUENCY, &idle_python))?;
     counted(PERF_SCRIPT)?;
     let (_, bare) = instructions::count(|| command::run(&python))?;
 
@@ -48,7 +53,7 @@ fn measure() -> Result<Value> {
     let (_, report) = counted("runwind report -o stacks.folded")?;
     let recording = Recording::read()?;
 
-    let perfs = record(bare, |frequency| perf_record("dwarf", frequency, &python), perf_samples)?;
+    let perfs = record(bare, |frequency| perf_record(DWARF, frequency, &python), perf_samples)?;
     let (script, script_instructions) = counted(PERF_SCRIPT)?;
     let (script, perf_bytes) = (script.output()?, fs::metadata(PERF_DATA)?.len());
     let stacks: Vec<_> = perf_script::stacks(&script).collect();
@@ -98,6 +103,7 @@ fn record(
     for attempt in 0..ATTEMPTS {
         let (finished, all) = instructions::count(|| command::run(&recorder(frequency)))?;
         let samples = count_samples(&finished)?;
+        eprintln!("    {samples} samples at {frequency} Hz, for {:.0} instructions", all - bare);
         let excess = samples as f64 / SAMPLES;
         if attempt > 0 && (excess - 1.0).abs() <= SAMPLES_TOLERANCE {
             return Ok(Run { frequency, samples, instructions: all - bare });
@@ -122,10 +128,11 @@ fn common_calls(recording: &Recording, perfs: &[Vec<perf_script::Frame>]) -> f64
         // perf prints the address of the call's last byte.
         let callers = recording.tables().stack(stack).skip(1);
         let callers: Vec<_> =
-            callers.map(|it| (recording.text(it.object), it.offset - 1)).collect();
+            callers.map(|it| (recording.text(it.object), (it.offset - 1) & IN_PAGE)).collect();
         ours.extend(callers.windows(2).map(|pair| [pair[0], pair[1]]));
     }
     let pairs = perfs.iter().flat_map(|stack| stack.windows(2).skip(1));
-    let pairs = pairs.map(|pair| [0, 1].map(|index| (pair[index].object, pair[index].offset)));
+    let pairs =
+        pairs.map(|pair| [0, 1].map(|index| (pair[index].object, pair[index].address & IN_PAGE)));
     pairs.clone().filter(|pair| ours.contains(pair)).count() as f64 / pairs.count() as f64
 }
