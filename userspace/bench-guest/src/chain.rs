@@ -182,17 +182,22 @@ impl Chain {
         let root = [MEASURED, "worker"].map(String::from);
         let expected: Vec<_> = iter::once("spin".into()).chain(calls).chain(root).collect();
 
-        let (mut measured, mut right, mut other) = (0, 0, None);
+        let (mut measured, mut right, mut deepest, mut other) = (0, 0, 0, None);
         for (names, count) in stacks.into_iter().filter(|(names, _)| names.contains(&MEASURED)) {
             measured += count;
-            if names.iter().take(expected.len()).eq(&expected) {
+            // A sample on the way down or up has only the outer frames.
+            let own = names.iter().rev().skip_while(|name| **name != "worker");
+            let depth = own.clone().count();
+            if depth > 0 && own.eq(expected.iter().rev().take(depth)) {
                 right += count;
+                deepest += if depth == expected.len() { count } else { 0 };
             } else {
                 other = Some(names);
             }
         }
-        // A few samples land on the way down or up.
+        // A few samples land in the clock, or where a frame pointer is not yet set.
         ensure!(right * 100 >= measured * 99, "{right} of {measured} stacks are right: {other:?}");
+        ensure!(deepest * 100 >= measured * 90, "only {deepest} of {measured} are at full depth");
         let due = self.samples as usize;
         ensure!(measured * 100 >= due * 95, "there are {measured} samples where {due} are due");
         Ok(measured as f64)
