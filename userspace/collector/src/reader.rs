@@ -14,7 +14,7 @@ use crate::loader::Loader;
 
 /// Hand-offs pile up while a large table is converted. Past this many bytes the ring is left to
 /// fill, and the module counts what it loses.
-const BACKLOG_LIMIT: usize = 256 << 20;
+const BACKLOG_LIMIT: usize = 96 << 20;
 const BATCH_TIME: Duration = Duration::from_millis(50);
 const BACKLOG_PAUSE: Duration = Duration::from_millis(5);
 
