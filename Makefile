@@ -5,7 +5,7 @@ ARCHES := $(if $(filter all,$(ARCH)),x86_64 arm64 s390x,$(ARCH))
 FOR_EACH_ARCH = for arch in $(ARCHES); do $(1) --arch $$arch || exit; done
 
 .NOTPARALLEL:
-.PHONY: help module demo test lint test-host test-guest test-oracle oracle format uapi clean
+.PHONY: help module demo test lint test-host test-guest test-oracle oracle bench format uapi clean
 .DEFAULT_GOAL := $(if $(KDIR),module,help)
 
 help:
@@ -13,6 +13,7 @@ help:
 	@echo 'make test       lint, test-host, test-guest and test-oracle'
 	@echo '                ARCH=arm64, s390x or all picks the guests'
 	@echo 'make oracle     check the unwinder at each of a million instructions and more'
+	@echo 'make bench      measure speed and memory beside their peers, into build/bench.json'
 	@echo 'make KDIR=TREE  build only build/module/rust_unwind.ko, for that kernel'
 	@echo 'make format     format all code'
 	@echo 'make uapi       regenerate the Rust form of the uapi header'
@@ -39,11 +40,14 @@ test-guest:
 	@$(call FOR_EACH_ARCH,scripts/test-guest)
 
 test-oracle:
-	@scripts/oracle module --set quick --budget 2000
+	@$(call FOR_EACH_ARCH,scripts/oracle module --set quick --budget 2000)
 
 oracle:
-	@scripts/oracle core --set full
-	@scripts/oracle module --set full --budget 10000
+	@$(call FOR_EACH_ARCH,scripts/oracle core --set full)
+	@$(call FOR_EACH_ARCH,scripts/oracle module --set full --budget 10000)
+
+bench:
+	@scripts/bench --arch $(ARCH)
 
 format:
 	@scripts/lint --fix

@@ -12,8 +12,8 @@ use crate::ranges::{self, Range};
 use crate::sys::file::Inode;
 use crate::sys::mm::{AddressSpace, Pinned};
 use crate::sys::task::Thread;
-use crate::sys::uncharged;
-use crate::sys::user_memory::UserMemory;
+use crate::sys::user_memory::{StackWindow, UserMemory};
+use crate::sys::{self, uncharged};
 use crate::tables::{Code, Lookup, ObjectRules};
 use crate::unwind::address::{Address, FileOffset};
 use crate::unwind::arch::Arch;
@@ -51,7 +51,8 @@ impl<'a> walk::Rules<UserMemory<'a>> for RegionRules {
         if let Some(found) = self.range.as_ref().map_or(Ok(None), |it| it.find(address, memory))? {
             return Ok(Some(found));
         }
-        if self.unidentified {
+        // A walk of many slow lookups must not hold up a SIGKILL.
+        if self.unidentified || sys::is_dying() {
             return Err(sframe::Error::Unreadable);
         }
         let file_offset = FileOffset(address.0.wrapping_sub(self.object_base.0));
@@ -86,10 +87,13 @@ pub(crate) struct RegionCache {
     /// Of the mappings, the objects' unwind data and the ranges.
     versions: Option<(u32, u64, u64)>,
     regions: KVVec<Region>,
+    /// The stack that was walked last.
+    pub(crate) stack: StackWindow,
 }
 
 impl RegionCache {
-    /// Forgets everything, unless it is all still true of `space`.
+    /// Forgets everything, unless it is all still true of `space`. A walk then has to discover its
+    /// first region, which makes it forget its trail too.
     pub(crate) fn revalidate(&mut self, space: &AddressSpace<'_>, objects: &Objects) {
         if self.space.as_ref().map(Pinned::id) != Some(space.id()) {
             self.space = Some(space.pin());
@@ -98,8 +102,33 @@ impl RegionCache {
         let versions = space.version().map(|it| (it, objects.version(), ranges::version()));
         if versions.is_none() || versions != self.versions {
             self.regions.clear();
+            self.stack = StackWindow::default();
             self.versions = versions;
         }
+    }
+
+    /// That of the first region that ends after `address`.
+    #[inline]
+    fn index(&self, address: Address) -> usize {
+        self.regions.partition_point(|region| region.end <= address)
+    }
+
+    /// Returns whether there was memory for it.
+    fn insert(&mut self, region: Region) -> bool {
+        if region.rules.unidentified {
+            // The next walk tries again.
+            self.versions = None;
+        }
+        // Regions overlap only if the mappings have changed during this walk.
+        let next = self.regions.get(self.index(region.start));
+        if next.is_some_and(|next| next.start < region.end)
+            || self.regions.len() >= limits::CACHED_REGIONS
+        {
+            self.regions.clear();
+        }
+        let index = self.index(region.start);
+        self.regions.reserve(1, uncharged()).is_ok()
+            && self.regions.insert_within_capacity(index, region).is_ok()
     }
 }
 
@@ -111,39 +140,28 @@ pub(crate) struct CodeMap<'a> {
     pub(crate) thread: Thread<'a>,
 }
 
-impl CodeMap<'_> {
-    #[cold]
-    #[inline(never)]
-    fn insert(&mut self, address: Address, mut index: usize) -> Option<&Region> {
-        let mut region = resolve(address, self.objects, self.memory)?;
-        // The byte before a uretprobe's trampoline must not look like the call that returns there.
-        if self.memory.space.is_uretprobe_trampoline(region.end) {
-            region.end = region.end.offset(-1).filter(|&end| address < end)?;
-        }
-        let regions = &mut self.cache.regions;
-        if regions.len() >= limits::CACHED_REGIONS {
-            regions.clear();
-            index = 0;
-        }
-        regions.reserve(1, uncharged()).ok()?;
-        regions.insert_within_capacity(index, region).ok()?;
-        regions.get(index)
-    }
-}
-
 impl<'a> walk::CodeMap<UserMemory<'a>> for CodeMap<'a> {
     type Rules = RegionRules;
 
     #[inline]
-    fn region(&mut self, address: Address) -> Option<&Region> {
-        let index = self.cache.regions.partition_point(|region| region.end <= address);
-        if self.cache.regions.get(index).is_some_and(|region| region.contains(address)) {
-            return self.cache.regions.get(index);
-        }
-        self.insert(address, index)
+    fn region(&self, address: Address) -> Option<&Region> {
+        self.cache.regions.get(self.cache.index(address)).filter(|region| region.contains(address))
     }
 
-    fn hijacked_return(&self, cursor: &Cursor) -> Option<Address> {
+    #[cold]
+    #[inline(never)]
+    fn discover(&mut self, address: Address) -> bool {
+        let Some(mut region) = resolve(address, self.objects, self.memory) else {
+            return false;
+        };
+        // The byte before a uretprobe's trampoline must not look like the call that returns there.
+        if self.memory.space.is_uretprobe_trampoline(region.end) {
+            region.end = Address(region.end.0.saturating_sub(1));
+        }
+        region.contains(address) && self.cache.insert(region)
+    }
+
+    fn hijacked_return(&self, cursor: Cursor) -> Option<Address> {
         let sp = cursor.sp.0.checked_sub(arch::pushed_by_call(false))?;
         let probe = self.thread.uretprobes().find(|probe| probe.sp == sp)?;
         let hijacked = self.memory.space.is_uretprobe_trampoline(cursor.pc);

@@ -21,7 +21,7 @@ use crate::unwind::arch::Arch;
 use crate::unwind::ring::Reservation;
 use crate::unwind::rule::Register;
 use crate::unwind::step::{Cursor, Memory, Registers};
-use crate::unwind::trace::Frame;
+use crate::unwind::trace::{place_of, Frame};
 use crate::walker::Walk;
 use crate::{limits, uapi};
 
@@ -95,8 +95,8 @@ impl<'a> Handoff<'a> {
             handoff.add_stack(record, limit)?;
         }
         handoff.add_generated_code(top.pc)?;
-        for frame in walk.frames.last().into_iter().filter(|it| it.object == Frame::NO_OBJECT) {
-            handoff.add_generated_code(Address(frame.offset))?;
+        if let Some((Frame::NO_OBJECT, pc)) = walk.frames.last().map(place_of) {
+            handoff.add_generated_code(Address(pc))?;
         }
         for chunk in &mut handoff.chunks {
             chunk.end = handoff.memory.fault_in(Address(chunk.start), Address(chunk.end)).0;

@@ -14,6 +14,7 @@
     clippy::unwrap_used
 )]
 
+mod abi_checks;
 mod arch;
 mod argument;
 mod code_map;

@@ -12,49 +12,29 @@ use crate::sys::shelf::Shelf;
 use crate::sys::task::{Thread, UserRegisters};
 use crate::sys::user_memory::UserMemory;
 use crate::sys::{self, charged, filled, uncharged};
-use crate::uapi;
 use crate::unwind::step::Cursor;
-use crate::unwind::trace::{End, Frame, Method};
+use crate::unwind::trace::{End, Frame, FrameWords, Method};
+use crate::unwind::trail::{Footprint, Trail, TRAIL_LENGTH};
 use crate::unwind::walk::{walk, Outcome};
 
-macro_rules! same_numbers {
-    ($($ours:expr => $abi:ident),* $(,)?) => { $(static_assert!($ours as u32 == uapi::$abi);)* };
-}
-
-same_numbers!(
-    Method::Registers => RUST_UNWIND_METHOD_REGISTERS,
-    Method::InPlace => RUST_UNWIND_METHOD_IN_PLACE,
-    Method::Table => RUST_UNWIND_METHOD_TABLE,
-    Method::Signal => RUST_UNWIND_METHOD_SIGNAL,
-    Method::FramePointer => RUST_UNWIND_METHOD_FRAME_POINTER,
-    End::Outermost => RUST_UNWIND_END_OUTERMOST,
-    End::DepthLimit => RUST_UNWIND_END_DEPTH_LIMIT,
-    End::NoUnwindData => RUST_UNWIND_END_NO_UNWIND_DATA,
-    End::BadTable => RUST_UNWIND_END_BAD_TABLE,
-    End::UnreadableMemory => RUST_UNWIND_END_UNREADABLE_MEMORY,
-    End::WrongDirection => RUST_UNWIND_END_WRONG_DIRECTION,
-    End::MisalignedStack => RUST_UNWIND_END_MISALIGNED_STACK,
-    End::BadReturnAddress => RUST_UNWIND_END_BAD_RETURN_ADDRESS,
-    End::UnknownRegister => RUST_UNWIND_END_UNKNOWN_REGISTER,
-    true => RUST_UNWIND_FRAME_INTERRUPTED,
-);
-
-impl From<Frame> for uapi::rust_unwind_frame {
-    #[inline(always)]
-    fn from(Frame { offset, object, method, interrupted }: Frame) -> Self {
-        Self { offset, object, method: method as u8, flags: interrupted.into(), reserved: 0 }
-    }
-}
-
-#[derive(Default)]
 struct Scratch {
-    frames: KVVec<uapi::rust_unwind_frame>,
+    frames: KVVec<FrameWords>,
     regions: RegionCache,
+    trail: Trail<KVVec<Footprint>>,
+}
+
+impl Scratch {
+    #[cold]
+    fn new() -> Result<KBox<Self>> {
+        let trail = Trail::new(filled(TRAIL_LENGTH, uncharged(), Footprint::default)?);
+        let scratch = Self { frames: KVVec::new(), regions: RegionCache::default(), trail };
+        Ok(KBox::new(scratch, uncharged())?)
+    }
 }
 
 /// A finished walk, and what a hand-off would need.
 pub(crate) struct Walk<'a> {
-    pub(crate) frames: &'a [uapi::rust_unwind_frame],
+    pub(crate) frames: &'a [FrameWords],
     pub(crate) outcome: Outcome,
     pub(crate) registers: &'a UserRegisters,
     pub(crate) thread: Thread<'a>,
@@ -81,11 +61,8 @@ impl Walkers {
         let registers =
             thread.user_registers(space).filter(|_| space.has_program()).ok_or(ESRCH)?;
         let shelf = self.0.get(sys::cpu() as usize).ok_or(ENOMEM)?;
-        let mut scratch = match shelf.replace(None) {
-            Some(scratch) => scratch,
-            None => KBox::new(Scratch::default(), uncharged())?,
-        };
-        let Scratch { frames, regions } = &mut *scratch;
+        let mut scratch = shelf.replace(None).map_or_else(Scratch::new, Ok)?;
+        let Scratch { frames, regions, trail } = &mut *scratch;
         if frames.len() < depth as usize {
             *frames = filled(depth as usize, uncharged(), Default::default)?;
         }
@@ -97,8 +74,11 @@ impl Walkers {
                 top_frame_only(&registers, session, memory, frames)
             } else {
                 regions.revalidate(space, objects);
+                memory.stack.set(regions.stack);
                 let mut code = CodeMap { cache: regions, objects, memory, thread };
-                walk::<Native, _, _>(&registers, memory, &mut code, frames)
+                let outcome = walk::<Native, _, _>(&registers, memory, &mut code, trail, frames);
+                regions.stack = memory.stack.get();
+                outcome
             }
         };
         let counters = &session.counters;
@@ -119,7 +99,7 @@ fn top_frame_only(
     registers: &UserRegisters,
     session: &Session,
     memory: &UserMemory<'_>,
-    frames: &mut [uapi::rust_unwind_frame],
+    frames: &mut [FrameWords],
 ) -> Outcome {
     let last = Cursor::top::<Native>(registers);
     let region = code_map::resolve(last.pc, &session.objects, memory);

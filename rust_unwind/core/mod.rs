@@ -21,9 +21,12 @@
 pub mod address;
 pub mod arch;
 pub mod cache;
+pub mod packed;
 pub mod ring;
 pub mod rule;
 pub mod sframe;
+mod sprint;
 pub mod step;
 pub mod trace;
+pub mod trail;
 pub mod walk;

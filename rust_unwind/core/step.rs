@@ -4,8 +4,11 @@
 
 use super::address::Address;
 use super::arch::Arch;
-use super::rule::{Base, Recovery, Register, Rule};
+use super::rule::{Base, Indirect, Recovery, Register, Rule};
 use super::trace::End;
+
+/// Rules can read the registers below this number.
+const REGISTER_LIMIT: u16 = 32;
 
 /// Memory could not be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,11 +25,17 @@ pub trait Memory {
     /// Fills `buffer` from `address`.
     fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Fault>;
 
-    /// The stack word at `address`. This is the hot path.
+    /// The stack word at `address`.
     fn word(&self, address: Address) -> Result<u64, Fault> {
         let mut bytes = [0; 8];
         self.read(address, &mut bytes)?;
         Ok(u64::from_ne_bytes(bytes))
+    }
+
+    /// For the hot loop: a reader of the stack words that are at hand. Others are `None` or 0.
+    #[inline(always)]
+    fn peeker(&self) -> impl Fn(Address) -> Option<u64> {
+        |address| self.word(address).ok()
     }
 }
 
@@ -59,7 +68,7 @@ pub struct Cursor {
     pub pc: Address,
     /// The stack pointer.
     pub sp: Address,
-    /// The frame pointer register, unless a rule has left it undefined.
+    /// The frame pointer register, unless it is undefined or could not be recovered.
     pub fp: Option<u64>,
     /// The other registers.
     pub context: Context,
@@ -103,6 +112,7 @@ impl Cursor {
     }
 
     /// The caller, according to `rule`.
+    #[inline(always)]
     pub fn step<A: Arch>(
         &self,
         rule: &Rule,
@@ -128,7 +138,14 @@ impl Cursor {
             }
         };
 
-        let cfa = Address(recover(rule.cfa, None)?);
+        let cfa = match rule.cfa {
+            Recovery::Indirect(Indirect { base, index, offset, addend }) => {
+                let indexed = index.map_or(Ok(0), register)?.wrapping_mul(Indirect::SCALE);
+                let slot = Address(register(base)?.wrapping_add(indexed)).offset(offset.into());
+                Address(memory.word(slot.ok_or(Fault)?)?).offset(addend.into()).ok_or(Fault)?
+            }
+            recovery => Address(recover(recovery, None)?),
+        };
         // A signal handler may run on a stack of its own, and may interrupt any instruction.
         let sp = match rule.signal {
             true => cfa.offset(A::SP_OFF).ok_or(End::WrongDirection)?,
@@ -141,7 +158,8 @@ impl Cursor {
         let fp = match rule.fp {
             Recovery::Undefined => None,
             Recovery::Retained => self.fp,
-            recovery => Some(recover(recovery, Some(cfa))?),
+            // Most callers can be left without it.
+            recovery => recover(recovery, Some(cfa)).ok(),
         };
         let context = if rule.signal { Context::Opaque } else { Context::Called };
         Ok(Self { pc: A::strip_return_address(ra), sp, fp, context })
@@ -158,6 +176,7 @@ impl Cursor {
         })
     }
 
+    #[inline(always)]
     fn register<A: Arch>(
         &self,
         register: Register,
@@ -169,7 +188,12 @@ impl Cursor {
             _ if register == A::FP => self.fp.ok_or(End::UnknownRegister),
             Context::Called | Context::Opaque => Err(End::UnknownRegister),
             Context::Thread => registers.get(register).ok_or(End::UnknownRegister),
-            Context::Signal(frame) => saved_by_signal::<A>(frame, register, memory),
+            Context::Signal(frame) if register.0 < REGISTER_LIMIT => {
+                // The number is from a table, and indexes one: a mispredicted check must not count.
+                let register = Register(core::hint::black_box(register.0) % REGISTER_LIMIT);
+                saved_by_signal::<A>(frame, register, memory)
+            }
+            Context::Signal(_) => Err(End::UnknownRegister),
         }
     }
 }

@@ -2,13 +2,18 @@
 
 //! The walk: from a thread's registers to its outermost frame.
 
+use core::ops::DerefMut;
+
 use super::address::Address;
 use super::arch::Arch;
-use super::cache::{PackedRule, RuleCache};
+use super::cache::RuleCache;
+use super::packed::PackedRule;
 use super::rule::Rule;
 use super::sframe;
+use super::sprint::sprint;
 use super::step::{Cursor, Memory, Registers};
 use super::trace::{End, Frame, Method};
+use super::trail::{Footprint, Trail};
 
 /// The number of frames in a trace, unless more are asked for.
 pub const DEFAULT_DEPTH: u32 = 1024;
@@ -32,7 +37,13 @@ impl<R> Region<R> {
     /// Whether `address` is inside.
     #[inline]
     pub fn contains(&self, address: Address) -> bool {
-        self.start <= address && address < self.end
+        address.0.wrapping_sub(self.start.0) < self.end.0.wrapping_sub(self.start.0)
+    }
+
+    #[inline(always)]
+    pub(super) fn frame(&self, pc: Address, method: Method, interrupted: bool) -> Frame {
+        let offset = pc.0.wrapping_sub(self.object_base.0);
+        Frame { offset, object: self.object, method, interrupted }
     }
 }
 
@@ -61,11 +72,17 @@ pub trait CodeMap<M> {
     /// What describes its code.
     type Rules: Rules<M>;
 
-    /// The region that holds `address`, unless that is not executable.
-    fn region(&mut self, address: Address) -> Option<&Region<Self::Rules>>;
+    /// The region that holds `address`, among those that are known.
+    fn region(&self, address: Address) -> Option<&Region<Self::Rules>>;
+
+    /// Makes the region at `address` known. Returns false if that is not executable. Other
+    /// regions may be forgotten.
+    fn discover(&mut self, _address: Address) -> bool {
+        false
+    }
 
     /// If a tracer has replaced the return address in `cursor` by its own: the true one.
-    fn hijacked_return(&self, _cursor: &Cursor) -> Option<Address> {
+    fn hijacked_return(&self, _cursor: Cursor) -> Option<Address> {
         None
     }
 }
@@ -83,11 +100,13 @@ pub struct Outcome {
     pub cache_misses: u32,
 }
 
-/// Writes a thread's frames, innermost first, until the stack or `frames` ends.
+/// Writes a thread's frames, innermost first, until the stack or `frames` ends. `trail` is the one
+/// that was used with `code` before.
 pub fn walk<A: Arch, M: Memory, F: From<Frame>>(
     registers: &impl Registers,
     memory: &M,
     code: &mut impl CodeMap<M>,
+    trail: &mut Trail<impl DerefMut<Target = [Footprint]>>,
     frames: &mut [F],
 ) -> Outcome {
     let capacity = frames.len();
@@ -96,10 +115,18 @@ pub fn walk<A: Arch, M: Memory, F: From<Frame>>(
     let mut last = cursor;
     let mut method = Method::Registers;
     let mut cache_misses = 0u32;
-    let mut restored_at = None;
+    let (mut discovered_at, mut restored_at) = (None, None);
 
-    let end = 'walk: loop {
-        let Some(region) = code.region(cursor.lookup_address()) else {
+    let end = loop {
+        let address = cursor.lookup_address();
+        let Some(mut region) = code.region(address) else {
+            if discovered_at != Some(free.len()) {
+                trail.forget();
+                if code.discover(address) {
+                    discovered_at = Some(free.len());
+                    continue;
+                }
+            }
             if cursor.interrupted() {
                 // A jump into nowhere: the address is a fact, though nothing describes it.
                 let Some(slot) = free.next() else { break End::DepthLimit };
@@ -108,7 +135,7 @@ pub fn walk<A: Arch, M: Memory, F: From<Frame>>(
                 last = cursor;
                 break End::NoUnwindData;
             }
-            match code.hijacked_return(&cursor) {
+            match code.hijacked_return(cursor) {
                 Some(pc) if restored_at != Some(free.len()) => cursor.pc = pc,
                 _ if method == Method::FramePointer => break End::NoUnwindData,
                 _ => break End::BadReturnAddress,
@@ -117,32 +144,31 @@ pub fn walk<A: Arch, M: Memory, F: From<Frame>>(
             continue;
         };
 
-        let cache = region.rules.cache();
-        loop {
-            let Some(slot) = free.next() else { break 'walk End::DepthLimit };
-            *slot = Frame {
-                offset: cursor.pc.0.wrapping_sub(region.object_base.0),
-                object: region.object,
-                method,
-                interrupted: cursor.interrupted(),
-            }
-            .into();
+        let Some(slot) = free.next() else { break End::DepthLimit };
+        *slot = region.frame(cursor.pc, method, cursor.interrupted()).into();
+        last = cursor;
+        let run = |trail| sprint::<A, _, _, _>(cursor, region, code, memory, trail, &mut free);
+        if let Some(reached) = trail.open().and_then(run) {
+            cursor = reached.cursor(cursor, memory);
             last = cursor;
+            let address = cursor.lookup_address();
+            if !region.contains(address) {
+                let Some(other) = code.region(address) else { break End::NoUnwindData };
+                region = other;
+            }
+        }
 
-            let stepped = match cache.get(&cursor) {
-                Some(rule) => rule.step::<A>(&cursor, memory).map(|caller| (caller, rule.method())),
-                None => {
-                    cache_misses = cache_misses.saturating_add(1);
-                    step_uncached::<A, M>(cursor, region, registers, memory)
-                }
-            };
-            match stepped {
-                Ok(caller) => (cursor, method) = caller,
-                Err(end) => break 'walk end,
+        let stepped = match region.rules.cache().get(cursor.pc, cursor.interrupted()) {
+            Some(rule) => (cursor.step::<A>(&rule.unpack::<A>(), registers, memory))
+                .map(|caller| (caller, rule.method())),
+            None => {
+                cache_misses = cache_misses.saturating_add(1);
+                step_uncached::<A, M>(cursor, region, registers, memory)
             }
-            if !region.contains(cursor.lookup_address()) {
-                break;
-            }
+        };
+        match stepped {
+            Ok(caller) => (cursor, method) = caller,
+            Err(end) => break end,
         }
     };
     Outcome { depth: capacity.saturating_sub(free.len()), end, last, cache_misses }

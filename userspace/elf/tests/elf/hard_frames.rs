@@ -3,9 +3,9 @@
 //! Rules that compilers seldom write: each is converted exactly, or is a hole.
 
 use runwind_core::rule::Recovery::{Saved, Value};
-use runwind_core::rule::{Base, Register, Rule};
-use runwind_core::sframe::Section;
-use runwind_elf::{convert_with_coverage, Hole, HoleReason};
+use runwind_core::rule::{Base, Indirect, Recovery, Register, Rule};
+use runwind_core::sframe::{Dialect, Section};
+use runwind_elf::{convert_as, convert_with_coverage, Hole, HoleReason};
 
 use crate::oracle::checked_table;
 use crate::support::{frame, rule_at, Workshop, RBP, RSP};
@@ -57,9 +57,28 @@ fn what_sframe_can_express_is_converted() {
 }
 
 #[test]
+fn a_cfa_that_is_loaded_and_then_adjusted_is_indirect() {
+    for (expression, base, index, offset, addend) in [
+        ("5, 0x77, 16, 0x06, 0x23, 8", 7, None, 16, 8),
+        ("7, 0x76, 0x78, 0x06, 0x0a, 0, 1, 0x1c", 6, None, -8, -256),
+        ("10, 0x77, 8, 0x79, 0, 0x38, 0x1e, 0x22, 0x06, 0x23, 8", 7, Some(9), 8, 8),
+        ("8, 0x70, 2, 0x33, 0x24, 0x77, 8, 0x22, 0x06", 7, Some(0), 24, 0),
+    ] {
+        let (base, index) = (Register(base), index.map(Register));
+        let cfa = Recovery::Indirect(Indirect { base, index, offset, addend });
+        let directives = format!(".cfi_escape 0x0f, {expression}; .cfi_offset rbp, -24");
+        assert_eq!(middle(&directives), Ok(Rule { cfa, fp: Saved(Base::Cfa, -24), ..frame(8) }));
+    }
+}
+
+#[test]
 fn the_rest_is_a_hole_in_the_function() {
     for (directives, reason) in [
-        (".cfi_escape 0x0f, 5, 0x77, 16, 0x06, 0x23, 8", HoleReason::Cfa),
+        (".cfi_escape 0x0f, 6, 0x77, 16, 0x06, 0x23, 8, 0x06", HoleReason::Cfa),
+        (".cfi_escape 0x0f, 8, 0x77, 8, 0x79, 0, 0x34, 0x1e, 0x22, 0x06", HoleReason::Cfa),
+        (".cfi_escape 0x0f, 7, 0x77, 8, 0x79, 0, 0x38, 0x1e, 0x22", HoleReason::Cfa),
+        (".cfi_escape 0x16, 6, 5, 0x77, 16, 0x06, 0x23, 8", HoleReason::FramePointer),
+        (".cfi_escape 0x16, 16, 5, 0x77, 16, 0x06, 0x23, 8", HoleReason::ReturnAddress),
         (".cfi_escape 0x0f, 5, 0x77, 0, 0x73, 0, 0x22", HoleReason::Cfa),
         (".cfi_def_cfa_offset 0x80000000", HoleReason::Cfa),
         (".cfi_register rsp, r8", HoleReason::StackPointer),
@@ -79,6 +98,37 @@ fn a_rule_that_depends_on_the_cfa_follows_its_offset() {
     let (workshop, start) = library(".cfi_val_offset rbp, -8; nop; .cfi_def_cfa_offset 32; nop");
     let (table, ..) = checked_table(&workshop.elf("out"));
     assert_eq!(rule_at(&table, start + 1).unwrap().fp, Value(RSP, 24));
+}
+
+#[test]
+fn a_table_that_would_be_too_large_gets_short_rows() {
+    let changes = [8, 112, -248, -8, 136, 8, -8, 4, -4, 16, -16];
+    let mut body = String::from(".cfi_def_cfa_offset 4096; .cfi_offset rbp, -16\n");
+    for change in changes.into_iter().chain([8, -8].repeat(200)) {
+        body += &format!(".skip 20; .cfi_adjust_cfa_offset {change}\n");
+    }
+    let elf = library(&format!("{body} nop")).0.elf("out");
+    let (extended, ..) = checked_table(&elf);
+    let (standard, coverage) = convert_as(&elf, Dialect::Standard).unwrap();
+    assert_eq!(Section::parse(&standard.bytes).unwrap().validate(), Ok(()));
+    assert_eq!(coverage.holes, []);
+    let limit = elf.eh_frame().unwrap().unwrap().bytes.len() * 5 / 4;
+    assert!(extended.bytes.len() < limit && limit < standard.bytes.len());
+}
+
+/// The first FDE of a CIE, and what follows an unusual instruction, are read in another way.
+#[test]
+fn usual_and_unusual_instructions_mix() {
+    let body =
+        "nop; .cfi_def_cfa_offset 127; .skip 64; .cfi_def_cfa_offset 128; .cfi_offset rbp, -1024
+        .skip 256; .cfi_remember_state; .cfi_def_cfa rbp, 16383; nop; .cfi_restore rbp
+        .cfi_def_cfa_register rsp; nop; .cfi_restore_state; nop; .cfi_adjust_cfa_offset 8; nop";
+    let mut functions = vec![body.to_owned()];
+    for unusual in ["", ".cfi_def_cfa_offset 16384", ".skip 65536", ".cfi_register rbp, r9"] {
+        functions.push(format!("{body}; {unusual}; {body}"));
+    }
+    let (workshop, _) = library(&functions.join("; .cfi_endproc; .cfi_startproc; "));
+    assert_eq!(checked_table(&workshop.elf("out")).1.holes, []);
 }
 
 #[test]
@@ -169,6 +219,17 @@ fn cfi_that_is_known_to_mislead_is_left_to_the_hand_off() {
     let (workshop, start) = library("swapcontext: nop; .type swapcontext, @function");
     let (table, _) = convert_with_coverage(&workshop.elf("out")).unwrap();
     assert_eq!(rule_at(&table, start), None);
+}
+
+#[test]
+fn swapcontext_is_found_wherever_its_name_lies() {
+    // The names are searched 65,536 bytes at a time.
+    for size in (65_510..65_536).step_by(5) {
+        let padding = "x".repeat(size);
+        let (workshop, start) = library(&format!("{padding}: swapcontext: nop"));
+        let (table, _) = convert_with_coverage(&workshop.elf("out")).unwrap();
+        assert_eq!(rule_at(&table, start), None, "after {size} bytes");
+    }
 }
 
 #[test]

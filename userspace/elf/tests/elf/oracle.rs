@@ -9,9 +9,9 @@ use gimli::{
     BaseAddresses, CfaRule, CieOrFde, EhFrame, EndianSlice, EvaluationResult, Location,
     RegisterRule, RunTimeEndian, UnwindContext, UnwindExpression, UnwindSection, Value, Vendor,
 };
-use runwind_core::rule::{Base, Recovery};
-use runwind_core::sframe::{Abi, Section};
-use runwind_elf::{convert_with_coverage, Coverage, Elf, HoleReason, Table};
+use runwind_core::rule::{Base, Indirect, Recovery};
+use runwind_core::sframe::Abi;
+use runwind_elf::{convert_with_coverage, Coverage, Elf, HoleReason, Machine, Table};
 
 use crate::support::rule_at;
 
@@ -55,6 +55,10 @@ fn recover(recovery: Recovery, cfa: u64, home: u16) -> u64 {
     match recovery {
         Recovery::Value(base, offset) => sum(base, offset),
         Recovery::Saved(base, offset) => memory(sum(base, offset)),
+        Recovery::Indirect(Indirect { base, index, offset, addend }) => {
+            let indexed = index.map_or(0, |index| 8 * register(index.0));
+            memory(sum(Base::Register(base), offset) + indexed).wrapping_add_signed(addend.into())
+        }
         Recovery::Retained => register(home),
         Recovery::Undefined => panic!("an undefined value in a frame that has a caller"),
     }
@@ -126,7 +130,7 @@ impl Judge<'_> {
 /// Returns the number of rows too.
 pub fn checked_table(elf: &Elf) -> (Table, Coverage, usize) {
     let (table, coverage) = convert_with_coverage(elf).unwrap();
-    let section = Section::parse(&table.bytes).unwrap();
+    let section = table.section().unwrap();
     section.validate().unwrap();
     let blob = elf.eh_frame().unwrap().unwrap();
     let endian = if elf.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
@@ -136,7 +140,7 @@ pub fn checked_table(elf: &Elf) -> (Table, Coverage, usize) {
         .filter_map(|it| match (&it.name[..], it.address + it.size) {
             (b"swapcontext", end) => Some(it.address..end),
             // The part that loads the registers has no symbol, and comes next.
-            (b"_longjmp", end) => Some(end..end + 128),
+            (b"_longjmp", end) if elf.machine() == Machine::Aarch64 => Some(end..end + 128),
             _ => None,
         })
         .collect();
@@ -150,6 +154,10 @@ pub fn checked_table(elf: &Elf) -> (Table, Coverage, usize) {
         let CieOrFde::Fde(partial) = entry else { continue };
         let fde = partial.parse(EhFrame::cie_from_offset).unwrap();
         described += fde.len();
+        // On s390x, each form of longjmp ends with `br %r4; j .`.
+        if elf.read(fde.end_address() - 6, 6).is_ok_and(|it| it == [0x07, 0xf4, 0xa7, 0xf4, 0, 0]) {
+            judge.suspect_code.push(fde.initial_address()..fde.end_address());
+        }
         let mut rows = fde.rows(&frames, &bases, &mut context).unwrap();
         while let Some(row) = rows.next_row().unwrap() {
             let code = row.start_address()..row.end_address().min(fde.end_address());

@@ -3,12 +3,12 @@
 //! The distribution's own programs and libraries.
 
 use runwind_core::rule::{Base, Recovery, Register, Rule};
-use runwind_core::sframe::{Abi, Section};
-use runwind_elf::{convert, convert_with_coverage, Elf, HoleReason, Table};
+use runwind_core::sframe::{Abi, Dialect, Error, Section};
+use runwind_elf::{convert, convert_as, convert_with_coverage, Elf, HoleReason, Table};
 use simple_frame_rs::v3::{SFrameFDEType, SFrameFlexRecoveryRule, SFrameSection};
 
 use crate::oracle::checked_table;
-use crate::support::{open, rule_at, Workshop, LIBC};
+use crate::support::{frame, open, rule_at, Workshop, LIBC, LIBCRYPTO, RBP, RSP};
 
 #[test]
 fn every_row_of_libc_and_python_equals_gimlis() {
@@ -19,10 +19,29 @@ fn every_row_of_libc_and_python_equals_gimlis() {
         let reasons = [HoleReason::StackPointer, HoleReason::Misleading];
         assert!(coverage.holes.iter().all(|hole| reasons.contains(&hole.reason)));
         assert!(coverage.holes.len() < 20, "{path} has {:?}", coverage.holes);
-        let sources =
-            [elf.eh_frame(), elf.eh_frame_hdr()].map(|it| it.unwrap().unwrap().bytes.len());
-        assert!(table.bytes.len() * 4 <= (sources[0] + sources[1]) * 5);
+        assert_small(&elf, &table, path);
         assert!(assert_read_back(&table) > 20_000);
+    }
+}
+
+fn assert_small(elf: &Elf, table: &Table, path: &str) {
+    let sources = [elf.eh_frame(), elf.eh_frame_hdr()].map(|it| it.unwrap().unwrap().bytes.len());
+    let size = table.bytes.len();
+    assert!(size * 4 <= (sources[0] + sources[1]) * 5, "{path}: {size} bytes from {sources:?}");
+}
+
+/// The first two are the densest in Debian 13, and too large in standard rows.
+#[test]
+fn tables_are_at_most_a_quarter_larger_than_their_sources() {
+    for path in [
+        "/usr/lib/apt/methods/store",
+        "/usr/lib/x86_64-linux-gnu/libpcre2-8.so.0",
+        "/usr/lib/x86_64-linux-gnu/libstdc++.so.6",
+        "/usr/aarch64-linux-gnu/lib/libm.so.6",
+        "/usr/s390x-linux-gnu/lib/libm.so.6",
+    ] {
+        let elf = open(path);
+        assert_small(&elf, &checked_table(&elf).0, path);
     }
 }
 
@@ -37,6 +56,24 @@ fn every_row_of_the_arm64_and_s390x_libraries_equals_gimlis() {
 }
 
 #[test]
+fn libcrypto_has_no_holes_unless_its_section_must_be_standard() {
+    let elf = open(LIBCRYPTO);
+    let (table, coverage, row_count) = checked_table(&elf);
+    assert!(row_count > 20_000);
+    assert_eq!(coverage.holes, []);
+    assert_small(&elf, &table, LIBCRYPTO);
+    assert!(matches!(Section::parse(&table.bytes), Err(Error::UnknownFlags(_))));
+
+    let (standard, coverage) = convert_as(&elf, Dialect::Standard).unwrap();
+    assert_eq!(Section::parse(&standard.bytes).unwrap().validate(), Ok(()));
+    assert!(assert_read_back(&standard) > 20_000);
+    assert!(coverage.holes.len() > 20);
+    for pc in coverage.holes.into_iter().flat_map(|hole| hole.code) {
+        assert!(matches!(rule_at(&table, pc).unwrap().cfa, Recovery::Indirect(_)), "at {pc:#x}");
+    }
+}
+
+#[test]
 fn libgccs_only_holes_are_where_it_installs_a_handler() {
     for cpu in ["aarch64", "s390x"] {
         let elf = open(format!("/usr/{cpu}-linux-gnu/lib/libgcc_s.so.1"));
@@ -46,7 +83,8 @@ fn libgccs_only_holes_are_where_it_installs_a_handler() {
         installers
             .retain(|it| names.iter().any(|name| it.name == format!("_Unwind_{name}").as_bytes()));
         assert_eq!(installers.len(), 4);
-        let inside = |pc| installers.iter().any(|it| (it.address..it.address + it.size).contains(&pc));
+        let inside =
+            |pc| installers.iter().any(|it| (it.address..it.address + it.size).contains(&pc));
         let mut holes = coverage.holes.iter();
         assert!(holes.all(|it| it.code.clone().all(inside)), "{cpu}: {:x?}", coverage.holes);
         for function in installers {

@@ -37,7 +37,7 @@ fn lazy_binding() {
     let recording = Recording::start(|record| {
         record.args(["--", "env", "LD_BIND_NOT=1"]).arg(program("frames/calls")).arg("plt")
     });
-    let binding = |it: &Sample| it.has("use_plt") && is_in_object(it, "/ld-linux");
+    let binding = |it: &Sample| it.has("use_plt") && is_in_object(it, "/ld");
     assert_repeats(&recording.until(10 * ENOUGH, binding).finish());
 }
 

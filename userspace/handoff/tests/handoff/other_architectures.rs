@@ -8,9 +8,10 @@ use runwind_core::address::{Address, SectionOffset};
 use runwind_core::arch::{Arch, Arm64, S390x};
 use runwind_core::cache::RuleCache;
 use runwind_core::rule::Register;
-use runwind_core::sframe::{Abi, Error, Section};
+use runwind_core::sframe::{Abi, Error};
 use runwind_core::step::{Cursor, Fault, Memory, Registers};
 use runwind_core::trace;
+use runwind_core::trail::Trail;
 use runwind_core::walk::{walk, CodeMap, Found, Region, Rules};
 use runwind_elf::{convert, Elf, Table};
 use runwind_handoff::{Architecture, End, Finisher, Frame, Method};
@@ -186,8 +187,7 @@ impl<M> Rules<M> for Converted<'_> {
     fn find(&self, address: Address, _: &M) -> Result<Option<Found>, Error> {
         let Self(elf, table, base) = self;
         let code = Address(elf.address_of(address.0 - base).unwrap());
-        let rule = Section::parse(&table.bytes)?
-            .find(SectionOffset::between(Address(table.address), code))?;
+        let rule = table.section()?.find(SectionOffset::between(Address(table.address), code))?;
         Ok(rule.map(|rule| Found { rule, method: trace::Method::Table, cacheable: false }))
     }
 }
@@ -197,7 +197,7 @@ struct Regions<'a>(Vec<Region<Converted<'a>>>);
 impl<'a, M> CodeMap<M> for Regions<'a> {
     type Rules = Converted<'a>;
 
-    fn region(&mut self, address: Address) -> Option<&Region<Converted<'a>>> {
+    fn region(&self, address: Address) -> Option<&Region<Converted<'a>>> {
         self.0.iter().find(|region| region.contains(address))
     }
 }
@@ -215,7 +215,13 @@ fn core_mistakes<A: Arch>(run: &Run) -> Vec<String> {
         let mut frames =
             [Frame { offset: 0, object: 0, method: Method::Registers, interrupted: false }; 64];
         let thread = Stopped(run, trap);
-        let outcome = walk::<A, _, _>(&thread, &thread, &mut regions, &mut frames);
+        let outcome = walk::<A, _, _>(
+            &thread,
+            &thread,
+            &mut regions,
+            &mut Trail::new(Vec::new()),
+            &mut frames,
+        );
         let found = addresses(run, &frames[..outcome.depth]);
         let right = outcome.end == trace::End::Outermost && found == trap.truth;
         (!right).then(|| format!("{found:x?} {:?}, not {:x?}", outcome.end, trap.truth))

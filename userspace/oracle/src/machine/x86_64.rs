@@ -104,7 +104,7 @@ pub const BUILDS: Builds = Builds {
         "jumps-musl: musl-gcc -O2 jumps.c",
         "startup-i386: gcc -O2 -m32 startup.c",
         "startup-no-cfi: musl-gcc -O2 -static -s NO_CFI startup.c",
-        "crypto: gcc -O2 crypto.c -lcrypto",
+        "crypto: gcc -O2 -Wl,-z,now crypto.c -lcrypto",
         "go-pie: go build -C go -buildmode=pie -ldflags=-s",
     ],
     flavours: &[("-m64", "-m64"), ("-m32", "-m32")],

@@ -10,9 +10,10 @@ use nix::unistd::Pid;
 use runwind_core::address::{Address, SectionOffset};
 use runwind_core::cache::{Bucket, RuleCache};
 use runwind_core::rule::Register;
-use runwind_core::sframe::{Error, Section};
+use runwind_core::sframe::{Dialect, Error, Section};
 use runwind_core::step::{Fault, Memory, Registers};
 use runwind_core::trace::Method;
+use runwind_core::trail::{Footprint, Trail, TRAIL_LENGTH};
 use runwind_core::walk::{walk, CodeMap, Found, Outcome, Region, Rules, DEFAULT_DEPTH};
 use runwind_elf::{convert, Blob, Elf};
 use runwind_handoff::{Frame, Snapshot};
@@ -44,6 +45,7 @@ impl ObjectRules {
 #[derive(Default)]
 pub struct Tables {
     objects: HashMap<u32, Option<Rc<ObjectRules>>>,
+    trail: Option<Trail<Vec<Footprint>>>,
     frames: Vec<Frame>,
 }
 
@@ -53,8 +55,10 @@ impl Tables {
         let blank = Frame { offset: 0, object: Frame::NO_OBJECT, method, interrupted: false };
         self.frames.resize(DEFAULT_DEPTH as usize, blank);
         let thread = Stopped { tid, snapshot };
-        let mut map = Map { snapshot, files, objects: &mut self.objects, region: None };
-        let outcome = walk::<Native, _, _>(&thread, &thread, &mut map, &mut self.frames);
+        let mut map = Map { snapshot, files, objects: &mut self.objects, regions: Vec::new() };
+        let trail =
+            self.trail.get_or_insert_with(|| Trail::new(vec![Footprint::default(); TRAIL_LENGTH]));
+        let outcome = walk::<Native, _, _>(&thread, &thread, &mut map, trail, &mut self.frames);
         (self.frames[..outcome.depth].to_vec(), outcome)
     }
 }
@@ -99,7 +103,11 @@ impl<M> Rules<M> for MappedRules {
         let Some(code) = object.elf.address_of(address.0 - self.base.0) else { return Ok(None) };
         for (section, method) in &object.sections {
             let offset = SectionOffset::between(Address(section.address), Address(code));
-            if let Some(rule) = Section::parse(&section.bytes)?.find(offset)? {
+            let dialect = match method {
+                Method::Table => Dialect::Extended,
+                _ => Dialect::Standard,
+            };
+            if let Some(rule) = Section::parse_as(&section.bytes, dialect)?.find(offset)? {
                 return Ok(Some(Found { rule, method: *method, cacheable: true }));
             }
         }
@@ -111,24 +119,31 @@ struct Map<'a> {
     snapshot: &'a Snapshot<'a>,
     files: &'a Files,
     objects: &'a mut HashMap<u32, Option<Rc<ObjectRules>>>,
-    region: Option<Region<MappedRules>>,
+    regions: Vec<Region<MappedRules>>,
 }
 
 impl<M> CodeMap<M> for Map<'_> {
     type Rules = MappedRules;
 
-    fn region(&mut self, address: Address) -> Option<&Region<MappedRules>> {
+    fn region(&self, address: Address) -> Option<&Region<MappedRules>> {
+        self.regions.iter().find(|region| region.contains(address))
+    }
+
+    fn discover(&mut self, address: Address) -> bool {
         let mut mappings = self.snapshot.mappings.iter();
-        let mapping = mappings.find(|mapping| (mapping.start..mapping.end).contains(&address.0))?;
+        let Some(mapping) = mappings.find(|it| (it.start..it.end).contains(&address.0)) else {
+            return false;
+        };
         let load = || self.files.elf(mapping.object).map(|elf| Rc::new(ObjectRules::new(elf)));
         let object = self.objects.entry(mapping.object).or_insert_with(load).clone();
         let (base, end) = (Address(mapping.start - mapping.file_offset), Address(mapping.end));
-        Some(self.region.insert(Region {
+        self.regions.push(Region {
             start: Address(mapping.start),
             end,
             object: mapping.object,
             object_base: base,
             rules: MappedRules { object, base, end },
-        }))
+        });
+        true
     }
 }

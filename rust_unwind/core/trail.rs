@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! What earlier walks found at each height of the stack.
+//!
+//! A thread's samples share most of their callers, at the same stack pointers. Looking a frame up
+//! by its SP spares the search for its region and its rule, and above all it lets the CPU go on to
+//! the next frame while the return address is still being loaded: that is only compared.
+
+use core::ops::DerefMut;
+
+use super::address::Address;
+use super::packed::PackedRule;
+use super::trace::{Frame, Method};
+
+/// The number of footprints in a trail. Frames within 16 KiB of each other seldom share one.
+pub const TRAIL_LENGTH: usize = 1024;
+
+/// A return address, where it leads and the rule there.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Footprint {
+    /// The rule, below the epoch in which it is true. The next frame waits for this load alone.
+    stamp: u64,
+    pc: Address,
+    offset: u64,
+    object: u32,
+}
+
+/// The footprints of one walker, which are true of one address space and one set of tables.
+pub struct Trail<S> {
+    footprints: S,
+    epoch: u32,
+}
+
+impl<S: DerefMut<Target = [Footprint]>> Trail<S> {
+    /// An empty trail, in [`TRAIL_LENGTH`] default footprints. With fewer, walks are only slower.
+    pub fn new(footprints: S) -> Self {
+        Self { footprints, epoch: 1 }
+    }
+
+    /// A walk does this when it discovers a region. Whoever changes one in another way must too.
+    pub fn forget(&mut self) {
+        self.epoch = self.epoch.checked_add(1).unwrap_or_else(|| {
+            self.footprints.fill(Footprint::default());
+            1
+        });
+    }
+
+    #[inline]
+    pub(super) fn open(&mut self) -> Option<OpenTrail<'_>> {
+        Some(OpenTrail { footprints: self.footprints.first_chunk_mut()?, epoch: self.epoch })
+    }
+}
+
+/// A trail whose length is known.
+pub(super) struct OpenTrail<'a> {
+    footprints: &'a mut [Footprint; TRAIL_LENGTH],
+    epoch: u32,
+}
+
+#[inline(always)]
+fn index(sp: u64) -> usize {
+    (sp / 16) as usize % TRAIL_LENGTH
+}
+
+impl OpenTrail<'_> {
+    /// The frame that returns to `pc` and its rule, if they were last seen at `sp`.
+    #[inline(always)]
+    pub(super) fn get(&self, sp: u64, pc: Address, method: Method) -> Option<(Frame, PackedRule)> {
+        let known = self.footprints.get(index(sp))?;
+        if (known.stamp >> 32) as u32 != self.epoch || known.pc != pc {
+            return None;
+        }
+        let frame =
+            Frame { offset: known.offset, object: known.object, method, interrupted: false };
+        Some((frame, PackedRule(known.stamp as u32)))
+    }
+
+    #[inline(always)]
+    pub(super) fn set(&mut self, sp: u64, pc: Address, frame: Frame, rule: PackedRule) {
+        if let Some(footprint) = self.footprints.get_mut(index(sp)) {
+            let stamp = (u64::from(self.epoch) << 32) | u64::from(rule.0);
+            *footprint = Footprint { stamp, pc, offset: frame.offset, object: frame.object };
+        }
+    }
+}
