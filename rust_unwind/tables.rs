@@ -53,8 +53,8 @@ pub(crate) struct ObjectSection {
     header: Header,
     segments: KVec<uapi::rust_unwind_segment>,
     size: u64,
-    /// Empty for a section that is read in place.
-    bytes: KVVec<u8>,
+    /// Empty for a section that is read in place. kmalloc would round it up to a power of two.
+    bytes: VVec<u8>,
     file_offset: FileOffset,
 }
 
@@ -74,7 +74,7 @@ impl ObjectSection {
         let raw = plain::bytes_mut(&mut segments);
         user_slice(request.segments, raw.len()).reader().read_slice(raw)?;
 
-        let mut bytes = KVVec::with_capacity(size, charged())?;
+        let mut bytes = VVec::with_capacity(size, charged())?;
         user_slice(request.data, size).read_all(&mut bytes, charged())?;
         let header = validate(bytes.as_slice(), request.data_size, dialect)?;
         let file_offset = FileOffset(request.file_offset);
@@ -83,7 +83,7 @@ impl ObjectSection {
 
     /// Checks what the caller describes, and keeps only its header.
     pub(crate) fn in_place(request: &uapi::rust_unwind_section) -> Result<Self> {
-        Ok(Self { bytes: KVVec::new(), ..Self::copied(request, Dialect::Standard)? })
+        Ok(Self { bytes: VVec::new(), ..Self::copied(request, Dialect::Standard)? })
     }
 
     fn locate(&self, code: FileOffset) -> Option<SectionOffset> {
