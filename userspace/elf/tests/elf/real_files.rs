@@ -8,7 +8,7 @@ use runwind_elf::{convert, convert_as, convert_with_coverage, Elf, HoleReason, T
 use simple_frame_rs::v3::{SFrameFDEType, SFrameFlexRecoveryRule, SFrameSection};
 
 use crate::oracle::checked_table;
-use crate::support::{frame, open, rule_at, Workshop, LIBC, LIBCRYPTO, RBP, RSP};
+use crate::support::{open, rule_at, Workshop, LIBC, LIBCRYPTO};
 
 #[test]
 fn every_row_of_libc_and_python_equals_gimlis() {

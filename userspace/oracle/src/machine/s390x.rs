@@ -75,7 +75,8 @@ pub fn emulate(tid: Pid, registers: &Registers) -> nix::Result<bool> {
     let (&[opcode, operands, _, _, extra, last], None) = (&code[..], other_resumption) else {
         return Ok(false);
     };
-    let poke = |word: usize, value: u64| ptrace::write_user(tid, (8 * word) as AddressType, value as i64);
+    let poke =
+        |word: usize, value: u64| ptrace::write_user(tid, (8 * word) as AddressType, value as i64);
     let (first, second) = (usize::from(operands >> 4), usize::from(operands & 15));
     let relative = |halfwords: i64| pc.wrapping_add_signed(2 * halfwords);
     let near = relative((number(&code[2..4]) as i16).into());
@@ -85,7 +86,8 @@ pub fn emulate(tid: Pid, registers: &Registers) -> nix::Result<bool> {
     };
     // Adds to all of the first register or to its low half, and gives the sum.
     let add = |amount: u64, wide: bool| {
-        let (sum, kept) = (values[first].wrapping_add(amount), if wide { 0 } else { u64::MAX << 32 });
+        let (sum, kept) =
+            (values[first].wrapping_add(amount), if wide { 0 } else { u64::MAX << 32 });
         poke(FIRST_GENERAL_WORD + first, (values[first] & kept) | (sum & !kept)).map(|()| sum)
     };
     let (taken, target) = match (opcode, second, last) {
@@ -94,7 +96,9 @@ pub fn emulate(tid: Pid, registers: &Registers) -> nix::Result<bool> {
         (0xa7, 4, _) => (holds()?, near),
         (0xc0, 4, _) => (holds()?, relative((number(&code[2..]) as i32).into())),
         // BRCT and BRCTG.
-        (0xa7, 6 | 7, _) => (compare(add(u64::MAX, second == 7)?, 0, second == 7, true).is_ne(), near),
+        (0xa7, 6 | 7, _) => {
+            (compare(add(u64::MAX, second == 7)?, 0, second == 7, true).is_ne(), near)
+        }
         // BRXH and BRXLE; BRXHG and BRXLG.
         (0x84 | 0x85, ..) | (0xec, _, 0x44 | 0x45) => {
             let (wide, form) = if opcode == 0xec { (true, last) } else { (false, opcode) };
