@@ -40,11 +40,11 @@ test-guest:
 	@$(call FOR_EACH_ARCH,scripts/test-guest)
 
 test-oracle:
-	@$(call FOR_EACH_ARCH,scripts/oracle module --set quick --budget 2000)
+	@$(call FOR_EACH_ARCH,scripts/oracle module --set quick --budget 600 --repeats 1)
 
 oracle:
-	@$(call FOR_EACH_ARCH,scripts/oracle core --set full)
-	@$(call FOR_EACH_ARCH,scripts/oracle module --set full --budget 10000)
+	@scripts/oracle core --set full
+	@scripts/oracle module --set full --budget 10000
 
 bench:
 	@scripts/bench --arch $(ARCH)

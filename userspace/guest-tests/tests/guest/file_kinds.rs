@@ -28,6 +28,8 @@ builds_of_chain! {
 fn assert_unwinds_without_symbols(name: &str) {
     let unnamed = |function| match function {
         "*" => "*".to_owned(),
+        // There, the linker exports it.
+        "main" if cfg!(target_arch = "s390x") => "main".to_owned(),
         _ => format!("[{name}+{:#x}]", symbol_address(&format!("files/{name}"), function)),
     };
     let (spin, chain) = (unnamed("spin"), Vec::from_iter(CHAIN.split(';').map(unnamed)).join(";"));

@@ -53,8 +53,9 @@ impl KernelSymbols {
         let mut position = 0;
         for line in self.text.split(|&byte| byte == b'\n') {
             let end = position + line.len();
-            // Hidden addresses read as zero.
-            if let Some((address @ 1.., rest)) = hexadecimal(line) {
+            // Hidden addresses read as zero. arm64's `$x` only says where a module's code resumes.
+            let symbol = hexadecimal(line).filter(|(_, rest)| rest.get(2) != Some(&b'$'));
+            if let Some((address @ 1.., rest)) = symbol {
                 self.lines.push((address, end - rest.len()..end));
             }
             position = end + 1;

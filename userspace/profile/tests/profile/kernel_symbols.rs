@@ -17,6 +17,7 @@ ffffffff81000300 T _etext
 ffffffff82000000 D some_data
 ffffffffc0002000 t _RNvCs1234_11rust_unwind4walk\t[rust_unwind]
 ffffffffc0001000 t ext4_read\t[ext4]
+ffffffffc0001008 t $x\t[ext4]
 ";
 
 /// `function object` for each address of one stack.

@@ -13,10 +13,12 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{runwind, scratch, wait_until, Finished, Running, Stack};
+use super::{by_arch, runwind, scratch, wait_until, Finished, Running, Stack};
 
 /// How many samples of a kind a test looks at, at least.
 pub const ENOUGH: usize = 50;
+/// Slower guests would spend their time on samples that no test waits for.
+const RATE: &str = by_arch("-F999", "-F499", "-F249");
 /// What is not among this many samples is not going to come.
 const TOO_MANY: usize = 30_000;
 
@@ -71,12 +73,12 @@ pub struct Recording {
 impl Recording {
     /// Records `program`, whose arguments are separated by spaces.
     pub fn of(program: impl AsRef<OsStr>, arguments: &str) -> Self {
-        Self::start(|record| record.arg("--").arg(program).args(arguments.split_whitespace()))
+        Self::start(|it| it.args([RATE, "--"]).arg(program).args(arguments.split_whitespace()))
     }
 
     /// Records a process that runs already.
     pub fn of_process(pid: u32) -> Self {
-        Self::start(|record| record.arg(format!("-p{pid}")))
+        Self::start(|record| record.arg(RATE).arg(format!("-p{pid}")))
     }
 
     /// Runs `runwind record -o FILE`, with what `complete` adds to it.
