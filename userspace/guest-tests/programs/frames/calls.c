@@ -23,12 +23,19 @@ static FN void use_vdso(void)
 		clock_gettime(CLOCK_MONOTONIC, &now);
 }
 
+// Long enough to be sampled, on a machine of any speed.
+INLINE void live_briefly(void)
+{
+	while (cpu_microseconds() < 3000)
+		spin();
+}
+
 static FN void use_vfork(void)
 {
 	pid_t child = vfork();
 
 	if (child == 0) {
-		spin();
+		live_briefly();
 		_exit(0);
 	}
 	CHECK(waitpid(child, NULL, 0) == child);
@@ -36,7 +43,7 @@ static FN void use_vfork(void)
 
 static FN void *thread(void *argument)
 {
-	spin();
+	live_briefly();
 	return argument;
 }
 

@@ -69,10 +69,15 @@ fn vdso_of_a_32_bit_program() {
     assert_repeats(&record("calls-i386", "vdso").until(ENOUGH, wanted).finish());
 }
 
+/// A child is sampled only if it lives for a whole period, so these keep the default frequency.
+fn record_short_lives(kind: &str) -> Recording {
+    Recording::start(|record| record.arg("--").arg(program("frames/calls")).arg(kind))
+}
+
 /// Within vfork, the return address is in a register, on both sides.
 #[test]
 fn vfork() {
-    let profile = record("calls", "vfork")
+    let profile = record_short_lives("vfork")
         .until(ENOUGH, |sample| sample.has_kernel(SYS_VFORK))
         .until_spinning()
         .finish();
@@ -90,7 +95,7 @@ fn vfork() {
 /// Parent and child come back from clone3 to one instruction, with different stacks.
 #[test]
 fn clone3() {
-    let profile = record("calls", "thread")
+    let profile = record_short_lives("thread")
         .until(ENOUGH, |sample| sample.has_kernel("sys_clone3"))
         .until_spinning()
         .finish();
