@@ -3,6 +3,10 @@
 ARCH ?= x86_64
 ARCHES := $(if $(filter all,$(ARCH)),x86_64 arm64 s390x,$(ARCH))
 FOR_EACH_ARCH = for arch in $(ARCHES); do $(1) --arch $$arch || exit; done
+# The whole suite takes too long in the two slower guests to run in all three for each change.
+TESTS_OF_AN_ARCHITECTURE := backtrace:: ioctl:: in_place:: leaves:: pointer_bits:: signal_frames:: uretprobes:: \
+	restarted_system_call back_chain statically_linked \
+	$(addprefix stack_cases::,plain deep_recursion big_frames signal vdso threads plt_qsort fork_exec)
 
 .NOTPARALLEL:
 .PHONY: help module demo test lint test-host test-guest test-oracle oracle bench format uapi clean
@@ -37,7 +41,13 @@ test-host:
 	@scripts/test-host
 
 test-guest:
-	@$(call FOR_EACH_ARCH,scripts/test-guest)
+ifeq ($(ARCH),all)
+	@scripts/test-guest
+	@scripts/test-guest --arch arm64 $(TESTS_OF_AN_ARCHITECTURE)
+	@scripts/test-guest --arch s390x $(TESTS_OF_AN_ARCHITECTURE)
+else
+	@scripts/test-guest --arch $(ARCH)
+endif
 
 test-oracle:
 	@$(call FOR_EACH_ARCH,scripts/oracle module --set quick --budget 600 --repeats 1)

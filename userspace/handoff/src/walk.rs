@@ -201,10 +201,25 @@ impl<'a> Walk<'a> {
                 self.snapshot.initial_sp.abs_diff(registers.sp) <= ENTRY_FRAME_LIMIT
             }
             // The entry code's callees begin at the first SP, if a call pushes nothing.
-            None if self.arch.link().is_some() => false,
+            None if self.arch.link().is_some() => {
+                let near = used.is_some_and(|used| used <= ENTRY_FRAME_LIMIT);
+                near && plan.described.is_err() && self.ends_the_chain(registers)
+            }
             // Above the first SP there are only the program's arguments.
             None => plan.described.is_err() && used == Some(0) && registers.sp != 0,
         }
+    }
+
+    /// Whether a frame that made a call has a record of its own that names no caller, as when
+    /// musl's entry code has cleared FP and the link register, and jumped on.
+    fn ends_the_chain(&self, registers: &Registers) -> bool {
+        let (arch, sp) = (self.arch, registers.sp);
+        let word = |offset| self.snapshot.number(sp.wrapping_add(offset), arch.word).ok();
+        matches!(&arch.family, Family::Link(dialect) if dialect.chains_records)
+            && !registers.interrupted
+            && registers.get(arch, arch.fp) == Ok(sp)
+            && word(0) == Some(0)
+            && word(8).map(|saved| self.snapshot.return_address(saved, sp)) == Some(0)
     }
 
     /// The caller according to the instructions, if all readings that give one give the same.

@@ -9,7 +9,9 @@ use nix::sys::signal::Signal;
 
 use crate::support::*;
 
-const WAITING: &str = "await_input;epoll_wait;**";
+/// On arm64, `epoll_wait` only jumps to `epoll_pwait`.
+const WAITING: &str =
+    by_arch("await_input;epoll_wait;**", "await_input;epoll_pwait;**", "await_input;epoll_wait;**");
 
 /// `programs/stack/waiters.c`, with all of its threads asleep.
 struct Waiters {

@@ -97,17 +97,21 @@ fn kernel_frames_follow_user_frames_in_folded_output() {
     run(record.current_dir(&folder)).success();
     let mut stacks = read_folded(&folder.path().join("out.folded"));
     stacks.retain(|(stack, _)| stack.contains(";read_zero_[k]"));
-    assert!(!stacks.is_empty());
+    // The other kernels' own unwinders skip a caller while its callee has no frame.
+    let whole = stacks.iter().filter(|it| it.0.contains(";vfs_read_[k];read_zero_[k]")).count();
+    assert!(whole > 0 && (whole == stacks.len() || by_arch(false, true, true)), "{stacks:#?}");
     for (stack, _) in stacks {
         let first_mark = stack.find("_[k]").unwrap();
         let (user, kernel) = stack.split_at(stack[..first_mark].rfind(';').unwrap() + 1);
         assert!(kernel.contains(&format!(";{SYSTEM_CALL}_[k];")), "{stack}");
-        assert!(user.starts_with("dd;[dd+") && user.contains(";read"), "{stack}");
+        // Elsewhere, glibc's `read` may jump to a function that has no name.
+        let top = user.rsplit(';').nth(1).unwrap();
+        let in_read = user.contains(";read") || by_arch(false, true, true) && top.contains("libc");
+        assert!(user.starts_with("dd;[dd+") && in_read, "{stack}");
         assert!(
             !user.contains("_[k]") && kernel.split(';').all(|it| it.ends_with("_[k]")),
             "{stack}"
         );
-        assert!(kernel.contains(";vfs_read_[k];read_zero_[k]"), "{stack}");
     }
 }
 

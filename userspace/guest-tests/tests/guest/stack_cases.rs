@@ -24,7 +24,9 @@ fn judge(built: &str, expect: &str) {
         for (stack, count) in read_folded(&folder.path().join("out.folded")) {
             if select.is_match(&stack).unwrap() {
                 selected += count;
-                if !must.is_match(&stack).unwrap() {
+                // An interrupt can put kernel frames on top of any function.
+                let user = Vec::from_iter(stack.split(';').filter(|it| !it.ends_with("_[k]")));
+                if !must.is_match(&stack).unwrap() && !must.is_match(&user.join(";")).unwrap() {
                     wrong.push((count, stack));
                 }
             }

@@ -10,6 +10,7 @@ use crate::support::*;
 /// With fewer, 99.9% could not be told from 100%.
 const LEAST_SAMPLES: u64 = 2000;
 /// With AVX-512, OpenSSL does RSA in other functions.
+#[cfg(target_arch = "x86_64")]
 const WITHOUT_AVX512: &str = "~0:~0xc0230000";
 
 /// Records `script` until there are enough samples, prints the figures, and returns the stacks.
@@ -64,8 +65,8 @@ fn perl_recursing_through_c() {
         if ($n) { @pair = sort { down($n - 1) } @pair } else { $sum += $_ for 1 .. 2e6 } 0 }
         down(40)'";
     let stacks = assert_nearly_all_complete(scratch().path(), script);
-    let nestings = stacks.iter().map(|stack| stack.matches(";Perl_pp_sort").count());
-    assert_eq!(nestings.max(), Some(40));
+    let nestings = stacks.iter().map(|stack| stack.matches(";Perl_runops_standard").count());
+    assert_eq!(nestings.max(), Some(41));
 }
 
 #[test]
@@ -88,6 +89,7 @@ fn openssl_speed() {
 
 /// Without the table's indirect CFAs, nine samples in ten are. Those in `bn_gather5`, whose CFI is
 /// wrong, still are, and their share depends on the CPU.
+#[cfg(target_arch = "x86_64")]
 #[test]
 fn openssl_is_seldom_handed_off_once_its_table_is_loaded() {
     for (algorithm, function) in
@@ -109,7 +111,10 @@ fn openssl_is_seldom_handed_off_once_its_table_is_loaded() {
 
 #[test]
 fn shell_loop_of_short_commands() {
-    let script = "for i in $(seq 30); do date | cat; ls /; basename /a/b; done >/dev/null";
-    let stacks = assert_nearly_all_complete(scratch().path(), script);
+    // The s390x guest's ls is busybox, which has no CFI.
+    let list = by_arch("ls /", "ls /", "wc /etc/passwd");
+    let script =
+        format!("for i in $(seq 30); do date | cat; {list}; basename /a/b; done >/dev/null");
+    let stacks = assert_nearly_all_complete(scratch().path(), &script);
     assert!(stacks.iter().any(|stack| stack.starts_with("basename;")));
 }

@@ -84,7 +84,7 @@ fn a_stack_that_userfaultfd_serves_is_not_waited_for() {
 #[test]
 fn a_stack_at_a_kernel_address_is_unreadable() {
     let symbols = std::fs::read_to_string("/proc/kallsyms").unwrap();
-    let line = symbols.lines().find(|line| line.ends_with(" init_task")).unwrap();
+    let line = symbols.lines().find(|line| line.ends_with(" schedule")).unwrap();
     let kernel = u64::from_str_radix(line.split(' ').next().unwrap(), 16).unwrap();
     assert_ne!(kernel, 0);
 

@@ -18,7 +18,7 @@ pub const fn by_arch<T: Copy>(x86_64: T, arm64: T, s390x: T) -> T {
 /// A kernel function beneath every system call.
 pub const SYSTEM_CALL: &str = by_arch("do_syscall_64", "el0_svc", "__do_syscall");
 /// Part of the name of the system call that glibc's `vfork` makes.
-pub const SYS_VFORK: &str = by_arch("sys_vfork", "sys_clone", "sys_clone");
+pub const SYS_VFORK: &str = by_arch("sys_vfork", "sys_clone", "sys_vfork");
 
 /// The number of the system call that glibc's `epoll_wait` makes.
 #[cfg(not(target_arch = "aarch64"))]
