@@ -2,7 +2,6 @@
 
 ARCH ?= x86_64
 ARCHES := $(if $(filter all,$(ARCH)),x86_64 arm64 s390x,$(ARCH))
-FOR_EACH_ARCH = for arch in $(ARCHES); do $(1) --arch $$arch || exit; done
 # The whole suite takes too long in the two slower guests to run in all three for each change.
 TESTS_OF_AN_ARCHITECTURE := backtrace:: ioctl:: in_place:: leaves:: pointer_bits:: signal_frames:: uretprobes:: \
 	restarted_system_call back_chain statically_linked \
@@ -50,7 +49,8 @@ else
 endif
 
 test-oracle:
-	@$(call FOR_EACH_ARCH,scripts/oracle module --set quick --budget 600 --repeats 1)
+	@$(foreach arch,$(ARCHES),scripts/oracle module --arch $(arch) --set quick \
+		$(if $(filter x86_64,$(arch)),--budget 2000,--budget 600 --repeats 1) &&) true
 
 oracle:
 	@scripts/oracle core --set full

@@ -16,14 +16,14 @@ static_assert(!IS_ENABLED(CONFIG_CPU_BIG_ENDIAN));
 static_assert(sizeof(struct exception_table_entry) == 12 && EX_TYPE_UACCESS_ERR_ZERO == 2);
 static_assert((EX_DATA_REG_ERR | EX_DATA_REG_ZERO) == 0x3ff);
 
-void ru_arch_registers(void *task, struct ru_registers *registers)
+u64 ru_arch_registers(void *task, u64 *general, bool *compat)
 {
 	struct pt_regs *r = task_pt_regs((struct task_struct *)task);
 
-	memcpy(registers->general, r->regs, sizeof(r->regs));
-	registers->general[31] = user_stack_pointer(r);
-	registers->pc = r->pc;
-	registers->compat = compat_user_mode(r);
+	memcpy(general, r->regs, sizeof(r->regs));
+	general[31] = user_stack_pointer(r);
+	*compat = compat_user_mode(r);
+	return r->pc;
 }
 
 const void *ru_arch_vdso_image(void *vma)

@@ -17,7 +17,7 @@ static_assert(__SIGNAL_FRAMESIZE + offsetof(struct sigcontext, sregs) == 168);
 static_assert(offsetof(_sigregs, regs.psw.addr) == 8 && offsetof(_sigregs, regs.gprs) == 16);
 static_assert(offsetof(_sigregs, fpregs.fprs) == 216);
 
-void ru_arch_registers(void *task, struct ru_registers *registers)
+u64 ru_arch_registers(void *task, u64 *general, bool *compat)
 {
 	struct task_struct *t = task;
 	struct pt_regs *r = task_pt_regs(t);
@@ -27,10 +27,10 @@ void ru_arch_registers(void *task, struct ru_registers *registers)
 	/* Another thread's were saved when it left the CPU. */
 	if (t == current)
 		save_user_fpu_regs();
-	memcpy(registers->general, r->gprs, sizeof(r->gprs));
-	convert_vx_to_fp((freg_t *)&registers->general[16], t->thread.ufpu.vxrs);
-	registers->pc = restarting & 1 ? r->psw.addr : restarting;
-	registers->compat = false;
+	memcpy(general, r->gprs, sizeof(r->gprs));
+	convert_vx_to_fp((freg_t *)&general[16], t->thread.ufpu.vxrs);
+	*compat = false;
+	return restarting & 1 ? r->psw.addr : restarting;
 }
 
 const void *ru_arch_vdso_image(void *vma)

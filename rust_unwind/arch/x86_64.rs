@@ -14,8 +14,8 @@ pub(crate) const RED_ZONE: u64 = 128;
 pub(crate) const FRAME_RECORD_RETURN_ADDRESS: Option<i64> = Some(8);
 pub(crate) const SIGNAL_FRAME_ALIGNMENT: u64 = 16;
 
-pub(crate) fn by_dwarf_number(general: [u64; 32]) -> [u64; REGISTER_COUNT] {
-    general.first_chunk().copied().unwrap_or_default()
+pub(crate) fn by_dwarf_number(general: [u64; REGISTER_COUNT]) -> [u64; REGISTER_COUNT] {
+    general
 }
 
 pub(crate) fn pushed_by_call(compat: bool) -> u64 {

@@ -20,14 +20,11 @@ unsigned int ru_cpu_limit(void);
 ru_u64 ru_now(void);
 void ru_sleep_us(unsigned int microseconds);
 
-struct ru_registers {
-	ru_u64 pc;
-	ru_u64 general[32];
-	_Bool compat;
-};
-
-/* Each architecture's file has the first two, and those of the others that its Rust file uses. */
-void ru_arch_registers(void *task, struct ru_registers *registers);
+/*
+ * Each architecture's file has the first two, and those of the others that its Rust file uses.
+ * The first fills REGISTER_COUNT words of general, and returns the PC.
+ */
+ru_u64 ru_arch_registers(void *task, ru_u64 *general, _Bool *compat);
 const void *ru_arch_vdso_image(void *vma);
 _Bool ru_arch_can_read_inline(void);
 ru_u64 ru_arch_get_user(ru_u64 address, ru_u64 on_fault);

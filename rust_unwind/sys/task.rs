@@ -103,22 +103,23 @@ impl Thread<'_> {
     /// The registers that it entered the kernel with, if it still runs in `space`. Those of
     /// another thread are consistent only if it is at rest. Not in interrupts.
     pub(crate) fn user_registers(self, space: &AddressSpace<'_>) -> Option<UserRegisters> {
-        let mut raw = glue::ru_registers::default();
+        let (mut general, mut pc, mut compat) = ([0; arch::REGISTER_COUNT], 0, false);
         // SAFETY: The task is alive. A task clears its mm under this lock before it exits, so
         // while the lock is held and the mm is set, the stack that holds the registers exists.
+        // The glue writes `REGISTER_COUNT` words.
         let (present, stepping) = unsafe {
             glue::ru_task_lock(self.raw());
             let present = glue::ru_task_mm(self.raw()) == space.raw();
             if present {
-                glue::ru_arch_registers(self.raw(), &mut raw);
+                pc = glue::ru_arch_registers(self.raw(), general.as_mut_ptr(), &mut compat);
             }
             glue::ru_task_unlock(self.raw());
             (present, glue::ru_uprobe_stepping_address(self.raw()))
         };
         // An instruction under a uprobe runs from a copy, which stands for the original.
-        let pc = Address(if stepping == 0 { raw.pc } else { stepping });
-        let general = arch::by_dwarf_number(raw.general);
-        present.then_some(UserRegisters { pc, general, compat: raw.compat })
+        let pc = Address(if stepping == 0 { pc } else { stepping });
+        let general = arch::by_dwarf_number(general);
+        present.then_some(UserRegisters { pc, general, compat })
     }
 
     /// The start and size of its alternate signal stack. The size is 0 if there is none.
