@@ -188,14 +188,16 @@ impl Chain {
             // A sample on the way down or up has only the outer frames.
             let own = names.iter().rev().skip_while(|name| **name != "worker");
             let depth = own.clone().count();
-            if depth > 0 && own.eq(expected.iter().rev().take(depth)) {
+            // Each thread also reads its clock there, through the C library.
+            let in_clock = depth > 2 && own.clone().skip(2).all(|name| *name == OUTSIDE);
+            if in_clock || (depth > 0 && own.eq(expected.iter().rev().take(depth))) {
                 right += count;
-                deepest += if depth == expected.len() { count } else { 0 };
+                deepest += if depth == expected.len() && !in_clock { count } else { 0 };
             } else {
                 other = Some(names);
             }
         }
-        // A few samples land in the clock, or where a frame pointer is not yet set.
+        // A few samples land where a frame pointer is not yet set.
         ensure!(right * 100 >= measured * 99, "{right} of {measured} stacks are right: {other:?}");
         ensure!(deepest * 100 >= measured * 90, "only {deepest} of {measured} are at full depth");
         let due = self.samples as usize;
