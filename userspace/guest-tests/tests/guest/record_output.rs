@@ -97,8 +97,10 @@ fn kernel_frames_follow_user_frames_in_folded_output() {
     run(record.current_dir(&folder)).success();
     let mut stacks = read_folded(&folder.path().join("out.folded"));
     stacks.retain(|(stack, _)| stack.contains(";read_zero_[k]"));
-    // The other kernels' own unwinders skip a caller while its callee has no frame.
-    let whole = stacks.iter().filter(|it| it.0.contains(";vfs_read_[k];read_zero_[k]")).count();
+    // The other kernels' own unwinders skip a caller while its callee has no frame. On s390x,
+    // `read_zero` never has one.
+    let call = format!(";{}_[k];read_zero_[k]", by_arch("vfs_read", "vfs_read", "ksys_read"));
+    let whole = stacks.iter().filter(|it| it.0.contains(&call)).count();
     assert!(whole > 0 && (whole == stacks.len() || by_arch(false, true, true)), "{stacks:#?}");
     for (stack, _) in stacks {
         let first_mark = stack.find("_[k]").unwrap();
