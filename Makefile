@@ -31,7 +31,11 @@ demo:
 	@cd build/demo && $(CURDIR)/scripts/vm --timeout 600 -- $(CURDIR)/scripts/demo
 	@echo 'Open build/demo/flamegraph.svg in a browser.'
 
-test: lint test-host test-guest test-oracle
+# The second job of each pair takes the processor time that the first leaves.
+test:
+	@scripts/build-root >/dev/null
+	@scripts/side-by-side lint test-host
+	@scripts/side-by-side test-guest test-oracle
 
 lint:
 	@scripts/lint $(ARCHES)
