@@ -3,7 +3,7 @@
 ARCH ?= x86_64
 ARCHES := $(if $(filter all,$(ARCH)),x86_64 arm64 s390x,$(ARCH))
 # The whole suite takes too long in the two slower guests to run in all three for each change.
-TESTS_OF_AN_ARCHITECTURE := backtrace:: ioctl:: in_place:: leaves:: pointer_bits:: signal_frames:: uretprobes:: \
+TESTS_OF_AN_ARCHITECTURE := backtrace:: ioctl:: in_place:: leaves:: pointer_bits:: probes:: signal_frames:: uretprobes:: \
 	restarted_system_call back_chain statically_linked \
 	$(addprefix stack_cases::,plain deep_recursion big_frames signal vdso threads plt_qsort fork_exec)
 

@@ -7,6 +7,7 @@ use core::mem::offset_of;
 use kernel::prelude::*;
 
 use crate::uapi::{self, rust_unwind_frame};
+use crate::unwind::fetch::{Operation, Status};
 use crate::unwind::trace::{End, FrameWords, Method};
 
 macro_rules! same_numbers {
@@ -28,6 +29,29 @@ same_numbers!(
     End::MisalignedStack => RUST_UNWIND_END_MISALIGNED_STACK,
     End::BadReturnAddress => RUST_UNWIND_END_BAD_RETURN_ADDRESS,
     End::UnknownRegister => RUST_UNWIND_END_UNKNOWN_REGISTER,
+    Operation::Constant => RUST_UNWIND_STEP_CONSTANT,
+    Operation::Register => RUST_UNWIND_STEP_REGISTER,
+    Operation::Address => RUST_UNWIND_STEP_ADDRESS,
+    Operation::Flags => RUST_UNWIND_STEP_FLAGS,
+    Operation::Add => RUST_UNWIND_STEP_ADD,
+    Operation::Subtract => RUST_UNWIND_STEP_SUBTRACT,
+    Operation::Multiply => RUST_UNWIND_STEP_MULTIPLY,
+    Operation::And => RUST_UNWIND_STEP_AND,
+    Operation::Or => RUST_UNWIND_STEP_OR,
+    Operation::Xor => RUST_UNWIND_STEP_XOR,
+    Operation::ShiftLeft => RUST_UNWIND_STEP_SHIFT_LEFT,
+    Operation::ShiftRight => RUST_UNWIND_STEP_SHIFT_RIGHT,
+    Operation::ShiftRightSigned => RUST_UNWIND_STEP_SHIFT_RIGHT_SIGNED,
+    Operation::Below => RUST_UNWIND_STEP_BELOW,
+    Operation::LoadUser => RUST_UNWIND_STEP_LOAD_USER,
+    Operation::LoadKernel => RUST_UNWIND_STEP_LOAD_KERNEL,
+    Operation::Number => RUST_UNWIND_STEP_NUMBER,
+    Operation::UserString => RUST_UNWIND_STEP_USER_STRING,
+    Operation::KernelString => RUST_UNWIND_STEP_KERNEL_STRING,
+    Operation::Require => RUST_UNWIND_STEP_REQUIRE,
+    Status::Whole => RUST_UNWIND_VALUE_WHOLE,
+    Status::Fault => RUST_UNWIND_VALUE_FAULT,
+    Status::Cut => RUST_UNWIND_VALUE_CUT,
     true => RUST_UNWIND_FRAME_INTERRUPTED,
 );
 

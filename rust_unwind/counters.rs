@@ -30,3 +30,11 @@ pub(crate) struct Counters {
     pub(crate) handoffs: Counter,
     pub(crate) handoffs_lost: Counter,
 }
+
+impl Counters {
+    /// Counts samples that were never written.
+    pub(crate) fn count_lost(&self, samples: u64) {
+        self.samples.add(samples);
+        self.samples_lost.add(samples);
+    }
+}

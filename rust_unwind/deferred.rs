@@ -14,10 +14,10 @@ use kernel::task::Task;
 
 use crate::session::Session;
 use crate::sys::mm::AddressSpace;
-use crate::sys::task::Thread;
+use crate::sys::task::{self, Thread};
 use crate::sys::task_work::{Owner, TaskWork};
 use crate::sys::{charged, filled};
-use crate::{limits, uapi};
+use crate::{echo, limits, uapi};
 
 /// The number of places that one thread's walk may wait in.
 const WAYS: usize = 16;
@@ -27,15 +27,20 @@ static WALKING: [AtomicUsize; 1024] = [const { AtomicUsize::new(0) }; 1024];
 
 /// The few entries of `table` that the current thread may use.
 fn ways<T>(table: &[T]) -> impl Iterator<Item = &T> {
-    let hash = (Task::current_raw() as usize).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
-    let first = hash.checked_rem(table.len().saturating_sub(WAYS)).unwrap_or(0);
+    let first = task::current_hash().checked_rem(table.len().saturating_sub(WAYS)).unwrap_or(0);
     table.get(first..).and_then(<[T]>::first_chunk::<WAYS>).map_or(&[][..], |ways| ways).iter()
 }
 
 /// Whether the current thread is running a walk. A sample that queued another one then could keep
 /// the thread in the kernel for ever, with two sessions each sampling the other's. Any context.
-pub(crate) fn is_walking() -> bool {
+fn is_walking() -> bool {
     ways(&WALKING).any(|entry| entry.load(SeqCst) == Task::current_raw() as usize)
+}
+
+/// Whether the current thread runs a program. Any context.
+pub(crate) fn has_user_stack() -> bool {
+    let current = current!();
+    AddressSpace::of(current).is_some_and(|it| it.has_program()) && Thread(current).has_user_stack()
 }
 
 /// One waiting walk. Only its thread, and interrupts on top of that thread, touch it.
@@ -48,6 +53,19 @@ pub(crate) struct Pending {
     open: AtomicBool,
     /// Someone is waiting for it.
     requested: AtomicBool,
+    /// A kernel probe is waiting for it.
+    probed: AtomicBool,
+}
+
+/// Where the user stack of a sample is to come from.
+#[derive(Clone, Copy)]
+pub(crate) enum Joined<'a> {
+    Walk(&'a Pending),
+    /// The thread has none.
+    NoUserStack,
+    /// Another walk could keep the thread in the kernel for ever.
+    Refused,
+    NoRoom,
 }
 
 impl Pending {
@@ -57,6 +75,10 @@ impl Pending {
 
     pub(crate) fn mark_requested(&self) {
         self.requested.store(true, Relaxed);
+    }
+
+    pub(crate) fn mark_probed(&self) {
+        self.probed.store(true, Relaxed);
     }
 
     /// Notes that a sample with its cookie is in the ring.
@@ -73,15 +95,26 @@ impl Deferred {
         Ok(Self(filled(limits::PENDING_THREADS + WAYS, charged(), TaskWork::new)?))
     }
 
-    /// The walk that the current thread is already waiting for. Any context.
-    pub(crate) fn current(&self) -> Option<&Pending> {
-        ways(&self.0)
-            .find(|work| work.belongs_to_current() && work.data.open.load(SeqCst))
-            .map(|work| &work.data)
+    /// The walk that the current thread, which is in the kernel, is waiting for, or else a new one.
+    /// Only where [`Deferred::queue`] may be called.
+    pub(crate) fn join(
+        &self,
+        session: ArcBorrow<'_, Session>,
+        may_queue: bool,
+        new_cookie: impl FnOnce() -> u64,
+    ) -> Joined<'_> {
+        let is_open =
+            |work: &&TaskWork<Session>| work.belongs_to_current() && work.data.open.load(SeqCst);
+        match ways(&self.0).find(is_open) {
+            _ if !has_user_stack() => Joined::NoUserStack,
+            Some(work) => Joined::Walk(&work.data),
+            None if !may_queue || is_walking() => Joined::Refused,
+            None => self.queue(session, new_cookie()).map_or(Joined::NoRoom, Joined::Walk),
+        }
     }
 
-    /// Has the current thread walk its stack on its way out. Only in an interrupt, which keeps
-    /// the walk from running before the caller has counted its sample.
+    /// Has the current thread walk its stack on its way out. Only in an interrupt or a kprobe, which
+    /// keeps the walk from running before the caller has counted its sample.
     pub(crate) fn queue(&self, session: ArcBorrow<'_, Session>, cookie: u64) -> Option<&Pending> {
         let thread = Thread(current!());
         let (work, claim) = ways(&self.0).find_map(|work| Some((work, work.claim()?)))?;
@@ -90,6 +123,7 @@ impl Deferred {
         pending.exec_id.store(thread.exec_id(), Relaxed);
         pending.samples.store(0, Relaxed);
         pending.requested.store(false, Relaxed);
+        pending.probed.store(false, Relaxed);
         pending.open.store(true, SeqCst);
         claim.queue(session).then_some(&work.data)
     }
@@ -108,11 +142,25 @@ impl Deferred {
 }
 
 // SAFETY: The work is in the heap memory of the session's `Deferred`, which is set once and never
-// resized. Whoever queues it borrows a count that a timer's handler owns.
+// resized. Whoever queues it borrows a count that the handler of a timer or a probe owns.
 unsafe impl Owner for Session {
     type Data = Pending;
 
-    fn run(&self, pending: &Pending) {
+    fn run(&self, pending: &Pending, runner: u64) {
+        let id = Task::current_raw() as usize;
+        let mark = ways(&WALKING).find(|it| it.compare_exchange(0, id, SeqCst, Relaxed).is_ok());
+        if pending.probed.load(Relaxed) {
+            echo::note_walk(runner);
+        }
+        self.walk_for(pending);
+        if let Some(mark) = mark {
+            mark.store(0, SeqCst);
+        }
+    }
+}
+
+impl Session {
+    fn walk_for(&self, pending: &Pending) {
         let Some(stream) = self.stream() else { return };
         // If all its samples were lost, so is the point of it. One more may come as it closes.
         if pending.samples.load(SeqCst) == 0 && !pending.requested.load(Relaxed) {
@@ -124,17 +172,12 @@ unsafe impl Owner for Session {
         }
         let (current, cookie) = (current!(), pending.cookie());
         let thread = Thread(current);
-        let id = Task::current_raw() as usize;
-        let mark = ways(&WALKING).find(|it| it.compare_exchange(0, id, SeqCst, Relaxed).is_ok());
         // After an exec, the stack that the samples had is gone.
         let same_program = thread.exec_id() == pending.exec_id.load(Relaxed);
         let trace = match AddressSpace::of(current).filter(|_| same_program) {
             Some(space) => stream.trace(self, cookie, thread, &space),
             None => stream.bare_trace(cookie, uapi::RUST_UNWIND_END_NO_USER_STACK),
         };
-        if let Some(mark) = mark {
-            mark.store(0, SeqCst);
-        }
         // It stays open this long so that samples of a slow walk cannot queue walks without end.
         pending.open.store(false, SeqCst);
         if let Some(trace) = trace {

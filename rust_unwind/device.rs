@@ -9,6 +9,7 @@ use kernel::sync::{new_mutex, Arc, Mutex};
 
 use crate::arch::Native;
 use crate::argument::{reserved, user_slice, Argument};
+use crate::probing::{Probing, PROBE_FLAGS};
 use crate::sampling::{Sampling, START_FLAGS};
 use crate::session::Session;
 use crate::sys::mm::AddressSpace;
@@ -25,6 +26,8 @@ use crate::{limits, ranges, remote, uapi};
 pub(crate) struct Device {
     #[pin]
     sampling: Mutex<Sampling>,
+    #[pin]
+    probing: Mutex<Option<Probing>>,
     ranges: ranges::Owner,
     session: Arc<Session>,
 }
@@ -36,6 +39,7 @@ impl MiscDevice for Device {
     fn open(_: &File, _: &MiscDeviceRegistration<Self>) -> Result<Self::Ptr> {
         let device = try_pin_init!(Self {
             sampling <- new_mutex!(Sampling::default()),
+            probing <- new_mutex!(None),
             ranges: ranges::Owner::new(),
             session: Session::new()?,
         });
@@ -106,17 +110,41 @@ impl Device {
                 argument.update(0, |it| session.open_stream()?.queue.read(it))
             }
             uapi::RUST_UNWIND_COUNTERS => argument.update(0, |counters| {
-                session.report(counters);
+                let probing = self.probing.lock();
+                session.report(probing.as_ref().map_or(0, Probing::missed), counters);
                 Ok(())
             }),
+            uapi::RUST_UNWIND_WATCH => {
+                let watch = argument.read(START_FLAGS)?;
+                self.with_probing(space, |probing| probing.watch(&watch))
+            }
+            uapi::RUST_UNWIND_ATTACH => {
+                let probe = argument.read(PROBE_FLAGS)?;
+                self.with_probing(space, |probing| probing.attach(session, space, &probe))
+            }
             _ => Err(ENOTTY),
         }
     }
 
     fn stop(&self) {
         *self.sampling.lock() = Sampling::default();
+        let mut probing = self.probing.lock();
+        self.session.counters.count_lost(probing.take().map_or(0, |it| it.missed()));
+        drop(probing);
         if let Some(stream) = self.session.stream() {
             stream.queue.interrupt();
+        }
+    }
+
+    fn with_probing(
+        &self,
+        space: &AddressSpace<'_>,
+        change: impl FnOnce(&mut Probing) -> Result,
+    ) -> Result {
+        self.session.open_stream()?;
+        match &mut *self.probing.lock() {
+            Some(probing) => change(probing),
+            none => change(none.insert(Probing::new(space)?)),
         }
     }
 
@@ -162,12 +190,16 @@ impl Device {
 fn query(info: &mut uapi::rust_unwind_info) -> Result {
     info.abi_version = uapi::RUST_UNWIND_ABI_VERSION;
     info.sframe_abi = Native::ABI as u32;
+    let kernel_probes =
+        uapi::RUST_UNWIND_FEATURE_KERNEL_PROBES | uapi::RUST_UNWIND_FEATURE_USER_READS;
     info.features = u64::from(
         uapi::RUST_UNWIND_FEATURE_IN_PLACE
             | uapi::RUST_UNWIND_FEATURE_TABLES
             | uapi::RUST_UNWIND_FEATURE_SAMPLING
             | uapi::RUST_UNWIND_FEATURE_HANDOFF
-            | uapi::RUST_UNWIND_FEATURE_UNWIND_THREAD,
+            | uapi::RUST_UNWIND_FEATURE_UNWIND_THREAD
+            | if cfg!(CONFIG_UPROBES) { uapi::RUST_UNWIND_FEATURE_USER_PROBES } else { 0 }
+            | if cfg!(CONFIG_KRETPROBES) { kernel_probes } else { 0 },
     );
     info.max_depth = limits::MAX_DEPTH;
     info.max_frequency = limits::MAX_FREQUENCY;

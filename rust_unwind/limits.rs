@@ -8,6 +8,11 @@ pub(crate) const KERNEL_DEPTH: usize = 112;
 pub(crate) const MAX_FREQUENCY: u32 = 20_000;
 pub(crate) const MAX_TIMERS: usize = 65_536;
 
+pub(crate) const MAX_USER_PROBES: usize = 65_536;
+pub(crate) const MAX_KERNEL_PROBES: usize = 4096;
+/// Calls of one kernel function whose returns can be awaited at once, besides one for each CPU.
+pub(crate) const ACTIVE_CALLS: u32 = 512;
+
 pub(crate) const MIN_RING_SIZE: u32 = 64 << 10;
 pub(crate) const DEFAULT_RING_SIZE: u32 = 8 << 20;
 pub(crate) const MAX_RING_SIZE: u32 = 1 << 30;

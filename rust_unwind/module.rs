@@ -2,9 +2,9 @@
 
 //! Unwinds user stacks from SFrame data.
 //!
-//! Lock order: a device's timers, then a session's configuration. A change of an object's sections,
-//! then the objects. The locks of the ranges and the ring are taken alone. None is taken in an interrupt, and none that a
-//! walk needs is held while user memory is touched.
+//! Lock order: a device's timers or its probes, then a session's configuration. A change of an
+//! object's sections, then the objects. The locks of the ranges and the ring are taken alone. None is
+//! taken in an interrupt, and none that a walk needs is held while user memory is touched.
 
 #![deny(
     clippy::arithmetic_side_effects,
@@ -21,9 +21,12 @@ mod code_map;
 mod counters;
 mod deferred;
 mod device;
+mod echo;
 mod handoff;
+mod hit;
 mod limits;
 mod objects;
+mod probing;
 mod queue;
 mod ranges;
 mod remote;

@@ -47,6 +47,14 @@ fn pair_word(first: u32, second: u32) -> u64 {
     u64::from(low) | (u64::from(high) << 32)
 }
 
+/// What a hit has, beyond a sample.
+pub(crate) struct HitDetails<'a> {
+    pub(crate) probe: u32,
+    pub(crate) flags: u32,
+    pub(crate) value_count: u32,
+    pub(crate) values: &'a [u64],
+}
+
 /// A trace that is written but not yet visible. It must be committed or discarded.
 #[must_use]
 pub(crate) struct OpenTrace<'a> {
@@ -108,9 +116,21 @@ impl Queue {
     }
 
     /// Returns whether there was room. Any context.
-    pub(crate) fn write_sample(&self, cookie: u64, names: Names, cpu: u32, kernel: &[u64]) -> bool {
-        let record =
-            header::<uapi::rust_unwind_sample>(uapi::RUST_UNWIND_RECORD_SAMPLE, kernel.len());
+    #[inline(always)]
+    pub(crate) fn write_sample(
+        &self,
+        cookie: u64,
+        names: Names,
+        cpu: u32,
+        kernel: &[u64],
+        hit: Option<HitDetails<'_>>,
+    ) -> bool {
+        let values = hit.as_ref().map_or(&[][..], |hit| hit.values);
+        let extra = kernel.len().saturating_add(values.len());
+        let record = match hit {
+            Some(_) => header::<uapi::rust_unwind_hit>(uapi::RUST_UNWIND_RECORD_HIT, extra),
+            None => header::<uapi::rust_unwind_sample>(uapi::RUST_UNWIND_RECORD_SAMPLE, extra),
+        };
         let spare = self.ring.capacity() / SAMPLE_SPARE_FRACTION;
         let Some(mut out) = self.ring.reserve(record.size as usize / 8, spare) else {
             return false;
@@ -119,8 +139,14 @@ impl Queue {
         let (time, kernel_depth) = (sys::now(), kernel.len() as u32);
         let sample =
             uapi::rust_unwind_sample { record, cookie, time, pid, tid, cpu, kernel_depth, comm };
-        out.append(plain::words(slice::from_ref(&sample)).get(1..).unwrap_or_default());
+        if let Some(HitDetails { probe, flags, value_count, .. }) = hit {
+            let hit = uapi::rust_unwind_hit { sample, probe, flags, value_count, reserved: 0 };
+            out.append(plain::words(slice::from_ref(&hit)).get(1..).unwrap_or_default());
+        } else {
+            out.append(plain::words(slice::from_ref(&sample)).get(1..).unwrap_or_default());
+        }
         out.append(kernel);
+        out.append(values);
         out.commit(header_word(record));
         true
     }

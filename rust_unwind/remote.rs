@@ -15,12 +15,12 @@ use kernel::workqueue;
 use crate::queue::OpenTrace;
 use crate::session::Session;
 use crate::stream::Stream;
-use crate::sys::perf::{Handler, Interrupted, Reach, Timers};
+use crate::sys::perf::{Event, Handler, Interrupted, Reach, Timers};
 use crate::sys::task::{self, Thread};
 use crate::sys::{self, charged, mm, uncharged};
 use crate::{limits, uapi};
 
-const TIMER_PERIOD_NS: u64 = 200_000;
+const SOON: Event = Event::cpu_time(200_000);
 const ATTEMPTS: u32 = 200;
 const PAUSE_US: u16 = 2000;
 
@@ -71,8 +71,7 @@ unsafe fn serve(request: &Arc<Request>) {
         if timer.is_none() {
             timer = Timers::new(Once(request.clone())).ok();
             // Without the timer, the thread can still be caught at rest.
-            let _ =
-                timer.as_mut().map(|it| it.add_thread(thread, TIMER_PERIOD_NS, Reach::default()));
+            let _ = timer.as_mut().map(|it| it.add_thread(thread, SOON, Reach::default()));
         }
         sys::sleep_us(PAUSE_US);
         if request.answered.load(SeqCst) {

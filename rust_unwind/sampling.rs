@@ -6,13 +6,26 @@ use kernel::prelude::*;
 use kernel::sync::Arc;
 
 use crate::session::Session;
-use crate::sys::perf::{Handler, Interrupted, Reach, Timers};
+use crate::sys::perf::{Event, Handler, Interrupted, Reach, Timers};
 use crate::sys::task::{self, Thread};
 use crate::{limits, sys, uapi};
 
 pub(crate) const START_FLAGS: u32 = uapi::RUST_UNWIND_START_ALL_CPUS
     | uapi::RUST_UNWIND_START_INHERIT
     | uapi::RUST_UNWIND_START_ON_EXEC;
+
+/// What the flags of a request say of its thread, or `None` if it is about everything that runs.
+pub(crate) fn reach_of(flags: u32, tid: u32) -> Result<Option<Reach>> {
+    if flags & uapi::RUST_UNWIND_START_ALL_CPUS != 0 {
+        return (tid == 0 && flags == uapi::RUST_UNWIND_START_ALL_CPUS)
+            .then_some(None)
+            .ok_or(EINVAL);
+    }
+    Ok(Some(Reach {
+        inherit: flags & uapi::RUST_UNWIND_START_INHERIT != 0,
+        on_exec: flags & uapi::RUST_UNWIND_START_ON_EXEC != 0,
+    }))
+}
 
 struct Sampler(Arc<Session>);
 
@@ -39,13 +52,12 @@ impl Sampling {
         request: &uapi::rust_unwind_start,
     ) -> Result {
         session.require_admin()?;
-        let all_cpus = request.flags & uapi::RUST_UNWIND_START_ALL_CPUS != 0;
-        if all_cpus && (request.tid != 0 || request.flags != uapi::RUST_UNWIND_START_ALL_CPUS) {
-            return Err(EINVAL);
-        }
+        let reach = reach_of(request.flags, request.tid)?;
+        let all_cpus = reach.is_none();
         let frequency = Some(request.frequency).filter(|&it| it <= limits::MAX_FREQUENCY);
         let period =
             frequency.and_then(|it| 1_000_000_000u64.checked_div(it.into())).ok_or(ERANGE)?;
+        let event = Event::cpu_time(period);
         let task = task::find(request.tid)?;
         if self.cpus.is_some() || (all_cpus && self.threads.as_ref().is_some_and(|it| it.len() > 0))
         {
@@ -54,32 +66,22 @@ impl Sampling {
         session.open_stream()?;
         let new_timers = || Timers::new(Sampler(session.clone()));
 
-        if all_cpus {
+        let Some(reach) = reach else {
             let mut timers = new_timers()?;
             for cpu in 0..sys::cpu_limit() {
-                match timers.add_cpu(cpu, period) {
+                match timers.add_cpu(cpu, event) {
                     Ok(()) | Err(ENODEV) => {}
                     Err(error) => return Err(error),
                 }
             }
             self.cpus = Some(timers);
             return Ok(());
-        }
+        };
 
         let timers = match &mut self.threads {
             Some(timers) => timers,
             none => none.insert(new_timers()?),
         };
-        if timers.covers(Thread(&task)) {
-            return Err(EEXIST);
-        }
-        if timers.len() >= limits::MAX_TIMERS {
-            return Err(ENOSPC);
-        }
-        let reach = Reach {
-            inherit: request.flags & uapi::RUST_UNWIND_START_INHERIT != 0,
-            on_exec: request.flags & uapi::RUST_UNWIND_START_ON_EXEC != 0,
-        };
-        timers.add_thread(Thread(&task), period, reach)
+        timers.add_thread(Thread(&task), event, reach)
     }
 }

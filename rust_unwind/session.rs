@@ -131,7 +131,7 @@ impl Session {
         self.closed.load(SeqCst)
     }
 
-    /// Lets go of the threads that keep the session alive. Whoever stops a timer after this has
+    /// Lets go of the threads that keep the session alive. Whoever stops a timer or a probe after this has
     /// run must run it again. Sleeps.
     pub(crate) fn close(&self) {
         self.closed.store(true, SeqCst);
@@ -140,13 +140,13 @@ impl Session {
         }
     }
 
-    /// COUNTERS. Sleeps.
-    pub(crate) fn report(&self, out: &mut uapi::rust_unwind_counters) {
+    /// COUNTERS, with the hits that the attached probes have `missed`. Sleeps.
+    pub(crate) fn report(&self, missed: u64, out: &mut uapi::rust_unwind_counters) {
         let counters = &self.counters;
         let waiting = self.stream().map_or(0, |stream| stream.deferred.waiting()) as u64;
         out.walks_pending = waiting.saturating_add(self.requests.load(SeqCst).into());
-        out.samples_lost = counters.samples_lost.get();
-        out.samples = counters.samples.get();
+        out.samples_lost = counters.samples_lost.get().saturating_add(missed);
+        out.samples = counters.samples.get().saturating_add(missed);
         out.walks_complete = counters.walks_complete.get();
         out.walks = counters.walks.get();
         out.cache_misses = counters.cache_misses.get();

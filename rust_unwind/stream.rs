@@ -6,9 +6,9 @@ use kernel::prelude::*;
 use kernel::sync::ArcBorrow;
 
 use crate::counters::Counter;
-use crate::deferred::{self, Deferred, Pending};
+use crate::deferred::{self, Deferred, Joined, Pending};
 use crate::handoff::{Handoff, StackLimit};
-use crate::queue::{OpenTrace, Queue};
+use crate::queue::{HitDetails, OpenTrace, Queue};
 use crate::session::{Config, Session};
 use crate::sys::mm::AddressSpace;
 use crate::sys::perf::Interrupted;
@@ -41,22 +41,18 @@ impl Stream {
 
     /// Samples the current thread. In a timer's interrupt.
     pub(crate) fn sample(&self, session: ArcBorrow<'_, Session>, interrupted: &Interrupted<'_>) {
-        let current = current!();
-        let has_program = AddressSpace::of(current).is_some_and(|space| space.has_program());
+        let new_cookie = || self.new_cookie();
         // A thread in user mode has run its walks already.
-        let in_kernel = !interrupted.in_user_mode();
-        let joined = in_kernel.then(|| self.deferred.current()).flatten();
-        let can_walk = joined.is_some() || !(in_kernel && deferred::is_walking());
-        if !(has_program && Thread(current).has_user_stack() && can_walk) {
-            self.write_interrupted(&session, NO_COOKIE, interrupted);
-            return;
-        }
-        match joined.or_else(|| self.deferred.queue(session, self.new_cookie())) {
-            Some(pending) => self.sample_with(&session, pending, interrupted),
-            None => {
-                session.counters.samples.add(1);
-                session.counters.samples_lost.add(1);
+        let joined = match interrupted.in_user_mode() && deferred::has_user_stack() {
+            true => self.deferred.queue(session, new_cookie()).map_or(Joined::NoRoom, Joined::Walk),
+            false => self.deferred.join(session, true, new_cookie),
+        };
+        match joined {
+            Joined::Walk(pending) => self.sample_with(&session, pending, interrupted),
+            Joined::NoUserStack | Joined::Refused => {
+                self.write_interrupted(&session, NO_COOKIE, interrupted);
             }
+            Joined::NoRoom => session.counters.count_lost(1),
         }
     }
 
@@ -89,9 +85,32 @@ impl Stream {
         thread: Thread<'_>,
         kernel: &[u64],
     ) -> bool {
+        self.write(session, cookie, thread, kernel, None)
+    }
+
+    /// The same, for the current thread at a probe.
+    pub(crate) fn write_hit(
+        &self,
+        session: &Session,
+        cookie: u64,
+        kernel: &[u64],
+        details: HitDetails<'_>,
+    ) -> bool {
+        self.write(session, cookie, Thread(current!()), kernel, Some(details))
+    }
+
+    #[inline(always)]
+    fn write(
+        &self,
+        session: &Session,
+        cookie: u64,
+        thread: Thread<'_>,
+        kernel: &[u64],
+        hit: Option<HitDetails<'_>>,
+    ) -> bool {
         session.counters.samples.add(1);
         let names = thread.names(&session.pid_namespace);
-        let written = self.queue.write_sample(cookie, names, thread.cpu(), kernel);
+        let written = self.queue.write_sample(cookie, names, thread.cpu(), kernel, hit);
         if !written {
             session.counters.samples_lost.add(1);
         }

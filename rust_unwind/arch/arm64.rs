@@ -11,6 +11,8 @@ use crate::unwind::arch::{Arm64, Strip};
 pub(crate) type Native = Arm64<ByCpu>;
 
 pub(crate) const REGISTER_COUNT: usize = 32;
+pub(crate) const GENERAL_REGISTERS: u64 = 32;
+pub(crate) const LINK_REGISTER: Option<usize> = Some(30);
 pub(crate) const RED_ZONE: u64 = 0;
 pub(crate) const FRAME_RECORD_RETURN_ADDRESS: Option<i64> = Some(8);
 pub(crate) const SIGNAL_FRAME_ALIGNMENT: u64 = 16;

@@ -16,14 +16,23 @@ static_assert(!IS_ENABLED(CONFIG_CPU_BIG_ENDIAN));
 static_assert(sizeof(struct exception_table_entry) == 12 && EX_TYPE_UACCESS_ERR_ZERO == 2);
 static_assert((EX_DATA_REG_ERR | EX_DATA_REG_ZERO) == 0x3ff);
 
+u64 ru_arch_general(void *regs, u64 *general, u64 *flags)
+{
+	struct pt_regs *r = regs;
+
+	memcpy(general, r->regs, sizeof(r->regs));
+	general[31] = r->sp;
+	*flags = r->pstate;
+	return r->pc;
+}
+
 u64 ru_arch_registers(void *task, u64 *general, bool *compat)
 {
 	struct pt_regs *r = task_pt_regs((struct task_struct *)task);
+	u64 flags;
 
-	memcpy(general, r->regs, sizeof(r->regs));
-	general[31] = user_stack_pointer(r);
 	*compat = compat_user_mode(r);
-	return r->pc;
+	return ru_arch_general(r, general, &flags);
 }
 
 const void *ru_arch_vdso_image(void *vma)

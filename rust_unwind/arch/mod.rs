@@ -6,6 +6,7 @@
 //!
 //! - `Native`: the core's `Arch`.
 //! - `REGISTER_COUNT` and `by_dwarf_number`: the glue's registers, in DWARF's order.
+//! - `GENERAL_REGISTERS` and `LINK_REGISTER`: how many of those a probe has, and which a call sets.
 //! - `RED_ZONE`: how far below SP a function may keep data.
 //! - `FRAME_RECORD_RETURN_ADDRESS`: where that is from FP, if FP points to the caller's FP.
 //! - `pushed_by_call`: from the SP at a function's entry to the SP of its caller.

@@ -8,6 +8,8 @@ use crate::unwind::address::Address;
 pub(crate) use crate::unwind::arch::S390x as Native;
 
 pub(crate) const REGISTER_COUNT: usize = 32;
+pub(crate) const GENERAL_REGISTERS: u64 = 16;
+pub(crate) const LINK_REGISTER: Option<usize> = Some(14);
 pub(crate) const RED_ZONE: u64 = 0;
 pub(crate) const FRAME_RECORD_RETURN_ADDRESS: Option<i64> = None;
 pub(crate) const SIGNAL_FRAME_ALIGNMENT: u64 = 8;

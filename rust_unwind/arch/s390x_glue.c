@@ -17,6 +17,15 @@ static_assert(__SIGNAL_FRAMESIZE + offsetof(struct sigcontext, sregs) == 168);
 static_assert(offsetof(_sigregs, regs.psw.addr) == 8 && offsetof(_sigregs, regs.gprs) == 16);
 static_assert(offsetof(_sigregs, fpregs.fprs) == 216);
 
+u64 ru_arch_general(void *regs, u64 *general, u64 *flags)
+{
+	struct pt_regs *r = regs;
+
+	memcpy(general, r->gprs, sizeof(r->gprs));
+	*flags = r->psw.mask;
+	return r->psw.addr;
+}
+
 u64 ru_arch_registers(void *task, u64 *general, bool *compat)
 {
 	struct task_struct *t = task;

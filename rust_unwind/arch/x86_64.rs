@@ -10,6 +10,8 @@ use crate::unwind::address::Address;
 pub(crate) use crate::unwind::arch::X86_64 as Native;
 
 pub(crate) const REGISTER_COUNT: usize = 16;
+pub(crate) const GENERAL_REGISTERS: u64 = 16;
+pub(crate) const LINK_REGISTER: Option<usize> = None;
 pub(crate) const RED_ZONE: u64 = 128;
 pub(crate) const FRAME_RECORD_RETURN_ADDRESS: Option<i64> = Some(8);
 pub(crate) const SIGNAL_FRAME_ALIGNMENT: u64 = 16;

@@ -19,9 +19,9 @@ static_assert(offsetof(struct sigcontext_32, sp_at_signal) == 68);
 static_assert(offsetof(struct sigcontext_32, ss) == 72 && __USER32_CS == 0x23 && __USER_DS == 0x2b);
 static_assert(sizeof(struct exception_table_entry) == 12 && EX_TYPE_UACCESS == 3);
 
-u64 ru_arch_registers(void *task, u64 *general, bool *compat)
+u64 ru_arch_general(void *regs, u64 *general, u64 *flags)
 {
-	struct pt_regs *r = task_pt_regs((struct task_struct *)task);
+	struct pt_regs *r = regs;
 	struct values {
 		u64 each[16];
 	};
@@ -30,8 +30,17 @@ u64 ru_arch_registers(void *task, u64 *general, bool *compat)
 		r->ax, r->dx, r->cx, r->bx, r->si, r->di, r->bp, r->sp,
 		r->r8, r->r9, r->r10, r->r11, r->r12, r->r13, r->r14, r->r15,
 	} };
-	*compat = !user_64bit_mode(r);
+	*flags = r->flags;
 	return r->ip;
+}
+
+u64 ru_arch_registers(void *task, u64 *general, bool *compat)
+{
+	struct pt_regs *r = task_pt_regs((struct task_struct *)task);
+	u64 flags;
+
+	*compat = !user_64bit_mode(r);
+	return ru_arch_general(r, general, &flags);
 }
 
 const void *ru_arch_vdso_image(void *vma)

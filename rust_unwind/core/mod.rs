@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The unwinder's core: SFrame decoding, the rule cache, the walk and the record ring.
+//! The unwinder's core: SFrame decoding, the rule cache, the walk, a probe's steps and the record ring.
 //!
 //! These files compile into both the module and userspace. They allocate nothing, cannot panic
 //! and import nothing, so every function may be called in any context that its readers allow.
@@ -21,6 +21,7 @@
 pub mod address;
 pub mod arch;
 pub mod cache;
+pub mod fetch;
 pub mod packed;
 pub mod ring;
 pub mod rule;

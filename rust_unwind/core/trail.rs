@@ -12,18 +12,18 @@ use super::address::Address;
 use super::packed::PackedRule;
 use super::trace::{Frame, Method};
 
-/// The number of footprints in a trail. Frames within 16 KiB of each other seldom share one.
-pub const TRAIL_LENGTH: usize = 1024;
+/// The number of frames in a trail. Frames within 16 KiB of each other seldom share a place.
+const PLACES: usize = 1024;
+/// The number of footprints in a trail.
+pub const TRAIL_LENGTH: usize = 2 * PLACES;
 
-/// A return address, where it leads and the rule there.
+/// Half of what is known about a frame.
+///
+/// The first holds its rule, below the epoch in which that is true, and its return address. The
+/// second, [`PLACES`] further on, holds its offset and its object. With 16 bytes to each, masking an
+/// SP gives their address, and that is all that lies between one frame's rule and the next's.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Footprint {
-    /// The rule, below the epoch in which it is true. The next frame waits for this load alone.
-    stamp: u64,
-    pc: Address,
-    offset: u64,
-    object: u32,
-}
+pub struct Footprint(u64, u64);
 
 /// The footprints of one walker, which are true of one address space and one set of tables.
 pub struct Trail<S> {
@@ -59,27 +59,28 @@ pub(super) struct OpenTrail<'a> {
 
 #[inline(always)]
 fn index(sp: u64) -> usize {
-    (sp / 16) as usize % TRAIL_LENGTH
+    (sp / 16) as usize % PLACES
 }
 
 impl OpenTrail<'_> {
     /// The frame that returns to `pc` and its rule, if they were last seen at `sp`.
     #[inline(always)]
     pub(super) fn get(&self, sp: u64, pc: Address, method: Method) -> Option<(Frame, PackedRule)> {
-        let known = self.footprints.get(index(sp))?;
-        if (known.stamp >> 32) as u32 != self.epoch || known.pc != pc {
+        let &Footprint(stamp, known) = self.footprints.get(index(sp))?;
+        if (stamp >> 32) as u32 != self.epoch || known != pc.0 {
             return None;
         }
-        let frame =
-            Frame { offset: known.offset, object: known.object, method, interrupted: false };
-        Some((frame, PackedRule(known.stamp as u32)))
+        let &Footprint(offset, object) = self.footprints.get(index(sp).wrapping_add(PLACES))?;
+        let frame = Frame { offset, object: object as u32, method, interrupted: false };
+        Some((frame, PackedRule(stamp as u32)))
     }
 
     #[inline(always)]
     pub(super) fn set(&mut self, sp: u64, pc: Address, frame: Frame, rule: PackedRule) {
-        if let Some(footprint) = self.footprints.get_mut(index(sp)) {
-            let stamp = (u64::from(self.epoch) << 32) | u64::from(rule.0);
-            *footprint = Footprint { stamp, pc, offset: frame.offset, object: frame.object };
+        let (firsts, seconds) = self.footprints.split_at_mut(PLACES);
+        if let Some((first, second)) = firsts.get_mut(index(sp)).zip(seconds.get_mut(index(sp))) {
+            *first = Footprint((u64::from(self.epoch) << 32) | u64::from(rule.0), pc.0);
+            *second = Footprint(frame.offset, frame.object.into());
         }
     }
 }

@@ -8,6 +8,7 @@
 #include <linux/module.h>
 #include <linux/perf_event.h>
 #include <linux/sched/mm.h>
+#include <linux/sched/signal.h>
 #include <linux/sched/task_stack.h>
 #include <linux/security.h>
 #include <linux/stacktrace.h>
@@ -168,22 +169,24 @@ u64 ru_regs_pc(void *regs)
 /* The function is kept beside the callback_head, so that each call has its exact type. */
 struct ru_work {
 	struct callback_head head;
-	void (*function)(void *work);
+	void (*function)(void *work, u64 return_address);
 };
 static_assert(sizeof(struct ru_work) == 3 * sizeof(void *));
 
 static void ru_task_work_run(struct callback_head *head)
 {
-	container_of(head, struct ru_work, head)->function(head);
+	container_of(head, struct ru_work, head)->function(head, _RET_IP_);
 }
 
-int ru_task_work_add(void *work, void (*function)(void *work))
+int ru_task_work_add(void *work, void (*function)(void *work, u64 return_address))
 {
 	struct ru_work *w = work;
 
 	w->function = function;
 	init_task_work(&w->head, ru_task_work_run);
-	return task_work_add(current, &w->head, in_nmi() ? TWA_NMI_CURRENT : TWA_RESUME);
+	/* A kprobe may be past the thread's last look for work. An interrupt makes it look again. */
+	return task_work_add(current, &w->head,
+			     in_nmi() || !in_hardirq() ? TWA_NMI_CURRENT : TWA_RESUME);
 }
 
 void **ru_task_work_list(void *task)
@@ -340,6 +343,8 @@ void ru_vma_describe(void *area, struct ru_vma *description)
 		.served_by_userspace = userfaultfd_armed(vma) ||
 				       (file && file_inode(file)->i_sb->s_magic == FUSE_SUPER_MAGIC),
 		.written = data_race(vma->anon_vma),
+		.takes_breakpoints = (vma->vm_flags & (VM_HUGETLB | VM_MAYEXEC | VM_MAYSHARE |
+						       VM_WRITE)) == VM_MAYEXEC,
 	};
 }
 
@@ -391,6 +396,9 @@ void *ru_path_open(void *path)
 	return dentry_open(path, O_RDONLY | O_LARGEFILE | O_NONBLOCK, current_cred());
 }
 
+/* What perf.rs assumes. */
+static_assert(PERF_TYPE_SOFTWARE == 1 && PERF_COUNT_SW_CPU_CLOCK == 0 && PERF_COUNT_SW_DUMMY == 9);
+
 static void ru_perf_overflow(struct perf_event *event, struct perf_sample_data *data,
 			     struct pt_regs *regs)
 {
@@ -399,14 +407,14 @@ static void ru_perf_overflow(struct perf_event *event, struct perf_sample_data *
 	target->handler(target, regs);
 }
 
-void *ru_perf_create(void *task, int cpu, u64 period_ns, bool inherit, bool on_exec,
-		     const struct ru_perf_target *target)
+void *ru_perf_create(void *task, int cpu, const struct ru_perf_event *event, bool inherit,
+		     bool on_exec, const struct ru_perf_target *target)
 {
 	struct perf_event_attr attr = {
-		.type = PERF_TYPE_SOFTWARE,
+		.type = event->kind,
 		.size = sizeof(attr),
-		.config = PERF_COUNT_SW_CPU_CLOCK,
-		.sample_period = period_ns,
+		.config = event->config,
+		.sample_period = event->period,
 		.exclude_idle = 1,
 		.inherit = inherit,
 		.disabled = on_exec,
@@ -421,7 +429,7 @@ void ru_perf_release(void *event)
 	perf_event_release_kernel(event);
 }
 
-bool ru_perf_task_has(void *task, const struct ru_perf_target *target)
+bool ru_perf_task_has(void *task, u64 target, bool only_enabled)
 {
 	struct perf_event_context *context;
 	struct perf_event *event;
@@ -431,7 +439,35 @@ bool ru_perf_task_has(void *task, const struct ru_perf_target *target)
 	if (!context)
 		return false;
 	list_for_each_entry_rcu(event, &context->event_list, event_entry)
-		if (event->overflow_handler_context == target)
+		if (event->overflow_handler_context == (void *)target &&
+		    (!only_enabled || READ_ONCE(event->state) > PERF_EVENT_STATE_OFF))
+			return true;
+	return false;
+}
+
+static bool ru_perf_process_has(struct task_struct *process, u64 mm, u64 target)
+{
+	struct task_struct *thread;
+
+	for_each_thread(process, thread) {
+		u64 own = (unsigned long)READ_ONCE(thread->mm);
+
+		/* All threads that have an address space have the same. */
+		if (own && (own != mm || ru_perf_task_has(thread, target, true)))
+			return own == mm;
+	}
+	return false;
+}
+
+bool ru_perf_mm_has(u64 mm, u64 target)
+{
+	struct task_struct *process;
+
+	guard(rcu)();
+	if (mm == (unsigned long)current->mm)
+		return ru_perf_process_has(current, mm, target);
+	for_each_process(process)
+		if (ru_perf_process_has(process, mm, target))
 			return true;
 	return false;
 }

@@ -21,9 +21,10 @@ ru_u64 ru_now(void);
 void ru_sleep_us(unsigned int microseconds);
 
 /*
- * Each architecture's file has the first two, and those of the others that its Rust file uses.
- * The first fills REGISTER_COUNT words of general, and returns the PC.
+ * Each architecture's file has the first three, and those of the others that its Rust file uses.
+ * The first two fill GENERAL_REGISTERS and REGISTER_COUNT words of general, and return the PC.
  */
+ru_u64 ru_arch_general(void *regs, ru_u64 *general, ru_u64 *flags);
 ru_u64 ru_arch_registers(void *task, ru_u64 *general, _Bool *compat);
 const void *ru_arch_vdso_image(void *vma);
 _Bool ru_arch_can_read_inline(void);
@@ -51,7 +52,7 @@ unsigned int ru_kernel_stack(ru_u64 *entries, unsigned int capacity);
 _Bool ru_regs_in_user_mode(void *regs);
 ru_u64 ru_regs_pc(void *regs);
 
-int ru_task_work_add(void *work, void (*function)(void *work));
+int ru_task_work_add(void *work, void (*function)(void *work, ru_u64 return_address));
 void **ru_task_work_list(void *task);
 ru_u64 ru_task_work_lock(void *task);
 void ru_task_work_unlock(void *task, ru_u64 flags);
@@ -77,6 +78,7 @@ struct ru_vma {
 	_Bool device;
 	_Bool served_by_userspace;
 	_Bool written;
+	_Bool takes_breakpoints;
 };
 
 void *ru_mm_get(void *task);
@@ -113,9 +115,37 @@ struct ru_perf_target {
 	void (*handler)(const struct ru_perf_target *target, void *regs);
 };
 
-void *ru_perf_create(void *task, int cpu, ru_u64 period_ns, _Bool inherit, _Bool on_exec,
-		     const struct ru_perf_target *target);
+/* As in struct perf_event_attr. */
+struct ru_perf_event {
+	unsigned int kind;
+	ru_u64 config;
+	ru_u64 period;
+};
+
+void *ru_perf_create(void *task, int cpu, const struct ru_perf_event *event, _Bool inherit,
+		     _Bool on_exec, const struct ru_perf_target *target);
 void ru_perf_release(void *event);
-_Bool ru_perf_task_has(void *task, const struct ru_perf_target *target);
+_Bool ru_perf_task_has(void *task, ru_u64 target, _Bool only_enabled);
+_Bool ru_perf_mm_has(ru_u64 mm, ru_u64 target);
+
+/* A probe's context begins with this. */
+struct ru_probe_target {
+	_Bool (*wants_current)(const struct ru_probe_target *target);
+	_Bool (*wants_space)(const struct ru_probe_target *target, void *mm);
+	void (*hit)(const struct ru_probe_target *target, void *regs, ru_u64 address, _Bool entry);
+};
+
+void *ru_uprobe_attach(void *file, ru_u64 offset, const struct ru_probe_target *target);
+/* With active_calls, it probes the function's returns. */
+void *ru_kprobe_attach(ru_u64 address, unsigned int active_calls,
+		       const struct ru_probe_target *target);
+void ru_uprobes_detach(void **probes, unsigned int count);
+void ru_kprobes_detach(void **probes, unsigned int count);
+void ru_kretprobes_detach(void **probes, unsigned int count);
+void ru_probe_free(void *probe);
+ru_u64 ru_kprobe_missed(void *probe);
+void *ru_user_regs(void);
+_Bool ru_read_kernel_nofault(void *to, ru_u64 from, ru_u64 size);
+_Bool ru_read_user_nofault(void *to, ru_u64 from, ru_u64 size);
 
 #endif

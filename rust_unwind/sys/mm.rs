@@ -43,6 +43,8 @@ pub(crate) struct Vma {
     pub(crate) served_by_userspace: bool,
     /// It may differ from its file.
     pub(crate) written: bool,
+    /// Uprobes on its file apply to it.
+    pub(crate) takes_breakpoints: bool,
 }
 
 /// Roughly where a mapping is. It is read without a lock, so it is only a hint.
@@ -185,6 +187,7 @@ impl Vma {
             device: raw.device,
             served_by_userspace: raw.served_by_userspace,
             written: raw.written,
+            takes_breakpoints: raw.takes_breakpoints,
         }
     }
 

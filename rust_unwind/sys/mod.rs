@@ -6,6 +6,7 @@ pub(crate) mod file;
 pub(crate) mod mm;
 pub(crate) mod perf;
 pub(crate) mod plain;
+pub(crate) mod probe;
 pub(crate) mod shelf;
 pub(crate) mod task;
 pub(crate) mod task_work;

@@ -8,13 +8,54 @@ use core::ptr::{null_mut, NonNull};
 use kernel::error::from_err_ptr;
 use kernel::prelude::*;
 
-use super::task::Thread;
+use super::task::{self, Thread};
 use super::{charged, glue};
+use crate::limits;
 
 /// What a timer does.
 pub(crate) trait Handler: Send + Sync {
     /// Runs in an interrupt, possibly an NMI, on top of the thread being sampled.
     fn interrupt(&self, interrupted: &Interrupted<'_>);
+}
+
+/// For timers that only mark their threads.
+impl Handler for () {
+    fn interrupt(&self, _: &Interrupted<'_>) {}
+}
+
+/// What a timer counts, and how much of it between two interrupts.
+#[derive(Clone, Copy)]
+pub(crate) struct Event(glue::ru_perf_event);
+
+impl Event {
+    /// Nothing: it never interrupts.
+    pub(crate) const NONE: Self = Self::software(9, 0);
+
+    pub(crate) const fn cpu_time(period_ns: u64) -> Self {
+        Self::software(0, period_ns)
+    }
+
+    const fn software(config: u64, period: u64) -> Self {
+        Self(glue::ru_perf_event { kind: 1, config, period })
+    }
+}
+
+/// Tells the threads that have one of some [`Timers`], for as long as those exist.
+#[derive(Clone, Copy)]
+pub(crate) struct Mark(u64);
+
+impl Mark {
+    /// Whether `thread` has one, its own or inherited, that does not wait for an exec. Any context.
+    pub(crate) fn is_active_on(self, thread: Thread<'_>) -> bool {
+        // SAFETY: The task is alive, and the target is only compared.
+        unsafe { glue::ru_perf_task_has(thread.raw(), self.0, true) }
+    }
+
+    /// Whether that holds of a thread in the address space with this id. Not in interrupts.
+    pub(crate) fn is_active_in(self, space: usize) -> bool {
+        // SAFETY: Both numbers are only compared.
+        unsafe { glue::ru_perf_mm_has(space as u64, self.0) }
+    }
 }
 
 /// The registers of the code that a timer interrupted.
@@ -28,11 +69,9 @@ impl Interrupted<'_> {
 
     /// The kernel stack, innermost first, without the frames of the interrupt itself.
     pub(crate) fn kernel_stack<'a>(&self, buffer: &'a mut [u64]) -> &'a [u64] {
-        // SAFETY: The registers are valid, and the buffer holds as many entries as is said.
-        let (pc, depth) = unsafe {
-            let depth = glue::ru_kernel_stack(buffer.as_mut_ptr(), buffer.len() as u32);
-            (glue::ru_regs_pc(self.0), depth as usize)
-        };
+        // SAFETY: The registers last as long as the handler runs.
+        let pc = unsafe { glue::ru_regs_pc(self.0) };
+        let depth = task::own_kernel_stack(buffer).len();
         let range = match buffer.iter().take(depth).position(|&entry| entry == pc) {
             Some(first) => first..depth,
             None => {
@@ -82,33 +121,34 @@ impl<H: Handler> Timers<H> {
         self.events.len()
     }
 
-    /// Whether `thread` has one of these timers, its own or inherited.
-    pub(crate) fn covers(&self, thread: Thread<'_>) -> bool {
-        // SAFETY: The task is alive, and the target is only compared.
-        unsafe { glue::ru_perf_task_has(thread.raw(), self.target.as_ptr().cast()) }
+    pub(crate) fn mark(&self) -> Mark {
+        Mark(self.target.as_ptr() as u64)
     }
 
-    pub(crate) fn add_thread(
-        &mut self,
-        thread: Thread<'_>,
-        period_ns: u64,
-        reach: Reach,
-    ) -> Result {
-        self.add(Some(thread), -1, period_ns, reach)
+    /// Fails with EEXIST if `thread` has one of these timers, its own or inherited.
+    pub(crate) fn add_thread(&mut self, thread: Thread<'_>, event: Event, reach: Reach) -> Result {
+        // SAFETY: The task is alive, and the target is only compared.
+        if unsafe { glue::ru_perf_task_has(thread.raw(), self.mark().0, false) } {
+            return Err(EEXIST);
+        }
+        if self.len() >= limits::MAX_TIMERS {
+            return Err(ENOSPC);
+        }
+        self.add(Some(thread), -1, event, reach)
     }
 
     /// Fails with ENODEV if the CPU is offline.
-    pub(crate) fn add_cpu(&mut self, cpu: u32, period_ns: u64) -> Result {
-        self.add(None, cpu.try_into()?, period_ns, Reach::default())
+    pub(crate) fn add_cpu(&mut self, cpu: u32, event: Event) -> Result {
+        self.add(None, cpu.try_into()?, event, Reach::default())
     }
 
-    fn add(&mut self, thread: Option<Thread<'_>>, cpu: i32, period: u64, reach: Reach) -> Result {
+    fn add(&mut self, thread: Option<Thread<'_>>, cpu: i32, event: Event, reach: Reach) -> Result {
         self.events.reserve(1, charged())?;
         let task = thread.map_or(null_mut(), Thread::raw);
         let target = self.target.as_ptr().cast();
         // SAFETY: The task is null or alive, and `drop` frees the target only after the event.
         let event = from_err_ptr(unsafe {
-            glue::ru_perf_create(task, cpu, period, reach.inherit, reach.on_exec, target)
+            glue::ru_perf_create(task, cpu, &event.0, reach.inherit, reach.on_exec, target)
         })?;
         // This cannot fail: the room was reserved.
         self.events.push_within_capacity(event).map_err(|_| ENOMEM)

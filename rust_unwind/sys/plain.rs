@@ -28,10 +28,12 @@ plain!(
     uapi::rust_unwind_counters,
     uapi::rust_unwind_handoff,
     uapi::rust_unwind_hijack,
+    uapi::rust_unwind_hit,
     uapi::rust_unwind_info,
     uapi::rust_unwind_location,
     uapi::rust_unwind_mapping,
     uapi::rust_unwind_object,
+    uapi::rust_unwind_probe,
     uapi::rust_unwind_range,
     uapi::rust_unwind_read,
     uapi::rust_unwind_record,
@@ -40,8 +42,10 @@ plain!(
     uapi::rust_unwind_segment,
     uapi::rust_unwind_self,
     uapi::rust_unwind_start,
+    uapi::rust_unwind_step,
     uapi::rust_unwind_stop,
     uapi::rust_unwind_thread,
+    uapi::rust_unwind_watch,
 );
 
 pub(crate) fn bytes<T: Plain>(values: &[T]) -> &[u8] {

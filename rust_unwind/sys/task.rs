@@ -31,6 +31,18 @@ pub(crate) fn find(tid: u32) -> Result<ARef<Task>> {
     Ok(unsafe { ARef::from_raw(task.cast()) })
 }
 
+/// A number that is spread well over its range, and stays the current thread's. Any context.
+pub(crate) fn current_hash() -> usize {
+    (Task::current_raw() as usize).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40
+}
+
+/// The caller's kernel stack, innermost first. Any context.
+pub(crate) fn own_kernel_stack(buffer: &mut [u64]) -> &[u64] {
+    // SAFETY: The buffer holds as many entries as is said.
+    let depth = unsafe { glue::ru_kernel_stack(buffer.as_mut_ptr(), buffer.len() as u32) };
+    buffer.get(..depth as usize).unwrap_or_default()
+}
+
 /// A thread that cannot be freed during `'a`. Any context, unless a method says otherwise.
 #[derive(Clone, Copy)]
 pub(crate) struct Thread<'a>(pub(crate) &'a Task);

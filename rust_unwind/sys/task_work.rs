@@ -23,8 +23,8 @@ pub(crate) unsafe trait Owner: Send + Sync + Sized {
     /// What each piece of work carries.
     type Data: Default + Sync;
 
-    /// Runs in the thread, and may sleep.
-    fn run(&self, data: &Self::Data);
+    /// Runs in the thread, and may sleep. `runner` is where the kernel called the work from.
+    fn run(&self, data: &Self::Data, runner: u64);
 }
 
 /// Room for one piece of work, so that queueing allocates nothing.
@@ -110,12 +110,12 @@ impl<O: Owner> TaskWork<O> {
     /// # Safety
     ///
     /// `link` is that of a `Self` that was queued, and has just left its thread's list.
-    unsafe extern "C" fn run(link: *mut c_void) {
+    unsafe extern "C" fn run(link: *mut c_void, runner: u64) {
         let work = link.cast::<Self>();
         // SAFETY: `link` is the first field. The work's count keeps the owner alive, and the
         // owner the work, until the result of `vacate` is dropped, after the last use of either.
         let owner = unsafe {
-            (*(*work).owner.load(Acquire)).run(&(*work).data);
+            (*(*work).owner.load(Acquire)).run(&(*work).data, runner);
             (*work).vacate()
         };
         drop(owner);

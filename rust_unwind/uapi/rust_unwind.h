@@ -32,6 +32,8 @@ enum rust_unwind_ioctl {
 	RUST_UNWIND_STOP = _IO(RUST_UNWIND_IOCTL_TYPE, 12),
 	RUST_UNWIND_READ = _IO(RUST_UNWIND_IOCTL_TYPE, 13),
 	RUST_UNWIND_COUNTERS = _IO(RUST_UNWIND_IOCTL_TYPE, 14),
+	RUST_UNWIND_WATCH = _IO(RUST_UNWIND_IOCTL_TYPE, 15),
+	RUST_UNWIND_ATTACH = _IO(RUST_UNWIND_IOCTL_TYPE, 16),
 };
 
 enum rust_unwind_feature {
@@ -40,6 +42,9 @@ enum rust_unwind_feature {
 	RUST_UNWIND_FEATURE_SAMPLING = 1 << 2,
 	RUST_UNWIND_FEATURE_HANDOFF = 1 << 3,
 	RUST_UNWIND_FEATURE_UNWIND_THREAD = 1 << 4,
+	RUST_UNWIND_FEATURE_USER_PROBES = 1 << 5,
+	RUST_UNWIND_FEATURE_KERNEL_PROBES = 1 << 6,
+	RUST_UNWIND_FEATURE_USER_READS = 1 << 7, /* by the steps of a kernel probe */
 };
 
 /* QUERY */
@@ -192,6 +197,59 @@ struct rust_unwind_start {
 	__u32 frequency; /* in: samples per second of CPU time */
 };
 
+/* WATCH: whose hits count. */
+struct rust_unwind_watch {
+	__u32 size;
+	__u32 flags; /* in: enum rust_unwind_start_flag */
+	__u32 tid; /* in: 0 is the caller */
+	__u32 reserved;
+};
+
+/* Steps work on a stack of words. What is computed from a failed read is a fault. */
+enum rust_unwind_operation {
+	RUST_UNWIND_STEP_CONSTANT = 1, /* push the operand */
+	RUST_UNWIND_STEP_REGISTER = 2, /* push the general register with this DWARF number */
+	RUST_UNWIND_STEP_ADDRESS = 3, /* push the probed instruction's address */
+	RUST_UNWIND_STEP_FLAGS = 4, /* push the register with the condition code */
+	RUST_UNWIND_STEP_ADD = 5, /* from here to BELOW: pop right, pop left, push the result */
+	RUST_UNWIND_STEP_SUBTRACT = 6,
+	RUST_UNWIND_STEP_MULTIPLY = 7,
+	RUST_UNWIND_STEP_AND = 8,
+	RUST_UNWIND_STEP_OR = 9,
+	RUST_UNWIND_STEP_XOR = 10,
+	RUST_UNWIND_STEP_SHIFT_LEFT = 11,
+	RUST_UNWIND_STEP_SHIFT_RIGHT = 12,
+	RUST_UNWIND_STEP_SHIFT_RIGHT_SIGNED = 13,
+	RUST_UNWIND_STEP_BELOW = 14, /* 1 if left < right, unsigned, or else 0 */
+	RUST_UNWIND_STEP_LOAD_USER = 15, /* replace an address by the 1 to 8 bytes there */
+	RUST_UNWIND_STEP_LOAD_KERNEL = 16,
+	RUST_UNWIND_STEP_NUMBER = 17, /* pop the next value */
+	RUST_UNWIND_STEP_USER_STRING = 18, /* pop the address of the next value; operand: its most bytes */
+	RUST_UNWIND_STEP_KERNEL_STRING = 19,
+	RUST_UNWIND_STEP_REQUIRE = 20, /* pop; 0 or a fault means no hit */
+};
+
+struct rust_unwind_step {
+	__u32 operation; /* enum rust_unwind_operation */
+	__u32 reserved;
+	__u64 operand;
+};
+
+enum rust_unwind_probe_flag {
+	RUST_UNWIND_PROBE_KERNEL = 1 << 0,
+	RUST_UNWIND_PROBE_RETURN = 1 << 1, /* with KERNEL: the returns of the function at address */
+};
+
+/* ATTACH */
+struct rust_unwind_probe {
+	__u32 size;
+	__u32 flags; /* in: enum rust_unwind_probe_flag */
+	__u64 address; /* in: in the kernel, or in the caller's private, read-only map of a file */
+	__u64 steps; /* in: an array of struct rust_unwind_step */
+	__u32 step_count; /* in */
+	__u32 id; /* in: what its hits will carry */
+};
+
 /* STOP */
 struct rust_unwind_stop {
 	__u32 size;
@@ -230,11 +288,13 @@ enum rust_unwind_record_type {
 	RUST_UNWIND_RECORD_PADDING = 0,
 	RUST_UNWIND_RECORD_SAMPLE = 1,
 	RUST_UNWIND_RECORD_TRACE = 2,
-	/* The rest occur only inside a trace, after its frames. */
+	/* These four occur only inside a trace, after its frames. */
 	RUST_UNWIND_RECORD_HANDOFF = 3,
 	RUST_UNWIND_RECORD_MAPPING = 4,
 	RUST_UNWIND_RECORD_MEMORY = 5,
 	RUST_UNWIND_RECORD_HIJACK = 6,
+
+	RUST_UNWIND_RECORD_HIT = 7,
 };
 
 /* The start of every record. Skip the types that you do not know. */
@@ -254,6 +314,32 @@ struct rust_unwind_sample {
 	__u32 cpu;
 	__u32 kernel_depth;
 	__u8 comm[16];
+};
+
+enum rust_unwind_hit_flag {
+	/* The cookie is 0, though the thread has a user stack. */
+	RUST_UNWIND_HIT_NOT_REACHED = 1 << 0,
+};
+
+/* A sample that a probe took. Followed by its kernel addresses, then by its values. */
+struct rust_unwind_hit {
+	struct rust_unwind_sample sample;
+	__u32 probe; /* its id */
+	__u32 flags; /* enum rust_unwind_hit_flag */
+	__u32 value_count;
+	__u32 reserved;
+};
+
+enum rust_unwind_value_status {
+	RUST_UNWIND_VALUE_WHOLE = 0,
+	RUST_UNWIND_VALUE_FAULT = 1,
+	RUST_UNWIND_VALUE_CUT = 2, /* the start of a longer string */
+};
+
+/* Followed by a __u64, or a string without its terminator, padded to a multiple of 8. */
+struct rust_unwind_value {
+	__u32 status; /* enum rust_unwind_value_status */
+	__u32 length; /* bytes */
 };
 
 /* Followed by depth frames, innermost first, then by the records of a hand-off, if any. */

@@ -26,12 +26,17 @@ pub const RUST_UNWIND_START: rust_unwind_ioctl = 48395;
 pub const RUST_UNWIND_STOP: rust_unwind_ioctl = 48396;
 pub const RUST_UNWIND_READ: rust_unwind_ioctl = 48397;
 pub const RUST_UNWIND_COUNTERS: rust_unwind_ioctl = 48398;
+pub const RUST_UNWIND_WATCH: rust_unwind_ioctl = 48399;
+pub const RUST_UNWIND_ATTACH: rust_unwind_ioctl = 48400;
 pub type rust_unwind_ioctl = ::core::ffi::c_uint;
 pub const RUST_UNWIND_FEATURE_IN_PLACE: rust_unwind_feature = 1;
 pub const RUST_UNWIND_FEATURE_TABLES: rust_unwind_feature = 2;
 pub const RUST_UNWIND_FEATURE_SAMPLING: rust_unwind_feature = 4;
 pub const RUST_UNWIND_FEATURE_HANDOFF: rust_unwind_feature = 8;
 pub const RUST_UNWIND_FEATURE_UNWIND_THREAD: rust_unwind_feature = 16;
+pub const RUST_UNWIND_FEATURE_USER_PROBES: rust_unwind_feature = 32;
+pub const RUST_UNWIND_FEATURE_KERNEL_PROBES: rust_unwind_feature = 64;
+pub const RUST_UNWIND_FEATURE_USER_READS: rust_unwind_feature = 128;
 pub type rust_unwind_feature = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -173,6 +178,55 @@ pub struct rust_unwind_start {
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_watch {
+    pub size: __u32,
+    pub flags: __u32,
+    pub tid: __u32,
+    pub reserved: __u32,
+}
+pub const RUST_UNWIND_STEP_CONSTANT: rust_unwind_operation = 1;
+pub const RUST_UNWIND_STEP_REGISTER: rust_unwind_operation = 2;
+pub const RUST_UNWIND_STEP_ADDRESS: rust_unwind_operation = 3;
+pub const RUST_UNWIND_STEP_FLAGS: rust_unwind_operation = 4;
+pub const RUST_UNWIND_STEP_ADD: rust_unwind_operation = 5;
+pub const RUST_UNWIND_STEP_SUBTRACT: rust_unwind_operation = 6;
+pub const RUST_UNWIND_STEP_MULTIPLY: rust_unwind_operation = 7;
+pub const RUST_UNWIND_STEP_AND: rust_unwind_operation = 8;
+pub const RUST_UNWIND_STEP_OR: rust_unwind_operation = 9;
+pub const RUST_UNWIND_STEP_XOR: rust_unwind_operation = 10;
+pub const RUST_UNWIND_STEP_SHIFT_LEFT: rust_unwind_operation = 11;
+pub const RUST_UNWIND_STEP_SHIFT_RIGHT: rust_unwind_operation = 12;
+pub const RUST_UNWIND_STEP_SHIFT_RIGHT_SIGNED: rust_unwind_operation = 13;
+pub const RUST_UNWIND_STEP_BELOW: rust_unwind_operation = 14;
+pub const RUST_UNWIND_STEP_LOAD_USER: rust_unwind_operation = 15;
+pub const RUST_UNWIND_STEP_LOAD_KERNEL: rust_unwind_operation = 16;
+pub const RUST_UNWIND_STEP_NUMBER: rust_unwind_operation = 17;
+pub const RUST_UNWIND_STEP_USER_STRING: rust_unwind_operation = 18;
+pub const RUST_UNWIND_STEP_KERNEL_STRING: rust_unwind_operation = 19;
+pub const RUST_UNWIND_STEP_REQUIRE: rust_unwind_operation = 20;
+pub type rust_unwind_operation = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_step {
+    pub operation: __u32,
+    pub reserved: __u32,
+    pub operand: __u64,
+}
+pub const RUST_UNWIND_PROBE_KERNEL: rust_unwind_probe_flag = 1;
+pub const RUST_UNWIND_PROBE_RETURN: rust_unwind_probe_flag = 2;
+pub type rust_unwind_probe_flag = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_probe {
+    pub size: __u32,
+    pub flags: __u32,
+    pub address: __u64,
+    pub steps: __u64,
+    pub step_count: __u32,
+    pub id: __u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
 pub struct rust_unwind_stop {
     pub size: __u32,
     pub flags: __u32,
@@ -212,6 +266,7 @@ pub const RUST_UNWIND_RECORD_HANDOFF: rust_unwind_record_type = 3;
 pub const RUST_UNWIND_RECORD_MAPPING: rust_unwind_record_type = 4;
 pub const RUST_UNWIND_RECORD_MEMORY: rust_unwind_record_type = 5;
 pub const RUST_UNWIND_RECORD_HIJACK: rust_unwind_record_type = 6;
+pub const RUST_UNWIND_RECORD_HIT: rust_unwind_record_type = 7;
 pub type rust_unwind_record_type = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -231,6 +286,27 @@ pub struct rust_unwind_sample {
     pub cpu: __u32,
     pub kernel_depth: __u32,
     pub comm: [__u8; 16usize],
+}
+pub const RUST_UNWIND_HIT_NOT_REACHED: rust_unwind_hit_flag = 1;
+pub type rust_unwind_hit_flag = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_hit {
+    pub sample: rust_unwind_sample,
+    pub probe: __u32,
+    pub flags: __u32,
+    pub value_count: __u32,
+    pub reserved: __u32,
+}
+pub const RUST_UNWIND_VALUE_WHOLE: rust_unwind_value_status = 0;
+pub const RUST_UNWIND_VALUE_FAULT: rust_unwind_value_status = 1;
+pub const RUST_UNWIND_VALUE_CUT: rust_unwind_value_status = 2;
+pub type rust_unwind_value_status = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_value {
+    pub status: __u32,
+    pub length: __u32,
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]

@@ -12,11 +12,14 @@ FLAGS_frame-pointer := $(if $(filter s390x,$(ARCH)),-mbackchain,-fno-omit-frame-
 
 .DELETE_ON_ERROR:
 .PHONY: all
-all: $(OUT)/crowd $(foreach build,$(BUILDS),$(OUT)/chain-$(build) $(OUT)/hop-$(build))
+all: $(OUT)/crowd $(foreach build,$(BUILDS),$(OUT)/calls-$(build) $(OUT)/chain-$(build) $(OUT)/hop-$(build))
 
 # At a fixed address, so that a bare return address can be named.
 $(OUT)/chain-%: chain.c bench.h Makefile
 	$(CC) $(COMMON) $(FLAGS_$*) -no-pie -o $@ $<
+
+$(OUT)/calls-%: calls.c bench.h Makefile
+	$(CC) $(COMMON) $(FLAGS_$*) -o $@ $<
 
 $(OUT)/hop-%: hop.c bench.h Makefile
 	$(CC) $(COMMON) $(FLAGS_$*) -shared -fPIC -o $@ $<

@@ -62,6 +62,9 @@ fn explain(errno: Errno) -> &'static str {
         Errno::EEXIST => "that is covered already",
         Errno::ENOENT => "there is no such object or section",
         Errno::ESRCH => "there is no such thread",
+        Errno::EOPNOTSUPP => "the kernel will not probe this instruction",
+        Errno::EILSEQ => "no instruction starts there",
+        Errno::EACCES => "the kernel is locked down",
         other => other.desc(),
     }
 }

@@ -31,5 +31,5 @@ pub mod uapi;
 
 pub use error::{Error, Result};
 pub use nix::errno::Errno;
-pub use record::{Record, Records, Sample, Trace};
-pub use session::{Config, Content, Object, Segment, Session, Target};
+pub use record::{Hit, Record, Records, Sample, Trace, Value, Values};
+pub use session::{Config, Content, Object, Place, Segment, Session, Step, Target};

@@ -23,11 +23,13 @@ plain!(
     uapi::rust_unwind_frame,
     uapi::rust_unwind_handoff,
     uapi::rust_unwind_hijack,
+    uapi::rust_unwind_hit,
     uapi::rust_unwind_mapping,
     uapi::rust_unwind_memory,
     uapi::rust_unwind_record,
     uapi::rust_unwind_sample,
-    uapi::rust_unwind_trace
+    uapi::rust_unwind_trace,
+    uapi::rust_unwind_value
 );
 
 /// The `T` at the start of `bytes`. Fields that an older module does not send are 0.
@@ -64,6 +66,62 @@ impl<'a> Sample<'a> {
     }
 }
 
+/// A sample that a probe took.
+#[derive(Clone, Debug)]
+pub struct Hit<'a> {
+    /// The moment and the kernel stack.
+    pub sample: Sample<'a>,
+    /// The id that the probe was attached with.
+    pub probe: u32,
+    /// The cookie is 0, though the thread has a user stack.
+    pub not_reached: bool,
+    /// What the probe's steps fetched.
+    pub values: Values<'a>,
+}
+
+/// What a step fetched.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Value<'a> {
+    /// A word in the machine's byte order, or a string.
+    Whole(&'a [u8]),
+    /// The start of a longer string.
+    Cut(&'a [u8]),
+    /// The memory could not be read.
+    Fault,
+}
+
+/// The values of a hit, in order.
+#[derive(Clone, Debug)]
+pub struct Values<'a>(&'a [u8]);
+
+impl<'a> Values<'a> {
+    /// The values in bytes that [`Values::as_bytes`] gave.
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self(bytes)
+    }
+
+    /// Those that are left, to be kept for later.
+    pub fn as_bytes(&self) -> &'a [u8] {
+        self.0
+    }
+}
+
+impl<'a> Iterator for Values<'a> {
+    type Item = Value<'a>;
+
+    fn next(&mut self) -> Option<Value<'a>> {
+        let (header, rest) = self.0.split_at_checked(size_of::<uapi::rust_unwind_value>())?;
+        let uapi::rust_unwind_value { status, length } = decode(header);
+        let (padded, rest) = rest.split_at_checked((length as usize).next_multiple_of(8))?;
+        self.0 = rest;
+        Some(match status {
+            uapi::RUST_UNWIND_VALUE_WHOLE => Value::Whole(&padded[..length as usize]),
+            uapi::RUST_UNWIND_VALUE_CUT => Value::Cut(&padded[..length as usize]),
+            _ => Value::Fault,
+        })
+    }
+}
+
 /// The user stack of the samples with one cookie.
 #[derive(Clone, Copy, Debug)]
 pub struct Trace<'a> {
@@ -93,6 +151,8 @@ impl<'a> Trace<'a> {
 pub enum Record<'a> {
     /// A sample.
     Sample(Sample<'a>),
+    /// A sample that a probe took.
+    Hit(Hit<'a>),
     /// A trace.
     Trace(Trace<'a>),
     /// In a hand-off: the registers.
@@ -131,6 +191,13 @@ impl<'a> Records<'a> {
                 let fields: uapi::rust_unwind_sample = decode(fixed);
                 let (kernel, _) = split_array::<u64>(tail, fields.kernel_depth)?;
                 Record::Sample(Sample { fields, kernel })
+            }
+            uapi::RUST_UNWIND_RECORD_HIT => {
+                let uapi::rust_unwind_hit { sample: fields, probe, flags, .. } = decode(fixed);
+                let (kernel, values) = split_array::<u64>(tail, fields.kernel_depth)?;
+                let not_reached = flags & uapi::RUST_UNWIND_HIT_NOT_REACHED != 0;
+                let (sample, values) = (Sample { fields, kernel }, Values(values));
+                Record::Hit(Hit { sample, probe, not_reached, values })
             }
             uapi::RUST_UNWIND_RECORD_TRACE => {
                 let fields: uapi::rust_unwind_trace = decode(fixed);

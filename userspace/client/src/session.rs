@@ -17,6 +17,7 @@ use nix::libc;
 use crate::{uapi, Error, Result};
 
 pub use uapi::rust_unwind_segment as Segment;
+pub use uapi::rust_unwind_step as Step;
 
 const DEVICE: &str = "/dev/rust_unwind";
 const PATH_MAX: usize = 4096;
@@ -46,7 +47,7 @@ pub struct Config {
     pub no_handoff: bool,
 }
 
-/// What to sample.
+/// What to sample, or to watch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
     /// Everything that runs.
@@ -60,6 +61,33 @@ pub enum Target {
         /// Begin at its next exec.
         on_exec: bool,
     },
+}
+
+impl Target {
+    /// The thread and the flags of a request.
+    fn fields(self) -> (u32, u32) {
+        let flag = |set: bool, flag: u32| if set { flag } else { 0 };
+        match self {
+            Self::AllCpus => (0, uapi::RUST_UNWIND_START_ALL_CPUS),
+            Self::Thread { tid, inherit, on_exec } => (
+                tid,
+                flag(inherit, uapi::RUST_UNWIND_START_INHERIT)
+                    | flag(on_exec, uapi::RUST_UNWIND_START_ON_EXEC),
+            ),
+        }
+    }
+}
+
+/// Where a probe goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// At the instruction of a file that the caller has mapped at this address, private and
+    /// read-only. It must be the start of one, or the programs that run it are corrupted.
+    User(u64),
+    /// At this address in the kernel.
+    Kernel(u64),
+    /// At the returns of the kernel function at this address.
+    KernelReturn(u64),
 }
 
 /// A file or vDSO that frames refer to.
@@ -244,21 +272,37 @@ impl Session {
     /// Samples `target` `frequency` times for each second that it runs. This allocates nothing, so
     /// it may be called between fork and exec.
     pub fn start(&self, target: Target, frequency: u32) -> Result<()> {
-        let flag = |set: bool, flag: u32| if set { flag } else { 0 };
-        let (tid, flags) = match target {
-            Target::AllCpus => (0, uapi::RUST_UNWIND_START_ALL_CPUS),
-            Target::Thread { tid, inherit, on_exec } => (
-                tid,
-                flag(inherit, uapi::RUST_UNWIND_START_INHERIT)
-                    | flag(on_exec, uapi::RUST_UNWIND_START_ON_EXEC),
-            ),
-        };
+        let (tid, flags) = target.fields();
         let request = argument!(rust_unwind_start { flags, tid, frequency });
         // SAFETY: It names no buffer.
         unsafe { self.call("start sampling", uapi::RUST_UNWIND_START, request) }.map(drop)
     }
 
-    /// Stops all sampling, and ends the wait of a [`read`](Self::read).
+    /// Has the hits of `target` count. Call it before [`attach`](Self::attach), unless the target
+    /// begins at an exec. This allocates nothing, so it may be called between fork and exec.
+    pub fn watch(&self, target: Target) -> Result<()> {
+        let (tid, flags) = target.fields();
+        let request = argument!(rust_unwind_watch { flags, tid });
+        // SAFETY: It names no buffer.
+        unsafe { self.call("watch a thread", uapi::RUST_UNWIND_WATCH, request) }.map(drop)
+    }
+
+    /// Attaches a probe. Its hits carry `id`, and the values that `steps` fetch.
+    pub fn attach(&self, place: Place, id: u32, steps: &[Step]) -> Result<()> {
+        let kernel = uapi::RUST_UNWIND_PROBE_KERNEL;
+        let (flags, address) = match place {
+            Place::User(address) => (0, address),
+            Place::Kernel(address) => (kernel, address),
+            Place::KernelReturn(address) => (kernel | uapi::RUST_UNWIND_PROBE_RETURN, address),
+        };
+        let step_count = u32::try_from(steps.len()).unwrap_or(u32::MAX);
+        let steps = steps.as_ptr() as u64;
+        let request = argument!(rust_unwind_probe { flags, address, steps, step_count, id });
+        // SAFETY: The module only reads.
+        unsafe { self.call("attach a probe", uapi::RUST_UNWIND_ATTACH, request) }.map(drop)
+    }
+
+    /// Stops all sampling, detaches all probes, and ends the wait of a [`read`](Self::read).
     pub fn stop(&self) -> Result<()> {
         let request = argument!(rust_unwind_stop {});
         // SAFETY: It names no buffer.

@@ -4,27 +4,39 @@
 
 use std::collections::HashMap;
 
-use runwind_client::{uapi, Sample};
+use runwind_client::{uapi, Hit, Sample, Values};
 use runwind_profile::{End, RawSample};
 
 use crate::finish::UserStack;
 
-pub(crate) trait Deliver: FnMut(u64, RawSample) {}
-impl<F: FnMut(u64, RawSample)> Deliver for F {}
+/// The id of a probe, and the values of its hit.
+pub(crate) type Probed<'a> = Option<(u32, Values<'a>)>;
+
+pub(crate) trait Deliver: FnMut(u64, RawSample, Probed) {}
+impl<F: FnMut(u64, RawSample, Probed)> Deliver for F {}
 
 struct Held {
     fields: uapi::rust_unwind_sample,
     kernel: Vec<u64>,
+    hit: Option<(u32, Vec<u8>)>,
 }
 
 impl Held {
+    fn new(sample: &Sample, hit: Option<(u32, Vec<u8>)>) -> Self {
+        Self { fields: sample.fields, kernel: sample.kernel().collect(), hit }
+    }
+
     fn deliver(&self, user: &UserStack, deliver: &mut impl Deliver) {
         let uapi::rust_unwind_sample { cookie, time, pid, tid, cpu, ref comm, .. } = self.fields;
         let UserStack { frames, end, handed_off } = user;
         let (kernel, end, handed_off) = (&self.kernel, *end, *handed_off);
         let sample =
             RawSample { time, pid, tid, cpu, process: comm, kernel, user: frames, end, handed_off };
-        deliver(cookie, sample);
+        deliver(
+            cookie,
+            sample,
+            self.hit.as_ref().map(|(probe, values)| (*probe, Values::new(values))),
+        );
     }
 }
 
@@ -40,10 +52,19 @@ pub(crate) struct Join {
 
 impl Join {
     pub(crate) fn add_sample(&mut self, sample: &Sample, deliver: &mut impl Deliver) {
-        let cookie = sample.fields.cookie;
-        let held = Held { fields: sample.fields, kernel: sample.kernel().collect() };
+        self.add(Held::new(sample, None), End::NoUserStack, deliver);
+    }
+
+    pub(crate) fn add_hit(&mut self, hit: &Hit, deliver: &mut impl Deliver) {
+        let held = Held::new(&hit.sample, Some((hit.probe, hit.values.as_bytes().to_vec())));
+        self.add(held, if hit.not_reached { End::NotReached } else { End::NoUserStack }, deliver);
+    }
+
+    /// `end` is why the sample has no trace, if it has none.
+    fn add(&mut self, held: Held, end: End, deliver: &mut impl Deliver) {
+        let cookie = held.fields.cookie;
         if cookie == 0 {
-            held.deliver(&UserStack::empty(End::NoUserStack), deliver);
+            held.deliver(&UserStack::empty(end), deliver);
         } else if let Some((user, missing)) = self.traces.get_mut(&cookie) {
             held.deliver(user, deliver);
             *missing -= 1;

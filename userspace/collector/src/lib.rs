@@ -17,12 +17,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use runwind_client::{Config, Record, Records, Result, Session};
+use runwind_client::{Config, Record, Records, Result, Session, Values};
 use runwind_elf::TableCache;
 use runwind_profile::{End, RawSample};
 
 use finish::Finish;
-use join::Join;
+use join::{Join, Probed};
 use loader::Loader;
 pub use naming::Namer;
 pub use objects::{Object, Objects};
@@ -38,6 +38,8 @@ pub struct Stack<'a> {
     pub cookie: u64,
     /// The sample.
     pub sample: RawSample<'a>,
+    /// If a probe took it: the id of that, and the values that it fetched.
+    pub hit: Option<(u32, Values<'a>)>,
     /// What its frames refer to.
     pub objects: &'a Objects,
 }
@@ -106,10 +108,13 @@ impl Collector {
 
     fn digest(&mut self, batch: &[u8], deliver: &mut impl FnMut(Stack)) -> Result<()> {
         let objects = &*self.objects;
-        let mut deliver = |cookie, sample: RawSample| deliver(Stack { cookie, sample, objects });
+        let mut deliver = |cookie, sample: RawSample, hit: Probed| {
+            deliver(Stack { cookie, sample, hit, objects })
+        };
         for record in Records::new(batch) {
             match record? {
                 Record::Sample(sample) => self.join.add_sample(&sample, &mut deliver),
+                Record::Hit(hit) => self.join.add_hit(&hit, &mut deliver),
                 Record::Trace(trace) => {
                     let user = self.finish.user_stack(&trace, objects, self.loader.as_ref())?;
                     self.join.add_trace(&trace.fields, user, &mut deliver);
@@ -120,7 +125,7 @@ impl Collector {
         Ok(())
     }
 
-    /// Stops sampling, and delivers every sample that is left.
+    /// Stops sampling and probing, and delivers every sample that is left.
     pub fn stop(&mut self, deliver: &mut impl FnMut(Stack)) -> Result<()> {
         self.session.stop()?;
         self.catch_up(deliver)?;
@@ -137,8 +142,8 @@ impl Collector {
         }
         self.catch_up(deliver)?;
         let objects = &*self.objects;
-        self.join.give_up(End::NotReached, &mut |cookie, sample| {
-            deliver(Stack { cookie, sample, objects });
+        self.join.give_up(End::NotReached, &mut |cookie, sample, hit| {
+            deliver(Stack { cookie, sample, hit, objects });
         });
         Ok(())
     }

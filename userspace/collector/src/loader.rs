@@ -18,13 +18,6 @@ use runwind_elf::{Difference, Elf, Machine, Table, TableCache};
 
 use crate::Objects;
 
-#[cfg(target_arch = "x86_64")]
-const NATIVE: Machine = Machine::X86_64;
-#[cfg(target_arch = "aarch64")]
-const NATIVE: Machine = Machine::Aarch64;
-#[cfg(target_arch = "s390x")]
-const NATIVE: Machine = Machine::S390x;
-
 type Outcome = Result<(), Box<dyn Error>>;
 
 struct Shared {
@@ -97,7 +90,7 @@ impl Shared {
 
     fn load(&self, id: u32) {
         let object = self.objects.get(id);
-        let Some(elf) = object.elf.as_deref().filter(|it| it.machine() == NATIVE && it.is_64_bit())
+        let Some(elf) = object.elf.as_deref().filter(|it| Some(it.machine()) == Machine::NATIVE)
         else {
             return;
         };

@@ -18,4 +18,4 @@ pub use cache::TableCache;
 pub use compare::{compare, Comparison, Difference};
 pub use convert::{convert, convert_as, convert_with_coverage, Coverage, Hole, HoleReason, Table};
 pub use error::Error;
-pub use file::{Binding, Blob, Elf, Machine, Segment, Symbol};
+pub use file::{Binding, Blob, Elf, Machine, Segment, Symbol, SymbolKind};

@@ -60,3 +60,8 @@ $(OUT)/%: %.c $$(wildcard $$*.S $$*.$(ARCH).S) $$(call NEEDS,$$(dir $$*))
 
 $(OUT)/%: %.cc $$(call NEEDS,$$(dir $$*))
 	$(COMPILE)
+
+# With -w, there are symbols but no .debug_frame.
+$(addprefix $(OUT)/,$(foreach name,$(PROGRAMS),$(if $(findstring /go-,$(name)),$(name)))): $(OUT)/%: $$(dir $$*)go/main.go
+	CGO_ENABLED=0 GOARCH=$(GOARCH) go build -buildvcs=false -ldflags=-w -o $@ $<
+	touch $@

@@ -53,5 +53,5 @@ pub use output::{Format, Output, OutputError};
 pub use overview::Overview;
 pub use sample::{End, Method, RawFrame, RawSample, Sample};
 pub use summary::Summary;
-pub use symbols::Symbolizer;
+pub use symbols::{demangle, demangle_with_parameters, Symbolizer};
 pub use tables::{Frame, FrameId, NameId, StackId, Tables};

@@ -15,6 +15,8 @@ const REASONS_SHOWN: usize = 4;
 /// How good a profile is. Its `Display` form has no final newline.
 #[derive(Default)]
 pub struct Summary {
+    /// The samples are the hits of probes.
+    pub counts_hits: bool,
     /// All that were added.
     pub samples: u64,
     /// Samples whose user stack reached the outermost frame.
@@ -68,7 +70,8 @@ impl fmt::Display for Summary {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { samples, complete, without_user_stack, guessed, handed_off, lost, .. } = *self;
         let with_user_stack = samples - without_user_stack;
-        write!(out, "{samples} sample{}", if samples == 1 { "" } else { "s" })?;
+        let noun = if self.counts_hits { "hit" } else { "sample" };
+        write!(out, "{samples} {noun}{}", if samples == 1 { "" } else { "s" })?;
         if with_user_stack > 0 {
             let share = percent(complete, with_user_stack);
             write!(out, ", {share} complete ({complete} of {with_user_stack})")?;

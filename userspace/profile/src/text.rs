@@ -48,6 +48,21 @@ pub fn frame_name(tables: &Tables, frame: &Frame) -> String {
     }
 }
 
+/// A line of a stack: `main+0x1c  prog`, and how the frame was found if that is a guess.
+pub fn frame_line(tables: &Tables, frame: &Frame) -> String {
+    let mut line = frame_name(tables, frame);
+    if frame.function.is_some() {
+        line += &format!("+{:#x}", frame.offset.wrapping_sub(frame.function_start));
+        if let Some(object) = object_name(tables, frame) {
+            line += &format!("  {object}");
+        }
+    }
+    if frame.method.is_guess() {
+        line += &format!("  ({})", frame.method);
+    }
+    line
+}
+
 /// The last part of the path of the frame's object.
 pub fn object_name(tables: &Tables, frame: &Frame) -> Option<String> {
     tables.name(frame.object?).rsplit(|&byte| byte == b'/').next().map(printable)

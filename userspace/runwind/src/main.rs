@@ -2,11 +2,15 @@
 
 //! The `runwind` command.
 
+mod probe;
 mod process;
 mod record;
 mod report;
 mod sframe;
+mod sink;
+mod sites;
 mod stack;
+mod targets;
 mod walk_options;
 
 use std::io::ErrorKind;
@@ -24,6 +28,10 @@ enum Command {
     Report(report::Args),
     /// Show the kernel and user stack of every thread of a process, without disturbing it
     Stack(stack::Args),
+    /// Show the stack and the arguments at each call of a function, or each return
+    Probe(probe::Args),
+    /// List where a function is entered and left, without attaching anything
+    Sites(sites::Args),
     /// Inspect and make SFrame data
     Sframe(sframe::Args),
 }
@@ -32,6 +40,8 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Record(args) => record::run(args),
         Command::Stack(args) => stack::run(args),
+        Command::Probe(args) => probe::run(args),
+        Command::Sites(args) => sites::run(args),
         Command::Report(args) => report::run(args),
         Command::Sframe(args) => sframe::run(args),
     };

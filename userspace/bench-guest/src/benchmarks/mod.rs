@@ -4,6 +4,7 @@
 
 mod handoffs;
 mod memory;
+mod probe_cost;
 mod sample_cost;
 mod scale;
 mod total_cost;
@@ -29,6 +30,7 @@ pub struct Benchmark {
 
 pub const ALL: &[Benchmark] = &[
     sample_cost::BENCHMARK,
+    probe_cost::BENCHMARK,
     scale::BENCHMARK,
     total_cost::BENCHMARK,
     memory::BENCHMARK,

@@ -4,6 +4,7 @@
 
 mod caching;
 mod decoding;
+mod fetching;
 mod machine;
 mod malformed;
 mod ring;

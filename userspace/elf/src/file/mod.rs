@@ -17,7 +17,7 @@ use object::elf;
 use crate::Error;
 use data::Data;
 use headers::Headers;
-pub use symbols::{Binding, Symbol};
+pub use symbols::{Binding, Symbol, SymbolKind};
 
 /// The instruction set of a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,6 +32,19 @@ pub enum Machine {
     S390x,
     /// Any other, by its `e_machine`.
     Other(u16),
+}
+
+impl Machine {
+    /// The one that this program runs on, if the module runs there too.
+    pub const NATIVE: Option<Self> = if cfg!(target_arch = "x86_64") {
+        Some(Self::X86_64)
+    } else if cfg!(target_arch = "aarch64") {
+        Some(Self::Aarch64)
+    } else if cfg!(target_arch = "s390x") {
+        Some(Self::S390x)
+    } else {
+        None
+    };
 }
 
 impl fmt::Display for Machine {
@@ -161,6 +174,13 @@ impl Elf {
             })
     }
 
+    /// The path of the dynamic linker that it asks for.
+    pub fn interpreter(&self) -> Option<Vec<u8>> {
+        let segment = self.headers.segment(elf::PT_INTERP)?;
+        let bytes = self.data.read(segment.file_offset, segment.file_size.min(4096)).ok()?;
+        bytes.split(|&byte| byte == 0).next().map(<[u8]>::to_vec)
+    }
+
     /// Its GNU build ID.
     pub fn build_id(&self) -> Option<&[u8]> {
         self.headers.build_id.as_deref()
@@ -182,6 +202,11 @@ impl Elf {
         let holds = |it: &&Segment| file_offset.wrapping_sub(it.file_offset) < it.file_size;
         let segment = self.segments().iter().filter(holds).max_by_key(|it| it.executable)?;
         Some(segment.address + (file_offset - segment.file_offset))
+    }
+
+    /// Where in the file the code at the link-time `address` is.
+    pub fn file_offset_of(&self, address: u64) -> Option<u64> {
+        self.code_segment(address).map(|it| it.file_offset + (address - it.address))
     }
 
     /// `length` bytes from the link-time `address`, or fewer at the end of a segment.

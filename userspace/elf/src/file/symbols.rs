@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The symbols that name code.
+//! The symbols that name code and data.
 
 use std::ffi::CStr;
 
@@ -27,7 +27,22 @@ pub enum Binding {
     Global,
 }
 
-/// A function, or a label in code.
+/// What a symbol names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SymbolKind {
+    /// A function.
+    Function,
+    /// A function that the dynamic linker calls, to learn which one the name stands for.
+    Indirect,
+    /// A place in code.
+    Label,
+    /// An assembler's own mark in code: ARM's `$x` and `$d`, or a local label.
+    Mark,
+    /// A variable.
+    Data,
+}
+
+/// A name for an address.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Symbol {
     /// Its link-time address.
@@ -43,10 +58,23 @@ pub struct Symbol {
 impl Elf {
     /// The code symbols of the static and the dynamic table, in no order. One may be in both.
     pub fn symbols(&self) -> Result<Vec<Symbol>, Error> {
+        let code = self.symbols_of(|kind| !matches!(kind, SymbolKind::Mark | SymbolKind::Data))?;
+        Ok(code.into_iter().map(|(_, symbol)| symbol).collect())
+    }
+
+    /// The same, with marks and variables.
+    pub fn all_symbols(&self) -> Result<Vec<(SymbolKind, Symbol)>, Error> {
+        self.symbols_of(|_| true)
+    }
+
+    fn symbols_of(
+        &self,
+        wanted: fn(SymbolKind) -> bool,
+    ) -> Result<Vec<(SymbolKind, Symbol)>, Error> {
         let mut symbols = Vec::new();
         let mut add = |table: Vec<u8>, names: Vec<u8>| match self.is_64_bit() {
-            true => self.add_symbols::<Sym64<Endianness>>(&table, &names, &mut symbols),
-            false => self.add_symbols::<Sym32<Endianness>>(&table, &names, &mut symbols),
+            true => self.add_symbols::<Sym64<Endianness>>(&table, &names, wanted, &mut symbols),
+            false => self.add_symbols::<Sym32<Endianness>>(&table, &names, wanted, &mut symbols),
         };
         for kind in [elf::SHT_SYMTAB, elf::SHT_DYNSYM] {
             if let Some(table) = self.headers.sections.iter().find(|it| it.kind == kind) {
@@ -87,42 +115,49 @@ impl Elf {
         &self,
         table: &[u8],
         names: &[u8],
-        symbols: &mut Vec<Symbol>,
+        wanted: fn(SymbolKind) -> bool,
+        symbols: &mut Vec<(SymbolKind, Symbol)>,
     ) -> Result<(), Error> {
         let endian = self.headers.endian;
         let mut name_bytes = 0;
-        for symbol in records::<S>(table).iter().filter(|symbol| self.is_code(*symbol)) {
+        for symbol in records::<S>(table) {
+            let Some(kind) = self.kind_of(symbol).filter(|&kind| wanted(kind)) else { continue };
             let stored = names.get(symbol.st_name(endian) as usize..).unwrap_or_default();
             let name = CStr::from_bytes_until_nul(stored).map_or(stored, CStr::to_bytes);
             name_bytes += name.len();
             if name_bytes > NAME_BYTES_LIMIT {
                 return Err(Error::Malformed("symbol table"));
             }
-            // These are an assembler's own marks: arm64's `$x` and `$d`, and local labels.
             let is_mark = name.starts_with(b"$") || name.starts_with(b".L");
-            if name.is_empty() || (is_mark && symbol.st_type() == elf::STT_NOTYPE) {
+            let kind = if is_mark && kind == SymbolKind::Label { SymbolKind::Mark } else { kind };
+            if name.is_empty() || !wanted(kind) {
                 continue;
             }
-            symbols.push(Symbol {
-                address: symbol.st_value(endian).into(),
-                size: symbol.st_size(endian).into(),
-                name: name.to_vec(),
-                binding: match symbol.st_bind() {
-                    elf::STB_LOCAL => Binding::Local,
-                    elf::STB_WEAK => Binding::Weak,
-                    _ => Binding::Global,
+            symbols.push((
+                kind,
+                Symbol {
+                    address: symbol.st_value(endian).into(),
+                    size: symbol.st_size(endian).into(),
+                    name: name.to_vec(),
+                    binding: match symbol.st_bind() {
+                        elf::STB_LOCAL => Binding::Local,
+                        elf::STB_WEAK => Binding::Weak,
+                        _ => Binding::Global,
+                    },
                 },
-            });
+            ));
         }
         Ok(())
     }
 
-    fn is_code<S: Sym<Endian = Endianness>>(&self, symbol: &S) -> bool {
+    fn kind_of<S: Sym<Endian = Endianness>>(&self, symbol: &S) -> Option<SymbolKind> {
         let endian = self.headers.endian;
         let address: u64 = symbol.st_value(endian).into();
         match symbol.st_type() {
-            _ if symbol.is_undefined(endian) || symbol.is_absolute(endian) => false,
-            elf::STT_FUNC | elf::STT_GNU_IFUNC => true,
+            _ if symbol.is_undefined(endian) || symbol.is_absolute(endian) => None,
+            elf::STT_FUNC => Some(SymbolKind::Function),
+            elf::STT_GNU_IFUNC => Some(SymbolKind::Indirect),
+            elf::STT_OBJECT => Some(SymbolKind::Data),
             elf::STT_NOTYPE => {
                 match self.headers.sections.get(symbol.st_shndx(endian).0 as usize) {
                     Some(section) => {
@@ -131,8 +166,9 @@ impl Elf {
                     }
                     None => self.code_segment(address).is_some(),
                 }
+                .then_some(SymbolKind::Label)
             }
-            _ => false,
+            _ => None,
         }
     }
 

@@ -25,8 +25,4 @@ ifeq ($(ARCH),s390x)
 $(call with_sframe,frames/leaves-sframe,frames/leaves.c frames/leaves.s390x.S,,$(WITHOUT_CFI))
 endif
 
-# With -w, there are symbols but no .debug_frame.
 PROGRAMS += frames/go-chain
-$(OUT)/frames/go-chain: frames/go/main.go
-	CGO_ENABLED=0 GOARCH=$(GOARCH) go build -buildvcs=false -ldflags=-w -o $@ $<
-	touch $@

@@ -13,6 +13,7 @@ mod leaves;
 mod live_stacks;
 #[cfg(target_arch = "aarch64")]
 mod pointer_bits;
+mod probes;
 mod record_command;
 mod record_output;
 mod record_targets;

@@ -64,10 +64,13 @@ impl Machine {
                     _ => (register, Value::Unknown),
                 },
                 Effect::Constant(register, value) => (register, Value::Constant(value)),
-                Effect::OwnAddress(register) => (register, OWN_ADDRESS),
+                Effect::OwnAddress(register, _) => (register, OWN_ADDRESS),
                 Effect::OwnWord(register) => (register, OWN_WORD),
                 Effect::Load(register, sum) => (register, self.load(self.sum(sum))),
-                Effect::Clobber(register) => (register, Value::Unknown),
+                Effect::Clobber(register)
+                | Effect::SetPart(register, _)
+                | Effect::AddOther(register) => (register, Value::Unknown),
+                Effect::StorePart(..) => continue,
                 Effect::Store(register, sum) => {
                     if let address @ Value::Register(..) = self.sum(sum) {
                         self.stores.push((address, self.get(register).clone()));

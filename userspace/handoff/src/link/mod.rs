@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
 //! Reads the instructions of architectures with a link register.
-//!
-//! Each architecture translates the few forms that move a stack or a return address into
-//! [`Instruction`]s. Of any other form it says only which register may change.
 
 mod backward;
+mod flow;
 mod forward;
 mod landing;
 mod machine;
@@ -14,12 +12,15 @@ mod roots;
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
+use runwind_instructions::{decode, Effect, Mode, Sum};
 use rustc_hash::FxHashSet;
 
 use crate::arch::Arch;
 use crate::code::Code;
 use crate::reader::{Instructions, Landing, Root};
 use crate::rule::{Register, Rule};
+pub use flow::Instruction;
+use flow::{Condition, Flow, Target};
 use machine::Machine;
 
 /// How many bytes before an instruction are read to learn what it works on.
@@ -34,8 +35,7 @@ pub struct Dialect {
     pub stack_alignment: i64,
     /// The sizes that an instruction can have, the smallest first.
     pub sizes: &'static [u64],
-    /// Translates the instruction that starts these bytes, and is at this address.
-    pub decode: fn(&[u8], u64) -> Option<Instruction>,
+    pub mode: Mode,
     /// The register that holds a system call's number.
     pub number_register: Register,
     /// The numbers of clone and clone3.
@@ -50,61 +50,6 @@ pub struct Dialect {
     pub commits_to_handler: fn(code: &dyn Code, pc: u64, &Instruction, &Rule) -> bool,
 }
 
-pub struct Instruction {
-    pub size: u64,
-    /// They happen at once: each sees the registers as they were before.
-    pub effects: Vec<Effect>,
-    pub flow: Flow,
-}
-
-/// A register plus an offset.
-pub type Sum = (Register, i64);
-
-#[derive(Clone, Copy)]
-pub enum Effect {
-    Set(Register, Sum),
-    /// The first register gets the second, plus the third times a factor.
-    Add(Register, Register, Register, i64),
-    Constant(Register, u64),
-    /// The register gets an address in the code's own object.
-    OwnAddress(Register),
-    /// The register gets a word from the code's own object.
-    OwnWord(Register),
-    Load(Register, Sum),
-    Store(Register, Sum),
-    Clobber(Register),
-}
-
-/// Where an instruction can go next.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Flow {
-    Next,
-    Branch(Condition, Target),
-    Jump(Target),
-    Call {
-        direct: bool,
-    },
-    /// With its number, if the instruction holds that.
-    SystemCall(Option<u64>),
-    Stop,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Target {
-    Address(u64),
-    /// The address in this register, which is a return address.
-    Return(Register),
-    /// The address in this register, which may be another function or a case of a switch.
-    Computed(Register),
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Condition {
-    Zero,
-    NotZero,
-    Other,
-}
-
 pub struct Reader<'a> {
     pub arch: &'static Arch,
     pub dialect: &'static Dialect,
@@ -115,8 +60,8 @@ impl Reader<'_> {
     fn decode(&self, address: u64) -> Option<Instruction> {
         let mut bytes = [0; 8];
         let length = self.code.read(address, &mut bytes);
-        let aligned = address.is_multiple_of(self.dialect.sizes[0]);
-        (self.dialect.decode)(&bytes[..length], address).filter(|_| aligned)
+        let Dialect { mode, link, .. } = *self.dialect;
+        Some(Instruction::new(decode(mode, &bytes[..length], address).ok()?, mode, link))
     }
 
     /// The instructions from `address` on, each with its address.

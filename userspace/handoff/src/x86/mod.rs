@@ -14,7 +14,8 @@ mod starts;
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind};
+use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic};
+use runwind_instructions::{x86::classify, Class};
 use rustc_hash::FxHashMap;
 
 use crate::arch::Arch;
@@ -126,20 +127,19 @@ impl Reader<'_> {
 
     /// Where `instruction` can go next. A call that only fetches its own address goes straight on.
     fn flow(&self, instruction: &Instruction) -> Flow {
-        use iced_x86::FlowControl::*;
-        let direct = matches!(instruction.op0_kind(), OpKind::NearBranch32 | OpKind::NearBranch64);
-        let target = direct.then(|| instruction.near_branch_target());
+        let classified = classify(instruction);
+        let target = classified.direct_target();
         let pops = |address| self.decode(address).is_some_and(|i| i.mnemonic() == Mnemonic::Pop);
-        match (instruction.mnemonic(), instruction.flow_control(), target) {
-            (Mnemonic::Ret, ..) => Flow::Return,
-            (Mnemonic::Hlt | Mnemonic::Int3, ..) | (_, Exception | Return, _) => Flow::Stop,
-            (Mnemonic::Call, _, Some(next)) if next == instruction.next_ip() && pops(next) => {
-                Flow::Next
-            }
-            (Mnemonic::Call, ..) => Flow::Call(target),
-            (_, ConditionalBranch, Some(target)) => Flow::Branch(target),
-            (_, UnconditionalBranch | IndirectBranch, _) => Flow::Jump(target),
-            _ => Flow::Next,
+        match (classified.class, target) {
+            (Class::Return, _) => Flow::Return,
+            (Class::Call, Some(next)) if next == classified.end() && pops(next) => Flow::Next,
+            (Class::Call, _) => Flow::Call(target),
+            (Class::FarCall, _) => Flow::Call(None),
+            (Class::ConditionalJump, Some(target)) => Flow::Branch(target),
+            (Class::Jump, _) => Flow::Jump(target),
+            (Class::FarJump, _) => Flow::Jump(None),
+            _ if classified.falls_through() => Flow::Next,
+            _ => Flow::Stop,
         }
     }
 }

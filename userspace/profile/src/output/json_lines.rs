@@ -17,12 +17,13 @@ impl JsonLines {
         &mut self,
         tables: &Tables,
         sample: &Sample,
+        members: &str,
         out: &mut impl Write,
     ) -> io::Result<()> {
         let new = &tables.frames[self.frames.len()..];
         self.frames.extend(new.iter().map(|frame| json::frame(tables, frame)));
 
-        write!(out, r#"{{{},"frames":["#, json::sample_fields(tables, sample))?;
+        write!(out, r#"{{{members}{},"frames":["#, json::sample_fields(tables, sample))?;
         let frames = tables.frame_ids(sample.kernel).chain(tables.frame_ids(sample.user));
         for (position, frame) in frames.enumerate() {
             if position > 0 {

@@ -62,6 +62,7 @@ enum Encoder {
     JsonLines(JsonLines),
     Folded(StackCounts),
     Svg(StackCounts),
+    Text,
 }
 
 /// Samples on their way to a file. Every call must be given the same [`Tables`].
@@ -89,6 +90,15 @@ impl Output {
             Format::Folded => (Encoder::Folded(StackCounts::default()), false),
             Format::Svg => (Encoder::Svg(StackCounts::default()), false),
         };
+        Self::with_encoder(path, encoder, private)
+    }
+
+    /// Checks that `path` can be written, for text of the caller's own making.
+    pub fn for_text(path: &Path) -> Result<Self, OutputError> {
+        Self::with_encoder(path, Encoder::Text, true)
+    }
+
+    fn with_encoder(path: &Path, encoder: Encoder, private: bool) -> Result<Self, OutputError> {
         let path = path.to_owned();
         match Destination::prepare(&path, private) {
             Ok(destination) => {
@@ -101,9 +111,21 @@ impl Output {
 
     /// Adds a sample.
     pub fn write(&mut self, tables: &Tables, sample: &Sample) -> Result<(), OutputError> {
+        self.write_noted(tables, sample, "")
+    }
+
+    /// Adds a sample, and what the caller has to say of it. For text, `note` is all that is written.
+    /// For JSON, it is the object's first members, each followed by a comma. Other formats omit it.
+    pub fn write_noted(
+        &mut self,
+        tables: &Tables,
+        sample: &Sample,
+        note: &str,
+    ) -> Result<(), OutputError> {
         self.attempt(|Self { file, encoder, .. }| match encoder {
+            Encoder::Text => file.write_all(note.as_bytes()),
             Encoder::Recording(writer) => writer.sample(tables, sample, file),
-            Encoder::JsonLines(lines) => lines.sample(tables, sample, file),
+            Encoder::JsonLines(lines) => lines.sample(tables, sample, note, file),
             Encoder::Folded(counts) | Encoder::Svg(counts) => {
                 counts.add(sample);
                 Ok(())
@@ -122,7 +144,7 @@ impl Output {
         self.attempt(|Self { file, encoder, lost, .. }| {
             match encoder {
                 Encoder::Recording(writer) => writer.lost(*lost, file)?,
-                Encoder::JsonLines(_) => {}
+                Encoder::JsonLines(_) | Encoder::Text => {}
                 Encoder::Folded(_) | Encoder::Svg(_) => return Ok(()),
             }
             publish(file)
@@ -134,7 +156,7 @@ impl Output {
         self.attempt(|Self { file, encoder, lost, .. }| {
             match encoder {
                 Encoder::Recording(writer) => writer.finish(*lost, file)?,
-                Encoder::JsonLines(_) => {}
+                Encoder::JsonLines(_) | Encoder::Text => {}
                 Encoder::Folded(counts) => folded::write(tables, counts, file)?,
                 Encoder::Svg(counts) => flame_graph::write(tables, counts, file)?,
             }

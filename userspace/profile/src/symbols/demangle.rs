@@ -13,9 +13,18 @@ const LONGEST_NAME: usize = 16 << 10;
 const DEEPEST_NESTING: u32 = 256;
 
 /// The name without parameters, return type or hash. Any other symbol comes back as it is.
-pub(super) fn demangle(symbol: &[u8]) -> Cow<'_, [u8]> {
+pub fn demangle(symbol: &[u8]) -> Cow<'_, [u8]> {
+    demangle_as(symbol, DemangleOptions::new().no_params())
+}
+
+/// The same with the types of a C++ function's parameters, which tell overloads apart.
+pub fn demangle_with_parameters(symbol: &[u8]) -> Cow<'_, [u8]> {
+    demangle_as(symbol, DemangleOptions::new())
+}
+
+fn demangle_as(symbol: &[u8], options: DemangleOptions) -> Cow<'_, [u8]> {
     let mangled = symbol.starts_with(b"_Z") || symbol.starts_with(b"_R");
-    let name = mangled.then(|| rust(symbol).or_else(|| cpp(symbol))).flatten();
+    let name = mangled.then(|| rust(symbol).or_else(|| cpp(symbol, options))).flatten();
     name.map_or(Cow::Borrowed(symbol), |name| Cow::Owned(name.0.into_bytes()))
 }
 
@@ -26,10 +35,9 @@ fn rust(symbol: &[u8]) -> Option<Bounded> {
     Some(name)
 }
 
-fn cpp(symbol: &[u8]) -> Option<Bounded> {
+fn cpp(symbol: &[u8], options: DemangleOptions) -> Option<Bounded> {
     let parsing = ParseOptions::default().recursion_limit(DEEPEST_NESTING);
-    let printing =
-        DemangleOptions::new().no_params().no_return_type().recursion_limit(DEEPEST_NESTING);
+    let printing = options.no_return_type().recursion_limit(DEEPEST_NESTING);
     let mut name = Bounded::default();
     Symbol::new_with_options(symbol, &parsing)
         .ok()?

@@ -15,6 +15,7 @@ use runwind_elf::Elf;
 use rustc_hash::FxHashMap;
 
 use crate::{Frame, FrameId, Method, RawFrame, RawSample, Sample, StackId, Tables};
+pub use demangle::{demangle, demangle_with_parameters};
 use kernel::KernelSymbols;
 use object::Object;
 use perf_map::PerfMaps;
@@ -170,7 +171,7 @@ fn add_in_function(
     function: Option<Function<'_>>,
 ) -> FrameId {
     if let Some(Function { name, start }) = function {
-        frame.function = name.map(|name| tables.add_name(&demangle::demangle(name)));
+        frame.function = name.map(|name| tables.add_name(&demangle(name)));
         frame.function_start = start;
     }
     tables.add_frame(frame)

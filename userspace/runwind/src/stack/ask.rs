@@ -99,22 +99,10 @@ pub fn ask_all(collector: &mut Collector, answers: &Mutex<Answers>) -> Result<()
 fn describe(namer: &mut Namer, stack: &Stack) -> Trace {
     let sample = namer.name(stack);
     let tables = namer.tables();
-    let frames = tables.frames_of(&sample).map(|frame| {
-        let mut line = text::frame_name(tables, frame);
-        if frame.function.is_some() {
-            line += &format!("+{:#x}", frame.offset.wrapping_sub(frame.function_start));
-            if let Some(object) = text::object_name(tables, frame) {
-                line += &format!("  {object}");
-            }
-        }
-        if frame.method.is_guess() {
-            line += &format!("  ({})", frame.method);
-        }
-        Frame {
-            kernel: frame.method == Method::Kernel,
-            text: line,
-            json: json::frame(tables, frame),
-        }
+    let frames = tables.frames_of(&sample).map(|frame| Frame {
+        kernel: frame.method == Method::Kernel,
+        text: text::frame_line(tables, frame),
+        json: json::frame(tables, frame),
     });
     Trace { frames: frames.collect(), end: sample.end }
 }

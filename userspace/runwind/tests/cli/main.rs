@@ -3,6 +3,8 @@
 //! The command, as far as it works without the module.
 
 mod other_architectures;
+mod probe;
 mod report;
 mod sframe;
 mod sframe_vectors;
+mod sites;

@@ -6,6 +6,7 @@ mod arguments;
 mod c_client;
 mod faults;
 mod privilege;
+mod probing;
 mod ranges;
 mod sampling;
 mod stub;

@@ -16,6 +16,7 @@ use runwind_client::{Errno, Session, Target};
 use runwind_profile::text;
 
 use super::interrupt::Interrupt;
+use super::Start;
 
 /// How long a command gets to act on a signal that was passed on, before it is sent SIGTERM.
 const GRACE: Duration = Duration::from_secs(1);
@@ -34,19 +35,19 @@ pub fn locate(name: &OsStr) -> Option<PathBuf> {
 }
 
 impl Workload {
-    /// Starts the command. With `sampling`, it is sampled from its first instruction.
+    /// Starts the command. With `following`, it is followed from its first instruction.
     /// A failure is reported, and becomes the status that a shell would give.
     pub fn spawn(
         program: &OsStr,
         arguments: &[OsString],
-        sampling: Option<(Arc<Session>, u32)>,
+        following: Option<(Arc<Session>, impl Start)>,
     ) -> Result<Self, ExitCode> {
         let mut command = Command::new(program);
         command.args(arguments);
-        if let Some((session, frequency)) = sampling {
+        if let Some((session, start)) = following {
             let target = Target::Thread { tid: 0, inherit: true, on_exec: true };
             let start = move || {
-                let started = session.start(target, frequency);
+                let started = start(&session, target);
                 started.map_err(|error| error.errno().unwrap_or(Errno::EIO).into())
             };
             // SAFETY: It makes one system call, and neither allocates nor locks.

@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+#include <linux/fs.h>
+#include <linux/kprobes.h>
+#include <linux/module.h>
+#include <linux/sched/task_stack.h>
+#include <linux/security.h>
+#include <linux/slab.h>
+#include <linux/uaccess.h>
+#include <linux/uprobes.h>
+
+#include "glue.h"
+
+struct ru_probe {
+	union {
+		/* An ordinary kernel probe uses only its kp. */
+		struct kretprobe kernel;
+		struct {
+			struct uprobe_consumer consumer;
+			struct uprobe *uprobe;
+		};
+	};
+	const struct ru_probe_target *target;
+};
+static_assert(offsetof(struct ru_probe, kernel.kp) == 0);
+
+static struct ru_probe *ru_probe_new(const struct ru_probe_target *target)
+{
+	struct ru_probe *probe = kzalloc(sizeof(*probe), GFP_KERNEL_ACCOUNT);
+
+	if (probe)
+		probe->target = target;
+	return probe;
+}
+
+static void *ru_probe_result(struct ru_probe *probe, int error)
+{
+	if (error)
+		kfree(probe);
+	return error ? ERR_PTR(error) : probe;
+}
+
+void ru_probe_free(void *probe)
+{
+	kfree(probe);
+}
+
+static int ru_uprobe_hit(struct uprobe_consumer *consumer, struct pt_regs *regs, __u64 *data)
+{
+	const struct ru_probe_target *t = container_of(consumer, struct ru_probe, consumer)->target;
+
+	if (!t->wants_current(t))
+		return UPROBE_HANDLER_REMOVE;
+	t->hit(t, regs, instruction_pointer(regs), false);
+	return 0;
+}
+
+static bool ru_uprobe_filter(struct uprobe_consumer *consumer, struct mm_struct *mm)
+{
+	const struct ru_probe_target *t = container_of(consumer, struct ru_probe, consumer)->target;
+
+	return t->wants_space(t, mm);
+}
+
+void *ru_uprobe_attach(void *file, u64 offset, const struct ru_probe_target *target)
+{
+	struct ru_probe *probe = ru_probe_new(target);
+
+	if (!probe)
+		return ERR_PTR(-ENOMEM);
+	probe->consumer.handler = ru_uprobe_hit;
+	probe->consumer.filter = ru_uprobe_filter;
+	probe->uprobe = uprobe_register(file_inode(file), offset, 0, &probe->consumer);
+	return ru_probe_result(probe, PTR_ERR_OR_ZERO(probe->uprobe));
+}
+
+void ru_uprobes_detach(void **probes, unsigned int count)
+{
+	for (unsigned int i = 0; i < count; i++) {
+		struct ru_probe *probe = probes[i];
+
+		uprobe_unregister_nosync(probe->uprobe, &probe->consumer);
+	}
+	if (count)
+		uprobe_unregister_sync();
+}
+
+#ifdef CONFIG_KRETPROBES
+static int ru_kprobe_hit(struct kprobe *kp, struct pt_regs *regs)
+{
+	const struct ru_probe_target *t = container_of(kp, struct ru_probe, kernel.kp)->target;
+
+	if (t->wants_current(t))
+		t->hit(t, regs, (unsigned long)kp->addr, kp->flags & KPROBE_FLAG_ON_FUNC_ENTRY);
+	return 0;
+}
+
+/* With this, the probe is never turned into a jump to code that the kernel cannot unwind. */
+static void ru_kprobe_stepped(struct kprobe *kp, struct pt_regs *regs, unsigned long flags)
+{
+}
+
+static int ru_kretprobe_enter(struct kretprobe_instance *instance, struct pt_regs *regs)
+{
+	struct ru_probe *probe = (struct ru_probe *)get_kretprobe(instance);
+
+	return !probe || !probe->target->wants_current(probe->target);
+}
+
+static int ru_kretprobe_hit(struct kretprobe_instance *instance, struct pt_regs *regs)
+{
+	struct ru_probe *probe = (struct ru_probe *)get_kretprobe(instance);
+
+	if (probe)
+		probe->target->hit(probe->target, regs, (unsigned long)probe->kernel.kp.addr, false);
+	return 0;
+}
+
+void *ru_kprobe_attach(u64 address, unsigned int active_calls, const struct ru_probe_target *target)
+{
+	int error = security_locked_down(LOCKDOWN_KPROBES);
+	struct ru_probe *probe;
+
+	if (error || within_module(address, THIS_MODULE))
+		return ERR_PTR(error ? -EACCES : -EINVAL);
+	probe = ru_probe_new(target);
+	if (!probe)
+		return ERR_PTR(-ENOMEM);
+	probe->kernel.kp.addr = (kprobe_opcode_t *)address;
+	if (!active_calls) {
+		probe->kernel.kp.pre_handler = ru_kprobe_hit;
+		probe->kernel.kp.post_handler = ru_kprobe_stepped;
+		return ru_probe_result(probe, register_kprobe(&probe->kernel.kp));
+	}
+	probe->kernel.entry_handler = ru_kretprobe_enter;
+	probe->kernel.handler = ru_kretprobe_hit;
+	probe->kernel.maxactive = active_calls;
+	return ru_probe_result(probe, register_kretprobe(&probe->kernel));
+}
+#else
+void *ru_kprobe_attach(u64 address, unsigned int active_calls, const struct ru_probe_target *target)
+{
+	return ERR_PTR(-ENOSYS);
+}
+#endif
+
+void ru_kprobes_detach(void **probes, unsigned int count)
+{
+	unregister_kprobes((struct kprobe **)probes, count);
+}
+
+void ru_kretprobes_detach(void **probes, unsigned int count)
+{
+	unregister_kretprobes((struct kretprobe **)probes, count);
+}
+
+u64 ru_kprobe_missed(void *probe)
+{
+	struct kretprobe *kernel = probe;
+
+	return data_race(kernel->kp.nmissed) + (unsigned int)data_race(kernel->nmissed);
+}
+
+void *ru_user_regs(void)
+{
+	return task_pt_regs(current);
+}
+
+bool ru_read_kernel_nofault(void *to, u64 from, u64 size)
+{
+	return !copy_from_kernel_nofault(to, (void *)from, size);
+}
+
+bool ru_read_user_nofault(void *to, u64 from, u64 size)
+{
+	return !copy_from_user_nofault(to, u64_to_user_ptr(from), size);
+}

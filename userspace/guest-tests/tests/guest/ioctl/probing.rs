@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! WATCH and ATTACH.
+
+use std::hint::black_box;
+use std::time::Duration;
+
+use runwind_client::{uapi, Errno, Place, Record, Records, Session, Step, Target, Value};
+
+use super::refusal;
+use crate::support::by_arch;
+
+const OWN_THREAD: Target = Target::Thread { tid: 0, inherit: false, on_exec: false };
+const NUMBER: (u32, u64) = (uapi::RUST_UNWIND_STEP_NUMBER, 0);
+const ZERO: (u32, u64) = (uapi::RUST_UNWIND_STEP_CONSTANT, 0);
+
+#[inline(never)]
+extern "C" fn probed(number: u64) -> u64 {
+    black_box(number) + 1
+}
+
+fn call(number: u64) {
+    assert_eq!(black_box(probed as extern "C" fn(u64) -> u64)(number), number + 1);
+}
+
+fn place() -> Place {
+    Place::User(probed as *const () as u64)
+}
+
+fn steps(list: &[(u32, u64)]) -> Vec<Step> {
+    list.iter().map(|&(operation, operand)| Step { operation, reserved: 0, operand }).collect()
+}
+
+#[test]
+fn hits_of_watched_threads_carry_their_values_until_the_stop() {
+    let session = Session::open().unwrap();
+    let argument = (uapi::RUST_UNWIND_STEP_REGISTER, by_arch(5, 0, 2));
+    let list = [
+        argument,
+        (uapi::RUST_UNWIND_STEP_REQUIRE, 0),
+        argument,
+        NUMBER,
+        ZERO,
+        (uapi::RUST_UNWIND_STEP_USER_STRING, 8),
+    ];
+    session.watch(OWN_THREAD).unwrap();
+    session.attach(place(), 77, &steps(&list)).unwrap();
+    [5, 0].into_iter().for_each(call);
+    std::thread::spawn(|| call(6)).join().unwrap();
+    call(7);
+    session.stop().unwrap();
+    call(8);
+
+    let (mut buffer, mut numbers, mut cookies) = (Vec::new(), Vec::new(), [Vec::new(), Vec::new()]);
+    for record in Records::new(session.read(&mut buffer, Duration::ZERO).unwrap()) {
+        match record.unwrap() {
+            Record::Hit(hit) => {
+                let [Value::Whole(number), Value::Fault] = hit.values.collect::<Vec<_>>()[..]
+                else {
+                    panic!()
+                };
+                numbers.push((hit.probe, u64::from_ne_bytes(number.try_into().unwrap())));
+                cookies[0].push(hit.sample.fields.cookie);
+            }
+            Record::Trace(trace) => cookies[1].push(trace.fields.cookie),
+            other => panic!("{other:?}"),
+        }
+    }
+    assert_eq!(numbers, [(77, 5), (77, 7)]);
+    assert_eq!(cookies[0], cookies[1]);
+}
+
+#[test]
+fn each_bad_request_has_its_errno() {
+    let session = Session::open().unwrap();
+    let with = |list: &[(u32, u64)]| refusal(session.attach(place(), 0, &steps(list)));
+    assert_eq!(with(&[NUMBER]), Errno::EINVAL);
+    assert_eq!(with(&[(0, 0)]), Errno::EINVAL);
+    assert_eq!(with(&[(uapi::RUST_UNWIND_STEP_REGISTER, 32), NUMBER]), Errno::EINVAL);
+    assert_eq!(with(&[ZERO, (uapi::RUST_UNWIND_STEP_LOAD_KERNEL, 8), NUMBER]), Errno::EINVAL);
+    assert_eq!(with(&[ZERO, NUMBER].repeat(33)), Errno::ERANGE);
+    assert_eq!(with(&[ZERO; 513]), Errno::ERANGE);
+
+    let at = |place| refusal(session.attach(place, 0, &[]));
+    assert_eq!(at(Place::User(0)), Errno::EFAULT);
+    assert_eq!(at(Place::User(&raw const session as u64)), Errno::ENOENT);
+    assert_eq!([at(Place::Kernel(8)), at(Place::KernelReturn(8))], [Errno::EOPNOTSUPP; 2]);
+
+    session.watch(OWN_THREAD).unwrap();
+    assert_eq!(refusal(session.watch(OWN_THREAD)), Errno::EEXIST);
+    session.attach(place(), 0, &[]).unwrap();
+    assert_eq!(refusal(session.watch(Target::AllCpus)), Errno::EBUSY);
+}

@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Each call is one entry and one return, however the function ends.
+
+use std::collections::BTreeMap;
+
+use super::*;
+
+/// What the source of probes/flow.c comes to.
+pub const CALLS: [(&str, usize); 8] = [
+    ("probed_branches", 6),
+    ("probed_fibonacci", 41),
+    ("probed_pointer", 6),
+    ("probed_rarely", 6),
+    ("probed_several", 3),
+    ("probed_switch", 13),
+    ("probed_tail", 6),
+    ("probed_together", 50),
+];
+
+pub fn by_function<'a>(hits: &[&'a Hit]) -> Vec<(&'a str, usize)> {
+    let mut counts = BTreeMap::new();
+    hits.iter().for_each(|hit| *counts.entry(hit.text("function")).or_default() += 1);
+    counts.into_iter().collect()
+}
+
+/// Returns how many of the returns were tail calls.
+fn assert_exact(name: &str) -> usize {
+    let hits = probe(&program(name), &["PROG:probed_*:entry", "PROG:probed_*:return $retval"]);
+    let (entries, returns) = (of(&hits, ":entry"), of(&hits, ":return"));
+    assert_eq!(by_function(&entries), CALLS);
+    assert_eq!(by_function(&returns), CALLS);
+
+    // In each thread they nest, and a stack has as many of the functions as are under way.
+    let mut under_way = BTreeMap::<u32, Vec<&str>>::new();
+    for hit in &hits {
+        let calls = under_way.entry(hit.tid).or_default();
+        calls.extend((hit.text("site") == "entry").then_some(hit.text("function")));
+        let names = hit.user.iter().map(|frame| frame.function.trim_end_matches(".cold"));
+        assert_eq!(names.filter(|name| name.starts_with("probed_")).collect::<Vec<_>>(), *calls);
+        let caller =
+            if calls[0] == "probed_together" { "**;thread" } else { "_start;*;*;main;call_all" };
+        hit.assert_chain(&format!("{caller}{}", ";*".repeat(calls.len())));
+        if hit.text("site") != "entry" {
+            assert_eq!(calls.pop(), Some(hit.text("function")));
+        }
+    }
+    assert_eq!(under_way.len(), 6);
+
+    let results = |function: &str| {
+        let own = returns.iter().filter(|hit| hit.text("function") == function);
+        own.map(|hit| hit.args()["$retval"].clone()).collect::<Vec<_>>()
+    };
+    assert_eq!(results("probed_several"), [-1, 10, 105]);
+    assert_eq!(results("probed_rarely"), [0, 1, 2, -3, 4, 5]);
+    assert_eq!(results("probed_fibonacci").last().unwrap(), 13);
+    let tail_calls: Vec<_> = returns.iter().filter(|hit| hit.text("site") == "tail call").collect();
+    assert!(tail_calls.iter().all(|hit| hit.args()["$retval"]["error"] == "unavailable"));
+    tail_calls.len()
+}
+
+#[test]
+fn unoptimised() {
+    assert_eq!(assert_exact("probes/flow-O0"), 5);
+}
+
+#[test]
+fn optimised() {
+    assert_eq!(assert_exact("probes/flow"), 5 + 6 + 6 + 1);
+}
+
+#[test]
+#[cfg(not(target_arch = "s390x"))]
+fn with_returns_and_switches_that_the_kernel_will_not_probe() {
+    assert_eq!(assert_exact("probes/flow-protected"), 5 + 6 + 6 + 1);
+}
+
+#[test]
+fn what_cannot_be_probed_is_an_error_or_with_a_glob_a_warning() {
+    let flow = program("probes/flow");
+    run(command(&flow, &["PROG:unprobeable:entry"]).arg(&flow))
+        .assert_error(1, &["will not probe unprobeable+0x0"]);
+    run(command(&flow, &["PROG:unprobeable:return"]).arg(&flow))
+        .assert_error(1, &["returns would be missed"]);
+    let (hits, messages) = probe_with(&[], &flow, &["PROG:*probe*:return"]);
+    assert!(
+        messages.contains("will not probe unprobeable+") && messages.contains("returns are missed"),
+        "{messages}"
+    );
+    assert_eq!(by_function(&of(&hits, "")), CALLS);
+}
+
+#[test]
+fn exceptions_and_longjmp_keep_working() {
+    let hits = probe(
+        &program("probes/thrower"),
+        &["PROG:leaving::*:entry", "PROG:leaving::*:return $retval"],
+    );
+    assert_eq!(
+        by_function(&of(&hits, ":entry")),
+        [("leaving::by_exception", 6), ("leaving::by_jump", 6)]
+    );
+    let results: Vec<_> =
+        of(&hits, ":return").iter().map(|hit| hit.args()["$retval"].clone()).collect();
+    assert_eq!(results, [0, 0, 2, 2, 4, 4]);
+}
+
+#[test]
+fn go_keeps_working() {
+    let hits = probe(
+        &program("probes/go-growing"),
+        &["PROG:main.descend:entry", "PROG:main.descend:return $retval"],
+    );
+    let (tail_calls, returns): (Vec<_>, Vec<_>) =
+        of(&hits, ":return").into_iter().partition(|hit| hit.text("site") == "tail call");
+    // Each time that the stack is moved, the function starts again.
+    assert!(!tail_calls.is_empty());
+    assert_eq!(of(&hits, ":entry").len(), 41 + tail_calls.len());
+    let results = returns.iter().map(|hit| hit.args()["$retval"].as_str().map(hex).unwrap());
+    assert_eq!(results.collect::<Vec<_>>(), Vec::from_iter(0..=40));
+}
+
+#[test]
+fn a_glob_of_offsets_traces_each_instruction_that_runs() {
+    let hits = probe(&program("probes/flow"), &["PROG:probed_branches:+*"]);
+    // As counted in exits.ARCH.S: for 0, for three odd numbers, and for two even ones.
+    assert_eq!(hits.len(), by_arch(9 + 3 * 2 + 2 * 8, 7 + 3 * 2 + 2 * 7, 7 + 3 * 2 + 2 * 9));
+    hits.iter().for_each(|hit| hit.assert_chain(&format!("{MAIN};call_all;probed_branches")));
+
+    let second = hits[1].text("offset");
+    assert_eq!(second, "+0x4");
+    assert_eq!(
+        probe(&program("probes/flow"), &[&format!("PROG:probed_branches:{second}")]).len(),
+        6
+    );
+}

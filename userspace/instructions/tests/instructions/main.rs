@@ -1,0 +1,8 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The classifier, against objdump, libipt and the manuals.
+
+mod following;
+mod libipt;
+mod listing;
+mod objdump;

@@ -1,0 +1,31 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! From the text of a probe to what the module attaches.
+//!
+//! A [`Spec`] is the parsed text. A [`Program`] finds its functions and their [`Sites`].
+//! [`Program::plan`] and [`Kernel::plan`] turn a spec into [`Probe`]s, whose [`Argument`]s make
+//! [`Value`]s of what each hit carries. Documentation/probes.md has the syntax.
+
+#![forbid(unsafe_code)]
+
+mod arch;
+mod error;
+mod expression;
+mod kernel;
+mod library;
+mod names;
+mod plan;
+mod program;
+mod sites;
+pub mod spec;
+mod value;
+mod variables;
+
+pub use error::Error;
+pub use kernel::Kernel;
+pub use library::Libraries;
+pub use plan::{offset_text, Moment, Need, Place, Plan, Probe};
+pub use program::{Function, Program};
+pub use sites::{Exit, ExitKind, Sites};
+pub use spec::Spec;
+pub use value::{Argument, Fetched, Value};

@@ -1,0 +1,161 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The text of a probe: `OBJECT:FUNCTION:SITE [ARG...]`.
+
+mod parser;
+
+use std::fmt;
+use std::str::FromStr;
+
+use runwind_profile::text::printable;
+
+/// The OBJECT that stands for the kernel and its modules.
+pub const KERNEL: &str = "kernel";
+
+/// A probe, as its text has it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Spec {
+    /// The text without the arguments.
+    pub name: String,
+    /// A path, the name of a library or a program, or [`KERNEL`].
+    pub object: String,
+    /// A name or a glob.
+    pub function: String,
+    /// Where in the function.
+    pub site: Site,
+    /// What each hit fetches.
+    pub arguments: Vec<Wanted>,
+}
+
+/// Where in a function a probe goes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Site {
+    /// Its first instruction.
+    Entry,
+    /// Each instruction that leaves it.
+    Return,
+    /// The instruction at this offset.
+    Offset(u64),
+    /// Those whose offset in hexadecimal, without `0x`, matches this glob.
+    Offsets(String),
+}
+
+/// One ARG.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Wanted {
+    /// The NAME, or else the text of the source.
+    pub name: String,
+    /// What to read.
+    pub source: Source,
+    /// The TYPE.
+    pub kind: Option<Type>,
+    /// It ends in `@user`.
+    pub is_user: bool,
+}
+
+/// What an argument reads.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// A variable, and the way from it.
+    Variable(String, Vec<Access>),
+    /// `$retval`, and the way from it.
+    Result(Vec<Access>),
+    /// `@SYMBOL`, and the way from it.
+    Symbol(String, Vec<Access>),
+    /// `@ADDRESS`.
+    Address(u64),
+    /// `%REG`.
+    Register(String),
+    /// `$argN`, counted from 0.
+    Position(usize),
+    /// `+OFFSET(SOURCE)`, or with `is_user`, `+uOFFSET(SOURCE)`.
+    Memory {
+        /// What holds the address.
+        base: Box<Source>,
+        /// What is added to it.
+        offset: i64,
+        /// The memory is the user's.
+        is_user: bool,
+    },
+    /// `$params`.
+    Parameters,
+    /// `$vars`.
+    Variables,
+}
+
+/// One step into a variable.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// `.NAME`
+    Member(String),
+    /// `->NAME`
+    Pointee(String),
+    /// `[N]`
+    Index(u32),
+}
+
+/// How an argument is shown. Sizes are in bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Type {
+    /// `uN`
+    Unsigned(u8),
+    /// `sN`
+    Signed(u8),
+    /// `xN`
+    Hexadecimal(u8),
+    /// `string`
+    String,
+    /// `ustring`
+    UserString,
+    /// `bWIDTH@SHIFT/CONTAINER`
+    Bits {
+        /// How many.
+        width: u8,
+        /// How many lower ones there are.
+        shift: u8,
+        /// The size of the number that holds them.
+        container: u8,
+    },
+}
+
+impl Spec {
+    /// Whether it probes the kernel.
+    pub fn is_kernel(&self) -> bool {
+        self.object == KERNEL
+    }
+}
+
+impl FromStr for Spec {
+    type Err = SyntaxError;
+
+    fn from_str(text: &str) -> Result<Self, SyntaxError> {
+        parser::parse(text)
+    }
+}
+
+/// A mistake in the text. It displays as three lines, the last of which points at the place.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SyntaxError {
+    text: String,
+    /// In bytes.
+    position: usize,
+    /// What is wrong.
+    pub problem: String,
+}
+
+impl SyntaxError {
+    /// Where it is, in characters, from 1.
+    pub fn column(&self) -> usize {
+        self.text[..self.position].chars().count() + 1
+    }
+}
+
+impl fmt::Display for SyntaxError {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let indent = " ".repeat(printable(&self.text.as_bytes()[..self.position]).chars().count());
+        let (column, text) = (self.column(), printable(self.text.as_bytes()));
+        write!(out, "syntax error in column {column}: {}\n  {text}\n  {indent}^", self.problem)
+    }
+}
+
+impl std::error::Error for SyntaxError {}

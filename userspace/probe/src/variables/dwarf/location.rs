@@ -1,0 +1,293 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! From a DWARF location to steps.
+
+use gimli::{constants as dw, AttributeValue, Operation as Op};
+use runwind_core::fetch::{Operation, Space};
+use runwind_instructions::Register;
+
+use super::{Die, Slice};
+use crate::error::Result;
+use crate::expression::Expression;
+use crate::variables::storage::{Missing, Storage, FLOAT_REGISTER, OPTIMIZED_OUT, TOO_COMPLEX};
+use crate::variables::Scene;
+use crate::Moment;
+
+const NOT_SET: Missing = "not set yet";
+/// Copying the top of the stack can double an expression with each operation.
+const MAX_OPERATIONS: usize = 24;
+
+type Translated<T> = std::result::Result<T, Missing>;
+
+/// Where the variable `die`, of `size` bytes, is in `scene`.
+pub(super) fn storage<'a>(
+    die: &Die<'a>,
+    function: Option<&Die<'a>>,
+    scene: &Scene,
+    size: u64,
+    is_parameter: bool,
+) -> Result<Storage> {
+    if let Some(constant) = die.entry.attr_value(dw::DW_AT_const_value) {
+        let number = match constant {
+            AttributeValue::Sdata(number) => Some(number as u64),
+            other => other.udata_value(),
+        };
+        return Ok(number.map_or(Storage::Missing(TOO_COMPLEX), |it| {
+            Storage::Word(Expression::constant(it), size)
+        }));
+    }
+    // A kernel function's return is probed in its caller.
+    if function.is_some() && scene.space == Space::Kernel && scene.moment == Moment::Return {
+        return Ok(Storage::Missing("known only until the function returns"));
+    }
+    let Some((location, is_fixed)) = expression_at(die, dw::DW_AT_location, scene.address)? else {
+        return Ok(Storage::Missing(OPTIMIZED_OUT));
+    };
+    let base =
+        function.map(|it| expression_at(it, dw::DW_AT_frame_base, scene.address)).transpose()?;
+    let translator = Translator { die, scene, frame_base: base.flatten(), is_fixed, is_parameter };
+    Ok(translator.storage(location, size).unwrap_or_else(Storage::Missing))
+}
+
+/// The expression that holds at `address`, and whether it is the only one.
+fn expression_at<'a>(
+    die: &Die<'a>,
+    name: gimli::DwAt,
+    address: u64,
+) -> Result<Option<(gimli::Expression<Slice<'a>>, bool)>> {
+    let Some(value) = die.entry.attr_value(name) else { return Ok(None) };
+    let Some(mut list) = die.unit.attr_locations(value)? else {
+        return Ok(value.exprloc_value().map(|expression| (expression, true)));
+    };
+    while let Some(entry) = list.next()? {
+        if (entry.range.begin..entry.range.end).contains(&address) {
+            return Ok(Some((entry.data, false)));
+        }
+    }
+    Ok(None)
+}
+
+/// A word on DWARF's stack.
+#[derive(Clone)]
+enum Word {
+    /// The CFA plus this.
+    Frame(i64),
+    Other(Expression),
+}
+
+#[derive(Clone, Copy)]
+struct Translator<'a, 's> {
+    die: &'s Die<'a>,
+    scene: &'s Scene<'s>,
+    frame_base: Option<(gimli::Expression<Slice<'a>>, bool)>,
+    /// The location is given for the whole function, so it ignores the prologue and the epilogue.
+    is_fixed: bool,
+    is_parameter: bool,
+}
+
+impl<'a> Translator<'a, '_> {
+    fn storage(&self, location: gimli::Expression<Slice<'a>>, size: u64) -> Translated<Storage> {
+        let mut operations = location.operations(self.die.unit.encoding());
+        let (mut pieces, mut current, mut start) = (Vec::new(), Vec::new(), 0u64);
+        while let Some(operation) = operations.next().map_err(|_| TOO_COMPLEX)? {
+            match operation {
+                Op::Piece { size_in_bits, bit_offset: None } => {
+                    let size = size_in_bits / 8;
+                    let piece = self.piece(&std::mem::take(&mut current), size);
+                    let end = start.saturating_add(size);
+                    pieces.push((
+                        std::mem::replace(&mut start, end)..end,
+                        piece.unwrap_or_else(Storage::Missing),
+                    ));
+                }
+                Op::Nop | Op::Uninitialized => {}
+                other => current.push(other),
+            }
+        }
+        match pieces.is_empty() {
+            true => self.piece(&current, size),
+            false => Ok(Storage::Pieces(pieces, TOO_COMPLEX)),
+        }
+    }
+
+    fn piece(&self, operations: &[Op<Slice<'a>>], size: u64) -> Translated<Storage> {
+        Ok(match operations {
+            [] => return Err(OPTIMIZED_OUT),
+            [Op::Register { register }] => {
+                Storage::Word(self.value(self.register(register.0)?)?, size)
+            }
+            [Op::ImplicitValue { data }] if data.len() <= 8 => {
+                let mut bytes = data.to_vec();
+                if !self.scene.arch.is_big_endian {
+                    bytes.reverse();
+                }
+                let number = bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte));
+                Storage::Word(Expression::constant(number), size)
+            }
+            [computation @ .., Op::StackValue] => {
+                Storage::Word(self.value(self.run(computation)?)?, size)
+            }
+            _ => self.memory(self.run(operations)?)?,
+        })
+    }
+
+    fn memory(&self, address: Word) -> Translated<Storage> {
+        let Scene { moment, prologue, space, .. } = *self.scene;
+        match address {
+            Word::Frame(start @ ..0) if moment == Moment::Entry && self.is_parameter => {
+                let slots = prologue.slots.iter().filter(|(bytes, _)| bytes.start >= start);
+                let pieces = slots.map(|(bytes, register)| {
+                    let word = Storage::Word(
+                        Expression::register(*register),
+                        bytes.end.abs_diff(bytes.start),
+                    );
+                    (bytes.start.abs_diff(start)..bytes.end.abs_diff(start), word)
+                });
+                Ok(Storage::Pieces(pieces.collect(), "not in a general register"))
+            }
+            Word::Frame(..0) if moment == Moment::Entry || self.is_in_prologue() => Err(NOT_SET),
+            address => Ok(Storage::Memory(self.value(address)?, space)),
+        }
+    }
+
+    fn is_in_prologue(&self) -> bool {
+        self.is_fixed
+            && self.scene.moment == Moment::Offset
+            && self.scene.address < self.scene.prologue.end
+    }
+
+    fn value(&self, word: Word) -> Translated<Expression> {
+        match word {
+            Word::Frame(offset) => {
+                Ok(self.scene.cfa.clone().ok_or("the frame has no CFI")?.plus(offset))
+            }
+            Word::Other(expression) => Ok(expression),
+        }
+    }
+
+    /// What a location means by a register.
+    fn register(&self, number: Register) -> Translated<Word> {
+        let Scene { arch, prologue, moment, is_frameless, .. } = *self.scene;
+        if number >= arch.register_count {
+            return Err(FLOAT_REGISTER);
+        }
+        if self.is_in_prologue() && !arch.arguments.contains(&number) {
+            return Err(NOT_SET);
+        }
+        if !self.is_fixed || !is_frameless || arch.arguments.contains(&number) {
+            return Ok(Word::Other(Expression::register(number)));
+        }
+        match prologue.settled(number) {
+            Some((base, offset)) if base == arch.sp => {
+                Ok(Word::Frame(offset.wrapping_sub(arch.entry_cfa)))
+            }
+            Some((base, offset)) if moment == Moment::Entry && self.is_parameter => {
+                Ok(Word::Other(Expression::register(base).plus(offset)))
+            }
+            // Go passes arguments in other registers than C does.
+            None if moment == Moment::Entry && self.is_parameter => {
+                Ok(Word::Other(Expression::register(number)))
+            }
+            _ if moment == Moment::Entry => Err(NOT_SET),
+            _ if number == arch.result => Ok(Word::Other(Expression::register(number))),
+            _ => Err(OPTIMIZED_OUT),
+        }
+    }
+
+    /// The value of an expression that may only name a register.
+    fn nested(&self, expression: gimli::Expression<Slice<'a>>, is_fixed: bool) -> Translated<Word> {
+        let mut parsed = expression.operations(self.die.unit.encoding());
+        let operations: Vec<_> = std::iter::from_fn(|| parsed.next().ok()?).collect();
+        let inner = Self { frame_base: None, is_fixed, ..*self };
+        match operations[..] {
+            [Op::Register { register }] => inner.register(register.0),
+            _ if operations.iter().any(|it| matches!(it, Op::EntryValue { .. })) => {
+                Err(TOO_COMPLEX)
+            }
+            _ => inner.run(&operations),
+        }
+    }
+
+    fn run(&self, operations: &[Op<Slice<'a>>]) -> Translated<Word> {
+        if operations.len() > MAX_OPERATIONS {
+            return Err(TOO_COMPLEX);
+        }
+        let mut stack = Vec::new();
+        for operation in operations {
+            let word = self.step(operation, &mut stack)?;
+            stack.extend(word);
+        }
+        stack.pop().ok_or(TOO_COMPLEX)
+    }
+
+    fn step(&self, operation: &Op<Slice<'a>>, stack: &mut Vec<Word>) -> Translated<Option<Word>> {
+        let plus = |word, offset: i64| match word {
+            Word::Frame(start) => Word::Frame(start.wrapping_add(offset)),
+            Word::Other(expression) => Word::Other(expression.plus(offset)),
+        };
+        let height = stack.len();
+        let mut pop = || stack.pop().ok_or(TOO_COMPLEX);
+        let relocated = |address| (self.scene.relocate)(address);
+        let other = match *operation {
+            Op::CallFrameCFA => return Ok(Some(Word::Frame(0))),
+            Op::FrameOffset { offset } => {
+                let (base, is_fixed) = self.frame_base.ok_or(TOO_COMPLEX)?;
+                return Ok(Some(plus(self.nested(base, is_fixed)?, offset)));
+            }
+            Op::RegisterOffset { register, offset, .. } => {
+                return Ok(Some(plus(self.register(register.0)?, offset)))
+            }
+            Op::PlusConstant { value } => return Ok(Some(plus(pop()?, value as i64))),
+            Op::EntryValue { expression } if self.scene.moment == Moment::Entry => {
+                return self.nested(gimli::Expression(expression), false).map(Some);
+            }
+            Op::EntryValue { .. } | Op::ImplicitPointer { .. } | Op::ParameterRef { .. } => {
+                return Err(OPTIMIZED_OUT)
+            }
+            Op::TLS => return Err("thread-local"),
+            Op::Drop => return pop().map(|_| None),
+            Op::Swap if height >= 2 => return Ok(Some(stack.remove(height - 2))),
+            Op::Pick { index } => {
+                return Ok(Some(stack.iter().nth_back(index.into()).ok_or(TOO_COMPLEX)?.clone()))
+            }
+            Op::UnsignedConstant { value } => Expression::constant(value),
+            Op::SignedConstant { value } => Expression::constant(value as u64),
+            Op::Address { address } => relocated(address),
+            Op::AddressIndex { index } => {
+                relocated(self.die.unit.address(index).map_err(|_| TOO_COMPLEX)?)
+            }
+            Op::Deref { size, space: false, .. } => {
+                let width = 8 * u64::from(size);
+                let word = self.memory(pop()?)?.read(self.scene.arch, 0, width)?;
+                if size == 8 {
+                    word
+                } else {
+                    word.by(Operation::And, (1 << width) - 1)
+                }
+            }
+            Op::Not => self.value(pop()?)?.by(Operation::Xor, u64::MAX),
+            Op::Neg => self.value(pop()?)?.by(Operation::Multiply, u64::MAX),
+            _ => {
+                let operation = binary(operation).ok_or(TOO_COMPLEX)?;
+                let right = self.value(pop()?)?;
+                self.value(pop()?)?.with(operation, right)
+            }
+        };
+        Ok(Some(Word::Other(other)))
+    }
+}
+
+fn binary(operation: &Op<Slice>) -> Option<Operation> {
+    Some(match operation {
+        Op::Plus => Operation::Add,
+        Op::Minus => Operation::Subtract,
+        Op::Mul => Operation::Multiply,
+        Op::And => Operation::And,
+        Op::Or => Operation::Or,
+        Op::Xor => Operation::Xor,
+        Op::Shl => Operation::ShiftLeft,
+        Op::Shr => Operation::ShiftRight,
+        Op::Shra => Operation::ShiftRightSigned,
+        _ => return None,
+    })
+}

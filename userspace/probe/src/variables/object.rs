@@ -1,0 +1,250 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! A variable or a part of one: the way into it, and the steps that fetch it.
+
+use runwind_core::fetch::{Operation, Space, Step, MAX_STRING};
+
+use super::storage::{Missing, Storage};
+use super::types::{DebugInfo, Member, Shape, TypeId};
+use super::{Problem, MAX_NESTING};
+use crate::arch::Arch;
+use crate::expression::Expression;
+use crate::names::shown;
+use crate::spec::{Access, Type};
+use crate::value::{Bits, Form};
+
+type Result<T> = std::result::Result<T, Problem>;
+type Fetch = std::result::Result<(Form, Vec<Step>), Missing>;
+
+pub(super) struct Object<'a> {
+    arch: &'static Arch,
+    debug: Option<&'a dyn DebugInfo>,
+    storage: Storage,
+    /// Into the storage, in bits.
+    offset: u64,
+    /// In bits, where no type says it, or for a bit field.
+    width: Option<u64>,
+    kind: Option<TypeId>,
+    /// Where pointers lead.
+    pointees: Space,
+}
+
+impl<'a> Object<'a> {
+    pub fn new(
+        arch: &'static Arch,
+        debug: Option<&'a dyn DebugInfo>,
+        storage: Storage,
+        pointees: Space,
+    ) -> Self {
+        Self { arch, debug, storage, offset: 0, width: None, kind: None, pointees }
+    }
+
+    pub fn of_type(self, kind: Option<TypeId>) -> Self {
+        Self { kind, width: self.width.filter(|_| kind.is_none()), ..self }
+    }
+
+    pub fn of_size(self, bytes: u64) -> Self {
+        Self { width: matches!(bytes, 1 | 2 | 4 | 8).then(|| 8 * bytes), ..self }
+    }
+
+    fn shape_of(&self, kind: Option<TypeId>) -> Result<Option<Shape>> {
+        let shape = kind.zip(self.debug).map(|(kind, debug)| debug.shape(kind));
+        shape.transpose().map_err(|error| error.to_string())
+    }
+
+    /// What a reference refers to, or else itself; and its shape.
+    fn resolved(self) -> Result<(Self, Option<Shape>)> {
+        let object = match self.shape_of(self.kind)? {
+            Some(Shape::Reference(kind)) => self.pointee(Some(kind)),
+            shape => return Ok((self, shape)),
+        };
+        let shape = object.shape_of(object.kind)?;
+        Ok((object, shape))
+    }
+
+    fn read(&self, width: u64) -> std::result::Result<Expression, Missing> {
+        self.storage.read(self.arch, self.offset, width)
+    }
+
+    fn pointee(self, kind: Option<TypeId>) -> Self {
+        let storage = match self.read(64) {
+            Ok(address) => Storage::Memory(address, self.pointees),
+            Err(missing) => Storage::Missing(missing),
+        };
+        Self { storage, offset: 0, width: None, kind, ..self }
+    }
+
+    /// Its value as an address.
+    pub fn word(self) -> Result<std::result::Result<Expression, Missing>> {
+        match self.resolved()? {
+            (it, None | Some(Shape::Pointer(_) | Shape::Integer { size: 8, .. })) => {
+                Ok(it.read(64))
+            }
+            _ => Err("it does not hold an address".into()),
+        }
+    }
+
+    pub fn access(self, access: &Access) -> Result<Self> {
+        let (object, shape) = self.resolved()?;
+        let shape =
+            shape.ok_or("its type is not known, as there is no debug information for it")?;
+        match (access, shape) {
+            (Access::Member(name), Shape::Pointer(_)) => {
+                Err(format!("that is a pointer; write ->{name}"))
+            }
+            (Access::Member(name), shape) => object.member(name, shape),
+            (Access::Pointee(name), Shape::Pointer(kind)) => {
+                let shape = object.shape_of(kind)?.unwrap_or(Shape::Void);
+                object.pointee(kind).member(name, shape)
+            }
+            (Access::Pointee(name), Shape::Record { .. }) => {
+                Err(format!("that is not a pointer; write .{name}"))
+            }
+            (Access::Pointee(name), _) => {
+                Err(format!("what comes before ->{name} is not a pointer"))
+            }
+            (Access::Index(index), Shape::Array { length: length @ 1.., .. })
+                if u64::from(*index) >= length =>
+            {
+                Err(format!("index {index} is beyond the {length} elements of the array"))
+            }
+            (Access::Index(index), Shape::Array { element, .. }) => object.element(element, *index),
+            (Access::Index(index), Shape::Pointer(Some(element))) => {
+                object.pointee(Some(element)).element(element, *index)
+            }
+            (Access::Index(index), _) => {
+                Err(format!("what comes before [{index}] has no elements"))
+            }
+        }
+    }
+
+    fn element(self, kind: TypeId, index: u32) -> Result<Self> {
+        let size =
+            self.debug.map_or(Ok(0), |it| it.size(kind)).map_err(|error| error.to_string())?;
+        let distance = size.checked_mul(8 * u64::from(index)).filter(|_| size != 0);
+        let offset = distance.and_then(|it| it.checked_add(self.offset));
+        Ok(Self {
+            offset: offset.ok_or("the size of its elements is not known")?,
+            kind: Some(kind),
+            ..self
+        })
+    }
+
+    fn member(self, name: &str, shape: Shape) -> Result<Self> {
+        let (record, members) = match shape {
+            Shape::Record { name, members, .. } => (name, self.flatten(members)?),
+            Shape::Opaque(record) => {
+                return Err(format!("nothing describes the members of {record}"))
+            }
+            _ => return Err(format!("what comes before {name} is not a struct or a union")),
+        };
+        let Some(member) = members.iter().find(|it| it.name.as_deref() == Some(name)) else {
+            let names: Vec<_> =
+                members.iter().filter_map(|it| Some(shown(it.name.as_ref()?.as_bytes()))).collect();
+            let more = if names.len() > 20 { ", ..." } else { "" };
+            let names = names[..names.len().min(20)].join(", ");
+            return Err(format!(
+                "{} has no member {name}; it has {names}{more}",
+                shown(record.as_bytes())
+            ));
+        };
+        let offset = self.offset.saturating_add(member.offset);
+        Ok(Self { offset, width: member.width, kind: Some(member.kind), ..self })
+    }
+
+    /// The members, and after them those of its bases and its anonymous members.
+    fn flatten(&self, mut members: Vec<Member>) -> Result<Vec<Member>> {
+        for _ in 0..MAX_NESTING * 16 {
+            let Some(index) = members.iter().position(|it| it.name.is_none()) else { break };
+            let outer = members.remove(index);
+            if let Some(Shape::Record { members: inner, .. }) = self.shape_of(Some(outer.kind))? {
+                let moved =
+                    |it: Member| Member { offset: it.offset.saturating_add(outer.offset), ..it };
+                members.extend(inner.into_iter().map(moved));
+            }
+        }
+        Ok(members)
+    }
+
+    /// The steps that make it the next value, as `wanted` or else as its own type has it.
+    pub fn fetch(self, wanted: Option<Type>) -> Result<(Form, Vec<Step>)> {
+        let (object, shape) = self.resolved()?;
+        let fetch = match (wanted, shape) {
+            (Some(Type::String), shape) => object.string(shape, None)?,
+            (Some(Type::UserString), shape) => object.string(shape, Some(Space::User))?,
+            (None, Some(shape @ Shape::Array { .. })) => {
+                object.string(Some(shape), None).map_err(|_| "it is an array; add an [INDEX]")?
+            }
+            (None, Some(Shape::Float(size @ (4 | 8)))) => object
+                .read(8 * size)
+                .map(|word| (Form::Float(8 * size as u8), word.then(Operation::Number, 0))),
+            (None, Some(Shape::Record { .. })) => {
+                return Err("it is a struct; name a member".into())
+            }
+            (None, Some(Shape::Void | Shape::Opaque(_) | Shape::Float(_))) => {
+                return Err("it is neither a number of up to 64 bits nor a string".into());
+            }
+            (wanted, shape) => object.number(wanted, shape),
+        };
+        Ok(fetch.unwrap_or_else(|missing| (Form::Missing(missing), Vec::new())))
+    }
+
+    /// A number is converted to the wanted type. Other memory is read as that type.
+    fn number(self, wanted: Option<Type>, shape: Option<Shape>) -> Fetch {
+        let own = match shape {
+            Some(Shape::Integer { size, is_signed }) => Some(Bits {
+                count: self.width.unwrap_or(size.saturating_mul(8)).min(255) as u8,
+                is_signed,
+            }),
+            Some(Shape::Pointer(_)) => Some(Bits::unsigned(64)),
+            None if matches!(self.storage, Storage::Word(..)) => Some(Bits::unsigned(64)),
+            None => self.width.map(|width| Bits::unsigned(width as u8)),
+            _ => None,
+        };
+        let is_integer = matches!(shape, Some(Shape::Integer { .. }));
+        let (shown, is_hexadecimal, shift) = match wanted {
+            Some(Type::Signed(count)) => (Bits { count, is_signed: true }, false, 0),
+            Some(Type::Unsigned(count)) => (Bits::unsigned(count), false, 0),
+            Some(Type::Hexadecimal(count)) => (Bits::unsigned(count), true, 0),
+            Some(Type::Bits { width, shift, .. }) => (Bits::unsigned(width), false, shift),
+            _ => (own.unwrap_or(Bits::unsigned(64)), !is_integer, 0),
+        };
+        let read = match wanted {
+            Some(Type::Bits { container, .. }) => own.unwrap_or(Bits::unsigned(container)),
+            _ => own.unwrap_or(shown),
+        };
+        let word = self.read(read.count.into())?.by(Operation::ShiftRight, shift.into());
+        let read = Bits { count: read.count.saturating_sub(shift), ..read };
+        Ok((Form::Number { read, shown, is_hexadecimal }, word.then(Operation::Number, 0)))
+    }
+
+    /// An array, and memory of no known type, hold the string themselves. All else points to it.
+    fn string(self, shape: Option<Shape>, forced: Option<Space>) -> Result<Fetch> {
+        let (holder, length) = match shape {
+            Some(Shape::Array { element, length }) => match self.shape_of(Some(element))? {
+                Some(Shape::Integer { size: 1, .. }) => (self, Some(length).filter(|&it| it != 0)),
+                _ => return Err("it is an array of something other than characters".into()),
+            },
+            None if matches!(self.storage, Storage::Memory(..)) => (self, None),
+            None | Some(Shape::Pointer(_) | Shape::Integer { size: 8, .. }) => {
+                (self.pointee(None), None)
+            }
+            _ => return Err("it is neither a pointer nor an array of characters".into()),
+        };
+        Ok(match holder.storage {
+            Storage::Memory(address, space) => {
+                let operation = match forced.unwrap_or(space) {
+                    Space::User => Operation::UserString,
+                    Space::Kernel => Operation::KernelString,
+                };
+                let most = length.unwrap_or(MAX_STRING).min(MAX_STRING);
+                Ok((
+                    Form::String(length),
+                    address.plus((holder.offset / 8) as i64).then(operation, most),
+                ))
+            }
+            Storage::Missing(missing) => Err(missing),
+            _ => Err("in registers"),
+        })
+    }
+}

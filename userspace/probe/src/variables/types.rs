@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Types and variables, whichever kind of debug information describes them.
+
+use super::storage::Storage;
+use super::Scene;
+use crate::error::Result;
+
+/// A type, as its [`DebugInfo`] numbers it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct TypeId {
+    pub number: u64,
+    /// For an array of several dimensions: how many are indexed already.
+    pub dimension: usize,
+}
+
+impl From<u64> for TypeId {
+    fn from(number: u64) -> Self {
+        Self { number, dimension: 0 }
+    }
+}
+
+/// A type without its qualifiers and its other names. Sizes are in bytes.
+#[derive(Clone, Debug)]
+pub(crate) enum Shape {
+    Void,
+    Integer {
+        size: u64,
+        is_signed: bool,
+    },
+    Float(u64),
+    Pointer(Option<TypeId>),
+    Reference(TypeId),
+    /// The length is 0 if it is not known.
+    Array {
+        element: TypeId,
+        length: u64,
+    },
+    Record {
+        name: String,
+        size: u64,
+        members: Vec<Member>,
+    },
+    /// Only its name is known, or it is a function.
+    Opaque(String),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Member {
+    /// A base class has none, and nor does an anonymous struct or union.
+    pub name: Option<String>,
+    pub kind: TypeId,
+    /// In bits, in the memory's order.
+    pub offset: u64,
+    /// For a bit field.
+    pub width: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Variable {
+    pub name: String,
+    pub kind: Option<TypeId>,
+    pub storage: Storage,
+    pub is_parameter: bool,
+}
+
+/// What is known of a function at one site.
+pub(crate) struct Scope {
+    /// The innermost last.
+    pub variables: Vec<Variable>,
+    /// `None` for void.
+    pub result: Option<TypeId>,
+}
+
+pub(crate) trait DebugInfo {
+    /// `None` if the function is not described.
+    fn scope(&self, scene: &Scene) -> Result<Option<Scope>>;
+
+    /// A variable outside any function.
+    fn global(&self, name: &str, scene: &Scene) -> Result<Option<Variable>>;
+
+    fn shape(&self, kind: TypeId) -> Result<Shape>;
+
+    /// In bytes; 0 if it is not known.
+    fn size(&self, mut kind: TypeId) -> Result<u64> {
+        let mut count = 1u64;
+        for _ in 0..super::MAX_NESTING {
+            return Ok(count.saturating_mul(match self.shape(kind)? {
+                Shape::Array { element, length } => {
+                    (kind, count) = (element, count.saturating_mul(length));
+                    continue;
+                }
+                Shape::Integer { size, .. } | Shape::Float(size) | Shape::Record { size, .. } => {
+                    size
+                }
+                Shape::Pointer(_) | Shape::Reference(_) => 8,
+                Shape::Void | Shape::Opaque(_) => 0,
+            }));
+        }
+        Ok(0)
+    }
+}

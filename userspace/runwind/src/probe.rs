@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! `runwind probe`.
+
+mod attach;
+mod features;
+mod hits;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use runwind_client::Session;
+use runwind_elf::TableCache;
+use runwind_probe::{Kernel, Libraries, Spec};
+use runwind_profile::{text, Format, Output};
+
+use crate::sink::Sink;
+use crate::sites::open_program;
+use crate::targets::{TargetOptions, Targets};
+use crate::walk_options::{print_warnings, WalkOptions};
+use attach::Planned;
+use hits::{Hits, Style};
+
+const EXAMPLES: &str = "\
+SPEC is OBJECT:FUNCTION:SITE [ARG...]
+  OBJECT    a path, the name of a library or a program, or kernel
+  FUNCTION  a name or a glob, mangled or not
+  SITE      entry, return, an offset such as +0x1c, or a glob of offsets such as +*
+  ARG       [NAME=]SOURCE[:TYPE][@user]
+  SOURCE    a variable (job->name, v.a[2]), $retval, $params, $vars, $arg1, %REGISTER, @SYMBOL,
+            +8(SOURCE) or +u8(SOURCE)
+  TYPE      u8 to u64, s8 to s64, x8 to x64, string, ustring, or bWIDTH@SHIFT/CONTAINER
+
+Examples:
+  runwind probe -e 'libc:malloc:entry size=$arg1:u64' -- ls
+  runwind probe -e './server:parse_*:return $retval' -o returns.jsonl -p 1234
+  runwind probe -e 'kernel:do_sys_openat2:entry path=filename:string@user' -a";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A probe; give this once for each
+    #[arg(short = 'e', long = "event", value_name = "SPEC", required = true)]
+    specs: Vec<String>,
+    /// Write FILE: a .jsonl of hits; counts by stack as .folded, .svg or .data; or else text
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// The kernel with its DWARF, if that is not in a usual place
+    #[arg(short = 'k', long, value_name = "FILE")]
+    vmlinux: Option<PathBuf>,
+    /// The kernel's BTF, in place of /sys/kernel/btf/vmlinux
+    #[arg(long, value_name = "FILE")]
+    btf: Option<PathBuf>,
+    #[command(flatten)]
+    walk: WalkOptions,
+    #[command(flatten)]
+    targets: TargetOptions,
+}
+
+pub fn run(Args { specs, output, vmlinux, btf, walk, targets }: Args) -> Result<ExitCode> {
+    let specs = specs.iter().map(|text| text.parse()).collect::<Result<Vec<Spec>, _>>()?;
+    let targets = Targets::find(targets)?;
+    let has_kernel = specs.iter().any(Spec::is_kernel);
+    let kernel = has_kernel.then(|| Kernel::running(vmlinux, btf)).transpose()?;
+    let planned = plan(&specs, &targets, kernel.as_ref())?;
+
+    let collector = walk.open(Some(TableCache::for_user()))?;
+    features::check(collector.session().info()?.features, &specs, &planned)?;
+    let (output, style) = match (output.as_deref(), output.as_deref().and_then(Format::of_path)) {
+        (Some(path), Some(Format::JsonLines)) => (Output::create(path)?, Style::Json),
+        (Some(path), Some(_)) => (Output::create(path)?, Style::Counts),
+        (path, _) => (Output::for_text(path.unwrap_or(Path::new("/dev/stdout")))?, Style::Text),
+    };
+    planned.iter().for_each(|it| collector.preload(it.path.as_deref()));
+    targets.start(&collector, Session::watch)?;
+    let (sites, warnings) = attach::attach(collector.session(), &specs, planned)?;
+    print_warnings(&warnings);
+    if !targets.is_command() {
+        eprintln!(
+            "runwind: probing {} site{}",
+            sites.len(),
+            if sites.len() == 1 { "" } else { "s" }
+        );
+    }
+    targets.run(collector, Session::watch, Sink::new(output, Hits::new(&specs, sites, style)))
+}
+
+/// What each spec comes to, in each object that it names.
+fn plan(specs: &[Spec], targets: &Targets, kernel: Option<&Kernel>) -> Result<Vec<Planned>> {
+    let mut libraries = Libraries::default();
+    if specs.iter().any(|spec| !spec.is_kernel() && !spec.object.contains('/')) {
+        targets.processes.iter().for_each(|process| libraries.add_process(process.pid));
+        targets.program().inspect(|program| libraries.add_program(program));
+    }
+    let mut planned = Vec::new();
+    for (index, spec) in specs.iter().enumerate() {
+        let mut add = || -> Result<()> {
+            if let Some(kernel) = kernel.filter(|_| spec.is_kernel()) {
+                planned.push(Planned {
+                    spec: index,
+                    path: None,
+                    file: None,
+                    plan: kernel.plan(spec)?,
+                });
+                return Ok(());
+            }
+            for path in libraries.find(&spec.object)? {
+                let (program, file) = open_program(&path)?;
+                features::check_machine(program.machine())?;
+                let plan = program.plan(spec)?;
+                planned.push(Planned { spec: index, path: Some(path), file: Some(file), plan });
+            }
+            Ok(())
+        };
+        add().with_context(|| text::printable(spec.name.as_bytes()))?;
+    }
+    Ok(planned)
+}

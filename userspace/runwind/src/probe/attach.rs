@@ -1,0 +1,161 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Attaches planned probes, and deals with those that the kernel refuses.
+
+use std::ffi::c_void;
+use std::fs::File;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::ptr::NonNull;
+
+use anyhow::{bail, ensure, Context, Result};
+use nix::sys::mman::{mmap, munmap, MapFlags, ProtFlags};
+use runwind_client::{Errno, Session, Step};
+use runwind_probe::spec::Site;
+use runwind_probe::{offset_text, Error, Moment, Need, Place, Plan, Probe, Spec};
+use runwind_profile::text;
+
+/// No instruction is longer.
+const LONGEST_INSTRUCTION: u64 = 15;
+
+/// The probes of one spec in one object.
+pub struct Planned {
+    /// Its index.
+    pub spec: usize,
+    /// The kernel has neither.
+    pub path: Option<PathBuf>,
+    pub file: Option<File>,
+    pub plan: Plan,
+}
+
+/// A probe whose id is its index.
+pub struct Attached {
+    pub spec: usize,
+    pub probe: Probe,
+}
+
+/// Returns the probes and the warnings.
+pub fn attach(
+    session: &Session,
+    specs: &[Spec],
+    mut planned: Vec<Planned>,
+) -> Result<(Vec<Attached>, Vec<String>)> {
+    // At one address, the probe that came last runs first. An entry has to run before the return of
+    // a function of one instruction, and before the kernel replaces a return address.
+    planned.sort_by_key(|it| specs[it.spec].site != Site::Return);
+    let mut attacher = Attacher { session, attached: Vec::new(), warnings: Vec::new() };
+    for Planned { spec: index, file, plan, .. } in planned {
+        let name = text::printable(specs[index].name.as_bytes());
+        let (before, warned) = (attacher.attached.len(), attacher.warnings.len());
+        attacher.warnings.extend(plan.warnings);
+        let mapping = file
+            .map(Mapping::of)
+            .transpose()
+            .with_context(|| format!("{name}: cannot map the file"))?;
+        let base = mapping.as_ref().map_or(0, |it| it.start.as_ptr() as u64);
+        let needs_one = specs[index].site != Site::Return
+            || plan.probes.iter().any(|it| it.need != Need::Optional);
+        for probe in plan.probes {
+            attacher.add(index, probe, base).with_context(|| name.clone())?;
+        }
+        ensure!(
+            attacher.attached.len() > before || !needs_one,
+            "{name}: there is no instruction that can be probed"
+        );
+        attacher.warnings[warned..]
+            .iter_mut()
+            .for_each(|it| it.insert_str(0, &format!("{name}: ")));
+    }
+    Ok((attacher.attached, attacher.warnings))
+}
+
+struct Attacher<'a> {
+    session: &'a Session,
+    attached: Vec<Attached>,
+    warnings: Vec<String>,
+}
+
+impl Attacher<'_> {
+    /// `base` is where the probe's file is mapped.
+    fn add(&mut self, spec: usize, probe: Probe, base: u64) -> Result<()> {
+        let place = match probe.place {
+            Place::File(offset) => runwind_client::Place::User(base + offset),
+            Place::Kernel(address) => runwind_client::Place::Kernel(address),
+            Place::KernelReturn(address) => runwind_client::Place::KernelReturn(address),
+        };
+        let steps = probe.steps.iter().map(|it| Step {
+            operation: it.operation as u32,
+            reserved: 0,
+            operand: it.operand,
+        });
+        let Err(error) =
+            self.session.attach(place, self.attached.len() as u32, &steps.collect::<Vec<_>>())
+        else {
+            self.attached.push(Attached { spec, probe });
+            return Ok(());
+        };
+        let Probe { function, offset, moment, need, substitute, .. } = probe;
+        let at = format!("{function}{}", offset_text(offset));
+        let is_exit = matches!(moment, Moment::Return | Moment::TailCall);
+        let missed = if is_exit { ", so returns would be missed" } else { "" };
+        match (error.errno(), substitute, need) {
+            (Some(Errno::EOPNOTSUPP), Some(substitute), _) => {
+                self.add(spec, Probe { offset, ..*substitute }, base)?
+            }
+            (Some(Errno::EOPNOTSUPP), None, Need::Essential) => {
+                bail!("the kernel will not probe {at}{missed}")
+            }
+            (Some(Errno::EOPNOTSUPP), None, Need::Wanted) => {
+                self.warnings.push(format!(
+                    "the kernel will not probe {at}{}",
+                    missed.replace("would be", "are")
+                ));
+            }
+            (Some(Errno::EILSEQ), _, Need::Essential) => {
+                let nearest = self.nearest_in_kernel(probe.place, offset as u64);
+                return Err(Error::NotBoundary { function, offset: offset as u64, nearest }.into());
+            }
+            (Some(Errno::EOPNOTSUPP | Errno::EILSEQ), ..) => {}
+            _ => return Err(error).context(at),
+        }
+        Ok(())
+    }
+
+    /// Only the kernel knows where its instructions start, so it is asked. The run ends after this.
+    fn nearest_in_kernel(&self, place: Place, offset: u64) -> Vec<u64> {
+        let Place::Kernel(address) = place else { return Vec::new() };
+        let is_start = |other: &u64| {
+            let place = runwind_client::Place::Kernel(address - offset + other);
+            self.session.attach(place, u32::MAX, &[]).err().and_then(|it| it.errno())
+                != Some(Errno::EILSEQ)
+        };
+        let before = (offset.saturating_sub(LONGEST_INSTRUCTION)..offset).rfind(is_start);
+        before
+            .into_iter()
+            .chain((offset + 1..offset + LONGEST_INSTRUCTION).find(is_start))
+            .collect()
+    }
+}
+
+/// The module knows a file by a mapping of it. This one is never touched.
+struct Mapping {
+    start: NonNull<c_void>,
+    size: NonZeroUsize,
+}
+
+impl Mapping {
+    fn of(file: File) -> Result<Self> {
+        let size = NonZeroUsize::try_from(file.metadata()?.len() as usize)?;
+        // SAFETY: The mapping is new, so it replaces nothing.
+        let start =
+            unsafe { mmap(None, size, ProtFlags::PROT_READ, MapFlags::MAP_PRIVATE, file, 0) }?;
+        Ok(Self { start, size })
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: It is ours, and nothing refers to its memory.
+        let _ = unsafe { munmap(self.start, self.size.get()) };
+    }
+}

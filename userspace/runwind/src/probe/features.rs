@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Whether this machine and its module can do what the probes ask.
+
+use anyhow::{ensure, Result};
+use runwind_client::uapi;
+use runwind_core::fetch::Operation;
+use runwind_elf::Machine;
+use runwind_probe::Spec;
+
+use super::Planned;
+
+pub fn check_machine(machine: Machine) -> Result<()> {
+    ensure!(
+        Some(machine) == Machine::NATIVE,
+        "its code is for {machine}, which cannot be probed here; `runwind sites` lists its sites"
+    );
+    Ok(())
+}
+
+pub fn check(features: u64, specs: &[Spec], planned: &[Planned]) -> Result<()> {
+    let has = |feature: u32| features & u64::from(feature) != 0;
+    for Planned { spec, plan, .. } in planned {
+        let spec = &specs[*spec];
+        let (feature, option) = match spec.is_kernel() {
+            true => (uapi::RUST_UNWIND_FEATURE_KERNEL_PROBES, "CONFIG_KPROBES"),
+            false => (uapi::RUST_UNWIND_FEATURE_USER_PROBES, "CONFIG_UPROBES"),
+        };
+        let mut steps = plan.probes.iter().flat_map(|probe| &probe.steps);
+        let reads_user = spec.arguments.iter().any(|it| it.is_user)
+            || steps.any(|it| matches!(it.operation, Operation::LoadUser | Operation::UserString));
+        ensure!(
+            !(spec.is_kernel() && reads_user) || has(uapi::RUST_UNWIND_FEATURE_USER_READS),
+            "the loaded module is too old for @user, +u and ustring; load a newer one"
+        );
+        ensure!(
+            has(feature),
+            "the loaded module is too old for probes, or its kernel lacks {option}"
+        );
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(features: u64, text: &str) -> Option<String> {
+        let planned = Planned { spec: 0, path: None, file: None, plan: Default::default() };
+        check(features, &[text.parse().unwrap()], &[planned]).err().map(|error| error.to_string())
+    }
+
+    #[test]
+    fn an_older_module_is_named_as_the_cause() {
+        const WITHOUT_PROBES: u64 = 0x1f;
+        const WITHOUT_USER_READS: u64 = 0x7f;
+        assert!(refusal(WITHOUT_PROBES, "libc:free:entry").unwrap().contains("too old for probes"));
+        assert!(refusal(WITHOUT_PROBES, "kernel:f:entry").unwrap().contains("CONFIG_KPROBES"));
+        let reads_user = "kernel:f:entry name:string@user";
+        assert!(refusal(WITHOUT_USER_READS, reads_user).unwrap().contains("too old for @user"));
+        assert_eq!(refusal(WITHOUT_USER_READS, "kernel:f:entry name:string"), None);
+        assert_eq!(refusal(0xff, reads_user), None);
+    }
+}

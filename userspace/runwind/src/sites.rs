@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! `runwind sites`.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use runwind_probe::{offset_text, Exit, ExitKind, Function, Libraries, Program};
+use runwind_profile::{json, text};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  runwind sites libc malloc\n  runwind sites ./firmware.elf 'irq_*' --json"
+)]
+pub struct Args {
+    /// A program or a library for x86, arm64, s390x or 32-bit ARM; or the name of an installed one
+    file: PathBuf,
+    /// A name or a glob, mangled or not
+    function: String,
+    /// Print one JSON object for each site
+    #[arg(long)]
+    json: bool,
+}
+
+/// The program, and the file that it was read from.
+pub fn open_program(path: &Path) -> Result<(Program, File)> {
+    let open = || -> Result<_> {
+        let file = File::open(path)?;
+        Ok((Program::open(file.try_clone()?)?, file))
+    };
+    open().with_context(|| {
+        format!("cannot read {}", text::printable(path.as_os_str().as_encoded_bytes()))
+    })
+}
+
+struct Row {
+    address: u64,
+    kind: &'static str,
+    is_conditional: bool,
+    is_indirect: bool,
+    /// Of a direct tail call.
+    target: Option<String>,
+}
+
+impl Row {
+    fn of_exit(program: &Program, Exit { kind, instruction }: &Exit) -> Self {
+        let name = |address| match program.function_at(address) {
+            Some(function) if function.code.start == address => function.name,
+            Some(function) => function.name + &offset_text((address - function.code.start) as i64),
+            None => format!("{address:#x}"),
+        };
+        let is_call = *kind == ExitKind::TailCall;
+        Self {
+            address: instruction.address,
+            kind: match kind {
+                ExitKind::Return => "return",
+                ExitKind::TailCall => "tail call",
+                ExitKind::FallThrough => "fall through",
+            },
+            is_conditional: instruction.condition.is_some(),
+            is_indirect: is_call && instruction.is_indirect(),
+            target: instruction.direct_target().filter(|_| is_call).map(name),
+        }
+    }
+
+    fn write(&self, function: &Function, as_json: bool, out: &mut impl Write) -> io::Result<()> {
+        let Self { address, kind, is_conditional, is_indirect, target } = self;
+        let offset = offset_text(address.wrapping_sub(function.code.start) as i64);
+        if as_json {
+            let name = json::string(function.name.as_bytes());
+            let target = target.as_ref().map_or("null".into(), |it| json::string(it.as_bytes()));
+            return writeln!(
+                out,
+                r#"{{"function":{name},"site":"{kind}","offset":"{offset}","address":"{address:#x}","conditional":{is_conditional},"indirect":{is_indirect},"target":{target}}}"#
+            );
+        }
+        let target = target.as_ref().map_or(String::new(), |target| format!(" to {target}"));
+        let indirect = if *is_indirect { ", indirect" } else { "" };
+        let conditional = if *is_conditional { ", conditional" } else { "" };
+        writeln!(
+            out,
+            "{address:#x}  {:<24}  {kind}{target}{indirect}{conditional}",
+            function.name.clone() + &offset
+        )
+    }
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let installed = args.file.to_str().filter(|_| !args.file.exists());
+    let installed = installed.and_then(|name| Libraries::default().find(name).ok()?.pop());
+    let (program, _) = open_program(installed.as_ref().unwrap_or(&args.file))?;
+    let mut out = BufWriter::new(io::stdout().lock());
+    for function in &program.functions(&args.function)? {
+        let sites =
+            program.sites(function).with_context(|| format!("cannot read {}", function.name))?;
+        let address = function.code.start;
+        let entry =
+            Row { address, kind: "entry", is_conditional: false, is_indirect: false, target: None };
+        for row in
+            [entry].into_iter().chain(sites.exits.iter().map(|exit| Row::of_exit(&program, exit)))
+        {
+            row.write(function, args.json, &mut out)?;
+        }
+        for address in sites.unread() {
+            eprintln!(
+                "runwind: warning: {}: the bytes at {address:#x} are not instructions",
+                function.name
+            );
+        }
+    }
+    out.flush()?;
+    Ok(ExitCode::SUCCESS)
+}
