@@ -60,6 +60,11 @@ pub(crate) fn decode(mode: Mode, bytes: &[u8], address: u64) -> Option<Instructi
         it.literal = Some(start..start.saturating_add(if word & 1 << 8 == 0 { 4 } else { 8 }));
         return Some(it);
     }
+    // It panics where a pair of registers would start at PC, which is no instruction anyway.
+    let is_pair = word & 0x0e10_00d0 == 0xd0 || word & 0x0fe0_00f0 == 0x01a0_0090;
+    if !is_thumb && is_pair && (word & 0xf000 == 0xf000 || word & 0x0ff0_00ff == 0x01a0_009f) {
+        return Some(it);
+    }
     let decoder = InstDecoder::default().with_thumb_mode(is_thumb).allow_nonconforming(true);
     if let Ok(decoded) = decoder.decode(&mut U8Reader::new(bytes)) {
         it.literal = place.literal(&decoded);
@@ -158,6 +163,10 @@ impl Place {
             (BL | BLX, Some(target)) => (Class::Call, target),
             (_, Some(target)) => (Class::Jump, target),
             (BLX, None) => (Class::Call, by_register(first).1),
+            // A stub that goes on in ARM mode.
+            (BX, _) if register(first) == Some(PC) => {
+                (Class::Jump, Target::Direct { address: self.pc & !3, displacement: 0 })
+            }
             (BX | BXJ, _) => by_register(first),
             (TBB | TBH, _) if memory(first).is_some_and(|it| it.0 == PC) => {
                 let entry_size = if decoded.opcode == TBB { 1 } else { 2 };
@@ -183,7 +192,8 @@ impl Place {
             }
             _ => return classify_without_target(decoded, it),
         };
-        it.changes_mode = decoded.opcode == BLX && matches!(target, Target::Direct { .. });
+        let exchanges = decoded.opcode == BLX || (decoded.opcode == BX && self.mode == Mode::Thumb);
+        it.changes_mode = exchanges && matches!(target, Target::Direct { .. });
         it.transfer(class, target, condition);
     }
 

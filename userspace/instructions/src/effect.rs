@@ -3,7 +3,8 @@
 //! What an instruction does to registers and the stack.
 //!
 //! Only the few forms that build a frame, move an argument or prepare a jump are spelled out. Of any
-//! other, all that is said is which register may change. 16-bit and 32-bit x86 have no effects.
+//! other, all that is said is which register may change. In code of 16 or 32 bits, only
+//! what prepares a jump is spelled out.
 
 /// A register, by its DWARF number.
 pub type Register = u16;

@@ -116,10 +116,10 @@ pub struct Instruction {
     pub literal: Option<Range<u64>>,
     /// What it does to registers and the stack. They happen at once, and leave out what a call does.
     pub effects: Vec<Effect>,
+    /// Its direct target is ARM code if it is Thumb, and the other way round.
+    pub changes_mode: bool,
     /// For Thumb's `it`: how many of the next instructions are conditional.
     pub(crate) governs: u8,
-    /// It is an ARM call that also changes between ARM and Thumb.
-    pub(crate) changes_mode: bool,
 }
 
 impl Instruction {

@@ -7,9 +7,9 @@
 #include "work.h"
 
 #ifdef __clang__
-#define KEEP(value)
+#define KEEP(value) (void)(value)
 #else
-#define KEEP(value) __asm__ volatile("" : : "g"(value) : "memory")
+#define KEEP(value) ({ __asm__ volatile("" : : "g"(value) : "memory"); })
 #endif
 
 struct vector {

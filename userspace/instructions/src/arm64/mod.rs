@@ -21,10 +21,13 @@ pub(crate) fn decode(bytes: &[u8], address: u64) -> Option<Instruction> {
     it.effects = effects::of(word, address);
     it.is_nop = word == NOP;
     it.literal = effects::literal(word, address);
+    let is_branch_or_system = word & 0x1c00_0000 == 0x1400_0000 || word >> 16 == 0;
     // A write to TTBR0_EL1 or TTBR1_EL1.
     if word & !0x3f == 0xd518_2000 {
         it.class = Class::Cr3Write;
-    } else if let Ok(decoded) = InstDecoder::default().decode(&mut U8Reader::new(bytes)) {
+    } else if let Some(Ok(decoded)) =
+        is_branch_or_system.then(|| InstDecoder::default().decode(&mut U8Reader::new(bytes)))
+    {
         classify(&decoded, &mut it);
     }
     Some(it)

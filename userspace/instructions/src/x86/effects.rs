@@ -1,19 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The effects of x86-64 instructions.
+//! The effects of x86 instructions. In every mode, registers have x86-64's numbers.
 
 use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind};
 
 use super::{memory_operand, number, RSP};
 use crate::{Effect, Operand};
 
-pub(super) fn of(decoded: &Instruction) -> Vec<Effect> {
-    spelled_out(decoded).unwrap_or_else(|| {
+pub(super) fn of(decoded: &Instruction, bitness: u32) -> Vec<Effect> {
+    let known = if bitness == 64 { spelled_out(decoded) } else { addition(decoded) };
+    known.unwrap_or_else(|| {
         let mut factory = InstructionInfoFactory::new();
         let used = factory.info(decoded).used_registers().iter();
         let written = used.filter(|it| !matches!(it.access(), OpAccess::Read | OpAccess::CondRead));
         written.filter_map(|it| number(it.register()).map(Effect::Clobber)).collect()
     })
+}
+
+fn addition(decoded: &Instruction) -> Option<Vec<Effect>> {
+    let adds = decoded.mnemonic() == Mnemonic::Add && decoded.try_immediate(1).is_err();
+    adds.then(|| Some(vec![Effect::AddOther(number(decoded.op0_register())?)]))?
 }
 
 fn spelled_out(decoded: &Instruction) -> Option<Vec<Effect>> {

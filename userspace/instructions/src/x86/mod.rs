@@ -20,7 +20,7 @@ pub(crate) fn decode(bitness: u32, bytes: &[u8], address: u64) -> Result<Instruc
         DecoderError::NoMoreBytes => return Err(Error::Truncated(address)),
         _ => return Err(Error::Invalid(address)),
     }
-    let effects = if bitness == 64 { effects::of(&decoded) } else { Vec::new() };
+    let effects = effects::of(&decoded, bitness);
     Ok(Instruction { address, effects, ..classify(&decoded) })
 }
 

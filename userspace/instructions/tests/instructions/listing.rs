@@ -29,7 +29,10 @@ pub struct Line {
 impl Line {
     /// The address that is followed by a symbol, among the operands themselves.
     pub fn target(&self) -> Option<u64> {
-        let operands = self.operands.split(['@', '#']).next()?;
+        if (&*self.mnemonic, &*self.operands) == ("bx", "pc") {
+            return Some(self.address + 4);
+        }
+        let operands = self.operands.split(" @ ").next()?.split(" # ").next()?;
         let number = operands.split_once(" <")?.0.rsplit([' ', ',']).next()?;
         u64::from_str_radix(number, 16).ok()
     }

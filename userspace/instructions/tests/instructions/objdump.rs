@@ -125,9 +125,10 @@ fn s390x(line: &Line, _: &Line) -> (Class, bool) {
         ("diag", _) => VmCall,
         ("lctlg", _) if line.operands.starts_with("%c1,") => Cr3Write,
         _ if goes_nowhere => Other,
-        ("brasl" | "bras" | "basr" | "bas", _) => Call,
+        ("brasl" | "bras" | "basr" | "bas" | "balr" | "bassm", _) => Call,
+        ("bsm", _) => Jump,
         (_, Some(is_conditional))
-            if line.operands == "%r14" || line.operands.ends_with(",0(%r14)") =>
+            if matches!(line.operands.rsplit(',').next(), Some("%r14" | "0(%r14)")) =>
         {
             return (Return, is_conditional);
         }
@@ -191,7 +192,7 @@ fn every_class_of_x86_in_each_mode() {
 /// There is no C library for it, so this is what the compiler makes of the oracle's programs.
 #[test]
 fn compiled_x86_16() {
-    let script = format!("gcc -m16 -O2 -fno-pic -c {TESTS}/../../../oracle/programs/calls.c -I{TESTS}/../../../oracle/programs/x86_64 -o out; objdump -dw -M i8086 out");
+    let script = format!("gcc -m16 -O2 -fno-pic -fno-reorder-functions -c {TESTS}/../../../oracle/programs/calls.c -I{TESTS}/../../../oracle/programs/x86_64 -o out; objdump -dw -M i8086 out");
     compare(listing(Mode::X86_16, &script), 100, x86);
 }
 
@@ -226,7 +227,7 @@ fn s390x_libc() {
 /// The shared library has lost the marks that tell ARM, Thumb and data apart, so the static one is linked.
 #[test]
 fn thumb_libc() {
-    let link = "arm-linux-gnueabihf-gcc -static -nostartfiles -o out -Wl,--whole-archive -lc -Wl,--no-whole-archive \
+    let link = "echo 'int main;' | arm-linux-gnueabihf-gcc -xc - -static -o out -Wl,--whole-archive -lc -Wl,--no-whole-archive \
                 -Wl,-z,muldefs,--unresolved-symbols=ignore-all";
     compare(
         listing(Mode::Arm, &format!("{link}; arm-linux-gnueabihf-objdump -d out")),
@@ -239,7 +240,7 @@ fn thumb_libc() {
 #[test]
 fn compiled_arm() {
     let sources = format!("{TESTS}/../../../guest-tests/programs");
-    for flags in ["-O0", "-O2", "-Os -march=armv4t -mfloat-abi=soft"] {
+    for flags in ["-O0", "-O2", "-Os -march=armv4t -mfpu=vfp"] {
         let script = format!(
             "arm-linux-gnueabihf-gcc -marm {flags} -D_GNU_SOURCE -I{sources} -c {sources}/probes/flow.c; \
              arm-linux-gnueabihf-ld --unresolved-symbols=ignore-all flow.o -o out; arm-linux-gnueabihf-objdump -d out"

@@ -32,7 +32,8 @@ near:	loop near
 	call *8(%rax, %rbx, 4)
 	jmp *%r11
 	notrack jmp *%rax
-	bnd jmp *start(%rip)
+	.byte 0xf2	# bnd
+	jmp *start(%rip)
 	lcall *(%rax)
 	ljmp *(%rax)
 	lretl

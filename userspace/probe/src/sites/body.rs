@@ -177,6 +177,7 @@ impl Reader<'_> {
                 (Some(Target::Direct { address, .. }), _)
                     if it.class != Class::Call || it.literal.is_some() =>
                 {
+                    self.modes.extend(it.changes_mode.then_some((address, Mode::Arm)));
                     self.branch_to(address);
                 }
                 (Some(Target::Table { start, entry_size }), _) => {

@@ -58,7 +58,7 @@ fn arm_and_thumb_with_mapping_symbols_and_without() {
 fn no_literal_pool_of_the_arm_c_library_is_read_as_an_exit() {
     let tool = "arm-linux-gnueabihf";
     let link = format!(
-        "{tool}-gcc -static -nostartfiles -o out -Wl,--whole-archive -lc -Wl,--no-whole-archive \
+        "echo 'int main;' | {tool}-gcc -xc - -static -o out -Wl,--whole-archive -lc -Wl,--no-whole-archive \
          -Wl,-z,muldefs,--unresolved-symbols=ignore-all"
     );
     let [marked, unmarked] = [":".into(), format!("{tool}-objcopy -w -N '$*' out")].map(|strip| {

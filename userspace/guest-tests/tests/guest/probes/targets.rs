@@ -113,7 +113,7 @@ fn malloc_in_stock_ls_has_complete_stacks() {
         probe(Path::new("ls"), &["libc:malloc:entry size=$arg1:u64", "libc:malloc:return $retval"]);
     assert!(of(&hits, ":entry").len() >= 10);
     assert_eq!(of(&hits, ":entry").len(), of(&hits, ":return").len());
-    assert!(hits.iter().any(|hit| hit.has("opendir")));
+    assert!(hits.iter().any(|hit| hit.has("setlocale")));
     for hit in &hits {
         hit.assert_chain("*;*;**");
         assert!(
