@@ -22,8 +22,11 @@ use crate::{echo, limits, uapi};
 /// The number of places that one thread's walk may wait in.
 const WAYS: usize = 16;
 
-/// The threads that are running a walk, for any session.
+/// The threads that are doing deferred work, for any session. Before and after the walk itself, an
+/// entry has [`AROUND_WALK`] set too.
 static WALKING: [AtomicUsize; 1024] = [const { AtomicUsize::new(0) }; 1024];
+
+const AROUND_WALK: usize = 1;
 
 /// The few entries of `table` that the current thread may use.
 fn ways<T>(table: &[T]) -> impl Iterator<Item = &T> {
@@ -35,6 +38,11 @@ fn ways<T>(table: &[T]) -> impl Iterator<Item = &T> {
 /// the thread in the kernel for ever, with two sessions each sampling the other's. Any context.
 fn is_walking() -> bool {
     ways(&WALKING).any(|entry| entry.load(SeqCst) == Task::current_raw() as usize)
+}
+
+/// Whether the current thread is in any part of its deferred work. Any context.
+pub(crate) fn is_at_work() -> bool {
+    ways(&WALKING).any(|entry| entry.load(SeqCst) & !AROUND_WALK == Task::current_raw() as usize)
 }
 
 /// Whether the current thread runs a program. Any context.
@@ -147,12 +155,12 @@ unsafe impl Owner for Session {
     type Data = Pending;
 
     fn run(&self, pending: &Pending, runner: u64) {
-        let id = Task::current_raw() as usize;
-        let mark = ways(&WALKING).find(|it| it.compare_exchange(0, id, SeqCst, Relaxed).is_ok());
+        let entry = Task::current_raw() as usize | AROUND_WALK;
+        let mark = ways(&WALKING).find(|it| it.compare_exchange(0, entry, SeqCst, Relaxed).is_ok());
         if pending.probed.load(Relaxed) {
             echo::note_walk(runner);
         }
-        self.walk_for(pending);
+        self.walk_for(pending, || mark.map(|it| it.fetch_xor(AROUND_WALK, SeqCst)));
         if let Some(mark) = mark {
             mark.store(0, SeqCst);
         }
@@ -160,7 +168,8 @@ unsafe impl Owner for Session {
 }
 
 impl Session {
-    fn walk_for(&self, pending: &Pending) {
+    /// Calls `toggle` before the walk itself, and after it.
+    fn walk_for<T>(&self, pending: &Pending, toggle: impl Fn() -> T) {
         let Some(stream) = self.stream() else { return };
         // If all its samples were lost, so is the point of it. One more may come as it closes.
         if pending.samples.load(SeqCst) == 0 && !pending.requested.load(Relaxed) {
@@ -172,12 +181,14 @@ impl Session {
         }
         let (current, cookie) = (current!(), pending.cookie());
         let thread = Thread(current);
+        toggle();
         // After an exec, the stack that the samples had is gone.
         let same_program = thread.exec_id() == pending.exec_id.load(Relaxed);
         let trace = match AddressSpace::of(current).filter(|_| same_program) {
             Some(space) => stream.trace(self, cookie, thread, &space),
             None => stream.bare_trace(cookie, uapi::RUST_UNWIND_END_NO_USER_STACK),
         };
+        toggle();
         // It stays open this long so that samples of a slow walk cannot queue walks without end.
         pending.open.store(false, SeqCst);
         if let Some(trace) = trace {

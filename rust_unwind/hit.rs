@@ -5,7 +5,7 @@
 use kernel::prelude::*;
 use kernel::sync::Arc;
 
-use crate::deferred::Joined;
+use crate::deferred::{self, Joined};
 use crate::probing::Scope;
 use crate::queue::HitDetails;
 use crate::session::Session;
@@ -98,9 +98,14 @@ impl Probe {
         let mut details = self.fetch(hit, read, &mut room)?;
         let kernel = self.kernel_stack(hit, &mut frames);
 
-        let may_queue = !echo::is_caused_by_walk(kernel);
-        let joined =
-            stream.deferred.join(session.as_arc_borrow(), may_queue, || stream.new_cookie());
+        let may_queue = !echo::is_caused_by_walk(kernel, hit.are_interrupts_off);
+        let joined = match deferred::is_at_work() {
+            // The call is the module's own, so the program's stack does not explain it.
+            true => Joined::Refused,
+            false => {
+                stream.deferred.join(session.as_arc_borrow(), may_queue, || stream.new_cookie())
+            }
+        };
         let cookie = match joined {
             Joined::Walk(pending) => pending.cookie(),
             Joined::NoUserStack => NO_COOKIE,

@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use kernel::prelude::*;
-use kernel::sync::Arc;
+use kernel::sync::{new_mutex, Arc, Mutex};
 
 use crate::argument::{reserved, user_slice};
 use crate::hit::{Kind, Probe};
@@ -26,6 +26,7 @@ use crate::{arch, limits, uapi};
 pub(crate) const PROBE_FLAGS: u32 = uapi::RUST_UNWIND_PROBE_KERNEL | uapi::RUST_UNWIND_PROBE_RETURN;
 
 /// The threads whose hits count.
+#[pin_data]
 pub(crate) struct Scope {
     /// What the watched threads carry. perf hands it down to their children.
     mark: Mark,
@@ -35,6 +36,9 @@ pub(crate) struct Scope {
     /// The address space that is attaching a uprobe. It gets the breakpoint too, because the kernel
     /// reports an instruction that it cannot probe only when it first places one.
     attaching: AtomicUsize,
+    /// Taken once for each uprobe that is attached.
+    #[pin]
+    census: Mutex<Option<Census>>,
 }
 
 impl Scope {
@@ -46,13 +50,40 @@ impl Scope {
         }
     }
 
-    /// Not in interrupts.
+    /// It may say yes wrongly: the first hit then takes the breakpoint away. Sleeps.
     pub(crate) fn has_space(&self, id: usize) -> bool {
-        id == self.attaching.load(Relaxed)
-            || match self.everything.load(Relaxed) {
-                true => id != self.tool.id(),
-                false => self.mark.is_active_in(id),
+        let (attaching, current) = (self.attaching.load(Relaxed), current!());
+        if id == attaching {
+            return true;
+        }
+        if self.everything.load(Relaxed) {
+            return id != self.tool.id();
+        }
+        match AddressSpace::of(current) {
+            Some(own) if own.id() == id => self.mark.is_active_in(&own),
+            // The kernel asks about each process that maps the file, and lets none fork meanwhile.
+            Some(own) if own.id() == attaching => {
+                self.census.lock().get_or_insert_with(|| Census::take(self.mark)).may_have(id)
             }
+            _ => Census::take(self.mark).may_have(id),
+        }
+    }
+}
+
+/// The address spaces that have a watched thread, at one moment.
+struct Census {
+    ids: [u64; 64],
+    is_whole: bool,
+}
+
+impl Census {
+    fn take(mark: Mark) -> Self {
+        let mut ids = [0; 64];
+        Self { is_whole: mark.spaces(&mut ids).is_some(), ids }
+    }
+
+    fn may_have(&self, id: usize) -> bool {
+        !self.is_whole || self.ids.contains(&(id as u64))
     }
 }
 
@@ -68,9 +99,15 @@ impl Probing {
     /// `tool` is the caller's address space.
     pub(crate) fn new(tool: &AddressSpace<'_>) -> Result<Self> {
         let watched = Timers::new(())?;
-        let (everything, attaching) = Default::default();
-        let scope = Scope { mark: watched.mark(), everything, tool: tool.pin(), attaching };
-        Ok(Self { probes: Probes::new(), watched, scope: Arc::new(scope, charged())? })
+        let mark = watched.mark();
+        let scope = pin_init!(Scope {
+            mark,
+            everything: AtomicBool::new(false),
+            tool: tool.pin(),
+            attaching: AtomicUsize::new(0),
+            census <- new_mutex!(None),
+        });
+        Ok(Self { scope: Arc::pin_init(scope, charged())?, probes: Probes::new(), watched })
     }
 
     /// The hits for which the kernel could not run a handler.
@@ -122,6 +159,7 @@ impl Probing {
         }
         let (session, scope) = (session.clone(), self.scope.clone());
         let probe = Probe { id: request.id, kind, steps: steps(request, kind)?, scope, session };
+        *self.scope.census.lock() = None;
         self.scope.attaching.store(space.id(), Relaxed);
         let attached = self.probes.attach(place, probe);
         self.scope.attaching.store(0, Relaxed);

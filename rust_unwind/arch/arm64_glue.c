@@ -35,6 +35,11 @@ u64 ru_arch_registers(void *task, u64 *general, bool *compat)
 	return ru_arch_general(r, general, &flags);
 }
 
+bool ru_arch_irqs_off(void *regs)
+{
+	return regs_irqs_disabled(regs);
+}
+
 const void *ru_arch_vdso_image(void *vma)
 {
 	struct vm_area_struct *v = vma;

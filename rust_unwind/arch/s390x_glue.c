@@ -42,6 +42,11 @@ u64 ru_arch_registers(void *task, u64 *general, bool *compat)
 	return restarting & 1 ? r->psw.addr : restarting;
 }
 
+bool ru_arch_irqs_off(void *regs)
+{
+	return arch_irqs_disabled_flags(((struct pt_regs *)regs)->psw.mask);
+}
+
 const void *ru_arch_vdso_image(void *vma)
 {
 	struct vm_area_struct *v = vma;

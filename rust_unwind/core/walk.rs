@@ -120,12 +120,10 @@ pub fn walk<A: Arch, M: Memory, F: From<Frame>>(
     let end = loop {
         let address = cursor.lookup_address();
         let Some(mut region) = code.region(address) else {
-            if discovered_at != Some(free.len()) {
+            if discovered_at != Some(free.len()) && code.discover(address) {
                 trail.forget();
-                if code.discover(address) {
-                    discovered_at = Some(free.len());
-                    continue;
-                }
+                discovered_at = Some(free.len());
+                continue;
             }
             if cursor.interrupted() {
                 // A jump into nowhere: the address is a fact, though nothing describes it.

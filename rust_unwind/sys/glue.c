@@ -445,29 +445,32 @@ bool ru_perf_task_has(void *task, u64 target, bool only_enabled)
 	return false;
 }
 
-static bool ru_perf_process_has(struct task_struct *process, u64 mm, u64 target)
+static u64 ru_perf_process_mm(struct task_struct *process, u64 target)
 {
 	struct task_struct *thread;
 
-	for_each_thread(process, thread) {
-		u64 own = (unsigned long)READ_ONCE(thread->mm);
-
-		/* All threads that have an address space have the same. */
-		if (own && (own != mm || ru_perf_task_has(thread, target, true)))
-			return own == mm;
-	}
-	return false;
+	for_each_thread(process, thread)
+		if (READ_ONCE(thread->mm) && ru_perf_task_has(thread, target, true))
+			return (unsigned long)READ_ONCE(thread->mm);
+	return 0;
 }
 
-bool ru_perf_mm_has(u64 mm, u64 target)
+unsigned int ru_perf_mms(u64 target, bool only_own, u64 *mms, unsigned int capacity)
 {
 	struct task_struct *process;
+	unsigned int count = 0;
 
 	guard(rcu)();
-	if (mm == (unsigned long)current->mm)
-		return ru_perf_process_has(current, mm, target);
-	for_each_process(process)
-		if (ru_perf_process_has(process, mm, target))
-			return true;
-	return false;
+	/* After a vfork, the caller's address space is another process's too. */
+	if (only_own && atomic_read(&current->mm->mm_users) <= get_nr_threads(current)) {
+		mms[0] = ru_perf_process_mm(current, target);
+		return mms[0] != 0;
+	}
+	for_each_process(process) {
+		u64 mm = ru_perf_process_mm(process, target);
+
+		if (mm && (!only_own || mm == (unsigned long)current->mm) && count++ < capacity)
+			mms[count - 1] = mm;
+	}
+	return count;
 }

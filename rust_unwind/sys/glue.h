@@ -21,11 +21,12 @@ ru_u64 ru_now(void);
 void ru_sleep_us(unsigned int microseconds);
 
 /*
- * Each architecture's file has the first three, and those of the others that its Rust file uses.
+ * Each architecture's file has the first four, and those of the others that its Rust file uses.
  * The first two fill GENERAL_REGISTERS and REGISTER_COUNT words of general, and return the PC.
  */
 ru_u64 ru_arch_general(void *regs, ru_u64 *general, ru_u64 *flags);
 ru_u64 ru_arch_registers(void *task, ru_u64 *general, _Bool *compat);
+_Bool ru_arch_irqs_off(void *regs);
 const void *ru_arch_vdso_image(void *vma);
 _Bool ru_arch_can_read_inline(void);
 ru_u64 ru_arch_get_user(ru_u64 address, ru_u64 on_fault);
@@ -126,7 +127,8 @@ void *ru_perf_create(void *task, int cpu, const struct ru_perf_event *event, _Bo
 		     _Bool on_exec, const struct ru_perf_target *target);
 void ru_perf_release(void *event);
 _Bool ru_perf_task_has(void *task, ru_u64 target, _Bool only_enabled);
-_Bool ru_perf_mm_has(ru_u64 mm, ru_u64 target);
+/* Returns how many address spaces have a thread with the target enabled, and lists those that fit. */
+unsigned int ru_perf_mms(ru_u64 target, _Bool only_own, ru_u64 *mms, unsigned int capacity);
 
 /* A probe's context begins with this. */
 struct ru_probe_target {

@@ -8,6 +8,7 @@ use core::ptr::{null_mut, NonNull};
 use kernel::error::from_err_ptr;
 use kernel::prelude::*;
 
+use super::mm::AddressSpace;
 use super::task::{self, Thread};
 use super::{charged, glue};
 use crate::limits;
@@ -51,10 +52,17 @@ impl Mark {
         unsafe { glue::ru_perf_task_has(thread.raw(), self.0, true) }
     }
 
-    /// Whether that holds of a thread in the address space with this id. Not in interrupts.
-    pub(crate) fn is_active_in(self, space: usize) -> bool {
-        // SAFETY: Both numbers are only compared.
-        unsafe { glue::ru_perf_mm_has(space as u64, self.0) }
+    /// Whether that holds of a thread in the caller's address space. Not in interrupts.
+    pub(crate) fn is_active_in(self, _own: &AddressSpace<'_>) -> bool {
+        // SAFETY: The caller has an address space, and there is room for one id.
+        unsafe { glue::ru_perf_mms(self.0, true, &mut 0, 1) != 0 }
+    }
+
+    /// The ids of all address spaces that it holds in, unless they do not fit. Not in interrupts.
+    pub(crate) fn spaces(self, ids: &mut [u64]) -> Option<&[u64]> {
+        // SAFETY: There is room for as many ids as is said.
+        let count = unsafe { glue::ru_perf_mms(self.0, false, ids.as_mut_ptr(), ids.len() as u32) };
+        ids.get(..count as usize)
     }
 }
 

@@ -21,7 +21,7 @@ pub(crate) trait Handler: Send + Sync {
     fn wants_current(&self) -> bool;
 
     /// Whether the address space with this [`id`](super::mm::AddressSpace::id) needs a uprobe's
-    /// breakpoint. Its mappings are locked. Not in interrupts.
+    /// breakpoint. Its mappings are locked. It may sleep.
     fn wants_space(&self, id: usize) -> bool;
 
     /// A uprobe's runs in the thread and may sleep. A kprobe's runs in any context.
@@ -60,6 +60,7 @@ pub(crate) struct Hit<'a> {
     pub(crate) address: Address,
     /// It is a kernel function's first instruction.
     pub(crate) is_kernel_entry: bool,
+    pub(crate) are_interrupts_off: bool,
     in_handler: PhantomData<&'a *mut ()>,
 }
 
@@ -184,9 +185,16 @@ impl<H: Handler> Probes<H> {
         is_kernel_entry: bool,
     ) {
         // SAFETY: The caller's promises.
-        let (handler, registers) = unsafe { (Self::handler(target), General::of(regs)) };
+        let (handler, registers, are_interrupts_off) =
+            unsafe { (Self::handler(target), General::of(regs), glue::ru_arch_irqs_off(regs)) };
         let address = Address(address);
-        handler.hit(&Hit { registers, address, is_kernel_entry, in_handler: PhantomData });
+        handler.hit(&Hit {
+            registers,
+            address,
+            is_kernel_entry,
+            are_interrupts_off,
+            in_handler: PhantomData,
+        });
     }
 }
 

@@ -100,6 +100,25 @@ static void ru_kprobe_stepped(struct kprobe *kp, struct pt_regs *regs, unsigned 
 {
 }
 
+/* Where ftrace calls the probe there is no such jump, and that handler would bar live patches. */
+static int ru_kprobe_register(struct kprobe *kp)
+{
+	const struct kprobe plain = { .addr = kp->addr, .pre_handler = ru_kprobe_hit };
+	int error;
+
+	*kp = plain;
+	if (!IS_ENABLED(CONFIG_OPTPROBES))
+		return register_kprobe(kp);
+	kp->flags = KPROBE_FLAG_DISABLED;
+	error = register_kprobe(kp);
+	if (error || (kprobe_ftrace(kp) && !enable_kprobe(kp)))
+		return error;
+	unregister_kprobe(kp);
+	*kp = plain;
+	kp->post_handler = ru_kprobe_stepped;
+	return register_kprobe(kp);
+}
+
 static int ru_kretprobe_enter(struct kretprobe_instance *instance, struct pt_regs *regs)
 {
 	struct ru_probe *probe = (struct ru_probe *)get_kretprobe(instance);
@@ -127,11 +146,8 @@ void *ru_kprobe_attach(u64 address, unsigned int active_calls, const struct ru_p
 	if (!probe)
 		return ERR_PTR(-ENOMEM);
 	probe->kernel.kp.addr = (kprobe_opcode_t *)address;
-	if (!active_calls) {
-		probe->kernel.kp.pre_handler = ru_kprobe_hit;
-		probe->kernel.kp.post_handler = ru_kprobe_stepped;
-		return ru_probe_result(probe, register_kprobe(&probe->kernel.kp));
-	}
+	if (!active_calls)
+		return ru_probe_result(probe, ru_kprobe_register(&probe->kernel.kp));
 	probe->kernel.entry_handler = ru_kretprobe_enter;
 	probe->kernel.handler = ru_kretprobe_hit;
 	probe->kernel.maxactive = active_calls;

@@ -18,7 +18,7 @@ use runwind_profile::{text, Format, Output};
 use crate::sink::Sink;
 use crate::sites::open_program;
 use crate::targets::{TargetOptions, Targets};
-use crate::walk_options::{print_warnings, WalkOptions};
+use crate::walk_options::WalkOptions;
 use attach::Planned;
 use hits::{Hits, Style};
 
@@ -75,7 +75,8 @@ pub fn run(Args { specs, output, vmlinux, btf, walk, targets }: Args) -> Result<
     planned.iter().for_each(|it| collector.preload(it.path.as_deref()));
     targets.start(&collector, Session::watch)?;
     let (sites, warnings) = attach::attach(collector.session(), &specs, planned)?;
-    print_warnings(&warnings);
+    // Each may name returns that are missed, so none is left out.
+    warnings.iter().for_each(|warning| eprintln!("runwind: warning: {warning}"));
     if !targets.is_command() {
         eprintln!(
             "runwind: probing {} site{}",

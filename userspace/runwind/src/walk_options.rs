@@ -54,6 +54,6 @@ pub fn print_warnings(warnings: &[String]) {
         eprintln!("runwind: warning: {warning}");
     }
     if warnings.len() > WARNINGS_SHOWN {
-        eprintln!("runwind: warning: and {} more", warnings.len() - WARNINGS_SHOWN);
+        eprintln!("runwind: warning: and {} more objects", warnings.len() - WARNINGS_SHOWN);
     }
 }

@@ -111,10 +111,7 @@ fn openssl_is_seldom_handed_off_once_its_table_is_loaded() {
 
 #[test]
 fn shell_loop_of_short_commands() {
-    // The s390x guest's ls is busybox, which has no CFI.
-    let list = by_arch("ls /", "ls /", "wc /etc/passwd");
-    let script =
-        format!("for i in $(seq 30); do date | cat; {list}; basename /a/b; done >/dev/null");
-    let stacks = assert_nearly_all_complete(scratch().path(), &script);
+    let script = "for i in $(seq 30); do date | cat; ls /; basename /a/b; done >/dev/null";
+    let stacks = assert_nearly_all_complete(scratch().path(), script);
     assert!(stacks.iter().any(|stack| stack.starts_with("basename;")));
 }

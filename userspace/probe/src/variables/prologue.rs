@@ -15,10 +15,19 @@ use crate::arch::Arch;
 
 const MAX_INSTRUCTIONS: usize = 256;
 
+/// A value, in terms of the state at the entry.
+#[derive(Clone, Copy)]
+pub(crate) enum Origin {
+    /// A register plus an offset.
+    Sum(Sum),
+    /// The word this far above the CFA, which the caller has put there.
+    Stack(i64),
+}
+
 #[derive(Default)]
 pub(crate) struct Prologue {
-    /// The bytes of the frame, counted from the CFA, that get the low bytes of an argument's register.
-    pub slots: Vec<(Range<i64>, Register)>,
+    /// The bytes of the frame, counted from the CFA, that get the low bytes of an argument.
+    pub slots: Vec<(Range<i64>, Origin)>,
     /// The address after the last such store.
     pub end: u64,
     /// What registers hold in the function's body, in terms of those at its entry.
@@ -28,58 +37,62 @@ pub(crate) struct Prologue {
 impl Prologue {
     pub fn read(arch: &Arch, instructions: impl Iterator<Item = Instruction>) -> Self {
         let mut prologue = Self::default();
-        let mut values: HashMap<_, _> = (0..arch.register_count).map(|it| (it, (it, 0))).collect();
+        let mut values: HashMap<_, _> =
+            (0..arch.register_count).map(|it| (it, Origin::Sum((it, 0)))).collect();
         let is_straight = |it: &Instruction| it.falls_through() && it.class != Class::Call;
         for instruction in instructions.take(MAX_INSTRUCTIONS).take_while(is_straight) {
             let before = values.clone();
-            let sum = |(base, offset): Sum| {
-                before.get(&base).map(|it: &Sum| (it.0, it.1.wrapping_add(offset)))
+            let value = |(register, offset): Sum| match *before.get(&register)? {
+                Origin::Sum((base, own)) => Some(Origin::Sum((base, own.wrapping_add(offset)))),
+                word => (offset == 0).then_some(word),
+            };
+            let from_cfa = |place| match value(place)? {
+                Origin::Sum((base, offset)) if base == arch.sp => {
+                    Some(offset.wrapping_sub(arch.entry_cfa))
+                }
+                _ => None,
             };
             for &effect in &instruction.effects {
                 let (register, value) = match effect {
                     Effect::Store(register, place) | Effect::StorePart(register, place, _) => {
                         let size = if let Effect::StorePart(.., size) = effect { size } else { 8 };
-                        prologue.note_store(
-                            arch,
-                            sum((register, 0)),
-                            sum(place),
-                            size,
-                            &instruction,
-                        );
+                        if let Some((value, start)) = value((register, 0)).zip(from_cfa(place)) {
+                            prologue.note_store(
+                                arch,
+                                value,
+                                start..start.saturating_add(size.into()),
+                                &instruction,
+                            );
+                        }
                         continue;
                     }
-                    Effect::Set(register, value) => (register, sum(value)),
-                    Effect::SetPart(register, from) => (register, sum((from, 0))),
+                    Effect::Set(register, sum) => (register, value(sum)),
+                    Effect::SetPart(register, from) => (register, value((from, 0))),
+                    Effect::Load(register, place) => {
+                        (register, from_cfa(place).filter(|&it| it >= 0).map(Origin::Stack))
+                    }
                     other => (other.written().unwrap_or_default(), None),
                 };
-                match value {
-                    Some(value) => {
-                        values.insert(register, value);
-                        let settled = prologue.settled.entry(register).or_insert(value);
-                        // SP may move down in several steps, and a leaf's epilogue moves it up again.
-                        *settled = if register == arch.sp { value.min(*settled) } else { *settled };
-                    }
-                    None => drop(values.remove(&register)),
+                if let Some(Origin::Sum(sum)) = value {
+                    let settled = prologue.settled.entry(register).or_insert(sum);
+                    // SP may move down in several steps, and a leaf's epilogue moves it up again.
+                    *settled = if register == arch.sp { sum.min(*settled) } else { *settled };
                 }
+                values.remove(&register);
+                values.extend(value.map(|value| (register, value)));
             }
         }
         prologue.settled.entry(arch.sp).or_insert((arch.sp, 0));
         prologue
     }
 
-    fn note_store(
-        &mut self,
-        arch: &Arch,
-        value: Option<Sum>,
-        place: Option<Sum>,
-        size: u8,
-        by: &Instruction,
-    ) {
-        let (Some((argument, 0)), Some((base, offset))) = (value, place) else { return };
-        let start = offset.wrapping_sub(arch.entry_cfa);
-        let is_new = !self.slots.iter().any(|(bytes, _)| bytes.contains(&start));
-        if base == arch.sp && arch.arguments.contains(&argument) && is_new {
-            self.slots.push((start..start.saturating_add(size.into()), argument));
+    fn note_store(&mut self, arch: &Arch, value: Origin, slot: Range<i64>, by: &Instruction) {
+        let is_argument = match value {
+            Origin::Sum((register, offset)) => offset == 0 && arch.arguments.contains(&register),
+            Origin::Stack(_) => true,
+        };
+        if is_argument && !self.slots.iter().any(|(bytes, _)| bytes.contains(&slot.start)) {
+            self.slots.push((slot, value));
             self.end = by.end();
         }
     }

@@ -5,6 +5,9 @@
 use std::hint::black_box;
 use std::time::Duration;
 
+use nix::libc;
+use nix::sys::wait::{waitpid, WaitStatus};
+use nix::unistd::Pid;
 use runwind_client::{uapi, Errno, Place, Record, Records, Session, Step, Target, Value};
 
 use super::refusal;
@@ -68,6 +71,26 @@ fn hits_of_watched_threads_carry_their_values_until_the_stop() {
     }
     assert_eq!(numbers, [(77, 5), (77, 7)]);
     assert_eq!(cookies[0], cookies[1]);
+}
+
+#[test]
+fn an_unwatched_child_in_the_same_memory_takes_no_breakpoint_away() {
+    extern "C" fn child(_: *mut libc::c_void) -> i32 {
+        call(1);
+        0
+    }
+    let session = Session::open().unwrap();
+    session.watch(OWN_THREAD).unwrap();
+    session.attach(place(), 0, &[]).unwrap();
+    let (mut stack, flags) =
+        (vec![0u128; 4096], libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD);
+    // SAFETY: The child has a stack of its own, only computes, and has ended when the call returns.
+    let pid = unsafe {
+        libc::clone(child, stack.as_mut_ptr_range().end.cast(), flags, std::ptr::null_mut())
+    };
+    assert_eq!(waitpid(Pid::from_raw(pid), None), Ok(WaitStatus::Exited(Pid::from_raw(pid), 0)));
+    call(2);
+    assert_eq!(session.counters().unwrap().samples, 1);
 }
 
 #[test]

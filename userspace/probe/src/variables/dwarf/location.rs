@@ -9,6 +9,7 @@ use runwind_instructions::Register;
 use super::{Die, Slice};
 use crate::error::Result;
 use crate::expression::Expression;
+use crate::variables::prologue::Origin;
 use crate::variables::storage::{Missing, Storage, FLOAT_REGISTER, OPTIMIZED_OUT, TOO_COMPLEX};
 use crate::variables::Scene;
 use crate::Moment;
@@ -136,14 +137,15 @@ impl<'a> Translator<'a, '_> {
         match address {
             Word::Frame(start @ ..0) if moment == Moment::Entry && self.is_parameter => {
                 let slots = prologue.slots.iter().filter(|(bytes, _)| bytes.start >= start);
-                let pieces = slots.map(|(bytes, register)| {
-                    let word = Storage::Word(
-                        Expression::register(*register),
-                        bytes.end.abs_diff(bytes.start),
-                    );
-                    (bytes.start.abs_diff(start)..bytes.end.abs_diff(start), word)
+                let pieces = slots.map(|(bytes, origin)| {
+                    let word = match *origin {
+                        Origin::Sum((register, _)) => Expression::register(register),
+                        Origin::Stack(offset) => self.value(Word::Frame(offset))?.load(space, 8),
+                    };
+                    let word = Storage::Word(word, bytes.end.abs_diff(bytes.start));
+                    Ok((bytes.start.abs_diff(start)..bytes.end.abs_diff(start), word))
                 });
-                Ok(Storage::Pieces(pieces.collect(), "not in a general register"))
+                Ok(Storage::Pieces(pieces.collect::<Translated<_>>()?, "not in a general register"))
             }
             Word::Frame(..0) if moment == Moment::Entry || self.is_in_prologue() => Err(NOT_SET),
             address => Ok(Storage::Memory(self.value(address)?, space)),
