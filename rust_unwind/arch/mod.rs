@@ -20,6 +20,8 @@
 mod arm64;
 #[cfg(CONFIG_S390)]
 mod s390x;
+#[cfg(CONFIG_S390)]
+mod s390x_branch;
 #[cfg(CONFIG_X86_64)]
 mod x86_64;
 

@@ -18,11 +18,30 @@ struct ru_probe {
 		struct {
 			struct uprobe_consumer consumer;
 			struct uprobe *uprobe;
+			u64 offset;
 		};
 	};
 	const struct ru_probe_target *target;
 };
 static_assert(offsetof(struct ru_probe, kernel.kp) == 0);
+
+#ifdef CONFIG_S390
+/* In arch/s390x_branch.rs. Each takes 6 bytes of code, and the PSW with the registers after it. */
+bool ru_s390_pass_branch(const void *instruction, psw_t *thread);
+void ru_s390_return_to_branch(const void *instruction, psw_t *thread, u64 address);
+static_assert(offsetof(struct pt_regs, gprs) == offsetof(struct pt_regs, psw) + 16);
+
+static inline bool ru_pass_branch(const void *code, unsigned long address, struct pt_regs *regs)
+{
+	unsigned long before = regs->psw.addr;
+
+	regs->psw.addr = address;
+	if (machine_is_kvm() && ru_s390_pass_branch(code, &regs->psw))
+		return true;
+	regs->psw.addr = before;
+	return false;
+}
+#endif
 
 static struct ru_probe *ru_probe_new(const struct ru_probe_target *target)
 {
@@ -47,12 +66,23 @@ void ru_probe_free(void *probe)
 
 static int ru_uprobe_hit(struct uprobe_consumer *consumer, struct pt_regs *regs, __u64 *data)
 {
-	const struct ru_probe_target *t = container_of(consumer, struct ru_probe, consumer)->target;
+	const struct ru_probe *probe = container_of(consumer, struct ru_probe, consumer);
+	bool is_wanted = probe->target->wants_current(probe->target);
 
-	if (!t->wants_current(t))
-		return UPROBE_HANDLER_REMOVE;
-	t->hit(t, regs, instruction_pointer(regs), false);
-	return 0;
+#if defined(CONFIG_S390) && defined(CONFIG_UPROBES)
+	struct uprobe_task *utask = current->utask;
+
+	/* The kernel uses vaddr only while it steps, and sets it first. */
+	if (!offset_in_page(utask->vaddr - probe->offset))
+		ru_s390_return_to_branch(utask->auprobe->insn, &regs->psw, utask->vaddr);
+	utask->vaddr = regs->psw.addr;
+#endif
+	if (is_wanted)
+		probe->target->hit(probe->target, regs, instruction_pointer(regs), false);
+#if defined(CONFIG_S390) && defined(CONFIG_UPROBES)
+	ru_pass_branch(utask->auprobe->insn, utask->vaddr, regs);
+#endif
+	return is_wanted ? 0 : UPROBE_HANDLER_REMOVE;
 }
 
 static bool ru_uprobe_filter(struct uprobe_consumer *consumer, struct mm_struct *mm)
@@ -68,6 +98,7 @@ void *ru_uprobe_attach(void *file, u64 offset, const struct ru_probe_target *tar
 
 	if (!probe)
 		return ERR_PTR(-ENOMEM);
+	probe->offset = offset;
 	probe->consumer.handler = ru_uprobe_hit;
 	probe->consumer.filter = ru_uprobe_filter;
 	probe->uprobe = uprobe_register(file_inode(file), offset, 0, &probe->consumer);
@@ -92,7 +123,11 @@ static int ru_kprobe_hit(struct kprobe *kp, struct pt_regs *regs)
 
 	if (t->wants_current(t))
 		t->hit(t, regs, (unsigned long)kp->addr, kp->flags & KPROBE_FLAG_ON_FUNC_ENTRY);
+#ifdef CONFIG_S390
+	return ru_pass_branch(kp->ainsn.insn, (unsigned long)kp->addr, regs);
+#else
 	return 0;
+#endif
 }
 
 /* With this, the probe is never turned into a jump to code that the kernel cannot unwind. */

@@ -98,7 +98,12 @@ impl Attacher<'_> {
         let at = format!("{function}{}", offset_text(offset));
         let is_exit = matches!(moment, Moment::Return | Moment::TailCall);
         let missed = if is_exit { ", so returns would be missed" } else { "" };
-        match (error.errno(), substitute, need) {
+        let is_kernel_offset = moment == Moment::Offset && matches!(probe.place, Place::Kernel(_));
+        match (
+            if is_kernel_offset { kernel_refusal(&error) } else { error.errno() },
+            substitute,
+            need,
+        ) {
             (Some(Errno::EOPNOTSUPP), Some(substitute), _) => {
                 self.add(spec, Probe { offset, ..*substitute }, base)?
             }
@@ -126,7 +131,7 @@ impl Attacher<'_> {
         let Place::Kernel(address) = place else { return Vec::new() };
         let is_start = |other: &u64| {
             let place = runwind_client::Place::Kernel(address - offset + other);
-            self.session.attach(place, u32::MAX, &[]).err().and_then(|it| it.errno())
+            self.session.attach(place, u32::MAX, &[]).err().and_then(|it| kernel_refusal(&it))
                 != Some(Errno::EILSEQ)
         };
         let before = (offset.saturating_sub(LONGEST_INSTRUCTION)..offset).rfind(is_start);
@@ -134,6 +139,14 @@ impl Attacher<'_> {
             .into_iter()
             .chain((offset + 1..offset + LONGEST_INSTRUCTION).find(is_start))
             .collect()
+    }
+}
+
+/// s390x's kernel has one answer for the middle of an instruction and for the few that it will not probe.
+fn kernel_refusal(error: &runwind_client::Error) -> Option<Errno> {
+    match error.errno() {
+        Some(Errno::EOPNOTSUPP) if cfg!(target_arch = "s390x") => Some(Errno::EILSEQ),
+        other => other,
     }
 }
 

@@ -2,7 +2,7 @@
 
 //! Each call is one entry and one return, however the function ends.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::*;
 
@@ -126,6 +126,15 @@ fn a_glob_of_offsets_traces_each_instruction_that_runs() {
     // As counted in exits.ARCH.S: for 0, for three odd numbers, and for two even ones.
     assert_eq!(hits.len(), by_arch(9 + 3 * 2 + 2 * 8, 7 + 3 * 2 + 2 * 7, 7 + 3 * 2 + 2 * 9));
     hits.iter().for_each(|hit| hit.assert_chain(&format!("{MAIN};call_all;probed_branches")));
+
+    // Loops and comparisons come out the same with a probe on each instruction, or with two.
+    let specs = ["PROG:probed_*:+*", "PROG:*probed_*:+*", "PROG:thread:+*"];
+    let (twice, _) = probe_with(&[], &program("probes/flow"), &specs);
+    let offsets = |name| {
+        of(&twice, name).iter().map(|hit| (hit.tid, hit.text("offset"))).collect::<BTreeSet<_>>()
+    };
+    assert_eq!(of(&twice, ":probed_*:+*").len(), of(&twice, ":*probed_*:+*").len());
+    assert_eq!(offsets(":probed_*:+*"), offsets(":*probed_*:+*"));
 
     let second = hits[1].text("offset");
     assert_eq!(second, "+0x4");

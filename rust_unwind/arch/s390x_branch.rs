@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Does the work of a probed branch. Any context.
+//!
+//! The kernel single-steps a copy of a probed instruction. QEMU 10 reports that step for a branch only
+//! if it goes to an address in a register, and otherwise runs on into whatever lies there. Branches on
+//! an index are not covered.
+
+/// What the glue shows of a `pt_regs`.
+#[repr(C)]
+struct Thread {
+    mask: u64,
+    address: u64,
+    general: [u64; 16],
+}
+
+/// What a branch does to its first register.
+#[derive(Clone, Copy)]
+enum Change {
+    None,
+    /// It counts down the bits of this mask.
+    Count(u64),
+    Link,
+}
+
+struct Branch {
+    length: u64,
+    /// From the branch to its target, if that is relative.
+    distance: Option<u64>,
+    is_taken: bool,
+    register: usize,
+    change: Change,
+}
+
+impl Branch {
+    fn decode(instruction: [u8; 6], thread: &Thread) -> Option<Self> {
+        let [opcode, operands, a, b, c, d] = instruction;
+        let (first, second) = (operands >> 4, operands & 15);
+        let [near, far] = [i16::from_be_bytes([a, b]).into(), i32::from_be_bytes([a, b, c, d])]
+            .map(|halfwords| Some(i64::from(halfwords).wrapping_mul(2) as u64));
+        let by_code = selects(first, (thread.mask >> 44) as u32 & 3);
+        let value = *thread.general.get(usize::from(first))?;
+        let count = |mask: u64| (near, value & mask != 1, Change::Count(mask));
+        let (distance, is_taken, change) = match (opcode, second, d) {
+            // BCR, BC and BIC; BRC; BRCL.
+            (0x07, 1.., _) | (0x47, ..) | (0xe3, _, 0x47) => (None, by_code, Change::None),
+            (0xa7, 4, _) => (near, by_code, Change::None),
+            (0xc0, 4, _) => (far, by_code, Change::None),
+            // BRAS; BRASL; BRCT; BRCTG.
+            (0xa7, 5, _) => (near, true, Change::Link),
+            (0xc0, 5, _) => (far, true, Change::Link),
+            (0xa7, 6, _) => count(u32::MAX.into()),
+            (0xa7, 7, _) => count(u64::MAX),
+            (0xec, _, 0x64 | 0x65 | 0x76 | 0x77 | 0x7c..=0x7f) => {
+                (near, compares(instruction, value, thread)?, Change::None)
+            }
+            (0xec, _, 0xe4 | 0xe5 | 0xf6 | 0xf7 | 0xfc..) => {
+                (None, compares(instruction, value, thread)?, Change::None)
+            }
+            _ => return None,
+        };
+        let length = *[2, 4, 4, 6].get(usize::from(opcode >> 6))?;
+        Some(Self { length, distance, is_taken, register: first.into(), change })
+    }
+
+    /// `step` is -1 to go forward, and 1 to go back.
+    fn change_register(&self, step: i64, thread: &mut Thread) {
+        let Some(value) = thread.general.get_mut(self.register) else { return };
+        *value = match self.change {
+            Change::Count(mask) => (*value & !mask) | (value.wrapping_add_signed(step) & mask),
+            Change::Link if step < 0 => thread.address.wrapping_add(self.length),
+            _ => *value,
+        };
+    }
+}
+
+/// The highest bit of a mask stands for outcome 0.
+fn selects(mask: u8, outcome: u32) -> bool {
+    mask & 8u8.wrapping_shr(outcome) != 0
+}
+
+fn compares([_, operands, _, _, extra, code]: [u8; 6], left: u64, thread: &Thread) -> Option<bool> {
+    let (second, is_signed, is_narrow) = (operands & 15, code & 1 == 0, code & 2 != 0);
+    let (right, mask) = match (code & 8 != 0, is_signed) {
+        (true, true) => (extra as i8 as u64, second),
+        (true, false) => (extra.into(), second),
+        (false, _) => (*thread.general.get(usize::from(second))?, extra >> 4),
+    };
+    let [left, right] = [left, right]
+        .map(|word| (if is_narrow { word << 32 } else { word }) ^ (u64::from(is_signed) << 63));
+    Some(selects(mask, u32::from(left < right) | (u32::from(left > right) << 1)))
+}
+
+/// Returns whether the thread is past the instruction, which then must not be run.
+#[no_mangle]
+extern "C" fn ru_s390_pass_branch(instruction: &[u8; 6], thread: &mut Thread) -> bool {
+    let Some(branch) = Branch::decode(*instruction, thread) else { return false };
+    let Some(distance) = (if branch.is_taken { branch.distance } else { Some(branch.length) })
+    else {
+        return false;
+    };
+    branch.change_register(-1, thread);
+    thread.address = thread.address.wrapping_add(distance);
+    true
+}
+
+/// Undoes that for another probe on the same instruction, if the thread has just come from `address`.
+#[no_mangle]
+extern "C" fn ru_s390_return_to_branch(instruction: &[u8; 6], thread: &mut Thread, address: u64) {
+    let moved = thread.address.wrapping_sub(address);
+    let branch = Branch::decode(*instruction, thread);
+    if let Some(branch) = branch.filter(|it| it.length == moved || it.distance == Some(moved)) {
+        branch.change_register(1, thread);
+        thread.address = address;
+    }
+}
