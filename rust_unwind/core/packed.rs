@@ -25,6 +25,9 @@ impl PackedRule {
     /// No other rule saves FP and leaves the return address in its register.
     const OUTERMOST: u32 = Self::IRREGULAR | Self::FP_GAP;
 
+    /// A mask, and the bits under it of every rule.
+    pub(super) const ANY: (u32, u32) = (0, 0);
+
     /// Packs `rule`, which `method` found, if it fits.
     pub fn new<A: Arch>(rule: &Rule, method: Method) -> Option<Self> {
         let uploaded = match method {
@@ -87,18 +90,34 @@ impl PackedRule {
         }
     }
 
+    /// A mask, and the bits under it of the regular rules that `method` found and that count from SP.
+    #[inline(always)]
+    pub(super) fn plain(method: Method) -> (u32, u32) {
+        let source = if method == Method::Table { Self::UPLOADED } else { 0 };
+        (Self::IRREGULAR | Self::FROM_FP | Self::UPLOADED, source)
+    }
+
     #[inline(always)]
     fn has_flags(self, flags: u32, method: Method) -> bool {
-        let source = if method == Method::Table { Self::UPLOADED } else { 0 };
-        self.0 & (Self::IRREGULAR | Self::FROM_FP | Self::UPLOADED) == flags | source
+        let (mask, source) = Self::plain(method);
+        self.0 & mask == flags | source
+    }
+
+    /// The size of a rule that is known to be [`plain`](Self::plain).
+    #[inline(always)]
+    pub(super) fn plain_size<A: Arch>(self) -> u64 {
+        // Where calls push the return address, the depth's high bits are 0, which saves a mask.
+        if A::LINK.is_some() {
+            self.size()
+        } else {
+            (self.0 >> 16).into()
+        }
     }
 
     /// If the rule is a regular one that `method` found, and counts from SP: its size.
     #[inline(always)]
     pub(super) fn size_from_sp<A: Arch>(self, method: Method) -> Option<u64> {
-        // Where calls push the return address, the depth's high bits are 0, which saves a mask.
-        let size = if A::LINK.is_some() { self.size() } else { (self.0 >> 16).into() };
-        self.has_flags(0, method).then_some(size)
+        self.has_flags(0, method).then_some(self.plain_size::<A>())
     }
 
     /// The same, for a rule that counts from FP. The SP that it gives has to be checked.

@@ -11,7 +11,7 @@ use super::arch::Arch;
 use super::packed::PackedRule;
 use super::step::{Context, Cursor, Memory};
 use super::trace::{Frame, Method};
-use super::trail::OpenTrail;
+use super::trail::{Footprint, OpenTrail};
 use super::walk::{CodeMap, Region, Rules};
 
 /// A frame whose SP is aligned.
@@ -54,15 +54,53 @@ impl Caller {
             let sp = fp.checked_add(size).filter(|_| fp != 0)?;
             (sp > self.sp && sp & A::SP_ALIGNMENT_MASK == 0).then_some(sp)?
         };
-        let ra_depth = if A::LINK.is_some() { rule.ra_depth() } else { 8 };
-        let ra_slot = sp.wrapping_sub(A::SP_OFF as u64).wrapping_sub(ra_depth);
+        let ra_slot = ra_slot::<A>(sp, rule);
         let pc = A::strip_return_address(peek(Address(ra_slot))?);
-        let fp_slot = match rule.fp_gap() {
-            0 => self.fp_slot,
-            gap => ra_slot.wrapping_sub(gap),
-        };
-        Some(Self { pc, sp, fp_slot })
+        Some(Self { pc, sp, fp_slot: saved_fp(self.fp_slot, ra_slot, rule) })
     }
+}
+
+/// Where the return address is, by `rule` and the caller's `sp`.
+#[inline(always)]
+fn ra_slot<A: Arch>(sp: u64, rule: PackedRule) -> u64 {
+    let ra_depth = if A::LINK.is_some() { rule.ra_depth() } else { 8 };
+    sp.wrapping_sub(A::SP_OFF as u64).wrapping_sub(ra_depth)
+}
+
+/// Where the caller's FP is: where `rule` has saved it, or else where it was `before`.
+#[inline(always)]
+fn saved_fp(before: u64, ra_slot: u64, rule: PackedRule) -> u64 {
+    match rule.fp_gap() {
+        0 => before,
+        gap => ra_slot.wrapping_sub(gap),
+    }
+}
+
+/// Goes on from `last`, which has left `footprint`, for as long as the frames are on the trail and
+/// have plain rules. It is a function of its own so that all it needs is in registers.
+#[inline(never)]
+fn follow<'t, A: Arch, F: From<Frame>>(
+    (last, mut footprint): (&mut Caller, &'t Footprint),
+    trail: &'t OpenTrail<'_>,
+    method: Method,
+    memory: &impl Memory,
+    free: &mut IterMut<'_, F>,
+) -> PackedRule {
+    let (peek, plain) = (memory.peeker(), PackedRule::plain(method));
+    let (Caller { mut sp, mut fp_slot, .. }, mut slots) = (*last, core::mem::take(free));
+    let (_, mut rule) = footprint.unpack(method);
+    while let Some(next) = sp.checked_add(rule.plain_size::<A>()) {
+        let ra_slot = ra_slot::<A>(next, rule);
+        let Some(pc) = peek(Address(ra_slot)).map(A::strip_return_address) else { break };
+        let Some(found) = trail.get(footprint.next_sp.into(), pc, plain) else { break };
+        let Some(slot) = slots.next() else { break };
+        let frame;
+        (sp, fp_slot, footprint) = (next, saved_fp(fp_slot, ra_slot, rule), found);
+        (frame, rule) = found.unpack(method);
+        *slot = frame.into();
+    }
+    (*last, *free) = (Caller { pc: footprint.pc, sp, fp_slot }, slots);
+    rule
 }
 
 /// Writes into `free` the callers of `start`, a frame in `region`, and returns the last of them.
@@ -84,21 +122,25 @@ pub(super) fn sprint<'a, A: Arch, M: Memory, C: CodeMap<M>, F: From<Frame>>(
     let (peek, first_fp) = (memory.peeker(), start.fp.unwrap_or(0));
     let mut slots = core::mem::take(free);
 
-    'frames: loop {
-        // Frames on the trail have a loop of their own, so that all it needs is in registers.
-        let caller = loop {
-            let Some(caller) = last.step::<A>(rule, method, &peek, first_fp) else {
-                if core::mem::replace(&mut method, rule.method()) == method {
-                    break 'frames;
-                }
-                continue 'frames;
-            };
-            let Some((frame, found)) = trail.get(caller.sp, caller.pc, method) else {
-                break caller;
-            };
-            let Some(slot) = slots.next() else { break 'frames };
-            (*slot, last, rule) = (frame.into(), caller, found);
+    loop {
+        let Some(caller) = last.step::<A>(rule, method, &peek, first_fp) else {
+            if core::mem::replace(&mut method, rule.method()) == method {
+                break;
+            }
+            continue;
         };
+        if let Some(footprint) = trail.get(caller.sp, caller.pc, PackedRule::ANY) {
+            let Some(slot) = slots.next() else { break };
+            let (frame, found) = footprint.unpack(method);
+            (*slot, last, rule) = (frame.into(), caller, found);
+            if rule.size_from_sp::<A>(method).is_some() {
+                // With copies, the originals can stay in registers.
+                let (mut reached, mut rest) = (last, slots);
+                rule = follow::<A, F>((&mut reached, footprint), &trail, method, memory, &mut rest);
+                (last, slots) = (reached, rest);
+            }
+            continue;
+        }
         // A PC of 0 is in no region.
         let call = Address(caller.pc.0.wrapping_sub(1));
         if !region.contains(call) {
@@ -109,7 +151,7 @@ pub(super) fn sprint<'a, A: Arch, M: Memory, C: CodeMap<M>, F: From<Frame>>(
         let Some(slot) = slots.next() else { break };
         let frame = region.frame(caller.pc, method, false);
         (*slot, last, rule) = (frame.into(), caller, found);
-        trail.set(caller.sp, caller.pc, frame, rule);
+        trail.set::<A>(caller.sp, caller.pc, frame, rule);
     }
 
     *free = slots;

@@ -9,21 +9,24 @@
 use core::ops::DerefMut;
 
 use super::address::Address;
+use super::arch::Arch;
 use super::packed::PackedRule;
 use super::trace::{Frame, Method};
 
-/// The number of frames in a trail. Frames within 16 KiB of each other seldom share a place.
-const PLACES: usize = 1024;
-/// The number of footprints in a trail.
-pub const TRAIL_LENGTH: usize = 2 * PLACES;
+/// The number of footprints in a trail. Frames within 16 KiB of each other seldom share one.
+pub const TRAIL_LENGTH: usize = 1024;
 
-/// Half of what is known about a frame.
-///
-/// The first holds its rule, below the epoch in which that is true, and its return address. The
-/// second, [`PLACES`] further on, holds its offset and its object. With 16 bytes to each, masking an
-/// SP gives their address, and that is all that lies between one frame's rule and the next's.
+/// A return address, where it leads and the rule there.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Footprint(u64, u64);
+pub struct Footprint {
+    /// The rule, below the epoch in which it is true.
+    stamp: u64,
+    pub(super) pc: Address,
+    offset: u64,
+    object: u32,
+    /// The low half of the caller's SP, if the rule is plain. The next frame waits for this load alone.
+    pub(super) next_sp: u32,
+}
 
 /// The footprints of one walker, which are true of one address space and one set of tables.
 pub struct Trail<S> {
@@ -59,28 +62,36 @@ pub(super) struct OpenTrail<'a> {
 
 #[inline(always)]
 fn index(sp: u64) -> usize {
-    (sp / 16) as usize % PLACES
+    (sp / 16) as usize % TRAIL_LENGTH
+}
+
+impl Footprint {
+    /// Its frame and the rule there.
+    #[inline(always)]
+    pub(super) fn unpack(&self, method: Method) -> (Frame, PackedRule) {
+        let frame = Frame { offset: self.offset, object: self.object, method, interrupted: false };
+        (frame, PackedRule(self.stamp as u32))
+    }
 }
 
 impl OpenTrail<'_> {
-    /// The frame that returns to `pc` and its rule, if they were last seen at `sp`.
+    /// The footprint of the frame that returns to `pc`, if that was last seen at `sp` and its rule's
+    /// bits under `mask` are `bits`. Whatever `sp` is, a footprint that is found is true of `pc`.
     #[inline(always)]
-    pub(super) fn get(&self, sp: u64, pc: Address, method: Method) -> Option<(Frame, PackedRule)> {
-        let &Footprint(stamp, known) = self.footprints.get(index(sp))?;
-        if (stamp >> 32) as u32 != self.epoch || known != pc.0 {
-            return None;
-        }
-        let &Footprint(offset, object) = self.footprints.get(index(sp).wrapping_add(PLACES))?;
-        let frame = Frame { offset, object: object as u32, method, interrupted: false };
-        Some((frame, PackedRule(stamp as u32)))
+    pub(super) fn get(&self, sp: u64, pc: Address, (mask, bits): (u32, u32)) -> Option<&Footprint> {
+        let known = self.footprints.get(index(sp))?;
+        let wanted = (u64::from(self.epoch) << 32) | u64::from(bits);
+        let differs = (known.stamp ^ wanted) & ((u64::MAX << 32) | u64::from(mask));
+        (known.pc == pc && differs == 0).then_some(known)
     }
 
     #[inline(always)]
-    pub(super) fn set(&mut self, sp: u64, pc: Address, frame: Frame, rule: PackedRule) {
-        let (firsts, seconds) = self.footprints.split_at_mut(PLACES);
-        if let Some((first, second)) = firsts.get_mut(index(sp)).zip(seconds.get_mut(index(sp))) {
-            *first = Footprint((u64::from(self.epoch) << 32) | u64::from(rule.0), pc.0);
-            *second = Footprint(frame.offset, frame.object.into());
+    pub(super) fn set<A: Arch>(&mut self, sp: u64, pc: Address, frame: Frame, rule: PackedRule) {
+        if let Some(footprint) = self.footprints.get_mut(index(sp)) {
+            let stamp = (u64::from(self.epoch) << 32) | u64::from(rule.0);
+            let next_sp = sp.wrapping_add(rule.plain_size::<A>()) as u32;
+            *footprint =
+                Footprint { stamp, pc, offset: frame.offset, object: frame.object, next_sp };
         }
     }
 }
