@@ -107,16 +107,18 @@ fn exceptions_and_longjmp_keep_working() {
 
 #[test]
 fn go_keeps_working() {
-    let hits = probe(
-        &program("probes/go-growing"),
-        &["PROG:main.descend:entry", "PROG:main.descend:return $retval"],
+    // On s390x, Go returns its results on the stack.
+    let result = format!(
+        "PROG:main.descend:return result={}:s64",
+        by_arch("$retval", "$retval", "+16(%r15)")
     );
+    let hits = probe(&program("probes/go-growing"), &["PROG:main.descend:entry", &result]);
     let (tail_calls, returns): (Vec<_>, Vec<_>) =
         of(&hits, ":return").into_iter().partition(|hit| hit.text("site") == "tail call");
     // Each time that the stack is moved, the function starts again.
     assert!(!tail_calls.is_empty());
     assert_eq!(of(&hits, ":entry").len(), 41 + tail_calls.len());
-    let results = returns.iter().map(|hit| hit.args()["$retval"].as_str().map(hex).unwrap());
+    let results = returns.iter().map(|hit| hit.args()["result"].as_i64().unwrap());
     assert_eq!(results.collect::<Vec<_>>(), Vec::from_iter(0..=40));
 }
 
