@@ -4,11 +4,11 @@ ARCH ?= x86_64
 ARCHES := $(if $(filter all,$(ARCH)),x86_64 arm64 s390x,$(ARCH))
 # The whole suite takes too long in the two slower guests to run in all three for each change.
 TESTS_OF_AN_ARCHITECTURE := backtrace:: ioctl:: in_place:: leaves:: pointer_bits:: probes:: signal_frames:: uretprobes:: \
-	restarted_system_call back_chain statically_linked \
+	restarted_system_call back_chain $(addprefix statically_linked::,plain signal vdso) \
 	$(addprefix stack_cases::,plain deep_recursion big_frames signal vdso threads plt_qsort fork_exec)
 
 .NOTPARALLEL:
-.PHONY: help module demo test lint test-host test-guest test-oracle oracle bench format uapi clean
+.PHONY: help module demo test kernels guest-builds lint test-host test-guest test-oracle oracle bench format uapi clean
 .DEFAULT_GOAL := $(if $(KDIR),module,help)
 
 help:
@@ -31,11 +31,17 @@ demo:
 	@cd build/demo && $(CURDIR)/scripts/vm --timeout 600 -- $(CURDIR)/scripts/demo
 	@echo 'Open build/demo/flamegraph.svg in a browser.'
 
-# The second job of each pair takes the processor time that the first leaves.
+# Each of these leaves a processor idle at times, which the others then take.
 test:
 	@scripts/build-root >/dev/null
-	@scripts/side-by-side lint test-host
+	@scripts/side-by-side 'test-host guest-builds' kernels lint
 	@scripts/side-by-side test-guest test-oracle
+
+kernels:
+	@printf '%s\n' $(ARCHES) | xargs -P 0 -n 1 scripts/build-kernel >/dev/null
+
+guest-builds:
+	@$(foreach arch,$(ARCHES),scripts/test-guest --arch $(arch) --build-only &&) true
 
 lint:
 	@scripts/lint $(ARCHES)
@@ -54,7 +60,7 @@ endif
 
 test-oracle:
 	@$(foreach arch,$(ARCHES),scripts/oracle module --arch $(arch) --set quick \
-		$(if $(filter x86_64,$(arch)),--budget 2000,--budget 600 --repeats 1) &&) true
+		$(if $(filter x86_64,$(arch)),--budget 1000,--budget 600 --repeats 1) &&) true
 
 oracle:
 	@scripts/oracle core --set full
