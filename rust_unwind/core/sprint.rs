@@ -133,7 +133,7 @@ pub(super) fn sprint<'a, A: Arch, M: Memory, C: CodeMap<M>, F: From<Frame>>(
             let Some(slot) = slots.next() else { break };
             let (frame, found) = footprint.unpack(method);
             (*slot, last, rule) = (frame.into(), caller, found);
-            if rule.size_from_sp::<A>(method).is_some() {
+            if A::FOLLOWS_LINKS && rule.size_from_sp::<A>(method).is_some() {
                 // With copies, the originals can stay in registers.
                 let (mut reached, mut rest) = (last, slots);
                 rule = follow::<A, F>((&mut reached, footprint), &trail, method, memory, &mut rest);

@@ -29,6 +29,8 @@ pub trait Arch {
     const PC: Register;
     /// The caller's stack pointer is `cfa + SP_OFF`.
     const SP_OFF: i64;
+    /// Whether a run of frames on the trail pays for a loop of its own.
+    const FOLLOWS_LINKS: bool = true;
     /// The low bits of a stack pointer that are clear at every call.
     const SP_ALIGNMENT_MASK: u64;
 

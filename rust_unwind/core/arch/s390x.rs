@@ -36,6 +36,8 @@ impl Arch for S390x {
     const PC: Register = Register(65);
     // The CFA is the SP at the call, plus the register save area.
     const SP_OFF: i64 = -160;
+    // Measured, it takes a third more instructions here.
+    const FOLLOWS_LINKS: bool = false;
     const SP_ALIGNMENT_MASK: u64 = 7;
 
     /// By the back chain: the word at SP is the caller's SP.
