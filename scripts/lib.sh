@@ -41,6 +41,17 @@ select_architecture() {
 	binaries=$TARGET_DIR/$cpu-unknown-linux-gnu/release
 }
 
+# Adds what one kind of kernel needs to what select_architecture has set.
+select_kernel() {
+	case $1 in
+	test) return ;;
+	# Rust and KASAN go together only under clang.
+	debug) kbuild+=(CC=clang) ;;
+	*) die "there is no '$1' kernel: use test or debug" ;;
+	esac
+	[ -z "$cross" ] || die "the $1 kernel is for x86_64 only"
+}
+
 # The lines of a list, without comments and blank lines.
 entries() { sed -e 's/ *#.*//' -e '/^$/d' "$@"; }
 
