@@ -30,8 +30,19 @@ impl Held {
         let uapi::rust_unwind_sample { cookie, time, pid, tid, cpu, ref comm, .. } = self.fields;
         let UserStack { frames, end, handed_off } = user;
         let (kernel, end, handed_off) = (&self.kernel, *end, *handed_off);
-        let sample =
-            RawSample { time, pid, tid, cpu, process: comm, kernel, user: frames, end, handed_off };
+        let sample = RawSample {
+            time,
+            pid,
+            tid,
+            cpu,
+            process: comm,
+            kernel,
+            user: frames,
+            end,
+            handed_off,
+            weight: 1,
+            off_cpu: false,
+        };
         deliver(
             cookie,
             sample,

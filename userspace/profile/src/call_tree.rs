@@ -7,13 +7,25 @@ use rustc_hash::FxHashMap;
 use crate::text::{incomplete_marker, printable};
 use crate::{End, Frame, NameId, Sample, StackId, Tables};
 
-/// How many samples each distinct stack has.
+/// The last frame of a sample that was off the CPU, among others that were on it.
+pub(crate) const OFF_CPU_MARKER: &str = "[off CPU]";
+
+/// The weight of each distinct stack.
 #[derive(Default)]
-pub(crate) struct StackCounts(FxHashMap<(NameId, End, StackId, StackId), u64>);
+pub(crate) struct StackCounts {
+    weights: FxHashMap<(NameId, End, StackId, StackId, bool), u64>,
+    total: u64,
+    any_on_cpu: bool,
+}
 
 impl StackCounts {
     pub(crate) fn add(&mut self, sample: &Sample) {
-        *self.0.entry((sample.process, sample.end, sample.user, sample.kernel)).or_default() += 1;
+        let Sample { process, end, user, kernel, off_cpu, .. } = *sample;
+        // With the total in range, so is every other sum.
+        let weight = sample.weight.min(i64::MAX as u64 - self.total);
+        self.total += weight;
+        self.any_on_cpu |= !off_cpu;
+        *self.weights.entry((process, end, user, kernel, off_cpu)).or_default() += weight;
     }
 }
 
@@ -30,7 +42,7 @@ pub(crate) struct Node {
     pub(crate) parent: usize,
     /// An index into [`CallTree::labels`].
     pub(crate) label: usize,
-    /// The samples whose stack ends here.
+    /// The weight of the samples whose stack ends here.
     pub(crate) own: u64,
     pub(crate) children: Vec<usize>,
 }
@@ -66,7 +78,7 @@ impl CallTree {
         let mut placed = FxHashMap::<(usize, StackId), usize>::default();
         let mut unplaced = Vec::new();
 
-        for (&(process, end, user, kernel), &count) in &counts.0 {
+        for (&(process, end, user, kernel, off_cpu), &count) in &counts.weights {
             let mut node = *tops.entry((process, end)).or_insert_with(|| {
                 let name = match tables.name(process) {
                     [] => "[unnamed]".to_owned(),
@@ -94,6 +106,9 @@ impl CallTree {
                     node = tree.child(node, label);
                     placed.insert((base, stack), node);
                 }
+            }
+            if off_cpu && counts.any_on_cpu {
+                node = tree.named_child(node, OFF_CPU_MARKER.to_owned());
             }
             tree.nodes[node].own += count;
         }

@@ -54,10 +54,10 @@ pub fn sample(tables: &Tables, sample: &Sample) -> String {
 
 /// The members of a sample's object, other than `frames`.
 pub(crate) fn sample_fields(tables: &Tables, sample: &Sample) -> String {
-    let Sample { time, pid, tid, cpu, end, handed_off, .. } = sample;
+    let Sample { time, pid, tid, cpu, end, handed_off, weight, off_cpu, .. } = sample;
     let process = string(tables.name(sample.process));
     let complete = complete(*end);
     format!(
-        r#""time":{time},"pid":{pid},"tid":{tid},"cpu":{cpu},"process":{process},"complete":{complete},"end":"{end}","handed_off":{handed_off}"#
+        r#""time":{time},"pid":{pid},"tid":{tid},"cpu":{cpu},"process":{process},"complete":{complete},"end":"{end}","handed_off":{handed_off},"weight":{weight},"off_cpu":{off_cpu}"#
     )
 }

@@ -6,6 +6,8 @@
 //! [`Tables`]. An [`Output`] and a [`Summary`] take it from there. A [`recording::Reader`] gives
 //! the same samples back.
 //!
+//! Each sample has a weight, which outputs add up. A [`Description`] says what it measures.
+//!
 //! ```
 //! use runwind_profile::{End, Method, Output, RawFrame, RawSample, Summary, Symbolizer};
 //!
@@ -27,6 +29,8 @@
 //!     user: &[frame],
 //!     end: End::Outermost,
 //!     handed_off: false,
+//!     weight: 1,
+//!     off_cpu: false,
 //! });
 //! summary.add(symbolizer.tables(), &sample);
 //! output.write(symbolizer.tables(), &sample)?;
@@ -36,9 +40,10 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod call_tree;
+mod description;
 pub mod json;
 mod output;
 mod overview;
@@ -49,9 +54,10 @@ mod symbols;
 mod tables;
 pub mod text;
 
+pub use description::{Description, Moment, Rate, Unit};
 pub use output::{Format, Output, OutputError};
 pub use overview::Overview;
 pub use sample::{End, Method, RawFrame, RawSample, Sample};
 pub use summary::Summary;
 pub use symbols::{demangle, demangle_with_parameters, Symbolizer};
-pub use tables::{Frame, FrameId, NameId, StackId, Tables};
+pub use tables::{Frame, FrameId, NameId, Place, PlaceId, StackId, Tables};

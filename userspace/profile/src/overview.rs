@@ -7,7 +7,7 @@ use std::io::{self, Write};
 
 use crate::call_tree::{CallTree, Label, StackCounts};
 use crate::text::{frame_name, object_name, percent};
-use crate::{Sample, Tables};
+use crate::{Sample, Tables, Unit};
 
 const NAME_WIDTH: usize = 100;
 const OBJECT_WIDTH: usize = 24;
@@ -21,16 +21,19 @@ const LONGEST_CYCLE: usize = 128;
 /// Gathers samples for `runwind report`.
 #[derive(Default)]
 pub struct Overview {
+    /// What the weights are given in.
+    pub unit: Unit,
     counts: StackCounts,
 }
 
 impl Overview {
     /// Counts a sample.
     pub fn add(&mut self, sample: &Sample) {
-        self.counts.add(sample);
+        // Time off the CPU belongs to the function that waited, and not to a marker.
+        self.counts.add(&Sample { off_cpu: false, ..*sample });
     }
 
-    /// Prints up to `functions` functions, and the calls that have `min_percent` of the samples.
+    /// Prints up to `functions` functions, and the calls that have `min_percent` of the weight.
     pub fn write(
         &self,
         tables: &Tables,
@@ -47,6 +50,12 @@ impl Overview {
         }
         write_functions(&tree, functions, out)?;
         writeln!(out)?;
+        let whole = match self.unit {
+            Unit::Samples => "samples",
+            Unit::Nanoseconds => "time",
+            Unit::Events => "events",
+        };
+        writeln!(out, "  self   total  calls with at least {min_percent}% of the {whole}")?;
         write_calls(&tree, min_percent, out)
     }
 }
@@ -128,7 +137,6 @@ fn write_calls(tree: &CallTree, min_percent: f64, out: &mut impl Write) -> io::R
         shown
     };
 
-    writeln!(out, "  self   total  calls with at least {min_percent}% of the samples")?;
     // Each entry starts a run of calls: its node, and what precedes its first and later lines.
     let processes = callees(CallTree::ROOT).into_iter().rev();
     let mut pending: Vec<_> = processes.map(|node| (node, String::new(), String::new())).collect();

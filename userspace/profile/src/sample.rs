@@ -168,6 +168,10 @@ pub struct RawSample<'a> {
     pub end: End,
     /// Userspace finished the walk.
     pub handed_off: bool,
+    /// How much it counts, in the profile's [`Unit`](crate::Unit).
+    pub weight: u64,
+    /// The thread left the CPU with these stacks at `time`, and stayed away for `weight`.
+    pub off_cpu: bool,
 }
 
 /// A sample whose names and stacks are in [`Tables`](crate::Tables).
@@ -191,4 +195,8 @@ pub struct Sample {
     pub end: End,
     /// Userspace finished the walk.
     pub handed_off: bool,
+    /// How much it counts, in the profile's [`Unit`](crate::Unit).
+    pub weight: u64,
+    /// The thread left the CPU with these stacks at `time`, and stayed away for `weight`.
+    pub off_cpu: bool,
 }

@@ -7,8 +7,8 @@ use std::fmt;
 
 use rustc_hash::FxHashMap;
 
-use crate::text::{object_name, percent};
-use crate::{End, NameId, Sample, Tables};
+use crate::text::{object_name, percent, printable};
+use crate::{Description, End, NameId, Sample, Tables, Unit};
 
 const REASONS_SHOWN: usize = 4;
 
@@ -17,6 +17,12 @@ const REASONS_SHOWN: usize = 4;
 pub struct Summary {
     /// The samples are the hits of probes.
     pub counts_hits: bool,
+    /// What the samples measure.
+    pub description: Description,
+    /// The weight of the samples that were on the CPU.
+    pub weight_on_cpu: u64,
+    /// The weight of the others.
+    pub weight_off_cpu: u64,
     /// All that were added.
     pub samples: u64,
     /// Samples whose user stack reached the outermost frame.
@@ -38,6 +44,9 @@ impl Summary {
     pub fn add(&mut self, tables: &Tables, sample: &Sample) {
         let stack = tables.node(sample.user);
         self.samples += 1;
+        let weight =
+            if sample.off_cpu { &mut self.weight_off_cpu } else { &mut self.weight_on_cpu };
+        *weight = weight.saturating_add(sample.weight);
         self.handed_off += u64::from(sample.handed_off);
         self.guessed += u64::from(stack.is_some_and(|stack| stack.has_guess));
         match sample.end {
@@ -80,6 +89,19 @@ impl fmt::Display for Summary {
             write!(out, ", {without_user_stack} without a user stack")?;
         }
         write!(out, ", {lost} lost")?;
+        let (on, off) = (self.weight_on_cpu, self.weight_off_cpu);
+        let seconds = |nanoseconds: u64| nanoseconds as f64 / 1e9;
+        match self.description.unit {
+            Unit::Samples => {}
+            Unit::Nanoseconds if on == 0 => write!(out, "\n  {:.3} s off the CPU", seconds(off))?,
+            Unit::Nanoseconds => {
+                write!(out, "\n  {:.3} s on the CPU, {:.3} s off it", seconds(on), seconds(off))?
+            }
+            Unit::Events => {
+                let event = printable(self.description.event.as_bytes());
+                write!(out, "\n  {} {event}", on.saturating_add(off))?
+            }
+        }
 
         let reasons = self.reasons();
         for (reason, count) in reasons.iter().take(REASONS_SHOWN) {

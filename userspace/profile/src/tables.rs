@@ -16,6 +16,10 @@ pub struct NameId(pub(crate) u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FrameId(pub(crate) u32);
 
+/// A place in [`Tables`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct PlaceId(pub(crate) u32);
+
 /// A stack in [`Tables`]. Two stacks have the same frames exactly if their ids are equal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct StackId(pub(crate) u32);
@@ -40,6 +44,42 @@ pub struct Frame {
     pub method: Method,
     /// `offset` is the next instruction to run, not a return address.
     pub interrupted: bool,
+    /// The bytes of the object's GNU build ID.
+    pub build_id: Option<NameId>,
+    /// Where it is in the source: in the innermost function, if some were inlined here.
+    pub place: Option<PlaceId>,
+}
+
+impl Frame {
+    /// A frame of which nothing is known but where it is.
+    pub fn at(offset: u64, method: Method, interrupted: bool) -> Self {
+        let (function, object, build_id, place) = (None, None, None, None);
+        let function_start = offset;
+        Self { function, object, offset, function_start, method, interrupted, build_id, place }
+    }
+}
+
+/// A line of source, in a frame's own function or in one that was inlined into it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Place {
+    /// The demangled name of the function, if that was inlined.
+    pub function: Option<NameId>,
+    /// The path of the source file.
+    pub file: Option<NameId>,
+    /// From 1, or 0 if it is not known.
+    pub line: u32,
+    /// The call that the function was inlined at. `None` in the frame's own function.
+    pub inlined_at: Option<PlaceId>,
+}
+
+impl Place {
+    /// The most places that one frame has.
+    pub const MOST: usize = 256;
+
+    /// Whether its function has no frame of its own.
+    pub fn is_inlined(&self) -> bool {
+        self.inlined_at.is_some()
+    }
 }
 
 /// A stack: its innermost frame on top of a shorter stack.
@@ -52,17 +92,22 @@ pub(crate) struct Node {
     pub(crate) has_guess: bool,
 }
 
-/// What samples refer to. Entries are numbered in order of arrival and never change.
+/// What samples refer to. Entries are numbered in order of arrival. Only frames ever change, through
+/// [`revise_frame`](Self::revise_frame).
 ///
 /// The methods panic on an id that came from other tables.
 #[derive(Default)]
 pub struct Tables {
     pub(crate) names: Vec<Arc<[u8]>>,
     pub(crate) frames: Vec<Frame>,
+    pub(crate) places: Vec<Place>,
+    /// The frames that were revised, in that order.
+    pub(crate) revised: Vec<FrameId>,
     /// Stack N is at index N - 1.
     pub(crate) nodes: Vec<Node>,
     name_ids: FxHashMap<Arc<[u8]>, NameId>,
     frame_ids: FxHashMap<Frame, FrameId>,
+    place_ids: FxHashMap<Place, PlaceId>,
     stack_ids: FxHashMap<(StackId, FrameId), StackId>,
 }
 
@@ -84,6 +129,29 @@ impl Tables {
         *self.frame_ids.entry(frame).or_insert_with(|| {
             self.frames.push(frame);
             FrameId(self.frames.len() as u32 - 1)
+        })
+    }
+
+    /// Gives a frame the function and place that debug information has for it, in every stack.
+    pub fn revise_frame(
+        &mut self,
+        id: FrameId,
+        function: Option<NameId>,
+        function_start: u64,
+        place: Option<PlaceId>,
+    ) {
+        let frame = &mut self.frames[id.0 as usize];
+        let revised = Frame { function, function_start, place, ..*frame };
+        if std::mem::replace(frame, revised) != revised {
+            self.revised.push(id);
+        }
+    }
+
+    /// The id of this place.
+    pub fn add_place(&mut self, place: Place) -> PlaceId {
+        *self.place_ids.entry(place).or_insert_with(|| {
+            self.places.push(place);
+            PlaceId(self.places.len() as u32 - 1)
         })
     }
 
@@ -114,6 +182,18 @@ impl Tables {
     /// The frame with this id.
     pub fn frame(&self, id: FrameId) -> &Frame {
         &self.frames[id.0 as usize]
+    }
+
+    /// The places of a frame: one for each inlined function, innermost first, and then always one
+    /// for its own function, which is blank without debug information.
+    pub fn places(&self, frame: &Frame) -> impl Iterator<Item = Place> + '_ {
+        self.places_from(frame.place)
+    }
+
+    pub(crate) fn places_from(&self, id: Option<PlaceId>) -> impl Iterator<Item = Place> + '_ {
+        let place = |id: PlaceId| self.places[id.0 as usize];
+        let innermost = id.map(place).unwrap_or_default();
+        std::iter::successors(Some(innermost), move |inner| inner.inlined_at.map(place))
     }
 
     /// The frames of a stack, innermost first.

@@ -9,7 +9,7 @@ use anyhow::{bail, ensure, Result};
 use runwind_client::Session;
 use runwind_elf::TableCache;
 use runwind_profile::recording::DEFAULT_PATH;
-use runwind_profile::Output;
+use runwind_profile::{Description, Output, Rate, Unit};
 
 use crate::sink::Sink;
 use crate::targets::{TargetOptions, Targets};
@@ -37,7 +37,9 @@ pub fn run(Args { frequency, output, walk, targets }: Args) -> Result<ExitCode> 
     if let Some(most) = kernel_frequency_limit().filter(|&most| frequency > most) {
         bail!("the kernel allows {most} Hz; lower -F, or raise kernel.perf_event_max_sample_rate");
     }
-    let sink = Sink::new(Output::create(&output)?, ());
+    let description =
+        Description::starting_now("cpu-clock", Unit::Samples, Rate::Frequency(frequency.into()));
+    let sink = Sink::new(Output::create(&output)?.described(description), ());
     let start = move |session: &Session, target| session.start(target, frequency);
     targets.start(&collector, start)?;
     targets.run(collector, start, sink)

@@ -43,21 +43,27 @@ pub fn run(args: Args) -> Result<ExitCode> {
         other => other.with_context(cannot_read)?,
     };
     let mut reader = Reader::new(&input).with_context(cannot_read)?;
-    let mut output = open_output(&args, &input)?;
+    let output = open_output(&args, &input)?;
+    let mut next = reader.next_sample().with_context(cannot_read)?;
+    let mut output = output.map(|output| output.described(reader.description().clone()));
 
     let mut overview = Overview::default();
     let mut summary = Summary::default();
-    while let Some(sample) = reader.next_sample().with_context(cannot_read)? {
+    overview.unit = reader.description().unit;
+    summary.description = reader.description().clone();
+    while let Some(sample) = next {
         summary.add(reader.tables(), &sample);
         match &mut output {
             Some(output) => output.write(reader.tables(), &sample)?,
             None => overview.add(&sample),
         }
+        next = reader.next_sample().with_context(cannot_read)?;
     }
     summary.lost = reader.lost();
 
     if let Some(mut output) = output {
         output.set_lost(reader.lost());
+        output.set_end(reader.end());
         output.finish(reader.tables())?;
     } else {
         let mut out = BufWriter::new(io::stdout().lock());

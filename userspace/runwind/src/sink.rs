@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use runwind_collector::{Collector, Namer, Stack};
-use runwind_profile::{Output, OutputError, Sample, Summary, Tables};
+use runwind_profile::{
+    Description, Moment, Output, OutputError, Rate, Sample, Summary, Tables, Unit,
+};
 
 /// How soon the end of the target is noticed.
 const POLL_TIME: Duration = Duration::from_millis(20);
@@ -40,8 +42,17 @@ pub struct Sink<N> {
 }
 
 impl<N: Notes> Sink<N> {
-    pub fn new(output: Output, notes: N) -> Self {
+    /// The summary speaks in terms of the [description](Output::described) of `output`.
+    pub fn new(mut output: Output, notes: N) -> Self {
+        if N::ARE_HITS {
+            output = output.described(Description::starting_now(
+                "probe",
+                Unit::Samples,
+                Rate::Period(1),
+            ));
+        }
         let mut summary = Summary::default();
+        summary.description = output.description().clone();
         summary.counts_hits = N::ARE_HITS;
         Self { notes, namer: Namer::default(), summary, output, failure: None }
     }
@@ -75,6 +86,7 @@ impl<N: Notes> Sink<N> {
                 flushed = Instant::now();
             }
         }
+        self.output.set_end(Some(Moment::now().monotonic));
         Ok(collector.stop(&mut |stack| self.add(stack))?)
     }
 

@@ -86,7 +86,8 @@ fn recording_has_one_byte_order_everywhere() {
     assert!(report.stderr.contains(" 300 lost"), "{report:?}");
 
     run(runwind("record -- true").current_dir(&folder)).success();
-    assert!(fs::read(folder.path().join("runwind.data")).unwrap().starts_with(&old[..12]));
+    let new = fs::read(folder.path().join("runwind.data")).unwrap();
+    assert!(new.starts_with(b"RUNWIND\0\x02\0\0\0"));
 }
 
 #[test]

@@ -9,7 +9,8 @@ use inferno::flamegraph::{self, Options, TextTruncateDirection};
 
 use super::folded::{self, Order};
 use crate::call_tree::StackCounts;
-use crate::Tables;
+use crate::text::printable;
+use crate::{Description, Tables, Unit};
 
 /// inferno fails without samples.
 const NO_SAMPLES: &str = r#"<?xml version="1.0" encoding="UTF-8"?>
@@ -19,7 +20,12 @@ const NO_SAMPLES: &str = r#"<?xml version="1.0" encoding="UTF-8"?>
 </svg>
 "#;
 
-pub(super) fn write(tables: &Tables, counts: &StackCounts, out: &mut impl Write) -> io::Result<()> {
+pub(super) fn write(
+    tables: &Tables,
+    counts: &StackCounts,
+    description: &Description,
+    out: &mut impl Write,
+) -> io::Result<()> {
     let mut lines = Vec::new();
     folded::write_in_order(tables, counts, Order::Frames, &mut lines)?;
     if lines.is_empty() {
@@ -27,6 +33,11 @@ pub(super) fn write(tables: &Tables, counts: &StackCounts, out: &mut impl Write)
     }
 
     let mut options = Options::default();
+    let event = printable(description.event.as_bytes());
+    if description.unit != Unit::Samples {
+        options.title = format!("Flame Graph: {event}");
+        options.count_name = if description.unit == Unit::Events { event } else { "ns".to_owned() };
+    }
     options.deterministic = true;
     options.text_truncate_direction = TextTruncateDirection::Right;
     // This palette tells kernel, C++ and other frames apart.

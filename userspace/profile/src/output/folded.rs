@@ -4,7 +4,7 @@
 
 use std::io::{self, Write};
 
-use crate::call_tree::{CallTree, Label, StackCounts};
+use crate::call_tree::{CallTree, Label, StackCounts, OFF_CPU_MARKER};
 use crate::text::{frame_name, push_escaped};
 use crate::{Method, Tables};
 
@@ -80,7 +80,7 @@ fn frame_field(name: String) -> String {
     if field.is_empty() {
         return "[unknown]".to_owned();
     }
-    if field.starts_with("[incomplete") {
+    if field.starts_with("[incomplete") || field == OFF_CPU_MARKER {
         escape_at(&mut field, 0);
     }
     if let Some(rest) = field.strip_suffix(KERNEL_SUFFIX) {

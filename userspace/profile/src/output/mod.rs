@@ -11,7 +11,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use crate::call_tree::StackCounts;
-use crate::{recording, text, Sample, Tables};
+use crate::{recording, text, Description, Sample, Tables};
 use destination::Destination;
 use json_lines::JsonLines;
 
@@ -72,7 +72,9 @@ pub struct Output {
     path: PathBuf,
     file: BufWriter<Destination>,
     encoder: Encoder,
+    description: Description,
     lost: u64,
+    end: Option<u64>,
 }
 
 impl Output {
@@ -103,10 +105,30 @@ impl Output {
         match Destination::prepare(&path, private) {
             Ok(destination) => {
                 let file = BufWriter::with_capacity(64 << 10, destination);
-                Ok(Self { path, file, encoder, lost: 0 })
+                Ok(Self {
+                    path,
+                    file,
+                    encoder,
+                    description: Description::default(),
+                    lost: 0,
+                    end: None,
+                })
             }
             Err(source) => Err(OutputError { path, source }),
         }
+    }
+
+    /// Says what the samples measure. It must come before the first of them.
+    pub fn described(mut self, description: Description) -> Self {
+        if let Encoder::Recording(writer) = &mut self.encoder {
+            writer.describe(&description);
+        }
+        Self { description, ..self }
+    }
+
+    /// What the samples measure.
+    pub fn description(&self) -> &Description {
+        &self.description
     }
 
     /// Adds a sample.
@@ -138,6 +160,11 @@ impl Output {
         self.lost = total;
     }
 
+    /// Notes when sampling ended, by `CLOCK_MONOTONIC`.
+    pub fn set_end(&mut self, time: Option<u64>) {
+        self.end = time;
+    }
+
     /// Puts the samples so far in the file, if the format can be appended to. Call it after each
     /// batch, and not before the run has begun: the first call replaces an existing file.
     pub fn flush(&mut self) -> Result<(), OutputError> {
@@ -153,12 +180,12 @@ impl Output {
 
     /// Completes the file.
     pub fn finish(mut self, tables: &Tables) -> Result<(), OutputError> {
-        self.attempt(|Self { file, encoder, lost, .. }| {
+        self.attempt(|Self { file, encoder, description, lost, end, .. }| {
             match encoder {
-                Encoder::Recording(writer) => writer.finish(*lost, file)?,
+                Encoder::Recording(writer) => writer.finish(tables, *lost, *end, file)?,
                 Encoder::JsonLines(_) | Encoder::Text => {}
                 Encoder::Folded(counts) => folded::write(tables, counts, file)?,
-                Encoder::Svg(counts) => flame_graph::write(tables, counts, file)?,
+                Encoder::Svg(counts) => flame_graph::write(tables, counts, description, file)?,
             }
             publish(file)
         })

@@ -6,6 +6,7 @@ mod reader;
 mod varint;
 mod writer;
 
+use crate::Unit;
 pub use reader::{Error, Reader};
 pub(crate) use writer::Writer;
 
@@ -13,7 +14,7 @@ pub(crate) use writer::Writer;
 pub const DEFAULT_PATH: &str = "runwind.data";
 
 const MAGIC: &[u8; 8] = b"RUNWIND\0";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 mod kind {
     /// What a file system shows in place of data that a crash lost.
@@ -24,7 +25,15 @@ mod kind {
     pub(super) const SAMPLE: u64 = 4;
     pub(super) const LOST: u64 = 5;
     pub(super) const END: u64 = 6;
+    pub(super) const DESCRIPTION: u64 = 7;
+    pub(super) const PLACE: u64 = 8;
+    pub(super) const REVISION: u64 = 9;
 }
 
 const FRAME_INTERRUPTED: u64 = 1;
 const SAMPLE_HANDED_OFF: u64 = 1;
+const SAMPLE_OFF_CPU: u64 = 2;
+const SAMPLE_WEIGHTED: u64 = 4;
+
+/// By their numbers.
+const UNITS: [Unit; 3] = [Unit::Samples, Unit::Nanoseconds, Unit::Events];

@@ -5,8 +5,14 @@
 use std::io::{self, BufReader, Read};
 
 use super::varint::{self, apply};
-use super::{kind, FRAME_INTERRUPTED, MAGIC, SAMPLE_HANDED_OFF, VERSION};
-use crate::{End, Frame, FrameId, Method, NameId, Sample, StackId, Tables};
+use super::{
+    kind, FRAME_INTERRUPTED, MAGIC, SAMPLE_HANDED_OFF, SAMPLE_OFF_CPU, SAMPLE_WEIGHTED, UNITS,
+    VERSION,
+};
+use crate::{
+    Description, End, Frame, FrameId, Method, Moment, NameId, Place, PlaceId, Rate, Sample,
+    StackId, Tables,
+};
 
 /// Why a recording cannot be read.
 #[derive(Debug, thiserror::Error)]
@@ -29,6 +35,8 @@ pub enum Error {
 }
 
 /// Gives the samples of a recording one by one, keeping only the tables in memory.
+///
+/// Later records may revise the frames of earlier samples, so the tables are best used at the end.
 pub struct Reader<R> {
     input: BufReader<R>,
     position: u64,
@@ -47,8 +55,12 @@ enum Progress {
 /// What the records so far have defined. The lists go from the file's numbers to the tables' ids.
 #[derive(Default)]
 struct Content {
+    version: u32,
+    description: Description,
+    end: Option<u64>,
     tables: Tables,
     names: Vec<NameId>,
+    places: Vec<PlaceId>,
     frames: Vec<FrameId>,
     stacks: Vec<StackId>,
     time: u64,
@@ -62,7 +74,8 @@ impl<R: Read> Reader<R> {
         let mut header = Vec::new();
         let position = input.by_ref().take(MAGIC.len() as u64 + 4).read_to_end(&mut header)? as u64;
         let (magic, version) = header.split_at(header.len().min(MAGIC.len()));
-        let progress = match version.try_into().map(u32::from_le_bytes) {
+        let version = version.try_into().map(u32::from_le_bytes);
+        let progress = match version {
             _ if magic.is_empty() => return Err(Error::Empty),
             _ if !MAGIC.starts_with(magic) => return Err(Error::NotARecording),
             Ok(0) => return Err(Error::NotARecording),
@@ -70,7 +83,8 @@ impl<R: Read> Reader<R> {
             Ok(_) => Progress::Reading,
             Err(_) => Progress::Cut,
         };
-        Ok(Self { input, position, body: Vec::new(), progress, content: Content::default() })
+        let content = Content { version: version.unwrap_or(VERSION), ..Content::default() };
+        Ok(Self { input, position, body: Vec::new(), progress, content })
     }
 
     /// The next sample, or `None` after the last whole one.
@@ -82,7 +96,13 @@ impl<R: Read> Reader<R> {
             let fields = Fields(self.body.iter());
             match kind {
                 None => self.progress = Progress::Cut,
-                Some(kind::END) => self.progress = Progress::Ended,
+                Some(kind::END) => {
+                    self.content.end(fields);
+                    self.progress = Progress::Ended;
+                }
+                Some(kind::DESCRIPTION) => self.content.description(fields).ok_or_else(damaged)?,
+                Some(kind::PLACE) => self.content.place(fields).ok_or_else(damaged)?,
+                Some(kind::REVISION) => self.content.revision(fields).ok_or_else(damaged)?,
                 Some(kind::NAME) => self.content.name(&self.body),
                 Some(kind::FRAME) => self.content.frame(fields).ok_or_else(damaged)?,
                 Some(kind::STACKS) => self.content.stacks(fields).ok_or_else(damaged)?,
@@ -99,6 +119,16 @@ impl<R: Read> Reader<R> {
     /// What the samples so far refer to.
     pub fn tables(&self) -> &Tables {
         &self.content.tables
+    }
+
+    /// What the samples measure. It is known once the first has been asked for.
+    pub fn description(&self) -> &Description {
+        &self.content.description
+    }
+
+    /// When sampling ended, by `CLOCK_MONOTONIC`. It is known after the last sample, if at all.
+    pub fn end(&self) -> Option<u64> {
+        self.content.end
     }
 
     /// How many samples were lost up to here.
@@ -157,6 +187,13 @@ impl Fields<'_> {
         }
     }
 
+    fn text(&mut self) -> Option<String> {
+        let length = usize::try_from(self.number()?).ok()?;
+        let (text, rest) = self.0.as_slice().split_at_checked(length)?;
+        self.0 = rest.iter();
+        Some(String::from_utf8_lossy(text).into_owned())
+    }
+
     fn stack(&mut self, defined: &[StackId]) -> Option<StackId> {
         Some(self.entry(defined)?.unwrap_or(StackId::EMPTY))
     }
@@ -165,6 +202,35 @@ impl Fields<'_> {
 impl Content {
     fn name(&mut self, bytes: &[u8]) {
         self.names.push(self.tables.add_name(bytes));
+    }
+
+    fn description(&mut self, mut fields: Fields<'_>) -> Option<()> {
+        let event = fields.text()?;
+        let unit = usize::try_from(fields.number()?).ok().and_then(|number| UNITS.get(number));
+        let rate = match (fields.number()?, fields.number()?) {
+            (0, 0) => Rate::Unknown,
+            (0, period) => Rate::Period(period),
+            (frequency, _) => Rate::Frequency(frequency),
+        };
+        let start = Moment { wall: fields.number()?, monotonic: fields.number()? };
+        let start = Some(start).filter(|start| start.wall != 0);
+        self.description = Description { event, unit: *unit?, rate, start };
+        Some(())
+    }
+
+    fn end(&mut self, mut fields: Fields<'_>) {
+        self.end = fields.number().filter(|&time| time != 0 && self.version > 1);
+    }
+
+    fn place(&mut self, mut fields: Fields<'_>) -> Option<()> {
+        let place = Place {
+            function: fields.entry(&self.names)?,
+            file: fields.entry(&self.names)?,
+            line: fields.number()?.try_into().ok()?,
+            inlined_at: fields.entry(&self.places)?,
+        };
+        let fits = self.tables.places_from(place.inlined_at).count() < Place::MOST;
+        fits.then(|| self.places.push(self.tables.add_place(place)))
     }
 
     fn frame(&mut self, mut fields: Fields<'_>) -> Option<()> {
@@ -178,7 +244,17 @@ impl Content {
             function_start: offset.wrapping_sub(fields.number()?),
             method: Method::from_code(fields.number()?),
             interrupted: fields.number()? & FRAME_INTERRUPTED != 0,
+            build_id: if self.version > 1 { fields.entry(&self.names)? } else { None },
+            place: if self.version > 1 { fields.entry(&self.places)? } else { None },
         }));
+        Some(())
+    }
+
+    fn revision(&mut self, mut fields: Fields<'_>) -> Option<()> {
+        let id = fields.entry(&self.frames)??;
+        let function = fields.entry(&self.names)?;
+        let function_start = self.tables.frame(id).offset.wrapping_sub(fields.number()?);
+        self.tables.revise_frame(id, function, function_start, fields.entry(&self.places)?);
         Some(())
     }
 
@@ -199,16 +275,23 @@ impl Content {
     fn sample(&mut self, mut fields: Fields<'_>) -> Option<Sample> {
         self.time = apply(self.time, fields.number()?);
         let pid = fields.number()?;
+        let tid = apply(pid, fields.number()?).try_into().ok()?;
+        let cpu = fields.number()?.try_into().ok()?;
+        let process = fields.entry(&self.names)??;
+        let (kernel, user) = (fields.stack(&self.stacks)?, fields.stack(&self.stacks)?);
+        let (end, flags) = (End::from_code(fields.number()?), fields.number()?);
         Some(Sample {
             time: self.time,
             pid: pid.try_into().ok()?,
-            tid: apply(pid, fields.number()?).try_into().ok()?,
-            cpu: fields.number()?.try_into().ok()?,
-            process: fields.entry(&self.names)??,
-            kernel: fields.stack(&self.stacks)?,
-            user: fields.stack(&self.stacks)?,
-            end: End::from_code(fields.number()?),
-            handed_off: fields.number()? & SAMPLE_HANDED_OFF != 0,
+            tid,
+            cpu,
+            process,
+            kernel,
+            user,
+            end,
+            handed_off: flags & SAMPLE_HANDED_OFF != 0,
+            weight: if flags & SAMPLE_WEIGHTED != 0 { fields.number()? } else { 1 },
+            off_cpu: flags & SAMPLE_OFF_CPU != 0,
         })
     }
 }

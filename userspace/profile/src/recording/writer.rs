@@ -5,8 +5,11 @@
 use std::io::{self, Write};
 
 use super::varint::{self, difference};
-use super::{kind, FRAME_INTERRUPTED, MAGIC, SAMPLE_HANDED_OFF, VERSION};
-use crate::{NameId, Sample, Tables};
+use super::{
+    kind, FRAME_INTERRUPTED, MAGIC, SAMPLE_HANDED_OFF, SAMPLE_OFF_CPU, SAMPLE_WEIGHTED, UNITS,
+    VERSION,
+};
+use crate::{Description, NameId, PlaceId, Rate, Sample, Tables};
 
 /// Writes each entry of the tables once, ahead of the first sample that could refer to it.
 #[derive(Default)]
@@ -15,7 +18,9 @@ pub(crate) struct Writer {
     pending: Vec<u8>,
     body: Vec<u8>,
     names_written: usize,
+    places_written: usize,
     frames_written: usize,
+    revisions_written: usize,
     stacks_written: usize,
     time: u64,
     lost: u64,
@@ -26,6 +31,19 @@ impl Writer {
         Self { pending: [&MAGIC[..], &VERSION.to_le_bytes()].concat(), ..Self::default() }
     }
 
+    pub(crate) fn describe(&mut self, Description { event, unit, rate, start }: &Description) {
+        let unit = UNITS.iter().position(|known| known == unit).unwrap_or(0) as u64;
+        let (frequency, period) = match *rate {
+            Rate::Unknown => (0, 0),
+            Rate::Frequency(frequency) => (frequency, 0),
+            Rate::Period(period) => (0, period),
+        };
+        let (wall, monotonic) = start.map_or((0, 0), |start| (start.wall, start.monotonic));
+        varint::push(&mut self.body, event.len() as u64);
+        self.body.extend_from_slice(event.as_bytes());
+        self.record(kind::DESCRIPTION, [unit, frequency, period, wall, monotonic]);
+    }
+
     pub(crate) fn sample(
         &mut self,
         tables: &Tables,
@@ -33,6 +51,7 @@ impl Writer {
         out: &mut impl Write,
     ) -> io::Result<()> {
         self.new_entries(tables);
+        let weight = Some(sample.weight).filter(|&weight| weight != 1);
         let fields = [
             difference(self.time, sample.time),
             sample.pid.into(),
@@ -42,10 +61,12 @@ impl Writer {
             sample.kernel.0.into(),
             sample.user.0.into(),
             sample.end as u64,
-            if sample.handed_off { SAMPLE_HANDED_OFF } else { 0 },
+            flag(sample.handed_off, SAMPLE_HANDED_OFF)
+                | flag(sample.off_cpu, SAMPLE_OFF_CPU)
+                | flag(weight.is_some(), SAMPLE_WEIGHTED),
         ];
         self.time = sample.time;
-        self.record(kind::SAMPLE, fields);
+        self.record(kind::SAMPLE, fields.into_iter().chain(weight));
         self.hand_on(out)
     }
 
@@ -56,9 +77,16 @@ impl Writer {
         self.hand_on(out)
     }
 
-    pub(crate) fn finish(&mut self, lost: u64, out: &mut impl Write) -> io::Result<()> {
+    pub(crate) fn finish(
+        &mut self,
+        tables: &Tables,
+        lost: u64,
+        end: Option<u64>,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
+        self.new_entries(tables);
         self.lost(lost, out)?;
-        self.record(kind::END, []);
+        self.record(kind::END, [end.unwrap_or(0)]);
         self.hand_on(out)
     }
 
@@ -69,6 +97,25 @@ impl Writer {
         }
         self.names_written = tables.names.len();
 
+        for place in &tables.places[self.places_written..] {
+            let (function, file) = (name_number(place.function), name_number(place.file));
+            self.record(
+                kind::PLACE,
+                [function, file, place.line.into(), place_number(place.inlined_at)],
+            );
+        }
+        self.places_written = tables.places.len();
+
+        for &id in &tables.revised[self.revisions_written..] {
+            if (id.0 as usize) < self.frames_written {
+                let frame = tables.frame(id);
+                let distance = frame.offset.wrapping_sub(frame.function_start);
+                let (function, place) = (name_number(frame.function), place_number(frame.place));
+                self.record(kind::REVISION, [u64::from(id.0) + 1, function, distance, place]);
+            }
+        }
+        self.revisions_written = tables.revised.len();
+
         for frame in &tables.frames[self.frames_written..] {
             let fields = [
                 name_number(frame.function),
@@ -76,7 +123,9 @@ impl Writer {
                 frame.offset,
                 frame.offset.wrapping_sub(frame.function_start),
                 frame.method as u64,
-                if frame.interrupted { FRAME_INTERRUPTED } else { 0 },
+                flag(frame.interrupted, FRAME_INTERRUPTED),
+                name_number(frame.build_id),
+                place_number(frame.place),
             ];
             self.record(kind::FRAME, fields);
         }
@@ -112,6 +161,14 @@ impl Writer {
         self.pending.clear();
         result
     }
+}
+
+fn flag(is_set: bool, bit: u64) -> u64 {
+    u64::from(is_set) * bit
+}
+
+fn place_number(place: Option<PlaceId>) -> u64 {
+    place.map_or(0, |place| u64::from(place.0) + 1)
 }
 
 fn name_number(name: Option<NameId>) -> u64 {

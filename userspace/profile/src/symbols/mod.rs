@@ -83,11 +83,11 @@ impl Symbolizer {
 
     /// Names the frames of a sample.
     pub fn symbolize(&mut self, raw: &RawSample<'_>) -> Sample {
-        let RawSample { time, pid, tid, cpu, end, handed_off, .. } = *raw;
+        let RawSample { time, pid, tid, cpu, end, handed_off, weight, off_cpu, .. } = *raw;
         let process = raw.process.split(|&byte| byte == 0).next().unwrap_or_default();
         let process = self.tables.add_name(process);
         let (kernel, user) = (self.kernel_stack(raw.kernel), self.user_stack(raw));
-        Sample { time, pid, tid, cpu, process, kernel, user, end, handed_off }
+        Sample { time, pid, tid, cpu, process, kernel, user, end, handed_off, weight, off_cpu }
     }
 
     fn kernel_stack(&mut self, addresses: &[u64]) -> StackId {
@@ -97,15 +97,7 @@ impl Symbolizer {
             let frame = *self.kernel_frames.entry((offset, interrupted)).or_insert_with(|| {
                 let (object, function) = self.kernel.find(code_position(offset, interrupted));
                 let object = Some(self.tables.add_name(object));
-                let method = Method::Kernel;
-                let frame = Frame {
-                    function: None,
-                    object,
-                    offset,
-                    function_start: offset,
-                    method,
-                    interrupted,
-                };
+                let frame = Frame { object, ..Frame::at(offset, Method::Kernel, interrupted) };
                 add_in_function(&mut self.tables, frame, function)
             });
             stack = self.tables.add_stack(stack, frame);
@@ -133,14 +125,7 @@ impl Symbolizer {
 
     fn user_frame(&mut self, sample: &RawSample<'_>, raw: RawFrame, exact: bool) -> FrameId {
         let RawFrame { offset, method, interrupted, .. } = raw;
-        let mut frame = Frame {
-            function: None,
-            object: None,
-            offset,
-            function_start: offset,
-            method,
-            interrupted,
-        };
+        let mut frame = Frame::at(offset, method, interrupted);
         let position = code_position(offset, exact);
         if raw.object == GENERATED {
             let map = self.perf_maps.at(sample.pid, sample.time);
@@ -154,6 +139,7 @@ impl Symbolizer {
         }
         let object = self.objects.entry(raw.object).or_insert_with(|| Object::new(None, None));
         frame.object = object.path;
+        frame.build_id = object.build_id().map(|bytes| self.tables.add_name(bytes));
         let id = add_in_function(&mut self.tables, frame, object.find(position));
         self.user_frames.insert((raw, exact), id);
         id

@@ -30,6 +30,10 @@ impl Object {
         Self { path, elf, symbols, functions, stub_starts }
     }
 
+    pub(super) fn build_id(&self) -> Option<&[u8]> {
+        self.elf.as_ref()?.build_id()
+    }
+
     /// The function at a file offset, with its start as a file offset too.
     pub(super) fn find(&self, offset: u64) -> Option<Function<'_>> {
         let elf = self.elf.as_deref()?;

@@ -91,6 +91,7 @@ fn json_lines_have_an_object_for_each_sample() {
     let expected = json!({
         "time": 5, "pid": 6, "tid": 7, "cpu": 8, "process": "prog",
         "complete": false, "end": "no unwind data", "handed_off": false,
+        "weight": 1, "off_cpu": false,
         "frames": [
             frame("[kernel]", "[kernel]", "kernel"),
             frame("entry", "[kernel]", "kernel"),

@@ -12,3 +12,4 @@ mod overview;
 mod recording;
 mod summary;
 mod support;
+mod weights;

@@ -3,7 +3,10 @@
 //! Writing and reading recordings.
 
 use runwind_profile::recording::{Error, Reader};
-use runwind_profile::{End, Format, Frame, Method, Sample, StackId, Tables};
+use runwind_profile::{
+    Description, End, Format, Frame, Method, Moment, Output, Place, Rate, Sample, StackId, Tables,
+    Unit,
+};
 
 use crate::support::Profile;
 
@@ -27,13 +30,22 @@ fn describe(tables: &Tables, sample: &Sample) -> String {
             let (function, object) = (frame.function.map(name), frame.object.map(name));
             let Frame { offset, function_start, method, interrupted, .. } = frame;
             let (function, object) = (function.unwrap_or("-".into()), object.unwrap_or("-".into()));
-            format!("<{function} {object} {offset:x} {function_start:x} {method:?} {interrupted}>")
+            let mut more = frame.build_id.map_or(String::new(), |id| format!(" id {}", name(id)));
+            for Place { function, file, line, .. } in tables.places(frame).filter(|_| frame.place.is_some()) {
+                let [function, file] = [function, file].map(|it| it.map_or("-".into(), name));
+                more += &format!(" {function}@{file}:{line}");
+            }
+            format!("<{function} {object} {offset:x} {function_start:x} {method:?} {interrupted}{more}>")
         });
         frames.collect::<String>()
     };
     let Sample { time, pid, tid, cpu, end, handed_off, .. } = sample;
     let (process, kernel, user) = (name(sample.process), stack(sample.kernel), stack(sample.user));
-    format!("{time} {pid} {tid} {cpu} {process} {end:?} {handed_off} k{kernel} u{user}")
+    let weight = match (sample.weight, sample.off_cpu) {
+        (1, false) => String::new(),
+        (weight, off_cpu) => format!(" weight {weight} {off_cpu}"),
+    };
+    format!("{time} {pid} {tid} {cpu} {process} {end:?} {handed_off}{weight} k{kernel} u{user}")
 }
 
 /// The samples, the lost count, and whether the file was cut.
@@ -41,8 +53,9 @@ fn read(bytes: &[u8]) -> Result<(Vec<String>, u64, bool), Error> {
     let mut reader = Reader::new(bytes)?;
     let mut samples = Vec::new();
     while let Some(sample) = reader.next_sample()? {
-        samples.push(describe(reader.tables(), &sample));
+        samples.push(sample);
     }
+    let samples = samples.iter().map(|sample| describe(reader.tables(), sample)).collect();
     Ok((samples, reader.lost(), reader.is_cut()))
 }
 
@@ -59,7 +72,10 @@ fn random_profile(seed: u64) -> Profile {
                 let bytes = number().to_le_bytes().repeat(number() as usize % 20);
                 (number() % 4 > 0).then(|| tables.add_name(&bytes))
             };
-            let (function, object) = (name(), name());
+            let (function, object, build_id, file) = (name(), name(), name(), name());
+            let place = (0..number() % 4).fold(None, |inlined_at, _| {
+                Some(tables.add_place(Place { function, file, line: number() as u32, inlined_at }))
+            });
             let (offset, function_start) = (number(), number());
             let (method, interrupted) = (Method::from_code(number() % 70), number() % 2 == 0);
             let frame = tables.add_frame(Frame {
@@ -69,6 +85,8 @@ fn random_profile(seed: u64) -> Profile {
                 function_start,
                 method,
                 interrupted,
+                build_id,
+                place,
             });
             stack = tables.add_stack(stack, frame);
             stacks.push(stack);
@@ -83,19 +101,33 @@ fn random_profile(seed: u64) -> Profile {
             user: stack,
             end: End::from_code(number() % 70),
             handed_off: number() % 2 == 0,
+            weight: number(),
+            off_cpu: number() % 2 == 0,
         });
     }
     profile
 }
 
+fn assert_is_the_example(bytes: &[u8]) {
+    let leaf = r"<- /bin/ab 1208 1200 Registers true id \xab\xcd>";
+    let main = r"<main /bin/ab 1125 1120 Table false id \xab\xcd get@a.c:3 -@a.c:9>";
+    let expected = vec![
+        format!("1000 42 43 3 prog Outermost false k u{leaf}{main}"),
+        format!("990 42 42 0 prog NoUnwindData true weight 500 true k u{leaf}"),
+    ];
+    assert_eq!(read(bytes).unwrap(), (expected, 7, false));
+
+    let mut reader = Reader::new(bytes).unwrap();
+    while reader.next_sample().unwrap().is_some() {}
+    let (unit, rate) = (Unit::Nanoseconds, Rate::Frequency(99));
+    let start = Some(Moment { wall: 5000, monotonic: 900 });
+    assert_eq!(reader.description(), &Description { event: "wall".into(), unit, rate, start });
+    assert_eq!(reader.end(), Some(2000));
+}
+
 #[test]
 fn the_example_on_the_page_reads_as_it_says() {
-    let leaf = "<- /bin/ab 1208 1200 Registers true>";
-    let expected = vec![
-        format!("1000 42 43 3 prog Outermost false k u{leaf}<main /bin/ab 1125 1120 Table false>"),
-        format!("990 42 42 0 prog NoUnwindData true k u{leaf}"),
-    ];
-    assert_eq!(read(&example().concat()).unwrap(), (expected, 7, false));
+    assert_is_the_example(&example().concat());
 }
 
 #[test]
@@ -131,6 +163,43 @@ fn a_recording_of_version_1_still_opens() {
     assert_eq!((samples, lost, cut), (expected.to_vec(), 300, false));
 }
 
+/// Never regenerate this one either.
+#[test]
+fn a_recording_of_version_2_still_opens() {
+    assert_is_the_example(include_bytes!("../data/version-2.data"));
+}
+
+#[test]
+fn a_frame_that_was_written_can_be_revised() {
+    let mut tables = Tables::default();
+    let frame = tables.add_frame(Frame::at(0x48, Method::Table, false));
+    let (user, process) = (tables.add_stack(StackId::EMPTY, frame), tables.add_name(b"prog"));
+    let sample = Sample { user, process, ..Profile::of(&[("f", 1)]).samples[0] };
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut output = Output::create(file.path()).unwrap();
+    output.write(&tables, &sample).unwrap();
+
+    let [function, source] = [&b"main"[..], b"a.c"].map(|name| Some(tables.add_name(name)));
+    let place = tables.add_place(Place { file: source, line: 7, ..Place::default() });
+    tables.revise_frame(frame, function, 0x40, Some(place));
+    output.finish(&tables).unwrap();
+    let (samples, ..) = read(&std::fs::read(file.path()).unwrap()).unwrap();
+    assert_eq!(samples, ["5 6 7 8 prog Outermost false k u<main - 48 40 Table false -@a.c:7>"]);
+}
+
+#[test]
+fn endless_inlining_is_damage() {
+    let with_places = |count| {
+        let mut profile = Profile::default();
+        (0..count).fold(None, |inlined_at, _| {
+            Some(profile.tables.add_place(Place { inlined_at, ..Place::default() }))
+        });
+        read(&profile.bytes(Format::Recording))
+    };
+    assert!(with_places(256).is_ok());
+    assert!(matches!(with_places(257), Err(Error::Damaged(_))));
+}
+
 #[test]
 fn random_profiles_come_back_the_same() {
     for seed in 0..100 {
@@ -145,11 +214,15 @@ fn random_profiles_come_back_the_same() {
 fn a_file_cut_at_any_byte_gives_its_whole_samples() {
     let records = example();
     let bytes = records.concat();
-    let (all, ..) = read(&bytes).unwrap();
+    let revision = records.iter().position(|record| record[0] == 9).unwrap();
+    let before = records[..revision].concat();
+    let revised_from = before.len() + records[revision].len();
+    let (first, revised) = (read(&before).unwrap().0, read(&bytes).unwrap().0);
     for length in 1..bytes.len() {
         let whole = (1..records.len())
             .filter(|&index| records[index][0] == 4 && records[..=index].concat().len() <= length)
             .count();
+        let all = if length < revised_from { &first } else { &revised };
         let (samples, _, cut) = read(&bytes[..length]).unwrap();
         assert_eq!((&samples[..], cut), (&all[..whole], true), "{length} bytes");
     }
@@ -157,7 +230,7 @@ fn a_file_cut_at_any_byte_gives_its_whole_samples() {
 
 #[test]
 fn zeros_or_a_huge_length_at_the_end_count_as_a_cut() {
-    let start = example()[..8].concat();
+    let start = example()[..10].concat();
     for tail in [&[0; 100][..], &[1, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x7f, b'x']] {
         let (samples, _, cut) = read(&[&start, tail].concat()).unwrap();
         assert_eq!((samples.len(), cut), (1, true));
@@ -180,7 +253,7 @@ fn other_files_are_refused_by_name() {
     assert!(matches!(read(b""), Err(Error::Empty)));
     assert!(matches!(read(b"PERFILE2\x68\0\0\0\0\0\0\0"), Err(Error::NotARecording)));
     assert!(matches!(read(b"hi\n"), Err(Error::NotARecording)));
-    assert!(matches!(read(b"RUNWIND\0\x02\0\0\0"), Err(Error::NewerVersion(2))));
+    assert!(matches!(read(b"RUNWIND\0\x03\0\0\0"), Err(Error::NewerVersion(3))));
 
     let header = &example()[0][..];
     let (its_own_caller, short_frame, endless) =

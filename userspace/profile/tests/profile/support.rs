@@ -3,8 +3,8 @@
 //! Profiles made from names, and samples made from frames.
 
 use runwind_profile::{
-    text, End, Format, Frame, Method, Output, Overview, RawFrame, RawSample, Sample, StackId,
-    Summary, Symbolizer, Tables,
+    text, Description, End, Format, Frame, Method, Output, Overview, RawFrame, RawSample, Sample,
+    StackId, Summary, Symbolizer, Tables,
 };
 
 #[derive(Default)]
@@ -12,6 +12,7 @@ pub struct Profile {
     pub tables: Tables,
     pub samples: Vec<Sample>,
     pub lost: u64,
+    pub description: Description,
 }
 
 impl Profile {
@@ -36,14 +37,8 @@ impl Profile {
         functions.into_iter().fold(StackId::EMPTY, |callers, name| {
             let name = name.as_ref();
             let function = (name != b"?").then(|| self.tables.add_name(name));
-            let frame = Frame {
-                function,
-                object,
-                offset: 0x48,
-                function_start: 0x40,
-                method,
-                interrupted: false,
-            };
+            let frame =
+                Frame { function, object, function_start: 0x40, ..Frame::at(0x48, method, false) };
             let frame = self.tables.add_frame(frame);
             self.tables.add_stack(callers, frame)
         })
@@ -68,6 +63,8 @@ impl Profile {
             user,
             end,
             handed_off: false,
+            weight: 1,
+            off_cpu: false,
         };
         self.samples.extend(std::iter::repeat_n(sample, count));
     }
@@ -80,7 +77,8 @@ impl Profile {
     }
 
     pub fn save(&self, path: &std::path::Path, format: Format) {
-        let mut output = Output::with_format(path, format).unwrap();
+        let mut output =
+            Output::with_format(path, format).unwrap().described(self.description.clone());
         self.write_to(&mut output);
         output.finish(&self.tables).unwrap();
     }
@@ -98,12 +96,14 @@ impl Profile {
     pub fn summary(&self) -> String {
         let mut summary = Summary::default();
         self.samples.iter().for_each(|sample| summary.add(&self.tables, sample));
+        summary.description = self.description.clone();
         summary.lost = self.lost;
         summary.to_string()
     }
 
     pub fn overview(&self) -> String {
         let mut overview = Overview::default();
+        overview.unit = self.description.unit;
         self.samples.iter().for_each(|sample| overview.add(sample));
         let mut text = Vec::new();
         overview.write(&self.tables, 20, 1.0, &mut text).unwrap();
@@ -132,6 +132,8 @@ pub const BLANK: RawSample<'static> = RawSample {
     user: &[],
     end: End::Outermost,
     handed_off: false,
+    weight: 1,
+    off_cpu: false,
 };
 
 pub fn interrupted(object: u32, offset: u64) -> RawFrame {
