@@ -55,7 +55,7 @@ mod tables;
 pub mod text;
 
 pub use description::{Description, Moment, Rate, Unit};
-pub use output::{Format, Output, OutputError};
+pub use output::{partial_path, Format, Output, OutputError};
 pub use overview::Overview;
 pub use sample::{End, Method, RawFrame, RawSample, Sample};
 pub use summary::Summary;

@@ -3,6 +3,7 @@
 //! Names as text that is safe to print.
 
 use std::fmt::Write;
+use std::path::Path;
 
 use crate::{End, Frame, Method, Tables};
 
@@ -27,6 +28,11 @@ pub fn printable(name: &[u8]) -> String {
         push_escaped(&mut text, chunk.invalid());
     }
     text
+}
+
+/// The same for a path.
+pub fn path(path: &Path) -> String {
+    printable(path.as_os_str().as_encoded_bytes())
 }
 
 pub(crate) fn push_escaped(text: &mut String, bytes: &[u8]) {

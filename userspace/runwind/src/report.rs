@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use anyhow::{anyhow, bail, Context, Result};
 use clap::builder::PossibleValuesParser;
 use runwind_profile::recording::{Reader, DEFAULT_PATH};
-use runwind_profile::{text, Format, Output, Overview, Summary};
+use runwind_profile::{partial_path, text, Format, Output, Overview, Summary};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,7 +34,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let name = shown(&args.recording);
+    let name = text::path(&args.recording);
     let cannot_read = || format!("cannot read {name}");
     let input = match File::open(&args.recording) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
@@ -77,6 +77,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
             "runwind: warning: {name} is cut short; read up to its last whole record"
         )?;
     }
+    let partial = partial_path(&args.recording);
+    if partial.exists() {
+        let partial = text::path(&partial);
+        writeln!(messages, "runwind: warning: a run that has not ended well is in {partial}")?;
+    }
     writeln!(messages, "{summary}")?;
     Ok(ExitCode::SUCCESS)
 }
@@ -94,21 +99,20 @@ fn open_output(args: &Args, input: &File) -> Result<Option<Output>> {
         };
     let input = input.metadata()?;
     if fs::metadata(path).is_ok_and(|it| (it.dev(), it.ino()) == (input.dev(), input.ino())) {
-        bail!("{} is the recording being read; name another file with -o", shown(path));
+        bail!("{} is the recording being read; name another file with -o", text::path(path));
     }
     Ok(Some(Output::with_format(path, format)?))
 }
 
 fn no_format(path: &Path) -> anyhow::Error {
     let known = Format::ALL.map(|(extension, _)| format!(".{extension}")).join(", ");
-    anyhow!("cannot tell the format of {}; end it in one of {known}, or give --format", shown(path))
+    anyhow!(
+        "cannot tell the format of {}; end it in one of {known}, or give --format",
+        text::path(path)
+    )
 }
 
 fn percentage(text: &str) -> Result<f64, &'static str> {
     let number = text.parse().ok().filter(|number| (0.0..=100.0).contains(number));
     number.ok_or("expected a number from 0 to 100")
-}
-
-fn shown(path: &Path) -> String {
-    text::printable(path.as_os_str().as_encoded_bytes())
 }

@@ -78,6 +78,7 @@ impl<N: Notes> Sink<N> {
         collector: &mut Collector,
         mut is_over: impl FnMut() -> bool,
     ) -> Result<()> {
+        self.flush(collector)?;
         let mut flushed = Instant::now();
         while !is_over() {
             collector.poll(POLL_TIME, &mut |stack| self.add(stack))?;

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 use crate::call_tree::StackCounts;
 use crate::{recording, text, Description, Sample, Tables};
+pub use destination::partial_path;
 use destination::Destination;
 use json_lines::JsonLines;
 
@@ -51,10 +52,15 @@ impl Format {
 
 /// A file could not be written.
 #[derive(Debug, thiserror::Error)]
-#[error("cannot write {}", text::printable(path.as_os_str().as_encoded_bytes()))]
+#[error("cannot write {}{}", text::path(path), kept_in.as_deref().map(remark).unwrap_or_default())]
 pub struct OutputError {
     path: PathBuf,
+    kept_in: Option<PathBuf>,
     source: io::Error,
+}
+
+fn remark(kept_in: &Path) -> String {
+    format!(" (the samples so far are in {})", text::path(kept_in))
 }
 
 enum Encoder {
@@ -67,7 +73,7 @@ enum Encoder {
 
 /// Samples on their way to a file. Every call must be given the same [`Tables`].
 ///
-/// An existing file stays as it is until [`flush`](Self::flush) or [`finish`](Self::finish).
+/// The file gets mode 0600. An existing one stays as it is unless [`finish`](Self::finish) succeeds.
 pub struct Output {
     path: PathBuf,
     file: BufWriter<Destination>,
@@ -85,24 +91,23 @@ impl Output {
 
     /// Checks that `path` can be written.
     pub fn with_format(path: &Path, format: Format) -> Result<Self, OutputError> {
-        // The first two hold kernel addresses.
-        let (encoder, private) = match format {
-            Format::Recording => (Encoder::Recording(recording::Writer::new()), true),
-            Format::JsonLines => (Encoder::JsonLines(JsonLines::default()), true),
-            Format::Folded => (Encoder::Folded(StackCounts::default()), false),
-            Format::Svg => (Encoder::Svg(StackCounts::default()), false),
+        let encoder = match format {
+            Format::Recording => Encoder::Recording(recording::Writer::new()),
+            Format::JsonLines => Encoder::JsonLines(JsonLines::default()),
+            Format::Folded => Encoder::Folded(StackCounts::default()),
+            Format::Svg => Encoder::Svg(StackCounts::default()),
         };
-        Self::with_encoder(path, encoder, private)
+        Self::with_encoder(path, encoder)
     }
 
     /// Checks that `path` can be written, for text of the caller's own making.
     pub fn for_text(path: &Path) -> Result<Self, OutputError> {
-        Self::with_encoder(path, Encoder::Text, true)
+        Self::with_encoder(path, Encoder::Text)
     }
 
-    fn with_encoder(path: &Path, encoder: Encoder, private: bool) -> Result<Self, OutputError> {
+    fn with_encoder(path: &Path, encoder: Encoder) -> Result<Self, OutputError> {
         let path = path.to_owned();
-        match Destination::prepare(&path, private) {
+        match Destination::prepare(&path) {
             Ok(destination) => {
                 let file = BufWriter::with_capacity(64 << 10, destination);
                 Ok(Self {
@@ -114,7 +119,7 @@ impl Output {
                     end: None,
                 })
             }
-            Err(source) => Err(OutputError { path, source }),
+            Err(source) => Err(OutputError { path, kept_in: None, source }),
         }
     }
 
@@ -165,8 +170,9 @@ impl Output {
         self.end = time;
     }
 
-    /// Puts the samples so far in the file, if the format can be appended to. Call it after each
-    /// batch, and not before the run has begun: the first call replaces an existing file.
+    /// Puts the samples so far in the file, if the format can be appended to. Call it when the
+    /// run has begun, and after each batch. From then on they outlast a failure or a kill: in
+    /// the [`partial_path`], if an older file has the path itself.
     pub fn flush(&mut self) -> Result<(), OutputError> {
         self.attempt(|Self { file, encoder, lost, .. }| {
             match encoder {
@@ -174,7 +180,8 @@ impl Output {
                 Encoder::JsonLines(_) | Encoder::Text => {}
                 Encoder::Folded(_) | Encoder::Svg(_) => return Ok(()),
             }
-            publish(file)
+            file.flush()?;
+            file.get_mut().keep()
         })
     }
 
@@ -187,7 +194,8 @@ impl Output {
                 Encoder::Folded(counts) => folded::write(tables, counts, file)?,
                 Encoder::Svg(counts) => flame_graph::write(tables, counts, description, file)?,
             }
-            publish(file)
+            file.flush()?;
+            file.get_mut().complete()
         })
     }
 
@@ -195,11 +203,9 @@ impl Output {
         &mut self,
         work: impl FnOnce(&mut Self) -> io::Result<()>,
     ) -> Result<(), OutputError> {
-        work(self).map_err(|source| OutputError { path: self.path.clone(), source })
+        work(self).map_err(|source| {
+            let kept_in = self.file.get_ref().kept_in().map(Path::to_owned);
+            OutputError { path: self.path.clone(), kept_in, source }
+        })
     }
-}
-
-fn publish(file: &mut BufWriter<Destination>) -> io::Result<()> {
-    file.flush()?;
-    file.get_mut().publish()
 }

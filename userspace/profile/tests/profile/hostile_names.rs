@@ -6,7 +6,7 @@ use runwind_profile::{End, Format, Method, StackId};
 
 use crate::support::{svg_titles, Profile};
 
-const NAMES: [&[u8]; 20] = [
+const NAMES: [&[u8]; 21] = [
     b"a;b",
     b"a 1\nforged 99",
     b"a\rb\tc\0d",
@@ -23,6 +23,7 @@ const NAMES: [&[u8]; 20] = [
     b"user_[k]",
     "user_[\u{e9}]".as_bytes(),
     b"[incomplete: depth limit]",
+    b"[off CPU]",
     b" ",
     b"",
     b"/",
@@ -54,6 +55,7 @@ fn folded_keeps_its_fields() {
             text.lines().find(|line| line.ends_with(" 3")).unwrap().split(';').collect();
         let [process, frame] = fields[..] else { panic!("{text}") };
         assert!(!process.trim().is_empty() && !process.trim().starts_with('#'), "{text}");
+        assert_ne!(frame, "[off CPU] 3");
         assert!(!frame.starts_with("[incomplete") && !frame.ends_with("_[k] 3"), "{text}");
     }
 }

@@ -3,8 +3,9 @@
 //! What happens to the path that an output is given.
 
 use std::fs;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{symlink, FileTypeExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use runwind_profile::recording::Reader;
@@ -33,23 +34,69 @@ fn an_unfinished_output_leaves_the_folder_as_it_was() {
 }
 
 #[test]
-fn a_recording_is_private_and_readable_after_each_flush() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("unknown.extension");
-    fs::write(&path, "old").unwrap();
-    fs::set_permissions(&path, fs::Permissions::from_mode(0o644)).unwrap();
-    let mut profile = profile();
-    let mut output = Output::create(&path).unwrap();
-    for round in 1..=3 {
-        profile.lost = round * 10;
-        profile.write_to(&mut output);
-        output.flush().unwrap();
-
-        let mut reader = Reader::new(fs::File::open(&path).unwrap()).unwrap();
-        let samples = std::iter::from_fn(|| reader.next_sample().unwrap()).count() as u64;
-        assert_eq!((samples, reader.lost(), reader.is_cut()), (round, round * 10, true));
+fn every_output_is_private() {
+    for (extension, format) in Format::ALL {
+        let folder = tempfile::tempdir().unwrap();
+        let [new, old] =
+            ["new", "old"].map(|name| folder.path().join(name).with_extension(extension));
+        fs::write(&old, "old").unwrap();
+        fs::set_permissions(&old, fs::Permissions::from_mode(0o644)).unwrap();
+        for path in [new, old] {
+            profile().save(&path, format);
+            assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
+        }
     }
-    assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
+fn a_recording_is_readable_after_each_flush() {
+    for (old, written) in [(None, "out"), (Some(""), "out"), (Some("precious"), "out.partial")] {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("out");
+        old.inspect(|old| fs::write(&path, old).unwrap());
+        let mut profile = profile();
+        let mut output = Output::create(&path).unwrap();
+        for round in 1..=3 {
+            profile.lost = round * 10;
+            profile.write_to(&mut output);
+            output.flush().unwrap();
+
+            let mut reader =
+                Reader::new(fs::File::open(folder.path().join(written)).unwrap()).unwrap();
+            let samples = std::iter::from_fn(|| reader.next_sample().unwrap()).count() as u64;
+            assert_eq!((samples, reader.lost(), reader.is_cut()), (round, round * 10, true));
+        }
+        output.finish(&profile.tables).unwrap();
+        assert!(fs::read(&path).unwrap().starts_with(b"RUNWIND"));
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+    }
+}
+
+#[test]
+fn failed_runs_harm_neither_the_old_file_nor_each_other() {
+    let folder = tempfile::tempdir().unwrap();
+    let at = |name: &str| folder.path().join(name);
+    fs::write(at("a.jsonl"), "precious").unwrap();
+    symlink("a.jsonl", at("link.jsonl")).unwrap();
+    for (name, count) in [("a.jsonl", 1), ("link.jsonl", 2)] {
+        let mut output = Output::create(&at(name)).unwrap();
+        Profile::of(&[("main", count)]).write_to(&mut output);
+        output.flush().unwrap();
+    }
+    assert_eq!(fs::read_to_string(at("a.jsonl")).unwrap(), "precious");
+    let lines = |name| fs::read_to_string(at(name)).unwrap().lines().count();
+    assert_eq!(["a.jsonl.partial", "a.jsonl.partial2"].map(lines), [1, 2]);
+}
+
+#[test]
+fn an_open_file_is_filled_only_at_the_end() {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, "longer than what replaces it").unwrap();
+    let path = PathBuf::from(format!("/dev/fd/{}", file.as_raw_fd()));
+    Profile::of(&[("main", 20_000)]).write_to(&mut Output::create(&path).unwrap());
+    assert_eq!(fs::read_to_string(&file).unwrap(), "longer than what replaces it");
+    profile().save(&path, Format::Folded);
+    assert_eq!(std::io::read_to_string(&mut file).unwrap(), "prog;main 1\n");
 }
 
 #[test]
@@ -69,8 +116,10 @@ fn a_fifo_is_written_through() {
 fn a_link_is_written_through_once_there_is_something_to_write() {
     let folder = tempfile::tempdir().unwrap();
     let (link, target) = (folder.path().join("link"), folder.path().join("target"));
-    fs::write(&target, "longer than what replaces it").unwrap();
     symlink(&target, &link).unwrap();
+    drop(Output::create(&link).unwrap());
+    assert!(!target.exists());
+    fs::write(&target, "longer than what replaces it").unwrap();
     drop(Output::create(&link).unwrap());
     assert_eq!(fs::read_to_string(&target).unwrap(), "longer than what replaces it");
     profile().save(&link, Format::Folded);
