@@ -6,6 +6,7 @@ endif
 
 obj-m := rust_unwind.o
 rust_unwind-y := rust_unwind/module.o rust_unwind/sys/glue.o rust_unwind/sys/probe_glue.o
+rust_unwind-y += rust_unwind/sys/sched_glue.o
 rust_unwind-$(CONFIG_X86_64) += rust_unwind/arch/x86_64_glue.o
 rust_unwind-$(CONFIG_ARM64) += rust_unwind/arch/arm64_glue.o
 rust_unwind-$(CONFIG_S390) += rust_unwind/arch/s390x_glue.o

@@ -63,6 +63,8 @@ pub(crate) struct Pending {
     requested: AtomicBool,
     /// A kernel probe is waiting for it.
     probed: AtomicBool,
+    /// A context switch is among its samples, so one that it caused could queue the next.
+    switched: AtomicBool,
 }
 
 /// Where the user stack of a sample is to come from.
@@ -87,6 +89,10 @@ impl Pending {
 
     pub(crate) fn mark_probed(&self) {
         self.probed.store(true, Relaxed);
+    }
+
+    pub(crate) fn mark_switched(&self) {
+        self.switched.store(true, Relaxed);
     }
 
     /// Notes that a sample with its cookie is in the ring.
@@ -121,7 +127,7 @@ impl Deferred {
         }
     }
 
-    /// Has the current thread walk its stack on its way out. Only in an interrupt or a kprobe, which
+    /// Has the current thread walk its stack on its way out. Only where preemption is off, which
     /// keeps the walk from running before the caller has counted its sample.
     pub(crate) fn queue(&self, session: ArcBorrow<'_, Session>, cookie: u64) -> Option<&Pending> {
         let thread = Thread(current!());
@@ -132,6 +138,7 @@ impl Deferred {
         pending.samples.store(0, Relaxed);
         pending.requested.store(false, Relaxed);
         pending.probed.store(false, Relaxed);
+        pending.switched.store(false, Relaxed);
         pending.open.store(true, SeqCst);
         claim.queue(session).then_some(&work.data)
     }
@@ -189,10 +196,18 @@ impl Session {
             None => stream.bare_trace(cookie, uapi::RUST_UNWIND_END_NO_USER_STACK),
         };
         toggle();
+        let switched = pending.switched.load(Relaxed);
+        if switched {
+            stream.settle_switches();
+        }
         // It stays open this long so that samples of a slow walk cannot queue walks without end.
         pending.open.store(false, SeqCst);
         if let Some(trace) = trace {
-            trace.commit(pending.samples.load(SeqCst), pending.requested.load(Relaxed));
+            let (samples, urgent) = (pending.samples.load(SeqCst), pending.requested.load(Relaxed));
+            trace.commit_quietly(samples, urgent);
+        }
+        if !switched {
+            stream.queue.wake_if_ready();
         }
     }
 }

@@ -9,8 +9,9 @@ use kernel::sync::{new_mutex, Arc, Mutex};
 
 use crate::arch::Native;
 use crate::argument::{reserved, user_slice, Argument};
+use crate::event::EVENT_FLAGS;
 use crate::probing::{Probing, PROBE_FLAGS};
-use crate::sampling::{Sampling, START_FLAGS};
+use crate::sampling::{self, Sampling, START_FLAGS};
 use crate::session::Session;
 use crate::sys::mm::AddressSpace;
 use crate::sys::task::Thread;
@@ -122,6 +123,20 @@ impl Device {
                 let probe = argument.read(PROBE_FLAGS)?;
                 self.with_probing(space, |probing| probing.attach(session, space, &probe))
             }
+            uapi::RUST_UNWIND_FILTER => {
+                let filter = argument.read(uapi::RUST_UNWIND_FILTER_CGROUP)?;
+                self.sampling.lock().filter(session, &filter)
+            }
+            uapi::RUST_UNWIND_START_EVENT => {
+                let event = argument.read(START_FLAGS | EVENT_FLAGS)?;
+                self.sampling.lock().start_event(session, &event)
+            }
+            uapi::RUST_UNWIND_START_WAITS => {
+                let watch = argument.read(START_FLAGS)?;
+                self.sampling.lock().start_waits(session, &watch)
+            }
+            uapi::RUST_UNWIND_SWEEP_WAITS => argument
+                .update(uapi::RUST_UNWIND_SWEEP_LAST, |it| self.sampling.lock().sweep(session, it)),
             _ => Err(ENOTTY),
         }
     }
@@ -195,7 +210,7 @@ fn query(info: &mut uapi::rust_unwind_info) -> Result {
     info.features = u64::from(
         uapi::RUST_UNWIND_FEATURE_IN_PLACE
             | uapi::RUST_UNWIND_FEATURE_TABLES
-            | uapi::RUST_UNWIND_FEATURE_SAMPLING
+            | sampling::FEATURES
             | uapi::RUST_UNWIND_FEATURE_HANDOFF
             | uapi::RUST_UNWIND_FEATURE_UNWIND_THREAD
             | if cfg!(CONFIG_UPROBES) { uapi::RUST_UNWIND_FEATURE_USER_PROBES } else { 0 }

@@ -48,7 +48,8 @@ impl Handler for Probe {
     }
 
     fn hit(&self, hit: &Hit<'_>) {
-        let Some(stream) = self.session.stream() else { return };
+        let wanted = self.session.admits(Thread(current!()));
+        let Some(stream) = self.session.stream().filter(|_| wanted) else { return };
         match self.kind {
             Kind::User => self.hit_in_program(stream, hit),
             _ => self.hit_in_kernel(stream, hit),

@@ -31,6 +31,8 @@ pub(crate) const MAX_VDSO_SIZE: u64 = 64 << 10;
 /// Threads that have been sampled and have not yet returned to user mode.
 pub(crate) const PENDING_THREADS: usize = 8192;
 pub(crate) const PENDING_REQUESTS: u32 = 1024;
+/// Threads whose wait is being timed.
+pub(crate) const WAITING_THREADS: usize = 1 << 17;
 
 /// Executable mappings that each CPU remembers.
 pub(crate) const CACHED_REGIONS: usize = 1024;

@@ -22,6 +22,8 @@ mod counters;
 mod deferred;
 mod device;
 mod echo;
+mod event;
+mod filter;
 mod handoff;
 mod hit;
 mod limits;
@@ -33,8 +35,11 @@ mod remote;
 mod sampling;
 mod session;
 mod stream;
+mod sweep;
 mod sys;
 mod tables;
+mod wait_table;
+mod waits;
 mod walker;
 
 #[allow(dead_code, missing_docs, non_camel_case_types, unreachable_pub)]

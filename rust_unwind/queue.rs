@@ -68,6 +68,13 @@ pub(crate) struct OpenTrace<'a> {
 impl OpenTrace<'_> {
     /// An urgent trace does not wait for a batch to gather. Not in interrupts.
     pub(crate) fn commit(self, sample_count: u64, urgent: bool) {
+        let queue = self.queue;
+        self.commit_quietly(sample_count, urgent);
+        queue.wake_if_ready();
+    }
+
+    /// The same, without waking the reader.
+    pub(crate) fn commit_quietly(self, sample_count: u64, urgent: bool) {
         if let Some(word) = self.sample_count {
             word.store(sample_count, Relaxed);
         }
@@ -75,7 +82,6 @@ impl OpenTrace<'_> {
             self.queue.mark_urgent();
         }
         self.reservation.commit(header_word(self.record));
-        self.queue.wake_if_ready();
     }
 
     pub(crate) fn discard(mut self) {
@@ -151,6 +157,25 @@ impl Queue {
         true
     }
 
+    /// Fills in the header and the depth. Returns whether there was room. Any context.
+    pub(crate) fn write_weighted(
+        &self,
+        mut weighted: uapi::rust_unwind_weighted,
+        kernel: &[u64],
+    ) -> bool {
+        let record =
+            header::<uapi::rust_unwind_weighted>(uapi::RUST_UNWIND_RECORD_WEIGHTED, kernel.len());
+        let spare = self.ring.capacity() / SAMPLE_SPARE_FRACTION;
+        let Some(mut out) = self.ring.reserve(record.size as usize / 8, spare) else {
+            return false;
+        };
+        weighted.sample.kernel_depth = kernel.len() as u32;
+        out.append(plain::words(slice::from_ref(&weighted)).get(1..).unwrap_or_default());
+        out.append(kernel);
+        out.commit(header_word(record));
+        true
+    }
+
     /// Writes a trace, if there is room. Not in interrupts.
     pub(crate) fn open_trace(
         &self,
@@ -209,7 +234,8 @@ impl Queue {
         (due && ring.peek().is_some()) || self.interrupted.load(SeqCst)
     }
 
-    fn wake_if_ready(&self) {
+    /// Not in interrupts.
+    pub(crate) fn wake_if_ready(&self) {
         if self.is_ready() {
             self.wake();
         }

@@ -62,10 +62,12 @@ impl Drop for Request {
 unsafe fn serve(request: &Arc<Request>) {
     let (session, thread) = (&request.session, Thread(&request.task));
     let Some(stream) = session.stream() else { return };
+    let answer = |kernel: &[u64]| request.claim().then(|| request.write_sample(stream, kernel));
     let mut timer = None;
     for _ in 0..ATTEMPTS {
         // SAFETY: The caller's promise.
-        if session.is_closed() || unsafe { request.answer_at_rest(stream) } {
+        if session.is_closed() || unsafe { answer_at_rest(session, thread, request.cookie, answer) }
+        {
             break;
         }
         if timer.is_none() {
@@ -80,8 +82,10 @@ unsafe fn serve(request: &Arc<Request>) {
     }
     drop(timer);
     let bare_trace = |end| stream.bare_trace(request.cookie, end);
-    if request.claim() {
-        request.answer(stream, &[], bare_trace(uapi::RUST_UNWIND_END_NOT_REACHED));
+    if let Some(written) = answer(&[]) {
+        if let Some(trace) = bare_trace(uapi::RUST_UNWIND_END_NOT_REACHED) {
+            trace.commit(written.into(), true);
+        }
     } else if request.owes_trace.load(SeqCst) {
         if let Some(trace) = bare_trace(uapi::RUST_UNWIND_END_NO_USER_STACK) {
             trace.commit(1, true);
@@ -98,43 +102,42 @@ impl Request {
         !self.answered.swap(true, SeqCst)
     }
 
-    fn answer(&self, stream: &Stream, kernel: &[u64], trace: Option<OpenTrace<'_>>) {
-        let written = stream.write_sample(&self.session, self.cookie, Thread(&self.task), kernel);
-        if let Some(trace) = trace {
-            trace.commit(written.into(), true);
-        }
+    /// Returns whether there was room.
+    fn write_sample(&self, stream: &Stream, kernel: &[u64]) -> bool {
+        stream.write_sample(&self.session, self.cookie, Thread(&self.task), kernel)
     }
+}
 
-    /// Returns whether it answered.
-    ///
-    /// # Safety
-    ///
-    /// The caller is a worker of a workqueue.
-    unsafe fn answer_at_rest(&self, stream: &Stream) -> bool {
-        let thread = Thread(&self.task);
-        let Some(rest) = thread.rest() else { return false };
-        let mut buffer = [0; limits::KERNEL_DEPTH];
-        let kernel =
-            if self.session.shows_kernel() { thread.kernel_stack(&mut buffer) } else { &[] };
-        let settle = |trace: Option<OpenTrace<'_>>| {
-            if thread.rest() == Some(rest) && self.claim() {
-                self.answer(stream, kernel, trace);
-                return true;
-            }
-            if let Some(trace) = trace {
-                trace.discard();
-            }
-            false
-        };
-        let walk = |space: &mm::AddressSpace<'_>| {
-            settle(stream.trace(&self.session, self.cookie, thread, space))
-        };
-        // SAFETY: The caller's promise.
-        let walked = thread.has_user_stack().then(|| unsafe { mm::visit(thread, walk) });
-        walked.flatten().unwrap_or_else(|| {
-            settle(stream.bare_trace(self.cookie, uapi::RUST_UNWIND_END_NO_USER_STACK))
-        })
-    }
+/// Unwinds `thread` if it is at rest. If it has stayed so, `answer` gets its kernel stack, and says
+/// whether there was room for a sample, or `None` to drop the trace. Returns whether it answered.
+///
+/// # Safety
+///
+/// The caller is a worker of a workqueue.
+pub(crate) unsafe fn answer_at_rest(
+    session: &Session,
+    thread: Thread<'_>,
+    cookie: u64,
+    answer: impl Fn(&[u64]) -> Option<bool>,
+) -> bool {
+    let Some((stream, rest)) = session.stream().zip(thread.rest()) else { return false };
+    let mut buffer = [0; limits::KERNEL_DEPTH];
+    let kernel = if session.shows_kernel() { thread.kernel_stack(&mut buffer) } else { &[] };
+    let settle = |trace: Option<OpenTrace<'_>>| {
+        let written = (thread.rest() == Some(rest)).then(|| answer(kernel)).flatten();
+        match (trace, written) {
+            (Some(trace), Some(written)) => trace.commit(written.into(), true),
+            (Some(trace), None) => trace.discard(),
+            (None, _) => {}
+        }
+        written.is_some()
+    };
+    let walk = |space: &mm::AddressSpace<'_>| settle(stream.trace(session, cookie, thread, space));
+    // SAFETY: The caller's promise.
+    let walked = thread.has_user_stack().then(|| unsafe { mm::visit(thread, walk) });
+    walked
+        .flatten()
+        .unwrap_or_else(|| settle(stream.bare_trace(cookie, uapi::RUST_UNWIND_END_NO_USER_STACK)))
 }
 
 /// Samples a running thread, once.

@@ -10,6 +10,7 @@ use kernel::prelude::*;
 use kernel::sync::{aref::ARef, new_mutex, Arc, Mutex, SetOnce};
 
 use crate::counters::Counters;
+use crate::filter::Filter;
 use crate::objects::Objects;
 use crate::stream::Stream;
 use crate::sys::{self, charged, ModuleRef};
@@ -39,6 +40,7 @@ pub(crate) struct Session {
     #[pin]
     config: Mutex<Config>,
     stream: SetOnce<Stream>,
+    pub(crate) filter: SetOnce<Filter>,
     opened_by_admin: bool,
     shows_kernel: AtomicBool,
     closed: AtomicBool,
@@ -64,6 +66,7 @@ impl Session {
             requests: AtomicU32::new(0),
             config <- new_mutex!(config),
             stream: SetOnce::new(),
+            filter: SetOnce::new(),
             opened_by_admin,
             shows_kernel: AtomicBool::new(true),
             closed: AtomicBool::new(false),

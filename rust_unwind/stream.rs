@@ -12,13 +12,23 @@ use crate::queue::{HitDetails, OpenTrace, Queue};
 use crate::session::{Config, Session};
 use crate::sys::mm::AddressSpace;
 use crate::sys::perf::Interrupted;
-use crate::sys::task::Thread;
+use crate::sys::sched;
+use crate::sys::task::{Names, Thread};
 use crate::unwind::trace::End;
 use crate::walker::Walk;
 use crate::{limits, uapi};
 
 /// The cookie of a sample that has no user stack.
 pub(crate) const NO_COOKIE: u64 = 0;
+
+/// What a sample of an event or a wait has, beyond its stacks.
+#[derive(Clone, Copy)]
+pub(crate) struct Weight {
+    pub(crate) time: u64,
+    pub(crate) amount: u64,
+    /// `RUST_UNWIND_WEIGHTED_*`.
+    pub(crate) flags: u32,
+}
 
 pub(crate) struct Stream {
     pub(crate) queue: Pin<KBox<Queue>>,
@@ -115,6 +125,69 @@ impl Stream {
             session.counters.samples_lost.add(1);
         }
         written
+    }
+
+    /// Returns whether there was room. Any context.
+    pub(crate) fn write_weighted(
+        &self,
+        session: &Session,
+        cookie: u64,
+        thread: Thread<'_>,
+        kernel: &[u64],
+        Weight { time, amount, flags }: Weight,
+    ) -> bool {
+        session.counters.samples.add(1);
+        let (Names { pid, tid, comm }, cpu) = (thread.names(&session.pid_namespace), thread.cpu());
+        let sample =
+            uapi::rust_unwind_sample { cookie, time, pid, tid, cpu, comm, ..Default::default() };
+        let weighted = uapi::rust_unwind_weighted { sample, weight: amount, flags, reserved: 0 };
+        let written = self.queue.write_weighted(weighted, kernel);
+        if !written {
+            session.counters.samples_lost.add(1);
+        }
+        written
+    }
+
+    /// Writes a sample of the current thread, whose user stack is as `joined` says. Only where
+    /// [`Deferred::join`] may be called.
+    pub(crate) fn write_joined(
+        &self,
+        session: &Session,
+        joined: Joined<'_>,
+        kernel: &[u64],
+        weight: Weight,
+    ) {
+        let write = |cookie, weight| {
+            self.write_weighted(session, cookie, Thread(current!()), kernel, weight)
+        };
+        match joined {
+            Joined::Walk(pending) => {
+                _ = write(pending.cookie(), weight).then(|| pending.count_sample())
+            }
+            Joined::NoUserStack => _ = write(NO_COOKIE, weight),
+            Joined::Refused | Joined::NoRoom => {
+                let flags = weight.flags | uapi::RUST_UNWIND_WEIGHTED_NOT_REACHED;
+                write(NO_COOKIE, Weight { flags, ..weight });
+            }
+        }
+    }
+
+    /// The walk for a sample that is taken in the scheduler. A switch during any session's deferred
+    /// work queues no new one.
+    pub(crate) fn join_at_switch(&self, session: ArcBorrow<'_, Session>) -> Joined<'_> {
+        let joined = self.deferred.join(session, !deferred::is_at_work(), || self.new_cookie());
+        if let Joined::Walk(pending) = joined {
+            pending.mark_switched();
+        }
+        joined
+    }
+
+    /// Has the switches that a walk brings about happen now, while their samples can still share
+    /// it: to the reader, and at the end of a time slice. Afterwards each would queue another walk,
+    /// and the thread might never reach user mode. The walk's own trace wakes nobody. Sleeps.
+    pub(crate) fn settle_switches(&self) {
+        self.queue.wake_if_ready();
+        sched::yield_if_due();
     }
 
     /// Unwinds `thread`, and writes as much of the result as there is room for. Sleeps.

@@ -398,13 +398,22 @@ void *ru_path_open(void *path)
 
 /* What perf.rs assumes. */
 static_assert(PERF_TYPE_SOFTWARE == 1 && PERF_COUNT_SW_CPU_CLOCK == 0 && PERF_COUNT_SW_DUMMY == 9);
+/* What event.rs assumes. */
+static_assert(PERF_TYPE_HARDWARE == 0 && PERF_TYPE_HW_CACHE == 3 && PERF_COUNT_SW_TASK_CLOCK == 1 &&
+	      PERF_COUNT_SW_CONTEXT_SWITCHES == 3 && PERF_COUNT_SW_CPU_MIGRATIONS == 4 &&
+	      PERF_COUNT_SW_EMULATION_FAULTS == 8 && PERF_COUNT_SW_CGROUP_SWITCHES == 11);
 
 static void ru_perf_overflow(struct perf_event *event, struct perf_sample_data *data,
 			     struct pt_regs *regs)
 {
 	const struct ru_perf_target *target = event->overflow_handler_context;
 
-	target->handler(target, regs);
+	target->handler(target, data, regs);
+}
+
+u64 ru_perf_period(void *data)
+{
+	return ((struct perf_sample_data *)data)->period;
 }
 
 void *ru_perf_create(void *task, int cpu, const struct ru_perf_event *event, bool inherit,
@@ -415,13 +424,24 @@ void *ru_perf_create(void *task, int cpu, const struct ru_perf_event *event, boo
 		.size = sizeof(attr),
 		.config = event->config,
 		.sample_period = event->period,
-		.exclude_idle = 1,
+		.freq = event->freq,
+		.exclude_idle = event->exclude_idle,
+		.exclude_user = event->exclude_user,
+		.exclude_kernel = event->exclude_kernel,
+		.exclude_guest = event->kind != PERF_TYPE_SOFTWARE,
 		.inherit = inherit,
 		.disabled = on_exec,
 		.enable_on_exec = on_exec,
 	};
+	struct perf_event *made =
+		perf_event_create_kernel_counter(&attr, cpu, task, ru_perf_overflow, (void *)target);
 
-	return perf_event_create_kernel_counter(&attr, cpu, task, ru_perf_overflow, (void *)target);
+	/* Only the system call refuses a counter that can never interrupt. */
+	if (!IS_ERR(made) && (made->pmu->capabilities & PERF_PMU_CAP_NO_INTERRUPT)) {
+		perf_event_release_kernel(made);
+		return ERR_PTR(-EOPNOTSUPP);
+	}
+	return made;
 }
 
 void ru_perf_release(void *event)

@@ -113,7 +113,7 @@ void *ru_path_open(void *path);
 
 /* An event's context begins with this. */
 struct ru_perf_target {
-	void (*handler)(const struct ru_perf_target *target, void *regs);
+	void (*handler)(const struct ru_perf_target *target, void *data, void *regs);
 };
 
 /* As in struct perf_event_attr. */
@@ -121,14 +121,37 @@ struct ru_perf_event {
 	unsigned int kind;
 	ru_u64 config;
 	ru_u64 period;
+	_Bool freq;
+	_Bool exclude_idle;
+	_Bool exclude_user;
+	_Bool exclude_kernel;
 };
 
 void *ru_perf_create(void *task, int cpu, const struct ru_perf_event *event, _Bool inherit,
 		     _Bool on_exec, const struct ru_perf_target *target);
 void ru_perf_release(void *event);
+ru_u64 ru_perf_period(void *data);
 _Bool ru_perf_task_has(void *task, ru_u64 target, _Bool only_enabled);
 /* Returns how many address spaces have a thread with the target enabled, and lists those that fit. */
 unsigned int ru_perf_mms(ru_u64 target, _Bool only_own, ru_u64 *mms, unsigned int capacity);
+
+/* The context of the scheduler's hooks begins with this. */
+struct ru_sched_target {
+	void (*leaving)(const struct ru_sched_target *target);
+	void (*back)(const struct ru_sched_target *target, _Bool switched, ru_u64 caller);
+};
+
+int ru_sched_hook(const struct ru_sched_target *target);
+void ru_sched_unhook(const struct ru_sched_target *target);
+void ru_sched_yield_if_due(void);
+_Bool ru_is_module_address(ru_u64 address);
+unsigned int ru_task_global_tid(void *task);
+unsigned int ru_task_global_pid(void *task);
+_Bool ru_task_is_runnable(void *task);
+void *ru_task_next(unsigned int *global_tid);
+void *ru_cgroup_get(int descriptor);
+void ru_cgroup_put(void *cgroup);
+_Bool ru_cgroup_has(void *cgroup, void *task);
 
 /* A probe's context begins with this. */
 struct ru_probe_target {

@@ -2,11 +2,13 @@
 
 //! Small safe types over the kernel interfaces that the `kernel` crate does not wrap.
 
+pub(crate) mod cgroup;
 pub(crate) mod file;
 pub(crate) mod mm;
 pub(crate) mod perf;
 pub(crate) mod plain;
 pub(crate) mod probe;
+pub(crate) mod sched;
 pub(crate) mod shelf;
 pub(crate) mod task;
 pub(crate) mod task_work;

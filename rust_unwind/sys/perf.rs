@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Timers that interrupt a thread or a CPU after some CPU time.
+//! Timers that interrupt a thread or a CPU after some CPU time, or some number of events.
 
 use core::marker::PhantomData;
 use core::ptr::{null_mut, NonNull};
@@ -15,7 +15,8 @@ use crate::limits;
 
 /// What a timer does.
 pub(crate) trait Handler: Send + Sync {
-    /// Runs in an interrupt, possibly an NMI, on top of the thread being sampled.
+    /// Runs on top of the thread being sampled, with interrupts off: in an interrupt, an NMI, a
+    /// page fault, or the scheduler with its lock held.
     fn interrupt(&self, interrupted: &Interrupted<'_>);
 }
 
@@ -26,7 +27,7 @@ impl Handler for () {
 
 /// What a timer counts, and how much of it between two interrupts.
 #[derive(Clone, Copy)]
-pub(crate) struct Event(glue::ru_perf_event);
+pub(crate) struct Event(pub(crate) glue::ru_perf_event);
 
 impl Event {
     /// Nothing: it never interrupts.
@@ -37,7 +38,15 @@ impl Event {
     }
 
     const fn software(config: u64, period: u64) -> Self {
-        Self(glue::ru_perf_event { kind: 1, config, period })
+        Self(glue::ru_perf_event {
+            kind: 1,
+            config,
+            period,
+            freq: false,
+            exclude_idle: true,
+            exclude_user: false,
+            exclude_kernel: false,
+        })
     }
 }
 
@@ -66,10 +75,16 @@ impl Mark {
     }
 }
 
-/// The registers of the code that a timer interrupted.
-pub(crate) struct Interrupted<'a>(*mut c_void, PhantomData<&'a ()>);
+/// The registers of the code that a timer interrupted, and perf's data on the sample.
+pub(crate) struct Interrupted<'a>(*mut c_void, *mut c_void, PhantomData<&'a ()>);
 
 impl Interrupted<'_> {
+    /// The number of events that the sample stands for.
+    pub(crate) fn period(&self) -> u64 {
+        // SAFETY: The data last as long as the handler runs.
+        unsafe { glue::ru_perf_period(self.1) }
+    }
+
     pub(crate) fn in_user_mode(&self) -> bool {
         // SAFETY: The registers last as long as the handler runs.
         unsafe { glue::ru_regs_in_user_mode(self.0) }
@@ -164,11 +179,16 @@ impl<H: Handler> Timers<H> {
 
     /// # Safety
     ///
-    /// `target` is the context of one of these timers, and `regs` a `pt_regs`.
-    unsafe extern "C" fn interrupt(target: *const glue::ru_perf_target, regs: *mut c_void) {
+    /// `target` is the context of one of these timers, `data` a `perf_sample_data`, and `regs` a
+    /// `pt_regs`.
+    unsafe extern "C" fn interrupt(
+        target: *const glue::ru_perf_target,
+        data: *mut c_void,
+        regs: *mut c_void,
+    ) {
         // SAFETY: `base` is the first field, and `drop` waits for handlers before it frees them.
         let target = unsafe { &*target.cast::<Target<H>>() };
-        target.handler.interrupt(&Interrupted(regs, PhantomData));
+        target.handler.interrupt(&Interrupted(regs, data, PhantomData));
     }
 }
 

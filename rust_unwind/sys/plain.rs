@@ -26,6 +26,8 @@ plain!(
     u64,
     uapi::rust_unwind_config,
     uapi::rust_unwind_counters,
+    uapi::rust_unwind_event,
+    uapi::rust_unwind_filter,
     uapi::rust_unwind_handoff,
     uapi::rust_unwind_hijack,
     uapi::rust_unwind_hit,
@@ -44,8 +46,10 @@ plain!(
     uapi::rust_unwind_start,
     uapi::rust_unwind_step,
     uapi::rust_unwind_stop,
+    uapi::rust_unwind_sweep,
     uapi::rust_unwind_thread,
     uapi::rust_unwind_watch,
+    uapi::rust_unwind_weighted,
 );
 
 pub(crate) fn bytes<T: Plain>(values: &[T]) -> &[u8] {

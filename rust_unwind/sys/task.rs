@@ -155,7 +155,7 @@ impl Thread<'_> {
         .take(MOST)
     }
 
-    /// The kernel stack of a thread at rest, innermost first. Not in interrupts.
+    /// The kernel stack of the caller or a thread at rest, innermost first. Not in interrupts.
     pub(crate) fn kernel_stack(self, buffer: &mut [u64]) -> &[u64] {
         let capacity = buffer.len() as u32;
         // SAFETY: The task is alive, and the buffer holds at least `capacity` entries.

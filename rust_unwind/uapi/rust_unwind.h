@@ -34,6 +34,10 @@ enum rust_unwind_ioctl {
 	RUST_UNWIND_COUNTERS = _IO(RUST_UNWIND_IOCTL_TYPE, 14),
 	RUST_UNWIND_WATCH = _IO(RUST_UNWIND_IOCTL_TYPE, 15),
 	RUST_UNWIND_ATTACH = _IO(RUST_UNWIND_IOCTL_TYPE, 16),
+	RUST_UNWIND_FILTER = _IO(RUST_UNWIND_IOCTL_TYPE, 17),
+	RUST_UNWIND_START_EVENT = _IO(RUST_UNWIND_IOCTL_TYPE, 18),
+	RUST_UNWIND_START_WAITS = _IO(RUST_UNWIND_IOCTL_TYPE, 19),
+	RUST_UNWIND_SWEEP_WAITS = _IO(RUST_UNWIND_IOCTL_TYPE, 20),
 };
 
 enum rust_unwind_feature {
@@ -45,6 +49,9 @@ enum rust_unwind_feature {
 	RUST_UNWIND_FEATURE_USER_PROBES = 1 << 5,
 	RUST_UNWIND_FEATURE_KERNEL_PROBES = 1 << 6,
 	RUST_UNWIND_FEATURE_USER_READS = 1 << 7, /* by the steps of a kernel probe */
+	RUST_UNWIND_FEATURE_EVENTS = 1 << 8, /* START_EVENT and FILTER */
+	RUST_UNWIND_FEATURE_WAITS = 1 << 9,
+	RUST_UNWIND_FEATURE_CGROUP_FILTER = 1 << 10,
 };
 
 /* QUERY */
@@ -197,7 +204,55 @@ struct rust_unwind_start {
 	__u32 frequency; /* in: samples per second of CPU time */
 };
 
-/* WATCH: whose hits count. */
+enum rust_unwind_filter_flag {
+	RUST_UNWIND_FILTER_CGROUP = 1 << 0,
+};
+
+/* FILTER: where samples, waits and hits count. */
+struct rust_unwind_filter {
+	__u32 size;
+	__u32 flags; /* in: enum rust_unwind_filter_flag */
+	__u64 cpus; /* in: an array of CPU numbers, of type __u32 */
+	__u32 cpu_count; /* in: 0 is every CPU */
+	__s32 cgroup; /* in, with CGROUP: a descriptor of its folder, in a version 2 hierarchy */
+};
+
+/* These are perf's PERF_TYPE_HARDWARE, PERF_TYPE_SOFTWARE and PERF_TYPE_HW_CACHE. */
+enum rust_unwind_event_type {
+	RUST_UNWIND_EVENT_HARDWARE = 0,
+	RUST_UNWIND_EVENT_SOFTWARE = 1,
+	RUST_UNWIND_EVENT_CACHE = 3,
+};
+
+enum rust_unwind_event_flag {
+	RUST_UNWIND_EVENT_EXCLUDE_USER = 1 << 16,
+	RUST_UNWIND_EVENT_EXCLUDE_KERNEL = 1 << 17,
+};
+
+/* START_EVENT. One of frequency and period is 0. */
+struct rust_unwind_event {
+	__u32 size;
+	__u32 flags; /* in: enum rust_unwind_start_flag and enum rust_unwind_event_flag */
+	__u32 tid; /* in: 0 is the caller */
+	__u32 frequency; /* in: the samples per second of CPU time to aim for */
+	__u32 type; /* in: enum rust_unwind_event_type */
+	__u32 config; /* in: as in struct perf_event_attr */
+	__u64 period; /* in: events per sample; nanoseconds for a clock */
+};
+
+enum rust_unwind_sweep_flag {
+	RUST_UNWIND_SWEEP_LAST = 1 << 0, /* all sampling ends at the first such call */
+};
+
+/* SWEEP_WAITS: samples the waits that have not ended. */
+struct rust_unwind_sweep {
+	__u32 size;
+	__u32 flags; /* in: enum rust_unwind_sweep_flag */
+	__u32 remaining; /* out: until this is 0, READ and call again */
+	__u32 reserved;
+};
+
+/* WATCH: whose hits count. START_WAITS: whose time off the CPU does. */
 struct rust_unwind_watch {
 	__u32 size;
 	__u32 flags; /* in: enum rust_unwind_start_flag */
@@ -295,6 +350,7 @@ enum rust_unwind_record_type {
 	RUST_UNWIND_RECORD_HIJACK = 6,
 
 	RUST_UNWIND_RECORD_HIT = 7,
+	RUST_UNWIND_RECORD_WEIGHTED = 8,
 };
 
 /* The start of every record. Skip the types that you do not know. */
@@ -314,6 +370,21 @@ struct rust_unwind_sample {
 	__u32 cpu;
 	__u32 kernel_depth;
 	__u8 comm[16];
+};
+
+enum rust_unwind_weighted_flag {
+	/* The cookie is 0, though the thread has a user stack. */
+	RUST_UNWIND_WEIGHTED_NOT_REACHED = 1 << 0,
+	/* The thread was off the CPU, from the sample's time on. */
+	RUST_UNWIND_WEIGHTED_WAIT = 1 << 1,
+};
+
+/* A sample of an event or a wait. Followed by its kernel addresses. */
+struct rust_unwind_weighted {
+	struct rust_unwind_sample sample;
+	__u64 weight; /* the events that it stands for; nanoseconds for a clock or a wait */
+	__u32 flags; /* enum rust_unwind_weighted_flag */
+	__u32 reserved;
 };
 
 enum rust_unwind_hit_flag {

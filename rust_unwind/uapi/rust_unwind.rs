@@ -28,6 +28,10 @@ pub const RUST_UNWIND_READ: rust_unwind_ioctl = 48397;
 pub const RUST_UNWIND_COUNTERS: rust_unwind_ioctl = 48398;
 pub const RUST_UNWIND_WATCH: rust_unwind_ioctl = 48399;
 pub const RUST_UNWIND_ATTACH: rust_unwind_ioctl = 48400;
+pub const RUST_UNWIND_FILTER: rust_unwind_ioctl = 48401;
+pub const RUST_UNWIND_START_EVENT: rust_unwind_ioctl = 48402;
+pub const RUST_UNWIND_START_WAITS: rust_unwind_ioctl = 48403;
+pub const RUST_UNWIND_SWEEP_WAITS: rust_unwind_ioctl = 48404;
 pub type rust_unwind_ioctl = ::core::ffi::c_uint;
 pub const RUST_UNWIND_FEATURE_IN_PLACE: rust_unwind_feature = 1;
 pub const RUST_UNWIND_FEATURE_TABLES: rust_unwind_feature = 2;
@@ -37,6 +41,9 @@ pub const RUST_UNWIND_FEATURE_UNWIND_THREAD: rust_unwind_feature = 16;
 pub const RUST_UNWIND_FEATURE_USER_PROBES: rust_unwind_feature = 32;
 pub const RUST_UNWIND_FEATURE_KERNEL_PROBES: rust_unwind_feature = 64;
 pub const RUST_UNWIND_FEATURE_USER_READS: rust_unwind_feature = 128;
+pub const RUST_UNWIND_FEATURE_EVENTS: rust_unwind_feature = 256;
+pub const RUST_UNWIND_FEATURE_WAITS: rust_unwind_feature = 512;
+pub const RUST_UNWIND_FEATURE_CGROUP_FILTER: rust_unwind_feature = 1024;
 pub type rust_unwind_feature = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -176,6 +183,45 @@ pub struct rust_unwind_start {
     pub tid: __u32,
     pub frequency: __u32,
 }
+pub const RUST_UNWIND_FILTER_CGROUP: rust_unwind_filter_flag = 1;
+pub type rust_unwind_filter_flag = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_filter {
+    pub size: __u32,
+    pub flags: __u32,
+    pub cpus: __u64,
+    pub cpu_count: __u32,
+    pub cgroup: __s32,
+}
+pub const RUST_UNWIND_EVENT_HARDWARE: rust_unwind_event_type = 0;
+pub const RUST_UNWIND_EVENT_SOFTWARE: rust_unwind_event_type = 1;
+pub const RUST_UNWIND_EVENT_CACHE: rust_unwind_event_type = 3;
+pub type rust_unwind_event_type = ::core::ffi::c_uint;
+pub const RUST_UNWIND_EVENT_EXCLUDE_USER: rust_unwind_event_flag = 65536;
+pub const RUST_UNWIND_EVENT_EXCLUDE_KERNEL: rust_unwind_event_flag = 131072;
+pub type rust_unwind_event_flag = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_event {
+    pub size: __u32,
+    pub flags: __u32,
+    pub tid: __u32,
+    pub frequency: __u32,
+    pub type_: __u32,
+    pub config: __u32,
+    pub period: __u64,
+}
+pub const RUST_UNWIND_SWEEP_LAST: rust_unwind_sweep_flag = 1;
+pub type rust_unwind_sweep_flag = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_sweep {
+    pub size: __u32,
+    pub flags: __u32,
+    pub remaining: __u32,
+    pub reserved: __u32,
+}
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct rust_unwind_watch {
@@ -267,6 +313,7 @@ pub const RUST_UNWIND_RECORD_MAPPING: rust_unwind_record_type = 4;
 pub const RUST_UNWIND_RECORD_MEMORY: rust_unwind_record_type = 5;
 pub const RUST_UNWIND_RECORD_HIJACK: rust_unwind_record_type = 6;
 pub const RUST_UNWIND_RECORD_HIT: rust_unwind_record_type = 7;
+pub const RUST_UNWIND_RECORD_WEIGHTED: rust_unwind_record_type = 8;
 pub type rust_unwind_record_type = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -286,6 +333,17 @@ pub struct rust_unwind_sample {
     pub cpu: __u32,
     pub kernel_depth: __u32,
     pub comm: [__u8; 16usize],
+}
+pub const RUST_UNWIND_WEIGHTED_NOT_REACHED: rust_unwind_weighted_flag = 1;
+pub const RUST_UNWIND_WEIGHTED_WAIT: rust_unwind_weighted_flag = 2;
+pub type rust_unwind_weighted_flag = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_weighted {
+    pub sample: rust_unwind_sample,
+    pub weight: __u64,
+    pub flags: __u32,
+    pub reserved: __u32,
 }
 pub const RUST_UNWIND_HIT_NOT_REACHED: rust_unwind_hit_flag = 1;
 pub type rust_unwind_hit_flag = ::core::ffi::c_uint;

@@ -4,6 +4,8 @@
 
 use nix::errno::Errno;
 
+pub(crate) const ATTACHING: &str = "attach a probe";
+
 /// The result of a call.
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -24,7 +26,7 @@ pub enum Error {
     #[error("the loaded module has ABI version {0}; load the one that came with this program")]
     AbiVersion(u32),
     /// The module refused an ioctl.
-    #[error("cannot {action}: {}", explain(*.errno))]
+    #[error("cannot {action}: {}", explain(.action, *.errno))]
     Refused {
         /// What was asked.
         action: &'static str,
@@ -46,7 +48,7 @@ impl Error {
     }
 }
 
-fn explain(errno: Errno) -> &'static str {
+fn explain(action: &str, errno: Errno) -> &'static str {
     match errno {
         Errno::EPERM => "this needs CAP_SYS_ADMIN; run it as root, outside any user namespace",
         Errno::ENOTTY => "the loaded module is too old for this; load a newer one",
@@ -62,7 +64,8 @@ fn explain(errno: Errno) -> &'static str {
         Errno::EEXIST => "that is covered already",
         Errno::ENOENT => "there is no such object or section",
         Errno::ESRCH => "there is no such thread",
-        Errno::EOPNOTSUPP => "the kernel will not probe this instruction",
+        Errno::EOPNOTSUPP if action == ATTACHING => "the kernel will not probe this instruction",
+        Errno::EOPNOTSUPP => "this kernel or processor does not support that",
         Errno::EILSEQ => "no instruction starts there",
         Errno::EACCES => "the kernel is locked down",
         other => other.desc(),

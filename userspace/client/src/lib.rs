@@ -21,6 +21,7 @@
 //! ```
 
 mod error;
+mod event;
 mod record;
 mod session;
 
@@ -30,6 +31,7 @@ mod session;
 pub mod uapi;
 
 pub use error::{Error, Result};
+pub use event::{Event, Rate};
 pub use nix::errno::Errno;
-pub use record::{Hit, Record, Records, Sample, Trace, Value, Values};
+pub use record::{Hit, Record, Records, Sample, Trace, Value, Values, Weighted};
 pub use session::{Config, Content, Object, Place, Segment, Session, Step, Target};

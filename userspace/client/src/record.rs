@@ -29,7 +29,8 @@ plain!(
     uapi::rust_unwind_record,
     uapi::rust_unwind_sample,
     uapi::rust_unwind_trace,
-    uapi::rust_unwind_value
+    uapi::rust_unwind_value,
+    uapi::rust_unwind_weighted
 );
 
 /// The `T` at the start of `bytes`. Fields that an older module does not send are 0.
@@ -64,6 +65,19 @@ impl<'a> Sample<'a> {
     pub fn kernel(&self) -> impl ExactSizeIterator<Item = u64> + 'a {
         elements(self.kernel)
     }
+}
+
+/// A sample of an event or a wait.
+#[derive(Clone, Copy, Debug)]
+pub struct Weighted<'a> {
+    /// The moment and the kernel stack. A wait has the time at which it began.
+    pub sample: Sample<'a>,
+    /// The events that it stands for; nanoseconds for a clock or a wait.
+    pub weight: u64,
+    /// The thread was off the CPU.
+    pub is_wait: bool,
+    /// The cookie is 0, though the thread has a user stack.
+    pub not_reached: bool,
 }
 
 /// A sample that a probe took.
@@ -165,6 +179,8 @@ pub enum Record<'a> {
     Hijack(uapi::rust_unwind_hijack),
     /// A record of a type that a later module added.
     Unknown(u16),
+    /// A sample of an event or a wait.
+    Weighted(Weighted<'a>),
 }
 
 /// The records in a batch. They end at the first error.
@@ -198,6 +214,17 @@ impl<'a> Records<'a> {
                 let not_reached = flags & uapi::RUST_UNWIND_HIT_NOT_REACHED != 0;
                 let (sample, values) = (Sample { fields, kernel }, Values(values));
                 Record::Hit(Hit { sample, probe, not_reached, values })
+            }
+            uapi::RUST_UNWIND_RECORD_WEIGHTED => {
+                let uapi::rust_unwind_weighted { sample: fields, weight, flags, .. } =
+                    decode(fixed);
+                let (kernel, _) = split_array::<u64>(tail, fields.kernel_depth)?;
+                Record::Weighted(Weighted {
+                    sample: Sample { fields, kernel },
+                    weight,
+                    is_wait: flags & uapi::RUST_UNWIND_WEIGHTED_WAIT != 0,
+                    not_reached: flags & uapi::RUST_UNWIND_WEIGHTED_NOT_REACHED != 0,
+                })
             }
             uapi::RUST_UNWIND_RECORD_TRACE => {
                 let fields: uapi::rust_unwind_trace = decode(fixed);

@@ -14,7 +14,8 @@ use std::time::Duration;
 use nix::errno::Errno;
 use nix::libc;
 
-use crate::{uapi, Error, Result};
+use crate::error::ATTACHING;
+use crate::{uapi, Error, Event, Rate, Result};
 
 pub use uapi::rust_unwind_segment as Segment;
 pub use uapi::rust_unwind_step as Step;
@@ -278,6 +279,52 @@ impl Session {
         unsafe { self.call("start sampling", uapi::RUST_UNWIND_START, request) }.map(drop)
     }
 
+    /// Confines samples, waits and hits to some CPUs, unless `cpus` is empty, and to the cgroup
+    /// whose folder is open as `cgroup`, with those beneath it. Call it once, before any start.
+    pub fn filter(&self, cpus: &[u32], cgroup: Option<BorrowedFd<'_>>) -> Result<()> {
+        let request = argument!(rust_unwind_filter {
+            flags: cgroup.map_or(0, |_| uapi::RUST_UNWIND_FILTER_CGROUP),
+            cpus: cpus.as_ptr() as u64,
+            cpu_count: u32::try_from(cpus.len()).unwrap_or(u32::MAX),
+            cgroup: cgroup.map_or(0, |folder| folder.as_raw_fd()),
+        });
+        // SAFETY: The module only reads.
+        unsafe { self.call("set a filter", uapi::RUST_UNWIND_FILTER, request) }.map(drop)
+    }
+
+    /// Samples `target` by `event`, of which a session has one. This allocates nothing, so it may
+    /// be called between fork and exec.
+    pub fn start_event(&self, target: Target, event: Event, rate: Rate) -> Result<()> {
+        let (tid, flags) = target.fields();
+        let (flags, type_, config) = (flags | event.flags(), event.kind, event.config);
+        let (frequency, period) = match rate {
+            Rate::Frequency(frequency) => (frequency, 0),
+            Rate::Period(period) => (0, period),
+        };
+        let request = argument!(rust_unwind_event { flags, tid, frequency, type_, config, period });
+        // SAFETY: It names no buffer.
+        unsafe { self.call("start sampling", uapi::RUST_UNWIND_START_EVENT, request) }.map(drop)
+    }
+
+    /// Takes a sample whenever `target` has been off the CPU, weighted by how long. This allocates
+    /// nothing, so it may be called between fork and exec.
+    pub fn start_waits(&self, target: Target) -> Result<()> {
+        let (tid, flags) = target.fields();
+        let request = argument!(rust_unwind_watch { flags, tid });
+        // SAFETY: It names no buffer.
+        unsafe { self.call("time waits", uapi::RUST_UNWIND_START_WAITS, request) }.map(drop)
+    }
+
+    /// Samples some of the threads that are still waiting, and returns how many are left: until
+    /// that is 0, [`read`](Self::read) and call again. The `last` sweep also ends all sampling.
+    pub fn sweep_waits(&self, last: bool) -> Result<u32> {
+        let flags = if last { uapi::RUST_UNWIND_SWEEP_LAST } else { 0 };
+        let request = argument!(rust_unwind_sweep { flags });
+        // SAFETY: It names no buffer.
+        unsafe { self.call("sample waiting threads", uapi::RUST_UNWIND_SWEEP_WAITS, request) }
+            .map(|sweep| sweep.remaining)
+    }
+
     /// Has the hits of `target` count. Call it before [`attach`](Self::attach), unless the target
     /// begins at an exec. This allocates nothing, so it may be called between fork and exec.
     pub fn watch(&self, target: Target) -> Result<()> {
@@ -299,7 +346,7 @@ impl Session {
         let steps = steps.as_ptr() as u64;
         let request = argument!(rust_unwind_probe { flags, address, steps, step_count, id });
         // SAFETY: The module only reads.
-        unsafe { self.call("attach a probe", uapi::RUST_UNWIND_ATTACH, request) }.map(drop)
+        unsafe { self.call(ATTACHING, uapi::RUST_UNWIND_ATTACH, request) }.map(drop)
     }
 
     /// Stops all sampling, detaches all probes, and ends the wait of a [`read`](Self::read).

@@ -4,6 +4,7 @@
 
 mod arguments;
 mod c_client;
+mod events;
 mod faults;
 mod privilege;
 mod probing;
@@ -11,6 +12,8 @@ mod ranges;
 mod sampling;
 mod stub;
 mod teardown;
+mod waits;
+mod weighted;
 
 use std::os::fd::{AsFd, AsRawFd};
 

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use nix::libc;
-use runwind_client::{uapi, Errno, Place, Session, Target};
+use runwind_client::{uapi, Errno, Event, Place, Rate, Session, Target};
 
 use super::refusal;
 use super::stub::{text, unwind, Pages};
@@ -27,6 +27,11 @@ fn assert_reaches_nothing_else(session: &Session) {
     let (object, _) = session.find_object(text().start).unwrap();
     assert_eq!(refusal(session.start(Target::AllCpus, 99)), Errno::EPERM);
     assert_eq!(refusal(session.start(own_thread, 99)), Errno::EPERM);
+    let faults = session.start_event(own_thread, Event::PAGE_FAULTS, Rate::Period(1));
+    assert_eq!(refusal(faults), Errno::EPERM);
+    assert_eq!(refusal(session.start_waits(own_thread)), Errno::EPERM);
+    assert_eq!(refusal(session.sweep_waits(false)), Errno::EPERM);
+    assert_eq!(refusal(session.filter(&[0], None)), Errno::EPERM);
     assert_eq!(refusal(session.watch(own_thread)), Errno::EPERM);
     assert_eq!(refusal(session.attach(Place::User(text().start), 0, &[])), Errno::EPERM);
     assert_eq!(refusal(session.unwind_thread(1)), Errno::EPERM);

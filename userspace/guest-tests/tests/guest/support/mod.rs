@@ -3,6 +3,7 @@
 //! What the tests share.
 
 mod arch;
+mod cgroup;
 mod folded;
 mod process;
 mod recording;
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub use arch::*;
+pub use cgroup::*;
 pub use folded::*;
 pub use process::*;
 pub use recording::*;
