@@ -6,14 +6,13 @@ use kernel::prelude::*;
 use kernel::sync::Arc;
 
 use crate::arch::{self, Native};
-use crate::limits;
+use crate::budget::Budget;
 use crate::objects::{Known, Objects};
 use crate::ranges::{self, Range};
 use crate::sys::file::Inode;
 use crate::sys::mm::{AddressSpace, Pinned};
 use crate::sys::task::Thread;
 use crate::sys::user_memory::{StackWindow, UserMemory};
-use crate::sys::{self, uncharged};
 use crate::tables::{Code, Lookup, ObjectRules};
 use crate::unwind::address::{Address, FileOffset};
 use crate::unwind::arch::Arch;
@@ -21,7 +20,8 @@ use crate::unwind::cache::RuleCache;
 use crate::unwind::sframe;
 use crate::unwind::step::Cursor;
 use crate::unwind::trace::Frame;
-use crate::unwind::walk::{self, Found};
+use crate::unwind::walk::{self, Found, Outcome};
+use crate::{limits, pristine, sys, uapi};
 
 pub(crate) type Region = walk::Region<RegionRules>;
 
@@ -33,8 +33,8 @@ pub(crate) struct RegionRules {
     inode: Option<Inode>,
     object_base: Address,
     end: Address,
-    /// It maps an object that could not be given a number, so it must not pass for generated code.
-    pub(crate) unidentified: bool,
+    /// Why its object could not be given a number. It must not pass for generated code.
+    pub(crate) unidentified: Option<Error>,
 }
 
 impl<'a> walk::Rules<UserMemory<'a>> for RegionRules {
@@ -52,14 +52,15 @@ impl<'a> walk::Rules<UserMemory<'a>> for RegionRules {
             return Ok(Some(found));
         }
         // A walk of many slow lookups must not hold up a SIGKILL.
-        if self.unidentified || sys::is_dying() {
+        if self.unidentified.is_some() || sys::is_dying() {
             return Err(sframe::Error::Unreadable);
         }
         let file_offset = FileOffset(address.0.wrapping_sub(self.object_base.0));
         let code = Code { address, file_offset, inode: self.inode };
         let found = self.object.as_ref().map_or(Ok(None), |it| it.find(&code, memory))?;
         // A range's cache serves other sessions, which must not see this one's rules.
-        Ok(found.map(|it| Found { cacheable: it.cacheable && self.range.is_none(), ..it }))
+        let may_share = || self.range.is_none() && pristine::is_ordinary(&code, memory);
+        Ok(found.map(|it| Found { cacheable: it.cacheable && may_share(), ..it }))
     }
 }
 
@@ -71,7 +72,7 @@ pub(crate) fn resolve(
 ) -> Option<Region> {
     let vma = memory.space.vma(address).filter(|vma| vma.executable)?;
     let met = objects.meet(&vma, memory);
-    let unidentified = met.is_err();
+    let unidentified = met.as_ref().err().copied();
     let Known { id, rules } = met.ok().flatten().unwrap_or_default();
     let object_base = if id == Frame::NO_OBJECT { Address(0) } else { vma.file_base() };
     let (start, end, range) = ranges::around(memory.space, &vma, address);
@@ -92,6 +93,9 @@ pub(crate) struct RegionCache {
 }
 
 impl RegionCache {
+    /// The most memory that it takes.
+    pub(crate) const SIZE: usize = limits::CACHED_REGIONS * size_of::<Region>();
+
     /// Forgets everything, unless it is all still true of `space`. A walk then has to discover its
     /// first region, which makes it forget its trail too.
     pub(crate) fn revalidate(&mut self, space: &AddressSpace<'_>, objects: &Objects) {
@@ -99,7 +103,7 @@ impl RegionCache {
             self.space = Some(space.pin());
             self.versions = None;
         }
-        let versions = space.version().map(|it| (it, objects.version(), ranges::version()));
+        let versions = space.version().map(|it| (it, objects.version(), ranges::version(space)));
         if versions.is_none() || versions != self.versions {
             self.regions.clear();
             self.stack = StackWindow::default();
@@ -114,8 +118,8 @@ impl RegionCache {
     }
 
     /// Returns whether there was memory for it.
-    fn insert(&mut self, region: Region) -> bool {
-        if region.rules.unidentified {
+    fn insert(&mut self, region: Region, budget: &Budget) -> bool {
+        if region.rules.unidentified.is_some() {
             // The next walk tries again.
             self.versions = None;
         }
@@ -127,7 +131,7 @@ impl RegionCache {
             self.regions.clear();
         }
         let index = self.index(region.start);
-        self.regions.reserve(1, uncharged()).is_ok()
+        budget.opener.pay(|flags| self.regions.reserve(1, flags)).is_ok()
             && self.regions.insert_within_capacity(index, region).is_ok()
     }
 }
@@ -136,8 +140,30 @@ impl RegionCache {
 pub(crate) struct CodeMap<'a> {
     pub(crate) cache: &'a mut RegionCache,
     pub(crate) objects: &'a Objects,
+    pub(crate) budget: &'a Budget,
+    /// A region was found, and there was no memory to keep it in.
+    pub(crate) is_short_of_memory: bool,
     pub(crate) memory: &'a UserMemory<'a>,
     pub(crate) thread: Thread<'a>,
+}
+
+impl CodeMap<'_> {
+    /// The module's own limit that ended a walk, if one did. The core would blame the program.
+    #[cold]
+    pub(crate) fn limit_behind(&self, outcome: &Outcome) -> Option<u32> {
+        if self.is_short_of_memory {
+            return Some(uapi::RUST_UNWIND_END_NO_ROOM);
+        }
+        if self.memory.reads_left.get() == 0 {
+            return Some(uapi::RUST_UNWIND_END_WORK_LIMIT);
+        }
+        let region = walk::CodeMap::region(self, outcome.last.lookup_address())?;
+        match region.rules.unidentified? {
+            ENOSPC => Some(uapi::RUST_UNWIND_END_OBJECT_LIMIT),
+            ENOMEM | EDQUOT => Some(uapi::RUST_UNWIND_END_NO_ROOM),
+            _ => None,
+        }
+    }
 }
 
 impl<'a> walk::CodeMap<UserMemory<'a>> for CodeMap<'a> {
@@ -158,7 +184,11 @@ impl<'a> walk::CodeMap<UserMemory<'a>> for CodeMap<'a> {
         if self.memory.space.is_uretprobe_trampoline(region.end) {
             region.end = Address(region.end.0.saturating_sub(1));
         }
-        region.contains(address) && self.cache.insert(region)
+        if !region.contains(address) {
+            return false;
+        }
+        self.is_short_of_memory = !self.cache.insert(region, self.budget);
+        !self.is_short_of_memory
     }
 
     fn hijacked_return(&self, cursor: Cursor) -> Option<Address> {

@@ -21,6 +21,9 @@ use crate::{echo, limits, uapi};
 
 /// The number of places that one thread's walk may wait in.
 const WAYS: usize = 16;
+/// One place in this many is kept from walks that may have to wait long, so that threads which have
+/// gone to sleep cannot take the places of all that run.
+const KEPT_EVERY: usize = 8;
 
 /// The threads that are doing deferred work, for any session. Before and after the walk itself, an
 /// entry has [`AROUND_WALK`] set too.
@@ -104,9 +107,14 @@ impl Pending {
 pub(crate) struct Deferred(KVVec<TaskWork<Session>>);
 
 impl Deferred {
+    const COUNT: usize = limits::PENDING_THREADS + WAYS;
+    const PLACE_SIZE: usize = size_of::<TaskWork<Session>>();
+    /// The memory that it takes.
+    pub(crate) const SIZE: usize = Self::COUNT * Self::PLACE_SIZE;
+
     /// Sleeps.
     pub(crate) fn new() -> Result<Self> {
-        Ok(Self(filled(limits::PENDING_THREADS + WAYS, charged(), TaskWork::new)?))
+        Ok(Self(filled(Self::COUNT, charged(), TaskWork::new)?))
     }
 
     /// The walk that the current thread, which is in the kernel, is waiting for, or else a new one.
@@ -123,15 +131,28 @@ impl Deferred {
             _ if !has_user_stack() => Joined::NoUserStack,
             Some(work) => Joined::Walk(&work.data),
             None if !may_queue || is_walking() => Joined::Refused,
-            None => self.queue(session, new_cookie()).map_or(Joined::NoRoom, Joined::Walk),
+            None => {
+                let number =
+                    |work: &TaskWork<Session>| core::ptr::from_ref(work).addr() / Self::PLACE_SIZE;
+                let places = ways(&self.0).filter(|&work| number(work) % KEPT_EVERY != 0);
+                Self::queue_in(places, session, new_cookie()).map_or(Joined::NoRoom, Joined::Walk)
+            }
         }
     }
 
     /// Has the current thread walk its stack on its way out. Only where preemption is off, which
     /// keeps the walk from running before the caller has counted its sample.
     pub(crate) fn queue(&self, session: ArcBorrow<'_, Session>, cookie: u64) -> Option<&Pending> {
+        Self::queue_in(ways(&self.0), session, cookie)
+    }
+
+    fn queue_in<'a>(
+        mut places: impl Iterator<Item = &'a TaskWork<Session>>,
+        session: ArcBorrow<'_, Session>,
+        cookie: u64,
+    ) -> Option<&'a Pending> {
         let thread = Thread(current!());
-        let (work, claim) = ways(&self.0).find_map(|work| Some((work, work.claim()?)))?;
+        let (work, claim) = places.find_map(|work| Some((work, work.claim()?)))?;
         let pending = claim.data();
         pending.cookie.store(cookie, Relaxed);
         pending.exec_id.store(thread.exec_id(), Relaxed);

@@ -29,7 +29,8 @@ pub(crate) struct Device {
     sampling: Mutex<Sampling>,
     #[pin]
     probing: Mutex<Option<Probing>>,
-    ranges: ranges::Owner,
+    #[pin]
+    ranges: Mutex<ranges::Owner>,
     session: Arc<Session>,
 }
 
@@ -41,7 +42,7 @@ impl MiscDevice for Device {
         let device = try_pin_init!(Self {
             sampling <- new_mutex!(Sampling::default()),
             probing <- new_mutex!(None),
-            ranges: ranges::Owner::new(),
+            ranges <- new_mutex!(ranges::Owner::new()),
             session: Session::new()?,
         });
         KBox::try_pin_init(device, charged())
@@ -74,10 +75,13 @@ impl Device {
                     session.configure(config)
                 },
             ),
-            uapi::RUST_UNWIND_REGISTER_RANGE => self.ranges.register(space, &argument.read(0)?),
+            uapi::RUST_UNWIND_REGISTER_RANGE => {
+                let range = ranges::Checked::new(&session.budget, space, &argument.read(0)?)?;
+                self.ranges.lock().register(range)
+            }
             uapi::RUST_UNWIND_UNREGISTER_RANGE => {
                 let range: uapi::rust_unwind_range = argument.read(0)?;
-                self.ranges.unregister(space, Address(range.text))
+                self.ranges.lock().unregister(space, Address(range.text))
             }
             uapi::RUST_UNWIND_FIND_OBJECT => argument.update(0, |it| self.find_object(space, it)),
             uapi::RUST_UNWIND_OPEN_OBJECT => {
@@ -172,14 +176,14 @@ impl Device {
     }
 
     fn register_section(&self, request: &uapi::rust_unwind_section) -> Result {
-        let section = Arc::new(ObjectSection::in_place(request)?, charged())?;
+        let section = Arc::new(ObjectSection::in_place(&self.session.budget, request)?, charged())?;
         self.session.objects.change(request.object, |sections| {
             sections.in_place.replace(section).map_or(Ok(()), |_| Err(EEXIST))
         })
     }
 
     fn upload_table(&self, request: &uapi::rust_unwind_section) -> Result {
-        let table = Arc::new(ObjectSection::uploaded(request)?, charged())?;
+        let table = Arc::new(ObjectSection::uploaded(&self.session.budget, request)?, charged())?;
         self.session.objects.change(request.object, |sections| {
             sections.table = Some(table);
             Ok(())
@@ -195,7 +199,7 @@ impl Device {
         let (session, depth) = (&self.session, request.capacity.min(limits::MAX_DEPTH));
         session.walkers.walk(session, Thread(current!()), space, depth, |walk| {
             request.depth = walk.frames.len() as u32;
-            request.end = walk.outcome.end as u32;
+            request.end = walk.end;
             let bytes = plain::bytes(walk.frames.as_flattened());
             user_slice(request.frames, bytes.len()).writer().write_slice(bytes)
         })?

@@ -192,7 +192,7 @@ impl<'a> Handoff<'a> {
                 continue;
             };
             next = region.end;
-            if region.rules.unidentified {
+            if region.rules.unidentified.is_some() {
                 continue;
             }
             if region.object == Frame::NO_OBJECT

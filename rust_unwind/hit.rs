@@ -5,6 +5,7 @@
 use kernel::prelude::*;
 use kernel::sync::Arc;
 
+use crate::budget::Charge;
 use crate::deferred::{self, Joined};
 use crate::probing::Scope;
 use crate::queue::HitDetails;
@@ -34,6 +35,7 @@ pub(crate) struct Probe {
     pub(crate) id: u32,
     pub(crate) kind: Kind,
     pub(crate) steps: KVec<Step>,
+    pub(crate) _charge: Charge,
     pub(crate) scope: Arc<Scope>,
     pub(crate) session: Arc<Session>,
 }

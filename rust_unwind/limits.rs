@@ -1,8 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Every bound that the module sets. Documentation/ioctl-abi.md lists them for users.
+//! Every bound that the module sets. Documentation/safety.md lists them for users.
+
+/// All that one privileged session holds, or all others together, in bytes.
+pub(crate) fn session_memory() -> u64 {
+    u64::from(crate::module_parameters::session_memory_mib.value()) << 20
+}
 
 pub(crate) const MAX_DEPTH: u32 = 65_536;
+/// Reads of sections and tables in one walk. A lookup takes about 30, and a cached rule none.
+pub(crate) const WALK_READS: u64 = 1 << 21;
+/// A page fault counts as this many.
+pub(crate) const READS_PER_FAULT: u64 = 256;
 /// Includes the dozen frames of the interrupt, which are dropped.
 pub(crate) const KERNEL_DEPTH: usize = 112;
 pub(crate) const MAX_FREQUENCY: u32 = 20_000;
@@ -20,9 +29,10 @@ pub(crate) const DEFAULT_STACK_COPY_SIZE: u32 = 1 << 20;
 pub(crate) const MAX_STACK_COPY_SIZE: u32 = 64 << 20;
 
 pub(crate) const MAX_SECTION_SIZE: u32 = 256 << 20;
-pub(crate) const MAX_TABLE_BYTES: u64 = 2 << 30;
 pub(crate) const MAX_SEGMENTS: u32 = 256;
 pub(crate) const MAX_OBJECTS: usize = 1 << 18;
+/// A user can make objects at will, so their files leave the rest to root's.
+pub(crate) const MAX_OBJECTS_OF_USERS: usize = MAX_OBJECTS / 2;
 pub(crate) const MAX_RANGES: u32 = 65_536;
 /// The rule cache of a range stops growing at this many rows, which is 16 KiB.
 pub(crate) const CACHED_RANGE_ROWS: u32 = 4096;

@@ -3,8 +3,9 @@
 //! Unwinds user stacks from SFrame data.
 //!
 //! Lock order: a device's timers or its probes, then a session's configuration. A change of an
-//! object's sections, then the objects. The locks of the ranges and the ring are taken alone. None is
-//! taken in an interrupt, and none that a walk needs is held while user memory is touched.
+//! object's sections, then the objects. A device's ranges, then all ranges. The ring's locks are taken
+//! alone. None is taken in an interrupt, and none that a walk needs is held while user memory is
+//! touched.
 
 #![deny(
     clippy::arithmetic_side_effects,
@@ -17,6 +18,7 @@
 mod abi_checks;
 mod arch;
 mod argument;
+mod budget;
 mod code_map;
 mod counters;
 mod deferred;
@@ -28,6 +30,7 @@ mod handoff;
 mod hit;
 mod limits;
 mod objects;
+mod pristine;
 mod probing;
 mod queue;
 mod ranges;
@@ -59,6 +62,12 @@ module! {
     name: "rust_unwind",
     description: "User stack unwinding from SFrame data",
     license: "Dual MIT/GPL",
+    params: {
+        session_memory_mib: u32 {
+            default: 2048,
+            description: "The most memory that one session may hold, in MiB",
+        },
+    },
 }
 
 #[pin_data(PinnedDrop)]

@@ -11,15 +11,18 @@ use kernel::rbtree::RBTree;
 use kernel::sync::{new_mutex, Arc, Mutex};
 
 use crate::argument::{user_slice, Argument};
-use crate::sys::file::{Identity, Path};
+use crate::budget::{Budget, Charge};
+use crate::sys::charged;
+use crate::sys::file::{self, Identity, Path};
 use crate::sys::mm::Vma;
 use crate::sys::user_memory::UserMemory;
-use crate::sys::{charged, uncharged};
 use crate::tables::{ObjectRules, Sections};
 use crate::unwind::step::Memory;
 use crate::{limits, uapi};
 
 const PATH_MAX: usize = 4096;
+/// The memory for one: its node, and its place in a list that grows by doubling.
+const OBJECT_SIZE: usize = 128 + 2 * size_of::<Object>();
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Key {
@@ -45,13 +48,14 @@ enum Content {
 }
 
 impl Content {
-    fn of(vma: &Vma, memory: &UserMemory<'_>) -> Result<Self> {
+    fn of(vma: &Vma, memory: &UserMemory<'_>, charge: &mut Charge) -> Result<Self> {
         if let Some(file) = &vma.file {
             return Ok(Self::File(Path::of(file)));
         }
         // One copy of the vDSO serves all processes, so it must be as the kernel made it.
-        let size = vma.end.0.saturating_sub(vma.start.0).min(limits::MAX_VDSO_SIZE);
-        let mut image = KVVec::from_elem(0, size as usize, uncharged())?;
+        let size = vma.end.0.saturating_sub(vma.start.0).min(limits::MAX_VDSO_SIZE) as usize;
+        charge.add_for_walk(size)?;
+        let mut image = charge.budget().opener.pay(|flags| KVVec::from_elem(0, size, flags))?;
         memory.read(vma.start, &mut image).map_err(|_| EFAULT)?;
         let after = memory.space.vma(vma.start);
         after.filter(|after| after.vdso == vma.vdso && !after.written).ok_or(ENOENT)?;
@@ -74,7 +78,10 @@ pub(crate) struct Known {
 struct Registry {
     ids: RBTree<Key, u32>,
     objects: KVVec<Object>,
+    /// How many are files that root does not own.
+    of_users: usize,
     table_bytes: u64,
+    charge: Charge,
 }
 
 impl Registry {
@@ -95,20 +102,24 @@ pub(crate) struct Objects {
     #[pin]
     changing: Mutex<()>,
     version: AtomicU64,
+    budget: Arc<Budget>,
     /// A session that may not open objects has no reason to keep their mounts busy.
     keeps_content: bool,
 }
 
 impl Objects {
-    pub(crate) fn new(keeps_content: bool) -> impl PinInit<Self> {
+    pub(crate) fn new(budget: Arc<Budget>, keeps_content: bool) -> impl PinInit<Self> {
         pin_init!(Self {
             registry <- new_mutex!(Registry {
                 ids: RBTree::new(),
                 objects: KVVec::new(),
+                of_users: 0,
                 table_bytes: 0,
+                charge: Charge::nothing(&budget),
             }),
             changing <- new_mutex!(()),
             version: AtomicU64::new(0),
+            budget,
             keeps_content,
         })
     }
@@ -133,19 +144,33 @@ impl Objects {
         if let Some(known) = self.registry.lock().known(&key) {
             return Ok(known);
         }
-        let content = self.keeps_content.then(|| Content::of(vma, memory)).transpose()?;
+        let mut charge = Charge::nothing(&self.budget);
+        charge.add_for_walk(OBJECT_SIZE)?;
+        let content =
+            self.keeps_content.then(|| Content::of(vma, memory, &mut charge)).transpose()?;
 
         let mut registry = self.registry.lock();
         if let Some(known) = registry.known(&key) {
             return Ok(known);
         }
-        if registry.objects.len() >= limits::MAX_OBJECTS {
+        let is_a_user_s = vma.file.as_deref().is_some_and(|it| !file::belongs_to_root(it));
+        let of_users = registry.of_users.saturating_add(is_a_user_s.into());
+        if registry.objects.len() >= limits::MAX_OBJECTS || of_users > limits::MAX_OBJECTS_OF_USERS
+        {
             return Err(ENOSPC);
         }
         let id = (registry.objects.len() as u32).saturating_add(1);
-        registry.objects.reserve(1, uncharged())?;
-        registry.ids.try_create_and_insert(key, id, uncharged())?;
-        registry.objects.push(Object { content, rules: None }, uncharged())?;
+        self.budget.opener.pay(|flags| {
+            registry.objects.reserve(1, flags)?;
+            registry.ids.try_create_and_insert(key, id, flags)
+        })?;
+        // This cannot fail: the room was reserved.
+        registry
+            .objects
+            .push_within_capacity(Object { content, rules: None })
+            .map_err(|_| ENOMEM)?;
+        registry.of_users = of_users;
+        registry.charge.absorb(charge);
         Ok(Known { id, rules: None })
     }
 
@@ -157,12 +182,9 @@ impl Objects {
         let old = self.registry.lock().object(id)?.rules.clone();
         let mut sections = old.as_ref().map(|rules| rules.sections.clone()).unwrap_or_default();
         change(&mut sections)?;
-        let new = ObjectRules::new(sections)?;
+        let new = ObjectRules::new(&self.budget, sections)?;
         let mut registry = self.registry.lock();
         let total = registry.table_bytes.saturating_sub(size(&old)).saturating_add(size(&new));
-        if total > limits::MAX_TABLE_BYTES {
-            return Err(EDQUOT);
-        }
         registry.object(id)?.rules = new;
         registry.table_bytes = total;
         self.version.fetch_add(1, Release);

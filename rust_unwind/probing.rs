@@ -11,6 +11,7 @@ use kernel::prelude::*;
 use kernel::sync::{new_mutex, Arc, Mutex};
 
 use crate::argument::{reserved, user_slice};
+use crate::budget::Charge;
 use crate::hit::{Kind, Probe};
 use crate::sampling::reach_of;
 use crate::session::Session;
@@ -158,7 +159,10 @@ impl Probing {
             return Err(ENOSPC);
         }
         let (session, scope) = (session.clone(), self.scope.clone());
-        let probe = Probe { id: request.id, kind, steps: steps(request, kind)?, scope, session };
+        let steps = steps(request, kind)?;
+        let size = size_of_val(steps.as_slice()).saturating_add(size_of::<Probe>());
+        let _charge = Charge::for_request(&session.budget, size)?;
+        let probe = Probe { id: request.id, kind, steps, _charge, scope, session };
         *self.scope.census.lock() = None;
         self.scope.attaching.store(space.id(), Relaxed);
         let attached = self.probes.attach(place, probe);

@@ -4,17 +4,18 @@
 //!
 //! A range serves every session that unwinds its address space, so there is one registry for all.
 
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU32, AtomicU64};
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::{Acquire, Release};
 
 use kernel::prelude::*;
 use kernel::rbtree::{RBTree, RBTreeNode};
 use kernel::sync::Arc;
 
+use crate::budget::{Budget, Charge};
 use crate::sys::charged;
 use crate::sys::file::Inode;
 use crate::sys::mm::{AddressSpace, Pinned, Vma};
-use crate::sys::user_memory::{InPlace, UserMemory};
+use crate::sys::user_memory::{InPlace, Metered, UserMemory};
 use crate::tables::{self, Lookup};
 use crate::unwind::address::{Address, SectionOffset};
 use crate::unwind::cache::{Bucket, RuleCache};
@@ -24,16 +25,16 @@ use crate::unwind::walk::Found;
 use crate::{limits, uapi};
 
 /// By address space, then by last byte, so that a lower bound finds the range at an address.
-type Tree = RBTree<(usize, Address), Arc<Range>>;
+type Key = (usize, Address);
+type Tree = RBTree<Key, Arc<Range>>;
 
 kernel::sync::global_lock! {
     // SAFETY: `init` runs before the device exists.
-    unsafe(uninit) static RANGES: Mutex<Option<Tree>> = None;
+    unsafe(uninit) static RANGES: SpinLock<Option<Tree>> = None;
 }
 
-/// Changes with the registry. While it is 0, nothing was ever registered.
-static VERSION: AtomicU64 = AtomicU64::new(0);
-static NEXT_OWNER: AtomicU64 = AtomicU64::new(0);
+/// Each changes with the ranges of some address spaces. While it is 0, those never had any.
+static VERSIONS: [AtomicU64; 256] = [const { AtomicU64::new(0) }; 256];
 
 /// Prepares the registry.
 ///
@@ -45,8 +46,16 @@ pub(crate) unsafe fn init() {
     unsafe { RANGES.init() }
 }
 
-pub(crate) fn version() -> u64 {
-    VERSION.load(Acquire)
+fn version_of(space_id: usize) -> Option<&'static AtomicU64> {
+    VERSIONS.get(space_id.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56)
+}
+
+pub(crate) fn version(space: &AddressSpace<'_>) -> u64 {
+    version_of(space.id()).map_or(0, |version| version.load(Acquire))
+}
+
+fn note_change(space_id: usize) {
+    version_of(space_id).map(|version| version.fetch_add(1, Release));
 }
 
 pub(crate) struct Range {
@@ -58,8 +67,8 @@ pub(crate) struct Range {
     buckets: KVVec<Bucket>,
     /// What was mapped there. If something else is now, the range is stale.
     backing: Option<Inode>,
-    owner: u64,
     _space: Pinned,
+    _charge: Charge,
 }
 
 impl Range {
@@ -68,7 +77,8 @@ impl Range {
     }
 
     pub(crate) fn find(&self, code: Address, memory: &UserMemory<'_>) -> Lookup {
-        let section = Section::new(InPlace { memory, address: self.section }, self.header);
+        let source = Metered(InPlace { memory, address: self.section }, memory);
+        let section = Section::new(source, self.header);
         let rule = section.find(SectionOffset::between(self.section, code))?;
         Ok(rule.map(|rule| Found { rule, method: Method::InPlace, cacheable: true }))
     }
@@ -81,16 +91,14 @@ pub(crate) fn around(
     address: Address,
 ) -> (Address, Address, Option<Arc<Range>>) {
     let (mut start, mut end) = (vma.start, vma.end);
-    if version() == 0 {
+    if version(space) == 0 {
         return (start, end, None);
     }
     let ranges = RANGES.lock();
     let Some(tree) = ranges.as_ref() else {
         return (start, end, None);
     };
-    let in_space = |(key, range): (&(usize, Address), &Arc<Range>)| {
-        (key.0 == space.id()).then(|| range.clone())
-    };
+    let in_space = |(key, range): (&Key, &Arc<Range>)| (key.0 == space.id()).then(|| range.clone());
     let (before, after) = match tree.cursor_lower_bound(&(space.id(), address)) {
         Some(cursor) => (cursor.peek_prev().and_then(in_space), in_space(cursor.current())),
         None => (tree.cursor_back().and_then(|last| in_space(last.current())), None),
@@ -109,89 +117,93 @@ pub(crate) fn around(
 }
 
 /// The ranges of one open device. They go when it does.
+///
+/// Walks of any process wait for the registry, so it is locked for one entry at a time, and its
+/// holder is never preempted.
 pub(crate) struct Owner {
-    id: u64,
-    /// Changed only under the registry's lock.
-    count: AtomicU32,
+    /// The start of each.
+    own: RBTree<Key, Address>,
+    count: u32,
 }
 
-impl Owner {
-    pub(crate) fn new() -> Self {
-        Self { id: NEXT_OWNER.fetch_add(1, Relaxed), count: AtomicU32::new(0) }
-    }
+/// A range that has been checked, and is not registered yet.
+pub(crate) struct Checked(Arc<Range>, Key);
 
-    pub(crate) fn register(
-        &self,
+impl Checked {
+    pub(crate) fn new(
+        budget: &Arc<Budget>,
         space: &AddressSpace<'_>,
         request: &uapi::rust_unwind_range,
-    ) -> Result {
+    ) -> Result<Self> {
         let (start, section) = (Address(request.text), Address(request.section));
         let last = request.text.checked_add(request.text_size.checked_sub(1).ok_or(EINVAL)?);
         let last = Address(last.ok_or(EINVAL)?);
         let end = last.offset(1).ok_or(EINVAL)?;
-        let size = tables::checked_size(request.section_size)? as u64;
+        let section_size = tables::checked_size(request.section_size)? as u64;
         let backing = space.vma(start).ok_or(EFAULT)?.inode();
         let source = InPlace { memory: &UserMemory::new(space), address: section };
-        let header = tables::validate(source, size, Dialect::Standard)?;
-        let range = Range {
-            start,
-            end,
-            section,
-            section_size: size,
-            header,
-            buckets: tables::new_buckets(header.row_count.min(limits::CACHED_RANGE_ROWS))?,
-            backing,
-            owner: self.id,
-            _space: space.pin(),
-        };
-        let node = RBTreeNode::new((space.id(), last), Arc::new(range, charged())?, charged())?;
+        let header = tables::validate(source, section_size, Dialect::Standard)?;
+        let cached_rows = header.row_count.min(limits::CACHED_RANGE_ROWS);
+        let (buckets, _charge) = tables::new_buckets::<Range>(budget, cached_rows)?;
+        let _space = space.pin();
+        let range =
+            Range { start, end, section, section_size, header, buckets, backing, _space, _charge };
+        Ok(Self(Arc::new(range, charged())?, (space.id(), last)))
+    }
+}
+
+impl Owner {
+    pub(crate) fn new() -> Self {
+        Self { own: RBTree::new(), count: 0 }
+    }
+
+    pub(crate) fn register(&mut self, Checked(range, key): Checked) -> Result {
+        if self.count >= limits::MAX_RANGES {
+            return Err(ENOSPC);
+        }
+        let (space, start, end) = (key.0, range.start, range.end);
+        let own_node = RBTreeNode::new(key, start, charged())?;
+        let node = RBTreeNode::new(key, range, charged())?;
 
         let mut ranges = RANGES.lock();
         let tree = ranges.get_or_insert_with(Tree::new);
-        if let Some(next) = tree.cursor_lower_bound(&(space.id(), start)) {
+        if let Some(next) = tree.cursor_lower_bound(&(space, start)) {
             let (key, next) = next.current();
-            if key.0 == space.id() && next.start < end {
+            if key.0 == space && next.start < end {
                 return Err(EEXIST);
             }
         }
-        if self.count.load(Relaxed) >= limits::MAX_RANGES {
-            return Err(ENOSPC);
-        }
-        self.count.fetch_add(1, Relaxed);
         tree.insert(node);
-        VERSION.fetch_add(1, Release);
+        note_change(space);
+        self.own.insert(own_node);
+        self.count = self.count.saturating_add(1);
         Ok(())
     }
 
-    pub(crate) fn unregister(&self, space: &AddressSpace<'_>, start: Address) -> Result {
-        let mut ranges = RANGES.lock();
-        let found = ranges.as_mut().and_then(|it| it.cursor_lower_bound_mut(&(space.id(), start)));
-        let found = found.ok_or(ENOENT)?;
-        let (key, range) = found.current();
-        if key.0 != space.id() || range.start != start || range.owner != self.id {
+    pub(crate) fn unregister(&mut self, space: &AddressSpace<'_>, start: Address) -> Result {
+        let found = self.own.cursor_lower_bound_mut(&(space.id(), start)).ok_or(ENOENT)?;
+        let (&key, &found_start) = found.current();
+        if key.0 != space.id() || found_start != start {
             return Err(ENOENT);
         }
         found.remove_current();
-        self.count.fetch_sub(1, Relaxed);
-        VERSION.fetch_add(1, Release);
+        self.count = self.count.saturating_sub(1);
+        withdraw(&key);
         Ok(())
     }
 }
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        if *self.count.get_mut() == 0 {
-            return;
-        }
-        let mut ranges = RANGES.lock();
-        let mut next = ranges.as_mut().and_then(Tree::cursor_front_mut);
-        while let Some(cursor) = next {
-            next = match cursor.current().1.owner == self.id {
-                // After the last entry this steps back to the one before, which is not ours.
-                true => cursor.remove_current().0,
-                false => cursor.move_next(),
-            };
-        }
-        VERSION.fetch_add(1, Release);
+        self.own.keys().for_each(withdraw);
     }
+}
+
+fn withdraw(key: &Key) {
+    let mut ranges = RANGES.lock();
+    let range = ranges.as_mut().and_then(|tree| tree.remove(key));
+    note_change(key.0);
+    // Freeing the range may sleep.
+    drop(ranges);
+    drop(range);
 }

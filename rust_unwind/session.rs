@@ -9,7 +9,9 @@ use kernel::pid_namespace::PidNamespace;
 use kernel::prelude::*;
 use kernel::sync::{aref::ARef, new_mutex, Arc, Mutex, SetOnce};
 
+use crate::budget::{Budget, Charge};
 use crate::counters::Counters;
+use crate::deferred::Deferred;
 use crate::filter::Filter;
 use crate::objects::Objects;
 use crate::stream::Stream;
@@ -31,6 +33,7 @@ pub(crate) struct Session {
     #[pin]
     pub(crate) objects: Objects,
     pub(crate) walkers: Walkers,
+    pub(crate) budget: Arc<Budget>,
     pub(crate) counters: Counters,
     /// Thread numbers in records are as the opener sees them.
     pub(crate) pid_namespace: ARef<PidNamespace>,
@@ -39,8 +42,8 @@ pub(crate) struct Session {
     /// Its lock also guards the making of the stream.
     #[pin]
     config: Mutex<Config>,
-    stream: SetOnce<Stream>,
     pub(crate) filter: SetOnce<Filter>,
+    stream: SetOnce<(Stream, Charge)>,
     opened_by_admin: bool,
     shows_kernel: AtomicBool,
     closed: AtomicBool,
@@ -52,6 +55,7 @@ impl Session {
     /// Sleeps.
     pub(crate) fn new() -> Result<Arc<Self>> {
         let opened_by_admin = sys::is_admin();
+        let budget = Budget::new(opened_by_admin)?;
         let config = Config {
             depth: DEFAULT_DEPTH,
             ring_size: limits::DEFAULT_RING_SIZE,
@@ -59,8 +63,9 @@ impl Session {
             handoff: true,
         };
         let session = try_pin_init!(Self {
-            objects <- Objects::new(opened_by_admin),
+            objects <- Objects::new(budget.clone(), opened_by_admin),
             walkers: Walkers::new()?,
+            budget,
             counters: Counters::default(),
             pid_namespace: current!().get_pid_ns().ok_or(ESRCH)?,
             requests: AtomicU32::new(0),
@@ -107,7 +112,7 @@ impl Session {
 
     /// Any context.
     pub(crate) fn stream(&self) -> Option<&Stream> {
-        self.stream.as_ref()
+        self.stream.as_ref().map(|(stream, _)| stream)
     }
 
     /// The stream, for a privileged caller. Making it fixes the configuration. Sleeps.
@@ -119,7 +124,9 @@ impl Session {
         }
         let config = self.config.lock();
         if self.stream().is_none() {
-            self.stream.populate(Stream::new(*config)?);
+            let size = Deferred::SIZE.saturating_add(config.ring_size as usize);
+            let charge = Charge::for_request(&self.budget, size)?;
+            self.stream.populate((Stream::new(*config)?, charge));
         }
         self.stream().ok_or(ENOMEM)
     }

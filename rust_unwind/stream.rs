@@ -14,7 +14,6 @@ use crate::sys::mm::AddressSpace;
 use crate::sys::perf::Interrupted;
 use crate::sys::sched;
 use crate::sys::task::{Names, Thread};
-use crate::unwind::trace::End;
 use crate::walker::Walk;
 use crate::{limits, uapi};
 
@@ -212,14 +211,13 @@ impl Stream {
     }
 
     fn write_walk(&self, session: &Session, cookie: u64, walk: &Walk<'_>) -> Option<OpenTrace<'_>> {
-        let end = walk.outcome.end;
-        if !self.config.handoff || matches!(end, End::Outermost | End::DepthLimit) {
-            return self.queue.open_trace(cookie, end as u32, walk.frames, None);
+        if !self.config.handoff || !walk.can_go_on {
+            return self.queue.open_trace(cookie, walk.end, walk.frames, None);
         }
         let limit = StackLimit::new(self.config.stack_copy_size, self.queue.is_backed_up());
         let trace = Handoff::plan(walk, &session.objects, limit)
             .ok()
-            .and_then(|it| self.queue.open_trace(cookie, end as u32, walk.frames, Some(it)));
+            .and_then(|it| self.queue.open_trace(cookie, walk.end, walk.frames, Some(it)));
         let counters = &session.counters;
         if trace.is_some() { &counters.handoffs } else { &counters.handoffs_lost }.add(1);
         // The walk's own reason would blame the program for what the hand-off could have finished.

@@ -2,13 +2,15 @@
 
 //! The unwind data that a session holds for one object. Sleeping contexts only.
 
+use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
 use kernel::sync::Arc;
 
 use crate::arch::Native;
 use crate::argument::user_slice;
+use crate::budget::{Budget, Charge};
 use crate::sys::file::Inode;
-use crate::sys::user_memory::{InPlace, UserMemory};
+use crate::sys::user_memory::{InPlace, Metered, UserMemory};
 use crate::sys::{charged, filled, plain};
 use crate::unwind::address::{Address, FileOffset, SectionOffset};
 use crate::unwind::arch::Arch;
@@ -43,9 +45,15 @@ pub(crate) fn validate(source: impl Source, size: u64, dialect: Dialect) -> Resu
     Ok(header)
 }
 
-/// An empty rule cache for `row_count` rows.
-pub(crate) fn new_buckets(row_count: u32) -> Result<KVVec<Bucket>> {
-    filled(RuleCache::bucket_count(row_count), charged(), Bucket::default)
+/// An empty rule cache for `row_count` rows, and a charge for it and the `T` that will hold it.
+pub(crate) fn new_buckets<T>(
+    budget: &Arc<Budget>,
+    row_count: u32,
+) -> Result<(KVVec<Bucket>, Charge)> {
+    let count = RuleCache::bucket_count(row_count);
+    let size = count.saturating_mul(size_of::<Bucket>()).saturating_add(size_of::<T>());
+    let charge = Charge::for_request(budget, size)?;
+    Ok((filled(count, charged(), Bucket::default)?, charge))
 }
 
 /// A section, and how its object's file maps onto it.
@@ -56,20 +64,29 @@ pub(crate) struct ObjectSection {
     /// Empty for a section that is read in place. kmalloc would round it up to a power of two.
     bytes: VVec<u8>,
     file_offset: FileOffset,
+    _charge: Charge,
 }
 
 impl ObjectSection {
     /// Copies and checks what the caller describes.
-    pub(crate) fn uploaded(request: &uapi::rust_unwind_section) -> Result<Self> {
-        Self::copied(request, Dialect::Extended)
+    pub(crate) fn uploaded(
+        budget: &Arc<Budget>,
+        request: &uapi::rust_unwind_section,
+    ) -> Result<Self> {
+        Self::copied(budget, request, Dialect::Extended)
     }
 
-    fn copied(request: &uapi::rust_unwind_section, dialect: Dialect) -> Result<Self> {
+    fn copied(
+        budget: &Arc<Budget>,
+        request: &uapi::rust_unwind_section,
+        dialect: Dialect,
+    ) -> Result<Self> {
         let size = checked_size(request.data_size)?;
         if !(1..=limits::MAX_SEGMENTS).contains(&request.segment_count) {
             return Err(ERANGE);
         }
         let count = request.segment_count as usize;
+        let _charge = Self::charge(budget, count, size)?;
         let mut segments = KVec::from_elem(Default::default(), count, charged())?;
         let raw = plain::bytes_mut(&mut segments);
         user_slice(request.segments, raw.len()).reader().read_slice(raw)?;
@@ -78,12 +95,24 @@ impl ObjectSection {
         user_slice(request.data, size).read_all(&mut bytes, charged())?;
         let header = validate(bytes.as_slice(), request.data_size, dialect)?;
         let file_offset = FileOffset(request.file_offset);
-        Ok(Self { header, segments, size: request.data_size, bytes, file_offset })
+        Ok(Self { header, segments, size: request.data_size, bytes, file_offset, _charge })
+    }
+
+    fn charge(budget: &Arc<Budget>, segment_count: usize, size: usize) -> Result<Charge> {
+        let segments = segment_count.saturating_mul(size_of::<uapi::rust_unwind_segment>());
+        let pages = size.checked_next_multiple_of(PAGE_SIZE).ok_or(EFBIG)?;
+        let parts = [segments, pages].into_iter();
+        Charge::for_request(budget, parts.fold(size_of::<Self>(), usize::saturating_add))
     }
 
     /// Checks what the caller describes, and keeps only its header.
-    pub(crate) fn in_place(request: &uapi::rust_unwind_section) -> Result<Self> {
-        Ok(Self { bytes: VVec::new(), ..Self::copied(request, Dialect::Standard)? })
+    pub(crate) fn in_place(
+        budget: &Arc<Budget>,
+        request: &uapi::rust_unwind_section,
+    ) -> Result<Self> {
+        let copy = Self::copied(budget, request, Dialect::Standard)?;
+        let _charge = Self::charge(budget, copy.segments.len(), 0)?;
+        Ok(Self { bytes: VVec::new(), _charge, ..copy })
     }
 
     fn locate(&self, code: FileOffset) -> Option<SectionOffset> {
@@ -93,11 +122,12 @@ impl ObjectSection {
         })
     }
 
-    fn find_uploaded(&self, code: FileOffset) -> Lookup {
+    fn find_uploaded(&self, code: FileOffset, memory: &UserMemory<'_>) -> Lookup {
         let Some(offset) = self.locate(code) else {
             return Ok(None);
         };
-        let rule = Section::new(self.bytes.as_slice(), self.header).find(offset)?;
+        let rule =
+            Section::new(Metered(self.bytes.as_slice(), memory), self.header).find(offset)?;
         Ok(rule.map(|rule| Found { rule, method: Method::Table, cacheable: true }))
     }
 
@@ -107,7 +137,8 @@ impl ObjectSection {
         };
         let address = Address(code.address.0.wrapping_sub(offset.0 as u64));
         let version = memory.space.version();
-        let rule = Section::new(InPlace { memory, address }, self.header).find(offset);
+        let rule =
+            Section::new(Metered(InPlace { memory, address }, memory), self.header).find(offset);
 
         // Checked after the read, so that another thread cannot have changed it in between: what a
         // process does to its own copy must not reach others through the cache.
@@ -141,15 +172,17 @@ pub(crate) struct Sections {
 pub(crate) struct ObjectRules {
     pub(crate) sections: Sections,
     pub(crate) buckets: KVVec<Bucket>,
+    _charge: Charge,
 }
 
 impl ObjectRules {
-    pub(crate) fn new(sections: Sections) -> Result<Option<Arc<Self>>> {
+    pub(crate) fn new(budget: &Arc<Budget>, sections: Sections) -> Result<Option<Arc<Self>>> {
         let present = [&sections.in_place, &sections.table].into_iter().flatten();
         let Some(row_count) = present.map(|section| section.header.row_count).max() else {
             return Ok(None);
         };
-        Ok(Some(Arc::new(Self { buckets: new_buckets(row_count)?, sections }, charged())?))
+        let (buckets, _charge) = new_buckets::<Self>(budget, row_count)?;
+        Ok(Some(Arc::new(Self { sections, buckets, _charge }, charged())?))
     }
 
     /// The memory that it takes.
@@ -164,7 +197,7 @@ impl ObjectRules {
         let first = in_place.as_ref().map_or(Ok(None), |it| it.find_in_place(code, memory));
         match (first, table) {
             (Ok(Some(_)), _) | (_, None) => first,
-            (_, Some(table)) => match table.find_uploaded(code.file_offset) {
+            (_, Some(table)) => match table.find_uploaded(code.file_offset, memory) {
                 Ok(None) => first,
                 second => second,
             },

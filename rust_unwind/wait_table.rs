@@ -53,6 +53,9 @@ impl Wait {
 pub(crate) struct WaitTable(KVVec<AtomicU64>);
 
 impl WaitTable {
+    /// The memory that it takes.
+    pub(crate) const SIZE: usize = limits::WAITING_THREADS * size_of::<AtomicU64>();
+
     /// Sleeps.
     pub(crate) fn new() -> Result<Self> {
         filled(limits::WAITING_THREADS, charged(), AtomicU64::default).map(Self)

@@ -12,6 +12,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 use kernel::prelude::*;
 use kernel::sync::Arc;
 
+use crate::budget::Charge;
 use crate::session::Session;
 use crate::stream::Weight;
 use crate::sweep::Sweep;
@@ -27,6 +28,7 @@ const NEVER: u64 = u64::MAX;
 /// What the hooks and the workers of a sweep share.
 pub(crate) struct Stopwatch {
     pub(crate) table: WaitTable,
+    _charge: Charge,
     /// What the timed threads carry. perf hands it down to their children.
     mark: Mark,
     /// If not 0, every program is timed but this one, whose own waits would cause more of them.
@@ -107,6 +109,7 @@ impl Waits {
     pub(crate) fn new(session: &Arc<Session>) -> Result<Self> {
         let marked = Timers::new(())?;
         let stopwatch = Stopwatch {
+            _charge: Charge::for_request(&session.budget, WaitTable::SIZE)?,
             table: WaitTable::new()?,
             mark: marked.mark(),
             tool: AtomicU32::new(0),

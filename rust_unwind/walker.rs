@@ -3,15 +3,18 @@
 //! Runs the core's walk on a thread, with buffers that each CPU keeps. Sleeping contexts only.
 
 use kernel::prelude::*;
+use kernel::sync::Arc;
 
 use crate::arch::Native;
+use crate::budget::{Budget, Charge};
 use crate::code_map::{self, CodeMap, RegionCache};
+use crate::limits;
 use crate::session::Session;
 use crate::sys::mm::AddressSpace;
 use crate::sys::shelf::Shelf;
 use crate::sys::task::{Thread, UserRegisters};
 use crate::sys::user_memory::UserMemory;
-use crate::sys::{self, charged, filled, uncharged};
+use crate::sys::{self, charged, filled};
 use crate::unwind::step::Cursor;
 use crate::unwind::trace::{End, Frame, FrameWords, Method};
 use crate::unwind::trail::{Footprint, Trail, TRAIL_LENGTH};
@@ -21,14 +24,22 @@ struct Scratch {
     frames: KVVec<FrameWords>,
     regions: RegionCache,
     trail: Trail<KVVec<Footprint>>,
+    _charge: Charge,
 }
 
 impl Scratch {
     #[cold]
-    fn new() -> Result<KBox<Self>> {
-        let trail = Trail::new(filled(TRAIL_LENGTH, uncharged(), Footprint::default)?);
-        let scratch = Self { frames: KVVec::new(), regions: RegionCache::default(), trail };
-        Ok(KBox::new(scratch, uncharged())?)
+    fn new(budget: &Arc<Budget>, depth: usize) -> Result<KBox<Self>> {
+        const FIXED_SIZE: usize = RegionCache::SIZE + TRAIL_LENGTH * size_of::<Footprint>();
+        let mut _charge = Charge::nothing(budget);
+        _charge.add_for_walk(
+            depth.saturating_mul(size_of::<FrameWords>()).saturating_add(FIXED_SIZE),
+        )?;
+        budget.opener.pay(|flags| {
+            let frames = filled(depth, flags, Default::default)?;
+            let trail = Trail::new(filled(TRAIL_LENGTH, flags, Footprint::default)?);
+            Ok(KBox::new(Self { frames, regions: RegionCache::default(), trail, _charge }, flags)?)
+        })
     }
 }
 
@@ -36,6 +47,10 @@ impl Scratch {
 pub(crate) struct Walk<'a> {
     pub(crate) frames: &'a [FrameWords],
     pub(crate) outcome: Outcome,
+    /// The ABI's reason, which names a limit of the module's where the outcome cannot.
+    pub(crate) end: u32,
+    /// Userspace might get further.
+    pub(crate) can_go_on: bool,
     pub(crate) registers: &'a UserRegisters,
     pub(crate) thread: Thread<'a>,
     pub(crate) space: &'a AddressSpace<'a>,
@@ -61,24 +76,34 @@ impl Walkers {
         let registers =
             thread.user_registers(space).filter(|_| space.has_program()).ok_or(ESRCH)?;
         let shelf = self.0.get(sys::cpu() as usize).ok_or(ENOMEM)?;
-        let mut scratch = shelf.replace(None).map_or_else(Scratch::new, Ok)?;
-        let Scratch { frames, regions, trail } = &mut *scratch;
-        if frames.len() < depth as usize {
-            *frames = filled(depth as usize, uncharged(), Default::default)?;
-        }
+        let budget = &session.budget;
+        let kept = shelf.replace(None).filter(|it| it.frames.len() >= depth as usize);
+        let mut scratch = kept.map_or_else(|| Scratch::new(budget, depth as usize), Ok)?;
+        let Scratch { frames, regions, trail, .. } = &mut *scratch;
         let frames = frames.get_mut(..depth as usize).ok_or(ENOMEM)?;
 
-        let outcome = {
+        let is_finished =
+            |outcome: &Outcome| matches!(outcome.end, End::Outermost | End::DepthLimit);
+        let (outcome, limit) = {
             let (memory, objects) = (&UserMemory::new(space), &session.objects);
             if registers.compat {
-                top_frame_only(&registers, session, memory, frames)
+                (top_frame_only(&registers, session, memory, frames), None)
             } else {
                 regions.revalidate(space, objects);
                 memory.stack.set(regions.stack);
-                let mut code = CodeMap { cache: regions, objects, memory, thread };
+                memory.reads_left.set(limits::WALK_READS);
+                let mut code = CodeMap {
+                    cache: regions,
+                    objects,
+                    budget,
+                    is_short_of_memory: false,
+                    memory,
+                    thread,
+                };
                 let outcome = walk::<Native, _, _>(&registers, memory, &mut code, trail, frames);
+                let limit = if is_finished(&outcome) { None } else { code.limit_behind(&outcome) };
                 regions.stack = memory.stack.get();
-                outcome
+                (outcome, limit)
             }
         };
         let counters = &session.counters;
@@ -88,7 +113,10 @@ impl Walkers {
         counters.cache_misses.add(outcome.cache_misses.into());
 
         let frames = frames.get(..outcome.depth).unwrap_or_default();
-        let result = consume(&Walk { frames, outcome, registers: &registers, thread, space });
+        let (end, can_go_on) =
+            (limit.unwrap_or(outcome.end as u32), limit.is_none() && !is_finished(&outcome));
+        let registers = &registers;
+        let result = consume(&Walk { frames, outcome, end, can_go_on, registers, thread, space });
         shelf.replace(Some(scratch));
         Ok(result)
     }

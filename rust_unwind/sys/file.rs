@@ -5,12 +5,14 @@
 use core::ptr::NonNull;
 
 use kernel::bindings;
-use kernel::error::from_err_ptr;
+use kernel::error::{from_err_ptr, to_result};
 use kernel::fs::File;
+use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
 use kernel::sync::aref::ARef;
 
 use super::glue;
+use crate::unwind::address::FileOffset;
 
 /// A file, whatever it holds.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,13 +36,35 @@ impl Identity {
     }
 }
 
+pub(crate) fn belongs_to_root(file: &File) -> bool {
+    // SAFETY: The file is alive.
+    unsafe { glue::ru_file_is_roots(file.as_ptr().cast()) }
+}
+
+/// Fills `buffer`, of a page or less, from the page cache of a regular file, if it is all there.
+pub(crate) fn read_cached(file: &File, FileOffset(offset): FileOffset, buffer: &mut [u8]) -> bool {
+    let in_first_page = PAGE_SIZE.wrapping_sub(offset as usize % PAGE_SIZE).min(buffer.len());
+    let Some((first, second)) = buffer.split_at_mut_checked(in_first_page) else {
+        return false;
+    };
+    let read = |offset: u64, part: &mut [u8]| {
+        let (to, size) = (part.as_mut_ptr().cast(), part.len().min(PAGE_SIZE) as u32);
+        // SAFETY: The file is alive, and `part` has `size` bytes. The first part ends with its
+        // page at the latest, and a second one starts a page and is no longer than that.
+        size == 0 || unsafe { glue::ru_file_read_cached(file.as_ptr().cast(), offset, to, size) }
+    };
+    read(offset, first) && read(offset.wrapping_add(in_first_page as u64), second)
+}
+
 /// The way to a mapped file. Unlike the open file, it keeps no lock or write access alive.
 ///
 /// # Invariants
 ///
-/// `path` holds a count on its mount and its dentry.
+/// Both paths hold a count on their mount and their dentry.
 pub(crate) struct Path {
-    path: bindings::path,
+    /// Beneath any overlay, whose owner could put another file in its place.
+    real: bindings::path,
+    shown: bindings::path,
     /// A network file system cannot open a deleted file again, so that one is kept open.
     unlinked: Option<ARef<File>>,
 }
@@ -50,13 +74,14 @@ unsafe impl Send for Path {}
 
 impl Path {
     pub(crate) fn of(file: &File) -> Self {
-        let mut path = bindings::path::default();
-        // SAFETY: The file is alive, and `path` is writable.
+        let (mut real, mut shown) = Default::default();
+        // SAFETY: The file is alive, and both paths are writable.
         let unlinked = unsafe {
-            glue::ru_file_get_path(file.as_ptr().cast(), (&raw mut path).cast());
+            let [real, shown]: [*mut bindings::path; 2] = [&mut real, &mut shown];
+            glue::ru_file_get_paths(file.as_ptr().cast(), real.cast(), shown.cast());
             glue::ru_file_is_unlinked_and_read_only(file.as_ptr().cast())
         };
-        Self { path, unlinked: unlinked.then(|| file.into()) }
+        Self { real, shown, unlinked: unlinked.then(|| file.into()) }
     }
 
     /// Its name, built in `buffer`.
@@ -64,16 +89,21 @@ impl Path {
         let size = buffer.len().try_into()?;
         // SAFETY: The path is alive, and the buffer has `size` bytes.
         let start =
-            from_err_ptr(unsafe { bindings::d_path(&self.path, buffer.as_mut_ptr(), size) })?;
+            from_err_ptr(unsafe { bindings::d_path(&self.shown, buffer.as_mut_ptr(), size) })?;
         let offset = (start as usize).wrapping_sub(buffer.as_ptr() as usize);
         let name = buffer.get(offset..).ok_or(ENAMETOOLONG)?;
         name.split(|&byte| byte == 0).next().ok_or(ENAMETOOLONG)
     }
 
-    /// Opens it for reading, whatever its permissions say.
+    /// Opens it for reading, whatever its permissions say. FUSE's own rule is kept: it bars even
+    /// root from a user's server, which could keep the caller for ever, past SIGKILL.
     pub(crate) fn open(&self) -> Result<ARef<File>> {
+        let path = (&raw const self.real).cast_mut().cast();
         // SAFETY: The path is alive, and is only read.
-        let file = unsafe { glue::ru_path_open((&raw const self.path).cast_mut().cast()) };
+        let file = unsafe {
+            to_result(glue::ru_path_fuse_permission(path))?;
+            glue::ru_path_open(path)
+        };
         match from_err_ptr(file) {
             // SAFETY: A new file comes with one count, which this takes over.
             Ok(file) => Ok(unsafe { ARef::from_raw(NonNull::new(file.cast()).ok_or(EBADF)?) }),
@@ -85,6 +115,9 @@ impl Path {
 impl Drop for Path {
     fn drop(&mut self) {
         // SAFETY: This gives back the counts of the invariant.
-        unsafe { bindings::path_put(&self.path) }
+        unsafe {
+            bindings::path_put(&self.real);
+            bindings::path_put(&self.shown);
+        }
     }
 }

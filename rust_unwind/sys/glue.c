@@ -4,8 +4,10 @@
 #include <linux/fs.h>
 #include <linux/kthread.h>
 #include <linux/magic.h>
+#include <linux/memcontrol.h>
 #include <linux/mm.h>
 #include <linux/module.h>
+#include <linux/pagemap.h>
 #include <linux/perf_event.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
@@ -79,6 +81,26 @@ u64 ru_now(void)
 void ru_sleep_us(unsigned int microseconds)
 {
 	usleep_range(microseconds, 2 * microseconds);
+}
+
+unsigned int ru_gfp_no_retry(void)
+{
+	return (__force unsigned int)__GFP_NORETRY;
+}
+
+void *ru_memcg_get(void)
+{
+	return get_mem_cgroup_from_mm(current->mm);
+}
+
+void ru_memcg_put(void *memcg)
+{
+	mem_cgroup_put(memcg);
+}
+
+void *ru_memcg_set_active(void *memcg)
+{
+	return set_active_memcg(memcg);
 }
 
 void *ru_task_find(unsigned int tid)
@@ -262,7 +284,8 @@ void *ru_mm_get(void *task)
 
 void ru_mm_put(void *mm)
 {
-	mmput(mm);
+	/* The last user may have to wait for a FUSE server. */
+	mmput_async(mm);
 }
 
 void ru_mm_grab(void *mm)
@@ -336,16 +359,27 @@ void ru_vma_describe(void *area, struct ru_vma *description)
 		.file = file,
 		.vdso = !file && vma->vm_private_data ? ru_arch_vdso_image(vma) : NULL,
 		.uprobes = ru_is_uprobes_page(vma),
+		.accessible = vma_is_accessible(vma),
 		.executable = vma->vm_flags & VM_EXEC,
 		.shared = vma->vm_flags & VM_MAYSHARE,
 		.device = (vma->vm_flags & (VM_IO | VM_PFNMAP)) ||
-			  (file && !S_ISREG(file_inode(file)->i_mode)),
+			  (file && (!S_ISREG(file_inode(file)->i_mode) ||
+				    file_inode(file)->i_sb->s_magic == SECRETMEM_MAGIC)),
 		.served_by_userspace = userfaultfd_armed(vma) ||
 				       (file && file_inode(file)->i_sb->s_magic == FUSE_SUPER_MAGIC),
 		.written = data_race(vma->anon_vma),
 		.takes_breakpoints = (vma->vm_flags & (VM_HUGETLB | VM_MAYEXEC | VM_MAYSHARE |
 						       VM_WRITE)) == VM_MAYEXEC,
 	};
+}
+
+bool ru_vma_fault(void *vma, u64 address, bool *unlocked)
+{
+	vm_fault_t result =
+		handle_mm_fault(vma, address, FAULT_FLAG_ALLOW_RETRY | FAULT_FLAG_KILLABLE, NULL);
+
+	*unlocked = result & (VM_FAULT_RETRY | VM_FAULT_COMPLETED);
+	return !(result & VM_FAULT_ERROR);
 }
 
 void ru_pagefault_disable(void)
@@ -384,10 +418,40 @@ bool ru_file_is_unlinked_and_read_only(void *file)
 	return d_unlinked(f->f_path.dentry) && !(f->f_mode & (FMODE_WRITE | FMODE_BACKING));
 }
 
-void ru_file_get_path(void *file, void *path)
+bool ru_file_is_roots(void *file)
 {
-	*(struct path *)path = *file_user_path(file);
-	path_get(path);
+	return uid_eq(file_inode(file)->i_uid, GLOBAL_ROOT_UID);
+}
+
+void ru_file_get_paths(void *file, void *real, void *shown)
+{
+	*(struct path *)real = ((struct file *)file)->f_path;
+	*(struct path *)shown = *file_user_path(file);
+	path_get(real);
+	path_get(shown);
+}
+
+bool ru_file_read_cached(void *file, u64 offset, void *to, unsigned int size)
+{
+	struct folio *folio = filemap_get_folio(((struct file *)file)->f_mapping, offset >> PAGE_SHIFT);
+	bool is_readable;
+
+	if (IS_ERR(folio))
+		return false;
+	is_readable = folio_test_uptodate(folio) && !folio_contain_hwpoisoned_page(folio);
+	if (is_readable)
+		memcpy_from_folio(to, folio, offset_in_folio(folio, offset), size);
+	folio_put(folio);
+	return is_readable;
+}
+
+int ru_path_fuse_permission(void *path)
+{
+	struct inode *inode = d_inode(((struct path *)path)->dentry);
+
+	if (inode->i_sb->s_magic != FUSE_SUPER_MAGIC)
+		return 0;
+	return inode_permission(&nop_mnt_idmap, inode, MAY_OPEN);
 }
 
 void *ru_path_open(void *path)

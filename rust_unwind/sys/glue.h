@@ -19,6 +19,10 @@ unsigned int ru_cpu(void);
 unsigned int ru_cpu_limit(void);
 ru_u64 ru_now(void);
 void ru_sleep_us(unsigned int microseconds);
+unsigned int ru_gfp_no_retry(void);
+void *ru_memcg_get(void);
+void ru_memcg_put(void *memcg);
+void *ru_memcg_set_active(void *memcg);
 
 /*
  * Each architecture's file has the first four, and those of the others that its Rust file uses.
@@ -74,6 +78,7 @@ struct ru_vma {
 	void *file;
 	const void *vdso; /* tells the kernel's vDSO images apart */
 	_Bool uprobes; /* the page that uretprobes return to */
+	_Bool accessible;
 	_Bool executable;
 	_Bool shared;
 	_Bool device;
@@ -93,6 +98,8 @@ ru_u64 ru_mm_initial_sp(void *mm);
 ru_u64 ru_mm_code_start(void *mm);
 _Bool ru_mm_next_vma(void *mm, ru_u64 *start, ru_u64 *end, _Bool *executable);
 void ru_vma_describe(void *vma, struct ru_vma *description);
+/* Takes a read fault. Returns false if that failed. */
+_Bool ru_vma_fault(void *vma, ru_u64 address, _Bool *unlocked);
 
 void ru_pagefault_disable(void);
 void ru_pagefault_enable(void);
@@ -108,7 +115,11 @@ struct ru_file_identity {
 
 void ru_file_identity(void *file, struct ru_file_identity *identity);
 _Bool ru_file_is_unlinked_and_read_only(void *file);
-void ru_file_get_path(void *file, void *path);
+_Bool ru_file_is_roots(void *file);
+void ru_file_get_paths(void *file, void *real, void *shown);
+/* The bytes must lie in one page. */
+_Bool ru_file_read_cached(void *file, ru_u64 offset, void *to, unsigned int size);
+int ru_path_fuse_permission(void *path);
 void *ru_path_open(void *path);
 
 /* An event's context begins with this. */

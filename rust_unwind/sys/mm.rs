@@ -35,12 +35,13 @@ pub(crate) struct Vma {
     /// Set for the vDSO: it tells the kernel's images apart.
     pub(crate) vdso: Option<usize>,
     uprobes: bool,
+    accessible: bool,
     pub(crate) executable: bool,
     pub(crate) shared: bool,
-    /// Reading it may have side effects.
+    /// Reading it may have side effects, or it is secret memory.
     pub(crate) device: bool,
     /// A fault in it waits for some process, possibly for ever.
-    pub(crate) served_by_userspace: bool,
+    served_by_userspace: bool,
     /// It may differ from its file.
     pub(crate) written: bool,
     /// Uprobes on its file apply to it.
@@ -113,14 +114,27 @@ impl<'a> AddressSpace<'a> {
         }
     }
 
-    /// A fault in the kernel waits for the lock on the mappings, which a hung process may hold.
-    pub(super) fn admits_faults(&self) -> bool {
-        while self.mm.mmap_read_trylock().is_none() {
-            if self.wait().is_none() {
-                return false;
+    /// Has the kernel bring in the page at `address`, if it needs no process for that. The page may
+    /// take another call. An ordinary fault would wait for the lock on the mappings, which a hung
+    /// process may hold, and might then find another mapping than the one that was checked.
+    pub(super) fn fault_in(&self, address: Address) -> Option<()> {
+        let mappings = loop {
+            match self.mm.mmap_read_trylock() {
+                Some(mappings) => break mappings,
+                None => self.wait()?,
             }
+        };
+        let vma = mappings.vma_lookup(address.0 as usize)?;
+        let Vma { accessible, device, served_by_userspace, .. } = Vma::describe(vma);
+        (accessible && !device && !served_by_userspace).then_some(())?;
+        let mut unlocked = false;
+        // SAFETY: The mappings are locked for reading, and this one holds the address.
+        let served = unsafe { glue::ru_vma_fault(vma.as_ptr().cast(), address.0, &mut unlocked) };
+        if unlocked {
+            // The kernel has released the lock itself, to wait for the disk.
+            core::mem::forget(mappings);
         }
-        true
+        served.then_some(())
     }
 
     fn wait(&self) -> Option<()> {
@@ -182,6 +196,7 @@ impl Vma {
                 .then(|| unsafe { File::from_raw_file(raw.file.cast()) }.into()),
             vdso: (!raw.vdso.is_null()).then_some(raw.vdso as usize),
             uprobes: raw.uprobes,
+            accessible: raw.accessible,
             executable: raw.executable,
             shared: raw.shared,
             device: raw.device,

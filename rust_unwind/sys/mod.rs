@@ -4,6 +4,7 @@
 
 pub(crate) mod cgroup;
 pub(crate) mod file;
+pub(crate) mod memory_cgroup;
 pub(crate) mod mm;
 pub(crate) mod perf;
 pub(crate) mod plain;
@@ -27,9 +28,12 @@ pub(crate) fn charged() -> Flags {
     GFP_KERNEL_ACCOUNT | __GFP_NOWARN
 }
 
-/// For what a walk allocates, which is not the profiled program's to pay for.
+/// For what a walk needs while it runs. The profiled program does not pay for it, and it fails
+/// rather than wait long or have a process killed.
 pub(crate) fn uncharged() -> Flags {
-    GFP_KERNEL | __GFP_NOWARN
+    // SAFETY: `Flags` is the bits of a `gfp_t` and nothing else. It has no constant for this one.
+    let no_retry = unsafe { core::mem::transmute::<u32, Flags>(glue::ru_gfp_no_retry()) };
+    GFP_KERNEL | __GFP_NOWARN | no_retry
 }
 
 /// `count` values made by `make`. Sleeps.

@@ -139,17 +139,20 @@ static void ru_kprobe_stepped(struct kprobe *kp, struct pt_regs *regs, unsigned 
 static int ru_kprobe_register(struct kprobe *kp)
 {
 	const struct kprobe plain = { .addr = kp->addr, .pre_handler = ru_kprobe_hit };
-	int error;
 
 	*kp = plain;
 	if (!IS_ENABLED(CONFIG_OPTPROBES))
 		return register_kprobe(kp);
-	kp->flags = KPROBE_FLAG_DISABLED;
-	error = register_kprobe(kp);
-	if (error || (kprobe_ftrace(kp) && !enable_kprobe(kp)))
-		return error;
-	unregister_kprobe(kp);
-	*kp = plain;
+	if (IS_ENABLED(CONFIG_KPROBES_ON_FTRACE)) {
+		int error;
+
+		kp->flags = KPROBE_FLAG_DISABLED;
+		error = register_kprobe(kp);
+		if (error || (kprobe_ftrace(kp) && !enable_kprobe(kp)))
+			return error;
+		unregister_kprobe(kp);
+		*kp = plain;
+	}
 	kp->post_handler = ru_kprobe_stepped;
 	return register_kprobe(kp);
 }

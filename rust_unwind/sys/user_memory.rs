@@ -2,8 +2,8 @@
 
 //! Reading a target's memory without harm. Sleeping contexts only.
 //!
-//! Only ordinary mappings are read. Each read is tried with page faults disabled, and tried again
-//! with them enabled only where the kernel itself can bring the page in.
+//! Only ordinary mappings are read. Each read is made with page faults disabled. If it fails, and
+//! the kernel itself can bring the page in, it is made again after that.
 
 use core::cell::Cell;
 
@@ -11,14 +11,16 @@ use kernel::page::PAGE_SIZE;
 
 use super::glue;
 use super::mm::AddressSpace;
-use crate::arch;
 use crate::unwind::address::Address;
 use crate::unwind::sframe::{self, Source};
 use crate::unwind::step::{Fault, Memory};
+use crate::{arch, limits};
 
 const WORD: u64 = 8;
 /// What a faulting read yields. A word that really has this value is only read a second time.
 const FAULTED: u64 = 0xffff_ffff_a5c3_96e1;
+/// A page on disk takes two: one to start the read and wait for it, and one to map the page.
+const FAULT_ATTEMPTS: usize = 4;
 
 /// The mapping that holds a stack, in which words are read inline.
 ///
@@ -52,13 +54,16 @@ pub(crate) struct UserMemory<'a> {
     /// The start and end of the ordinary mapping that was read last.
     recent: Cell<(Address, Address)>,
     may_fault: Cell<bool>,
+    /// How many more reads a [`Metered`] section may make. Page faults count too.
+    pub(crate) reads_left: Cell<u64>,
 }
 
 impl<'a> UserMemory<'a> {
     pub(crate) fn new(space: &'a AddressSpace<'a>) -> Self {
         // SAFETY: `drop` undoes it, in the same task since this type is not `Send`.
         unsafe { glue::ru_pagefault_disable() };
-        Self { space, stack: Cell::default(), recent: Cell::default(), may_fault: Cell::new(true) }
+        let (stack, recent) = Default::default();
+        Self { space, stack, recent, may_fault: Cell::new(true), reads_left: Cell::new(u64::MAX) }
     }
 
     /// Fills as much of `buffer` as can be read, and returns how much that is.
@@ -111,21 +116,26 @@ impl<'a> UserMemory<'a> {
         let Some((_, end)) = self.ordinary_mapping(address) else {
             return 0;
         };
-        let copied = copy(end);
-        if copied != 0 || !self.may_fault.get() {
-            return copied;
+        match copy(end) {
+            0 => (0..FAULT_ATTEMPTS)
+                .map_while(|_| self.bring_in(address).map(|()| copy(end)))
+                .find(|&copied| copied != 0)
+                .unwrap_or(0),
+            copied => copied,
         }
-        match self.space.vma(address) {
-            Some(vma) if !vma.device && !vma.served_by_userspace && self.space.admits_faults() => {
-                // SAFETY: This lifts what `new` did, and the next call but one restores it.
-                unsafe { glue::ru_pagefault_enable() };
-                let copied = copy(vma.end);
-                // SAFETY: As above.
-                unsafe { glue::ru_pagefault_disable() };
-                copied
-            }
-            _ => 0,
-        }
+    }
+
+    #[cold]
+    fn bring_in(&self, address: Address) -> Option<()> {
+        self.may_fault.get().then_some(())?;
+        self.reads_left.set(self.reads_left.get().saturating_sub(limits::READS_PER_FAULT));
+        (self.reads_left.get() != 0).then_some(())?;
+        // SAFETY: This lifts what `new` did, and the next call but one restores it.
+        unsafe { glue::ru_pagefault_enable() };
+        let result = self.space.fault_in(address);
+        // SAFETY: As above.
+        unsafe { glue::ru_pagefault_disable() };
+        result
     }
 
     #[cold]
@@ -169,6 +179,18 @@ impl Memory for UserMemory<'_> {
         let stack = self.stack.get();
         // SAFETY: The reader borrows `self`, and page faults are disabled while that exists.
         move |address| Some(unsafe { stack.word_or(address, 0) })
+    }
+}
+
+/// A section whose reads count against [`UserMemory::reads_left`].
+pub(crate) struct Metered<'a, S>(pub(crate) S, pub(crate) &'a UserMemory<'a>);
+
+impl<S: Source> Source for Metered<'_, S> {
+    #[inline(always)]
+    fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<(), sframe::Error> {
+        let left = &self.1.reads_left;
+        left.set(left.get().checked_sub(1).ok_or(sframe::Error::Unreadable)?);
+        self.0.read(offset, buffer)
     }
 }
 

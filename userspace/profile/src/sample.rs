@@ -108,6 +108,10 @@ numbered! {
         NoRoom = 10, "no room";
         /// The thread could not be caught at rest.
         NotReached = 11, "thread not reached";
+        /// The walk took too many reads of unwind data.
+        WorkLimit = 12, "work limit";
+        /// The session has too many objects to take in the last frame's.
+        ObjectLimit = 13, "object limit";
         /// The walk left the part of the stack that the hand-off carried.
         StackCopyTooShort = 64, "stack copy too short";
         /// A reason that only a later version knows.
