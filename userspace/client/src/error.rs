@@ -4,6 +4,8 @@
 
 use nix::errno::Errno;
 
+use crate::Limit;
+
 pub(crate) const ATTACHING: &str = "attach a probe";
 
 /// The result of a call.
@@ -33,16 +35,34 @@ pub enum Error {
         /// The module's answer.
         errno: Errno,
     },
+    /// The module refused an ioctl because of one of its limits.
+    #[error("cannot {action}: that is past the limit on the {limit}")]
+    PastLimit {
+        /// What was asked.
+        action: &'static str,
+        /// The module's answer.
+        errno: Errno,
+        /// Which limit that stands for.
+        limit: Limit,
+    },
     /// The bytes are not records.
     #[error("a record from the module is malformed")]
     BadRecord,
 }
 
 impl Error {
+    pub(crate) fn refusal(action: &'static str, errno: Errno, limit: Option<Limit>) -> Self {
+        limit.map_or(Self::Refused { action, errno }, |limit| Self::PastLimit {
+            action,
+            errno,
+            limit,
+        })
+    }
+
     /// The module's answer, if it gave one.
     pub fn errno(&self) -> Option<Errno> {
         match self {
-            Self::Refused { errno, .. } => Some(*errno),
+            Self::Refused { errno, .. } | Self::PastLimit { errno, .. } => Some(*errno),
             _ => None,
         }
     }
@@ -57,10 +77,7 @@ fn explain(action: &str, errno: Errno) -> &'static str {
         Errno::EMEDIUMTYPE => "the section is for another architecture",
         Errno::ENODATA => "the section is truncated",
         Errno::EBADMSG => "a function or row of the section is malformed",
-        Errno::EFBIG => "the section is larger than the module's limit",
-        Errno::EDQUOT => "the session's tables have reached the module's limit",
         Errno::ERANGE => "a value is outside the module's limits",
-        Errno::ENOSPC => "the session already has as many as the module allows",
         Errno::EEXIST => "that is covered already",
         Errno::ENOENT => "there is no such object or section",
         Errno::ESRCH => "there is no such thread",

@@ -22,6 +22,7 @@
 
 mod error;
 mod event;
+mod limit;
 mod record;
 mod session;
 
@@ -32,6 +33,7 @@ pub mod uapi;
 
 pub use error::{Error, Result};
 pub use event::{Event, Rate};
+pub use limit::Limit;
 pub use nix::errno::Errno;
 pub use record::{Hit, Record, Records, Sample, Trace, Value, Values, Weighted};
 pub use session::{Config, Content, Object, Place, Segment, Session, Step, Target};

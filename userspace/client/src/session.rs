@@ -15,7 +15,7 @@ use nix::errno::Errno;
 use nix::libc;
 
 use crate::error::ATTACHING;
-use crate::{uapi, Error, Event, Rate, Result};
+use crate::{uapi, Error, Event, Limit, Rate, Result};
 
 pub use uapi::rust_unwind_segment as Segment;
 pub use uapi::rust_unwind_step as Step;
@@ -142,7 +142,8 @@ impl Session {
     unsafe fn call<T>(&self, action: &'static str, command: u32, mut argument: T) -> Result<T> {
         // SAFETY: The caller's promise.
         let status = unsafe { libc::ioctl(self.0.as_raw_fd(), command as _, &raw mut argument) };
-        Errno::result(status).map(|_| argument).map_err(|errno| Error::Refused { action, errno })
+        let refusal = |errno| Error::refusal(action, errno, Limit::behind(command, errno));
+        Errno::result(status).map(|_| argument).map_err(refusal)
     }
 
     /// The module's version, features and limits.
@@ -158,9 +159,15 @@ impl Session {
         let flags = if no_handoff { uapi::RUST_UNWIND_CONFIG_NO_HANDOFF } else { 0 };
         let request = argument!(rust_unwind_config { flags, depth, ring_size, stack_copy_size });
         // SAFETY: It names no buffer.
-        let uapi::rust_unwind_config { depth, ring_size, stack_copy_size, .. } =
-            unsafe { self.call("configure the session", uapi::RUST_UNWIND_CONFIGURE, request) }?;
-        Ok(Config { depth, ring_size, stack_copy_size, no_handoff })
+        match unsafe { self.call("configure the session", uapi::RUST_UNWIND_CONFIGURE, request) } {
+            Ok(uapi::rust_unwind_config { depth, ring_size, stack_copy_size, .. }) => {
+                Ok(Config { depth, ring_size, stack_copy_size, no_handoff })
+            }
+            Err(Error::Refused { action, errno: errno @ Errno::ERANGE }) => {
+                Err(Error::refusal(action, errno, Some(Limit::of_config(&request, &self.info()?))))
+            }
+            Err(error) => Err(error),
+        }
     }
 
     /// Has every session unwind the caller's code at `text` by `section`, which is read in place.
