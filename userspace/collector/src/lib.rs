@@ -11,6 +11,7 @@ mod join;
 mod loader;
 mod naming;
 mod objects;
+mod opening;
 mod reader;
 
 use std::path::Path;

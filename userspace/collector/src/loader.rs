@@ -10,6 +10,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::mpsc::{channel, Sender};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use nix::libc;
 use nix::sys::mman::{mmap, munmap, MapFlags, ProtFlags};
@@ -17,6 +18,9 @@ use runwind_client::{Segment, Session};
 use runwind_elf::{Difference, Elf, Machine, Table, TableCache};
 
 use crate::Objects;
+
+/// A program's file system may hang, and its table can just as well come later.
+const PRELOAD_PATIENCE: Duration = Duration::from_secs(1);
 
 type Outcome = Result<(), Box<dyn Error>>;
 
@@ -61,7 +65,11 @@ impl Loader {
         let c_library = libc::getpid as *const () as u64;
         let ours =
             [dynamic_linker, c_library].map(|at| session.find_object(at).ok().map(|it| it.0));
-        let theirs = program.and_then(|path| object_of(session, path));
+        let theirs = program.and_then(|path| {
+            let ((sender, found), session, path) = (channel(), session.clone(), path.to_owned());
+            std::thread::spawn(move || sender.send(object_of(&session, &path)));
+            found.recv_timeout(PRELOAD_PATIENCE).ok()?
+        });
         for id in ours.into_iter().chain([theirs]).flatten().filter(|&id| self.shared.is_new(id)) {
             self.shared.load(id);
         }

@@ -4,12 +4,13 @@
 
 use std::collections::HashMap;
 use std::fmt::Display;
-use std::os::unix::ffi::OsStringExt;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use runwind_client::{Content, Session};
+use runwind_client::Session;
 use runwind_elf::Elf;
 use runwind_profile::text;
+
+use crate::opening::Opener;
 
 /// A file or the vDSO.
 #[derive(Default)]
@@ -22,7 +23,7 @@ pub struct Object {
 
 /// The objects of a session.
 pub struct Objects {
-    session: Arc<Session>,
+    opener: Opener,
     /// The lock is not held while a file is opened, as its file system may hang.
     opened: Mutex<HashMap<u32, Arc<OnceLock<Arc<Object>>>>>,
     warnings: Mutex<Vec<String>>,
@@ -30,7 +31,7 @@ pub struct Objects {
 
 impl Objects {
     pub(crate) fn new(session: Arc<Session>) -> Self {
-        Self { session, opened: Mutex::default(), warnings: Mutex::default() }
+        Self { opener: Opener::new(session), opened: Mutex::default(), warnings: Mutex::default() }
     }
 
     /// The object with this number, which is not 0.
@@ -42,21 +43,10 @@ impl Objects {
     }
 
     fn open(&self, id: u32) -> Object {
-        let opened = match self.session.open_object(id) {
-            Ok(opened) => opened,
-            Err(error) => {
-                self.warn(format!("object {id}").as_bytes(), error);
-                return Object::default();
-            }
-        };
-        let path = opened.name.into_os_string().into_vec();
-        let elf = match opened.content {
-            Content::File(file) => Elf::open(file).map_err(|error| error.to_string()),
-            Content::Image(bytes) => Elf::from_bytes(bytes).map_err(|error| error.to_string()),
-            Content::Unavailable(errno) => Err(format!("cannot open it: {}", errno.desc())),
-        };
-        let elf = elf.map_err(|problem| self.warn(&path, problem)).ok().map(Arc::new);
-        Object { path, elf }
+        let (path, elf) = self.opener.open(id);
+        let label = path.clone().unwrap_or_else(|| format!("object {id}").into());
+        let elf = elf.map_err(|problem| self.warn(&label, problem)).ok().map(Arc::new);
+        Object { path: path.unwrap_or_default(), elf }
     }
 
     pub(crate) fn warn(&self, path: &[u8], problem: impl Display) {

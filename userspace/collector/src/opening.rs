@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Takes an object from the module, without waiting for ever on the file system that it is on.
+
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::ffi::OsStringExt;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{channel, Sender};
+use std::sync::Arc;
+use std::time::Duration;
+
+use nix::sys::statfs::{fstatfs, FUSE_SUPER_MAGIC};
+use runwind_client::{Content, Errno, Session};
+use runwind_elf::Elf;
+
+/// A file is given up once its file system has been silent for this long.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// A FUSE server may stop at any time, and then even a close waits for it. So its files are copied
+/// and closed at once, up to this many bytes in all.
+const COPY_LIMIT: u64 = 256 << 20;
+const COPY_STEP: u64 = 256 << 10;
+
+/// An object's name, as far as that is known, and its content or what went wrong.
+pub(crate) type Opened = (Option<Vec<u8>>, Result<Elf, String>);
+
+enum Progress {
+    Named(Vec<u8>),
+    Copying,
+    Done(Result<Elf, String>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Opener {
+    session: Arc<Session>,
+    copied: Arc<AtomicU64>,
+}
+
+impl Opener {
+    pub(crate) fn new(session: Arc<Session>) -> Self {
+        Self { session, copied: Arc::default() }
+    }
+
+    pub(crate) fn open(&self, id: u32) -> Opened {
+        let ((sender, progress), opener, mut name) = (channel(), self.clone(), None);
+        let work = move || sender.send(Progress::Done(opener.take(id, &sender)));
+        if let Err(error) = std::thread::Builder::new().spawn(work) {
+            return (None, Err(format!("cannot start a thread to open it: {error}")));
+        }
+        loop {
+            match progress.recv_timeout(PATIENCE) {
+                Ok(Progress::Named(path)) => name = Some(path),
+                Ok(Progress::Copying) => {}
+                Ok(Progress::Done(elf)) => return (name, elf),
+                Err(_) => return (name, Err("its file system does not answer".into())),
+            }
+        }
+    }
+
+    fn take(&self, id: u32, progress: &Sender<Progress>) -> Result<Elf, String> {
+        let object = self.session.open_object(id).map_err(|error| error.to_string())?;
+        let _ = progress.send(Progress::Named(object.name.into_os_string().into_vec()));
+        let elf = match object.content {
+            Content::File(file) => match self.room_to_copy(&file) {
+                Some(size) => Elf::from_bytes(copy(file, size, progress)?),
+                None => Elf::open(file),
+            },
+            Content::Image(bytes) => Elf::from_bytes(bytes),
+            Content::Unavailable(Errno::EACCES) => {
+                let way_in =
+                    "a user's FUSE mount needs allow_other, or fuse.allow_sys_admin_access=1";
+                return Err(format!("no permission to open it; {way_in}"));
+            }
+            Content::Unavailable(errno) => return Err(format!("cannot open it: {}", errno.desc())),
+        };
+        elf.map_err(|error| error.to_string())
+    }
+
+    /// The size of `file`, if it is on FUSE and fits.
+    fn room_to_copy(&self, file: &File) -> Option<u64> {
+        // A server need not implement statfs.
+        fstatfs(file).map_or(true, |it| it.filesystem_type() == FUSE_SUPER_MAGIC).then_some(())?;
+        let size = file.metadata().ok()?.len();
+        let admit = |copied: u64| copied.checked_add(size).filter(|&total| total <= COPY_LIMIT);
+        self.copied.fetch_update(Relaxed, Relaxed, admit).ok().map(|_| size)
+    }
+}
+
+fn copy(file: File, size: u64, progress: &Sender<Progress>) -> Result<Vec<u8>, String> {
+    let (mut rest, mut bytes) = (file.take(size), Vec::with_capacity(size as usize));
+    let failure = |error| format!("cannot read it: {error}");
+    while (&mut rest).take(COPY_STEP).read_to_end(&mut bytes).map_err(failure)? > 0 {
+        progress.send(Progress::Copying).map_err(|_| "nobody waits for it any more")?;
+    }
+    Ok(bytes)
+}
