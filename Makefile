@@ -8,7 +8,7 @@ TESTS_OF_AN_ARCHITECTURE := backtrace:: ioctl:: in_place:: leaves:: pointer_bits
 	$(addprefix stack_cases::,plain deep_recursion big_frames signal vdso threads plt_qsort fork_exec)
 
 .NOTPARALLEL:
-.PHONY: help module demo test kernels guest-builds lint test-host test-guest test-oracle oracle bench format uapi clean
+.PHONY: help module demo test kernels guest-builds lint test-host test-guest test-oracle oracle bench stress format uapi clean
 .DEFAULT_GOAL := $(if $(KDIR),module,help)
 
 help:
@@ -17,6 +17,7 @@ help:
 	@echo '                ARCH=arm64, s390x or all picks the guests'
 	@echo 'make oracle     check the unwinder at each of a million instructions and more'
 	@echo 'make bench      measure speed and memory beside their peers, into build/bench.json'
+	@echo 'make stress     races, failures and fuzzing, under KASAN and lockdep; SEED=N varies them'
 	@echo 'make KDIR=TREE  build only build/module/rust_unwind.ko, for that kernel'
 	@echo 'make format     format all code'
 	@echo 'make uapi       regenerate the Rust form of the uapi header'
@@ -68,6 +69,9 @@ oracle:
 
 bench:
 	@scripts/bench --arch $(ARCH)
+
+stress:
+	@scripts/stress $(if $(SEED),--seed $(SEED))
 
 format:
 	@scripts/lint --fix

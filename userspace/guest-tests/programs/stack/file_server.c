@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-// file_server FILE FOLDER: mounts on FOLDER a FUSE file system in which every name is FILE.
-// Stopping this process makes that file system hang.
+// file_server FILE FOLDER [OWNER]: mounts on FOLDER a FUSE file system in which every name is FILE,
+// for root or for the user and group OWNER. Stopping this process makes that file system hang.
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/fuse.h>
@@ -64,10 +64,10 @@ static void serve(void)
 
 int main(int argc, char **argv)
 {
-	char options[80];
+	char options[80], *owner = argc > 3 ? argv[3] : "0";
 
 	CHECK((file = open(argv[1], O_RDONLY)) >= 0 && (device = open("/dev/fuse", O_RDWR)) >= 0);
-	sprintf(options, "fd=%d,rootmode=40000,user_id=0,group_id=0", device);
+	sprintf(options, "fd=%d,rootmode=40000,user_id=%.9s,group_id=%.9s", device, owner, owner);
 	CHECK(mount("file_server", argv[2], "fuse", MS_RDONLY, options) == 0);
 	say_ready();
 	while (read(device, &request, sizeof(request)) > 0)

@@ -188,18 +188,9 @@ fn kernel_thread() {
 
 /// Runs `test` on waiters whose program is on a file system that has stopped answering.
 fn with_hung_file_system(test: impl FnOnce(u32)) {
-    let folder = scratch();
-    let mut server = Command::new(program("stack/file_server"));
-    let mut server = Running::spawn(server.arg(program("stack/waiters")).arg(folder.path()));
-    server.ready();
-    let _undo = Undo(format!("umount -lc {}", folder.path().display()));
-    let waiters = Waiters::spawn(Command::new(folder.path().join("waiters")).arg("2"));
-    // A failed test drops the server first, or the waiters could not exit.
-    let server = server;
-    server.signal(Signal::SIGSTOP);
-    wait_for_state(server.pid(), 'T');
-    test(waiters.pid);
-    server.signal(Signal::SIGCONT);
+    let fuse = Fuse::serving(&program("stack/waiters"), 0);
+    let waiters = Waiters::spawn(Command::new(fuse.file("waiters")).arg("2"));
+    fuse.while_it_hangs(|| test(waiters.pid));
     waiters.assert_stacks(&stacks_now(waiters.pid, ""));
     waiters.assert_undisturbed();
 }

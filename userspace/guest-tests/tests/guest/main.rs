@@ -18,11 +18,14 @@ mod probes;
 mod record_command;
 mod record_output;
 mod record_targets;
+mod safety;
 mod signal_frames;
 mod stack_cases;
 mod stock_programs;
+mod stress;
 mod support;
 mod uretprobes;
+mod when_locked_down;
 
 /// These tests unload modules and plant probes, so the check comes before any of them can start.
 #[used]

@@ -4,6 +4,7 @@
 
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
+use nix::fcntl::{posix_fadvise, PosixFadviseAdvice};
 use nix::libc;
 use runwind_client::uapi::{
     RUST_UNWIND_END_BAD_RETURN_ADDRESS as BAD_RETURN_ADDRESS,
@@ -13,6 +14,7 @@ use runwind_client::uapi::{
 use runwind_client::Session;
 
 use super::stub::{unwind, Pages, FRAME, PAGE};
+use crate::support::kernel_symbol;
 
 /// A walk of three frames and the root, after `damage` to the third frame's page. The first two
 /// are read as usual, so the third meets the fast path.
@@ -62,32 +64,50 @@ fn a_paged_out_stack_is_faulted_in() {
     assert_eq!(with_stack(Pages::of_file(3), page_out), (4, OUTERMOST));
 }
 
-#[test]
-fn a_stack_that_userfaultfd_serves_is_not_waited_for() {
+/// Has a userfaultfd that never answers serve the last page, until the result is dropped.
+pub fn never_serve(pages: &mut Pages) -> OwnedFd {
     const API: [u64; 3] = [0xaa, 0, 0];
     const MISSING: u64 = 1;
-    let mut handler = None;
-    let never_answer = |stack: &mut Pages| {
-        page_out(stack);
-        let (mut api, mut register) = (API, [stack.address, 3 * PAGE as u64, MISSING, 0]);
-        // SAFETY: The descriptor is new, and the arrays are `uffdio_api` and `uffdio_register`.
-        unsafe {
-            let fd = OwnedFd::from_raw_fd(libc::syscall(libc::SYS_userfaultfd, 0) as i32);
-            assert_eq!(libc::ioctl(fd.as_raw_fd(), 0xc018_aa3f, &mut api), 0);
-            assert_eq!(libc::ioctl(fd.as_raw_fd(), 0xc020_aa00, &mut register), 0);
-            handler = Some(fd);
-        }
+    page_out(pages);
+    let (mut api, mut register) = (API, [pages.address, pages.size as u64, MISSING, 0]);
+    // SAFETY: The descriptor is new, and the arrays are `uffdio_api` and `uffdio_register`.
+    unsafe {
+        let fd = OwnedFd::from_raw_fd(libc::syscall(libc::SYS_userfaultfd, 0) as i32);
+        assert_eq!(libc::ioctl(fd.as_raw_fd(), 0xc018_aa3f, &mut api), 0);
+        assert_eq!(libc::ioctl(fd.as_raw_fd(), 0xc020_aa00, &mut register), 0);
+        fd
+    }
+}
+
+#[test]
+fn a_stack_or_section_that_userfaultfd_serves_is_not_waited_for() {
+    let mut handlers = Vec::new();
+    let mut never_answer = |pages: &mut Pages| handlers.push(never_serve(pages));
+    assert_eq!(with_stack(Pages::anonymous(3), &mut never_answer), (3, UNREADABLE));
+    assert_eq!(with_section(Pages::anonymous(1), never_answer), (1, UNREADABLE));
+}
+
+#[test]
+fn a_stack_on_disk_is_read_in() {
+    let on_disk = |stack: &mut Pages| {
+        let file = stack.file.as_ref().unwrap();
+        file.sync_all().unwrap();
+        stack.change_last(libc::madvise, libc::MADV_DONTNEED);
+        posix_fadvise(file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED).unwrap();
+        let mut is_in_memory = 1;
+        // SAFETY: There is room for the state of one page.
+        assert_eq!(unsafe { libc::mincore(stack.last() as _, PAGE, &mut is_in_memory) }, 0);
+        assert_eq!(is_in_memory, 0);
     };
-    assert_eq!(with_stack(Pages::anonymous(3), never_answer), (3, UNREADABLE));
+    // The current folder is the host's.
+    let file = tempfile::Builder::new().tempfile_in(".").unwrap();
+    let stack = Pages::shared(3, file.reopen().unwrap());
+    assert_eq!(with_stack(stack, on_disk), (4, OUTERMOST));
 }
 
 #[test]
 fn a_stack_at_a_kernel_address_is_unreadable() {
-    let symbols = std::fs::read_to_string("/proc/kallsyms").unwrap();
-    let line = symbols.lines().find(|line| line.ends_with(" schedule")).unwrap();
-    let kernel = u64::from_str_radix(line.split(' ').next().unwrap(), 16).unwrap();
-    assert_ne!(kernel, 0);
-
+    let kernel = kernel_symbol("schedule");
     let session = Session::open().unwrap();
     let _section = Pages::anonymous(1).registered(&session);
     let non_canonical = 0x00aa_0000_0000_0000;

@@ -5,12 +5,13 @@
 mod arguments;
 mod c_client;
 mod events;
-mod faults;
-mod privilege;
-mod probing;
+pub mod faults;
+pub mod privilege;
+pub mod probing;
 mod ranges;
 mod sampling;
-mod stub;
+pub mod stub;
+pub mod stub_file;
 mod teardown;
 mod waits;
 mod weighted;
@@ -21,7 +22,7 @@ use nix::libc;
 use runwind_client::{Errno, Session};
 
 /// An ioctl that the client library would not make.
-fn raw<T>(session: &Session, command: u32, argument: *mut T) -> Result<(), Errno> {
+pub fn raw<T>(session: &Session, command: u32, argument: *mut T) -> Result<(), Errno> {
     // SAFETY: The tests pass arguments that the module may write to, or that it cannot reach.
     Errno::result(unsafe { libc::ioctl(session.as_fd().as_raw_fd(), command as _, argument) })
         .map(drop)
@@ -29,6 +30,6 @@ fn raw<T>(session: &Session, command: u32, argument: *mut T) -> Result<(), Errno
 
 /// The errno of a call that the module should refuse.
 #[track_caller]
-fn refusal<T: std::fmt::Debug>(result: runwind_client::Result<T>) -> Errno {
+pub fn refusal<T: std::fmt::Debug>(result: runwind_client::Result<T>) -> Errno {
     result.unwrap_err().errno().unwrap()
 }

@@ -12,7 +12,7 @@ use super::refusal;
 use super::stub::{text, unwind, Pages};
 
 /// Runs `act` in a thread that is still root, and so can open the device, but has no capability.
-fn unprivileged<T: Send>(act: impl FnOnce() -> T + Send) -> T {
+pub fn unprivileged<T: Send>(act: impl FnOnce() -> T + Send) -> T {
     const VERSION_3: u32 = 0x2008_0522;
     let without = || {
         // SAFETY: The arrays are the header and the two empty sets that the call reads.
@@ -22,7 +22,7 @@ fn unprivileged<T: Send>(act: impl FnOnce() -> T + Send) -> T {
     std::thread::scope(|scope| scope.spawn(without).join().unwrap())
 }
 
-fn assert_reaches_nothing_else(session: &Session) {
+pub fn assert_reaches_nothing_else(session: &Session) {
     let own_thread = Target::Thread { tid: 0, inherit: false, on_exec: false };
     let (object, _) = session.find_object(text().start).unwrap();
     assert_eq!(refusal(session.start(Target::AllCpus, 99)), Errno::EPERM);

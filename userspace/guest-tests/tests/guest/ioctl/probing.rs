@@ -13,7 +13,7 @@ use runwind_client::{uapi, Errno, Place, Record, Records, Session, Step, Target,
 use super::refusal;
 use crate::support::by_arch;
 
-const OWN_THREAD: Target = Target::Thread { tid: 0, inherit: false, on_exec: false };
+pub const OWN_THREAD: Target = Target::Thread { tid: 0, inherit: false, on_exec: false };
 const NUMBER: (u32, u64) = (uapi::RUST_UNWIND_STEP_NUMBER, 0);
 const ZERO: (u32, u64) = (uapi::RUST_UNWIND_STEP_CONSTANT, 0);
 
@@ -22,15 +22,15 @@ extern "C" fn probed(number: u64) -> u64 {
     black_box(number) + 1
 }
 
-fn call(number: u64) {
+pub fn call(number: u64) {
     assert_eq!(black_box(probed as extern "C" fn(u64) -> u64)(number), number + 1);
 }
 
-fn place() -> Place {
+pub fn place() -> Place {
     Place::User(probed as *const () as u64)
 }
 
-fn steps(list: &[(u32, u64)]) -> Vec<Step> {
+pub fn steps(list: &[(u32, u64)]) -> Vec<Step> {
     list.iter().map(|&(operation, operand)| Step { operation, reserved: 0, operand }).collect()
 }
 

@@ -7,8 +7,6 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use nix::libc;
-use nix::sys::wait::{waitpid, WaitStatus};
-use nix::unistd::{fork, ForkResult};
 use runwind_client::uapi::{
     RUST_UNWIND_END_NO_UNWIND_DATA as NO_UNWIND_DATA, RUST_UNWIND_END_OUTERMOST as OUTERMOST,
 };
@@ -16,19 +14,10 @@ use runwind_client::{Errno, Record, Records, Session};
 
 use super::refusal;
 use super::stub::{section, text, unwind, Pages, PAGE};
+use crate::support::in_child;
 
 const DESCRIBED: (u32, u32) = (2, OUTERMOST);
 const UNDESCRIBED: (u32, u32) = (1, NO_UNWIND_DATA);
-
-/// Runs `child` in a forked process, and says whether it returned true.
-fn in_child(child: impl FnOnce() -> bool) -> bool {
-    // SAFETY: Tests run one at a time, so no other thread holds a lock.
-    match unsafe { fork() }.unwrap() {
-        // SAFETY: It ends the process without running the parent's destructors.
-        ForkResult::Child => unsafe { libc::_exit(child().into()) },
-        ForkResult::Parent { child } => waitpid(child, None) == Ok(WaitStatus::Exited(child, 1)),
-    }
-}
 
 /// The ranges that a hand-off of thread `tid` lists.
 fn ranges_of(tid: u32) -> Vec<u64> {
@@ -87,13 +76,13 @@ fn a_forked_child_registers_for_itself() {
     let session = Session::open().unwrap();
     let (_section, stack) =
         (Pages::anonymous(1).registered(&session), Pages::anonymous(1).into_stack());
-    assert!(in_child(|| {
+    in_child(|| {
         let inherited = unwind(&session, stack.address);
         let _own = Pages::anonymous(1).registered(&session);
         let registered = unwind(&session, stack.address);
         session.unregister_range(text().start).unwrap();
-        (inherited, registered) == (UNDESCRIBED, DESCRIBED)
-    }));
+        assert_eq!((inherited, registered), (UNDESCRIBED, DESCRIBED));
+    });
     assert_eq!(unwind(&session, stack.address), DESCRIBED);
 }
 

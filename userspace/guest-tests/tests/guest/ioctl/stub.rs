@@ -3,11 +3,12 @@
 //! A function that unwinds itself on a stack of the test's choosing, and memory to give it.
 
 use std::fs::File;
+use std::io::Write;
 use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd};
 
 use nix::libc;
-use runwind_client::{uapi, Session};
+use runwind_client::{uapi, Errno, Session};
 use runwind_core::address::FunctionOffset;
 use runwind_core::arch::Arch;
 use runwind_core::rule::{Base, Recovery, Rule};
@@ -44,7 +45,8 @@ pub type Native = runwind_core::arch::S390x;
 stub!("lgr %r0, %r15", "lgr %r15, %r5", "svc 54", "lgr %r15, %r0", "br %r14");
 
 extern "C" {
-    fn stub_ioctl(fd: i64, command: u64, argument: *mut uapi::rust_unwind_self, sp: u64) -> i64;
+    /// Takes the three arguments of ioctl, and a stack pointer.
+    fn stub_ioctl();
     /// Never run. The section calls it an outermost frame.
     fn stub_root();
 }
@@ -64,16 +66,25 @@ pub fn return_into_root() -> u64 {
     text().end - 4
 }
 
-/// The section for [`text`], if it is put at `address`.
-pub fn section(address: u64) -> Vec<u8> {
+/// The rule of the stub's frames.
+pub fn rule() -> Rule {
     let sp_off = Native::SP_OFF as i32;
-    let rule = Rule {
+    Rule {
         cfa: Recovery::Value(Base::Register(Native::SP), FRAME as i32 - sp_off),
         ra: Recovery::Saved(Base::Cfa, sp_off - 8),
         fp: Recovery::Retained,
         ..Rule::OUTERMOST
-    };
-    let (start, root) = (text().start, text().end - ROOT_SIZE);
+    }
+}
+
+/// The section for [`text`], if it is put at `address`.
+pub fn section(address: u64) -> Vec<u8> {
+    section_of_copy(text().start, rule(), address)
+}
+
+/// The same for a copy of the text at `start`, whose stub is said to have `rule`.
+pub fn section_of_copy(start: u64, rule: Rule, address: u64) -> Vec<u8> {
+    let root = start + (text().end - text().start) - ROOT_SIZE;
     let mut encoder = Encoder::new(Format::new(Native::ABI));
     for (start, size, rule) in [(start, root - start, rule), (root, ROOT_SIZE, Rule::OUTERMOST)] {
         encoder.add(&Function::new(start, size as u32, &[(FunctionOffset(0), rule)])).unwrap();
@@ -83,23 +94,48 @@ pub fn section(address: u64) -> Vec<u8> {
 
 /// The depth and the end of a walk from the stub, with its stack pointer at `sp`.
 pub fn unwind(session: &Session, sp: u64) -> (u32, u32) {
-    let mut frames = [uapi::rust_unwind_frame::default(); 8];
+    unwind_copy(text().start, session, sp).unwrap()
+}
+
+/// The same from a copy of the stub at `start`.
+pub fn unwind_copy(start: u64, session: &Session, sp: u64) -> Result<(u32, u32), Errno> {
+    let mut frames = [uapi::rust_unwind_frame::default(); 64];
     let mut request = uapi::rust_unwind_self {
         size: size_of::<uapi::rust_unwind_self>() as u32,
         frames: frames.as_mut_ptr() as u64,
         capacity: frames.len() as u32,
         ..Default::default()
     };
-    let (fd, command) = (session.as_fd().as_raw_fd(), uapi::RUST_UNWIND_UNWIND_SELF);
-    // SAFETY: The stub puts the stack pointer back, and never uses it meanwhile.
-    assert_eq!(unsafe { stub_ioctl(fd.into(), command.into(), &mut request, sp) }, 0);
-    (request.depth, request.end)
+    call(start, session, uapi::RUST_UNWIND_UNWIND_SELF, &mut request, sp)?;
+    Ok((request.depth, request.end))
+}
+
+/// Sleeps in the stub, with its stack pointer at `sp`, until the idle `session` is stopped.
+pub fn sleep(session: &Session, sp: u64) {
+    let size = size_of::<uapi::rust_unwind_read>() as u32;
+    let mut request = uapi::rust_unwind_read { size, timeout_ms: u32::MAX, ..Default::default() };
+    call(text().start, session, uapi::RUST_UNWIND_READ, &mut request, sp).unwrap();
+}
+
+fn call<T>(
+    start: u64,
+    session: &Session,
+    command: u32,
+    with: &mut T,
+    sp: u64,
+) -> Result<(), Errno> {
+    // SAFETY: The stub or a copy is there. It puts the stack pointer back, and never uses it meanwhile.
+    let status = unsafe {
+        let stub: unsafe extern "C" fn(i64, u64, *mut T, u64) -> i64 = std::mem::transmute(start);
+        stub(session.as_fd().as_raw_fd().into(), command.into(), with, sp)
+    };
+    (status == 0).then_some(()).ok_or(Errno::from_raw(-status as i32))
 }
 
 /// Readable and writable pages.
 pub struct Pages {
     pub address: u64,
-    size: usize,
+    pub size: usize,
     /// What backs them, unless they are anonymous.
     pub file: Option<File>,
 }
@@ -110,12 +146,29 @@ impl Pages {
     }
 
     pub fn of_file(count: usize) -> Self {
-        let file = tempfile::tempfile().unwrap();
+        Self::shared(count, tempfile::tempfile().unwrap())
+    }
+
+    pub fn shared(count: usize, file: File) -> Self {
         file.set_len((count * PAGE) as u64).unwrap();
         Self::map(count, libc::MAP_SHARED, Some(file))
     }
 
-    fn map(count: usize, flags: i32, file: Option<File>) -> Self {
+    /// A private, executable map of a new file that holds `bytes`.
+    pub fn code(bytes: &[u8]) -> Self {
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(bytes).unwrap();
+        let pages = Self::map(bytes.len().div_ceil(PAGE), libc::MAP_PRIVATE, Some(file));
+        pages.protect(libc::PROT_READ | libc::PROT_EXEC);
+        pages
+    }
+
+    pub fn protect(&self, access: i32) {
+        // SAFETY: No reference to the pages is in use.
+        assert_eq!(unsafe { libc::mprotect(self.address as _, self.size, access) }, 0);
+    }
+
+    pub fn map(count: usize, flags: i32, file: Option<File>) -> Self {
         let (size, fd) = (count * PAGE, file.as_ref().map_or(-1, File::as_raw_fd));
         let access = libc::PROT_READ | libc::PROT_WRITE;
         // SAFETY: The mapping is new.

@@ -4,27 +4,12 @@
 
 use std::io::Write;
 use std::os::fd::AsRawFd;
-use std::process::Command;
 use std::sync::mpsc::channel;
-use std::time::Duration;
 
 use nix::libc;
 use runwind_client::{Session, Target};
 
-use crate::support::run;
-
-fn references() -> u32 {
-    std::fs::read_to_string("/sys/module/rust_unwind/refcnt").unwrap().trim().parse().unwrap()
-}
-
-#[track_caller]
-fn eventually(mut holds: impl FnMut() -> bool) {
-    let held = (0..6000).any(|_| {
-        std::thread::sleep(Duration::from_millis(10));
-        holds()
-    });
-    assert!(held);
-}
+use crate::support::{load_module, unload_module, wait_until, wait_until_module_is_unused};
 
 #[test]
 fn a_walk_pending_on_a_sleeping_thread_does_not_keep_the_module() {
@@ -45,15 +30,14 @@ fn a_walk_pending_on_a_sleeping_thread_does_not_keep_the_module() {
     session.start(Target::Thread { tid, inherit: false, on_exec: false }, 2000).unwrap();
     go.send(()).unwrap();
     let place = || std::fs::read_to_string(format!("/proc/self/task/{tid}/wchan")).unwrap();
-    eventually(|| place().contains("pipe_write"));
+    wait_until("it sleeps", || place().contains("pipe_write"));
     assert_eq!(session.counters().unwrap().walks_pending, 1);
 
     drop(session);
-    eventually(|| references() == 0);
-    run(Command::new("rmmod").arg("rust_unwind")).success();
+    unload_module();
     drop(reader);
     assert_eq!(sleeper.join().unwrap().unwrap(), CAPACITY);
-    run(Command::new("insmod").arg(std::env::var_os("RUST_UNWIND_MODULE").unwrap())).success();
+    load_module("");
 }
 
 #[test]
@@ -65,5 +49,5 @@ fn closing_with_requests_in_flight_leaves_nothing() {
             session.unwind_thread(tid).unwrap();
         }
     }
-    eventually(|| references() == 0);
+    wait_until_module_is_unused();
 }

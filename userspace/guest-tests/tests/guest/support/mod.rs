@@ -5,16 +5,23 @@
 mod arch;
 mod cgroup;
 mod folded;
+mod forked;
+mod module;
+mod mounts;
 mod process;
 mod recording;
 mod stack;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 
 pub use arch::*;
 pub use cgroup::*;
 pub use folded::*;
+pub use forked::*;
+pub use module::*;
+pub use mounts::*;
 pub use process::*;
 pub use recording::*;
 pub use stack::*;
@@ -64,4 +71,21 @@ pub fn symbol_address(name: &str, symbol: &str) -> u64 {
     let listing = std::fs::read_to_string(program(&format!("{name}.symbols"))).unwrap();
     let line = listing.lines().find(|line| line.ends_with(&format!(" {symbol}"))).expect(symbol);
     hex(line.split(' ').next().unwrap())
+}
+
+/// The address of a kernel function.
+#[track_caller]
+pub fn kernel_symbol(name: &str) -> u64 {
+    static SYMBOLS: LazyLock<String> =
+        LazyLock::new(|| std::fs::read_to_string("/proc/kallsyms").unwrap());
+    let suffix = format!(" {name}");
+    let line = SYMBOLS.lines().find(|line| line.ends_with(&suffix)).expect(name);
+    let address = hex(line.split(' ').next().unwrap());
+    assert_ne!(address, 0);
+    address
+}
+
+/// Whether this is the kernel with KASAN and kmemleak, which is many times slower.
+pub fn is_debug_kernel() -> bool {
+    Path::new("/sys/kernel/debug/kmemleak").exists()
 }

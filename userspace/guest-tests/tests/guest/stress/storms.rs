@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Sessions that look at a process while it changes all that a walk depends on.
+
+use std::fs;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::thread::{scope, sleep};
+use std::time::Instant;
+
+use nix::sys::signal::Signal;
+
+use super::storm::{Observer, Storm};
+use super::{effort, figure, leaving_nothing, random, repeat_for};
+use crate::support::*;
+
+/// Has all `observers` and a bare session look at `storm` at once, again and again, for as long as
+/// `meanwhile` runs. Returns each one's complete stacks, and the bare sessions' walks.
+fn observe_during(storm: &Storm, observers: &[Observer], meanwhile: impl FnOnce()) -> Vec<u64> {
+    let is_over = &AtomicBool::new(false);
+    let total = |look: &mut dyn FnMut() -> u64| {
+        let (mut total, mut tries_left) = (0, 20);
+        while !is_over.load(SeqCst) || (total == 0 && tries_left > 0) {
+            (total, tries_left) = (total + look(), tries_left - 1);
+        }
+        total
+    };
+    scope(|scope| {
+        let mut threads = Vec::new();
+        for &observer in observers {
+            threads.push(scope.spawn(move || total(&mut || storm.observe(observer))));
+        }
+        let mut random = random(0);
+        threads.push(scope.spawn(move || total(&mut || storm.observe_and_leave(&mut random))));
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(meanwhile));
+        is_over.store(true, SeqCst);
+        let totals: Vec<_> = threads.into_iter().map(|thread| thread.join().unwrap()).collect();
+        assert!(outcome.is_ok() && !totals.contains(&0), "{totals:?}");
+        totals
+    })
+}
+
+#[test]
+fn five_sessions_at_once() {
+    leaving_nothing(|folder| {
+        let storm = Storm::start(folder);
+        let wait = || sleep(std::time::Duration::from_secs(effort(1, 120)));
+        let seen = observe_during(&storm, &Observer::ALL, wait);
+        figure("stacks of record -a, record -p, probe and stack; walks of bare sessions", seen);
+        figure("rounds on stacks, mappings, libraries, threads and children", storm.finish());
+    });
+}
+
+#[test]
+fn cpus_come_and_go() {
+    leaving_nothing(|folder| {
+        let (storm, mut random) = (Storm::start(folder), random(1));
+        let cpus = std::thread::available_parallelism().unwrap().get();
+        let observers = effort(&[][..], &[Observer::RecordAll, Observer::Probe]);
+        observe_during(&storm, observers, || {
+            let rounds = repeat_for(effort(1, 45), || {
+                let online = format!("/sys/devices/system/cpu/cpu{}/online", random.usize(1..cpus));
+                for state in ["0", "1"] {
+                    fs::write(&online, state).unwrap();
+                    sleep(std::time::Duration::from_millis(random.u64(..200)));
+                }
+            });
+            figure("CPUs taken away and put back", rounds);
+        });
+        storm.finish();
+    });
+}
+
+#[test]
+fn runwind_is_killed_at_any_moment() {
+    leaving_nothing(|folder| {
+        let (storm, mut killed) = (Storm::start(folder), 0);
+        let observers = effort(&[Observer::Probe][..], &Observer::ALL);
+        let kill_often = |index: usize| {
+            let (observer, mut random, start) =
+                (observers[index], random(index as u64), Instant::now());
+            storm.observe(observer);
+            let (whole_run, mut killed) = (start.elapsed(), 0);
+            repeat_for(effort(1, 90), || {
+                let mut runwind = Running::spawn(&mut storm.command(observer));
+                sleep(whole_run.mul_f64(random.f64()));
+                runwind.signal(Signal::SIGKILL);
+                killed += u64::from(runwind.wait().status.code().is_none());
+            });
+            killed
+        };
+        scope(|scope| {
+            let threads: Vec<_> =
+                (0..observers.len()).map(|index| scope.spawn(move || kill_often(index))).collect();
+            killed = threads.into_iter().map(|thread| thread.join().unwrap()).sum();
+        });
+        figure("runs of runwind that were killed", killed);
+        // The target outlives its sessions, and keeps none of them.
+        wait_until_module_is_unused();
+        storm.finish();
+    });
+}
