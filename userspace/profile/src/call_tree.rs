@@ -4,8 +4,8 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::text::{incomplete_marker, printable};
-use crate::{End, Frame, NameId, Sample, StackId, Tables};
+use crate::text::{incomplete_marker, place_name, printable, source_line};
+use crate::{Detail, End, Frame, NameId, Sample, StackId, Tables};
 
 /// The last frame of a sample that was off the CPU, among others that were on it.
 pub(crate) const OFF_CPU_MARKER: &str = "[off CPU]";
@@ -35,6 +35,14 @@ pub(crate) struct Label {
     pub(crate) name: String,
     /// Set where frames of different objects are kept apart.
     pub(crate) object: Option<String>,
+    pub(crate) is_inlined: bool,
+}
+
+pub(crate) fn process_name(tables: &Tables, process: NameId) -> String {
+    match tables.name(process) {
+        [] => "[unnamed]".to_owned(),
+        name => printable(name),
+    }
 }
 
 #[derive(Default)]
@@ -68,11 +76,23 @@ impl CallTree {
     pub(crate) fn new(
         tables: &Tables,
         counts: &StackCounts,
-        process_name: impl Fn(String) -> String,
-        frame_label: impl Fn(&Frame) -> Label,
+        detail: Detail,
+        adapt_process: impl Fn(String) -> String,
+        adapt_label: impl Fn(&Frame, Label) -> Label,
     ) -> Self {
         let mut tree = Self::with_labels(vec![Label::default()]);
-        let mut frame_labels = vec![None; tables.frames.len()];
+        let labels_of = |frame: &Frame| {
+            let shown = tables.places(frame).filter(|place| detail.shows(place));
+            let labels = shown.map(|place| {
+                let mut name = place_name(tables, frame, &place);
+                if let Some(line) = source_line(tables, &place).filter(|_| detail.lines) {
+                    name += &format!(" ({line})");
+                }
+                adapt_label(frame, Label { name, object: None, is_inlined: place.is_inlined() })
+            });
+            labels.collect::<Vec<_>>()
+        };
+        let mut frame_labels = vec![None::<Vec<usize>>; tables.frames.len()];
         let mut tops = FxHashMap::default();
         // Where each stack ends when it starts at a given node, so that shared frames cost once.
         let mut placed = FxHashMap::<(usize, StackId), usize>::default();
@@ -80,10 +100,7 @@ impl CallTree {
 
         for (&(process, end, user, kernel, off_cpu), &count) in &counts.weights {
             let mut node = *tops.entry((process, end)).or_insert_with(|| {
-                let name = match tables.name(process) {
-                    [] => "[unnamed]".to_owned(),
-                    name => process_name(printable(name)),
-                };
+                let name = adapt_process(process_name(tables, process));
                 let names = std::iter::once(name).chain(incomplete_marker(end));
                 names.fold(Self::ROOT, |parent, name| tree.named_child(parent, name))
             });
@@ -101,9 +118,13 @@ impl CallTree {
                     stack = top.callers;
                 }
                 while let Some((stack, frame)) = unplaced.pop() {
-                    let label = *frame_labels[frame.0 as usize]
-                        .get_or_insert_with(|| tree.label_id(frame_label(tables.frame(frame))));
-                    node = tree.child(node, label);
+                    let labels = frame_labels[frame.0 as usize].get_or_insert_with(|| {
+                        labels_of(tables.frame(frame))
+                            .into_iter()
+                            .map(|label| tree.label_id(label))
+                            .collect()
+                    });
+                    node = labels.iter().rfold(node, |parent, &label| tree.child(parent, label));
                     placed.insert((base, stack), node);
                 }
             }
@@ -139,7 +160,7 @@ impl CallTree {
     }
 
     fn named_child(&mut self, parent: usize, name: String) -> usize {
-        let label = self.label_id(Label { name, object: None });
+        let label = self.label_id(Label { name, ..Label::default() });
         self.child(parent, label)
     }
 

@@ -4,7 +4,7 @@
 
 use std::fmt::Write;
 
-use crate::{text, End, Frame, Sample, Tables};
+use crate::{text, End, Frame, Place, Sample, Tables};
 
 /// A quoted string. Invalid UTF-8 becomes U+FFFD.
 ///
@@ -23,18 +23,41 @@ pub fn string(name: &[u8]) -> String {
     quoted + "\""
 }
 
-/// An object with `function`, `object`, `offset`, `method` and `interrupted`.
+/// An object with `function`, `object`, `offset`, `method` and `interrupted`; and, where they are
+/// known, `build_id`, `file`, `line` and `inlined`.
 pub fn frame(tables: &Tables, frame: &Frame) -> String {
     let function = match frame.function {
         Some(name) => string(tables.name(name)),
         None => string(text::frame_name(tables, frame).as_bytes()),
     };
     let object = frame.object.map_or("null".to_owned(), |name| string(tables.name(name)));
+    let mut known = String::new();
+    if let Some(id) = frame.build_id {
+        known += &format!(r#","build_id":"{}""#, text::hexadecimal(tables.name(id)));
+    }
+    let mut inlined = Vec::new();
+    for place in tables.places(frame) {
+        if place.is_inlined() {
+            let name = string(place.function.map_or(b"[unknown]", |name| tables.name(name)));
+            inlined.push(format!(r#"{{"function":{name}{}}}"#, source(tables, &place)));
+        } else {
+            known += &source(tables, &place);
+        }
+    }
+    if !inlined.is_empty() {
+        known += &format!(r#","inlined":[{}]"#, inlined.join(","));
+    }
     // The offset is a string because many parsers round numbers above 2^53.
     let Frame { offset, method, interrupted, .. } = frame;
     format!(
-        r#"{{"function":{function},"object":{object},"offset":"{offset:#x}","method":"{method}","interrupted":{interrupted}}}"#
+        r#"{{"function":{function},"object":{object},"offset":"{offset:#x}","method":"{method}","interrupted":{interrupted}{known}}}"#
     )
+}
+
+fn source(tables: &Tables, place: &Place) -> String {
+    let file = place.file.map(|file| format!(r#","file":{}"#, string(tables.name(file))));
+    let line = (place.line != 0).then(|| format!(r#","line":{}"#, place.line));
+    file.into_iter().chain(line).collect()
 }
 
 /// Whether a stack is complete: `true`, `false`, or `null` if there is no user stack.

@@ -44,6 +44,7 @@
 
 mod call_tree;
 mod description;
+mod detail;
 pub mod json;
 mod output;
 mod overview;
@@ -55,9 +56,10 @@ mod tables;
 pub mod text;
 
 pub use description::{Description, Moment, Rate, Unit};
+pub use detail::Detail;
 pub use output::{partial_path, Format, Output, OutputError};
 pub use overview::Overview;
 pub use sample::{End, Method, RawFrame, RawSample, Sample};
 pub use summary::Summary;
-pub use symbols::{demangle, demangle_with_parameters, Symbolizer};
+pub use symbols::{demangle, demangle_with_parameters, find_debug_files, DebugFiles, Symbolizer};
 pub use tables::{Frame, FrameId, NameId, Place, PlaceId, StackId, Tables};

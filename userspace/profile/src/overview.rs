@@ -6,8 +6,8 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use crate::call_tree::{CallTree, Label, StackCounts};
-use crate::text::{frame_name, object_name, percent};
-use crate::{Sample, Tables, Unit};
+use crate::text::{object_name, percent};
+use crate::{Detail, Sample, Tables, Unit};
 
 const NAME_WIDTH: usize = 100;
 const OBJECT_WIDTH: usize = 24;
@@ -23,6 +23,8 @@ const LONGEST_CYCLE: usize = 128;
 pub struct Overview {
     /// What the weights are given in.
     pub unit: Unit,
+    /// What to show.
+    pub detail: Detail,
     counts: StackCounts,
 }
 
@@ -41,10 +43,17 @@ impl Overview {
         min_percent: f64,
         out: &mut impl Write,
     ) -> io::Result<()> {
-        let tree = CallTree::new(tables, &self.counts, std::convert::identity, |frame| Label {
-            name: frame_name(tables, frame),
-            object: Some(object_name(tables, frame).unwrap_or_default()),
-        });
+        let tree = CallTree::new(
+            tables,
+            &self.counts,
+            self.detail,
+            std::convert::identity,
+            |frame, label| Label {
+                name: label.name + if label.is_inlined { " (inlined)" } else { "" },
+                object: Some(object_name(tables, frame).unwrap_or_default()),
+                is_inlined: label.is_inlined,
+            },
+        );
         if tree.nodes[CallTree::ROOT].children.is_empty() {
             return Ok(());
         }
@@ -117,7 +126,8 @@ fn fold_recursion(tree: &CallTree) -> (CallTree, Vec<bool>) {
         let earlier = std::iter::successors(Some(parent), |&at| Some(folded.nodes[at].parent))
             .take(LONGEST_CYCLE)
             .take_while(|&at| folded.label(at).object.is_some())
-            .find(|&at| folded.nodes[at].label == node.label);
+            // A small helper is often inlined into several functions of one stack.
+            .find(|&at| folded.nodes[at].label == node.label && !folded.label(at).is_inlined);
         let place = earlier.unwrap_or_else(|| folded.child(parent, node.label));
         recursive[place] |= earlier.is_some();
         folded.nodes[place].own += node.own;

@@ -37,6 +37,8 @@ pub struct Summary {
     pub lost: u64,
     /// By reason and by the object of the last frame found: its name, and the count.
     incomplete: FxHashMap<(End, Option<NameId>), (Option<String>, u64)>,
+    /// The same from earlier tables, by reason.
+    earlier: BTreeMap<String, u64>,
 }
 
 impl Summary {
@@ -62,9 +64,15 @@ impl Summary {
         }
     }
 
+    /// Call this when further samples will refer to other [`Tables`].
+    pub fn forget_tables(&mut self) {
+        self.earlier = self.reasons().into_iter().collect();
+        self.incomplete.clear();
+    }
+
     /// The reasons for incomplete stacks, commonest first.
     fn reasons(&self) -> Vec<(String, u64)> {
-        let mut merged = BTreeMap::<String, u64>::new();
+        let mut merged = self.earlier.clone();
         for ((end, _), (object, count)) in &self.incomplete {
             let place = object.as_ref().map_or(String::new(), |object| format!(" in {object}"));
             *merged.entry(format!("{end}{place}")).or_default() += count;

@@ -5,7 +5,7 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use crate::{End, Frame, Method, Tables};
+use crate::{End, Frame, Method, NameId, Place, Tables};
 
 /// Whether a terminal, an XML parser or a reader of lines would act on this character.
 pub(crate) fn is_active(character: char) -> bool {
@@ -54,15 +54,41 @@ pub fn frame_name(tables: &Tables, frame: &Frame) -> String {
     }
 }
 
-/// A line of a stack: `main+0x1c  prog`, and how the frame was found if that is a guess.
+/// The name of the function that one of the frame's [places](Tables::places) is in.
+pub fn place_name(tables: &Tables, frame: &Frame, place: &Place) -> String {
+    match place.function {
+        _ if !place.is_inlined() => frame_name(tables, frame),
+        Some(function) => printable(tables.name(function)),
+        None => "[unknown]".to_owned(),
+    }
+}
+
+/// `main.c:12`, without the folder.
+pub fn source_line(tables: &Tables, place: &Place) -> Option<String> {
+    let file = file_name(tables, place.file?);
+    Some(if place.line == 0 { file } else { format!("{file}:{}", place.line) })
+}
+
+/// A line of a stack: `main+0x1c  prog  main.c:12`, and how the frame was found if that is a guess.
+///
+/// Before it come lines such as `get  list.h:3  (inlined)`. All but the first are indented by four.
 pub fn frame_line(tables: &Tables, frame: &Frame) -> String {
-    let mut line = frame_name(tables, frame);
+    let mut line = String::new();
+    let mut source = String::new();
+    for place in tables.places(frame) {
+        line += &place_name(tables, frame, &place);
+        source = source_line(tables, &place).map_or(String::new(), |it| format!("  {it}"));
+        if place.is_inlined() {
+            line += &format!("{source}  (inlined)\n    ");
+        }
+    }
     if frame.function.is_some() {
         line += &format!("+{:#x}", frame.offset.wrapping_sub(frame.function_start));
         if let Some(object) = object_name(tables, frame) {
             line += &format!("  {object}");
         }
     }
+    line += &source;
     if frame.method.is_guess() {
         line += &format!("  ({})", frame.method);
     }
@@ -71,7 +97,15 @@ pub fn frame_line(tables: &Tables, frame: &Frame) -> String {
 
 /// The last part of the path of the frame's object.
 pub fn object_name(tables: &Tables, frame: &Frame) -> Option<String> {
-    tables.name(frame.object?).rsplit(|&byte| byte == b'/').next().map(printable)
+    Some(file_name(tables, frame.object?))
+}
+
+pub(crate) fn file_name(tables: &Tables, path: NameId) -> String {
+    printable(tables.name(path).rsplit(|&byte| byte == b'/').next().unwrap_or_default())
+}
+
+pub(crate) fn hexadecimal(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// `[incomplete: REASON]`, for a stack that lacks frames.

@@ -9,9 +9,9 @@ use anyhow::{bail, ensure, Result};
 use runwind_client::Session;
 use runwind_elf::TableCache;
 use runwind_profile::recording::DEFAULT_PATH;
-use runwind_profile::{Description, Output, Rate, Unit};
+use runwind_profile::{Description, Rate, Unit};
 
-use crate::sink::Sink;
+use crate::sink::{OutputOptions, Sink};
 use crate::targets::{TargetOptions, Targets};
 use crate::walk_options::WalkOptions;
 
@@ -20,16 +20,19 @@ pub struct Args {
     /// Samples per second of CPU time
     #[arg(short = 'F', long = "freq", value_name = "HZ", default_value_t = 999)]
     frequency: u32,
-    /// Write FILE in the format of its extension: .folded, .svg, .jsonl, or else a recording
+    /// Write FILE in the format of its extension: .folded, .svg, .jsonl, .pprof, .json (Firefox
+    /// Profiler), .perf (perf script), or else a recording
     #[arg(short, long, value_name = "FILE", default_value = DEFAULT_PATH)]
     output: PathBuf,
+    #[command(flatten)]
+    shape: OutputOptions,
     #[command(flatten)]
     walk: WalkOptions,
     #[command(flatten)]
     targets: TargetOptions,
 }
 
-pub fn run(Args { frequency, output, walk, targets }: Args) -> Result<ExitCode> {
+pub fn run(Args { frequency, output, shape, walk, targets }: Args) -> Result<ExitCode> {
     let targets = Targets::find(targets)?;
     let collector = walk.open(Some(TableCache::for_user()))?;
     let most = collector.session().info()?.max_frequency;
@@ -39,7 +42,7 @@ pub fn run(Args { frequency, output, walk, targets }: Args) -> Result<ExitCode> 
     }
     let description =
         Description::starting_now("cpu-clock", Unit::Samples, Rate::Frequency(frequency.into()));
-    let sink = Sink::new(Output::create(&output)?.described(description), ());
+    let sink = Sink::new(shape.create(&output)?.described(description), ());
     let start = move |session: &Session, target| session.start(target, frequency);
     targets.start(&collector, start)?;
     targets.run(collector, start, sink)

@@ -3,7 +3,7 @@
 //! `runwind report`.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, BufWriter, IsTerminal, Seek, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -13,12 +13,15 @@ use clap::builder::PossibleValuesParser;
 use runwind_profile::recording::{Reader, DEFAULT_PATH};
 use runwind_profile::{partial_path, text, Format, Output, Overview, Summary};
 
+use crate::sink::DetailOptions;
+
 #[derive(clap::Args)]
 pub struct Args {
     /// What `runwind record` wrote
     #[arg(default_value = DEFAULT_PATH)]
     recording: PathBuf,
-    /// Write FILE in the format of its extension: .folded, .svg, .jsonl or .data
+    /// Write FILE in the format of its extension: .folded, .svg, .jsonl, .pprof, .json (Firefox
+    /// Profiler), .perf (perf script) or .data
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Write this format whatever the extension, and without -o to standard output
@@ -31,6 +34,8 @@ pub struct Args {
     #[arg(long, value_name = "PERCENT", default_value_t = 1.0, value_parser = percentage)]
     #[arg(conflicts_with_all = ["output", "format"])]
     min_percent: f64,
+    #[command(flatten)]
+    detail: DetailOptions,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -45,15 +50,23 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut reader = Reader::new(&input).with_context(cannot_read)?;
     let output = open_output(&args, &input)?;
     let mut next = reader.next_sample().with_context(cannot_read)?;
-    let mut output = output.map(|output| output.described(reader.description().clone()));
+    let mut output = output.map(|output| {
+        output.described(reader.description().clone()).with_detail(args.detail.detail())
+    });
 
     let mut overview = Overview::default();
     let mut summary = Summary::default();
+    overview.detail = args.detail.detail();
     overview.unit = reader.description().unit;
     summary.description = reader.description().clone();
+    // Frames may be revised at the very end, so some formats must wait for that.
+    let waits = output.as_ref().and_then(Output::format).is_some_and(Format::spells_out_frames);
+    let reads_twice = waits && input.metadata()?.is_file();
+    let mut held = Vec::new();
     while let Some(sample) = next {
         summary.add(reader.tables(), &sample);
         match &mut output {
+            Some(_) if waits => held.extend((!reads_twice).then_some(sample)),
             Some(output) => output.write(reader.tables(), &sample)?,
             None => overview.add(&sample),
         }
@@ -62,6 +75,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
     summary.lost = reader.lost();
 
     if let Some(mut output) = output {
+        held.iter().try_for_each(|sample| output.write(reader.tables(), sample))?;
+        if reads_twice {
+            (&input).rewind().with_context(cannot_read)?;
+            let mut again = Reader::new(&input).with_context(cannot_read)?;
+            for _ in 0..summary.samples {
+                let Some(sample) = again.next_sample().with_context(cannot_read)? else { break };
+                output.write(reader.tables(), &sample)?;
+            }
+        }
         output.set_lost(reader.lost());
         output.set_end(reader.end());
         output.finish(reader.tables())?;
@@ -91,8 +113,8 @@ fn open_output(args: &Args, input: &File) -> Result<Option<Output>> {
     let (path, format) =
         match (args.output.as_deref(), args.format.as_deref().and_then(Format::named)) {
             (None, None) => return Ok(None),
-            (None, Some(Format::Recording)) if io::stdout().is_terminal() => {
-                bail!("a recording is binary; name a file for it with -o")
+            (None, Some(Format::Recording | Format::Pprof)) if io::stdout().is_terminal() => {
+                bail!("that format is binary; name a file for it with -o")
             }
             (path, Some(format)) => (path.unwrap_or(Path::new("/dev/stdout")), format),
             (Some(path), None) => (path, Format::of_path(path).ok_or_else(|| no_format(path))?),

@@ -2,18 +2,28 @@
 
 //! Where stacks go.
 
+mod options;
+mod patience;
+
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use runwind_collector::{Collector, Namer, Stack};
 use runwind_profile::{
-    Description, Moment, Output, OutputError, Rate, Sample, Summary, Tables, Unit,
+    Description, Format, Moment, Output, OutputError, Rate, Sample, Summary, Tables, Unit,
 };
+
+use crate::walk_options::print_warnings;
+pub use options::{DetailOptions, OutputOptions};
 
 /// How soon the end of the target is noticed.
 const POLL_TIME: Duration = Duration::from_millis(20);
 /// The most of a recording that a SIGKILL can cost.
 const FLUSH_TIME: Duration = Duration::from_millis(250);
+/// How many samples may wait for debug information. Then they are written without it.
+const MOST_HELD: usize = 200_000;
+/// How long the end of an interval waits for it. Samples pile up in the collector meanwhile.
+const ROTATION_PATIENCE: Duration = Duration::from_millis(500);
 
 /// What a command has to say beyond the stacks.
 pub trait Notes {
@@ -39,6 +49,10 @@ pub struct Sink<N> {
     summary: Summary,
     output: Output,
     failure: Option<OutputError>,
+    /// Samples and their notes, for a format that spells out frames.
+    held: Vec<(Sample, String)>,
+    /// How many of those came before debug information was last asked for.
+    asked: usize,
 }
 
 impl<N: Notes> Sink<N> {
@@ -54,16 +68,69 @@ impl<N: Notes> Sink<N> {
         let mut summary = Summary::default();
         summary.description = output.description().clone();
         summary.counts_hits = N::ARE_HITS;
-        Self { notes, namer: Namer::default(), summary, output, failure: None }
+        Self {
+            notes,
+            namer: Namer::default(),
+            summary,
+            output,
+            failure: None,
+            held: Vec::new(),
+            asked: 0,
+        }
     }
 
     fn add(&mut self, stack: Stack) {
-        let sample = self.namer.name(&stack);
+        let sample = match self.output.format() {
+            Some(_) => self.namer.name_by_symbols(&stack),
+            // The note has the frames in it.
+            None => self.namer.name(&stack),
+        };
         self.summary.add(self.namer.tables(), &sample);
-        if self.failure.is_none() {
-            let note = self.notes.of_sample(&stack, self.namer.tables(), &sample);
-            self.failure = self.output.write_noted(self.namer.tables(), &sample, &note).err();
+        let note = self.notes.of_sample(&stack, self.namer.tables(), &sample);
+        self.held.push((sample, note));
+        if !self.holds_samples() || self.held.len() > MOST_HELD {
+            self.release(self.held.len());
         }
+    }
+
+    fn holds_samples(&self) -> bool {
+        self.output.format().is_some_and(Format::spells_out_frames)
+    }
+
+    fn release(&mut self, count: usize) {
+        self.asked = self.asked.saturating_sub(count);
+        for (sample, note) in self.held.drain(..count) {
+            if self.failure.is_none() {
+                self.failure = self.output.write_noted(self.namer.tables(), &sample, &note).err();
+            }
+        }
+    }
+
+    /// Other outputs leave debug information until sampling is over, where it disturbs nothing.
+    fn follow_debug_info(&mut self) {
+        if !self.holds_samples() && !self.output.rotates() {
+            return;
+        }
+        // Mostly there is nothing new to ask, and the second round releases all.
+        for _ in 0..2 {
+            if self.namer.symbolizer().await_debug_info(Duration::ZERO) {
+                self.release(self.asked);
+                self.namer.symbolizer().ask_for_debug_info();
+                self.asked = self.held.len();
+            }
+        }
+    }
+
+    fn rotate_if_due(&mut self, collector: &Collector) -> Result<()> {
+        let now = Moment::now();
+        if self.output.is_due(now) {
+            self.namer.symbolizer().read_debug_info(ROTATION_PATIENCE);
+            self.flush(collector)?;
+            self.output.rotate(self.namer.tables(), now)?;
+            self.namer.symbolizer().start_afresh();
+            self.summary.forget_tables();
+        }
+        Ok(())
     }
 
     fn flush(&mut self, collector: &Collector) -> Result<()> {
@@ -82,6 +149,8 @@ impl<N: Notes> Sink<N> {
         let mut flushed = Instant::now();
         while !is_over() {
             collector.poll(POLL_TIME, &mut |stack| self.add(stack))?;
+            self.follow_debug_info();
+            self.rotate_if_due(collector)?;
             if flushed.elapsed() >= FLUSH_TIME {
                 self.flush(collector)?;
                 flushed = Instant::now();
@@ -94,7 +163,14 @@ impl<N: Notes> Sink<N> {
     /// Completes the output, and returns the summary.
     pub fn finish(mut self, collector: &Collector) -> Result<String> {
         self.flush(collector)?;
+        let is_whole = patience::read_debug_info(self.namer.symbolizer())?;
+        self.release(self.held.len());
+        self.flush(collector)?;
         self.output.finish(self.namer.tables())?;
+        print_warnings(&self.namer.symbolizer().warnings());
+        if !is_whole {
+            print_warnings(&["some debug information was not read".to_owned()]);
+        }
         Ok(format!("{}{}", self.summary, self.notes.at_end()))
     }
 }

@@ -19,9 +19,11 @@ fn is_in_object(sample: &Sample, name: &str) -> bool {
     sample.user.last().is_some_and(|frame| frame.object.contains(name))
 }
 
-/// PLT stubs are the program's only code without a name.
 fn is_in_stub(sample: &Sample) -> bool {
-    sample.user.last().is_some_and(|frame| frame.function.starts_with("[calls+"))
+    sample
+        .user
+        .last()
+        .is_some_and(|frame| frame.function.ends_with("@plt") && frame.object.ends_with("/calls"))
 }
 
 /// Only x86-64's have CFI. The others are left by the hand-off.

@@ -11,6 +11,7 @@ mod in_place;
 mod ioctl;
 mod leaves;
 mod live_stacks;
+mod names;
 mod output_safety;
 #[cfg(target_arch = "aarch64")]
 mod pointer_bits;

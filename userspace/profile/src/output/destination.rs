@@ -2,6 +2,7 @@
 
 //! Writing to a path without harming what is there before there is something to put in its place.
 
+use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Seek, Write};
 use std::os::fd::AsFd;
@@ -42,7 +43,18 @@ pub fn partial_path(path: &Path) -> PathBuf {
 
 impl Destination {
     pub(super) fn prepare(given: &Path) -> io::Result<Self> {
-        let is_plain = fs::symlink_metadata(given).is_ok_and(|entry| entry.is_file());
+        let entry = fs::symlink_metadata(given);
+        let is_absent = entry.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound);
+        let ends_in_name =
+            |name: &OsStr| given.as_os_str().as_encoded_bytes().ends_with(name.as_encoded_bytes());
+        // Whoever watches the folder must not see the name before the content.
+        if is_absent
+            && given.file_name().is_some_and(ends_in_name)
+            && hidden_file(folder_of(given)).is_ok()
+        {
+            return Ok(Self::pending(given.to_owned(), None, true));
+        }
+        let is_plain = entry.is_ok_and(|entry| entry.is_file());
         if let Some(stream) = standard_stream(given).filter(|_| !is_plain) {
             return Ok(Self::Open(stream));
         }
@@ -61,8 +73,11 @@ impl Destination {
             fs::remove_file(&path)?;
         }
         let can_rename = is_new || real.is_some() && hidden_file(folder_of(&path)).is_ok();
-        let old = (!is_new).then_some(file);
-        Ok(Self::Pending(Replacement { path, old, can_rename, draft: None, is_kept: false }))
+        Ok(Self::pending(path, (!is_new).then_some(file), can_rename))
+    }
+
+    fn pending(path: PathBuf, old: Option<File>, can_rename: bool) -> Self {
+        Self::Pending(Replacement { path, old, can_rename, draft: None, is_kept: false })
     }
 
     /// Makes what was written, and all that follows, outlast a failure or a kill: under the path

@@ -10,7 +10,7 @@ use inferno::flamegraph::{self, Options, TextTruncateDirection};
 use super::folded::{self, Order};
 use crate::call_tree::StackCounts;
 use crate::text::printable;
-use crate::{Description, Tables, Unit};
+use crate::{Description, Detail, Tables, Unit};
 
 /// inferno fails without samples.
 const NO_SAMPLES: &str = r#"<?xml version="1.0" encoding="UTF-8"?>
@@ -24,10 +24,11 @@ pub(super) fn write(
     tables: &Tables,
     counts: &StackCounts,
     description: &Description,
+    detail: Detail,
     out: &mut impl Write,
 ) -> io::Result<()> {
     let mut lines = Vec::new();
-    folded::write_in_order(tables, counts, Order::Frames, &mut lines)?;
+    folded::write_in_order(tables, counts, detail, Order::Frames, &mut lines)?;
     if lines.is_empty() {
         return out.write_all(NO_SAMPLES.as_bytes());
     }
@@ -40,7 +41,7 @@ pub(super) fn write(
     }
     options.deterministic = true;
     options.text_truncate_direction = TextTruncateDirection::Right;
-    // This palette tells kernel, C++ and other frames apart.
+    // This palette tells kernel, inlined, C++ and other frames apart.
     options.colors = Palette::Multi(MultiPalette::Java);
     // inferno's own sorting can draw one function as two boxes. For a chart it only reverses.
     options.flame_chart = true;

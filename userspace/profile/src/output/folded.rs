@@ -5,10 +5,11 @@
 use std::io::{self, Write};
 
 use crate::call_tree::{CallTree, Label, StackCounts, OFF_CPU_MARKER};
-use crate::text::{frame_name, push_escaped};
-use crate::{Method, Tables};
+use crate::text::push_escaped;
+use crate::{Detail, Method, Tables};
 
 const KERNEL_SUFFIX: &str = "_[k]";
+const INLINED_SUFFIX: &str = "_[i]";
 
 /// The order of lines.
 #[derive(Clone, Copy)]
@@ -19,20 +20,30 @@ pub(super) enum Order {
     Frames,
 }
 
-pub(super) fn write(tables: &Tables, counts: &StackCounts, out: &mut impl Write) -> io::Result<()> {
-    write_in_order(tables, counts, Order::Bytes, out)
+pub(super) fn write(
+    tables: &Tables,
+    counts: &StackCounts,
+    detail: Detail,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    write_in_order(tables, counts, detail.or_inlined(false), Order::Bytes, out)
 }
 
 /// Walks the call tree, so that only one line at a time is in memory.
 pub(super) fn write_in_order(
     tables: &Tables,
     counts: &StackCounts,
+    detail: Detail,
     order: Order,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let tree = CallTree::new(tables, counts, process_field, |frame| {
-        let suffix = if frame.method == Method::Kernel { KERNEL_SUFFIX } else { "" };
-        Label { name: frame_field(frame_name(tables, frame)) + suffix, object: None }
+    let tree = CallTree::new(tables, counts, detail, process_field, |frame, label| {
+        let suffix = match frame.method {
+            _ if label.is_inlined => INLINED_SUFFIX,
+            Method::Kernel => KERNEL_SUFFIX,
+            _ => "",
+        };
+        Label { name: frame_field(label.name) + suffix, ..Label::default() }
     });
 
     let mut line = String::new();
@@ -66,7 +77,7 @@ pub(super) fn write_in_order(
 }
 
 /// Readers trim a line, and skip it if it starts with `#`.
-fn process_field(name: String) -> String {
+pub(super) fn process_field(name: String) -> String {
     let mut field = name.replace(';', ":");
     if field.starts_with(|first: char| first == '#' || first.is_whitespace()) {
         escape_at(&mut field, 0);
@@ -74,7 +85,7 @@ fn process_field(name: String) -> String {
     field
 }
 
-/// Keeps a name from passing for a marker, a kernel frame or a count.
+/// Keeps a name from passing for a marker, a kernel frame, an inlined one or a count.
 fn frame_field(name: String) -> String {
     let mut field = name.replace(';', ":");
     if field.is_empty() {
@@ -83,7 +94,7 @@ fn frame_field(name: String) -> String {
     if field.starts_with("[incomplete") || field == OFF_CPU_MARKER {
         escape_at(&mut field, 0);
     }
-    if let Some(rest) = field.strip_suffix(KERNEL_SUFFIX) {
+    if let Some(rest) = field.strip_suffix(KERNEL_SUFFIX).or(field.strip_suffix(INLINED_SUFFIX)) {
         let bracket = rest.len() + 1;
         escape_at(&mut field, bracket);
     }

@@ -4,12 +4,12 @@
 
 use std::io::{self, Write};
 
+use super::frame_texts::FrameTexts;
 use crate::{json, Sample, Tables};
 
 #[derive(Default)]
 pub(super) struct JsonLines {
-    /// The text of each frame of the tables, made once.
-    frames: Vec<String>,
+    frames: FrameTexts,
 }
 
 impl JsonLines {
@@ -20,16 +20,13 @@ impl JsonLines {
         members: &str,
         out: &mut impl Write,
     ) -> io::Result<()> {
-        let new = &tables.frames[self.frames.len()..];
-        self.frames.extend(new.iter().map(|frame| json::frame(tables, frame)));
-
         write!(out, r#"{{{members}{},"frames":["#, json::sample_fields(tables, sample))?;
-        let frames = tables.frame_ids(sample.kernel).chain(tables.frame_ids(sample.user));
+        let frames = self.frames.of(tables, sample, |frame| json::frame(tables, frame));
         for (position, frame) in frames.enumerate() {
             if position > 0 {
                 out.write_all(b",")?;
             }
-            out.write_all(self.frames[frame.0 as usize].as_bytes())?;
+            out.write_all(frame.as_bytes())?;
         }
         out.write_all(b"]}\n")
     }

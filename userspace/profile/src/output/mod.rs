@@ -3,18 +3,30 @@
 //! Files that samples are written to.
 
 mod destination;
+mod firefox;
 mod flame_graph;
 mod folded;
+mod frame_texts;
 mod json_lines;
+mod numbering;
+mod perf_script;
+mod pprof;
+mod protobuf;
+mod rotation;
 
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use crate::call_tree::StackCounts;
-use crate::{recording, text, Description, Sample, Tables};
+use crate::{recording, text, Description, Detail, Moment, Sample, Tables};
 pub use destination::partial_path;
 use destination::Destination;
+use firefox::Firefox;
 use json_lines::JsonLines;
+use perf_script::PerfScript;
+use pprof::Pprof;
+use rotation::Rotation;
 
 /// What an [`Output`] writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,14 +39,23 @@ pub enum Format {
     Svg,
     /// A JSON object for each sample.
     JsonLines,
+    /// pprof's protocol buffer, compressed.
+    Pprof,
+    /// JSON for the Firefox Profiler.
+    Firefox,
+    /// The text of `perf script`.
+    PerfScript,
 }
 
 impl Format {
     /// Each format, with its file extension.
-    pub const ALL: [(&'static str, Self); 4] = [
+    pub const ALL: [(&'static str, Self); 7] = [
         ("folded", Self::Folded),
         ("svg", Self::Svg),
         ("jsonl", Self::JsonLines),
+        ("pprof", Self::Pprof),
+        ("json", Self::Firefox),
+        ("perf", Self::PerfScript),
         ("data", Self::Recording),
     ];
 
@@ -44,9 +65,18 @@ impl Format {
         known.map(|&(_, format)| format)
     }
 
-    /// The format that the path's extension names.
+    /// The format that the path's extension names. pprof's own, `.pb.gz`, counts too.
     pub fn of_path(path: &Path) -> Option<Self> {
+        let name = path.file_name()?.as_encoded_bytes().to_ascii_lowercase();
+        if name.ends_with(b".pb.gz") {
+            return Some(Self::Pprof);
+        }
         Self::named(path.extension()?.to_str()?)
+    }
+
+    /// Whether each sample's frames are written with it, and so miss any later revision.
+    pub fn spells_out_frames(self) -> bool {
+        matches!(self, Self::JsonLines | Self::PerfScript)
     }
 }
 
@@ -68,6 +98,9 @@ enum Encoder {
     JsonLines(JsonLines),
     Folded(StackCounts),
     Svg(StackCounts),
+    Pprof(Pprof),
+    Firefox(Firefox),
+    PerfScript(PerfScript),
     Text,
 }
 
@@ -78,8 +111,13 @@ pub struct Output {
     path: PathBuf,
     file: BufWriter<Destination>,
     encoder: Encoder,
+    format: Option<Format>,
     description: Description,
+    detail: Detail,
+    rotation: Option<Rotation>,
     lost: u64,
+    /// Before this interval of a rotation.
+    lost_earlier: u64,
     end: Option<u64>,
 }
 
@@ -96,8 +134,20 @@ impl Output {
             Format::JsonLines => Encoder::JsonLines(JsonLines::default()),
             Format::Folded => Encoder::Folded(StackCounts::default()),
             Format::Svg => Encoder::Svg(StackCounts::default()),
+            Format::Pprof => Encoder::Pprof(Pprof::default()),
+            Format::Firefox => Encoder::Firefox(Firefox::default()),
+            Format::PerfScript => Encoder::PerfScript(PerfScript::default()),
         };
-        Self::with_encoder(path, encoder)
+        Ok(Self { format: Some(format), ..Self::with_encoder(path, encoder)? })
+    }
+
+    /// For a pprof file in each `interval`. `a.pprof` stands for `a.SECONDS.pprof`, with the Unix
+    /// time at which the interval began. See [`rotate`](Self::rotate).
+    pub fn rotating(path: &Path, interval: Duration) -> Result<Self, OutputError> {
+        let now = Moment::now();
+        let mut rotation = Rotation::new(path, interval, now);
+        let first = Self::with_format(&rotation.begin(now), Format::Pprof)?;
+        Ok(Self { rotation: Some(rotation), ..first })
     }
 
     /// Checks that `path` can be written, for text of the caller's own making.
@@ -114,7 +164,11 @@ impl Output {
                     path,
                     file,
                     encoder,
+                    format: None,
                     description: Description::default(),
+                    detail: Detail::default(),
+                    rotation: None,
+                    lost_earlier: 0,
                     lost: 0,
                     end: None,
                 })
@@ -129,6 +183,38 @@ impl Output {
             writer.describe(&description);
         }
         Self { description, ..self }
+    }
+
+    /// Says how much to show. It must come before the first sample.
+    pub fn with_detail(self, detail: Detail) -> Self {
+        Self { detail, ..self }
+    }
+
+    /// `None` for text of the caller's own making.
+    pub fn format(&self) -> Option<Format> {
+        self.format
+    }
+
+    /// Whether it was made by [`rotating`](Self::rotating).
+    pub fn rotates(&self) -> bool {
+        self.rotation.is_some()
+    }
+
+    /// Whether the interval of a rotation is over.
+    pub fn is_due(&self, now: Moment) -> bool {
+        self.rotation.as_ref().is_some_and(|rotation| rotation.is_due(now))
+    }
+
+    /// Completes the interval's file, and begins the next. That may be given other [`Tables`], and
+    /// needs new ones if memory is to stay bounded. Without a rotation, nothing happens.
+    pub fn rotate(&mut self, tables: &Tables, now: Moment) -> Result<(), OutputError> {
+        let Some(path) = self.rotation.as_mut().map(|it| it.begin(now)) else { return Ok(()) };
+        self.end = Some(now.monotonic);
+        self.complete(tables)?;
+        let Self { path, file, encoder, .. } = Self::with_format(&path, Format::Pprof)?;
+        (self.path, self.file, self.encoder) = (path, file, encoder);
+        (self.description.start, self.end, self.lost_earlier) = (Some(now), None, self.lost);
+        Ok(())
     }
 
     /// What the samples measure.
@@ -149,10 +235,19 @@ impl Output {
         sample: &Sample,
         note: &str,
     ) -> Result<(), OutputError> {
-        self.attempt(|Self { file, encoder, .. }| match encoder {
+        self.attempt(|Self { file, encoder, description, detail, .. }| match encoder {
             Encoder::Text => file.write_all(note.as_bytes()),
             Encoder::Recording(writer) => writer.sample(tables, sample, file),
             Encoder::JsonLines(lines) => lines.sample(tables, sample, note, file),
+            Encoder::PerfScript(text) => text.sample(tables, description, *detail, sample, file),
+            Encoder::Pprof(profile) => {
+                profile.add(sample);
+                Ok(())
+            }
+            Encoder::Firefox(profile) => {
+                profile.add(sample);
+                Ok(())
+            }
             Encoder::Folded(counts) | Encoder::Svg(counts) => {
                 counts.add(sample);
                 Ok(())
@@ -177,8 +272,10 @@ impl Output {
         self.attempt(|Self { file, encoder, lost, .. }| {
             match encoder {
                 Encoder::Recording(writer) => writer.lost(*lost, file)?,
-                Encoder::JsonLines(_) | Encoder::Text => {}
-                Encoder::Folded(_) | Encoder::Svg(_) => return Ok(()),
+                Encoder::JsonLines(_) | Encoder::PerfScript(_) | Encoder::Text => {}
+                Encoder::Folded(_) | Encoder::Svg(_) | Encoder::Pprof(_) | Encoder::Firefox(_) => {
+                    return Ok(())
+                }
             }
             file.flush()?;
             file.get_mut().keep()
@@ -187,16 +284,32 @@ impl Output {
 
     /// Completes the file.
     pub fn finish(mut self, tables: &Tables) -> Result<(), OutputError> {
-        self.attempt(|Self { file, encoder, description, lost, end, .. }| {
-            match encoder {
-                Encoder::Recording(writer) => writer.finish(tables, *lost, *end, file)?,
-                Encoder::JsonLines(_) | Encoder::Text => {}
-                Encoder::Folded(counts) => folded::write(tables, counts, file)?,
-                Encoder::Svg(counts) => flame_graph::write(tables, counts, description, file)?,
-            }
-            file.flush()?;
-            file.get_mut().complete()
-        })
+        self.complete(tables)
+    }
+
+    fn complete(&mut self, tables: &Tables) -> Result<(), OutputError> {
+        self.attempt(
+            |Self { file, encoder, description, detail, lost, lost_earlier, end, .. }| {
+                match encoder {
+                    Encoder::Recording(writer) => writer.finish(tables, *lost, *end, file)?,
+                    Encoder::JsonLines(_) | Encoder::PerfScript(_) | Encoder::Text => {}
+                    Encoder::Folded(counts) => folded::write(tables, counts, *detail, file)?,
+                    Encoder::Pprof(profile) => profile.write(
+                        tables,
+                        description,
+                        lost.saturating_sub(*lost_earlier),
+                        *end,
+                        file,
+                    )?,
+                    Encoder::Firefox(profile) => profile.write(tables, description, file)?,
+                    Encoder::Svg(counts) => {
+                        flame_graph::write(tables, counts, description, *detail, file)?
+                    }
+                }
+                file.flush()?;
+                file.get_mut().complete()
+            },
+        )
     }
 
     fn attempt(

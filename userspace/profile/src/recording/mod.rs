@@ -3,7 +3,7 @@
 //! The recording, as Documentation/recording-format.md specifies it.
 
 mod reader;
-mod varint;
+pub(crate) mod varint;
 mod writer;
 
 use crate::Unit;

@@ -7,6 +7,7 @@ use std::fmt::{self, Write};
 
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 
+pub(super) const STUB_SUFFIX: &[u8] = b"@plt";
 /// Back references let a short symbol stand for a name of any length.
 const LONGEST_NAME: usize = 16 << 10;
 /// The library's default is too low for ordinary template code.
@@ -23,6 +24,9 @@ pub fn demangle_with_parameters(symbol: &[u8]) -> Cow<'_, [u8]> {
 }
 
 fn demangle_as(symbol: &[u8], options: DemangleOptions) -> Cow<'_, [u8]> {
+    if let Some(target) = symbol.strip_suffix(STUB_SUFFIX).filter(|it| !it.ends_with(STUB_SUFFIX)) {
+        return [&demangle_as(target, options), STUB_SUFFIX].concat().into();
+    }
     let mangled = symbol.starts_with(b"_Z") || symbol.starts_with(b"_R");
     let name = mangled.then(|| rust(symbol).or_else(|| cpp(symbol, options))).flatten();
     name.map_or(Cow::Borrowed(symbol), |name| Cow::Owned(name.0.into_bytes()))

@@ -2,8 +2,10 @@
 
 //! The kernel's symbols, from kallsyms.
 
+use std::ffi::OsStr;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 use super::{hexadecimal, underscores, Function};
 
@@ -44,7 +46,7 @@ impl KernelSymbols {
             .filter(Line::is_function)
             .min_by_key(|line| (underscores(line.name), line.kind, line.name.len(), line.name));
         match best {
-            Some(line) => (line.object, Some(Function { name: Some(line.name), start })),
+            Some(line) => (line.object, Some(Function { name: Some(line.name.into()), start })),
             None => (KERNEL, None),
         }
     }
@@ -62,6 +64,30 @@ impl KernelSymbols {
         }
         // Only modules are out of order, and the stable sort profits from that.
         self.lines.sort_by_key(|(address, _)| *address);
+    }
+}
+
+/// That of `[kernel]` or `[MODULE]`, from its ELF notes in sysfs.
+pub(super) fn build_id(root: &Path, object: &[u8]) -> Option<Vec<u8>> {
+    const GNU_BUILD_ID: usize = 3;
+    let path = if object == KERNEL {
+        root.join("sys/kernel/notes")
+    } else {
+        let module = OsStr::from_bytes(object.strip_prefix(b"[")?.strip_suffix(b"]")?);
+        root.join("sys/module").join(module).join("notes/.note.gnu.build-id")
+    };
+    let notes = std::fs::read(path).ok()?;
+    let mut rest = &notes[..];
+    loop {
+        let word = |index: usize| {
+            Some(u32::from_ne_bytes(*rest.get(4 * index..)?.first_chunk()?) as usize)
+        };
+        let (name_size, size, kind) = (word(0)?, word(1)?, word(2)?);
+        let (name, after) = rest[12..].split_at_checked(name_size.next_multiple_of(4))?;
+        if (name, kind) == (b"GNU\0", GNU_BUILD_ID) {
+            return after.get(..size).map(<[u8]>::to_vec);
+        }
+        rest = after.get(size.next_multiple_of(4)..)?;
     }
 }
 

@@ -2,19 +2,25 @@
 
 //! From raw frames to named ones.
 
+mod debug;
 mod demangle;
 mod kernel;
 mod object;
 mod perf_map;
+mod stubs;
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use runwind_core::trace;
 use runwind_elf::Elf;
 use rustc_hash::FxHashMap;
 
-use crate::{Frame, FrameId, Method, RawFrame, RawSample, Sample, StackId, Tables};
+use crate::{Frame, FrameId, Method, NameId, RawFrame, RawSample, Sample, StackId, Tables};
+pub use debug::{find_debug_files, DebugFiles};
+use debug::{Question, Reviser};
 pub use demangle::{demangle, demangle_with_parameters};
 use kernel::KernelSymbols;
 use object::Object;
@@ -24,12 +30,18 @@ const GENERATED: u32 = trace::Frame::NO_OBJECT;
 
 /// A symbol, or only the start of a function that has none.
 struct Function<'a> {
-    name: Option<&'a [u8]>,
+    name: Option<Cow<'a, [u8]>>,
     start: u64,
 }
 
 /// Names frames. Symbols are read when a frame first needs them, and each frame is named once.
+///
+/// Debug information takes far longer, so [`symbolize`](Self::symbolize) does not read it. Another
+/// thread does when it is asked to, and the frames in the tables are then revised.
 pub struct Symbolizer {
+    root: PathBuf,
+    reviser: Reviser,
+    kernel_build_ids: FxHashMap<NameId, Option<NameId>>,
     tables: Tables,
     objects: FxHashMap<u32, Object>,
     kernel: KernelSymbols,
@@ -54,13 +66,16 @@ impl Symbolizer {
         Self::with_root("/".into())
     }
 
-    /// Finds `proc/` and `tmp/` in `root` instead of `/`.
+    /// Finds `proc/`, `sys/`, `tmp/` and debug files in `root` instead of `/`.
     pub fn with_root(root: PathBuf) -> Self {
         Self {
             tables: Tables::default(),
             objects: FxHashMap::default(),
             kernel: KernelSymbols::new(root.join("proc/kallsyms")),
-            perf_maps: PerfMaps::new(root),
+            perf_maps: PerfMaps::new(root.clone()),
+            root,
+            reviser: Reviser::default(),
+            kernel_build_ids: FxHashMap::default(),
             user_frames: FxHashMap::default(),
             kernel_frames: FxHashMap::default(),
             previous: Vec::new(),
@@ -69,8 +84,8 @@ impl Symbolizer {
 
     /// Says what the frames with this object number lie in. Without `elf` they get no symbols.
     pub fn add_object(&mut self, id: u32, path: Vec<u8>, elf: Option<Arc<Elf>>) {
-        let path = self.tables.add_name(path.strip_suffix(b" (deleted)").unwrap_or(&path));
-        if self.objects.insert(id, Object::new(Some(path), elf)).is_some() {
+        let path = path.strip_suffix(b" (deleted)").unwrap_or(&path).to_vec();
+        if self.objects.insert(id, Object::new(path, elf)).is_some() {
             self.user_frames.retain(|(frame, _), _| frame.object != id);
             self.previous.clear();
         }
@@ -79,6 +94,45 @@ impl Symbolizer {
     /// What the samples refer to.
     pub fn tables(&self) -> &Tables {
         &self.tables
+    }
+
+    /// Empties the tables, so that a run of any length takes bounded memory. Objects stay known.
+    pub fn start_afresh(&mut self) {
+        self.tables = Tables::default();
+        self.user_frames.clear();
+        self.kernel_frames.clear();
+        self.kernel_build_ids.clear();
+        self.previous.clear();
+        self.perf_maps.forget_names();
+        self.reviser.forget();
+    }
+
+    /// Revises the frames so far with their source lines, inlined functions, and names from debug
+    /// files. Returns false if that is not done after `patience`; it then goes on meanwhile.
+    pub fn read_debug_info(&mut self, patience: Duration) -> bool {
+        let start = Instant::now();
+        while self.await_debug_info(patience.saturating_sub(start.elapsed())) {
+            if !self.reviser.has_unasked() {
+                return true;
+            }
+            self.ask_for_debug_info();
+        }
+        false
+    }
+
+    /// Starts on the frames so far without waiting, unless earlier ones are still awaited.
+    pub fn ask_for_debug_info(&mut self) {
+        self.reviser.ask();
+    }
+
+    /// Revises the frames that were asked about. Returns false if some are left after `patience`.
+    pub fn await_debug_info(&mut self, patience: Duration) -> bool {
+        self.reviser.receive(&mut self.tables, patience)
+    }
+
+    /// Why objects went without debug information that they have, one line each.
+    pub fn warnings(&self) -> Vec<String> {
+        self.reviser.warnings.iter().cloned().collect()
     }
 
     /// Names the frames of a sample.
@@ -96,8 +150,15 @@ impl Symbolizer {
             let interrupted = depth == 0;
             let frame = *self.kernel_frames.entry((offset, interrupted)).or_insert_with(|| {
                 let (object, function) = self.kernel.find(code_position(offset, interrupted));
-                let object = Some(self.tables.add_name(object));
-                let frame = Frame { object, ..Frame::at(offset, Method::Kernel, interrupted) };
+                let name = self.tables.add_name(object);
+                let build_id = *self.kernel_build_ids.entry(name).or_insert_with(|| {
+                    kernel::build_id(&self.root, object).map(|id| self.tables.add_name(&id))
+                });
+                let frame = Frame {
+                    object: Some(name),
+                    build_id,
+                    ..Frame::at(offset, Method::Kernel, interrupted)
+                };
                 add_in_function(&mut self.tables, frame, function)
             });
             stack = self.tables.add_stack(stack, frame);
@@ -137,10 +198,17 @@ impl Symbolizer {
         if let Some(&known) = self.user_frames.get(&(raw, exact)) {
             return known;
         }
-        let object = self.objects.entry(raw.object).or_insert_with(|| Object::new(None, None));
-        frame.object = object.path;
+        let object = self.objects.entry(raw.object).or_default();
+        frame.object = object.path.as_ref().map(|path| self.tables.add_name(path));
         frame.build_id = object.build_id().map(|bytes| self.tables.add_name(bytes));
         let id = add_in_function(&mut self.tables, frame, object.find(position));
+        let roots = || [self.root.join(format!("proc/{}/root", sample.pid)), self.root.clone()];
+        let is_stub = |name| self.tables.name(name).ends_with(demangle::STUB_SUFFIX);
+        if !self.tables.frame(id).function.is_some_and(is_stub) {
+            if let Some((address, subject)) = object.subject(position, roots) {
+                self.reviser.note(subject, Question { frame: id, address, position });
+            }
+        }
         self.user_frames.insert((raw, exact), id);
         id
     }
@@ -157,7 +225,7 @@ fn add_in_function(
     function: Option<Function<'_>>,
 ) -> FrameId {
     if let Some(Function { name, start }) = function {
-        frame.function = name.map(|name| tables.add_name(&demangle(name)));
+        frame.function = name.map(|name| tables.add_name(&demangle(&name)));
         frame.function_start = start;
     }
     tables.add_frame(frame)

@@ -2,32 +2,48 @@
 
 //! The functions of one ELF file.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::cmp::Reverse;
+use std::ffi::OsStr;
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use runwind_elf::{Binding, Elf, Symbol};
 
+use super::debug::Subject;
+use super::demangle::STUB_SUFFIX;
+use super::stubs::{Stubs, Target};
 use super::{underscores, Function};
-use crate::NameId;
-
-/// Code without symbols, which often follows `_init` or `_fini`, which have no size.
-const STUB_SECTIONS: [&str; 4] = [".plt", ".plt.got", ".plt.sec", ".iplt"];
 
 /// Each list is read when first needed, and is empty if that part of the file is damaged.
+#[derive(Default)]
 pub(super) struct Object {
-    pub(super) path: Option<NameId>,
+    pub(super) path: Option<Vec<u8>>,
     elf: Option<Arc<Elf>>,
     symbols: OnceCell<Symbols>,
     functions: OnceCell<Vec<Range<u64>>>,
-    stub_starts: OnceCell<Vec<u64>>,
+    stubs: OnceCell<Stubs>,
+    subject: OnceCell<Arc<Subject>>,
 }
 
 impl Object {
-    pub(super) fn new(path: Option<NameId>, elf: Option<Arc<Elf>>) -> Self {
-        let (symbols, functions, stub_starts) = Default::default();
-        Self { path, elf, symbols, functions, stub_starts }
+    pub(super) fn new(path: Vec<u8>, elf: Option<Arc<Elf>>) -> Self {
+        Self { path: Some(path), elf, ..Self::default() }
+    }
+
+    /// The link-time address of a file offset, and whom to ask about it. The first call looks for
+    /// debug files in `roots`.
+    pub(super) fn subject(
+        &self,
+        offset: u64,
+        roots: impl FnOnce() -> [PathBuf; 2],
+    ) -> Option<(u64, &Arc<Subject>)> {
+        let (elf, path) = (self.elf.as_ref()?, OsStr::from_bytes(self.path.as_ref()?));
+        let open = || Arc::new(Subject::new(elf.clone(), path.into(), &roots()));
+        Some((elf.address_of(offset)?, self.subject.get_or_init(open)))
     }
 
     pub(super) fn build_id(&self) -> Option<&[u8]> {
@@ -47,6 +63,17 @@ impl Object {
 
     fn at_address(&self, elf: &Elf, address: u64) -> Option<Function<'_>> {
         let symbols = self.symbols.get_or_init(|| Symbols::new(elf.symbols().unwrap_or_default()));
+        let stubs = self.stubs.get_or_init(|| Stubs::new(elf));
+        let stub = stubs.find(elf, address).and_then(|(start, target)| {
+            let target = match target {
+                Target::Named(name) => name,
+                Target::ChosenBy(resolver) => unversioned(&symbols.covering(*resolver)?.name),
+            };
+            Some(Function { name: Some([target, STUB_SUFFIX].concat().into()), start })
+        });
+        if stub.is_some() {
+            return stub;
+        }
         if let Some(symbol) = symbols.covering(address) {
             return Some(named(symbol));
         }
@@ -56,7 +83,7 @@ impl Object {
         // A label has no size. It reaches as far as nothing shows that other code has begun.
         let label = symbols.label_before(address).filter(|label| {
             let bounds = nearest.into_iter().flat_map(|range| [range.start, range.end]);
-            let mut bounds = bounds.chain(self.stub_starts(elf).iter().copied());
+            let mut bounds = bounds.chain(stubs.section_starts());
             !bounds.any(|bound| label.address < bound && bound <= address)
         });
         label.map(named).or_else(|| {
@@ -64,17 +91,10 @@ impl Object {
             Some(Function { name: None, start: range.start })
         })
     }
-
-    fn stub_starts(&self, elf: &Elf) -> &[u64] {
-        self.stub_starts.get_or_init(|| {
-            let sections = STUB_SECTIONS.iter().filter_map(|name| elf.section(name).ok()?);
-            sections.map(|section| section.address).collect()
-        })
-    }
 }
 
-fn named(symbol: &Symbol) -> Function<'_> {
-    Function { name: Some(unversioned(&symbol.name)), start: symbol.address }
+pub(super) fn named(symbol: &Symbol) -> Function<'_> {
+    Function { name: Some(Cow::Borrowed(unversioned(&symbol.name))), start: symbol.address }
 }
 
 /// Without `@VERSION` or `@@VERSION`. Go's symbols may have an `@` in a module path or a type.
@@ -93,7 +113,7 @@ fn end(symbol: &Symbol) -> u64 {
     symbol.address.saturating_add(symbol.size)
 }
 
-struct Symbols {
+pub(super) struct Symbols {
     /// By address and then from large to small, with one name for each range.
     sorted: Vec<Symbol>,
     /// For each symbol, the nearest earlier one that covers its start.
@@ -101,7 +121,7 @@ struct Symbols {
 }
 
 impl Symbols {
-    fn new(mut sorted: Vec<Symbol>) -> Self {
+    pub(super) fn new(mut sorted: Vec<Symbol>) -> Self {
         fn preference(symbol: &Symbol) -> impl Ord + '_ {
             let name = unversioned(&symbol.name);
             let (local, weak) = (symbol.binding == Binding::Local, symbol.binding == Binding::Weak);
@@ -129,7 +149,7 @@ impl Symbols {
     }
 
     /// The innermost symbol whose size takes in `address`.
-    fn covering(&self, address: u64) -> Option<&Symbol> {
+    pub(super) fn covering(&self, address: u64) -> Option<&Symbol> {
         std::iter::successors(self.last_at_or_before(address), |&index| self.enclosing[index])
             .map(|index| &self.sorted[index])
             .find(|symbol| address < end(symbol))

@@ -54,6 +54,10 @@ impl PerfMaps {
         Self { root, by_pid: FxHashMap::default() }
     }
 
+    pub(super) fn forget_names(&mut self) {
+        self.by_pid.values_mut().for_each(|map| map.found.clear());
+    }
+
     /// The map of a process, for a sample taken at `time`.
     pub(super) fn at(&mut self, pid: u32, time: u64) -> &mut PerfMap {
         if self.by_pid.len() >= MOST_MAPS && !self.by_pid.contains_key(&pid) {

@@ -78,6 +78,10 @@ fn no_samples_give_valid_files() {
     assert!(svg_titles(&svg).is_empty() && svg.contains("No samples"));
     assert_eq!(profile.text(Format::Folded), "");
     assert_eq!(profile.text(Format::JsonLines), "");
+    assert_eq!(
+        serde_json::from_str::<Value>(&profile.text(Format::Firefox)).unwrap()["threads"],
+        json!([])
+    );
 }
 
 #[test]
@@ -110,6 +114,10 @@ fn extension_picks_the_format() {
     assert_eq!(of("a.b/c.folded"), Some(Format::Folded));
     assert_eq!(of("FLAME.SVG"), Some(Format::Svg));
     assert_eq!(of("a.svg.jsonl"), Some(Format::JsonLines));
+    assert_eq!(
+        [of("a.pprof"), of("a.PB.gz"), of("a.gz")],
+        [Some(Format::Pprof), Some(Format::Pprof), None]
+    );
     assert_eq!(of("runwind.data"), Some(Format::Recording));
     assert_eq!([of("a.svg/b"), of("svg"), of("a.txt")], [None; 3]);
 }

@@ -2,11 +2,12 @@
 
 //! Names that a program chose stay text in every output.
 
-use runwind_profile::{End, Format, Method, StackId};
+use runwind_profile::{text, Detail, End, Format, Frame, Method, Place, StackId, Unit};
 
+use crate::other_tools::{collapsed, firefox_stacks, pprof};
 use crate::support::{svg_titles, Profile};
 
-const NAMES: [&[u8]; 21] = [
+const NAMES: [&[u8]; 24] = [
     b"a;b",
     b"a 1\nforged 99",
     b"a\rb\tc\0d",
@@ -24,6 +25,9 @@ const NAMES: [&[u8]; 21] = [
     "user_[\u{e9}]".as_bytes(),
     b"[incomplete: depth limit]",
     b"[off CPU]",
+    b"user_[i]",
+    b"a 1/2 [000] 3.0: 9 x:",
+    b"f (g) (h",
     b" ",
     b"",
     b"/",
@@ -94,6 +98,92 @@ fn terminal_output_has_no_escapes_or_extra_lines() {
         assert_inert(&named(name).summary(), 3);
         assert_inert(&named(name).overview(), 10);
     }
+}
+
+/// Two samples that have the name as their event, process, file, inlined function and source file.
+fn inlined(name: &[u8]) -> Profile {
+    let mut profile =
+        Profile { detail: Detail { inlined: Some(true), lines: true }, ..Profile::default() };
+    (profile.description.event, profile.description.unit) =
+        (String::from_utf8_lossy(name).into(), Unit::Events);
+    let tables = &mut profile.tables;
+    let (id, main) = (Some(tables.add_name(name)), Some(tables.add_name(b"main")));
+    let call = tables.add_place(Place { file: id, line: 1, ..Place::default() });
+    let place =
+        Some(tables.add_place(Place { function: id, file: id, line: 0, inlined_at: Some(call) }));
+    let frame = Frame {
+        function: main,
+        object: id,
+        build_id: id,
+        place,
+        ..Frame::at(8, Method::Table, true)
+    };
+    let frame = tables.add_frame(frame);
+    let user = tables.add_stack(StackId::EMPTY, frame);
+    profile.add(2, name, user, StackId::EMPTY, End::Outermost);
+    profile
+}
+
+#[test]
+fn names_from_debug_information_and_of_events_stay_text() {
+    for name in NAMES {
+        let profile = inlined(name);
+        let folded = profile.text(Format::Folded);
+        assert_inert(&folded, 1);
+        assert!(folded.matches(';').count() == 2 && folded.ends_with("_[i] 2\n"), "{folded}");
+        let svg = profile.text(Format::Svg);
+        assert_inert(&svg_titles(&svg).join("\n"), 4);
+        assert!(!svg.contains("<script>alert"));
+        assert_inert(&profile.overview(), 9);
+        assert_inert(&profile.summary(), 3);
+        assert_inert(
+            &text::frame_line(
+                &profile.tables,
+                profile.tables.frames_of(&profile.samples[0]).next().unwrap(),
+            ),
+            2,
+        );
+        assert_inert(&profile.text(Format::PerfScript).replace("\n\t", "\n"), 12);
+
+        let lines = profile.text(Format::JsonLines);
+        assert_inert(&lines, 2);
+        let object: serde_json::Value =
+            serde_json::from_str(lines.lines().next().unwrap()).unwrap();
+        assert_eq!(
+            object["frames"][0]["inlined"][0]["file"].as_str().unwrap(),
+            String::from_utf8_lossy(name)
+        );
+    }
+}
+
+#[test]
+fn perf_script_keeps_its_samples_and_frames() {
+    for name in NAMES {
+        let folded = collapsed(&Profile { detail: Detail::default(), ..inlined(name) });
+        assert_inert(&folded, 1);
+        assert!(
+            folded.matches(';').count() == 2
+                && folded.contains(";main")
+                && folded.ends_with(" 2\n"),
+            "{folded}"
+        );
+    }
+}
+
+#[test]
+fn firefox_and_pprof_hold_printable_names() {
+    for name in NAMES {
+        let json = inlined(name).text(Format::Firefox);
+        assert_inert(&json, 2);
+        let profile: serde_json::Value = serde_json::from_str(&json).unwrap();
+        assert_eq!(
+            firefox_stacks(&profile["threads"][0])[0],
+            format!("main;{}", text::printable(name))
+        );
+    }
+    // go prints names as they are.
+    let lines = pprof(&inlined(b"plain"), "-raw").lines().count();
+    assert_inert(&pprof(&inlined(&NAMES.concat()), "-raw"), lines);
 }
 
 #[test]

@@ -6,6 +6,7 @@ use std::fs;
 
 use runwind_profile::{text, RawSample, Symbolizer};
 
+use crate::program::Root;
 use crate::support::BLANK;
 
 const KALLSYMS: &str = "\
@@ -61,4 +62,24 @@ fn hidden_or_missing_symbols_name_nothing() {
     for kallsyms in [Some("0000000000000000 T _stext\n0000000000000000 T schedule\n"), None] {
         assert_eq!(lookup(kallsyms, &[0xffffffff81000100, 0x10]), ["[kernel] [kernel]"; 2]);
     }
+}
+
+#[test]
+fn build_ids_come_from_the_notes_in_sysfs() {
+    let root = Root::with(&[
+        ("kallsyms", KALLSYMS),
+        ("a.s", ".section .note.other,\"a\"\n.long 4, 1, 3, 0x6e6558, 0"),
+    ]);
+    root.run(
+        "mkdir -p proc sys/kernel sys/module/ext4/notes; mv kallsyms proc; as a.s
+        notes() { ld -r --build-id=$1 a.out -o b; objcopy -O binary -j .note.other b c; objcopy -O binary -j .note.gnu.build-id b d; cat c d; }
+        notes 0x0102 >sys/kernel/notes; notes 0x03 >sys/module/ext4/notes/.note.gnu.build-id",
+    );
+    let mut symbolizer = Symbolizer::with_root(root.path(""));
+    let kernel = &[0xffffffff81000210, 0xffffffffc0001010, 0xffffffffc0002010];
+    let sample = symbolizer.symbolize(&RawSample { kernel, ..BLANK });
+    let tables = symbolizer.tables();
+    let ids: Vec<_> =
+        tables.frames_of(&sample).map(|it| it.build_id.map(|id| tables.name(id))).collect();
+    assert_eq!(ids, [Some(&[1, 2][..]), Some(&[3]), None]);
 }

@@ -2,14 +2,18 @@
 
 //! The crate through its public interface.
 
+mod debug_info;
 mod elf_symbols;
 mod formats;
 mod generated_code;
 mod hostile_names;
 mod kernel_symbols;
+mod other_tools;
 mod output_files;
 mod overview;
+mod program;
 mod recording;
+mod stubs;
 mod summary;
 mod support;
 mod weights;

@@ -52,3 +52,17 @@ fn rare_reasons_share_a_line() {
 fn no_samples_give_no_percentage() {
     assert_eq!(Profile::default().summary(), "0 samples, 0 lost");
 }
+
+#[test]
+fn reasons_outlast_their_tables() {
+    let mut summary = runwind_profile::Summary::default();
+    for object in ["a.so", "b.so", "b.so"] {
+        let mut profile = Profile::default();
+        let user = profile.stack(object, Method::Table, ["f"]);
+        profile.add(1, "prog", user, StackId::EMPTY, End::BadTable);
+        summary.add(&profile.tables, &profile.samples[0]);
+        summary.forget_tables();
+    }
+    let reasons = "\n  2 incomplete: bad table in b.so\n  1 incomplete: bad table in a.so\n";
+    assert!(summary.to_string().contains(reasons), "{summary}");
+}

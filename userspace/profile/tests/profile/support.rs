@@ -3,8 +3,8 @@
 //! Profiles made from names, and samples made from frames.
 
 use runwind_profile::{
-    text, Description, End, Format, Frame, Method, Output, Overview, RawFrame, RawSample, Sample,
-    StackId, Summary, Symbolizer, Tables,
+    text, Description, Detail, End, Format, Frame, Method, Output, Overview, RawFrame, RawSample,
+    Sample, StackId, Summary, Symbolizer, Tables,
 };
 
 #[derive(Default)]
@@ -13,6 +13,7 @@ pub struct Profile {
     pub samples: Vec<Sample>,
     pub lost: u64,
     pub description: Description,
+    pub detail: Detail,
 }
 
 impl Profile {
@@ -77,8 +78,10 @@ impl Profile {
     }
 
     pub fn save(&self, path: &std::path::Path, format: Format) {
-        let mut output =
-            Output::with_format(path, format).unwrap().described(self.description.clone());
+        let mut output = Output::with_format(path, format)
+            .unwrap()
+            .described(self.description.clone())
+            .with_detail(self.detail);
         self.write_to(&mut output);
         output.finish(&self.tables).unwrap();
     }
@@ -103,6 +106,7 @@ impl Profile {
 
     pub fn overview(&self) -> String {
         let mut overview = Overview::default();
+        overview.detail = self.detail;
         overview.unit = self.description.unit;
         self.samples.iter().for_each(|sample| overview.add(sample));
         let mut text = Vec::new();

@@ -81,6 +81,18 @@ fn works_in_pipes_and_redirections() {
 }
 
 #[test]
+fn a_late_revision_reaches_the_first_sample() {
+    let folder = Folder::with(include_bytes!("../../../profile/tests/data/version-2.data"));
+    for script in ["report --format perf", "cat runwind.data | report /dev/stdin --format perf"] {
+        let (out, errors) = folder.run(0, script);
+        assert!(out.contains("get+0x5 (inlined)") && out.matches(" wall:").count() == 2, "{out}");
+        assert!(errors.contains(" s off it"), "{errors}");
+    }
+    let (out, _) = folder.run(0, "report --format folded --no-inline --inline --lines");
+    assert!(out.contains("prog;main (a.c:9);get (a.c:3)_[i];[ab+0x1200] 1\n"), "{out}");
+}
+
+#[test]
 fn warns_of_a_cut_recording() {
     let (out, errors) =
         Folder::with(&RECORDING[..RECORDING.len() - 1]).run(0, "report --format folded");

@@ -100,7 +100,7 @@ fn text_is_the_default_and_stays_text() {
         lines[0].ends_with(r#":texts:entry bad=(fault) odd="a\"\x0a\x1b[2J\xff""#),
         "{finished:?}"
     );
-    assert_eq!(lines[1], "    texts+0x0  values");
+    assert!(lines[1].starts_with("    texts+0x0  values  values.c:"), "{finished:?}");
     assert!(lines[2].starts_with("    main+0x"), "{finished:?}");
     assert!(finished.stderr.starts_with("1 hit, 100.0% complete"), "{finished:?}");
 }

@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The text of `perf script`, which many tools import.
+
+use std::io::{self, Write};
+
+use super::folded::process_field;
+use super::frame_texts::FrameTexts;
+use crate::call_tree::{process_name, OFF_CPU_MARKER};
+use crate::description::SECOND;
+use crate::text::{self, incomplete_marker, printable};
+use crate::{Description, Detail, Frame, Method, Sample, Tables};
+
+#[derive(Default)]
+pub(super) struct PerfScript {
+    frames: FrameTexts,
+}
+
+impl PerfScript {
+    pub(super) fn sample(
+        &mut self,
+        tables: &Tables,
+        description: &Description,
+        detail: Detail,
+        sample: &Sample,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
+        let Sample { pid, tid, cpu, weight, .. } = sample;
+        let process = header_field(process_name(tables, sample.process));
+        let (seconds, microseconds) = (sample.time / SECOND, sample.time % SECOND / 1000);
+        let event = event_field(&description.event);
+        writeln!(out, "{process} {pid:5}/{tid:<5} [{cpu:03}] {seconds:5}.{microseconds:06}: {weight:10} {event}:")?;
+
+        let marker = |name: &str| format!("\t{:16x} {name} ([unknown])\n", 0);
+        if sample.off_cpu && description.event != "off-cpu" {
+            out.write_all(marker(OFF_CPU_MARKER).as_bytes())?;
+        }
+        for frame in self.frames.of(tables, sample, |frame| lines(tables, frame, detail)) {
+            out.write_all(frame.as_bytes())?;
+        }
+        // Readers drop a sample that has no frames.
+        let is_empty = tables.frames_of(sample).next().is_none();
+        if let Some(root) = incomplete_marker(sample.end).or(is_empty.then(|| "[no frames]".into()))
+        {
+            out.write_all(marker(&root).as_bytes())?;
+        }
+        writeln!(out)
+    }
+}
+
+fn lines(tables: &Tables, frame: &Frame, detail: Detail) -> String {
+    let object = match frame.object.map(|name| tables.name(name)) {
+        Some(b"[kernel]") if frame.method == Method::Kernel => "[kernel.kallsyms]".to_owned(),
+        object => one_word(object.unwrap_or(b"[unknown]")),
+    };
+    let mut lines = String::new();
+    for place in tables.places(frame).filter(|it| detail.shows(it)) {
+        let name = text::place_name(tables, frame, &place);
+        let distance = match frame.function {
+            Some(_) => format!("+{:#x}", frame.offset.wrapping_sub(frame.function_start)),
+            None => String::new(),
+        };
+        let object = if place.is_inlined() { "inlined" } else { &object };
+        lines += &format!("\t{:16x} {name}{distance} ({object})\n", frame.offset);
+        if let Some(line) = text::source_line(tables, &place).filter(|_| detail.lines) {
+            lines += &format!("  {}\n", line.replace(' ', r"\x20"));
+        }
+    }
+    lines
+}
+
+/// Readers take the first number after a space for the PID.
+fn header_field(name: String) -> String {
+    let field = process_field(name);
+    let mut words = field.split(' ');
+    let first = words.next().unwrap_or_default().to_owned();
+    words.fold(first, |field, word| {
+        let is_number = word.bytes().all(|byte| byte.is_ascii_digit() || byte == b'/');
+        field + if is_number { r"\x20" } else { " " } + word
+    })
+}
+
+/// Readers allow for one colon, as in `cycles:u`.
+fn event_field(name: &str) -> String {
+    let word = one_word(name.as_bytes());
+    match word.split_once(':') {
+        Some((kind, rest)) => format!("{kind}:{}", rest.replace(':', r"\x3a")),
+        None => word,
+    }
+}
+
+/// Readers split at the last space.
+fn one_word(name: &[u8]) -> String {
+    printable(name).replace(' ', r"\x20").replace(';', ":")
+}

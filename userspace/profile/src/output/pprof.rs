@@ -1,0 +1,278 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! pprof's `profile.proto`, compressed with gzip.
+
+use std::io::{self, Write};
+
+use rustc_hash::FxHashMap;
+
+use super::numbering::Numbering;
+use super::protobuf::Message;
+use crate::description::SECOND;
+use crate::text::{self, incomplete_marker, printable};
+use crate::{
+    Description, End, Frame, FrameId, Method, NameId, Rate, Sample, StackId, Tables, Unit,
+};
+
+/// Frames have file offsets, and no addresses. So each object is given a range of its own, of this
+/// size, in which it is mapped from its first byte. Tools then work the offsets out again.
+const MAPPING_SIZE: u64 = 1 << 36;
+
+/// The numbers of the fields, by message.
+mod field {
+    pub(super) const SAMPLE_TYPE: u64 = 1;
+    pub(super) const SAMPLE: u64 = 2;
+    pub(super) const MAPPING: u64 = 3;
+    pub(super) const LOCATION: u64 = 4;
+    pub(super) const FUNCTION: u64 = 5;
+    pub(super) const STRING: u64 = 6;
+    pub(super) const TIME: u64 = 9;
+    pub(super) const DURATION: u64 = 10;
+    pub(super) const PERIOD_TYPE: u64 = 11;
+    pub(super) const PERIOD: u64 = 12;
+    pub(super) const COMMENT: u64 = 13;
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Key {
+    pid: u32,
+    tid: u32,
+    process: NameId,
+    kernel: StackId,
+    user: StackId,
+    end: End,
+    off_cpu: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Pprof {
+    /// For each distinct sample: its place in the order of arrival, its count and its weight.
+    sums: FxHashMap<Key, (usize, u64, u64)>,
+    latest: u64,
+}
+
+impl Pprof {
+    pub(super) fn add(&mut self, sample: &Sample) {
+        let Sample { pid, tid, process, kernel, user, end, off_cpu, .. } = *sample;
+        self.latest = self.latest.max(sample.time);
+        let next = self.sums.len();
+        let key = Key { pid, tid, process, kernel, user, end, off_cpu };
+        let (_, count, weight) = self.sums.entry(key).or_insert((next, 0, 0));
+        *count += 1;
+        *weight = weight.saturating_add(sample.weight);
+    }
+
+    pub(super) fn write(
+        &self,
+        tables: &Tables,
+        description: &Description,
+        lost: u64,
+        end: Option<u64>,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
+        let mut builder = Builder::new(tables);
+        let event = printable(description.event.as_bytes());
+        let is_cpu_time = description.unit == Unit::Samples && event.ends_with("-clock");
+        let period = match (description.rate, description.unit) {
+            (Rate::Period(period), _) => Some(period),
+            (Rate::Frequency(_), Unit::Events) | (Rate::Unknown, _) => None,
+            (Rate::Frequency(frequency), _) => SECOND.checked_div(frequency),
+        };
+        // The second value of each sample: its type, and what a weight is multiplied by.
+        let measure = match description.unit {
+            Unit::Samples => period.filter(|_| is_cpu_time).map(|it| ("cpu", "nanoseconds", it)),
+            Unit::Nanoseconds => Some((&*event, "nanoseconds", 1)),
+            Unit::Events => Some((&*event, "count", 1)),
+        };
+        builder.value_type(field::SAMPLE_TYPE, "samples", "count");
+        let (kind, unit, _) = measure.unwrap_or((&event, "count", 1));
+        if measure.is_some() {
+            builder.value_type(field::SAMPLE_TYPE, kind, unit);
+        }
+        builder.value_type(field::PERIOD_TYPE, kind, unit);
+
+        let mut sums = Vec::from_iter(&self.sums);
+        sums.sort_unstable_by_key(|(_, &(position, ..))| position);
+        for (key, &(_, count, weight)) in sums {
+            let measured = measure.map(|(.., factor)| signed(weight.saturating_mul(factor)));
+            builder.sample(key, description.unit, std::iter::once(count).chain(measured));
+        }
+
+        let comment = builder.string(format!("{lost} samples lost"));
+        let mut profile = builder.finish();
+        profile.number(field::PERIOD, signed(period.unwrap_or(0))).number(field::COMMENT, comment);
+        if let Some(start) = description.start {
+            let duration = end.unwrap_or(self.latest).saturating_sub(start.monotonic);
+            profile
+                .number(field::TIME, signed(start.wall))
+                .number(field::DURATION, signed(duration));
+        }
+        gzip(profile.as_bytes(), out)
+    }
+}
+
+fn signed(number: u64) -> u64 {
+    number.min(i64::MAX as u64)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Mapping {
+    path: NameId,
+    build_id: Option<NameId>,
+    is_kernel: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Location {
+    Frame(FrameId),
+    Incomplete(End),
+}
+
+/// Ids count from 1, and the indices of strings from 0.
+struct Builder<'a> {
+    tables: &'a Tables,
+    profile: Message,
+    strings: Numbering<String>,
+    mappings: Numbering<Mapping>,
+    locations: Numbering<Location>,
+    /// The strings of the name and the file.
+    functions: Numbering<(u64, u64)>,
+}
+
+impl<'a> Builder<'a> {
+    fn new(tables: &'a Tables) -> Self {
+        let (profile, strings, mappings, locations, functions) = Default::default();
+        let mut builder = Self { tables, profile, strings, mappings, locations, functions };
+        builder.string("");
+        builder
+    }
+
+    fn string(&mut self, text: impl Into<String>) -> u64 {
+        self.strings.index(text.into()) as u64
+    }
+
+    fn name(&mut self, name: Option<NameId>) -> u64 {
+        name.map_or(0, |name| self.string(printable(self.tables.name(name))))
+    }
+
+    fn value_type(&mut self, field: u64, kind: &str, unit: &str) {
+        let value_type = Message::of([(1, self.string(kind)), (2, self.string(unit))]);
+        self.profile.message(field, &value_type);
+    }
+
+    fn sample(&mut self, key: &Key, unit: Unit, values: impl Iterator<Item = u64>) {
+        let tables = self.tables;
+        // The first mapping is taken for the program's, and that has the outermost frame.
+        if let Some(stack) = tables.node(key.user) {
+            self.mapping(tables.frame(stack.outermost));
+        }
+        let frames = tables.frame_ids(key.kernel).chain(tables.frame_ids(key.user));
+        let marker = key.end.is_incomplete().then_some(Location::Incomplete(key.end));
+        let locations = frames.map(Location::Frame).chain(marker);
+        let mut sample = Message::default();
+        sample.packed(1, locations.map(|it| self.locations.index(it) as u64 + 1)).packed(2, values);
+
+        let (text, number) = (2, 3);
+        let mut labels = vec![
+            ("thread", text, self.name(Some(key.process))),
+            ("pid", number, key.pid.into()),
+            ("tid", number, key.tid.into()),
+        ];
+        if unit == Unit::Nanoseconds {
+            labels.push((
+                "state",
+                text,
+                self.string(if key.off_cpu { "off-cpu" } else { "on-cpu" }),
+            ));
+        }
+        for (name, kind, value) in labels {
+            sample.message(3, &Message::of([(1, self.string(name)), (kind, value)]));
+        }
+        self.profile.message(field::SAMPLE, &sample);
+    }
+
+    /// The id of the frame's mapping or 0, and where that starts.
+    fn mapping(&mut self, frame: &Frame) -> (u64, u64) {
+        let Some(path) = frame.object else { return (0, 0) };
+        let mapping =
+            Mapping { path, build_id: frame.build_id, is_kernel: frame.method == Method::Kernel };
+        let id = self.mappings.index(mapping) as u64 + 1;
+        (id, mapping.start(id))
+    }
+
+    fn line(&mut self, function: String, file: Option<NameId>, number: u32) -> Message {
+        let function = (self.string(function), self.name(file));
+        Message::of([(1, self.functions.index(function) as u64 + 1), (2, number.into())])
+    }
+
+    fn frame(&mut self, frame: &Frame, location: &mut Message) -> u64 {
+        let (mapping, start) = self.mapping(frame);
+        // An address is that of the call, not the one that it returns to.
+        let address = start.wrapping_add(frame.offset).saturating_sub((!frame.interrupted).into());
+        location.number(2, mapping).number(3, address);
+        for place in self.tables.places(frame) {
+            let name = text::place_name(self.tables, frame, &place);
+            location.message(4, &self.line(name, place.file, place.line));
+        }
+        mapping
+    }
+
+    fn finish(mut self) -> Message {
+        let mut with_lines = rustc_hash::FxHashSet::default();
+        for (id, location) in (1..).zip(std::mem::take(&mut self.locations).items) {
+            let mut message = Message::of([(1, id)]);
+            match location {
+                Location::Frame(frame) => {
+                    let frame = self.tables.frame(frame);
+                    let mapping = self.frame(frame, &mut message);
+                    with_lines.extend(frame.place.map(|_| mapping));
+                }
+                Location::Incomplete(end) => {
+                    let marker = incomplete_marker(end).unwrap_or_default();
+                    message.message(4, &self.line(marker, None, 0));
+                }
+            }
+            self.profile.message(field::LOCATION, &message);
+        }
+        for (id, mapping) in (1..).zip(std::mem::take(&mut self.mappings).items) {
+            let start = mapping.start(id);
+            let limit = if mapping.is_kernel { u64::MAX } else { start.wrapping_add(MAPPING_SIZE) };
+            let path = self.name(Some(mapping.path));
+            let build_id = mapping.build_id.map(|it| text::hexadecimal(self.tables.name(it)));
+            let build_id = self.string(build_id.unwrap_or_default());
+            let mut message =
+                Message::of([(1, id), (2, start), (3, limit), (5, path), (6, build_id)]);
+            // It has functions; and perhaps files, lines and inlined frames.
+            for flag in 7..=if with_lines.contains(&id) { 10 } else { 7 } {
+                message.number(flag, 1);
+            }
+            self.profile.message(field::MAPPING, &message);
+        }
+        for (id, &(name, file)) in (1..).zip(&self.functions.items) {
+            self.profile.message(field::FUNCTION, &Message::of([(1, id), (2, name), (4, file)]));
+        }
+        for string in &self.strings.items {
+            self.profile.bytes(field::STRING, string.as_bytes());
+        }
+        self.profile
+    }
+}
+
+impl Mapping {
+    /// The kernel's frames have their true addresses.
+    fn start(&self, id: u64) -> u64 {
+        if self.is_kernel {
+            0
+        } else {
+            id.wrapping_mul(MAPPING_SIZE)
+        }
+    }
+}
+
+fn gzip(bytes: &[u8], out: &mut impl Write) -> io::Result<()> {
+    // Deflate, with no name or time, from Unix.
+    out.write_all(&[0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 3])?;
+    out.write_all(&miniz_oxide::deflate::compress_to_vec(bytes, 3))?;
+    out.write_all(&crc32fast::hash(bytes).to_le_bytes())?;
+    out.write_all(&(bytes.len() as u32).to_le_bytes())
+}

@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Where an object's debug information is, if it was taken out.
+
+use std::ffi::{CStr, OsStr};
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use runwind_elf::Elf;
+use rustix::fs::{Mode, OFlags, ResolveFlags};
+
+use super::debuginfod;
+use crate::text;
+
+const DEBUG_FOLDER: &str = "/usr/lib/debug";
+
+/// The files that describe an object. They use the object's link-time addresses.
+#[derive(Debug, Default)]
+pub struct DebugFiles {
+    /// Its symbols and DWARF, as `objcopy --only-keep-debug` leaves them.
+    pub separate: Option<Elf>,
+    /// The DWARF that `dwz` found it to share with other objects.
+    pub supplement: Option<Elf>,
+    /// Why files were passed over or could not be fetched, one line each.
+    pub warnings: Vec<String>,
+}
+
+/// Finds the debug files of `elf`, which a process knows as `path`.
+///
+/// It looks by build ID and then by `.gnu_debuglink`, in each of `roots` in turn: `/proc/PID/root`
+/// and `/`, say. If that leaves it without DWARF and `DEBUGINFOD_URLS` is set, it asks those
+/// servers, which can take minutes. A file must have the object's build ID, or else its checksum.
+pub fn find_debug_files(elf: &Elf, path: &Path, roots: &[PathBuf]) -> DebugFiles {
+    Candidates::open(elf, path, roots).choose(elf)
+}
+
+/// Opening files is quick, and must be done while the process and its mounts exist. Checking and
+/// fetching them is slow, and can wait.
+#[derive(Default)]
+pub(super) struct Candidates {
+    files: Vec<Candidate>,
+    /// For the DWARF in the object itself.
+    supplement: Option<Elf>,
+    checksum: Option<u32>,
+}
+
+struct Candidate {
+    path: PathBuf,
+    elf: Elf,
+    /// Set if no build ID shows that it belongs to the object.
+    unchecked: Option<File>,
+    supplement: Option<Elf>,
+}
+
+impl Candidates {
+    pub(super) fn open(elf: &Elf, path: &Path, roots: &[PathBuf]) -> Self {
+        let link = link(elf, ".gnu_debuglink");
+        let checksum = link.as_ref().and_then(|(_, rest)| rest.last_chunk()).map(|&bytes| {
+            if elf.is_little_endian() {
+                u32::from_le_bytes(bytes)
+            } else {
+                u32::from_be_bytes(bytes)
+            }
+        });
+        let mut paths = Vec::from_iter(elf.build_id().and_then(path_of_build_id));
+        if let (Some((name, _)), Some(folder)) = (&link, path.parent()) {
+            let mirror = Path::new(DEBUG_FOLDER).join(folder.strip_prefix("/").unwrap_or(folder));
+            let linked = [folder.to_owned(), folder.join(".debug"), mirror].map(|it| it.join(name));
+            // A debug file may have its object's own name.
+            paths.extend(linked.into_iter().filter(|linked| linked != path));
+        }
+
+        let mut files = Vec::new();
+        for (root, path) in roots.iter().flat_map(|root| paths.iter().map(move |it| (root, it))) {
+            let Some(file) = open_in(root, path) else { continue };
+            let Some(found) = file.try_clone().ok().and_then(|it| Elf::open(it).ok()) else {
+                continue;
+            };
+            let is_certain = elf.build_id().is_some() && elf.build_id() == found.build_id();
+            // A file found by build ID is often a link, and names its supplement from where it is.
+            let real = fs::read_link(descriptor_path(&file)).unwrap_or_else(|_| path.clone());
+            let supplement = open_supplement(&found, &real, roots);
+            let unchecked = (!is_certain).then_some(file);
+            files.push(Candidate { path: path.clone(), elf: found, unchecked, supplement });
+            if is_certain {
+                break;
+            }
+        }
+        Self { files, supplement: open_supplement(elf, path, roots), checksum }
+    }
+
+    pub(super) fn choose(self, elf: &Elf) -> DebugFiles {
+        let mut chosen = DebugFiles { supplement: self.supplement, ..DebugFiles::default() };
+        for Candidate { path, elf, unchecked, supplement } in self.files {
+            if unchecked
+                .is_none_or(|file| self.checksum.is_some_and(|it| checksum(file) == Some(it)))
+            {
+                chosen = DebugFiles { separate: Some(elf), supplement, warnings: Vec::new() };
+                break;
+            }
+            chosen.warnings.push(format!("{} is from another build", text::path(&path)));
+        }
+        chosen.warnings.dedup();
+
+        let mut fetch = |id: &[u8]| {
+            let fetched = debuginfod::fetch(id).map_err(|problem| chosen.warnings.push(problem));
+            with_build_id(fetched.ok()??, id)
+        };
+        if !chosen.separate.iter().chain([elf]).any(has_dwarf) {
+            chosen.separate = elf.build_id().and_then(&mut fetch).or(chosen.separate.take());
+        }
+        if chosen.supplement.is_none() {
+            let wanted = link(chosen.separate.as_ref().unwrap_or(elf), ".gnu_debugaltlink");
+            chosen.supplement = wanted.and_then(|(_, id)| fetch(&id));
+        }
+        chosen
+    }
+}
+
+/// This is the smallest section that DWARF cannot do without.
+pub(super) fn has_dwarf(elf: &Elf) -> bool {
+    !matches!(elf.section(".debug_abbrev"), Ok(None))
+}
+
+/// The file name that a section starts with, and the bytes that follow it.
+fn link(elf: &Elf, section: &str) -> Option<(PathBuf, Vec<u8>)> {
+    let bytes = elf.section(section).ok()??.bytes;
+    let name = CStr::from_bytes_until_nul(&bytes).ok()?.to_bytes();
+    Some((OsStr::from_bytes(name).into(), bytes[name.len() + 1..].to_vec()))
+}
+
+fn path_of_build_id(id: &[u8]) -> Option<PathBuf> {
+    let (first, rest) = id.split_first()?;
+    Some(format!("{DEBUG_FOLDER}/.build-id/{first:02x}/{}.debug", text::hexadecimal(rest)).into())
+}
+
+fn open_supplement(elf: &Elf, path: &Path, roots: &[PathBuf]) -> Option<Elf> {
+    let (name, id) = link(elf, ".gnu_debugaltlink")?;
+    let paths = [path_of_build_id(&id)?, path.parent()?.join(name)];
+    let mut files = roots.iter().flat_map(|root| paths.iter().filter_map(|it| open_in(root, it)));
+    files.find_map(|file| with_build_id(file, &id))
+}
+
+fn with_build_id(file: File, id: &[u8]) -> Option<Elf> {
+    Elf::open(file).ok().filter(|elf| elf.build_id() == Some(id))
+}
+
+/// A regular file, with links followed as a process in `root` would. Whoever owns that may have
+/// put a FIFO or a device there, which must not be opened.
+fn open_in(root: &Path, path: &Path) -> Option<File> {
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    let root = rustix::fs::open(root, flags, Mode::empty()).ok()?;
+    let rules = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
+    let handle = File::from(rustix::fs::openat2(root, path, flags, Mode::empty(), rules).ok()?);
+    handle.metadata().ok()?.is_file().then(|| File::open(descriptor_path(&handle)).ok())?
+}
+
+fn descriptor_path(file: &File) -> String {
+    format!("/proc/self/fd/{}", file.as_raw_fd())
+}
+
+fn checksum(mut file: File) -> Option<u32> {
+    struct Sum(crc32fast::Hasher);
+    impl Write for Sum {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0.update(bytes);
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    let mut sum = Sum(crc32fast::Hasher::new());
+    io::copy(&mut file, &mut sum).ok()?;
+    Some(sum.0.finalize())
+}

@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Revises frames with what debug information says of them.
+
+mod debuginfod;
+mod dwarf;
+mod files;
+mod info;
+mod worker;
+
+use std::collections::BTreeSet;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashMap;
+
+use crate::{Frame, Place, Tables};
+pub use files::{find_debug_files, DebugFiles};
+use info::Finding;
+use worker::{Answer, Job};
+pub(super) use worker::{Question, Subject};
+
+#[derive(Default)]
+pub(super) struct Reviser {
+    /// By the address of the subject.
+    unasked: FxHashMap<usize, Job>,
+    worker: Option<(Sender<Job>, Receiver<Answer>)>,
+    /// Jobs that await their answer.
+    open: usize,
+    /// Those are about tables that are gone.
+    are_stale: bool,
+    pub(super) warnings: BTreeSet<String>,
+}
+
+impl Reviser {
+    pub(super) fn note(&mut self, subject: &Arc<Subject>, question: Question) {
+        if !subject.is_barren() {
+            let entry = self.unasked.entry(Arc::as_ptr(subject) as usize);
+            entry.or_insert_with(|| (subject.clone(), Vec::new())).1.push(question);
+        }
+    }
+
+    pub(super) fn forget(&mut self) {
+        self.unasked.clear();
+        self.are_stale = true;
+    }
+
+    pub(super) fn has_unasked(&self) -> bool {
+        !self.unasked.is_empty()
+    }
+
+    pub(super) fn ask(&mut self) {
+        if self.open > 0 || !self.has_unasked() {
+            return;
+        }
+        if self.worker.is_none() {
+            let warn =
+                |error| self.warnings.insert(format!("cannot read debug information: {error}"));
+            self.worker = worker::spawn().map_err(warn).ok();
+        }
+        self.are_stale = false;
+        for (_, job) in self.unasked.drain() {
+            self.open += usize::from(self.worker.as_ref().is_some_and(|it| it.0.send(job).is_ok()));
+        }
+    }
+
+    /// Whether all that was asked has been answered.
+    pub(super) fn receive(&mut self, tables: &mut Tables, patience: Duration) -> bool {
+        let start = Instant::now();
+        while let (1.., Some((_, answers))) = (self.open, &self.worker) {
+            let answer = match answers.recv_timeout(patience.saturating_sub(start.elapsed())) {
+                Err(RecvTimeoutError::Timeout) => return false,
+                answer => answer.unwrap_or_default(),
+            };
+            self.open -= 1;
+            self.warnings.extend(answer.warning);
+            if !self.are_stale {
+                answer.findings.into_iter().for_each(|(question, it)| revise(tables, question, it));
+            }
+        }
+        true
+    }
+}
+
+fn revise(tables: &mut Tables, question: Question, Finding { symbol, mut lines }: Finding) {
+    let Frame { mut function, mut function_start, .. } = *tables.frame(question.frame);
+    let own_name = lines.last_mut().and_then(|line| line.function.take());
+    let symbol = symbol.and_then(|(name, address)| {
+        Some((name, question.position.checked_sub(question.address - address)?))
+    });
+    match (symbol, own_name) {
+        // Of two names for one function, people know the one that the object itself has.
+        (Some((name, start)), _) if function.is_none() || start != function_start => {
+            (function, function_start) = (Some(tables.add_name(&name)), start);
+        }
+        (_, Some(name)) if function.is_none() => function = Some(tables.add_name(&name)),
+        _ => {}
+    }
+    let place = lines.into_iter().rfold(None, |inlined_at, line| {
+        let function = line.function.map(|name| tables.add_name(&name));
+        let file = line.file.map(|path| tables.add_name(path.as_bytes()));
+        Some(tables.add_place(Place { function, file, line: line.number, inlined_at }))
+    });
+    tables.revise_frame(question.frame, function, function_start, place);
+}

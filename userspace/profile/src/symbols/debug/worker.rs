@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The thread that reads debug information, so that samples never wait for it.
+
+use std::collections::VecDeque;
+use std::panic::{catch_unwind, AssertUnwindSafe};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{channel, Receiver, Sender};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use runwind_elf::Elf;
+
+use super::files::{Candidates, DebugFiles};
+use super::info::{DebugInfo, Finding};
+use crate::{text, FrameId};
+
+/// What is kept in memory for later questions, besides the object in hand.
+const KEPT_BYTES: usize = 256 << 20;
+/// DWARF nests as deep as the source does.
+const STACK_BYTES: usize = 64 << 20;
+
+/// An object, and where its debug information may be.
+pub(in crate::symbols) struct Subject {
+    elf: Arc<Elf>,
+    path: PathBuf,
+    candidates: Mutex<Candidates>,
+    files: OnceLock<DebugFiles>,
+    /// It turned out to have none.
+    is_barren: AtomicBool,
+}
+
+impl Subject {
+    pub(in crate::symbols) fn new(elf: Arc<Elf>, path: PathBuf, roots: &[PathBuf]) -> Self {
+        let candidates = Mutex::new(Candidates::open(&elf, &path, roots));
+        Self { elf, path, candidates, files: OnceLock::new(), is_barren: AtomicBool::new(false) }
+    }
+
+    pub(super) fn is_barren(&self) -> bool {
+        self.is_barren.load(Relaxed)
+    }
+
+    fn read(&self, warnings: &mut Vec<String>) -> DebugInfo {
+        let files = self.files.get_or_init(|| {
+            let candidates = self.candidates.lock().map(|mut it| std::mem::take(&mut *it));
+            candidates.unwrap_or_default().choose(&self.elf)
+        });
+        warnings.extend_from_slice(&files.warnings);
+        DebugInfo::read(&self.elf, files, warnings)
+    }
+}
+
+/// A frame, and the link-time address of the instruction that it stands for.
+#[derive(Clone, Copy)]
+pub(in crate::symbols) struct Question {
+    pub(in crate::symbols) frame: FrameId,
+    pub(in crate::symbols) address: u64,
+    /// The file offset of the same.
+    pub(in crate::symbols) position: u64,
+}
+
+pub(super) type Job = (Arc<Subject>, Vec<Question>);
+
+#[derive(Default)]
+pub(super) struct Answer {
+    pub(super) findings: Vec<(Question, Finding)>,
+    pub(super) warning: Option<String>,
+}
+
+/// Each job gets one answer. The thread ends when the channels are dropped.
+pub(super) fn spawn() -> std::io::Result<(Sender<Job>, Receiver<Answer>)> {
+    let ((jobs, queue), (sender, answers)) = (channel::<Job>(), channel());
+    std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
+        let mut recent = Recent::default();
+        queue.iter().try_for_each(|(subject, questions)| {
+            let mut warnings = Vec::new();
+            // No file may cost a recording, whatever the libraries make of it.
+            let work = AssertUnwindSafe(|| recent.answer(&subject, questions, &mut warnings));
+            let findings = catch_unwind(work).unwrap_or_else(|_| {
+                subject.is_barren.store(true, Relaxed);
+                warnings.push("its debug information is damaged".to_owned());
+                Vec::new()
+            });
+            let warning = warnings.first().map(|it| format!("{}: {it}", text::path(&subject.path)));
+            sender.send(Answer { findings, warning })
+        })
+    })?;
+    Ok((jobs, answers))
+}
+
+/// The least recently used comes first.
+#[derive(Default)]
+struct Recent(VecDeque<(Arc<Subject>, DebugInfo)>);
+
+impl Recent {
+    fn answer(
+        &mut self,
+        subject: &Arc<Subject>,
+        questions: Vec<Question>,
+        warnings: &mut Vec<String>,
+    ) -> Vec<(Question, Finding)> {
+        let known = self.0.iter().position(|(other, _)| Arc::ptr_eq(other, subject));
+        let known = known.and_then(|index| self.0.remove(index));
+        let info = known.map(|(_, info)| info).unwrap_or_else(|| {
+            while self.0.iter().map(|(_, info)| info.size).sum::<usize>() > KEPT_BYTES {
+                self.0.pop_front();
+            }
+            subject.read(warnings)
+        });
+        if info.size == 0 {
+            subject.is_barren.store(true, Relaxed);
+            return Vec::new();
+        }
+        let findings =
+            questions.into_iter().map(|it| (it, info.find(it.address, warnings))).collect();
+        self.0.push_back((subject.clone(), info));
+        findings
+    }
+}

@@ -1,0 +1,354 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Inlined functions, source lines and debug files, against binutils' addr2line.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use runwind_profile::{find_debug_files, text, RawSample, Sample, Tables};
+
+use crate::program::{hex, Root};
+use crate::support::{interrupted, returning, BLANK};
+
+pub const PROGRAM: &str = "\
+volatile int sink;
+static inline __attribute__((always_inline)) void inner(int x) {
+    sink += x * 3;
+}
+static inline __attribute__((always_inline)) void middle(int x) {
+    for (int i = 0; i < x; i++)
+        inner(i);
+}
+static __attribute__((noinline)) void hidden(int x) {
+    middle(x);
+    sink = 1;
+}
+int main(int count, char **words) {
+    hidden(count);
+    return sink;
+}
+";
+
+/// A program, and what addr2line says of each instruction of its own functions.
+pub struct Built {
+    pub root: Root,
+    pub addresses: Vec<u64>,
+    /// Such as `inner a.c:3 < hidden a.c:10`.
+    pub truth: Vec<String>,
+}
+
+impl Built {
+    pub fn c(flags: &str) -> Self {
+        Self::new("a.c", PROGRAM, "", &format!("gcc -O2 -g {flags}"))
+    }
+
+    fn new(file: &str, source: &str, prefix: &str, compiler: &str) -> Self {
+        let root = Root::with(&[(file, source)]);
+        root.run(&format!("{prefix}{compiler} {file} -o prog"));
+        let listing = root.run(&format!(
+            r"{prefix}objdump -dw prog | awk '/>:$/ {{ own = /<main>|hidden/ }} own && /:\t/ && !/nop|int3|xchg/ {{ print $1 }}' | tr -d : | tee addresses"
+        ));
+        let addresses: Vec<_> = listing.lines().map(hex).collect();
+        let answers = root.run(&format!("{prefix}addr2line -afipCse prog <addresses"));
+        let answers = answers.replace("\n (inlined by) ", " < ").replace(" at ", " ");
+        let tidy = |line: &str| {
+            let parts = line.split_once(": ").unwrap().1.split(" < ").map(|part| {
+                let (function, place) =
+                    part.split(" (discriminator").next().unwrap().rsplit_once(' ').unwrap();
+                format!("{} {}", function.split('(').next().unwrap(), place.trim_end_matches(":?"))
+            });
+            parts.collect::<Vec<_>>().join(" < ")
+        };
+        let truth: Vec<_> = answers.lines().map(tidy).collect();
+        assert!(truth.iter().any(|it| it.matches(" < ").count() >= 2), "{truth:#?}");
+        Self { root, addresses, truth }
+    }
+
+    /// The same as `truth` from `prog` as it is now, and the warnings.
+    fn found(&self) -> (Vec<String>, Vec<String>) {
+        let (symbolizer, samples) = self.root.sample("prog", &self.addresses);
+        (
+            samples.iter().map(|it| describe(symbolizer.tables(), it)).collect(),
+            symbolizer.warnings(),
+        )
+    }
+
+    #[track_caller]
+    fn assert_found(&self, case: &str) {
+        assert_eq!(self.found(), (self.truth.clone(), Vec::new()), "{case}");
+    }
+
+    /// Returns the warnings.
+    #[track_caller]
+    fn assert_unnamed(&self) -> Vec<String> {
+        let (found, warnings) = self.found();
+        assert!(
+            found.iter().all(|it| it.starts_with("[prog+") && it.ends_with("] ?")),
+            "{found:#?}"
+        );
+        warnings
+    }
+
+    fn split(self) -> Self {
+        self.root.run("objcopy --only-keep-debug prog prog.debug; strip prog; objcopy --add-gnu-debuglink=prog.debug prog");
+        self
+    }
+
+    pub fn build_id(&self) -> String {
+        self.root.run("readelf -n prog | sed -n 's/.*Build ID: //p'").trim().to_owned()
+    }
+
+    fn path_by_build_id(&self) -> String {
+        let id = self.build_id();
+        format!("usr/lib/debug/.build-id/{}/{}.debug", &id[..2], &id[2..])
+    }
+}
+
+fn describe(tables: &Tables, sample: &Sample) -> String {
+    let frame = tables.frames_of(sample).next().unwrap();
+    let places = tables.places(frame).map(|place| {
+        let line = text::source_line(tables, &place).unwrap_or("?".to_owned());
+        format!("{} {line}", text::place_name(tables, frame, &place))
+    });
+    places.collect::<Vec<_>>().join(" < ")
+}
+
+#[test]
+fn each_instruction_has_the_lines_and_inlined_functions_of_addr2line() {
+    for (prefix, compiler) in [
+        ("", "gcc -O2 -g"),
+        ("", "gcc -O2 -gdwarf-4 -no-pie"),
+        ("", "gcc -O2 -g -m32"),
+        ("", "clang -O1 -gdwarf-4 -fuse-ld=lld"),
+        ("aarch64-linux-gnu-", "gcc -O2 -g"),
+        ("s390x-linux-gnu-", "gcc -O2 -g -gz"),
+    ] {
+        Built::new("a.c", PROGRAM, prefix, compiler).assert_found(compiler);
+    }
+}
+
+/// The linker moves its debug information to address 0, from where it covers the code that stays.
+#[test]
+fn a_discarded_function_claims_no_code() {
+    let unused = format!("void unused(void) {{\n{}}}", "inner(sink);\n".repeat(600));
+    let compiler = "gcc -O2 -g -ffunction-sections -Wl,--gc-sections";
+    let built = Built::new("a.c", &format!("{PROGRAM}{unused}"), "", compiler);
+    // addr2line itself can be misled by that.
+    Built { truth: Built::c("-ffunction-sections").truth, ..built }.assert_found(compiler);
+}
+
+#[test]
+fn inlined_cpp_and_rust_are_demangled() {
+    let cpp =
+        PROGRAM.replace("static inline", "namespace shape { inline").replace("3;\n}", "3;\n} }");
+    let cpp = cpp.replace("(i);\n}", "(i);\n} }").replace("    middle(x)", "    shape::middle(x)");
+    let built = Built::new("a.cc", &cpp, "", "g++ -O2 -g");
+    assert!(built
+        .truth
+        .contains(&"shape::inner a.cc:3 < shape::middle a.cc:7 < hidden a.cc:10".to_owned()));
+    built.assert_found("C++");
+
+    let rust = "\
+        #![no_std]
+        #[inline(always)] fn inner(x: &mut u32) { *x ^= 5; }
+        #[inline(always)] fn middle(x: &mut u32) { inner(x) }
+        #[no_mangle] pub fn hidden(x: &mut u32) { middle(x) }
+        #[panic_handler] fn stop(_: &core::panic::PanicInfo) -> ! { loop {} }";
+    for mangling in ["", "-Csymbol-mangling-version=v0"] {
+        let built = Built::new(
+            "a.rs",
+            rust,
+            "",
+            &format!("rustc -O -g -Cpanic=abort --crate-type cdylib {mangling}"),
+        );
+        assert_eq!(built.found().0[0], "a::inner a.rs:2 < a::middle a.rs:3 < hidden a.rs:4");
+    }
+}
+
+#[test]
+fn a_return_address_has_the_line_of_its_call() {
+    let built = Built::c("");
+    let after = built.root.run(
+        "objdump -d --disassemble=main prog | grep -A1 'call.*hidden' | tail -1 | cut -d: -f1",
+    );
+    let (mut symbolizer, samples) = built.root.sample("prog", &[hex(after.trim())]);
+    let call =
+        symbolizer.symbolize(&RawSample { user: &[returning(1, hex(after.trim()))], ..BLANK });
+    assert!(symbolizer.read_debug_info(Duration::MAX));
+    assert_eq!(
+        [samples[0], call].map(|it| describe(symbolizer.tables(), &it)),
+        ["main a.c:15", "main a.c:14"]
+    );
+}
+
+#[test]
+fn new_tables_get_the_same_names_and_none_of_the_old_answers() {
+    let built = Built::c("");
+    let (mut symbolizer, _) = built.root.sample("prog", &[]);
+    for (&address, truth) in built.addresses.iter().zip(&built.truth) {
+        symbolizer.symbolize(&RawSample { user: &[interrupted(1, built.addresses[0])], ..BLANK });
+        symbolizer.ask_for_debug_info();
+        symbolizer.start_afresh();
+        let sample = symbolizer.symbolize(&RawSample { user: &[interrupted(1, address)], ..BLANK });
+        assert!(symbolizer.await_debug_info(Duration::MAX));
+        assert!(describe(symbolizer.tables(), &sample).ends_with(" ?"));
+        assert!(symbolizer.read_debug_info(Duration::MAX));
+        assert_eq!(&describe(symbolizer.tables(), &sample), truth);
+        symbolizer.start_afresh();
+    }
+}
+
+#[test]
+fn compressed_sections_are_read() {
+    for kind in ["zlib", "zlib-gnu", "zstd"] {
+        let built = Built::c("");
+        built.root.run(&format!("objcopy --compress-debug-sections={kind} prog; readelf -tW prog | grep -E 'ZLIB|ZSTD|zdebug_info'"));
+        built.assert_found(kind);
+    }
+}
+
+#[test]
+fn debug_files_are_found_in_each_place_and_each_root() {
+    let (with_id, without) = (Built::c("").split(), Built::c("-Wl,--build-id=none").split());
+    let by_id = with_id.path_by_build_id();
+    let linked = ["bin/prog.debug", "bin/.debug/prog.debug", "usr/lib/debug/bin/prog.debug"];
+    let cases = linked.iter().flat_map(|&place| [(&with_id, place), (&without, place)]);
+    for (built, place) in cases.chain([(&with_id, by_id.as_str())]) {
+        for root in ["", "proc/42/root/"] {
+            built.root.run(&format!("install -D prog.debug {root}{place}"));
+            built.assert_found(place);
+            built.root.run(&format!("rm {root}{place}"));
+            assert!(built.assert_unnamed().is_empty());
+        }
+    }
+}
+
+#[test]
+fn links_are_followed_inside_the_root_and_a_fifo_is_passed_over() {
+    let built = Built::c("").split();
+    let place = format!("proc/42/root/{}", built.path_by_build_id());
+    built.root.run(&format!(
+        "mkdir -p $(dirname {place}) bin; mkfifo bin/prog.debug; ln -s $PWD/prog.debug {place}"
+    ));
+    built.assert_unnamed();
+    built.root.run(&format!("mv prog.debug proc/42/root/real; ln -sf /real {place}"));
+    built.assert_found("an absolute link");
+
+    let roots = [built.root.path("proc/42/root")];
+    let files = find_debug_files(&built.root.elf("prog"), Path::new("/bin/prog"), &roots);
+    assert!(files.separate.unwrap().symbols().unwrap().iter().any(|it| it.name == b"hidden"));
+}
+
+#[test]
+fn the_debug_file_of_another_build_is_refused() {
+    for flags in ["", "-Wl,--build-id=none"] {
+        let built = Built::c(flags).split();
+        built.root.run(&format!("mkdir bin; gcc -O1 -g {flags} a.c -o bin/prog.debug"));
+        assert_eq!(built.assert_unnamed(), ["/bin/prog: /bin/prog.debug is from another build"]);
+    }
+}
+
+#[test]
+fn mini_debug_info_gives_names() {
+    let built = Built::c("").split();
+    built.root.run("objcopy -S -K hidden -K main prog.debug mini; xz mini; objcopy --add-section .gnu_debugdata=mini.xz prog");
+    let own_function =
+        |it: &String| format!("{} ?", it.rsplit(" < ").next().unwrap().split(' ').next().unwrap());
+    assert_eq!(built.found(), (built.truth.iter().map(own_function).collect(), Vec::new()));
+
+    built
+        .root
+        .run("truncate -s -100 mini.xz; objcopy --update-section .gnu_debugdata=mini.xz prog");
+    assert!(built.assert_unnamed()[0].contains("cannot read its debug symbols"));
+}
+
+#[test]
+fn damaged_dwarf_costs_no_symbol() {
+    let built = Built::c("");
+    let whole = std::fs::read(built.root.path("prog")).unwrap();
+    let offset = |name| {
+        hex(built.root.run(&format!("objdump -h prog | awk '/ {name} / {{ print $6 }}'")).trim())
+    };
+    let dwarf = offset(".debug_aranges") as usize..offset(".debug_loclists") as usize;
+    let (mut random, mut warned) = (fastrand::Rng::with_seed(3), 0);
+    for _ in 0..300 {
+        let mut bytes = whole.clone();
+        (0..3).for_each(|_| bytes[random.usize(dwarf.clone())] = random.u8(..));
+        std::fs::write(built.root.path("prog"), bytes).unwrap();
+        let (found, warnings) = built.found();
+        let is_named = |it: &String| {
+            ["main ", "hidden "]
+                .iter()
+                .any(|name| it.rsplit(" < ").next().unwrap().starts_with(name))
+        };
+        assert!(found.iter().all(is_named), "{found:#?}");
+        warned += warnings.len();
+    }
+    assert!(warned > 0);
+}
+
+/// Serves `body` for one path, and nothing for others.
+fn serve(path: String, body: Vec<u8>) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let lines = BufReader::new(&client).lines().map_while(Result::ok);
+            let request: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+            let is_known = request[0].split(' ').nth(1) == Some(&path);
+            let (status, body) =
+                if is_known { ("200 OK", &body[..]) } else { ("404 Not Found", &[][..]) };
+            write!(
+                client,
+                "HTTP/1.1 {status}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
+                body.len()
+            )
+            .unwrap();
+            client.write_all(body).unwrap();
+        }
+    });
+    url
+}
+
+/// The variable belongs to the whole process, so each case runs this test again in a new one.
+#[test]
+fn debuginfod_is_asked_when_the_variable_is_set() {
+    // The same build ID in each process, and the same lines.
+    let built = Built::c("-Wl,--build-id=0x0123456789abcdef").split();
+    match std::env::var("DEBUGINFOD_CASE").as_deref() {
+        Ok("found") => return built.assert_found("debuginfod"),
+        Ok("unknown") => return assert_eq!(built.assert_unnamed(), [""; 0]),
+        Ok(_) => {
+            return assert!(built.assert_unnamed()[0].contains("check or unset DEBUGINFOD_URLS"))
+        }
+        Err(_) => {}
+    }
+    let path = "/buildid/0123456789abcdef/debuginfo";
+    let [right, wrong] =
+        ["prog.debug", "/bin/true"].map(|it| std::fs::read(built.root.path(it)).unwrap());
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let cases = [
+        ("found", serve(path.to_owned(), right.clone())),
+        ("unknown", serve("/other".to_owned(), right)),
+        ("unknown", serve(path.to_owned(), wrong)),
+        ("unknown", String::new()),
+        ("silent", format!("http://{}", silent.local_addr().unwrap())),
+    ];
+    for (number, (case, url)) in cases.into_iter().enumerate() {
+        let output = Command::new(std::env::current_exe().unwrap())
+            .arg("debuginfod_is_asked")
+            .envs([("DEBUGINFOD_CASE", case), ("DEBUGINFOD_URLS", &url), ("no_proxy", "*")])
+            .envs([
+                ("DEBUGINFOD_RETRY_LIMIT", "0"),
+                ("DEBUGINFOD_MAXTIME", if case == "silent" { "1" } else { "0" }),
+            ])
+            .env("DEBUGINFOD_CACHE_PATH", built.root.path(&format!("cache{number}")))
+            .output()
+            .unwrap();
+        let output = String::from_utf8_lossy(&output.stdout);
+        assert!(output.contains("ok. 1 passed"), "case {number}: {output}");
+    }
+}
