@@ -8,7 +8,7 @@ TESTS_OF_AN_ARCHITECTURE := backtrace:: ioctl:: in_place:: leaves:: pointer_bits
 	$(addprefix stack_cases::,plain deep_recursion big_frames signal vdso threads plt_qsort fork_exec)
 
 .NOTPARALLEL:
-.PHONY: help module demo test kernels guest-builds lint test-host test-guest test-oracle oracle bench stress format uapi clean
+.PHONY: help module demo test kernels guest-builds lint test-host test-guest test-oracle test-viewers oracle bench stress format uapi clean
 .DEFAULT_GOAL := $(if $(KDIR),module,help)
 
 help:
@@ -16,6 +16,7 @@ help:
 	@echo 'make test       lint, test-host, test-guest and test-oracle'
 	@echo '                ARCH=arm64, s390x or all picks the guests'
 	@echo 'make oracle     check the unwinder at each of a million instructions and more'
+	@echo 'make test-viewers  open outputs in Chromium and the Firefox Profiler, which it installs'
 	@echo 'make bench      measure speed and memory beside their peers, into build/bench.json'
 	@echo 'make stress     races, failures and fuzzing, under KASAN and lockdep; SEED=N varies them'
 	@echo 'make KDIR=TREE  build only build/module/rust_unwind.ko, for that kernel'
@@ -62,6 +63,9 @@ endif
 test-oracle:
 	@$(foreach arch,$(ARCHES),scripts/oracle module --arch $(arch) --set quick \
 		$(if $(filter x86_64,$(arch)),--budget 1000,--budget 600 --repeats 1) &&) true
+
+test-viewers:
+	@scripts/test-viewers
 
 oracle:
 	@scripts/oracle core --set full
