@@ -42,7 +42,7 @@ impl Object {
         roots: impl FnOnce() -> [PathBuf; 2],
     ) -> Option<(u64, &Arc<Subject>)> {
         let (elf, path) = (self.elf.as_ref()?, OsStr::from_bytes(self.path.as_ref()?));
-        let open = || Arc::new(Subject::new(elf.clone(), path.into(), &roots()));
+        let open = || Arc::new(Subject::new(elf.clone(), path.into(), roots()));
         Some((elf.address_of(offset)?, self.subject.get_or_init(open)))
     }
 

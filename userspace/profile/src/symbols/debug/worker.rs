@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{channel, Receiver, Sender};
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
 
 use runwind_elf::Elf;
 
@@ -17,6 +18,8 @@ use crate::{text, FrameId};
 
 /// What is kept in memory for later questions, besides the object in hand.
 const KEPT_BYTES: usize = 256 << 20;
+/// How long the search for an object's debug files may take. Their file system may hang.
+const SEARCH_PATIENCE: Duration = Duration::from_secs(10);
 /// DWARF nests as deep as the source does.
 const STACK_BYTES: usize = 64 << 20;
 
@@ -24,16 +27,29 @@ const STACK_BYTES: usize = 64 << 20;
 pub(in crate::symbols) struct Subject {
     elf: Arc<Elf>,
     path: PathBuf,
-    candidates: Mutex<Candidates>,
+    candidates: Mutex<Receiver<Candidates>>,
+    sought_since: Instant,
     files: OnceLock<DebugFiles>,
     /// It turned out to have none.
     is_barren: AtomicBool,
 }
 
 impl Subject {
-    pub(in crate::symbols) fn new(elf: Arc<Elf>, path: PathBuf, roots: &[PathBuf]) -> Self {
-        let candidates = Mutex::new(Candidates::open(&elf, &path, roots));
-        Self { elf, path, candidates, files: OnceLock::new(), is_barren: AtomicBool::new(false) }
+    /// The search starts at once, while the process still has its mounts.
+    pub(in crate::symbols) fn new(elf: Arc<Elf>, path: PathBuf, roots: [PathBuf; 2]) -> Self {
+        let ((sender, found), object, name) = (channel(), elf.clone(), path.clone());
+        let search = move || drop(sender.send(Candidates::open(&object, &name, &roots)));
+        // Without a thread the channel closes, which the reader reports.
+        let _ = std::thread::Builder::new().spawn(search);
+        let (files, is_barren) = Default::default();
+        Self {
+            elf,
+            path,
+            candidates: Mutex::new(found),
+            sought_since: Instant::now(),
+            files,
+            is_barren,
+        }
     }
 
     pub(super) fn is_barren(&self) -> bool {
@@ -42,8 +58,12 @@ impl Subject {
 
     fn read(&self, warnings: &mut Vec<String>) -> DebugInfo {
         let files = self.files.get_or_init(|| {
-            let candidates = self.candidates.lock().map(|mut it| std::mem::take(&mut *it));
-            candidates.unwrap_or_default().choose(&self.elf)
+            let patience = SEARCH_PATIENCE.saturating_sub(self.sought_since.elapsed());
+            let found = self.candidates.lock().ok().and_then(|it| it.recv_timeout(patience).ok());
+            if found.is_none() {
+                warnings.push("the search for its debug files did not finish".to_owned());
+            }
+            found.unwrap_or_default().choose(&self.elf)
         });
         warnings.extend_from_slice(&files.warnings);
         DebugInfo::read(&self.elf, files, warnings)
