@@ -2,6 +2,7 @@
 
 //! The walk: from a thread's registers to its outermost frame.
 
+use core::cell::Cell;
 use core::ops::DerefMut;
 
 use super::address::Address;
@@ -11,7 +12,7 @@ use super::packed::PackedRule;
 use super::rule::Rule;
 use super::sframe;
 use super::sprint::sprint;
-use super::step::{Cursor, Memory, Registers};
+use super::step::{Cursor, Fault, Memory, Registers};
 use super::trace::{End, Frame, Method};
 use super::trail::{Footprint, Trail};
 
@@ -172,6 +173,22 @@ pub fn walk<A: Arch, M: Memory, F: From<Frame>>(
     Outcome { depth: capacity.saturating_sub(free.len()), end, last, cache_misses }
 }
 
+/// Memory that notes whether any read has failed.
+struct Watched<'a, M> {
+    memory: &'a M,
+    has_faulted: Cell<bool>,
+}
+
+impl<M: Memory> Memory for Watched<'_, M> {
+    fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Fault> {
+        self.memory.read(address, buffer).inspect_err(|_| self.has_faulted.set(true))
+    }
+
+    fn word(&self, address: Address) -> Result<u64, Fault> {
+        self.memory.word(address).inspect_err(|_| self.has_faulted.set(true))
+    }
+}
+
 #[cold]
 #[inline(never)]
 fn step_uncached<A: Arch, M: Memory>(
@@ -181,11 +198,14 @@ fn step_uncached<A: Arch, M: Memory>(
     memory: &M,
 ) -> Result<(Cursor, Method), End> {
     // This comes first because the byte before a trampoline may belong to another function.
-    if let Some(frame) = A::signal_frame(&cursor, memory) {
+    let watched = Watched { memory, has_faulted: Cell::new(false) };
+    if let Some(frame) = A::signal_frame(&cursor, &watched) {
         return Ok((Cursor::interrupted_by::<A>(frame, memory)?, Method::Signal));
     }
     match region.rules.find(cursor.lookup_address(), memory) {
         Ok(Some(Found { rule, method, cacheable })) => {
+            // What could not be read may be a trampoline, which a cached rule would hide for good.
+            let cacheable = cacheable && !watched.has_faulted.get();
             if let Some(packed) = PackedRule::new::<A>(&rule, method).filter(|_| cacheable) {
                 region.rules.cache().insert(&cursor, packed);
             }

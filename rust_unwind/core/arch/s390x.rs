@@ -16,8 +16,8 @@ pub struct S390x;
 const SIGRETURN: [u8; 2] = [0x0a, 119];
 const RT_SIGRETURN: [u8; 2] = [0x0a, 173];
 /// From SP to the pointer to the saved registers, and in an rt frame to the registers themselves.
-const SAVED_REGISTERS_POINTER: i64 = 168;
-const RT_SAVED_REGISTERS: i64 = 336;
+const SAVED_REGISTERS_POINTER: u64 = 168;
+const RT_SAVED_REGISTERS: u64 = 336;
 /// Offsets in `_sigregs`.
 const PSW_ADDRESS_SLOT: i32 = 8;
 const GENERAL_SLOTS: i32 = 16;
@@ -52,9 +52,11 @@ impl Arch for S390x {
     fn signal_frame(cursor: &Cursor, memory: &impl Memory) -> Option<Address> {
         let mut code = [0; 2];
         memory.read(cursor.pc, &mut code).ok()?;
+        // It is a trampoline whatever SP is. At the end of the address space, the read fails.
+        let above_sp = |offset| Address(cursor.sp.0.saturating_add(offset));
         match code {
-            RT_SIGRETURN => cursor.sp.offset(RT_SAVED_REGISTERS),
-            SIGRETURN => memory.word(cursor.sp.offset(SAVED_REGISTERS_POINTER)?).ok().map(Address),
+            RT_SIGRETURN => Some(above_sp(RT_SAVED_REGISTERS)),
+            SIGRETURN => memory.word(above_sp(SAVED_REGISTERS_POINTER)).ok().map(Address),
             _ => None,
         }
     }

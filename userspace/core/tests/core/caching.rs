@@ -144,3 +144,28 @@ fn a_second_walk_finds_only_cacheable_rules_remembered() {
         }
     }
 }
+
+#[test]
+fn a_trampoline_that_one_walk_could_not_read_is_known_to_the_next() {
+    fn method_of_caller<A: Arch>(trampoline: &[u8], spoil: fn(&mut Thread)) -> Option<Method> {
+        let mut threads = [(); 2].map(|()| Thread::new(0x1080, &[STACK; 80]));
+        for thread in &mut threads {
+            thread.registers.insert(A::SP.0, STACK);
+            thread.store_bytes(0x1080, trampoline.iter().copied());
+        }
+        spoil(&mut threads[0]);
+        let mut code = Code::new(&[Rule::OUTERMOST]);
+        let [_, (frames, _)] = threads.map(|thread| thread.walk::<A>(&mut code, 8));
+        frames.get(1).map(|frame| frame.method)
+    }
+    let hide_code = |thread: &mut Thread| thread.hides_code = true;
+    let lose_stack = |thread: &mut Thread| _ = thread.registers.insert(15, u64::MAX);
+    let methods = [
+        method_of_caller::<X86_64>(b"\xb8\x0f\0\0\0\x0f\x05", hide_code),
+        method_of_caller::<Arm64>(b"\x68\x11\x80\xd2\x01\0\0\xd4", hide_code),
+        method_of_caller::<S390x>(b"\x0a\xad", hide_code),
+        method_of_caller::<S390x>(b"\x0a\xad", lose_stack),
+        method_of_caller::<S390x>(b"\x0a\x77", lose_stack),
+    ];
+    assert_eq!(methods, [Some(Method::Signal); 5]);
+}

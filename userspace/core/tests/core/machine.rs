@@ -18,6 +18,7 @@ use runwind_core::walk::{walk, CodeMap, Found, Outcome, Region, Rules};
 pub const SP: Base = register(7);
 pub const FP: Base = register(6);
 pub const STACK: u64 = 0x7000_0000;
+const CODE: Range<u64> = 0x1000..0x4000;
 
 pub const fn register(number: u16) -> Base {
     Base::Register(Register(number))
@@ -56,11 +57,12 @@ impl Arch for Biased {
     }
 }
 
-/// A thread's registers and memory. What was not stored cannot be read.
+/// A thread's registers and memory. What was not stored cannot be read, but for code.
 #[derive(Default)]
 pub struct Thread {
     pub pc: u64,
     pub registers: HashMap<u16, u64>,
+    pub hides_code: bool,
     bytes: HashMap<u64, u8>,
 }
 
@@ -105,7 +107,13 @@ impl Registers for Thread {
 impl Memory for Thread {
     fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Fault> {
         for (index, byte) in (0..).zip(buffer) {
-            *byte = *self.bytes.get(&address.0.wrapping_add(index)).ok_or(Fault)?;
+            let address = address.0.wrapping_add(index);
+            let stored = self.bytes.get(&address).copied();
+            *byte = match CODE.contains(&address) {
+                true if self.hides_code => return Err(Fault),
+                true => stored.unwrap_or(0),
+                false => stored.ok_or(Fault)?,
+            };
         }
         Ok(())
     }
