@@ -103,6 +103,8 @@ pub fn compare(
     let converted = Placed::new(table.section()?, table.address)?;
     let mut comparison = Comparison::default();
     let mut done = 0;
+    // Some code is compared byte by byte, and headers may claim any amount of it.
+    let mut room = elf.size();
     for function @ (code, _) in &native.functions {
         let mut segments = elf.segments().iter().map(|segment| segment.addresses());
         let limit = segments.find(|it| it.contains(&code.start)).map_or(0, |it| it.end);
@@ -111,6 +113,7 @@ pub fn compare(
             continue;
         }
         done = code.end;
+        room = room.checked_sub(code.end - code.start).ok_or(Error::ScanLimit)?;
         let mut boundaries = BTreeSet::from([code.start, code.end]);
         native.add_boundaries(function, &code, &mut boundaries);
         let first = converted.functions.partition_point(|(it, _)| it.end <= code.start);

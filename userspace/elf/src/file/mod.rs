@@ -119,6 +119,11 @@ impl Elf {
         Ok(Self { headers: Headers::read(&data)?, data })
     }
 
+    /// The size of the file in bytes.
+    pub(crate) fn size(&self) -> u64 {
+        self.data.size()
+    }
+
     /// Its instruction set.
     pub fn machine(&self) -> Machine {
         match (self.headers.machine, self.is_64_bit()) {

@@ -2,7 +2,8 @@
 
 //! Files that are cut short or corrupted.
 
-use runwind_elf::{convert, Elf, Error};
+use runwind_core::sframe;
+use runwind_elf::{compare, convert, Elf, Error};
 
 use crate::support::{rule_at, Workshop};
 
@@ -59,6 +60,23 @@ fn one_bad_fde_does_not_lose_the_others() {
             assert_eq!(rule_at(&table, pc).unwrap(), rule_at(&expected, pc).unwrap());
         }
     }
+}
+
+#[test]
+fn more_code_than_the_file_holds_is_not_compared() {
+    let workshop =
+        Workshop::after("gcc -shared -Wa,--gsframe -Wl,-z,noseparate-code main.c -o out");
+    let (mut bytes, section) = (workshop.bytes("out"), workshop.file_range("out", ".sframe").start);
+    let outcome = |bytes: &[u8]| {
+        let elf = Elf::from_bytes(bytes.to_vec()).unwrap();
+        compare(&elf, &elf.sframe().unwrap().unwrap(), &convert(&elf).unwrap(), None).err()
+    };
+    assert_eq!(outcome(&bytes), None);
+    // The sizes of the first segment, and of the second function: the PLT's repeating one.
+    for field in [64 + 32, section + 28 + 20 + 4] {
+        bytes[field..][..4].fill(0x7f);
+    }
+    assert_eq!(outcome(&bytes), Some(sframe::Error::ScanLimit));
 }
 
 #[test]
