@@ -5,10 +5,9 @@
 //! An entry is the table and then a checksum of the table and its key. The key covers all that a
 //! table is made from, since copies of a file share a build ID however they were stripped.
 
-use std::fs::{DirBuilder, File};
+use std::fs::File;
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use runwind_core::sframe::Dialect;
@@ -16,6 +15,7 @@ use rustix::fs::{AtFlags, Mode, OFlags};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::convert::{self, Sources};
+use crate::private_folder::{self, is_private};
 use crate::{Elf, Error, Table};
 
 /// A larger file is not read.
@@ -23,8 +23,8 @@ const ENTRY_SIZE_LIMIT: u64 = 1 << 30;
 /// How many bytes of a build ID go into a file name.
 const NAMED_ID_SIZE: usize = 32;
 
-/// A folder of tables. If it is missing and cannot be made, or another user could write to it,
-/// every table is converted afresh.
+/// A folder of tables. If it is missing and cannot be made, or another user could write to it
+/// or replace it, every table is converted afresh.
 #[derive(Debug)]
 pub struct TableCache {
     /// Held open, so that the folder that was checked is the one that is used.
@@ -44,7 +44,7 @@ impl TableCache {
 
     /// The cache in the folder `path`, which is made if it is missing.
     pub fn at(path: impl AsRef<Path>) -> Self {
-        Self { folder: open_folder(path.as_ref()).ok().filter(is_private) }
+        Self { folder: private_folder::open(path.as_ref()) }
     }
 
     /// Whether tables are looked for on disk.
@@ -67,22 +67,6 @@ impl TableCache {
         let _ = store(folder, &name, &table.bytes);
         Ok(table)
     }
-}
-
-fn open_folder(path: &Path) -> io::Result<File> {
-    // Under sudo the home may be another user's, who must not be left with folders of ours in it.
-    let existing = path.ancestors().find_map(|folder| folder.metadata().ok());
-    if existing.is_none_or(|it| it.uid() == rustix::process::geteuid().as_raw() || it.uid() == 0) {
-        DirBuilder::new().recursive(true).mode(0o700).create(path)?;
-    }
-    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
-    Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
-}
-
-/// Whether only this user can write to `file`. An ACL's grants show in the group's bits.
-fn is_private(file: &File) -> bool {
-    let user = rustix::process::geteuid().as_raw();
-    file.metadata().is_ok_and(|it| it.uid() == user && it.mode() & 0o022 == 0)
 }
 
 fn entry_name(elf: &Elf, sources: &Sources) -> String {

@@ -13,6 +13,7 @@ mod convert;
 pub mod encode;
 mod error;
 mod file;
+mod private_folder;
 
 pub use cache::TableCache;
 pub use compare::{compare, Comparison, Difference};

@@ -82,6 +82,44 @@ fn a_folder_that_others_can_write_is_not_used() {
 }
 
 #[test]
+fn a_folder_that_others_can_replace_is_neither_used_nor_made() {
+    let workshop = Workshop::after(
+        "mkdir -m 700 own own/cache; mkdir -m 770 group; mkdir -m 707 all; mkdir -m 1777 sticky
+         mkdir -m 700 group/old all/old; ln -s ../own all/link; ln -s all/old indirect
+         ln -s loop loop; ln -s own/../sticky relative; ln -s $PWD/own absolute",
+    );
+    let is_usable = |name| TableCache::at(workshop.path(name)).is_usable();
+    for name in ["group/old", "group/new", "all/old/new", "all/link/cache", "indirect", "loop"] {
+        assert!(!is_usable(name), "{name}");
+    }
+    assert_eq!(workshop.run("find . -name new"), "");
+    for name in ["sticky/a/b", "relative/c", "absolute/cache/", "absolute/./d/../e"] {
+        assert!(is_usable(name) && workshop.path(name).is_dir(), "{name}");
+    }
+}
+
+#[test]
+fn the_folder_that_was_checked_is_the_one_that_is_used() {
+    let workshop = Workshop::after(BUILD);
+    let cache = TableCache::at(workshop.path("cache"));
+    workshop.run("mv cache checked; mkdir -m 777 cache");
+    cache.table(&workshop.elf("out")).unwrap();
+    assert_eq!(workshop.run("dirname */*.table"), "checked\n");
+}
+
+#[test]
+fn an_entry_that_others_can_write_or_that_is_no_file_is_replaced() {
+    let workshop = Workshop::after(BUILD);
+    assert_right_table(&workshop, "out");
+    let entry = entries(&workshop).remove(0);
+    for change in ["chmod g+w $e", "chmod o+w $e", "mv $e x; ln -s ../x $e", "rm $e; mkfifo $e"] {
+        workshop.run(&format!("e={}; {change}", entry.display()));
+        assert_right_table(&workshop, "out");
+        assert_eq!(entry.symlink_metadata().unwrap().mode(), 0o100600, "{change}");
+    }
+}
+
+#[test]
 fn an_unusable_folder_only_means_no_caching() {
     assert_right_table(&Workshop::after(&format!("{BUILD}; touch cache")), "out");
 

@@ -5,6 +5,7 @@
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::ops::Range;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -34,6 +35,8 @@ pub struct Workshop(tempfile::TempDir);
 impl Workshop {
     pub fn new() -> Self {
         let workshop = Self(tempfile::tempdir().unwrap());
+        // Whatever the umask, a table cache may be inside.
+        fs::set_permissions(&workshop.0, PermissionsExt::from_mode(0o700)).unwrap();
         workshop.write("main.c", PROGRAM);
         workshop
     }
