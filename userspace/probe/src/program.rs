@@ -100,7 +100,7 @@ impl Program {
             };
             if all.is_empty() && !pattern.is_glob() {
                 let problem = "is chosen when the program starts, and its choices were not found";
-                return Err(Error::Other(format!("{name} {problem}")));
+                return Err(Error::Other(format!("{} {problem}", names::shown(name.as_bytes()))));
             }
             for function in all.into_iter().filter(|it| !it.code.is_empty()) {
                 functions.entry(function.code.start).or_insert(function);

@@ -13,10 +13,13 @@ mod stack;
 mod targets;
 mod walk_options;
 
+use std::ffi::OsStr;
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::Parser;
+use runwind_probe::spec::SyntaxError;
+use runwind_profile::text::printable;
 
 /// Complete stacks of programs without frame pointers, through the rust_unwind kernel module.
 #[derive(Parser)]
@@ -36,8 +39,20 @@ enum Command {
     Sframe(sframe::Args),
 }
 
+/// An argument or a message, as text that is safe to print.
+fn shown(text: impl AsRef<OsStr>) -> String {
+    printable(text.as_ref().as_encoded_bytes())
+}
+
+/// A usage error quotes arguments, which may be the names of anybody's files.
+fn parse_command() -> Command {
+    Command::try_parse().unwrap_or_else(|error| {
+        Command::try_parse_from(std::env::args_os().map(shown)).err().unwrap_or(error).exit()
+    })
+}
+
 fn main() -> ExitCode {
-    let result = match Command::parse() {
+    let result = match parse_command() {
         Command::Record(args) => record::run(args),
         Command::Stack(args) => stack::run(args),
         Command::Probe(args) => probe::run(args),
@@ -50,7 +65,10 @@ fn main() -> ExitCode {
         if causes.any(|cause| cause.kind() == ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
-        eprintln!("runwind: {error:#}");
+        match error.downcast_ref::<SyntaxError>() {
+            Some(three_lines) => eprintln!("runwind: {three_lines}"),
+            None => eprintln!("runwind: {}", shown(format!("{error:#}"))),
+        }
         ExitCode::FAILURE
     })
 }

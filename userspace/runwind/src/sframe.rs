@@ -13,6 +13,7 @@ use std::process::ExitCode;
 use anyhow::{anyhow, bail, Context, Result};
 use runwind_core::sframe::{Dialect, Header, Section};
 use runwind_elf::{Blob, Elf, Error};
+use runwind_profile::text;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -65,7 +66,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Action::Check { .. } => open_elf(file).and_then(|elf| check::check(&elf, &mut out)),
     };
     out.flush()?;
-    result.with_context(|| file.display().to_string())
+    result.with_context(|| text::path(file))
 }
 
 fn open(path: &Path) -> Result<File> {
@@ -100,7 +101,7 @@ fn dump(path: &Path, address: u64, out: &mut impl Write) -> Result<ExitCode> {
         (dump::format_name(&elf), Dialect::Standard, blob)
     };
     let section = valid_section(&blob, dialect)?;
-    writeln!(out, "\n{}:     file format {format}\n", path.display())?;
+    writeln!(out, "\n{}:     file format {format}\n", text::path(path))?;
     dump::write_section(&section, blob.address, out)?;
     Ok(ExitCode::SUCCESS)
 }
@@ -119,13 +120,14 @@ fn convert(path: &Path, dialect: Dialect, output: &Path, out: &mut impl Write) -
     if output.canonicalize().is_ok_and(|output| path.canonicalize().is_ok_and(|it| it == output)) {
         bail!("the table would overwrite this file; give -o another name");
     }
-    replace(output, &table.bytes).with_context(|| format!("cannot write {}", output.display()))?;
+    replace(output, &table.bytes)
+        .with_context(|| format!("cannot write {}", text::path(output)))?;
     if output.symlink_metadata()?.is_file() {
         let header = *table.section()?.header();
         writeln!(
             out,
             "{}: {} functions, {} rows, {} holes, {} bytes",
-            output.display(),
+            text::path(output),
             header.function_count,
             header.row_count,
             coverage.holes.len(),

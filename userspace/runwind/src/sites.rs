@@ -31,9 +31,7 @@ pub fn open_program(path: &Path) -> Result<(Program, File)> {
         let file = File::open(path)?;
         Ok((Program::open(file.try_clone()?)?, file))
     };
-    open().with_context(|| {
-        format!("cannot read {}", text::printable(path.as_os_str().as_encoded_bytes()))
-    })
+    open().with_context(|| format!("cannot read {}", text::path(path)))
 }
 
 struct Row {

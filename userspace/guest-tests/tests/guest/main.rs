@@ -7,6 +7,7 @@ mod errors;
 mod file_kinds;
 mod file_places;
 mod frame_kinds;
+mod hostile_names;
 mod in_place;
 mod ioctl;
 mod leaves;
@@ -25,6 +26,7 @@ mod stack_cases;
 mod stock_programs;
 mod stress;
 mod support;
+mod table_cache;
 mod uretprobes;
 mod when_locked_down;
 

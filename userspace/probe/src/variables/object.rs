@@ -134,7 +134,10 @@ impl<'a> Object<'a> {
         let (record, members) = match shape {
             Shape::Record { name, members, .. } => (name, self.flatten(members)?),
             Shape::Opaque(record) => {
-                return Err(format!("nothing describes the members of {record}"))
+                return Err(format!(
+                    "nothing describes the members of {}",
+                    shown(record.as_bytes())
+                ))
             }
             _ => return Err(format!("what comes before {name} is not a struct or a union")),
         };

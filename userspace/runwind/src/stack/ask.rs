@@ -33,7 +33,7 @@ pub struct Trace {
 }
 
 pub struct Thread {
-    pub name: String,
+    pub name: Vec<u8>,
     pub state: String,
     pub trace: Trace,
     /// Asking again would not tell more.
@@ -47,7 +47,9 @@ pub struct Answers {
 impl Answers {
     pub fn for_threads_of(process: &Process) -> Self {
         let describe = |tid| {
-            let name = process.thread_status(tid, "Name")?;
+            // The name in the status file has been through the kernel's own escaping.
+            let mut name = std::fs::read(format!("/proc/{}/task/{tid}/comm", process.pid)).ok()?;
+            name.pop_if(|last| *last == b'\n');
             let state = process.thread_status(tid, "State")?;
             let trace = Trace { frames: Vec::new(), end: End::NotReached };
             Some((tid, Thread { name, state, trace, settled: false }))

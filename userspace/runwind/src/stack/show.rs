@@ -41,7 +41,7 @@ pub fn text(groups: &[Group], out: &mut impl Write) -> io::Result<()> {
         for ((name, state), tids) in alike {
             let count =
                 if tids.len() == 1 { "thread".into() } else { format!("{} threads", tids.len()) };
-            let name = text::printable(name.as_bytes());
+            let name = text::printable(name);
             writeln!(out, "{count} {}: {name}, {state}", tids.join(" "))?;
         }
         for frame in &trace.frames {
@@ -59,7 +59,7 @@ pub fn text(groups: &[Group], out: &mut impl Write) -> io::Result<()> {
 pub fn json(pid: u32, groups: &[Group], out: &mut impl Write) -> io::Result<()> {
     let stacks = groups.iter().map(|Group { trace, threads }| {
         let threads = threads.iter().map(|(tid, thread)| {
-            let [name, state] = [&thread.name, &thread.state].map(|it| json::string(it.as_bytes()));
+            let [name, state] = [&thread.name, thread.state.as_bytes()].map(json::string);
             format!(r#"{{"tid":{tid},"name":{name},"state":{state}}}"#)
         });
         let threads = threads.collect::<Vec<_>>().join(",");

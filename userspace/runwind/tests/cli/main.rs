@@ -2,6 +2,7 @@
 
 //! The command, as far as it works without the module.
 
+mod hostile_names;
 mod other_architectures;
 mod probe;
 mod report;
