@@ -3,6 +3,7 @@
 //! The classifier, against objdump, libipt and the manuals.
 
 mod following;
+mod invalid;
 mod libipt;
 mod listing;
 mod objdump;
