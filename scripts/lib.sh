@@ -113,3 +113,6 @@ cached() {
 		touch "$1/.complete"
 	) 9>"$1.lock"
 }
+
+# The fuzz targets are built with the versions that runwind has. Cargo adds what only they need.
+lock_fuzz_project() { cp -u "$CHECKOUT/userspace/Cargo.lock" "$CHECKOUT/userspace/fuzz/"; }

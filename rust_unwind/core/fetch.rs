@@ -169,7 +169,10 @@ pub fn validate(steps: &[Step], register_count: u64, may_read_kernel: bool) -> R
 /// How many values each hit has.
 pub fn value_count(steps: &[Step]) -> usize {
     use Operation::*;
-    steps.iter().filter(|it| matches!(it.operation, Number | UserString | KernelString)).count()
+    let values =
+        steps.iter().filter(|it| matches!(it.operation, Number | UserString | KernelString));
+    // `count` would check for overflow, which is a way to panic.
+    values.fold(0, |count, _| count.wrapping_add(1))
 }
 
 /// Runs validated `steps`. Unless they rule the hit out, returns how many bytes of `out` its values

@@ -4,6 +4,7 @@
 //!
 //! These files compile into both the module and userspace. They allocate nothing, cannot panic
 //! and import nothing, so every function may be called in any context that its readers allow.
+//! The lints below refuse the usual ways to panic, and `scripts/no-panic` finds any other.
 
 #![forbid(unsafe_code)]
 #![cfg_attr(
@@ -13,6 +14,10 @@
         clippy::expect_used,
         clippy::indexing_slicing,
         clippy::panic,
+        clippy::panic_in_result_fn,
+        clippy::string_slice,
+        clippy::todo,
+        clippy::unimplemented,
         clippy::unreachable,
         clippy::unwrap_used
     )

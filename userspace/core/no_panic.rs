@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Calls all of the core with arguments that the compiler knows nothing of, for `scripts/no-panic`.
+
+#![no_std]
+
+#[path = "../../rust_unwind/core/mod.rs"]
+mod unwind;
+
+use core::hint::black_box;
+use core::sync::atomic::AtomicU64;
+
+use unwind::address::{Address, SectionOffset};
+use unwind::arch::{Arch, Arm64, S390x, X86_64};
+use unwind::cache::{Bucket, RuleCache};
+use unwind::fetch::{self, Machine, Operation, Space};
+use unwind::ring::Ring;
+use unwind::rule::Register;
+use unwind::sframe::{Error, Header, Section, ShortRow, Source, Width};
+use unwind::step::{Cursor, Fault, Memory, Registers};
+use unwind::trace::{place_of, FrameWords};
+use unwind::trail::{Footprint, Trail};
+use unwind::walk::{walk, CodeMap, Found, Region, Rules};
+
+/// Any value at all. This code is linked, but never run.
+fn any<T>() -> T {
+    black_box(None).unwrap_or_else(|| loop {})
+}
+
+/// Stands for all that the module supplies.
+struct Outside;
+
+impl Source for Outside {
+    fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<(), Error> {
+        black_box((offset, buffer));
+        any()
+    }
+}
+
+impl Memory for Outside {
+    fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Fault> {
+        black_box((address, buffer));
+        any()
+    }
+}
+
+impl Registers for Outside {
+    fn pc(&self) -> Address {
+        any()
+    }
+
+    fn get(&self, _: Register) -> Option<u64> {
+        any()
+    }
+}
+
+impl Rules<Self> for Outside {
+    fn cache(&self) -> RuleCache<'_> {
+        any()
+    }
+
+    fn find(&self, _: Address, _: &Self) -> Result<Option<Found>, Error> {
+        any()
+    }
+}
+
+impl CodeMap<Self> for Outside {
+    type Rules = Self;
+
+    fn region(&self, _: Address) -> Option<&Region<Self>> {
+        any()
+    }
+
+    fn discover(&mut self, _: Address) -> bool {
+        any()
+    }
+
+    fn hijacked_return(&self, _: Cursor) -> Option<Address> {
+        any()
+    }
+}
+
+impl Machine for Outside {
+    fn register(&self, _: u64) -> Option<u64> {
+        any()
+    }
+
+    fn address(&self) -> u64 {
+        any()
+    }
+
+    fn flags(&self) -> u64 {
+        any()
+    }
+
+    fn read(&self, _: Space, address: u64, buffer: &mut [u8]) -> bool {
+        black_box((address, buffer));
+        any()
+    }
+}
+
+fn decode(source: impl Source) {
+    let _ = black_box(Header::read(&source, any(), any()));
+    let section = Section::new(source, any());
+    let _ = black_box((section.validate(), section.find(any()), section.header()));
+    section.rows(&any()).for_each(|row| _ = black_box(row));
+}
+
+fn unwind<A: Arch>() {
+    let (trail, frames) = any::<(&mut Trail<&mut [Footprint]>, &mut [FrameWords])>();
+    black_box(walk::<A, _, _>(&Outside, &Outside, &mut Outside, trail, frames));
+}
+
+fn decoder() {
+    decode(Outside);
+    decode(any::<&[u8]>());
+    let _ = black_box((Section::parse(any()), ShortRow::new(any()).map(ShortRow::info)));
+    black_box((SectionOffset::between(any(), any()).address(any()), Width::bytes(any())));
+}
+
+fn walks() {
+    unwind::<X86_64>();
+    unwind::<Arm64>();
+    unwind::<S390x>();
+    black_box((RuleCache::bucket_count(any()), RuleCache::new(any::<&[Bucket]>(), any(), any())));
+    black_box((Trail::new(any::<&mut [Footprint]>()), place_of(any())));
+}
+
+fn steps() {
+    let _ = black_box((Operation::from_code(any()), fetch::validate(any(), any(), any())));
+    black_box(fetch::run(any(), &Outside, any()));
+}
+
+fn ring() {
+    let ring = black_box(Ring::new(any::<&[AtomicU64]>()));
+    if let Some(mut reservation) = black_box(ring.reserve(any(), any())) {
+        reservation.append(any());
+        black_box(reservation.defer());
+        reservation.commit(any());
+    }
+    black_box((ring.used(), ring.reserved(), ring.released(), ring.peek()));
+    black_box(ring.front(any()).map(|span| (span.parts(), span.words().max())));
+    ring.pop(any());
+}
+
+#[no_mangle]
+fn everything() {
+    black_box([decoder, walks, steps, ring]);
+}
+
+/// An overflow check, which the script must find.
+#[no_mangle]
+fn planted() -> u64 {
+    any::<u64>() + 1
+}

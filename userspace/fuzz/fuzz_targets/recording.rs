@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Recordings: any that opens can be written in each format, as inert text, and copied without loss.
+
+#![no_main]
+
+use std::error::Error;
+use std::os::fd::AsRawFd;
+
+use runwind_profile::recording::Reader;
+use runwind_profile::text::printable;
+use runwind_profile::{json, Detail, Format, Output, Overview, Summary};
+
+fn detail(recording: &[u8]) -> Detail {
+    Detail { lines: recording.len().is_multiple_of(2), ..Detail::default() }
+}
+
+/// What `runwind report` writes in `format`.
+fn report(recording: &[u8], format: Format) -> Result<Vec<u8>, Box<dyn Error>> {
+    let file = rustix::fs::memfd_create("", rustix::fs::MemfdFlags::empty())?;
+    let path = format!("/proc/self/fd/{}", file.as_raw_fd());
+    let mut reader = Reader::new(recording)?;
+    let mut next = reader.next_sample()?;
+    let mut output =
+        Output::with_format(path.as_ref(), format)?.described(reader.description().clone());
+    output = output.with_detail(detail(recording));
+    while let Some(sample) = next {
+        output.write(reader.tables(), &sample)?;
+        next = reader.next_sample()?;
+    }
+    output.set_lost(reader.lost());
+    output.set_end(reader.end());
+    output.finish(reader.tables())?;
+    Ok(std::fs::read(path)?)
+}
+
+/// All that a recording says: each sample, and then the overview and the summary.
+fn read(recording: &[u8]) -> Result<(Vec<String>, String), Box<dyn Error>> {
+    let mut reader = Reader::new(recording)?;
+    let samples = std::iter::from_fn(|| reader.next_sample().transpose());
+    let samples = samples.collect::<Result<Vec<_>, _>>()?;
+    let (mut overview, mut summary, tables) =
+        (Overview::default(), Summary::default(), reader.tables());
+    (overview.unit, summary.lost) = (reader.description().unit, reader.lost());
+    (overview.detail, summary.description) = (detail(recording), reader.description().clone());
+    for sample in &samples {
+        overview.add(sample);
+        summary.add(tables, sample);
+    }
+    let mut text = Vec::new();
+    overview.write(tables, 20, 1.0, &mut text).unwrap();
+    let text = format!("{}{summary}", inert(&text));
+    Ok((samples.iter().map(|sample| json::sample(tables, sample)).collect(), text))
+}
+
+fn inert(bytes: &[u8]) -> &str {
+    let text = std::str::from_utf8(bytes).unwrap();
+    text.split('\n').for_each(|line| assert_eq!(printable(line.as_bytes()), line));
+    text
+}
+
+fn check(recording: &[u8], format: Format) {
+    let Ok((samples, text)) = read(recording) else { return };
+    inert(text.as_bytes());
+    let written = report(recording, format).unwrap();
+    match format {
+        Format::Recording => {
+            assert_eq!(read(&written).unwrap().0, samples);
+            let cut = &written[..12 + recording.len() % (written.len() - 12)];
+            assert!(read(cut).expect("a cut recording opens").0.len() <= samples.len());
+        }
+        Format::JsonLines => {
+            let parse = |line| serde_json::from_str::<serde_json::Value>(line).unwrap();
+            assert_eq!(Vec::from_iter(inert(&written).lines().map(parse)).len(), samples.len());
+        }
+        Format::Folded => {
+            let count = |line: &str| line.rsplit_once(' ').unwrap().1.parse::<u64>().unwrap();
+            assert!(Vec::from_iter(inert(&written).lines().map(count)).len() <= samples.len());
+        }
+        Format::Svg => {
+            let options = roxmltree::ParsingOptions { allow_dtd: true, ..Default::default() };
+            let text = std::str::from_utf8(&written).unwrap();
+            let svg = roxmltree::Document::parse_with_options(text, options).unwrap();
+            assert!(svg.descendants().filter(|it| it.has_tag_name("script")).count() <= 2);
+        }
+        Format::Firefox => {
+            drop(serde_json::from_str::<serde_json::Value>(inert(&written)).unwrap())
+        }
+        Format::PerfScript => {
+            let lines = std::str::from_utf8(&written).unwrap().lines();
+            let lines = lines.inspect(|line| _ = inert(line.trim_start_matches('\t').as_bytes()));
+            assert_eq!(lines.filter(|line| line.is_empty()).count(), samples.len());
+        }
+        Format::Pprof => assert!(written.starts_with(b"\x1f\x8b")),
+    }
+}
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    // One format for each input keeps the slow ones from holding up the rest.
+    check(bytes, Format::ALL[bytes.len() % Format::ALL.len()].1);
+});
