@@ -16,7 +16,7 @@ use crate::session::Session;
 use crate::sys::mm::AddressSpace;
 use crate::sys::task::{self, Thread};
 use crate::sys::task_work::{Owner, TaskWork};
-use crate::sys::{charged, filled};
+use crate::sys::{charged, filled, sched};
 use crate::{echo, limits, uapi};
 
 /// The number of places that one thread's walk may wait in.
@@ -213,22 +213,24 @@ impl Session {
         // After an exec, the stack that the samples had is gone.
         let same_program = thread.exec_id() == pending.exec_id.load(Relaxed);
         let trace = match AddressSpace::of(current).filter(|_| same_program) {
-            Some(space) => stream.trace(self, cookie, thread, &space),
+            Some(space) => stream.trace_with(self, cookie, thread, &space, || {
+                if pending.switched.load(Relaxed) {
+                    stream.settle_switches();
+                }
+            }),
             None => stream.bare_trace(cookie, uapi::RUST_UNWIND_END_NO_USER_STACK),
         };
         toggle();
-        let switched = pending.switched.load(Relaxed);
-        if switched {
-            stream.settle_switches();
-        }
         // It stays open this long so that samples of a slow walk cannot queue walks without end.
         pending.open.store(false, SeqCst);
         if let Some(trace) = trace {
             let (samples, urgent) = (pending.samples.load(SeqCst), pending.requested.load(Relaxed));
             trace.commit_quietly(samples, urgent);
         }
-        if !switched {
-            stream.queue.wake_if_ready();
+        match pending.switched.load(Relaxed) {
+            // While the thread is at work, this switch queues no walk.
+            true => sched::yield_if_due(),
+            false => stream.queue.wake_if_ready(),
         }
     }
 }

@@ -15,6 +15,8 @@ use crate::{deferred, limits, uapi};
 pub(crate) const EVENT_FLAGS: u32 =
     uapi::RUST_UNWIND_EVENT_EXCLUDE_USER | uapi::RUST_UNWIND_EVENT_EXCLUDE_KERNEL;
 
+/// `PERF_COUNT_HW_BRANCH_INSTRUCTIONS`.
+const BRANCHES: u32 = 4;
 const SECOND_NS: u64 = 1_000_000_000;
 const MIN_CLOCK_PERIOD_NS: u64 = SECOND_NS / limits::MAX_FREQUENCY as u64;
 
@@ -49,7 +51,12 @@ impl Source {
     pub(crate) fn event(self, request: &uapi::rust_unwind_event) -> Result<Event> {
         let frequency = u64::from(request.frequency);
         let is_clock = self == Self::Clock;
-        let least_period = if is_clock { MIN_CLOCK_PERIOD_NS } else { 1 };
+        let least_period = match (request.type_, request.config) {
+            _ if is_clock => MIN_CLOCK_PERIOD_NS,
+            // Intel's processors would log each branch to a buffer, and never interrupt.
+            (uapi::RUST_UNWIND_EVENT_HARDWARE, BRANCHES) => 2,
+            _ => 1,
+        };
         let period = match (request.frequency, request.period) {
             (1.., 1..) => return Err(EINVAL),
             (1..=limits::MAX_FREQUENCY, _) => frequency,
@@ -95,6 +102,9 @@ impl Handler for EventSampler {
         }
         let join = |may_queue| stream.deferred.join(session, may_queue, || stream.new_cookie());
         let joined = match self.source {
+            Source::Clock | Source::Hardware if interrupted.in_user_mode() => {
+                stream.join_in_interrupt(session, interrupted)
+            }
             Source::Clock => join(true),
             Source::Hardware => join(!deferred::is_at_work()),
             // The fault is a walk's, and not the program's.

@@ -48,15 +48,24 @@ impl Stream {
         self.cookies.add(1)
     }
 
-    /// Samples the current thread. In a timer's interrupt.
-    pub(crate) fn sample(&self, session: ArcBorrow<'_, Session>, interrupted: &Interrupted<'_>) {
+    /// The walk for a sample of the current thread. In a timer's interrupt.
+    #[inline(always)]
+    pub(crate) fn join_in_interrupt(
+        &self,
+        session: ArcBorrow<'_, Session>,
+        interrupted: &Interrupted<'_>,
+    ) -> Joined<'_> {
         let new_cookie = || self.new_cookie();
         // A thread in user mode has run its walks already.
-        let joined = match interrupted.in_user_mode() && deferred::has_user_stack() {
+        match interrupted.in_user_mode() && deferred::has_user_stack() {
             true => self.deferred.queue(session, new_cookie()).map_or(Joined::NoRoom, Joined::Walk),
             false => self.deferred.join(session, true, new_cookie),
-        };
-        match joined {
+        }
+    }
+
+    /// Samples the current thread. In a timer's interrupt.
+    pub(crate) fn sample(&self, session: ArcBorrow<'_, Session>, interrupted: &Interrupted<'_>) {
+        match self.join_in_interrupt(session, interrupted) {
             Joined::Walk(pending) => self.sample_with(&session, pending, interrupted),
             Joined::NoUserStack | Joined::Refused => {
                 self.write_interrupted(&session, NO_COOKIE, interrupted);
@@ -197,7 +206,23 @@ impl Stream {
         thread: Thread<'_>,
         space: &AddressSpace<'_>,
     ) -> Option<OpenTrace<'_>> {
-        let write = |walk: &Walk<'_>| self.write_walk(session, cookie, walk);
+        self.trace_with(session, cookie, thread, space, || ())
+    }
+
+    /// The same, with a last chance to sleep before the trace holds up the ring.
+    #[inline(always)]
+    pub(crate) fn trace_with(
+        &self,
+        session: &Session,
+        cookie: u64,
+        thread: Thread<'_>,
+        space: &AddressSpace<'_>,
+        after_walk: impl FnOnce(),
+    ) -> Option<OpenTrace<'_>> {
+        let write = |walk: &Walk<'_>| {
+            after_walk();
+            self.write_walk(session, cookie, walk)
+        };
         match session.walkers.walk(session, thread, space, self.config.depth, write) {
             Ok(Some(trace)) => Some(trace),
             Err(ESRCH) => self.bare_trace(cookie, uapi::RUST_UNWIND_END_NO_USER_STACK),

@@ -55,7 +55,9 @@ impl Stopwatch {
     }
 
     /// Starts to time `thread`, if it is one of ours. Any context.
-    fn begin(&self, thread: Thread<'_>) {
+    fn begin_anew(&self, thread: Thread<'_>) {
+        // At the start, both the thread and whoever looks for waiting ones may make an entry.
+        self.table.take(thread.global_tid());
         let is_ours = match self.tool.load(Relaxed) {
             0 => self.mark.is_active_on(thread),
             tool => thread.has_user_stack() && thread.global_pid() != tool,
@@ -72,10 +74,7 @@ impl Stopwatch {
 
 impl Handler for Stopwatch {
     fn leaving(&self) {
-        let thread = Thread(current!());
-        // There is an entry if the thread was taken for a waiting one, and ran on.
-        self.table.take(thread.global_tid());
-        self.begin(thread);
+        self.begin_anew(Thread(current!()));
     }
 
     fn back(&self, away: Option<Away>) {
@@ -129,7 +128,8 @@ impl Waits {
         if stopwatch.tool.load(Relaxed) != 0 || (target.is_none() && self.marked.len() > 0) {
             return Err(EEXIST);
         }
-        let catch_up = |thread: Thread<'_>| thread.is_waiting().then(|| stopwatch.begin(thread));
+        let catch_up =
+            |thread: Thread<'_>| thread.is_waiting().then(|| stopwatch.begin_anew(thread));
         if let Some((thread, reach)) = target {
             self.marked.add_thread(thread, Event::NONE, reach)?;
             catch_up(thread);

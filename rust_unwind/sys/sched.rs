@@ -51,14 +51,14 @@ pub(crate) struct Hooks<H: Handler>(Pin<KBox<Target<H>>>);
 impl<H: Handler> Hooks<H> {
     pub(crate) fn new(handler: Arc<H>) -> Result<Self> {
         let base = glue::ru_sched_target { leaving: Some(Self::leaving), back: Some(Self::back) };
-        let hooks = Self(KBox::pin(Target { base, handler }, charged())?);
-        // SAFETY: The target stays in place until `drop` has unhooked it, also after a failure.
-        to_result(unsafe { glue::ru_sched_hook(hooks.raw()) })?;
-        Ok(hooks)
+        let target = KBox::pin(Target { base, handler }, charged())?;
+        // SAFETY: The target stays in place until `drop` has unhooked it. A failure leaves no hook.
+        to_result(unsafe { glue::ru_sched_hook(Self::raw(&target)) })?;
+        Ok(Self(target))
     }
 
-    fn raw(&self) -> *const glue::ru_sched_target {
-        core::ptr::from_ref::<Target<H>>(&self.0).cast()
+    fn raw(target: &Target<H>) -> *const glue::ru_sched_target {
+        core::ptr::from_ref(target).cast()
     }
 
     /// # Safety
@@ -80,8 +80,8 @@ impl<H: Handler> Hooks<H> {
 
 impl<H: Handler> Drop for Hooks<H> {
     fn drop(&mut self) {
-        // SAFETY: It ignores a hook that is not in place, and waits for those that are running.
-        unsafe { glue::ru_sched_unhook(self.raw()) }
+        // SAFETY: The hooks are in place, and it waits for those that are running.
+        unsafe { glue::ru_sched_unhook(Self::raw(&self.0)) }
     }
 }
 

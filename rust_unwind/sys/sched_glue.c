@@ -28,17 +28,28 @@ static void ru_sched_exit(void *data, bool is_switch)
 	target->back(target, is_switch, _RET_IP_);
 }
 
+static void ru_sched_unhook_exit(const struct ru_sched_target *target)
+{
+	unregister_trace_sched_exit_tp(ru_sched_exit, (void *)target);
+	tracepoint_synchronize_unregister();
+}
+
 int ru_sched_hook(const struct ru_sched_target *target)
 {
-	return register_trace_sched_exit_tp(ru_sched_exit, (void *)target) ?:
-		       register_trace_sched_entry_tp(ru_sched_entry, (void *)target);
+	int error = register_trace_sched_exit_tp(ru_sched_exit, (void *)target);
+
+	if (error)
+		return error;
+	error = register_trace_sched_entry_tp(ru_sched_entry, (void *)target);
+	if (error)
+		ru_sched_unhook_exit(target);
+	return error;
 }
 
 void ru_sched_unhook(const struct ru_sched_target *target)
 {
 	unregister_trace_sched_entry_tp(ru_sched_entry, (void *)target);
-	unregister_trace_sched_exit_tp(ru_sched_exit, (void *)target);
-	tracepoint_synchronize_unregister();
+	ru_sched_unhook_exit(target);
 }
 #else
 int ru_sched_hook(const struct ru_sched_target *target)
