@@ -30,6 +30,8 @@ pub(crate) struct Prologue {
     pub slots: Vec<(Range<i64>, Origin)>,
     /// The address after the last such store.
     pub end: u64,
+    /// The addresses after each of its first instructions that do nothing, such as `endbr64`.
+    pub after_padding: Vec<u64>,
     /// What registers hold in the function's body, in terms of those at its entry.
     settled: HashMap<Register, Sum>,
 }
@@ -40,7 +42,12 @@ impl Prologue {
         let mut values: HashMap<_, _> =
             (0..arch.register_count).map(|it| (it, Origin::Sum((it, 0)))).collect();
         let is_straight = |it: &Instruction| it.falls_through() && it.class != Class::Call;
+        let mut is_padding = true;
         for instruction in instructions.take(MAX_INSTRUCTIONS).take_while(is_straight) {
+            let is_landing_pad =
+                prologue.after_padding.is_empty() && instruction.effects.is_empty();
+            is_padding &= is_landing_pad || instruction.is_nop;
+            prologue.after_padding.extend(is_padding.then(|| instruction.end()));
             let before = values.clone();
             let value = |(register, offset): Sum| match *before.get(&register)? {
                 Origin::Sum((base, own)) => Some(Origin::Sum((base, own.wrapping_add(offset)))),

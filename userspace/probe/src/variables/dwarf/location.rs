@@ -41,7 +41,14 @@ pub(super) fn storage<'a>(
     if function.is_some() && scene.space == Space::Kernel && scene.moment == Moment::Return {
         return Ok(Storage::Missing("known only until the function returns"));
     }
-    let Some((location, is_fixed)) = expression_at(die, dw::DW_AT_location, scene.address)? else {
+    let mut found = expression_at(die, dw::DW_AT_location, scene.address)?;
+    // clang starts a parameter's list after the function's `endbr64`.
+    if is_parameter && scene.moment == Moment::Entry {
+        for &address in &scene.prologue.after_padding {
+            found = found.or(expression_at(die, dw::DW_AT_location, address)?);
+        }
+    }
+    let Some((location, is_fixed)) = found else {
         return Ok(Storage::Missing(OPTIMIZED_OUT));
     };
     let base =
