@@ -43,7 +43,7 @@ impl Opener {
 
     pub(crate) fn open(&self, id: u32) -> Opened {
         let ((sender, progress), opener, mut name) = (channel(), self.clone(), None);
-        let work = move || sender.send(Progress::Done(opener.take(id, &sender)));
+        let work = move || drop(sender.send(Progress::Done(opener.take(id, &sender))));
         if let Err(error) = std::thread::Builder::new().spawn(work) {
             return (None, Err(format!("cannot start a thread to open it: {error}")));
         }

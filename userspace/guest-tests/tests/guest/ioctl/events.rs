@@ -127,7 +127,11 @@ fn a_period_of_one_on_all_cpus_loses_samples_and_blocks_nobody() {
             assert!(Command::new("true").status().unwrap().success());
         }
         let samples = finish(&session);
-        assert!(samples.iter().all(|it| ![0, std::process::id()].contains(&it.fields.pid)));
+        // A thread has no number by its last switch, if it has been reaped.
+        let is_idle = |comm: &[u8]| comm.starts_with(b"swapper");
+        assert!(samples
+            .iter()
+            .all(|it| it.fields.pid != std::process::id() && !is_idle(&it.fields.comm)));
     }
 }
 

@@ -67,7 +67,8 @@ fn arguments_from_dwarf() {
 
 #[test]
 fn arguments_from_btf() {
-    assert_arguments(&["--btf".as_ref(), program("probes/vmlinux.btf").as_ref()]);
+    let btf = program(&format!("probes/{}.btf", std::env::var("RUST_UNWIND_KERNEL").unwrap()));
+    assert_arguments(&["--btf".as_ref(), btf.as_ref()]);
 }
 
 #[test]

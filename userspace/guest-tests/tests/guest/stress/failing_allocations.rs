@@ -11,8 +11,8 @@ use runwind_client::{
 };
 
 use super::{call_quiet_function, figure, leaving_nothing, QUIET_FUNCTION};
-use crate::ioctl::probing::{call, place, steps, OWN_THREAD};
-use crate::ioctl::stub::{rule, section, text, Pages};
+use crate::ioctl::probing::{steps, OWN_THREAD};
+use crate::ioctl::stub::{rule, section, text, unwind_copy, Pages};
 use crate::ioctl::stub_file::StubFile;
 use crate::support::*;
 
@@ -152,12 +152,13 @@ fn in_each_call_and_walk() {
         ]);
         let (watch, function) =
             (|it: &Session| it.watch(OWN_THREAD).unwrap(), kernel_symbol(QUIET_FUNCTION));
-        let hit = || {
-            call(1);
+        // The stub does not begin with a push, which the kernel mis-steps if its own copy fails.
+        let hit = |session: &Session| {
+            let _ = unwind_copy(text().start, session, 0);
             call_quiet_function();
         };
         for (name, place) in [
-            ("a program", place()),
+            ("a program", Place::User(text().start)),
             ("the kernel", Place::Kernel(function)),
             ("a kernel return", Place::KernelReturn(function)),
         ] {
@@ -166,7 +167,7 @@ fn in_each_call_and_walk() {
                 let attach =
                     |it: &Session| it.watch(OWN_THREAD).and(it.attach(place, 0, &list)).unwrap();
                 fail_each(&format!("a hit in {name}, its hand-off and READ"), attach, |it| {
-                    hit();
+                    hit(it);
                     Records::new(it.read(&mut buffer, Duration::ZERO)?)
                         .try_for_each(|it| it.map(drop))
                 });

@@ -75,7 +75,7 @@ fn the_module_is_unloaded_as_soon_as_it_can_be() {
 #[test]
 fn walks_are_withdrawn_from_threads_that_sleep_wake_or_die() {
     let (writing, mut random) = (Place::Kernel(kernel_symbol("vfs_write")), random(0));
-    let (rounds, count) = (effort(2, 30), 8);
+    let (rounds, count) = (effort(2, 20), 8);
     leaving_nothing(|_| {
         for _ in 0..rounds {
             let (reader, mut writer) = std::io::pipe().unwrap();

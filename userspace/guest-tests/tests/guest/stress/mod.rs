@@ -18,10 +18,16 @@ use fastrand::Rng;
 
 use crate::support::*;
 
-fn effort<T>(short: T, long: T) -> T {
-    match std::env::var("RUST_UNWIND_STRESS").as_deref() {
-        Ok("long") => long,
-        _ => short,
+fn is_long() -> bool {
+    std::env::var("RUST_UNWIND_STRESS").as_deref() == Ok("long")
+}
+
+/// How many rounds or seconds.
+fn effort(short: u64, long: u64) -> u64 {
+    match is_long() {
+        true if is_debug_kernel() => long / 2,
+        true => long,
+        false => short,
     }
 }
 

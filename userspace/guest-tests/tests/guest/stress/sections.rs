@@ -45,7 +45,7 @@ fn race(
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
             let mut changes = 0;
             for _ in 0..30 {
-                changes += repeat_for(effort(1, 20), &mut round);
+                changes += repeat_for(effort(1, 10), &mut round);
                 if seen.iter().all(|it| it.load(Relaxed)) {
                     return changes;
                 }

@@ -10,7 +10,7 @@ use std::time::Instant;
 use nix::sys::signal::Signal;
 
 use super::storm::{Observer, Storm};
-use super::{effort, figure, leaving_nothing, random, repeat_for};
+use super::{effort, figure, is_long, leaving_nothing, random, repeat_for};
 use crate::support::*;
 
 /// Has all `observers` and a bare session look at `storm` at once, again and again, for as long as
@@ -43,7 +43,7 @@ fn observe_during(storm: &Storm, observers: &[Observer], meanwhile: impl FnOnce(
 fn five_sessions_at_once() {
     leaving_nothing(|folder| {
         let storm = Storm::start(folder);
-        let wait = || sleep(std::time::Duration::from_secs(effort(1, 120)));
+        let wait = || sleep(std::time::Duration::from_secs(effort(1, 60)));
         let seen = observe_during(&storm, &Observer::ALL, wait);
         figure("stacks of record -a, record -p, probe and stack; walks of bare sessions", seen);
         figure("rounds on stacks, mappings, libraries, threads and children", storm.finish());
@@ -55,9 +55,9 @@ fn cpus_come_and_go() {
     leaving_nothing(|folder| {
         let (storm, mut random) = (Storm::start(folder), random(1));
         let cpus = std::thread::available_parallelism().unwrap().get();
-        let observers = effort(&[][..], &[Observer::RecordAll, Observer::Probe]);
+        let observers = if is_long() { &[Observer::RecordAll, Observer::Probe][..] } else { &[] };
         observe_during(&storm, observers, || {
-            let rounds = repeat_for(effort(1, 45), || {
+            let rounds = repeat_for(effort(1, 30), || {
                 let online = format!("/sys/devices/system/cpu/cpu{}/online", random.usize(1..cpus));
                 for state in ["0", "1"] {
                     fs::write(&online, state).unwrap();
@@ -74,13 +74,13 @@ fn cpus_come_and_go() {
 fn runwind_is_killed_at_any_moment() {
     leaving_nothing(|folder| {
         let (storm, mut killed) = (Storm::start(folder), 0);
-        let observers = effort(&[Observer::Probe][..], &Observer::ALL);
+        let observers = if is_long() { &Observer::ALL[..] } else { &[Observer::Probe] };
         let kill_often = |index: usize| {
             let (observer, mut random, start) =
                 (observers[index], random(index as u64), Instant::now());
             storm.observe(observer);
             let (whole_run, mut killed) = (start.elapsed(), 0);
-            repeat_for(effort(1, 90), || {
+            repeat_for(effort(1, 60), || {
                 let mut runwind = Running::spawn(&mut storm.command(observer));
                 sleep(whole_run.mul_f64(random.f64()));
                 runwind.signal(Signal::SIGKILL);

@@ -5,7 +5,7 @@
 use std::ffi::OsStr;
 use std::fmt;
 use std::fs::File;
-use std::io::Read;
+use std::io::{Read, Seek};
 use std::ops::Deref;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -104,7 +104,9 @@ impl Recording {
         let open = || File::open(self.folder.path().join("out.jsonl")).ok().filter(has_content);
         self.file = self.file.take().or_else(open);
         let Some(file) = &mut self.file else { return };
-        file.read_to_end(&mut self.unparsed).unwrap();
+        // In a slow guest, the file may grow faster than it can be read.
+        let written = file.metadata().unwrap().len() - file.stream_position().unwrap();
+        file.take(written).read_to_end(&mut self.unparsed).unwrap();
         let whole = self.unparsed.iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
         let text = std::str::from_utf8(&self.unparsed[..whole]).unwrap();
         self.samples.extend(text.lines().map(Sample::parse));
