@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use runwind_client::{uapi, Hit, Sample, Values};
+use runwind_client::{uapi, Hit, Sample, Values, Weighted};
 use runwind_profile::{End, RawSample};
 
 use crate::finish::UserStack;
@@ -19,11 +19,19 @@ struct Held {
     fields: uapi::rust_unwind_sample,
     kernel: Vec<u64>,
     hit: Option<(u32, Vec<u8>)>,
+    weight: u64,
+    off_cpu: bool,
 }
 
 impl Held {
     fn new(sample: &Sample, hit: Option<(u32, Vec<u8>)>) -> Self {
-        Self { fields: sample.fields, kernel: sample.kernel().collect(), hit }
+        Self {
+            fields: sample.fields,
+            kernel: sample.kernel().collect(),
+            hit,
+            weight: 1,
+            off_cpu: false,
+        }
     }
 
     fn deliver(&self, user: &UserStack, deliver: &mut impl Deliver) {
@@ -40,8 +48,8 @@ impl Held {
             user: frames,
             end,
             handed_off,
-            weight: 1,
-            off_cpu: false,
+            weight: self.weight,
+            off_cpu: self.off_cpu,
         };
         deliver(
             cookie,
@@ -53,6 +61,7 @@ impl Held {
 
 #[derive(Default)]
 pub(crate) struct Join {
+    pub(crate) keeps_weights: bool,
     /// Samples whose trace has not come.
     samples: HashMap<u64, Vec<Held>>,
     /// Traces, and how many of their samples have not come.
@@ -63,18 +72,24 @@ pub(crate) struct Join {
 
 impl Join {
     pub(crate) fn add_sample(&mut self, sample: &Sample, deliver: &mut impl Deliver) {
-        self.add(Held::new(sample, None), End::NoUserStack, deliver);
+        self.add(Held::new(sample, None), false, deliver);
     }
 
     pub(crate) fn add_hit(&mut self, hit: &Hit, deliver: &mut impl Deliver) {
         let held = Held::new(&hit.sample, Some((hit.probe, hit.values.as_bytes().to_vec())));
-        self.add(held, if hit.not_reached { End::NotReached } else { End::NoUserStack }, deliver);
+        self.add(held, hit.not_reached, deliver);
     }
 
-    /// `end` is why the sample has no trace, if it has none.
-    fn add(&mut self, held: Held, end: End, deliver: &mut impl Deliver) {
+    pub(crate) fn add_weighted(&mut self, taken: &Weighted, deliver: &mut impl Deliver) {
+        let weight = if self.keeps_weights { taken.weight } else { 1 };
+        let held = Held { weight, off_cpu: taken.is_wait, ..Held::new(&taken.sample, None) };
+        self.add(held, taken.not_reached, deliver);
+    }
+
+    fn add(&mut self, held: Held, not_reached: bool, deliver: &mut impl Deliver) {
         let cookie = held.fields.cookie;
         if cookie == 0 {
+            let end = if not_reached { End::NotReached } else { End::NoUserStack };
             held.deliver(&UserStack::empty(end), deliver);
         } else if let Some((user, missing)) = self.traces.get_mut(&cookie) {
             held.deliver(user, deliver);
@@ -113,8 +128,8 @@ impl Join {
         self.stand_ins.insert(stand_in, Some(original));
     }
 
-    pub(crate) fn awaits_stand_ins(&self) -> bool {
-        self.stand_ins.values().flatten().any(|original| self.samples.contains_key(original))
+    pub(crate) fn awaited_stand_ins(&self) -> usize {
+        self.stand_ins.values().flatten().filter(|it| self.samples.contains_key(it)).count()
     }
 
     /// Delivers the samples that still have no trace.

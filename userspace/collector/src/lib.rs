@@ -32,6 +32,10 @@ use reader::Reader;
 /// How long the end of a run waits for walks that have not happened yet.
 const SETTLE_TIME: Duration = Duration::from_secs(2);
 const SETTLE_STEP: Duration = Duration::from_millis(10);
+/// The module samples only a few waiting threads at each call.
+const SWEEP_STEP: Duration = Duration::from_millis(1);
+/// Each may bring a whole stack copy, and all must fit the ring.
+const STAND_INS_IN_FLIGHT: usize = 64;
 
 /// A sample with its whole stack.
 pub struct Stack<'a> {
@@ -53,6 +57,14 @@ pub struct Collector {
     loader: Option<Loader>,
     finish: Finish,
     join: Join,
+    sweeps: Option<Sweeps>,
+}
+
+/// When the threads that are still waiting are sampled.
+struct Sweeps {
+    interval: Duration,
+    next: Instant,
+    is_under_way: bool,
 }
 
 impl Collector {
@@ -67,12 +79,24 @@ impl Collector {
         let loader = tables.map(|cache| Loader::spawn(session.clone(), objects.clone(), cache));
         let reader = Reader::spawn(session.clone(), loader.clone());
         let (finish, join) = (Finish::new(config.depth), Join::default());
-        Ok(Self { session, objects, reader, loader, finish, join })
+        Ok(Self { session, objects, reader, loader, finish, join, sweeps: None })
     }
 
     /// The session, to start and stop sampling with.
     pub fn session(&self) -> &Arc<Session> {
         &self.session
+    }
+
+    /// Has samples weigh their events or nanoseconds. Otherwise each weighs 1.
+    pub fn keep_weights(&mut self) {
+        self.join.keeps_weights = true;
+    }
+
+    /// For a session that [times waits](Session::start_waits): has those that go on sampled this
+    /// often, and at the [`stop`](Self::stop).
+    pub fn sweep_every(&mut self, interval: Duration) {
+        self.sweeps =
+            Some(Sweeps { interval, next: Instant::now() + interval, is_under_way: false });
     }
 
     /// Loads the table of a program that is about to be sampled, and that of our own C library,
@@ -90,7 +114,14 @@ impl Collector {
 
     /// Waits up to `timeout` for a batch, and delivers the samples that it completes. Returns
     /// whether there was one.
-    pub fn poll(&mut self, timeout: Duration, deliver: &mut impl FnMut(Stack)) -> Result<bool> {
+    pub fn poll(&mut self, mut timeout: Duration, deliver: &mut impl FnMut(Stack)) -> Result<bool> {
+        if let Some(sweeps) = self.sweeps.as_mut().filter(|it| it.next <= Instant::now()) {
+            sweeps.is_under_way = self.session.sweep_waits(false)? > 0;
+            match sweeps.is_under_way {
+                true => timeout = timeout.min(SWEEP_STEP),
+                false => sweeps.next = Instant::now() + sweeps.interval,
+            }
+        }
         let Some(batch) = self.reader.next(timeout)? else {
             return Ok(false);
         };
@@ -116,6 +147,7 @@ impl Collector {
             match record? {
                 Record::Sample(sample) => self.join.add_sample(&sample, &mut deliver),
                 Record::Hit(hit) => self.join.add_hit(&hit, &mut deliver),
+                Record::Weighted(taken) => self.join.add_weighted(&taken, &mut deliver),
                 Record::Trace(trace) => {
                     let user = self.finish.user_stack(&trace, objects, self.loader.as_ref())?;
                     self.join.add_trace(&trace.fields, user, &mut deliver);
@@ -126,21 +158,51 @@ impl Collector {
         Ok(())
     }
 
+    /// Polls until `left` says that nothing is, or says the same for too long.
+    fn settle(
+        &mut self,
+        step: Duration,
+        deliver: &mut impl FnMut(Stack),
+        mut left: impl FnMut(&mut Self) -> Result<usize>,
+    ) -> Result<()> {
+        let (mut least, mut progressed) = (usize::MAX, Instant::now());
+        loop {
+            match left(self)? {
+                0 => return Ok(()),
+                left if left < least => (least, progressed) = (left, Instant::now()),
+                _ if progressed.elapsed() > SETTLE_TIME => return Ok(()),
+                _ => {}
+            }
+            // The time that a backlog takes is not the module's, as long as the backlog has an end.
+            let polled = Instant::now();
+            if self.poll(step, deliver)? && self.sweeps.is_none() {
+                progressed += polled.elapsed();
+            }
+        }
+    }
+
     /// Stops sampling and probing, and delivers every sample that is left.
     pub fn stop(&mut self, deliver: &mut impl FnMut(Stack)) -> Result<()> {
+        // The last sweep would miss a wait that an earlier one is just cutting.
+        let is_sweeping = |it: &mut Self| Ok(it.sweeps.iter().filter(|it| it.is_under_way).count());
+        self.settle(SWEEP_STEP, deliver, is_sweeping)?;
+        if self.sweeps.take().is_some() {
+            self.settle(SWEEP_STEP, deliver, |it| Ok(it.session.sweep_waits(true)? as usize))?;
+        }
         self.session.stop()?;
         self.catch_up(deliver)?;
 
         // A thread that was sampled on its way to sleep still has the stack it had then.
-        for (cookie, tid) in self.join.waiting() {
-            if let Ok(stand_in) = self.session.unwind_thread(tid) {
-                self.join.redirect(stand_in, cookie);
+        let mut unasked = self.join.waiting();
+        self.settle(SETTLE_STEP, deliver, |Self { session, join, .. }| {
+            let room = STAND_INS_IN_FLIGHT.saturating_sub(join.awaited_stand_ins());
+            for (cookie, tid) in unasked.drain(unasked.len().saturating_sub(room)..) {
+                if let Ok(stand_in) = session.unwind_thread(tid) {
+                    join.redirect(stand_in, cookie);
+                }
             }
-        }
-        let deadline = Instant::now() + SETTLE_TIME;
-        while self.join.awaits_stand_ins() && Instant::now() < deadline {
-            self.poll(SETTLE_STEP, deliver)?;
-        }
+            Ok(unasked.len() + join.awaited_stand_ins())
+        })?;
         self.catch_up(deliver)?;
         let objects = &*self.objects;
         self.join.give_up(End::NotReached, &mut |cookie, sample, hit| {

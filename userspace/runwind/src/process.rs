@@ -13,23 +13,40 @@ use nix::poll::{poll, PollFd, PollFlags, PollTimeout};
 
 pub struct Process {
     pub pid: u32,
+    /// The user named only this thread of it.
+    pub thread: Option<u32>,
     handle: OwnedFd,
 }
 
 impl Process {
     /// The process that has a thread with the number `id`.
     pub fn find(id: u32) -> Result<Self> {
-        let unknown = || anyhow!("there is no process {id}; `ps -e` lists those that run");
+        Self::open(id, None)
+    }
+
+    /// Only the thread `tid` of its process.
+    pub fn find_thread(tid: u32) -> Result<Self> {
+        Self::open(tid, Some(tid))
+    }
+
+    fn open(id: u32, thread: Option<u32>) -> Result<Self> {
+        const PIDFD_THREAD: i32 = libc::O_EXCL;
+        let unknown = || match thread {
+            Some(_) => anyhow!("there is no thread {id}; `ps -eL` lists those that run"),
+            None => anyhow!("there is no process {id}; `ps -e` lists those that run"),
+        };
         let pid = status_field(&format!("/proc/{id}"), "Tgid").and_then(|pid| pid.parse().ok());
         let pid: u32 = pid.ok_or_else(unknown)?;
+        let (id, flags) = thread.map_or((pid, 0), |tid| (tid, PIDFD_THREAD));
         // SAFETY: The call takes no pointers.
-        let handle = match Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) }) {
+        let handle = match Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, id, flags) })
+        {
             // SAFETY: The descriptor is new, so it is ours.
             Ok(fd) => unsafe { OwnedFd::from_raw_fd(fd as i32) },
             Err(Errno::ESRCH) => return Err(unknown()),
             Err(errno) => return Err(errno).with_context(|| format!("cannot watch process {pid}")),
         };
-        Ok(Self { pid, handle })
+        Ok(Self { pid, thread, handle })
     }
 
     pub fn has_exited(&self) -> bool {
@@ -43,6 +60,9 @@ impl Process {
 
     /// Its threads now, in order.
     pub fn threads(&self) -> Vec<u32> {
+        if let Some(tid) = self.thread {
+            return vec![tid];
+        }
         let entries = fs::read_dir(format!("/proc/{}/task", self.pid)).into_iter().flatten();
         let mut threads: Vec<_> =
             entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect();

@@ -2,24 +2,34 @@
 
 //! `runwind record`.
 
+mod events;
+mod measure;
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{bail, ensure, Result};
-use runwind_client::Session;
+use anyhow::Result;
 use runwind_elf::TableCache;
 use runwind_profile::recording::DEFAULT_PATH;
-use runwind_profile::{Description, Rate, Unit};
 
 use crate::sink::{OutputOptions, Sink};
 use crate::targets::{TargetOptions, Targets};
 use crate::walk_options::WalkOptions;
+use measure::{Measure, MeasureOptions};
+
+const EXAMPLES: &str = "\
+Examples:
+  runwind record -o cpu.svg -- ./program
+  runwind record --off-cpu -o waits.svg -p 1234 --duration 10s
+  runwind record --wall -G system.slice/nginx.service
+  runwind record -e page-faults -c 1 -t 1235
+  runwind record -e cycles:u -C 0-3 --duration 5s";
 
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Samples per second of CPU time
-    #[arg(short = 'F', long = "freq", value_name = "HZ", default_value_t = 999)]
-    frequency: u32,
+    #[command(flatten)]
+    measure: MeasureOptions,
     /// Write FILE in the format of its extension: .folded, .svg, .jsonl, .pprof, .json (Firefox
     /// Profiler), .perf (perf script), or else a recording
     #[arg(short, long, value_name = "FILE", default_value = DEFAULT_PATH)]
@@ -32,23 +42,17 @@ pub struct Args {
     targets: TargetOptions,
 }
 
-pub fn run(Args { frequency, output, shape, walk, targets }: Args) -> Result<ExitCode> {
-    let targets = Targets::find(targets)?;
-    let collector = walk.open(Some(TableCache::for_user()))?;
-    let most = collector.session().info()?.max_frequency;
-    ensure!((1..=most).contains(&frequency), "-F takes a frequency from 1 to {most} Hz");
-    if let Some(most) = kernel_frequency_limit().filter(|&most| frequency > most) {
-        bail!("the kernel allows {most} Hz; lower -F, or raise kernel.perf_event_max_sample_rate");
+pub fn run(Args { measure, output: path, shape, walk, targets }: Args) -> Result<ExitCode> {
+    let (measure, mut targets) = (Measure::from(measure), Targets::find(targets)?);
+    let mut collector = walk.open(Some(TableCache::for_user()))?;
+    measure.check(collector.session())?;
+    let output = shape.create(&path)?.described(measure.description());
+    measure.prepare(&mut collector, output.rotates());
+    // Such as /dev/stdout, which may be the terminal.
+    if !path.starts_with("/dev") {
+        targets.show_status();
     }
-    let description =
-        Description::starting_now("cpu-clock", Unit::Samples, Rate::Frequency(frequency.into()));
-    let sink = Sink::new(shape.create(&output)?.described(description), ());
-    let start = move |session: &Session, target| session.start(target, frequency);
-    targets.start(&collector, start)?;
-    targets.run(collector, start, sink)
-}
-
-/// Above this, the kernel drops samples without telling anyone.
-fn kernel_frequency_limit() -> Option<u32> {
-    std::fs::read_to_string("/proc/sys/kernel/perf_event_max_sample_rate").ok()?.trim().parse().ok()
+    let sink = Sink::new(output, ());
+    targets.start(&collector, measure.start())?;
+    targets.run(collector, measure.start(), sink)
 }

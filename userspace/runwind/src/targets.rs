@@ -1,16 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! What is sampled or probed: a command, running processes, or the whole machine.
+//! What is sampled or probed: a command, running processes or threads, or the whole machine.
 
+mod confinement;
 mod interrupt;
+mod status;
 mod workload;
 
 use std::collections::HashSet;
 use std::ffi::OsString;
+use std::io::{stdout, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::{Duration, Instant};
 
-use anyhow::{bail, Result};
+use anyhow::{bail, ensure, Result};
 use nix::sys::signal::Signal;
 use runwind_client::{Errno, Session, Target};
 use runwind_collector::Collector;
@@ -18,23 +22,64 @@ use runwind_collector::Collector;
 use crate::process::Process;
 use crate::sink::{Notes, Sink};
 use crate::walk_options::{allow_many_objects, print_warnings};
+use confinement::{Confinement, CpuList};
+use status::StatusLine;
 use workload::Workload;
 
 /// A process that makes threads faster than they are listed has them covered by inheritance.
 const ATTACH_ROUNDS: usize = 8;
 
 #[derive(clap::Args)]
-#[group(id = "target", required = true, multiple = true)]
+#[command(group(
+    clap::ArgGroup::new("target")
+        .required(true)
+        .multiple(true)
+        .args(["pid", "tid", "all_cpus", "cpu", "cgroup", "command"])
+))]
 pub struct TargetOptions {
     /// Follow these running processes and their new children, until they or CMD end, or Ctrl-C
     #[arg(short, long, value_name = "PID", value_delimiter = ',')]
     pid: Vec<u32>,
+    /// Follow these running threads, and none that they make
+    #[arg(short, long, value_name = "TID", value_delimiter = ',')]
+    tid: Vec<u32>,
     /// Follow everything that runs, until CMD ends or Ctrl-C
-    #[arg(short, long, conflicts_with = "pid")]
+    #[arg(short, long, conflicts_with_all = ["pid", "tid"])]
     all_cpus: bool,
-    /// The command to run, and without -p or -a to follow with its threads and children
+    /// Keep to these CPUs, such as 0,2-3. Without -p or -t, this implies -a
+    #[arg(short = 'C', long, value_name = "CPUS", value_parser = CpuList::parse)]
+    cpu: Option<CpuList>,
+    /// Keep to this cgroup and those beneath it. Without -p or -t, this implies -a
+    #[arg(short = 'G', long, value_name = "NAME")]
+    cgroup: Option<PathBuf>,
+    /// Stop after TIME, such as 500ms, 10s or 5m, and end CMD
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    duration: Option<Duration>,
+    /// The command to run, and without another target to follow with its threads and children
     #[arg(value_name = "CMD", trailing_var_arg = true)]
     command: Vec<OsString>,
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let (number, unit) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
+    let seconds = match unit {
+        "ms" => 0.001,
+        "" | "s" => 1.0,
+        "m" => 60.0,
+        "h" => 3600.0,
+        _ => f64::NAN,
+    };
+    let time = Duration::try_from_secs_f64(number.parse().unwrap_or(f64::NAN) * seconds);
+    time.ok().filter(|it| !it.is_zero()).ok_or("expected a time, such as 500ms, 10s, 5m or 1h")
+}
+
+/// Fails unless the module has `feature`, which takes a kernel with `CONFIG_option`.
+pub fn require_feature(session: &Session, feature: u32, action: &str, option: &str) -> Result<()> {
+    ensure!(
+        session.info()?.features & u64::from(feature) != 0,
+        "the loaded module cannot {action}; load a newer one, on a kernel with CONFIG_{option}"
+    );
+    Ok(())
 }
 
 /// Has the session follow a target. It runs between fork and exec too, so it must not allocate.
@@ -50,13 +95,27 @@ impl<F: Fn(&Session, Target) -> runwind_client::Result<()> + Copy + Send + Sync 
 pub struct Targets {
     pub processes: Vec<Process>,
     all_cpus: bool,
+    confinement: Option<Confinement>,
+    duration: Option<Duration>,
     command: Vec<OsString>,
+    shows_status: bool,
 }
 
 impl Targets {
-    pub fn find(TargetOptions { pid, all_cpus, command }: TargetOptions) -> Result<Self> {
-        let processes = pid.into_iter().map(Process::find).collect::<Result<_>>()?;
-        Ok(Self { processes, all_cpus, command })
+    pub fn find(options: TargetOptions) -> Result<Self> {
+        let TargetOptions { pid, tid, all_cpus, cpu, cgroup, duration, command } = options;
+        // A thread that is named twice keeps the reach that it got first.
+        let found =
+            pid.into_iter().map(Process::find).chain(tid.into_iter().map(Process::find_thread));
+        let processes = found.collect::<Result<Vec<_>>>()?;
+        let confinement = Confinement::find(cpu, cgroup)?;
+        let all_cpus = all_cpus || (confinement.is_some() && processes.is_empty());
+        Ok(Self { processes, all_cpus, confinement, duration, command, shows_status: false })
+    }
+
+    /// Has a terminal show how the run is going, unless that would overwrite a command's output.
+    pub fn show_status(&mut self) {
+        self.shows_status = self.command.is_empty() || !stdout().is_terminal();
     }
 
     /// Whether the command is the target, and does not only say for how long.
@@ -71,6 +130,9 @@ impl Targets {
 
     /// Starts on all that runs already.
     pub fn start(&self, collector: &Collector, start: impl Start) -> Result<()> {
+        if let Some(confinement) = &self.confinement {
+            confinement.apply(collector.session())?;
+        }
         collector.preload(self.program().as_deref());
         for process in &self.processes {
             collector.preload(Some(&process.program()));
@@ -101,17 +163,27 @@ impl Targets {
         allow_many_objects();
 
         let all_gone = || !processes.is_empty() && processes.iter().all(Process::has_exited);
+        let (session, began) = (collector.session().clone(), Instant::now());
+        let mut status_line = self.shows_status.then(StatusLine::new).flatten();
+        let mut is_time_up = false;
         let recorded = sink.record(&mut collector, || {
-            interrupt::received().is_some()
+            if let Some(line) = &mut status_line {
+                line.refresh(&session);
+            }
+            is_time_up = self.duration.is_some_and(|duration| began.elapsed() >= duration);
+            is_time_up
+                || interrupt::received().is_some()
                 || all_gone()
                 || workload.as_mut().is_some_and(Workload::has_exited)
         });
+        drop(status_line);
         let recorded = recorded.and_then(|()| sink.finish(&collector));
         // If the recording failed, the command still runs to its end, unsampled.
         collector.session().stop()?;
-        let outlived_targets = all_gone() && workload.as_mut().is_some_and(|it| !it.has_exited());
+        let outlives_run =
+            (is_time_up || all_gone()) && workload.as_mut().is_some_and(|it| !it.has_exited());
         let status = match workload {
-            Some(mut workload) if outlived_targets => {
+            Some(mut workload) if outlives_run => {
                 workload.signal(Signal::SIGTERM);
                 workload.wait(None).map(|_| ExitCode::SUCCESS)?
             }
@@ -135,7 +207,10 @@ fn attach(session: &Session, process: &Process, start: impl Start) -> Result<()>
             break;
         }
         for tid in new {
-            match start(session, Target::Thread { tid, inherit: true, on_exec: false }) {
+            match start(
+                session,
+                Target::Thread { tid, inherit: process.thread.is_none(), on_exec: false },
+            ) {
                 Err(error) if error.errno() == Some(Errno::ESRCH) => {}
                 Err(error) if error.errno() != Some(Errno::EEXIST) => return Err(error.into()),
                 _ => attached = true,
@@ -143,6 +218,9 @@ fn attach(session: &Session, process: &Process, start: impl Start) -> Result<()>
         }
     }
     if !attached {
+        if let Some(tid) = process.thread {
+            bail!("thread {tid} has exited; `ps -eL` lists those that run");
+        }
         bail!("process {} has exited; `ps -e` lists those that run", process.pid);
     }
     Ok(())

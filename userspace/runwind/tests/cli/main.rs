@@ -5,6 +5,7 @@
 mod hostile_names;
 mod other_architectures;
 mod probe;
+mod record;
 mod report;
 mod sframe;
 mod sframe_vectors;

@@ -24,15 +24,17 @@ fn sleeper() -> Running {
 #[test]
 fn waits_add_up_to_the_time_that_a_thread_did_not_run() {
     let session = session_without_handoffs();
-    let idle = || clock(CLOCK_MONOTONIC) - clock(CLOCK_THREAD_CPUTIME_ID);
-    let truth = in_new_thread(|| {
+    let (began, ended, cpu) = in_new_thread(|| {
         session.start_waits(OWN_THREAD).unwrap();
-        let before = idle();
+        let (cpu, began) = (clock(CLOCK_THREAD_CPUTIME_ID), clock(CLOCK_MONOTONIC));
         (0..10).for_each(|_| std::thread::sleep(Duration::from_millis(100)));
-        idle() - before
+        (began, clock(CLOCK_MONOTONIC), clock(CLOCK_THREAD_CPUTIME_ID) - cpu)
     });
-    let samples = finish(&session);
-    assert!(total(&samples).abs_diff(truth) < truth / 20, "{} for {truth}", total(&samples));
+    let mut samples = finish(&session);
+    samples.retain(|it| (began..ended).contains(&it.fields.time));
+    // A CPU that the host holds up within the scheduler is charged to the thread as well.
+    let truth = (ended - began - cpu) * 95 / 100..=ended - began;
+    assert!(truth.contains(&total(&samples)), "{} for {truth:?}", total(&samples));
     let sleeps: Vec<_> = samples.iter().filter(|it| it.weight > 90_000_000).collect();
     assert!(sleeps.len() >= 9 && sleeps.iter().all(|it| it.is_wait && it.user_depth > 0));
     for pair in samples.windows(2) {

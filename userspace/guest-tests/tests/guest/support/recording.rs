@@ -26,6 +26,9 @@ pub struct Sample {
     pub time: u64,
     pub pid: u32,
     pub tid: u32,
+    pub cpu: u32,
+    pub weight: u64,
+    pub off_cpu: bool,
     pub process: String,
     pub handed_off: bool,
     pub stack: Stack,
@@ -39,11 +42,18 @@ impl Sample {
             time: number("time"),
             pid: number("pid") as u32,
             tid: number("tid") as u32,
+            cpu: number("cpu") as u32,
+            weight: number("weight"),
+            off_cpu: json["off_cpu"].as_bool().unwrap(),
             process: json["process"].as_str().unwrap().into(),
             handed_off: json["handed_off"].as_bool().unwrap(),
             stack: (&json).into(),
         }
     }
+}
+
+pub fn total_weight(samples: &[&Sample]) -> u64 {
+    samples.iter().map(|sample| sample.weight).sum()
 }
 
 impl Deref for Sample {

@@ -1,0 +1,168 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! What a recording measures: time on the CPU, off it or both, or an event.
+
+use std::time::Duration;
+
+use anyhow::{bail, ensure, Result};
+use clap::value_parser;
+use runwind_client::{uapi, Errno, Rate, Session, Target};
+use runwind_collector::Collector;
+use runwind_profile::{Description, Unit};
+
+use super::events::NamedEvent;
+use crate::targets::{require_feature, Start};
+
+const DEFAULT_FREQUENCY: u32 = 999;
+const SECOND_NS: u64 = 1_000_000_000;
+/// A wait that goes on is written in pieces of this length, so a SIGKILL costs no more of it.
+const SWEEP_TIME: Duration = Duration::from_secs(10);
+/// Shorter ones keep it in the file of the interval that it belongs to.
+const ROTATING_SWEEP_TIME: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+pub struct MeasureOptions {
+    /// Sample by this perf event, such as page-faults, context-switches or cycles:u [default: cpu-clock]
+    #[arg(short, long, value_parser = NamedEvent::parse)]
+    event: Option<NamedEvent>,
+    /// Samples per second of CPU time [default: 999]
+    #[arg(short = 'F', long = "freq", value_name = "HZ")]
+    frequency: Option<u32>,
+    /// Take a sample every N events, or N nanoseconds of a clock
+    #[arg(short, long, value_name = "N", conflicts_with = "frequency")]
+    #[arg(value_parser = value_parser!(u64).range(1..=i64::MAX as u64))]
+    count: Option<u64>,
+    /// Measure the time that threads do not run: asleep, blocked, or waiting for a CPU
+    #[arg(long, conflicts_with_all = ["event", "frequency", "count", "wall"])]
+    off_cpu: bool,
+    /// Measure time both on and off the CPU
+    #[arg(long, conflicts_with = "event")]
+    wall: bool,
+}
+
+pub struct Measure {
+    /// What is sampled while threads run.
+    running: Option<(NamedEvent, Rate)>,
+    waits: bool,
+}
+
+impl From<MeasureOptions> for Measure {
+    fn from(MeasureOptions { event, frequency, count, off_cpu, wall }: MeasureOptions) -> Self {
+        let rate =
+            count.map_or(Rate::Frequency(frequency.unwrap_or(DEFAULT_FREQUENCY)), Rate::Period);
+        let running = (!off_cpu).then(|| (event.unwrap_or_default(), rate));
+        Self { running, waits: off_cpu || wall }
+    }
+}
+
+impl Measure {
+    /// The frequency, if all that is wanted is what any version of the module can sample.
+    fn plain_frequency(&self) -> Option<u32> {
+        match self.running {
+            Some((ref event, Rate::Frequency(frequency))) if !self.waits => {
+                (*event == NamedEvent::default()).then_some(frequency)
+            }
+            _ => None,
+        }
+    }
+
+    fn unit(&self) -> Unit {
+        match &self.running {
+            _ if self.waits => Unit::Nanoseconds,
+            Some((event, _)) if !event.is_clock() => Unit::Events,
+            _ => Unit::Samples,
+        }
+    }
+
+    /// Refuses now what the module would refuse only in a command that is about to run.
+    pub fn check(&self, session: &Session) -> Result<()> {
+        if self.waits {
+            require_feature(session, uapi::RUST_UNWIND_FEATURE_WAITS, "time waits", "TRACEPOINTS")?;
+        }
+        let Some((event, rate)) = &self.running else { return Ok(()) };
+        if self.plain_frequency().is_none() {
+            let action = format!("sample by {}", event.name);
+            require_feature(session, uapi::RUST_UNWIND_FEATURE_EVENTS, &action, "PERF_EVENTS")?;
+        }
+        check_rate(event, *rate, session.info()?.max_frequency)?;
+        if event.needs_pmu() {
+            check_counter(event)?;
+        }
+        Ok(())
+    }
+
+    pub fn prepare(&self, collector: &mut Collector, output_rotates: bool) {
+        if self.unit() != Unit::Samples {
+            collector.keep_weights();
+        }
+        if self.waits {
+            collector.sweep_every(if output_rotates { ROTATING_SWEEP_TIME } else { SWEEP_TIME });
+        }
+    }
+
+    pub fn description(&self) -> Description {
+        use runwind_profile::Rate::{Frequency, Period, Unknown};
+        let Some((event, rate)) = &self.running else {
+            return Description::starting_now("off-cpu", self.unit(), Unknown);
+        };
+        let rate = match *rate {
+            Rate::Frequency(frequency) => Frequency(frequency.into()),
+            Rate::Period(period) => Period(period),
+        };
+        Description::starting_now(if self.waits { "wall" } else { &event.name }, self.unit(), rate)
+    }
+
+    pub fn start(&self) -> impl Start {
+        let running = self.running.as_ref().map(|(named, rate)| (named.event, *rate));
+        let (plain_frequency, waits) = (self.plain_frequency(), self.waits);
+        move |session: &Session, target| {
+            let sampled = match (plain_frequency, running) {
+                (Some(frequency), _) => session.start(target, frequency),
+                (None, Some((event, rate))) => session.start_event(target, event, rate),
+                (None, None) => Ok(()),
+            };
+            // A thread that was made between the two calls on its parent has inherited only one.
+            match sampled {
+                Err(error) if error.errno() != Some(Errno::EEXIST) => Err(error),
+                _ if waits => session.start_waits(target),
+                sampled => sampled,
+            }
+        }
+    }
+}
+
+fn check_rate(event: &NamedEvent, rate: Rate, most: u32) -> Result<()> {
+    let (frequency, remedy) = match rate {
+        Rate::Frequency(frequency) => {
+            ensure!((1..=most).contains(&frequency), "-F takes a frequency from 1 to {most} Hz");
+            (frequency.into(), "lower -F")
+        }
+        Rate::Period(period) if event.is_clock() => {
+            let least = SECOND_NS / u64::from(most);
+            ensure!(period >= least, "for {}, -c takes {least} nanoseconds or more", event.name);
+            (SECOND_NS / period, "raise -c")
+        }
+        Rate::Period(_) => return Ok(()),
+    };
+    if let Some(most) = kernel_frequency_limit().filter(|&most| frequency > most) {
+        bail!("the kernel allows {most} Hz; {remedy}, or raise kernel.perf_event_max_sample_rate");
+    }
+    Ok(())
+}
+
+/// Above this, the kernel drops samples without telling anyone.
+fn kernel_frequency_limit() -> Option<u64> {
+    std::fs::read_to_string("/proc/sys/kernel/perf_event_max_sample_rate").ok()?.trim().parse().ok()
+}
+
+/// Tries the counter in a session of its own, from an exec that never comes.
+fn check_counter(NamedEvent { name, event }: &NamedEvent) -> Result<()> {
+    let never = Target::Thread { tid: 0, inherit: false, on_exec: true };
+    match Session::open()?.start_event(never, *event, Rate::Frequency(1)) {
+        Err(error) if error.errno() == Some(Errno::EOPNOTSUPP) => bail!(
+            "cannot sample by {name}: this machine has no PMU that can, as is usual in a virtual \
+             machine; -e cpu-clock needs none"
+        ),
+        tried => Ok(tried?),
+    }
+}
