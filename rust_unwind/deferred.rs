@@ -151,7 +151,8 @@ impl Deferred {
         session: ArcBorrow<'_, Session>,
         cookie: u64,
     ) -> Option<&'a Pending> {
-        let thread = Thread(current!());
+        let current = current!();
+        let thread = Thread(current);
         let (work, claim) = places.find_map(|work| Some((work, work.claim()?)))?;
         let pending = claim.data();
         pending.cookie.store(cookie, Relaxed);

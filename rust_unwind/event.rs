@@ -94,7 +94,8 @@ impl EventSampler {
 
 impl Handler for EventSampler {
     fn interrupt(&self, interrupted: &Interrupted<'_>) {
-        let (session, thread) = (self.session.as_arc_borrow(), Thread(current!()));
+        let current = current!();
+        let (session, thread) = (self.session.as_arc_borrow(), Thread(current));
         let Some(stream) = self.session.stream() else { return };
         let pid = thread.global_pid();
         if pid == 0 || Some(pid) == self.tool || !session.admits(thread) {

@@ -10,7 +10,6 @@ use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use kernel::prelude::*;
 use kernel::sync::{aref::ARef, Arc};
 use kernel::task::Task;
-use kernel::workqueue;
 
 use crate::queue::OpenTrace;
 use crate::session::Session;
@@ -46,7 +45,7 @@ pub(crate) fn request(session: &Arc<Session>, tid: u32) -> Result<u64> {
     let request = Request { task, cookie, answered, owes_trace, session: session.clone() };
     let request = Arc::new(request, charged())?;
     // SAFETY: The closure runs in a worker of a workqueue.
-    workqueue::system_dfl().try_spawn(uncharged(), move || unsafe { serve(&request) })?;
+    sys::unbound_queue().try_spawn(uncharged(), move || unsafe { serve(&request) })?;
     Ok(cookie)
 }
 

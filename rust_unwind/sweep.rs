@@ -10,7 +10,6 @@ use core::sync::atomic::Ordering::SeqCst;
 
 use kernel::prelude::*;
 use kernel::sync::Arc;
-use kernel::workqueue;
 
 use crate::remote;
 use crate::sys::task::Thread;
@@ -52,7 +51,7 @@ impl Sweep {
             }
             let job = Job::new(*self, wait, stopwatch);
             // SAFETY: The closure runs in a worker of a workqueue.
-            workqueue::system_dfl().try_spawn(uncharged(), move || unsafe { job.run() })?;
+            sys::unbound_queue().try_spawn(uncharged(), move || unsafe { job.run() })?;
             self.position = next;
         }
         if left == 0 {

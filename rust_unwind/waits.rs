@@ -78,7 +78,8 @@ impl Handler for Stopwatch {
     }
 
     fn back(&self, away: Option<Away>) {
-        let (session, thread) = (&self.session, Thread(current!()));
+        let current = current!();
+        let (session, thread) = (&self.session, Thread(current));
         let Some((wait, away)) = self.table.take(thread.global_tid()).zip(away) else { return };
         let end = Moment::now().min(Moment(self.end.load(Relaxed)));
         // A new thread has no stack of its own yet, and may have found a dead one's entry.

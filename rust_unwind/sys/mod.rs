@@ -22,6 +22,7 @@ pub(crate) mod glue {
 
 use kernel::alloc::Flags;
 use kernel::prelude::*;
+use kernel::workqueue::Queue;
 
 /// For what an ioctl allocates: it is charged to the caller.
 pub(crate) fn charged() -> Flags {
@@ -43,6 +44,12 @@ pub(crate) fn filled<T>(count: usize, flags: Flags, make: impl Fn() -> T) -> Res
         values.push_within_capacity(make()).map_err(|_| ENOMEM)?;
     }
     Ok(values)
+}
+
+/// The system's queue for work on any CPU. The `kernel` crate's name for it differs by version.
+pub(crate) fn unbound_queue() -> &'static Queue {
+    // SAFETY: The variable is set before any module loads, and its queue is never destroyed.
+    unsafe { Queue::from_raw(kernel::bindings::system_dfl_wq) }
 }
 
 /// Keeps the module loaded. Whoever drops the last one must not sleep before leaving the module's
