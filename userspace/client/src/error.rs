@@ -16,7 +16,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 #[non_exhaustive]
 pub enum Error {
     /// The device does not exist.
-    #[error("the rust_unwind module is not loaded; load it with `insmod rust_unwind.ko`")]
+    #[error("the rust_unwind module is not loaded; load it with modprobe or insmod, or ask `runwind doctor`")]
     NotLoaded,
     /// The device may not be opened.
     #[error("no permission to open /dev/rust_unwind; run this as root")]

@@ -3,6 +3,8 @@
 //! The ioctls of the rust_unwind kernel module.
 //!
 //! A [`Session`] is one open of the device. Documentation/ioctl-abi.md says what each call does.
+//! `cargo run --example hottest_threads` samples the machine, and `--example own_stack` gives the
+//! module tables and unwinds itself. Both need the module.
 //!
 //! ```no_run
 //! use std::time::Duration;

@@ -102,8 +102,13 @@ impl Collector {
     /// Loads the table of a program that is about to be sampled, and that of our own C library,
     /// which it probably shares. This only saves hand-offs, so a failure does not matter.
     pub fn preload(&self, program: Option<&Path>) {
+        self.preload_with_progress(program, &mut |_, _| {});
+    }
+
+    /// Like [`preload`](Self::preload), for a caller who shows how far a conversion has come.
+    pub fn preload_with_progress(&self, program: Option<&Path>, progress: runwind_elf::Progress) {
         if let Some(loader) = &self.loader {
-            loader.preload(program);
+            loader.preload(program, progress);
         }
     }
 

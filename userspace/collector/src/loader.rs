@@ -45,7 +45,9 @@ impl Loader {
         // A backlog of conversions must not keep the session open after its collector has gone.
         let worker = Arc::downgrade(&shared);
         std::thread::spawn(move || {
-            requests.iter().try_for_each(|id| worker.upgrade().map(|shared| shared.load(id)))
+            requests
+                .iter()
+                .try_for_each(|id| worker.upgrade().map(|shared| shared.load(id, &mut |_, _| {})))
         });
         Self { shared, queue }
     }
@@ -58,7 +60,7 @@ impl Loader {
         }
     }
 
-    pub(crate) fn preload(&self, program: Option<&Path>) {
+    pub(crate) fn preload(&self, program: Option<&Path>, progress: runwind_elf::Progress) {
         let session = &self.shared.session;
         // SAFETY: It has no preconditions.
         let dynamic_linker = unsafe { libc::getauxval(libc::AT_BASE) };
@@ -71,7 +73,7 @@ impl Loader {
             found.recv_timeout(PRELOAD_PATIENCE).ok()?
         });
         for id in ours.into_iter().chain([theirs]).flatten().filter(|&id| self.shared.is_new(id)) {
-            self.shared.load(id);
+            self.shared.load(id, progress);
         }
     }
 }
@@ -96,7 +98,7 @@ impl Shared {
         id != 0 && self.asked.lock().unwrap_or_else(PoisonError::into_inner).insert(id)
     }
 
-    fn load(&self, id: u32) {
+    fn load(&self, id: u32, progress: runwind_elf::Progress) {
         let object = self.objects.get(id);
         let Some(elf) = object.elf.as_deref().filter(|it| Some(it.machine()) == Machine::NATIVE)
         else {
@@ -107,7 +109,7 @@ impl Shared {
                 self.objects.warn(&object.path, problem);
             }
         };
-        let table = self.cache.table(elf);
+        let table = self.cache.table_with_progress(elf, progress);
         report(self.register_section(id, elf, table.as_ref().ok()));
         report(table.map_err(Into::into).and_then(|table| {
             let segments = code_segments(elf, table.address, &[]);

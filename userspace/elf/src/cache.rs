@@ -54,15 +54,24 @@ impl TableCache {
 
     /// What [`convert`](crate::convert()) gives for `elf`: from the cache, or converted and stored.
     pub fn table(&self, elf: &Elf) -> Result<Table, Error> {
+        self.table_with_progress(elf, &mut |_, _| {})
+    }
+
+    /// Like [`table`](Self::table), for a caller who shows how far a conversion has come.
+    pub fn table_with_progress(
+        &self,
+        elf: &Elf,
+        progress: crate::Progress,
+    ) -> Result<Table, Error> {
         let sources = Sources::read(elf)?;
         let Some(folder) = &self.folder else {
-            return Ok(sources.convert(elf, Dialect::Extended)?.0);
+            return Ok(sources.convert(elf, Dialect::Extended, progress)?.0);
         };
         let name = entry_name(elf, &sources);
         if let Some(bytes) = load(folder, &name) {
             return Ok(Table::new(bytes));
         }
-        let (table, _) = sources.convert(elf, Dialect::Extended)?;
+        let (table, _) = sources.convert(elf, Dialect::Extended, progress)?;
         // A full or read-only disk only means converting again next time.
         let _ = store(folder, &name, &table.bytes);
         Ok(table)

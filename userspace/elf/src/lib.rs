@@ -17,6 +17,9 @@ mod private_folder;
 
 pub use cache::TableCache;
 pub use compare::{compare, Comparison, Difference};
-pub use convert::{convert, convert_as, convert_with_coverage, Coverage, Hole, HoleReason, Table};
+pub use convert::{
+    convert, convert_as, convert_with_coverage, convert_with_progress, Coverage, Hole, HoleReason,
+    Progress, Table,
+};
 pub use error::Error;
 pub use file::{Binding, Blob, Elf, Machine, Segment, Symbol, SymbolKind};

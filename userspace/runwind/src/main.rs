@@ -2,8 +2,11 @@
 
 //! The `runwind` command.
 
+mod doctor;
+mod manual;
 mod probe;
 mod process;
+mod progress;
 mod record;
 mod report;
 mod sframe;
@@ -11,6 +14,7 @@ mod sink;
 mod sites;
 mod stack;
 mod targets;
+mod terminal;
 mod walk_options;
 
 use std::ffi::OsStr;
@@ -21,9 +25,26 @@ use clap::Parser;
 use runwind_probe::spec::SyntaxError;
 use runwind_profile::text::printable;
 
+use crate::terminal::say;
+
+const AFTER_HELP: &str = "\
+Examples:
+  runwind record -o flame.svg -- python3 job.py
+  runwind record -a --duration 10s && runwind report
+  runwind stack 1234
+  runwind probe -e 'libc:malloc:entry' -- ls
+
+Exit status:
+  0    Done, or the reader of the output has gone
+  1    An error, or a check that failed
+  2    A wrong command line
+  126  CMD cannot be run
+  127  CMD is not found
+  With a CMD, record and probe end with its status, or 128 plus the signal that killed it.";
+
 /// Complete stacks of programs without frame pointers, through the rust_unwind kernel module.
 #[derive(Parser)]
-#[command(name = "runwind", version)]
+#[command(name = "runwind", version, after_help = AFTER_HELP)]
 enum Command {
     /// Sample a command, a process or the whole machine
     Record(record::Args),
@@ -37,6 +58,12 @@ enum Command {
     Sites(sites::Args),
     /// Inspect and make SFrame data
     Sframe(sframe::Args),
+    /// Check the kernel, the module and your privilege, and say how to fix each
+    Doctor(doctor::Args),
+    /// Print the script that makes a shell complete runwind's arguments
+    Completions(manual::CompletionArgs),
+    /// Write the manual pages
+    Manual(manual::ManualArgs),
 }
 
 /// An argument or a message, as text that is safe to print.
@@ -59,6 +86,9 @@ fn main() -> ExitCode {
         Command::Sites(args) => sites::run(args),
         Command::Report(args) => report::run(args),
         Command::Sframe(args) => sframe::run(args),
+        Command::Doctor(args) => doctor::run(args),
+        Command::Completions(args) => manual::completions(args),
+        Command::Manual(args) => manual::pages(args),
     };
     result.unwrap_or_else(|error| {
         let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
@@ -66,8 +96,8 @@ fn main() -> ExitCode {
             return ExitCode::SUCCESS;
         }
         match error.downcast_ref::<SyntaxError>() {
-            Some(three_lines) => eprintln!("runwind: {three_lines}"),
-            None => eprintln!("runwind: {}", shown(format!("{error:#}"))),
+            Some(three_lines) => say!("runwind: {three_lines}"),
+            None => say!("runwind: {}", shown(format!("{error:#}"))),
         }
         ExitCode::FAILURE
     })

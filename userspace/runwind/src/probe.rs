@@ -17,7 +17,8 @@ use runwind_profile::{text, Format, Output};
 
 use crate::sink::Sink;
 use crate::sites::open_program;
-use crate::targets::{TargetOptions, Targets};
+use crate::targets::{preload, TargetOptions, Targets};
+use crate::terminal::say;
 use crate::walk_options::WalkOptions;
 use attach::Planned;
 use hits::{Hits, Style};
@@ -72,17 +73,13 @@ pub fn run(Args { specs, output, vmlinux, btf, walk, targets }: Args) -> Result<
         (Some(path), Some(_)) => (Output::create(path)?, Style::Counts),
         (path, _) => (Output::for_text(path.unwrap_or(Path::new("/dev/stdout")))?, Style::Text),
     };
-    planned.iter().for_each(|it| collector.preload(it.path.as_deref()));
+    planned.iter().for_each(|it| preload(&collector, it.path.as_deref()));
     targets.start(&collector, Session::watch)?;
     let (sites, warnings) = attach::attach(collector.session(), &specs, planned)?;
     // Each may name returns that are missed, so none is left out.
-    warnings.iter().for_each(|warning| eprintln!("runwind: warning: {warning}"));
+    warnings.iter().for_each(|warning| say!("runwind: warning: {warning}"));
     if !targets.is_command() {
-        eprintln!(
-            "runwind: probing {} site{}",
-            sites.len(),
-            if sites.len() == 1 { "" } else { "s" }
-        );
+        say!("runwind: probing {} site{}", sites.len(), if sites.len() == 1 { "" } else { "s" });
     }
     targets.run(collector, Session::watch, Sink::new(output, Hits::new(&specs, sites, style)))
 }

@@ -13,9 +13,17 @@ use clap::builder::PossibleValuesParser;
 use runwind_profile::recording::{Reader, DEFAULT_PATH};
 use runwind_profile::{partial_path, text, Format, Output, Overview, Summary};
 
+use crate::progress::Progress;
 use crate::sink::DetailOptions;
+use crate::terminal::say;
 
 #[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  runwind report --functions 10
+  runwind report -o flame.svg
+  runwind report old.data -o profile.pprof
+  runwind report --format folded | grep malloc")]
 pub struct Args {
     /// What `runwind record` wrote
     #[arg(default_value = DEFAULT_PATH)]
@@ -47,7 +55,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
         other => other.with_context(cannot_read)?,
     };
-    let mut reader = Reader::new(&input).with_context(cannot_read)?;
+    // A bar would get between the lines of a format that goes to the terminal.
+    let is_shown = args.format.is_some() && args.output.is_none() && io::stdout().is_terminal();
+    let size = if is_shown { 0 } else { input.metadata()?.len() };
+    let pass = |title| Reader::new(Progress::new(title).reading(&input, size));
+    let mut reader = pass("reading").with_context(cannot_read)?;
     let output = open_output(&args, &input)?;
     let mut next = reader.next_sample().with_context(cannot_read)?;
     let mut output = output.map(|output| {
@@ -78,7 +90,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         held.iter().try_for_each(|sample| output.write(reader.tables(), sample))?;
         if reads_twice {
             (&input).rewind().with_context(cannot_read)?;
-            let mut again = Reader::new(&input).with_context(cannot_read)?;
+            let mut again = pass("writing").with_context(cannot_read)?;
             for _ in 0..summary.samples {
                 let Some(sample) = again.next_sample().with_context(cannot_read)? else { break };
                 output.write(reader.tables(), &sample)?;
@@ -92,19 +104,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
         overview.write(reader.tables(), args.functions, args.min_percent, &mut out)?;
         out.flush()?;
     }
-    let mut messages = io::stderr();
     if reader.is_cut() {
-        writeln!(
-            messages,
-            "runwind: warning: {name} is cut short; read up to its last whole record"
-        )?;
+        say!("runwind: warning: {name} is cut short; read up to its last whole record");
     }
     let partial = partial_path(&args.recording);
     if partial.exists() {
         let partial = text::path(&partial);
-        writeln!(messages, "runwind: warning: a run that has not ended well is in {partial}")?;
+        say!("runwind: warning: a run that has not ended well is in {partial}");
     }
-    writeln!(messages, "{summary}")?;
+    say!("{summary}");
     Ok(ExitCode::SUCCESS)
 }
 

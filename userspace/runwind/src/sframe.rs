@@ -12,10 +12,17 @@ use std::process::ExitCode;
 
 use anyhow::{anyhow, bail, Context, Result};
 use runwind_core::sframe::{Dialect, Header, Section};
-use runwind_elf::{Blob, Elf, Error};
+use runwind_elf::{Blob, Coverage, Elf, Error, Table};
 use runwind_profile::text;
 
+use crate::progress::Progress;
+
 #[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  runwind sframe check /usr/bin/python3
+  runwind sframe convert /usr/bin/python3 -o python.sframe
+  runwind sframe dump python.sframe")]
 pub struct Args {
     #[command(subcommand)]
     action: Action,
@@ -24,6 +31,7 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Print the rows of .sframe, as objdump --sframe does
+    #[command(after_help = "Examples:\n  runwind sframe dump ./program")]
     Dump {
         /// An ELF file, or a bare section such as the output of convert
         file: PathBuf,
@@ -32,6 +40,7 @@ enum Action {
         address: u64,
     },
     /// Make an SFrame version 3 section from .eh_frame and .debug_frame
+    #[command(after_help = "Examples:\n  runwind sframe convert ./program -o program.sframe")]
     Convert {
         /// A program or shared library
         file: PathBuf,
@@ -43,6 +52,7 @@ enum Action {
         extended: bool,
     },
     /// Show what the converted table covers, and fail if .sframe disagrees with it
+    #[command(after_help = "Examples:\n  runwind sframe check ./program")]
     Check {
         /// A program or shared library
         file: PathBuf,
@@ -112,8 +122,12 @@ fn valid_section(blob: &Blob, dialect: Dialect) -> Result<Section<&[u8]>, Error>
     Ok(section)
 }
 
+fn table_of(elf: &Elf, dialect: Dialect) -> Result<(Table, Coverage), Error> {
+    Progress::of_conversion(|progress| runwind_elf::convert_with_progress(elf, dialect, progress))
+}
+
 fn convert(path: &Path, dialect: Dialect, output: &Path, out: &mut impl Write) -> Result<ExitCode> {
-    let (table, coverage) = runwind_elf::convert_as(&open_elf(path)?, dialect)?;
+    let (table, coverage) = table_of(&open_elf(path)?, dialect)?;
     if coverage.described_bytes == 0 {
         bail!("no .eh_frame or .debug_frame to convert; build with -fasynchronous-unwind-tables");
     }

@@ -11,6 +11,8 @@ use anyhow::{Context, Result};
 use runwind_probe::{offset_text, Exit, ExitKind, Function, Libraries, Program};
 use runwind_profile::{json, text};
 
+use crate::terminal::say;
+
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  runwind sites libc malloc\n  runwind sites ./firmware.elf 'irq_*' --json"
@@ -103,7 +105,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             row.write(function, args.json, &mut out)?;
         }
         for address in sites.unread() {
-            eprintln!(
+            say!(
                 "runwind: warning: {}: the bytes at {address:#x} are not instructions",
                 function.name
             );

@@ -17,6 +17,7 @@ use crate::walk_options::{allow_many_objects, print_warnings, WalkOptions};
 use ask::Answers;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  runwind stack 1234\n  runwind stack --json --timeout 2 1234")]
 pub struct Args {
     /// The process, or any of its threads
     pid: u32,

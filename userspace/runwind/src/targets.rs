@@ -10,7 +10,7 @@ mod workload;
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::io::{stdout, IsTerminal};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -20,7 +20,9 @@ use runwind_client::{Errno, Session, Target};
 use runwind_collector::Collector;
 
 use crate::process::Process;
+use crate::progress::Progress;
 use crate::sink::{Notes, Sink};
+use crate::terminal::say;
 use crate::walk_options::{allow_many_objects, print_warnings};
 use confinement::{Confinement, CpuList};
 use status::StatusLine;
@@ -133,9 +135,9 @@ impl Targets {
         if let Some(confinement) = &self.confinement {
             confinement.apply(collector.session())?;
         }
-        collector.preload(self.program().as_deref());
+        preload(collector, self.program().as_deref());
         for process in &self.processes {
-            collector.preload(Some(&process.program()));
+            preload(collector, Some(&process.program()));
             attach(collector.session(), process, start)?;
         }
         if self.all_cpus {
@@ -192,9 +194,13 @@ impl Targets {
         };
         let summary = recorded?;
         print_warnings(&collector.warnings());
-        eprintln!("{summary}");
+        say!("{summary}");
         Ok(status)
     }
+}
+
+pub fn preload(collector: &Collector, program: Option<&Path>) {
+    Progress::of_conversion(|progress| collector.preload_with_progress(program, progress));
 }
 
 /// Threads come and go meanwhile, so they are listed until no new one turns up.

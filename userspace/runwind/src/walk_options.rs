@@ -10,6 +10,8 @@ use runwind_collector::Collector;
 use runwind_core::walk::DEFAULT_DEPTH;
 use runwind_elf::TableCache;
 
+use crate::terminal::say;
+
 /// More would hide the summary.
 const WARNINGS_SHOWN: usize = 5;
 
@@ -51,9 +53,9 @@ pub fn allow_many_objects() {
 
 pub fn print_warnings(warnings: &[String]) {
     for warning in warnings.iter().take(WARNINGS_SHOWN) {
-        eprintln!("runwind: warning: {warning}");
+        say!("runwind: warning: {warning}");
     }
     if warnings.len() > WARNINGS_SHOWN {
-        eprintln!("runwind: warning: and {} more objects", warnings.len() - WARNINGS_SHOWN);
+        say!("runwind: warning: and {} more objects", warnings.len() - WARNINGS_SHOWN);
     }
 }

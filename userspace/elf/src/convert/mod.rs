@@ -30,6 +30,8 @@ pub(crate) const VERSION: u32 = 5;
 pub(crate) const ENTRY_CODE_LIMIT: usize = 512;
 /// No larger function is searched for a switch of contexts.
 const SWITCH_CODE_LIMIT: u64 = 1024;
+/// Progress is told once in this many FDEs.
+const PROGRESS_STEP: usize = 1024;
 
 /// An SFrame version 3 section, made for one file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -119,7 +121,19 @@ pub fn convert_with_coverage(elf: &Elf) -> Result<(Table, Coverage), Error> {
 
 /// The table for `elf` in `dialect`, and what is missing from it.
 pub fn convert_as(elf: &Elf, dialect: Dialect) -> Result<(Table, Coverage), Error> {
-    Sources::read(elf)?.convert(elf, dialect)
+    convert_with_progress(elf, dialect, &mut |_, _| {})
+}
+
+/// Is told now and then how much of some work is done, and how much there is. It may start over.
+pub type Progress<'a> = &'a mut dyn FnMut(u64, u64);
+
+/// Like [`convert_as`], for a caller who shows how far that has come.
+pub fn convert_with_progress(
+    elf: &Elf,
+    dialect: Dialect,
+    progress: Progress,
+) -> Result<(Table, Coverage), Error> {
+    Sources::read(elf)?.convert(elf, dialect, progress)
 }
 
 /// The sections that a table is made from.
@@ -145,15 +159,20 @@ impl Sources {
         Ok(Self { eh_frame, debug_frame, eh_frame_hdr_size: elf.eh_frame_hdr_size() })
     }
 
-    pub(crate) fn convert(self, elf: &Elf, dialect: Dialect) -> Result<(Table, Coverage), Error> {
+    pub(crate) fn convert(
+        self,
+        elf: &Elf,
+        dialect: Dialect,
+        progress: Progress,
+    ) -> Result<(Table, Coverage), Error> {
         let target = Target::of(elf)?;
         if elf.is_relocatable() {
             return Err(Error::Relocatable);
         }
-        let (mut writer, mut coverage) = self.write(elf, &target, dialect, false)?;
+        let (mut writer, mut coverage) = self.write(elf, &target, dialect, false, progress)?;
         if dialect == Dialect::Extended && writer.size() as u64 > self.table_size_limit() {
             drop(writer);
-            (writer, coverage) = self.write(elf, &target, dialect, true)?;
+            (writer, coverage) = self.write(elf, &target, dialect, true, progress)?;
         }
         drop(self);
         let bytes;
@@ -174,6 +193,7 @@ impl Sources {
         target: &Target,
         dialect: Dialect,
         short_rows: bool,
+        progress: Progress,
     ) -> Result<(Writer, Coverage), Error> {
         let mut writer = Writer::new(target.abi, dialect, short_rows);
         let mut coverage = Coverage::default();
@@ -188,7 +208,11 @@ impl Sources {
             let mut pieces = overlap::share_out(index.fdes, &described);
             writer.reserve(pieces.len());
             let mut interpreter = Interpreter::new(target, dialect);
-            for pieces in pieces.chunk_by(|a, b| a.offset == b.offset) {
+            let total = pieces.len() as u64;
+            for (done, pieces) in pieces.chunk_by(|a, b| a.offset == b.offset).enumerate() {
+                if done % PROGRESS_STEP == 0 {
+                    progress(done as u64, total);
+                }
                 let misleads =
                     |start| Some(start) == switch || switches_context(elf, target, pieces);
                 convert_fde(&mut cfi, &mut interpreter, pieces, misleads, &mut writer)?;

@@ -15,6 +15,6 @@ PROTECTION_x86_64 := -fcf-protection
 PROTECTION_arm64 := -mbranch-protection=standard -march=armv8.3-a
 $(call variant,probes/flow-protected,probes/flow.c probes/exits.$(ARCH).S,$(DEBUG) $(PROTECTION_$(ARCH)))
 
-PROGRAMS += probes/go-growing probes/$(notdir $(KERNEL)).btf
+PROGRAMS += probes/go-growing $(if $(findstring -stock-,$(KERNEL)),,probes/$(notdir $(KERNEL)).btf)
 $(OUT)/probes/%.btf: $(KERNEL)/vmlinux
 	mkdir -p $(@D) && pahole --btf_encode_detached=$@ $<

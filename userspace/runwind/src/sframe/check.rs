@@ -18,7 +18,7 @@ use super::dump::notation;
 const EXAMPLE_COUNT: usize = 3;
 
 pub fn check(elf: &Elf, out: &mut impl Write) -> Result<ExitCode> {
-    let (table, coverage) = runwind_elf::convert_with_coverage(elf)?;
+    let (table, coverage) = super::table_of(elf, Dialect::Extended)?;
     let converted = table.section()?;
     write_coverage(elf, &coverage, out)?;
     let header = converted.header();

@@ -9,6 +9,8 @@ use std::time::Duration;
 use nix::sys::signal::{sigaction, SaFlags, SigAction, SigHandler, SigSet, Signal};
 use runwind_profile::Symbolizer;
 
+use crate::terminal::say;
+
 const SILENT_TIME: Duration = Duration::from_secs(1);
 const STEP: Duration = Duration::from_millis(50);
 
@@ -28,7 +30,7 @@ pub fn read_debug_info(symbolizer: &mut Symbolizer) -> nix::Result<bool> {
     let swap = |signal, action: &SigAction| unsafe { sigaction(signal, action) };
     let earlier = [swap(Signal::SIGINT, &action)?, swap(Signal::SIGTERM, &action)?];
     if std::io::stderr().is_terminal() {
-        eprintln!("runwind: reading debug information; Ctrl-C goes on without the rest");
+        say!("runwind: reading debug information; Ctrl-C goes on without the rest");
     }
     let mut is_done = false;
     while !is_done && !IS_INTERRUPTED.load(SeqCst) {

@@ -2,11 +2,12 @@
 
 //! A line on the terminal that shows how a recording is going.
 
-use std::io::{stderr, IsTerminal, Write};
+use std::io::{stderr, Write};
 use std::time::{Duration, Instant};
 
-use nix::unistd::{getpgrp, tcgetpgrp};
 use runwind_client::Session;
+
+use crate::terminal::{can_redraw, is_in_background};
 
 const REFRESH_TIME: Duration = Duration::from_millis(250);
 const ERASE: &str = "\r\x1b[K";
@@ -20,8 +21,7 @@ pub struct StatusLine {
 impl StatusLine {
     /// There is none unless standard error is a terminal that can erase a line.
     pub fn new() -> Option<Self> {
-        let is_dumb = std::env::var_os("TERM").is_some_and(|it| it == "dumb");
-        (stderr().is_terminal() && !is_dumb).then(|| Self { start: Instant::now(), shown: None })
+        can_redraw().then(|| Self { start: Instant::now(), shown: None })
     }
 
     pub fn refresh(&mut self, session: &Session) {
@@ -42,11 +42,6 @@ impl Drop for StatusLine {
             write(ERASE);
         }
     }
-}
-
-/// The line is then the shell's.
-fn is_in_background() -> bool {
-    tcgetpgrp(stderr()).is_ok_and(|foreground| foreground != getpgrp())
 }
 
 /// A terminal that has hung up is no reason to lose the recording.

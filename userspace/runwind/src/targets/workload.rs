@@ -17,6 +17,7 @@ use runwind_profile::text;
 
 use super::interrupt::Interrupt;
 use super::Start;
+use crate::terminal::say;
 
 /// How long a command gets to act on a signal that was passed on, before it is sent SIGTERM.
 const GRACE: Duration = Duration::from_secs(1);
@@ -56,10 +57,10 @@ impl Workload {
         command.spawn().map(Self).map_err(|error| {
             let name = text::printable(program.as_encoded_bytes());
             if error.kind() == io::ErrorKind::NotFound {
-                eprintln!("runwind: cannot run {name}: not found; check its name and PATH");
+                say!("runwind: cannot run {name}: not found; check its name and PATH");
                 return ExitCode::from(127);
             }
-            eprintln!("runwind: cannot run {name}: {error}");
+            say!("runwind: cannot run {name}: {error}");
             ExitCode::from(126)
         })
     }

@@ -2,7 +2,9 @@
 
 //! The command, as far as it works without the module.
 
+mod help;
 mod hostile_names;
+mod module_build;
 mod other_architectures;
 mod probe;
 mod record;
@@ -10,3 +12,4 @@ mod report;
 mod sframe;
 mod sframe_vectors;
 mod sites;
+mod terminals;

@@ -67,6 +67,9 @@ fn arguments_from_dwarf() {
 
 #[test]
 fn arguments_from_btf() {
+    if std::path::Path::new("/sys/kernel/btf/vmlinux").exists() {
+        return assert_arguments(&[]);
+    }
     let btf = program(&format!("probes/{}.btf", std::env::var("RUST_UNWIND_KERNEL").unwrap()));
     assert_arguments(&["--btf".as_ref(), btf.as_ref()]);
 }

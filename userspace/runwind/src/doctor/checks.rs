@@ -1,0 +1,191 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! What the facts mean for recording, and what to do about each.
+
+use runwind_client::uapi;
+
+use super::facts::{Device, Facts, Installed};
+
+const OLDEST_KERNEL: (u32, u32) = (7, 2);
+const NEWEST_KERNEL: (u32, u32) = (7, 3);
+const REQUIRED_OPTIONS: [&str; 4] = ["MODULES", "RUST", "PERF_EVENTS", "STACKTRACE"];
+/// An option, the feature that it gives the module, and what needs that.
+const FEATURES: [(&str, u32, &str); 5] = [
+    ("PERF_EVENTS", uapi::RUST_UNWIND_FEATURE_EVENTS, "record -e"),
+    ("TRACEPOINTS", uapi::RUST_UNWIND_FEATURE_WAITS, "--off-cpu"),
+    ("CGROUPS", uapi::RUST_UNWIND_FEATURE_CGROUP_FILTER, "--cgroup"),
+    ("UPROBES", uapi::RUST_UNWIND_FEATURE_USER_PROBES, "probes in programs"),
+    ("KRETPROBES", uapi::RUST_UNWIND_FEATURE_KERNEL_PROBES, "probes in the kernel"),
+];
+const INSTALL: &str = "run `make install` in the source, or install the rust-unwind-dkms package";
+const RELOAD: &str = "install the module that came with this runwind, then \
+    `modprobe -r rust_unwind && modprobe rust_unwind`";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Good,
+    /// Recording works, but something else does not, or may not.
+    Limited,
+    Broken,
+}
+use Verdict::{Broken, Good, Limited};
+
+#[derive(Debug)]
+pub struct Finding {
+    pub subject: &'static str,
+    pub verdict: Verdict,
+    pub text: String,
+    pub fix: Option<String>,
+}
+
+fn good(subject: &'static str, text: impl Into<String>) -> Finding {
+    Finding { subject, verdict: Good, text: text.into(), fix: None }
+}
+
+fn fault(subject: &'static str, verdict: Verdict, text: impl Into<String>, fix: &str) -> Finding {
+    Finding { subject, verdict, text: text.into(), fix: Some(fix.into()) }
+}
+
+pub fn all(facts: &Facts) -> Vec<Finding> {
+    let mut findings = vec![kernel(facts)];
+    findings.extend(options(facts));
+    if matches!(facts.device, Device::Absent) {
+        findings.extend(compiler(facts));
+        findings.extend(signature(facts));
+    }
+    findings.push(module(facts));
+    findings.extend(abi(facts));
+    findings.push(privilege(facts));
+    findings.extend(kernel_stacks(facts));
+    findings
+}
+
+fn kernel(Facts { release, device, .. }: &Facts) -> Finding {
+    let mut numbers = release.split(['.', '-', '+']).map(|it| it.parse().unwrap_or(0));
+    let version = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
+    let fix = "boot Linux 7.2 or 7.3; Debian 13 has them in its backports";
+    match device {
+        Device::Absent if version < OLDEST_KERNEL => {
+            fault("kernel", Broken, format!("Linux {release} is too old"), fix)
+        }
+        Device::Absent if version > NEWEST_KERNEL => {
+            let text = format!("the module has not been built for Linux {release}");
+            fault("kernel", Limited, text, &format!("if it does not build, {fix}"))
+        }
+        _ => good("kernel", format!("Linux {release}")),
+    }
+}
+
+fn options(facts: &Facts) -> Vec<Finding> {
+    if facts.config.is_none() {
+        let text = "the kernel's configuration is not in /proc/config.gz, /boot or its headers";
+        return vec![fault("options", Limited, text, "install the kernel's headers")];
+    }
+    let preemptible = facts.option("PREEMPTION").map(|_| "TASKS_RCU");
+    let required = REQUIRED_OPTIONS.into_iter().chain(preemptible);
+    let optional = FEATURES.into_iter().map(|(option, _, user)| (option, user));
+    let optional = optional.filter(|(option, _)| !REQUIRED_OPTIONS.contains(option));
+    let optional = optional.chain([("KALLSYMS", "the names of kernel functions")]);
+    let lacking: Vec<_> = required
+        .map(|option| (option, "the module", Broken))
+        .chain(optional.map(|(option, user)| (option, user, Limited)))
+        .filter(|(option, ..)| facts.option(option).is_none())
+        .map(|(option, user, verdict)| {
+            let text = format!("no CONFIG_{option}, which is needed for {user}");
+            fault("options", verdict, text, &format!("boot a kernel with CONFIG_{option}=y"))
+        })
+        .collect();
+    match lacking.is_empty() {
+        true => vec![good("options", "CONFIG_RUST, and all that the features need")],
+        false => lacking,
+    }
+}
+
+/// It matters only if the module has yet to be built.
+fn compiler(facts: &Facts) -> Option<Finding> {
+    facts.option("RUST").filter(|_| facts.installed.is_none())?;
+    let wanted = facts.option("RUSTC_VERSION_TEXT")?;
+    if facts.compilers.iter().any(|it| it == wanted) {
+        return Some(good("compiler", format!("{wanted}, which built the kernel")));
+    }
+    let found = facts.compilers.first().map_or("no rustc", String::as_str);
+    let text = format!("the kernel was built with {wanted}, and here is {found}");
+    let fix = "install that very rustc from the kernel's distribution, or name it with RUSTC=";
+    Some(fault("compiler", Broken, text, fix))
+}
+
+fn signature(facts: &Facts) -> Option<Finding> {
+    let fix = "install through DKMS, which signs; enrol its key with \
+        `mokutil --import /var/lib/dkms/mok.pub`, and reboot";
+    let text = "this kernel loads only signed modules, as under Secure Boot";
+    facts.needs_signature.then(|| match facts.installed {
+        Some(Installed { is_signed: true, .. }) => {
+            let fix =
+                "if modprobe says that the key was rejected, enrol it with `mokutil --import`";
+            fault("signature", Limited, format!("{text}, and the module is signed"), fix)
+        }
+        Some(_) => fault("signature", Broken, format!("{text}, and the module is not"), fix),
+        None => fault("signature", Broken, text, fix),
+    })
+}
+
+fn module(facts: &Facts) -> Finding {
+    let broken = |text: &str, fix| fault("module", Broken, text, fix);
+    match (&facts.device, &facts.installed) {
+        (Device::Absent, None) => broken("not installed for this kernel", INSTALL),
+        (Device::Absent, Some(Installed { path, .. })) => {
+            broken(&format!("not loaded; it is in {path}"), "run `modprobe rust_unwind` as root")
+        }
+        (Device::NoNode, _) => broken(
+            "loaded, but there is no /dev/rust_unwind",
+            "mount devtmpfs on /dev, or give the container that device",
+        ),
+        (Device::Failed(error), _) => broken(error, "see what `dmesg` says, and reload the module"),
+        _ => good("module", "loaded"),
+    }
+}
+
+fn abi(facts: &Facts) -> Option<Finding> {
+    let ours = uapi::RUST_UNWIND_ABI_VERSION;
+    let features = match facts.device {
+        Device::Open { features } => features,
+        Device::OtherAbi(version) => {
+            let text = format!("the module has version {version}, and this runwind {ours}");
+            return Some(fault("ABI", Broken, text, RELOAD));
+        }
+        _ => return None,
+    };
+    let lacking = FEATURES.into_iter().filter(|&(option, feature, _)| {
+        features & u64::from(feature) == 0 && facts.option(option).is_some()
+    });
+    Some(match lacking.map(|(.., user)| user).collect::<Vec<_>>().join(", ") {
+        users if users.is_empty() => good("ABI", format!("version {ours}")),
+        users => fault("ABI", Limited, format!("the module is too old for {users}"), RELOAD),
+    })
+}
+
+fn privilege(facts: &Facts) -> Finding {
+    let broken = |text, fix| fault("privilege", Broken, text, fix);
+    if facts.is_in_user_namespace {
+        broken("this is a user namespace, where root gains nothing", "run runwind outside it")
+    } else if !facts.has_sys_admin {
+        broken("no CAP_SYS_ADMIN", "use sudo; in a container, add that capability")
+    } else if matches!(facts.device, Device::Forbidden) {
+        broken("no permission to open /dev/rust_unwind", "run as root, and allow that device")
+    } else {
+        good("privilege", "CAP_SYS_ADMIN")
+    }
+}
+
+fn kernel_stacks(facts: &Facts) -> Option<Finding> {
+    if facts.hides_kernel {
+        let text = "lockdown hides kernel stacks, and forbids probes in the kernel";
+        return Some(fault("lockdown", Limited, text, "boot with lockdown=integrity"));
+    }
+    let text = "kernel.kptr_restrict hides the addresses of kernel functions";
+    let fix = "run `sysctl kernel.kptr_restrict=1`";
+    facts.hides_symbols.then(|| fault("symbols", Limited, text, fix))
+}
+
+#[cfg(test)]
+mod tests;

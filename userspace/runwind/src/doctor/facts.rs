@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! What this machine says about its kernel, the module and the caller.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use runwind_client::{Error, Session};
+
+const CAP_SYS_ADMIN: u32 = 21;
+const GZIP_HEADER_SIZE: usize = 10;
+
+pub enum Device {
+    Absent,
+    /// The module is loaded, but this mount namespace has no node for it.
+    NoNode,
+    Forbidden,
+    Failed(String),
+    OtherAbi(u32),
+    Open {
+        features: u64,
+    },
+}
+
+pub struct Installed {
+    pub path: String,
+    pub is_signed: bool,
+}
+
+pub struct Facts {
+    pub release: String,
+    /// The text of the kernel's `.config`.
+    pub config: Option<String>,
+    pub device: Device,
+    /// What `modprobe` would load.
+    pub installed: Option<Installed>,
+    /// The versions of the compilers that a build would choose from.
+    pub compilers: Vec<String>,
+    pub needs_signature: bool,
+    pub hides_kernel: bool,
+    pub hides_symbols: bool,
+    pub has_sys_admin: bool,
+    pub is_in_user_namespace: bool,
+}
+
+impl Facts {
+    pub fn gather() -> Self {
+        let release = read("/proc/sys/kernel/osrelease");
+        let lockdown = read("/sys/kernel/security/lockdown");
+        let hides_kernel = lockdown.contains("[confidentiality]");
+        let status = read("/proc/self/status");
+        let capabilities = status.lines().find_map(|line| line.strip_prefix("CapEff:"));
+        let capabilities = capabilities.and_then(|it| u64::from_str_radix(it.trim(), 16).ok());
+        let users = read("/proc/self/uid_map");
+        let compilers = [&std::env::var("RUSTC").unwrap_or_default(), "rustc", "/usr/bin/rustc"]
+            .map(|rustc| output(rustc, &["--version"]));
+        Self {
+            config: config(&release),
+            release,
+            device: device(),
+            installed: installed(),
+            compilers: compilers.into_iter().flatten().collect(),
+            needs_signature: hides_kernel
+                || lockdown.contains("[integrity]")
+                || read("/sys/module/module/parameters/sig_enforce") == "Y",
+            hides_kernel,
+            hides_symbols: read("/proc/sys/kernel/kptr_restrict") == "2",
+            has_sys_admin: capabilities.is_some_and(|it| (it >> CAP_SYS_ADMIN) & 1 == 1),
+            is_in_user_namespace: !users.is_empty()
+                && !users.split_whitespace().eq(["0", "0", "4294967295"]),
+        }
+    }
+
+    /// The value of `CONFIG_name`, if it is set.
+    pub fn option(&self, name: &str) -> Option<&str> {
+        let mut lines = self.config.as_ref()?.lines();
+        let value = lines
+            .find_map(|it| it.strip_prefix("CONFIG_")?.strip_prefix(name)?.strip_prefix('='))?;
+        Some(value.trim_matches('"'))
+    }
+}
+
+/// Empty if it cannot be read.
+fn read(path: &str) -> String {
+    fs::read_to_string(path).unwrap_or_default().trim().to_owned()
+}
+
+fn output(program: &str, arguments: &[&str]) -> Option<String> {
+    let output = Command::new(program).args(arguments).output().ok()?;
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+fn config(release: &str) -> Option<String> {
+    // The kernel's gzip header has no optional field.
+    let built_in = fs::read("/proc/config.gz").ok().and_then(|bytes| {
+        miniz_oxide::inflate::decompress_to_vec(bytes.get(GZIP_HEADER_SIZE..)?).ok()
+    });
+    let paths =
+        [format!("/boot/config-{release}"), format!("/lib/modules/{release}/build/.config")];
+    let bytes = built_in.or_else(|| paths.iter().find_map(|path| fs::read(path).ok()))?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+fn device() -> Device {
+    match Session::open().and_then(|session| session.info()) {
+        Ok(info) => Device::Open { features: info.features },
+        Err(Error::NotLoaded) if Path::new("/sys/module/rust_unwind").exists() => Device::NoNode,
+        Err(Error::NotLoaded) => Device::Absent,
+        Err(Error::NoAccess) => Device::Forbidden,
+        Err(Error::AbiVersion(version)) => Device::OtherAbi(version),
+        Err(error) => Device::Failed(format!("{:#}", anyhow::Error::from(error))),
+    }
+}
+
+fn installed() -> Option<Installed> {
+    // It is not on an ordinary user's path.
+    let field = |name| {
+        ["modinfo", "/sbin/modinfo"].iter().find_map(|it| output(it, &["-F", name, "rust_unwind"]))
+    };
+    Some(Installed { path: field("filename")?, is_signed: !field("sig_id")?.is_empty() })
+}
