@@ -8,15 +8,21 @@ TESTS_OF_AN_ARCHITECTURE := backtrace:: ioctl:: in_place:: leaves:: pointer_bits
 	$(addprefix stack_cases::,plain deep_recursion big_frames signal vdso threads plt_qsort fork_exec)
 
 .NOTPARALLEL:
-.PHONY: help module demo test kernels guest-builds lint test-host test-guest test-oracle test-viewers oracle bench stress format uapi clean
+.PHONY: help module install install-module install-dkms install-tool uninstall deb test-install test-versions
+.PHONY: demo test kernels guest-builds lint test-host test-guest test-oracle test-viewers oracle bench stress format uapi clean
 .DEFAULT_GOAL := $(if $(KDIR),module,help)
 
 help:
 	@echo 'make demo       profile python3 in a guest, and write build/demo/flamegraph.svg'
+	@echo 'make install    install the module for the running kernel, and runwind; see also'
+	@echo '                install-dkms, install-module, install-tool and uninstall'
+	@echo 'make deb        build Debian packages, into build/deb/'
 	@echo 'make test       lint, test-host, test-guest and test-oracle'
 	@echo '                ARCH=arm64, s390x or all picks the guests'
 	@echo 'make oracle     check the unwinder at each of a million instructions and more'
 	@echo 'make test-viewers  open outputs in Chromium and the Firefox Profiler, which it installs'
+	@echo 'make test-install  install in each way, and record a program on Debian'"'"'s own kernel'
+	@echo 'make test-versions  build the module for Linux 7.2 and 7.3, with Rust 1.85 and 1.96'
 	@echo 'make bench      measure speed and memory beside their peers, into build/bench.json'
 	@echo 'make stress     races, failures and fuzzing, under KASAN and lockdep; SEED=N varies them'
 	@echo 'make KDIR=TREE  build only build/module/rust_unwind.ko, for that kernel'
@@ -27,6 +33,18 @@ help:
 module:
 	@scripts/build-module '$(or $(KDIR),$(error name a kernel build tree with KDIR=))' build/module
 	@echo 'Built build/module/rust_unwind.ko'
+
+install:
+	@packaging/install module tool
+
+install-module install-dkms install-tool:
+	@packaging/install $(@:install-%=%)
+
+uninstall:
+	@packaging/install remove
+
+deb:
+	@packaging/build-debs
 
 demo:
 	@mkdir -p build/demo
@@ -66,6 +84,12 @@ test-oracle:
 
 test-viewers:
 	@scripts/test-viewers
+
+test-install:
+	@packaging/test-install
+
+test-versions:
+	@scripts/test-versions
 
 oracle:
 	@scripts/oracle core --set full

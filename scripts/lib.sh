@@ -3,6 +3,7 @@
 # What the scripts share: the versions, the cache, progress and privilege.
 
 KERNEL_SERIES=7.3
+OLDEST_KERNEL=7.2
 DEBIAN_SUITE=trixie
 FOREIGN_ARCHITECTURES=(arm64 s390x)
 
@@ -10,6 +11,7 @@ SCRIPTS=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
 CHECKOUT=$(dirname "$SCRIPTS")
 CACHE=$(readlink -m "${RUST_UNWIND_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/rust_unwind}")
 export RUST_UNWIND_CACHE=$CACHE
+MODULE_PACKAGES=$CHECKOUT/packaging/module-packages.txt
 
 say() { printf '%s\n' "$*" >&2; }
 
@@ -47,13 +49,50 @@ select_kernel() {
 	test) return ;;
 	# Rust and KASAN go together only under clang.
 	debug) kbuild+=(CC=clang) ;;
-	*) die "there is no '$1' kernel: use test or debug" ;;
+	stock) ;;
+	*) die "there is no '$1' kernel: use test, debug or stock" ;;
 	esac
 	[ -z "$cross" ] || die "the $1 kernel is for x86_64 only"
 }
 
+# enter_toolchain KERNEL CMD...: goes on as CMD in the toolchain root, unless this is there already.
+# The stock kernel and its module come from another root, which can be entered only from outside.
+enter_toolchain() {
+	[ -z "${RUST_UNWIND_ROOT-}" ] || return 0
+	if [ "$1" = stock ]; then
+		RUST_UNWIND_STOCK=$("$SCRIPTS/build-stock" </dev/null) || exit
+		export RUST_UNWIND_STOCK
+	fi
+	exec "$SCRIPTS/toolchain" -- "${@:2}"
+}
+
+project_version() { sed -n 's/^version = "\(.*\)"/\1/p' "$CHECKOUT/userspace/Cargo.toml"; }
+
+# Of a kernel's tree: its version, such as 7.3.4, and what `uname -r` says there.
+kernel_version() { sed -n 's|^# Linux/[^ ]* \([0-9.]*\).* Kernel Configuration$|\1|p' "$1/.config"; }
+kernel_release() { cut -d'"' -f2 "$1/include/generated/utsrelease.h"; }
+
+# Names what a kernel's tree lacks for the module.
+check_kernel() {
+	local option version
+	[ -e "$1/.config" ] || die "$1 is not a configured kernel tree: it has no .config"
+	version=$(kernel_version "$1")
+	printf '%s\n' "$OLDEST_KERNEL" "${version:-$OLDEST_KERNEL}" | sort -CV ||
+		die "$1 is Linux $version, and the module needs $OLDEST_KERNEL or newer"
+	for option in RUST MODULES PERF_EVENTS STACKTRACE; do
+		grep -qx "CONFIG_$option=y" "$1/.config" || die "$1 is configured without CONFIG_$option"
+	done
+}
+
 # The lines of a list, without comments and blank lines.
 entries() { sed -e 's/ *#.*//' -e '/^$/d' "$@"; }
+
+# apt-get for the chosen architecture, with its state in the current folder and without privilege.
+private_apt() {
+	apt-get -o Dir::State="$PWD" -o Dir::State::status=/dev/null -o Dir::Cache="$PWD" \
+		-o APT::Architecture="$debian_arch" -o APT::Architectures="$debian_arch" \
+		-o APT::Sandbox::User="$(id -un)" -o Acquire::Retries=3 "$@"
+}
 
 # Gets a password, if one is needed, after saying what for. Sets SUDO to the prefix to use.
 need_root() {
