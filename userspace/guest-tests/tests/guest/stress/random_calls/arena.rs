@@ -19,10 +19,8 @@ impl Arena {
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED_NOREPLACE;
         let access = libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC;
         // SAFETY: The mapping replaces nothing.
-        assert_eq!(
-            unsafe { libc::mmap(start as _, SIZE as usize, access, flags, -1, 0) } as u64,
-            start
-        );
+        let mapped = unsafe { libc::mmap(start as _, SIZE as usize, access, flags, -1, 0) };
+        assert_eq!(mapped as u64, start);
         Self { start }
     }
 

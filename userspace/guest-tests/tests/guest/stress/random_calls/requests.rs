@@ -65,10 +65,8 @@ impl Targets {
             (File::open(folder.file("sled")).unwrap(), libc::PROT_READ | libc::PROT_EXEC);
         let flags = libc::MAP_PRIVATE | libc::MAP_FIXED_NOREPLACE;
         // SAFETY: The mapping replaces nothing.
-        assert_eq!(
-            unsafe { libc::mmap(SLED as _, PAGE, access, flags, file.as_raw_fd(), 0) } as u64,
-            SLED
-        );
+        let mapped = unsafe { libc::mmap(SLED as _, PAGE, access, flags, file.as_raw_fd(), 0) };
+        assert_eq!(mapped as u64, SLED);
         let ioctl = libc::ioctl as *const () as u64;
         let (_, ioctl_offset) = Session::open().unwrap().find_object(ioctl).unwrap();
         Self {
