@@ -101,10 +101,8 @@ fn options(facts: &Facts) -> Vec<Finding> {
     }
 }
 
-/// It matters only if the module has yet to be built.
 fn compiler(facts: &Facts) -> Option<Finding> {
-    facts.option("RUST").filter(|_| facts.installed.is_none())?;
-    let wanted = facts.option("RUSTC_VERSION_TEXT")?;
+    let wanted = facts.wanted_compiler()?;
     if facts.compilers.iter().any(|it| it == wanted) {
         return Some(good("compiler", format!("{wanted}, which built the kernel")));
     }

@@ -35,7 +35,7 @@ pub struct Facts {
     pub device: Device,
     /// What `modprobe` would load.
     pub installed: Option<Installed>,
-    /// The versions of the compilers that a build would choose from.
+    /// The versions of the compilers that a build would try, if one is needed.
     pub compilers: Vec<String>,
     pub needs_signature: bool,
     pub hides_kernel: bool,
@@ -53,14 +53,12 @@ impl Facts {
         let capabilities = status.lines().find_map(|line| line.strip_prefix("CapEff:"));
         let capabilities = capabilities.and_then(|it| u64::from_str_radix(it.trim(), 16).ok());
         let users = read("/proc/self/uid_map");
-        let compilers = [&std::env::var("RUSTC").unwrap_or_default(), "rustc", "/usr/bin/rustc"]
-            .map(|rustc| output(rustc, &["--version"]));
-        Self {
+        let mut facts = Self {
             config: config(&release),
             release,
             device: device(),
             installed: installed(),
-            compilers: compilers.into_iter().flatten().collect(),
+            compilers: Vec::new(),
             needs_signature: hides_kernel
                 || lockdown.contains("[integrity]")
                 || read("/sys/module/module/parameters/sig_enforce") == "Y",
@@ -69,7 +67,21 @@ impl Facts {
             has_sys_admin: capabilities.is_some_and(|it| (it >> CAP_SYS_ADMIN) & 1 == 1),
             is_in_user_namespace: !users.is_empty()
                 && !users.split_whitespace().eq(["0", "0", "4294967295"]),
+        };
+        if let Some(wanted) = facts.wanted_compiler().map(str::to_owned) {
+            for rustc in [&std::env::var("RUSTC").unwrap_or_default(), "rustc", "/usr/bin/rustc"] {
+                if !facts.compilers.contains(&wanted) {
+                    facts.compilers.extend(output(rustc, &["--version"]));
+                }
+            }
         }
+        facts
+    }
+
+    /// The rustc that built the kernel, if the module has yet to be built.
+    pub fn wanted_compiler(&self) -> Option<&str> {
+        let is_unbuilt = matches!(self.device, Device::Absent) && self.installed.is_none();
+        self.option("RUST").filter(|_| is_unbuilt).and(self.option("RUSTC_VERSION_TEXT"))
     }
 
     /// The value of `CONFIG_name`, if it is set.

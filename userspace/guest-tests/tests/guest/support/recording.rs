@@ -17,10 +17,16 @@ use super::{by_arch, runwind, scratch, wait_until, Finished, Running, Stack};
 
 /// How many samples of a kind a test looks at, at least.
 pub const ENOUGH: usize = 50;
-/// Slower guests would spend their time on samples that no test waits for.
-const RATE: &str = by_arch("-F999", "-F499", "-F249");
 /// What is not among this many samples is not going to come.
 const TOO_MANY: usize = 30_000;
+
+/// Slower guests would spend their time on samples that no test waits for.
+fn rate() -> &'static str {
+    match super::is_debug_kernel() {
+        true => "-F149",
+        false => by_arch("-F999", "-F499", "-F249"),
+    }
+}
 
 pub struct Sample {
     pub time: u64,
@@ -83,12 +89,12 @@ pub struct Recording {
 impl Recording {
     /// Records `program`, whose arguments are separated by spaces.
     pub fn of(program: impl AsRef<OsStr>, arguments: &str) -> Self {
-        Self::start(|it| it.args([RATE, "--"]).arg(program).args(arguments.split_whitespace()))
+        Self::start(|it| it.args([rate(), "--"]).arg(program).args(arguments.split_whitespace()))
     }
 
     /// Records a process that runs already.
     pub fn of_process(pid: u32) -> Self {
-        Self::start(|record| record.arg(RATE).arg(format!("-p{pid}")))
+        Self::start(|record| record.arg(rate()).arg(format!("-p{pid}")))
     }
 
     /// Runs `runwind record -o FILE`, with what `complete` adds to it.
