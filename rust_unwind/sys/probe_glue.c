@@ -120,9 +120,14 @@ void ru_uprobes_detach(void **probes, unsigned int count)
 static int ru_kprobe_hit(struct kprobe *kp, struct pt_regs *regs)
 {
 	const struct ru_probe_target *t = container_of(kp, struct ru_probe, kernel.kp)->target;
+	unsigned long trapped = instruction_pointer(regs);
 
+	/* Past int3, the kernel's unwinder would take a one-byte push or pop as done. */
+	if (IS_ENABLED(CONFIG_X86_64))
+		instruction_pointer_set(regs, (unsigned long)kp->addr);
 	if (t->wants_current(t))
 		t->hit(t, regs, (unsigned long)kp->addr, kp->flags & KPROBE_FLAG_ON_FUNC_ENTRY);
+	instruction_pointer_set(regs, trapped);
 #ifdef CONFIG_S390
 	return ru_pass_branch(kp->ainsn.insn, (unsigned long)kp->addr, regs);
 #else

@@ -82,19 +82,26 @@ fn whole_machine_with_its_kernel_threads() {
 
 #[test]
 fn process_of_5_ms_is_complete_from_its_first_sample() {
-    let cache = scratch();
-    // Behind `env`, runwind cannot prepare for it. It is static, so no known library helps.
-    let recording = Recording::start(|record| {
-        record.args(["-F4000", "--", "env"]).arg(program("files/static")).arg("5");
-        record.env("RUNWIND_CACHE", cache.path())
-    });
-    let profile = recording.finish();
-    let samples = profile.select(|it| it.process == "static" && it.complete.is_some());
-    assert!(samples.iter().any(|sample| sample.handed_off));
-    for sample in samples {
-        assert_eq!(sample.complete, Some(true), "{sample}");
-    }
-    for sample in profile.select(|sample| sample.has("work_for")) {
+    let record = || {
+        let cache = scratch();
+        // Behind `env`, runwind cannot prepare for it. It is static, so no known library helps.
+        let recording = Recording::start(|record| {
+            record.args(["-F4000", "--", "env"]).arg(program("files/static")).arg("5");
+            record.env("RUNWIND_CACHE", cache.path())
+        });
+        let profile = recording.finish();
+        let samples = profile.select(|it| it.process == "static" && it.complete.is_some());
+        assert!(samples.iter().any(|sample| sample.handed_off));
+        for sample in samples {
+            assert_eq!(sample.complete, Some(true), "{sample}");
+        }
+        profile
+    };
+    // In a slow guest, one walk can use up the 5 ms.
+    let is_working = |sample: &Sample| sample.has("work_for");
+    let mut profiles = std::iter::repeat_with(record).take(10);
+    let profile = profiles.find(|it| it.samples.iter().any(is_working)).unwrap();
+    for sample in profile.select(is_working) {
         sample.assert_chain(&format!("{MAIN};outer;middle;work_for;**"));
     }
 }

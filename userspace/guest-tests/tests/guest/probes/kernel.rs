@@ -88,6 +88,18 @@ fn offsets() {
     refused.assert_error(1, &[&format!("the nearest are +{:#x} and +{:#x}", pair[0], pair[1])]);
 }
 
+/// Some of these are pushes of one byte, which the breakpoint's own byte seems to be past.
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn each_instruction_of_a_prologue_has_its_callers() {
+    let (hits, _) = probe_with(&[], &program("probes/system"), &["kernel:vfs_write:+?"]);
+    assert!(hits.len() >= 50, "{}", hits.len());
+    for hit in hits {
+        let [.., caller, _] = &hit.kernel[..] else { panic!("{}", hit.sample) };
+        assert!(caller.contains("sys_write") && hit.has_kernel(SYSTEM_CALL), "{}", hit.sample);
+    }
+}
+
 /// Each of these runs again because of the walk that its hit asks for.
 #[test]
 fn probes_on_the_way_back_to_user_mode_let_the_thread_out() {
