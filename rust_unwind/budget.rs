@@ -9,6 +9,7 @@ use kernel::sync::Arc;
 
 use crate::limits;
 use crate::sys::charged;
+use crate::sys::errno;
 use crate::sys::memory_cgroup::MemoryCgroup;
 
 /// Requests leave this part of the budget free, so that tables cannot starve the walks.
@@ -59,7 +60,7 @@ impl Charge {
 
     fn add(&mut self, bytes: usize, limit: u64) -> Result {
         let admit = |used: u64| used.checked_add(bytes as u64).filter(|&total| total <= limit);
-        self.budget.used().fetch_update(Relaxed, Relaxed, admit).map_err(|_| EDQUOT)?;
+        self.budget.used().fetch_update(Relaxed, Relaxed, admit).map_err(|_| errno!(EDQUOT))?;
         self.bytes = self.bytes.saturating_add(bytes as u64);
         Ok(())
     }

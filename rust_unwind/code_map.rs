@@ -160,8 +160,9 @@ impl CodeMap<'_> {
         let region = walk::CodeMap::region(self, outcome.last.lookup_address())?;
         match region.rules.unidentified? {
             ENOSPC => Some(uapi::RUST_UNWIND_END_OBJECT_LIMIT),
-            ENOMEM | EDQUOT => Some(uapi::RUST_UNWIND_END_NO_ROOM),
-            _ => None,
+            error => [ENOMEM, sys::errno!(EDQUOT)]
+                .contains(&error)
+                .then_some(uapi::RUST_UNWIND_END_NO_ROOM),
         }
     }
 }

@@ -7,6 +7,7 @@ use kernel::sync::Arc;
 
 use crate::session::Session;
 use crate::stream::Weight;
+use crate::sys::errno;
 use crate::sys::perf::{Event, Handler, Interrupted};
 use crate::sys::task::Thread;
 use crate::sys::{self, glue};
@@ -41,7 +42,7 @@ impl Source {
             (uapi::RUST_UNWIND_EVENT_SOFTWARE, 3 | 4 | 11) => Ok(Self::Switch),
             // s390 delivers its samples in batches, when the stacks that they had are gone.
             (uapi::RUST_UNWIND_EVENT_HARDWARE | uapi::RUST_UNWIND_EVENT_CACHE, _) => {
-                cfg!(not(CONFIG_S390)).then_some(Self::Hardware).ok_or(EOPNOTSUPP)
+                cfg!(not(CONFIG_S390)).then_some(Self::Hardware).ok_or(errno!(EOPNOTSUPP))
             }
             _ => Err(EINVAL),
         }

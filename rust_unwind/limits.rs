@@ -4,7 +4,9 @@
 
 /// All that one privileged session holds, or all others together, in bytes.
 pub(crate) fn session_memory() -> u64 {
-    u64::from(crate::module_parameters::session_memory_mib.value()) << 20
+    // Before Linux 7.3, this is a reference.
+    let mib = crate::module_parameters::session_memory_mib.value();
+    u64::from(*core::borrow::Borrow::<u32>::borrow(&mib)) << 20
 }
 
 pub(crate) const MAX_DEPTH: u32 = 65_536;

@@ -13,6 +13,7 @@ use kernel::sync::{new_mutex, Arc, Mutex};
 use crate::argument::{user_slice, Argument};
 use crate::budget::{Budget, Charge};
 use crate::sys::charged;
+use crate::sys::errno;
 use crate::sys::file::{self, Identity, Path};
 use crate::sys::mm::Vma;
 use crate::sys::user_memory::UserMemory;
@@ -195,7 +196,7 @@ impl Objects {
     pub(crate) fn open(&self, argument: Argument) -> Result {
         let request: uapi::rust_unwind_object = argument.read(0)?;
         let content =
-            self.registry.lock().object(request.object)?.content.take().ok_or(EALREADY)?;
+            self.registry.lock().object(request.object)?.content.take().ok_or(errno!(EALREADY))?;
         let result = hand_over(&content, request, argument);
         if result.is_err() {
             self.registry.lock().object(request.object)?.content = Some(content);

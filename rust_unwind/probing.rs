@@ -15,6 +15,7 @@ use crate::budget::Charge;
 use crate::hit::{Kind, Probe};
 use crate::sampling::reach_of;
 use crate::session::Session;
+use crate::sys::errno;
 use crate::sys::mm::{AddressSpace, Pinned};
 use crate::sys::perf::{Event, Mark, Timers};
 use crate::sys::probe::{Place, Probes};
@@ -169,7 +170,7 @@ impl Probing {
         self.scope.attaching.store(0, Relaxed);
         // The kernel has several words for an instruction that it will not probe.
         attached.map_err(|error| match error {
-            EINVAL | ENOEXEC | ENOTSUPP | EBUSY | ENOENT => EOPNOTSUPP,
+            EINVAL | ENOEXEC | ENOTSUPP | EBUSY | ENOENT => errno!(EOPNOTSUPP),
             other => other,
         })
     }

@@ -9,6 +9,7 @@ use crate::argument::reserved;
 use crate::event::{EventSampler, Source};
 use crate::filter::Filter;
 use crate::session::Session;
+use crate::sys::errno;
 use crate::sys::perf::{Event, Handler, Interrupted, Reach, Timers};
 use crate::sys::task::{self, Thread};
 use crate::waits::Waits;
@@ -168,7 +169,7 @@ impl Sampling {
         let sampler = EventSampler::new(session, source, reach.is_none());
         // The kernel has several words for a counter that the processor lacks.
         self.events.add(session, request.tid, reach, event, sampler).map_err(|error| match error {
-            ENOENT | EINVAL | ENXIO if source == Source::Hardware => EOPNOTSUPP,
+            ENOENT | EINVAL | ENXIO if source == Source::Hardware => errno!(EOPNOTSUPP),
             other => other,
         })
     }

@@ -9,6 +9,7 @@ use kernel::sync::Arc;
 use crate::arch::Native;
 use crate::argument::user_slice;
 use crate::budget::{Budget, Charge};
+use crate::sys::errno;
 use crate::sys::file::Inode;
 use crate::sys::user_memory::{InPlace, Metered, UserMemory};
 use crate::sys::{charged, filled, plain};
@@ -32,14 +33,18 @@ pub(crate) fn validate(source: impl Source, size: u64, dialect: Dialect) -> Resu
     let errno = |error| match error {
         sframe::Error::Unreadable => EFAULT,
         sframe::Error::BadMagic => ENOEXEC,
-        sframe::Error::UnknownVersion(_) | sframe::Error::UnknownFlags(_) => EPROTONOSUPPORT,
-        sframe::Error::UnknownAbi(_) => EMEDIUMTYPE,
-        sframe::Error::Truncated => ENODATA,
-        sframe::Error::BadFunction | sframe::Error::BadRow | sframe::Error::ScanLimit => EBADMSG,
+        sframe::Error::UnknownVersion(_) | sframe::Error::UnknownFlags(_) => {
+            errno!(EPROTONOSUPPORT)
+        }
+        sframe::Error::UnknownAbi(_) => errno!(EMEDIUMTYPE),
+        sframe::Error::Truncated => errno!(ENODATA),
+        sframe::Error::BadFunction | sframe::Error::BadRow | sframe::Error::ScanLimit => {
+            errno!(EBADMSG)
+        }
     };
     let header = Header::read(&source, size, dialect).map_err(errno)?;
     if header.abi != Native::ABI {
-        return Err(EMEDIUMTYPE);
+        return Err(errno!(EMEDIUMTYPE));
     }
     Section::new(source, header).validate().map_err(errno)?;
     Ok(header)

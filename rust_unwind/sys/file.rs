@@ -11,6 +11,7 @@ use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
 use kernel::sync::aref::ARef;
 
+use super::errno;
 use super::glue;
 use crate::unwind::address::FileOffset;
 
@@ -91,8 +92,8 @@ impl Path {
         let start =
             from_err_ptr(unsafe { bindings::d_path(&self.shown, buffer.as_mut_ptr(), size) })?;
         let offset = (start as usize).wrapping_sub(buffer.as_ptr() as usize);
-        let name = buffer.get(offset..).ok_or(ENAMETOOLONG)?;
-        name.split(|&byte| byte == 0).next().ok_or(ENAMETOOLONG)
+        let name = buffer.get(offset..).ok_or(errno!(ENAMETOOLONG))?;
+        name.split(|&byte| byte == 0).next().ok_or(errno!(ENAMETOOLONG))
     }
 
     /// Opens it for reading, whatever its permissions say. FUSE's own rule is kept: it bars even

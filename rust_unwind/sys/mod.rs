@@ -24,6 +24,14 @@ use kernel::alloc::Flags;
 use kernel::prelude::*;
 use kernel::workqueue::Queue;
 
+/// An error that the `kernel` crate has no constant for before Linux 7.3.
+macro_rules! errno {
+    ($name:ident) => {
+        kernel::error::Error::from_errno(const { -(kernel::bindings::$name as i32) })
+    };
+}
+pub(crate) use errno;
+
 /// For what an ioctl allocates: it is charged to the caller.
 pub(crate) fn charged() -> Flags {
     GFP_KERNEL_ACCOUNT | __GFP_NOWARN
