@@ -15,6 +15,7 @@ mod sites;
 mod stack;
 mod targets;
 mod terminal;
+mod time_span;
 mod walk_options;
 
 use std::ffi::OsStr;

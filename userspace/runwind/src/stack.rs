@@ -25,17 +25,11 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     /// Print what is known after this long, and fail
-    #[arg(long, visible_alias = "deadline", value_name = "SECONDS", default_value = "10")]
-    #[arg(value_parser = seconds)]
+    #[arg(long, visible_alias = "deadline", value_name = "TIME", default_value = "10s")]
+    #[arg(value_parser = crate::time_span::parse)]
     timeout: Duration,
     #[command(flatten)]
     walk: WalkOptions,
-}
-
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let number = text.strip_suffix('s').unwrap_or(text).parse().ok();
-    let duration = number.and_then(|number| Duration::try_from_secs_f64(number).ok());
-    duration.filter(|it| !it.is_zero()).ok_or("expected a number of seconds above 0")
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {

@@ -55,24 +55,11 @@ pub struct TargetOptions {
     #[arg(short = 'G', long, value_name = "NAME")]
     cgroup: Option<PathBuf>,
     /// Stop after TIME, such as 500ms, 10s or 5m, and end CMD
-    #[arg(long, value_name = "TIME", value_parser = duration)]
+    #[arg(long, value_name = "TIME", value_parser = crate::time_span::parse)]
     duration: Option<Duration>,
     /// The command to run, and without another target to follow with its threads and children
     #[arg(value_name = "CMD", trailing_var_arg = true)]
     command: Vec<OsString>,
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    let (number, unit) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
-    let seconds = match unit {
-        "ms" => 0.001,
-        "" | "s" => 1.0,
-        "m" => 60.0,
-        "h" => 3600.0,
-        _ => f64::NAN,
-    };
-    let time = Duration::try_from_secs_f64(number.parse().unwrap_or(f64::NAN) * seconds);
-    time.ok().filter(|it| !it.is_zero()).ok_or("expected a time, such as 500ms, 10s, 5m or 1h")
 }
 
 /// Fails unless the module has `feature`, which takes a kernel with `CONFIG_option`.

@@ -69,9 +69,9 @@ impl Facts {
                 && !users.split_whitespace().eq(["0", "0", "4294967295"]),
         };
         if let Some(wanted) = facts.wanted_compiler().map(str::to_owned) {
-            for rustc in [&std::env::var("RUSTC").unwrap_or_default(), "rustc", "/usr/bin/rustc"] {
+            for rustc in compilers() {
                 if !facts.compilers.contains(&wanted) {
-                    facts.compilers.extend(output(rustc, &["--version"]));
+                    facts.compilers.extend(output(&rustc, &["--version"]));
                 }
             }
         }
@@ -101,6 +101,17 @@ fn read(path: &str) -> String {
 fn output(program: &str, arguments: &[&str]) -> Option<String> {
     let output = Command::new(program).args(arguments).output().ok()?;
     output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+/// Those that `scripts/build-module` tries.
+fn compilers() -> impl Iterator<Item = String> {
+    let installed = fs::read_dir("/usr/bin").into_iter().flatten().flatten();
+    let versioned = installed.filter_map(|it| it.path().into_os_string().into_string().ok());
+    let versioned = versioned.filter(|path| {
+        path.strip_prefix("/usr/bin/rustc-").is_some_and(|it| it.starts_with(char::is_numeric))
+    });
+    let usual = ["rustc", "/usr/bin/rustc"].map(String::from);
+    std::env::var("RUSTC").into_iter().chain(usual).chain(versioned)
 }
 
 fn config(release: &str) -> Option<String> {

@@ -34,7 +34,7 @@ impl DetailOptions {
 #[derive(clap::Args)]
 pub struct OutputOptions {
     /// Write a pprof file for each INTERVAL, such as 10s or 5m, with its time in the name
-    #[arg(long, value_name = "INTERVAL", value_parser = interval)]
+    #[arg(long, value_name = "INTERVAL", value_parser = crate::time_span::a_second_or_more)]
     rotate: Option<Duration>,
     #[command(flatten)]
     detail: DetailOptions,
@@ -52,14 +52,4 @@ impl OutputOptions {
         );
         Ok(Output::rotating(path, interval)?)
     }
-}
-
-fn interval(text: &str) -> Result<Duration, &'static str> {
-    let (number, seconds) = [("s", 1.0), ("m", 60.0), ("h", 3600.0)]
-        .into_iter()
-        .find_map(|(unit, seconds)| Some((text.strip_suffix(unit)?, seconds)))
-        .unwrap_or((text, 1.0));
-    let number = number.parse::<f64>().ok();
-    let interval = number.and_then(|number| Duration::try_from_secs_f64(number * seconds).ok());
-    interval.filter(|it| it.as_secs() > 0).ok_or("expected a second or more, such as 10s, 5m or 1h")
 }
