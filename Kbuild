@@ -17,7 +17,7 @@ export RUST_UNWIND_GLUE := $(abspath $(obj)/$(glue))
 
 quiet_cmd_glue = BINDGEN $@
       cmd_glue = $(BINDGEN) $< -o $@ --use-core --ctypes-prefix kernel::ffi \
-	--with-derive-default --no-layout-tests --no-doc-comments --rust-target 1.68
+	--with-derive-default --no-layout-tests --no-doc-comments --formatter none --rust-target 1.68
 
 $(obj)/$(glue): $(src)/rust_unwind/sys/glue.h FORCE
 	$(call if_changed,glue)
