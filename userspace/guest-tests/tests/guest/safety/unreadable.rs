@@ -3,7 +3,6 @@
 //! Memory and files that must not be read, as the read would wait for a process or reach a device.
 
 use std::fs::File;
-use std::os::fd::FromRawFd;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::mpsc::channel;
@@ -103,13 +102,7 @@ fn a_stack_on_a_hung_file_system() {
 /// perf maps its buffer as a device would. It holds a good stack, so a read of it would show.
 #[test]
 fn a_stack_in_a_driver_s_memory() {
-    const SOFTWARE: u32 = 1;
-    let mut attributes = [0u32; 16];
-    attributes[..2].copy_from_slice(&[SOFTWARE, 64]);
-    // SAFETY: The array is a `perf_event_attr` of the first version, and the descriptor is new.
-    let event = unsafe {
-        File::from_raw_fd(libc::syscall(libc::SYS_perf_event_open, &attributes, 0, -1, -1, 0) as i32)
-    };
+    let event = software_counter(0);
     assert_is_not_read(&Pages::map(1, libc::MAP_SHARED, Some(event)).into_stack());
 }
 

@@ -15,6 +15,7 @@ use runwind_client::{Config, Errno, Records, Session};
 
 use super::{effort, leaving_nothing, random};
 use crate::ioctl::privilege::unprivileged;
+use crate::ioctl::probing::OWN_THREAD;
 use crate::ioctl::raw;
 use crate::support::*;
 use arena::Arena;
@@ -148,12 +149,24 @@ fn make_calls(
     tally
 }
 
+/// Keeps the kernel from patching its hot paths at each start and stop. QEMU's threads can go on
+/// running the breakpoint of a finished patch, which is an oops even without the module.
+fn hold_patches_in_place() -> impl Sized {
+    const SOFTWARE_EVENTS: u64 = 12;
+    let counters: Vec<_> = (0..SOFTWARE_EVENTS).map(software_counter).collect();
+    // A tracepoint is patched for its first two users.
+    let sessions = [0, 1].map(open);
+    sessions.iter().for_each(|session| session.start_waits(OWN_THREAD).unwrap());
+    (counters, sessions)
+}
+
 #[test]
 fn each_gets_an_answer_that_the_manual_lists() {
     let count: u64 =
         if is_debug_kernel() { effort(5000, 100_000) } else { effort(20_000, 1_000_000) };
     let cgroup = Cgroup::new("random");
     leaving_nothing(|folder| {
+        let _held = hold_patches_in_place();
         // The child pays for a pointer that goes astray.
         in_child(|| {
             cgroup.add(0);
