@@ -66,10 +66,10 @@ fn a_pipe_that_nobody_reads_ends_it_quietly() {
 }
 
 /// Makes the work long on any machine, by letting the process run only now and then.
-fn hold_back(process: Pid) {
+fn hold_back(process: Pid, pause: u64) {
     let stat = || std::fs::read_to_string(format!("/proc/{process}/stat")).unwrap();
     while !stat().contains(") Z ") {
-        for (signal, milliseconds) in [(Signal::SIGSTOP, 20), (Signal::SIGCONT, 1)] {
+        for (signal, milliseconds) in [(Signal::SIGSTOP, pause), (Signal::SIGCONT, 1)] {
             kill(process, signal).unwrap();
             std::thread::sleep(std::time::Duration::from_millis(milliseconds));
         }
@@ -89,8 +89,11 @@ fn a_long_conversion_has_a_bar_that_is_erased() {
         command.current_dir(&shell.0).env("TERM", term);
         command
     };
-    let shown = on_a_terminal(convert("xterm"), hold_back);
+    let held = |term, pause| on_a_terminal(convert(term), |process| hold_back(process, pause));
+    // A busy machine lets few pauses fall within the work. One of the longest outlasts the bar's delay.
+    let mut runs = [20, 80, 300, 300].into_iter().map(|pause| (pause, held("xterm", pause)));
+    let (pause, shown) = runs.find(|run| !run.1.starts_with("table: ")).expect("a bar");
     let (bar, rest) = shown.rsplit_once("\x1b[2K").expect(&shown);
     assert!(bar.contains("converting [") && rest.starts_with("table: "), "{shown:?}");
-    assert!(on_a_terminal(convert("dumb"), hold_back).starts_with("table: "));
+    assert!(held("dumb", pause).starts_with("table: "));
 }
