@@ -79,15 +79,8 @@ impl Object {
         }
 
         let functions = self.functions.get_or_init(|| elf.function_ranges().unwrap_or_default());
-        let nearest = functions[..functions.partition_point(|range| range.start <= address)].last();
-        // A label has no size. It reaches as far as nothing shows that other code has begun.
-        let label = symbols.label_before(address).filter(|label| {
-            let bounds = nearest.into_iter().flat_map(|range| [range.start, range.end]);
-            let mut bounds = bounds.chain(stubs.section_starts());
-            !bounds.any(|bound| label.address < bound && bound <= address)
-        });
-        label.map(named).or_else(|| {
-            let range = nearest.filter(|range| range.contains(&address))?;
+        symbols.label_reaching(address, functions, stubs).map(named).or_else(|| {
+            let range = last_begun(functions, address).filter(|range| range.contains(&address))?;
             Some(Function { name: None, start: range.start })
         })
     }
@@ -155,10 +148,23 @@ impl Symbols {
             .find(|symbol| address < end(symbol))
     }
 
-    /// The nearest symbol, if it has no size and is not part of a function that has.
-    fn label_before(&self, address: u64) -> Option<&Symbol> {
+    /// A label is a symbol that has no size and is not part of a function that has. It reaches as
+    /// far as neither `functions` nor `stubs` show that other code has begun.
+    pub(super) fn label_reaching(
+        &self,
+        address: u64,
+        functions: &[Range<u64>],
+        stubs: &Stubs,
+    ) -> Option<&Symbol> {
         let index = self.last_at_or_before(address)?;
-        Some(&self.sorted[index])
-            .filter(|symbol| symbol.size == 0 && self.enclosing[index].is_none())
+        let label = Some(&self.sorted[index])
+            .filter(|symbol| symbol.size == 0 && self.enclosing[index].is_none())?;
+        let bounds = last_begun(functions, address).into_iter().flat_map(|it| [it.start, it.end]);
+        let mut bounds = bounds.chain(stubs.section_starts());
+        (!bounds.any(|bound| label.address < bound && bound <= address)).then_some(label)
     }
+}
+
+fn last_begun(functions: &[Range<u64>], address: u64) -> Option<&Range<u64>> {
+    functions[..functions.partition_point(|range| range.start <= address)].last()
 }

@@ -252,6 +252,27 @@ fn the_debug_file_of_another_build_is_refused() {
 }
 
 #[test]
+fn a_label_in_a_debug_file_reaches_as_far_as_the_next_function() {
+    let source = ".type bare, STT_FUNC; bare: nop; nop
+        .cfi_startproc; nop; .cfi_endproc
+        .section .note.GNU-stack";
+    let root = Root::with(&[("a.c", PROGRAM), ("b.s", source)]);
+    root.run("gcc -O2 a.c b.s -o prog; objcopy --only-keep-debug prog prog.debug");
+    let bare = hex(root.run("nm prog | sed -n 's/ t bare$//p'").trim());
+    root.run(
+        "strip prog; objcopy --add-gnu-debuglink=prog.debug prog; mkdir bin; mv prog.debug bin",
+    );
+    let (symbolizer, samples) = root.sample("prog", &[bare, bare + 1, bare + 2]);
+    let tables = symbolizer.tables();
+    let name = |sample| {
+        let function = tables.frames_of(sample).next().unwrap().function;
+        function.map(|it| tables.name(it))
+    };
+    let bare = Some(&b"bare"[..]);
+    assert_eq!(samples.iter().map(name).collect::<Vec<_>>(), [bare, bare, None]);
+}
+
+#[test]
 fn mini_debug_info_gives_names() {
     let built = Built::c("").split();
     built.root.run("objcopy -S -K hidden -K main prog.debug mini; xz mini; objcopy --add-section .gnu_debugdata=mini.xz prog");

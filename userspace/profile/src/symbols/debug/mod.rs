@@ -83,10 +83,11 @@ impl Reviser {
     }
 }
 
-fn revise(tables: &mut Tables, question: Question, Finding { symbol, mut lines }: Finding) {
+fn revise(tables: &mut Tables, question: Question, Finding { symbol, label, mut lines }: Finding) {
     let Frame { mut function, mut function_start, .. } = *tables.frame(question.frame);
     let own_name = lines.last_mut().and_then(|line| line.function.take());
-    let symbol = symbol.and_then(|(name, address)| {
+    let label = label.filter(|_| function.is_none() && own_name.is_none());
+    let symbol = symbol.or(label).and_then(|(name, address)| {
         Some((name, question.position.checked_sub(question.address - address)?))
     });
     match (symbol, own_name) {
