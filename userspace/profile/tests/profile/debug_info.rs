@@ -252,6 +252,22 @@ fn the_debug_file_of_another_build_is_refused() {
 }
 
 #[test]
+fn what_dwz_moved_to_a_shared_file_is_found_or_missed_aloud() {
+    let built = Built::c("");
+    built.root.run("cp prog twin; dwz -m shared -M /usr/lib/debug/.dwz/shared prog twin");
+    let built = built.split();
+    built.root.run("install -D prog.debug bin/prog.debug");
+    let (found, warnings) = built.found();
+    assert_ne!(found, built.truth);
+    assert_eq!(
+        warnings,
+        ["/bin/prog: part of its DWARF is in /usr/lib/debug/.dwz/shared, which was not found"]
+    );
+    built.root.run("install -D shared usr/lib/debug/.dwz/shared");
+    built.assert_found("dwz");
+}
+
+#[test]
 fn a_label_in_a_debug_file_reaches_as_far_as_the_next_function() {
     let source = ".type bare, STT_FUNC; bare: nop; nop
         .cfi_startproc; nop; .cfi_endproc

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use runwind_elf::Elf;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 
-use super::debuginfod;
+use super::{debuginfod, mini};
 use crate::text;
 
 const DEBUG_FOLDER: &str = "/usr/lib/debug";
@@ -26,6 +26,31 @@ pub struct DebugFiles {
     pub supplement: Option<Elf>,
     /// Why files were passed over or could not be fetched, one line each.
     pub warnings: Vec<String>,
+}
+
+impl DebugFiles {
+    /// The symbols that were stripped from `elf`, as `list` gives them: those of the separate
+    /// file, or else of its MiniDebugInfo. If they are damaged, there is a warning instead.
+    pub fn symbols<T>(
+        &self,
+        elf: &Elf,
+        list: fn(&Elf) -> Result<Vec<T>, runwind_elf::Error>,
+        warnings: &mut Vec<String>,
+    ) -> Vec<T> {
+        let read = || -> Result<_, Box<dyn std::error::Error>> {
+            Ok(match &self.separate {
+                Some(separate) => list(separate)?,
+                None => mini::unpack(elf)?.as_ref().map_or(Ok(Vec::new()), list)?,
+            })
+        };
+        let warn = |problem| warnings.push(format!("cannot read its debug symbols: {problem}"));
+        read().map_err(warn).unwrap_or_default()
+    }
+
+    /// The file that has the DWARF of `elf`, which may be `elf` itself.
+    pub fn with_dwarf<'a>(&'a self, elf: &'a Elf) -> Option<&'a Elf> {
+        self.separate.iter().chain([elf]).find(|it| has_dwarf(it))
+    }
 }
 
 /// Finds the debug files of `elf`, which a process knows as `path`.
@@ -105,23 +130,30 @@ impl Candidates {
         }
         chosen.warnings.dedup();
 
+        let has_dwarf = chosen.with_dwarf(elf).is_some();
         let mut fetch = |id: &[u8]| {
             let fetched = debuginfod::fetch(id).map_err(|problem| chosen.warnings.push(problem));
             with_build_id(fetched.ok()??, id)
         };
-        if !chosen.separate.iter().chain([elf]).any(has_dwarf) {
+        if !has_dwarf {
             chosen.separate = elf.build_id().and_then(&mut fetch).or(chosen.separate.take());
         }
-        if chosen.supplement.is_none() {
-            let wanted = link(chosen.separate.as_ref().unwrap_or(elf), ".gnu_debugaltlink");
-            chosen.supplement = wanted.and_then(|(_, id)| fetch(&id));
+        let wanted = link(chosen.separate.as_ref().unwrap_or(elf), ".gnu_debugaltlink");
+        if let (Some((name, id)), None) = (wanted, &chosen.supplement) {
+            chosen.supplement = fetch(&id);
+            if chosen.supplement.is_none() {
+                let name = text::path(&name);
+                chosen
+                    .warnings
+                    .push(format!("part of its DWARF is in {name}, which was not found"));
+            }
         }
         chosen
     }
 }
 
 /// This is the smallest section that DWARF cannot do without.
-pub(super) fn has_dwarf(elf: &Elf) -> bool {
+fn has_dwarf(elf: &Elf) -> bool {
     !matches!(elf.section(".debug_abbrev"), Ok(None))
 }
 

@@ -2,20 +2,15 @@
 
 //! All that is known of an object beyond its own symbols.
 
-use std::io::{Cursor, Read};
-use std::num::NonZeroUsize;
 use std::ops::Range;
 
 use runwind_elf::{Elf, Symbol};
-use xz4rust::{XzDecoder, XzReader};
 
 use super::dwarf::{Dwarf, Line};
-use super::files::{has_dwarf, DebugFiles};
+use super::files::DebugFiles;
 use crate::demangle;
 use crate::symbols::object::{named, Symbols};
 use crate::symbols::stubs::Stubs;
-
-const LARGEST_MINI_DEBUG_INFO: usize = 256 << 20;
 
 /// What there is to say of an address.
 pub(super) struct Finding {
@@ -37,19 +32,11 @@ pub(super) struct DebugInfo {
 
 impl DebugInfo {
     pub(super) fn read(elf: &Elf, files: &DebugFiles, warnings: &mut Vec<String>) -> Self {
-        let symbols = match &files.separate {
-            Some(separate) => separate.symbols().map_err(|error| error.to_string()),
-            None => mini_debug_info(elf),
-        };
-        let symbols = symbols.unwrap_or_else(|problem| {
-            warnings.push(format!("cannot read its debug symbols: {problem}"));
-            Vec::new()
+        let symbols = files.symbols(elf, Elf::symbols, warnings);
+        let dwarf = files.with_dwarf(elf).and_then(|holder| {
+            let dwarf = Dwarf::read(holder, files.supplement.as_ref());
+            dwarf.map_err(|problem| warnings.push(cannot_read_dwarf(problem))).ok()
         });
-        let dwarf =
-            files.separate.iter().chain([elf]).find(|it| has_dwarf(it)).and_then(|holder| {
-                let dwarf = Dwarf::read(holder, files.supplement.as_ref());
-                dwarf.map_err(|problem| warnings.push(cannot_read_dwarf(problem))).ok()
-            });
         let has_labels = symbols.iter().any(|symbol| symbol.size == 0);
         let code = has_labels.then(|| (elf.function_ranges().unwrap_or_default(), Stubs::new(elf)));
         let size =
@@ -78,19 +65,4 @@ impl DebugInfo {
 
 fn cannot_read_dwarf(problem: impl std::fmt::Display) -> String {
     format!("cannot read its DWARF: {problem}")
-}
-
-/// Fedora and its kin keep the symbols that stripping removed, as an ELF file compressed with xz.
-fn mini_debug_info(elf: &Elf) -> Result<Vec<Symbol>, String> {
-    let read = || -> Result<_, Box<dyn std::error::Error>> {
-        let Some(section) = elf.section(".gnu_debugdata")? else { return Ok(Vec::new()) };
-        let decoder = XzDecoder::in_heap_with_alloc_dict_size(0, LARGEST_MINI_DEBUG_INFO);
-        let buffer = NonZeroUsize::MIN.saturating_add(8191);
-        let reader =
-            XzReader::new_with_buffer_size_and_decoder(Cursor::new(section.bytes), buffer, decoder);
-        let mut image = Vec::new();
-        reader.take(LARGEST_MINI_DEBUG_INFO as u64).read_to_end(&mut image)?;
-        Ok(Elf::from_bytes(image)?.symbols()?)
-    };
-    read().map_err(|error| error.to_string())
 }

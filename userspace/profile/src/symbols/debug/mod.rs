@@ -6,6 +6,7 @@ mod debuginfod;
 mod dwarf;
 mod files;
 mod info;
+mod mini;
 mod worker;
 
 use std::collections::BTreeSet;
