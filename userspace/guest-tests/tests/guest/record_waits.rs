@@ -51,8 +51,10 @@ fn wall_time_has_the_work_too() {
     assert_waits_are_within_5_percent(&profile);
     let running = profile.select(|sample| !sample.off_cpu && sample.has("working"));
     assert!(running.iter().all(|sample| sample.weight == SECOND / 200));
-    // A timer skips the periods for which the host holds up its CPU, so there is no lower bound.
-    assert!(total_weight(&running) <= truth(&profile, "working").1 * 110 / 100);
+    let (measured, (_, cpu)) = (total_weight(&running), truth(&profile, "working"));
+    println!("working: {measured} ns, of {cpu} on the CPU");
+    // A timer skips the periods for which the host holds up its CPU, so the lower bound is loose.
+    assert!((cpu / 4..=cpu * 110 / 100).contains(&measured));
 }
 
 #[test]
