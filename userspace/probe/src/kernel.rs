@@ -100,7 +100,7 @@ impl Kernel {
             return Ok(description);
         }
         let (program, slide) = self.vmlinux()?.unzip();
-        let dwarf = program.as_ref().map(|it| DwarfSections::read(&it.elf)).transpose()?.flatten();
+        let dwarf = program.as_ref().map(Program::dwarf).transpose()?.flatten();
         let description =
             Description { program, slide: slide.unwrap_or(0), dwarf, btf: self.btf()? };
         Ok(self.described.get_or_init(|| description))

@@ -4,6 +4,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -107,6 +108,26 @@ impl Libraries {
                 shown(object.as_bytes())
             ))
         })
+    }
+}
+
+/// Where an open file is, for those who use it.
+pub(crate) struct Whereabouts {
+    /// Its path, without any link.
+    pub name: PathBuf,
+    /// The roots in which that may hold, the likeliest first.
+    pub roots: Vec<PathBuf>,
+}
+
+impl Whereabouts {
+    pub fn of(file: &File, opened_as: &Path) -> Self {
+        let name = fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()));
+        let process = opened_as.strip_prefix("/proc").ok().and_then(|rest| rest.iter().next());
+        let own_root = process.map(|process| Path::new("/proc").join(process).join("root"));
+        Self {
+            name: name.unwrap_or_else(|_| opened_as.into()),
+            roots: own_root.into_iter().chain(["/".into()]).collect(),
+        }
     }
 }
 

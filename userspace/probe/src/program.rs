@@ -6,22 +6,28 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::Range;
+use std::path::Path;
 
 use runwind_core::address::{Address, SectionOffset};
 use runwind_core::rule::Recovery;
 use runwind_elf::{Binding, Elf, Machine, Symbol, SymbolKind, Table};
 use runwind_instructions::{Effect, Image, Mode};
+use runwind_profile::{find_debug_files, DebugFiles};
 
 use crate::arch::Arch;
 use crate::error::{Error, Result};
+use crate::library::Whereabouts;
 use crate::names::{self, Pattern};
 use crate::sites::Body;
+use crate::variables::DwarfSections;
 
 const EM_ARM: u16 = 40;
 
 /// A program or a library, of any architecture whose instructions can be classified.
 pub struct Program {
     pub(crate) elf: Elf,
+    debug: DebugFiles,
+    warnings: Vec<String>,
     mode: Mode,
     /// By address, which for Thumb is even.
     symbols: Vec<Named>,
@@ -50,14 +56,28 @@ pub struct Function {
 impl Program {
     /// Reads the symbols of `file`.
     pub fn open(file: File) -> Result<Self> {
+        Self::new(Elf::open(file)?, DebugFiles::default())
+    }
+
+    /// The same for a `file` that was opened as `path`, with what [`find_debug_files`] finds for it.
+    /// If `path` leads through `/proc/PID`, that process's root is searched first.
+    pub fn open_with_debug_files(file: File, path: &Path) -> Result<Self> {
+        let Whereabouts { name, roots } = Whereabouts::of(&file, path);
         let elf = Elf::open(file)?;
+        let debug = find_debug_files(&elf, &name, &roots);
+        Self::new(elf, debug)
+    }
+
+    fn new(elf: Elf, mut debug: DebugFiles) -> Result<Self> {
         let mode = match elf.machine() {
             _ if elf.is_relocatable() => return Err(runwind_elf::Error::Relocatable.into()),
             Machine::I386 => Mode::X86_32,
             Machine::Other(EM_ARM) => Mode::Arm,
             other => Arch::of(other).ok_or(Error::UnknownMachine(other))?.mode,
         };
-        let named = elf.all_symbols()?.into_iter().map(|(kind, mut symbol)| {
+        let mut warnings = std::mem::take(&mut debug.warnings);
+        let stripped = debug.symbols(&elf, Elf::all_symbols, &mut warnings);
+        let named = elf.all_symbols()?.into_iter().chain(stripped).map(|(kind, mut symbol)| {
             let is_function = matches!(kind, SymbolKind::Function | SymbolKind::Indirect);
             let is_thumb = mode == Mode::Arm && is_function && symbol.address & 1 == 1;
             symbol.address -= u64::from(is_thumb);
@@ -66,7 +86,12 @@ impl Program {
         let mut symbols: Vec<_> = named.collect();
         symbols.sort_by_key(|it| it.symbol.address);
         let described = elf.function_ranges().unwrap_or_default();
-        Ok(Self { elf, mode, symbols, described, table: OnceCell::new() })
+        Ok(Self { elf, debug, warnings, mode, symbols, described, table: OnceCell::new() })
+    }
+
+    /// Why some of its debug information could not be used, one line each.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
     /// The instruction set of its code.
@@ -109,7 +134,7 @@ impl Program {
         if functions.is_empty() {
             let hint = match self.symbols.iter().any(|it| it.symbol.binding == Binding::Local) {
                 true => "; it may be inlined everywhere, or in another object",
-                false => "; the file is stripped, so only the functions that it exports have names",
+                false => "; the file is stripped, so only the functions that it exports have names, unless its debug file is installed",
             };
             return Err(Error::NoFunction {
                 name: names::shown(name.as_bytes()),
@@ -217,6 +242,11 @@ impl Program {
         let is_named = |it: &&Named| names::original(&it.symbol.name) == name.as_bytes();
         let best = self.symbols.iter().filter(is_named).max_by_key(|it| it.symbol.binding)?;
         Some((best.symbol.address, best.symbol.size))
+    }
+
+    pub(crate) fn dwarf(&self) -> Result<Option<DwarfSections>> {
+        let holder = self.debug.with_dwarf(&self.elf);
+        holder.map(|it| DwarfSections::read(it, self.debug.supplement.as_ref())).transpose()
     }
 
     pub(crate) fn image(&self, code: Range<u64>) -> Result<Image> {

@@ -6,6 +6,7 @@ mod attach;
 mod features;
 mod hits;
 
+use std::collections::hash_map::{Entry, HashMap};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -91,7 +92,7 @@ fn plan(specs: &[Spec], targets: &Targets, kernel: Option<&Kernel>) -> Result<Ve
         targets.processes.iter().for_each(|process| libraries.add_process(process.pid));
         targets.program().inspect(|program| libraries.add_program(program));
     }
-    let mut planned = Vec::new();
+    let (mut planned, mut opened) = (Vec::new(), HashMap::new());
     for (index, spec) in specs.iter().enumerate() {
         let mut add = || -> Result<()> {
             if let Some(kernel) = kernel.filter(|_| spec.is_kernel()) {
@@ -104,10 +105,13 @@ fn plan(specs: &[Spec], targets: &Targets, kernel: Option<&Kernel>) -> Result<Ve
                 return Ok(());
             }
             for path in libraries.find(&spec.object)? {
-                let (program, file) = open_program(&path)?;
+                let (program, file) = match opened.entry(path.clone()) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(new) => new.insert(open_program(&path)?),
+                };
                 features::check_machine(program.machine())?;
-                let plan = program.plan(spec)?;
-                planned.push(Planned { spec: index, path: Some(path), file: Some(file), plan });
+                let (plan, file) = (program.plan(spec)?, Some(file.try_clone()?));
+                planned.push(Planned { spec: index, path: Some(path), file, plan });
             }
             Ok(())
         };

@@ -31,9 +31,12 @@ pub struct Args {
 pub fn open_program(path: &Path) -> Result<(Program, File)> {
     let open = || -> Result<_> {
         let file = File::open(path)?;
-        Ok((Program::open(file.try_clone()?)?, file))
+        Ok((Program::open_with_debug_files(file.try_clone()?, path)?, file))
     };
-    open().with_context(|| format!("cannot read {}", text::path(path)))
+    let name = text::path(path);
+    let (program, file) = open().with_context(|| format!("cannot read {name}"))?;
+    program.warnings().iter().for_each(|warning| say!("runwind: warning: {name}: {warning}"));
+    Ok((program, file))
 }
 
 struct Row {

@@ -6,6 +6,12 @@ $(OUT)/probes/flow: probes/exits.$(ARCH).S
 $(call variant,probes/flow-O0,probes/flow.c probes/exits.$(ARCH).S,-g -O0)
 $(call variant,probes/values-O0,probes/values.c,-gdwarf-4 -O0)
 
+# As a distribution packages it. Its twin makes dwz move the types to the shared file.
+SPLIT = cp $$@ $$@.twin && dwz -m $$@.shared -r $$@ $$@.twin && rm $$@.twin && \
+	$(OBJCOPY) --only-keep-debug --compress-debug-sections $$@ $$@.debug && \
+	$(OBJCOPY) --strip-all --add-gnu-debuglink=$$@.debug $$@
+$(call variant,probes/values-split,probes/values.c,$(DEBUG),$(SPLIT))
+
 # clang counts from the frame pointer, where gcc counts from the CFA.
 $(call variant,probes/values-clang,probes/values.c,-g -O0 -Wno-unknown-attributes -fno-omit-frame-pointer)
 $(OUT)/probes/values-clang: CC := clang --target=$(CPU)-linux-gnu

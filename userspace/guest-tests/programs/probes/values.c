@@ -54,6 +54,7 @@ FN void texts(const char *untouched, const char *endless, const char *bad, const
 	KEEP(untouched), KEEP(endless), KEEP(bad), KEEP(odd);
 }
 
+// With an argument, it first waits for its input to end.
 int main(int argc, char **argv)
 {
 	static char endless[3000];
@@ -61,6 +62,10 @@ int main(int argc, char **argv)
 			   2.5, { { 10, 20, -30, 40 } }, &last };
 	FILE *own = fopen(argv[0], "r");
 
+	if (argc > 1) {
+		say_ready();
+		getchar();
+	}
 	CHECK(submit(&job, -5, 200, job.v, "text", 6, 7, 8, -9) == -15);
 	CHECK(follow(&job) == &last);
 	memset(endless, 'x', sizeof(endless) - 1);

@@ -12,15 +12,14 @@ use crate::error::{Error, Result};
 use crate::expression::Expression;
 use crate::names::Pattern;
 use crate::spec::{Site, Spec};
-use crate::variables::{DebugInfo, Dwarf, DwarfSections, Prologue, Scene};
+use crate::variables::{DebugInfo, Dwarf, Prologue, Scene};
 use crate::{Exit, ExitKind, Function, Program, Sites};
 
 impl Program {
     /// The probes that `spec` stands for in this object.
     pub fn plan(&self, spec: &Spec) -> Result<Plan> {
         let arch = Arch::of(self.machine()).ok_or(Error::NotProbeable)?;
-        let sections =
-            wants_types(spec).then(|| DwarfSections::read(&self.elf)).transpose()?.flatten();
+        let sections = wants_types(spec).then(|| self.dwarf()).transpose()?.flatten();
         let dwarf = sections.as_ref().map(Dwarf::new).transpose()?;
         let mut planner = Planner::new(spec, dwarf.iter().map(|it| it as &dyn DebugInfo).collect());
         let need =
@@ -209,7 +208,7 @@ impl Maker<'_, '_> {
             no_result,
             relocate,
             find_symbol: &|name| program.symbol(name).map(|(at, size)| (relocate(at), size)),
-            advice: "build it with -g",
+            advice: "build it with -g, install its debug file",
         };
         let (steps, arguments) = self.planner.arguments(&scene, guard)?;
         let file_offset =

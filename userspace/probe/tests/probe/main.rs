@@ -2,6 +2,7 @@
 
 //! Probes, as far as they go without the module.
 
+mod debug_files;
 mod guards;
 mod sites;
 mod support;

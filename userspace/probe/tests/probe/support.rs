@@ -14,7 +14,8 @@ pub fn build(script: &str) -> (Program, String) {
     let folder = tempfile::tempdir().unwrap();
     let output = Command::new("sh").args(["-ec", script]).current_dir(&folder).output().unwrap();
     assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
-    let program = Program::open(File::open(folder.path().join("out")).unwrap()).unwrap();
+    let path = folder.path().join("out");
+    let program = Program::open_with_debug_files(File::open(&path).unwrap(), &path).unwrap();
     (program, String::from_utf8(output.stdout).unwrap())
 }
 

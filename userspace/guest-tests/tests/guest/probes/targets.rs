@@ -39,9 +39,14 @@ impl Waiting {
     }
 }
 
-/// Probes each entry, with the command's start as the sign that all are attached.
+/// Probes each entry of probes/flow.
 fn attach(object: &str, target: &str, output: &Path) -> Running {
-    let mut runwind = command(&program("probes/flow"), &[&format!("{object}:probed_*:entry")]);
+    attach_spec(&format!("{object}:probed_*:entry"), target, output)
+}
+
+/// The command's start is the sign that all are attached.
+fn attach_spec(spec: &str, target: &str, output: &Path) -> Running {
+    let mut runwind = command(&program("probes/flow"), &[spec]);
     let mut running = Running::spawn(runwind.args([target, "-o"]).arg(output).args([
         "sh",
         "-c",
@@ -64,6 +69,23 @@ fn a_running_process_and_no_other() {
     assert!(runwind.wait().success().stderr.contains("probing 8 sites"));
     assert_eq!(by_function(&of(&read_hits(&output), "")), CALLS);
     assert!(!target.is_probed());
+}
+
+#[test]
+fn a_debug_file_is_found_in_the_root_of_the_target() {
+    let (folder, split) = (scratch(), program("probes/values-split"));
+    let script = r#"mount -t tmpfs none "$1"; cp "$2" "$2.debug" "$2.shared" "$1"
+        exec "$1/values-split" wait"#;
+    let mut unshare = Command::new("unshare");
+    unshare.args(["--mount", "sh", "-ec", script, "sh"]).arg(folder.path()).arg(&split);
+    let mut target = Running::spawn(&mut unshare);
+    let (pid, output) = (target.ready(), folder.path().join("hits.jsonl"));
+    let mut runwind =
+        attach_spec("values-split:follow:entry job->id", &format!("-p{pid}"), &output);
+    target.wait().success();
+    runwind.wait().success();
+    let hits = read_hits(&output);
+    assert_eq!(Vec::from_iter(hits.iter().map(|hit| hit.args()["job->id"].clone())), [-7]);
 }
 
 #[test]

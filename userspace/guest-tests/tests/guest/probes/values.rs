@@ -73,6 +73,11 @@ fn unoptimised() {
 }
 
 #[test]
+fn stripped_with_a_debug_file_and_a_shared_one() {
+    assert_values("probes/values-split");
+}
+
+#[test]
 fn a_variable_is_right_or_unavailable_at_every_instruction() {
     for name in ["probes/values", "probes/values-O0"] {
         let hits = probe(&program(name), &["PROG:submit:+* delta job->id"]);

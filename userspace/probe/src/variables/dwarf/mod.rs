@@ -5,6 +5,7 @@
 mod location;
 mod types;
 
+use std::collections::{HashSet, VecDeque};
 use std::ops::Range;
 
 use gimli::{constants as dw, AttributeValue, EndianSlice, RunTimeEndian, UnitOffset};
@@ -18,27 +19,33 @@ use crate::error::Result;
 type Slice<'a> = EndianSlice<'a, RunTimeEndian>;
 type Unit<'a> = gimli::UnitRef<'a, Slice<'a>>;
 
-/// The sections of a file that has DWARF.
-pub(crate) struct DwarfSections(gimli::DwarfSections<Vec<u8>>, RunTimeEndian);
+/// The sections of a file that has DWARF, and those that `dwz` moved to a shared file.
+pub(crate) struct DwarfSections {
+    own: gimli::DwarfSections<Vec<u8>>,
+    supplement: Option<gimli::DwarfSections<Vec<u8>>>,
+    endian: RunTimeEndian,
+}
 
 impl DwarfSections {
-    pub fn read(elf: &Elf) -> Result<Option<Self>> {
-        let mut has_info = false;
-        let sections = gimli::DwarfSections::load(|id| -> Result<_> {
-            let blob = elf.section(id.name())?;
-            has_info |= id == gimli::SectionId::DebugInfo && blob.is_some();
-            Ok(blob.map(|it| it.bytes).unwrap_or_default())
-        })?;
+    pub fn read(elf: &Elf, supplement: Option<&Elf>) -> Result<Self> {
+        let load = |elf: &Elf| {
+            gimli::DwarfSections::load(|id| -> Result<_> {
+                Ok(elf.section(id.name())?.map(|it| it.bytes).unwrap_or_default())
+            })
+        };
         let endian =
             if elf.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
-        Ok(has_info.then_some(Self(sections, endian)))
+        Ok(Self { own: load(elf)?, supplement: supplement.map(load).transpose()?, endian })
     }
 }
 
+/// An entry's position is its offset in `.debug_info`, plus this if that is the supplement's.
+const SUPPLEMENT: u64 = 1 << 63;
+
 pub(crate) struct Dwarf<'a> {
     sections: gimli::Dwarf<Slice<'a>>,
-    /// By offset.
-    units: Vec<gimli::Unit<Slice<'a>>>,
+    /// By position.
+    units: Vec<(u64, gimli::Unit<Slice<'a>>)>,
     /// The code of each unit, with its index.
     code: Vec<(Range<u64>, usize)>,
 }
@@ -53,10 +60,6 @@ struct Die<'a> {
 impl<'a> Die<'a> {
     fn at(unit: Unit<'a>, offset: UnitOffset) -> Result<Self> {
         Ok(Self { unit, entry: unit.entry(offset)? })
-    }
-
-    fn id(&self) -> TypeId {
-        (self.entry.offset().to_unit_section_offset(&self.unit.header).0 as u64).into()
     }
 
     fn number(&self, name: gimli::DwAt) -> Option<u64> {
@@ -84,38 +87,62 @@ impl<'a> Die<'a> {
 }
 
 impl<'a> Dwarf<'a> {
-    pub fn new(DwarfSections(sections, endian): &'a DwarfSections) -> Result<Self> {
-        let sections = sections.borrow(|bytes| EndianSlice::new(bytes, *endian));
-        let (mut units, mut code, mut headers) = (Vec::new(), Vec::new(), sections.units());
-        while let Some(header) = headers.next()? {
-            let unit = sections.unit(header)?;
-            let mut ranges = sections.unit_ranges(&unit)?;
-            while let Some(range) = ranges.next()? {
-                code.push((range.begin..range.end, units.len()));
+    pub fn new(DwarfSections { own, supplement, endian }: &'a DwarfSections) -> Result<Self> {
+        let sections =
+            own.borrow_with_sup(supplement.as_ref(), |bytes| EndianSlice::new(bytes, *endian));
+        let (mut units, mut code) = (Vec::new(), Vec::new());
+        for (base, file) in
+            [0, SUPPLEMENT].into_iter().zip([&sections].into_iter().chain(sections.sup()))
+        {
+            let mut headers = file.units();
+            while let Some(header) = headers.next()? {
+                let unit = file.unit(header)?;
+                let mut ranges = file.unit_ranges(&unit)?;
+                while let Some(range) = ranges.next()? {
+                    code.push((range.begin..range.end, units.len()));
+                }
+                units.push((base | unit.header.offset().0 as u64, unit));
             }
-            units.push(unit);
         }
         Ok(Self { sections, units, code })
     }
 
     fn unit(&self, index: usize) -> Unit<'_> {
-        self.units[index].unit_ref(&self.sections)
+        let (position, unit) = &self.units[index];
+        let supplement = self.sections.sup().filter(|_| *position >= SUPPLEMENT);
+        unit.unit_ref(supplement.unwrap_or(&self.sections))
     }
 
-    /// The entry at an offset in `.debug_info`.
-    fn die(&self, offset: usize) -> Result<Die<'_>> {
-        let after = self.units.partition_point(|unit| unit.header.offset().0 <= offset);
-        let index =
-            after.checked_sub(1).ok_or(gimli::Error::NoEntryAtGivenOffset(offset as u64))?;
-        Die::at(self.unit(index), UnitOffset(offset - self.units[index].header.offset().0))
+    fn index_of_unit(&self, position: u64) -> Result<usize> {
+        let after = self.units.partition_point(|(start, _)| *start <= position);
+        Ok(after.checked_sub(1).ok_or(gimli::Error::NoEntryAtGivenOffset(position))?)
+    }
+
+    fn die(&self, position: u64) -> Result<Die<'_>> {
+        let index = self.index_of_unit(position)?;
+        Die::at(self.unit(index), UnitOffset((position - self.units[index].0) as usize))
+    }
+
+    /// The position of an offset in the `.debug_info` that `die` is in.
+    fn position_beside(&self, die: &Die, offset: usize) -> u64 {
+        offset as u64 | if std::ptr::eq(die.unit.dwarf, &self.sections) { 0 } else { SUPPLEMENT }
+    }
+
+    fn id(&self, die: &Die) -> TypeId {
+        let offset = die.entry.offset().to_unit_section_offset(&die.unit.header);
+        self.position_beside(die, offset.0).into()
     }
 
     fn referent<'s>(&'s self, die: &Die<'s>, name: gimli::DwAt) -> Result<Option<Die<'s>>> {
-        match die.entry.attr_value(name) {
-            Some(AttributeValue::UnitRef(offset)) => Die::at(die.unit, offset).map(Some),
-            Some(AttributeValue::DebugInfoRef(offset)) => self.die(offset.0).map(Some),
-            _ => Ok(None),
-        }
+        let position = match die.entry.attr_value(name) {
+            Some(AttributeValue::UnitRef(offset)) => return Die::at(die.unit, offset).map(Some),
+            Some(AttributeValue::DebugInfoRef(offset)) => self.position_beside(die, offset.0),
+            Some(AttributeValue::DebugInfoRefSup(offset)) if self.sections.sup().is_some() => {
+                SUPPLEMENT | offset.0 as u64
+            }
+            _ => return Ok(None),
+        };
+        self.die(position).map(Some)
     }
 
     /// The entry that has `name`: this one, or its declaration, or what it is an instance of.
@@ -139,10 +166,11 @@ impl<'a> Dwarf<'a> {
 
     fn type_of<'s>(&'s self, die: &Die<'s>) -> Result<Option<TypeId>> {
         let Some(die) = self.holder(die, dw::DW_AT_type)? else { return Ok(None) };
-        Ok(self.referent(&die, dw::DW_AT_type)?.map(|it| it.id()))
+        Ok(self.referent(&die, dw::DW_AT_type)?.map(|it| self.id(&it)))
     }
 
     /// The first entry that is `wanted`, in the units that cover `address` and then in any `others`.
+    /// A supplement describes other programs too, so only what is imported from it counts.
     fn find<'s>(
         &'s self,
         address: Option<u64>,
@@ -150,7 +178,13 @@ impl<'a> Dwarf<'a> {
         wanted: impl Fn(&Die<'s>, bool) -> Result<bool>,
     ) -> Result<Option<Die<'s>>> {
         let covering = self.code.iter().filter(|it| address.is_some_and(|at| it.0.contains(&at)));
-        for index in covering.map(|it| it.1).chain((0..self.units.len()).filter(|_| others)) {
+        let own = 0..self.units.partition_point(|(start, _)| others && *start < SUPPLEMENT);
+        let (mut queue, mut seen) =
+            (VecDeque::from_iter(covering.map(|it| it.1).chain(own)), HashSet::new());
+        while let Some(index) = queue.pop_front() {
+            if !seen.insert(index) {
+                continue;
+            }
             let unit = self.unit(index);
             let (mut entries, mut function_depth) = (unit.entries(), None);
             while let Some(entry) = entries.next_dfs()? {
@@ -162,6 +196,11 @@ impl<'a> Dwarf<'a> {
                 let die = Die { unit, entry: entry.clone() };
                 if wanted(&die, is_local)? {
                     return Ok(Some(die));
+                }
+                if others && entry.tag() == dw::DW_TAG_imported_unit {
+                    if let Some(root) = self.referent(&die, dw::DW_AT_import)? {
+                        queue.push_front(self.index_of_unit(self.id(&root).number)?);
+                    }
                 }
             }
         }

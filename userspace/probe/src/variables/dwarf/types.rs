@@ -12,7 +12,7 @@ use crate::variables::MAX_NESTING;
 impl Dwarf<'_> {
     pub(super) fn shape_of(&self, mut kind: TypeId) -> Result<Shape> {
         for _ in 0..MAX_NESTING {
-            let die = self.die(kind.number as usize)?;
+            let die = self.die(kind.number)?;
             let (inner, size) = (self.type_of(&die)?, die.number(dw::DW_AT_byte_size).unwrap_or(0));
             kind = match (die.entry.tag(), inner) {
                 (dw::DW_TAG_base_type, _) | (dw::DW_TAG_enumeration_type, None) => {
