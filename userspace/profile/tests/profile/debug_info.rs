@@ -256,6 +256,11 @@ fn what_dwz_moved_to_a_shared_file_is_found_or_missed_aloud() {
     let built = Built::c("");
     built.root.run("cp prog twin; dwz -m shared -M /usr/lib/debug/.dwz/shared prog twin");
     let built = built.split();
+    // Debian's stripped programs keep the link, though they have no DWARF.
+    built.root.run("objcopy --dump-section .gnu_debugaltlink=link twin");
+    built.root.run("objcopy -R .gnu_debugaltlink --add-section .gnu_debugaltlink=link prog");
+    assert!(built.assert_unnamed().is_empty());
+
     built.root.run("install -D prog.debug bin/prog.debug");
     let (found, warnings) = built.found();
     assert_ne!(found, built.truth);

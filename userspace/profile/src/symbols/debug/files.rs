@@ -51,6 +51,26 @@ impl DebugFiles {
     pub fn with_dwarf<'a>(&'a self, elf: &'a Elf) -> Option<&'a Elf> {
         self.separate.iter().chain([elf]).find(|it| has_dwarf(it))
     }
+
+    fn fetch_the_rest(&mut self, elf: &Elf) {
+        if self.with_dwarf(elf).is_none() {
+            self.separate = elf.build_id().and_then(|id| self.fetch(id)).or(self.separate.take());
+        }
+        // Stripping can leave the link behind, so only a file with DWARF is asked.
+        let wanted = self.with_dwarf(elf).and_then(|holder| link(holder, ".gnu_debugaltlink"));
+        if let (Some((name, id)), None) = (wanted, &self.supplement) {
+            self.supplement = self.fetch(&id);
+            if self.supplement.is_none() {
+                let name = text::path(&name);
+                self.warnings.push(format!("part of its DWARF is in {name}, which was not found"));
+            }
+        }
+    }
+
+    fn fetch(&mut self, id: &[u8]) -> Option<Elf> {
+        let fetched = debuginfod::fetch(id).map_err(|problem| self.warnings.push(problem));
+        with_build_id(fetched.ok()??, id)
+    }
 }
 
 /// Finds the debug files of `elf`, which a process knows as `path`.
@@ -129,25 +149,7 @@ impl Candidates {
             chosen.warnings.push(format!("{} is from another build", text::path(&path)));
         }
         chosen.warnings.dedup();
-
-        let has_dwarf = chosen.with_dwarf(elf).is_some();
-        let mut fetch = |id: &[u8]| {
-            let fetched = debuginfod::fetch(id).map_err(|problem| chosen.warnings.push(problem));
-            with_build_id(fetched.ok()??, id)
-        };
-        if !has_dwarf {
-            chosen.separate = elf.build_id().and_then(&mut fetch).or(chosen.separate.take());
-        }
-        let wanted = link(chosen.separate.as_ref().unwrap_or(elf), ".gnu_debugaltlink");
-        if let (Some((name, id)), None) = (wanted, &chosen.supplement) {
-            chosen.supplement = fetch(&id);
-            if chosen.supplement.is_none() {
-                let name = text::path(&name);
-                chosen
-                    .warnings
-                    .push(format!("part of its DWARF is in {name}, which was not found"));
-            }
-        }
+        chosen.fetch_the_rest(elf);
         chosen
     }
 }
