@@ -11,7 +11,7 @@ use runwind_profile::text::printable;
 
 use crate::error::{Error, Result};
 use crate::names::{self, Pattern};
-use crate::variables::{Btf, DwarfSections};
+use crate::variables::Btf;
 use crate::Program;
 
 const OWN_BTF: &str = "/sys/kernel/btf/vmlinux";
@@ -36,7 +36,6 @@ pub(crate) struct Description {
     pub program: Option<Program>,
     /// What to add to the addresses in that.
     pub slide: u64,
-    pub dwarf: Option<DwarfSections>,
     pub btf: Option<Btf>,
 }
 
@@ -100,9 +99,7 @@ impl Kernel {
             return Ok(description);
         }
         let (program, slide) = self.vmlinux()?.unzip();
-        let dwarf = program.as_ref().map(Program::dwarf).transpose()?.flatten();
-        let description =
-            Description { program, slide: slide.unwrap_or(0), dwarf, btf: self.btf()? };
+        let description = Description { program, slide: slide.unwrap_or(0), btf: self.btf()? };
         Ok(self.described.get_or_init(|| description))
     }
 

@@ -27,12 +27,12 @@ const EM_ARM: u16 = 40;
 pub struct Program {
     pub(crate) elf: Elf,
     debug: DebugFiles,
-    warnings: Vec<String>,
     mode: Mode,
     /// By address, which for Thumb is even.
     symbols: Vec<Named>,
     described: Vec<Range<u64>>,
     table: OnceCell<Option<Table>>,
+    dwarf: OnceCell<DwarfSections>,
 }
 
 struct Named {
@@ -75,8 +75,9 @@ impl Program {
             Machine::Other(EM_ARM) => Mode::Arm,
             other => Arch::of(other).ok_or(Error::UnknownMachine(other))?.mode,
         };
-        let mut warnings = std::mem::take(&mut debug.warnings);
+        let mut warnings = Vec::new();
         let stripped = debug.symbols(&elf, Elf::all_symbols, &mut warnings);
+        debug.warnings.extend(warnings);
         let named = elf.all_symbols()?.into_iter().chain(stripped).map(|(kind, mut symbol)| {
             let is_function = matches!(kind, SymbolKind::Function | SymbolKind::Indirect);
             let is_thumb = mode == Mode::Arm && is_function && symbol.address & 1 == 1;
@@ -86,12 +87,20 @@ impl Program {
         let mut symbols: Vec<_> = named.collect();
         symbols.sort_by_key(|it| it.symbol.address);
         let described = elf.function_ranges().unwrap_or_default();
-        Ok(Self { elf, debug, warnings, mode, symbols, described, table: OnceCell::new() })
+        Ok(Self {
+            elf,
+            debug,
+            mode,
+            symbols,
+            described,
+            table: OnceCell::new(),
+            dwarf: OnceCell::new(),
+        })
     }
 
     /// Why some of its debug information could not be used, one line each.
     pub fn warnings(&self) -> &[String] {
-        &self.warnings
+        &self.debug.warnings
     }
 
     /// The instruction set of its code.
@@ -244,9 +253,13 @@ impl Program {
         Some((best.symbol.address, best.symbol.size))
     }
 
-    pub(crate) fn dwarf(&self) -> Result<Option<DwarfSections>> {
-        let holder = self.debug.with_dwarf(&self.elf);
-        holder.map(|it| DwarfSections::read(it, self.debug.supplement.as_ref())).transpose()
+    pub(crate) fn dwarf(&self) -> Result<Option<&DwarfSections>> {
+        if let Some(sections) = self.dwarf.get() {
+            return Ok(Some(sections));
+        }
+        let Some(holder) = self.debug.with_dwarf(&self.elf) else { return Ok(None) };
+        let sections = DwarfSections::read(holder, self.debug.supplement.as_ref())?;
+        Ok(Some(self.dwarf.get_or_init(|| sections)))
     }
 
     pub(crate) fn image(&self, code: Range<u64>) -> Result<Image> {

@@ -15,7 +15,7 @@ use crate::kernel::Description;
 use crate::names::{self, Pattern};
 use crate::spec::{Site, Spec};
 use crate::variables::{DebugInfo, Dwarf, Prologue, Scene};
-use crate::Kernel;
+use crate::{Kernel, Program};
 
 impl Kernel {
     /// The probes that `spec` stands for.
@@ -23,9 +23,10 @@ impl Kernel {
         let arch = Arch::native().ok_or(Error::NotProbeable)?;
         let undescribed = Description::default();
         let description = if wants_types(spec) { self.description()? } else { &undescribed };
-        let Description { program, slide, dwarf, btf } = description;
+        let Description { program, slide, btf } = description;
         let (program, slide) = (program.as_ref(), *slide);
-        let dwarf = dwarf.as_ref().map(Dwarf::new).transpose()?;
+        let sections = program.map(Program::dwarf).transpose()?.flatten();
+        let dwarf = sections.map(Dwarf::new).transpose()?;
         let dwarf = dwarf.iter().map(|it| it as &dyn DebugInfo);
         let mut planner =
             Planner::new(spec, dwarf.chain(btf.iter().map(|it| it as &dyn DebugInfo)).collect());

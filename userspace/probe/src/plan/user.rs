@@ -20,7 +20,7 @@ impl Program {
     pub fn plan(&self, spec: &Spec) -> Result<Plan> {
         let arch = Arch::of(self.machine()).ok_or(Error::NotProbeable)?;
         let sections = wants_types(spec).then(|| self.dwarf()).transpose()?.flatten();
-        let dwarf = sections.as_ref().map(Dwarf::new).transpose()?;
+        let dwarf = sections.map(Dwarf::new).transpose()?;
         let mut planner = Planner::new(spec, dwarf.iter().map(|it| it as &dyn DebugInfo).collect());
         let need =
             if Pattern::new(&spec.function).is_glob() { Need::Wanted } else { Need::Essential };
