@@ -11,22 +11,29 @@
 
 static pthread_barrier_t go;
 
+// A first look at the clock faults pages in, which can take 35 ms that work_for would not count.
+INLINE void work_a_share(void)
+{
+	cpu_microseconds();
+	work_for(MILLISECONDS);
+}
+
 static FN void *old_thread(void *argument)
 {
 	pthread_barrier_wait(&go);
-	work_for(MILLISECONDS);
+	work_a_share();
 	return argument;
 }
 
 static FN void *new_thread(void *argument)
 {
-	work_for(MILLISECONDS);
+	work_a_share();
 	return argument;
 }
 
 static FN void child(void)
 {
-	work_for(MILLISECONDS);
+	work_a_share();
 	_exit(0);
 }
 
