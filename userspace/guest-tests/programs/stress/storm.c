@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-// storm SEED LIBRARY: changes its mappings, libraries, threads and children as fast as it can, until
-// it is told to stop. It then prints how many rounds each kind of storm has done.
+// storm SEED LIBRARY FILE: changes its mappings, libraries, threads and children as fast as it can,
+// and makes FILE once each kind of storm has done a round. Told to stop, it prints how many they did.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -161,6 +161,10 @@ int main(int argc, char **argv)
 		CHECK(pthread_create(&thread, NULL, rage, storm) == 0);
 	}
 	say_ready();
+	EACH(storm)
+		while (!storm->rounds)
+			usleep(10000);
+	CHECK(close(creat(argv[3], 0600)) == 0);
 	getchar();
 	EACH(storm)
 		CHECK(dprintf(1, "%ld ", storm->rounds) > 0);

@@ -11,6 +11,8 @@ use runwind_client::{Config, Errno, Event, Rate, Records, Session, Target};
 
 use crate::support::*;
 
+const GONE_ROUND: &str = "gone-round";
+
 pub struct Storm {
     running: Running,
     program: PathBuf,
@@ -32,15 +34,21 @@ impl Observer {
 
 impl Storm {
     pub fn start(folder: &Mount) -> Self {
-        let program = folder.install("stress/storm");
+        let (program, outputs) = (folder.install("stress/storm"), scratch());
         let mut command = Command::new(&program);
         command.arg(super::seed().to_string()).arg(folder.install("stress/library.so"));
+        command.arg(outputs.path().join(GONE_ROUND));
         // Its many threads would starve those that look at it.
         let mut running = Running::spawn(
             Command::new("nice").arg(command.get_program()).args(command.get_args()),
         );
         running.ready();
-        Self { running, program, outputs: scratch() }
+        Self { running, program, outputs }
+    }
+
+    /// Whether each kind of storm has done a round, which in a slow guest can take seconds.
+    pub fn has_gone_round(&self) -> bool {
+        self.outputs.path().join(GONE_ROUND).exists()
     }
 
     fn output(&self, observer: Observer) -> PathBuf {

@@ -14,7 +14,8 @@ use super::{effort, figure, is_long, leaving_nothing, random, repeat_for};
 use crate::support::*;
 
 /// Has all `observers` and a bare session look at `storm` at once, again and again, for as long as
-/// `meanwhile` runs. Returns each one's complete stacks, and the bare sessions' walks.
+/// `meanwhile` runs and until the storm has gone round. Returns each one's complete stacks, and the
+/// bare sessions' walks.
 fn observe_during(storm: &Storm, observers: &[Observer], meanwhile: impl FnOnce()) -> Vec<u64> {
     let is_over = &AtomicBool::new(false);
     let total = |look: &mut dyn FnMut() -> u64| {
@@ -31,7 +32,10 @@ fn observe_during(storm: &Storm, observers: &[Observer], meanwhile: impl FnOnce(
         }
         let mut random = random(0);
         threads.push(scope.spawn(move || total(&mut || storm.observe_and_leave(&mut random))));
-        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(meanwhile));
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            meanwhile();
+            wait_until("the storm has gone round", || storm.has_gone_round());
+        }));
         is_over.store(true, SeqCst);
         let totals: Vec<_> = threads.into_iter().map(|thread| thread.join().unwrap()).collect();
         assert!(outcome.is_ok() && !totals.contains(&0), "{totals:?}");
@@ -94,6 +98,12 @@ fn runwind_is_killed_at_any_moment() {
             killed = threads.into_iter().map(|thread| thread.join().unwrap()).sum();
         });
         figure("runs of runwind that were killed", killed);
+        wait_until("the storm has gone round", || {
+            if !storm.has_gone_round() {
+                storm.observe(Observer::Probe);
+            }
+            storm.has_gone_round()
+        });
         // The target outlives its sessions, and keeps none of them.
         wait_until_module_is_unused();
         storm.finish();
