@@ -13,6 +13,7 @@ mod convert;
 pub mod encode;
 mod error;
 mod file;
+mod go;
 mod private_folder;
 
 pub use cache::TableCache;
@@ -23,3 +24,4 @@ pub use convert::{
 };
 pub use error::Error;
 pub use file::{Binding, Blob, Elf, Machine, Segment, Symbol, SymbolKind};
+pub use go::{GoFunction, GoSourceFrame, GoTable};

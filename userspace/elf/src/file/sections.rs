@@ -10,7 +10,7 @@ use object::{pod, Endianness};
 
 use super::data::SIZE_LIMIT;
 use super::headers::Section;
-use super::{Blob, Elf};
+use super::{Blob, Elf, Machine, Segment};
 use crate::Error;
 
 const BAD_COMPRESSION: Error = Error::Malformed("compressed section");
@@ -29,6 +29,41 @@ impl Elf {
             (true, true) => self.expand::<CompressionHeader64<Endianness>>(&stored)?,
         };
         Ok(Some(Blob { address: section.address, bytes }))
+    }
+
+    pub(crate) fn has_sections(&self) -> bool {
+        !self.headers.sections.is_empty()
+    }
+
+    pub(crate) fn has_section(&self, name: &str) -> bool {
+        self.headers.section(name).is_some()
+    }
+
+    /// The bytes of `segment`, with link-time addresses in the pointers that the dynamic linker
+    /// would fill. Only `Rela` records keep those apart.
+    pub(crate) fn relocated(&self, segment: &Segment) -> Result<Vec<u8>, Error> {
+        let mut bytes = self.data.read(segment.file_offset, segment.file_size)?;
+        let relative = match self.machine() {
+            Machine::X86_64 => elf::R_X86_64_RELATIVE,
+            Machine::Aarch64 => elf::R_AARCH64_RELATIVE,
+            Machine::S390x => elf::R_390_RELATIVE,
+            Machine::I386 | Machine::Other(_) => return Ok(bytes),
+        };
+        let dynamic = |tag| self.headers.dynamic_value(tag).filter(|&value| value != 0);
+        let Some((address, size)) = dynamic(elf::DT_RELA).zip(dynamic(elf::DT_RELASZ)) else {
+            return Ok(bytes);
+        };
+        let (endian, relocations) = (self.headers.endian, self.read(address, size as usize)?);
+        for relocation in records::<Rela64<Endianness>>(&relocations) {
+            let place = relocation.r_offset(endian).wrapping_sub(segment.address) as usize;
+            let field = bytes.get_mut(place..).and_then(<[u8]>::first_chunk_mut);
+            if let Some(field) = field.filter(|_| relocation.r_type(endian, false) == relative) {
+                let value = relocation.r_addend(endian);
+                *field =
+                    if self.is_little_endian() { value.to_le_bytes() } else { value.to_be_bytes() };
+            }
+        }
+        Ok(bytes)
     }
 
     /// The link-time addresses of the code: of its sections, or of its segments if there are none.

@@ -6,6 +6,7 @@ mod caching;
 mod damage;
 mod encoding;
 mod file_kinds;
+mod go_table;
 mod hard_frames;
 mod oracle;
 mod real_files;
