@@ -12,7 +12,7 @@ use std::process::Command;
 
 use runwind_core::fetch;
 use runwind_probe::{Fetched, Program, Spec};
-use runwind_profile::text::printable;
+use runwind_symbols::text::printable;
 
 const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../guest-tests/programs");
 /// No architecture has more.

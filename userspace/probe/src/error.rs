@@ -16,6 +16,9 @@ pub enum Error {
     /// Its debug information cannot.
     #[error("its DWARF is malformed: {0}")]
     Dwarf(#[from] gimli::Error),
+    /// Its debug information cannot be loaded.
+    #[error("cannot read its DWARF: {0}")]
+    DwarfSections(#[from] runwind_symbols::dwarf::Error),
     /// There is no decoder for its instructions.
     #[error("its code is for {0}, and only x86, arm64, s390x and ARM are known")]
     UnknownMachine(Machine),

@@ -7,7 +7,8 @@ use std::fs::{self, File};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use runwind_profile::text::printable;
+use runwind_symbols::text::printable;
+use runwind_symbols::{kernel_build_id, Kallsyms, KERNEL};
 
 use crate::error::{Error, Result};
 use crate::names::{self, Pattern};
@@ -15,15 +16,10 @@ use crate::variables::Btf;
 use crate::Program;
 
 const OWN_BTF: &str = "/sys/kernel/btf/vmlinux";
-/// kallsyms has no sizes. This keeps a module's last symbol from claiming all that follows it.
-const LARGEST_FUNCTION: u64 = 128 << 10;
-/// Symbols in the text that start no function: padding, marks, and the ends of sections.
-const NOT_FUNCTIONS: [&str; 6] = ["__pfx_", "__cfi_", "$", ".L", "_stext", "_etext"];
 
 /// The running kernel.
 pub struct Kernel {
-    /// By address: its name, and whether it is code.
-    symbols: Vec<(u64, String, bool)>,
+    symbols: Kallsyms,
     vmlinux: Option<PathBuf>,
     btf: Option<PathBuf>,
     described: OnceCell<Description>,
@@ -47,44 +43,29 @@ impl Kernel {
     /// Reads its symbols. Unless a path is given, its DWARF and BTF are looked for in the usual places.
     pub fn running(vmlinux: Option<PathBuf>, btf: Option<PathBuf>) -> Result<Self> {
         let path = Path::new("/proc/kallsyms");
-        let text = fs::read(path).map_err(|error| about(path, error))?;
-        let text = String::from_utf8_lossy(&text);
-        let symbols = text.lines().filter_map(|line| {
-            let mut fields = line.split_ascii_whitespace();
-            let address = u64::from_str_radix(fields.next()?, 16).ok().filter(|&it| it != 0)?;
-            let is_code = matches!(fields.next()?, "t" | "T" | "w" | "W");
-            Some((address, fields.next()?.to_owned(), is_code))
-        });
-        let mut symbols: Vec<_> = symbols.collect();
+        let symbols = Kallsyms::read(Path::new("/")).map_err(|error| about(path, error))?;
         if symbols.is_empty() {
             return Err(about(
                 path,
                 "it hides the addresses; run as root, with kernel.kptr_restrict below 2",
             ));
         }
-        symbols.sort_by_key(|it| it.0);
         Ok(Self { symbols, vmlinux, btf, described: OnceCell::new() })
     }
 
     pub(crate) fn address_of(&self, name: &str) -> Option<u64> {
-        self.symbols.iter().find(|it| it.1 == name).map(|it| it.0)
+        self.symbols.address_of(name.as_bytes())
     }
 
     /// The symbols and the code of the functions that a name or a glob stands for.
     pub(crate) fn functions(&self, name: &str) -> Result<Vec<(&[u8], Range<u64>)>> {
         let pattern = Pattern::new(name);
         let mut functions: Vec<(&[u8], Range<u64>)> = Vec::new();
-        for (index, (start, symbol, is_code)) in self.symbols.iter().enumerate() {
-            if *is_code
-                && pattern.matches(symbol.as_bytes())
-                && !NOT_FUNCTIONS.iter().any(|prefix| symbol.starts_with(prefix))
-                && functions.last().is_none_or(|last| last.1.start != *start)
+        for function in self.symbols.functions().filter(|function| !function.is_preamble()) {
+            if pattern.matches(function.name)
+                && functions.last().is_none_or(|(_, code)| *code != function.code)
             {
-                let next =
-                    self.symbols[index..].iter().find(|it| it.0 > *start && !it.1.starts_with('$'));
-                let end =
-                    next.map_or(u64::MAX, |it| it.0).min(start.saturating_add(LARGEST_FUNCTION));
-                functions.push((symbol.as_bytes(), *start..end));
+                functions.push((function.name, function.code));
             }
         }
         if functions.is_empty() {
@@ -123,8 +104,8 @@ impl Kernel {
 
     fn open_vmlinux(&self, path: &Path) -> Result<(Program, u64)> {
         let program = Program::open(File::open(path).map_err(runwind_elf::Error::from)?)?;
-        let notes = fs::read("/sys/kernel/notes").unwrap_or_default();
-        let is_ours = |id: &[u8]| notes.is_empty() || notes.windows(id.len()).any(|it| it == id);
+        let running_id = kernel_build_id(Path::new("/"), KERNEL);
+        let is_ours = |id: &[u8]| running_id.as_ref().is_none_or(|running| running == id);
         let slide = self.address_of("_stext").zip(program.symbol("_stext"));
         match slide.filter(|_| program.elf.build_id().is_none_or(is_ours)) {
             Some((running, (linked, _))) => Ok((program, running.wrapping_sub(linked))),

@@ -2,8 +2,8 @@
 
 //! Which symbols a FUNCTION stands for.
 
-use runwind_profile::text::printable;
-use runwind_profile::{demangle, demangle_with_parameters};
+use runwind_symbols::text::printable;
+use runwind_symbols::{demangle, demangle_with_parameters};
 use wildmatch::WildMatch;
 
 /// What compilers add to the name of a whole copy of a function.

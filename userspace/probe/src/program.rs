@@ -12,14 +12,14 @@ use runwind_core::address::{Address, SectionOffset};
 use runwind_core::rule::Recovery;
 use runwind_elf::{Binding, Elf, Machine, Symbol, SymbolKind, Table};
 use runwind_instructions::{Effect, Image, Mode};
-use runwind_profile::{find_debug_files, DebugFiles};
+use runwind_symbols::dwarf::{Purpose, Sections};
+use runwind_symbols::{find_debug_files, CodeMap, DebugFiles};
 
 use crate::arch::Arch;
 use crate::error::{Error, Result};
 use crate::library::Whereabouts;
 use crate::names::{self, Pattern};
 use crate::sites::Body;
-use crate::variables::DwarfSections;
 
 const EM_ARM: u16 = 40;
 
@@ -30,9 +30,9 @@ pub struct Program {
     mode: Mode,
     /// By address, which for Thumb is even.
     symbols: Vec<Named>,
-    described: Vec<Range<u64>>,
+    code: CodeMap,
     table: OnceCell<Option<Table>>,
-    dwarf: OnceCell<DwarfSections>,
+    dwarf: OnceCell<Sections>,
 }
 
 struct Named {
@@ -86,16 +86,8 @@ impl Program {
         });
         let mut symbols: Vec<_> = named.collect();
         symbols.sort_by_key(|it| it.symbol.address);
-        let described = elf.function_ranges().unwrap_or_default();
-        Ok(Self {
-            elf,
-            debug,
-            mode,
-            symbols,
-            described,
-            table: OnceCell::new(),
-            dwarf: OnceCell::new(),
-        })
+        let code = CodeMap::new(&elf);
+        Ok(Self { elf, debug, mode, symbols, code, table: OnceCell::new(), dwarf: OnceCell::new() })
     }
 
     /// Why some of its debug information could not be used, one line each.
@@ -171,9 +163,7 @@ impl Program {
             SymbolKind::Label => it.symbol.binding != Binding::Local,
             kind => kind != SymbolKind::Mark,
         });
-        let section = self.elf.code_ranges().into_iter().find(|code| code.contains(&address));
-        let ends = [self.described_at(address), section].into_iter().flatten().map(|it| it.end);
-        ends.chain(next.map(|it| it.symbol.address)).min().unwrap_or(address)
+        self.code.end_of_unsized(address, next.map(|next| next.symbol.address))
     }
 
     /// The functions whose addresses a resolver takes.
@@ -242,8 +232,7 @@ impl Program {
 
     /// The code of the FDE that covers `address`.
     pub(crate) fn described_at(&self, address: u64) -> Option<Range<u64>> {
-        let before = &self.described[..self.described.partition_point(|it| it.start <= address)];
-        before.last().filter(|code| code.contains(&address)).cloned()
+        self.code.described_at(address)
     }
 
     /// The address and size of the symbol called `name`.
@@ -253,12 +242,13 @@ impl Program {
         Some((best.symbol.address, best.symbol.size))
     }
 
-    pub(crate) fn dwarf(&self) -> Result<Option<&DwarfSections>> {
+    pub(crate) fn dwarf(&self) -> Result<Option<&Sections>> {
         if let Some(sections) = self.dwarf.get() {
             return Ok(Some(sections));
         }
-        let Some(holder) = self.debug.with_dwarf(&self.elf) else { return Ok(None) };
-        let sections = DwarfSections::read(holder, self.debug.supplement.as_ref())?;
+        let Some(sections) = self.debug.dwarf(&self.elf, Purpose::Variables)? else {
+            return Ok(None);
+        };
         Ok(Some(self.dwarf.get_or_init(|| sections)))
     }
 

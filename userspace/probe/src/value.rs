@@ -4,7 +4,7 @@
 
 use std::fmt;
 
-use runwind_profile::{json, text};
+use runwind_symbols::text;
 
 /// How to make a [`Value`] of what a probe has fetched.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -129,8 +129,8 @@ impl Value<'_> {
             Self::Unsigned(_) | Self::Signed(_) => self.to_string(),
             Self::Float(number) if number.is_finite() => self.to_string(),
             Self::Float(_) | Self::Hexadecimal(_) => format!("\"{self}\""),
-            Self::String(bytes) => json::string(bytes),
-            Self::Cut(bytes) => format!(r#"{{"truncated":{}}}"#, json::string(bytes)),
+            Self::String(bytes) => text::json_string(bytes),
+            Self::Cut(bytes) => format!(r#"{{"truncated":{}}}"#, text::json_string(bytes)),
             Self::Fault => r#"{"error":"fault"}"#.to_owned(),
             Self::Unavailable(reason) => {
                 format!(r#"{{"error":"unavailable","reason":"{reason}"}}"#)

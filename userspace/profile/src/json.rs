@@ -2,26 +2,9 @@
 
 //! Names, frames and samples as JSON text.
 
-use std::fmt::Write;
+pub use runwind_symbols::text::json_string as string;
 
 use crate::{text, End, Frame, Place, Sample, Tables};
-
-/// A quoted string. Invalid UTF-8 becomes U+FFFD.
-///
-/// This escapes more than JSON asks for, because the text often goes straight to a terminal.
-pub fn string(name: &[u8]) -> String {
-    let mut quoted = String::from('"');
-    for character in String::from_utf8_lossy(name).chars() {
-        match character {
-            '"' | '\\' => quoted.extend(['\\', character]),
-            _ if text::is_active(character) => {
-                let _ = write!(quoted, "\\u{:04x}", u32::from(character));
-            }
-            _ => quoted.push(character),
-        }
-    }
-    quoted + "\""
-}
 
 /// An object with `function`, `object`, `offset`, `method` and `interrupted`; and, where they are
 /// known, `build_id`, `file`, `line` and `inlined`.

@@ -61,5 +61,5 @@ pub use output::{partial_path, Format, Output, OutputError};
 pub use overview::Overview;
 pub use sample::{End, Method, RawFrame, RawSample, Sample};
 pub use summary::Summary;
-pub use symbols::{demangle, demangle_with_parameters, find_debug_files, DebugFiles, Symbolizer};
+pub use symbols::Symbolizer;
 pub use tables::{Frame, FrameId, NameId, Place, PlaceId, StackId, Tables};

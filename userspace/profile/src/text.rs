@@ -2,44 +2,10 @@
 
 //! Names as text that is safe to print.
 
-use std::fmt::Write;
-use std::path::Path;
+pub(crate) use runwind_symbols::text::{hexadecimal, push_escaped};
+pub use runwind_symbols::text::{path, printable};
 
 use crate::{End, Frame, Method, NameId, Place, Tables};
-
-/// Whether a terminal, an XML parser or a reader of lines would act on this character.
-pub(crate) fn is_active(character: char) -> bool {
-    character.is_control()
-        // Line separators, changes of writing direction, and what XML forbids.
-        || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
-}
-
-/// `name`, with control characters and invalid UTF-8 spelled `\xNN`, byte by byte.
-pub fn printable(name: &[u8]) -> String {
-    let mut text = String::with_capacity(name.len());
-    for chunk in name.utf8_chunks() {
-        for character in chunk.valid().chars() {
-            if is_active(character) {
-                push_escaped(&mut text, character.encode_utf8(&mut [0; 4]).as_bytes());
-            } else {
-                text.push(character);
-            }
-        }
-        push_escaped(&mut text, chunk.invalid());
-    }
-    text
-}
-
-/// The same for a path.
-pub fn path(path: &Path) -> String {
-    printable(path.as_os_str().as_encoded_bytes())
-}
-
-pub(crate) fn push_escaped(text: &mut String, bytes: &[u8]) {
-    for byte in bytes {
-        let _ = write!(text, "\\x{byte:02x}");
-    }
-}
 
 /// The symbol; without one, `[libfoo.so+0x1234]`, `[kernel]` or `[unknown]`.
 pub fn frame_name(tables: &Tables, frame: &Frame) -> String {
@@ -102,10 +68,6 @@ pub fn object_name(tables: &Tables, frame: &Frame) -> Option<String> {
 
 pub(crate) fn file_name(tables: &Tables, path: NameId) -> String {
     printable(tables.name(path).rsplit(|&byte| byte == b'/').next().unwrap_or_default())
-}
-
-pub(crate) fn hexadecimal(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// `[incomplete: REASON]`, for a stack that lacks frames.

@@ -7,7 +7,7 @@ mod parser;
 use std::fmt;
 use std::str::FromStr;
 
-use runwind_profile::text::printable;
+use runwind_symbols::text::printable;
 
 /// The OBJECT that stands for the kernel and its modules.
 pub const KERNEL: &str = "kernel";

@@ -18,7 +18,7 @@ use crate::spec::{Access, Source, Wanted};
 use crate::value::{Argument, Form};
 use crate::Moment;
 pub(crate) use btf::Btf;
-pub(crate) use dwarf::{Dwarf, DwarfSections};
+pub(crate) use dwarf::Dwarf;
 use object::Object;
 pub(crate) use prologue::Prologue;
 use storage::{Missing, Storage, FLOAT_REGISTER, TOO_COMPLEX};

@@ -3,26 +3,22 @@
 //! From raw frames to named ones.
 
 mod debug;
-mod demangle;
-mod kernel;
 mod object;
 mod perf_map;
-mod stubs;
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use runwind_core::trace;
 use runwind_elf::Elf;
+use runwind_symbols::{demangle, kernel_build_id, Kallsyms, KERNEL, STUB_SUFFIX};
 use rustc_hash::FxHashMap;
 
 use crate::{Frame, FrameId, Method, NameId, RawFrame, RawSample, Sample, StackId, Tables};
-pub use debug::{find_debug_files, DebugFiles};
 use debug::{Question, Reviser};
-pub use demangle::{demangle, demangle_with_parameters};
-use kernel::KernelSymbols;
 use object::Object;
 use perf_map::PerfMaps;
 
@@ -44,7 +40,7 @@ pub struct Symbolizer {
     kernel_build_ids: FxHashMap<NameId, Option<NameId>>,
     tables: Tables,
     objects: FxHashMap<u32, Object>,
-    kernel: KernelSymbols,
+    kernel: OnceCell<Kallsyms>,
     perf_maps: PerfMaps,
     /// By the frame and whether its offset is exact, as opposed to just past a call.
     user_frames: FxHashMap<(RawFrame, bool), FrameId>,
@@ -71,7 +67,7 @@ impl Symbolizer {
         Self {
             tables: Tables::default(),
             objects: FxHashMap::default(),
-            kernel: KernelSymbols::new(root.join("proc/kallsyms")),
+            kernel: OnceCell::new(),
             perf_maps: PerfMaps::new(root.clone()),
             root,
             reviser: Reviser::default(),
@@ -149,10 +145,17 @@ impl Symbolizer {
         for (depth, &offset) in addresses.iter().enumerate().rev() {
             let interrupted = depth == 0;
             let frame = *self.kernel_frames.entry((offset, interrupted)).or_insert_with(|| {
-                let (object, function) = self.kernel.find(code_position(offset, interrupted));
+                let symbols =
+                    self.kernel.get_or_init(|| Kallsyms::read(&self.root).unwrap_or_default());
+                let found = symbols.function_at(code_position(offset, interrupted));
+                let object = found.as_ref().map_or(KERNEL, |found| found.object);
+                let function = found.map(|found| Function {
+                    name: Some(found.name.into()),
+                    start: found.code.start,
+                });
                 let name = self.tables.add_name(object);
                 let build_id = *self.kernel_build_ids.entry(name).or_insert_with(|| {
-                    kernel::build_id(&self.root, object).map(|id| self.tables.add_name(&id))
+                    kernel_build_id(&self.root, object).map(|id| self.tables.add_name(&id))
                 });
                 let frame = Frame {
                     object: Some(name),
@@ -203,7 +206,7 @@ impl Symbolizer {
         frame.build_id = object.build_id().map(|bytes| self.tables.add_name(bytes));
         let id = add_in_function(&mut self.tables, frame, object.find(position));
         let roots = || [self.root.join(format!("proc/{}/root", sample.pid)), self.root.clone()];
-        let is_stub = |name| self.tables.name(name).ends_with(demangle::STUB_SUFFIX);
+        let is_stub = |name| self.tables.name(name).ends_with(STUB_SUFFIX);
         if !self.tables.frame(id).function.is_some_and(is_stub) {
             if let Some((address, subject)) = object.subject(position, roots) {
                 self.reviser.note(subject, Question { frame: id, address, position });
@@ -229,17 +232,4 @@ fn add_in_function(
         frame.function_start = start;
     }
     tables.add_frame(frame)
-}
-
-/// Of several names for one address, people know the one with the fewest leading underscores.
-fn underscores(name: &[u8]) -> usize {
-    name.iter().take_while(|&&byte| byte == b'_').count()
-}
-
-/// The hexadecimal number at the start of a line, and what follows the blanks after it.
-fn hexadecimal(line: &[u8]) -> Option<(u64, &[u8])> {
-    let line = line.strip_prefix(b"0x").unwrap_or(line);
-    let (digits, rest) = line.split_at(line.iter().position(u8::is_ascii_whitespace)?);
-    let number = u64::from_str_radix(std::str::from_utf8(digits).ok()?, 16).ok()?;
-    Some((number, rest.trim_ascii_start()))
 }

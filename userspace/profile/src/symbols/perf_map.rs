@@ -9,9 +9,9 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use runwind_symbols::text::leading_hexadecimal;
 use rustc_hash::FxHashMap;
 
-use super::hexadecimal;
 use crate::{NameId, Tables};
 
 /// How far sample times must move before a map is looked at again.
@@ -160,8 +160,8 @@ impl PerfMap {
 
     /// `START SIZE NAME`. It takes its range from whatever earlier lines put there.
     fn add_line(&mut self, line: &[u8]) -> Option<()> {
-        let (start, rest) = hexadecimal(line)?;
-        let (size, name) = hexadecimal(rest).filter(|(_, name)| !name.is_empty())?;
+        let (start, rest) = leading_hexadecimal(line)?;
+        let (size, name) = leading_hexadecimal(rest).filter(|(_, name)| !name.is_empty())?;
         let end = start.checked_add(size).filter(|&end| end > start)?;
 
         while let Some((&from, old)) =

@@ -8,7 +8,8 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use runwind_profile::{find_debug_files, text, RawSample, Sample, Tables};
+use runwind_profile::{text, RawSample, Sample, Tables};
+use runwind_symbols::find_debug_files;
 
 use crate::program::{hex, Root};
 use crate::support::{interrupted, returning, BLANK};

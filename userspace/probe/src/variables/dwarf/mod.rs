@@ -8,36 +8,15 @@ mod types;
 use std::collections::{HashSet, VecDeque};
 use std::ops::Range;
 
-use gimli::{constants as dw, AttributeValue, EndianSlice, RunTimeEndian, UnitOffset};
-use runwind_elf::Elf;
+use gimli::{constants as dw, AttributeValue, UnitOffset};
+use runwind_symbols::dwarf::{Sections, Slice};
 
 use super::storage::Storage;
 use super::types::{DebugInfo, Scope, Shape, TypeId, Variable};
 use super::{Scene, MAX_NESTING};
 use crate::error::Result;
 
-type Slice<'a> = EndianSlice<'a, RunTimeEndian>;
 type Unit<'a> = gimli::UnitRef<'a, Slice<'a>>;
-
-/// The sections of a file that has DWARF, and those that `dwz` moved to a shared file.
-pub(crate) struct DwarfSections {
-    own: gimli::DwarfSections<Vec<u8>>,
-    supplement: Option<gimli::DwarfSections<Vec<u8>>>,
-    endian: RunTimeEndian,
-}
-
-impl DwarfSections {
-    pub fn read(elf: &Elf, supplement: Option<&Elf>) -> Result<Self> {
-        let load = |elf: &Elf| {
-            gimli::DwarfSections::load(|id| -> Result<_> {
-                Ok(elf.section(id.name())?.map(|it| it.bytes).unwrap_or_default())
-            })
-        };
-        let endian =
-            if elf.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
-        Ok(Self { own: load(elf)?, supplement: supplement.map(load).transpose()?, endian })
-    }
-}
 
 /// An entry's position is its offset in `.debug_info`, plus this if that is the supplement's.
 const SUPPLEMENT: u64 = 1 << 63;
@@ -87,9 +66,8 @@ impl<'a> Die<'a> {
 }
 
 impl<'a> Dwarf<'a> {
-    pub fn new(DwarfSections { own, supplement, endian }: &'a DwarfSections) -> Result<Self> {
-        let sections =
-            own.borrow_with_sup(supplement.as_ref(), |bytes| EndianSlice::new(bytes, *endian));
+    pub fn new(sections: &'a Sections) -> Result<Self> {
+        let sections = sections.dwarf();
         let (mut units, mut code) = (Vec::new(), Vec::new());
         for (base, file) in
             [0, SUPPLEMENT].into_iter().zip([&sections].into_iter().chain(sections.sup()))

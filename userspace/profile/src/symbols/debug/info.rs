@@ -2,15 +2,11 @@
 
 //! All that is known of an object beyond its own symbols.
 
-use std::ops::Range;
-
 use runwind_elf::{Elf, Symbol};
+use runwind_symbols::dwarf::{LineIndex, Purpose, SourceFrame};
+use runwind_symbols::{demangle, CodeMap, DebugFiles, SymbolTable};
 
-use super::dwarf::{Dwarf, Line};
-use super::files::DebugFiles;
-use crate::demangle;
-use crate::symbols::object::{named, Symbols};
-use crate::symbols::stubs::Stubs;
+use crate::symbols::object::named;
 
 /// What there is to say of an address.
 pub(super) struct Finding {
@@ -18,14 +14,14 @@ pub(super) struct Finding {
     pub(super) symbol: Option<(Vec<u8>, u64)>,
     /// The same of a symbol without a size, for want of anything better.
     pub(super) label: Option<(Vec<u8>, u64)>,
-    pub(super) lines: Vec<Line>,
+    pub(super) lines: Vec<SourceFrame>,
 }
 
 pub(super) struct DebugInfo {
-    symbols: Symbols,
+    symbols: SymbolTable,
     /// What bounds a label, if there is any.
-    code: Option<(Vec<Range<u64>>, Stubs)>,
-    dwarf: Option<Dwarf>,
+    code: Option<CodeMap>,
+    dwarf: Option<LineIndex>,
     /// Roughly, in memory. 0 if there is nothing.
     pub(super) size: usize,
 }
@@ -33,26 +29,25 @@ pub(super) struct DebugInfo {
 impl DebugInfo {
     pub(super) fn read(elf: &Elf, files: &DebugFiles, warnings: &mut Vec<String>) -> Self {
         let symbols = files.symbols(elf, Elf::symbols, warnings);
-        let dwarf = files.with_dwarf(elf).and_then(|holder| {
-            let dwarf = Dwarf::read(holder, files.supplement.as_ref());
-            dwarf.map_err(|problem| warnings.push(cannot_read_dwarf(problem))).ok()
-        });
+        let dwarf = files
+            .dwarf(elf, Purpose::Lines)
+            .and_then(|dwarf| dwarf.map(LineIndex::new).transpose());
+        let dwarf =
+            dwarf.map_err(|problem| warnings.push(cannot_read_dwarf(problem))).unwrap_or_default();
         let has_labels = symbols.iter().any(|symbol| symbol.size == 0);
-        let code = has_labels.then(|| (elf.function_ranges().unwrap_or_default(), Stubs::new(elf)));
+        let code = has_labels.then(|| CodeMap::new(elf));
         let size =
             symbols.iter().map(|symbol| size_of_val(symbol) + symbol.name.len()).sum::<usize>()
-                + dwarf.as_ref().map_or(0, Dwarf::size)
-                + code.as_ref().map_or(0, |(functions, _)| size_of_val(&functions[..]));
-        Self { symbols: Symbols::new(symbols), code, dwarf, size }
+                + dwarf.as_ref().map_or(0, LineIndex::size)
+                + code.as_ref().map_or(0, CodeMap::size);
+        Self { symbols: SymbolTable::new(symbols), code, dwarf, size }
     }
 
     pub(super) fn find(&self, address: u64, warnings: &mut Vec<String>) -> Finding {
         let describe = |it: &Symbol| Some((demangle(&named(it).name?).into_owned(), it.address));
-        let label = self
-            .code
-            .as_ref()
-            .and_then(|(functions, stubs)| self.symbols.label_reaching(address, functions, stubs));
-        let lines = self.dwarf.as_ref().map_or(Ok(Vec::new()), |dwarf| dwarf.lines(address));
+        let label =
+            self.code.as_ref().and_then(|code| self.symbols.label_reaching(address, || code));
+        let lines = self.dwarf.as_ref().map_or(Ok(Vec::new()), |dwarf| dwarf.frames(address));
         Finding {
             symbol: self.symbols.covering(address).and_then(describe),
             label: label.and_then(describe),

@@ -2,11 +2,7 @@
 
 //! Revises frames with what debug information says of them.
 
-mod debuginfod;
-mod dwarf;
-mod files;
 mod info;
-mod mini;
 mod worker;
 
 use std::collections::BTreeSet;
@@ -17,7 +13,6 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashMap;
 
 use crate::{Frame, Place, Tables};
-pub use files::{find_debug_files, DebugFiles};
 use info::Finding;
 use worker::{Answer, Job};
 pub(super) use worker::{Question, Subject};
@@ -99,10 +94,14 @@ fn revise(tables: &mut Tables, question: Question, Finding { symbol, label, mut 
         (_, Some(name)) if function.is_none() => function = Some(tables.add_name(&name)),
         _ => {}
     }
+    // The outermost must stay, as it is the frame's own.
+    if lines.len() > Place::MOST {
+        lines.drain(Place::MOST - 1..lines.len() - 1);
+    }
     let place = lines.into_iter().rfold(None, |inlined_at, line| {
         let function = line.function.map(|name| tables.add_name(&name));
         let file = line.file.map(|path| tables.add_name(path.as_bytes()));
-        Some(tables.add_place(Place { function, file, line: line.number, inlined_at }))
+        Some(tables.add_place(Place { function, file, line: line.line, inlined_at }))
     });
     tables.revise_frame(question.frame, function, function_start, place);
 }

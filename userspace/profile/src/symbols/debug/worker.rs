@@ -11,8 +11,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use runwind_elf::Elf;
+use runwind_symbols::{Candidates, DebugFiles};
 
-use super::files::{Candidates, DebugFiles};
 use super::info::{DebugInfo, Finding};
 use crate::{text, FrameId};
 

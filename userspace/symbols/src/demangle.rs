@@ -7,7 +7,8 @@ use std::fmt::{self, Write};
 
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 
-pub(super) const STUB_SUFFIX: &[u8] = b"@plt";
+/// What follows the name of a function in that of its PLT stub.
+pub const STUB_SUFFIX: &[u8] = b"@plt";
 /// Back references let a short symbol stand for a name of any length.
 const LONGEST_NAME: usize = 16 << 10;
 /// The library's default is too low for ordinary template code.

@@ -17,30 +17,29 @@ const RELOCATIONS: [&str; 6] =
 const LONGEST_STUB: u64 = 32;
 
 /// What a slot will point to.
-pub(super) enum Target {
+pub enum StubTarget {
+    /// The function with this symbol.
     Named(Vec<u8>),
     /// What the function at this address chooses.
     ChosenBy(u64),
 }
 
-pub(super) struct Stubs {
+/// The stubs of one file.
+pub struct Stubs {
     sections: Vec<Blob>,
     /// By address. Relocations can be many, so they are read only once a stub is sampled.
-    targets: OnceCell<Vec<(u64, Option<Target>)>>,
+    targets: OnceCell<Vec<(u64, Option<StubTarget>)>>,
 }
 
 impl Stubs {
-    pub(super) fn new(elf: &Elf) -> Self {
+    /// Reads the sections that hold them.
+    pub fn new(elf: &Elf) -> Self {
         let sections = SECTIONS.iter().filter_map(|name| elf.section(name).ok()?).collect();
         Self { sections, targets: OnceCell::new() }
     }
 
-    pub(super) fn section_starts(&self) -> impl Iterator<Item = u64> + '_ {
-        self.sections.iter().map(|section| section.address)
-    }
-
     /// The start and the target of the stub at `address`.
-    pub(super) fn find(&self, elf: &Elf, address: u64) -> Option<(u64, &Target)> {
+    pub fn find(&self, elf: &Elf, address: u64) -> Option<(u64, &StubTarget)> {
         let holds = |it: &&Blob| address.wrapping_sub(it.address) < it.bytes.len() as u64;
         let section = self.sections.iter().find(holds)?;
         let stubs = self.targets.get_or_init(|| targets(elf, &self.sections));
@@ -50,7 +49,7 @@ impl Stubs {
     }
 }
 
-fn targets(elf: &Elf, sections: &[Blob]) -> Vec<(u64, Option<Target>)> {
+fn targets(elf: &Elf, sections: &[Blob]) -> Vec<(u64, Option<StubTarget>)> {
     let section = |name| elf.section(name).ok().flatten();
     let is_i386 = elf.machine() == Machine::I386;
     let table = is_i386.then(|| section(".got.plt").or_else(|| section(".got"))).flatten();
@@ -103,12 +102,12 @@ fn targets(elf: &Elf, sections: &[Blob]) -> Vec<(u64, Option<Target>)> {
         [".dynsym", ".dynstr"].map(|name| section(name).map_or(Vec::new(), |it| it.bytes));
     let target = |slot: u64| match relocations[&slot]? {
         (0, addend) => {
-            addend.or_else(|| Some(number(&elf.read(slot, word).ok()?))).map(Target::ChosenBy)
+            addend.or_else(|| Some(number(&elf.read(slot, word).ok()?))).map(StubTarget::ChosenBy)
         }
         (index, _) => {
             let symbol = symbols.chunks_exact(if word == 8 { 24 } else { 16 }).nth(index)?;
             let name = CStr::from_bytes_until_nul(names.get(number(&symbol[..4]) as usize..)?);
-            Some(Target::Named(name.ok()?.to_bytes().to_vec()))
+            Some(StubTarget::Named(name.ok()?.to_bytes().to_vec()))
         }
     };
     stubs.into_iter().map(|(start, slot)| (start, target(slot))).collect()

@@ -2,6 +2,9 @@
 
 //! Where an object's debug information is, if it was taken out.
 
+mod debuginfod;
+mod mini;
+
 use std::ffi::{CStr, OsStr};
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -12,7 +15,7 @@ use std::path::{Path, PathBuf};
 use runwind_elf::Elf;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 
-use super::{debuginfod, mini};
+use crate::dwarf::{self, Purpose, Sections};
 use crate::text;
 
 const DEBUG_FOLDER: &str = "/usr/lib/debug";
@@ -47,8 +50,14 @@ impl DebugFiles {
         read().map_err(warn).unwrap_or_default()
     }
 
+    /// The DWARF of `elf`, if it has any.
+    pub fn dwarf(&self, elf: &Elf, purpose: Purpose) -> Result<Option<Sections>, dwarf::Error> {
+        let read = |holder| Sections::read(holder, self.supplement.as_ref(), purpose);
+        self.with_dwarf(elf).map(read).transpose()
+    }
+
     /// The file that has the DWARF of `elf`, which may be `elf` itself.
-    pub fn with_dwarf<'a>(&'a self, elf: &'a Elf) -> Option<&'a Elf> {
+    fn with_dwarf<'a>(&'a self, elf: &'a Elf) -> Option<&'a Elf> {
         self.separate.iter().chain([elf]).find(|it| has_dwarf(it))
     }
 
@@ -85,7 +94,7 @@ pub fn find_debug_files(elf: &Elf, path: &Path, roots: &[PathBuf]) -> DebugFiles
 /// Opening files is quick, and must be done while the process and its mounts exist. Checking and
 /// fetching them is slow, and can wait.
 #[derive(Default)]
-pub(super) struct Candidates {
+pub struct Candidates {
     files: Vec<Candidate>,
     /// For the DWARF in the object itself.
     supplement: Option<Elf>,
@@ -101,7 +110,8 @@ struct Candidate {
 }
 
 impl Candidates {
-    pub(super) fn open(elf: &Elf, path: &Path, roots: &[PathBuf]) -> Self {
+    /// Opens what may describe `elf`, as [`find_debug_files`] does.
+    pub fn open(elf: &Elf, path: &Path, roots: &[PathBuf]) -> Self {
         let link = link(elf, ".gnu_debuglink");
         let checksum = link.as_ref().and_then(|(_, rest)| rest.last_chunk()).map(|&bytes| {
             if elf.is_little_endian() {
@@ -137,7 +147,8 @@ impl Candidates {
         Self { files, supplement: open_supplement(elf, path, roots), checksum }
     }
 
-    pub(super) fn choose(self, elf: &Elf) -> DebugFiles {
+    /// Takes the first that belongs to `elf`, and fetches what is still missing.
+    pub fn choose(self, elf: &Elf) -> DebugFiles {
         let mut chosen = DebugFiles { supplement: self.supplement, ..DebugFiles::default() };
         for Candidate { path, elf, unchecked, supplement } in self.files {
             if unchecked

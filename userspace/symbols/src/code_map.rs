@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Where functions begin and end, as far as a file shows that without symbols.
+
+use std::ops::Range;
+
+use runwind_elf::Elf;
+
+/// The code of a file's sections and of its FDEs, at link-time addresses.
+pub struct CodeMap {
+    sections: Vec<Range<u64>>,
+    /// By start.
+    described: Vec<Range<u64>>,
+}
+
+impl CodeMap {
+    /// Damaged unwind data describes nothing.
+    pub fn new(elf: &Elf) -> Self {
+        Self { sections: elf.code_ranges(), described: elf.function_ranges().unwrap_or_default() }
+    }
+
+    /// Roughly, in memory.
+    pub fn size(&self) -> usize {
+        size_of_val(&self.described[..])
+    }
+
+    /// The code of the FDE that covers `address`.
+    pub fn described_at(&self, address: u64) -> Option<Range<u64>> {
+        let (begun, _) = self.split_at(address);
+        begun.last().filter(|code| code.contains(&address)).cloned()
+    }
+
+    /// Where the code of a symbol without a size ends: with its FDE or its section, or where
+    /// another FDE or the `next_symbol` begins.
+    pub fn end_of_unsized(&self, start: u64, next_symbol: Option<u64>) -> u64 {
+        let Some(section) = self.sections.iter().find(|code| code.contains(&start)) else {
+            return start;
+        };
+        let own_fde = self.described_at(start).map(|code| code.end);
+        let next_fde = self.split_at(start).1.first().map(|code| code.start);
+        [own_fde, next_fde, next_symbol].into_iter().flatten().fold(section.end, u64::min)
+    }
+
+    /// The FDEs that begin at or before `address`, and the others.
+    fn split_at(&self, address: u64) -> (&[Range<u64>], &[Range<u64>]) {
+        self.described.split_at(self.described.partition_point(|code| code.start <= address))
+    }
+}

@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Names as text that is safe to print.
+
+use std::fmt::Write;
+use std::path::Path;
+
+/// Whether a terminal, an XML parser or a reader of lines would act on this character.
+fn is_active(character: char) -> bool {
+    character.is_control()
+        // Line separators, changes of writing direction, and what XML forbids.
+        || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// `name`, with control characters and invalid UTF-8 spelled `\xNN`, byte by byte.
+pub fn printable(name: &[u8]) -> String {
+    let mut text = String::with_capacity(name.len());
+    for chunk in name.utf8_chunks() {
+        for character in chunk.valid().chars() {
+            if is_active(character) {
+                push_escaped(&mut text, character.encode_utf8(&mut [0; 4]).as_bytes());
+            } else {
+                text.push(character);
+            }
+        }
+        push_escaped(&mut text, chunk.invalid());
+    }
+    text
+}
+
+/// A path, made [`printable`].
+pub fn path(path: &Path) -> String {
+    printable(path.as_os_str().as_encoded_bytes())
+}
+
+/// Adds each of `bytes` as `\xNN`.
+pub fn push_escaped(text: &mut String, bytes: &[u8]) {
+    for byte in bytes {
+        let _ = write!(text, "\\x{byte:02x}");
+    }
+}
+
+/// A string of JSON. Invalid UTF-8 becomes U+FFFD.
+///
+/// This escapes more than JSON asks for, because the text often goes straight to a terminal.
+pub fn json_string(name: &[u8]) -> String {
+    let mut quoted = String::from('"');
+    for character in String::from_utf8_lossy(name).chars() {
+        match character {
+            '"' | '\\' => quoted.extend(['\\', character]),
+            _ if is_active(character) => {
+                let _ = write!(quoted, "\\u{:04x}", u32::from(character));
+            }
+            _ => quoted.push(character),
+        }
+    }
+    quoted + "\""
+}
+
+/// Two digits for each byte.
+pub fn hexadecimal(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// The hexadecimal number at the start of a line, and what follows the blanks after it.
+pub fn leading_hexadecimal(line: &[u8]) -> Option<(u64, &[u8])> {
+    let line = line.strip_prefix(b"0x").unwrap_or(line);
+    let (digits, rest) = line.split_at(line.iter().position(u8::is_ascii_whitespace)?);
+    let number = u64::from_str_radix(std::str::from_utf8(digits).ok()?, 16).ok()?;
+    Some((number, rest.trim_ascii_start()))
+}
