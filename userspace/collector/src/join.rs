@@ -50,6 +50,7 @@ impl Held {
             handed_off,
             weight: self.weight,
             off_cpu: self.off_cpu,
+            is_hit: self.hit.is_some(),
         };
         deliver(
             cookie,

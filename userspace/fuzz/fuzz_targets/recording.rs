@@ -41,7 +41,7 @@ fn read(recording: &[u8]) -> Result<(Vec<String>, String), Box<dyn Error>> {
     let samples = samples.collect::<Result<Vec<_>, _>>()?;
     let (mut overview, mut summary, tables) =
         (Overview::default(), Summary::default(), reader.tables());
-    (overview.unit, summary.lost) = (reader.description().unit, reader.lost());
+    (overview.description, summary.lost) = (reader.description().clone(), reader.lost());
     (overview.detail, summary.description) = (detail(recording), reader.description().clone());
     for sample in &samples {
         overview.add(sample);
@@ -50,7 +50,10 @@ fn read(recording: &[u8]) -> Result<(Vec<String>, String), Box<dyn Error>> {
     let mut text = Vec::new();
     overview.write(tables, 20, 1.0, &mut text).unwrap();
     let text = format!("{}{summary}", inert(&text));
-    Ok((samples.iter().map(|sample| json::sample(tables, sample)).collect(), text))
+    Ok((
+        samples.iter().map(|sample| json::sample(tables, reader.description(), sample)).collect(),
+        text,
+    ))
 }
 
 fn inert(bytes: &[u8]) -> &str {
@@ -86,7 +89,7 @@ fn check(recording: &[u8], format: Format) {
         Format::Firefox => {
             drop(serde_json::from_str::<serde_json::Value>(inert(&written)).unwrap())
         }
-        Format::PerfScript => {
+        Format::PerfScript | Format::Text => {
             let lines = std::str::from_utf8(&written).unwrap().lines();
             let lines = lines.inspect(|line| _ = inert(line.trim_start_matches('\t').as_bytes()));
             assert_eq!(lines.filter(|line| line.is_empty()).count(), samples.len());

@@ -2,9 +2,7 @@
 
 //! The values of a hit.
 
-use std::fmt;
-
-use runwind_symbols::text;
+use runwind_symbols::Value;
 
 /// How to make a [`Value`] of what a probe has fetched.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,27 +58,6 @@ pub enum Fetched<'a> {
     Fault,
 }
 
-/// What an argument was at one hit.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Value<'a> {
-    /// A number.
-    Unsigned(u64),
-    /// A number with a sign.
-    Signed(i64),
-    /// A pointer, or a number that was asked for in hexadecimal.
-    Hexadecimal(u64),
-    /// A floating-point number.
-    Float(f64),
-    /// A string.
-    String(&'a [u8]),
-    /// The start of a longer string.
-    Cut(&'a [u8]),
-    /// The memory could not be read.
-    Fault,
-    /// It is not known at this site, for this reason.
-    Unavailable(&'static str),
-}
-
 impl Argument {
     /// Why it is not known at its site, if it is not.
     pub fn unavailable(&self) -> Option<&'static str> {
@@ -91,9 +68,9 @@ impl Argument {
     }
 
     /// Its value, given those of the hit's values that earlier arguments have not taken.
-    pub fn value<'a>(&self, values: &mut impl Iterator<Item = Fetched<'a>>) -> Value<'a> {
+    pub fn value<'a>(&self, values: &mut impl Iterator<Item = Fetched<'a>>) -> Value {
         if let Some(reason) = self.unavailable() {
-            return Value::Unavailable(reason);
+            return Value::Unavailable(reason.into());
         }
         let word = |bytes: &[u8]| bytes.try_into().ok().map(u64::from_ne_bytes);
         let value = match (self.form, values.next()) {
@@ -113,49 +90,13 @@ impl Argument {
             (Form::String(array), Some(Fetched::Cut(bytes)))
                 if array != Some(bytes.len() as u64) =>
             {
-                Some(Value::Cut(bytes))
+                Some(Value::Cut(bytes.into()))
             }
-            (_, Some(Fetched::Whole(bytes) | Fetched::Cut(bytes))) => Some(Value::String(bytes)),
+            (_, Some(Fetched::Whole(bytes) | Fetched::Cut(bytes))) => {
+                Some(Value::String(bytes.into()))
+            }
             _ => None,
         };
         value.unwrap_or(Value::Fault)
-    }
-}
-
-impl Value<'_> {
-    /// A number or a string. Whatever is less than a whole value is an object.
-    pub fn json(&self) -> String {
-        match self {
-            Self::Unsigned(_) | Self::Signed(_) => self.to_string(),
-            Self::Float(number) if number.is_finite() => self.to_string(),
-            Self::Float(_) | Self::Hexadecimal(_) => format!("\"{self}\""),
-            Self::String(bytes) => text::json_string(bytes),
-            Self::Cut(bytes) => format!(r#"{{"truncated":{}}}"#, text::json_string(bytes)),
-            Self::Fault => r#"{"error":"fault"}"#.to_owned(),
-            Self::Unavailable(reason) => {
-                format!(r#"{{"error":"unavailable","reason":"{reason}"}}"#)
-            }
-        }
-    }
-}
-
-impl fmt::Display for Value<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let quoted = |bytes: &[u8]| {
-            let escaped = bytes.iter().flat_map(|&byte| {
-                matches!(byte, b'"' | b'\\').then_some(b'\\').into_iter().chain([byte])
-            });
-            format!("\"{}\"", text::printable(&escaped.collect::<Vec<_>>()))
-        };
-        match self {
-            Self::Unsigned(number) => write!(out, "{number}"),
-            Self::Signed(number) => write!(out, "{number}"),
-            Self::Hexadecimal(number) => write!(out, "{number:#x}"),
-            Self::Float(number) => write!(out, "{number:?}"),
-            Self::String(bytes) => out.write_str(&quoted(bytes)),
-            Self::Cut(bytes) => write!(out, "{}...", quoted(bytes)),
-            Self::Fault => out.write_str("(fault)"),
-            Self::Unavailable(reason) => write!(out, "({reason})"),
-        }
     }
 }

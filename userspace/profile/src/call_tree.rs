@@ -5,7 +5,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::text::{incomplete_marker, place_name, printable, source_line};
-use crate::{Detail, End, Frame, NameId, Sample, StackId, Tables};
+use crate::{Description, Detail, End, EventId, Frame, NameId, Sample, StackId, Tables};
 
 /// The last frame of a sample that was off the CPU, among others that were on it.
 pub(crate) const OFF_CPU_MARKER: &str = "[off CPU]";
@@ -13,19 +13,19 @@ pub(crate) const OFF_CPU_MARKER: &str = "[off CPU]";
 /// The weight of each distinct stack.
 #[derive(Default)]
 pub(crate) struct StackCounts {
-    weights: FxHashMap<(NameId, End, StackId, StackId, bool), u64>,
+    weights: FxHashMap<(NameId, EventId, End, StackId, StackId, bool), u64>,
     total: u64,
     any_on_cpu: bool,
 }
 
 impl StackCounts {
     pub(crate) fn add(&mut self, sample: &Sample) {
-        let Sample { process, end, user, kernel, off_cpu, .. } = *sample;
+        let Sample { process, event, end, user, kernel, off_cpu, .. } = *sample;
         // With the total in range, so is every other sum.
         let weight = sample.weight.min(i64::MAX as u64 - self.total);
         self.total += weight;
         self.any_on_cpu |= !off_cpu;
-        *self.weights.entry((process, end, user, kernel, off_cpu)).or_default() += weight;
+        *self.weights.entry((process, event, end, user, kernel, off_cpu)).or_default() += weight;
     }
 }
 
@@ -55,7 +55,8 @@ pub(crate) struct Node {
     pub(crate) children: Vec<usize>,
 }
 
-/// Under the root are the processes, then any marker of an incomplete stack, then the frames.
+/// Under the root are the processes, then any markers of the event and of an incomplete stack, then
+/// the frames.
 pub(crate) struct CallTree {
     pub(crate) labels: Vec<Label>,
     /// A parent comes before its children.
@@ -76,8 +77,9 @@ impl CallTree {
     pub(crate) fn new(
         tables: &Tables,
         counts: &StackCounts,
+        description: &Description,
         detail: Detail,
-        adapt_process: impl Fn(String) -> String,
+        adapt_root: impl Fn(String) -> String,
         adapt_label: impl Fn(&Frame, Label) -> Label,
     ) -> Self {
         let mut tree = Self::with_labels(vec![Label::default()]);
@@ -93,16 +95,18 @@ impl CallTree {
             labels.collect::<Vec<_>>()
         };
         let mut frame_labels = vec![None::<Vec<usize>>; tables.frames.len()];
+        let event_markers = description.event_markers();
         let mut tops = FxHashMap::default();
         // Where each stack ends when it starts at a given node, so that shared frames cost once.
         let mut placed = FxHashMap::<(usize, StackId), usize>::default();
         let mut unplaced = Vec::new();
 
-        for (&(process, end, user, kernel, off_cpu), &count) in &counts.weights {
-            let mut node = *tops.entry((process, end)).or_insert_with(|| {
-                let name = adapt_process(process_name(tables, process));
-                let names = std::iter::once(name).chain(incomplete_marker(end));
-                names.fold(Self::ROOT, |parent, name| tree.named_child(parent, name))
+        for (&(process, event, end, user, kernel, off_cpu), &count) in &counts.weights {
+            let mut node = *tops.entry((process, event, end)).or_insert_with(|| {
+                let process = Some(process_name(tables, process));
+                let event = event_markers.get(event.0 as usize).cloned();
+                let names = [process, event, incomplete_marker(end)].into_iter().flatten();
+                names.fold(Self::ROOT, |parent, name| tree.named_child(parent, adapt_root(name)))
             });
             if (user, kernel) == (StackId::EMPTY, StackId::EMPTY) && !end.is_incomplete() {
                 node = tree.named_child(node, "[no frames]".to_owned());

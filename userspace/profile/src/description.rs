@@ -4,19 +4,44 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-pub(crate) const SECOND: u64 = 1_000_000_000;
+use rustc_hash::FxHashMap;
 
-/// What the [`weight`](crate::Sample::weight) of a sample is given in.
+use crate::text::printable;
+
+pub(crate) const SECOND: u64 = 1_000_000_000;
+/// The [`name`](Description::name) of a profile of hits.
+pub(crate) const PROBE: &str = "probe";
+/// How the marker of an event starts.
+pub(crate) const EVENT_MARKER: &str = "[probe: ";
+
+/// What the [`weight`](crate::Sample::weight) of a sample measures.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Unit {
-    /// Each weight is 1, so outputs count samples. For CPU time at a fixed rate, and for probes.
+pub enum Quantity {
+    /// Each weight is 1, and nothing more is known.
     #[default]
     Samples,
-    /// The time that the sample stands for, on or off the CPU.
-    Nanoseconds,
-    /// The number of events that the sample stands for.
+    /// Each weight is 1, for one period of a CPU clock.
+    CpuTime,
+    /// The nanoseconds for which the thread was away.
+    OffCpuTime,
+    /// The nanoseconds of a wait, or of one period on the CPU.
+    WallTime,
+    /// The events since the last sample.
     Events,
+    /// Each weight is 1, for one hit of a probe.
+    Hits,
 }
+
+impl Quantity {
+    /// Whether weights are nanoseconds.
+    pub fn is_nanoseconds(self) -> bool {
+        matches!(self, Self::OffCpuTime | Self::WallTime)
+    }
+}
+
+/// An index into [`Description::events`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct EventId(pub u32);
 
 /// How often samples were asked for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -56,44 +81,83 @@ impl Moment {
 
 /// What a profile measures. Give it to [`Output::described`](crate::Output::described).
 ///
-/// | Profile | `event` | `unit` | A sample's `weight` |
-/// | --- | --- | --- | --- |
-/// | CPU time | `cpu-clock` | [`Unit::Samples`] | 1 |
-/// | Time off the CPU | `off-cpu` | [`Unit::Nanoseconds`] | How long the thread was away |
-/// | Both | `wall` | [`Unit::Nanoseconds`] | The same, and on the CPU the sampling period |
-/// | Another event | perf's name for it | [`Unit::Events`] | The events since the last sample |
-///
 /// ```
-/// use runwind_profile::{Description, Output, Rate, Unit};
+/// use runwind_profile::{Description, Output, Quantity, Rate};
 ///
 /// # let folder = tempfile::tempdir()?;
 /// # let path = folder.path().join("out.svg");
-/// let wall = Description::starting_now("wall", Unit::Nanoseconds, Rate::Frequency(999));
+/// let wall = Description::starting_now("wall", Quantity::WallTime, Rate::Frequency(999));
 /// let output = Output::create(&path)?.described(wall);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Description {
-    /// The name of what was sampled.
-    pub event: String,
-    /// What weights are given in.
-    pub unit: Unit,
+    /// What was sampled: `off-cpu`, `wall`, `probe`, or perf's name for an event.
+    pub name: String,
+    /// What weights measure.
+    pub quantity: Quantity,
     /// How often it was sampled.
     pub rate: Rate,
     /// When sampling began.
     pub start: Option<Moment>,
+    /// The name of each event, such as a probe's spec. Without any, `name` is the only event.
+    pub events: Vec<String>,
 }
 
 /// All that is known of a recording of version 1.
 impl Default for Description {
     fn default() -> Self {
-        Self { event: "samples".to_owned(), unit: Unit::Samples, rate: Rate::Unknown, start: None }
+        let (quantity, rate, events) = Default::default();
+        Self { name: "samples".to_owned(), quantity, rate, start: None, events }
     }
 }
 
 impl Description {
     /// For sampling that is about to begin.
-    pub fn starting_now(event: &str, unit: Unit, rate: Rate) -> Self {
-        Self { event: event.to_owned(), unit, rate, start: Some(Moment::now()) }
+    pub fn starting_now(name: &str, quantity: Quantity, rate: Rate) -> Self {
+        let start = Some(Moment::now());
+        Self { name: name.to_owned(), quantity, rate, start, events: Vec::new() }
+    }
+
+    /// For probes with these specs, which are about to be attached.
+    pub fn of_probes(specs: Vec<String>) -> Self {
+        Self { events: specs, ..Self::starting_now(PROBE, Quantity::Hits, Rate::Period(1)) }
+    }
+
+    /// The name as the user gave it. Show it through [`text`](crate::text).
+    pub fn event_name(&self, event: EventId) -> &str {
+        self.events.get(event.0 as usize).unwrap_or(&self.name)
+    }
+
+    /// The nanoseconds of CPU time from one sample to the next, if a clock took them.
+    pub(crate) fn clock_period(&self) -> Option<u64> {
+        match (self.quantity, self.rate) {
+            (Quantity::CpuTime | Quantity::WallTime, Rate::Period(period)) => Some(period),
+            (Quantity::CpuTime | Quantity::WallTime, Rate::Frequency(frequency)) => {
+                SECOND.checked_div(frequency)
+            }
+            _ => None,
+        }
+    }
+
+    /// A printable name for each event. Specs that differ only in their arguments get a number.
+    pub(crate) fn event_labels(&self) -> Vec<String> {
+        let mut uses = FxHashMap::<&str, usize>::default();
+        let mut labels = Vec::new();
+        for event in &self.events {
+            let count = uses.entry(event).or_default();
+            *count += 1;
+            let name = printable(event.as_bytes());
+            labels.push(if *count == 1 { name } else { format!("{name} #{count}") });
+        }
+        labels
+    }
+
+    /// For each event, the frame at the root of its stacks. A single event needs none.
+    pub(crate) fn event_markers(&self) -> Vec<String> {
+        if self.events.len() < 2 {
+            return Vec::new();
+        }
+        self.event_labels().iter().map(|label| format!("{EVENT_MARKER}{label}]")).collect()
     }
 }

@@ -4,7 +4,7 @@
 
 pub use runwind_symbols::text::json_string as string;
 
-use crate::{text, End, Frame, Place, Sample, Tables};
+use crate::{text, Description, End, Frame, Place, Sample, Site, Tables};
 
 /// An object with `function`, `object`, `offset`, `method` and `interrupted`; and, where they are
 /// known, `build_id`, `file`, `line` and `inlined`.
@@ -53,17 +53,32 @@ pub fn complete(end: End) -> &'static str {
 }
 
 /// An object for the whole sample, as a line of a `.jsonl` file has it.
-pub fn sample(tables: &Tables, sample: &Sample) -> String {
+pub fn sample(tables: &Tables, description: &Description, sample: &Sample) -> String {
     let frames: Vec<_> = tables.frames_of(sample).map(|each| frame(tables, each)).collect();
-    format!(r#"{{{},"frames":[{}]}}"#, sample_fields(tables, sample), frames.join(","))
+    let fields = sample_fields(tables, description, sample);
+    format!(r#"{{{fields},"frames":[{}]}}"#, frames.join(","))
 }
 
 /// The members of a sample's object, other than `frames`.
-pub(crate) fn sample_fields(tables: &Tables, sample: &Sample) -> String {
+pub(crate) fn sample_fields(tables: &Tables, description: &Description, sample: &Sample) -> String {
     let Sample { time, pid, tid, cpu, end, handed_off, weight, off_cpu, .. } = sample;
     let process = string(tables.name(sample.process));
-    let complete = complete(*end);
+    let (hit, complete) = (hit_fields(tables, description, sample), complete(*end));
     format!(
-        r#""time":{time},"pid":{pid},"tid":{tid},"cpu":{cpu},"process":{process},"complete":{complete},"end":"{end}","handed_off":{handed_off},"weight":{weight},"off_cpu":{off_cpu}"#
+        r#"{hit}"time":{time},"pid":{pid},"tid":{tid},"cpu":{cpu},"process":{process},"complete":{complete},"end":"{end}","handed_off":{handed_off},"weight":{weight},"off_cpu":{off_cpu}"#
+    )
+}
+
+/// The members that only a hit has, each followed by a comma.
+fn hit_fields(tables: &Tables, description: &Description, sample: &Sample) -> String {
+    let Some(Site { function, offset, kind }) = sample.site else { return String::new() };
+    let probe = string(description.event_name(sample.event).as_bytes());
+    let (function, offset) = (string(tables.name(function)), text::offset_text(offset));
+    let arguments = sample.attributes.iter().map(|attribute| {
+        format!("{}:{}", string(tables.name(attribute.name)), attribute.value.json())
+    });
+    let arguments = arguments.collect::<Vec<_>>().join(",");
+    format!(
+        r#""probe":{probe},"function":{function},"site":"{kind}","offset":"{offset}","args":{{{arguments}}},"#
     )
 }

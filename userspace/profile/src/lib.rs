@@ -6,7 +6,8 @@
 //! [`Tables`]. An [`Output`] and a [`Summary`] take it from there. A [`recording::Reader`] gives
 //! the same samples back.
 //!
-//! Each sample has a weight, which outputs add up. A [`Description`] says what it measures.
+//! Each sample has a weight, which outputs add up. A [`Description`] says what it measures,
+//! and names the events that samples come from.
 //!
 //! ```
 //! use runwind_profile::{End, Method, Output, RawFrame, RawSample, Summary, Symbolizer};
@@ -31,6 +32,7 @@
 //!     handed_off: false,
 //!     weight: 1,
 //!     off_cpu: false,
+//!     is_hit: false,
 //! });
 //! summary.add(symbolizer.tables(), &sample);
 //! output.write(symbolizer.tables(), &sample)?;
@@ -55,11 +57,12 @@ mod symbols;
 mod tables;
 pub mod text;
 
-pub use description::{Description, Moment, Rate, Unit};
+pub use description::{Description, EventId, Moment, Quantity, Rate};
 pub use detail::Detail;
 pub use output::{partial_path, Format, Output, OutputError};
 pub use overview::Overview;
-pub use sample::{End, Method, RawFrame, RawSample, Sample};
+pub use runwind_symbols::Value;
+pub use sample::{Attribute, End, Method, RawFrame, RawSample, Sample, Site, SiteKind};
 pub use summary::Summary;
 pub use symbols::Symbolizer;
 pub use tables::{Frame, FrameId, NameId, Place, PlaceId, StackId, Tables};

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 
 use crate::call_tree::{CallTree, Label, StackCounts};
 use crate::text::{object_name, percent};
-use crate::{Detail, Sample, Tables, Unit};
+use crate::{Description, Detail, Quantity, Sample, Tables};
 
 const NAME_WIDTH: usize = 100;
 const OBJECT_WIDTH: usize = 24;
@@ -21,8 +21,8 @@ const LONGEST_CYCLE: usize = 128;
 /// Gathers samples for `runwind report`.
 #[derive(Default)]
 pub struct Overview {
-    /// What the weights are given in.
-    pub unit: Unit,
+    /// What the samples measure.
+    pub description: Description,
     /// What to show.
     pub detail: Detail,
     counts: StackCounts,
@@ -32,7 +32,7 @@ impl Overview {
     /// Counts a sample.
     pub fn add(&mut self, sample: &Sample) {
         // Time off the CPU belongs to the function that waited, and not to a marker.
-        self.counts.add(&Sample { off_cpu: false, ..*sample });
+        self.counts.add(&Sample { off_cpu: false, attributes: Vec::new(), ..*sample });
     }
 
     /// Prints up to `functions` functions, and the calls that have `min_percent` of the weight.
@@ -46,6 +46,7 @@ impl Overview {
         let tree = CallTree::new(
             tables,
             &self.counts,
+            &self.description,
             self.detail,
             std::convert::identity,
             |frame, label| Label {
@@ -59,10 +60,11 @@ impl Overview {
         }
         write_functions(&tree, functions, out)?;
         writeln!(out)?;
-        let whole = match self.unit {
-            Unit::Samples => "samples",
-            Unit::Nanoseconds => "time",
-            Unit::Events => "events",
+        let whole = match self.description.quantity {
+            Quantity::Samples | Quantity::CpuTime => "samples",
+            Quantity::OffCpuTime | Quantity::WallTime => "time",
+            Quantity::Events => "events",
+            Quantity::Hits => "hits",
         };
         writeln!(out, "  self   total  calls with at least {min_percent}% of the {whole}")?;
         write_calls(&tree, min_percent, out)

@@ -6,7 +6,7 @@ use std::fmt;
 
 use runwind_core::trace;
 
-use crate::{NameId, StackId};
+use crate::{EventId, NameId, StackId, Value};
 
 /// Defines an enum from one list of its variants, their numbers and their text.
 macro_rules! numbered {
@@ -132,6 +132,42 @@ impl From<trace::End> for End {
     }
 }
 
+numbered! {
+    /// What a probed instruction is to its function.
+    SiteKind {
+        /// The function's first instruction.
+        Entry = 0, "entry";
+        /// The function returns.
+        Return = 1, "return";
+        /// The function goes on in another.
+        TailCall = 2, "tail call";
+        /// Any other instruction.
+        Offset = 3, "offset";
+        /// A kind that only a later version knows.
+        Unknown = 127, "unknown";
+    }
+}
+
+/// Where a probe fired.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Site {
+    /// The probed function, which need not have a frame of its own.
+    pub function: NameId,
+    /// From the function's start. A cold part may lie before that.
+    pub offset: i64,
+    /// What the instruction is to the function.
+    pub kind: SiteKind,
+}
+
+/// A named value that came with a sample, such as an argument of a probe.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Attribute {
+    /// What the user calls it.
+    pub name: NameId,
+    /// What it was when the sample was taken.
+    pub value: Value,
+}
+
 /// A user frame as an unwinder found it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RawFrame {
@@ -172,14 +208,16 @@ pub struct RawSample<'a> {
     pub end: End,
     /// Userspace finished the walk.
     pub handed_off: bool,
-    /// How much it counts, in the profile's [`Unit`](crate::Unit).
+    /// How much it counts, in the profile's [`Quantity`](crate::Quantity).
     pub weight: u64,
     /// The thread left the CPU with these stacks at `time`, and stayed away for `weight`.
     pub off_cpu: bool,
+    /// A probe took the sample.
+    pub is_hit: bool,
 }
 
 /// A sample whose names and stacks are in [`Tables`](crate::Tables).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Sample {
     /// `CLOCK_MONOTONIC`, in nanoseconds.
     pub time: u64,
@@ -199,8 +237,36 @@ pub struct Sample {
     pub end: End,
     /// Userspace finished the walk.
     pub handed_off: bool,
-    /// How much it counts, in the profile's [`Unit`](crate::Unit).
+    /// How much it counts, in the profile's [`Quantity`](crate::Quantity).
     pub weight: u64,
     /// The thread left the CPU with these stacks at `time`, and stayed away for `weight`.
     pub off_cpu: bool,
+    /// What took the sample.
+    pub event: EventId,
+    /// Where the probe fired, if the sample is a hit.
+    pub site: Option<Site>,
+    /// The arguments of a hit, in the order in which they were asked for.
+    pub attributes: Vec<Attribute>,
+}
+
+impl Sample {
+    /// `raw` with its names and stacks. Its event is the first, and it has no attributes yet.
+    pub fn new(raw: &RawSample<'_>, process: NameId, kernel: StackId, user: StackId) -> Self {
+        Self {
+            time: raw.time,
+            pid: raw.pid,
+            tid: raw.tid,
+            cpu: raw.cpu,
+            process,
+            kernel,
+            user,
+            end: raw.end,
+            handed_off: raw.handed_off,
+            weight: raw.weight,
+            off_cpu: raw.off_cpu,
+            event: EventId::default(),
+            site: None,
+            attributes: Vec::new(),
+        }
+    }
 }

@@ -8,15 +8,13 @@ use std::fmt;
 use rustc_hash::FxHashMap;
 
 use crate::text::{object_name, percent, printable};
-use crate::{Description, End, NameId, Sample, Tables, Unit};
+use crate::{Description, End, EventId, NameId, Quantity, Sample, Tables};
 
 const REASONS_SHOWN: usize = 4;
 
 /// How good a profile is. Its `Display` form has no final newline.
 #[derive(Default)]
 pub struct Summary {
-    /// The samples are the hits of probes.
-    pub counts_hits: bool,
     /// What the samples measure.
     pub description: Description,
     /// The weight of the samples that were on the CPU.
@@ -35,6 +33,8 @@ pub struct Summary {
     pub handed_off: u64,
     /// Samples that were taken but never arrived. The caller sets this.
     pub lost: u64,
+    /// The number of samples of each event.
+    events: FxHashMap<EventId, u64>,
     /// By reason and by the object of the last frame found: its name, and the count.
     incomplete: FxHashMap<(End, Option<NameId>), (Option<String>, u64)>,
     /// The same from earlier tables, by reason.
@@ -46,6 +46,7 @@ impl Summary {
     pub fn add(&mut self, tables: &Tables, sample: &Sample) {
         let stack = tables.node(sample.user);
         self.samples += 1;
+        *self.events.entry(sample.event).or_default() += 1;
         let weight =
             if sample.off_cpu { &mut self.weight_off_cpu } else { &mut self.weight_on_cpu };
         *weight = weight.saturating_add(sample.weight);
@@ -87,7 +88,7 @@ impl fmt::Display for Summary {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { samples, complete, without_user_stack, guessed, handed_off, lost, .. } = *self;
         let with_user_stack = samples - without_user_stack;
-        let noun = if self.counts_hits { "hit" } else { "sample" };
+        let noun = if self.description.quantity == Quantity::Hits { "hit" } else { "sample" };
         write!(out, "{samples} {noun}{}", if samples == 1 { "" } else { "s" })?;
         if with_user_stack > 0 {
             let share = percent(complete, with_user_stack);
@@ -99,14 +100,16 @@ impl fmt::Display for Summary {
         write!(out, ", {lost} lost")?;
         let (on, off) = (self.weight_on_cpu, self.weight_off_cpu);
         let seconds = |nanoseconds: u64| nanoseconds as f64 / 1e9;
-        match self.description.unit {
-            Unit::Samples => {}
-            Unit::Nanoseconds if on == 0 => write!(out, "\n  {:.3} s off the CPU", seconds(off))?,
-            Unit::Nanoseconds => {
+        match self.description.quantity {
+            Quantity::Samples | Quantity::CpuTime | Quantity::Hits => {}
+            Quantity::OffCpuTime | Quantity::WallTime if on == 0 => {
+                write!(out, "\n  {:.3} s off the CPU", seconds(off))?
+            }
+            Quantity::OffCpuTime | Quantity::WallTime => {
                 write!(out, "\n  {:.3} s on the CPU, {:.3} s off it", seconds(on), seconds(off))?
             }
-            Unit::Events => {
-                let event = printable(self.description.event.as_bytes());
+            Quantity::Events => {
+                let event = printable(self.description.name.as_bytes());
                 write!(out, "\n  {} {event}", on.saturating_add(off))?
             }
         }
@@ -121,6 +124,10 @@ impl fmt::Display for Summary {
         }
         if with_user_stack > 0 {
             write!(out, "\n  {guessed} with guessed frames, {handed_off} handed off")?;
+        }
+        for (event, name) in (0..).map(EventId).zip(&self.description.events) {
+            let count = self.events.get(&event).unwrap_or(&0);
+            write!(out, "\n  {count} {}", printable(name.as_bytes()))?;
         }
         Ok(())
     }

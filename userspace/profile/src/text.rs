@@ -2,10 +2,10 @@
 
 //! Names as text that is safe to print.
 
-pub(crate) use runwind_symbols::text::{hexadecimal, push_escaped};
+pub(crate) use runwind_symbols::text::{hexadecimal, offset_text, push_escaped};
 pub use runwind_symbols::text::{path, printable};
 
-use crate::{End, Frame, Method, NameId, Place, Tables};
+use crate::{Attribute, End, Frame, Method, NameId, Place, Tables};
 
 /// The symbol; without one, `[libfoo.so+0x1234]`, `[kernel]` or `[unknown]`.
 pub fn frame_name(tables: &Tables, frame: &Frame) -> String {
@@ -59,6 +59,11 @@ pub fn frame_line(tables: &Tables, frame: &Frame) -> String {
         line += &format!("  ({})", frame.method);
     }
     line
+}
+
+/// `size=16`.
+pub(crate) fn attribute(tables: &Tables, Attribute { name, value }: &Attribute) -> String {
+    format!("{}={value}", printable(tables.name(*name)))
 }
 
 /// The last part of the path of the frame's object.

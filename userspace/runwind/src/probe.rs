@@ -7,14 +7,14 @@ mod features;
 mod hits;
 
 use std::collections::hash_map::{Entry, HashMap};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use runwind_client::Session;
 use runwind_elf::TableCache;
 use runwind_probe::{Kernel, Libraries, Spec};
-use runwind_profile::{text, Format, Output};
+use runwind_profile::text;
 
 use crate::sink::Sink;
 use crate::sites::open_program;
@@ -22,7 +22,6 @@ use crate::targets::{preload, TargetOptions, Targets};
 use crate::terminal::say;
 use crate::walk_options::WalkOptions;
 use attach::Planned;
-use hits::{Hits, Style};
 
 const EXAMPLES: &str = "\
 SPEC is OBJECT:FUNCTION:SITE [ARG...]
@@ -45,7 +44,7 @@ pub struct Args {
     /// A probe; give this once for each
     #[arg(short = 'e', long = "event", value_name = "SPEC", required = true)]
     specs: Vec<String>,
-    /// Write FILE: a .jsonl of hits; counts by stack as .folded, .svg or .data; or else text
+    /// Write FILE: hits as .jsonl or .data; counts by stack as .folded or .svg; or else text
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// The kernel with its DWARF, if that is not in a usual place
@@ -69,11 +68,7 @@ pub fn run(Args { specs, output, vmlinux, btf, walk, targets }: Args) -> Result<
 
     let collector = walk.open(Some(TableCache::for_user()))?;
     features::check(collector.session().info()?.features, &specs, &planned)?;
-    let (output, style) = match (output.as_deref(), output.as_deref().and_then(Format::of_path)) {
-        (Some(path), Some(Format::JsonLines)) => (Output::create(path)?, Style::Json),
-        (Some(path), Some(_)) => (Output::create(path)?, Style::Counts),
-        (path, _) => (Output::for_text(path.unwrap_or(Path::new("/dev/stdout")))?, Style::Text),
-    };
+    let output = hits::create_output(output.as_deref(), &specs)?;
     planned.iter().for_each(|it| preload(&collector, it.path.as_deref()));
     targets.start(&collector, Session::watch)?;
     let (sites, warnings) = attach::attach(collector.session(), &specs, planned)?;
@@ -82,7 +77,7 @@ pub fn run(Args { specs, output, vmlinux, btf, walk, targets }: Args) -> Result<
     if !targets.is_command() {
         say!("runwind: probing {} site{}", sites.len(), if sites.len() == 1 { "" } else { "s" });
     }
-    targets.run(collector, Session::watch, Sink::new(output, Hits::new(&specs, sites, style)))
+    targets.run(collector, Session::watch, Sink::new(output, Some(hits::decoder(sites))))
 }
 
 /// What each spec comes to, in each object that it names.

@@ -52,7 +52,7 @@ pub fn run(Args { measure, output: path, shape, walk, targets }: Args) -> Result
     if !path.starts_with("/dev") {
         targets.show_status();
     }
-    let sink = Sink::new(output, ());
+    let sink = Sink::new(output, None);
     targets.start(&collector, measure.start())?;
     targets.run(collector, measure.start(), sink)
 }

@@ -25,7 +25,7 @@ Examples:
   runwind report old.data -o profile.pprof
   runwind report --format folded | grep malloc")]
 pub struct Args {
-    /// What `runwind record` wrote
+    /// What `runwind record` or `runwind probe` wrote
     #[arg(default_value = DEFAULT_PATH)]
     recording: PathBuf,
     /// Write FILE in the format of its extension: .folded, .svg, .jsonl, .pprof, .json (Firefox
@@ -69,10 +69,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut overview = Overview::default();
     let mut summary = Summary::default();
     overview.detail = args.detail.detail();
-    overview.unit = reader.description().unit;
+    overview.description = reader.description().clone();
     summary.description = reader.description().clone();
     // Frames may be revised at the very end, so some formats must wait for that.
-    let waits = output.as_ref().and_then(Output::format).is_some_and(Format::spells_out_frames);
+    let waits = output.as_ref().is_some_and(|output| output.format().spells_out_frames());
     let reads_twice = waits && input.metadata()?.is_file();
     let mut held = Vec::new();
     while let Some(sample) = next {
@@ -135,7 +135,8 @@ fn open_output(args: &Args, input: &File) -> Result<Option<Output>> {
 }
 
 fn no_format(path: &Path) -> anyhow::Error {
-    let known = Format::ALL.map(|(extension, _)| format!(".{extension}")).join(", ");
+    let known = Format::ALL.iter().filter(|(_, format)| format.has_extension());
+    let known = Vec::from_iter(known.map(|(extension, _)| format!(".{extension}"))).join(", ");
     anyhow!(
         "cannot tell the format of {}; end it in one of {known}, or give --format",
         text::path(path)

@@ -9,9 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use runwind_collector::{Collector, Namer, Stack};
-use runwind_profile::{
-    Description, Format, Moment, Output, OutputError, Rate, Sample, Summary, Tables, Unit,
-};
+use runwind_profile::{Format, Moment, Output, OutputError, Sample, Summary, Tables};
 
 use crate::walk_options::print_warnings;
 pub use options::{DetailOptions, OutputOptions};
@@ -25,51 +23,28 @@ const MOST_HELD: usize = 200_000;
 /// How long the end of an interval waits for it. Samples pile up in the collector meanwhile.
 const ROTATION_PATIENCE: Duration = Duration::from_millis(500);
 
-/// What a command has to say beyond the stacks.
-pub trait Notes {
-    /// Whether the samples are hits of probes.
-    const ARE_HITS: bool = false;
+/// Adds to a sample what the values of its hit say.
+pub type DecodeHit = Box<dyn Fn(&Stack, &mut Tables, &mut Sample)>;
 
-    /// See [`Output::write_noted`].
-    fn of_sample(&mut self, _stack: &Stack, _tables: &Tables, _sample: &Sample) -> String {
-        String::new()
-    }
-
-    /// Lines to follow the summary, each after a newline.
-    fn at_end(&self) -> String {
-        String::new()
-    }
-}
-
-impl Notes for () {}
-
-pub struct Sink<N> {
-    notes: N,
+pub struct Sink {
+    decode_hit: Option<DecodeHit>,
     namer: Namer,
     summary: Summary,
     output: Output,
     failure: Option<OutputError>,
-    /// Samples and their notes, for a format that spells out frames.
-    held: Vec<(Sample, String)>,
+    /// Samples that wait for debug information, for a format that spells out frames.
+    held: Vec<Sample>,
     /// How many of those came before debug information was last asked for.
     asked: usize,
 }
 
-impl<N: Notes> Sink<N> {
+impl Sink {
     /// The summary speaks in terms of the [description](Output::described) of `output`.
-    pub fn new(mut output: Output, notes: N) -> Self {
-        if N::ARE_HITS {
-            output = output.described(Description::starting_now(
-                "probe",
-                Unit::Samples,
-                Rate::Period(1),
-            ));
-        }
+    pub fn new(output: Output, decode_hit: Option<DecodeHit>) -> Self {
         let mut summary = Summary::default();
         summary.description = output.description().clone();
-        summary.counts_hits = N::ARE_HITS;
         Self {
-            notes,
+            decode_hit,
             namer: Namer::default(),
             summary,
             output,
@@ -80,28 +55,31 @@ impl<N: Notes> Sink<N> {
     }
 
     fn add(&mut self, stack: Stack) {
-        let sample = match self.output.format() {
-            Some(_) => self.namer.name_by_symbols(&stack),
-            // The note has the frames in it.
-            None => self.namer.name(&stack),
+        let mut sample = match self.output.format() {
+            Format::Text => self.namer.name(&stack),
+            _ => self.namer.name_by_symbols(&stack),
         };
+        if let Some(decode_hit) = &self.decode_hit {
+            decode_hit(&stack, self.namer.symbolizer().tables_mut(), &mut sample);
+        }
         self.summary.add(self.namer.tables(), &sample);
-        let note = self.notes.of_sample(&stack, self.namer.tables(), &sample);
-        self.held.push((sample, note));
+        self.held.push(sample);
         if !self.holds_samples() || self.held.len() > MOST_HELD {
             self.release(self.held.len());
         }
     }
 
+    /// Text is read as it comes, so it waits only as long as [`Namer::name`] does.
     fn holds_samples(&self) -> bool {
-        self.output.format().is_some_and(Format::spells_out_frames)
+        let format = self.output.format();
+        format.spells_out_frames() && format != Format::Text
     }
 
     fn release(&mut self, count: usize) {
         self.asked = self.asked.saturating_sub(count);
-        for (sample, note) in self.held.drain(..count) {
+        for sample in self.held.drain(..count) {
             if self.failure.is_none() {
-                self.failure = self.output.write_noted(self.namer.tables(), &sample, &note).err();
+                self.failure = self.output.write(self.namer.tables(), &sample).err();
             }
         }
     }
@@ -171,6 +149,6 @@ impl<N: Notes> Sink<N> {
         if !is_whole {
             print_warnings(&["some debug information was not read".to_owned()]);
         }
-        Ok(format!("{}{}", self.summary, self.notes.at_end()))
+        Ok(self.summary.to_string())
     }
 }

@@ -21,7 +21,7 @@ use runwind_collector::Collector;
 
 use crate::process::Process;
 use crate::progress::Progress;
-use crate::sink::{Notes, Sink};
+use crate::sink::Sink;
 use crate::terminal::say;
 use crate::walk_options::{allow_many_objects, print_warnings};
 use confinement::{Confinement, CpuList};
@@ -138,7 +138,7 @@ impl Targets {
         &self,
         mut collector: Collector,
         start: impl Start,
-        mut sink: Sink<impl Notes>,
+        mut sink: Sink,
     ) -> Result<ExitCode> {
         let Self { processes, command, .. } = self;
         let following = self.is_command().then(|| (collector.session().clone(), start));

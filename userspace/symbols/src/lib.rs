@@ -17,6 +17,7 @@ mod kernel;
 mod stubs;
 mod table;
 pub mod text;
+mod value;
 
 pub use code_map::CodeMap;
 pub use debug_files::{find_debug_files, Candidates, DebugFiles};
@@ -24,3 +25,4 @@ pub use demangle::{demangle, demangle_with_parameters, STUB_SUFFIX};
 pub use kernel::{kernel_build_id, Kallsyms, KernelFunction, KERNEL};
 pub use stubs::{StubTarget, Stubs};
 pub use table::{unversioned, SymbolTable};
+pub use value::Value;

@@ -57,6 +57,11 @@ pub fn json_string(name: &[u8]) -> String {
     quoted + "\""
 }
 
+/// An offset in a function, as a site spells it: `+0x1c`.
+pub fn offset_text(offset: i64) -> String {
+    format!("{}{:#x}", if offset < 0 { '-' } else { '+' }, offset.unsigned_abs())
+}
+
 /// Two digits for each byte.
 pub fn hexadecimal(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()

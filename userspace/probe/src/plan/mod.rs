@@ -9,6 +9,7 @@ use std::collections::BTreeSet;
 
 use runwind_core::fetch::{self, Step, MAX_STEPS, MAX_VALUES};
 use runwind_core::rule::{Base, Recovery};
+use runwind_symbols::text::offset_text;
 
 use crate::arch::Arch;
 use crate::error::{Error, Result};
@@ -173,11 +174,6 @@ fn wants_types(spec: &Spec) -> bool {
         }
     }
     spec.arguments.iter().any(|wanted| is_typed(&wanted.source))
-}
-
-/// An offset in a function, as a site spells it: `+0x1c`.
-pub fn offset_text(offset: i64) -> String {
-    format!("{}{:#x}", if offset < 0 { '-' } else { '+' }, offset.unsigned_abs())
 }
 
 /// Whether a glob of offsets stands for `offset`.

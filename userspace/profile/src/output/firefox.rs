@@ -11,7 +11,9 @@ use rustc_hash::FxHashMap;
 use super::numbering::Numbering;
 use crate::call_tree::{process_name, OFF_CPU_MARKER};
 use crate::text::{self, incomplete_marker, printable};
-use crate::{json, Description, End, Frame, Method, NameId, Rate, Sample, StackId, Tables, Unit};
+use crate::{
+    json, Description, End, Frame, Method, NameId, Quantity, Rate, Sample, StackId, Tables,
+};
 
 /// The profiler upgrades any earlier version as it loads it.
 const VERSIONS: &str = r#""version":27,"preprocessedProfileVersion":47"#;
@@ -39,7 +41,7 @@ type Libraries = Numbering<(NameId, Option<NameId>)>;
 
 impl Firefox {
     pub(super) fn add(&mut self, sample: &Sample) {
-        self.threads.entry((sample.pid, sample.tid)).or_default().push(*sample);
+        self.threads.entry((sample.pid, sample.tid)).or_default().push(sample.clone());
     }
 
     pub(super) fn write(
@@ -51,7 +53,7 @@ impl Firefox {
         self.threads.values_mut().for_each(|samples| samples.sort_by_key(|sample| sample.time));
         let first = self.threads.values().map(|samples| samples[0].time).min().unwrap_or(0);
         let (zero, wall) = description.start.map_or((first, 0), |it| (it.monotonic, it.wall));
-        let interval = match (description.rate, description.unit) {
+        let interval = match (description.rate, description.quantity) {
             (Rate::Frequency(frequency @ 1..), _) => 1000.0 / frequency as f64,
             _ => 1.0,
         };
@@ -61,7 +63,7 @@ impl Firefox {
         write!(
             out,
             r#"{{"meta":{{{VERSIONS},"product":{},"startTime":{},"interval":{interval},"categories":[{}],"processType":0,"stackwalk":1,"symbolicated":true,"usesOnlyOneStackType":true,"sourceCodeIsNotOnSearchfox":true,"markerSchema":[]}},"pages":[],"threads":["#,
-            quoted(&format!("runwind {}", printable(description.event.as_bytes()))),
+            quoted(&format!("runwind {}", printable(description.name.as_bytes()))),
             milliseconds(wall),
             categories.join(","),
         )?;
@@ -80,7 +82,14 @@ impl Firefox {
                 pid == tid,
             )?;
             let mut thread = Thread::default();
-            thread.write_samples(tables, samples, description.unit, zero, &mut libraries, out)?;
+            thread.write_samples(
+                tables,
+                samples,
+                description.quantity,
+                zero,
+                &mut libraries,
+                out,
+            )?;
             thread.write_tables(tables, &libraries, out)?;
         }
         let libraries: Vec<_> =
@@ -137,7 +146,7 @@ impl Thread {
         &mut self,
         tables: &Tables,
         samples: &[Sample],
-        unit: Unit,
+        quantity: Quantity,
         zero: u64,
         libraries: &mut Libraries,
         out: &mut impl Write,
@@ -168,7 +177,7 @@ impl Thread {
                 },
             )
         };
-        let is_time = unit == Unit::Nanoseconds;
+        let is_time = quantity.is_nanoseconds();
         Table::begin(out, "samples", samples)?
             .column("stack", &mut stack_of)?
             .column("time", |it| it.time.wrapping_sub(zero) as i64 as f64 / 1e6)?

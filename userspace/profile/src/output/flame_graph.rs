@@ -10,7 +10,7 @@ use inferno::flamegraph::{self, Options, TextTruncateDirection};
 use super::folded::{self, Order};
 use crate::call_tree::StackCounts;
 use crate::text::printable;
-use crate::{Description, Detail, Tables, Unit};
+use crate::{Description, Detail, Quantity, Tables};
 
 /// inferno fails without samples.
 const NO_SAMPLES: &str = r#"<?xml version="1.0" encoding="UTF-8"?>
@@ -28,16 +28,22 @@ pub(super) fn write(
     out: &mut impl Write,
 ) -> io::Result<()> {
     let mut lines = Vec::new();
-    folded::write_in_order(tables, counts, detail, Order::Frames, &mut lines)?;
+    folded::write_in_order(tables, counts, description, detail, Order::Frames, &mut lines)?;
     if lines.is_empty() {
         return out.write_all(NO_SAMPLES.as_bytes());
     }
 
     let mut options = Options::default();
-    let event = printable(description.event.as_bytes());
-    if description.unit != Unit::Samples {
-        options.title = format!("Flame Graph: {event}");
-        options.count_name = if description.unit == Unit::Events { event } else { "ns".to_owned() };
+    let name = printable(description.name.as_bytes());
+    let unit = match description.quantity {
+        Quantity::Samples | Quantity::CpuTime => None,
+        Quantity::OffCpuTime | Quantity::WallTime => Some("ns"),
+        Quantity::Events => Some(&*name),
+        Quantity::Hits => Some("hits"),
+    };
+    if let Some(unit) = unit {
+        options.title = format!("Flame Graph: {name}");
+        options.count_name = unit.to_owned();
     }
     options.deterministic = true;
     options.text_truncate_direction = TextTruncateDirection::Right;

@@ -5,8 +5,9 @@
 use std::io::{self, Write};
 
 use crate::call_tree::{CallTree, Label, StackCounts, OFF_CPU_MARKER};
+use crate::description::EVENT_MARKER;
 use crate::text::push_escaped;
-use crate::{Detail, Method, Tables};
+use crate::{Description, Detail, Method, Tables};
 
 const KERNEL_SUFFIX: &str = "_[k]";
 const INLINED_SUFFIX: &str = "_[i]";
@@ -23,21 +24,23 @@ pub(super) enum Order {
 pub(super) fn write(
     tables: &Tables,
     counts: &StackCounts,
+    description: &Description,
     detail: Detail,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    write_in_order(tables, counts, detail.or_inlined(false), Order::Bytes, out)
+    write_in_order(tables, counts, description, detail.or_inlined(false), Order::Bytes, out)
 }
 
 /// Walks the call tree, so that only one line at a time is in memory.
 pub(super) fn write_in_order(
     tables: &Tables,
     counts: &StackCounts,
+    description: &Description,
     detail: Detail,
     order: Order,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let tree = CallTree::new(tables, counts, detail, process_field, |frame, label| {
+    let tree = CallTree::new(tables, counts, description, detail, process_field, |frame, label| {
         let suffix = match frame.method {
             _ if label.is_inlined => INLINED_SUFFIX,
             Method::Kernel => KERNEL_SUFFIX,
@@ -91,7 +94,10 @@ fn frame_field(name: String) -> String {
     if field.is_empty() {
         return "[unknown]".to_owned();
     }
-    if field.starts_with("[incomplete") || field == OFF_CPU_MARKER {
+    if field.starts_with("[incomplete")
+        || field.starts_with(EVENT_MARKER)
+        || field == OFF_CPU_MARKER
+    {
         escape_at(&mut field, 0);
     }
     if let Some(rest) = field.strip_suffix(KERNEL_SUFFIX).or(field.strip_suffix(INLINED_SUFFIX)) {

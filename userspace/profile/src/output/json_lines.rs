@@ -5,7 +5,7 @@
 use std::io::{self, Write};
 
 use super::frame_texts::FrameTexts;
-use crate::{json, Sample, Tables};
+use crate::{json, Description, Sample, Tables};
 
 #[derive(Default)]
 pub(super) struct JsonLines {
@@ -16,11 +16,11 @@ impl JsonLines {
     pub(super) fn sample(
         &mut self,
         tables: &Tables,
+        description: &Description,
         sample: &Sample,
-        members: &str,
         out: &mut impl Write,
     ) -> io::Result<()> {
-        write!(out, r#"{{{members}{},"frames":["#, json::sample_fields(tables, sample))?;
+        write!(out, r#"{{{},"frames":["#, json::sample_fields(tables, description, sample))?;
         let frames = self.frames.of(tables, sample, |frame| json::frame(tables, frame));
         for (position, frame) in frames.enumerate() {
             if position > 0 {

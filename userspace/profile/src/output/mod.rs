@@ -10,6 +10,7 @@ mod frame_texts;
 mod json_lines;
 mod numbering;
 mod perf_script;
+mod plain_text;
 mod pprof;
 mod protobuf;
 mod rotation;
@@ -25,6 +26,7 @@ use destination::Destination;
 use firefox::Firefox;
 use json_lines::JsonLines;
 use perf_script::PerfScript;
+use plain_text::PlainText;
 use pprof::Pprof;
 use rotation::Rotation;
 
@@ -45,11 +47,13 @@ pub enum Format {
     Firefox,
     /// The text of `perf script`.
     PerfScript,
+    /// A paragraph for each sample, for people.
+    Text,
 }
 
 impl Format {
-    /// Each format, with its file extension.
-    pub const ALL: [(&'static str, Self); 7] = [
+    /// Each format, with its name.
+    pub const ALL: [(&'static str, Self); 8] = [
         ("folded", Self::Folded),
         ("svg", Self::Svg),
         ("jsonl", Self::JsonLines),
@@ -57,11 +61,17 @@ impl Format {
         ("json", Self::Firefox),
         ("perf", Self::PerfScript),
         ("data", Self::Recording),
+        ("text", Self::Text),
     ];
 
-    /// The format with this extension, in either case.
-    pub fn named(extension: &str) -> Option<Self> {
-        let known = Self::ALL.iter().find(|(name, _)| name.eq_ignore_ascii_case(extension));
+    /// Whether the format's name is a file extension too.
+    pub fn has_extension(self) -> bool {
+        self != Self::Text
+    }
+
+    /// The format with this name, in either case.
+    pub fn named(wanted: &str) -> Option<Self> {
+        let known = Self::ALL.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
         known.map(|&(_, format)| format)
     }
 
@@ -71,12 +81,12 @@ impl Format {
         if name.ends_with(b".pb.gz") {
             return Some(Self::Pprof);
         }
-        Self::named(path.extension()?.to_str()?)
+        Self::named(path.extension()?.to_str()?).filter(|format| format.has_extension())
     }
 
     /// Whether each sample's frames are written with it, and so miss any later revision.
     pub fn spells_out_frames(self) -> bool {
-        matches!(self, Self::JsonLines | Self::PerfScript)
+        matches!(self, Self::JsonLines | Self::PerfScript | Self::Text)
     }
 }
 
@@ -101,7 +111,7 @@ enum Encoder {
     Pprof(Pprof),
     Firefox(Firefox),
     PerfScript(PerfScript),
-    Text,
+    Text(PlainText),
 }
 
 /// Samples on their way to a file. Every call must be given the same [`Tables`].
@@ -111,7 +121,7 @@ pub struct Output {
     path: PathBuf,
     file: BufWriter<Destination>,
     encoder: Encoder,
-    format: Option<Format>,
+    format: Format,
     description: Description,
     detail: Detail,
     rotation: Option<Rotation>,
@@ -137,8 +147,24 @@ impl Output {
             Format::Pprof => Encoder::Pprof(Pprof::default()),
             Format::Firefox => Encoder::Firefox(Firefox::default()),
             Format::PerfScript => Encoder::PerfScript(PerfScript::default()),
+            Format::Text => Encoder::Text(PlainText::default()),
         };
-        Ok(Self { format: Some(format), ..Self::with_encoder(path, encoder)? })
+        let path = path.to_owned();
+        match Destination::prepare(&path) {
+            Ok(destination) => Ok(Self {
+                path,
+                file: BufWriter::with_capacity(64 << 10, destination),
+                encoder,
+                format,
+                description: Description::default(),
+                detail: Detail::default(),
+                rotation: None,
+                lost_earlier: 0,
+                lost: 0,
+                end: None,
+            }),
+            Err(source) => Err(OutputError { path, kept_in: None, source }),
+        }
     }
 
     /// For a pprof file in each `interval`. `a.pprof` stands for `a.SECONDS.pprof`, with the Unix
@@ -150,37 +176,12 @@ impl Output {
         Ok(Self { rotation: Some(rotation), ..first })
     }
 
-    /// Checks that `path` can be written, for text of the caller's own making.
-    pub fn for_text(path: &Path) -> Result<Self, OutputError> {
-        Self::with_encoder(path, Encoder::Text)
-    }
-
-    fn with_encoder(path: &Path, encoder: Encoder) -> Result<Self, OutputError> {
-        let path = path.to_owned();
-        match Destination::prepare(&path) {
-            Ok(destination) => {
-                let file = BufWriter::with_capacity(64 << 10, destination);
-                Ok(Self {
-                    path,
-                    file,
-                    encoder,
-                    format: None,
-                    description: Description::default(),
-                    detail: Detail::default(),
-                    rotation: None,
-                    lost_earlier: 0,
-                    lost: 0,
-                    end: None,
-                })
-            }
-            Err(source) => Err(OutputError { path, kept_in: None, source }),
-        }
-    }
-
     /// Says what the samples measure. It must come before the first of them.
     pub fn described(mut self, description: Description) -> Self {
-        if let Encoder::Recording(writer) = &mut self.encoder {
-            writer.describe(&description);
+        match &mut self.encoder {
+            Encoder::Recording(writer) => writer.describe(&description),
+            Encoder::PerfScript(text) => text.describe(&description),
+            _ => {}
         }
         Self { description, ..self }
     }
@@ -190,8 +191,8 @@ impl Output {
         Self { detail, ..self }
     }
 
-    /// `None` for text of the caller's own making.
-    pub fn format(&self) -> Option<Format> {
+    /// What it writes.
+    pub fn format(&self) -> Format {
         self.format
     }
 
@@ -224,21 +225,10 @@ impl Output {
 
     /// Adds a sample.
     pub fn write(&mut self, tables: &Tables, sample: &Sample) -> Result<(), OutputError> {
-        self.write_noted(tables, sample, "")
-    }
-
-    /// Adds a sample, and what the caller has to say of it. For text, `note` is all that is written.
-    /// For JSON, it is the object's first members, each followed by a comma. Other formats omit it.
-    pub fn write_noted(
-        &mut self,
-        tables: &Tables,
-        sample: &Sample,
-        note: &str,
-    ) -> Result<(), OutputError> {
         self.attempt(|Self { file, encoder, description, detail, .. }| match encoder {
-            Encoder::Text => file.write_all(note.as_bytes()),
+            Encoder::Text(text) => text.sample(tables, description, sample, file),
             Encoder::Recording(writer) => writer.sample(tables, sample, file),
-            Encoder::JsonLines(lines) => lines.sample(tables, sample, note, file),
+            Encoder::JsonLines(lines) => lines.sample(tables, description, sample, file),
             Encoder::PerfScript(text) => text.sample(tables, description, *detail, sample, file),
             Encoder::Pprof(profile) => {
                 profile.add(sample);
@@ -272,7 +262,7 @@ impl Output {
         self.attempt(|Self { file, encoder, lost, .. }| {
             match encoder {
                 Encoder::Recording(writer) => writer.lost(*lost, file)?,
-                Encoder::JsonLines(_) | Encoder::PerfScript(_) | Encoder::Text => {}
+                Encoder::JsonLines(_) | Encoder::PerfScript(_) | Encoder::Text(_) => {}
                 Encoder::Folded(_) | Encoder::Svg(_) | Encoder::Pprof(_) | Encoder::Firefox(_) => {
                     return Ok(())
                 }
@@ -292,8 +282,10 @@ impl Output {
             |Self { file, encoder, description, detail, lost, lost_earlier, end, .. }| {
                 match encoder {
                     Encoder::Recording(writer) => writer.finish(tables, *lost, *end, file)?,
-                    Encoder::JsonLines(_) | Encoder::PerfScript(_) | Encoder::Text => {}
-                    Encoder::Folded(counts) => folded::write(tables, counts, *detail, file)?,
+                    Encoder::JsonLines(_) | Encoder::PerfScript(_) | Encoder::Text(_) => {}
+                    Encoder::Folded(counts) => {
+                        folded::write(tables, counts, description, *detail, file)?
+                    }
                     Encoder::Pprof(profile) => profile.write(
                         tables,
                         description,

@@ -9,14 +9,19 @@ use super::frame_texts::FrameTexts;
 use crate::call_tree::{process_name, OFF_CPU_MARKER};
 use crate::description::SECOND;
 use crate::text::{self, incomplete_marker, printable};
-use crate::{Description, Detail, Frame, Method, Sample, Tables};
+use crate::{Description, Detail, Frame, Method, Quantity, Sample, Tables};
 
 #[derive(Default)]
 pub(super) struct PerfScript {
     frames: FrameTexts,
+    event_markers: Vec<String>,
 }
 
 impl PerfScript {
+    pub(super) fn describe(&mut self, description: &Description) {
+        self.event_markers = description.event_markers();
+    }
+
     pub(super) fn sample(
         &mut self,
         tables: &Tables,
@@ -28,11 +33,12 @@ impl PerfScript {
         let Sample { pid, tid, cpu, weight, .. } = sample;
         let process = header_field(process_name(tables, sample.process));
         let (seconds, microseconds) = (sample.time / SECOND, sample.time % SECOND / 1000);
-        let event = event_field(&description.event);
+        // Collapsers keep only the first event that they meet, so all specs pass for one.
+        let event = event_field(&description.name);
         writeln!(out, "{process} {pid:5}/{tid:<5} [{cpu:03}] {seconds:5}.{microseconds:06}: {weight:10} {event}:")?;
 
         let marker = |name: &str| format!("\t{:16x} {name} ([unknown])\n", 0);
-        if sample.off_cpu && description.event != "off-cpu" {
+        if sample.off_cpu && description.quantity != Quantity::OffCpuTime {
             out.write_all(marker(OFF_CPU_MARKER).as_bytes())?;
         }
         for frame in self.frames.of(tables, sample, |frame| lines(tables, frame, detail)) {
@@ -43,6 +49,9 @@ impl PerfScript {
         if let Some(root) = incomplete_marker(sample.end).or(is_empty.then(|| "[no frames]".into()))
         {
             out.write_all(marker(&root).as_bytes())?;
+        }
+        if let Some(event) = self.event_markers.get(sample.event.0 as usize) {
+            out.write_all(marker(event).as_bytes())?;
         }
         writeln!(out)
     }

@@ -8,10 +8,10 @@ use rustc_hash::FxHashMap;
 
 use super::numbering::Numbering;
 use super::protobuf::Message;
-use crate::description::SECOND;
 use crate::text::{self, incomplete_marker, printable};
 use crate::{
-    Description, End, Frame, FrameId, Method, NameId, Rate, Sample, StackId, Tables, Unit,
+    Description, End, EventId, Frame, FrameId, Method, NameId, Quantity, Rate, Sample, StackId,
+    Tables, Value,
 };
 
 /// Frames have file offsets, and no addresses. So each object is given a range of its own, of this
@@ -42,6 +42,29 @@ struct Key {
     user: StackId,
     end: End,
     off_cpu: bool,
+    event: EventId,
+    attributes: Vec<(NameId, LabelValue)>,
+}
+
+/// The labels that do not come from attributes.
+const OWN_LABELS: [&str; 5] = ["thread", "pid", "tid", "state", "probe"];
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum LabelValue {
+    Number(i64),
+    Text(String),
+}
+
+impl From<&Value> for LabelValue {
+    fn from(value: &Value) -> Self {
+        match *value {
+            Value::Signed(number) => Self::Number(number),
+            Value::Unsigned(number) if number <= i64::MAX as u64 => Self::Number(number as i64),
+            // pprof drops a label whose text is empty, so that one keeps its quotes.
+            Value::String(ref bytes) if !bytes.is_empty() => Self::Text(printable(bytes)),
+            _ => Self::Text(value.to_string()),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -53,10 +76,13 @@ pub(super) struct Pprof {
 
 impl Pprof {
     pub(super) fn add(&mut self, sample: &Sample) {
-        let Sample { pid, tid, process, kernel, user, end, off_cpu, .. } = *sample;
+        let Sample { pid, tid, process, kernel, user, end, off_cpu, event, .. } = *sample;
         self.latest = self.latest.max(sample.time);
         let next = self.sums.len();
-        let key = Key { pid, tid, process, kernel, user, end, off_cpu };
+        let attributes = sample.attributes.iter();
+        let attributes =
+            attributes.map(|attribute| (attribute.name, (&attribute.value).into())).collect();
+        let key = Key { pid, tid, process, kernel, user, end, off_cpu, event, attributes };
         let (_, count, weight) = self.sums.entry(key).or_insert((next, 0, 0));
         *count += 1;
         *weight = weight.saturating_add(sample.weight);
@@ -70,19 +96,18 @@ impl Pprof {
         end: Option<u64>,
         out: &mut impl Write,
     ) -> io::Result<()> {
-        let mut builder = Builder::new(tables);
-        let event = printable(description.event.as_bytes());
-        let is_cpu_time = description.unit == Unit::Samples && event.ends_with("-clock");
-        let period = match (description.rate, description.unit) {
-            (Rate::Period(period), _) => Some(period),
-            (Rate::Frequency(_), Unit::Events) | (Rate::Unknown, _) => None,
-            (Rate::Frequency(frequency), _) => SECOND.checked_div(frequency),
+        let mut builder = Builder::new(tables, description);
+        let event = printable(description.name.as_bytes());
+        let period = match description.rate {
+            Rate::Period(period) => Some(period),
+            Rate::Frequency(_) | Rate::Unknown => description.clock_period(),
         };
         // The second value of each sample: its type, and what a weight is multiplied by.
-        let measure = match description.unit {
-            Unit::Samples => period.filter(|_| is_cpu_time).map(|it| ("cpu", "nanoseconds", it)),
-            Unit::Nanoseconds => Some((&*event, "nanoseconds", 1)),
-            Unit::Events => Some((&*event, "count", 1)),
+        let measure = match description.quantity {
+            Quantity::Samples | Quantity::Hits => None,
+            Quantity::CpuTime => period.map(|period| ("cpu", "nanoseconds", period)),
+            Quantity::OffCpuTime | Quantity::WallTime => Some((&*event, "nanoseconds", 1)),
+            Quantity::Events => Some((&*event, "count", 1)),
         };
         builder.value_type(field::SAMPLE_TYPE, "samples", "count");
         let (kind, unit, _) = measure.unwrap_or((&event, "count", 1));
@@ -95,7 +120,7 @@ impl Pprof {
         sums.sort_unstable_by_key(|(_, &(position, ..))| position);
         for (key, &(_, count, weight)) in sums {
             let measured = measure.map(|(.., factor)| signed(weight.saturating_mul(factor)));
-            builder.sample(key, description.unit, std::iter::once(count).chain(measured));
+            builder.sample(key, description.quantity, std::iter::once(count).chain(measured));
         }
 
         let comment = builder.string(format!("{lost} samples lost"));
@@ -131,6 +156,7 @@ enum Location {
 /// Ids count from 1, and the indices of strings from 0.
 struct Builder<'a> {
     tables: &'a Tables,
+    event_labels: Vec<String>,
     profile: Message,
     strings: Numbering<String>,
     mappings: Numbering<Mapping>,
@@ -140,9 +166,11 @@ struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    fn new(tables: &'a Tables) -> Self {
+    fn new(tables: &'a Tables, description: &Description) -> Self {
+        let event_labels = description.event_labels();
         let (profile, strings, mappings, locations, functions) = Default::default();
-        let mut builder = Self { tables, profile, strings, mappings, locations, functions };
+        let mut builder =
+            Self { tables, event_labels, profile, strings, mappings, locations, functions };
         builder.string("");
         builder
     }
@@ -160,7 +188,7 @@ impl<'a> Builder<'a> {
         self.profile.message(field, &value_type);
     }
 
-    fn sample(&mut self, key: &Key, unit: Unit, values: impl Iterator<Item = u64>) {
+    fn sample(&mut self, key: &Key, quantity: Quantity, values: impl Iterator<Item = u64>) {
         let tables = self.tables;
         // The first mapping is taken for the program's, and that has the outermost frame.
         if let Some(stack) = tables.node(key.user) {
@@ -172,23 +200,47 @@ impl<'a> Builder<'a> {
         let mut sample = Message::default();
         sample.packed(1, locations.map(|it| self.locations.index(it) as u64 + 1)).packed(2, values);
 
-        let (text, number) = (2, 3);
-        let mut labels = vec![
-            ("thread", text, self.name(Some(key.process))),
-            ("pid", number, key.pid.into()),
-            ("tid", number, key.tid.into()),
-        ];
-        if unit == Unit::Nanoseconds {
-            labels.push((
-                "state",
-                text,
-                self.string(if key.off_cpu { "off-cpu" } else { "on-cpu" }),
-            ));
-        }
-        for (name, kind, value) in labels {
-            sample.message(3, &Message::of([(1, self.string(name)), (kind, value)]));
+        for label in self.labels(key, quantity) {
+            sample.message(3, &label);
         }
         self.profile.message(field::SAMPLE, &sample);
+    }
+
+    fn labels(&mut self, key: &Key, quantity: Quantity) -> Vec<Message> {
+        let [thread, pid, tid, state, probe] = OWN_LABELS;
+        let mut labels = vec![
+            self.label(thread, LabelValue::Text(printable(self.tables.name(key.process)))),
+            self.label(pid, LabelValue::Number(key.pid.into())),
+            self.label(tid, LabelValue::Number(key.tid.into())),
+        ];
+        if quantity.is_nanoseconds() {
+            let text = if key.off_cpu { "off-cpu" } else { "on-cpu" };
+            labels.push(self.label(state, LabelValue::Text(text.to_owned())));
+        }
+        if let Some(event) = self.event_labels.get(key.event.0 as usize) {
+            labels.push(self.label(probe, LabelValue::Text(event.clone())));
+        }
+        for (name, value) in &key.attributes {
+            let mut name = printable(self.tables.name(*name));
+            if OWN_LABELS.contains(&&*name) {
+                name.insert_str(0, "args.");
+            }
+            let mut label = self.label(&name, value.clone());
+            // Without a unit, pprof drops a 0, and takes the name for one: `s` would be seconds.
+            if let LabelValue::Number(_) = value {
+                label.number(4, self.string("count"));
+            }
+            labels.push(label);
+        }
+        labels
+    }
+
+    fn label(&mut self, name: &str, value: LabelValue) -> Message {
+        let value = match value {
+            LabelValue::Text(text) => (2, self.string(text)),
+            LabelValue::Number(number) => (3, number as u64),
+        };
+        Message::of([(1, self.string(name)), value])
     }
 
     /// The id of the frame's mapping or 0, and where that starts.

@@ -2,11 +2,11 @@
 
 //! The recording, as Documentation/recording-format.md specifies it.
 
+mod content;
 mod reader;
 pub(crate) mod varint;
 mod writer;
 
-use crate::Unit;
 pub use reader::{Error, Reader};
 pub(crate) use writer::Writer;
 
@@ -28,12 +28,32 @@ mod kind {
     pub(super) const DESCRIPTION: u64 = 7;
     pub(super) const PLACE: u64 = 8;
     pub(super) const REVISION: u64 = 9;
+    pub(super) const EVENT: u64 = 10;
 }
 
 const FRAME_INTERRUPTED: u64 = 1;
 const SAMPLE_HANDED_OFF: u64 = 1;
 const SAMPLE_OFF_CPU: u64 = 2;
 const SAMPLE_WEIGHTED: u64 = 4;
+const SAMPLE_HAS_EVENT: u64 = 8;
+const SAMPLE_HAS_SITE: u64 = 16;
+const SAMPLE_HAS_ATTRIBUTES: u64 = 32;
 
-/// By their numbers.
-const UNITS: [Unit; 3] = [Unit::Samples, Unit::Nanoseconds, Unit::Events];
+/// The units of weights.
+mod unit {
+    pub(super) const SAMPLES: u64 = 0;
+    pub(super) const NANOSECONDS: u64 = 1;
+    pub(super) const EVENTS: u64 = 2;
+}
+
+/// The types of attributes. An even one is followed by a number, and an odd one by bytes.
+mod value {
+    pub(super) const UNSIGNED: u64 = 0;
+    pub(super) const STRING: u64 = 1;
+    pub(super) const SIGNED: u64 = 2;
+    pub(super) const CUT: u64 = 3;
+    pub(super) const HEXADECIMAL: u64 = 4;
+    pub(super) const UNAVAILABLE: u64 = 5;
+    pub(super) const FLOAT: u64 = 6;
+    pub(super) const FAULT: u64 = 8;
+}

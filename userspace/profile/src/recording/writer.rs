@@ -6,10 +6,12 @@ use std::io::{self, Write};
 
 use super::varint::{self, difference};
 use super::{
-    kind, FRAME_INTERRUPTED, MAGIC, SAMPLE_HANDED_OFF, SAMPLE_OFF_CPU, SAMPLE_WEIGHTED, UNITS,
-    VERSION,
+    kind, unit, value, FRAME_INTERRUPTED, MAGIC, SAMPLE_HANDED_OFF, SAMPLE_HAS_ATTRIBUTES,
+    SAMPLE_HAS_EVENT, SAMPLE_HAS_SITE, SAMPLE_OFF_CPU, SAMPLE_WEIGHTED, VERSION,
 };
-use crate::{Description, NameId, PlaceId, Rate, Sample, Tables};
+use crate::{
+    Attribute, Description, EventId, NameId, PlaceId, Quantity, Rate, Sample, Tables, Value,
+};
 
 /// Writes each entry of the tables once, ahead of the first sample that could refer to it.
 #[derive(Default)]
@@ -31,17 +33,25 @@ impl Writer {
         Self { pending: [&MAGIC[..], &VERSION.to_le_bytes()].concat(), ..Self::default() }
     }
 
-    pub(crate) fn describe(&mut self, Description { event, unit, rate, start }: &Description) {
-        let unit = UNITS.iter().position(|known| known == unit).unwrap_or(0) as u64;
+    pub(crate) fn describe(&mut self, description: &Description) {
+        let Description { name, quantity, rate, start, events } = description;
+        let unit = match quantity {
+            Quantity::Samples | Quantity::CpuTime | Quantity::Hits => unit::SAMPLES,
+            Quantity::OffCpuTime | Quantity::WallTime => unit::NANOSECONDS,
+            Quantity::Events => unit::EVENTS,
+        };
         let (frequency, period) = match *rate {
             Rate::Unknown => (0, 0),
             Rate::Frequency(frequency) => (frequency, 0),
             Rate::Period(period) => (0, period),
         };
         let (wall, monotonic) = start.map_or((0, 0), |start| (start.wall, start.monotonic));
-        varint::push(&mut self.body, event.len() as u64);
-        self.body.extend_from_slice(event.as_bytes());
+        self.push_bytes(name.as_bytes());
         self.record(kind::DESCRIPTION, [unit, frequency, period, wall, monotonic]);
+        for event in events {
+            self.push_bytes(event.as_bytes());
+            self.record(kind::EVENT, []);
+        }
     }
 
     pub(crate) fn sample(
@@ -52,6 +62,7 @@ impl Writer {
     ) -> io::Result<()> {
         self.new_entries(tables);
         let weight = Some(sample.weight).filter(|&weight| weight != 1);
+        let event = Some(sample.event).filter(|&event| event != EventId::default());
         let fields = [
             difference(self.time, sample.time),
             sample.pid.into(),
@@ -63,11 +74,41 @@ impl Writer {
             sample.end as u64,
             flag(sample.handed_off, SAMPLE_HANDED_OFF)
                 | flag(sample.off_cpu, SAMPLE_OFF_CPU)
-                | flag(weight.is_some(), SAMPLE_WEIGHTED),
+                | flag(weight.is_some(), SAMPLE_WEIGHTED)
+                | flag(event.is_some(), SAMPLE_HAS_EVENT)
+                | flag(sample.site.is_some(), SAMPLE_HAS_SITE)
+                | flag(!sample.attributes.is_empty(), SAMPLE_HAS_ATTRIBUTES),
         ];
         self.time = sample.time;
-        self.record(kind::SAMPLE, fields.into_iter().chain(weight));
+        self.push(fields.into_iter().chain(weight).chain(event.map(|event| event.0.into())));
+        if let Some(site) = sample.site {
+            let offset = difference(0, site.offset as u64);
+            self.push([name_number(Some(site.function)), offset, site.kind as u64]);
+        }
+        if !sample.attributes.is_empty() {
+            self.push([sample.attributes.len() as u64]);
+            sample.attributes.iter().for_each(|attribute| self.push_attribute(attribute));
+        }
+        self.record(kind::SAMPLE, []);
         self.hand_on(out)
+    }
+
+    fn push_attribute(&mut self, attribute: &Attribute) {
+        self.push([name_number(Some(attribute.name))]);
+        let (value_type, bytes) = match &attribute.value {
+            Value::Unsigned(number) => return self.push([value::UNSIGNED, *number]),
+            Value::Signed(number) => {
+                return self.push([value::SIGNED, difference(0, *number as u64)])
+            }
+            Value::Hexadecimal(number) => return self.push([value::HEXADECIMAL, *number]),
+            Value::Float(number) => return self.push([value::FLOAT, number.to_bits()]),
+            Value::Fault => return self.push([value::FAULT, 0]),
+            Value::String(bytes) => (value::STRING, &bytes[..]),
+            Value::Cut(bytes) => (value::CUT, &bytes[..]),
+            Value::Unavailable(reason) => (value::UNAVAILABLE, reason.as_bytes()),
+        };
+        self.push([value_type]);
+        self.push_bytes(bytes);
     }
 
     pub(crate) fn lost(&mut self, total: u64, out: &mut impl Write) -> io::Result<()> {
@@ -146,11 +187,20 @@ impl Writer {
         }
     }
 
-    /// Makes a record of `self.body` followed by `fields`.
-    fn record(&mut self, kind: u64, fields: impl IntoIterator<Item = u64>) {
+    fn push(&mut self, fields: impl IntoIterator<Item = u64>) {
         for field in fields {
             varint::push(&mut self.body, field);
         }
+    }
+
+    fn push_bytes(&mut self, bytes: &[u8]) {
+        self.push([bytes.len() as u64]);
+        self.body.extend_from_slice(bytes);
+    }
+
+    /// Makes a record of `self.body` followed by `fields`.
+    fn record(&mut self, kind: u64, fields: impl IntoIterator<Item = u64>) {
+        self.push(fields);
         varint::push(&mut self.pending, kind);
         varint::push(&mut self.pending, self.body.len() as u64);
         self.pending.append(&mut self.body);

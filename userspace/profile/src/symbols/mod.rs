@@ -92,6 +92,11 @@ impl Symbolizer {
         &self.tables
     }
 
+    /// For the names that a caller adds to a sample.
+    pub fn tables_mut(&mut self) -> &mut Tables {
+        &mut self.tables
+    }
+
     /// Empties the tables, so that a run of any length takes bounded memory. Objects stay known.
     pub fn start_afresh(&mut self) {
         self.tables = Tables::default();
@@ -133,11 +138,10 @@ impl Symbolizer {
 
     /// Names the frames of a sample.
     pub fn symbolize(&mut self, raw: &RawSample<'_>) -> Sample {
-        let RawSample { time, pid, tid, cpu, end, handed_off, weight, off_cpu, .. } = *raw;
         let process = raw.process.split(|&byte| byte == 0).next().unwrap_or_default();
         let process = self.tables.add_name(process);
         let (kernel, user) = (self.kernel_stack(raw.kernel), self.user_stack(raw));
-        Sample { time, pid, tid, cpu, process, kernel, user, end, handed_off, weight, off_cpu }
+        Sample::new(raw, process, kernel, user)
     }
 
     fn kernel_stack(&mut self, addresses: &[u64]) -> StackId {

@@ -180,7 +180,7 @@ fn a_return_address_has_the_line_of_its_call() {
         symbolizer.symbolize(&RawSample { user: &[returning(1, hex(after.trim()))], ..BLANK });
     assert!(symbolizer.read_debug_info(Duration::MAX));
     assert_eq!(
-        [samples[0], call].map(|it| describe(symbolizer.tables(), &it)),
+        [&samples[0], &call].map(|it| describe(symbolizer.tables(), it)),
         ["main a.c:15", "main a.c:14"]
     );
 }

@@ -105,7 +105,10 @@ fn json_lines_have_an_object_for_each_sample() {
     });
     assert_eq!(objects[2], expected);
     assert_eq!((&objects[0]["complete"], &objects[6]["complete"]), (&json!(true), &Value::Null));
-    assert_eq!(text.lines().nth(2).unwrap(), json::sample(&profile.tables, &profile.samples[2]));
+    assert_eq!(
+        text.lines().nth(2).unwrap(),
+        json::sample(&profile.tables, &profile.description, &profile.samples[2])
+    );
 }
 
 #[test]
@@ -119,5 +122,5 @@ fn extension_picks_the_format() {
         [Some(Format::Pprof), Some(Format::Pprof), None]
     );
     assert_eq!(of("runwind.data"), Some(Format::Recording));
-    assert_eq!([of("a.svg/b"), of("svg"), of("a.txt")], [None; 3]);
+    assert_eq!([of("a.svg/b"), of("svg"), of("a.txt"), of("a.text")], [None; 4]);
 }

@@ -2,12 +2,15 @@
 
 //! Names that a program chose stay text in every output.
 
-use runwind_profile::{text, Detail, End, Format, Frame, Method, Place, StackId, Unit};
+use runwind_profile::{
+    text, Attribute, Description, Detail, End, Format, Frame, Method, Place, Quantity, Site,
+    SiteKind, StackId, Value,
+};
 
 use crate::other_tools::{collapsed, firefox_stacks, pprof};
 use crate::support::{svg_titles, Profile};
 
-const NAMES: [&[u8]; 24] = [
+const NAMES: [&[u8]; 25] = [
     b"a;b",
     b"a 1\nforged 99",
     b"a\rb\tc\0d",
@@ -25,6 +28,7 @@ const NAMES: [&[u8]; 24] = [
     "user_[\u{e9}]".as_bytes(),
     b"[incomplete: depth limit]",
     b"[off CPU]",
+    b"[probe: x]",
     b"user_[i]",
     b"a 1/2 [000] 3.0: 9 x:",
     b"f (g) (h",
@@ -59,7 +63,7 @@ fn folded_keeps_its_fields() {
             text.lines().find(|line| line.ends_with(" 3")).unwrap().split(';').collect();
         let [process, frame] = fields[..] else { panic!("{text}") };
         assert!(!process.trim().is_empty() && !process.trim().starts_with('#'), "{text}");
-        assert_ne!(frame, "[off CPU] 3");
+        assert!(frame != "[off CPU] 3" && !frame.starts_with("[probe"), "{text}");
         assert!(!frame.starts_with("[incomplete") && !frame.ends_with("_[k] 3"), "{text}");
     }
 }
@@ -104,8 +108,8 @@ fn terminal_output_has_no_escapes_or_extra_lines() {
 fn inlined(name: &[u8]) -> Profile {
     let mut profile =
         Profile { detail: Detail { inlined: Some(true), lines: true }, ..Profile::default() };
-    (profile.description.event, profile.description.unit) =
-        (String::from_utf8_lossy(name).into(), Unit::Events);
+    (profile.description.name, profile.description.quantity) =
+        (String::from_utf8_lossy(name).into(), Quantity::Events);
     let tables = &mut profile.tables;
     let (id, main) = (Some(tables.add_name(name)), Some(tables.add_name(b"main")));
     let call = tables.add_place(Place { file: id, line: 1, ..Place::default() });
@@ -184,6 +188,40 @@ fn firefox_and_pprof_hold_printable_names() {
     // go prints names as they are.
     let lines = pprof(&inlined(b"plain"), "-raw").lines().count();
     assert_inert(&pprof(&inlined(&NAMES.concat()), "-raw"), lines);
+}
+
+/// A hit that has the name as its spec, its function, and the name and value of its arguments.
+fn hit(name: &[u8]) -> Profile {
+    let mut profile = Profile::of(&[("main", 1)]);
+    let text = String::from_utf8_lossy(name).into_owned();
+    profile.description = Description::of_probes(vec![text.clone(), "other".into()]);
+    let values =
+        [Value::String(name.into()), Value::Cut(name.into()), Value::Unavailable(text.into())];
+    let (name, sample) = (profile.tables.add_name(name), &mut profile.samples[0]);
+    sample.site = Some(Site { function: name, offset: 0, kind: SiteKind::Entry });
+    sample.attributes = values.map(|value| Attribute { name, value }).into();
+    profile
+}
+
+#[test]
+fn specs_and_arguments_stay_text() {
+    for name in NAMES {
+        let profile = hit(name);
+        for folded in [profile.text(Format::Folded), collapsed(&profile)] {
+            assert_inert(&folded, 1);
+            assert!(folded.matches(';').count() == 2 && folded.ends_with(";main 1\n"), "{folded}");
+        }
+        assert_inert(&svg_titles(&profile.text(Format::Svg)).join("\n"), 4);
+        assert_inert(&profile.text(Format::Text), 3);
+        assert_inert(&profile.overview(), 8);
+        assert_inert(&profile.summary(), 4);
+        for (format, lines) in [(Format::JsonLines, 1), (Format::Firefox, 2)] {
+            assert_inert(&profile.text(format), lines);
+            serde_json::from_str::<serde_json::Value>(&profile.text(format)).unwrap();
+        }
+    }
+    let lines = pprof(&hit(b"plain"), "-raw").lines().count();
+    assert_inert(&pprof(&hit(&NAMES.concat()), "-raw"), lines);
 }
 
 #[test]

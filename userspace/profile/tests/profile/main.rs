@@ -6,6 +6,7 @@ mod debug_info;
 mod elf_symbols;
 mod formats;
 mod generated_code;
+mod hits;
 mod hostile_names;
 mod kernel_symbols;
 mod other_tools;

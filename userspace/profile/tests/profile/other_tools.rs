@@ -7,7 +7,7 @@ use std::time::Duration;
 use inferno::collapse::perf::{Folder, Options};
 use inferno::collapse::Collapse;
 use runwind_profile::{
-    Description, Detail, End, Format, Frame, Method, Moment, Output, Place, Rate, StackId, Unit,
+    Description, Detail, End, Format, Frame, Method, Moment, Output, Place, Quantity, Rate, StackId,
 };
 use serde_json::{json, Value};
 
@@ -55,22 +55,23 @@ fn inlining() -> Profile {
     {
         (sample.tid, sample.time) = (tid, milliseconds * 1_000_000);
     }
-    let (unit, rate) = (Unit::Samples, Rate::Frequency(250));
-    profile.description = Description { event: "cpu-clock".into(), unit, rate, start: Some(START) };
+    let description =
+        Description::starting_now("cpu-clock", Quantity::CpuTime, Rate::Frequency(250));
+    profile.description = Description { start: Some(START), ..description };
     profile
 }
 
 /// The same, with 4 ms for each sample but the third, which was away for 30 ms.
 fn wall() -> Profile {
     let mut profile = inlining();
-    (profile.description.event, profile.description.unit) = ("wall".into(), Unit::Nanoseconds);
+    (profile.description.name, profile.description.quantity) = ("wall".into(), Quantity::WallTime);
     profile.samples.iter_mut().for_each(|sample| sample.weight = 4_000_000);
     (profile.samples[2].weight, profile.samples[2].off_cpu) = (30_000_000, true);
     profile
 }
 
 /// With each run of blanks made one.
-fn go_pprof(root: &Root, arguments: &str) -> String {
+pub fn go_pprof(root: &Root, arguments: &str) -> String {
     root.run(&format!("TZ=UTC go tool pprof {arguments} 2>&1 | tr -s ' ' | sed 's/^ //; s/ $//'"))
 }
 
@@ -89,7 +90,7 @@ pub fn collapsed(profile: &Profile) -> String {
 }
 
 #[track_caller]
-fn assert_has(text: &str, parts: &[&str]) {
+pub fn assert_has(text: &str, parts: &[&str]) {
     parts.iter().for_each(|part| assert!(text.contains(part), "no {part:?} in {text}"));
 }
 
@@ -116,7 +117,8 @@ fn go_reads_time_off_the_cpu_and_events() {
         &["Type: wall\n", "of 42ms total", "30ms 71.43% entry\n"],
     );
     let mut faults = wall();
-    (faults.description.event, faults.description.unit) = ("page-faults".into(), Unit::Events);
+    (faults.description.name, faults.description.quantity) =
+        ("page-faults".into(), Quantity::Events);
     assert_has(&pprof(&faults, "-top"), &["Type: page-faults\n", "of 42000000 total"]);
     assert_has(&pprof(&Profile::default(), "-raw"), &["samples/count\nLocations\n"]);
 }

@@ -4,17 +4,21 @@
 
 use runwind_profile::recording::{Error, Reader};
 use runwind_profile::{
-    Description, End, Format, Frame, Method, Moment, Output, Place, Rate, Sample, StackId, Tables,
-    Unit,
+    Attribute, Description, End, EventId, Format, Frame, Method, Moment, Output, Place, Quantity,
+    Rate, Sample, Site, SiteKind, StackId, Tables, Value,
 };
 
 use crate::support::Profile;
 
 const PAGE: &str = include_str!("../../../../Documentation/recording-format.md");
 
-/// The header and the records of the example on the format's page.
 fn example() -> Vec<Vec<u8>> {
-    let listing = PAGE.split("```").nth(1).unwrap().lines().skip(1);
+    example_on_the_page(0)
+}
+
+/// Its header and its records.
+fn example_on_the_page(index: usize) -> Vec<Vec<u8>> {
+    let listing = PAGE.split("```").nth(2 * index + 1).unwrap().lines().skip(1);
     let bytes = |line: &str| {
         let digits = line.split('#').next().unwrap().split_whitespace();
         digits.map(|byte| u8::from_str_radix(byte, 16).unwrap()).collect()
@@ -45,7 +49,16 @@ fn describe(tables: &Tables, sample: &Sample) -> String {
         (1, false) => String::new(),
         (weight, off_cpu) => format!(" weight {weight} {off_cpu}"),
     };
-    format!("{time} {pid} {tid} {cpu} {process} {end:?} {handed_off}{weight} k{kernel} u{user}")
+    let mut hit = String::new();
+    if let Some(Site { function, offset, kind }) = sample.site {
+        hit = format!(" event {} at {} {offset} {kind}", sample.event.0, name(function));
+    }
+    for attribute in &sample.attributes {
+        hit += &format!(" {}={:?}", name(attribute.name), attribute.value);
+    }
+    format!(
+        "{time} {pid} {tid} {cpu} {process} {end:?} {handed_off}{weight}{hit} k{kernel} u{user}"
+    )
 }
 
 /// The samples, the lost count, and whether the file was cut.
@@ -63,6 +76,7 @@ fn random_profile(seed: u64) -> Profile {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut number = || random.u64(..) >> random.u32(..64);
     let mut profile = Profile { lost: number(), ..Profile::default() };
+    profile.description = Description::of_probes(vec!["a".into(), "b".into()]);
     let mut stacks = vec![StackId::EMPTY];
     for _ in 0..40 {
         let tables = &mut profile.tables;
@@ -91,7 +105,28 @@ fn random_profile(seed: u64) -> Profile {
             stack = tables.add_stack(stack, frame);
             stacks.push(stack);
         }
+        let (function, kind) = (tables.add_name(b"f"), SiteKind::from_code(number() % 5));
+        let site = (number() % 4 > 0).then(|| Site { function, offset: number() as i64, kind });
+        let attributes = (0..number() % 4).map(|_| {
+            let (word, bytes) = (number(), number().to_le_bytes().repeat(number() as usize % 3));
+            let values = [
+                Value::Unsigned(word),
+                Value::Signed(!word as i64),
+                Value::Hexadecimal(word),
+                Value::Float(f64::from_bits(word)),
+                Value::String(bytes.clone()),
+                Value::Cut(bytes),
+                Value::Fault,
+                Value::Unavailable(word.to_string().into()),
+            ];
+            let name = tables.add_name(&[number() as u8]);
+            Attribute { name, value: values[number() as usize % values.len()].clone() }
+        });
+        let attributes = attributes.collect();
         profile.samples.push(Sample {
+            event: EventId(number() as u32 % 2),
+            site,
+            attributes,
             time: number(),
             pid: number() as u32,
             tid: number() as u32,
@@ -119,9 +154,10 @@ fn assert_is_the_example(bytes: &[u8]) {
 
     let mut reader = Reader::new(bytes).unwrap();
     while reader.next_sample().unwrap().is_some() {}
-    let (unit, rate) = (Unit::Nanoseconds, Rate::Frequency(99));
+    let (quantity, rate) = (Quantity::WallTime, Rate::Frequency(99));
     let start = Some(Moment { wall: 5000, monotonic: 900 });
-    assert_eq!(reader.description(), &Description { event: "wall".into(), unit, rate, start });
+    let expected = Description { name: "wall".into(), quantity, rate, start, events: Vec::new() };
+    assert_eq!(reader.description(), &expected);
     assert_eq!(reader.end(), Some(2000));
 }
 
@@ -169,12 +205,66 @@ fn a_recording_of_version_2_still_opens() {
     assert_is_the_example(include_bytes!("../data/version-2.data"));
 }
 
+/// Never regenerate this file either.
+#[test]
+fn hits_read_as_the_page_says() {
+    let stacks = "k u<f a 40 40 Registers true>";
+    let expected = vec![
+        format!("1000 42 42 0 a Outermost false event 0 at f 0 entry n=Signed(-5) s=String([104, 105]) {stacks}"),
+        format!("2000 42 42 0 a Outermost false event 1 at f 0 return {stacks}"),
+    ];
+    for bytes in
+        [&example_on_the_page(1).concat()[..], include_bytes!("../data/version-2-hits.data")]
+    {
+        assert_eq!(read(bytes).unwrap(), (expected.clone(), 0, false));
+    }
+}
+
+#[test]
+fn attributes_of_unknown_types_are_unavailable() {
+    let mut records = example_on_the_page(1);
+    (records[10][17], records[10][20]) = (100, 101);
+    let (samples, ..) = read(&records.concat()).unwrap();
+    assert_eq!(samples[0].matches("=Unavailable(").count(), 2, "{samples:?}");
+}
+
+#[test]
+fn undefined_events_and_missing_attributes_are_damage() {
+    let (mut undefined, mut late, mut short) = [1; 3].map(example_on_the_page).into();
+    undefined.remove(3);
+    late.insert(11, late[3].clone());
+    short[10][15] = 0x7f;
+    for records in [undefined, late, short] {
+        assert!(matches!(read(&records.concat()), Err(Error::Damaged(_))));
+    }
+}
+
+#[test]
+fn the_quantity_comes_back() {
+    for (name, quantity) in [
+        ("samples", Quantity::Samples),
+        ("cpu-clock:u", Quantity::CpuTime),
+        ("task-clock", Quantity::CpuTime),
+        ("off-cpu", Quantity::OffCpuTime),
+        ("wall", Quantity::WallTime),
+        ("page-faults", Quantity::Events),
+        ("probe", Quantity::Hits),
+    ] {
+        let description = Description::starting_now(name, quantity, Rate::Period(1));
+        let profile = Profile { description, ..Profile::default() };
+        let bytes = profile.bytes(Format::Recording);
+        let mut reader = Reader::new(&bytes[..]).unwrap();
+        assert_eq!(reader.next_sample().unwrap(), None);
+        assert_eq!(reader.description(), &profile.description);
+    }
+}
+
 #[test]
 fn a_frame_that_was_written_can_be_revised() {
     let mut tables = Tables::default();
     let frame = tables.add_frame(Frame::at(0x48, Method::Table, false));
     let (user, process) = (tables.add_stack(StackId::EMPTY, frame), tables.add_name(b"prog"));
-    let sample = Sample { user, process, ..Profile::of(&[("f", 1)]).samples[0] };
+    let sample = Sample { user, process, ..Profile::of(&[("f", 1)]).samples.remove(0) };
     let file = tempfile::NamedTempFile::new().unwrap();
     let mut output = Output::create(file.path()).unwrap();
     output.write(&tables, &sample).unwrap();

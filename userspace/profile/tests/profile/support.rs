@@ -54,19 +54,8 @@ impl Profile {
         end: End,
     ) {
         let process = self.tables.add_name(process.as_ref());
-        let sample = Sample {
-            time: 5,
-            pid: 6,
-            tid: 7,
-            cpu: 8,
-            process,
-            kernel,
-            user,
-            end,
-            handed_off: false,
-            weight: 1,
-            off_cpu: false,
-        };
+        let raw = RawSample { time: 5, pid: 6, tid: 7, cpu: 8, end, ..BLANK };
+        let sample = Sample::new(&raw, process, kernel, user);
         self.samples.extend(std::iter::repeat_n(sample, count));
     }
 
@@ -107,7 +96,7 @@ impl Profile {
     pub fn overview(&self) -> String {
         let mut overview = Overview::default();
         overview.detail = self.detail;
-        overview.unit = self.description.unit;
+        overview.description = self.description.clone();
         self.samples.iter().for_each(|sample| overview.add(sample));
         let mut text = Vec::new();
         overview.write(&self.tables, 20, 1.0, &mut text).unwrap();
@@ -138,6 +127,7 @@ pub const BLANK: RawSample<'static> = RawSample {
     handed_off: false,
     weight: 1,
     off_cpu: false,
+    is_hit: false,
 };
 
 pub fn interrupted(object: u32, offset: u64) -> RawFrame {

@@ -2,14 +2,14 @@
 
 //! Samples that stand for time, or for several events.
 
-use runwind_profile::{Description, Format, Rate, Unit};
+use runwind_profile::{Description, Format, Quantity, Rate};
 
 use crate::support::{svg_titles, Profile};
 
 /// Three samples of a quarter second in `work`, and one of 2.25 seconds in `wait`.
 fn wall() -> Profile {
     let mut profile = Profile::of(&[("main;work", 3), ("main;wait", 1)]);
-    profile.description = Description::starting_now("wall", Unit::Nanoseconds, Rate::Frequency(4));
+    profile.description = Description::starting_now("wall", Quantity::WallTime, Rate::Frequency(4));
     profile.samples.iter_mut().for_each(|sample| sample.weight = 250_000_000);
     (profile.samples[3].weight, profile.samples[3].off_cpu) = (2_250_000_000, true);
     profile
@@ -40,7 +40,8 @@ fn time_that_is_all_off_the_cpu_needs_no_marker() {
 #[test]
 fn events_are_counted_by_name() {
     let mut profile = Profile::of(&[("main", 2)]);
-    profile.description = Description::starting_now("page-faults", Unit::Events, Rate::Period(8));
+    profile.description =
+        Description::starting_now("page-faults", Quantity::Events, Rate::Period(8));
     profile.samples.iter_mut().for_each(|sample| sample.weight = 8);
     assert_eq!(svg_titles(&profile.text(Format::Svg))[1], "main (16 page-faults, 100.00%)");
     assert!(profile.summary().contains("\n  16 page-faults\n"));

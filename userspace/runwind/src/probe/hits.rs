@@ -1,107 +1,53 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! What is written about each hit.
+//! From hits to samples: each spec is an event, and its arguments are attributes.
 
-use std::fmt::Write;
+use std::path::Path;
 
 use runwind_client::Value as Raw;
-use runwind_collector::Stack;
-use runwind_probe::{offset_text, Fetched, Moment, Spec, Value};
-use runwind_profile::{json, text, Method, Sample, Tables};
+use runwind_probe::{Fetched, Moment, Spec};
+use runwind_profile::{
+    Attribute, Description, EventId, Format, Output, OutputError, Site, SiteKind,
+};
 
 use super::attach::Attached;
-use crate::sink::Notes;
+use crate::sink::DecodeHit;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Style {
-    Text,
-    Json,
-    /// Only the stacks are written.
-    Counts,
+/// Without a path or a known extension, hits are written as text.
+pub fn create_output(path: Option<&Path>, specs: &[Spec]) -> Result<Output, OutputError> {
+    let format = path.and_then(Format::of_path).unwrap_or(Format::Text);
+    let output = Output::with_format(path.unwrap_or(Path::new("/dev/stdout")), format)?;
+    let names = specs.iter().map(|spec| spec.name.clone());
+    Ok(output.described(Description::of_probes(names.collect())))
 }
 
-pub struct Hits {
-    /// Each spec's name, and its number of hits.
-    specs: Vec<(String, u64)>,
-    sites: Vec<Attached>,
-    style: Style,
-}
-
-impl Hits {
-    pub fn new(specs: &[Spec], sites: Vec<Attached>, style: Style) -> Self {
-        Self { specs: specs.iter().map(|spec| (spec.name.clone(), 0)).collect(), sites, style }
-    }
-}
-
-impl Notes for Hits {
-    const ARE_HITS: bool = true;
-
-    fn of_sample(&mut self, stack: &Stack, tables: &Tables, sample: &Sample) -> String {
-        let hit =
-            stack.hit.clone().and_then(|(id, values)| Some((self.sites.get(id as usize)?, values)));
-        let Some((Attached { spec, probe }, values)) = hit else { return String::new() };
-        let (name, count) = &mut self.specs[*spec];
-        *count += 1;
+pub fn decoder(sites: Vec<Attached>) -> DecodeHit {
+    Box::new(move |stack, tables, sample| {
+        let Some((id, values)) = stack.hit.clone() else { return };
+        let Some(Attached { spec, probe }) = sites.get(id as usize) else { return };
+        sample.event = EventId(*spec as u32);
+        sample.site = Some(Site {
+            function: tables.add_name(probe.function.as_bytes()),
+            offset: probe.offset,
+            kind: site_kind(probe.moment),
+        });
         let mut values = values.map(|value| match value {
             Raw::Whole(bytes) => Fetched::Whole(bytes),
             Raw::Cut(bytes) => Fetched::Cut(bytes),
             Raw::Fault => Fetched::Fault,
         });
-        let arguments =
-            probe.arguments.iter().map(|it| (it.name.as_bytes(), it.value(&mut values)));
-        match self.style {
-            Style::Counts => String::new(),
-            Style::Text => as_text(name, arguments, tables, sample),
-            Style::Json => {
-                let arguments = arguments
-                    .map(|(name, value)| format!("{}:{}", json::string(name), value.json()));
-                let arguments = arguments.collect::<Vec<_>>().join(",");
-                let [name, function] =
-                    [&*name, &probe.function].map(|it| json::string(it.as_bytes()));
-                let (site, offset) = (site_name(probe.moment), offset_text(probe.offset));
-                format!(
-                    r#""probe":{name},"function":{function},"site":"{site}","offset":"{offset}","args":{{{arguments}}},"#
-                )
-            }
-        }
-    }
-
-    fn at_end(&self) -> String {
-        let line = |(name, count): &(String, u64)| {
-            format!("\n  {count} {}", text::printable(name.as_bytes()))
-        };
-        self.specs.iter().map(line).collect()
-    }
+        sample.attributes.extend(probe.arguments.iter().map(|argument| Attribute {
+            name: tables.add_name(argument.name.as_bytes()),
+            value: argument.value(&mut values),
+        }));
+    })
 }
 
-fn site_name(moment: Moment) -> &'static str {
+fn site_kind(moment: Moment) -> SiteKind {
     match moment {
-        Moment::Entry => "entry",
-        Moment::Return => "return",
-        Moment::TailCall => "tail call",
-        Moment::Offset => "offset",
+        Moment::Entry => SiteKind::Entry,
+        Moment::Return => SiteKind::Return,
+        Moment::TailCall => SiteKind::TailCall,
+        Moment::Offset => SiteKind::Offset,
     }
-}
-
-fn as_text<'a>(
-    name: &str,
-    arguments: impl Iterator<Item = (&'a [u8], Value<'a>)>,
-    tables: &Tables,
-    sample: &Sample,
-) -> String {
-    let Sample { time, pid, tid, .. } = sample;
-    let (seconds, microseconds) = (time / 1_000_000_000, time / 1000 % 1_000_000);
-    let [process, name] = [tables.name(sample.process), name.as_bytes()].map(text::printable);
-    let mut out = format!("{seconds}.{microseconds:06} {process} {pid}/{tid} {name}");
-    for (name, value) in arguments {
-        let _ = write!(out, " {}={value}", text::printable(name));
-    }
-    for frame in tables.frames_of(sample) {
-        let mark = if frame.method == Method::Kernel { 'k' } else { ' ' };
-        let _ = write!(out, "\n  {mark} {}", text::frame_line(tables, frame));
-    }
-    if let Some(marker) = text::incomplete_marker(sample.end) {
-        let _ = write!(out, "\n    {marker}");
-    }
-    out + "\n\n"
 }

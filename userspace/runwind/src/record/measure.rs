@@ -8,7 +8,7 @@ use anyhow::{bail, ensure, Result};
 use clap::value_parser;
 use runwind_client::{uapi, Errno, Rate, Session, Target};
 use runwind_collector::Collector;
-use runwind_profile::{Description, Unit};
+use runwind_profile::{Description, Quantity};
 
 use super::events::NamedEvent;
 use crate::targets::{require_feature, Start};
@@ -66,11 +66,12 @@ impl Measure {
         }
     }
 
-    fn unit(&self) -> Unit {
+    fn quantity(&self) -> Quantity {
         match &self.running {
-            _ if self.waits => Unit::Nanoseconds,
-            Some((event, _)) if !event.is_clock() => Unit::Events,
-            _ => Unit::Samples,
+            None => Quantity::OffCpuTime,
+            Some(_) if self.waits => Quantity::WallTime,
+            Some((event, _)) if !event.is_clock() => Quantity::Events,
+            Some(_) => Quantity::CpuTime,
         }
     }
 
@@ -92,7 +93,7 @@ impl Measure {
     }
 
     pub fn prepare(&self, collector: &mut Collector, output_rotates: bool) {
-        if self.unit() != Unit::Samples {
+        if self.quantity() != Quantity::CpuTime {
             collector.keep_weights();
         }
         if self.waits {
@@ -103,13 +104,14 @@ impl Measure {
     pub fn description(&self) -> Description {
         use runwind_profile::Rate::{Frequency, Period, Unknown};
         let Some((event, rate)) = &self.running else {
-            return Description::starting_now("off-cpu", self.unit(), Unknown);
+            return Description::starting_now("off-cpu", self.quantity(), Unknown);
         };
         let rate = match *rate {
             Rate::Frequency(frequency) => Frequency(frequency.into()),
             Rate::Period(period) => Period(period),
         };
-        Description::starting_now(if self.waits { "wall" } else { &event.name }, self.unit(), rate)
+        let name = if self.waits { "wall" } else { &event.name };
+        Description::starting_now(name, self.quantity(), rate)
     }
 
     pub fn start(&self) -> impl Start {

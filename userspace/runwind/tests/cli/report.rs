@@ -132,3 +132,12 @@ fn a_damaged_recording_leaves_the_output_intact() {
     folder.assert_refused("echo old >a.jsonl; report -o a.jsonl", "damaged at byte");
     assert_eq!(folder.run(0, "cat a.jsonl").0, "old\n");
 }
+
+#[test]
+fn a_recording_of_probes_gives_hits() {
+    let folder = Folder::with(include_bytes!("../../../profile/tests/data/version-2-hits.data"));
+    let (out, errors) = folder.run(0, "report --format text");
+    assert!(out.starts_with("0.000001 a 42/42 a:f:entry n=-5 s=\"hi\"\n    f+0x0  a\n\n"), "{out}");
+    assert!(errors.starts_with("2 hits, "), "{errors}");
+    assert!(errors.ends_with("\n  1 a:f:entry\n  1 a:f:return\n"), "{errors}");
+}

@@ -96,6 +96,31 @@ fn a_variable_is_right_or_unavailable_at_every_instruction() {
 }
 
 #[test]
+fn a_recording_keeps_the_spec_and_the_arguments() {
+    let (values, folder) = (program("probes/values"), scratch());
+    let recording = folder.path().join("hits.data");
+    let specs =
+        ["PROG:submit:entry delta text:string job->next->next->id", "PROG:submit:return $retval"];
+    let live = run(command(&values, &specs).arg("-o").arg(&recording).arg(&values)).success();
+    let output = folder.path().join("hits.jsonl");
+    let report = run(runwind("report").arg(&recording).arg("-o").arg(&output)).success();
+    assert!(
+        report.stderr.starts_with("2 hits, ") && live.stderr.ends_with(&report.stderr),
+        "{live:?} {report:?}"
+    );
+
+    let hits = read_hits(&output);
+    let (entry, exit) = (of(&hits, "submit:entry")[0], of(&hits, "submit:return")[0]);
+    let expected =
+        json!({ "delta": -5, "text": "text", "job->next->next->id": { "error": "fault" } });
+    assert_eq!((entry.args(), exit.args()), (&expected, &json!({ "$retval": -15 })));
+    assert_eq!(
+        ["function", "site", "offset"].map(|member| entry.text(member)),
+        ["submit", "entry", "+0x0"]
+    );
+}
+
+#[test]
 fn text_is_the_default_and_stays_text() {
     let values = program("probes/values");
     let finished =
