@@ -55,6 +55,17 @@ pub(crate) struct Node {
     pub(crate) children: Vec<usize>,
 }
 
+/// The samples of a group of nodes.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Sum {
+    /// The weight of those that end in the group.
+    pub(crate) own: u64,
+    /// The weight of those that pass through the group, however often.
+    pub(crate) total: u64,
+    /// Some stack passes through the group more than once.
+    pub(crate) repeats: bool,
+}
+
 /// Under the root are the processes, then any markers of the event and of an incomplete stack, then
 /// the frames.
 pub(crate) struct CallTree {
@@ -154,8 +165,37 @@ impl CallTree {
         &self.labels[self.nodes[node].label]
     }
 
+    /// The sum of each group, where `group_of` gives every node a number below `groups`.
+    pub(crate) fn sums(&self, groups: usize, group_of: impl Fn(usize) -> usize) -> Vec<Sum> {
+        enum Step {
+            Enter(usize),
+            LeaveGroup(usize),
+        }
+        let totals = self.totals();
+        let mut sums = vec![Sum::default(); groups];
+        let mut is_on_stack = vec![false; groups];
+        let mut steps = vec![Step::Enter(Self::ROOT)];
+        while let Some(step) = steps.pop() {
+            match step {
+                Step::LeaveGroup(group) => is_on_stack[group] = false,
+                Step::Enter(node) => {
+                    let group = group_of(node);
+                    sums[group].own += self.nodes[node].own;
+                    if std::mem::replace(&mut is_on_stack[group], true) {
+                        sums[group].repeats = true;
+                    } else {
+                        sums[group].total += totals[node];
+                        steps.push(Step::LeaveGroup(group));
+                    }
+                    steps.extend(self.nodes[node].children.iter().map(|&child| Step::Enter(child)));
+                }
+            }
+        }
+        sums
+    }
+
     /// For each node, the samples that end at it or under it.
-    pub(crate) fn totals(&self) -> Vec<u64> {
+    fn totals(&self) -> Vec<u64> {
         let mut totals: Vec<_> = self.nodes.iter().map(|node| node.own).collect();
         for (index, node) in self.nodes.iter().enumerate().skip(1).rev() {
             totals[node.parent] += totals[index];

@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The hottest functions and the call tree, for a terminal.
+
+mod calls;
+mod recursion;
+
+use std::cmp::Reverse;
+use std::io::{self, Write};
+
+use crate::call_tree::{CallTree, Label, StackCounts, Sum};
+use crate::text::{object_name, percent};
+use crate::{Description, Detail, Quantity, Sample, Tables};
+
+const NAME_WIDTH: usize = 100;
+const OBJECT_WIDTH: usize = 24;
+/// A function with this share is named even if none of its calls is large enough for the tree.
+const SPREAD_PERCENT: f64 = 5.0;
+
+/// Gathers samples for `runwind report`.
+#[derive(Default)]
+pub struct Overview {
+    /// What the samples measure.
+    pub description: Description,
+    /// What to show.
+    pub detail: Detail,
+    counts: StackCounts,
+}
+
+impl Overview {
+    /// Counts a sample.
+    pub fn add(&mut self, sample: &Sample) {
+        // Time off the CPU belongs to the function that waited, and not to a marker.
+        self.counts.add(&Sample { off_cpu: false, attributes: Vec::new(), ..*sample });
+    }
+
+    /// Prints up to `functions` functions, and the calls that have `min_percent` of the weight.
+    pub fn write(
+        &self,
+        tables: &Tables,
+        functions: usize,
+        min_percent: f64,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
+        let tree = CallTree::new(
+            tables,
+            &self.counts,
+            &self.description,
+            self.detail,
+            std::convert::identity,
+            |frame, label| Label {
+                name: label.name + if label.is_inlined { " (inlined)" } else { "" },
+                object: Some(object_name(tables, frame).unwrap_or_default()),
+                is_inlined: label.is_inlined,
+            },
+        );
+        if tree.nodes[CallTree::ROOT].children.is_empty() {
+            return Ok(());
+        }
+        let sums = tree.sums(tree.labels.len(), |node| tree.nodes[node].label);
+        let all = tree.nodes.iter().map(|node| node.own).sum();
+        let mut rows: Vec<_> =
+            (0..sums.len()).filter(|&label| tree.labels[label].object.is_some()).collect();
+        rows.sort_unstable_by_key(|&label| {
+            (Reverse((sums[label].own, sums[label].total)), &tree.labels[label])
+        });
+        let row = |&label: &usize| (&tree.labels[label], sums[label]);
+        write_functions(
+            &Vec::from_iter(rows.iter().take(functions).map(row)),
+            all,
+            "function",
+            out,
+        )?;
+        writeln!(out)?;
+        let whole = match self.description.quantity {
+            Quantity::Samples | Quantity::CpuTime => "samples",
+            Quantity::OffCpuTime | Quantity::WallTime => "time",
+            Quantity::Events => "events",
+            Quantity::Hits => "hits",
+        };
+        writeln!(out, "  self   total  calls with at least {min_percent}% of the {whole}")?;
+        let threshold = Threshold { all, percent: min_percent };
+        let is_shown = calls::write(&recursion::fold(&tree, &sums, threshold), threshold, out)?;
+
+        let threshold = Threshold { all, percent: min_percent.max(SPREAD_PERCENT) };
+        rows.retain(|&label| !is_shown[label] && threshold.admits(sums[label].total));
+        if !rows.is_empty() {
+            writeln!(out)?;
+            let title = "function that is spread over smaller calls";
+            write_functions(&Vec::from_iter(rows.iter().map(row)), all, title, out)?;
+        }
+        Ok(())
+    }
+}
+
+/// The least share that is worth a line.
+#[derive(Clone, Copy)]
+struct Threshold {
+    /// The weight of the whole profile.
+    all: u64,
+    percent: f64,
+}
+
+impl Threshold {
+    fn admits(self, weight: u64) -> bool {
+        weight as f64 * 100.0 >= self.percent * self.all as f64
+    }
+}
+
+fn write_functions(
+    rows: &[(&Label, Sum)],
+    all: u64,
+    title: &str,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let objects = rows.iter().filter_map(|(label, _)| label.object.as_ref());
+    let widest = objects.map(|object| object.chars().count()).max().unwrap_or(0);
+    let width = widest.clamp("object".len(), OBJECT_WIDTH);
+    writeln!(out, "  self   total  {:width$}  {title}", "object")?;
+    for (label, sum) in rows {
+        let (own, total) = (percent(sum.own, all), percent(sum.total, all));
+        let object = shorten(label.object.as_deref().unwrap_or_default(), width);
+        writeln!(
+            out,
+            "{own:>6}  {total:>6}  {object:width$}  {}",
+            shorten(&label.name, NAME_WIDTH)
+        )?;
+    }
+    Ok(())
+}
+
+/// Cuts out the middle, as both ends of a long C++ or Rust name matter.
+fn shorten(name: &str, width: usize) -> String {
+    let length = name.chars().count();
+    if length <= width {
+        return name.to_owned();
+    }
+    let half = (width - "...".len()) / 2;
+    name.chars().take(half).chain("...".chars()).chain(name.chars().skip(length - half)).collect()
+}
