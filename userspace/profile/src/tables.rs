@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::{Method, Sample};
+use crate::{Layout, Method, Sample};
 
 /// A name in [`Tables`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,6 +27,15 @@ pub struct StackId(pub(crate) u32);
 impl StackId {
     /// The stack without frames.
     pub const EMPTY: Self = Self(0);
+}
+
+/// What tells the objects of frames apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ObjectKey {
+    /// As in [`Frame::object`].
+    pub path: NameId,
+    /// As in [`Frame::build_id`].
+    pub build_id: Option<NameId>,
 }
 
 /// A named frame, of the kernel or of a program.
@@ -56,6 +65,11 @@ impl Frame {
         let (function, object, build_id, place) = (None, None, None, None);
         let function_start = offset;
         Self { function, object, offset, function_start, method, interrupted, build_id, place }
+    }
+
+    /// `None` for generated code.
+    pub fn object_key(&self) -> Option<ObjectKey> {
+        Some(ObjectKey { path: self.object?, build_id: self.build_id })
     }
 }
 
@@ -105,6 +119,8 @@ pub struct Tables {
     pub(crate) revised: Vec<FrameId>,
     /// Stack N is at index N - 1.
     pub(crate) nodes: Vec<Node>,
+    pub(crate) layouts: Vec<(ObjectKey, Layout)>,
+    layout_indices: FxHashMap<ObjectKey, usize>,
     name_ids: FxHashMap<Arc<[u8]>, NameId>,
     frame_ids: FxHashMap<Frame, FrameId>,
     place_ids: FxHashMap<Place, PlaceId>,
@@ -172,6 +188,19 @@ impl Tables {
         let id = StackId(self.nodes.len() as u32);
         self.stack_ids.insert((callers, frame), id);
         id
+    }
+
+    /// Notes how an object is loaded. `layout` is called only if that is not known yet.
+    pub fn add_layout(&mut self, object: ObjectKey, layout: impl FnOnce() -> Layout) {
+        self.layout_indices.entry(object).or_insert_with(|| {
+            self.layouts.push((object, layout()));
+            self.layouts.len() - 1
+        });
+    }
+
+    /// `None` for the kernel, for a file that could not be read, and in older recordings.
+    pub fn layout(&self, object: ObjectKey) -> Option<&Layout> {
+        self.layout_indices.get(&object).map(|&index| &self.layouts[index].1)
     }
 
     /// The bytes as the program gave them. Show them through [`text`](crate::text).

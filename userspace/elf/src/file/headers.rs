@@ -89,7 +89,8 @@ impl Headers {
             return;
         }
         let executable = header.p_flags(endian).contains(elf::PF_X);
-        let segment = Segment { file_offset, file_size, address, executable };
+        let alignment = header.p_align(endian).into();
+        let segment = Segment { file_offset, file_size, address, alignment, executable };
         match header.p_type(endian) {
             elf::PT_LOAD => return self.loads.push(segment),
             kind => self.other_segments.push((kind, segment)),

@@ -68,6 +68,8 @@ pub struct Segment {
     pub file_size: u64,
     /// Its link-time address.
     pub address: u64,
+    /// Its `p_align`.
+    pub alignment: u64,
     /// It holds code.
     pub executable: bool,
 }
@@ -171,7 +173,7 @@ impl Elf {
     }
 
     /// A dynamic linker needs no library, and exports an interface for debuggers.
-    fn is_dynamic_linker(&self) -> bool {
+    pub fn is_dynamic_linker(&self) -> bool {
         self.headers.dynamic_value(elf::DT_NEEDED).is_none()
             && self.dynamic_names().is_ok_and(|names| {
                 let mut names = names.split(|&byte| byte == 0);

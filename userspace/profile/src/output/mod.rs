@@ -12,7 +12,6 @@ mod numbering;
 mod perf_script;
 mod plain_text;
 mod pprof;
-mod protobuf;
 mod rotation;
 
 use std::io::{self, BufWriter, Write};

@@ -2,15 +2,17 @@
 
 //! What the records of a recording mean. `None` stands for a damaged record.
 
+use runwind_elf::Segment;
+
 use super::varint::{self, apply};
 use super::{
-    unit, value, FRAME_INTERRUPTED, SAMPLE_HANDED_OFF, SAMPLE_HAS_ATTRIBUTES, SAMPLE_HAS_EVENT,
-    SAMPLE_HAS_SITE, SAMPLE_OFF_CPU, SAMPLE_WEIGHTED,
+    unit, value, FRAME_INTERRUPTED, LAYOUT_PROGRAM, SAMPLE_HANDED_OFF, SAMPLE_HAS_ATTRIBUTES,
+    SAMPLE_HAS_EVENT, SAMPLE_HAS_SITE, SAMPLE_OFF_CPU, SAMPLE_WEIGHTED, SEGMENT_EXECUTABLE,
 };
 use crate::description::PROBE;
 use crate::{
-    Attribute, Description, End, EventId, Frame, FrameId, Method, Moment, NameId, Place, PlaceId,
-    Quantity, Rate, Sample, Site, SiteKind, StackId, Tables, Value,
+    Attribute, Description, End, EventId, Frame, FrameId, Layout, Method, Moment, NameId,
+    ObjectKey, Place, PlaceId, Quantity, Rate, Sample, Site, SiteKind, StackId, Tables, Value,
 };
 
 /// What the records so far have defined. The lists go from the file's numbers to the tables' ids.
@@ -122,6 +124,24 @@ impl Content {
 
     pub(super) fn end(&mut self, mut fields: Fields<'_>) {
         self.end = fields.number().filter(|&time| time != 0 && self.version > 1);
+    }
+
+    pub(super) fn layout(&mut self, mut fields: Fields<'_>) -> Option<()> {
+        let path = fields.entry(&self.names)??;
+        let object = ObjectKey { path, build_id: fields.entry(&self.names)? };
+        let is_program = fields.number()? & LAYOUT_PROGRAM != 0;
+        let mut segments = Vec::new();
+        for _ in 0..fields.number().filter(|&count| count <= Layout::MOST_SEGMENTS as u64)? {
+            segments.push(Segment {
+                file_offset: fields.number()?,
+                file_size: fields.number()?,
+                address: fields.number()?,
+                alignment: fields.number()?,
+                executable: fields.number()? & SEGMENT_EXECUTABLE != 0,
+            });
+        }
+        self.tables.add_layout(object, || Layout { is_program, segments });
+        Some(())
     }
 
     pub(super) fn place(&mut self, mut fields: Fields<'_>) -> Option<()> {

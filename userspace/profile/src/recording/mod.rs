@@ -29,9 +29,12 @@ mod kind {
     pub(super) const PLACE: u64 = 8;
     pub(super) const REVISION: u64 = 9;
     pub(super) const EVENT: u64 = 10;
+    pub(super) const LAYOUT: u64 = 11;
 }
 
 const FRAME_INTERRUPTED: u64 = 1;
+const LAYOUT_PROGRAM: u64 = 1;
+const SEGMENT_EXECUTABLE: u64 = 1;
 const SAMPLE_HANDED_OFF: u64 = 1;
 const SAMPLE_OFF_CPU: u64 = 2;
 const SAMPLE_WEIGHTED: u64 = 4;

@@ -81,6 +81,7 @@ impl<R: Read> Reader<R> {
                 }
                 Some(kind::DESCRIPTION) => self.content.description(fields).ok_or_else(damaged)?,
                 Some(kind::EVENT) => self.content.event(fields).ok_or_else(damaged)?,
+                Some(kind::LAYOUT) => self.content.layout(fields).ok_or_else(damaged)?,
                 Some(kind::PLACE) => self.content.place(fields).ok_or_else(damaged)?,
                 Some(kind::REVISION) => self.content.revision(fields).ok_or_else(damaged)?,
                 Some(kind::NAME) => self.content.name(&self.body),

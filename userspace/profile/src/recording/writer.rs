@@ -6,8 +6,9 @@ use std::io::{self, Write};
 
 use super::varint::{self, difference};
 use super::{
-    kind, unit, value, FRAME_INTERRUPTED, MAGIC, SAMPLE_HANDED_OFF, SAMPLE_HAS_ATTRIBUTES,
-    SAMPLE_HAS_EVENT, SAMPLE_HAS_SITE, SAMPLE_OFF_CPU, SAMPLE_WEIGHTED, VERSION,
+    kind, unit, value, FRAME_INTERRUPTED, LAYOUT_PROGRAM, MAGIC, SAMPLE_HANDED_OFF,
+    SAMPLE_HAS_ATTRIBUTES, SAMPLE_HAS_EVENT, SAMPLE_HAS_SITE, SAMPLE_OFF_CPU, SAMPLE_WEIGHTED,
+    SEGMENT_EXECUTABLE, VERSION,
 };
 use crate::{
     Attribute, Description, EventId, NameId, PlaceId, Quantity, Rate, Sample, Tables, Value,
@@ -20,6 +21,7 @@ pub(crate) struct Writer {
     pending: Vec<u8>,
     body: Vec<u8>,
     names_written: usize,
+    layouts_written: usize,
     places_written: usize,
     frames_written: usize,
     revisions_written: usize,
@@ -137,6 +139,17 @@ impl Writer {
             self.record(kind::NAME, []);
         }
         self.names_written = tables.names.len();
+
+        for (object, layout) in &tables.layouts[self.layouts_written..] {
+            self.push([name_number(Some(object.path)), name_number(object.build_id)]);
+            self.push([flag(layout.is_program, LAYOUT_PROGRAM), layout.segments.len() as u64]);
+            for segment in &layout.segments {
+                self.push([segment.file_offset, segment.file_size, segment.address]);
+                self.push([segment.alignment, flag(segment.executable, SEGMENT_EXECUTABLE)]);
+            }
+            self.record(kind::LAYOUT, []);
+        }
+        self.layouts_written = tables.layouts.len();
 
         for place in &tables.places[self.places_written..] {
             let (function, file) = (name_number(place.function), name_number(place.file));

@@ -17,7 +17,7 @@ use runwind_elf::Elf;
 use runwind_symbols::{demangle, kernel_build_id, Kallsyms, KERNEL, STUB_SUFFIX};
 use rustc_hash::FxHashMap;
 
-use crate::{Frame, FrameId, Method, NameId, RawFrame, RawSample, Sample, StackId, Tables};
+use crate::{Frame, FrameId, Layout, Method, NameId, RawFrame, RawSample, Sample, StackId, Tables};
 use debug::{Question, Reviser};
 use object::Object;
 use perf_map::PerfMaps;
@@ -208,6 +208,9 @@ impl Symbolizer {
         let object = self.objects.entry(raw.object).or_default();
         frame.object = object.path.as_ref().map(|path| self.tables.add_name(path));
         frame.build_id = object.build_id().map(|bytes| self.tables.add_name(bytes));
+        if let (Some(key), Some(elf)) = (frame.object_key(), &object.elf) {
+            self.tables.add_layout(key, || Layout::of(elf));
+        }
         let id = add_in_function(&mut self.tables, frame, object.find(position));
         let roots = || [self.root.join(format!("proc/{}/root", sample.pid)), self.root.clone()];
         let is_stub = |name| self.tables.name(name).ends_with(STUB_SUFFIX);

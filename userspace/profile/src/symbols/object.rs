@@ -19,7 +19,7 @@ use super::Function;
 #[derive(Default)]
 pub(super) struct Object {
     pub(super) path: Option<Vec<u8>>,
-    elf: Option<Arc<Elf>>,
+    pub(super) elf: Option<Arc<Elf>>,
     symbols: OnceCell<SymbolTable>,
     code: OnceCell<CodeMap>,
     stubs: OnceCell<Stubs>,

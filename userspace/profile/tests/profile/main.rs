@@ -12,6 +12,7 @@ mod kernel_symbols;
 mod other_tools;
 mod output_files;
 mod overview;
+mod pprof_mappings;
 mod program;
 mod recording;
 mod stubs;

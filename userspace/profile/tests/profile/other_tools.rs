@@ -134,10 +134,11 @@ fn go_gets_the_build_id_and_file_offset_of_a_real_program() {
 
     let raw = go_pprof(&built.root, "-raw a.pb.gz");
     let first = |table: &str| raw.split(table).nth(1).unwrap().split([' ', '/']).next().unwrap();
-    let offset = hex(first("Locations\n1: ")) - hex(first("Mappings\n1: "));
+    let mapped_from = raw.split("Mappings\n1: ").nth(1).unwrap().split([' ', '/']).nth(2).unwrap();
+    let offset = hex(first("Locations\n1: ")) - hex(first("Mappings\n1: ")) + hex(mapped_from);
     let main = format!("<main> (File Offset: {offset:#x})");
     assert_has(&built.root.run("objdump -dF prog"), &[&main]);
-    assert_has(&raw, &[&format!("/0x0 /bin/prog {} [FN][FL][LN][IN]", built.build_id())]);
+    assert_has(&raw, &[&format!(" /bin/prog {} [FN][FL][LN][IN]", built.build_id())]);
 }
 
 #[test]

@@ -2,10 +2,11 @@
 
 //! Writing and reading recordings.
 
+use runwind_elf::Segment;
 use runwind_profile::recording::{Error, Reader};
 use runwind_profile::{
-    Attribute, Description, End, EventId, Format, Frame, Method, Moment, Output, Place, Quantity,
-    Rate, Sample, Site, SiteKind, StackId, Tables, Value,
+    Attribute, Description, End, EventId, Format, Frame, Layout, Method, Moment, Output, Place,
+    Quantity, Rate, Sample, Site, SiteKind, StackId, Tables, Value,
 };
 
 use crate::support::Profile;
@@ -217,6 +218,22 @@ fn hits_read_as_the_page_says() {
         [&example_on_the_page(1).concat()[..], include_bytes!("../data/version-2-hits.data")]
     {
         assert_eq!(read(bytes).unwrap(), (expected.clone(), 0, false));
+
+        let mut reader = Reader::new(bytes).unwrap();
+        let first = reader.next_sample().unwrap().unwrap();
+        while reader.next_sample().unwrap().is_some() {}
+        let object = reader.tables().frames_of(&first).next().unwrap().object_key().unwrap();
+        let code = Segment {
+            file_offset: 0,
+            file_size: 128,
+            address: 0x10000,
+            alignment: 0x1000,
+            executable: true,
+        };
+        assert_eq!(
+            reader.tables().layout(object),
+            Some(&Layout { is_program: true, segments: vec![code] })
+        );
     }
 }
 

@@ -2,21 +2,21 @@
 
 //! pprof's `profile.proto`, compressed with gzip.
 
+mod mappings;
+mod protobuf;
+
 use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
 
 use super::numbering::Numbering;
-use super::protobuf::Message;
 use crate::text::{self, incomplete_marker, printable};
 use crate::{
-    Description, End, EventId, Frame, FrameId, Method, NameId, Quantity, Rate, Sample, StackId,
-    Tables, Value,
+    Description, End, EventId, Frame, FrameId, NameId, Quantity, Rate, Sample, StackId, Tables,
+    Value,
 };
-
-/// Frames have file offsets, and no addresses. So each object is given a range of its own, of this
-/// size, in which it is mapped from its first byte. Tools then work the offsets out again.
-const MAPPING_SIZE: u64 = 1 << 36;
+use mappings::{Mapping, Mappings};
+use protobuf::Message;
 
 /// The numbers of the fields, by message.
 mod field {
@@ -118,6 +118,8 @@ impl Pprof {
 
         let mut sums = Vec::from_iter(&self.sums);
         sums.sort_unstable_by_key(|(_, &(position, ..))| position);
+        let stacks = sums.iter().map(|&(key, &(.., weight))| (key.process, key.user, weight));
+        builder.mappings = Mappings::with_program(tables, stacks);
         for (key, &(_, count, weight)) in sums {
             let measured = measure.map(|(.., factor)| signed(weight.saturating_mul(factor)));
             builder.sample(key, description.quantity, std::iter::once(count).chain(measured));
@@ -141,13 +143,6 @@ fn signed(number: u64) -> u64 {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Mapping {
-    path: NameId,
-    build_id: Option<NameId>,
-    is_kernel: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Location {
     Frame(FrameId),
     Incomplete(End),
@@ -159,7 +154,7 @@ struct Builder<'a> {
     event_labels: Vec<String>,
     profile: Message,
     strings: Numbering<String>,
-    mappings: Numbering<Mapping>,
+    mappings: Mappings,
     locations: Numbering<Location>,
     /// The strings of the name and the file.
     functions: Numbering<(u64, u64)>,
@@ -190,10 +185,6 @@ impl<'a> Builder<'a> {
 
     fn sample(&mut self, key: &Key, quantity: Quantity, values: impl Iterator<Item = u64>) {
         let tables = self.tables;
-        // The first mapping is taken for the program's, and that has the outermost frame.
-        if let Some(stack) = tables.node(key.user) {
-            self.mapping(tables.frame(stack.outermost));
-        }
         let frames = tables.frame_ids(key.kernel).chain(tables.frame_ids(key.user));
         let marker = key.end.is_incomplete().then_some(Location::Incomplete(key.end));
         let locations = frames.map(Location::Frame).chain(marker);
@@ -243,42 +234,25 @@ impl<'a> Builder<'a> {
         Message::of([(1, self.string(name)), value])
     }
 
-    /// The id of the frame's mapping or 0, and where that starts.
-    fn mapping(&mut self, frame: &Frame) -> (u64, u64) {
-        let Some(path) = frame.object else { return (0, 0) };
-        let mapping =
-            Mapping { path, build_id: frame.build_id, is_kernel: frame.method == Method::Kernel };
-        let id = self.mappings.index(mapping) as u64 + 1;
-        (id, mapping.start(id))
-    }
-
     fn line(&mut self, function: String, file: Option<NameId>, number: u32) -> Message {
         let function = (self.string(function), self.name(file));
         Message::of([(1, self.functions.index(function) as u64 + 1), (2, number.into())])
     }
 
-    fn frame(&mut self, frame: &Frame, location: &mut Message) -> u64 {
-        let (mapping, start) = self.mapping(frame);
-        // An address is that of the call, not the one that it returns to.
-        let address = start.wrapping_add(frame.offset).saturating_sub((!frame.interrupted).into());
+    fn frame(&mut self, frame: &Frame, location: &mut Message) {
+        let (mapping, address) = self.mappings.locate(self.tables, frame);
         location.number(2, mapping).number(3, address);
         for place in self.tables.places(frame) {
             let name = text::place_name(self.tables, frame, &place);
             location.message(4, &self.line(name, place.file, place.line));
         }
-        mapping
     }
 
     fn finish(mut self) -> Message {
-        let mut with_lines = rustc_hash::FxHashSet::default();
         for (id, location) in (1..).zip(std::mem::take(&mut self.locations).items) {
             let mut message = Message::of([(1, id)]);
             match location {
-                Location::Frame(frame) => {
-                    let frame = self.tables.frame(frame);
-                    let mapping = self.frame(frame, &mut message);
-                    with_lines.extend(frame.place.map(|_| mapping));
-                }
+                Location::Frame(frame) => self.frame(self.tables.frame(frame), &mut message),
                 Location::Incomplete(end) => {
                     let marker = incomplete_marker(end).unwrap_or_default();
                     message.message(4, &self.line(marker, None, 0));
@@ -286,19 +260,17 @@ impl<'a> Builder<'a> {
             }
             self.profile.message(field::LOCATION, &message);
         }
-        for (id, mapping) in (1..).zip(std::mem::take(&mut self.mappings).items) {
-            let start = mapping.start(id);
-            let limit = if mapping.is_kernel { u64::MAX } else { start.wrapping_add(MAPPING_SIZE) };
-            let path = self.name(Some(mapping.path));
-            let build_id = mapping.build_id.map(|it| text::hexadecimal(self.tables.name(it)));
+        for (id, mapping) in (1..).zip(std::mem::take(&mut self.mappings).list) {
+            let Mapping { object, start, limit, file_offset, has_functions, has_lines } = mapping;
+            let path = self.name(Some(object.path));
+            let build_id = object.build_id.map(|id| text::hexadecimal(self.tables.name(id)));
             let build_id = self.string(build_id.unwrap_or_default());
-            let mut message =
-                Message::of([(1, id), (2, start), (3, limit), (5, path), (6, build_id)]);
-            // It has functions; and perhaps files, lines and inlined frames.
-            for flag in 7..=if with_lines.contains(&id) { 10 } else { 7 } {
-                message.number(flag, 1);
-            }
-            self.profile.message(field::MAPPING, &message);
+            let place =
+                [(1, id), (2, start), (3, limit), (4, file_offset), (5, path), (6, build_id)];
+            // The last three say that it has files, lines and inlined frames.
+            let flags = [has_functions, has_lines, has_lines, has_lines].map(u64::from);
+            self.profile
+                .message(field::MAPPING, &Message::of(place.into_iter().chain((7..).zip(flags))));
         }
         for (id, &(name, file)) in (1..).zip(&self.functions.items) {
             self.profile.message(field::FUNCTION, &Message::of([(1, id), (2, name), (4, file)]));
@@ -307,17 +279,6 @@ impl<'a> Builder<'a> {
             self.profile.bytes(field::STRING, string.as_bytes());
         }
         self.profile
-    }
-}
-
-impl Mapping {
-    /// The kernel's frames have their true addresses.
-    fn start(&self, id: u64) -> u64 {
-        if self.is_kernel {
-            0
-        } else {
-            id.wrapping_mul(MAPPING_SIZE)
-        }
     }
 }
 
