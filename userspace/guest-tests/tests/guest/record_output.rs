@@ -183,3 +183,15 @@ fn summary_counts_the_samples_and_names_the_reasons() {
         "{summary}"
     );
 }
+
+#[test]
+fn the_module_s_work_is_one_frame_of_overhead() {
+    const OVERHEAD: &str = "[runwind profiler overhead]";
+    let in_walk = |sample: &Sample| sample.has_kernel(OVERHEAD) && sample.has_kernel("sys_ioctl");
+    let profile = Recording::of(program("record/in_module"), "").until(ENOUGH, in_walk).finish();
+    for sample in &profile.samples {
+        let callers = sample.kernel.split_last().map_or(&[][..], |(_, callers)| callers);
+        assert!(!callers.iter().any(|name| name == OVERHEAD), "{sample}");
+        assert!(!sample.has_kernel("module::"), "{sample}");
+    }
+}

@@ -4,6 +4,7 @@
 
 mod debug_info;
 mod elf_symbols;
+mod firefox;
 mod formats;
 mod generated_code;
 mod hits;

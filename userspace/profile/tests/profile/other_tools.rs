@@ -228,10 +228,10 @@ fn firefox_profile_has_threads_and_times() {
         firefox_stacks(main),
         ["main;get", "main;get", "[incomplete: bad table];[b.so+0x40]"]
     );
-    assert_eq!(firefox_stacks(helper), ["main;get;entry;[off CPU]"]);
+    assert_eq!(firefox_stacks(helper), ["main;get;entry;[off CPU]"; 2]);
     assert_eq!(
         (&main["samples"]["time"], &helper["samples"]["weight"]),
-        (&json!([1, 3, 4]), &json!([30]))
+        (&json!([1, 3, 4]), &json!([30, 0]))
     );
     assert_eq!(main["frameTable"]["line"], json!([9, 3, null, null]));
 }
