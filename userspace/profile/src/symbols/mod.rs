@@ -4,6 +4,7 @@
 
 mod debug;
 mod object;
+mod overhead;
 mod perf_map;
 
 use std::borrow::Cow;
@@ -140,13 +141,13 @@ impl Symbolizer {
     pub fn symbolize(&mut self, raw: &RawSample<'_>) -> Sample {
         let process = raw.process.split(|&byte| byte == 0).next().unwrap_or_default();
         let process = self.tables.add_name(process);
-        let (kernel, user) = (self.kernel_stack(raw.kernel), self.user_stack(raw));
+        let (kernel, user) = (self.kernel_stack(raw), self.user_stack(raw));
         Sample::new(raw, process, kernel, user)
     }
 
-    fn kernel_stack(&mut self, addresses: &[u64]) -> StackId {
+    fn kernel_stack(&mut self, sample: &RawSample<'_>) -> StackId {
         let mut stack = StackId::EMPTY;
-        for (depth, &offset) in addresses.iter().enumerate().rev() {
+        for (depth, &offset) in sample.kernel.iter().enumerate().rev() {
             let interrupted = depth == 0;
             let frame = *self.kernel_frames.entry((offset, interrupted)).or_insert_with(|| {
                 let symbols =
@@ -168,6 +169,12 @@ impl Symbolizer {
                 };
                 add_in_function(&mut self.tables, frame, function)
             });
+            // A hit keeps every frame, since the innermost is the one that was asked for.
+            if let Some(overhead) =
+                overhead::frame_for(&mut self.tables, frame).filter(|_| !sample.is_hit)
+            {
+                return self.tables.add_stack(stack, overhead);
+            }
             stack = self.tables.add_stack(stack, frame);
         }
         stack

@@ -16,20 +16,26 @@ ffffffff81000100 t __do_sys_getpid
 ffffffff81000200 W weak_function
 ffffffff81000300 T _etext
 ffffffff82000000 D some_data
-ffffffffc0002000 t _RNvCs1234_11rust_unwind4walk\t[rust_unwind]
+ffffffffc0002000 t _RNvCs1234_11rust_binder4poll\t[rust_binder]
+ffffffffc0003000 t _RNvCs1234_6module3run\t[rust_unwind]
+ffffffffc0003100 t _RNvCs1234_6module4walk\t[rust_unwind]
 ffffffffc0001000 t ext4_read\t[ext4]
 ffffffffc0001008 t $x\t[ext4]
 ";
 
 /// `function object` for each address of one stack.
 fn lookup(kallsyms: Option<&str>, kernel: &[u64]) -> Vec<String> {
+    frames(kallsyms, RawSample { kernel, ..BLANK })
+}
+
+fn frames(kallsyms: Option<&str>, raw: RawSample<'_>) -> Vec<String> {
     let root = tempfile::tempdir().unwrap();
     fs::create_dir(root.path().join("proc")).unwrap();
     if let Some(kallsyms) = kallsyms {
         fs::write(root.path().join("proc/kallsyms"), kallsyms).unwrap();
     }
     let mut symbolizer = Symbolizer::with_root(root.path().into());
-    let sample = symbolizer.symbolize(&RawSample { kernel, ..BLANK });
+    let sample = symbolizer.symbolize(&raw);
     let tables = symbolizer.tables();
     let describe =
         |frame| text::frame_name(tables, frame) + " " + &text::object_name(tables, frame).unwrap();
@@ -44,11 +50,28 @@ fn functions_of_the_kernel_and_its_modules_are_found() {
         (0xffffffff81000100, "startup [kernel]"),
         (0xffffffff81000210, "weak_function [kernel]"),
         (0xffffffffc0001010, "ext4_read [ext4]"),
-        (0xffffffffc0002010, "rust_unwind::walk [rust_unwind]"),
+        (0xffffffffc0002010, "rust_binder::poll [rust_binder]"),
     ]
     .into_iter()
     .unzip();
     assert_eq!(lookup(Some(KALLSYMS), &addresses), expected);
+}
+
+#[test]
+fn the_module_and_its_callees_are_one_frame_of_overhead_except_in_a_hit() {
+    let kernel = &[
+        0xffffffff81000210,
+        0xffffffffc0003110,
+        0xffffffffc0001010,
+        0xffffffffc0003010,
+        0xffffffff81000010,
+    ];
+    let expected = ["[runwind profiler overhead] [rust_unwind]", "startup [kernel]"];
+    assert_eq!(lookup(Some(KALLSYMS), kernel), expected);
+    assert_eq!(lookup(Some(KALLSYMS), &kernel[3..]), expected);
+    let hit = frames(Some(KALLSYMS), RawSample { kernel, is_hit: true, ..BLANK });
+    assert_eq!(hit[..2], ["weak_function [kernel]", "module::walk [rust_unwind]"]);
+    assert_eq!(hit.len(), kernel.len());
 }
 
 #[test]
