@@ -4,7 +4,7 @@
 
 use std::process::Command;
 
-use crate::support::{program, run, runwind, scratch};
+use crate::support::{hex, program, run, runwind, scratch, symbol_address};
 
 #[test]
 fn unwinds_itself_by_an_uploaded_table() {
@@ -18,4 +18,22 @@ fn unwinds_itself_by_an_uploaded_table() {
 fn unwinds_itself_by_its_own_section() {
     let finished = run(&mut Command::new(program("ioctl/client_sframe"))).success();
     assert_eq!(finished.stdout, "the frames agree\n");
+}
+
+#[test]
+fn the_first_program_of_the_manual_gets_its_whole_stack() {
+    let output = run(&mut Command::new(program("ioctl/manual"))).success().stdout;
+    assert!(output.ends_with("\na complete stack of 5 frames\n"), "{output}");
+    let object = |file: &str| {
+        let mut files = output.lines().filter_map(|line| line.split_once(" is "));
+        files.find(|(_, path)| path.ends_with(file)).unwrap().0
+    };
+    let (own, libc) = (object("/manual"), object("/libc.so.6"));
+    let (objects, offsets): (Vec<_>, Vec<_>) =
+        output.lines().filter_map(|line| line.split_once(", offset ")).unzip();
+    assert_eq!(objects, [libc, own, libc, libc, own], "{output}");
+    for (frame, function, size) in [(1, "main", 0x200), (4, "_start", 0x60)] {
+        let start = symbol_address("ioctl/manual", function);
+        assert!((start + 1..start + size).contains(&hex(offsets[frame])), "{function}: {output}");
+    }
 }
