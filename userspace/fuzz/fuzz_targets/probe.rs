@@ -49,7 +49,7 @@ fn check_plan(program: &Program, spec: &Spec) {
             let value = argument.value(&mut take);
             assert_printable(&format!("{value} {}", value.json()));
         }
-        assert!(values.is_empty(), "{probe:?}");
+        assert_eq!(values.len(), usize::from(probe.reentry.is_some()), "{probe:?}");
     }
 }
 

@@ -18,6 +18,11 @@ pub(crate) struct Arch {
     pub entry_cfa: i64,
     pub arguments: &'static [Register],
     pub result: Register,
+    /// Holds the return address at the entry. Without one, that is on top of the stack.
+    pub link: Option<Register>,
+    /// Where Go passes integers, if it uses registers; and how many it has for floats.
+    pub go_arguments: &'static [Register],
+    pub go_float_arguments: usize,
     /// Compilers describe each epilogue in the CFI.
     pub describes_epilogues: bool,
     /// What the names of the numbered registers start with.
@@ -38,6 +43,9 @@ static ALL: [Arch; 3] = [
         entry_cfa: 8,
         arguments: &[5, 4, 1, 2, 8, 9],
         result: 0,
+        link: None,
+        go_arguments: &[0, 3, 2, 5, 4, 8, 9, 10, 11],
+        go_float_arguments: 15,
         describes_epilogues: true,
         prefix: "r",
         names: &[
@@ -62,6 +70,9 @@ static ALL: [Arch; 3] = [
         entry_cfa: 0,
         arguments: &[0, 1, 2, 3, 4, 5, 6, 7],
         result: 0,
+        link: Some(30),
+        go_arguments: &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15],
+        go_float_arguments: 16,
         describes_epilogues: false,
         prefix: "x",
         names: &[("fp", 29), ("lr", 30), ("sp", 31)],
@@ -77,6 +88,9 @@ static ALL: [Arch; 3] = [
         entry_cfa: 160,
         arguments: &[2, 3, 4, 5, 6],
         result: 2,
+        link: Some(14),
+        go_arguments: &[2, 3, 4, 5, 6, 7, 8, 9],
+        go_float_arguments: 16,
         describes_epilogues: false,
         prefix: "r",
         names: &[("sp", 15)],

@@ -23,6 +23,10 @@ impl Expression {
         Self::of(Operation::Register, number.into())
     }
 
+    pub fn is_register(&self) -> bool {
+        matches!(self.0[..], [Step { operation: Operation::Register, .. }])
+    }
+
     /// The address of the probed instruction.
     pub fn here() -> Self {
         Self::of(Operation::Address, 0)
@@ -58,7 +62,7 @@ impl Expression {
     pub fn by(self, operation: Operation, right: u64) -> Self {
         use Operation::*;
         match (operation, right) {
-            (Add | ShiftLeft | ShiftRight | Xor, 0) | (Multiply, 1) => self,
+            (Add | ShiftLeft | ShiftRight | ShiftRightSigned | Xor, 0) | (Multiply, 1) => self,
             _ => self.with(operation, Self::constant(right)),
         }
     }

@@ -12,6 +12,7 @@ use runwind_symbols::{kernel_build_id, Kallsyms, KERNEL};
 
 use crate::error::{Error, Result};
 use crate::names::{self, Pattern};
+use crate::selection::partly_inlined;
 use crate::variables::Btf;
 use crate::Program;
 
@@ -33,6 +34,15 @@ pub(crate) struct Description {
     /// What to add to the addresses in that.
     pub slide: u64,
     pub btf: Option<Btf>,
+}
+
+/// What a name or a glob stands for in the kernel.
+#[derive(Default)]
+pub(crate) struct KernelSelection<'a> {
+    /// The symbol and the code of each.
+    pub functions: Vec<(&'a [u8], Range<u64>)>,
+    pub warning: Option<String>,
+    pub is_glob: bool,
 }
 
 fn about(path: &Path, problem: impl std::fmt::Display) -> Error {
@@ -57,22 +67,25 @@ impl Kernel {
         self.symbols.address_of(name.as_bytes())
     }
 
-    /// The symbols and the code of the functions that a name or a glob stands for.
-    pub(crate) fn functions(&self, name: &str) -> Result<Vec<(&[u8], Range<u64>)>> {
-        let pattern = Pattern::new(name);
-        let mut functions: Vec<(&[u8], Range<u64>)> = Vec::new();
-        for function in self.symbols.functions().filter(|function| !function.is_preamble()) {
-            if pattern.matches(function.name)
-                && functions.last().is_none_or(|(_, code)| *code != function.code)
-            {
-                functions.push((function.name, function.code));
-            }
+    /// The functions that a name or a glob stands for.
+    pub(crate) fn functions(&self, name: &str) -> Result<KernelSelection<'_>> {
+        let all = || self.symbols.functions().filter(|function| !function.is_preamble());
+        // No symbol of the kernel's has a wildcard in it, so only the last reading can match.
+        let mut selection = KernelSelection::default();
+        if let Some(pattern) = Pattern::readings(name).pop() {
+            let matching = all().filter(|function| pattern.matches(function.name));
+            selection.functions = matching.map(|function| (function.name, function.code)).collect();
+            selection.functions.dedup_by_key(|(_, code)| code.clone());
+            let symbols = all().map(|function| function.name);
+            selection.warning =
+                partly_inlined(symbols.filter(|symbol| pattern.matches_remainder(symbol)));
+            selection.is_glob = pattern.is_glob();
         }
-        if functions.is_empty() {
+        if selection.functions.is_empty() {
             let hint = "; it may be inlined everywhere, or in a module that is not loaded".into();
             return Err(Error::NoFunction { name: names::shown(name.as_bytes()), hint });
         }
-        Ok(functions)
+        Ok(selection)
     }
 
     pub(crate) fn description(&self) -> Result<&Description> {
@@ -106,7 +119,7 @@ impl Kernel {
         let program = Program::open(File::open(path).map_err(runwind_elf::Error::from)?)?;
         let running_id = kernel_build_id(Path::new("/"), KERNEL);
         let is_ours = |id: &[u8]| running_id.as_ref().is_none_or(|running| running == id);
-        let slide = self.address_of("_stext").zip(program.symbol("_stext"));
+        let slide = self.address_of("_stext").zip(program.symbols_called("_stext").pop());
         match slide.filter(|_| program.elf.build_id().is_none_or(is_ours)) {
             Some((running, (linked, _))) => Ok((program, running.wrapping_sub(linked))),
             None => Err(Error::Other("it is not the kernel that is running".into())),

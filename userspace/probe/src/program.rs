@@ -3,7 +3,7 @@
 //! An ELF file's functions.
 
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
@@ -11,15 +11,16 @@ use std::path::Path;
 use runwind_core::address::{Address, SectionOffset};
 use runwind_core::rule::Recovery;
 use runwind_elf::{Binding, Elf, Machine, Symbol, SymbolKind, Table};
-use runwind_instructions::{Effect, Image, Mode};
+use runwind_instructions::{Image, Mode};
 use runwind_symbols::dwarf::{Purpose, Sections};
 use runwind_symbols::{find_debug_files, CodeMap, DebugFiles};
 
 use crate::arch::Arch;
 use crate::error::{Error, Result};
+use crate::go::Go;
 use crate::library::Whereabouts;
-use crate::names::{self, Pattern};
-use crate::sites::Body;
+use crate::names;
+use crate::variables::{Convention, Dwarf, Prologue};
 
 const EM_ARM: u16 = 40;
 
@@ -27,17 +28,20 @@ const EM_ARM: u16 = 40;
 pub struct Program {
     pub(crate) elf: Elf,
     debug: DebugFiles,
-    mode: Mode,
     /// By address, which for Thumb is even.
-    symbols: Vec<Named>,
+    pub(crate) symbols: Vec<Named>,
+    pub(crate) go: Option<Go>,
+    /// The indices of the symbols of parts, by the symbol of their function.
+    parts: OnceCell<HashMap<Vec<u8>, Vec<usize>>>,
+    has_llvm_code: OnceCell<bool>,
     code: CodeMap,
     table: OnceCell<Option<Table>>,
     dwarf: OnceCell<Sections>,
 }
 
-struct Named {
-    kind: SymbolKind,
-    symbol: Symbol,
+pub(crate) struct Named {
+    pub kind: SymbolKind,
+    pub symbol: Symbol,
     mode: Mode,
 }
 
@@ -51,6 +55,10 @@ pub struct Function {
     /// The instruction set of its first instruction.
     pub mode: Mode,
     pub(crate) symbol: Vec<u8>,
+    /// Only its own object file can call it by name.
+    pub(crate) is_local: bool,
+    /// `symbol` is that of an indirect function, whose resolver may choose this.
+    pub(crate) is_choice: bool,
 }
 
 impl Program {
@@ -85,9 +93,13 @@ impl Program {
             Named { kind, symbol, mode: if is_thumb { Mode::Thumb } else { mode } }
         });
         let mut symbols: Vec<_> = named.collect();
-        symbols.sort_by_key(|it| it.symbol.address);
+        let (go, unnamed) = Go::read(&elf, symbols.iter().map(|named| &named.symbol)).unzip();
+        let kind = SymbolKind::Function;
+        symbols.extend(unnamed.into_iter().flatten().map(|symbol| Named { kind, symbol, mode }));
+        symbols.sort_by_key(|named| named.symbol.address);
         let code = CodeMap::new(&elf);
-        Ok(Self { elf, debug, mode, symbols, code, table: OnceCell::new(), dwarf: OnceCell::new() })
+        let (parts, has_llvm_code, table, dwarf) = Default::default();
+        Ok(Self { elf, debug, symbols, go, parts, has_llvm_code, code, table, dwarf })
     }
 
     /// Why some of its debug information could not be used, one line each.
@@ -100,60 +112,51 @@ impl Program {
         self.elf.machine()
     }
 
-    /// The functions that a name or a glob stands for, by address. An indirect function, which the
-    /// dynamic linker chooses for the CPU, stands for all that it may choose.
-    pub fn functions(&self, name: &str) -> Result<Vec<Function>> {
-        let pattern = Pattern::new(name);
-        let is_candidate = |it: &&Named| match it.kind {
-            SymbolKind::Function | SymbolKind::Indirect => true,
-            SymbolKind::Label => !pattern.is_glob() || it.symbol.binding != Binding::Local,
-            SymbolKind::Data | SymbolKind::Mark => false,
-        };
-        let mut matching: Vec<_> = self
-            .symbols
-            .iter()
-            .filter(is_candidate)
-            .filter(|it| pattern.matches(&it.symbol.name))
-            .collect();
-        // Of several names for one address, people know the shortest.
-        matching.sort_by_key(|it| it.symbol.name.len());
-        let mut functions = BTreeMap::new();
-        for named in matching {
-            let function = self.function(named);
-            let all = match named.kind {
-                SymbolKind::Indirect => self.choices(&function)?,
-                _ => vec![function],
-            };
-            if all.is_empty() && !pattern.is_glob() {
-                let problem = "is chosen when the program starts, and its choices were not found";
-                return Err(Error::Other(format!("{} {problem}", names::shown(name.as_bytes()))));
-            }
-            for function in all.into_iter().filter(|it| !it.code.is_empty()) {
-                functions.entry(function.code.start).or_insert(function);
-            }
-        }
-        if functions.is_empty() {
-            let hint = match self.symbols.iter().any(|it| it.symbol.binding == Binding::Local) {
-                true => "; it may be inlined everywhere, or in another object",
-                false => "; the file is stripped, so only the functions that it exports have names, unless its debug file is installed",
-            };
-            return Err(Error::NoFunction {
-                name: names::shown(name.as_bytes()),
-                hint: hint.into(),
-            });
-        }
-        Ok(functions.into_values().collect())
+    pub(crate) fn is_go(&self, address: u64) -> bool {
+        self.go.as_ref().is_some_and(|go| go.holds(address))
     }
 
-    fn function(&self, named: &Named) -> Function {
-        let Symbol { address, size, ref name, .. } = named.symbol;
+    /// How `function` is called.
+    pub(crate) fn convention(
+        &self,
+        arch: &Arch,
+        function: &Function,
+        prologue: &Prologue,
+    ) -> Convention {
+        let has_llvm_code = || {
+            let comment = self.elf.section(".comment").ok().flatten();
+            let comment = comment.map(|section| section.bytes).unwrap_or_default();
+            comment.windows(5).any(|word| word == b"clang" || word == b"rustc")
+        };
+        // Unoptimised C stores its arguments first. Optimised Rust often does too.
+        let is_unoptimised =
+            prologue.stores(arch.arguments[0]) && !names::is_rust(&function.symbol);
+        let is_local = function.is_local && !function.is_choice;
+        match self
+            .go_convention(arch, function)
+            .unwrap_or_else(|| Convention::of_symbol(&function.symbol))
+        {
+            Convention::C
+                if is_local
+                    && !is_unoptimised
+                    && *self.has_llvm_code.get_or_init(has_llvm_code) =>
+            {
+                Convention::LlvmLocal
+            }
+            other => other,
+        }
+    }
+
+    pub(crate) fn function(&self, named: &Named) -> Function {
+        let Symbol { address, size, ref name, binding } = named.symbol;
         let end = match size {
             0 => self.end_of_unsized(address),
             size => address.saturating_add(size),
         };
         let mode = self.marks(address..address.saturating_add(1)).find_map(|it| it.1);
         let mode = mode.unwrap_or(named.mode);
-        Function { name: names::shown(name), code: address..end, mode, symbol: name.clone() }
+        let (code, symbol, is_local) = (address..end, name.clone(), binding == Binding::Local);
+        Function { name: names::shown(name), code, mode, symbol, is_local, is_choice: false }
     }
 
     fn end_of_unsized(&self, address: u64) -> u64 {
@@ -166,31 +169,6 @@ impl Program {
         self.code.end_of_unsized(address, next.map(|next| next.symbol.address))
     }
 
-    /// The functions whose addresses a resolver takes.
-    fn choices(&self, resolver: &Function) -> Result<Vec<Function>> {
-        let body = Body::read(self, resolver.code.clone(), resolver.mode)?;
-        let (mut pages, mut taken) = (BTreeMap::new(), Vec::new());
-        for effect in body.instructions.values().flat_map(|it| &it.effects) {
-            match *effect {
-                Effect::OwnAddress(register, address) => {
-                    pages.insert(register, address);
-                    taken.extend((self.mode != Mode::Arm64).then_some(address));
-                }
-                // arm64 makes an address in two steps.
-                Effect::Set(_, (base, offset)) if self.mode == Mode::Arm64 => {
-                    taken.extend(pages.get(&base).map(|page| page.wrapping_add_signed(offset)));
-                }
-                _ => {}
-            }
-        }
-        let choice = |address| {
-            let code = self.described_at(address).filter(|code| code.start == address)?;
-            let name = self.function_at(address).map_or(resolver.name.clone(), |it| it.name);
-            Some(Function { name, code, ..resolver.clone() })
-        };
-        Ok(taken.into_iter().filter_map(choice).collect())
-    }
-
     /// The function whose symbol covers `address`.
     pub fn function_at(&self, address: u64) -> Option<Function> {
         let before =
@@ -199,15 +177,31 @@ impl Program {
         Some(self.function(nearest)).filter(|function| function.code.contains(&address))
     }
 
-    /// The code that is named as a cold part of `function`, and whether no other function has that name.
-    pub(crate) fn cold_parts(&self, function: &Function) -> (Vec<Range<u64>>, bool) {
-        let at_start = self.symbols_in(function.code.start..function.code.start.saturating_add(1));
-        let is_own = |it: &&Named| {
-            at_start.iter().any(|alias| names::is_cold_part(&it.symbol.name, &alias.symbol.name))
-        };
-        let parts = self.symbols.iter().filter(is_own).map(|it| self.function(it).code).collect();
-        let mut namesakes = self.symbols.iter().filter(|it| it.symbol.name == function.symbol);
-        (parts, namesakes.all(|it| it.symbol.address == function.code.start))
+    /// The symbols at the start of `function`.
+    pub(crate) fn aliases(&self, function: &Function) -> impl Iterator<Item = &Symbol> {
+        let start = function.code.start;
+        self.symbols_in(start..start.saturating_add(1)).iter().map(|named| &named.symbol)
+    }
+
+    /// The code that is named as a part of `function`, and whether no other function has that name.
+    pub(crate) fn named_parts(&self, function: &Function) -> (Vec<Range<u64>>, bool) {
+        let by_owner = self.parts.get_or_init(|| {
+            let mut by_owner = HashMap::<_, Vec<_>>::new();
+            for (index, Named { kind, symbol, .. }) in self.symbols.iter().enumerate() {
+                let is_code = *kind != SymbolKind::Data && !self.is_go(symbol.address);
+                if let Some(owner) = names::owner_of_section(&symbol.name).filter(|_| is_code) {
+                    by_owner.entry(owner.to_vec()).or_default().push(index);
+                }
+            }
+            by_owner
+        });
+        let own = self.aliases(function).filter_map(|alias| by_owner.get(&alias.name)).flatten();
+        let parts: Vec<_> = own.map(|&index| self.function(&self.symbols[index]).code).collect();
+        let mut namesakes =
+            self.symbols.iter().filter(|named| named.symbol.name == function.symbol);
+        let is_unique =
+            parts.is_empty() || namesakes.all(|named| named.symbol.address == function.code.start);
+        (parts, is_unique)
     }
 
     fn symbols_in(&self, code: Range<u64>) -> &[Named] {
@@ -235,14 +229,24 @@ impl Program {
         self.code.described_at(address)
     }
 
-    /// The address and size of the symbol called `name`.
-    pub(crate) fn symbol(&self, name: &str) -> Option<(u64, u64)> {
-        let is_named = |it: &&Named| names::original(&it.symbol.name) == name.as_bytes();
-        let best = self.symbols.iter().filter(is_named).max_by_key(|it| it.symbol.binding)?;
-        Some((best.symbol.address, best.symbol.size))
+    /// The address and size of each symbol that `name` may mean. The most visible hides the others.
+    pub(crate) fn symbols_called(&self, name: &str) -> Vec<(u64, u64)> {
+        let symbols = self.symbols.iter().map(|named| &named.symbol);
+        let named: Vec<_> =
+            symbols.filter(|symbol| names::original(&symbol.name).0 == name.as_bytes()).collect();
+        let rank = |symbol: &Symbol| (symbol.binding, symbol.name == name.as_bytes());
+        let best = named.iter().map(|symbol| rank(symbol)).max();
+        let best = named.iter().filter(|symbol| Some(rank(symbol)) == best);
+        let mut places: Vec<_> = best.map(|symbol| (symbol.address, symbol.size)).collect();
+        places.dedup_by_key(|(address, _)| *address);
+        places
     }
 
-    pub(crate) fn dwarf(&self) -> Result<Option<&Sections>> {
+    pub(crate) fn debug_info(&self) -> Result<Option<Dwarf<'_>>> {
+        self.dwarf()?.map(Dwarf::new).transpose()
+    }
+
+    fn dwarf(&self) -> Result<Option<&Sections>> {
         if let Some(sections) = self.dwarf.get() {
             return Ok(Some(sections));
         }

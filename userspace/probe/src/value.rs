@@ -23,6 +23,8 @@ pub(crate) enum Form {
     Float(u8),
     /// With the size of the array that holds it.
     String(Option<u64>),
+    /// Two values: a length, and bytes that go on beyond it.
+    CountedString,
     /// Nothing is fetched, for this reason.
     Missing(&'static str),
 }
@@ -86,6 +88,21 @@ impl Argument {
             }
             (Form::Float(_), Some(Fetched::Whole(bytes))) => {
                 word(bytes).map(|word| Value::Float(f64::from_bits(word)))
+            }
+            (Form::CountedString, length) => {
+                let length = match length {
+                    Some(Fetched::Whole(bytes)) => word(bytes),
+                    _ => None,
+                };
+                match (length, values.next()) {
+                    (Some(0), _) => Some(Value::String(Vec::new())),
+                    (Some(length), Some(Fetched::Whole(bytes) | Fetched::Cut(bytes))) => {
+                        let whole =
+                            bytes.get(..length as usize).map(|whole| Value::String(whole.into()));
+                        whole.or_else(|| Some(Value::Cut(bytes.into())))
+                    }
+                    _ => None,
+                }
             }
             (Form::String(array), Some(Fetched::Cut(bytes)))
                 if array != Some(bytes.len() as u64) =>

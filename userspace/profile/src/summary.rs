@@ -33,6 +33,8 @@ pub struct Summary {
     pub handed_off: u64,
     /// Samples that were taken but never arrived. The caller sets this.
     pub lost: u64,
+    /// For each event: what to say if it has no samples.
+    pub remarks_on_none: Vec<&'static str>,
     /// The number of samples of each event.
     events: FxHashMap<EventId, u64>,
     /// By reason and by the object of the last frame found: its name, and the count.
@@ -128,6 +130,9 @@ impl fmt::Display for Summary {
         for (event, name) in (0..).map(EventId).zip(&self.description.events) {
             let count = self.events.get(&event).unwrap_or(&0);
             write!(out, "\n  {count} {}", printable(name.as_bytes()))?;
+            if let (0, Some(remark)) = (count, self.remarks_on_none.get(event.0 as usize)) {
+                write!(out, " ({remark})")?;
+            }
         }
         Ok(())
     }

@@ -23,6 +23,8 @@ use crate::terminal::say;
 use crate::walk_options::WalkOptions;
 use attach::Planned;
 
+const SEE_WARNING: &str = "see the warning above";
+
 const EXAMPLES: &str = "\
 SPEC is OBJECT:FUNCTION:SITE [ARG...]
   OBJECT    a path, the name of a library or a program, or kernel
@@ -65,26 +67,54 @@ pub fn run(Args { specs, output, vmlinux, btf, walk, targets }: Args) -> Result<
     let has_kernel = specs.iter().any(Spec::is_kernel);
     let kernel = has_kernel.then(|| Kernel::running(vmlinux, btf)).transpose()?;
     let planned = plan(&specs, &targets, kernel.as_ref())?;
+    for Planned { spec, plan, .. } in &planned {
+        plan.warnings.iter().for_each(|warning| warn(&specs[*spec], warning));
+    }
 
     let collector = walk.open(Some(TableCache::for_user()))?;
     features::check(collector.session().info()?.features, &specs, &planned)?;
     let output = hits::create_output(output.as_deref(), &specs)?;
     planned.iter().for_each(|it| preload(&collector, it.path.as_deref()));
     targets.start(&collector, Session::watch)?;
-    let (sites, warnings) = attach::attach(collector.session(), &specs, planned)?;
-    // Each may name returns that are missed, so none is left out.
-    warnings.iter().for_each(|warning| say!("runwind: warning: {warning}"));
+    let mut remarks = remarks_on_none(&specs, &planned);
+    let (sites, refusals) = attach::attach(collector.session(), &specs, planned)?;
+    for (spec, refusal) in refusals {
+        warn(&specs[spec], &refusal);
+        remarks[spec] = SEE_WARNING;
+    }
     if !targets.is_command() {
         say!("runwind: probing {} site{}", sites.len(), if sites.len() == 1 { "" } else { "s" });
     }
-    targets.run(collector, Session::watch, Sink::new(output, Some(hits::decoder(sites))))
+    let sink = Sink::new(output, Some(hits::decoder(sites))).with_remarks_on_none(remarks);
+    targets.run(collector, Session::watch, sink)
+}
+
+/// Each warning may name calls that are missed, so none is left out.
+fn warn(spec: &Spec, warning: &str) {
+    say!("runwind: warning: {}: {warning}", text::printable(spec.name.as_bytes()));
+}
+
+/// What it means for each spec to have no hits.
+fn remarks_on_none(specs: &[Spec], planned: &[Planned]) -> Vec<&'static str> {
+    let remark = |spec| {
+        let plans = || planned.iter().filter(|own| own.spec == spec).map(|own| &own.plan);
+        if plans().any(|plan| !plan.warnings.is_empty()) {
+            SEE_WARNING
+        } else if plans().any(|plan| plan.may_miss_inlined) {
+            "never reached; calls that were inlined are not seen here"
+        } else {
+            "never reached"
+        }
+    };
+    (0..specs.len()).map(remark).collect()
 }
 
 /// What each spec comes to, in each object that it names.
 fn plan(specs: &[Spec], targets: &Targets, kernel: Option<&Kernel>) -> Result<Vec<Planned>> {
     let mut libraries = Libraries::default();
+    let running = if specs.iter().all(Spec::is_kernel) { Vec::new() } else { targets.running() };
+    running.iter().for_each(|&pid| libraries.add_process(pid));
     if specs.iter().any(|spec| !spec.is_kernel() && !spec.object.contains('/')) {
-        targets.processes.iter().for_each(|process| libraries.add_process(process.pid));
         targets.program().inspect(|program| libraries.add_program(program));
     }
     let (mut planned, mut opened) = (Vec::new(), HashMap::new());
@@ -105,7 +135,13 @@ fn plan(specs: &[Spec], targets: &Targets, kernel: Option<&Kernel>) -> Result<Ve
                     Entry::Vacant(new) => new.insert(open_program(&path)?),
                 };
                 features::check_machine(program.machine())?;
-                let (plan, file) = (program.plan(spec)?, Some(file.try_clone()?));
+                let (mut plan, file) = (program.plan(spec)?, Some(file.try_clone()?));
+                if !running.is_empty() && !libraries.is_used(&path) {
+                    let name = text::path(&path);
+                    plan.warnings.push(format!(
+                        "no target has loaded {name}, so it has no hits until one does"
+                    ));
+                }
                 planned.push(Planned { spec: index, path: Some(path), file, plan });
             }
             Ok(())

@@ -23,8 +23,8 @@ const MOST_HELD: usize = 200_000;
 /// How long the end of an interval waits for it. Samples pile up in the collector meanwhile.
 const ROTATION_PATIENCE: Duration = Duration::from_millis(500);
 
-/// Adds to a sample what the values of its hit say.
-pub type DecodeHit = Box<dyn Fn(&Stack, &mut Tables, &mut Sample)>;
+/// Adds to a sample what the values of its hit say, and says whether it is to be kept.
+pub type DecodeHit = Box<dyn FnMut(&Stack, &mut Tables, &mut Sample) -> bool>;
 
 pub struct Sink {
     decode_hit: Option<DecodeHit>,
@@ -54,13 +54,21 @@ impl Sink {
         }
     }
 
+    /// See [`Summary::remarks_on_none`].
+    pub fn with_remarks_on_none(mut self, remarks: Vec<&'static str>) -> Self {
+        self.summary.remarks_on_none = remarks;
+        self
+    }
+
     fn add(&mut self, stack: Stack) {
         let mut sample = match self.output.format() {
             Format::Text => self.namer.name(&stack),
             _ => self.namer.name_by_symbols(&stack),
         };
-        if let Some(decode_hit) = &self.decode_hit {
-            decode_hit(&stack, self.namer.symbolizer().tables_mut(), &mut sample);
+        if let Some(decode_hit) = &mut self.decode_hit {
+            if !decode_hit(&stack, self.namer.symbolizer().tables_mut(), &mut sample) {
+                return;
+            }
         }
         self.summary.add(self.namer.tables(), &sample);
         self.held.push(sample);

@@ -44,11 +44,16 @@ struct Row {
     kind: &'static str,
     is_conditional: bool,
     is_indirect: bool,
-    /// Of a direct tail call.
+    /// Of a direct tail call, or an inlined call.
     target: Option<String>,
 }
 
 impl Row {
+    fn of_entry(address: u64, inlined: Option<String>) -> Self {
+        let kind = if inlined.is_some() { "inlined call" } else { "entry" };
+        Self { address, kind, is_conditional: false, is_indirect: false, target: inlined }
+    }
+
     fn of_exit(program: &Program, Exit { kind, instruction }: &Exit) -> Self {
         let name = |address| match program.function_at(address) {
             Some(function) if function.code.start == address => function.name,
@@ -96,12 +101,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let installed = installed.and_then(|name| Libraries::default().find(name).ok()?.pop());
     let (program, _) = open_program(installed.as_ref().unwrap_or(&args.file))?;
     let mut out = BufWriter::new(io::stdout().lock());
-    for function in &program.functions(&args.function)? {
+    let selection = program.select(&args.function)?;
+    for warning in selection.vdso_problem().iter().chain(&selection.warnings) {
+        say!("runwind: warning: {warning}");
+    }
+    for function in &selection.functions {
         let sites =
             program.sites(function).with_context(|| format!("cannot read {}", function.name))?;
-        let address = function.code.start;
-        let entry =
-            Row { address, kind: "entry", is_conditional: false, is_indirect: false, target: None };
+        let entry = Row::of_entry(sites.entry, None);
         for row in
             [entry].into_iter().chain(sites.exits.iter().map(|exit| Row::of_exit(&program, exit)))
         {
@@ -113,6 +120,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
                 function.name
             );
         }
+    }
+    for call in &selection.inlined {
+        Row::of_entry(call.address(), Some(call.name.clone()))
+            .write(&call.host, args.json, &mut out)?;
     }
     out.flush()?;
     Ok(ExitCode::SUCCESS)

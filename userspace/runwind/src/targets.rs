@@ -112,6 +112,14 @@ impl Targets {
         self.processes.is_empty() && !self.all_cpus
     }
 
+    /// The processes that are targets now, unless all are.
+    pub fn running(&self) -> Vec<u32> {
+        match &self.confinement {
+            Some(confinement) if self.processes.is_empty() => confinement.processes(),
+            _ => self.processes.iter().map(|process| process.pid).collect(),
+        }
+    }
+
     /// The command's program, if that is the target.
     pub fn program(&self) -> Option<PathBuf> {
         workload::locate(self.command.first().filter(|_| self.is_command())?)

@@ -2,6 +2,8 @@
 
 //! The files, lines and inlined calls in Go's function table.
 
+use std::ops::Range;
+
 use super::{GoFunction, GoTable, HeaderField, RecordField};
 use crate::Elf;
 
@@ -9,6 +11,11 @@ use crate::Elf;
 const INLINED_CALL_INDEX: usize = 2;
 /// Among a function's data: the records of its inlined calls.
 const INLINED_CALLS: usize = 3;
+/// Among a function's data: where its arguments are, for tracebacks.
+const ARGUMENTS: usize = 5;
+/// That list has no more bytes. One from `0xf0` on is a mark, such as these, and not an offset.
+const ARGUMENTS_LIMIT: usize = 171;
+const AGGREGATE_MARKS: [u8; 2] = [0xfe, 0xfd];
 /// The deepest nest of inlined calls that is followed.
 const DEPTH_LIMIT: usize = 256;
 /// How many functions' inlined calls must make sense before an address is taken for their base.
@@ -64,6 +71,41 @@ impl<'a> GoFunction<'a> {
         let last = indices.filter_map(|(_, index)| u32::try_from(index).ok()).max();
         let (Some(base), Some(last)) = (self.table.function_data, last) else { return Vec::new() };
         (0..=last).map_while(|index| Some(self.inlined_call(elf, base, index)?.callee)).collect()
+    }
+
+    /// The code of each of its inlined calls, with that of the calls within it. The order is that of
+    /// [`GoFunction::inlined_callees`].
+    pub fn inlined_code(&self, elf: &Elf) -> Vec<Vec<Range<u64>>> {
+        let runs: Vec<_> =
+            self.values(self.listed(INLINED_CALL_INDEX, false).unwrap_or(0)).collect();
+        let parent = |index: usize| {
+            let site = self.inlined_call(elf, self.table.function_data?, index as u32)?.site;
+            usize::try_from(runs.get(runs.partition_point(|(code, _)| code.end <= site))?.1).ok()
+        };
+        let parents: Vec<_> = (0..self.inlined_callees(elf).len()).map(parent).collect();
+        let mut all = vec![Vec::new(); parents.len()];
+        for (code, index) in &runs {
+            let nest = std::iter::successors(usize::try_from(*index).ok(), |&index| {
+                *parents.get(index)?
+            });
+            for index in nest.take(DEPTH_LIMIT).filter(|&index| index < parents.len()) {
+                all[index].push(code.clone());
+            }
+        }
+        all
+    }
+
+    /// The bytes of its caller's frame that the first words of its arguments belong in.
+    pub fn argument_words(&self, elf: &Elf) -> Vec<Range<u8>> {
+        let place = self.table.function_data.zip(self.listed(ARGUMENTS, true));
+        let address = place.and_then(|(base, offset)| base.checked_add(offset.into()));
+        let list = address.and_then(|address| elf.read(address, ARGUMENTS_LIMIT).ok());
+        let mut list = list.into_iter().flatten().filter(|byte| !AGGREGATE_MARKS.contains(byte));
+        let words = std::iter::from_fn(|| {
+            let offset = list.next().filter(|&offset| offset < 0xf0)?;
+            Some(offset..offset.checked_add(list.next()?)?)
+        });
+        words.collect()
     }
 
     fn position(&self, address: u64) -> Option<(&'a [u8], u32)> {

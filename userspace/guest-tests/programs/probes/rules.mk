@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR MIT
 
 DEBUG := -g -foptimize-sibling-calls
+$(OUT)/probes/loops: FLAGS := -g
 $(OUT)/probes/flow $(OUT)/probes/named $(OUT)/probes/values $(OUT)/probes/thrower: FLAGS := $(DEBUG)
 $(OUT)/probes/flow: probes/exits.$(ARCH).S
 $(call variant,probes/flow-O0,probes/flow.c probes/exits.$(ARCH).S,-g -O0)

@@ -11,30 +11,34 @@ use super::{bare_cfa, offset_matches, wants_types, Moment, Need, Place, Plan, Pl
 use crate::arch::Arch;
 use crate::error::{Error, Result};
 use crate::expression::Expression;
-use crate::kernel::Description;
-use crate::names::{self, Pattern};
+use crate::kernel::{Description, KernelSelection};
+use crate::names;
 use crate::spec::{Site, Spec};
-use crate::variables::{DebugInfo, Dwarf, Prologue, Scene};
+use crate::variables::{Convention, DebugInfo, Prologue, Scene};
 use crate::{Kernel, Program};
 
 impl Kernel {
     /// The probes that `spec` stands for.
     pub fn plan(&self, spec: &Spec) -> Result<Plan> {
         let arch = Arch::native().ok_or(Error::NotProbeable)?;
+        let KernelSelection { functions, warning, is_glob } = self.functions(&spec.function)?;
+        let is_copy = |symbol| !matches!(Convention::of_symbol(symbol), Convention::C);
+        let has_copies = functions.iter().any(|(symbol, _)| is_copy(symbol));
         let undescribed = Description::default();
-        let description = if wants_types(spec) { self.description()? } else { &undescribed };
+        let description =
+            if wants_types(spec, has_copies) { self.description()? } else { &undescribed };
         let Description { program, slide, btf } = description;
         let (program, slide) = (program.as_ref(), *slide);
-        let sections = program.map(Program::dwarf).transpose()?.flatten();
-        let dwarf = sections.map(Dwarf::new).transpose()?;
+        let dwarf = program.map(Program::debug_info).transpose()?.flatten();
         let dwarf = dwarf.iter().map(|it| it as &dyn DebugInfo);
         let mut planner =
             Planner::new(spec, dwarf.chain(btf.iter().map(|it| it as &dyn DebugInfo)).collect());
 
-        let is_glob =
-            Pattern::new(&spec.function).is_glob() || matches!(spec.site, Site::Offsets(_));
+        planner.plan.warnings.extend(warning);
+        planner.plan.may_miss_inlined = true;
+        let is_glob = is_glob || matches!(spec.site, Site::Offsets(_));
         let need = if is_glob { Need::Wanted } else { Need::Essential };
-        for (symbol, code) in self.functions(&spec.function)? {
+        for (symbol, code) in functions {
             let (function, size) = (names::shown(symbol), code.end - code.start);
             let linked = code.start.wrapping_sub(slide);
             let described = program.and_then(|it| Some((it, it.function_at(linked)?)));
@@ -59,6 +63,9 @@ impl Kernel {
                     arch,
                     symbol,
                     address,
+                    view: (moment == Moment::Entry).then_some(0),
+                    inlined: None,
+                    convention: &Convention::of_symbol(symbol),
                     moment,
                     space: Space::Kernel,
                     is_frameless: offset == 0,
@@ -67,12 +74,17 @@ impl Kernel {
                     no_result: None,
                     relocate: &|address| Expression::constant(address.wrapping_add(slide)),
                     find_symbol: &|name| {
-                        let size = program.and_then(|it| it.symbol(name)).map_or(0, |it| it.1);
-                        Some((Expression::constant(self.address_of(name)?), size))
+                        let size = program
+                            .and_then(|program| program.symbols_called(name).pop())
+                            .map_or(0, |(_, size)| size);
+                        Vec::from_iter(
+                            self.address_of(name)
+                                .map(|address| (Expression::constant(address), size)),
+                        )
                     },
                     advice: "name one that has it with --vmlinux or --btf",
                 };
-                let (steps, arguments) = planner.arguments(&scene, Vec::new())?;
+                let (steps, arguments) = planner.arguments(&scene, Vec::new(), Vec::new())?;
                 let (function, offset) = (function.clone(), offset as i64);
                 let probe = Probe {
                     function,
@@ -81,6 +93,7 @@ impl Kernel {
                     place,
                     steps,
                     arguments,
+                    reentry: None,
                     need,
                     substitute: None,
                 };

@@ -2,12 +2,13 @@
 
 //! The probes that one spec stands for.
 
+mod forwarding;
 mod kernel;
 mod user;
 
 use std::collections::BTreeSet;
 
-use runwind_core::fetch::{self, Step, MAX_STEPS, MAX_VALUES};
+use runwind_core::fetch::{self, Operation, Step, MAX_STEPS, MAX_VALUES};
 use runwind_core::rule::{Base, Recovery};
 use runwind_symbols::text::offset_text;
 
@@ -17,12 +18,12 @@ use crate::expression::Expression;
 use crate::spec::{Source, Spec};
 use crate::value::{Argument, Form};
 use crate::variables::{fetch_all, DebugInfo, Prologue, Scene};
-use crate::{Function, Program};
+use crate::{Function, Program, Reentry};
 
 /// What a site is to its function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Moment {
-    /// Its first instruction.
+    /// A call begins.
     Entry,
     /// It returns.
     Return,
@@ -69,6 +70,8 @@ pub struct Probe {
     pub steps: Vec<Step>,
     /// What their values are.
     pub arguments: Vec<Argument>,
+    /// Set where not every hit is a call. It then fetches one value after its arguments.
+    pub reentry: Option<Reentry>,
     /// What a refusal means.
     pub need: Need,
     /// A probe that fires exactly when this one would, for the case that this one is refused.
@@ -82,6 +85,8 @@ pub struct Plan {
     pub probes: Vec<Probe>,
     /// What the user must know about them.
     pub warnings: Vec<String>,
+    /// Nothing says where the function is inlined, so calls may go unseen.
+    pub may_miss_inlined: bool,
 }
 
 /// Gathers a plan. An argument is refused only if it makes sense at none of the sites.
@@ -99,9 +104,17 @@ impl<'a> Planner<'a> {
         Self { spec, sources, plan: Plan::default(), outcomes }
     }
 
-    /// The arguments in `scene`, and their steps after those of `guard`.
-    fn arguments(&mut self, scene: &Scene, guard: Vec<Step>) -> Result<(Vec<Step>, Vec<Argument>)> {
+    /// The arguments in `scene`, and their steps between those of `guard` and the `last` ones.
+    fn arguments(
+        &mut self,
+        scene: &Scene,
+        guard: Vec<Step>,
+        last: Vec<Step>,
+    ) -> Result<(Vec<Step>, Vec<Argument>)> {
         let (mut steps, mut arguments) = (guard, Vec::<Argument>::new());
+        if self.spec.arguments.is_empty() {
+            return Ok(([steps, last].concat(), arguments));
+        }
         let outcomes = fetch_all(&self.spec.arguments, scene, &self.sources)?;
         for ((wanted, all), (problem, is_known)) in
             self.spec.arguments.iter().zip(outcomes).zip(&mut self.outcomes)
@@ -126,8 +139,8 @@ impl<'a> Planner<'a> {
                 {
                     continue;
                 }
-                let fits =
-                    fetch::value_count(&steps) < MAX_VALUES && steps.len() + own.len() <= MAX_STEPS;
+                let all = [&steps[..], &own, &last].concat();
+                let fits = fetch::value_count(&all) <= MAX_VALUES && all.len() <= MAX_STEPS;
                 match fits || own.is_empty() {
                     true => steps.extend(own),
                     false if is_list => {
@@ -141,7 +154,7 @@ impl<'a> Planner<'a> {
                 arguments.push(argument);
             }
         }
-        Ok((steps, arguments))
+        Ok(([steps, last].concat(), arguments))
     }
 
     fn finish(mut self) -> Result<Plan> {
@@ -164,16 +177,25 @@ impl<'a> Planner<'a> {
     }
 }
 
-/// Whether any argument could use debug information, which takes time to read.
-fn wants_types(spec: &Spec) -> bool {
-    fn is_typed(source: &Source) -> bool {
+/// Whether any argument could use debug information, which takes time to read. `$argN` does where
+/// the compiler may have changed how the function is called.
+fn wants_types(spec: &Spec, may_be_changed: bool) -> bool {
+    spec.arguments.iter().any(|wanted| {
+        let mut source = &wanted.source;
+        while let Source::Memory { base, .. } = source {
+            source = base;
+        }
         match source {
-            Source::Address(_) | Source::Register(_) | Source::Position(_) => false,
-            Source::Memory { base, .. } => is_typed(base),
+            Source::Address(_) | Source::Register(_) => false,
+            Source::Position(_) => may_be_changed,
             _ => true,
         }
-    }
-    spec.arguments.iter().any(|wanted| is_typed(&wanted.source))
+    })
+}
+
+/// The steps that rule a hit out if `test` is 0.
+fn require(test: Expression) -> Vec<Step> {
+    test.then(Operation::Require, 0)
 }
 
 /// Whether a glob of offsets stands for `offset`.

@@ -2,40 +2,79 @@
 
 //! The probes of a spec in a program or a library.
 
+use std::ops::Range;
+
 use runwind_core::fetch::{Operation, Space, Step};
 use runwind_instructions::{Class, Instruction, Target};
 
-use super::{bare_cfa, offset_matches, offset_text, wants_types};
+use super::forwarding::Forwarding;
+use super::{bare_cfa, offset_matches, offset_text, require, wants_types};
 use super::{Moment, Need, Place, Plan, Planner, Probe};
 use crate::arch::Arch;
 use crate::error::{Error, Result};
 use crate::expression::Expression;
-use crate::names::Pattern;
+use crate::names::listed;
 use crate::spec::{Site, Spec};
-use crate::variables::{DebugInfo, Dwarf, Prologue, Scene};
-use crate::{Exit, ExitKind, Function, Program, Sites};
+use crate::variables::{Convention, DebugInfo, Prologue, Scene};
+use crate::{Exit, ExitKind, Function, InlinedCall, Program, Reentry, Selection, Sites};
+
+/// The most runs of code that a guard tests a jump's target against.
+const MAX_EXTENTS: usize = 24;
 
 impl Program {
     /// The probes that `spec` stands for in this object.
     pub fn plan(&self, spec: &Spec) -> Result<Plan> {
         let arch = Arch::of(self.machine()).ok_or(Error::NotProbeable)?;
-        let sections = wants_types(spec).then(|| self.dwarf()).transpose()?.flatten();
-        let dwarf = sections.map(Dwarf::new).transpose()?;
+        let dwarf = self.debug_info();
+        let mut selection = self.select_in(&spec.function, &dwarf)?;
+        let dwarf = match dwarf {
+            Err(error) if wants_types(spec, false) => return Err(error),
+            other => other.ok().flatten().filter(|_| wants_types(spec, true)),
+        };
         let mut planner = Planner::new(spec, dwarf.iter().map(|it| it as &dyn DebugInfo).collect());
-        let need =
-            if Pattern::new(&spec.function).is_glob() { Need::Wanted } else { Need::Essential };
+        planner.plan.warnings = caveats(&mut selection, &spec.site)?;
+        planner.plan.may_miss_inlined = !selection.is_described;
+
+        let Selection { functions, inlined, is_glob, .. } = &selection;
+        let need = if *is_glob { Need::Wanted } else { Need::Essential };
         let mut first_refusal = None;
-        for function in &self.functions(&spec.function)? {
+        for (function, forwarding) in functions.iter().zip(&self.forwarding(functions)?) {
             let prologue = &self.prologue(arch, function)?;
-            let mut maker =
-                Maker { program: self, arch, function, prologue, need, planner: &mut planner };
+            let convention = &self.convention(arch, function, prologue);
+            let (program, planner) = (self, &mut planner);
+            let mut maker = Maker {
+                program,
+                arch,
+                function,
+                prologue,
+                convention,
+                forwarding,
+                inlined: None,
+                need,
+                planner,
+            };
             match maker.add(&spec.site) {
                 Err(refusal @ Error::NotBoundary { .. }) if need == Need::Wanted => {
-                    planner.plan.warnings.push(refusal.to_string());
+                    maker.planner.plan.warnings.push(refusal.to_string());
                     first_refusal.get_or_insert(refusal);
                 }
                 other => other?,
             }
+        }
+        for (index, call) in inlined.iter().enumerate().filter(|_| spec.site == Site::Entry) {
+            let mut maker = Maker {
+                program: self,
+                arch,
+                function: &call.host,
+                prologue: &self.prologue(arch, &call.host)?,
+                convention: &Convention::INLINED,
+                forwarding: &Forwarding { group: functions.len() + index, ..Forwarding::default() },
+                inlined: Some(call),
+                need: Need::Wanted,
+                planner: &mut planner,
+            };
+            let probes = maker.entry(call.address(), &call.repeats)?;
+            planner.plan.probes.extend(probes);
         }
         match first_refusal {
             Some(refusal) if planner.plan.probes.is_empty() => Err(refusal),
@@ -44,12 +83,42 @@ impl Program {
     }
 }
 
-/// Makes the probes of one function.
+/// How the hits at `site` differ from the calls of `selection`. It is an error if there can be none.
+fn caveats(selection: &mut Selection, site: &Site) -> Result<Vec<String>> {
+    let mut warnings = std::mem::take(&mut selection.warnings);
+    match selection.vdso_problem() {
+        Some(problem) if !selection.is_glob || selection.functions.is_empty() => {
+            return Err(Error::Other(problem))
+        }
+        problem => warnings.extend(problem),
+    }
+    if selection.inlined.is_empty() {
+        return Ok(warnings);
+    }
+    let names = listed(selection.inlined.iter().map(|call| call.name.clone()));
+    let hosts = listed(selection.inlined.iter().map(|call| call.host.name.clone()));
+    let inlined = format!("calls of {names} are inlined in {hosts}");
+    match site {
+        Site::Entry => warnings.push(format!(
+            "{inlined}; they are probed there, but the compiler may have merged or moved some"
+        )),
+        _ if selection.functions.is_empty() => {
+            return Err(Error::Other(format!("all {inlined}, and have only the site entry")));
+        }
+        _ => warnings.push(format!("{inlined}; they have only the site entry, so they are missed")),
+    }
+    Ok(warnings)
+}
+
+/// Makes the probes of one function, or of one call that is inlined in it.
 struct Maker<'a, 'p> {
     program: &'a Program,
     arch: &'static Arch,
     function: &'a Function,
     prologue: &'a Prologue,
+    convention: &'a Convention,
+    forwarding: &'a Forwarding,
+    inlined: Option<&'a InlinedCall>,
     need: Need,
     planner: &'a mut Planner<'p>,
 }
@@ -61,7 +130,15 @@ struct Draft {
     is_frameless: bool,
     no_result: Option<&'static str>,
     guard: Vec<Step>,
+    reentry: Option<Reentry>,
     need: Need,
+}
+
+impl Draft {
+    fn at(address: u64, moment: Moment, need: Need) -> Self {
+        let (no_result, guard, reentry) = (None, Vec::new(), None);
+        Self { address, moment, is_frameless: false, no_result, guard, reentry, need }
+    }
 }
 
 impl Maker<'_, '_> {
@@ -69,13 +146,13 @@ impl Maker<'_, '_> {
         let Function { name, code, .. } = self.function;
         let offset_of =
             |it: &Instruction| code.contains(&it.address).then(|| it.address - code.start);
+        let sites = &self.program.sites(self.function)?;
         let probes = match site {
-            Site::Entry | Site::Offset(0) => vec![self.inside(0, self.need)?],
-            Site::Return => self.exits(&self.program.sites(self.function)?)?,
+            Site::Entry => self.entry(sites.entry, &sites.repeats)?,
+            Site::Return => self.exits(sites)?,
             Site::Offset(offset) => {
-                let sites = self.program.sites(self.function)?;
                 let offsets = || sites.instructions().filter_map(offset_of);
-                if !offsets().any(|it| it == *offset) {
+                if *offset != 0 && !offsets().any(|it| it == *offset) {
                     let before = offsets().take_while(|it| it < offset).last();
                     let nearest =
                         before.into_iter().chain(offsets().find(|it| it > offset)).collect();
@@ -85,43 +162,96 @@ impl Maker<'_, '_> {
                         nearest,
                     });
                 }
-                vec![self.inside(*offset, self.need)?]
+                vec![self.inside(sites, *offset, self.need)?]
             }
             Site::Offsets(glob) => {
-                let sites = self.program.sites(self.function)?;
                 let chosen = sites.instructions().filter_map(|it| {
                     let need = if it.is_nop || it.traps { Need::Optional } else { Need::Wanted };
                     Some((offset_of(it).filter(|&offset| offset_matches(glob, offset))?, need))
                 });
-                chosen.map(|(offset, need)| self.inside(offset, need)).collect::<Result<_>>()?
+                chosen
+                    .map(|(offset, need)| self.inside(sites, offset, need))
+                    .collect::<Result<_>>()?
             }
         };
         self.planner.plan.probes.extend(probes);
         Ok(())
     }
 
-    fn inside(&mut self, offset: u64, need: Need) -> Result<Probe> {
-        let (address, is_frameless) = (self.function.code.start + offset, offset == 0);
-        let moment = if offset == 0 { Moment::Entry } else { Moment::Offset };
+    fn inside(&mut self, sites: &Sites, offset: u64, need: Need) -> Result<Probe> {
+        let address = self.function.code.start + offset;
+        let is_entry = address == sites.entry && sites.repeats.is_empty();
+        let moment = if is_entry { Moment::Entry } else { Moment::Offset };
         self.probe(Draft {
-            address,
-            moment,
-            is_frameless,
-            no_result: None,
-            guard: Vec::new(),
-            need,
+            is_frameless: offset == 0 || is_entry,
+            ..Draft::at(address, moment, need)
         })
     }
 
-    fn exits(&mut self, sites: &Sites) -> Result<Vec<Probe>> {
+    /// The probe at `address`, after those that announce a hit there which is no call. Of two probes
+    /// on one instruction, the later runs first.
+    fn entry(&mut self, address: u64, repeats: &[Instruction]) -> Result<Vec<Probe>> {
+        let Forwarding { group, jumps, is_jumped_to, .. } = self.forwarding;
+        let mut probes = Vec::new();
+        let repeats = repeats
+            .iter()
+            .map(|from| (from, from.direct_target() == Some(address) && from.class != Class::Call));
+        let is_repeated = repeats.len() > 0 || *is_jumped_to;
+        for (from, is_taken) in repeats.chain(jumps.iter().map(|jump| (jump, true))) {
+            let condition = from.condition.map(Expression::condition);
+            // Both probes must see the same SP.
+            if condition == Some(None)
+                || from.writes(self.arch.sp)
+                || from.class == Class::Jump && from.is_indirect()
+            {
+                let problem =
+                    format!("the way on from {} is not understood", self.place(from.address));
+                self.planner
+                    .plan
+                    .warnings
+                    .push(format!("a call may count several times: {problem}"));
+                continue;
+            }
+            let test = condition.flatten().map(|holds| if is_taken { holds } else { holds.not() });
+            let guard =
+                [test.map(require).unwrap_or_default(), self.not_forwarded(from.address)].concat();
+            let reentry = Some(Reentry::Announces(*group));
+            probes.push(self.probe(Draft {
+                guard,
+                reentry,
+                ..Draft::at(from.address, Moment::Offset, Need::Wanted)
+            })?);
+        }
+        probes.push(self.probe(Draft {
+            is_frameless: self.inlined.is_none(),
+            guard: self.not_forwarded(address),
+            reentry: is_repeated.then_some(Reentry::MayFollow(*group)),
+            ..Draft::at(address, Moment::Entry, self.need)
+        })?);
+        Ok(probes)
+    }
+
+    /// The steps that rule a hit out if another entry of the same function has made the call. The
+    /// frame must not be there at `site`.
+    fn not_forwarded(&self, site: u64) -> Vec<Step> {
+        let on_stack = Expression::register(self.arch.sp).load(Space::User, 8);
+        let own = self.arch.link.map_or(on_stack, Expression::register);
+        let others = self.forwarding.return_addresses.iter();
+        let others = others.map(|&address| Expression::relocated(address, site));
+        others.flat_map(|other| require(own.clone().with(Operation::Xor, other))).collect()
+    }
+
+    fn place(&self, address: u64) -> String {
         let Function { name, code, .. } = self.function;
-        let place = |address: u64| {
-            format!("{name}{}", offset_text(address.wrapping_sub(code.start) as i64))
-        };
+        format!("{name}{}", offset_text(address.wrapping_sub(code.start) as i64))
+    }
+
+    fn exits(&mut self, sites: &Sites) -> Result<Vec<Probe>> {
+        let (name, extents) = (&self.function.name, self.program.extents(sites));
         let mut problems: Vec<_> = sites
             .unread()
             .iter()
-            .map(|&at| format!("the bytes at {} are not instructions", place(at)))
+            .map(|&at| format!("the bytes at {} are not instructions", self.place(at)))
             .collect();
         let switches = sites
             .likely_switches
@@ -136,13 +266,16 @@ impl Maker<'_, '_> {
         let mut probes = Vec::new();
         for (exit, need) in all.collect::<Vec<_>>() {
             let address = exit.instruction.address;
-            let Some(guard) = guard(&exit, sites) else {
-                problems.extend(
-                    (need != Need::Optional)
-                        .then(|| format!("the condition at {} is not understood", place(address))),
-                );
+            if self.forwarding.jumps.contains(&exit.instruction) {
+                continue;
+            }
+            let Some(mut guard) = guard(&exit, &extents, sites.parts[0].start) else {
+                problems.extend((need != Need::Optional).then(|| {
+                    format!("the condition at {} is not understood", self.place(address))
+                }));
                 continue;
             };
+            guard.extend(self.not_forwarded(address));
             let (moment, no_result) = match exit.kind {
                 ExitKind::Return => (Moment::Return, None),
                 _ => (Moment::TailCall, Some("a tail call")),
@@ -151,20 +284,17 @@ impl Maker<'_, '_> {
                 Some(before) => {
                     let no_result =
                         no_result.or(before.writes(self.arch.result).then_some("not computed yet"));
-                    let (address, guard) = (before.address, Vec::new());
-                    Some(Box::new(self.probe(Draft {
-                        address,
-                        moment,
-                        is_frameless: false,
-                        no_result,
-                        guard,
-                        need,
-                    })?))
+                    let draft = Draft { no_result, ..Draft::at(before.address, moment, need) };
+                    Some(Box::new(self.probe(draft)?))
                 }
                 None => None,
             };
-            let probe =
-                self.probe(Draft { address, moment, is_frameless: true, no_result, guard, need })?;
+            let probe = self.probe(Draft {
+                is_frameless: true,
+                no_result,
+                guard,
+                ..Draft::at(address, moment, need)
+            })?;
             probes.push(Probe { substitute, ..probe });
         }
         let warnings = &mut self.planner.plan.warnings;
@@ -187,47 +317,62 @@ impl Maker<'_, '_> {
     }
 
     fn probe(&mut self, draft: Draft) -> Result<Probe> {
-        let Self { program, arch, function, prologue, .. } = *self;
-        let Draft { address, moment, is_frameless, no_result, guard, need } = draft;
+        let Self { program, arch, function, prologue, convention, inlined, .. } = *self;
+        let Draft { address, moment, is_frameless, no_result, guard, reentry, need } = draft;
         let relocate = &|target| Expression::relocated(target, address);
-        let cfa = match is_frameless {
-            true => Some(bare_cfa(arch)),
-            false => wants_types(self.planner.spec)
-                .then(|| program.cfa_expression(address, Space::User))
-                .flatten(),
+        let cfa = match program.go_cfa_offset(arch, address) {
+            Some(offset) => Some(Expression::register(arch.sp).plus(offset)),
+            None if is_frameless => Some(bare_cfa(arch)),
+            None if self.planner.sources.is_empty() => None,
+            None => program.cfa_expression(address, Space::User),
         };
         let scene = Scene {
             arch,
             symbol: &function.symbol,
             address,
-            moment,
+            view: inlined.map_or((moment == Moment::Entry).then_some(0), |call| call.start.view),
+            inlined: inlined.and_then(|call| call.start.entry),
+            convention,
+            // To the function that holds it, an inlined call begins at some offset.
+            moment: if inlined.is_some() { Moment::Offset } else { moment },
             space: Space::User,
             is_frameless,
             cfa,
             prologue,
             no_result,
             relocate,
-            find_symbol: &|name| program.symbol(name).map(|(at, size)| (relocate(at), size)),
+            find_symbol: &|name| {
+                let places = program.symbols_called(name).into_iter();
+                places.map(|(address, size)| (relocate(address), size)).collect()
+            },
             advice: "build it with -g, install its debug file",
         };
-        let (steps, arguments) = self.planner.arguments(&scene, guard)?;
+        let sp = reentry.map(|_| Expression::register(arch.sp).then(Operation::Number, 0));
+        let (steps, arguments) = match (reentry, sp.unwrap_or_default()) {
+            (Some(Reentry::Announces(_)), sp) => ([guard, sp].concat(), Vec::new()),
+            (_, sp) => self.planner.arguments(&scene, guard, sp)?,
+        };
         let file_offset =
             program.elf.file_offset_of(address).ok_or(runwind_elf::Error::Unmapped(address))?;
+        let (name, start) = inlined
+            .map_or((&function.name, function.code.start), |call| (&call.name, call.address()));
         Ok(Probe {
-            function: function.name.clone(),
-            offset: address.wrapping_sub(function.code.start) as i64,
+            function: name.clone(),
+            offset: address.wrapping_sub(start) as i64,
             moment,
             place: Place::File(file_offset),
             steps,
             arguments,
+            reentry,
             need,
             substitute: None,
         })
     }
 }
 
-/// The steps that rule a hit out unless the instruction does leave the function.
-fn guard(exit: &Exit, sites: &Sites) -> Option<Vec<Step>> {
+/// The steps that rule a hit out unless the instruction does leave the function, whose code is
+/// `extents` and begins at `start`.
+fn guard(exit: &Exit, extents: &[Range<u64>], start: u64) -> Option<Vec<Step>> {
     let Instruction { address, condition, target, .. } = exit.instruction;
     let mut tests = Vec::new();
     if let Some(condition) = condition {
@@ -241,10 +386,16 @@ fn guard(exit: &Exit, sites: &Sites) -> Option<Vec<Step>> {
         }
         _ => None,
     };
-    for (index, part) in sites.parts.iter().enumerate() {
-        // A jump to the entry fires the entry's probe, so it counts as a call.
-        let inside = part.start + u64::from(index == 0)..part.end;
-        tests.extend(computed.clone().map(|target| target.lies_outside(inside, address)));
+    if let Some(target) = computed {
+        if extents.len() > MAX_EXTENTS {
+            return None;
+        }
+        // A computed jump to the entry fires the entry's probe, so it counts as a call.
+        let around = |code: &Range<u64>| {
+            [code.start..code.end.min(start), code.start.max(start + 1)..code.end]
+        };
+        let inside = extents.iter().flat_map(around).filter(|code| !code.is_empty());
+        tests.extend(inside.map(|code| target.clone().lies_outside(code, address)));
     }
-    Some(tests.into_iter().flat_map(|test| test.then(Operation::Require, 0)).collect())
+    Some(tests.into_iter().flat_map(require).collect())
 }

@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The instructions that leave a function.
+//! The instructions at which a call begins, and those that leave the function.
 
 mod body;
+mod inlined;
+mod parts;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use runwind_core::rule::{Base, Recovery, Register};
@@ -13,11 +16,13 @@ use crate::arch::Arch;
 use crate::error::Result;
 use crate::{Function, Program};
 pub(crate) use body::Body;
+pub use inlined::InlinedCall;
+pub(crate) use inlined::{Instance, Start};
 
 /// How many instructions before a jump are read, to learn what kind it is.
 const LOOK_BACK: usize = 8;
-/// No function has more parts, so any more are other functions.
-const MAX_PARTS: usize = 16;
+/// What the names of the functions that make a Go stack larger start with.
+const GO_STACK_GROWTH: &str = "runtime.morestack";
 /// Code that guards against speculation returns by a jump to one of these.
 const RETURN_THUNKS: [&str; 2] = ["__x86_return_thunk", "__s390_indirect_jump_r14"];
 
@@ -26,7 +31,7 @@ const RETURN_THUNKS: [&str; 2] = ["__x86_return_thunk", "__s390_indirect_jump_r1
 pub enum ExitKind {
     /// It returns.
     Return,
-    /// It jumps to another function, or to the start of its own.
+    /// It jumps to another function, or ends its frame and calls itself by a jump.
     TailCall,
     /// It is the last, and the code after it is another function's.
     FallThrough,
@@ -44,8 +49,14 @@ pub struct Exit {
 
 /// What a function's instructions say about it.
 pub struct Sites {
-    /// Its code: the function itself, and then its cold parts.
+    /// Its code: the function itself, and then its other parts.
     pub parts: Vec<Range<u64>>,
+    /// The end of each part, by its start.
+    ends: BTreeMap<u64, u64>,
+    /// Where a call has begun: at the first instruction, or in Go once the stack is large enough.
+    pub entry: u64,
+    /// The jumps of a loop that begins there.
+    pub(crate) repeats: Vec<Instruction>,
     /// By address.
     pub exits: Vec<Exit>,
     /// Jumps that look like those of a switch. A probe checks that they do not leave.
@@ -65,10 +76,16 @@ impl Sites {
     }
 
     fn contains(&self, address: u64) -> bool {
-        self.parts.iter().any(|part| part.contains(&address))
+        self.end_of_part_before(address).is_some_and(|end| address < end)
+    }
+
+    /// The end of the last part that starts at `address` or before it.
+    fn end_of_part_before(&self, address: u64) -> Option<u64> {
+        self.ends.range(..=address).next_back().map(|(_, &end)| end)
     }
 
     fn add(&mut self, part: Range<u64>, body: Body) {
+        self.ends.insert(part.start, part.end);
         self.parts.push(part);
         self.body.instructions.extend(body.instructions);
         self.body.targets.extend(body.targets);
@@ -88,28 +105,23 @@ fn is_jump(instruction: &Instruction) -> bool {
 impl Program {
     /// Reads the instructions of one of its functions.
     pub fn sites(&self, function: &Function) -> Result<Sites> {
-        let (parts, exits, likely_switches, body) = Default::default();
-        let mut sites = Sites { parts, exits, likely_switches, body };
-        let (mut cold, is_unique) = self.cold_parts(function);
-        let mut next = Some(function.code.clone());
-        while let Some(part) = next.filter(|_| sites.parts.len() < MAX_PARTS) {
-            sites.add(part.clone(), Body::read(self, part, function.mode)?);
-            cold.retain(|part| !sites.contains(part.start) && !part.is_empty());
-            let reached = sites.instructions().find_map(|jump| {
-                let target = jump_target(jump).filter(|&target| !sites.contains(target))?;
-                let named = cold.iter().find(|part| part.contains(&target)).cloned();
-                named.or_else(|| self.unnamed_part(function, &sites, jump, target))
-            });
-            next = reached.or_else(|| cold.first().cloned().filter(|_| is_unique));
-        }
+        let (parts, ends, repeats, exits, likely_switches, body) = Default::default();
+        let entry = function.code.start;
+        let mut sites = Sites { parts, ends, entry, repeats, exits, likely_switches, body };
+        self.read_parts(function, &mut sites)?;
         let across: Vec<_> = sites.instructions().filter_map(jump_target).collect();
         sites.body.targets.extend(across);
 
-        let (mut exits, mut likely_switches) = (Vec::new(), Vec::new());
+        let entry = self.after_stack_check(function, &sites).unwrap_or(entry);
+        let (mut exits, mut likely_switches, mut repeats) = (Vec::new(), Vec::new(), Vec::new());
         for instruction in sites.instructions() {
             let mut add = |kind| exits.push(Exit { kind, instruction: instruction.clone() });
             match jump_target(instruction) {
-                Some(target) if sites.contains(target) && target != function.code.start => {}
+                Some(target) if target == entry && self.ends_frame(&sites, instruction) => {
+                    add(ExitKind::TailCall)
+                }
+                Some(target) if target == entry => repeats.push(instruction.clone()),
+                Some(target) if sites.contains(target) => {}
                 Some(target) if self.is_return_thunk(target) => add(ExitKind::Return),
                 Some(_) => add(ExitKind::TailCall),
                 None if is_jump(instruction) => {
@@ -134,29 +146,39 @@ impl Program {
             }
         }
         exits.extend(falling_through(function, &sites));
-        Ok(Sites { exits, likely_switches, ..sites })
+        Ok(Sites { entry, repeats, exits, likely_switches, ..sites })
+    }
+
+    /// A Go function starts again after the runtime has moved its stack, or has preempted it. The
+    /// instruction after the check for that runs once, with the arguments and SP as they came.
+    fn after_stack_check(&self, function: &Function, sites: &Sites) -> Option<u64> {
+        let arch = Arch::of(self.machine()).filter(|_| self.is_go(function.code.start))?;
+        let grows_stack = |target: u64| {
+            let mut block =
+                sites.body.instructions.range(target..).map(|(_, instruction)| instruction);
+            let transfer = block.find(|instruction| instruction.class != Class::Other)?;
+            let callee = transfer.direct_target().filter(|_| transfer.class == Class::Call)?;
+            Some(self.function_at(callee)?.name.starts_with(GO_STACK_GROWTH))
+        };
+        let mut end = None;
+        for instruction in sites.instructions().take(LOOK_BACK * 2) {
+            match jump_target(instruction).filter(|_| instruction.falls_through()) {
+                Some(target) if grows_stack(target) == Some(true) => end = Some(instruction.end()),
+                None if instruction.class == Class::Other && !instruction.writes(arch.sp) => {}
+                _ => break,
+            }
+        }
+        end
+    }
+
+    /// Whether an epilogue comes before `jump`. No loop has one in it.
+    fn ends_frame(&self, sites: &Sites, jump: &Instruction) -> bool {
+        let Some(arch) = Arch::of(self.machine()) else { return false };
+        sites.body.before(jump.address).take(LOOK_BACK).any(|before| before.writes(arch.sp))
     }
 
     fn is_return_thunk(&self, address: u64) -> bool {
         self.function_at(address).is_some_and(|it| RETURN_THUNKS.contains(&it.name.as_str()))
-    }
-
-    /// In a stripped file, a cold part is code that is entered with the frame in place, or that
-    /// jumps back.
-    fn unnamed_part(
-        &self,
-        function: &Function,
-        sites: &Sites,
-        jump: &Instruction,
-        target: u64,
-    ) -> Option<Range<u64>> {
-        let part = self.described_at(target).filter(|_| self.function_at(target).is_none())?;
-        let jumps_back = || {
-            let body = Body::read(self, part.clone(), function.mode).ok()?;
-            let mut targets = body.instructions.values().filter_map(jump_target);
-            targets.find(|&target| target != function.code.start && function.code.contains(&target))
-        };
-        (self.has_frame(sites, jump) || jumps_back().is_some()).then_some(part)
     }
 
     /// Whether the function's frame is sure to be in place at `jump`, which is then no tail call.
@@ -190,6 +212,9 @@ impl Program {
 
 /// After a call or a system call at its end, a function does not go on: those never return.
 fn falling_through(function: &Function, sites: &Sites) -> Option<Exit> {
+    if sites.contains(function.code.end) {
+        return None;
+    }
     let mut run = sites.body.before(function.code.end).skip_while(|it| it.is_nop);
     let last = run.next().filter(|it| matches!(it.class, Class::Other | Class::ConditionalJump))?;
     let first = run.take_while(|it| it.class != Class::Call).last().unwrap_or(last).address;

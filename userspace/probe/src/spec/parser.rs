@@ -224,6 +224,13 @@ impl<'a> Parser<'a> {
             let offset = if is_negative { -distance } else { distance };
             return Ok(Source::Memory { base, offset, is_user });
         }
+        // Go calls the results that have no name ~r0, ~r1 and so on.
+        if self.eat("~") {
+            return Ok(Source::Variable(
+                format!("~{}", self.name("a result, such as r1")?),
+                self.path()?,
+            ));
+        }
         let name = self.name("a variable, $retval, %REGISTER, @SYMBOL or +OFFSET(...)")?;
         if name.starts_with(|it: char| it.is_ascii_digit()) {
             return self.fail_at(start, "a variable's name does not start with a digit");

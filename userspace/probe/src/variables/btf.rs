@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use btfparse::{Offset, Readable, TypeInformation, TypeVariant};
 
 use super::storage::{Storage, TOO_COMPLEX};
-use super::types::{DebugInfo, Member, Scope, Shape, TypeId, Variable};
+use super::types::{DebugInfo, Member, Role, Scope, Shape, TypeId, Variable};
 use super::{Scene, MAX_NESTING};
 use crate::error::{Error, Result};
 use crate::Moment;
@@ -71,13 +71,22 @@ impl DebugInfo for Btf {
             all_fit &=
                 matches!(size, 1 | 2 | 4 | 8) && !matches!(self.shape(kind)?, Shape::Float(_));
             let storage = match scene.moment {
-                Moment::Entry if all_fit => Storage::Word(scene.argument(position), size),
+                Moment::Entry if all_fit => Storage::word(scene.argument(position), size),
                 Moment::Entry => Storage::Missing(TOO_COMPLEX),
                 _ => Storage::Missing("known only at the entry"),
             };
-            variables.push(Variable { name, kind: Some(kind), storage, is_parameter: true });
+            variables.push(Variable {
+                name,
+                kind: Some(kind),
+                storage,
+                role: Role::Parameter(Some(position)),
+            });
         }
-        Ok(Some(Scope { variables, result: id(*prototype.return_tid()) }))
+        Ok(Some(Scope {
+            variables,
+            result: id(*prototype.return_tid()),
+            has_usual_convention: true,
+        }))
     }
 
     fn global(&self, _: &str, _: &Scene) -> Result<Option<Variable>> {

@@ -3,7 +3,9 @@
 //! From the arguments of a probe to the steps that fetch them at one site.
 
 mod btf;
+mod convention;
 mod dwarf;
+mod go;
 mod object;
 mod prologue;
 mod storage;
@@ -18,12 +20,14 @@ use crate::spec::{Access, Source, Wanted};
 use crate::value::{Argument, Form};
 use crate::Moment;
 pub(crate) use btf::Btf;
-pub(crate) use dwarf::Dwarf;
+pub(crate) use convention::Convention;
+pub(crate) use dwarf::{Dwarf, InlinedEntry};
+pub(crate) use go::GoConvention;
 use object::Object;
 pub(crate) use prologue::Prologue;
-use storage::{Missing, Storage, FLOAT_REGISTER, TOO_COMPLEX};
+use storage::{Missing, Storage, AMBIGUOUS, TOO_COMPLEX};
 pub(crate) use types::DebugInfo;
-use types::{Scope, Shape, Variable};
+use types::{Role, Scope, Variable};
 
 /// Types that refer to each other more deeply than this are taken to be a loop.
 const MAX_NESTING: usize = 64;
@@ -35,6 +39,11 @@ pub(crate) struct Scene<'a> {
     pub symbol: &'a [u8],
     /// The site's link-time address.
     pub address: u64,
+    /// Which of the statements that begin at the address it comes before. With none, all have run.
+    pub view: Option<u64>,
+    /// The inlined call whose variables are meant, in place of the function's.
+    pub inlined: Option<InlinedEntry>,
+    pub convention: &'a Convention,
     pub moment: Moment,
     /// The memory that the function's own variables are in.
     pub space: Space,
@@ -46,8 +55,8 @@ pub(crate) struct Scene<'a> {
     pub no_result: Option<Missing>,
     /// Where a link-time address is at run time.
     pub relocate: &'a dyn Fn(u64) -> Expression,
-    /// The address and size of a symbol.
-    pub find_symbol: &'a dyn Fn(&str) -> Option<(Expression, u64)>,
+    /// The address and size of each symbol that a name may mean.
+    pub find_symbol: &'a dyn Fn(&str) -> Vec<(Expression, u64)>,
     /// What to do about variables that nothing describes.
     pub advice: &'a str,
 }
@@ -77,7 +86,8 @@ pub(crate) fn fetch_all(
 ) -> Result<Vec<Vec<Outcome>>> {
     let mut fetcher = Fetcher { scene, debug: sources.first().copied(), scope: None };
     for &source in sources {
-        if let Some(scope) = source.scope(scene)? {
+        if let Some(mut scope) = source.scope(scene)? {
+            convention::apply(scene, &mut scope, source)?;
             (fetcher.debug, fetcher.scope) = (Some(source), Some(scope));
             break;
         }
@@ -116,13 +126,19 @@ impl<'a> Fetcher<'a> {
             scope.variables[index + 1..].iter().any(|it| it.name == name)
         };
         let chosen = scope.variables.iter().enumerate().filter(|(index, it)| {
-            (it.is_parameter || wanted.source == Source::Variables) && !is_hidden(*index, &it.name)
+            let is_listed =
+                matches!(it.role, Role::Parameter(_)) || wanted.source == Source::Variables;
+            is_listed && !it.name.is_empty() && !is_hidden(*index, &it.name)
         });
         let fetch = |variable: &Variable| {
             let fetched = self.of_variable(variable.clone(), wanted.is_user).fetch(None);
             fetched.or(Ok((Form::Missing("not a number or a string"), Vec::new())))
         };
         chosen.map(|(_, variable)| finish(&variable.name, fetch(variable))).collect()
+    }
+
+    fn described(&self) -> convention::Described<'_> {
+        self.scope.as_ref().zip(self.debug)
     }
 
     fn undescribed(&self) -> Problem {
@@ -143,17 +159,20 @@ impl<'a> Fetcher<'a> {
 
     fn object(&self, source: &Source, is_user: bool) -> std::result::Result<Object<'a>, Problem> {
         let Scene { arch, space, .. } = *self.scene;
-        let word = |word| self.untyped(Storage::Word(word, 8), is_user);
+        let word = |word| self.untyped(Storage::word(word, 8), is_user);
         let reached = if is_user { Space::User } else { space };
         let (object, path): (_, &[Access]) = match source {
             Source::Variable(name, path) => (self.of_variable(self.variable(name)?, is_user), path),
             Source::Result(path) => (self.result(is_user)?, path),
             Source::Symbol(name, path) => {
-                let (address, size) =
-                    (self.scene.find_symbol)(name).ok_or("there is no such symbol")?;
-                let storage =
-                    Storage::Memory(address, if path.is_empty() { reached } else { space });
-                let global = self.debug.and_then(|it| it.global(name, self.scene).ok()?);
+                let global = self.debug.and_then(|debug| debug.global(name, self.scene).ok()?);
+                let space = if path.is_empty() { reached } else { space };
+                let (storage, size) = match (&(self.scene.find_symbol)(name)[..], &global) {
+                    ([], _) => return Err("there is no such symbol".into()),
+                    ([(address, size)], _) => (Storage::Memory(address.clone(), space), *size),
+                    (_, Some(global)) => (global.storage.clone(), 0),
+                    (_, None) => (Storage::Missing(AMBIGUOUS), 0),
+                };
                 (
                     self.untyped(storage, is_user)
                         .of_size(size)
@@ -169,7 +188,10 @@ impl<'a> Fetcher<'a> {
                 let unknown = || format!("the registers are {}", arch.register_names());
                 (word(arch.register(name).ok_or_else(unknown)?), &[])
             }
-            Source::Position(position) => (word(self.scene.argument(*position)), &[]),
+            Source::Position(position) => {
+                let storage = convention::argument(self.scene, self.described(), *position);
+                (self.untyped(storage.map_err(|error| error.to_string())?, is_user), &[])
+            }
             Source::Memory { base, offset, is_user: is_marked } => {
                 let space = if *is_marked { Space::User } else { reached };
                 let storage = match self.object(base, is_user)?.word()? {
@@ -191,8 +213,8 @@ impl<'a> Fetcher<'a> {
             return Ok(local.clone());
         }
         let global = self.debug.map(|it| it.global(name, self.scene)).transpose();
-        let names: Vec<_> =
-            locals.iter().map(|it| crate::names::shown(it.name.as_bytes())).collect();
+        let named = locals.iter().filter(|local| !local.name.is_empty());
+        let names: Vec<_> = named.map(|local| crate::names::shown(local.name.as_bytes())).collect();
         global.map_err(|error| error.to_string())?.flatten().ok_or_else(|| match self.scope {
             None => self.undescribed(),
             Some(_) if names.is_empty() => {
@@ -208,15 +230,8 @@ impl<'a> Fetcher<'a> {
             .as_ref()
             .map(|it| it.result.ok_or("the function returns nothing"))
             .transpose()?;
-        let shape = kind.zip(self.debug).map(|(kind, debug)| debug.shape(kind)).transpose();
-        let register = Expression::register(self.scene.arch.result);
-        let storage = match (self.scene.no_result, shape.map_err(|error| error.to_string())?) {
-            (Some(reason), _) => Storage::Missing(reason),
-            (_, Some(Shape::Integer { size, .. })) => Storage::Word(register, size),
-            (_, Some(Shape::Float(_))) => Storage::Missing(FLOAT_REGISTER),
-            (_, Some(Shape::Record { .. } | Shape::Array { .. })) => Storage::Missing(TOO_COMPLEX),
-            _ => Storage::Word(register, 8),
-        };
+        let storage =
+            convention::result(self.scene, self.described()).map_err(|error| error.to_string())?;
         Ok(self.untyped(storage, is_user).of_type(kind))
     }
 }

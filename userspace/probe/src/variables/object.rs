@@ -4,7 +4,7 @@
 
 use runwind_core::fetch::{Operation, Space, Step, MAX_STRING};
 
-use super::storage::{Missing, Storage};
+use super::storage::{Missing, Storage, AMBIGUOUS};
 use super::types::{DebugInfo, Member, Shape, TypeId};
 use super::{Problem, MAX_NESTING};
 use crate::arch::Arch;
@@ -15,6 +15,24 @@ use crate::value::{Bits, Form};
 
 type Result<T> = std::result::Result<T, Problem>;
 type Fetch = std::result::Result<(Form, Vec<Step>), Missing>;
+
+/// The members of Go's and Rust's strings and slices: the pointer, and the length. Their bytes do not
+/// end in a NUL.
+const COUNTED: [(&str, &str); 3] = [("str", "len"), ("array", "len"), ("data_ptr", "length")];
+/// The types among those that are shown as text unless another type is asked for.
+const TEXTS: [&str; 2] = ["string", "&str"];
+/// The most bytes of such a string. What follows it is read too, and takes room from other values.
+const MAX_COUNTED_STRING: u64 = 256;
+
+/// The pointer and the length of `shape`, if it is one of those types.
+fn counted(shape: &Shape) -> Option<(&str, &Member)> {
+    let Shape::Record { name, members, .. } = shape else { return None };
+    let [pointer, length, ..] = &members[..] else { return None };
+    let names = (pointer.name.as_deref()?, length.name.as_deref()?);
+    // No struct of C's has such a name.
+    let is_built_in = name == "string" || name.contains(['.', '&', '[']);
+    (is_built_in && COUNTED.contains(&names)).then_some((names.0, length))
+}
 
 pub(super) struct Object<'a> {
     arch: &'static Arch,
@@ -27,6 +45,8 @@ pub(super) struct Object<'a> {
     kind: Option<TypeId>,
     /// Where pointers lead.
     pointees: Space,
+    /// For the pointer of a counted string: where its length is, in bits into the storage.
+    length: Option<u64>,
 }
 
 impl<'a> Object<'a> {
@@ -36,7 +56,7 @@ impl<'a> Object<'a> {
         storage: Storage,
         pointees: Space,
     ) -> Self {
-        Self { arch, debug, storage, offset: 0, width: None, kind: None, pointees }
+        Self { arch, debug, storage, offset: 0, width: None, kind: None, pointees, length: None }
     }
 
     pub fn of_type(self, kind: Option<TypeId>) -> Self {
@@ -71,7 +91,7 @@ impl<'a> Object<'a> {
             Ok(address) => Storage::Memory(address, self.pointees),
             Err(missing) => Storage::Missing(missing),
         };
-        Self { storage, offset: 0, width: None, kind, ..self }
+        Self { storage, offset: 0, width: None, kind, length: None, ..self }
     }
 
     /// Its value as an address.
@@ -86,6 +106,9 @@ impl<'a> Object<'a> {
 
     pub fn access(self, access: &Access) -> Result<Self> {
         let (object, shape) = self.resolved()?;
+        if shape.is_none() && object.storage == Storage::Missing(AMBIGUOUS) {
+            return Ok(object);
+        }
         let shape =
             shape.ok_or("its type is not known, as there is no debug information for it")?;
         match (access, shape) {
@@ -131,8 +154,11 @@ impl<'a> Object<'a> {
     }
 
     fn member(self, name: &str, shape: Shape) -> Result<Self> {
+        let length = counted(&shape).filter(|(pointer, _)| *pointer == name);
+        let length = length.map(|(_, length)| self.offset.saturating_add(length.offset));
         let (record, members) = match shape {
             Shape::Record { name, members, .. } => (name, self.flatten(members)?),
+            Shape::Namesakes(records) => return self.member_of_any(name, &records),
             Shape::Opaque(record) => {
                 return Err(format!(
                     "nothing describes the members of {}",
@@ -152,7 +178,30 @@ impl<'a> Object<'a> {
             ));
         };
         let offset = self.offset.saturating_add(member.offset);
-        Ok(Self { offset, width: member.width, kind: Some(member.kind), ..self })
+        Ok(Self { offset, width: member.width, kind: Some(member.kind), length, ..self })
+    }
+
+    /// The member of whichever of `records` has it, unless several do and it matters which.
+    fn member_of_any(self, name: &str, records: &[TypeId]) -> Result<Self> {
+        let (mut found, mut problem) = (Vec::new(), String::new());
+        for &record in records {
+            let shape = self.shape_of(Some(record))?.unwrap_or(Shape::Void);
+            match (Self { storage: self.storage.clone(), ..self }).member(name, shape) {
+                Ok(member) => found.push(member),
+                Err(lack) => problem = lack,
+            }
+        }
+        let member = found.pop().ok_or(problem)?;
+        let number = |member: &Self| match member.shape_of(member.kind) {
+            Ok(Some(Shape::Integer { size, is_signed })) => {
+                Some((member.offset, member.width, size, is_signed))
+            }
+            _ => None,
+        };
+        if found.iter().all(|other| number(other).is_some() && number(other) == number(&member)) {
+            return Ok(member);
+        }
+        Ok(Self { storage: Storage::Missing(AMBIGUOUS), kind: None, ..member })
     }
 
     /// The members, and after them those of its bases and its anonymous members.
@@ -172,7 +221,15 @@ impl<'a> Object<'a> {
     /// The steps that make it the next value, as `wanted` or else as its own type has it.
     pub fn fetch(self, wanted: Option<Type>) -> Result<(Form, Vec<Step>)> {
         let (object, shape) = self.resolved()?;
+        let is_text =
+            matches!(&shape, Some(Shape::Record { name, .. }) if TEXTS.contains(&name.as_str()));
+        if wanted == Some(Type::String) || wanted.is_none() && is_text {
+            if let Some((pointer, _)) = shape.as_ref().and_then(counted) {
+                return object.access(&Access::Member(pointer.into()))?.counted_string();
+            }
+        }
         let fetch = match (wanted, shape) {
+            (Some(Type::String), _) if object.length.is_some() => return object.counted_string(),
             (Some(Type::String), shape) => object.string(shape, None)?,
             (Some(Type::UserString), shape) => object.string(shape, Some(Space::User))?,
             (None, Some(shape @ Shape::Array { .. })) => {
@@ -181,10 +238,10 @@ impl<'a> Object<'a> {
             (None, Some(Shape::Float(size @ (4 | 8)))) => object
                 .read(8 * size)
                 .map(|word| (Form::Float(8 * size as u8), word.then(Operation::Number, 0))),
-            (None, Some(Shape::Record { .. })) => {
+            (None, Some(Shape::Record { .. } | Shape::Namesakes(_))) => {
                 return Err("it is a struct; name a member".into())
             }
-            (None, Some(Shape::Void | Shape::Opaque(_) | Shape::Float(_))) => {
+            (None, Some(Shape::Void | Shape::Opaque(_) | Shape::Float(_) | Shape::Complex(_))) => {
                 return Err("it is neither a number of up to 64 bits nor a string".into());
             }
             (wanted, shape) => object.number(wanted, shape),
@@ -219,6 +276,27 @@ impl<'a> Object<'a> {
         let word = self.read(read.count.into())?.by(Operation::ShiftRight, shift.into());
         let read = Bits { count: read.count.saturating_sub(shift), ..read };
         Ok((Form::Number { read, shown, is_hexadecimal }, word.then(Operation::Number, 0)))
+    }
+
+    /// Its length, and then the bytes that it points to.
+    fn counted_string(self) -> Result<(Form, Vec<Step>)> {
+        let length =
+            self.length.ok_or(AMBIGUOUS).and_then(|at| self.storage.read(self.arch, at, 64));
+        let operation = if self.pointees == Space::User {
+            Operation::UserString
+        } else {
+            Operation::KernelString
+        };
+        Ok(match (length, self.read(64)) {
+            (Ok(length), Ok(address)) => {
+                let steps = [
+                    length.then(Operation::Number, 0),
+                    address.then(operation, MAX_COUNTED_STRING),
+                ];
+                (Form::CountedString, steps.concat())
+            }
+            (Err(missing), _) | (_, Err(missing)) => (Form::Missing(missing), Vec::new()),
+        })
     }
 
     /// An array, and memory of no known type, hold the string themselves. All else points to it.

@@ -104,6 +104,13 @@ impl Prologue {
         }
     }
 
+    /// Whether it stores the argument in `register` in the frame.
+    pub fn stores(&self, register: Register) -> bool {
+        self.slots
+            .iter()
+            .any(|(_, origin)| matches!(origin, Origin::Sum((from, _)) if *from == register))
+    }
+
     /// What `register` holds in the function's body, in terms of the registers at the entry.
     pub fn settled(&self, register: Register) -> Option<Sum> {
         self.settled.get(&register).copied()

@@ -14,20 +14,27 @@ pub(crate) type Missing = &'static str;
 
 pub(crate) const OPTIMIZED_OUT: Missing = "optimized out";
 pub(crate) const TOO_COMPLEX: Missing = "too complex to fetch";
+pub(crate) const NOT_SET: Missing = "not set yet";
+pub(crate) const AMBIGUOUS: Missing = "several have this name, and nothing says which is meant";
 pub(crate) const FLOAT_REGISTER: Missing = "in a floating-point register";
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Storage {
     /// At this address.
     Memory(Expression, Space),
-    /// In this many low bytes of a word.
+    /// In this many low bits of a word.
     Word(Expression, u64),
-    /// Each range of its bytes somewhere else. The others are missing, for this reason.
+    /// Each range of its bits somewhere else. The others are missing, for this reason.
     Pieces(Vec<(Range<u64>, Storage)>, Missing),
     Missing(Missing),
 }
 
 impl Storage {
+    /// In the low `size` bytes of a word.
+    pub fn word(word: Expression, size: u64) -> Self {
+        Self::Word(word, size.saturating_mul(8))
+    }
+
     /// A word whose low `width` bits are those at `offset`, which counts bits in the memory's order.
     pub fn read(&self, arch: &Arch, offset: u64, width: u64) -> Result<Expression, Missing> {
         let end =
@@ -36,18 +43,33 @@ impl Storage {
             Self::Memory(address, space) => {
                 let size = (offset % 8 + width).div_ceil(8);
                 let word = address.clone().plus((offset / 8) as i64).load(*space, size);
-                Self::Word(word, size).read(arch, offset % 8, width)
+                Self::word(word, size).read(arch, offset % 8, width)
             }
-            Self::Word(word, size @ ..=8) if end <= 8 * size => {
-                let shift = if arch.is_big_endian { 8 * size - end } else { offset };
+            Self::Word(word, bits @ ..=64) if end <= *bits => {
+                let shift = if arch.is_big_endian { bits - end } else { offset };
                 Ok(word.clone().by(Operation::ShiftRight, shift))
             }
             Self::Word(..) => Err(TOO_COMPLEX),
             Self::Pieces(pieces, missing) => {
-                let holds =
-                    |bytes: &Range<u64>| bytes.start <= offset / 8 && end.div_ceil(8) <= bytes.end;
-                let (bytes, piece) = pieces.iter().find(|it| holds(&it.0)).ok_or(*missing)?;
-                piece.read(arch, offset - 8 * bytes.start, width)
+                let (mut whole, mut from) = (None::<Expression>, offset);
+                while from < end {
+                    let (bits, piece) =
+                        pieces.iter().find(|(bits, _)| bits.contains(&from)).ok_or(*missing)?;
+                    let to = bits.end.min(end);
+                    let part = piece.read(arch, from - bits.start, to - from)?;
+                    if to - from == width {
+                        return Ok(part);
+                    }
+                    let shift = if arch.is_big_endian { end - to } else { from - offset };
+                    let part = part
+                        .by(Operation::And, (1 << (to - from)) - 1)
+                        .by(Operation::ShiftLeft, shift);
+                    whole = Some(
+                        whole.into_iter().fold(part, |part, rest| rest.with(Operation::Or, part)),
+                    );
+                    from = to;
+                }
+                whole.ok_or(*missing)
             }
             Self::Missing(reason) => Err(reason),
         }

@@ -29,6 +29,8 @@ pub(crate) enum Shape {
         is_signed: bool,
     },
     Float(u64),
+    /// Two floats, of this size together.
+    Complex(u64),
     Pointer(Option<TypeId>),
     Reference(TypeId),
     /// The length is 0 if it is not known.
@@ -41,6 +43,8 @@ pub(crate) enum Shape {
         size: u64,
         members: Vec<Member>,
     },
+    /// It is only declared here, and each of these records has its name.
+    Namesakes(Vec<TypeId>),
     /// Only its name is known, or it is a function.
     Opaque(String),
 }
@@ -56,12 +60,22 @@ pub(crate) struct Member {
     pub width: Option<u64>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// With its position in the source's list, where that is known.
+    Parameter(Option<usize>),
+    /// Go's results are variables.
+    Result,
+    Local,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Variable {
+    /// Empty for a parameter that has none.
     pub name: String,
     pub kind: Option<TypeId>,
     pub storage: Storage,
-    pub is_parameter: bool,
+    pub role: Role,
 }
 
 /// What is known of a function at one site.
@@ -70,6 +84,8 @@ pub(crate) struct Scope {
     pub variables: Vec<Variable>,
     /// `None` for void.
     pub result: Option<TypeId>,
+    /// Nothing says that it is called in another way than the ABI's.
+    pub has_usual_convention: bool,
 }
 
 pub(crate) trait DebugInfo {
@@ -90,11 +106,12 @@ pub(crate) trait DebugInfo {
                     (kind, count) = (element, count.saturating_mul(length));
                     continue;
                 }
-                Shape::Integer { size, .. } | Shape::Float(size) | Shape::Record { size, .. } => {
-                    size
-                }
+                Shape::Integer { size, .. }
+                | Shape::Float(size)
+                | Shape::Complex(size)
+                | Shape::Record { size, .. } => size,
                 Shape::Pointer(_) | Shape::Reference(_) => 8,
-                Shape::Void | Shape::Opaque(_) => 0,
+                Shape::Void | Shape::Opaque(_) | Shape::Namesakes(_) => 0,
             }));
         }
         Ok(0)

@@ -27,7 +27,8 @@ fn after(steps: &[&str]) -> Program {
 
 fn plan(program: &Program, spec: &str) -> Result<String, String> {
     let plan = program.plan(&spec.parse().unwrap());
-    plan.map(|plan| format!("{plan:?}")).map_err(|error| error.to_string())
+    plan.map(|plan| format!("{:?} {:?}", plan.probes, plan.warnings))
+        .map_err(|error| error.to_string())
 }
 
 #[test]

@@ -2,8 +2,13 @@
 
 //! Probes, as far as they go without the module.
 
+mod counts;
 mod debug_files;
+mod debugger;
+mod go;
 mod guards;
+mod libraries;
 mod sites;
 mod support;
 mod syntax;
+mod values;

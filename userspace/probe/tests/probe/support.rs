@@ -6,17 +6,24 @@ use std::fs::File;
 use std::process::Command;
 
 use runwind_probe::Program;
+use tempfile::TempDir;
 
 pub const TESTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/probe");
 
 /// Runs `script`, which leaves a file `out`. Returns that, and what the script printed.
 pub fn build(script: &str) -> (Program, String) {
+    let (_, program, output) = build_in_folder(script);
+    (program, output)
+}
+
+/// The same, and the folder that it ran in.
+pub fn build_in_folder(script: &str) -> (TempDir, Program, String) {
     let folder = tempfile::tempdir().unwrap();
     let output = Command::new("sh").args(["-ec", script]).current_dir(&folder).output().unwrap();
     assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
     let path = folder.path().join("out");
     let program = Program::open_with_debug_files(File::open(&path).unwrap(), &path).unwrap();
-    (program, String::from_utf8(output.stdout).unwrap())
+    (folder, program, String::from_utf8(output.stdout).unwrap())
 }
 
 /// The address and name of each line of nm's listing.

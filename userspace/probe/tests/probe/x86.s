@@ -14,7 +14,7 @@
 	test %edi, %edi
 tail_1:	js with_frame
 	jz branches.cold
-1:	lea table(%rip), %rdx
+4:	lea table(%rip), %rdx
 	movslq (%rdx, %rdi, 4), %rax
 	add %rdx, %rax
 	notrack jmp *%rax
@@ -23,7 +23,7 @@ return_1: repz ret
 3:	mov (%rsi), %rax
 tail_2:	jmp *%rax
 tail_3:	jmp *pointer(%rip)
-tail_4:	jmp branches
+	jmp branches		# A loop.
 	end branches
 
 	function with_frame
@@ -31,6 +31,10 @@ tail_4:	jmp branches
 	.cfi_def_cfa_offset 16
 	jmp *%rdi		# A computed goto.
 	jz with_frame.cold
+	js 1f
+	pop %rbx
+tail_4:	jmp with_frame
+1:	call with_frame.cold.1
 	pop %rbx
 	.cfi_def_cfa_offset 8
 return_2: ret $8
@@ -42,7 +46,7 @@ tail_5:	xor %eax, %eax
 
 	function branches.cold
 	test %esi, %esi
-	jz 1b
+	jz 4b
 return_3: ret
 	end branches.cold
 
@@ -52,6 +56,11 @@ return_3: ret
 	.cfi_def_cfa_offset 8
 return_4: ret
 	end with_frame.cold
+
+	# LLVM makes a function of it, so its return is not its caller's.
+	function with_frame.cold.1
+	ret
+	end with_frame.cold.1
 
 	.section .rodata
 table:	.long 2b - table, 3b - table

@@ -12,7 +12,7 @@ use anyhow::{bail, ensure, Context, Result};
 use nix::sys::mman::{mmap, munmap, MapFlags, ProtFlags};
 use runwind_client::{Errno, Session, Step};
 use runwind_probe::spec::Site;
-use runwind_probe::{offset_text, Error, Moment, Need, Place, Plan, Probe, Spec};
+use runwind_probe::{offset_text, Error, Moment, Need, Place, Plan, Probe, Reentry, Spec};
 use runwind_profile::text;
 
 /// No instruction is longer.
@@ -34,20 +34,19 @@ pub struct Attached {
     pub probe: Probe,
 }
 
-/// Returns the probes and the warnings.
+/// Returns the probes, and a warning for each that the kernel refused, with the index of its spec.
 pub fn attach(
     session: &Session,
     specs: &[Spec],
     mut planned: Vec<Planned>,
-) -> Result<(Vec<Attached>, Vec<String>)> {
+) -> Result<(Vec<Attached>, Vec<(usize, String)>)> {
     // At one address, the probe that came last runs first. An entry has to run before the return of
     // a function of one instruction, and before the kernel replaces a return address.
     planned.sort_by_key(|it| specs[it.spec].site != Site::Return);
     let mut attacher = Attacher { session, attached: Vec::new(), warnings: Vec::new() };
     for Planned { spec: index, file, plan, .. } in planned {
         let name = text::printable(specs[index].name.as_bytes());
-        let (before, warned) = (attacher.attached.len(), attacher.warnings.len());
-        attacher.warnings.extend(plan.warnings);
+        let before = attacher.attached.len();
         let mapping = file
             .map(Mapping::of)
             .transpose()
@@ -62,9 +61,6 @@ pub fn attach(
             attacher.attached.len() > before || !needs_one,
             "{name}: there is no instruction that can be probed"
         );
-        attacher.warnings[warned..]
-            .iter_mut()
-            .for_each(|it| it.insert_str(0, &format!("{name}: ")));
     }
     Ok((attacher.attached, attacher.warnings))
 }
@@ -72,7 +68,7 @@ pub fn attach(
 struct Attacher<'a> {
     session: &'a Session,
     attached: Vec<Attached>,
-    warnings: Vec<String>,
+    warnings: Vec<(usize, String)>,
 }
 
 impl Attacher<'_> {
@@ -94,10 +90,14 @@ impl Attacher<'_> {
             self.attached.push(Attached { spec, probe });
             return Ok(());
         };
-        let Probe { function, offset, moment, need, substitute, .. } = probe;
+        let Probe { function, offset, moment, reentry, need, substitute, .. } = probe;
         let at = format!("{function}{}", offset_text(offset));
         let is_exit = matches!(moment, Moment::Return | Moment::TailCall);
-        let missed = if is_exit { ", so returns would be missed" } else { "" };
+        let missed = match reentry {
+            Some(Reentry::Announces(_)) => ", so a call may count several times",
+            _ if is_exit => ", so returns would be missed",
+            _ => "",
+        };
         let is_kernel_offset = moment == Moment::Offset && matches!(probe.place, Place::Kernel(_));
         match (
             if is_kernel_offset { kernel_refusal(&error) } else { error.errno() },
@@ -111,10 +111,8 @@ impl Attacher<'_> {
                 bail!("the kernel will not probe {at}{missed}")
             }
             (Some(Errno::EOPNOTSUPP), None, Need::Wanted) => {
-                self.warnings.push(format!(
-                    "the kernel will not probe {at}{}",
-                    missed.replace("would be", "are")
-                ));
+                let missed = missed.replace("would be", "are");
+                self.warnings.push((spec, format!("the kernel will not probe {at}{missed}")));
             }
             (Some(Errno::EILSEQ), _, Need::Essential) => {
                 let nearest = self.nearest_in_kernel(probe.place, offset as u64);

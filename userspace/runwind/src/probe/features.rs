@@ -23,7 +23,7 @@ pub fn check(features: u64, specs: &[Spec], planned: &[Planned]) -> Result<()> {
     for Planned { spec, plan, .. } in planned {
         let spec = &specs[*spec];
         let (feature, option) = match spec.is_kernel() {
-            true => (uapi::RUST_UNWIND_FEATURE_KERNEL_PROBES, "CONFIG_KPROBES"),
+            true => (uapi::RUST_UNWIND_FEATURE_KERNEL_PROBES, "CONFIG_KRETPROBES"),
             false => (uapi::RUST_UNWIND_FEATURE_USER_PROBES, "CONFIG_UPROBES"),
         };
         let mut steps = plan.probes.iter().flat_map(|probe| &probe.steps);
@@ -55,7 +55,7 @@ mod tests {
         const WITHOUT_PROBES: u64 = 0x1f;
         const WITHOUT_USER_READS: u64 = 0x7f;
         assert!(refusal(WITHOUT_PROBES, "libc:free:entry").unwrap().contains("too old for probes"));
-        assert!(refusal(WITHOUT_PROBES, "kernel:f:entry").unwrap().contains("CONFIG_KPROBES"));
+        assert!(refusal(WITHOUT_PROBES, "kernel:f:entry").unwrap().contains("CONFIG_KRETPROBES"));
         let reads_user = "kernel:f:entry name:string@user";
         assert!(refusal(WITHOUT_USER_READS, reads_user).unwrap().contains("too old for @user"));
         assert_eq!(refusal(WITHOUT_USER_READS, "kernel:f:entry name:string"), None);

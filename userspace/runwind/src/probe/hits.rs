@@ -5,7 +5,7 @@
 use std::path::Path;
 
 use runwind_client::Value as Raw;
-use runwind_probe::{Fetched, Moment, Spec};
+use runwind_probe::{Fetched, Moment, Reentries, Spec};
 use runwind_profile::{
     Attribute, Description, EventId, Format, Output, OutputError, Site, SiteKind,
 };
@@ -22,24 +22,29 @@ pub fn create_output(path: Option<&Path>, specs: &[Spec]) -> Result<Output, Outp
 }
 
 pub fn decoder(sites: Vec<Attached>) -> DecodeHit {
+    let mut reentries = Reentries::default();
     Box::new(move |stack, tables, sample| {
-        let Some((id, values)) = stack.hit.clone() else { return };
-        let Some(Attached { spec, probe }) = sites.get(id as usize) else { return };
+        let Some((id, values)) = stack.hit.clone() else { return true };
+        let Some(Attached { spec, probe }) = sites.get(id as usize) else { return true };
+        let mut values = values.map(|value| match value {
+            Raw::Whole(bytes) => Fetched::Whole(bytes),
+            Raw::Cut(bytes) => Fetched::Cut(bytes),
+            Raw::Fault => Fetched::Fault,
+        });
+        if !reentries.is_hit(*spec, probe, sample.pid, values.clone().last()) {
+            return false;
+        }
         sample.event = EventId(*spec as u32);
         sample.site = Some(Site {
             function: tables.add_name(probe.function.as_bytes()),
             offset: probe.offset,
             kind: site_kind(probe.moment),
         });
-        let mut values = values.map(|value| match value {
-            Raw::Whole(bytes) => Fetched::Whole(bytes),
-            Raw::Cut(bytes) => Fetched::Cut(bytes),
-            Raw::Fault => Fetched::Fault,
-        });
         sample.attributes.extend(probe.arguments.iter().map(|argument| Attribute {
             name: tables.add_name(argument.name.as_bytes()),
             value: argument.value(&mut values),
         }));
+        true
     })
 }
 

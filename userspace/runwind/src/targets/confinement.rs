@@ -58,6 +58,20 @@ impl Confinement {
         Ok(Some(Self { cpus: Vec::from_iter(cpus.0), cgroup }))
     }
 
+    /// The processes of its cgroup, and of those beneath it.
+    pub fn processes(&self) -> Vec<u32> {
+        let mut folders = Vec::from_iter(self.cgroup.as_ref().map(|(path, _)| path.clone()));
+        let mut processes = Vec::new();
+        while let Some(folder) = folders.pop() {
+            let listed = fs::read_to_string(folder.join("cgroup.procs")).unwrap_or_default();
+            processes.extend(listed.lines().filter_map(|pid| pid.parse::<u32>().ok()));
+            let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+            folders.extend(entries.map(|entry| entry.path()).filter(|path| path.is_dir()));
+        }
+        processes.retain(|&pid| pid != std::process::id());
+        processes
+    }
+
     pub fn apply(&self, session: &Session) -> Result<()> {
         let Some((path, folder)) = &self.cgroup else {
             let feature = uapi::RUST_UNWIND_FEATURE_EVENTS;

@@ -112,14 +112,40 @@ fn go_keeps_working() {
         "PROG:main.descend:return result={}:s64",
         by_arch("$retval", "$retval", "+16(%r15)")
     );
-    let hits = probe(&program("probes/go-growing"), &["PROG:main.descend:entry", &result]);
-    let (tail_calls, returns): (Vec<_>, Vec<_>) =
-        of(&hits, ":return").into_iter().partition(|hit| hit.text("site") == "tail call");
+    let specs = ["PROG:main.descend:entry $arg1:s64", &result, "PROG:main.descend:+0"];
+    let hits = probe(&program("probes/go-growing"), &specs);
     // Each time that the stack is moved, the function starts again.
-    assert!(!tail_calls.is_empty());
-    assert_eq!(of(&hits, ":entry").len(), 41 + tail_calls.len());
-    let results = returns.iter().map(|hit| hit.args()["result"].as_i64().unwrap());
-    assert_eq!(results.collect::<Vec<_>>(), Vec::from_iter(0..=40));
+    assert!(of(&hits, ":+0").len() > 41);
+    assert_eq!(numbers(&of(&hits, ":entry"), "$arg1"), Vec::from_iter((0..=40).rev()));
+    assert_eq!(numbers(&of(&hits, ":return"), "result"), Vec::from_iter(0..=40));
+}
+
+fn numbers(hits: &[&Hit], name: &str) -> Vec<i64> {
+    hits.iter().map(|hit| hit.args()[name].as_i64().unwrap()).collect()
+}
+
+#[test]
+fn a_loop_at_the_start_is_no_call_and_an_inlined_call_is_one() {
+    let specs = [
+        "PROG:count_down:entry left[0]",
+        "PROG:count_down:return",
+        "PROG:note:entry number",
+        "PROG:never_called:entry",
+    ];
+    let (hits, messages) = probe_with(&[], &program("probes/loops"), &specs);
+    let sorted = |probe, name| {
+        let mut numbers = numbers(&of(&hits, probe), name);
+        numbers.sort();
+        numbers
+    };
+    assert_eq!(sorted("count_down:entry", "left[0]"), [5, 5, 6, 6, 7, 7]);
+    assert_eq!(of(&hits, ":return").len(), 6);
+    assert_eq!(sorted("note:entry", "number"), [0, 0, 1, 1, 2, 2]);
+    for words in
+        ["18 hits", "calls of note are inlined in thread", "never_called:entry (never reached)"]
+    {
+        assert!(messages.contains(words), "{messages}");
+    }
 }
 
 #[test]

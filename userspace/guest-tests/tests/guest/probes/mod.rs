@@ -42,8 +42,6 @@ impl Deref for Hit {
 /// `runwind probe` with these specs, in which `PROG` stands for the path of `program`.
 fn command(program: &Path, specs: &[&str]) -> Command {
     let mut command = runwind("probe");
-    // Go starts a function again if it preempts it in its prologue, which is one entry more.
-    command.env("GODEBUG", "asyncpreemptoff=1");
     command.args(
         specs.iter().map(|spec| format!("-e{}", spec.replace("PROG", program.to_str().unwrap()))),
     );

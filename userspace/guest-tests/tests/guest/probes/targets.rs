@@ -89,6 +89,36 @@ fn a_debug_file_is_found_in_the_root_of_the_target() {
 }
 
 #[test]
+fn a_path_is_the_target_s() {
+    let (folder, results) = (scratch(), scratch());
+    let [path, link] = ["flow", "link"].map(|name| folder.path().join(name));
+    // Here, both lead to another file with the same functions.
+    fs::copy(program("probes/flow-O0"), &path).unwrap();
+    std::os::unix::fs::symlink(&path, &link).unwrap();
+    let script = r#"mount -t tmpfs none "$1"; cp "$2" "$1"; ln -s "$1/flow" "$1/link"
+        exec "$1/link" wait"#;
+    let mut unshare = Command::new("unshare");
+    unshare
+        .args(["--mount", "sh", "-ec", script, "sh"])
+        .arg(folder.path())
+        .arg(program("probes/flow"));
+    let mut target = Running::spawn(&mut unshare);
+    let (pid, output) = (target.ready(), results.path().join("hits.jsonl"));
+    let mut hits_in = |object: &Path| {
+        let spec = format!("{}:probed_several:entry", object.display());
+        let mut runwind = attach_spec(&spec, &format!("-p{pid}"), &output);
+        target.tell();
+        target.ready();
+        let messages = runwind.wait().success().stderr;
+        (read_hits(&output).len(), messages.contains("no target has loaded"))
+    };
+    assert_eq!(hits_in(&link), (3, false));
+    assert_eq!(hits_in(&program("probes/flow")), (0, true));
+    fs::remove_file(format!("/proc/{pid}/root{}", path.display())).unwrap();
+    assert_eq!(hits_in(&path), (3, false));
+}
+
+#[test]
 fn everything_that_runs_as_counts_by_stack() {
     let (mut targets, folder) = ([Waiting::start(), Waiting::start()], scratch());
     let output = folder.path().join("hits.folded");
@@ -124,6 +154,7 @@ fn runwind_s_own_calls_do_not_count() {
 fn a_killed_runwind_leaves_no_breakpoint() {
     let (mut target, folder) = (Waiting::start(), scratch());
     let runwind = attach("PROG", &format!("-p{}", target.1), &folder.path().join("out"));
+    assert!(target.is_probed());
     runwind.signal(Signal::SIGKILL);
     wait_until("the breakpoint is gone", || !target.is_probed());
     target.call_all();

@@ -2,7 +2,7 @@
 
 //! From a DWARF location to steps.
 
-use gimli::{constants as dw, AttributeValue, Operation as Op};
+use gimli::{constants as dw, AttributeValue, Operation as Op, RawLocListEntry as Raw, Reader};
 use runwind_core::fetch::{Operation, Space};
 use runwind_instructions::Register;
 
@@ -10,11 +10,12 @@ use super::{Die, Slice};
 use crate::error::Result;
 use crate::expression::Expression;
 use crate::variables::prologue::Origin;
-use crate::variables::storage::{Missing, Storage, FLOAT_REGISTER, OPTIMIZED_OUT, TOO_COMPLEX};
+use crate::variables::storage::{
+    Missing, Storage, FLOAT_REGISTER, NOT_SET, OPTIMIZED_OUT, TOO_COMPLEX,
+};
 use crate::variables::Scene;
 use crate::Moment;
 
-const NOT_SET: Missing = "not set yet";
 /// Copying the top of the stack can double an expression with each operation.
 const MAX_OPERATIONS: usize = 24;
 
@@ -34,18 +35,24 @@ pub(super) fn storage<'a>(
             other => other.udata_value(),
         };
         return Ok(number.map_or(Storage::Missing(TOO_COMPLEX), |it| {
-            Storage::Word(Expression::constant(it), size)
+            Storage::word(Expression::constant(it), size)
         }));
     }
     // A kernel function's return is probed in its caller.
     if function.is_some() && scene.space == Space::Kernel && scene.moment == Moment::Return {
         return Ok(Storage::Missing("known only until the function returns"));
     }
-    let mut found = expression_at(die, dw::DW_AT_location, scene.address)?;
+    let at = |address| match scene.view {
+        Some(view) => {
+            expression_in_view(die, (address, view), is_parameter && scene.moment == Moment::Entry)
+        }
+        None => expression_at(die, dw::DW_AT_location, address),
+    };
+    let mut found = at(scene.address)?;
     // clang starts a parameter's list after the function's `endbr64`.
     if is_parameter && scene.moment == Moment::Entry {
         for &address in &scene.prologue.after_padding {
-            found = found.or(expression_at(die, dw::DW_AT_location, address)?);
+            found = found.or(at(address)?);
         }
     }
     let Some((location, is_fixed)) = found else {
@@ -54,7 +61,7 @@ pub(super) fn storage<'a>(
     let base =
         function.map(|it| expression_at(it, dw::DW_AT_frame_base, scene.address)).transpose()?;
     let translator = Translator { die, scene, frame_base: base.flatten(), is_fixed, is_parameter };
-    Ok(translator.storage(location, size).unwrap_or_else(Storage::Missing))
+    Ok(translator.storage(location, size.saturating_mul(8)).unwrap_or_else(Storage::Missing))
 }
 
 /// The expression that holds at `address`, and whether it is the only one.
@@ -73,6 +80,68 @@ fn expression_at<'a>(
         }
     }
     Ok(None)
+}
+
+/// The location in one view of an address. gcc lists one for each statement, even if that takes no
+/// instruction, and gimli leaves out those that cover no bytes. With `or_next`, the first location
+/// that begins in a later view of the address serves too.
+fn expression_in_view<'a>(
+    die: &Die<'a>,
+    point: (u64, u64),
+    or_next: bool,
+) -> Result<Option<(gimli::Expression<Slice<'a>>, bool)>> {
+    let Die { unit, entry } = die;
+    let list = entry.attr_value(dw::DW_AT_location).map(|value| unit.attr_locations_offset(value));
+    let views = entry.attr(dw::DW_AT_GNU_locviews).and_then(|views| views.offset_value());
+    let Some((list, views)) = list.transpose()?.flatten().zip(views) else {
+        return expression_at(die, dw::DW_AT_location, point.0);
+    };
+    let mut views = view_list(die, views)?;
+    let (mut entries, mut base, mut next) = (unit.raw_locations(list)?, unit.low_pc, None);
+    while let Some(entry) = entries.next()? {
+        let (begin, end, data) = match entry {
+            Raw::BaseAddress { addr } => {
+                base = addr;
+                continue;
+            }
+            Raw::BaseAddressx { addr } => {
+                base = unit.address(addr)?;
+                continue;
+            }
+            Raw::AddressOrOffsetPair { begin, end, data }
+            | Raw::OffsetPair { begin, end, data } => {
+                (base.wrapping_add(begin), base.wrapping_add(end), data)
+            }
+            Raw::StartEnd { begin, end, data } => (begin, end, data),
+            Raw::StartLength { begin, length, data } => (begin, begin.wrapping_add(length), data),
+            Raw::StartxEndx { begin, end, data } => {
+                (unit.address(begin)?, unit.address(end)?, data)
+            }
+            Raw::StartxLength { begin, length, data } => {
+                let begin = unit.address(begin)?;
+                (begin, begin.wrapping_add(length), data)
+            }
+            Raw::DefaultLocation { .. } => continue,
+        };
+        let (begin, end) = ((begin, views.read_uleb128()?), (end, views.read_uleb128()?));
+        if (begin..end).contains(&point) {
+            return Ok(Some((data, false)));
+        }
+        if or_next && begin.0 == point.0 && begin < end {
+            next.get_or_insert((data, false));
+        }
+    }
+    Ok(next)
+}
+
+/// The pairs of views at `offset`, which lie in the section of the location lists.
+fn view_list<'a>(die: &Die<'a>, offset: usize) -> Result<Slice<'a>> {
+    // gimli shows the bytes of `.debug_loc` and `.debug_loclists` only to the closure that borrows them.
+    let mut sections = Vec::new();
+    die.unit.dwarf.locations.borrow(|section| sections.push(*section));
+    let mut views = sections[usize::from(die.unit.encoding().version >= 5)];
+    views.skip(offset)?;
+    Ok(views)
 }
 
 /// A word on DWARF's stack.
@@ -94,35 +163,40 @@ struct Translator<'a, 's> {
 }
 
 impl<'a> Translator<'a, '_> {
-    fn storage(&self, location: gimli::Expression<Slice<'a>>, size: u64) -> Translated<Storage> {
+    fn storage(&self, location: gimli::Expression<Slice<'a>>, bits: u64) -> Translated<Storage> {
         let mut operations = location.operations(self.die.unit.encoding());
         let (mut pieces, mut current, mut start) = (Vec::new(), Vec::new(), 0u64);
         while let Some(operation) = operations.next().map_err(|_| TOO_COMPLEX)? {
             match operation {
-                Op::Piece { size_in_bits, bit_offset: None } => {
-                    let size = size_in_bits / 8;
-                    let piece = self.piece(&std::mem::take(&mut current), size);
-                    let end = start.saturating_add(size);
-                    pieces.push((
-                        std::mem::replace(&mut start, end)..end,
-                        piece.unwrap_or_else(Storage::Missing),
-                    ));
+                Op::Piece { size_in_bits, bit_offset } => {
+                    let piece = self.piece(&std::mem::take(&mut current), size_in_bits);
+                    let piece = match (piece.unwrap_or_else(Storage::Missing), bit_offset) {
+                        (Storage::Word(word, bits), Some(skipped)) => {
+                            Storage::Word(word.by(Operation::ShiftRight, skipped), bits)
+                        }
+                        (Storage::Memory(..) | Storage::Pieces(..), Some(1..)) => {
+                            Storage::Missing(TOO_COMPLEX)
+                        }
+                        (piece, _) => piece,
+                    };
+                    let end = start.saturating_add(size_in_bits);
+                    pieces.push((std::mem::replace(&mut start, end)..end, piece));
                 }
                 Op::Nop | Op::Uninitialized => {}
                 other => current.push(other),
             }
         }
         match pieces.is_empty() {
-            true => self.piece(&current, size),
+            true => self.piece(&current, bits),
             false => Ok(Storage::Pieces(pieces, TOO_COMPLEX)),
         }
     }
 
-    fn piece(&self, operations: &[Op<Slice<'a>>], size: u64) -> Translated<Storage> {
+    fn piece(&self, operations: &[Op<Slice<'a>>], bits: u64) -> Translated<Storage> {
         Ok(match operations {
             [] => return Err(OPTIMIZED_OUT),
             [Op::Register { register }] => {
-                Storage::Word(self.value(self.register(register.0)?)?, size)
+                Storage::Word(self.value(self.register(register.0)?)?, bits)
             }
             [Op::ImplicitValue { data }] if data.len() <= 8 => {
                 let mut bytes = data.to_vec();
@@ -130,10 +204,10 @@ impl<'a> Translator<'a, '_> {
                     bytes.reverse();
                 }
                 let number = bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte));
-                Storage::Word(Expression::constant(number), size)
+                Storage::Word(Expression::constant(number), bits)
             }
             [computation @ .., Op::StackValue] => {
-                Storage::Word(self.value(self.run(computation)?)?, size)
+                Storage::Word(self.value(self.run(computation)?)?, bits)
             }
             _ => self.memory(self.run(operations)?)?,
         })
@@ -149,8 +223,10 @@ impl<'a> Translator<'a, '_> {
                         Origin::Sum((register, _)) => Expression::register(register),
                         Origin::Stack(offset) => self.value(Word::Frame(offset))?.load(space, 8),
                     };
-                    let word = Storage::Word(word, bytes.end.abs_diff(bytes.start));
-                    Ok((bytes.start.abs_diff(start)..bytes.end.abs_diff(start), word))
+                    let word = Storage::word(word, bytes.end.abs_diff(bytes.start));
+                    let [from, to] =
+                        [bytes.start, bytes.end].map(|at| at.abs_diff(start).saturating_mul(8));
+                    Ok((from..to, word))
                 });
                 Ok(Storage::Pieces(pieces.collect::<Translated<_>>()?, "not in a general register"))
             }

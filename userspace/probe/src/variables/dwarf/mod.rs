@@ -2,19 +2,23 @@
 
 //! Variables from DWARF.
 
+mod inlined;
 mod location;
+mod scopes;
 mod types;
 
-use std::collections::{HashSet, VecDeque};
+use std::cell::{OnceCell, RefCell};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::ops::Range;
 
 use gimli::{constants as dw, AttributeValue, UnitOffset};
 use runwind_symbols::dwarf::{Sections, Slice};
 
-use super::storage::Storage;
-use super::types::{DebugInfo, Scope, Shape, TypeId, Variable};
+use super::storage::{Storage, OPTIMIZED_OUT};
+use super::types::{DebugInfo, Role, Scope, Shape, TypeId, Variable};
 use super::{Scene, MAX_NESTING};
 use crate::error::Result;
+pub(crate) use inlined::InlinedEntry;
 
 type Unit<'a> = gimli::UnitRef<'a, Slice<'a>>;
 
@@ -27,6 +31,12 @@ pub(crate) struct Dwarf<'a> {
     units: Vec<(u64, gimli::Unit<Slice<'a>>)>,
     /// The code of each unit, with its index.
     code: Vec<(Range<u64>, usize)>,
+    /// Each of these is made when it is first needed.
+    nodes: OnceCell<Vec<inlined::Node>>,
+    records: OnceCell<HashMap<String, Vec<u64>>>,
+    signatures: OnceCell<HashMap<gimli::DebugTypeSignature, u64>>,
+    scope_maps: RefCell<HashMap<usize, scopes::ScopeMap>>,
+    definitions: RefCell<HashMap<u64, Vec<TypeId>>>,
 }
 
 /// An entry, in its unit.
@@ -54,15 +64,57 @@ impl<'a> Die<'a> {
         Ok(children)
     }
 
-    fn covers(&self, address: u64) -> Result<bool> {
-        let mut ranges = self.unit.die_ranges(&self.entry)?;
+    fn is_declaration(&self) -> bool {
+        self.entry.has_attr(dw::DW_AT_declaration)
+    }
+
+    fn code(&self) -> Result<Vec<Range<u64>>> {
+        let (mut ranges, mut code) = (self.unit.die_ranges(&self.entry)?, Vec::new());
         while let Some(range) = ranges.next()? {
-            if (range.begin..range.end).contains(&address) {
-                return Ok(true);
+            if is_live(range.begin) && range.begin < range.end {
+                code.push(range.begin..range.end);
             }
         }
-        Ok(false)
+        Ok(code)
     }
+
+    fn covers(&self, address: u64) -> Result<bool> {
+        Ok(self.code()?.iter().any(|code| code.contains(&address)))
+    }
+
+    /// Its parameters in their order, with those of a pack in the place of that.
+    fn parameters(&self) -> Result<Vec<Self>> {
+        let mut parameters = Vec::new();
+        for child in self.children()? {
+            match child.entry.tag() {
+                dw::DW_TAG_formal_parameter => parameters.push(child),
+                dw::DW_TAG_GNU_formal_parameter_pack => parameters.extend(child.children()?),
+                _ => {}
+            }
+        }
+        Ok(parameters)
+    }
+}
+
+/// The linker gives the code that it has dropped the address 0 or 1.
+fn is_live(address: u64) -> bool {
+    address > 1
+}
+
+/// Calls `visit` with the offset, the depth and the tag of each entry, without reading attributes.
+fn walk(
+    unit: Unit,
+    mut visit: impl FnMut(UnitOffset, isize, gimli::DwTag) -> Result<()>,
+) -> Result<()> {
+    let mut entries = unit.entries_raw(None)?;
+    while !entries.is_empty() {
+        let (offset, depth) = (entries.next_offset(), entries.next_depth());
+        if let Some(abbreviation) = entries.read_abbreviation()? {
+            entries.skip_attributes(abbreviation.attributes())?;
+            visit(offset, depth, abbreviation.tag())?;
+        }
+    }
+    Ok(())
 }
 
 impl<'a> Dwarf<'a> {
@@ -82,7 +134,13 @@ impl<'a> Dwarf<'a> {
                 units.push((base | unit.header.offset().0 as u64, unit));
             }
         }
-        Ok(Self { sections, units, code })
+        let (nodes, records, signatures, scope_maps, definitions) = Default::default();
+        Ok(Self { sections, units, code, nodes, records, signatures, scope_maps, definitions })
+    }
+
+    /// Whether some unit has the code at `address`.
+    pub fn describes(&self, address: u64) -> bool {
+        self.code.iter().any(|(code, _)| is_live(code.start) && code.contains(&address))
     }
 
     fn unit(&self, index: usize) -> Unit<'_> {
@@ -118,9 +176,51 @@ impl<'a> Dwarf<'a> {
             Some(AttributeValue::DebugInfoRefSup(offset)) if self.sections.sup().is_some() => {
                 SUPPLEMENT | offset.0 as u64
             }
+            Some(AttributeValue::DebugTypesRef(signature)) => {
+                match self.signatures().get(&signature) {
+                    Some(&position) => position,
+                    None => return Ok(None),
+                }
+            }
             _ => return Ok(None),
         };
         self.die(position).map(Some)
+    }
+
+    /// The position of the type that each type unit is for.
+    fn signatures(&self) -> &HashMap<gimli::DebugTypeSignature, u64> {
+        self.signatures.get_or_init(|| {
+            let types = self.units.iter().filter_map(|(start, unit)| match unit.header.type_() {
+                gimli::UnitType::Type { type_signature, type_offset } => {
+                    Some((type_signature, start.checked_add(type_offset.0 as u64)?))
+                }
+                _ => None,
+            });
+            types.collect()
+        })
+    }
+
+    /// The last entry that `die` leads to by any of `links`.
+    fn follow<'s>(&'s self, die: &Die<'s>, links: &[gimli::DwAt]) -> Result<Die<'s>> {
+        let mut die = die.clone();
+        for _ in 0..MAX_NESTING {
+            let link = links.iter().find(|&&link| die.entry.has_attr(link));
+            match link.map(|&link| self.referent(&die, link)).transpose()?.flatten() {
+                Some(next) => die = next,
+                None => break,
+            }
+        }
+        Ok(die)
+    }
+
+    /// What `die` is an instance of, or else itself.
+    fn origin<'s>(&'s self, die: &Die<'s>) -> Result<Die<'s>> {
+        self.follow(die, &[dw::DW_AT_abstract_origin])
+    }
+
+    /// The entry that lies where the source declares `die`.
+    fn declaration<'s>(&'s self, die: &Die<'s>) -> Result<Die<'s>> {
+        self.follow(die, &[dw::DW_AT_abstract_origin, dw::DW_AT_specification])
     }
 
     /// The entry that has `name`: this one, or its declaration, or what it is an instance of.
@@ -135,11 +235,14 @@ impl<'a> Dwarf<'a> {
         Ok(next)
     }
 
+    fn text<'s>(&'s self, die: &Die<'s>, name: gimli::DwAt) -> Result<Option<String>> {
+        let Some(die) = self.holder(die, name)? else { return Ok(None) };
+        let text = die.entry.attr_value(name).and_then(|value| die.unit.attr_string(value).ok());
+        Ok(text.map(|text| text.to_string_lossy().into_owned()))
+    }
+
     fn name<'s>(&'s self, die: &Die<'s>) -> Result<Option<String>> {
-        let Some(die) = self.holder(die, dw::DW_AT_name)? else { return Ok(None) };
-        let name =
-            die.entry.attr_value(dw::DW_AT_name).and_then(|it| die.unit.attr_string(it).ok());
-        Ok(name.map(|name| name.to_string_lossy().into_owned()))
+        self.text(die, dw::DW_AT_name)
     }
 
     fn type_of<'s>(&'s self, die: &Die<'s>) -> Result<Option<TypeId>> {
@@ -153,7 +256,7 @@ impl<'a> Dwarf<'a> {
         &'s self,
         address: Option<u64>,
         others: bool,
-        wanted: impl Fn(&Die<'s>, bool) -> Result<bool>,
+        mut wanted: impl FnMut(&Die<'s>, bool) -> Result<bool>,
     ) -> Result<Option<Die<'s>>> {
         let covering = self.code.iter().filter(|it| address.is_some_and(|at| it.0.contains(&at)));
         let own = 0..self.units.partition_point(|(start, _)| others && *start < SUPPLEMENT);
@@ -190,42 +293,82 @@ impl<'a> Dwarf<'a> {
         die: &Die<'s>,
         function: Option<&Die<'s>>,
         scene: &Scene,
-    ) -> Result<Option<Variable>> {
-        let Some(name) = self.name(die)? else { return Ok(None) };
-        let (kind, is_parameter) =
-            (self.type_of(die)?, die.entry.tag() == dw::DW_TAG_formal_parameter);
+    ) -> Result<Variable> {
+        let (name, kind) = (self.name(die)?.unwrap_or_default(), self.type_of(die)?);
+        let output = self.holder(die, dw::DW_AT_variable_parameter)?;
+        let output =
+            output.and_then(|holder| holder.entry.attr_value(dw::DW_AT_variable_parameter));
+        let role = match die.entry.tag() {
+            _ if output == Some(AttributeValue::Flag(true))
+                && die.language()? == Some(dw::DW_LANG_Go) =>
+            {
+                Role::Result
+            }
+            dw::DW_TAG_formal_parameter => Role::Parameter(None),
+            _ => Role::Local,
+        };
         let size = kind.map_or(Ok(8), |kind| self.size(kind))?;
         let holder =
             self.holder(die, dw::DW_AT_location)?.or(self.holder(die, dw::DW_AT_const_value)?);
         let storage = match holder {
-            Some(holder) => location::storage(&holder, function, scene, size, is_parameter)?,
-            None => Storage::Missing(super::storage::OPTIMIZED_OUT),
+            Some(holder) => location::storage(&holder, function, scene, size, role != Role::Local)?,
+            None => Storage::Missing(OPTIMIZED_OUT),
         };
-        Ok(Some(Variable { name, kind, storage, is_parameter }))
+        Ok(Variable { name, kind, storage, role })
+    }
+
+    /// The function or the inlined call whose variables `scene` means, and the function whose frame
+    /// holds them.
+    fn subject(&self, scene: &Scene) -> Result<Option<(Die<'_>, Die<'_>)>> {
+        if let Some(InlinedEntry { call, host }) = scene.inlined {
+            return Ok(Some((self.die(call)?, self.die(host)?)));
+        }
+        let function = self.find(Some(scene.address), false, |die, _| {
+            Ok(die.entry.tag() == dw::DW_TAG_subprogram && die.covers(scene.address)?)
+        })?;
+        Ok(function.map(|function| (function.clone(), function)))
+    }
+
+    /// An assembler says where its functions are and nothing about them, and so does `-g1`.
+    fn is_bare<'s>(&'s self, function: &Die<'s>) -> Result<bool> {
+        let origin = self.origin(function)?;
+        match origin.language()? {
+            Some(dw::DW_LANG_Mips_Assembler) => return Ok(true),
+            Some(dw::DW_LANG_Go) => return Ok(false),
+            _ => {}
+        }
+        let mut has_types = self.type_of(function)?.is_some()
+            || self.holder(function, dw::DW_AT_prototyped)?.is_some()
+            || !origin.parameters()?.is_empty();
+        if !has_types {
+            walk(origin.unit, |_, _, tag| {
+                has_types |= matches!(tag, dw::DW_TAG_base_type | dw::DW_TAG_formal_parameter);
+                Ok(())
+            })?;
+        }
+        Ok(!has_types)
     }
 }
 
 impl DebugInfo for Dwarf<'_> {
     fn scope(&self, scene: &Scene) -> Result<Option<Scope>> {
-        let is_it = |die: &Die, _| {
-            Ok(die.entry.tag() == dw::DW_TAG_subprogram && die.covers(scene.address)?)
-        };
-        let Some(function) = self.find(Some(scene.address), false, is_it)? else { return Ok(None) };
-        // An assembler says where its functions are, and nothing about them.
-        let root = Die::at(function.unit, function.unit.header.root_offset())?;
-        if root.entry.attr_value(dw::DW_AT_language)
-            == Some(AttributeValue::Language(dw::DW_LANG_Mips_Assembler))
-        {
+        let Some((subject, function)) = self.subject(scene)? else { return Ok(None) };
+        if self.is_bare(&subject)? {
             return Ok(None);
         }
-        let (mut variables, mut blocks) = (Vec::new(), vec![function.clone()]);
+        // A copy may have its parameters in another order than the source, and lack some.
+        let declared = self.origin(&subject)?.parameters()?;
+        let mut unseen: HashMap<_, _> =
+            declared.iter().map(|die| self.id(die).number).zip(0..).collect();
+        let mut dies = Vec::new();
+        let mut blocks = vec![subject.clone()];
         while let Some(block) = blocks.pop() {
             for child in block.children()? {
                 match child.entry.tag() {
                     dw::DW_TAG_formal_parameter | dw::DW_TAG_variable
-                        if child.entry.attr(dw::DW_AT_declaration).is_none() =>
+                        if !child.is_declaration() =>
                     {
-                        variables.extend(self.variable(&child, Some(&function), scene)?);
+                        dies.push((unseen.remove(&self.id(&self.origin(&child)?).number), child));
                     }
                     dw::DW_TAG_lexical_block if child.covers(scene.address)? => blocks.push(child),
                     dw::DW_TAG_GNU_formal_parameter_pack => blocks.push(child),
@@ -233,20 +376,32 @@ impl DebugInfo for Dwarf<'_> {
                 }
             }
         }
-        Ok(Some(Scope { variables, result: self.type_of(&function)? }))
+        let lacking =
+            (0..).zip(declared).filter(|(_, die)| unseen.contains_key(&self.id(die).number));
+        let (mut variables, mut results) = (Vec::new(), HashSet::new());
+        for (position, die) in lacking.map(|(position, die)| (Some(position), die)).chain(dies) {
+            let mut variable = self.variable(&die, Some(&function), scene)?;
+            match variable.role {
+                Role::Parameter(_) => variable.role = Role::Parameter(position),
+                // Go lists a result twice in a function that defers a call.
+                Role::Result if !results.insert(variable.name.clone()) => continue,
+                Role::Local if variable.name.is_empty() => continue,
+                _ => {}
+            }
+            variables.push(variable);
+        }
+        let first_result = variables.iter().find(|variable| variable.role == Role::Result);
+        let result = first_result.map_or(self.type_of(&subject)?, |result| result.kind);
+        let convention = self.holder(&subject, dw::DW_AT_calling_convention)?;
+        let convention =
+            convention.and_then(|die| die.entry.attr_value(dw::DW_AT_calling_convention));
+        let has_usual_convention =
+            matches!(convention, None | Some(AttributeValue::CallingConvention(dw::DW_CC_normal)));
+        Ok(Some(Scope { variables, result, has_usual_convention }))
     }
 
     fn global(&self, name: &str, scene: &Scene) -> Result<Option<Variable>> {
-        let found = self.find(Some(scene.address), true, |die, is_local| {
-            let is_defined = [dw::DW_AT_location, dw::DW_AT_const_value]
-                .iter()
-                .any(|&it| die.entry.attr(it).is_some());
-            Ok(die.entry.tag() == dw::DW_TAG_variable
-                && !is_local
-                && is_defined
-                && self.name(die)?.as_deref() == Some(name))
-        })?;
-        found.map_or(Ok(None), |die| self.variable(&die, None, scene))
+        self.visible_global(name, scene)
     }
 
     fn shape(&self, kind: TypeId) -> Result<Shape> {

@@ -2,17 +2,24 @@
 
 //! Types from DWARF.
 
+use std::collections::{HashMap, HashSet};
+
 use gimli::{constants as dw, AttributeValue, Endianity, Reader, Section};
 
+use super::scopes::{is_record, ANONYMOUS_NAMESPACE};
 use super::{Die, Dwarf};
 use crate::error::Result;
 use crate::variables::types::{Member, Shape, TypeId};
 use crate::variables::MAX_NESTING;
 
+/// The most records of one name and with different members that are told apart.
+const MAX_NAMESAKES: usize = 256;
+
 impl Dwarf<'_> {
     pub(super) fn shape_of(&self, mut kind: TypeId) -> Result<Shape> {
         for _ in 0..MAX_NESTING {
             let die = self.die(kind.number)?;
+            let die = self.referent(&die, dw::DW_AT_signature)?.unwrap_or(die);
             let (inner, size) = (self.type_of(&die)?, die.number(dw::DW_AT_byte_size).unwrap_or(0));
             kind = match (die.entry.tag(), inner) {
                 (dw::DW_TAG_base_type, _) | (dw::DW_TAG_enumeration_type, None) => {
@@ -23,8 +30,11 @@ impl Dwarf<'_> {
                     return Ok(Shape::Reference(inner));
                 }
                 (dw::DW_TAG_array_type, Some(element)) => return array(&die, kind, element),
-                (dw::DW_TAG_structure_type | dw::DW_TAG_union_type | dw::DW_TAG_class_type, _) => {
-                    return self.record(die);
+                (tag, _) if is_record(tag) => return self.record(die),
+                // A function is a value in Go.
+                (dw::DW_TAG_subroutine_type, _) if size == 8 => return Ok(Shape::Pointer(None)),
+                (dw::DW_TAG_ptr_to_member_type, _) => {
+                    return Ok(Shape::Opaque("a pointer to a member".into()))
                 }
                 (dw::DW_TAG_subroutine_type, _) => return Ok(Shape::Opaque("a function".into())),
                 // A qualifier, another name, or an enumeration with a type beneath it.
@@ -35,27 +45,98 @@ impl Dwarf<'_> {
         Ok(Shape::Void)
     }
 
-    fn record<'s>(&'s self, die: Die<'s>) -> Result<Shape> {
-        let name = self.name(&die)?;
-        let is_defined = |die: &Die| die.entry.attr(dw::DW_AT_declaration).is_none();
+    fn record<'s>(&'s self, mut die: Die<'s>) -> Result<Shape> {
+        let name = self.name(&die)?.unwrap_or_else(|| "the struct".into());
         // A unit that only passes a pointer on does not describe what that points to.
-        let defined = match is_defined(&die) {
-            true => Some(die),
-            false => self.find(None, name.is_some(), |other, _| {
-                Ok(other.entry.tag() == die.entry.tag()
-                    && is_defined(other)
-                    && self.name(other)? == name)
-            })?,
-        };
-        let name = name.unwrap_or_else(|| "the struct".into());
-        let Some(die) = defined else { return Ok(Shape::Opaque(name)) };
+        if die.is_declaration() {
+            let definitions = self.definitions(&die, &name)?;
+            die = match definitions[..] {
+                [] => return Ok(Shape::Opaque(name)),
+                [only] => self.die(only.number)?,
+                _ => return Ok(Shape::Namesakes(definitions)),
+            };
+        }
+        let size = die.number(dw::DW_AT_byte_size).unwrap_or(0);
+        Ok(Shape::Record { name, size, members: self.members(&die)? })
+    }
+
+    fn members<'s>(&'s self, record: &Die<'s>) -> Result<Vec<Member>> {
         let mut members = Vec::new();
-        for child in die.children()?.iter().filter(|child| is_defined(child)) {
+        for child in record.children()?.iter().filter(|child| !child.is_declaration()) {
             if matches!(child.entry.tag(), dw::DW_TAG_member | dw::DW_TAG_inheritance) {
                 members.extend(self.member(child)?);
             }
         }
-        Ok(Shape::Record { name, size: die.number(dw::DW_AT_byte_size).unwrap_or(0), members })
+        Ok(members)
+    }
+
+    /// The positions of all definitions of records, by their names without scopes.
+    fn records(&self) -> Result<&HashMap<String, Vec<u64>>> {
+        if let Some(records) = self.records.get() {
+            return Ok(records);
+        }
+        let mut records = HashMap::<_, Vec<_>>::new();
+        self.find(None, true, |die, _| {
+            if is_record(die.entry.tag())
+                && !die.is_declaration()
+                && !die.entry.has_attr(dw::DW_AT_signature)
+            {
+                if let Some(name) = self.name(die)? {
+                    records.entry(name).or_default().push(self.id(die).number);
+                }
+            }
+            Ok(false)
+        })?;
+        Ok(self.records.get_or_init(|| records))
+    }
+
+    /// The records that `declaration` may stand for, one of each layout. C lets each file have its
+    /// own struct of some name.
+    fn definitions<'s>(&'s self, declaration: &Die<'s>, name: &str) -> Result<Vec<TypeId>> {
+        let position = self.id(declaration).number;
+        if let Some(known) = self.definitions.borrow().get(&position) {
+            return Ok(known.clone());
+        }
+        let scopes = self.scopes(declaration)?;
+        let is_private = scopes.iter().any(|scope| scope == ANONYMOUS_NAMESPACE);
+        let is_union = |die: &Die| die.entry.tag() == dw::DW_TAG_union_type;
+        let (mut definitions, mut layouts) = (Vec::new(), HashSet::new());
+        for &other in self.records()?.get(name).into_iter().flatten() {
+            let die = self.die(other)?;
+            let is_hidden =
+                is_private && self.index_of_unit(other)? != self.index_of_unit(position)?;
+            if is_hidden || is_union(&die) != is_union(declaration) || self.scopes(&die)? != scopes
+            {
+                continue;
+            }
+            let mut layout = Vec::new();
+            for Member { name, kind, offset, width } in self.members(&die)? {
+                layout.push((name, offset, width, self.spelling(kind)?));
+            }
+            if layouts.insert(layout) {
+                definitions.push(other.into());
+            }
+            if definitions.len() > MAX_NAMESAKES {
+                definitions.clear();
+                break;
+            }
+        }
+        self.definitions.borrow_mut().insert(position, definitions.clone());
+        Ok(definitions)
+    }
+
+    /// How many pointers lead from `kind` to a type that has a name, and that name.
+    fn spelling(&self, mut kind: TypeId) -> Result<(usize, Option<String>)> {
+        let mut pointers = 0;
+        for _ in 0..MAX_NESTING {
+            let die = self.die(kind.number)?;
+            pointers += usize::from(die.entry.tag() == dw::DW_TAG_pointer_type);
+            match (self.name(&die)?, self.type_of(&die)?) {
+                (None, Some(inner)) => kind = inner,
+                (name, _) => return Ok((pointers, name)),
+            }
+        }
+        Ok((pointers, None))
     }
 
     /// A virtual base has no fixed place, and is left out.
@@ -93,6 +174,7 @@ impl Dwarf<'_> {
 fn number(die: &Die, size: u64) -> Shape {
     match die.entry.attr_value(dw::DW_AT_encoding) {
         Some(AttributeValue::Encoding(dw::DW_ATE_float)) => Shape::Float(size),
+        Some(AttributeValue::Encoding(dw::DW_ATE_complex_float)) => Shape::Complex(size),
         Some(AttributeValue::Encoding(dw::DW_ATE_signed | dw::DW_ATE_signed_char)) | None => {
             Shape::Integer { size, is_signed: true }
         }

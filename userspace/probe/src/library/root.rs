@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Paths as another process sees them.
+
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+/// The kernel follows no more links in one path.
+const MAX_LINKS: usize = 40;
+
+/// A path that leads to the root of a process: `/`, or `/proc/TID/root`.
+pub(super) struct Root(pub PathBuf);
+
+impl Root {
+    pub fn own() -> Self {
+        Self("/".into())
+    }
+
+    /// Whether every path means the same there as it does to us.
+    pub fn is_own(&self) -> bool {
+        let mounts = |process: &Path| fs::read_link(process.join("ns/mnt")).ok();
+        self.0.parent().is_none_or(|process| {
+            mounts(process) == mounts(Path::new("/proc/self"))
+                && fs::read_link(&self.0).is_ok_and(|root| root == Path::new("/"))
+        })
+    }
+
+    /// The path that leads us to what is at the absolute `path` there. The kernel would follow an
+    /// absolute link, or a `..` too many, into our own root, so links are followed here.
+    pub fn resolve(&self, path: &Path) -> Option<PathBuf> {
+        let (mut resolved, mut rest, mut links) = (PathBuf::new(), path.to_owned(), 0);
+        loop {
+            let mut components = rest.components();
+            let Some(first) = components.next() else { return Some(self.0.join(resolved)) };
+            let mut after = components.as_path().to_owned();
+            match first {
+                Component::RootDir => resolved.clear(),
+                Component::ParentDir => drop(resolved.pop()),
+                Component::Normal(name) => {
+                    let next = self.0.join(&resolved).join(name);
+                    if !next.symlink_metadata().ok()?.is_symlink() {
+                        resolved.push(name);
+                    } else if links < MAX_LINKS {
+                        (after, links) = (fs::read_link(next).ok()?.join(after), links + 1);
+                    } else {
+                        return None;
+                    }
+                }
+                Component::CurDir | Component::Prefix(_) => {}
+            }
+            rest = after;
+        }
+    }
+}

@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Tells a call from another way to the same instruction, such as a loop that starts there.
+//!
+//! The registers at that instruction do not show how it was reached. So each other way to it has a
+//! probe too, which announces the hit that comes next. Both fetch SP as their last value, which
+//! keeps threads and signal handlers apart.
+
+use std::collections::HashSet;
+
+use crate::{Fetched, Probe};
+
+/// A thread that dies between two hits leaves its announcement behind.
+const MOST_ANNOUNCED: usize = 1 << 16;
+
+/// A probe's part in this. The number says which entry of its plan is meant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reentry {
+    /// It fires when a call that is under way is about to reach the entry. It is no hit itself.
+    Announces(usize),
+    /// It is the entry, and is a hit unless it was announced.
+    MayFollow(usize),
+}
+
+/// The announcements whose entry has not fired yet.
+#[derive(Default)]
+pub struct Reentries(HashSet<(usize, usize, u32, [u8; 8])>);
+
+impl Reentries {
+    /// Whether the user is to see this hit in the process `pid`. Hits must come in their order.
+    /// `spec` is any number that tells the probe's spec from the others.
+    pub fn is_hit(&mut self, spec: usize, probe: &Probe, pid: u32, last: Option<Fetched>) -> bool {
+        let sp = match last {
+            Some(Fetched::Whole(bytes)) => bytes.try_into().unwrap_or_default(),
+            _ => [0; 8],
+        };
+        match probe.reentry {
+            Some(Reentry::Announces(entry)) => {
+                if self.0.len() == MOST_ANNOUNCED {
+                    self.0.clear();
+                }
+                self.0.insert((spec, entry, pid, sp));
+                false
+            }
+            Some(Reentry::MayFollow(entry)) => !self.0.remove(&(spec, entry, pid, sp)),
+            None => true,
+        }
+    }
+}

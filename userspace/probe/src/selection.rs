@@ -1,0 +1,228 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! All the code that a FUNCTION stands for, and what keeps its hits from being its calls.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use runwind_elf::{Binding, SymbolKind};
+use runwind_symbols::{demangle_with_parameters, unversioned};
+
+use crate::error::{Error, Result};
+use crate::names::{self, listed, Change, Pattern};
+use crate::program::Named;
+use crate::variables::Dwarf;
+use crate::{Function, InlinedCall, Program};
+
+/// What a name or a glob stands for in one [`Program`].
+#[derive(Default)]
+pub struct Selection {
+    /// By address. An indirect function stands for all that its resolver may choose.
+    pub functions: Vec<Function>,
+    /// The calls to them that were inlined, as far as the program says.
+    pub inlined: Vec<InlinedCall>,
+    /// Those that run in the vDSO, where no probe can go.
+    pub in_vdso: BTreeSet<String>,
+    /// How else their hits differ from their calls.
+    pub warnings: Vec<String>,
+    pub(crate) is_glob: bool,
+    /// The program says where each of them is inlined.
+    pub(crate) is_described: bool,
+}
+
+impl Selection {
+    /// What the user must know about [`Selection::in_vdso`].
+    pub fn vdso_problem(&self) -> Option<String> {
+        let names = listed(self.in_vdso.iter().cloned());
+        (!names.is_empty())
+            .then(|| format!("calls of {names} go straight to the vDSO, which cannot be probed"))
+    }
+}
+
+/// The warning for a text that was not meant as a glob, perhaps, but matches only as one.
+fn far_fetched(selection: &Selection) -> String {
+    let symbols = selection.functions.iter().map(|function| &function.symbol);
+    let functions = symbols.map(|symbol| names::shown(&demangle_with_parameters(symbol)));
+    let names = listed(functions.chain(selection.inlined.iter().map(|call| call.name.clone())));
+    format!("no function has just this name, so it is a glob, which matches {names}")
+}
+
+/// The warning for functions that have a remainder, where nothing says where their start is inlined.
+pub(crate) fn partly_inlined<'a>(remainders: impl Iterator<Item = &'a [u8]>) -> Option<String> {
+    let names = listed(remainders.map(|symbol| names::shown(names::original(symbol).0)));
+    (!names.is_empty())
+        .then(|| format!("the compiler has inlined the start of {names}, so calls are missed"))
+}
+
+impl Program {
+    /// The functions that a name or a glob stands for, by address, without their inlined calls.
+    pub fn functions(&self, name: &str) -> Result<Vec<Function>> {
+        Ok(self.select_by(name, |pattern| self.match_symbols(pattern))?.functions)
+    }
+
+    /// All that a name or a glob stands for. An exact name wins over a glob.
+    pub fn select(&self, name: &str) -> Result<Selection> {
+        self.select_in(name, &self.debug_info())
+    }
+
+    pub(crate) fn select_in(&self, name: &str, dwarf: &Result<Option<Dwarf>>) -> Result<Selection> {
+        self.select_by(name, |pattern| {
+            let mut selection = self.match_symbols(pattern)?;
+            let added = match dwarf {
+                Ok(dwarf) => self
+                    .add_inlined(&mut selection, pattern, dwarf.as_ref())
+                    .map_err(|error| error.to_string()),
+                Err(error) => Err(error.to_string()),
+            };
+            if let Err(problem) = added {
+                selection.warnings.push(format!("inlined calls are missed: {problem}"));
+            }
+            if !selection.is_described {
+                let symbols = self.symbols.iter().filter(|named| !self.is_go(named.symbol.address));
+                let symbols = symbols.map(|named| &named.symbol.name[..]);
+                let remainders = symbols.filter(|symbol| pattern.matches_remainder(symbol));
+                let warning = partly_inlined(remainders);
+                selection.warnings.extend(warning.map(|text| text + "; build it with -g"));
+            }
+            selection.warnings.extend(self.shared_code(&selection, pattern));
+            if pattern.is_far_fetched {
+                selection.warnings.push(far_fetched(&selection));
+            }
+            Ok(selection)
+        })
+    }
+
+    fn select_by(
+        &self,
+        name: &str,
+        select: impl Fn(&Pattern) -> Result<Selection>,
+    ) -> Result<Selection> {
+        for pattern in Pattern::readings(name) {
+            let selection = select(&pattern)?;
+            let Selection { functions, inlined, in_vdso, .. } = &selection;
+            if !functions.is_empty() || !inlined.is_empty() || !in_vdso.is_empty() {
+                return Ok(selection);
+            }
+        }
+        let hint = if self.symbols.iter().any(|named| named.symbol.binding == Binding::Local) {
+            "; it may be inlined everywhere, or in another object"
+        } else {
+            "; the file is stripped, so only the functions that it exports have names, unless its \
+             debug file is installed"
+        };
+        Err(Error::NoFunction { name: names::shown(name.as_bytes()), hint: hint.into() })
+    }
+
+    fn is_match(&self, pattern: &Pattern, Named { kind, symbol, .. }: &Named) -> bool {
+        match kind {
+            SymbolKind::Data | SymbolKind::Mark => false,
+            SymbolKind::Label if pattern.is_glob() && symbol.binding == Binding::Local => false,
+            _ if self.is_go(symbol.address) => pattern.matches_name(&symbol.name),
+            _ => pattern.matches(&symbol.name),
+        }
+    }
+
+    fn match_symbols(&self, pattern: &Pattern) -> Result<Selection> {
+        let mut selection = Selection { is_glob: pattern.is_glob(), ..Selection::default() };
+        let mut matching: Vec<_> =
+            self.symbols.iter().filter(|named| self.is_match(pattern, named)).collect();
+        // Of several names for one address, people know the shortest.
+        matching.sort_by_key(|named| named.symbol.name.len());
+        let mut functions = BTreeMap::new();
+        for named in matching {
+            let mut all = vec![self.function(named)];
+            if named.kind == SymbolKind::Indirect {
+                let name = names::shown(unversioned(&named.symbol.name));
+                let choices = self.choices(&all[0])?;
+                all = choices.functions;
+                if choices.prefers_vdso {
+                    selection.in_vdso.insert(name);
+                } else if all.is_empty() {
+                    let problem =
+                        "is chosen when the program starts, and its choices were not found";
+                    if !pattern.is_glob() {
+                        return Err(Error::Other(format!("{name} {problem}")));
+                    }
+                    selection.warnings.push(format!("{name} {problem}"));
+                }
+            }
+            for function in all.into_iter().filter(|function| !function.code.is_empty()) {
+                functions.entry(function.code.start).or_insert(function);
+            }
+        }
+        selection.warnings.dedup();
+        let mut namesakes = HashMap::<Vec<u8>, usize>::new();
+        for function in functions.values() {
+            *namesakes.entry(function.symbol.clone()).or_default() += 1;
+        }
+        functions.retain(|_, function| {
+            namesakes[&function.symbol] == 1 || !self.is_go_wrapper(function)
+        });
+        selection.functions = functions.into_values().collect();
+        Ok(selection)
+    }
+
+    fn add_inlined(
+        &self,
+        selection: &mut Selection,
+        pattern: &Pattern,
+        dwarf: Option<&Dwarf>,
+    ) -> Result<()> {
+        let starts = selection.functions.iter().map(|function| function.code.start);
+        let mut instances = match dwarf {
+            Some(dwarf) => dwarf.instances(pattern, &starts.clone().collect())?,
+            None => Vec::new(),
+        };
+        if !instances.iter().any(|instance| self.is_go(instance.host)) {
+            instances.extend(self.go_instances(pattern));
+        }
+        let is_described =
+            |start| self.is_go(start) || dwarf.is_some_and(|dwarf| dwarf.describes(start));
+        let is_described = starts.into_iter().all(is_described);
+        (selection.inlined, selection.is_described) =
+            (self.inlined_calls(instances)?, is_described);
+        Ok(())
+    }
+
+    /// The warning that other functions have the same code, as aliases, by the linker's folding or
+    /// by their resolvers' choice.
+    fn shared_code(&self, selection: &Selection, pattern: &Pattern) -> Option<String> {
+        let source_name = |symbol: &[u8]| {
+            let (original, change) = names::original(symbol);
+            let name = demangle_with_parameters(original);
+            // A library's names for its own use start with an underscore.
+            let is_public = !name.starts_with(b"_") || pattern.matches(symbol);
+            (change < Change::Remainder && is_public).then(|| names::shown(&name))
+        };
+        let own = selection.functions.iter().filter(|function| !self.is_go(function.code.start));
+        let own: HashMap<_, _> = own.map(|function| (function.code.start, function)).collect();
+        let (mut shared, mut others) = (Vec::new(), Vec::new());
+        for named in self.symbols.iter().filter(|_| !own.is_empty()) {
+            let starts = match named.kind {
+                SymbolKind::Function => vec![named.symbol.address],
+                SymbolKind::Indirect => {
+                    let choices = self.choices(&self.function(named)).into_iter();
+                    let choices = choices.flat_map(|choices| choices.functions);
+                    choices.map(|choice| choice.code.start).collect()
+                }
+                _ => continue,
+            };
+            for function in starts.iter().filter_map(|start| own.get(start)) {
+                // A resolver's choice has a name of its own, by which nobody calls it.
+                let is_choice = named.kind == SymbolKind::Function && function.is_choice;
+                let names = source_name(&function.symbol).zip(source_name(&named.symbol.name));
+                if let Some((name, other)) =
+                    names.filter(|(name, other)| name != other && !is_choice)
+                {
+                    shared.push(name);
+                    others.push(other);
+                }
+            }
+        }
+        (!shared.is_empty()).then(|| {
+            let (shared, others) = (listed(shared), listed(others));
+            format!(
+                "{shared} shares its code with {others}, whose calls cannot be told from its own"
+            )
+        })
+    }
+}

@@ -1,0 +1,157 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Where a function's arguments and its result are, given how it is called.
+
+use runwind_core::fetch::Operation;
+
+use super::storage::{Missing, Storage, FLOAT_REGISTER, TOO_COMPLEX};
+use super::types::{DebugInfo, Role, Scope, Shape, Variable};
+use super::{GoConvention, Scene};
+use crate::error::Result;
+use crate::expression::Expression;
+use crate::names::{self, Change};
+use crate::Moment;
+
+const CHANGED: Missing = "the compiler has changed how the function is called";
+const MAYBE_CHANGED: Missing = "the compiler may have changed how this local function is called";
+const MAYBE_NO_RESULT: Missing = "the compiler's copy of the function may not return it";
+
+/// How a function is called.
+pub(crate) enum Convention {
+    /// As the architecture's ABI has it.
+    C,
+    /// The same, unless LLVM has dropped arguments or the result. It keeps the name of a local
+    /// function when it does, so only DWARF shows it.
+    LlvmLocal,
+    /// Only DWARF says where its arguments are.
+    Changed {
+        reason: Missing,
+        keeps_result: bool,
+    },
+    Go(GoConvention),
+}
+
+impl Convention {
+    pub const INLINED: Self = Self::Changed { reason: "the call is inlined", keeps_result: false };
+
+    /// That of a function which is not Go's, as far as its symbol says.
+    pub fn of_symbol(symbol: &[u8]) -> Self {
+        match names::original(symbol).1 {
+            Change::None => Self::C,
+            Change::Promoted => Self::LlvmLocal,
+            change => Self::Changed { reason: CHANGED, keeps_result: change == Change::Parameters },
+        }
+    }
+}
+
+/// What debug information says about the function of a site.
+pub(super) type Described<'a> = Option<(&'a Scope, &'a dyn DebugInfo)>;
+
+/// The parameters that C's convention passes as the first integers, as far as that is sure.
+fn integers<'a>(scope: &'a Scope, debug: &dyn DebugInfo) -> Result<Vec<(&'a Variable, Shape)>> {
+    let shape = |kind: Option<_>| kind.map_or(Ok(Shape::Void), |kind| debug.shape(kind));
+    let is_word = |shape: &Shape| {
+        matches!(
+            shape,
+            Shape::Integer { size: 1..=8, .. } | Shape::Pointer(_) | Shape::Reference(_)
+        )
+    };
+    let is_float = |shape: &Shape| matches!(shape, Shape::Float(..=8));
+    // The address for any other result may come first.
+    let result = shape(scope.result)?;
+    let mut integers = Vec::new();
+    if !(is_word(&result) || is_float(&result) || scope.result.is_none()) {
+        return Ok(integers);
+    }
+    for position in 0.. {
+        let role = Role::Parameter(Some(position));
+        let Some(parameter) = scope.variables.iter().find(|known| known.role == role) else {
+            break;
+        };
+        match shape(parameter.kind)? {
+            shape if is_word(&shape) => integers.push((parameter, shape)),
+            shape if is_float(&shape) => {}
+            _ => break,
+        }
+    }
+    Ok(integers)
+}
+
+/// Puts right what debug information leaves out, or has wrong, about arguments and results.
+pub(super) fn apply(scene: &Scene, scope: &mut Scope, debug: &dyn DebugInfo) -> Result<()> {
+    match scene.convention {
+        Convention::Go(go) => go.apply(scene, scope, debug)?,
+        // LLVM has no views, so it gives the value after a first statement that took no instruction.
+        Convention::C if scene.moment == Moment::Entry && scope.has_usual_convention => {
+            let integers = integers(scope, debug)?.into_iter().zip(scene.arch.arguments);
+            let places: Vec<_> =
+                integers.map(|((parameter, _), &register)| (parameter.role, register)).collect();
+            for variable in &mut scope.variables {
+                let place = places.iter().find(|(role, _)| *role == variable.role);
+                if let (Storage::Word(word, _), Some(&(_, register))) =
+                    (&mut variable.storage, place)
+                {
+                    if !word.is_register() {
+                        *word = Expression::register(register);
+                    }
+                }
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// The integer argument at `position`, as a word.
+pub(super) fn argument(scene: &Scene, described: Described, position: usize) -> Result<Storage> {
+    let in_place = Storage::word(scene.argument(position), 8);
+    let is_usual = described.is_none_or(|(scope, _)| scope.has_usual_convention);
+    let otherwise = match *scene.convention {
+        Convention::Go(ref go) => return Ok(go.argument(scene, position)),
+        Convention::Changed { reason, .. } => Storage::Missing(reason),
+        _ if !is_usual => Storage::Missing(CHANGED),
+        Convention::C => return Ok(in_place),
+        Convention::LlvmLocal if described.is_none() => Storage::Missing(MAYBE_CHANGED),
+        Convention::LlvmLocal => in_place,
+    };
+    let Some((scope, debug)) = described else { return Ok(otherwise) };
+    let integers = integers(scope, debug)?;
+    let Some((parameter, shape)) = integers.get(position) else { return Ok(otherwise) };
+    let (size, is_signed) = match *shape {
+        Shape::Integer { size, is_signed } => (size, is_signed),
+        _ => (8, false),
+    };
+    let down = if is_signed { Operation::ShiftRightSigned } else { Operation::ShiftRight };
+    let spare = 64 - 8 * size;
+    Ok(match parameter.storage.read(scene.arch, 0, 8 * size) {
+        Ok(word) => Storage::word(word.by(Operation::ShiftLeft, spare).by(down, spare), 8),
+        Err(missing) => Storage::Missing(missing),
+    })
+}
+
+/// The result, at a return.
+pub(super) fn result(scene: &Scene, described: Described) -> Result<Storage> {
+    if let Some(reason) = scene.no_result {
+        return Ok(Storage::Missing(reason));
+    }
+    let is_usual = described.is_none_or(|(scope, _)| scope.has_usual_convention);
+    let missing = match *scene.convention {
+        Convention::Go(ref go) => return Ok(go.result(described.map(|(scope, _)| scope))),
+        Convention::Changed { keeps_result: false, reason } if reason != CHANGED => Some(reason),
+        Convention::Changed { keeps_result: false, .. } => Some(MAYBE_NO_RESULT),
+        _ if !is_usual => Some(MAYBE_NO_RESULT),
+        Convention::LlvmLocal if described.is_none() => Some(MAYBE_CHANGED),
+        _ => None,
+    };
+    if let Some(reason) = missing {
+        return Ok(Storage::Missing(reason));
+    }
+    let shape = described.and_then(|(scope, debug)| Some(debug.shape(scope.result?)));
+    let register = Expression::register(scene.arch.result);
+    Ok(match shape.transpose()? {
+        Some(Shape::Integer { size, .. }) => Storage::word(register, size),
+        None | Some(Shape::Pointer(_) | Shape::Reference(_)) => Storage::word(register, 8),
+        Some(Shape::Float(_)) => Storage::Missing(FLOAT_REGISTER),
+        Some(_) => Storage::Missing(TOO_COMPLEX),
+    })
+}
