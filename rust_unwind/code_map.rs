@@ -2,10 +2,10 @@
 
 //! From an address to its object and unwind data. Sleeping contexts only.
 
+use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
 use kernel::sync::Arc;
 
-use crate::arch::{self, Native};
 use crate::budget::Budget;
 use crate::objects::{Known, Objects};
 use crate::ranges::{self, Range};
@@ -15,13 +15,12 @@ use crate::sys::task::Thread;
 use crate::sys::user_memory::{StackWindow, UserMemory};
 use crate::tables::{Code, Lookup, ObjectRules};
 use crate::unwind::address::{Address, FileOffset};
-use crate::unwind::arch::Arch;
 use crate::unwind::cache::RuleCache;
 use crate::unwind::sframe;
 use crate::unwind::step::Cursor;
 use crate::unwind::trace::Frame;
 use crate::unwind::walk::{self, Found, Outcome};
-use crate::{limits, pristine, sys, uapi};
+use crate::{limits, moved_text, pristine, sys, trampolines, uapi};
 
 pub(crate) type Region = walk::Region<RegionRules>;
 
@@ -71,11 +70,13 @@ pub(crate) fn resolve(
     memory: &UserMemory<'_>,
 ) -> Option<Region> {
     let vma = memory.space.vma(address).filter(|vma| vma.executable)?;
+    let (start, end, range) = ranges::around(memory.space, &vma, address);
+    let vma = moved_text::restore(vma, address, memory);
+    let (start, end) = (start.max(vma.start), end.min(vma.end));
     let met = objects.meet(&vma, memory);
     let unidentified = met.as_ref().err().copied();
     let Known { id, rules } = met.ok().flatten().unwrap_or_default();
     let object_base = if id == Frame::NO_OBJECT { Address(0) } else { vma.file_base() };
-    let (start, end, range) = ranges::around(memory.space, &vma, address);
     let rules =
         RegionRules { range, object: rules, inode: vma.inode(), object_base, end, unidentified };
     Some(Region { start, end, object: id, object_base, rules })
@@ -192,10 +193,19 @@ impl<'a> walk::CodeMap<UserMemory<'a>> for CodeMap<'a> {
         !self.is_short_of_memory
     }
 
+    fn may_be_code(&self, address: Address) -> bool {
+        self.memory.spend(1);
+        if self.memory.reads_left.get() == 0 {
+            return true;
+        }
+        // Most words of a frame are small numbers, and no code is on the first page.
+        address.0 >= PAGE_SIZE as u64
+            && (self.memory.space.next_vma(address))
+                .is_some_and(|hint| hint.executable && hint.start <= address)
+    }
+
     fn hijacked_return(&self, cursor: Cursor) -> Option<Address> {
-        let sp = cursor.sp.0.checked_sub(arch::pushed_by_call(false))?;
-        let probe = self.thread.uretprobes().find(|probe| probe.sp == sp)?;
-        let hijacked = self.memory.space.is_uretprobe_trampoline(cursor.pc);
-        hijacked.then(|| Native::strip_return_address(probe.return_address))
+        trampolines::replaced_return_address(self.thread, cursor.sp, false)
+            .filter(|_| self.memory.space.is_uretprobe_trampoline(cursor.pc))
     }
 }

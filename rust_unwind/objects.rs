@@ -34,10 +34,9 @@ enum Key {
 impl Key {
     /// Code in shared or anonymous memory is generated, so its address is all that names it.
     fn of(vma: &Vma) -> Option<Self> {
-        match (&vma.file, vma.vdso) {
-            (Some(file), _) if !vma.shared && !vma.device => Some(Self::File(Identity::of(file))),
-            (None, Some(image)) => Some(Self::Vdso(image)),
-            _ => None,
+        match vma.loaded_file() {
+            Some(file) => Some(Self::File(Identity::of(file))),
+            None => vma.vdso.map(Self::Vdso),
         }
     }
 }

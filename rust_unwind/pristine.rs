@@ -9,6 +9,7 @@
 use core::cell::Cell;
 
 use crate::arch::Native;
+use crate::moved_text;
 use crate::sys::file;
 use crate::sys::user_memory::UserMemory;
 use crate::tables::Code;
@@ -36,7 +37,10 @@ impl Surroundings {
         let was_read = memory.read(start, &mut bytes).is_ok();
 
         // Checked after the read, so that another thread cannot have changed it in between.
-        let vma = memory.space.vma(code.address).filter(|vma| vma.inode() == code.inode)?;
+        let vma = moved_text::restore(memory.space.vma(code.address)?, code.address, memory);
+        if vma.inode() != code.inode {
+            return None;
+        }
         let is_original = was_read
             && !vma.written
             && (vma.file.is_some() || vma.vdso.is_some())
@@ -63,7 +67,8 @@ impl Memory for Surroundings {
     }
 }
 
-/// Whether a frame that is looked up at `code` is surely in no trampoline of the unchanged object.
+/// Whether a frame that is looked up at `code` is surely in no trampoline or retpoline of the
+/// unchanged object.
 pub(crate) fn is_ordinary(code: &Code, memory: &UserMemory<'_>) -> bool {
     let Some(around) = Surroundings::of(code, memory) else {
         return false;
@@ -73,6 +78,7 @@ pub(crate) fn is_ordinary(code: &Code, memory: &UserMemory<'_>) -> bool {
         Native::signal_frame(&cursor, &around).is_some() || around.strayed.get()
     };
     let Address(address) = code.address;
-    !is_trampoline(address, Context::Thread)
+    Native::correction(code.address, &around).is_none()
+        && !is_trampoline(address, Context::Thread)
         && !is_trampoline(address.wrapping_add(1), Context::Called)
 }

@@ -8,7 +8,6 @@ use kernel::sync::Arc;
 use crate::arch::Native;
 use crate::budget::{Budget, Charge};
 use crate::code_map::{self, CodeMap, RegionCache};
-use crate::limits;
 use crate::session::Session;
 use crate::sys::mm::AddressSpace;
 use crate::sys::shelf::Shelf;
@@ -19,6 +18,7 @@ use crate::unwind::step::Cursor;
 use crate::unwind::trace::{End, Frame, FrameWords, Method};
 use crate::unwind::trail::{Footprint, Trail, TRAIL_LENGTH};
 use crate::unwind::walk::{walk, Outcome};
+use crate::{limits, trampolines};
 
 struct Scratch {
     frames: KVVec<FrameWords>,
@@ -73,7 +73,7 @@ impl Walkers {
         depth: u32,
         consume: impl FnOnce(&Walk<'_>) -> T,
     ) -> Result<T> {
-        let registers =
+        let mut registers =
             thread.user_registers(space).filter(|_| space.has_program()).ok_or(ESRCH)?;
         let shelf = self.0.get(sys::cpu() as usize).ok_or(ENOMEM)?;
         let budget = &session.budget;
@@ -87,6 +87,7 @@ impl Walkers {
         let (outcome, limit) = {
             let (memory, objects) = (&UserMemory::new(space), &session.objects);
             if registers.compat {
+                trampolines::leave(&mut registers, thread, memory);
                 (top_frame_only(&registers, session, memory, frames), None)
             } else {
                 regions.revalidate(space, objects);
@@ -100,7 +101,18 @@ impl Walkers {
                     memory,
                     thread,
                 };
-                let outcome = walk::<Native, _, _>(&registers, memory, &mut code, trail, frames);
+                let mut may_be_in_trampoline = true;
+                let outcome = loop {
+                    let outcome =
+                        walk::<Native, _, _>(&registers, memory, &mut code, trail, frames);
+                    // No rule leads out of the kernel's trampolines, so only then is it worth a look.
+                    if outcome.depth != 1
+                        || !core::mem::take(&mut may_be_in_trampoline)
+                        || !trampolines::leave(&mut registers, thread, memory)
+                    {
+                        break outcome;
+                    }
+                };
                 let limit = if is_finished(&outcome) { None } else { code.limit_behind(&outcome) };
                 regions.stack = memory.stack.get();
                 (outcome, limit)

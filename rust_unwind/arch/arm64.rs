@@ -5,8 +5,11 @@
 use core::arch::asm;
 
 use crate::sys::glue;
+use crate::sys::task::Thread;
+use crate::trampolines::{TrampolineCall, TrampolineFrame};
 use crate::unwind::address::Address;
 use crate::unwind::arch::{Arm64, Strip};
+use crate::unwind::step::Memory;
 
 pub(crate) type Native = Arm64<ByCpu>;
 
@@ -61,6 +64,19 @@ pub(crate) fn is_signal_frame(
 }
 
 pub(crate) fn compat_interrupted_sp(_: impl Fn(i64) -> Option<u64>) -> Option<Address> {
+    None
+}
+
+pub(crate) fn vector_length(thread: Thread<'_>) -> u64 {
+    // SAFETY: The task is alive.
+    unsafe { glue::ru_arch_vector_length(thread.0.as_ptr().cast()) }
+}
+
+pub(crate) fn in_uprobe_trampoline(_code: &[u8], _offset: u64) -> Option<TrampolineFrame> {
+    None
+}
+
+pub(crate) fn call_to_uprobe_trampoline(_: Address, _: &impl Memory) -> Option<TrampolineCall> {
     None
 }
 

@@ -35,6 +35,25 @@ u64 ru_arch_registers(void *task, u64 *general, bool *compat)
 	return ru_arch_general(r, general, &flags);
 }
 
+u64 ru_arch_thread_pointer(void *task)
+{
+	struct task_struct *t = task;
+
+	return t == current ? read_sysreg(tpidr_el0) : READ_ONCE(t->thread.uw.tp_value);
+}
+
+u64 ru_arch_vector_length(void *task)
+{
+	struct task_struct *t = task;
+
+	guard(preempt)();
+	/* The mode that the thread has saved is stale while its vector state is in the CPU. */
+	if (system_supports_sme() && t == current && !test_thread_flag(TIF_FOREIGN_FPSTATE))
+		return thread_get_vl(&t->thread, read_sysreg_s(SYS_SVCR) & SVCR_SM_MASK ?
+							 ARM64_VEC_SME : ARM64_VEC_SVE);
+	return thread_get_cur_vl(&t->thread);
+}
+
 bool ru_arch_irqs_off(void *regs)
 {
 	return regs_irqs_disabled(regs);

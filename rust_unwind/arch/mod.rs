@@ -14,6 +14,9 @@
 //! - `SIGNAL_FRAME_ALIGNMENT` and `is_signal_frame`: how to spot a signal frame near the top of
 //!   the alternate stack, given a reader of its words and that stack's start and size.
 //! - `compat_interrupted_sp`: the SP that a 32-bit signal frame has saved, if these words are one.
+//! - `vector_length`: the bytes of a thread's vectors, where frames' sizes depend on that.
+//! - `in_uprobe_trampoline` and `call_to_uprobe_trampoline`: the kernel's own user code, where it
+//!   is more than a breakpoint.
 //! - `can_read_inline` and `read_inline`: the fast way to read a stack word.
 
 #[cfg(CONFIG_ARM64)]
@@ -24,13 +27,15 @@ mod s390x;
 mod s390x_branch;
 #[cfg(CONFIG_X86_64)]
 mod x86_64;
+#[cfg(CONFIG_X86_64)]
+mod x86_64_uprobes;
 
 #[cfg(CONFIG_ARM64)]
 pub(crate) use arm64::*;
 #[cfg(CONFIG_S390)]
 pub(crate) use s390x::*;
 #[cfg(CONFIG_X86_64)]
-pub(crate) use x86_64::*;
+pub(crate) use {x86_64::*, x86_64_uprobes::*};
 
 #[cfg(not(any(CONFIG_ARM64, CONFIG_S390, CONFIG_X86_64)))]
 compile_error!("rust_unwind supports x86-64, arm64 and s390x");

@@ -3,7 +3,10 @@
 //! s390x.
 
 use crate::sys::glue;
+use crate::sys::task::Thread;
+use crate::trampolines::{TrampolineCall, TrampolineFrame};
 use crate::unwind::address::Address;
+use crate::unwind::step::Memory;
 
 pub(crate) use crate::unwind::arch::S390x as Native;
 
@@ -47,6 +50,18 @@ pub(crate) fn is_signal_frame(
 }
 
 pub(crate) fn compat_interrupted_sp(_: impl Fn(i64) -> Option<u64>) -> Option<Address> {
+    None
+}
+
+pub(crate) fn vector_length(_: Thread<'_>) -> u64 {
+    0
+}
+
+pub(crate) fn in_uprobe_trampoline(_code: &[u8], _offset: u64) -> Option<TrampolineFrame> {
+    None
+}
+
+pub(crate) fn call_to_uprobe_trampoline(_: Address, _: &impl Memory) -> Option<TrampolineCall> {
     None
 }
 

@@ -3,6 +3,7 @@
 #include <linux/mm_types.h>
 #include <linux/sched/task_stack.h>
 #include <linux/uaccess.h>
+#include <asm/access-regs.h>
 #include <asm/fpu.h>
 #include <asm/ucontext.h>
 
@@ -40,6 +41,16 @@ u64 ru_arch_registers(void *task, u64 *general, bool *compat)
 	convert_vx_to_fp((freg_t *)&general[16], t->thread.ufpu.vxrs);
 	*compat = false;
 	return restarting & 1 ? r->psw.addr : restarting;
+}
+
+u64 ru_arch_thread_pointer(void *task)
+{
+	struct task_struct *t = task;
+	unsigned int live[NUM_ACRS];
+	const unsigned int *access = t == current ? live : t->thread.acrs;
+
+	save_access_regs(live);
+	return (u64)access[0] << 32 | access[1];
 }
 
 bool ru_arch_irqs_off(void *regs)

@@ -5,6 +5,7 @@
 use core::arch::asm;
 
 use crate::sys::glue;
+use crate::sys::task::Thread;
 use crate::unwind::address::Address;
 
 pub(crate) use crate::unwind::arch::X86_64 as Native;
@@ -50,6 +51,10 @@ pub(crate) fn compat_interrupted_sp(word: impl Fn(i64) -> Option<u64>) -> Option
     let field = |offset| word(offset).map(|it| it as u32);
     let selectors = field(60)? as u16 == 0x23 && field(72)? as u16 == 0x2b;
     field(28).filter(|&sp| selectors && field(68) == Some(sp)).map(|sp| Address(sp.into()))
+}
+
+pub(crate) fn vector_length(_: Thread<'_>) -> u64 {
+    0
 }
 
 /// Without SMAP there is no `stac`, and every read takes the kernel's own path.

@@ -3,6 +3,7 @@
 #include <linux/mm_types.h>
 #include <linux/sched/task_stack.h>
 #include <linux/uaccess.h>
+#include <asm/fsgsbase.h>
 #include <asm/ucontext.h>
 
 #include "../sys/glue.h"
@@ -41,6 +42,13 @@ u64 ru_arch_registers(void *task, u64 *general, bool *compat)
 
 	*compat = !user_64bit_mode(r);
 	return ru_arch_general(r, general, &flags);
+}
+
+u64 ru_arch_thread_pointer(void *task)
+{
+	struct task_struct *t = task;
+
+	return t == current ? x86_fsbase_read_cpu() : READ_ONCE(t->thread.fsbase);
 }
 
 bool ru_arch_irqs_off(void *regs)

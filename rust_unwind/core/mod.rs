@@ -27,6 +27,7 @@ pub mod address;
 pub mod arch;
 pub mod cache;
 pub mod fetch;
+pub mod goroutine;
 pub mod packed;
 pub mod ring;
 pub mod rule;

@@ -10,11 +10,11 @@ pub enum Method {
     Registers = 0,
     /// Through an SFrame section in the target's memory.
     InPlace = 1,
-    /// Through an uploaded table.
+    /// Through an uploaded table, or the fixed rules for a retpoline.
     Table = 2,
     /// Through the registers saved in a signal frame.
     Signal = 3,
-    /// By assuming that the callee keeps a frame pointer.
+    /// Through the frame pointer of a callee whose frame holds no other return address.
     FramePointer = 4,
 }
 

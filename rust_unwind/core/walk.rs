@@ -6,10 +6,10 @@ use core::cell::Cell;
 use core::ops::DerefMut;
 
 use super::address::Address;
-use super::arch::Arch;
+use super::arch::{Arch, Correction};
 use super::cache::RuleCache;
 use super::packed::PackedRule;
-use super::rule::Rule;
+use super::rule::{Base, Recovery, Rule};
 use super::sframe;
 use super::sprint::sprint;
 use super::step::{Cursor, Fault, Memory, Registers};
@@ -18,6 +18,8 @@ use super::trail::{Footprint, Trail};
 
 /// The number of frames in a trace, unless more are asked for.
 pub const DEFAULT_DEPTH: u32 = 1024;
+/// The largest frame that is searched for return addresses, and so left by its frame pointer.
+const CHAINED_FRAME_LIMIT: u64 = 4096;
 
 /// A run of executable memory that one set of rules describes.
 #[derive(Clone, Debug)]
@@ -80,6 +82,11 @@ pub trait CodeMap<M> {
     /// regions may be forgotten.
     fn discover(&mut self, _address: Address) -> bool {
         false
+    }
+
+    /// False only if `address` is surely not in executable memory, whether known or not.
+    fn may_be_code(&self, address: Address) -> bool {
+        self.region(address).is_some()
     }
 
     /// If a tracer has replaced the return address in `cursor` by its own: the true one.
@@ -162,7 +169,7 @@ pub fn walk<A: Arch, M: Memory, F: From<Frame>>(
                 .map(|caller| (caller, rule.method())),
             None => {
                 cache_misses = cache_misses.saturating_add(1);
-                step_uncached::<A, M>(cursor, region, registers, memory)
+                step_uncached::<A, M, _>(cursor, region, code, registers, memory)
             }
         };
         match stepped {
@@ -191,9 +198,10 @@ impl<M: Memory> Memory for Watched<'_, M> {
 
 #[cold]
 #[inline(never)]
-fn step_uncached<A: Arch, M: Memory>(
+fn step_uncached<A: Arch, M: Memory, C: CodeMap<M>>(
     cursor: Cursor,
-    region: &Region<impl Rules<M>>,
+    region: &Region<C::Rules>,
+    code: &C,
     registers: &impl Registers,
     memory: &M,
 ) -> Result<(Cursor, Method), End> {
@@ -201,6 +209,16 @@ fn step_uncached<A: Arch, M: Memory>(
     let watched = Watched { memory, has_faulted: Cell::new(false) };
     if let Some(frame) = A::signal_frame(&cursor, &watched) {
         return Ok((Cursor::interrupted_by::<A>(frame, memory)?, Method::Signal));
+    }
+    match cursor.interrupted().then(|| A::correction(cursor.pc, &watched)).flatten() {
+        Some(Correction::FrameSize(size)) => {
+            let (cfa, ra) =
+                (Recovery::Value(Base::Register(A::SP), size), Recovery::Saved(Base::Cfa, -8));
+            let rule = Rule { cfa, ra, fp: Recovery::Retained, ..Rule::OUTERMOST };
+            return Ok((cursor.step::<A>(&rule, registers, memory)?, Method::Table));
+        }
+        Some(Correction::Unknown) => return Err(End::NoUnwindData),
+        None => {}
     }
     match region.rules.find(cursor.lookup_address(), memory) {
         Ok(Some(Found { rule, method, cacheable })) => {
@@ -216,10 +234,31 @@ fn step_uncached<A: Arch, M: Memory>(
         Ok(None) if region.object != Frame::NO_OBJECT || cursor.interrupted() => {
             Err(End::NoUnwindData)
         }
-        Ok(None) => {
-            Ok((A::guess_caller(&cursor, memory).ok_or(End::NoUnwindData)?, Method::FramePointer))
-        }
+        Ok(None) => match A::guess_caller(&cursor, memory) {
+            Some(caller) if skips_no_frame::<A, M>(&cursor, &caller, code, memory) => {
+                Ok((caller, Method::FramePointer))
+            }
+            _ => Err(End::NoUnwindData),
+        },
         Err(sframe::Error::Unreadable) => Err(End::UnreadableMemory),
         Err(_) => Err(End::BadTable),
     }
+}
+
+/// Whether the chain of frames leads from `callee` to its own caller. If the callee does not keep
+/// the chain, the link is an older frame's, and the callee's return address lies in between.
+fn skips_no_frame<A: Arch, M: Memory>(
+    callee: &Cursor,
+    caller: &Cursor,
+    code: &impl CodeMap<M>,
+    memory: &M,
+) -> bool {
+    // Where there is a register save area, it holds what the callee's own callee has saved.
+    let start = callee.sp.0.saturating_add(A::SP_OFF.unsigned_abs());
+    let size = caller.sp.0.saturating_sub(A::CHAIN_RECORD_SIZE).saturating_sub(start);
+    let holds_no_code = |index: u64| {
+        let word = memory.word(Address(start.wrapping_add(index << 3)));
+        word.is_ok_and(|word| !code.may_be_code(A::strip_return_address(word)))
+    };
+    size <= CHAINED_FRAME_LIMIT && (0..size / 8).all(holds_no_code)
 }

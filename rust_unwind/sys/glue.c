@@ -2,6 +2,7 @@
 
 #include <linux/delay.h>
 #include <linux/fs.h>
+#include <linux/hugetlb.h>
 #include <linux/magic.h>
 #include <linux/memcontrol.h>
 #include <linux/mm.h>
@@ -254,6 +255,11 @@ bool ru_file_is_device(void *file)
 bool ru_file_is_fuse(void *file)
 {
 	return file_inode(file)->i_sb->s_magic == FUSE_SUPER_MAGIC;
+}
+
+bool ru_file_is_unnamed_hugetlb(void *file)
+{
+	return is_file_hugepages((struct file *)file) && !READ_ONCE(file_inode(file)->i_nlink);
 }
 
 bool ru_file_is_mapped_at(void *file, u64 offset, u64 address)

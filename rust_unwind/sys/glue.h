@@ -38,14 +38,16 @@ void ru_memcg_put(void *memcg);
 void *ru_memcg_set_active(void *memcg);
 
 /*
- * Each architecture's file has the first four, and those of the others that its Rust file uses.
+ * Each architecture's file has the first five, and those of the others that its Rust file uses.
  * The first two fill GENERAL_REGISTERS and REGISTER_COUNT words of general, and return the PC.
  */
 ru_u64 ru_arch_general(void *regs, ru_u64 *general, ru_u64 *flags);
 ru_u64 ru_arch_registers(void *task, ru_u64 *general, _Bool *compat);
+ru_u64 ru_arch_thread_pointer(void *task);
 _Bool ru_arch_irqs_off(void *regs);
 const void *ru_arch_vdso_image(void *mm, ru_u64 start, void *private_data);
 _Bool ru_arch_can_read_inline(void);
+ru_u64 ru_arch_vector_length(void *task);
 ru_u64 ru_arch_get_user(ru_u64 address, ru_u64 on_fault);
 
 struct ru_task_names {
@@ -126,7 +128,8 @@ _Bool ru_mm_next_vma(void *mm, ru_u64 *start, ru_u64 *end, _Bool *executable);
 /* These two follow no pointer of the VMA's. */
 void ru_vma_copy(void *vma, struct ru_vma_snapshot *copy);
 _Bool ru_vma_find(void *mm, ru_u64 address, struct ru_vma_snapshot *copy);
-_Bool ru_is_uprobes_mapping(void *private_data);
+/* Copies the first bytes of its name. It tolerates any pointer. */
+_Bool ru_special_mapping_name(void *private_data, unsigned char *name, unsigned int size);
 /* Takes a read fault. Returns false if that failed. */
 _Bool ru_vma_fault(void *vma, ru_u64 address, _Bool *unlocked);
 
@@ -149,6 +152,7 @@ void *ru_file_try_get(void *file);
 /* Secret memory and a virtual machine's own count as devices. */
 _Bool ru_file_is_device(void *file);
 _Bool ru_file_is_fuse(void *file);
+_Bool ru_file_is_unnamed_hugetlb(void *file);
 /* Whether the running task's page table has that page of the file there. It takes no lock. */
 _Bool ru_file_is_mapped_at(void *file, ru_u64 offset, ru_u64 address);
 _Bool ru_file_rmap_trylock(void *file);

@@ -10,7 +10,7 @@ use kernel::prelude::*;
 use kernel::task::CurrentTask;
 
 use super::task::Thread;
-use super::vma::{Contended, Vma};
+use super::vma::{Contended, UprobesPage, Vma};
 use super::{glue, sleep_us};
 use crate::unwind::address::Address;
 
@@ -99,6 +99,11 @@ impl<'a> AddressSpace<'a> {
         })
     }
 
+    /// Like [`Self::vma`], for a mere guess at an address, which is not worth a sleep or a failure.
+    pub(super) fn vma_without_waiting(&self, address: Address) -> Option<Vma> {
+        (0..ATTEMPTS_BEFORE_SLEEP).find_map(|_| Vma::look_up(self, address).ok())?
+    }
+
     /// Whether [`Self::vma`] has given up on an address, which may be mapped after all.
     pub(crate) fn has_missed_a_mapping(&self) -> bool {
         self.has_missed_a_mapping.get()
@@ -146,7 +151,8 @@ impl<'a> AddressSpace<'a> {
     pub(crate) fn is_uretprobe_trampoline(&self, address: Address) -> bool {
         // Most such addresses begin a file's data, whose lookup can be contended.
         self.next_vma(address).is_some_and(|hint| hint.executable && hint.start == address)
-            && self.vma(address).is_some_and(|vma| vma.uprobes && vma.start == address)
+            && (self.vma(address))
+                .is_some_and(|vma| vma.uprobes == Some(UprobesPage::Return) && vma.start == address)
     }
 
     /// The first mapping that ends after `address`.

@@ -137,16 +137,13 @@ bool ru_vma_find(void *mm, u64 address, struct ru_vma_snapshot *copy)
 	return true;
 }
 
-bool ru_is_uprobes_mapping(void *private_data)
+bool ru_special_mapping_name(void *private_data, unsigned char *name, unsigned int size)
 {
-	static const char wanted[] = "[uprobes]";
 	const struct vm_special_mapping *special = private_data;
-	char text[sizeof(wanted)];
-	const char *name;
+	const char *whole;
 
-	return !copy_from_kernel_nofault(&name, &special->name, sizeof(name)) &&
-	       !copy_from_kernel_nofault(text, name, sizeof(text)) &&
-	       !memcmp(text, wanted, sizeof(text));
+	return !copy_from_kernel_nofault(&whole, &special->name, sizeof(whole)) &&
+	       !copy_from_kernel_nofault(name, whole, size);
 }
 
 bool ru_vma_fault(void *vma, u64 address, bool *unlocked)

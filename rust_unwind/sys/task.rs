@@ -12,8 +12,9 @@ use kernel::task::Task;
 
 use super::glue;
 use super::mm::AddressSpace;
-use crate::arch;
+use crate::arch::{self, Native};
 use crate::unwind::address::Address;
+use crate::unwind::arch::Arch;
 use crate::unwind::rule::Register;
 use crate::unwind::step::Registers;
 
@@ -53,6 +54,15 @@ pub(crate) struct UserRegisters {
     general: [u64; arch::REGISTER_COUNT],
     /// The thread runs 32-bit code, which no table describes.
     pub(crate) compat: bool,
+}
+
+impl UserRegisters {
+    pub(crate) fn move_to(&mut self, pc: Address, sp: Address) {
+        self.pc = pc;
+        if let Some(slot) = self.general.get_mut(usize::from(Native::SP.0)) {
+            *slot = sp.0;
+        }
+    }
 }
 
 impl Registers for UserRegisters {
@@ -132,6 +142,12 @@ impl Thread<'_> {
         let pc = Address(if stepping == 0 { pc } else { stepping });
         let general = arch::by_dwarf_number(general);
         present.then_some(UserRegisters { pc, general, compat })
+    }
+
+    /// That of the caller or of a thread at rest. It is 0 if the thread has none.
+    pub(crate) fn thread_pointer(self) -> Address {
+        // SAFETY: The task is alive.
+        arch::untagged(Address(unsafe { glue::ru_arch_thread_pointer(self.raw()) }))
     }
 
     /// The start and size of its alternate signal stack. The size is 0 if there is none.

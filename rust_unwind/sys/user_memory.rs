@@ -11,7 +11,7 @@ use core::cell::Cell;
 use kernel::page::PAGE_SIZE;
 
 use super::mm::AddressSpace;
-use super::vma::Contended;
+use super::vma::{Contended, Vma};
 use super::{file, glue};
 use crate::unwind::address::{Address, FileOffset};
 use crate::unwind::sframe::{self, Source};
@@ -87,6 +87,26 @@ impl<'a> UserMemory<'a> {
         self.read_mapping(address, &mut [0]).map(|copied| copied != 0)
     }
 
+    /// The word at a guessed address, if it is at hand: nothing is brought in or waited for.
+    pub(crate) fn resident_word(&self, address: Address) -> Option<u64> {
+        let (start, end) = self.recent.get();
+        // An aligned word lies in one mapping.
+        let address = Some(arch::untagged(address)).filter(|address| address.0 % WORD == 0)?;
+        if !(start..end).contains(&address) {
+            let vma = self.space.vma_without_waiting(address).filter(|vma| !vma.device)?;
+            self.recent.set((vma.start, vma.end));
+        }
+        let mut bytes = [0; WORD as usize];
+        (copy_present(address, &mut bytes) == bytes.len()).then_some(u64::from_ne_bytes(bytes))
+    }
+
+    /// The first bytes of one of the kernel's pages for uprobes, which only claim to be a device's.
+    pub(crate) fn uprobes_code(&self, page: &Vma) -> Option<[u8; 32]> {
+        let mut code = [0; 32];
+        (page.uprobes.is_some() && copy_present(page.start, &mut code) == code.len())
+            .then_some(code)
+    }
+
     /// From now on a read fails rather than sleeps.
     pub(crate) fn stop_waiting(&self) {
         self.may_fault.set(false);
@@ -160,7 +180,7 @@ impl<'a> UserMemory<'a> {
         file::read_cached(vma.file.as_deref()?, offset, buffer.get_mut(..size)?).then_some(size)
     }
 
-    fn spend(&self, reads: u64) {
+    pub(crate) fn spend(&self, reads: u64) {
         self.reads_left.set(self.reads_left.get().saturating_sub(reads));
     }
 

@@ -18,6 +18,15 @@ use super::glue;
 use super::mm::AddressSpace;
 use crate::unwind::address::{Address, FileOffset};
 
+/// A page of code that the kernel has put into a process.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum UprobesPage {
+    /// Uretprobes return to its start, and probed instructions are stepped in the rest.
+    Return,
+    /// Optimised uprobes call its start.
+    Call,
+}
+
 /// A mapping, as it was when it was looked up.
 pub(crate) struct Vma {
     pub(crate) start: Address,
@@ -26,13 +35,13 @@ pub(crate) struct Vma {
     pub(crate) file: Option<ARef<File>>,
     /// Set for the vDSO: it tells the kernel's images apart.
     pub(crate) vdso: Option<usize>,
-    /// It is the page that uretprobes return to.
-    pub(super) uprobes: bool,
-    pub(super) accessible: bool,
+    pub(crate) uprobes: Option<UprobesPage>,
+    pub(crate) accessible: bool,
+    /// Its file only stands for memory: the mapping is shared, or of anonymous huge pages.
+    has_nominal_file: bool,
     /// A read gives the bytes of its file, whichever thread makes it.
     pub(super) shows_its_file: bool,
     pub(crate) executable: bool,
-    pub(crate) shared: bool,
     /// Reading it may have side effects, or it is secret memory.
     pub(crate) device: bool,
     /// A fault in it waits for some process, possibly for ever.
@@ -119,12 +128,9 @@ impl Vma {
             file.as_ref().is_some_and(|file| test(file.as_ptr().cast()))
         };
         let is_special = file.is_none() && !copy.private_data.is_null();
-        // SAFETY: The caller's promise. The first does not follow `private_data`, and the second
-        // tolerates faults.
-        let (vdso, uprobes) = unsafe {
-            let vdso = glue::ru_arch_vdso_image(copy.mm, copy.start, copy.private_data);
-            (vdso, is_special && glue::ru_is_uprobes_mapping(copy.private_data))
-        };
+        // SAFETY: The caller's promise. It does not follow `private_data`.
+        let vdso = unsafe { glue::ru_arch_vdso_image(copy.mm, copy.start, copy.private_data) };
+        let uprobes = if is_special { UprobesPage::of(copy.private_data) } else { None };
         Self {
             start: Address(copy.start),
             end: Address(copy.end),
@@ -134,13 +140,25 @@ impl Vma {
             accessible: copy.accessible,
             shows_its_file: copy.freely_readable && !copy.shared && !copy.written,
             executable: copy.executable,
-            shared: copy.shared,
+            has_nominal_file: copy.shared || has(glue::ru_file_is_unnamed_hugetlb),
             device: copy.io || has(glue::ru_file_is_device),
             served_by_userspace: copy.userfaultfd || has(glue::ru_file_is_fuse),
             written: copy.written,
             takes_breakpoints: copy.takes_breakpoints,
             file,
         }
+    }
+
+    /// The file that its code or data was loaded from, if any was.
+    pub(crate) fn loaded_file(&self) -> Option<&File> {
+        self.file.as_deref().filter(|_| !self.has_nominal_file && !self.device)
+    }
+
+    /// Takes it for a private copy of the file of `original`, whose first byte would be at `base`.
+    pub(crate) fn stand_in_for(&mut self, original: Self, base: Address) {
+        self.file_offset = FileOffset(self.start.0.wrapping_sub(base.0));
+        self.file = original.file;
+        (self.has_nominal_file, self.shows_its_file, self.written) = (false, false, true);
     }
 
     pub(crate) fn inode(&self) -> Option<Inode> {
@@ -150,6 +168,19 @@ impl Vma {
     /// Where the first byte of its file would be.
     pub(crate) fn file_base(&self) -> Address {
         Address(self.start.0.wrapping_sub(self.file_offset.0))
+    }
+}
+
+impl UprobesPage {
+    fn of(private_data: *mut c_void) -> Option<Self> {
+        let mut name = [0; 9];
+        // SAFETY: `name` has that many bytes, and the glue tolerates any `private_data`.
+        let was_read = unsafe { glue::ru_special_mapping_name(private_data, name.as_mut_ptr(), 9) };
+        match &name {
+            b"[uprobes]" if was_read => Some(Self::Return),
+            b"[uprobes-" if was_read => Some(Self::Call),
+            _ => None,
+        }
     }
 }
 

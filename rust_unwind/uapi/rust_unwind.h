@@ -442,6 +442,8 @@ struct rust_unwind_handoff {
 	__u64 last_fp;
 	__u64 initial_sp; /* the stack pointer that the program started with */
 	__u64 return_address_mask; /* the bits of one that are no tag or signature */
+	__u64 thread_pointer;
+	__u64 vector_length; /* on arm64: the bytes of an SVE or streaming vector; otherwise 0 */
 };
 
 /* Executable memory. */
@@ -456,7 +458,7 @@ struct rust_unwind_mapping {
 	__u32 reserved;
 };
 
-/* Followed by a copy of length bytes: stack, generated code or a range's section. */
+/* Followed by a copy of length bytes: stack, generated code, a range's section or Go's state. */
 struct rust_unwind_memory {
 	struct rust_unwind_record record;
 	__u64 address;

@@ -394,6 +394,8 @@ pub struct rust_unwind_handoff {
     pub last_fp: __u64,
     pub initial_sp: __u64,
     pub return_address_mask: __u64,
+    pub thread_pointer: __u64,
+    pub vector_length: __u64,
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]

@@ -14,6 +14,7 @@ use unwind::address::{Address, SectionOffset};
 use unwind::arch::{Arch, Arm64, S390x, X86_64};
 use unwind::cache::{Bucket, RuleCache};
 use unwind::fetch::{self, Machine, Operation, Space};
+use unwind::goroutine::GoThread;
 use unwind::ring::Ring;
 use unwind::rule::Register;
 use unwind::sframe::{Error, Header, Section, ShortRow, Source, Width};
@@ -75,6 +76,10 @@ impl CodeMap<Self> for Outside {
         any()
     }
 
+    fn may_be_code(&self, _: Address) -> bool {
+        any()
+    }
+
     fn hijacked_return(&self, _: Cursor) -> Option<Address> {
         any()
     }
@@ -124,6 +129,7 @@ fn walks() {
     unwind::<S390x>();
     black_box((RuleCache::bucket_count(any()), RuleCache::new(any::<&[Bucket]>(), any(), any())));
     black_box((Trail::new(any::<&mut [Footprint]>()), place_of(any())));
+    black_box(GoThread::find(any::<[u64; 2]>(), &|address| Outside.word(address).ok()));
 }
 
 fn steps() {

@@ -3,6 +3,7 @@
 //! arm64.
 
 use core::marker::PhantomData;
+use core::ops::Range;
 
 use super::super::address::Address;
 use super::super::rule::Register;
@@ -42,6 +43,8 @@ impl<S: Strip> Arch for Arm64<S> {
     const PC: Register = Register(32);
     const SP_OFF: i64 = 0;
     const SP_ALIGNMENT_MASK: u64 = 15;
+    const FIRST_THREAD_LOCALS: Range<i64> = 16..272;
+    const GO_G: Option<Register> = Some(Register(28));
 
     #[inline]
     fn strip_return_address(saved: u64) -> Address {

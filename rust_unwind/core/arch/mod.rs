@@ -10,10 +10,21 @@ pub use arm64::{Arm64, Bits48, Strip};
 pub use s390x::S390x;
 pub use x86_64::X86_64;
 
+use core::ops::Range;
+
 use super::address::Address;
 use super::rule::Register;
 use super::sframe::Abi;
 use super::step::{Cursor, Memory};
+
+/// What holds at an instruction where unwind data is known to be wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Correction {
+    /// The frame has this many bytes, the last word of which is the return address.
+    FrameSize(i32),
+    /// SP may have been moved behind the back of the unwind data.
+    Unknown,
+}
 
 /// An architecture's conventions for stacks.
 pub trait Arch {
@@ -33,6 +44,12 @@ pub trait Arch {
     const FOLLOWS_LINKS: bool = true;
     /// The low bits of a stack pointer that are clear at every call.
     const SP_ALIGNMENT_MASK: u64;
+    /// The bytes at the top of a chained frame that hold the link to its caller.
+    const CHAIN_RECORD_SIZE: u64 = 0;
+    /// From the thread pointer to a program's first thread-local variables.
+    const FIRST_THREAD_LOCALS: Range<i64> = -256..0;
+    /// The register that Go code keeps its `g` in.
+    const GO_G: Option<Register> = None;
 
     /// The address that `saved` returns to, without any tag or signature.
     fn strip_return_address(saved: u64) -> Address {
@@ -42,6 +59,11 @@ pub trait Arch {
     /// The caller of a frame that nothing describes, if it follows the convention for chaining
     /// frames and its prologue has run.
     fn guess_caller(cursor: &Cursor, memory: &impl Memory) -> Option<Cursor>;
+
+    /// For a frame that was interrupted at `pc`: what overrules its unwind data, if anything.
+    fn correction(_pc: Address, _memory: &impl Memory) -> Option<Correction> {
+        None
+    }
 
     /// If `cursor` is in the code that returns from a signal handler: the signal frame's address.
     fn signal_frame(cursor: &Cursor, memory: &impl Memory) -> Option<Address>;

@@ -39,6 +39,7 @@ impl Arch for S390x {
     // Measured, it takes a third more instructions here.
     const FOLLOWS_LINKS: bool = false;
     const SP_ALIGNMENT_MASK: u64 = 7;
+    const GO_G: Option<Register> = Some(Register(13));
 
     /// By the back chain: the word at SP is the caller's SP.
     fn guess_caller(cursor: &Cursor, memory: &impl Memory) -> Option<Cursor> {

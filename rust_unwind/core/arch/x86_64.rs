@@ -6,7 +6,7 @@ use super::super::address::Address;
 use super::super::rule::{Base, Recovery, Register, Rule};
 use super::super::sframe::Abi;
 use super::super::step::{Context, Cursor, Memory};
-use super::Arch;
+use super::{Arch, Correction};
 
 /// The System V ABI for x86-64.
 #[derive(Clone, Copy, Debug)]
@@ -15,12 +15,34 @@ pub struct X86_64;
 /// The two ways to load rt_sigreturn's number: `mov $15, %rax` and `mov $15, %eax`.
 const LOADS: [&[u8]; 2] = [&[0x48, 0xc7, 0xc0, 15, 0, 0, 0], &[0xb8, 15, 0, 0, 0]];
 const SYSCALL: [u8; 2] = [0x0f, 0x05];
+const CALL: u8 = 0xe8;
+const RETURN: u8 = 0xc3;
+/// `pause; lfence`, where a retpoline holds the speculation that follows its own call.
+const SPECULATION_TRAP: [u8; 5] = [0xf3, 0x90, 0x0f, 0xae, 0xe8];
+/// `lea 8(%rsp), %rsp`, by which a return thunk drops the return address of that call.
+const DROP_WORD: [u8; 5] = [0x48, 0x8d, 0x64, 0x24, 0x08];
+/// The first half of the no-op that the kernel turns into a call for a uprobe.
+const LONG_NO_OP: [u8; 5] = [0x66, 0x2e, 0x0f, 0x1f, 0x84];
 
 /// Offsets in `ucontext_t`, by DWARF number: rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8-r15, rip.
 const SIGNAL_SLOTS: [u8; 17] =
     [144, 136, 152, 128, 112, 104, 120, 160, 40, 48, 56, 64, 72, 80, 88, 96, 168];
 
+/// The bytes that begin `offset` from `address`.
+fn code_at<const N: usize>(address: Address, offset: i64, memory: &impl Memory) -> Option<[u8; N]> {
+    let mut code = [0; N];
+    memory.read(address.offset(offset)?, &mut code).ok().map(|()| code)
+}
+
+/// Whether `code` is `mov %REGISTER, (%rsp)`.
+fn replaces_return_address(code: [u8; 4]) -> bool {
+    matches!(code, [0x48 | 0x4c, 0x89, operands, 0x24] if operands & 0xc7 == 0x04)
+}
+
 impl X86_64 {
+    /// `lea -128(%rsp), %rsp`. With a call after it, the kernel puts it over a probed no-op.
+    pub const SKIP_RED_ZONE: [u8; 5] = [0x48, 0x8d, 0x64, 0x24, 0x80];
+
     /// The rule of a function that keeps a frame pointer, once its prologue has run.
     pub const FRAME_POINTER_RULE: Rule = Rule {
         cfa: Recovery::Value(Base::Register(Self::FP), 16),
@@ -38,12 +60,40 @@ impl Arch for X86_64 {
     const SP_OFF: i64 = 0;
     // The ABI asks for 16 bytes, but compilers skip that for calls within a file.
     const SP_ALIGNMENT_MASK: u64 = 7;
+    const CHAIN_RECORD_SIZE: u64 = 16;
+    const GO_G: Option<Register> = Some(Register(14));
 
     fn guess_caller(cursor: &Cursor, memory: &impl Memory) -> Option<Cursor> {
         let record = Address(cursor.fp?);
         let sp = cursor.caller_sp::<Self>(record.offset(16)?).ok()?;
         let (fp, pc) = (memory.word(record).ok()?, memory.word(record.offset(8)?).ok()?);
         Some(Cursor { pc: Address(pc), sp, fp: Some(fp), context: Context::Called })
+    }
+
+    /// A retpoline jumps by calling itself, replacing that return address, and returning. No
+    /// compiler's CFI is right at all three steps.
+    fn correction(pc: Address, memory: &impl Memory) -> Option<Correction> {
+        let size = match code_at(pc, 0, memory)? {
+            [CALL] if code_at(pc, 5, memory)? == SPECULATION_TRAP => {
+                return Some(Correction::FrameSize(8));
+            }
+            [CALL] if code_at(pc, -5, memory)? == Self::SKIP_RED_ZONE => {
+                return Some(Correction::Unknown);
+            }
+            // The same place in the file, for which no rule may be cached either.
+            [0] if code_at(pc, -5, memory)? == LONG_NO_OP => return Some(Correction::Unknown),
+            [RETURN] if replaces_return_address(code_at(pc, -4, memory)?) => 16,
+            [RETURN] if code_at(pc, -5, memory)? == DROP_WORD => 8,
+            [0x48 | 0x4c] => match code_at(pc, 0, memory)? {
+                [a, b, c, d, RETURN, _] if replaces_return_address([a, b, c, d]) => 16,
+                [first @ .., RETURN] if first == DROP_WORD => 16,
+                _ => return None,
+            },
+            _ => return None,
+        };
+        // The trap is 7 to 12 bytes back in gcc's, and up to 20 where there is padding.
+        let mut places = (-20..=-7).rev().map_while(|offset| code_at(pc, offset, memory));
+        places.any(|code| code == SPECULATION_TRAP).then_some(Correction::FrameSize(size))
     }
 
     fn signal_frame(cursor: &Cursor, memory: &impl Memory) -> Option<Address> {

@@ -4,9 +4,12 @@
 
 use runwind_client::{uapi, Error, Record, Records, Result, Trace};
 use runwind_handoff as handoff;
-use runwind_handoff::{Architecture, Chunk, Finisher, Hijack, Mapping, Snapshot, Walked};
+use runwind_handoff::{
+    Architecture, Chunk, Finisher, Hijack, Mapping, Snapshot, SpecialRegisters, Walked,
+};
 use runwind_profile::{End, Method, RawFrame};
 
+use crate::archives::Archives;
 use crate::loader::Loader;
 use crate::Objects;
 
@@ -23,11 +26,14 @@ impl UserStack {
     }
 }
 
-pub(crate) struct Finish(Finisher);
+pub(crate) struct Finish {
+    finisher: Finisher,
+    archives: Archives,
+}
 
 impl Finish {
     pub(crate) fn new(depth: u32) -> Self {
-        Self(Finisher::new(depth as usize))
+        Self { finisher: Finisher::new(depth as usize), archives: Archives::default() }
     }
 
     pub(crate) fn user_stack(
@@ -36,50 +42,73 @@ impl Finish {
         objects: &Objects,
         loader: Option<&Loader>,
     ) -> Result<UserStack> {
+        let Self { finisher, archives } = self;
         let frames = trace.frames().map(|frame| RawFrame {
             offset: frame.offset,
             object: frame.object,
             method: Method::from_code(frame.method),
             interrupted: u32::from(frame.flags) & uapi::RUST_UNWIND_FRAME_INTERRUPTED != 0,
         });
+        let frames = frames.map(|frame| archives.place_frame(frame, objects));
         let Some(records) = trace.handoff() else {
             let end = End::from_code(trace.fields.end);
             return Ok(UserStack { frames: frames.collect(), end, handed_off: false });
         };
 
-        let (state, mappings, memory, hijacks) = parse(records)?;
-        let has = |flag| state.flags & flag != 0;
+        let (state, mut mappings, memory, hijacks) = parse(records)?;
         let frames: Vec<_> = frames.map(to_handoff).collect();
-        let snapshot = Snapshot {
-            architecture: match has(uapi::RUST_UNWIND_HANDOFF_COMPAT) {
-                _ if cfg!(target_arch = "aarch64") => Architecture::Arm64,
-                _ if cfg!(target_arch = "s390x") => Architecture::S390x,
-                true => Architecture::I386,
-                false => Architecture::X86_64,
-            },
-            pc: state.pc,
-            registers: state.registers,
-            known_registers: state.known_registers,
-            initial_sp: state.initial_sp,
-            return_address_mask: state.return_address_mask,
-            hijacks: &hijacks,
-            stack_cut: has(uapi::RUST_UNWIND_HANDOFF_STACK_CUT),
-            walked: Some(Walked {
-                frames: &frames,
-                last_pc: state.last_pc,
-                last_sp: state.last_sp,
-                last_fp: (!has(uapi::RUST_UNWIND_HANDOFF_NO_LAST_FP)).then_some(state.last_fp),
-            }),
-            mappings: &mappings,
-            memory: &memory,
-        };
-        let finished = self.0.finish(&snapshot, &mut |id| {
-            // The module will want this object as soon as it gets past the one that stopped it.
-            loader.inspect(|loader| loader.request(id));
-            objects.get(id).elf.clone()
-        });
-        let frames = finished.frames.into_iter().map(from_handoff).collect();
-        Ok(UserStack { frames, end: end(finished.end), handed_off: true })
+        let mut special = SpecialRegisters::default();
+        (special.thread_pointer, special.vector_length) =
+            (state.thread_pointer, state.vector_length);
+        archives.place_mappings(&mut mappings, objects);
+        loop {
+            let snapshot = snapshot(&state, &frames, &mappings, &memory, &hijacks);
+            let mut has_met_archive = false;
+            let finished = finisher.finish_with(&snapshot, special, &mut |id| {
+                // The module will want this object as soon as it gets past the one that stopped it.
+                loader.inspect(|loader| loader.request(id));
+                has_met_archive |= archives.learn(id, objects);
+                objects.get(id).elf.clone()
+            });
+            if !has_met_archive || !archives.place_mappings(&mut mappings, objects) {
+                let end = end(&finished);
+                let frames = finished.frames.into_iter().map(from_handoff).collect();
+                return Ok(UserStack { frames, end, handed_off: true });
+            }
+        }
+    }
+}
+
+fn snapshot<'a>(
+    state: &uapi::rust_unwind_handoff,
+    frames: &'a [handoff::Frame],
+    mappings: &'a [Mapping],
+    memory: &'a [Chunk<'a>],
+    hijacks: &'a [Hijack],
+) -> Snapshot<'a> {
+    let has = |flag| state.flags & flag != 0;
+    Snapshot {
+        architecture: match has(uapi::RUST_UNWIND_HANDOFF_COMPAT) {
+            _ if cfg!(target_arch = "aarch64") => Architecture::Arm64,
+            _ if cfg!(target_arch = "s390x") => Architecture::S390x,
+            true => Architecture::I386,
+            false => Architecture::X86_64,
+        },
+        pc: state.pc,
+        registers: state.registers,
+        known_registers: state.known_registers,
+        initial_sp: state.initial_sp,
+        return_address_mask: state.return_address_mask,
+        hijacks,
+        stack_cut: has(uapi::RUST_UNWIND_HANDOFF_STACK_CUT),
+        walked: Some(Walked {
+            frames,
+            last_pc: state.last_pc,
+            last_sp: state.last_sp,
+            last_fp: (!has(uapi::RUST_UNWIND_HANDOFF_NO_LAST_FP)).then_some(state.last_fp),
+        }),
+        mappings,
+        memory,
     }
 }
 
@@ -117,15 +146,15 @@ fn to_handoff(RawFrame { offset, object, method, interrupted }: RawFrame) -> han
         Method::Signal => handoff::Method::Signal,
         Method::Dwarf => handoff::Method::Dwarf,
         Method::FramePointer => handoff::Method::FramePointer,
-        Method::Inferred | Method::Kernel | Method::Unknown => handoff::Method::Inferred,
+        _ => handoff::Method::Inferred,
     };
     handoff::Frame { offset, object, method, interrupted }
 }
 
-fn from_handoff(
-    handoff::Frame { offset, object, method, interrupted }: handoff::Frame,
-) -> RawFrame {
+fn from_handoff(frame: handoff::Frame) -> RawFrame {
+    let handoff::Frame { offset, object, method, interrupted } = frame;
     let method = match method {
+        _ if frame == handoff::Frame::GAP => Method::Gap,
         handoff::Method::Registers => Method::Registers,
         handoff::Method::InPlace => Method::InPlace,
         handoff::Method::Table => Method::Table,
@@ -137,8 +166,9 @@ fn from_handoff(
     RawFrame { offset, object, method, interrupted }
 }
 
-fn end(end: handoff::End) -> End {
-    match end {
+fn end(finished: &handoff::Finished) -> End {
+    match finished.end {
+        handoff::End::NoUnwindData if finished.frames.contains(&handoff::Frame::GAP) => End::Gap,
         handoff::End::Outermost => End::Outermost,
         handoff::End::DepthLimit => End::DepthLimit,
         handoff::End::NoUnwindData => End::NoUnwindData,

@@ -6,6 +6,7 @@
 //! module a table for each object that a walk stopped in. The caller's finishes the hand-offs
 //! and joins each sample to its trace.
 
+mod archives;
 mod finish;
 mod join;
 mod loader;

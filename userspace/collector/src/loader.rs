@@ -15,12 +15,14 @@ use std::time::Duration;
 use nix::libc;
 use nix::sys::mman::{mmap, munmap, MapFlags, ProtFlags};
 use runwind_client::{Segment, Session};
-use runwind_elf::{Difference, Elf, Machine, Table, TableCache};
+use runwind_elf::{Elf, Machine, Table, TableCache};
 
 use crate::Objects;
 
 /// A program's file system may hang, and its table can just as well come later.
 const PRELOAD_PATIENCE: Duration = Duration::from_secs(1);
+/// The most segments that the module takes for a section.
+const SEGMENT_LIMIT: usize = 256;
 
 type Outcome = Result<(), Box<dyn Error>>;
 
@@ -29,6 +31,8 @@ struct Shared {
     objects: Arc<Objects>,
     cache: TableCache,
     asked: Mutex<HashSet<u32>>,
+    /// Those that have the table of a member.
+    archives: Mutex<HashSet<u32>>,
 }
 
 /// The thread ends when the last clone is dropped.
@@ -40,7 +44,13 @@ pub(crate) struct Loader {
 
 impl Loader {
     pub(crate) fn spawn(session: Arc<Session>, objects: Arc<Objects>, cache: TableCache) -> Self {
-        let shared = Arc::new(Shared { session, objects, cache, asked: Mutex::default() });
+        let shared = Arc::new(Shared {
+            session,
+            objects,
+            cache,
+            asked: Mutex::default(),
+            archives: Mutex::default(),
+        });
         let (queue, requests) = channel();
         // A backlog of conversions must not keep the session open after its collector has gone.
         let worker = Arc::downgrade(&shared);
@@ -104,20 +114,27 @@ impl Shared {
         else {
             return;
         };
+        let (id, start) = object.container.unwrap_or((id, 0));
+        // The module has one table for an archive, so other members are left to the hand-off.
+        if object.container.is_some()
+            && !self.archives.lock().unwrap_or_else(PoisonError::into_inner).insert(id)
+        {
+            return;
+        }
         let report = |outcome: Outcome| {
             if let Err(problem) = outcome {
                 self.objects.warn(&object.path, problem);
             }
         };
         let table = self.cache.table_with_progress(elf, progress);
-        report(self.register_section(id, elf, table.as_ref().ok()));
+        report(self.register_section(id, start, elf, table.as_ref().ok()));
         report(table.map_err(Into::into).and_then(|table| {
-            let segments = code_segments(elf, table.address, &[]);
+            let segments = code_segments(elf, start, table.address, &[]);
             Ok(self.session.upload_table(id, &segments, &table.bytes)?)
         }));
     }
 
-    fn register_section(&self, id: u32, elf: &Elf, table: Option<&Table>) -> Outcome {
+    fn register_section(&self, id: u32, start: u64, elf: &Elf, table: Option<&Table>) -> Outcome {
         let Some(section) = elf.sframe()?.filter(|it| it.address != 0 && !it.bytes.is_empty())
         else {
             return Ok(());
@@ -126,28 +143,37 @@ impl Shared {
         else {
             return Ok(());
         };
-        // Some linkers get `.sframe` wrong for their own stubs, so the CFI settles any dispute.
+        // Some linkers get `.sframe` wrong for their own stubs, and an assembler copies wrong CFI.
         let compared = table.map(|table| runwind_elf::compare(elf, &section, table, None));
-        let disputes = compared.transpose()?.unwrap_or_default().differences;
-        let segments = code_segments(elf, section.address, &disputes);
-        let file_offset = section.address - home.address + home.file_offset;
+        let disputes = compared.transpose()?.unwrap_or_default().disputed(elf);
+        let mut segments = code_segments(elf, start, section.address, &disputes);
+        // The table serves the rest.
+        segments.truncate(SEGMENT_LIMIT);
+        let file_offset = start.saturating_add(section.address - home.address + home.file_offset);
         Ok(self.session.register_section(id, &segments, &section.bytes, file_offset)?)
     }
 }
 
 /// The code of `elf` that is not in dispute, as seen from a section at the address `section`.
-fn code_segments(elf: &Elf, section: u64, disputes: &[Difference]) -> Vec<Segment> {
+/// `elf` begins at `file_start` of the module's object.
+fn code_segments(
+    elf: &Elf,
+    file_start: u64,
+    section: u64,
+    disputes: &[Range<u64>],
+) -> Vec<Segment> {
     let mut segments = Vec::new();
     for segment in elf.segments().iter().filter(|segment| segment.executable) {
         let Range { mut start, end } = segment.addresses();
-        let inside = disputes.iter().filter(|it| segment.addresses().contains(&it.code.start));
-        for gap in inside.map(|it| it.code.clone()).chain(std::iter::once(end..end)) {
+        let inside = disputes.iter().filter(|code| segment.addresses().contains(&code.start));
+        for gap in inside.cloned().chain(std::iter::once(end..end)) {
             segments.push(Segment {
-                file_offset: start - segment.address + segment.file_offset,
+                file_offset: file_start
+                    .saturating_add(start - segment.address + segment.file_offset),
                 size: gap.start.saturating_sub(start),
                 section_offset: start.wrapping_sub(section) as i64,
             });
-            start = gap.end;
+            start = gap.end.min(end);
         }
     }
     segments

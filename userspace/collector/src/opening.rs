@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use nix::sys::statfs::{fstatfs, FUSE_SUPER_MAGIC};
 use runwind_client::{Content, Errno, Session};
-use runwind_elf::Elf;
+use runwind_elf::{Archive, Elf, Error};
 
 /// A file is given up once its file system has been silent for this long.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -22,12 +22,17 @@ const COPY_LIMIT: u64 = 256 << 20;
 const COPY_STEP: u64 = 256 << 10;
 
 /// An object's name, as far as that is known, and its content or what went wrong.
-pub(crate) type Opened = (Option<Vec<u8>>, Result<Elf, String>);
+pub(crate) type Opened = (Option<Vec<u8>>, Result<Code, String>);
+
+pub(crate) enum Code {
+    Elf(Arc<Elf>),
+    Archive(Archive),
+}
 
 enum Progress {
     Named(Vec<u8>),
     Copying,
-    Done(Result<Elf, String>),
+    Done(Result<Code, String>),
 }
 
 #[derive(Clone)]
@@ -57,13 +62,13 @@ impl Opener {
         }
     }
 
-    fn take(&self, id: u32, progress: &Sender<Progress>) -> Result<Elf, String> {
+    fn take(&self, id: u32, progress: &Sender<Progress>) -> Result<Code, String> {
         let object = self.session.open_object(id).map_err(|error| error.to_string())?;
         let _ = progress.send(Progress::Named(object.name.into_os_string().into_vec()));
         let elf = match object.content {
             Content::File(file) => match self.room_to_copy(&file) {
                 Some(size) => Elf::from_bytes(copy(file, size, progress)?),
-                None => Elf::open(file),
+                None => return elf_or_archive(file).map_err(|error| error.to_string()),
             },
             Content::Image(bytes) => Elf::from_bytes(bytes),
             Content::Unavailable(Errno::EACCES) => {
@@ -73,7 +78,7 @@ impl Opener {
             }
             Content::Unavailable(errno) => return Err(format!("cannot open it: {}", errno.desc())),
         };
-        elf.map_err(|error| error.to_string())
+        elf.map(|elf| Code::Elf(Arc::new(elf))).map_err(|error| error.to_string())
     }
 
     /// The size of `file`, if it is on FUSE and fits.
@@ -83,6 +88,13 @@ impl Opener {
         let size = file.metadata().ok()?.len();
         let admit = |copied: u64| copied.checked_add(size).filter(|&total| total <= COPY_LIMIT);
         self.copied.fetch_update(Relaxed, Relaxed, admit).ok().map(|_| size)
+    }
+}
+
+fn elf_or_archive(file: File) -> Result<Code, Error> {
+    match Elf::open(file.try_clone()?) {
+        Err(Error::NotElf) => Ok(Code::Archive(Archive::open(file)?)),
+        elf => Ok(Code::Elf(Arc::new(elf?))),
     }
 }
 

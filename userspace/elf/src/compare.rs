@@ -72,13 +72,39 @@ pub struct Comparison {
     pub unmatched: u64,
     /// The table has another rule. These are in address order.
     pub differences: Vec<Difference>,
+    /// Where the table has no rule, in address order.
+    holes: Vec<Range<u64>>,
 }
 
 impl Comparison {
+    /// The code for which `.sframe` is not to be used, in address order: where it differs from the
+    /// table, and where the converter has left out the CFI that it was made from.
+    pub fn disputed(&self, elf: &Elf) -> Vec<Range<u64>> {
+        let described =
+            if self.holes.is_empty() { Vec::new() } else { elf.cfi_ranges().unwrap_or_default() };
+        let has_cfi = |hole: &&Range<u64>| {
+            let started = &described[..described.partition_point(|code| code.start < hole.end)];
+            started.last().is_some_and(|code| code.end > hole.start)
+        };
+        let differing = self.differences.iter().map(|difference| &difference.code);
+        let mut disputed: Vec<_> =
+            differing.chain(self.holes.iter().filter(has_cfi)).cloned().collect();
+        disputed.sort_unstable_by_key(|code| code.start);
+        disputed.dedup_by(|next, last| {
+            let adjoins = last.end == next.start;
+            last.end = if adjoins { next.end } else { last.end };
+            adjoins
+        });
+        disputed
+    }
+
     fn add(&mut self, code: Range<u64>, native: Rule, converted: Option<Rule>) {
         let size = code.end - code.start;
         match (converted, self.differences.last_mut()) {
-            (None, _) => self.unmatched += size,
+            (None, _) => {
+                self.unmatched += size;
+                self.holes.push(code);
+            }
             (Some(converted), _) if converted == native => self.agreeing += size,
             (Some(converted), Some(last))
                 if (last.code.end, last.native, last.converted)

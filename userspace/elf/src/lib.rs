@@ -23,5 +23,5 @@ pub use convert::{
     Progress, Table,
 };
 pub use error::Error;
-pub use file::{Binding, Blob, Elf, Machine, Segment, Symbol, SymbolKind};
-pub use go::{GoFunction, GoSourceFrame, GoTable};
+pub use file::{Archive, Binding, Blob, Elf, Machine, Member, Segment, Symbol, SymbolKind};
+pub use go::{GoFrameKind, GoFunction, GoSourceFrame, GoSwitch, GoTable};

@@ -62,6 +62,6 @@ $(OUT)/%: %.cc $$(call NEEDS,$$(dir $$*))
 	$(COMPILE)
 
 # With -w, there are symbols but no .debug_frame.
-$(addprefix $(OUT)/,$(foreach name,$(PROGRAMS),$(if $(findstring /go-,$(name)),$(name)))): $(OUT)/%: $$(dir $$*)go/main.go
+$(addprefix $(OUT)/,$(foreach name,$(filter-out %.edges,$(PROGRAMS)),$(if $(findstring /go-,$(name)),$(name)))): $(OUT)/%: $$(dir $$*)go/main.go
 	CGO_ENABLED=0 GOARCH=$(GOARCH) go build -buildvcs=false -ldflags=-w -o $@ $<
 	touch $@

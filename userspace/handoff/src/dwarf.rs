@@ -171,7 +171,8 @@ impl Cfi {
         let ra = row.register(ra_column).or(unsaved).ok_or(gimli::Error::NoUnwindInfoForAddress)?;
         let mut rule = Rule::new(cfa.clone(), value(ra_column.0, &ra)?);
         for (register, recovery) in row.registers() {
-            if register.0 < arch.pc && *register != ra_column {
+            let is_tracked = register.0 < arch.pc || Some(register.0) == arch.vector_granules;
+            if is_tracked && *register != ra_column {
                 rule.saved.push((register.0, value(register.0, recovery)?));
             }
         }

@@ -5,7 +5,7 @@
 use crate::arch::Arch;
 use crate::library::{Library, Objects};
 use crate::registers::Registers;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Snapshot, SpecialRegisters};
 use crate::trace::{End, Finished, Frame, Method};
 use crate::walk::Walk;
 
@@ -23,8 +23,18 @@ impl Finisher {
 
     /// The whole stack of the thread in `snapshot`.
     pub fn finish(&mut self, snapshot: &Snapshot, objects: &mut impl Objects) -> Finished {
+        self.finish_with(snapshot, SpecialRegisters::default(), objects)
+    }
+
+    /// Like [`finish`](Self::finish), for a caller who knows the thread's `special` registers.
+    pub fn finish_with(
+        &mut self,
+        snapshot: &Snapshot,
+        special: SpecialRegisters,
+        objects: &mut impl Objects,
+    ) -> Finished {
         let arch = Arch::of(snapshot.architecture);
-        let mut walk = Walk::new(snapshot, &mut self.library, objects, self.depth);
+        let mut walk = Walk::new(snapshot, special, &mut self.library, objects, self.depth);
         let from_top = |walk: &mut Walk| {
             walk.run(Vec::new(), Registers::top(arch, snapshot), Method::Registers)
         };

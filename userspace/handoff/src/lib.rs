@@ -29,5 +29,5 @@ mod x86;
 
 pub use finisher::Finisher;
 pub use library::Objects;
-pub use snapshot::{Architecture, Chunk, Hijack, Mapping, Snapshot, Walked};
+pub use snapshot::{Architecture, Chunk, Hijack, Mapping, Snapshot, SpecialRegisters, Walked};
 pub use trace::{End, Finished, Frame, Method};

@@ -6,13 +6,12 @@ use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
 use std::sync::Arc;
 
-use runwind_elf::{Blob, Elf};
+use runwind_elf::{Blob, Elf, GoTable};
 use rustc_hash::FxHashMap;
 
 use crate::arch::Arch;
 use crate::code::{fill, Code};
 use crate::dwarf::{Cfi, Flavour};
-use crate::go::GoTable;
 use crate::reader::Reader;
 use crate::rule::Rule;
 use crate::sframe;
@@ -56,7 +55,7 @@ impl Object {
     }
 
     pub fn go(&self) -> Option<&GoTable> {
-        self.go.get_or_init(|| GoTable::read(self.arch, &self.elf)).as_ref()
+        self.go.get_or_init(|| GoTable::read(&self.elf)).as_ref()
     }
 
     /// The executable segment that holds `address`.
@@ -85,7 +84,7 @@ impl Object {
     pub fn rule(&self, address: u64) -> Result<(Rule, Method), End> {
         let mut end = End::NoUnwindData;
         // Go's linker writes CFI from the frame sizes alone, even where they do not hold.
-        if self.go().is_some_and(|go| go.contains(address)) {
+        if self.go().is_some_and(|go| go.code().contains(&address)) {
             return Err(end);
         }
         for flavour in [Flavour::EhFrame, Flavour::DebugFrame] {

@@ -4,9 +4,10 @@
 
 use std::sync::OnceLock;
 
+use crate::go::GoFrame;
 use crate::object::Object;
 use crate::reader::{Landing, Reader, Root};
-use crate::rule::Rule;
+use crate::rule::{Rule, Value};
 use crate::sframe;
 use crate::snapshot::{Mapping, Snapshot};
 use crate::trace::{End, Method};
@@ -24,6 +25,8 @@ pub struct Plan {
     pub overwritten: Option<Rule>,
     /// Neither the instructions nor the frame pointer may be followed from here.
     pub misleading: bool,
+    /// What the frame means for the switches of Go's stacks, if it is Go's.
+    pub go: Option<GoFrame>,
     /// The rules that the instructions suggest, once they have been needed.
     pub inferred: OnceLock<Vec<Rule>>,
 }
@@ -33,18 +36,21 @@ impl Plan {
     pub fn for_object(object: &Object, pc: u64, interrupted: bool) -> Self {
         let reader = object.reader();
         let address = pc.wrapping_sub(u64::from(!interrupted));
-        let go = object.go();
-        let mut plan = Self::new(&reader, pc, interrupted, || {
-            match go.and_then(|go| go.rule(&reader, pc, interrupted)) {
-                Some(rule) => Ok((rule, Method::Table)),
-                None => object.rule(address),
-            }
+        let function = object.go().and_then(|table| table.function(address));
+        let go = function.map(|function| GoFrame::new(&function, &reader, pc, interrupted));
+        let mut plan = Self::new(&reader, pc, interrupted, || match &go {
+            Some(go) => Ok((go.rule.clone().ok_or(End::NoUnwindData)?, Method::Table)),
+            None => object.rule(address),
         });
-        if go.is_some_and(|go| go.leaves_stack(address)) {
-            (plan.misleading, plan.correction) = (true, None);
-        }
-        if go.is_some_and(|go| go.is_planted(address)) {
-            plan.is_return_address = Some(true);
+        let is_signal = matches!(plan.described, Ok((_, Method::Signal)));
+        if let Some(go) = go.filter(|_| !is_signal) {
+            if go.has_misleading_code {
+                (plan.misleading, plan.correction) = (true, None);
+            }
+            if go.is_planted {
+                plan.is_return_address = Some(true);
+            }
+            plan.go = Some(go);
         }
         if object.elf.is_program()
             && reader.instructions.is_in_entry(object.elf.entry(), pc, interrupted)
@@ -90,13 +96,18 @@ impl Plan {
             correction: None,
             overwritten: None,
             misleading: true,
+            go: None,
             inferred: OnceLock::new(),
         };
         // These come first because the byte before a trampoline may belong to another function.
         if let Some(rule) = (reader.arch.signal_rule)(reader.code, pc, interrupted) {
             return planted(None, Ok((rule, Method::Signal)));
         }
-        let reader = &reader.instructions;
+        let (arch, code, reader) = (reader.arch, reader.code, &reader.instructions);
+        if let Some(size) = interrupted.then(|| (arch.retpoline_frame)(code, pc)).flatten() {
+            let method = Method::Table;
+            return planted(None, Ok((arch.plain_rule(Value::Register(arch.sp, size)), method)));
+        }
         if reader.is_in_context_exit(pc) {
             return planted(Some(Root::Always), Err(End::NoUnwindData));
         }
@@ -122,6 +133,7 @@ impl Plan {
             correction: (interrupted && ordinary).then(|| reader.correction(pc)).flatten(),
             overwritten,
             misleading: landing.is_some(),
+            go: None,
             inferred: OnceLock::new(),
         }
     }

@@ -15,13 +15,22 @@ pub struct Registers {
     pub sp: u64,
     /// The frame was stopped at an arbitrary instruction, rather than making a call.
     pub interrupted: bool,
+    /// The size of a vector in units of 8 bytes, which arm64's CFI calls VG.
+    pub vector_granules: Option<u64>,
     values: [u64; 32],
     known: u32,
 }
 
 impl Registers {
     fn new(arch: &Arch, pc: u64, sp: u64, interrupted: bool) -> Self {
-        Self { pc: arch.wrap(pc), sp: arch.wrap(sp), interrupted, values: [0; 32], known: 0 }
+        Self {
+            pc: arch.wrap(pc),
+            sp: arch.wrap(sp),
+            interrupted,
+            vector_granules: None,
+            values: [0; 32],
+            known: 0,
+        }
     }
 
     /// Those of the topmost frame. A stack pointer that is not known reads as 0.
@@ -50,7 +59,7 @@ impl Registers {
         let known = if self.interrupted { self.known } else { self.known & preserved };
         // The call has overwritten the link register.
         let known = arch.link().map_or(known, |link| known & !(1 << link));
-        Self { pc, sp, interrupted, values: self.values, known }
+        Self { pc, sp, interrupted, known, ..*self }
     }
 
     /// The address to find the rule by. A call may be its function's last instruction.
@@ -62,6 +71,9 @@ impl Registers {
         match register {
             _ if register == arch.sp => Ok(self.sp),
             _ if register == arch.pc => Ok(self.pc),
+            _ if Some(register) == arch.vector_granules => {
+                self.vector_granules.ok_or(End::UnknownRegister)
+            }
             _ => self.stored(register).ok_or(End::UnknownRegister),
         }
     }

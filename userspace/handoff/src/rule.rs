@@ -110,7 +110,11 @@ impl Rule {
         let mut caller = frame.caller(arch, pc, sp, self.interrupts);
         for (register, value) in &self.saved {
             // A register that is lost matters only once a rule needs it.
-            caller.set(*register, scope.evaluate(value, Some(cfa)).ok());
+            let value = scope.evaluate(value, Some(cfa)).ok();
+            if Some(*register) == arch.vector_granules {
+                caller.vector_granules = value;
+            }
+            caller.set(*register, value);
         }
         Ok(caller)
     }

@@ -47,7 +47,7 @@ impl Mapping {
     }
 }
 
-/// A copy of some of the process's memory: stack, generated code or a registered section.
+/// A copy of some of the process's memory: stack, generated code, a section or Go's state.
 #[derive(Clone, Copy, Debug)]
 pub struct Chunk<'a> {
     /// Where the first byte was.
@@ -105,6 +105,16 @@ pub struct Snapshot<'a> {
     pub mappings: &'a [Mapping],
     /// The memory that was copied, in any order.
     pub memory: &'a [Chunk<'a>],
+}
+
+/// The registers of a thread that few stacks need. Each is 0 if it is not known.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct SpecialRegisters {
+    /// Where its thread-local variables are. Go keeps one there that leads to its other stack.
+    pub thread_pointer: u64,
+    /// The bytes of a vector on arm64, which the size of a frame with SVE variables depends on.
+    pub vector_length: u64,
 }
 
 impl<'a> Snapshot<'a> {

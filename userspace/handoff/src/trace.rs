@@ -15,7 +15,7 @@ pub enum Method {
     Table,
     /// Through the registers saved in a signal frame.
     Signal,
-    /// By assuming that the callee keeps a frame pointer.
+    /// Through the callee's frame pointer, or the back chain.
     FramePointer,
     /// Through `.eh_frame` or `.debug_frame`.
     Dwarf,
@@ -42,7 +42,8 @@ pub enum End {
     Outermost,
     /// There was no room for more frames.
     DepthLimit,
-    /// Nothing describes the last frame, and its instructions leave doubt.
+    /// Nothing describes the last frame, or one before a [`Frame::GAP`], and its instructions
+    /// leave doubt.
     NoUnwindData,
     /// What describes the last frame is malformed.
     BadTable,
@@ -92,6 +93,13 @@ pub struct Frame {
 impl Frame {
     /// The object of code that no file backs.
     pub const NO_OBJECT: u32 = shared::Frame::NO_OBJECT;
+    /// Stands where frames may be missing: a frame pointer led past them, if there are any.
+    pub const GAP: Self = Self {
+        offset: 0,
+        object: Self::NO_OBJECT,
+        method: Method::FramePointer,
+        interrupted: false,
+    };
 }
 
 impl From<shared::Frame> for Frame {

@@ -55,7 +55,7 @@ numbered! {
         Table = 2, "table";
         /// Through the registers saved in a signal frame.
         Signal = 3, "signal";
-        /// By assuming that the callee keeps a frame pointer.
+        /// Through the callee's frame pointer.
         FramePointer = 4, "frame pointer";
         /// Through DWARF CFI, after a hand-off.
         Dwarf = 64, "dwarf";
@@ -63,6 +63,8 @@ numbered! {
         Inferred = 65, "inferred";
         /// By the kernel's own unwinder: it is a kernel frame.
         Kernel = 66, "kernel";
+        /// It is no frame, but marks where some may be missing.
+        Gap = 80, "gap";
         /// In a way that only a later version knows.
         Unknown = 127, "unknown";
     }
@@ -114,6 +116,8 @@ numbered! {
         ObjectLimit = 13, "object limit";
         /// The walk left the part of the stack that the hand-off carried.
         StackCopyTooShort = 64, "stack copy too short";
+        /// A frame pointer was followed that nothing shows to be the frame's own.
+        Gap = 65, "frames may be missing";
         /// A reason that only a later version knows.
         Unknown = 127, "unknown reason";
     }

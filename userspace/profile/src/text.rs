@@ -10,6 +10,7 @@ use crate::{Attribute, End, Frame, Method, NameId, Place, Tables};
 /// The symbol; without one, `[libfoo.so+0x1234]`, `[kernel]` or `[unknown]`.
 pub fn frame_name(tables: &Tables, frame: &Frame) -> String {
     match (frame.function, object_name(tables, frame)) {
+        _ if frame.method == Method::Gap => "[frames may be missing]".to_owned(),
         (Some(function), _) => printable(tables.name(function)),
         (None, Some(object)) if frame.method == Method::Kernel => object,
         (None, Some(object)) => {

@@ -150,6 +150,21 @@ fn the_frame_pointer_is_followed_only_from_a_call_in_code_without_a_file() {
 }
 
 #[test]
+fn the_frame_pointer_is_not_followed_past_a_return_address() {
+    let walk = |local| {
+        let mut code = Code::new(&[frame(8), Rule::OUTERMOST]);
+        code.map(0x5000, Frame::NO_OBJECT, &[], 0);
+        let mut thread = Thread::new(0x1000, &[0x5010, 0, local, 0, 0x1110]);
+        thread.registers.insert(6, STACK + 24);
+        trace(&thread, &mut code)
+    };
+    assert_eq!(walk(STACK), (vec![0x1000, 0x5010, 0x1110], End::Outermost));
+    for skipped in [0x1020, 0x5020] {
+        assert_eq!(walk(skipped), (vec![0x1000, 0x5010], End::NoUnwindData));
+    }
+}
+
+#[test]
 fn a_hijacked_return_address_is_restored_once() {
     let mut code = Code::new(&[frame(8), Rule::OUTERMOST]);
     let thread = Thread::new(0x1000, &[0xffff_0000]);

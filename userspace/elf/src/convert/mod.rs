@@ -6,6 +6,7 @@
 //! an unwinder that reads the DWARF itself.
 
 mod expression;
+mod go;
 mod interpreter;
 mod overlap;
 mod target;
@@ -19,13 +20,13 @@ use runwind_core::sframe::{self, Dialect, Section};
 
 use crate::cfi::{Cfi, IndexedFde};
 use crate::encode::EncodeError;
-use crate::{Blob, Elf, Error, Machine};
+use crate::{Blob, Elf, Error, GoTable, Machine};
 use interpreter::{Interpreter, Row};
 use target::Target;
 use writer::Writer;
 
 /// Raise this whenever the same file would convert differently: it retires cached tables.
-pub(crate) const VERSION: u32 = 5;
+pub(crate) const VERSION: u32 = 6;
 /// How much code is searched for the end of an entry point that has no symbol.
 pub(crate) const ENTRY_CODE_LIMIT: usize = 512;
 /// No larger function is searched for a switch of contexts.
@@ -110,6 +111,7 @@ pub struct Coverage {
 }
 
 /// The table to upload for `elf`: its `.eh_frame`, and its `.debug_frame` for the code that lacks.
+/// Go code on x86-64 has its rules from Go's function table.
 pub fn convert(elf: &Elf) -> Result<Table, Error> {
     Ok(convert_with_coverage(elf)?.0)
 }
@@ -142,6 +144,7 @@ pub(crate) struct Sources {
     eh_frame: Option<Blob>,
     debug_frame: Option<Blob>,
     eh_frame_hdr_size: u64,
+    go: Option<GoTable>,
 }
 
 impl Sources {
@@ -152,11 +155,10 @@ impl Sources {
             Err(_) if eh_frame.is_some() => None,
             other => other?,
         };
-        // Go's CFI ignores its switches of stack. With a link register, that gives plausible frames.
-        let misleads =
-            elf.machine() != Machine::X86_64 && matches!(elf.section(".go.buildinfo"), Ok(Some(_)));
-        let debug_frame = debug_frame.filter(|_| !misleads);
-        Ok(Self { eh_frame, debug_frame, eh_frame_hdr_size: elf.eh_frame_hdr_size() })
+        // Go's CFI ignores its switches of stack, and gives plausible frames beyond them.
+        let debug_frame = debug_frame.filter(|_| !elf.has_section(".go.buildinfo"));
+        let go = if elf.machine() == Machine::X86_64 { GoTable::read(elf) } else { None };
+        Ok(Self { eh_frame, debug_frame, eh_frame_hdr_size: elf.eh_frame_hdr_size(), go })
     }
 
     pub(crate) fn convert(
@@ -198,6 +200,12 @@ impl Sources {
         let mut writer = Writer::new(target.abi, dialect, short_rows);
         let mut coverage = Coverage::default();
         let mut described = Vec::new();
+        let mut go_padding = 0;
+        if let Some(table) = &self.go {
+            let code = table.code();
+            go_padding = code.end - code.start - go::write(table, &mut writer)?;
+            described.push(IndexedFde { code, offset: 0 });
+        }
         let eh_frame = self.eh_frame.as_ref().map(|blob| Cfi::eh_frame(elf, blob));
         let debug_frame = self.debug_frame.as_ref().map(|blob| Cfi::debug_frame(elf, blob));
         // glibc's swapcontext has no CFI for its switch of stacks.
@@ -222,6 +230,7 @@ impl Sources {
             described = pieces;
         }
         coverage.described_bytes = described.iter().map(|it| it.code.end - it.code.start).sum();
+        coverage.described_bytes -= go_padding;
         coverage.entry_code = undescribed_entry_code(elf, target, &described);
         if let Some(code) = coverage.entry_code.clone() {
             writer.rule(code, &Rule::OUTERMOST)?;

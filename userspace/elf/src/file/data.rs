@@ -7,6 +7,7 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 
 use memchr::memmem::Finder;
 
@@ -18,15 +19,32 @@ pub(super) const SIZE_LIMIT: u64 = 1 << 31;
 const SEARCH_BLOCK_SIZE: usize = 1 << 16;
 
 pub(super) enum Data {
-    File { file: File, size: u64 },
+    File {
+        file: File,
+        size: u64,
+    },
     Memory(Vec<u8>),
+    /// The rest of another file, from `start` on.
+    Tail {
+        whole: Arc<Data>,
+        start: u64,
+    },
 }
 
 impl Data {
+    pub(super) fn open(file: File) -> Result<Self, Error> {
+        let metadata = file.metadata()?;
+        if !metadata.is_file() {
+            return Err(Error::NotElf);
+        }
+        Ok(Self::File { file, size: metadata.len() })
+    }
+
     pub(super) fn size(&self) -> u64 {
         match self {
             Self::File { size, .. } => *size,
             Self::Memory(bytes) => bytes.len() as u64,
+            Self::Tail { whole, start } => whole.size().saturating_sub(*start),
         }
     }
 
@@ -38,6 +56,7 @@ impl Data {
         }
         match self {
             Self::Memory(bytes) => Ok(bytes[offset as usize..end as usize].to_vec()),
+            Self::Tail { whole, start } => whole.read(start + offset, size),
             Self::File { file, .. } => {
                 let mut bytes = vec![0; size as usize];
                 match file.read_exact_at(&mut bytes, offset) {

@@ -2,6 +2,7 @@
 
 //! An ELF file, read on demand.
 
+mod archive;
 mod data;
 mod headers;
 mod sections;
@@ -15,6 +16,7 @@ use std::ops::Range;
 use object::elf;
 
 use crate::Error;
+pub use archive::{Archive, Member};
 use data::Data;
 use headers::Headers;
 pub use symbols::{Binding, Symbol, SymbolKind};
@@ -105,11 +107,7 @@ impl fmt::Debug for Elf {
 impl Elf {
     /// Reads the headers of `file`, without moving its position.
     pub fn open(file: File) -> Result<Self, Error> {
-        let metadata = file.metadata()?;
-        if !metadata.is_file() {
-            return Err(Error::NotElf);
-        }
-        Self::new(Data::File { file, size: metadata.len() })
+        Self::new(Data::open(file)?)
     }
 
     /// An image that is in memory already, such as the vDSO.

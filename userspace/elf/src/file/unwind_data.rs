@@ -96,6 +96,15 @@ impl Elf {
 
     /// The code of each FDE, or of each `.sframe` function if there are none, sorted by address.
     pub fn function_ranges(&self) -> Result<Vec<Range<u64>>, Error> {
+        let ranges = self.cfi_ranges()?;
+        if ranges.is_empty() {
+            return Ok(sorted(self.sframe_ranges()?));
+        }
+        Ok(ranges)
+    }
+
+    /// The code of each FDE, sorted by address.
+    pub(crate) fn cfi_ranges(&self) -> Result<Vec<Range<u64>>, Error> {
         let mut ranges = Vec::new();
         let mut add = |mut cfi: Cfi| ranges.extend(cfi.index().fdes.into_iter().map(|it| it.code));
         if let Some(blob) = self.eh_frame()? {
@@ -104,12 +113,7 @@ impl Elf {
         if let Ok(Some(blob)) = self.debug_frame() {
             add(Cfi::debug_frame(self, &blob));
         }
-        if ranges.is_empty() {
-            ranges = self.sframe_ranges()?;
-        }
-        ranges.sort_unstable_by_key(|range| (range.start, range.end));
-        ranges.dedup();
-        Ok(ranges)
+        Ok(sorted(ranges))
     }
 
     fn sframe_ranges(&self) -> Result<Vec<Range<u64>>, Error> {
@@ -134,4 +138,10 @@ impl Elf {
         let bytes = self.data.read(segment.file_offset, segment.file_size)?;
         Ok(Some(Blob { address: segment.address, bytes }))
     }
+}
+
+fn sorted(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+    ranges.sort_unstable_by_key(|range| (range.start, range.end));
+    ranges.dedup();
+    ranges
 }

@@ -2,6 +2,7 @@
 
 //! The function table (`pclntab`) that every Go program carries, stripped or not, from Go 1.18 on.
 
+mod frames;
 mod module_data;
 mod source;
 
@@ -10,6 +11,7 @@ use std::ops::Range;
 use gimli::{Endianity, RunTimeEndian};
 
 use crate::{cfi, Elf};
+pub use frames::{GoFrameKind, GoSwitch};
 use module_data::ModuleData;
 pub use source::GoSourceFrame;
 
@@ -57,6 +59,8 @@ enum RecordField {
 
 /// Where the header has the unit that lengths of code are counted in.
 const QUANTUM_FIELD: usize = 6;
+/// A longer name is cut.
+const NAME_LIMIT: usize = 4096;
 /// The flag of a function that writes SP in a way that its frame sizes do not show.
 const WRITES_SP: u8 = 2;
 /// The flag of a function that is written in assembly.
@@ -125,7 +129,7 @@ impl GoTable {
         table.starts = starts.map(|entry| encoding.u32(entry, 0)).collect::<Option<_>>()?;
         // Offsets do not add up to addresses if the linker has split the code into sections.
         let end = text.checked_add((*table.starts.last()?).into())?;
-        if end != module.end_of_functions || !table.starts.is_sorted() {
+        if end != module.end_of_functions || end - text > elf.size() || !table.starts.is_sorted() {
             return None;
         }
         let mut candidates = module.function_data_candidates.into_iter();
@@ -175,7 +179,8 @@ impl GoTable {
 
     fn text_at(&self, part: HeaderField, offset: u32) -> Option<&[u8]> {
         let rest = self.part(part)?.get(offset as usize..)?;
-        Some(&rest[..memchr::memchr(0, rest)?])
+        let rest = &rest[..rest.len().min(NAME_LIMIT)];
+        Some(&rest[..memchr::memchr(0, rest).unwrap_or(rest.len())])
     }
 }
 

@@ -48,10 +48,10 @@ impl ModuleData {
             let table = word(at, 0)?;
             let names = word(at, NAMES)?.checked_sub(table).filter(|&size| size < HEADER_LIMIT)?;
             let end = word(at, RECORDS)?.checked_add(word(at, RECORDS_SIZE)?)?;
-            elf.code_segment(word(at, TEXT)?)?;
             (names != 0 && end > table).then_some((at, table..end, names))
         });
         candidates.take(CANDIDATE_LIMIT).find_map(|(at, table, names)| {
+            elf.code_segment(word(at, TEXT)?)?;
             let header = elf.read(table.start, names as usize).ok()?;
             encoding.layout(&header)?;
             encoding.header_field(&header, HeaderField::Names).filter(|&offset| offset == names)?;

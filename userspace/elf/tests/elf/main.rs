@@ -2,8 +2,10 @@
 
 //! Reading, encoding, converting and caching, judged by gimli, simple-frame-rs and binutils.
 
+mod archives;
 mod caching;
 mod damage;
+mod disputes;
 mod encoding;
 mod file_kinds;
 mod go_table;

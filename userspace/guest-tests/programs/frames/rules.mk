@@ -25,4 +25,19 @@ ifeq ($(ARCH),s390x)
 $(call with_sframe,frames/leaves-sframe,frames/leaves.c frames/leaves.s390x.S,,$(WITHOUT_CFI))
 endif
 
-PROGRAMS += frames/go-chain
+ifeq ($(ARCH),x86_64)
+$(call variant,frames/moved-lld,frames/moved.c,-fuse-ld=lld)
+$(call variant,frames/moved-huge,frames/moved.c,-no-pie -z max-page-size=0x200000 -z common-page-size=0x200000)
+$(call variant,frames/calls-thunks,frames/calls.c,-fno-plt -mindirect-branch=thunk -mfunction-return=thunk)
+endif
+
+NOT_PROGRAMS += frames/member
+$(foreach name,first second,$(call variant,frames/$(name).so,frames/member.c,-shared -nostdlib -DNAME=$(name) -e $(name)))
+
+PROGRAMS += frames/go-chain frames/go-chain.edges frames/calls.edges frames/cgo
+$(OUT)/%.edges: $(OUT)/% edges.awk
+	$(TOOLS)objdump -d --no-show-raw-insn $< | awk -f edges.awk >$@
+
+$(OUT)/frames/cgo: $(wildcard frames/cgo/*)
+	CGO_ENABLED=1 CC=$(CC) GOARCH=$(GOARCH) go build -C frames/cgo -buildvcs=false -buildmode=pie -ldflags='-s -w' -o $@
+	touch $@

@@ -141,3 +141,10 @@ BEGIN(chained)
 	svc 0
 	udf 0
 END(chained)
+
+BEGIN(frameless)
+	str x30, [sp, -16]!
+	blr x0
+	ldr x30, [sp], 16
+	ret
+END(frameless)

@@ -11,8 +11,8 @@
 
 #include "work.h"
 
-// More than the size of chained(), which is in assembly.
-#define CHAINED_SIZE 64
+// More than the size of the functions in assembly that are copied.
+#define COPY_SIZE 64
 
 typedef void callback(void);
 typedef void shape(callback *);
@@ -110,14 +110,55 @@ FN void with_chain(callback *next)
 	call_chained(dlsym(RTLD_DEFAULT, "chained"), next);
 }
 
+static shape *copy_of(const char *name, int flags)
+{
+	char *code = mmap(NULL, COPY_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC,
+			  MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+
+	CHECK(code != MAP_FAILED);
+	memcpy(code, dlsym(RTLD_DEFAULT, name), COPY_SIZE);
+	__builtin___clear_cache(code, code + COPY_SIZE);
+	return (shape *)code;
+}
+
 FN void with_generated_code(callback *next)
 {
-	char *code = mmap(NULL, CHAINED_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC,
-			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	call_chained(copy_of("chained", 0), next);
+}
 
-	memcpy(code, dlsym(RTLD_DEFAULT, "chained"), CHAINED_SIZE);
-	__builtin___clear_cache(code, code + CHAINED_SIZE);
-	call_chained((shape *)code, next);
+FN void with_generated_huge_page(callback *next)
+{
+	call_chained(copy_of("chained", MAP_HUGETLB), next);
+}
+
+FN void with_frameless_generated_code(callback *next)
+{
+	copy_of("frameless", 0)(next);
+}
+
+FN void with_opaque_generated_code(callback *next)
+{
+	copy_of("opaque", 0)(next);
+}
+
+static FN void *large_frame(void *next)
+{
+	char padding[200 << 10];
+
+	keep(padding, NULL);
+	((shape *)dlsym(RTLD_DEFAULT, "without_cfi"))(next);
+	return NULL;
+}
+
+// Its stack is the lowest of several in one mapping, as when guards split none.
+FN void with_shared_stack(callback *next)
+{
+	char *stacks = mmap(NULL, 8 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	pthread_attr_t attributes;
+	pthread_t id;
+
+	CHECK(pthread_attr_init(&attributes) == 0 && pthread_attr_setstack(&attributes, stacks, 1 << 20) == 0);
+	CHECK(pthread_create(&id, &attributes, large_frame, next) == 0 && pthread_join(id, NULL) == 0);
 }
 
 // Its size varies, so its caller is found only if the frame pointer was restored properly.

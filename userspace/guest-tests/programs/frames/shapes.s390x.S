@@ -106,3 +106,13 @@ BEGIN(chained)
 	svc SYS_exit_group
 	.short 0
 END(chained)
+
+// Its back chain is stale: it leads to the frame of its caller's caller.
+BEGIN(frameless)
+	stmg %r14, %r15, 112(%r15)
+	aghi %r15, -160
+	stg %r11, 0(%r15)
+	basr %r14, %r2
+	lmg %r14, %r15, 272(%r15)
+	br %r14
+END(frameless)

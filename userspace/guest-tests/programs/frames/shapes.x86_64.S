@@ -106,3 +106,20 @@ BEGIN(chained)
 	syscall
 	ud2
 END(chained)
+
+BEGIN(frameless)
+	push %rbx
+	call *%rdi
+	pop %rbx
+	ret
+END(frameless)
+
+// The same, but its way out cannot be seen.
+BEGIN(opaque)
+	push %rbx
+	call *%rdi
+	lea 1f(%rip), %rax
+	jmp *%rax
+1:	pop %rbx
+	ret
+END(opaque)

@@ -206,27 +206,76 @@ fn assembly_that_never_returns() {
 }
 
 /// On arm64 a frame record does not give SP, so the module leaves that to the hand-off.
-#[test]
-fn generated_code_is_left_by_its_frame_pointer_or_back_chain() {
+fn assert_leaves_generated_code(shape: &str) {
     let wanted = |it: &Sample| it.is_in("spin") && it.handed_off == cfg!(target_arch = "aarch64");
-    let profile = record("shapes", "with_generated_code").until(ENOUGH, wanted).finish();
-    assert_shape(&profile, "with_generated_code;call_chained;*");
+    let profile = record("shapes", shape).until(ENOUGH, wanted).finish();
+    assert_shape(&profile, &format!("{shape};call_chained;*"));
     for sample in profile.select(wanted) {
         assert_eq!(sample.frame("call_chained").method, "frame pointer", "{sample}");
     }
+}
+
+#[test]
+fn generated_code_is_left_by_its_frame_pointer_or_back_chain() {
+    assert_leaves_generated_code("with_generated_code");
+}
+
+#[test]
+fn generated_code_in_anonymous_huge_pages() {
+    let _pages = huge_pages();
+    assert_leaves_generated_code("with_generated_huge_page");
+}
+
+/// FP is `outer`'s, and would lead past it.
+#[test]
+fn generated_code_without_a_frame_pointer_loses_no_caller() {
+    let profile =
+        record("shapes", "with_frameless_generated_code").until(4 * ENOUGH, |it| it.is_in("spin"));
+    assert_shape(&profile.finish(), "with_frameless_generated_code;*");
+}
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn a_stack_is_marked_where_a_frame_pointer_may_have_skipped_callers() {
+    let profile = record("shapes", "with_opaque_generated_code").until_spinning().finish();
+    for sample in profile.spinning() {
+        let names: Vec<_> = sample.user.iter().skip(3).map(|frame| &*frame.function).collect();
+        assert_eq!(
+            names,
+            ["main", "[frames may be missing]", "[unknown]", "work", "spin"],
+            "{sample}"
+        );
+        assert_eq!((sample.complete, &*sample.end), (Some(false), "frames may be missing"));
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn retpolines() {
+    let in_thunk =
+        |sample: &Sample| sample.user.last().is_some_and(|it| it.function.contains("_thunk"));
+    let profile = record("calls-thunks", "plt")
+        .until(2 * ENOUGH, |it| in_thunk(it) && !it.handed_off)
+        .finish();
+    assert_repeats(&profile);
+    for sample in profile.select(in_thunk) {
+        assert_eq!(
+            sample.user.iter().filter(|it| it.function.contains("_thunk")).count(),
+            1,
+            "{sample}"
+        );
+    }
+}
+
+/// Each of its samples is handed off, with a stack that is more than a heap's is taken to be.
+#[test]
+fn a_thread_whose_stack_shares_a_mapping_with_others() {
+    let profile = record("shapes", "with_shared_stack").until(10, |it| it.is_in("spin")).finish();
+    profile.assert_spins_in("*;*;large_frame;without_cfi;work;spin");
 }
 
 #[cfg(target_arch = "x86_64")]
 #[test]
 fn program_of_32_bits() {
     Recording::of(program("files/i386"), "").until_spinning().finish().assert_spins_in(CHAIN);
-}
-
-#[test]
-fn go_program() {
-    let spinning = |sample: &Sample| sample.is_in("main.spin");
-    let profile = record("go-chain", "").until(by_arch(10, 2, 2) * ENOUGH, spinning).finish();
-    for sample in profile.select(spinning) {
-        sample.assert_chain("*;runtime.main;main.main;main.outer;main.middle;main.spin");
-    }
 }

@@ -4,11 +4,14 @@
 
 mod backtrace;
 mod busy_mappings;
+mod call_edges;
+mod code_places;
 mod doctor;
 mod errors;
 mod file_kinds;
 mod file_places;
 mod frame_kinds;
+mod go_stacks;
 mod hostile_names;
 mod in_place;
 mod ioctl;
@@ -32,7 +35,7 @@ mod stock_programs;
 mod stress;
 mod support;
 mod table_cache;
-mod uretprobes;
+mod uprobes;
 mod when_locked_down;
 
 /// These tests unload modules and plant probes, so the check comes before any of them can start.

@@ -63,8 +63,8 @@ fn signed_in_signal_frames() {
 #[test]
 fn signed_under_uretprobes() {
     let [[a, _], [_, b]] = [signed("chain"), signed("shapes")];
-    uretprobes::assert_module_sees_through_them(&a);
-    uretprobes::assert_hand_off_sees_through_them(&b);
+    uprobes::assert_module_sees_through_them(&a);
+    uprobes::assert_hand_off_sees_through_them(&b);
 }
 
 #[test]

@@ -9,6 +9,7 @@ use runwind_instructions::Mode;
 
 use super::{Arch, SAME_NUMBERS};
 use crate::code::Code;
+use crate::go::{CgoCall, Convention};
 use crate::link::{Dialect, Instruction};
 use crate::reader::Family;
 use crate::rule::{Register, Rule};
@@ -33,6 +34,21 @@ pub static ARM64: Arch = Arch {
     red_zone: 0,
     snapshot_numbers: &SAME_NUMBERS,
     signal_rule: |code, pc, interrupted| ARM64.core_signal_rule::<Arm64>(code, pc, interrupted),
+    vector_granules: Some(46),
+    retpoline_frame: |_, _| None,
+    go: Some(Convention {
+        g: <Arm64>::GO_G,
+        thread_locals: <Arm64>::FIRST_THREAD_LOCALS,
+        caller_link: Some(3),
+        cgo_call: |_| CgoCall {
+            size: 16,
+            alignment: 1,
+            is_counted: false,
+            goroutine_slot: 0,
+            depth_slot: 8,
+        },
+        callback_slot: 16,
+    }),
     family: Family::Link(Dialect {
         link: LINK,
         stack_alignment: 16,

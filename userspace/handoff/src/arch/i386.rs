@@ -27,6 +27,9 @@ pub static I386: Arch = Arch {
     red_zone: 0,
     snapshot_numbers: &[0, 2, 1, 3, 7, 6, 4, 5],
     signal_rule,
+    vector_granules: None,
+    retpoline_frame: |_, _| None,
+    go: None,
     family: Family::X86(Dialect {
         registers: &[EAX, ECX, EDX, EBX, ESP, EBP, ESI, EDI],
         system_call: [0xcd, 0x80],

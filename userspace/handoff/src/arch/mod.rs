@@ -12,10 +12,12 @@ use std::ops::Range;
 
 use gimli::{RunTimeEndian, Vendor};
 use runwind_core::address::Address;
+use runwind_core::arch::Correction;
 use runwind_core::step::{Context, Cursor, Fault, Memory};
 use runwind_elf::Machine;
 
 use crate::code::Code;
+use crate::go;
 use crate::reader::Family;
 use crate::rule::{Register, Rule, Value};
 use crate::snapshot::Architecture;
@@ -52,6 +54,12 @@ pub struct Arch {
     pub snapshot_numbers: &'static [u8],
     /// The rule at `pc`, if that is in the code that returns from a signal handler.
     pub signal_rule: fn(code: &dyn Code, pc: u64, interrupted: bool) -> Option<Rule>,
+    /// The pseudo-register that holds the size of a vector, if frames' sizes depend on one.
+    pub vector_granules: Option<Register>,
+    /// The size of a frame that was interrupted in a retpoline at `pc`.
+    pub retpoline_frame: fn(code: &dyn Code, pc: u64) -> Option<i64>,
+    /// How Go switches stacks, if that is followed.
+    pub go: Option<go::Convention>,
     pub family: Family,
 }
 
@@ -140,6 +148,14 @@ impl Arch {
         Some(self.signal_frame(base.plus(distance as i64), |register| {
             A::signal_slot(runwind_core::rule::Register(register)).map(i64::from)
         }))
+    }
+}
+
+/// The size of the frame at `pc`, if the core's `A` knows better than any unwind data.
+fn core_frame_size<A: runwind_core::arch::Arch>(code: &dyn Code, pc: u64) -> Option<i64> {
+    match A::correction(Address(pc), &Probe { code, pointer: Cell::new(None) })? {
+        Correction::FrameSize(size) => Some(size.into()),
+        Correction::Unknown => None,
     }
 }
 

@@ -9,6 +9,7 @@ use runwind_instructions::{Effect, Mode, Sum};
 
 use super::{Arch, SAME_NUMBERS};
 use crate::code::Code;
+use crate::go::{CgoCall, Convention};
 use crate::link::{Dialect, Instruction};
 use crate::reader::Family;
 use crate::rule::{Register, Rule, Value};
@@ -31,6 +32,21 @@ pub static S390X: Arch = Arch {
     red_zone: 0,
     snapshot_numbers: &SAME_NUMBERS,
     signal_rule: |code, pc, interrupted| S390X.core_signal_rule::<S390x>(code, pc, interrupted),
+    vector_granules: None,
+    retpoline_frame: |_, _| None,
+    go: Some(Convention {
+        g: S390x::GO_G,
+        thread_locals: S390x::FIRST_THREAD_LOCALS,
+        caller_link: Some(5),
+        cgo_call: |_| CgoCall {
+            size: 176,
+            alignment: 8,
+            is_counted: true,
+            goroutine_slot: 168,
+            depth_slot: 160,
+        },
+        callback_slot: 8,
+    }),
     family: Family::Link(Dialect {
         link: LINK,
         stack_alignment: 8,

@@ -8,6 +8,7 @@ use runwind_core::arch as shared;
 use runwind_elf::Machine;
 
 use super::Arch;
+use crate::go::{CgoCall, Convention};
 use crate::reader::Family;
 use crate::x86::Dialect;
 
@@ -28,6 +29,15 @@ pub static X86_64: Arch = Arch {
     signal_rule: |code, pc, interrupted| {
         X86_64.core_signal_rule::<shared::X86_64>(code, pc, interrupted)
     },
+    vector_granules: Option::None,
+    retpoline_frame: super::core_frame_size::<shared::X86_64>,
+    go: Some(Convention {
+        g: <shared::X86_64 as shared::Arch>::GO_G,
+        thread_locals: <shared::X86_64 as shared::Arch>::FIRST_THREAD_LOCALS,
+        caller_link: Option::None,
+        cgo_call,
+        callback_slot: 0,
+    }),
     family: Family::X86(Dialect {
         registers: &[RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R8, R9, R10, R11, R12, R13, R14, R15],
         system_call: [0x0f, 0x05],
@@ -38,3 +48,10 @@ pub static X86_64: Arch = Arch {
         call_alignment: 16,
     }),
 };
+
+/// Older versions of Go leave room for Windows's arguments too, by `sub $64, %rsp`.
+fn cgo_call(code: &[u8]) -> CgoCall {
+    let is_older = code.windows(4).any(|instruction| instruction == [0x48, 0x83, 0xec, 64]);
+    let (size, depth_slot) = if is_older { (64, 40) } else { (16, 0) };
+    CgoCall { size, alignment: 16, is_counted: false, goroutine_slot: depth_slot + 8, depth_slot }
+}

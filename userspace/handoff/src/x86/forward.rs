@@ -38,6 +38,14 @@ impl Reader<'_> {
 
     /// If `jump` is a PLT's, or another through a fixed slot: the words above the return address.
     pub(super) fn words_pushed_by_plt(&self, jump: &Instruction) -> Option<i64> {
+        if jump.mnemonic() == Mnemonic::Call {
+            // A retpoline. In a PLT's header, a push and a load of the GOT's slots come before it.
+            let first = self.decode(jump.ip().wrapping_sub(13));
+            let is_header = first.is_some_and(|push| {
+                push.mnemonic() == Mnemonic::Push && push.is_ip_rel_memory_operand()
+            });
+            return Some(if is_header { 2 } else { 0 });
+        }
         if jump.op0_kind() != OpKind::Memory || jump.memory_index() != Register::None {
             return None;
         }

@@ -105,6 +105,11 @@ impl Reader<'_> {
         })
     }
 
+    /// Whether the code at `address` drops the return address of the call that led there.
+    fn is_retpoline(&self, address: u64) -> bool {
+        (self.arch.retpoline_frame)(self.code, address).is_some_and(|size| size > self.word())
+    }
+
     fn word(&self) -> i64 {
         self.arch.word.into()
     }
@@ -133,6 +138,7 @@ impl Reader<'_> {
         match (classified.class, target) {
             (Class::Return, _) => Flow::Return,
             (Class::Call, Some(next)) if next == classified.end() && pops(next) => Flow::Next,
+            (Class::Call, Some(body)) if self.is_retpoline(body) => Flow::Jump(None),
             (Class::Call, _) => Flow::Call(target),
             (Class::FarCall, _) => Flow::Call(None),
             (Class::ConditionalJump, Some(target)) => Flow::Branch(target),

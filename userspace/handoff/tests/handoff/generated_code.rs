@@ -9,7 +9,7 @@ use runwind_core::sframe::Abi;
 use runwind_elf::encode::{Encoder, Format, Function};
 use runwind_handoff::{End, Frame, Mapping, Method};
 
-use crate::fixture::{at, frame, Thread, FIXTURE, RBP, SP};
+use crate::fixture::{at, bytes_of, frame, Thread, FIXTURE, RBP, SP};
 
 const CODE: u64 = 0x6000_0000;
 const SECTION: u64 = 0x6001_0000;
@@ -50,4 +50,49 @@ fn without_a_section_it_takes_a_frame_pointer() {
     assert_eq!(thread.finish().end, End::NoUnwindData);
     thread.registers[RBP] = SP + 16;
     assert_eq!(thread.finish().frames[1..], callers(Method::FramePointer));
+}
+
+/// The same, with `local` in the generated frame, between its SP and where FP points.
+fn with_local(local: u64) -> Thread {
+    let mut thread = called_from_generated_code();
+    thread.memory[0].1 = bytes_of(&[CODE + 20, local, 0, at("in_root")]);
+    thread.registers[RBP] = SP + 16;
+    thread
+}
+
+#[test]
+fn a_frame_pointer_that_may_skip_a_caller_leaves_a_marked_gap() {
+    let [generated, root] = callers(Method::FramePointer);
+    for local in [at("in_plain"), CODE + 100] {
+        let finished = with_local(local).finish();
+        assert_eq!(
+            (&finished.frames[1..], finished.end),
+            (&[generated, Frame::GAP, root][..], End::NoUnwindData)
+        );
+    }
+}
+
+#[test]
+fn a_pointer_to_code_that_follows_no_call_is_no_caller() {
+    let mut thread = with_local(CODE + 100);
+    thread.memory.push((CODE + 84, vec![0x90; 32]));
+    for thread in [thread, with_local(at("after_no_call"))] {
+        let finished = thread.finish();
+        assert_eq!(
+            (&finished.frames[1..], finished.end),
+            (&callers(Method::FramePointer)[..], End::Outermost)
+        );
+    }
+}
+
+#[test]
+fn its_epilogue_shows_that_code_keeps_a_frame_pointer_despite_a_stale_return_address() {
+    let mut thread = with_local(at("in_plain"));
+    // Padding; call *%rax; leave; ret
+    thread.memory.push((CODE, [&[0x90; 18][..], &[0xff, 0xd0, 0xc9, 0xc3]].concat()));
+    let finished = thread.finish();
+    assert_eq!(
+        (&finished.frames[1..], finished.end),
+        (&callers(Method::Inferred)[..], End::Outermost)
+    );
 }

@@ -124,3 +124,24 @@ fn extension_picks_the_format() {
     assert_eq!(of("runwind.data"), Some(Format::Recording));
     assert_eq!([of("a.svg/b"), of("svg"), of("a.txt"), of("a.text")], [None; 4]);
 }
+
+#[test]
+fn every_format_marks_where_frames_may_be_missing() {
+    const MARKER: &str = "[frames may be missing]";
+    let mut profile = Profile::default();
+    let main = profile.stack("/bin/prog", Method::FramePointer, ["main"]);
+    let gap = profile.tables.add_frame(runwind_profile::Frame::at(0, Method::Gap, false));
+    let stack = profile.tables.add_stack(main, gap);
+    profile.add(1, "prog", stack, StackId::EMPTY, End::Gap);
+
+    let folded = format!("prog;[incomplete: frames may be missing];main;{MARKER} 1\n");
+    assert_eq!(profile.text(Format::Folded), folded);
+    assert!(profile.summary().starts_with("1 sample, 0.0% complete"), "{}", profile.summary());
+    assert!(profile.overview().contains(MARKER));
+    for format in [Format::Svg, Format::JsonLines, Format::PerfScript, Format::Firefox] {
+        assert!(profile.text(format).contains(MARKER), "{format:?}");
+    }
+    let compressed = profile.bytes(Format::Pprof);
+    let pprof = miniz_oxide::inflate::decompress_to_vec(&compressed[10..]).unwrap();
+    assert!(pprof.windows(MARKER.len()).any(|text| text == MARKER.as_bytes()));
+}

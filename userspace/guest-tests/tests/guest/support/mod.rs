@@ -60,6 +60,12 @@ impl Drop for Undo {
     }
 }
 
+/// Sets aside two huge pages, until the result is dropped.
+pub fn huge_pages() -> Undo {
+    std::fs::write("/proc/sys/vm/nr_hugepages", "2").unwrap();
+    Undo("echo 0 >/proc/sys/vm/nr_hugepages".into())
+}
+
 /// A hexadecimal number, with or without `0x`.
 #[track_caller]
 pub fn hex(text: &str) -> u64 {

@@ -2,16 +2,18 @@
 
 //! The walk: from one frame's registers to the outermost frame.
 
+mod chain;
+
 use std::sync::Arc;
 
 use crate::arch::Arch;
+use crate::go::Switches;
 use crate::library::{Library, Objects};
-use crate::link::Dialect;
 use crate::plan::Plan;
 use crate::reader::{Family, Reader, Root};
 use crate::registers::Registers;
 use crate::rule::{Rule, Scope, Value};
-use crate::snapshot::{Mapping, Snapshot};
+use crate::snapshot::{Mapping, Snapshot, SpecialRegisters};
 use crate::trace::{End, Finished, Frame, Method};
 use crate::x86::Memo;
 
@@ -19,14 +21,11 @@ use crate::x86::Memo;
 const ENTRY_FRAME_LIMIT: u64 = 256;
 /// How many words of libgcc's frame are searched for its context.
 const CONTEXT_REACH: usize = 1024;
-/// The largest frame that is left by its frame pointer alone.
-const UNDESCRIBED_FRAME_LIMIT: u64 = 1 << 16;
-/// The most bytes that a function is taken to skip when it realigns its frame.
-const REALIGNMENT_LIMIT: u64 = 128;
 
 pub struct Walk<'a> {
     arch: &'static Arch,
     snapshot: &'a Snapshot<'a>,
+    special: SpecialRegisters,
     library: &'a mut Library,
     objects: &'a mut dyn Objects,
     depth: usize,
@@ -34,6 +33,7 @@ pub struct Walk<'a> {
     recent: Option<&'a Mapping>,
     /// What is learnt about generated code holds for this snapshot only.
     generated: Memo,
+    go: Switches<'a>,
 }
 
 /// A frame that the walk has reached.
@@ -43,6 +43,8 @@ struct Position {
     /// The address is in executable memory.
     mapped: bool,
     plan: Option<Arc<Plan>>,
+    /// Frames may be missing between this one and the last.
+    follows_gap: bool,
 }
 
 impl Position {
@@ -57,29 +59,46 @@ impl Position {
 impl<'a> Walk<'a> {
     pub fn new(
         snapshot: &'a Snapshot<'a>,
+        special: SpecialRegisters,
         library: &'a mut Library,
         objects: &'a mut dyn Objects,
         depth: usize,
     ) -> Self {
         let arch = Arch::of(snapshot.architecture);
-        Self { arch, snapshot, library, objects, depth, recent: None, generated: Memo::default() }
+        let (generated, go) =
+            (Memo::default(), Switches::new(arch, snapshot, special.thread_pointer));
+        Self { arch, snapshot, special, library, objects, depth, recent: None, generated, go }
     }
 
     /// Adds to `frames` the frame that has `registers`, which `method` found, and its callers.
     pub fn run(
         &mut self,
         mut frames: Vec<Frame>,
-        registers: Registers,
+        mut registers: Registers,
         method: Method,
     ) -> Finished {
+        registers.vector_granules =
+            Some(self.special.vector_length / 8).filter(|&count| count != 0);
+        self.go = Switches::new(self.arch, self.snapshot, self.special.thread_pointer);
+        for frame in frames.iter().filter(|frame| frame.object != Frame::NO_OBJECT) {
+            let plan = self.library.plan(self.arch, frame, self.objects);
+            self.go.pass(plan.as_ref().and_then(|plan| plan.go.as_ref()));
+        }
         let mut position = self.locate(registers, method);
         let end = loop {
+            if position.follows_gap && frames.len() < self.depth {
+                frames.push(Frame::GAP);
+            }
             if frames.len() >= self.depth {
                 break End::DepthLimit;
             }
             frames.push(position.frame);
             match self.step(&position) {
-                Ok(caller) => position = caller,
+                Ok(caller) => {
+                    self.go.pass(position.plan.as_ref().and_then(|plan| plan.go.as_ref()));
+                    position = caller;
+                }
+                Err(End::Outermost) if frames.contains(&Frame::GAP) => break End::NoUnwindData,
                 Err(end) => break end,
             }
         };
@@ -107,7 +126,7 @@ impl<'a> Walk<'a> {
         let mut frame = Frame { offset: pc, object: Frame::NO_OBJECT, method, interrupted };
         let mut mappings = self.recent.into_iter().chain(self.snapshot.mappings);
         let Some(mapping) = mappings.find(|mapping| mapping.contains(address)) else {
-            return Position { registers, frame, mapped: false, plan: None };
+            return Position { registers, frame, mapped: false, plan: None, follows_gap: false };
         };
         self.recent = Some(mapping);
         let plan = if mapping.object == Frame::NO_OBJECT {
@@ -117,7 +136,7 @@ impl<'a> Walk<'a> {
             (frame.object, frame.offset) = (mapping.object, mapping.offset_of(pc));
             self.library.plan(self.arch, &frame, self.objects)
         };
-        Position { registers, frame, mapped: true, plan }
+        Position { registers, frame, mapped: true, plan, follows_gap: false }
     }
 
     /// The caller that `rule` gives, unless it cannot be one.
@@ -139,6 +158,9 @@ impl<'a> Walk<'a> {
         }
         if let Some(rule) = &plan.overwritten {
             return self.leave_overwritten(from, rule).ok_or(End::NoUnwindData);
+        }
+        if let Some(rule) = plan.go.as_ref().and_then(|go| self.go.rule(go, &from.registers)) {
+            return self.follow(from, &rule?, Method::Table);
         }
         let described = match &plan.described {
             Ok((rule, method)) => self.follow(from, rule, *method),
@@ -231,8 +253,20 @@ impl<'a> Walk<'a> {
             }
             _ => self.library.infer(frame),
         });
+        // A runtime's frame may reach past its frame record, so SP is then only a lower bound.
+        let has_exact_sp = frame.object != Frame::NO_OBJECT || frame.method != Method::FramePointer;
+        let arch = self.arch;
+        let is_usable = |rule: &&Rule| match rule.cfa {
+            Value::Register(base, size)
+                if base == arch.sp && !has_exact_sp && arch.link().is_none() =>
+            {
+                let record = registers.sp.wrapping_add_signed(size - 2 * i64::from(arch.word));
+                registers.get(arch, arch.fp) == Ok(record)
+            }
+            _ => true,
+        };
         let mut found = Err(End::NoUnwindData);
-        for rule in rules {
+        for rule in rules.iter().filter(is_usable) {
             match (self.follow(from, rule, Method::Inferred), &found) {
                 (Ok(other), Ok::<Position, _>(first))
                     if other.registers.sp != first.registers.sp =>
@@ -279,75 +313,5 @@ impl<'a> Walk<'a> {
         caller
             .filter(|caller| from.frame.interrupted && caller.is_return_address() == Some(true))
             .ok_or(End::NoUnwindData)
-    }
-
-    /// The last resort. If the function keeps no frame pointer, FP is some caller's, and following
-    /// it would skip frames. Their return addresses would lie between SP and FP, so none may.
-    fn follow_frame_pointer(&mut self, from: &Position) -> Option<Position> {
-        let Position { registers, frame, .. } = from;
-        let (arch, sp) = (self.arch, registers.sp);
-        let fp = registers.get(arch, arch.fp).ok()?;
-        fp.checked_sub(sp).filter(|&size| size <= UNDESCRIBED_FRAME_LIMIT)?;
-        let caller = self.follow(from, &arch.frame_pointer_rule(), Method::FramePointer).ok()?;
-        caller.plan.as_ref()?;
-        // Generated frames hold pointers to code, and a JIT that keeps frame pointers does so in
-        // every function that calls.
-        let trusted = frame.object == Frame::NO_OBJECT && !frame.interrupted;
-        for slot in (sp..fp).step_by(arch.word.into()) {
-            let word = self.snapshot.number(slot, arch.word).ok()?;
-            let above = slot.wrapping_add(arch.word.into());
-            let skipped = self.locate(registers.caller(arch, word, above, false), frame.method);
-            if skipped.is_return_address().unwrap_or(!trusted) {
-                return None;
-            }
-        }
-        // A realigned frame holds a copy of its return address, and ends only at the original.
-        let above = caller.registers.sp..caller.registers.sp.saturating_add(REALIGNMENT_LIMIT);
-        let copy = self.snapshot.number(fp.wrapping_add(arch.word.into()), arch.word);
-        let original = |slot| self.snapshot.number(slot, arch.word) == copy;
-        (trusted || !above.step_by(arch.word.into()).any(original)).then_some(caller)
-    }
-
-    /// The last resort where there is a link register. An interrupted function may have no frame
-    /// of its own, and one that made a call must hold one return address and no more.
-    fn follow_chain(&mut self, from: &Position, dialect: &Dialect) -> Option<Position> {
-        let (arch, registers) = (self.arch, &from.registers);
-        if registers.interrupted {
-            return None;
-        }
-        let mut caller = self.follow(from, &(dialect.chain_rule)(), Method::FramePointer).ok()?;
-        caller.plan.as_ref()?;
-        if dialect.chains_records {
-            let least = caller.registers.sp;
-            caller.registers.sp = self.sp_from_record(&caller).filter(|&sp| sp >= least)?;
-        }
-        let size = caller.registers.sp.checked_sub(registers.sp)?;
-        let mut count = 0;
-        for offset in (0..Some(size).filter(|&it| it <= UNDESCRIBED_FRAME_LIMIT)?).step_by(8) {
-            let slot = (registers.sp + offset).wrapping_add_signed(-arch.sp_off);
-            let word = self.snapshot.number(slot, arch.word).ok()?;
-            let held = registers.caller(arch, word, caller.registers.sp, false);
-            let held = self.locate(held, Method::FramePointer);
-            count += u32::from(held.is_return_address() != Some(false));
-        }
-        (count == 1).then_some(caller)
-    }
-
-    /// The SP of a frame whose FP points to its record, by where its rule says that record is.
-    /// A rule that starts from FP neither tells SP nor needs it, so the lower bound stays.
-    fn sp_from_record(&self, position: &Position) -> Option<u64> {
-        let arch = self.arch;
-        let (rule, _) = position.plan.as_ref()?.described.as_ref().ok()?;
-        if matches!(rule.cfa, Value::Register(base, _) if base == arch.fp) {
-            return Some(position.registers.sp);
-        }
-        let (_, Value::Load(record, 0)) = rule.saved.iter().find(|it| it.0 == arch.fp)? else {
-            return None;
-        };
-        let (&Value::Cfa(slot), &Value::Register(base, size)) = (&**record, &rule.cfa) else {
-            return None;
-        };
-        let fp = position.registers.get(arch, arch.fp).ok().filter(|_| base == arch.sp)?;
-        fp.checked_add_signed(slot.checked_add(size)?.checked_neg()?)
     }
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Stacks in which another tool has replaced return addresses, through tracefs.
+//! Stacks of programs that another tool probes, through tracefs.
 
 use std::fs;
 use std::process::Command;
@@ -9,7 +9,7 @@ use crate::support::*;
 
 const TRACING: &str = "/sys/kernel/tracing";
 
-/// A copy of a program, with a return probe on each of some functions.
+/// A copy of a program, with a probe on each of some functions or labels.
 struct Probed {
     _undo: Undo,
     folder: tempfile::TempDir,
@@ -17,12 +17,17 @@ struct Probed {
 
 impl Probed {
     fn new(name: &str, functions: &[&str]) -> Self {
+        Self::of_kind('r', name, functions)
+    }
+
+    /// `kind` is `r` for returns, and `p` for instructions.
+    fn of_kind(kind: char, name: &str, functions: &[&str]) -> Self {
         let folder = tempfile::tempdir_in("/dev/shm").unwrap();
         let path = folder.path().join("probed");
         fs::copy(program(name), &path).unwrap();
         let define = |function: &&str| {
             let offset = symbol_address(name, function);
-            format!("r:planted/{function} {}:{offset:#x}\n", path.display())
+            format!("{kind}:planted/{function} {}:{offset:#x}\n", path.display())
         };
         let definitions: String = functions.iter().map(define).collect();
         fs::write(format!("{TRACING}/uprobe_events"), definitions).unwrap();
@@ -76,4 +81,32 @@ fn runwind_stack_sees_through_them() {
     stacks_now(target.ready(), "")[0].stack.assert_chain(&format!("{MAIN};outer;middle;**"));
     target.wait().success();
     probed.assert_fired("middle");
+}
+
+/// The thread spends most of its time in the kernel, which it enters at `entry`.
+fn assert_whole_in_trampolines(probed: Probed, entry: &str, chain: &str) {
+    let has_entered = |sample: &Sample| sample.has_kernel(entry);
+    let profile = Recording::of(probed.path(), "").until(2 * ENOUGH, has_entered).finish();
+    for sample in profile.during("repeat") {
+        sample.assert_chain(&format!("{MAIN};repeat;**"));
+        assert!(sample.user.iter().all(|frame| !frame.object.is_empty()), "{sample}");
+    }
+    for sample in profile.select(has_entered).into_iter().filter(|it| it.has("caller")) {
+        sample.assert_chain(chain);
+    }
+}
+
+#[test]
+fn a_thread_in_the_trampoline_of_returns_has_its_stack() {
+    let entry = by_arch("sys_uretprobe", "uprobe_handle_trampoline", "uprobe_handle_trampoline");
+    let probed = Probed::new("frames/probed", &["marked"]);
+    assert_whole_in_trampolines(probed, entry, &format!("{MAIN};repeat;caller"));
+}
+
+/// The kernel turns a probe on one of the two no-ops into a call, depending on its version.
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn a_thread_in_the_trampoline_of_an_optimised_probe_has_its_stack() {
+    let probed = Probed::of_kind('p', "frames/probed", &["short_no_op", "long_no_op"]);
+    assert_whole_in_trampolines(probed, "sys_uprobe", &format!("{MAIN};repeat;caller;marked"));
 }

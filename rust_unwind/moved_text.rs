@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Finds the file of code that a program has copied to anonymous memory, at its own address, as
+//! is done to get huge pages. Sleeping contexts only.
+//!
+//! The mappings that follow it are still the file's. Its program headers then say where it was
+//! loaded, and so what belongs in the gap. A process can mislead this only about its own stacks:
+//! rules are found and cached by their offset in the file.
+
+use core::ops::Range;
+
+use kernel::page::PAGE_SIZE;
+
+use crate::sys::file;
+use crate::sys::user_memory::UserMemory;
+use crate::sys::vma::Vma;
+use crate::unwind::address::{Address, FileOffset};
+use crate::unwind::step::Memory;
+
+const PAGE: u64 = PAGE_SIZE as u64;
+/// How many of the following mappings are tried. Some may be more of the copy, or padding.
+const NEIGHBOUR_LIMIT: usize = 4;
+const HEADER_LIMIT: u16 = 32;
+const SEGMENT_LIMIT: usize = 8;
+/// How much of the copy is compared with the file.
+const COMPARED_SIZE: usize = 64;
+
+/// A `PT_LOAD`. The default one holds nothing.
+#[derive(Clone, Copy, Default)]
+struct Segment {
+    file_offset: u64,
+    file_size: u64,
+    /// Its link-time address less its offset in the file.
+    shift: u64,
+    is_executable: bool,
+}
+
+impl Segment {
+    /// The offsets of the pages that are mapped for it.
+    fn pages(&self) -> Range<u64> {
+        let end = self.file_offset.saturating_add(self.file_size).saturating_add(PAGE - 1);
+        self.file_offset & !(PAGE - 1)..end & !(PAGE - 1)
+    }
+}
+
+/// The part of `vma` around `address` that is all a copy of a file's code, or all not. A copy
+/// comes back as a private mapping of that file.
+pub(crate) fn restore(mut vma: Vma, address: Address, memory: &UserMemory<'_>) -> Vma {
+    if vma.loaded_file().is_some() || vma.device || vma.vdso.is_some() {
+        return vma;
+    }
+    let Some((neighbour, base, text)) = find_original(&vma, memory) else { return vma };
+    if address < text.start {
+        vma.end = text.start;
+    } else if address >= text.end {
+        vma.start = text.end;
+    } else {
+        (vma.start, vma.end) = (text.start, text.end);
+        vma.stand_in_for(neighbour, base);
+    }
+    vma
+}
+
+/// A mapping of the file, where the file's first byte would be, and the part of `copy` that is its.
+fn find_original(copy: &Vma, memory: &UserMemory<'_>) -> Option<(Vma, Address, Range<Address>)> {
+    let mut next = copy.end;
+    for _ in 0..NEIGHBOUR_LIMIT {
+        let neighbour = memory.space.vma(memory.space.next_vma(next)?.start)?;
+        next = neighbour.end;
+        match neighbour.loaded_file() {
+            None if neighbour.executable => {}
+            // Another file begins here.
+            Some(_) if neighbour.file_offset.0 == 0 => return None,
+            Some(_) if !neighbour.accessible => {}
+            Some(_) => {
+                let (base, text) = text_beside(copy, &neighbour, memory)?;
+                return Some((neighbour, base, text));
+            }
+            None => return None,
+        }
+    }
+    None
+}
+
+fn text_beside(
+    copy: &Vma,
+    neighbour: &Vma,
+    memory: &UserMemory<'_>,
+) -> Option<(Address, Range<Address>)> {
+    let segments = segments(neighbour, memory)?;
+    let last = segments.iter().rfind(|segment| segment.file_size != 0)?;
+    // Two segments can share a page of the file. The right one puts the variables where they are.
+    let holders =
+        segments.iter().filter(|segment| segment.pages().contains(&neighbour.file_offset.0));
+    let bias =
+        holders.map(|holder| neighbour.file_base().0.wrapping_sub(holder.shift)).find(|bias| {
+            let base = bias.wrapping_add(last.shift);
+            let data = memory.space.vma(Address(base.wrapping_add(last.file_offset)));
+            data.is_some_and(|data| {
+                data.inode() == neighbour.inode() && data.file_base().0 == base && data.written
+            })
+        })?;
+    segments.iter().filter(|segment| segment.is_executable).find_map(|segment| {
+        let (base, pages) = (bias.wrapping_add(segment.shift), segment.pages());
+        let [start, end] =
+            [pages.start, pages.end].map(|offset| Address(base.wrapping_add(offset)));
+        let text = start.max(copy.start)..end.min(copy.end);
+        let first = text.start.max(Address(base.wrapping_add(segment.file_offset)));
+        let offset = FileOffset(first.0.wrapping_sub(base));
+        (!text.is_empty() && !differs(first, neighbour, offset, memory))
+            .then_some((Address(base), text))
+    })
+}
+
+/// Whether the code at `address` is known not to be that of the file at `offset`. A few bytes may
+/// have been patched, and the file's page may have left the cache, as nothing maps it any more.
+fn differs(address: Address, original: &Vma, offset: FileOffset, memory: &UserMemory<'_>) -> bool {
+    let (mut stored, mut loaded) = ([0; COMPARED_SIZE], [0; COMPARED_SIZE]);
+    original.loaded_file().is_some_and(|file| file::read_cached(file, offset, &mut stored))
+        && memory.read(address, &mut loaded).is_ok()
+        && stored.iter().zip(loaded).filter(|&(&stored, loaded)| stored != loaded).count()
+            > COMPARED_SIZE / 4
+}
+
+/// The loadable segments of the 64-bit ELF file that `mapping` is of.
+fn segments(mapping: &Vma, memory: &UserMemory<'_>) -> Option<[Segment; SEGMENT_LIMIT]> {
+    const PT_LOAD: u32 = 1;
+    const PF_X: u32 = 1;
+    let (file, base) = (mapping.loaded_file()?, mapping.file_base());
+    let is_mapped = || {
+        let first = memory.space.vma(base);
+        first.is_some_and(|first| {
+            first.inode() == mapping.inode() && first.file_base() == base && !first.written
+        })
+    };
+    let read = |offset: u64| {
+        let mut bytes = [0; 64];
+        let was_read = file::read_cached(file, FileOffset(offset), &mut bytes)
+            || (is_mapped()
+                && memory.read(Address(base.0.checked_add(offset)?), &mut bytes).is_ok());
+        was_read.then_some(bytes)
+    };
+
+    let header = read(0).filter(|header| header.starts_with(b"\x7fELF\x02"))?;
+    let (table, count) =
+        (u64::from_ne_bytes(field(&header, 32)?), u16::from_ne_bytes(field(&header, 56)?));
+    let mut segments = [Segment::default(); SEGMENT_LIMIT];
+    let mut free = segments.iter_mut();
+    for offset in (0..u64::from(count.min(HEADER_LIMIT))).map(|index| index.wrapping_mul(56)) {
+        let entry = read(table.checked_add(offset)?)?;
+        let word = |at| field(&entry, at).map(u64::from_ne_bytes);
+        if u32::from_ne_bytes(field(&entry, 0)?) == PT_LOAD {
+            *free.next()? = Segment {
+                file_offset: word(8)?,
+                file_size: word(32)?,
+                shift: word(16)?.wrapping_sub(word(8)?),
+                is_executable: u32::from_ne_bytes(field(&entry, 4)?) & PF_X != 0,
+            };
+        }
+    }
+    Some(segments)
+}
+
+fn field<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
+    bytes.get(offset..)?.first_chunk().copied()
+}

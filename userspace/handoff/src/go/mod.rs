@@ -1,0 +1,198 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Rules from the function table that every Go program carries, stripped or not.
+//!
+//! It gives the frame's size at each instruction, so it is exact in prologues and in leaves
+//! without a frame, where the frame pointer alone would skip a caller.
+
+mod switches;
+
+use std::ops::Range;
+
+use runwind_elf::{GoFrameKind, GoFunction, GoSwitch};
+
+use crate::arch::Arch;
+use crate::reader::{Family, Reader};
+use crate::rule::{Register, Rule, Value};
+pub use switches::Switches;
+
+/// `push %rbp; mov %rsp, %rbp`
+const FRAME_POINTER_PROLOGUE: &[u8] = &[0x55, 0x48, 0x89, 0xe5];
+/// `asmcgocall` is shorter than this.
+const CGO_CALL_CODE_LIMIT: usize = 512;
+
+/// What the runtime's assembly does on one architecture.
+pub struct Convention {
+    pub g: Option<runwind_core::rule::Register>,
+    /// From the thread pointer to the variables among which C code can find the `g`.
+    pub thread_locals: Range<i64>,
+    /// Where a function that has no frame yet puts its link register, to call `morestack`.
+    pub caller_link: Option<Register>,
+    /// The frame of the `asmcgocall` that has these instructions.
+    pub cgo_call: fn(code: &[u8]) -> CgoCall,
+    /// From the SP of `cgocallback` to where it keeps the system stack's previous top.
+    pub callback_slot: u64,
+}
+
+/// The frame that `asmcgocall` makes on the system stack.
+pub struct CgoCall {
+    pub size: u64,
+    pub alignment: u64,
+    /// The assembler has added it to the function's own frame sizes.
+    pub is_counted: bool,
+    pub goroutine_slot: u64,
+    /// How far SP was below the top of the goroutine's stack, which a callback may move.
+    pub depth_slot: u64,
+}
+
+/// What a callee tells about the switch of stacks that is beneath it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    /// It is called by the switching function itself, to save the state.
+    SavesState,
+    /// It takes the goroutine off the thread.
+    Preempts,
+    /// The thread's goroutine, if it has one, is not the one that it came with.
+    Schedules,
+    Other,
+}
+
+/// A frame at one instruction of a Go function.
+pub struct GoFrame {
+    /// The rule, where no switch of stacks can be in the way.
+    pub rule: Option<Rule>,
+    /// Neither the instructions nor the frame pointer may be followed from here.
+    pub has_misleading_code: bool,
+    /// The runtime plants a return address in this function.
+    pub is_planted: bool,
+    role: Role,
+    /// The switch that the function makes, and the size of its frame.
+    switch: Option<(GoSwitch, i64)>,
+    /// Set if the function is `asmcgocall`.
+    cgo_call: Option<CgoCall>,
+    /// From the frame's instruction to the function's start and end.
+    extent: Range<i64>,
+}
+
+impl GoFrame {
+    pub fn new(function: &GoFunction, reader: &Reader, pc: u64, interrupted: bool) -> Self {
+        let (arch, kind) = (reader.arch, function.frame_kind());
+        let address = pc.wrapping_sub(u64::from(!interrupted));
+        let size = function.frame_size(address).map(i64::from);
+        let sized = |size| sized_rule(arch, Value::Register(arch.sp, 0), size);
+        let is_at_entry = address == function.code.start;
+        let (mut switch, mut cgo_call) = (None, None);
+        let rule = match kind {
+            GoFrameKind::Outermost => Some(Rule::OUTERMOST),
+            GoFrameKind::Ordinary => size.map(sized),
+            GoFrameKind::Injected => size.map(|size| injected_rule(arch, size)),
+            GoFrameKind::CalledFromC => None,
+            GoFrameKind::WritesSp if is_at_entry => Some(sized(0)),
+            // Its child goes to a new stack, which the instructions show.
+            GoFrameKind::WritesSp if function.name == b"runtime.clone" => None,
+            GoFrameKind::WritesSp => moved_sp_rule(function, reader, pc, interrupted),
+            GoFrameKind::Switch(made) => {
+                let is_tail =
+                    interrupted && made == GoSwitch::Systemstack && has_popped_frame(reader, pc);
+                if made == GoSwitch::Asmcgocall {
+                    let mut code = vec![0; function.code.clone().count().min(CGO_CALL_CODE_LIMIT)];
+                    reader.code.read(function.code.start, &mut code);
+                    cgo_call = arch.go.as_ref().map(|go| (go.cgo_call)(&code));
+                }
+                let counted = cgo_call
+                    .as_ref()
+                    .filter(|call| call.is_counted)
+                    .map_or(0, |call| call.size as i64);
+                let own = size.map(|size| if size >= counted { size - counted } else { size });
+                switch = own.map(|size| (made, if is_tail { 0 } else { size }));
+                None
+            }
+        };
+        let has_misleading_code = match kind {
+            GoFrameKind::Switch(_) => true,
+            GoFrameKind::Injected => rule.is_none(),
+            GoFrameKind::WritesSp => function.name != b"runtime.clone",
+            _ => false,
+        };
+        let role = match function.name {
+            b"gosave_systemstack_switch" | b"runtime.save_g" | b"runtime.load_g" => {
+                Role::SavesState
+            }
+            b"runtime.goschedImpl" | b"runtime.preemptPark" => Role::Preempts,
+            b"runtime.schedule" => Role::Schedules,
+            _ => Role::Other,
+        };
+        let [start, end] =
+            [function.code.start, function.code.end].map(|at| at.wrapping_sub(pc) as i64);
+        let is_planted = function.name == b"runtime.goexit";
+        Self { rule, has_misleading_code, is_planted, role, switch, cgo_call, extent: start..end }
+    }
+}
+
+/// The rule of a frame of `size` bytes that starts at `sp`.
+fn sized_rule(arch: &Arch, sp: Value, size: i64) -> Rule {
+    let mut rule = match arch.link() {
+        Some(link) => {
+            // A function with a frame keeps its return address at SP.
+            let ra = if size == 0 { Value::Register(link, 0) } else { sp.clone().load() };
+            let saved = arch.callee_saved.iter().map(|&register| (register, Value::Unknown));
+            // One that calls `morestack` has no frame, though it has made a call.
+            let switches_stack = size == 0;
+            Rule {
+                saved: saved.collect(),
+                switches_stack,
+                ..Rule::new(sp.plus(size - arch.sp_off), ra)
+            }
+        }
+        None => arch.pushed_fp_rule(sp.plus(size + i64::from(arch.word))),
+    };
+    if arch.link().is_none() && size == 0 {
+        rule.saved.retain(|(register, _)| *register != arch.fp);
+    } else if arch.word != 8 {
+        // Go keeps no frame pointer on 32-bit x86.
+        rule.saved.iter_mut().for_each(|(_, value)| *value = Value::Unknown);
+    }
+    // The register may have been given another `g`, but one of the same thread.
+    let g = arch.go.as_ref().and_then(|go| go.g);
+    rule.saved.retain(|(register, _)| Some(*register) != g.map(|g| g.0));
+    rule
+}
+
+fn injected_rule(arch: &Arch, size: i64) -> Rule {
+    let sp = Value::Register(arch.sp, 0);
+    let mut rule = Rule { interrupts: true, ..sized_rule(arch, sp.clone(), size) };
+    if let Family::Link(dialect) = &arch.family {
+        // The handler has pushed the link register, to have room for the interrupted address.
+        rule.saved.push((dialect.link, sp.plus(size).load()));
+        rule.cfa = rule.cfa.plus(dialect.stack_alignment);
+    }
+    rule
+}
+
+/// The rule in a function that keeps its own SP in a register, perhaps while on the system stack.
+fn moved_sp_rule(
+    function: &GoFunction,
+    reader: &Reader,
+    pc: u64,
+    interrupted: bool,
+) -> Option<Rule> {
+    let (arch, start) = (reader.arch, function.code.start);
+    let is_chained = arch.link().is_none()
+        && reader.code.holds(start, FRAME_POINTER_PROLOGUE)
+        && pc >= start + FRAME_POINTER_PROLOGUE.len() as u64
+        && function.frame_size(pc - u64::from(!interrupted))? != 0;
+    let rule = if is_chained {
+        arch.frame_pointer_rule()
+    } else {
+        reader.instructions.infer(pc, interrupted).into_iter().next()?
+    };
+    Some(Rule { switches_stack: true, ..rule })
+}
+
+/// Whether the function has left its frame for a tail call, in a way that its frame sizes miss.
+fn has_popped_frame(reader: &Reader, pc: u64) -> bool {
+    let entry = reader.arch.entry_rule();
+    let is_entry = |rule: &Rule| (&rule.cfa, &rule.ra) == (&entry.cfa, &entry.ra);
+    reader.arch.link().is_some()
+        && reader.instructions.infer(pc, true).first().is_some_and(is_entry)
+}

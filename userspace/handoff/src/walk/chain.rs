@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The last resort: the chain of frame pointers, or the back chain.
+
+use super::{Position, Walk};
+use crate::link::Dialect;
+use crate::rule::Value;
+use crate::trace::{Frame, Method};
+
+/// The largest frame that is left by its frame pointer alone.
+const UNDESCRIBED_FRAME_LIMIT: u64 = 1 << 16;
+/// The most bytes that a function is taken to skip when it realigns its frame.
+const REALIGNMENT_LIMIT: u64 = 128;
+
+impl Walk<'_> {
+    /// If the function keeps no frame pointer, FP is some caller's, and following it skips frames.
+    /// Their return addresses then lie between SP and FP.
+    pub(super) fn follow_frame_pointer(&mut self, from: &Position) -> Option<Position> {
+        let Position { registers, frame, .. } = from;
+        let (arch, sp) = (self.arch, registers.sp);
+        let fp = registers.get(arch, arch.fp).ok()?;
+        fp.checked_sub(sp).filter(|&size| size <= UNDESCRIBED_FRAME_LIMIT)?;
+        let mut caller =
+            self.follow(from, &arch.frame_pointer_rule(), Method::FramePointer).ok()?;
+        caller.plan.as_ref()?;
+        for slot in (sp..fp).step_by(arch.word.into()) {
+            let word = self.snapshot.number(slot, arch.word).ok()?;
+            let above = slot.wrapping_add(arch.word.into());
+            let skipped = self.locate(registers.caller(arch, word, above, false), frame.method);
+            if skipped.is_return_address() != Some(false) {
+                // In generated code it is often a stale one, and nothing else leads on.
+                caller.follows_gap = true;
+                return (frame.object == Frame::NO_OBJECT).then_some(caller);
+            }
+        }
+        // A realigned frame holds a copy of its return address, and ends only at the original.
+        let above = caller.registers.sp..caller.registers.sp.saturating_add(REALIGNMENT_LIMIT);
+        let copy = self.snapshot.number(fp.wrapping_add(arch.word.into()), arch.word);
+        let original = |slot| self.snapshot.number(slot, arch.word) == copy;
+        // Generated code is not realigned so, and a recursion there repeats its return addresses.
+        let is_generated = frame.object == Frame::NO_OBJECT && !frame.interrupted;
+        (is_generated || !above.step_by(arch.word.into()).any(original)).then_some(caller)
+    }
+
+    /// Where there is a link register, an interrupted function may have no frame of its own, and
+    /// one that made a call must hold one return address and no more.
+    pub(super) fn follow_chain(&mut self, from: &Position, dialect: &Dialect) -> Option<Position> {
+        let (arch, registers) = (self.arch, &from.registers);
+        if registers.interrupted {
+            return None;
+        }
+        let mut caller = self.follow(from, &(dialect.chain_rule)(), Method::FramePointer).ok()?;
+        caller.plan.as_ref()?;
+        if dialect.chains_records {
+            let least = caller.registers.sp;
+            caller.registers.sp = self.sp_from_record(&caller).filter(|&sp| sp >= least)?;
+        }
+        let size = caller.registers.sp.checked_sub(registers.sp)?;
+        let mut count = 0;
+        for offset in (0..Some(size).filter(|&it| it <= UNDESCRIBED_FRAME_LIMIT)?).step_by(8) {
+            let slot = (registers.sp + offset).wrapping_add_signed(-arch.sp_off);
+            let word = self.snapshot.number(slot, arch.word).ok()?;
+            let held = registers.caller(arch, word, caller.registers.sp, false);
+            let held = self.locate(held, Method::FramePointer);
+            count += u32::from(held.is_return_address() != Some(false));
+        }
+        (count == 1).then_some(caller)
+    }
+
+    /// The SP of a frame whose FP points to its record, by where its rule says that record is.
+    /// A rule that starts from FP neither tells SP nor needs it, so the lower bound stays.
+    fn sp_from_record(&self, position: &Position) -> Option<u64> {
+        let arch = self.arch;
+        let (rule, _) = position.plan.as_ref()?.described.as_ref().ok()?;
+        if matches!(rule.cfa, Value::Register(base, _) if base == arch.fp) {
+            return Some(position.registers.sp);
+        }
+        let (_, Value::Load(record, 0)) = rule.saved.iter().find(|it| it.0 == arch.fp)? else {
+            return None;
+        };
+        let (&Value::Cfa(slot), &Value::Register(base, size)) = (&**record, &rule.cfa) else {
+            return None;
+        };
+        let fp = position.registers.get(arch, arch.fp).ok().filter(|_| base == arch.sp)?;
+        fp.checked_add_signed(slot.checked_add(size)?.checked_neg()?)
+    }
+}
