@@ -8,11 +8,37 @@
 
 typedef void function(void (*callback)(void));
 
+#ifndef OPAQUE_CODE
+#define OPAQUE_CODE FRAMELESS_CODE
+#endif
+
 static volatile int sink;
+static function *volatile inner;
 
 FUNCTION static void leaf(void)
 {
 	sink++;
+}
+
+FUNCTION static void between(void)
+{
+	inner(leaf);
+	KEEP_FRAME();
+}
+
+FUNCTION static void first(function *code)
+{
+	code(between);
+	KEEP_FRAME();
+}
+
+// Its frame pointer stays in the register, and leads from the generated code past its callers.
+FUNCTION static void with_frame_pointer(function *code)
+{
+	*(volatile char *)__builtin_alloca(sink + 1) = 0;
+	inner = code;
+	first(code);
+	KEEP_FRAME();
 }
 
 int main(void)
@@ -21,12 +47,15 @@ int main(void)
 
 	memcpy(page + 64, FRAMED_CODE, sizeof(FRAMED_CODE));
 	memcpy(page + 128, FRAMELESS_CODE, sizeof(FRAMELESS_CODE));
+	memcpy(page + 192, OPAQUE_CODE, sizeof(OPAQUE_CODE));
 	__builtin___clear_cache(page, page + 4096);
 	if (mprotect(page, 4096, PROT_READ | PROT_EXEC))
 		return 1;
 	BEGIN();
 	((function *)(page + 64))(leaf);
 	((function *)(page + 128))(leaf);
+	with_frame_pointer((function *)(page + 128));
+	with_frame_pointer((function *)(page + 192));
 	END();
 	return 0;
 }

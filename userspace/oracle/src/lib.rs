@@ -7,6 +7,7 @@
 
 #![deny(unsafe_code)]
 
+mod go;
 mod machine;
 mod process;
 mod programs;

@@ -11,7 +11,7 @@ use clap::{Parser, ValueEnum};
 use runwind_oracle::{check, Module, Report, Run, Set, Unwinder, Userspace};
 
 /// Single-steps programs, and compares an unwinder's answer with the true call stack at every
-/// instruction. Exits with 1 if a stack that was reported as complete is wrong.
+/// instruction. Exits with 1 if a frame is wrong, or a stack that was reported as complete is not.
 #[derive(Parser)]
 #[command(args_override_self = true)]
 struct Arguments {
@@ -33,6 +33,9 @@ struct Arguments {
     /// Also fail if fewer of the stacks than this are complete
     #[arg(long, value_name = "PERCENT", default_value_t = 0)]
     min_complete: u64,
+    /// Also fail if more than this are handed off, in a test program that has tables throughout
+    #[arg(long, value_name = "PERCENT", default_value_t = 100)]
+    max_handed_off: u64,
     /// Where the programs are built, and kept for the next run
     #[arg(long, value_name = "FOLDER", default_value = "build/oracle")]
     build_dir: PathBuf,
@@ -67,17 +70,20 @@ impl Name {
     }
 }
 
-fn runs(arguments: &Arguments) -> Result<Vec<(String, Run)>> {
+/// Each with its name, and whether it has tables.
+fn runs(arguments: &Arguments) -> Result<Vec<(String, bool, Run)>> {
     if let Some(program) = arguments.command.first() {
         let run = Run { command: arguments.command.clone(), ..Run::default() };
-        return Ok(vec![(program.to_string_lossy().into(), run)]);
+        return Ok(vec![(program.to_string_lossy().into(), false, run)]);
     }
     let mut programs = arguments.set.programs();
     programs.retain(|program| program.name.contains(&arguments.only));
     ensure!(!programs.is_empty(), "no program's name contains {:?}", arguments.only);
     programs
         .iter()
-        .map(|program| Ok((program.name.clone(), program.build(&arguments.build_dir)?)))
+        .map(|program| {
+            Ok((program.name.clone(), program.has_tables(), program.build(&arguments.build_dir)?))
+        })
         .collect()
 }
 
@@ -89,13 +95,18 @@ fn check_all(arguments: &Arguments) -> Result<bool> {
     }
     let mut unwinder = arguments.unwinder.unwinder()?;
     let mut total = Report::default();
-    for (name, run) in runs {
+    for (name, has_tables, run) in runs {
         let run = Run { budget: arguments.budget, repeats: arguments.repeats, ..run };
         let report = check(&run, unwinder.as_mut()).with_context(|| name.clone())?;
         match arguments.verbose {
             true => println!("{name}: {report:#}"),
             false => println!("{name}: {report}"),
         }
+        let most = if has_tables { arguments.max_handed_off } else { 100 };
+        ensure!(
+            report.handed_off * 100 <= report.instructions * most,
+            "{name}: over {most}% of the stacks were handed off"
+        );
         total.add(report);
     }
     total.mistakes.clear();

@@ -36,7 +36,8 @@ pub(crate) struct Builds {
 
 const SOURCES: Sources = sources!("":
     "mark.h", "functions.h", "calls.c", "signals.c", "children.c", "jumps.c", "exceptions.cc",
-    "marker.c", "startup.c", "assembly.c", "generated.c", "crypto.c", "go/go.mod", "go/main.go"
+    "marker.c", "startup.c", "assembly.c", "generated.c", "crypto.c", "go/go.mod", "go/main.go",
+    "go/frames.go", "go/runtime.go"
 );
 
 /// What is built with each compiler, optimisation level and choice of frame pointers.
@@ -59,6 +60,8 @@ const QUICK: &[&str] = &[
     "generated: gcc -O2 generated.c",
     "startup: gcc -O2 startup.c",
     "go-stripped: go build -C go -ldflags=-s",
+    // Its clock stands still, or else it would be preempted for being slow.
+    "go-runtime: go build -C go -tags faketime",
 ];
 
 /// What the full set has besides those and the matrix.
@@ -127,6 +130,12 @@ fn variants(source: &str) -> Vec<String> {
 }
 
 impl Program {
+    /// Whether tables describe nearly all that it runs. None describes lazy binding or a throw.
+    pub fn has_tables(&self) -> bool {
+        ["calls-static", "calls-retpoline", "signals-b-key", "startup", "crypto"]
+            .contains(&&*self.name)
+    }
+
     /// Builds it under `folder`, unless that has been done from the same sources.
     pub fn build(&self, folder: &Path) -> Result<Run> {
         let mut hasher = DefaultHasher::new();
@@ -144,6 +153,7 @@ impl Program {
                 .iter()
                 .any(|w| self.command.contains(w)),
             interrupted: self.name.starts_with("signals"),
+            is_go: self.command.contains("faketime"),
             ..Run::default()
         })
     }

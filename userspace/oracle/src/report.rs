@@ -7,12 +7,12 @@ use std::fmt;
 
 const MISTAKES_SHOWN: usize = 8;
 
-/// An answer that claims to be complete, and is not the truth.
+/// An answer with a frame that is not true, or one that claims to be complete and is not.
 #[derive(Clone, Debug)]
 pub struct Mistake {
-    /// The true callers, innermost first.
+    /// The true frames, innermost first.
     pub expected: Vec<String>,
-    /// The unwinder's.
+    /// The unwinder's, and its reason for stopping.
     pub found: Vec<String>,
 }
 
@@ -29,7 +29,9 @@ pub struct Report {
     pub incomplete: BTreeMap<String, u64>,
     /// The instructions that those were at, with their reason, and how often.
     pub incomplete_at: BTreeMap<String, u64>,
-    /// The answers that claimed to be complete, and were not the truth.
+    /// The answers that the core's walk left to the hand-off.
+    pub handed_off: u64,
+    /// The answers that were a [`Mistake`].
     pub wrong: u64,
     /// The first of those at each instruction.
     pub mistakes: BTreeMap<String, Mistake>,
@@ -41,6 +43,7 @@ impl Report {
         self.instructions += other.instructions;
         self.complete += other.complete;
         self.in_transit += other.in_transit;
+        self.handed_off += other.handed_off;
         self.wrong += other.wrong;
         self.mistakes.extend(other.mistakes);
         let sums = [
@@ -50,6 +53,12 @@ impl Report {
         for (sum, counts) in sums {
             counts.into_iter().for_each(|(key, count)| *sum.entry(key).or_default() += count);
         }
+    }
+
+    /// Counts an answer whose `last` frame is true, and that stopped there for `reason`.
+    pub(crate) fn add_incomplete(&mut self, last: &str, reason: String) {
+        *self.incomplete_at.entry(format!("{last}: {reason}")).or_default() += 1;
+        *self.incomplete.entry(reason).or_default() += 1;
     }
 
     /// How many answers gave a reason for stopping.
@@ -71,7 +80,7 @@ impl fmt::Display for Report {
                 self.incomplete.iter().map(|(reason, count)| format!("{reason}: {count}"));
             write!(f, " ({})", reasons.collect::<Vec<_>>().join(", "))?;
         }
-        write!(f, ", {} wrong", self.wrong)?;
+        write!(f, ", {} handed off, {} wrong", self.handed_off, self.wrong)?;
         for (place, Mistake { expected, found }) in self.mistakes.iter().take(MISTAKES_SHOWN) {
             write!(f, "\n  wrong at {place}")?;
             write!(f, "\n    truth:  {}\n    answer: {}", expected.join(" "), found.join(" "))?;

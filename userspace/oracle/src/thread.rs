@@ -8,6 +8,7 @@ use anyhow::Result;
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 
+use crate::go::GoRuntime;
 use crate::machine::{self, Registers, Step};
 use crate::process::{number, read, read_word, AddressSpace, Files};
 use crate::report::{Mistake, Report};
@@ -25,24 +26,28 @@ struct Before {
     enters_handler: bool,
 }
 
-/// A complete answer that is not the present stack. While a function such as longjmp switches
+/// An answer that is not the present stack. While a function such as longjmp switches
 /// stacks, the one that it is about to arrive on is as true as the one that it leaves.
 struct Doubt {
     place: String,
-    callers: Vec<u64>,
+    /// Where its last frame is.
+    last: String,
+    answer: Answer,
     mistake: Mistake,
 }
 
 pub struct Thread {
     tid: Pid,
     pub truth: Truth,
+    /// Set if the thread runs one goroutine, whose stack may move.
+    pub go: Option<GoRuntime>,
     before: Option<Before>,
     doubts: Vec<Doubt>,
 }
 
 impl Thread {
     pub fn new(tid: Pid, truth: Truth) -> Self {
-        Self { tid, truth, before: None, doubts: Vec::new() }
+        Self { tid, truth, go: None, before: None, doubts: Vec::new() }
     }
 
     /// Whether `signal`, if it were sent now, would run a handler at once.
@@ -83,6 +88,7 @@ impl Thread {
                 self.truth.call(return_address, now.sp);
                 Transfer::Local
             }
+            Step::Pop | Step::Jump { .. } if self.go.is_some() => self.follow_go(then.pc, now.pc),
             Step::Pop => self.truth.ret(now.pc, then.sp, now.sp, word_at_sp),
             Step::Jump { untaken } if untaken != Some(now.pc) => match now.link {
                 Some(_) => self.truth.branch(now.pc, now.sp),
@@ -98,6 +104,19 @@ impl Thread {
         system_call
     }
 
+    /// Go's stacks move, so a return or a computed jump `from` there `to` here counts by address.
+    fn follow_go(&mut self, from: u64, to: u64) -> Transfer {
+        if self.go.as_ref().is_some_and(|go| go.resumes(from))
+            && self.truth.addresses().next() != Some(to)
+        {
+            return self.truth.resume(to);
+        }
+        if self.truth.addresses().next() == Some(to) {
+            self.truth.pop();
+        }
+        Transfer::Local
+    }
+
     /// Where a thread that was at `then` goes on, once the handler that starts at `now` returns.
     fn resume_address(&self, then: &Registers, now: &Registers) -> u64 {
         // Only the signal frame shows whether the kernel has chosen to restart a system call.
@@ -110,19 +129,32 @@ impl Thread {
 
     /// Decides the doubts, now that the function has been left; for `arrival`, if non-locally.
     pub fn settle(&mut self, arrival: Option<u64>, report: &mut Report) {
-        for Doubt { place, callers, mistake } in self.doubts.drain(..) {
+        for Doubt { place, last, answer, mistake } in self.doubts.drain(..) {
             // A dynamic linker empties the stack, and then jumps to the program's entry.
-            let emptied = callers.is_empty() && self.truth.addresses().next().is_none();
-            let arrived =
-                |pc| emptied || [pc].into_iter().chain(self.truth.addresses()).eq(callers);
-            if arrival.is_some_and(arrived) {
-                report.complete += 1;
-                report.in_transit += 1;
-            } else {
+            let emptied = answer.callers.is_empty() && self.truth.addresses().next().is_none();
+            if arrival.is_none() || !(emptied || self.truth.bears_out(&answer, arrival)) {
                 report.wrong += 1;
                 report.mistakes.entry(place).or_insert(mistake);
+            } else if let Some(reason) = answer.incomplete {
+                report.add_incomplete(&last, reason);
+            } else {
+                report.complete += 1;
+                report.in_transit += 1;
             }
         }
+    }
+
+    fn is_true(&self, answer: &Answer) -> bool {
+        let frames = [&[answer.pc], &answer.callers[..]].concat();
+        if self.go.as_ref().is_some_and(|go| go.leaves_goroutine(&frames)) {
+            // The scheduler will come back to the goroutine, but does not run on its behalf.
+            return self
+                .truth
+                .addresses()
+                .take(answer.callers.len())
+                .eq(answer.callers.iter().copied());
+        }
+        self.truth.bears_out(answer, None)
     }
 
     /// Compares `answer`, for the instruction at `pc`, with the truth.
@@ -133,26 +165,26 @@ impl Thread {
         files: &mut Files,
         report: &mut Report,
     ) -> Result<()> {
-        let Answer { callers, incomplete } = answer;
-        if incomplete.is_none() && self.truth.is(&callers) {
-            report.instructions += 1;
+        report.instructions += 1;
+        report.handed_off += u64::from(answer.handed_off);
+        let is_true = answer.pc == pc && self.is_true(&answer);
+        if is_true && answer.incomplete.is_none() {
             report.complete += 1;
             return Ok(());
         }
         let space = AddressSpace::read(self.tid.as_raw(), files)?;
         let describe = |address| space.describe(address, files);
-        report.instructions += 1;
-        match incomplete {
-            Some(reason) => {
-                let last = describe(callers.last().copied().unwrap_or(pc));
-                *report.incomplete_at.entry(format!("{last}: {reason}")).or_default() += 1;
-                *report.incomplete.entry(reason).or_default() += 1;
-            }
-            None => {
-                let expected = self.truth.addresses().map(describe).collect();
-                let found = callers.iter().copied().map(describe).collect();
-                let mistake = Mistake { expected, found };
-                self.doubts.push(Doubt { place: describe(pc), callers, mistake });
+        let last = describe(answer.callers.last().copied().unwrap_or(pc));
+        match answer.incomplete {
+            Some(reason) if is_true => report.add_incomplete(&last, reason),
+            _ => {
+                let expected =
+                    [pc].into_iter().chain(self.truth.addresses()).map(describe).collect();
+                let found =
+                    [answer.pc].into_iter().chain(answer.callers.iter().copied()).map(describe);
+                let mistake =
+                    Mistake { expected, found: found.chain(answer.incomplete.clone()).collect() };
+                self.doubts.push(Doubt { place: describe(pc), last, answer, mistake });
             }
         }
         Ok(())

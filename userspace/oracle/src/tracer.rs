@@ -14,6 +14,7 @@ use nix::sys::signal::{kill, Signal};
 use nix::sys::wait::{waitpid, WaitPidFlag, WaitStatus};
 use nix::unistd::Pid;
 
+use crate::go::GoRuntime;
 use crate::machine::{self, Registers};
 use crate::process::{read_word, Files};
 use crate::report::Report;
@@ -34,6 +35,8 @@ pub struct Run {
     pub marked: bool,
     /// Sends SIGUSR2 before every instruction outside a handler, while the program handles it.
     pub interrupted: bool,
+    /// It is a Go program with symbols, whose first thread keeps to one goroutine. No other is stepped.
+    pub is_go: bool,
     /// The program is killed after this many instructions.
     pub budget: Option<u64>,
     /// The unwinder is asked only this often at each address, and for each that a signal interrupts.
@@ -42,6 +45,7 @@ pub struct Run {
 
 /// Steps through `run`, and asks `unwinder` for the stack at every instruction.
 pub fn check(run: &Run, unwinder: &mut dyn Unwinder) -> Result<Report> {
+    unwinder.prepare(run.command[0].as_ref());
     let mut tracer = Tracer {
         run,
         unwinder,
@@ -156,6 +160,10 @@ impl Tracer<'_> {
                 }
             };
             ptrace::cont(tid, signal)?;
+        }
+        if let Some(thread) = self.threads.get_mut(&tid).filter(|_| self.run.is_go) {
+            thread.go = Some(GoRuntime::of(self.run.command[0].as_ref())?);
+            return Ok(tid);
         }
         let children = Options::PTRACE_O_TRACECLONE
             | Options::PTRACE_O_TRACEFORK

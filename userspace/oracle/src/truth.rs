@@ -5,6 +5,8 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use crate::unwinders::Answer;
+
 /// The slot of a caller that was on the stack before stepping began.
 const UNSEEN: u64 = u64::MAX;
 /// No frame is larger, and no two stacks are closer.
@@ -58,10 +60,28 @@ impl Truth {
         self.callers().map(|caller| caller.address)
     }
 
-    /// Whether these are the callers, innermost first.
-    pub fn is(&self, callers: &[u64]) -> bool {
-        let callers = || callers.iter().copied();
-        self.addresses().eq(callers()) || self.addresses().chain(self.stale_link).eq(callers())
+    /// Whether `answer` is true of the callers, if the frame at `arrival` counts as the first.
+    pub fn bears_out(&self, answer: &Answer, arrival: Option<u64>) -> bool {
+        let known = || arrival.into_iter().chain(self.addresses());
+        let claimed = || answer.callers.iter().copied();
+        if answer.incomplete.is_none() {
+            return known().eq(claimed()) || known().chain(self.stale_link).eq(claimed());
+        }
+        let (mut rest, mut may_skip) = (known().chain(self.stale_link), false);
+        claimed().all(|address| match std::mem::replace(&mut may_skip, address == Answer::GAP) {
+            _ if address == Answer::GAP => true,
+            true => rest.any(|known| known == address),
+            false => rest.next() == Some(address),
+        })
+    }
+
+    /// Goes back to the caller at `pc`, wherever its frame has been moved meanwhile.
+    pub fn resume(&mut self, pc: u64) -> Transfer {
+        let Some(caller) = self.callers().find(|caller| caller.address == pc) else {
+            return Transfer::Local;
+        };
+        self.stack = caller.outer.clone();
+        Transfer::NonLocal
     }
 
     fn push(&mut self, address: u64, slot: u64, interrupted: bool) {

@@ -23,6 +23,8 @@ pub const MARK_REGISTERS: [usize; 2] = [0, 1];
 
 /// The bits that a signature takes in a pointer to data, and in one to code.
 const NT_ARM_PAC_MASK: c_int = 0x406;
+/// It begins with two sizes, and then the length of a vector.
+const NT_ARM_SVE: c_int = 0x405;
 const SVC: u32 = 0xd400_0001;
 
 fn instruction_at(tid: Pid, pc: u64) -> u32 {
@@ -32,6 +34,7 @@ fn instruction_at(tid: Pid, pc: u64) -> u32 {
 pub fn registers(tid: Pid) -> nix::Result<Registers> {
     let [values @ .., pc] = register_set::read::<33>(tid, NT_PRSTATUS)?;
     let [_, signature] = register_set::read(tid, NT_ARM_PAC_MASK).unwrap_or_default();
+    let [_, vector_header] = register_set::read(tid, NT_ARM_SVE).unwrap_or_default();
     Ok(Registers {
         architecture: Architecture::Arm64,
         word: 8,
@@ -41,6 +44,8 @@ pub fn registers(tid: Pid) -> nix::Result<Registers> {
         link: Some(values[30]),
         values,
         return_address_mask: !signature,
+        thread_pointer: 0,
+        vector_length: vector_header & 0xffff,
         // The kernel goes back to the call first, and may then think better of it.
         other_resumption: (instruction_at(tid, pc) == SVC).then_some(pc + 4),
     })
@@ -87,7 +92,7 @@ pub fn emulate(tid: Pid, &Registers { pc, values, .. }: &Registers) -> nix::Resu
 }
 
 pub const BUILDS: Builds = Builds {
-    sources: sources!("arm64/": "machine.h", "assembly.S", "mark.s"),
+    sources: sources!("arm64/": "machine.h", "assembly.S", "mark.s", "vectors.c"),
     gnu_prefix: "aarch64-linux-gnu-",
     clang_target: "aarch64-linux-gnu",
     go_architecture: "arm64",
@@ -97,8 +102,11 @@ pub const BUILDS: Builds = Builds {
         "calls-debug-frame: gcc -O2 -g -mbranch-protection=pac-ret+b-key NO_TABLES calls.c",
         "calls-no-cfi: gcc -O2 -s NO_TABLES calls.c",
         "signals-b-key: gcc -O2 -static -mbranch-protection=pac-ret+leaf+b-key signals.c",
+        "vectors: gcc -O2 -march=armv8.2-a+sve -fomit-frame-pointer vectors.c",
     ],
     rare: &[
+        "vectors-fp: gcc -O1 -march=armv8.2-a+sve vectors.c",
+        "vectors-clang: clang -O2 -march=armv8.2-a+sve -fomit-frame-pointer vectors.c",
         "calls-mold: gcc -Os -B/usr/libexec/mold calls.c",
         "calls-retaa: gcc -O2 -march=armv8.3-a -mbranch-protection=standard calls.c",
         "calls-no-cfi-O0: gcc -O0 NO_TABLES calls.c",

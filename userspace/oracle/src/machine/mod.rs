@@ -26,6 +26,10 @@ pub struct Registers {
     pub values: [u64; 32],
     /// The bits of a return address that are no signature.
     pub return_address_mask: u64,
+    /// It is 0 where Go code keeps no `g` there.
+    pub thread_pointer: u64,
+    /// The bytes of a vector, if frames' sizes depend on that.
+    pub vector_length: u64,
     /// Where else than at `pc` the thread may go on after a signal, if that cuts a system call short.
     pub other_resumption: Option<u64>,
 }

@@ -40,6 +40,8 @@ pub fn registers(tid: Pid) -> nix::Result<Registers> {
         link: Some(general[14]),
         values,
         return_address_mask: u64::MAX,
+        thread_pointer: 0,
+        vector_length: 0,
         other_resumption: RESTART_CODES.contains(&(general[2] as i64)).then(|| pc.wrapping_sub(2)),
     })
 }

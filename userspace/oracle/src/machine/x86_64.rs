@@ -23,6 +23,14 @@ const COMPAT_CODE_SEGMENT: u64 = 0x23;
 /// What the kernel leaves in the register of results while it may restart a system call.
 const RESTART_CODES: RangeInclusive<i32> = -516..=-512;
 const POP_REGISTER: RangeInclusive<u8> = 0x58..=0x5f;
+/// The start of `lea 8(%rsp), %rsp`, and `mov` to `(%rsp)` from rax, rdx, rdi and r11.
+const RETPOLINES: [[u8; 4]; 5] = [
+    [0x48, 0x8d, 0x64, 0x24],
+    [0x48, 0x89, 0x04, 0x24],
+    [0x48, 0x89, 0x14, 0x24],
+    [0x48, 0x89, 0x3c, 0x24],
+    [0x4c, 0x89, 0x1c, 0x24],
+];
 
 pub fn registers(tid: Pid) -> nix::Result<Registers> {
     let r = ptrace::getregs(tid)?;
@@ -42,6 +50,8 @@ pub fn registers(tid: Pid) -> nix::Result<Registers> {
         link: None,
         values,
         return_address_mask: u64::MAX,
+        thread_pointer: r.fs_base,
+        vector_length: 0,
         other_resumption: in_call.then(|| r.rip.wrapping_sub(2)),
     })
 }
@@ -52,7 +62,18 @@ pub fn decode(tid: Pid, &Registers { pc, word, .. }: &Registers) -> Step {
     // 32-bit code calls the next instruction, a pop, to learn where it is.
     let fetches_own_address = instruction.near_branch_target() == instruction.next_ip()
         && code.get(instruction.len()).is_some_and(|next| POP_REGISTER.contains(next));
+    // A retpoline jumps by a call and a return, and in between changes that return address.
+    let starts_with = |start: u64, forms: &[[u8; 4]]| {
+        forms.iter().any(|form| read(tid, start..start + 4) == form)
+    };
     match instruction.mnemonic() {
+        Mnemonic::Call
+            if instruction.is_call_near()
+                && starts_with(instruction.near_branch_target(), &RETPOLINES) =>
+        {
+            Step::Other
+        }
+        Mnemonic::Ret if starts_with(pc - 4, &RETPOLINES[1..]) => Step::Jump { untaken: None },
         Mnemonic::Call if !fetches_own_address => {
             Step::Call { return_address: instruction.next_ip() }
         }
@@ -85,6 +106,8 @@ pub const BUILDS: Builds = Builds {
         "calls-sframe: gcc -O2 -Wa,--gsframe calls.c",
         "calls-debug-frame: musl-gcc -O2 -g -static NO_CFI calls.c",
         "calls-no-cfi: musl-gcc -O2 -static NO_CFI calls.c",
+        "calls-retpoline: clang -O2 -mretpoline -fuse-ld=lld -Wl,-z,retpolineplt,-z,now calls.c",
+        "calls-thunks: gcc -O2 -mindirect-branch=thunk -mfunction-return=thunk calls.c",
         "calls-i386: gcc -O2 -m32 calls.c",
         "signals-i386: clang -O2 -m32 signals.c",
         "signals-musl: musl-gcc -O2 -static signals.c",
@@ -98,6 +121,8 @@ pub const BUILDS: Builds = Builds {
         "calls-no-cfi-stripped: clang -O2 -s NO_CFI calls.c",
         "calls-no-pie: gcc -O2 -no-pie -fno-pie -fcf-protection -Wl,-z,ibtplt calls.c",
         "calls-probed: gcc -O2 -fstack-clash-protection NO_CFI calls.c",
+        "calls-retpoline-lazy: clang -O2 -mretpoline -fuse-ld=lld -Wl,-z,retpolineplt calls.c",
+        "calls-inline-thunks: gcc -O2 -mindirect-branch=thunk-inline -mfunction-return=thunk-inline calls.c",
         "calls-musl: musl-gcc -O2 calls.c",
         "signals-musl-dynamic: musl-gcc -Os signals.c",
         "children-musl-dynamic: musl-gcc -O2 children.c",

@@ -2,6 +2,7 @@
 
 //! The kernel module, with the tables and the hand-off that runwind gives it.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{ensure, Context, Result};
@@ -53,6 +54,10 @@ impl Unwinder for Module {
         }
     }
 
+    fn prepare(&mut self, program: &Path) {
+        self.collector.preload(Some(program));
+    }
+
     fn mappings_changed(&mut self) {
         self.space = None;
     }
@@ -70,10 +75,11 @@ fn translate(stack: &Stack, space: &AddressSpace, files: &Files) -> Result<Answe
             objects.find(|&id| files.name(id).is_some_and(|name| name.as_bytes() == path))?;
         space.address_of(ours, frame.offset)
     };
-    let callers: Option<_> = stack.sample.user.iter().skip(1).map(address).collect();
+    let addresses: Option<_> = stack.sample.user.iter().map(address).collect();
     let end = stack.sample.end;
-    Ok(Answer {
-        callers: callers.context("a frame is in no mapping that /proc shows")?,
-        incomplete: (end != End::Outermost).then(|| end.to_string()),
-    })
+    Answer::new(
+        addresses.context("a frame is in no mapping that /proc shows")?,
+        (end != End::Outermost).then(|| end.to_string()),
+        stack.sample.handed_off,
+    )
 }

@@ -3,6 +3,7 @@
 //! The core's walk over a traced thread, with the rules that the module would have.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -15,7 +16,7 @@ use runwind_core::step::{Fault, Memory, Registers};
 use runwind_core::trace::Method;
 use runwind_core::trail::{Footprint, Trail, TRAIL_LENGTH};
 use runwind_core::walk::{walk, CodeMap, Found, Outcome, Region, Rules, DEFAULT_DEPTH};
-use runwind_elf::{convert, Blob, Elf};
+use runwind_elf::{compare, convert, Blob, Elf};
 use runwind_handoff::{Frame, Snapshot};
 
 use crate::machine::{Native, REGISTER_COUNT};
@@ -28,6 +29,8 @@ const BUCKET_COUNT: usize = 64;
 struct ObjectRules {
     elf: Arc<Elf>,
     sections: Vec<(Blob, Method)>,
+    /// Where its `.sframe` does not count.
+    disputed: Vec<Range<u64>>,
     buckets: Vec<Bucket>,
 }
 
@@ -35,27 +38,42 @@ impl ObjectRules {
     fn new(elf: Arc<Elf>) -> Self {
         let in_place = elf.sframe().ok().flatten().map(|section| (section, Method::InPlace));
         let table = convert(&elf).ok();
+        let both = in_place.as_ref().zip(table.as_ref());
+        let compared =
+            both.and_then(|((section, _), table)| compare(&elf, section, table, None).ok());
+        let disputed = compared.unwrap_or_default().disputed(&elf);
         let table =
             table.map(|table| (Blob { address: table.address, bytes: table.bytes }, Method::Table));
         let buckets = (0..BUCKET_COUNT).map(|_| Bucket::default()).collect();
-        Self { elf, sections: in_place.into_iter().chain(table).collect(), buckets }
+        Self { elf, sections: in_place.into_iter().chain(table).collect(), disputed, buckets }
     }
 }
 
 #[derive(Default)]
 pub struct Tables {
     objects: HashMap<u32, Option<Rc<ObjectRules>>>,
+    /// As in the module, these and the trail serve a thread until its mappings change.
+    regions: Vec<Region<MappedRules>>,
+    last_thread: Option<Pid>,
     trail: Option<Trail<Vec<Footprint>>>,
     frames: Vec<Frame>,
 }
 
 impl Tables {
+    pub fn forget_mappings(&mut self) {
+        self.regions.clear();
+    }
+
     pub fn walk(&mut self, tid: Pid, snapshot: &Snapshot, files: &Files) -> (Vec<Frame>, Outcome) {
         let method = Method::Registers.into();
         let blank = Frame { offset: 0, object: Frame::NO_OBJECT, method, interrupted: false };
         self.frames.resize(DEFAULT_DEPTH as usize, blank);
+        if self.last_thread.replace(tid) != Some(tid) {
+            self.forget_mappings();
+        }
         let thread = Stopped { tid, snapshot };
-        let mut map = Map { snapshot, files, objects: &mut self.objects, regions: Vec::new() };
+        let mut map =
+            Map { snapshot, files, objects: &mut self.objects, regions: &mut self.regions };
         let trail =
             self.trail.get_or_insert_with(|| Trail::new(vec![Footprint::default(); TRAIL_LENGTH]));
         let outcome = walk::<Native, _, _>(&thread, &thread, &mut map, trail, &mut self.frames);
@@ -102,6 +120,11 @@ impl<M> Rules<M> for MappedRules {
         let Some(object) = &self.object else { return Ok(None) };
         let Some(code) = object.elf.address_of(address.0 - self.base.0) else { return Ok(None) };
         for (section, method) in &object.sections {
+            if *method == Method::InPlace
+                && object.disputed.iter().any(|range| range.contains(&code))
+            {
+                continue;
+            }
             let offset = SectionOffset::between(Address(section.address), Address(code));
             let dialect = match method {
                 Method::Table => Dialect::Extended,
@@ -119,7 +142,7 @@ struct Map<'a> {
     snapshot: &'a Snapshot<'a>,
     files: &'a Files,
     objects: &'a mut HashMap<u32, Option<Rc<ObjectRules>>>,
-    regions: Vec<Region<MappedRules>>,
+    regions: &'a mut Vec<Region<MappedRules>>,
 }
 
 impl<M> CodeMap<M> for Map<'_> {
@@ -127,6 +150,10 @@ impl<M> CodeMap<M> for Map<'_> {
 
     fn region(&self, address: Address) -> Option<&Region<MappedRules>> {
         self.regions.iter().find(|region| region.contains(address))
+    }
+
+    fn may_be_code(&self, Address(address): Address) -> bool {
+        self.snapshot.mappings.iter().any(|mapping| (mapping.start..mapping.end).contains(&address))
     }
 
     fn discover(&mut self, address: Address) -> bool {

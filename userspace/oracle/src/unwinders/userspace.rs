@@ -7,14 +7,17 @@ use std::ops::Range;
 
 use anyhow::{Context, Result};
 use nix::unistd::Pid;
+use runwind_core::address::Address;
+use runwind_core::arch::Arch;
+use runwind_core::goroutine::{GoThread, Goroutine};
 use runwind_core::trace;
 use runwind_core::walk::DEFAULT_DEPTH;
-use runwind_handoff::{Chunk, End, Finished, Finisher, Frame, Snapshot, Walked};
+use runwind_handoff::{Chunk, End, Finished, Finisher, Frame, Snapshot, SpecialRegisters, Walked};
 
 use super::tables::Tables;
 use super::{Answer, Unwinder};
-use crate::machine::{self, RED_ZONE, REGISTER_COUNT};
-use crate::process::{read, AddressSpace, Files};
+use crate::machine::{self, Native, Registers, RED_ZONE, REGISTER_COUNT};
+use crate::process::{read, read_word, AddressSpace, Files};
 
 /// The most bytes that are copied of one stack, or of one mapping of generated code.
 const COPY_LIMIT: u64 = 1 << 20;
@@ -25,48 +28,57 @@ pub struct Userspace {
     finisher: Finisher,
     files: Files,
     spaces: HashMap<i32, AddressSpace>,
-    hand_offs: u64,
 }
 
 impl Userspace {
     /// The hand-off's unwinder alone, from the registers.
     pub fn finisher() -> Self {
         let finisher = Finisher::new(DEFAULT_DEPTH as usize);
-        Self {
-            tables: None,
-            finisher,
-            files: Files::default(),
-            spaces: HashMap::new(),
-            hand_offs: 0,
-        }
+        Self { tables: None, finisher, files: Files::default(), spaces: HashMap::new() }
     }
 
     /// The module's walk over `.sframe` and converted tables, handing off what it cannot finish.
     pub fn core() -> Self {
         Self { tables: Some(Tables::default()), ..Self::finisher() }
     }
-
-    /// How many walks the core has begun and left to the hand-off.
-    pub fn hand_offs(&self) -> u64 {
-        self.hand_offs
-    }
 }
 
-/// The stack that `sp` is in, the main one in case that is an alternate stack, and generated code.
-fn ranges_to_copy(space: &AddressSpace, sp: u64) -> impl Iterator<Item = Range<u64>> + '_ {
+/// The stack that SP is in, the main one in case that is an alternate stack, generated code, and
+/// what Go keeps of the thread.
+fn ranges_to_copy(space: &AddressSpace, tid: Pid, registers: &Registers) -> Vec<Range<u64>> {
     let around = |address| space.writable.iter().find(|range| range.contains(&address));
-    let (own, main) = (around(sp), around(space.initial_sp));
+    let (own, main) = (around(registers.sp), around(space.initial_sp));
     let main = main.filter(|_| main != own);
+    let mut own = own.map(|own| own.start.max(registers.sp.saturating_sub(RED_ZONE))..own.end);
     let generated = space.code.iter().filter(|mapping| mapping.object == Frame::NO_OBJECT);
-    (own.map(|own| own.start.max(sp.saturating_sub(RED_ZONE))..own.end).into_iter())
-        .chain(main.map(|main| main.start.max(main.end.saturating_sub(COPY_LIMIT))..main.end))
-        .chain(generated.map(|mapping| mapping.start..mapping.end))
-        .map(|range| range.start..range.end.min(range.start.saturating_add(COPY_LIMIT)))
+    let mut ranges: Vec<_> = generated.map(|mapping| mapping.start..mapping.end).collect();
+
+    let g = <Native>::GO_G.map(|register| registers.values[usize::from(register.0)]);
+    let word = |Address(at)| around(at).map(|_| read_word(tid, at, 8));
+    let local = registers.thread_pointer.saturating_sub(8)..registers.thread_pointer;
+    if let Some(go) = GoThread::find(g.into_iter().chain(word(Address(local.start))), &word) {
+        ranges.push(local);
+        ranges.push(go.address.0..go.address.0 + GoThread::SIZE);
+        let structures = [go.found_by, go.system.address]
+            .into_iter()
+            .chain(go.current.iter().map(|g| g.address));
+        ranges.extend(structures.map(|Address(g)| g..g + Goroutine::SIZE));
+        if let Some(Goroutine { stack, .. }) = go.current {
+            own = own.filter(|_| !stack.contains(&registers.sp));
+            ranges.push(stack);
+        }
+    } else {
+        ranges
+            .extend(main.map(|main| main.start.max(main.end.saturating_sub(COPY_LIMIT))..main.end));
+    }
+    let cut =
+        |range: Range<u64>| range.start..range.end.min(range.start.saturating_add(COPY_LIMIT));
+    ranges.into_iter().chain(own).map(cut).collect()
 }
 
 impl Unwinder for Userspace {
     fn unwind(&mut self, tid: i32) -> Result<Answer> {
-        let Self { tables, finisher, files, spaces, hand_offs } = self;
+        let Self { tables, finisher, files, spaces } = self;
         let space = match spaces.entry(tid) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => entry.insert(AddressSpace::read(tid, files)?),
@@ -88,37 +100,41 @@ impl Unwinder for Userspace {
             memory: &[],
         };
         let mut finish = |walked| {
-            let ranges = ranges_to_copy(space, registers.sp);
+            let ranges = ranges_to_copy(space, tid, &registers).into_iter();
             let copies: Vec<_> = ranges.map(|range| (range.start, read(tid, range))).collect();
             let chunks = copies.iter().map(|(address, bytes)| Chunk { address: *address, bytes });
             let memory = &chunks.collect::<Vec<_>>();
-            finisher
-                .finish(&Snapshot { walked, memory, ..snapshot }, &mut |object| files.elf(object))
+            let mut special = SpecialRegisters::default();
+            special.thread_pointer = registers.thread_pointer;
+            special.vector_length = registers.vector_length;
+            finisher.finish_with(&Snapshot { walked, memory, ..snapshot }, special, &mut |object| {
+                files.elf(object)
+            })
         };
 
         let walk =
             tables.as_mut().filter(|_| wide).map(|tables| tables.walk(tid, &snapshot, files));
+        let handed_off =
+            walk.as_ref().is_none_or(|(_, outcome)| outcome.end != trace::End::Outermost);
         let Finished { frames, end } = match walk {
             None => finish(None),
-            Some((frames, outcome)) if outcome.end == trace::End::Outermost => {
-                Finished { frames, end: End::Outermost }
-            }
+            Some((frames, _)) if !handed_off => Finished { frames, end: End::Outermost },
             Some((frames, outcome)) => {
-                *hand_offs += 1;
                 let last = outcome.last;
                 let (last_pc, last_sp, last_fp) = (last.pc.0, last.sp.0, last.fp);
                 finish(Some(Walked { frames: &frames, last_pc, last_sp, last_fp }))
             }
         };
-        let callers =
-            frames.iter().skip(1).map(|frame| space.address_of(frame.object, frame.offset));
-        Ok(Answer {
-            callers: callers.collect::<Option<_>>().context("a frame is in no mapping")?,
-            incomplete: (end != End::Outermost).then(|| format!("{end:?}")),
-        })
+        let addresses = frames.iter().map(|frame| space.address_of(frame.object, frame.offset));
+        Answer::new(
+            addresses.collect::<Option<_>>().context("a frame is in no mapping")?,
+            (end != End::Outermost).then(|| format!("{end:?}")),
+            handed_off,
+        )
     }
 
     fn mappings_changed(&mut self) {
         self.spaces.clear();
+        self.tables.iter_mut().for_each(Tables::forget_mappings);
     }
 }

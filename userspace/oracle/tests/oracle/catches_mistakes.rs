@@ -45,6 +45,28 @@ fn one_wrong_answer_is_caught() {
 }
 
 #[test]
+fn a_wrong_topmost_frame_is_caught() {
+    assert_eq!(spoiled(|answer| answer.pc += 1).wrong, 1);
+}
+
+#[test]
+fn an_incomplete_stack_must_be_true_as_far_as_it_goes() {
+    fn give_up(answer: &mut Answer, change: fn(&mut Vec<u64>)) {
+        answer.incomplete = Some("tired".into());
+        change(&mut answer.callers);
+    }
+    assert_eq!(spoiled(|answer| give_up(answer, |callers| _ = callers.remove(0))).wrong, 1);
+    assert_eq!(spoiled(|answer| give_up(answer, |callers| callers.push(callers[0]))).wrong, 1);
+    assert_eq!(spoiled(|answer| give_up(answer, |callers| callers.truncate(1))).wrong, 0);
+    assert_eq!(spoiled(|answer| give_up(answer, |callers| callers[0] = Answer::GAP)).wrong, 0);
+}
+
+#[test]
+fn a_complete_stack_has_no_gap() {
+    assert_eq!(spoiled(|answer| answer.callers[0] = Answer::GAP).wrong, 1);
+}
+
+#[test]
 fn giving_up_is_counted_by_its_reason() {
     let report = spoiled(|answer| answer.incomplete = Some("tired".into()));
     assert_eq!((report.complete, report.incomplete["tired"], report.wrong), (199, 1, 0));

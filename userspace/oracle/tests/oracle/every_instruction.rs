@@ -15,15 +15,19 @@ fn least_complete(program: &str, instructions: u64) -> u64 {
         "jumps" => instructions - 60,
         // libgcc overwrites its caller's frame pointer with the handler's.
         "exceptions" => instructions * 97 / 100,
-        // All but the vDSO, which runs on the system stack, for as long as the clock makes it retry.
-        "go-stripped" => 280,
+        // One function neither keeps a frame pointer nor shows its way out.
+        "generated" => instructions - 20,
+        // copystack, between setting the goroutine's bounds and its SP.
+        "go-runtime" => instructions - 30,
         _ => instructions,
     }
 }
 
 fn assert_right(mut unwinder: Userspace) {
     for (name, run) in RUNS.iter() {
-        let report = check(run, &mut unwinder).unwrap();
+        // A collection goes on for as long as it has to wait for other threads.
+        let budget = run.is_go.then_some(40_000);
+        let report = check(&Run { budget, ..run.clone() }, &mut unwinder).unwrap();
         assert!(report.instructions >= 20 && report.wrong == 0, "{name}: {report}");
         assert!(report.complete >= least_complete(name, report.instructions), "{name}: {report:#}");
     }
@@ -37,6 +41,14 @@ fn the_finisher_alone() {
 #[test]
 fn the_core_with_hand_off() {
     assert_right(Userspace::core());
+}
+
+#[test]
+fn the_core_hands_off_few_stacks_of_a_program_that_has_tables() {
+    let report = check(&run_of("calls-static"), &mut Userspace::core()).unwrap();
+    assert!(report.handed_off * 10 < report.instructions, "{report}");
+    let report = check(&run_of("calls-static"), &mut Userspace::finisher()).unwrap();
+    assert_eq!(report.handed_off, report.instructions);
 }
 
 #[test]

@@ -23,7 +23,7 @@ fn the_core_needs_the_hand_off_at_few_instructions() {
         run.command.splice(..0, ["env".into(), setting.into()]);
         let report = check(&run, &mut core).unwrap();
         assert!(report.instructions >= BUDGET && report.wrong == 0, "{report}");
-        let hand_offs = core.hand_offs();
+        let hand_offs = report.handed_off;
         assert!(hand_offs * 100 < BUDGET, "{capabilities}: {hand_offs} hand-offs");
     }
 }
