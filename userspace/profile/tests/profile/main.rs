@@ -2,6 +2,7 @@
 
 //! The crate through its public interface.
 
+mod cpp_names;
 mod debug_info;
 mod elf_symbols;
 mod firefox;
