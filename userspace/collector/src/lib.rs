@@ -78,7 +78,7 @@ impl Collector {
         session.read(&mut Vec::new(), Duration::ZERO)?;
         let objects = Arc::new(Objects::new(session.clone()));
         let loader = tables.map(|cache| Loader::spawn(session.clone(), objects.clone(), cache));
-        let reader = Reader::spawn(session.clone(), loader.clone());
+        let reader = Reader::spawn(session.clone(), loader.clone(), objects.perf_maps.clone());
         let (finish, join) = (Finish::new(config.depth), Join::default());
         Ok(Self { session, objects, reader, loader, finish, join, sweeps: None })
     }

@@ -2,9 +2,12 @@
 
 //! Names the frames of collected stacks.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use runwind_client::{Record, Records};
 use runwind_profile::{Sample, Symbolizer, Tables};
+use runwind_symbols::{clock, PerfMaps};
 
 use crate::Stack;
 
@@ -17,7 +20,7 @@ const WAITING_SHARE: u32 = 10;
 #[derive(Default)]
 pub struct Namer {
     symbolizer: Symbolizer,
-    /// By object number.
+    /// By object number. Generated code has number 0.
     told: Vec<bool>,
     /// How much patience was used up, and when.
     waited: Option<(Duration, Instant)>,
@@ -39,17 +42,32 @@ impl Namer {
 
     /// Names the frames of `stack`, and leaves debug information to the [`symbolizer`](Self::symbolizer).
     pub fn name_by_symbols(&mut self, stack: &Stack) -> Sample {
+        if self.told.is_empty() {
+            self.symbolizer.use_perf_maps(stack.objects.perf_maps.clone());
+            self.told.push(true);
+        }
         for id in stack.sample.user.iter().map(|frame| frame.object).filter(|&id| id != 0) {
             let index = id as usize;
             if index >= self.told.len() {
                 self.told.resize(index + 1, false);
             }
             if !std::mem::replace(&mut self.told[index], true) {
-                let object = stack.objects.get(id);
-                self.symbolizer.add_object(id, object.path.clone(), object.elf.clone());
+                self.tell_of_object(stack, id);
             }
         }
         self.symbolizer.symbolize(&stack.sample)
+    }
+
+    fn tell_of_object(&mut self, stack: &Stack, id: u32) {
+        let object = stack.objects.get(id);
+        let mut elf = object.elf.clone();
+        // A file is opened some time after its first sample, and may have become another by then.
+        let written = elf.as_ref().and_then(|elf| clock::at_stamp(elf.modified()?));
+        if written.is_some_and(|written| written > stack.sample.time) {
+            stack.objects.warn(&object.path, "it was overwritten before its symbols were read");
+            elf = None;
+        }
+        self.symbolizer.add_object(id, object.path.clone(), elf);
     }
 
     /// To read debug information with.
@@ -61,4 +79,32 @@ impl Namer {
     pub fn tables(&self) -> &Tables {
         self.symbolizer.tables()
     }
+}
+
+/// Has the perf map followed of each process that a batch of records shows in generated code. That
+/// cannot wait until the batch is named, as a line that is seen late has no time.
+pub(crate) fn follow_generated_code(batch: &[u8], perf_maps: &PerfMaps) {
+    let records = || Records::new(batch).flatten();
+    let cookies: BTreeSet<_> = records()
+        .filter_map(|record| match record {
+            Record::Trace(trace) if trace.frames().any(|frame| frame.object == 0) => {
+                Some(trace.fields.cookie)
+            }
+            _ => None,
+        })
+        .collect();
+    if cookies.is_empty() {
+        return;
+    }
+    let samples = records().filter_map(|record| match record {
+        Record::Sample(sample) => Some(sample.fields),
+        Record::Hit(hit) => Some(hit.sample.fields),
+        Record::Weighted(weighted) => Some(weighted.sample.fields),
+        _ => None,
+    });
+    let pids: BTreeSet<_> = samples
+        .filter(|sample| cookies.contains(&sample.cookie))
+        .map(|sample| sample.pid)
+        .collect();
+    pids.into_iter().for_each(|pid| perf_maps.follow(pid));
 }

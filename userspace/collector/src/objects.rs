@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use runwind_client::Session;
 use runwind_elf::{Archive, Elf, Error};
 use runwind_profile::text;
+use runwind_symbols::PerfMaps;
 
 use crate::opening::{Code, Opener};
 
@@ -48,6 +49,8 @@ pub struct Objects {
     opened: Mutex<HashMap<u32, Arc<OnceLock<Arc<Object>>>>>,
     warnings: Mutex<Vec<String>>,
     next_member: AtomicU32,
+    /// What stands in for a file where code is generated.
+    pub(crate) perf_maps: Arc<PerfMaps>,
 }
 
 impl Objects {
@@ -57,6 +60,7 @@ impl Objects {
             opened: Mutex::default(),
             warnings: Mutex::default(),
             next_member: FIRST_MEMBER.into(),
+            perf_maps: Arc::new(PerfMaps::new("/".into())),
         }
     }
 

@@ -94,7 +94,7 @@ impl Opener {
 fn elf_or_archive(file: File) -> Result<Code, Error> {
     match Elf::open(file.try_clone()?) {
         Err(Error::NotElf) => Ok(Code::Archive(Archive::open(file)?)),
-        elf => Ok(Code::Elf(Arc::new(elf?))),
+        elf => Ok(Code::Elf(Arc::new(elf.inspect(Elf::preserve)?))),
     }
 }
 

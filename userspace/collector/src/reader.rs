@@ -9,8 +9,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use runwind_client::{Record, Records, Result, Session};
+use runwind_symbols::PerfMaps;
 
 use crate::loader::Loader;
+use crate::naming::follow_generated_code;
 
 /// Hand-offs pile up while a large table is converted. Past this many bytes the ring is left to
 /// fill, and the module counts what it loses.
@@ -37,12 +39,16 @@ pub(crate) struct Reader {
 }
 
 impl Reader {
-    pub(crate) fn spawn(session: Arc<Session>, loader: Option<Loader>) -> Self {
+    pub(crate) fn spawn(
+        session: Arc<Session>,
+        loader: Option<Loader>,
+        perf_maps: Arc<PerfMaps>,
+    ) -> Self {
         let (sender, messages) = channel();
         let shared = Arc::new(Shared::default());
         let theirs = shared.clone();
         std::thread::spawn(move || {
-            if let Err(error) = read(&session, loader.as_ref(), &theirs, &sender) {
+            if let Err(error) = read(&session, loader.as_ref(), &perf_maps, &theirs, &sender) {
                 let _ = sender.send(Err(error));
             }
         });
@@ -79,6 +85,7 @@ impl Drop for Reader {
 fn read(
     session: &Session,
     loader: Option<&Loader>,
+    perf_maps: &PerfMaps,
     shared: &Shared,
     sender: &Sender<Result<Message>>,
 ) -> Result<()> {
@@ -94,6 +101,7 @@ fn read(
             if let Some(loader) = loader {
                 objects_that_stopped_walks(batch).for_each(|id| loader.request(id));
             }
+            follow_generated_code(batch, perf_maps);
             shared.backlog.fetch_add(batch.len(), SeqCst);
             Message::Batch(batch.to_vec())
         } else if marking {

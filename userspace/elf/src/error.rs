@@ -18,6 +18,9 @@ pub enum Error {
     /// The headers point past the end of the file.
     #[error("the ELF file is truncated")]
     Truncated,
+    /// The file is no longer the one that was opened.
+    #[error("the file has been overwritten")]
+    Overwritten,
     /// The named part of the file makes no sense.
     #[error("the ELF file has a malformed {0}")]
     Malformed(&'static str),

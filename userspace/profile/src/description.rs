@@ -66,16 +66,9 @@ pub struct Moment {
 
 impl Moment {
     /// Reads both clocks.
-    #[allow(unsafe_code)]
     pub fn now() -> Self {
-        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        // SAFETY: The pointer is to a `timespec` that outlives the call.
-        unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
         let wall = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        Self {
-            wall: wall.as_nanos() as u64,
-            monotonic: time.tv_sec as u64 * SECOND + time.tv_nsec as u64,
-        }
+        Self { wall: wall.as_nanos() as u64, monotonic: runwind_symbols::clock::now() }
     }
 }
 

@@ -148,7 +148,13 @@ impl Tables {
         })
     }
 
-    /// Gives a frame the function and place that debug information has for it, in every stack.
+    /// A new id for this frame, so that it can be revised apart from any that is equal so far.
+    pub fn add_distinct_frame(&mut self, frame: Frame) -> FrameId {
+        self.frames.push(frame);
+        FrameId(self.frames.len() as u32 - 1)
+    }
+
+    /// Gives a frame the function and place that have been found for it since, in every stack.
     pub fn revise_frame(
         &mut self,
         id: FrameId,

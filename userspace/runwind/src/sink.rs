@@ -110,6 +110,7 @@ impl Sink {
     fn rotate_if_due(&mut self, collector: &Collector) -> Result<()> {
         let now = Moment::now();
         if self.output.is_due(now) {
+            self.namer.symbolizer().read_late_names();
             self.namer.symbolizer().read_debug_info(ROTATION_PATIENCE);
             self.flush(collector)?;
             self.output.rotate(self.namer.tables(), now)?;
@@ -150,6 +151,7 @@ impl Sink {
     pub fn finish(mut self, collector: &Collector) -> Result<String> {
         self.flush(collector)?;
         let is_whole = patience::read_debug_info(self.namer.symbolizer())?;
+        self.namer.symbolizer().read_late_names();
         self.release(self.held.len());
         self.flush(collector)?;
         self.output.finish(self.namer.tables())?;

@@ -2,21 +2,31 @@
 
 //! Where functions begin and end, as far as a file shows that without symbols.
 
+use std::cell::RefCell;
 use std::ops::Range;
 
 use runwind_elf::Elf;
+use rustc_hash::FxHashMap;
+
+use crate::flow::{self, Flow};
 
 /// The code of a file's sections and of its FDEs, at link-time addresses.
 pub struct CodeMap {
     sections: Vec<Range<u64>>,
     /// By start.
     described: Vec<Range<u64>>,
+    /// By the start of each label that has been followed.
+    flows: RefCell<FxHashMap<u64, Flow>>,
 }
 
 impl CodeMap {
     /// Damaged unwind data describes nothing.
     pub fn new(elf: &Elf) -> Self {
-        Self { sections: elf.code_ranges(), described: elf.function_ranges().unwrap_or_default() }
+        Self {
+            sections: elf.code_ranges(),
+            described: elf.function_ranges().unwrap_or_default(),
+            flows: RefCell::default(),
+        }
     }
 
     /// Roughly, in memory.
@@ -39,6 +49,11 @@ impl CodeMap {
         let own_fde = self.described_at(start).map(|code| code.end);
         let next_fde = self.split_at(start).1.first().map(|code| code.start);
         [own_fde, next_fde, next_symbol].into_iter().flatten().fold(section.end, u64::min)
+    }
+
+    /// The flow of the code of `elf` from the start of `bounds`, which must be the same each time.
+    pub(crate) fn flow(&self, elf: &Elf, bounds: Range<u64>) -> Flow {
+        *self.flows.borrow_mut().entry(bounds.start).or_insert_with(|| flow::follow(elf, bounds))
     }
 
     /// The FDEs that begin at or before `address`, and the others.

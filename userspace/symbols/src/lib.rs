@@ -4,16 +4,21 @@
 //!
 //! A [`SymbolTable`] has the symbol at an address, and a [`CodeMap`] the end of one that has no
 //! size. [`find_debug_files`] finds what was stripped from an object, and [`DebugFiles::dwarf`]
-//! loads its DWARF. [`Kallsyms`] has the kernel's symbols. All names are bytes that a profiled
-//! program chose: show them through [`text`].
+//! loads its DWARF. [`KernelSymbols`] and [`PerfMaps`] name code that comes and goes, as of a
+//! sample's time. All names are bytes that a profiled program chose: show them through [`text`].
 
 #![deny(unsafe_code)]
 
+pub mod clock;
 mod code_map;
 mod debug_files;
 mod demangle;
 pub mod dwarf;
+mod flow;
 mod kernel;
+mod perf_map;
+mod rooted;
+mod source;
 mod stubs;
 mod table;
 pub mod text;
@@ -22,7 +27,17 @@ mod value;
 pub use code_map::CodeMap;
 pub use debug_files::{find_debug_files, Candidates, DebugFiles};
 pub use demangle::{demangle, demangle_with_parameters, STUB_SUFFIX};
-pub use kernel::{kernel_build_id, Kallsyms, KernelFunction, KERNEL};
+pub use kernel::{
+    kernel_build_id, BpfPrograms, Kallsyms, KernelFunction, KernelSymbols, LoadedFunction,
+    RunningBpf, KERNEL,
+};
+pub use perf_map::{GeneratedFunction, Listing, PerfMap, PerfMaps};
+pub use source::SourceFrame;
 pub use stubs::{StubTarget, Stubs};
 pub use table::{unversioned, SymbolTable};
 pub use value::Value;
+
+/// A thread that panicked must not take the names of all others with it.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

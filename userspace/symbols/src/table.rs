@@ -4,7 +4,7 @@
 
 use std::cmp::Reverse;
 
-use runwind_elf::{Binding, Symbol};
+use runwind_elf::{Binding, Elf, Symbol};
 
 use crate::CodeMap;
 
@@ -30,6 +30,8 @@ pub struct SymbolTable {
     sorted: Vec<Symbol>,
     /// For each symbol, the nearest earlier one that covers its start.
     enclosing: Vec<Option<usize>>,
+    /// It has local functions too, so hardly any function lacks a symbol.
+    is_complete: bool,
 }
 
 impl SymbolTable {
@@ -40,6 +42,7 @@ impl SymbolTable {
             let (local, weak) = (symbol.binding == Binding::Local, symbol.binding == Binding::Weak);
             (local, underscores(name), weak, name.len(), name)
         }
+        let is_complete = sorted.iter().any(|symbol| symbol.binding == Binding::Local);
         let place = |symbol: &Symbol| (symbol.address, Reverse(symbol.size));
         sorted.retain(|symbol| !symbol.name.is_empty());
         sorted.sort_unstable_by(|left, right| {
@@ -54,7 +57,7 @@ impl SymbolTable {
             enclosing.push(open.last().copied());
             open.push(index);
         }
-        Self { sorted, enclosing }
+        Self { sorted, enclosing, is_complete }
     }
 
     fn last_at_or_before(&self, address: u64) -> Option<usize> {
@@ -69,9 +72,11 @@ impl SymbolTable {
     }
 
     /// The symbol without a size that reaches `address`, unless that is part of a function that
-    /// has one. `code` is asked for only if there is such a symbol.
+    /// has one. Without an FDE it reaches as far as its instructions lead, as a function without a
+    /// symbol may follow. `code` is that of `elf`, and is asked for only if it is needed.
     pub fn label_reaching<'c>(
         &self,
+        elf: &Elf,
         address: u64,
         code: impl FnOnce() -> &'c CodeMap,
     ) -> Option<&Symbol> {
@@ -80,7 +85,14 @@ impl SymbolTable {
         if label.size != 0 || self.enclosing[index].is_some() {
             return None;
         }
-        let end = code().end_of_unsized(label.address, next.map(|next| next.address));
+        let code = code();
+        let mut end = code.end_of_unsized(label.address, next.map(|next| next.address));
+        if address < end && code.described_at(label.address).is_none() {
+            let flow = code.flow(elf, label.address..end);
+            if !(flow.is_open && self.is_complete) {
+                end = flow.end;
+            }
+        }
         (address < end).then_some(label)
     }
 }

@@ -69,7 +69,7 @@ pub fn hexadecimal(bytes: &[u8]) -> String {
 
 /// The hexadecimal number at the start of a line, and what follows the blanks after it.
 pub fn leading_hexadecimal(line: &[u8]) -> Option<(u64, &[u8])> {
-    let line = line.strip_prefix(b"0x").unwrap_or(line);
+    let line = line.strip_prefix(b"0x").or(line.strip_prefix(b"0X")).unwrap_or(line);
     let (digits, rest) = line.split_at(line.iter().position(u8::is_ascii_whitespace)?);
     let number = u64::from_str_radix(std::str::from_utf8(digits).ok()?, 16).ok()?;
     Some((number, rest.trim_ascii_start()))

@@ -6,11 +6,11 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use memchr::memmem::Finder;
 
+use super::open_file::OpenFile;
 use crate::Error;
 
 /// The most that is read or decompressed at once.
@@ -19,10 +19,7 @@ pub(super) const SIZE_LIMIT: u64 = 1 << 31;
 const SEARCH_BLOCK_SIZE: usize = 1 << 16;
 
 pub(super) enum Data {
-    File {
-        file: File,
-        size: u64,
-    },
+    File(Box<OpenFile>),
     Memory(Vec<u8>),
     /// The rest of another file, from `start` on.
     Tail {
@@ -33,16 +30,12 @@ pub(super) enum Data {
 
 impl Data {
     pub(super) fn open(file: File) -> Result<Self, Error> {
-        let metadata = file.metadata()?;
-        if !metadata.is_file() {
-            return Err(Error::NotElf);
-        }
-        Ok(Self::File { file, size: metadata.len() })
+        Ok(Self::File(Box::new(OpenFile::new(file)?)))
     }
 
     pub(super) fn size(&self) -> u64 {
         match self {
-            Self::File { size, .. } => *size,
+            Self::File(file) => file.size(),
             Self::Memory(bytes) => bytes.len() as u64,
             Self::Tail { whole, start } => whole.size().saturating_sub(*start),
         }
@@ -57,14 +50,15 @@ impl Data {
         match self {
             Self::Memory(bytes) => Ok(bytes[offset as usize..end as usize].to_vec()),
             Self::Tail { whole, start } => whole.read(start + offset, size),
-            Self::File { file, .. } => {
-                let mut bytes = vec![0; size as usize];
-                match file.read_exact_at(&mut bytes, offset) {
-                    Ok(()) => Ok(bytes),
-                    Err(e) if e.kind() == io::ErrorKind::UnexpectedEof => Err(Error::Truncated),
-                    Err(e) => Err(e.into()),
-                }
-            }
+            Self::File(file) => file.read(offset, size),
+        }
+    }
+
+    pub(super) fn file(&self) -> Option<&OpenFile> {
+        match self {
+            Self::File(file) => Some(file),
+            Self::Tail { whole, .. } => whole.file(),
+            Self::Memory(_) => None,
         }
     }
 

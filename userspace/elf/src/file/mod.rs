@@ -5,6 +5,7 @@
 mod archive;
 mod data;
 mod headers;
+mod open_file;
 mod sections;
 mod symbols;
 mod unwind_data;
@@ -12,6 +13,7 @@ mod unwind_data;
 use std::fmt;
 use std::fs::File;
 use std::ops::Range;
+use std::time::SystemTime;
 
 use object::elf;
 
@@ -115,8 +117,25 @@ impl Elf {
         Self::new(Data::Memory(bytes))
     }
 
-    fn new(data: Data) -> Result<Self, Error> {
-        Ok(Self { headers: Headers::read(&data)?, data })
+    fn new(mut data: Data) -> Result<Self, Error> {
+        let headers = Headers::read(&data)?;
+        if let (Data::File(file), Some(build_id)) = (&mut data, &headers.build_id) {
+            file.identify_by(build_id);
+        }
+        Ok(Self { headers, data })
+    }
+
+    /// When its file had last been written, at the time it was opened.
+    pub fn modified(&self) -> Option<SystemTime> {
+        self.data.file()?.modified()
+    }
+
+    /// Copies a small file that is not stripped into memory, while there is room. Such a one is being
+    /// worked on, and may well be overwritten before its symbols and its DWARF are read.
+    pub fn preserve(&self) {
+        if let Some(file) = self.data.file().filter(|_| self.static_symbols_size() > 0) {
+            file.preserve();
+        }
     }
 
     /// The size of the file in bytes.

@@ -84,7 +84,7 @@ fn a_file_that_shrinks_while_open_gives_an_error() {
     let workshop = Workshop::after("gcc main.c -o out");
     let elf = workshop.elf("out");
     workshop.write("out", "");
-    assert!(matches!(convert(&elf), Err(Error::Truncated)));
+    assert!(matches!(convert(&elf), Err(Error::Overwritten)));
 }
 
 #[test]

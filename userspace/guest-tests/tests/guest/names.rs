@@ -87,3 +87,17 @@ fn rotation_writes_a_file_for_each_interval() {
     let files = pprof_files(folder.path()).len();
     assert!(files > before_the_end && files == fs::read_dir(&folder).unwrap().count());
 }
+
+#[test]
+fn generated_code_has_the_name_of_its_time_or_the_one_that_comes_at_the_exit() {
+    let folder = scratch();
+    run(runwind("record -F249 --").arg(program("names/generations")).current_dir(&folder))
+        .success();
+    let folded = run(runwind("report --format folded").current_dir(&folder)).success().stdout;
+    for name in ["even", "odd", "late"] {
+        let stacks: Vec<_> =
+            folded.lines().filter(|line| line.contains(&format!(";in_{name};"))).collect();
+        let is_named = |line: &&str| line.contains(&format!(";{name};in_{name};"));
+        assert!(!stacks.is_empty() && stacks.iter().all(is_named), "{folded}");
+    }
+}

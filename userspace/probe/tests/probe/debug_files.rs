@@ -5,7 +5,7 @@
 
 use runwind_probe::Program;
 
-use crate::support::build;
+use crate::support::{build, build_in_folder};
 
 /// `hidden` sees only a declaration of the struct.
 const COMPILE: &str = r"
@@ -68,4 +68,15 @@ fn a_struct_of_another_program_in_the_shared_file_is_not_taken() {
     let shared = after(&[without_the_struct, "dwz -m shared out one two"]);
     assert_eq!(plan(&shared, spec), Err(refusal));
     assert!(plan(&shared, "out:hidden:entry file->_fileno").is_ok());
+}
+
+#[test]
+fn split_dwarf_gives_the_probes_of_the_whole_program() {
+    for version in [4, 5] {
+        let compile = |flags| format!("gcc -O2 -gdwarf-{version} {flags} main.c job.c -o out");
+        // The files of the units are opened only for a plan, so their folder must stay.
+        let (_folder, split, _) =
+            build_in_folder(&format!("{COMPILE}\n{}", compile("-gsplit-dwarf")));
+        assert_eq!(plan(&split, SPEC).unwrap(), plan(&after(&[&compile("")]), SPEC).unwrap());
+    }
 }

@@ -159,7 +159,7 @@ impl Content {
         let function = fields.entry(&self.names)?;
         let object = fields.entry(&self.names)?;
         let offset = fields.number()?;
-        self.frames.push(self.tables.add_frame(Frame {
+        self.frames.push(self.tables.add_distinct_frame(Frame {
             function,
             object,
             offset,

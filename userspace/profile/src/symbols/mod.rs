@@ -3,25 +3,26 @@
 //! From raw frames to named ones.
 
 mod debug;
+mod generated;
+mod kernel;
 mod object;
 mod overhead;
-mod perf_map;
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use runwind_core::trace;
 use runwind_elf::Elf;
-use runwind_symbols::{demangle, kernel_build_id, Kallsyms, KERNEL, STUB_SUFFIX};
+use runwind_symbols::{demangle, PerfMaps, STUB_SUFFIX};
 use rustc_hash::FxHashMap;
 
-use crate::{Frame, FrameId, Layout, Method, NameId, RawFrame, RawSample, Sample, StackId, Tables};
+use crate::{Frame, FrameId, Layout, Method, RawFrame, RawSample, Sample, StackId, Tables};
 use debug::{Question, Reviser};
+use generated::GeneratedFrames;
+use kernel::KernelFrames;
 use object::Object;
-use perf_map::PerfMaps;
 
 const GENERATED: u32 = trace::Frame::NO_OBJECT;
 
@@ -31,6 +32,12 @@ struct Function<'a> {
     start: u64,
 }
 
+impl<'a> Function<'a> {
+    fn named(name: &'a [u8], start: u64) -> Self {
+        Self { name: Some(name.into()), start }
+    }
+}
+
 /// Names frames. Symbols are read when a frame first needs them, and each frame is named once.
 ///
 /// Debug information takes far longer, so [`symbolize`](Self::symbolize) does not read it. Another
@@ -38,14 +45,12 @@ struct Function<'a> {
 pub struct Symbolizer {
     root: PathBuf,
     reviser: Reviser,
-    kernel_build_ids: FxHashMap<NameId, Option<NameId>>,
     tables: Tables,
     objects: FxHashMap<u32, Object>,
-    kernel: OnceCell<Kallsyms>,
-    perf_maps: PerfMaps,
+    kernel: KernelFrames,
+    generated: GeneratedFrames,
     /// By the frame and whether its offset is exact, as opposed to just past a call.
     user_frames: FxHashMap<(RawFrame, bool), FrameId>,
-    kernel_frames: FxHashMap<(u64, bool), FrameId>,
     /// The last user stack from its root, with the stack that ends at each frame. The next one
     /// mostly starts the same, and comparing is cheaper than hashing.
     previous: Vec<(RawFrame, StackId)>,
@@ -58,7 +63,7 @@ impl Default for Symbolizer {
 }
 
 impl Symbolizer {
-    /// For this machine. Nothing is read yet.
+    /// For this machine. From now on it notes the modules that come and go.
     pub fn new() -> Self {
         Self::with_root("/".into())
     }
@@ -68,13 +73,11 @@ impl Symbolizer {
         Self {
             tables: Tables::default(),
             objects: FxHashMap::default(),
-            kernel: OnceCell::new(),
-            perf_maps: PerfMaps::new(root.clone()),
+            kernel: KernelFrames::new(root.clone()),
+            generated: GeneratedFrames::new(Arc::new(PerfMaps::new(root.clone()))),
             root,
             reviser: Reviser::default(),
-            kernel_build_ids: FxHashMap::default(),
             user_frames: FxHashMap::default(),
-            kernel_frames: FxHashMap::default(),
             previous: Vec::new(),
         }
     }
@@ -86,6 +89,16 @@ impl Symbolizer {
             self.user_frames.retain(|(frame, _), _| frame.object != id);
             self.previous.clear();
         }
+    }
+
+    /// Names generated code from these maps, which may have been followed for longer.
+    pub fn use_perf_maps(&mut self, maps: Arc<PerfMaps>) {
+        self.generated.maps = maps;
+    }
+
+    /// Revises the frames so far with the lines that came to perf maps after them.
+    pub fn read_late_names(&mut self) {
+        self.generated.revise(&mut self.tables);
     }
 
     /// What the samples refer to.
@@ -102,10 +115,9 @@ impl Symbolizer {
     pub fn start_afresh(&mut self) {
         self.tables = Tables::default();
         self.user_frames.clear();
-        self.kernel_frames.clear();
-        self.kernel_build_ids.clear();
+        self.kernel.forget();
         self.previous.clear();
-        self.perf_maps.forget_names();
+        self.generated.forget();
         self.reviser.forget();
     }
 
@@ -148,27 +160,7 @@ impl Symbolizer {
     fn kernel_stack(&mut self, sample: &RawSample<'_>) -> StackId {
         let mut stack = StackId::EMPTY;
         for (depth, &offset) in sample.kernel.iter().enumerate().rev() {
-            let interrupted = depth == 0;
-            let frame = *self.kernel_frames.entry((offset, interrupted)).or_insert_with(|| {
-                let symbols =
-                    self.kernel.get_or_init(|| Kallsyms::read(&self.root).unwrap_or_default());
-                let found = symbols.function_at(code_position(offset, interrupted));
-                let object = found.as_ref().map_or(KERNEL, |found| found.object);
-                let function = found.map(|found| Function {
-                    name: Some(found.name.into()),
-                    start: found.code.start,
-                });
-                let name = self.tables.add_name(object);
-                let build_id = *self.kernel_build_ids.entry(name).or_insert_with(|| {
-                    kernel_build_id(&self.root, object).map(|id| self.tables.add_name(&id))
-                });
-                let frame = Frame {
-                    object: Some(name),
-                    build_id,
-                    ..Frame::at(offset, Method::Kernel, interrupted)
-                };
-                add_in_function(&mut self.tables, frame, function)
-            });
+            let frame = self.kernel.frame(&mut self.tables, offset, depth == 0, sample.time);
             // A hit keeps every frame, since the innermost is the one that was asked for.
             if let Some(overhead) =
                 overhead::frame_for(&mut self.tables, frame).filter(|_| !sample.is_hit)
@@ -203,11 +195,13 @@ impl Symbolizer {
         let mut frame = Frame::at(offset, method, interrupted);
         let position = code_position(offset, exact);
         if raw.object == GENERATED {
-            let map = self.perf_maps.at(sample.pid, sample.time);
-            if let Some((name, start)) = map.find(position, &mut self.tables) {
-                (frame.function, frame.function_start) = (Some(name), start);
-            }
-            return self.tables.add_frame(frame);
+            return self.generated.frame(
+                &mut self.tables,
+                frame,
+                position,
+                sample.pid,
+                sample.time,
+            );
         }
         if let Some(&known) = self.user_frames.get(&(raw, exact)) {
             return known;

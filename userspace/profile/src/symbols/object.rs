@@ -2,14 +2,13 @@
 
 //! The functions of one ELF file.
 
-use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use runwind_elf::{Elf, Symbol};
+use runwind_elf::{Elf, GoTable, Symbol};
 use runwind_symbols::{unversioned, CodeMap, StubTarget, Stubs, SymbolTable, STUB_SUFFIX};
 
 use super::debug::Subject;
@@ -23,6 +22,7 @@ pub(super) struct Object {
     symbols: OnceCell<SymbolTable>,
     code: OnceCell<CodeMap>,
     stubs: OnceCell<Stubs>,
+    go: OnceCell<Option<Arc<GoTable>>>,
     subject: OnceCell<Arc<Subject>>,
 }
 
@@ -39,7 +39,8 @@ impl Object {
         roots: impl FnOnce() -> [PathBuf; 2],
     ) -> Option<(u64, &Arc<Subject>)> {
         let (elf, path) = (self.elf.as_ref()?, OsStr::from_bytes(self.path.as_ref()?));
-        let open = || Arc::new(Subject::new(elf.clone(), path.into(), roots()));
+        let open =
+            || Arc::new(Subject::new(elf.clone(), self.go(elf).cloned(), path.into(), roots()));
         Some((elf.address_of(offset)?, self.subject.get_or_init(open)))
     }
 
@@ -58,6 +59,10 @@ impl Object {
             .then_some(Function { name, start: start_offset })
     }
 
+    fn go(&self, elf: &Elf) -> Option<&Arc<GoTable>> {
+        self.go.get_or_init(|| GoTable::read(elf).map(Arc::new)).as_ref()
+    }
+
     fn at_address(&self, elf: &Elf, address: u64) -> Option<Function<'_>> {
         let symbols =
             self.symbols.get_or_init(|| SymbolTable::new(elf.symbols().unwrap_or_default()));
@@ -72,16 +77,24 @@ impl Object {
         if stub.is_some() {
             return stub;
         }
-        if let Some(symbol) = symbols.covering(address) {
+        // Go's table comes first, so that stripping changes no name. It does not know C's functions.
+        let symbol = symbols.covering(address);
+        let in_go = self.go(elf).and_then(|table| table.function(address));
+        if let Some(function) =
+            in_go.filter(|go| symbol.is_none_or(|symbol| symbol.address <= go.code.start))
+        {
+            return Some(Function::named(function.name, function.code.start));
+        }
+        if let Some(symbol) = symbol {
             return Some(named(symbol));
         }
 
         let code = || self.code.get_or_init(|| CodeMap::new(elf));
-        let label = symbols.label_reaching(address, code).map(named);
+        let label = symbols.label_reaching(elf, address, code).map(named);
         label.or_else(|| Some(Function { name: None, start: code().described_at(address)?.start }))
     }
 }
 
 pub(super) fn named(symbol: &Symbol) -> Function<'_> {
-    Function { name: Some(Cow::Borrowed(unversioned(&symbol.name))), start: symbol.address }
+    Function::named(unversioned(&symbol.name), symbol.address)
 }

@@ -2,10 +2,7 @@
 
 //! Inlined functions, source lines and debug files, against binutils' addr2line.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
 use std::path::Path;
-use std::process::Command;
 use std::time::Duration;
 
 use runwind_profile::{text, RawSample, Sample, Tables};
@@ -46,13 +43,18 @@ impl Built {
         Self::new("a.c", PROGRAM, "", &format!("gcc -O2 -g {flags}"))
     }
 
-    fn new(file: &str, source: &str, prefix: &str, compiler: &str) -> Self {
+    /// Without `truth`, for builds that addr2line cannot read.
+    pub fn compile(file: &str, source: &str, prefix: &str, compiler: &str) -> Self {
         let root = Root::with(&[(file, source)]);
         root.run(&format!("{prefix}{compiler} {file} -o prog"));
         let listing = root.run(&format!(
             r"{prefix}objdump -dw prog | awk '/>:$/ {{ own = /<main>|hidden/ }} own && /:\t/ && !/nop|int3|xchg/ {{ print $1 }}' | tr -d : | tee addresses"
         ));
-        let addresses: Vec<_> = listing.lines().map(hex).collect();
+        Self { root, addresses: listing.lines().map(hex).collect(), truth: Vec::new() }
+    }
+
+    pub fn new(file: &str, source: &str, prefix: &str, compiler: &str) -> Self {
+        let Self { root, addresses, .. } = Self::compile(file, source, prefix, compiler);
         let answers = root.run(&format!("{prefix}addr2line -afipCse prog <addresses"));
         let answers = answers.replace("\n (inlined by) ", " < ").replace(" at ", " ");
         let tidy = |line: &str| {
@@ -69,7 +71,7 @@ impl Built {
     }
 
     /// The same as `truth` from `prog` as it is now, and the warnings.
-    fn found(&self) -> (Vec<String>, Vec<String>) {
+    pub fn found(&self) -> (Vec<String>, Vec<String>) {
         let (symbolizer, samples) = self.root.sample("prog", &self.addresses);
         (
             samples.iter().map(|it| describe(symbolizer.tables(), it)).collect(),
@@ -78,13 +80,13 @@ impl Built {
     }
 
     #[track_caller]
-    fn assert_found(&self, case: &str) {
+    pub fn assert_found(&self, case: &str) {
         assert_eq!(self.found(), (self.truth.clone(), Vec::new()), "{case}");
     }
 
     /// Returns the warnings.
     #[track_caller]
-    fn assert_unnamed(&self) -> Vec<String> {
+    pub fn assert_unnamed(&self) -> Vec<String> {
         let (found, warnings) = self.found();
         assert!(
             found.iter().all(|it| it.starts_with("[prog+") && it.ends_with("] ?")),
@@ -93,7 +95,7 @@ impl Built {
         warnings
     }
 
-    fn split(self) -> Self {
+    pub fn split(self) -> Self {
         self.root.run("objcopy --only-keep-debug prog prog.debug; strip prog; objcopy --add-gnu-debuglink=prog.debug prog");
         self
     }
@@ -108,7 +110,7 @@ impl Built {
     }
 }
 
-fn describe(tables: &Tables, sample: &Sample) -> String {
+pub fn describe(tables: &Tables, sample: &Sample) -> String {
     let frame = tables.frames_of(sample).next().unwrap();
     let places = tables.places(frame).map(|place| {
         let line = text::source_line(tables, &place).unwrap_or("?".to_owned());
@@ -129,16 +131,6 @@ fn each_instruction_has_the_lines_and_inlined_functions_of_addr2line() {
     ] {
         Built::new("a.c", PROGRAM, prefix, compiler).assert_found(compiler);
     }
-}
-
-/// The linker moves its debug information to address 0, from where it covers the code that stays.
-#[test]
-fn a_discarded_function_claims_no_code() {
-    let unused = format!("void unused(void) {{\n{}}}", "inner(sink);\n".repeat(600));
-    let compiler = "gcc -O2 -g -ffunction-sections -Wl,--gc-sections";
-    let built = Built::new("a.c", &format!("{PROGRAM}{unused}"), "", compiler);
-    // addr2line itself can be misled by that.
-    Built { truth: Built::c("-ffunction-sections").truth, ..built }.assert_found(compiler);
 }
 
 #[test]
@@ -331,67 +323,4 @@ fn damaged_dwarf_costs_no_symbol() {
         warned += warnings.len();
     }
     assert!(warned > 0);
-}
-
-/// Serves `body` for one path, and nothing for others.
-fn serve(path: String, body: Vec<u8>) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for mut client in listener.incoming().flatten() {
-            let lines = BufReader::new(&client).lines().map_while(Result::ok);
-            let request: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-            let is_known = request[0].split(' ').nth(1) == Some(&path);
-            let (status, body) =
-                if is_known { ("200 OK", &body[..]) } else { ("404 Not Found", &[][..]) };
-            write!(
-                client,
-                "HTTP/1.1 {status}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
-                body.len()
-            )
-            .unwrap();
-            client.write_all(body).unwrap();
-        }
-    });
-    url
-}
-
-/// The variable belongs to the whole process, so each case runs this test again in a new one.
-#[test]
-fn debuginfod_is_asked_when_the_variable_is_set() {
-    // The same build ID in each process, and the same lines.
-    let built = Built::c("-Wl,--build-id=0x0123456789abcdef").split();
-    match std::env::var("DEBUGINFOD_CASE").as_deref() {
-        Ok("found") => return built.assert_found("debuginfod"),
-        Ok("unknown") => return assert_eq!(built.assert_unnamed(), [""; 0]),
-        Ok(_) => {
-            return assert!(built.assert_unnamed()[0].contains("check or unset DEBUGINFOD_URLS"))
-        }
-        Err(_) => {}
-    }
-    let path = "/buildid/0123456789abcdef/debuginfo";
-    let [right, wrong] =
-        ["prog.debug", "/bin/true"].map(|it| std::fs::read(built.root.path(it)).unwrap());
-    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
-    let cases = [
-        ("found", serve(path.to_owned(), right.clone())),
-        ("unknown", serve("/other".to_owned(), right)),
-        ("unknown", serve(path.to_owned(), wrong)),
-        ("unknown", String::new()),
-        ("silent", format!("http://{}", silent.local_addr().unwrap())),
-    ];
-    for (number, (case, url)) in cases.into_iter().enumerate() {
-        let output = Command::new(std::env::current_exe().unwrap())
-            .arg("debuginfod_is_asked")
-            .envs([("DEBUGINFOD_CASE", case), ("DEBUGINFOD_URLS", &url), ("no_proxy", "*")])
-            .envs([
-                ("DEBUGINFOD_RETRY_LIMIT", "0"),
-                ("DEBUGINFOD_MAXTIME", if case == "silent" { "1" } else { "0" }),
-            ])
-            .env("DEBUGINFOD_CACHE_PATH", built.root.path(&format!("cache{number}")))
-            .output()
-            .unwrap();
-        let output = String::from_utf8_lossy(&output.stdout);
-        assert!(output.contains("ok. 1 passed"), "case {number}: {output}");
-    }
 }

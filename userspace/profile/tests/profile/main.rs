@@ -4,19 +4,26 @@
 
 mod cpp_names;
 mod debug_info;
+mod debuginfod;
+mod dropped_code;
 mod elf_symbols;
 mod firefox;
 mod formats;
 mod generated_code;
+mod go_names;
 mod hits;
 mod hostile_names;
 mod kernel_symbols;
+mod labels;
+mod loaded_code;
 mod other_tools;
 mod output_files;
 mod overview;
+mod overwritten;
 mod pprof_mappings;
 mod program;
 mod recording;
+mod split_dwarf;
 mod stubs;
 mod summary;
 mod support;

@@ -4,19 +4,21 @@
 
 mod debuginfod;
 mod mini;
+mod split;
 
 use std::ffi::{CStr, OsStr};
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use runwind_elf::Elf;
-use rustix::fs::{Mode, OFlags, ResolveFlags};
 
 use crate::dwarf::{self, Purpose, Sections};
+use crate::rooted::{descriptor_path, open_file};
 use crate::text;
+pub(crate) use split::SplitFiles;
 
 const DEBUG_FOLDER: &str = "/usr/lib/debug";
 
@@ -29,6 +31,7 @@ pub struct DebugFiles {
     pub supplement: Option<Elf>,
     /// Why files were passed over or could not be fetched, one line each.
     pub warnings: Vec<String>,
+    split: Arc<SplitFiles>,
 }
 
 impl DebugFiles {
@@ -52,7 +55,9 @@ impl DebugFiles {
 
     /// The DWARF of `elf`, if it has any.
     pub fn dwarf(&self, elf: &Elf, purpose: Purpose) -> Result<Option<Sections>, dwarf::Error> {
-        let read = |holder| Sections::read(holder, self.supplement.as_ref(), purpose);
+        let read = |holder| {
+            Sections::read(elf, holder, self.supplement.as_ref(), self.split.clone(), purpose)
+        };
         self.with_dwarf(elf).map(read).transpose()
     }
 
@@ -99,6 +104,7 @@ pub struct Candidates {
     /// For the DWARF in the object itself.
     supplement: Option<Elf>,
     checksum: Option<u32>,
+    split: SplitFiles,
 }
 
 struct Candidate {
@@ -130,7 +136,7 @@ impl Candidates {
 
         let mut files = Vec::new();
         for (root, path) in roots.iter().flat_map(|root| paths.iter().map(move |it| (root, it))) {
-            let Some(file) = open_in(root, path) else { continue };
+            let Some(file) = open_file(root, path) else { continue };
             let Some(found) = file.try_clone().ok().and_then(|it| Elf::open(it).ok()) else {
                 continue;
             };
@@ -144,7 +150,11 @@ impl Candidates {
                 break;
             }
         }
-        Self { files, supplement: open_supplement(elf, path, roots), checksum }
+        let holders =
+            files.iter().map(|file| (&file.elf, file.path.as_path())).chain([(elf, path)]);
+        let split = SplitFiles::open(&Vec::from_iter(holders), path, roots);
+        let supplement = open_supplement(elf, path, roots);
+        Self { files, supplement, checksum, split }
     }
 
     /// Takes the first that belongs to `elf`, and fetches what is still missing.
@@ -154,12 +164,13 @@ impl Candidates {
             if unchecked
                 .is_none_or(|file| self.checksum.is_some_and(|it| checksum(file) == Some(it)))
             {
-                chosen = DebugFiles { separate: Some(elf), supplement, warnings: Vec::new() };
+                chosen = DebugFiles { separate: Some(elf), supplement, ..DebugFiles::default() };
                 break;
             }
             chosen.warnings.push(format!("{} is from another build", text::path(&path)));
         }
         chosen.warnings.dedup();
+        chosen.split = Arc::new(self.split);
         chosen.fetch_the_rest(elf);
         chosen
     }
@@ -185,26 +196,12 @@ fn path_of_build_id(id: &[u8]) -> Option<PathBuf> {
 fn open_supplement(elf: &Elf, path: &Path, roots: &[PathBuf]) -> Option<Elf> {
     let (name, id) = link(elf, ".gnu_debugaltlink")?;
     let paths = [path_of_build_id(&id)?, path.parent()?.join(name)];
-    let mut files = roots.iter().flat_map(|root| paths.iter().filter_map(|it| open_in(root, it)));
+    let mut files = roots.iter().flat_map(|root| paths.iter().filter_map(|it| open_file(root, it)));
     files.find_map(|file| with_build_id(file, &id))
 }
 
 fn with_build_id(file: File, id: &[u8]) -> Option<Elf> {
     Elf::open(file).ok().filter(|elf| elf.build_id() == Some(id))
-}
-
-/// A regular file, with links followed as a process in `root` would. Whoever owns that may have
-/// put a FIFO or a device there, which must not be opened.
-fn open_in(root: &Path, path: &Path) -> Option<File> {
-    let flags = OFlags::PATH | OFlags::CLOEXEC;
-    let root = rustix::fs::open(root, flags, Mode::empty()).ok()?;
-    let rules = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
-    let handle = File::from(rustix::fs::openat2(root, path, flags, Mode::empty(), rules).ok()?);
-    handle.metadata().ok()?.is_file().then(|| File::open(descriptor_path(&handle)).ok())?
-}
-
-fn descriptor_path(file: &File) -> String {
-    format!("/proc/self/fd/{}", file.as_raw_fd())
 }
 
 fn checksum(mut file: File) -> Option<u32> {

@@ -24,9 +24,14 @@ type Unit<'a> = gimli::UnitRef<'a, Slice<'a>>;
 
 /// An entry's position is its offset in `.debug_info`, plus this if that is the supplement's.
 const SUPPLEMENT: u64 = 1 << 63;
+/// In a unit that was split off, it is the offset plus this times the number of that, from 1.
+const SPLIT: u64 = 1 << 40;
 
 pub(crate) struct Dwarf<'a> {
     sections: gimli::Dwarf<Slice<'a>>,
+    /// The sections of the units that were split off, and the number of each.
+    split: Vec<gimli::Dwarf<Slice<'a>>>,
+    split_numbers: HashMap<gimli::DwoId, u64>,
     /// By position.
     units: Vec<(u64, gimli::Unit<Slice<'a>>)>,
     /// The code of each unit, with its index.
@@ -118,35 +123,59 @@ fn walk(
 }
 
 impl<'a> Dwarf<'a> {
-    pub fn new(sections: &'a Sections) -> Result<Self> {
-        let sections = sections.dwarf();
+    pub fn new(loaded: &'a Sections) -> Result<Self> {
+        let sections = loaded.dwarf();
+        let (mut split, mut split_numbers) = (Vec::new(), HashMap::new());
         let (mut units, mut code) = (Vec::new(), Vec::new());
         for (base, file) in
             [0, SUPPLEMENT].into_iter().zip([&sections].into_iter().chain(sections.sup()))
         {
             let mut headers = file.units();
             while let Some(header) = headers.next()? {
-                let unit = file.unit(header)?;
-                let mut ranges = file.unit_ranges(&unit)?;
-                while let Some(range) = ranges.next()? {
-                    code.push((range.begin..range.end, units.len()));
+                let (mut base, mut unit) = (base, file.unit(header)?);
+                let root = unit.entry(unit.header.root_offset())?;
+                let ranges = loaded.live_code().ranges(unit.unit_ref(file), &root)?;
+                // A skeleton whose file is missing stays, and describes no function.
+                if let Ok(Some(whole)) = loaded.split_unit(unit.unit_ref(file)) {
+                    split.push(whole.dwarf);
+                    split_numbers.extend(unit.dwo_id.map(|id| (id, split.len() as u64)));
+                    base = SPLIT * split.len() as u64;
+                    unit = gimli::Unit { line_program: unit.line_program, ..whole.unit };
                 }
-                units.push((base | unit.header.offset().0 as u64, unit));
+                let position = base | unit.header.offset().0 as u64;
+                code.extend(ranges.into_iter().map(|range| (range, position)));
+                units.push((position, unit));
             }
         }
+        units.sort_by_key(|(position, _)| *position);
+        let index = |position| units.partition_point(|(start, _)| *start < position);
+        let code = code.into_iter().map(|(range, position)| (range, index(position))).collect();
         let (nodes, records, signatures, scope_maps, definitions) = Default::default();
-        Ok(Self { sections, units, code, nodes, records, signatures, scope_maps, definitions })
+        Ok(Self {
+            sections,
+            split,
+            split_numbers,
+            units,
+            code,
+            nodes,
+            records,
+            signatures,
+            scope_maps,
+            definitions,
+        })
     }
 
     /// Whether some unit has the code at `address`.
     pub fn describes(&self, address: u64) -> bool {
-        self.code.iter().any(|(code, _)| is_live(code.start) && code.contains(&address))
+        self.code.iter().any(|(code, _)| code.contains(&address))
     }
 
     fn unit(&self, index: usize) -> Unit<'_> {
         let (position, unit) = &self.units[index];
         let supplement = self.sections.sup().filter(|_| *position >= SUPPLEMENT);
-        unit.unit_ref(supplement.unwrap_or(&self.sections))
+        let split =
+            (position / SPLIT).checked_sub(1).and_then(|index| self.split.get(index as usize));
+        unit.unit_ref(supplement.or(split).unwrap_or(&self.sections))
     }
 
     fn index_of_unit(&self, position: u64) -> Result<usize> {
@@ -161,7 +190,11 @@ impl<'a> Dwarf<'a> {
 
     /// The position of an offset in the `.debug_info` that `die` is in.
     fn position_beside(&self, die: &Die, offset: usize) -> u64 {
-        offset as u64 | if std::ptr::eq(die.unit.dwarf, &self.sections) { 0 } else { SUPPLEMENT }
+        if std::ptr::eq(die.unit.dwarf, &self.sections) {
+            return offset as u64;
+        }
+        let split_number = die.unit.dwo_id.and_then(|id| self.split_numbers.get(&id));
+        offset as u64 | split_number.map_or(SUPPLEMENT, |number| SPLIT * number)
     }
 
     fn id(&self, die: &Die) -> TypeId {

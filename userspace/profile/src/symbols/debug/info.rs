@@ -2,9 +2,11 @@
 
 //! All that is known of an object beyond its own symbols.
 
-use runwind_elf::{Elf, Symbol};
-use runwind_symbols::dwarf::{LineIndex, Purpose, SourceFrame};
-use runwind_symbols::{demangle, CodeMap, DebugFiles, SymbolTable};
+use std::sync::Arc;
+
+use runwind_elf::{Elf, GoTable, Symbol};
+use runwind_symbols::dwarf::{LineIndex, Purpose};
+use runwind_symbols::{demangle, CodeMap, DebugFiles, SourceFrame, SymbolTable};
 
 use crate::symbols::object::named;
 
@@ -22,12 +24,18 @@ pub(super) struct DebugInfo {
     /// What bounds a label, if there is any.
     code: Option<CodeMap>,
     dwarf: Option<LineIndex>,
-    /// Roughly, in memory. 0 if there is nothing.
-    pub(super) size: usize,
+    go: Option<Arc<GoTable>>,
+    /// Of all but the DWARF, which grows as split units are read.
+    size: usize,
 }
 
 impl DebugInfo {
-    pub(super) fn read(elf: &Elf, files: &DebugFiles, warnings: &mut Vec<String>) -> Self {
+    pub(super) fn read(
+        elf: &Elf,
+        go: Option<Arc<GoTable>>,
+        files: &DebugFiles,
+        warnings: &mut Vec<String>,
+    ) -> Self {
         let symbols = files.symbols(elf, Elf::symbols, warnings);
         let dwarf = files
             .dwarf(elf, Purpose::Lines)
@@ -38,23 +46,42 @@ impl DebugInfo {
         let code = has_labels.then(|| CodeMap::new(elf));
         let size =
             symbols.iter().map(|symbol| size_of_val(symbol) + symbol.name.len()).sum::<usize>()
-                + dwarf.as_ref().map_or(0, LineIndex::size)
+                + go.as_deref().map_or(0, size_of_val)
                 + code.as_ref().map_or(0, CodeMap::size);
-        Self { symbols: SymbolTable::new(symbols), code, dwarf, size }
+        Self { symbols: SymbolTable::new(symbols), code, dwarf, go, size }
     }
 
-    pub(super) fn find(&self, address: u64, warnings: &mut Vec<String>) -> Finding {
+    /// Roughly, in memory. 0 if there is nothing.
+    pub(super) fn size(&self) -> usize {
+        self.size + self.dwarf.as_ref().map_or(0, LineIndex::size)
+    }
+
+    pub(super) fn find(&self, elf: &Elf, address: u64, warnings: &mut Vec<String>) -> Finding {
         let describe = |it: &Symbol| Some((demangle(&named(it).name?).into_owned(), it.address));
         let label =
-            self.code.as_ref().and_then(|code| self.symbols.label_reaching(address, || code));
-        let lines = self.dwarf.as_ref().map_or(Ok(Vec::new()), |dwarf| dwarf.frames(address));
+            self.code.as_ref().and_then(|code| self.symbols.label_reaching(elf, address, || code));
         Finding {
             symbol: self.symbols.covering(address).and_then(describe),
             label: label.and_then(describe),
-            lines: lines
-                .map_err(|error| warnings.push(cannot_read_dwarf(error)))
-                .unwrap_or_default(),
+            lines: self
+                .go_lines(elf, address)
+                .unwrap_or_else(|| self.dwarf_lines(address, warnings)),
         }
+    }
+
+    /// Go's table comes before its DWARF, so that stripping changes nothing.
+    fn go_lines(&self, elf: &Elf, address: u64) -> Option<Vec<SourceFrame>> {
+        let frames = self.go.as_ref()?.function(address)?.source_frames(elf, address);
+        frames.first()?.position?;
+        Some(frames.into_iter().map(SourceFrame::from).collect())
+    }
+
+    fn dwarf_lines(&self, address: u64, warnings: &mut Vec<String>) -> Vec<SourceFrame> {
+        let Some(dwarf) = &self.dwarf else { return Vec::new() };
+        let mut problems = Vec::new();
+        let lines = dwarf.frames(address, &mut problems);
+        warnings.extend(problems.into_iter().map(cannot_read_dwarf));
+        lines
     }
 }
 

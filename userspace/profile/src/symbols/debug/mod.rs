@@ -100,7 +100,7 @@ fn revise(tables: &mut Tables, question: Question, Finding { symbol, label, mut 
     }
     let place = lines.into_iter().rfold(None, |inlined_at, line| {
         let function = line.function.map(|name| tables.add_name(&name));
-        let file = line.file.map(|path| tables.add_name(path.as_bytes()));
+        let file = line.file.map(|path| tables.add_name(&path));
         Some(tables.add_place(Place { function, file, line: line.line, inlined_at }))
     });
     tables.revise_frame(question.frame, function, function_start, place);

@@ -10,7 +10,7 @@ use std::sync::mpsc::{channel, Receiver, Sender};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use runwind_elf::Elf;
+use runwind_elf::{Elf, GoTable};
 use runwind_symbols::{Candidates, DebugFiles};
 
 use super::info::{DebugInfo, Finding};
@@ -26,6 +26,7 @@ const STACK_BYTES: usize = 64 << 20;
 /// An object, and where its debug information may be.
 pub(in crate::symbols) struct Subject {
     elf: Arc<Elf>,
+    go: Option<Arc<GoTable>>,
     path: PathBuf,
     candidates: Mutex<Receiver<Candidates>>,
     sought_since: Instant,
@@ -36,7 +37,12 @@ pub(in crate::symbols) struct Subject {
 
 impl Subject {
     /// The search starts at once, while the process still has its mounts.
-    pub(in crate::symbols) fn new(elf: Arc<Elf>, path: PathBuf, roots: [PathBuf; 2]) -> Self {
+    pub(in crate::symbols) fn new(
+        elf: Arc<Elf>,
+        go: Option<Arc<GoTable>>,
+        path: PathBuf,
+        roots: [PathBuf; 2],
+    ) -> Self {
         let ((sender, found), object, name) = (channel(), elf.clone(), path.clone());
         let search = move || drop(sender.send(Candidates::open(&object, &name, &roots)));
         // Without a thread the channel closes, which the reader reports.
@@ -44,6 +50,7 @@ impl Subject {
         let (files, is_barren) = Default::default();
         Self {
             elf,
+            go,
             path,
             candidates: Mutex::new(found),
             sought_since: Instant::now(),
@@ -66,7 +73,7 @@ impl Subject {
             found.unwrap_or_default().choose(&self.elf)
         });
         warnings.extend_from_slice(&files.warnings);
-        DebugInfo::read(&self.elf, files, warnings)
+        DebugInfo::read(&self.elf, self.go.clone(), files, warnings)
     }
 }
 
@@ -122,17 +129,19 @@ impl Recent {
         let known = self.0.iter().position(|(other, _)| Arc::ptr_eq(other, subject));
         let known = known.and_then(|index| self.0.remove(index));
         let info = known.map(|(_, info)| info).unwrap_or_else(|| {
-            while self.0.iter().map(|(_, info)| info.size).sum::<usize>() > KEPT_BYTES {
+            while self.0.iter().map(|(_, info)| info.size()).sum::<usize>() > KEPT_BYTES {
                 self.0.pop_front();
             }
             subject.read(warnings)
         });
-        if info.size == 0 {
+        if info.size() == 0 {
             subject.is_barren.store(true, Relaxed);
             return Vec::new();
         }
-        let findings =
-            questions.into_iter().map(|it| (it, info.find(it.address, warnings))).collect();
+        let findings = questions
+            .into_iter()
+            .map(|question| (question, info.find(&subject.elf, question.address, warnings)))
+            .collect();
         self.0.push_back((subject.clone(), info));
         findings
     }

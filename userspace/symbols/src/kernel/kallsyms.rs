@@ -13,6 +13,7 @@ use crate::text::leading_hexadecimal;
 
 /// What stands for the kernel itself, where a module has `[NAME]`.
 pub const KERNEL: &[u8] = b"[kernel]";
+pub(super) const PATH: &str = "proc/kallsyms";
 /// kallsyms has no sizes. This keeps a module's last symbol from claiming all that follows it.
 const LARGEST_FUNCTION: u64 = 128 << 10;
 /// Symbols in the text that only mark the bounds of a section.
@@ -53,7 +54,10 @@ struct Line<'a> {
 impl Kallsyms {
     /// Reads `proc/kallsyms` in `root`.
     pub fn read(root: &Path) -> io::Result<Self> {
-        let text = std::fs::read(root.join("proc/kallsyms"))?;
+        std::fs::read(root.join(PATH)).map(Self::parse)
+    }
+
+    pub(super) fn parse(text: Vec<u8>) -> Self {
         let (mut lines, mut position) = (Vec::new(), 0);
         for line in text.split(|&byte| byte == b'\n') {
             let end = position + line.len();
@@ -67,7 +71,7 @@ impl Kallsyms {
         }
         // Only modules are out of order, and the stable sort profits from that.
         lines.sort_by_key(|(address, _)| *address);
-        Ok(Self { text, lines })
+        Self { text, lines }
     }
 
     /// Whether it has no symbols, as when the kernel hides their addresses.

@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Times as samples have them: nanoseconds of `CLOCK_MONOTONIC`.
+
+use std::sync::LazyLock;
+use std::time::SystemTime;
+
+pub(crate) const MILLISECOND: u64 = 1_000_000;
+
+type Query = unsafe extern "C" fn(libc::clockid_t, *mut libc::timespec) -> libc::c_int;
+
+#[allow(unsafe_code)]
+fn nanoseconds(query: Query, clock: libc::clockid_t) -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: The queries only write to the `timespec`, which outlives the call.
+    unsafe { query(clock, &mut time) };
+    time.tv_sec as u64 * 1000 * MILLISECOND + time.tv_nsec as u64
+}
+
+/// The time of a sample that is taken now.
+pub fn now() -> u64 {
+    static OFFSET: LazyLock<i64> = LazyLock::new(|| namespace_offset().unwrap_or(0));
+    nanoseconds(libc::clock_gettime, libc::CLOCK_MONOTONIC).saturating_add_signed(-*OFFSET)
+}
+
+/// How far our time namespace is ahead of the initial one, whose clock the module reads.
+fn namespace_offset() -> Option<i64> {
+    let offsets = std::fs::read_to_string("/proc/self/timens_offsets").ok()?;
+    let mut fields = offsets.strip_prefix("monotonic")?.split_whitespace().map(str::parse::<i64>);
+    let (seconds, nanoseconds) = (fields.next()?.ok()?, fields.next()?.ok()?);
+    seconds.checked_mul(1_000_000_000)?.checked_add(nanoseconds)
+}
+
+/// What the clock read at the time that a file is stamped with, unless that is yet to come.
+pub fn at_stamp(stamp: SystemTime) -> Option<u64> {
+    let age = stamp.elapsed().ok()?;
+    Some(now().saturating_sub(age.as_nanos().try_into().unwrap_or(u64::MAX)))
+}
+
+/// The kernel stamps a file with the time of its last tick, so a write is up to this much later.
+pub(crate) fn stamp_resolution() -> u64 {
+    nanoseconds(libc::clock_getres, libc::CLOCK_REALTIME_COARSE)
+}
+
+/// Nanoseconds since the boot, with the time that the machine was suspended.
+pub(crate) fn since_boot() -> u64 {
+    nanoseconds(libc::clock_gettime, libc::CLOCK_BOOTTIME)
+}

@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! How far the code that begins at a label goes, by its own control flow.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use runwind_elf::{Elf, Machine};
+use runwind_instructions::{Class, Image, Mode};
+
+/// The most code that is followed from one label.
+const LONGEST_CODE: u64 = 256 << 10;
+
+/// The code that follows a label without a gap, and that it leads to without a call.
+#[derive(Clone, Copy)]
+pub(crate) struct Flow {
+    pub(crate) end: u64,
+    /// It has a jump through a register or a table, which may lead further.
+    pub(crate) is_open: bool,
+}
+
+struct Code {
+    image: Image,
+    mode: Mode,
+    bounds: Range<u64>,
+}
+
+/// The flow from the start of `bounds`, within them.
+pub(crate) fn follow(elf: &Elf, bounds: Range<u64>) -> Flow {
+    let mode = match elf.machine() {
+        Machine::X86_64 => Mode::X86_64,
+        Machine::I386 => Mode::X86_32,
+        Machine::Aarch64 => Mode::Arm64,
+        Machine::S390x => Mode::S390x,
+        Machine::Other(_) => return Flow { end: bounds.start, is_open: true },
+    };
+    let length = (bounds.end - bounds.start).min(LONGEST_CODE);
+    let mut image = Image::default();
+    image.add(bounds.start, elf.read(bounds.start, length as usize).unwrap_or_default());
+    Code { image, mode, bounds }.flow()
+}
+
+impl Code {
+    fn flow(mut self) -> Flow {
+        let (mut reached, mut pending) = (BTreeMap::new(), vec![self.bounds.start]);
+        let mut is_open = false;
+        while let Some(address) = pending.pop() {
+            if !self.bounds.contains(&address) || reached.contains_key(&address) {
+                continue;
+            }
+            let Ok(instruction) = self.image.decode(self.mode, address) else { continue };
+            let (next, target) = (instruction.end(), instruction.direct_target());
+            reached.insert(address, next);
+            match instruction.class {
+                Class::Call => {
+                    // What is called is another function, unless the call only fetches its own address.
+                    if let Some(callee) = target.filter(|&callee| callee > next) {
+                        self.bounds.end = self.bounds.end.min(callee);
+                    }
+                    // A call that never returns is often the last instruction of its function.
+                    if self.starts_function(next) {
+                        continue;
+                    }
+                }
+                // A jump over nothing but padding is a tail call to the next function.
+                Class::Jump if target == Some(self.after_padding(next)) => {}
+                Class::Jump | Class::ConditionalJump => {
+                    is_open |= target.is_none();
+                    pending.extend(target);
+                }
+                _ => {}
+            }
+            if instruction.falls_through() {
+                pending.push(next);
+            }
+        }
+        let mut end = self.bounds.start;
+        for (&start, &next) in reached.range(..self.bounds.end) {
+            if start > end && self.after_padding(end) < start {
+                break;
+            }
+            end = end.max(next);
+        }
+        Flow { end: end.min(self.bounds.end), is_open }
+    }
+
+    fn after_padding(&self, address: u64) -> u64 {
+        const LONGEST_PADDING: usize = 64;
+        let following = self.image.instructions(self.mode, address).map_while(Result::ok);
+        let padding = following.take(LONGEST_PADDING).take_while(|next| next.is_nop || next.traps);
+        padding.last().map_or(address, |last| last.end())
+    }
+
+    /// Whether a function's first instruction comes next, or padding up to where one could begin.
+    fn starts_function(&self, address: u64) -> bool {
+        const FUNCTION_ALIGNMENT: u64 = 8;
+        let mut code = [0; 4];
+        self.image.read(address, &mut code);
+        let is_entry = match self.mode {
+            // `paciasp`, `pacibsp` or `bti c`; `stp x29, x30, [sp, #-N]!`.
+            Mode::Arm64 => {
+                let word = u32::from_le_bytes(code);
+                matches!(word, 0xd503_233f | 0xd503_237f | 0xd503_245f)
+                    || word & 0xffe0_7fff == 0xa9a0_7bfd
+            }
+            // `stmg %rN, %r15, OFFSET(%r15)`.
+            Mode::S390x => code[0] == 0xeb && code[1] & 0xf == 0xf && code[2] >> 4 == 0xf,
+            // `endbr`; `push %rbp` and `mov %rsp, %rbp`.
+            _ => matches!(code, [0xf3, 0x0f, 0x1e, 0xfa | 0xfb] | [0x55, 0x48, 0x89, 0xe5]),
+        };
+        let padded = self.after_padding(address);
+        is_entry || (padded > address && padded.is_multiple_of(FUNCTION_ALIGNMENT))
+    }
+}

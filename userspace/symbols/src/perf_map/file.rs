@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Reads a perf map as it grows, and works out when each part of it was written.
+
+use std::fs::{File, Metadata};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::sync::Arc;
+
+use super::history::{Arrival, History, Listing};
+use super::process::Process;
+use super::watcher::{Watch, Watches};
+use crate::clock::{self, MILLISECOND};
+
+const LARGEST_FILE: u64 = 512 << 20;
+const LONGEST_LINE: u64 = 64 << 10;
+/// How often a sample has the map of a process looked for, while that has none.
+const SEARCH_INTERVAL: u64 = 10 * MILLISECOND;
+
+/// The map of one process.
+pub(super) struct MapFile {
+    /// `None` once it is no longer followed.
+    process: Option<Process>,
+    /// Kept open, as the path goes away with the process's mount namespace.
+    file: Option<(File, Option<Watch>)>,
+    watches: Arc<Watches>,
+    history: History,
+    /// All that was written by this time has been read.
+    looked_at: u64,
+    /// When the last lines that were read had appeared.
+    changed_at: u64,
+    /// The file's size and time of change when it was last read.
+    version: (u64, i64, i64),
+    /// How far whole lines have been read, and the last of them.
+    consumed: u64,
+    last_line: Vec<u8>,
+}
+
+impl MapFile {
+    pub(super) fn new(process: Process, watches: Arc<Watches>) -> Self {
+        Self {
+            process: Some(process),
+            file: None,
+            watches,
+            history: History::default(),
+            looked_at: 0,
+            changed_at: 0,
+            version: (0, 0, 0),
+            consumed: 0,
+            last_line: Vec::new(),
+        }
+    }
+
+    pub(super) fn find(&mut self, address: u64, time: u64) -> Listing {
+        let patience = if self.file.is_some() { 0 } else { SEARCH_INTERVAL };
+        if time >= self.looked_at + patience || self.looked_at == 0 {
+            self.look(clock::now());
+        }
+        self.history.find(address, time)
+    }
+
+    pub(super) fn is_watched_by(&self, watch: i32) -> bool {
+        matches!(&self.file, Some((_, Some(own))) if own.id() == watch)
+    }
+
+    pub(super) fn has_exited(&self) -> bool {
+        self.process.as_ref().is_some_and(Process::has_exited)
+    }
+
+    /// Whether it has been closed, and a sample at `time` must so be of another process.
+    pub(super) fn was_closed_before(&self, time: u64) -> bool {
+        self.process.is_none() && self.looked_at < time
+    }
+
+    /// Reads what is left, and lets go of the file and its file system. The names stay.
+    pub(super) fn close(&mut self) {
+        self.look(clock::now());
+        (self.process, self.file) = (None, None);
+    }
+
+    /// Reads what is new. `woken` is when the caller came to think that something might be.
+    pub(super) fn look(&mut self, woken: u64) {
+        if self.process.is_none() {
+            return;
+        }
+        let started = clock::now();
+        if matches!(self.file, Some((_, Some(_)))) {
+            self.looked_at = self.looked_at.max(self.watches.quiet_at());
+        }
+        let status = self.read_changes(woken);
+        if status.is_none_or(|status| status.nlink() == 0) {
+            // Its watch will not tell of the file that takes its name.
+            self.file = self.file.take().map(|(file, _)| (file, None));
+            self.open(woken);
+        }
+        self.looked_at = started;
+    }
+
+    fn open(&mut self, woken: u64) {
+        let Some(file) = self.process.as_mut().and_then(Process::open_map) else { return };
+        let watch = self.watches.add(&file);
+        self.file = Some((file, None));
+        self.history.restart(woken.max(self.changed_at));
+        (self.version, self.consumed, self.last_line) = ((0, 0, 0), 0, Vec::new());
+        // What it has so far was written while nothing watched.
+        self.read_changes(woken);
+        self.file = self.file.take().map(|(file, _)| (file, watch));
+    }
+
+    fn read_changes(&mut self, woken: u64) -> Option<Metadata> {
+        let (file, watch) = self.file.take()?;
+        let status = file.metadata().ok();
+        if let Some(status) = &status {
+            let version = (status.len(), status.mtime(), status.mtime_nsec());
+            if std::mem::replace(&mut self.version, version) != version {
+                let stamp = status.modified().ok().and_then(clock::at_stamp);
+                let is_left_over = self.looked_at == 0
+                    && self
+                        .process
+                        .as_ref()
+                        .zip(stamp)
+                        .is_some_and(|(process, stamp)| process.began_after(stamp));
+                let arrival = self.arrival(stamp, woken, watch.is_some());
+                self.changed_at = arrival.by;
+                // A map that cannot be read further keeps the names that it has.
+                let _ = self.read_lines(&file, status.len().min(LARGEST_FILE), arrival, stamp);
+                if is_left_over {
+                    self.history = History::default();
+                }
+            }
+        }
+        self.file = Some((file, watch));
+        status
+    }
+
+    /// When the lines appeared that have come since the last look. `stamp` is that of the last.
+    fn arrival(&self, stamp: Option<u64>, woken: u64, is_watched: bool) -> Arrival {
+        let after = self.looked_at.max(self.changed_at);
+        // An older stamp was set by hand, or by another clock.
+        let latest =
+            stamp.map(|stamp| stamp + clock::stamp_resolution()).filter(|&latest| latest >= after);
+        // The writes can have gone on while the caller waited for this map.
+        let is_late = stamp.is_some_and(|stamp| stamp > woken);
+        let seen_at = if is_late { clock::now() } else { woken };
+        let by = latest.map_or(seen_at, |latest| latest.min(seen_at)).max(self.changed_at);
+        // A watcher that keeps up is woken by the first write, and reads it at once.
+        let is_prompt = is_watched && !is_late && self.watches.keeps_up(woken);
+        Arrival { after: if is_prompt { by } else { after.min(by) }, by }
+    }
+
+    fn read_lines(
+        &mut self,
+        mut file: &File,
+        size: u64,
+        mut arrival: Arrival,
+        stamp: Option<u64>,
+    ) -> io::Result<()> {
+        let mut line = vec![0; self.last_line.len()];
+        let still_there =
+            file.read_exact_at(&mut line, self.consumed - self.last_line.len() as u64);
+        if still_there.is_err() || line != self.last_line {
+            // The file was started afresh, as after an exec.
+            self.history.restart(arrival.by);
+            self.last_line.clear();
+            self.consumed = 0;
+        }
+
+        file.seek(SeekFrom::Start(self.consumed))?;
+        let mut input = BufReader::new(file.take(size.saturating_sub(self.consumed)));
+        let start = self.consumed;
+        loop {
+            line.clear();
+            let length = input.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? as u64;
+            let is_cut = length == LONGEST_LINE && !line.ends_with(b"\n");
+            let text = if is_cut { &[&line[..], b"\n"].concat() } else { &line };
+            // However late one line alone is found, the stamp is its own.
+            if self.consumed == start && start + length == size {
+                arrival.after = stamp.unwrap_or(0).clamp(arrival.after, arrival.by);
+            }
+            self.history.add(text, arrival);
+            // A last line without its newline is read again when it grows.
+            if !text.ends_with(b"\n") {
+                return Ok(());
+            }
+            self.consumed += length;
+            std::mem::swap(&mut self.last_line, &mut line);
+        }
+    }
+}

@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The lines of a perf map, each with the time at which it appeared.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::text::leading_hexadecimal;
+
+/// A program can make any number of ranges overlap. Past this many, an address has no name.
+const MOST_RANGES_NEARBY: usize = 1 << 14;
+/// Past this many lines, a map that is written anew forgets the earlier ones.
+const MOST_OLD_LINES: usize = 1 << 20;
+
+/// A function that a perf map names.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct GeneratedFunction {
+    /// Its name, as the program wrote it.
+    pub name: Arc<[u8]>,
+    /// Its first address.
+    pub start: u64,
+}
+
+/// What a perf map says of an address at some time.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Listing {
+    /// `None` if no line has the address, or if it is not known which of several held.
+    pub function: Option<GeneratedFunction>,
+    /// Nothing that is written later can change it.
+    pub is_final: bool,
+}
+
+/// Lines that were found at one look. They were written after `after`, and by `by`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Arrival {
+    pub(super) after: u64,
+    pub(super) by: u64,
+}
+
+struct Line {
+    name: Arc<[u8]>,
+    arrival: Arrival,
+    /// Its place among all lines, of earlier versions of the file too.
+    number: usize,
+}
+
+#[derive(Default)]
+pub(super) struct History {
+    /// By the logarithm of their size, their start and their end, and then in order. An address
+    /// can only be in the ranges of each size that start shortly before it.
+    lines: BTreeMap<(u32, u64, u64), Vec<Line>>,
+    /// A bit for each logarithm that occurs.
+    sizes: u64,
+    count: usize,
+    /// Each time the file was started afresh: when, and the number of its first line.
+    restarts: Vec<(u64, usize)>,
+    /// A last line without its newline, which may be cut short.
+    unfinished: Option<(Range<u64>, Line)>,
+}
+
+/// `START SIZE NAME`.
+fn parse(line: &[u8]) -> Option<(Range<u64>, Arc<[u8]>)> {
+    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+    let (start, rest) = leading_hexadecimal(line)?;
+    let (size, name) = leading_hexadecimal(rest)?;
+    let end = start.checked_add(size).filter(|&end| end > start)?;
+    Some((start..end, name.into()))
+}
+
+impl History {
+    /// Arrivals must come in order.
+    pub(super) fn add(&mut self, text: &[u8], arrival: Arrival) {
+        self.unfinished = None;
+        let Some((code, name)) = parse(text) else { return };
+        let line = Line { name, arrival, number: self.count };
+        if !text.ends_with(b"\n") {
+            self.unfinished = Some((code, line));
+            return;
+        }
+        let size = (code.end - code.start).ilog2();
+        self.lines.entry((size, code.start, code.end)).or_default().push(line);
+        self.sizes |= 1 << size;
+        self.count += 1;
+    }
+
+    /// The lines so far say nothing of the code from `time` on.
+    pub(super) fn restart(&mut self, time: u64) {
+        if self.count > MOST_OLD_LINES {
+            *self = Self::default();
+        }
+        self.unfinished = None;
+        if self.count > self.restarts.last().map_or(0, |(_, first)| *first) {
+            self.restarts.push((time, self.count));
+        }
+    }
+
+    /// The start and the lines of each range that holds `address`.
+    fn ranges_at(&self, address: u64) -> Option<Vec<(u64, &[Line])>> {
+        let sizes = (0..u64::BITS).filter(|size| self.sizes >> size & 1 == 1);
+        let mut nearby = sizes.flat_map(|size| {
+            let lowest = address.saturating_sub(u64::MAX >> (63 - size));
+            self.lines.range((size, lowest, 0)..=(size, address, u64::MAX))
+        });
+        let holding =
+            nearby.by_ref().take(MOST_RANGES_NEARBY).filter(|((.., end), _)| address < *end);
+        let mut ranges: Vec<_> =
+            holding.map(|(&(_, start, _), lines)| (start, &lines[..])).collect();
+        let unfinished = self.unfinished.iter().filter(|(code, _)| code.contains(&address));
+        ranges.extend(unfinished.map(|(code, line)| (code.start, std::slice::from_ref(line))));
+        nearby.next().is_none().then_some(ranges)
+    }
+
+    /// The last line to have appeared by `time` names the address. If none had, the first to
+    /// appear later does. Where the order of lines and time is not known, all must agree.
+    pub(super) fn find(&self, address: u64, time: u64) -> Listing {
+        let Some(ranges) = self.ranges_at(address) else {
+            return Listing { function: None, is_final: true };
+        };
+        let restarts = &self.restarts[..self.restarts.partition_point(|(when, _)| *when <= time)];
+        let first_valid = restarts.last().map_or(0, |(_, first)| *first);
+        let (mut earlier, mut later) = (Vec::new(), Vec::new());
+        for (start, lines) in ranges {
+            let lines = &lines[lines.partition_point(|line| line.number < first_valid)..];
+            let (before, after) =
+                lines.split_at(lines.partition_point(|line| line.arrival.by <= time));
+            earlier.extend(before.last().map(|line| (start, line)));
+            let next = after
+                .iter()
+                .take_while(|line| line.arrival.after <= time.max(after[0].arrival.after));
+            later.extend(next.take(MOST_RANGES_NEARBY).map(|line| (start, line)));
+        }
+        let current = earlier.into_iter().max_by_key(|(_, line)| line.number);
+        let first_later = later.iter().map(|(_, line)| line.arrival.after).min().unwrap_or(0);
+        later.retain(|(_, line)| {
+            line.arrival.after < time || (current.is_none() && line.arrival.after == first_later)
+        });
+
+        let mut candidates = current.into_iter().chain(later);
+        let Some((start, line)) = candidates.next() else { return Listing::default() };
+        let mut is_final = line.number < self.count;
+        let is_agreed = candidates.fold(true, |is_agreed, (_, other)| {
+            is_final &= other.number < self.count;
+            is_agreed && other.name == line.name
+        });
+        Listing {
+            function: is_agreed.then(|| GeneratedFunction { name: line.name.clone(), start }),
+            is_final,
+        }
+    }
+}

@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Opens files as a process in another root would, without trusting whoever owns that root.
+
+use std::fs::File;
+use std::os::fd::{AsFd, AsRawFd};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Mode, OFlags, ResolveFlags};
+
+const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+
+/// A handle that opens nothing yet. Links are followed within `root`.
+pub(crate) fn resolve(root: &Path, path: &Path) -> Option<File> {
+    let root = rustix::fs::open(root, HANDLE, Mode::empty()).ok()?;
+    let rules = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
+    Some(rustix::fs::openat2(root, path, HANDLE, Mode::empty(), rules).ok()?.into())
+}
+
+/// The regular file at `path` in `root`.
+pub(crate) fn open_file(root: &Path, path: &Path) -> Option<File> {
+    open_regular(&resolve(root, path)?)
+}
+
+/// The regular file `name` in a folder that anyone can write to, where a link could lead to a secret.
+pub(crate) fn open_without_link(folder: impl AsFd, name: &str) -> Option<File> {
+    let handle = rustix::fs::openat(folder, name, HANDLE | OFlags::NOFOLLOW, Mode::empty());
+    open_regular(&handle.ok()?.into())
+}
+
+/// To open a FIFO would block, and a device could act on it.
+fn open_regular(handle: &File) -> Option<File> {
+    handle.metadata().ok().filter(std::fs::Metadata::is_file)?;
+    File::open(descriptor_path(handle)).ok()
+}
+
+pub(crate) fn descriptor_path(file: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+}
