@@ -64,7 +64,7 @@ impl Program {
         let (go, entry) = (self.go.as_ref()?, self.go_function(function.code.start)?);
         if go.passes_in_registers && entry.is_assembly() && !go.has_symbols {
             let reason = "it is assembly, which may have either of Go's conventions";
-            return Some(Convention::Changed { reason, keeps_result: false });
+            return Some(Convention::Unknown(reason));
         }
         let is_on_stack = !go.passes_in_registers
             || self.aliases(function).any(|symbol| symbol.name.ends_with(STACK_SUFFIX));

@@ -27,7 +27,7 @@ impl Program {
             match *effect {
                 // arm64 makes an address in two steps.
                 Effect::OwnAddress(register, page) if is_arm64 => {
-                    drop(pages.insert(register, page))
+                    pages.insert(register, page);
                 }
                 Effect::Set(_, (base, offset)) if is_arm64 => {
                     taken.extend(pages.get(&base).map(|page| page.wrapping_add_signed(offset)));

@@ -79,7 +79,7 @@ impl Kernel {
             let symbols = all().map(|function| function.name);
             selection.warning =
                 partly_inlined(symbols.filter(|symbol| pattern.matches_remainder(symbol)));
-            selection.is_glob = pattern.is_glob();
+            selection.is_glob = pattern.is_glob;
         }
         if selection.functions.is_empty() {
             let hint = "; it may be inlined everywhere, or in a module that is not loaded".into();

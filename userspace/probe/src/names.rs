@@ -50,6 +50,7 @@ const SUFFIXES: [(&str, Change); 15] = [
 pub(crate) struct Pattern<'a> {
     text: &'a str,
     glob: Option<WildMatch>,
+    pub is_glob: bool,
     /// It takes a `*` for a wildcard that looks like part of a type.
     pub is_far_fetched: bool,
 }
@@ -61,21 +62,18 @@ impl<'a> Pattern<'a> {
         let reading = |glob: Option<&str>, is_far_fetched| Self {
             text,
             glob: glob.map(WildMatch::new),
+            is_glob: glob.is_some_and(|glob| glob.contains(['*', '?'])),
             is_far_fetched,
         };
         let mut readings = vec![reading(None, false)];
         let protected = protect_pointers(text);
-        if protected.contains(['*', '?']) {
+        if text.contains(['*', '?']) {
             readings.push(reading(Some(&protected), false));
         }
         if protected != text {
             readings.push(reading(Some(text), true));
         }
         readings
-    }
-
-    pub fn is_glob(&self) -> bool {
-        self.glob.is_some()
     }
 
     /// Whether it matches a name as the source has it, which in Go is the symbol too.
@@ -109,24 +107,29 @@ impl<'a> Pattern<'a> {
     }
 }
 
-/// Replaces each `*` that makes a pointer type: of a C++ parameter, or of a Go receiver.
+/// Replaces each `*` that looks like part of a name: of a C++ type or operator, or of a Go receiver.
 fn protect_pointers(text: &str) -> String {
     let is_in_name = |character: char| character.is_alphanumeric() || character == '_';
     let (mut protected, mut depth) = (String::new(), 0usize);
     for (at, character) in text.char_indices() {
-        let rest = &text[at + character.len_utf8()..];
-        let ends_type = protected
-            .ends_with(|last| is_in_name(last) || ['>', LITERAL_STAR].contains(&last))
-            && rest.starts_with([')', ',', '*', '&', '>', ' '])
-            && !rest.starts_with(").");
-        let is_receiver = protected.ends_with(".(") && rest.starts_with(is_in_name);
         match character {
-            '(' => depth += 1,
-            ')' => depth = depth.saturating_sub(1),
+            '(' | '<' => depth += 1,
+            ')' | '>' => depth = depth.saturating_sub(1),
             _ => {}
         }
-        let is_pointer = character == '*' && depth > 0 && (ends_type || is_receiver);
-        protected.push(if is_pointer { LITERAL_STAR } else { character });
+        let (before, rest) = (protected.trim_end_matches(' '), &text[at + character.len_utf8()..]);
+        let ends_type = depth > 0
+            && before.ends_with(|last| is_in_name(last) || ['>', LITERAL_STAR].contains(&last))
+            && rest.starts_with([')', ',', '*', '&', '>', ' '])
+            && !rest.starts_with(").");
+        let is_receiver = before.ends_with(".(") && rest.starts_with(is_in_name);
+        if character == '*' && (ends_type || is_receiver || before.ends_with("operator")) {
+            // A demangled name has no blank before it.
+            protected.truncate(before.len());
+            protected.push(LITERAL_STAR);
+        } else {
+            protected.push(character);
+        }
     }
     protected
 }

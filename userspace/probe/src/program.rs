@@ -131,17 +131,11 @@ impl Program {
         // Unoptimised C stores its arguments first. Optimised Rust often does too.
         let is_unoptimised =
             prologue.stores(arch.arguments[0]) && !names::is_rust(&function.symbol);
-        let is_local = function.is_local && !function.is_choice;
-        match self
-            .go_convention(arch, function)
-            .unwrap_or_else(|| Convention::of_symbol(&function.symbol))
-        {
-            Convention::C
-                if is_local
-                    && !is_unoptimised
-                    && *self.has_llvm_code.get_or_init(has_llvm_code) =>
-            {
-                Convention::LlvmLocal
+        let is_local = function.is_local && !function.is_choice && !is_unoptimised;
+        let go = self.go_convention(arch, function);
+        match go.unwrap_or_else(|| Convention::of_symbol(&function.symbol)) {
+            Convention::C if *self.has_llvm_code.get_or_init(has_llvm_code) => {
+                Convention::Llvm { is_local }
             }
             other => other,
         }

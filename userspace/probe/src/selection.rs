@@ -115,14 +115,14 @@ impl Program {
     fn is_match(&self, pattern: &Pattern, Named { kind, symbol, .. }: &Named) -> bool {
         match kind {
             SymbolKind::Data | SymbolKind::Mark => false,
-            SymbolKind::Label if pattern.is_glob() && symbol.binding == Binding::Local => false,
+            SymbolKind::Label if pattern.is_glob && symbol.binding == Binding::Local => false,
             _ if self.is_go(symbol.address) => pattern.matches_name(&symbol.name),
             _ => pattern.matches(&symbol.name),
         }
     }
 
     fn match_symbols(&self, pattern: &Pattern) -> Result<Selection> {
-        let mut selection = Selection { is_glob: pattern.is_glob(), ..Selection::default() };
+        let mut selection = Selection { is_glob: pattern.is_glob, ..Selection::default() };
         let mut matching: Vec<_> =
             self.symbols.iter().filter(|named| self.is_match(pattern, named)).collect();
         // Of several names for one address, people know the shortest.
@@ -139,7 +139,7 @@ impl Program {
                 } else if all.is_empty() {
                     let problem =
                         "is chosen when the program starts, and its choices were not found";
-                    if !pattern.is_glob() {
+                    if !pattern.is_glob {
                         return Err(Error::Other(format!("{name} {problem}")));
                     }
                     selection.warnings.push(format!("{name} {problem}"));

@@ -85,7 +85,8 @@ fn in_hits_and_warnings() {
         let warning =
             format!("runwind: warning: ./link:{SHOWN}_end:return: {SHOWN}_end never returns");
         assert_eq!(stderr.lines().next(), Some(&*warning));
-        assert!(stderr.ends_with(&format!("\n  0 ./link:{SHOWN}_end:return\n")), "{stderr}");
+        let count = format!("\n  0 ./link:{SHOWN}_end:return (see the warning above)\n");
+        assert!(stderr.ends_with(&count), "{stderr}");
         fs::read_to_string(folder.path().join(output)).unwrap()
     };
 

@@ -247,7 +247,7 @@ impl Whereabouts {
 /// Looks where `root` has its libraries, beside those that are `used`, and where it has its programs.
 fn installed<'a>(name: &str, root: &Root, used: impl Iterator<Item = &'a Path>) -> Option<PathBuf> {
     let listed = |variable| {
-        Vec::from_iter(std::env::split_paths(&std::env::var_os(variable).unwrap_or_default()))
+        Vec::from_iter(std::env::split_paths(&root.variable(variable).unwrap_or_default()))
     };
     let own = mapped("self").into_iter().filter_map(|(path, _)| Some(path.parent()?.to_owned()));
     let mut folders = listed("LD_LIBRARY_PATH");

@@ -2,7 +2,9 @@
 
 //! Paths as another process sees them.
 
+use std::ffi::{OsStr, OsString};
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 /// The kernel follows no more links in one path.
@@ -23,6 +25,16 @@ impl Root {
             mounts(process) == mounts(Path::new("/proc/self"))
                 && fs::read_link(&self.0).is_ok_and(|root| root == Path::new("/"))
         })
+    }
+
+    /// A variable of the environment that its process started with.
+    pub fn variable(&self, name: &str) -> Option<OsString> {
+        let Some(process) = self.0.parent() else { return std::env::var_os(name) };
+        let environment = fs::read(process.join("environ")).ok()?;
+        let mut entries = environment.split(|&byte| byte == 0);
+        let value =
+            entries.find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="));
+        value.map(|value| OsStr::from_bytes(value).into())
     }
 
     /// The path that leads us to what is at the absolute `path` there. The kernel would follow an

@@ -67,7 +67,7 @@ impl Program {
                 arch,
                 function: &call.host,
                 prologue: &self.prologue(arch, &call.host)?,
-                convention: &Convention::INLINED,
+                convention: &Convention::of_inlined(self.is_go(call.address())),
                 forwarding: &Forwarding { group: functions.len() + index, ..Forwarding::default() },
                 inlined: Some(call),
                 need: Need::Wanted,

@@ -105,7 +105,7 @@ impl<'a> Flow<'a> {
     }
 
     fn connect(&mut self, from: usize, to: usize) {
-        if !self.successors[from].last().is_some_and(|&last| last == to) {
+        if self.successors[from].last() != Some(&to) {
             self.successors[from].push(to);
             self.predecessors[to].push(from);
         }

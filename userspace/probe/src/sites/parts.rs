@@ -8,9 +8,11 @@ use std::ops::Range;
 use runwind_instructions::{Class, Instruction};
 
 use super::{jump_target, Body, Sites};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::{Function, Program};
 
+/// Reading takes time by the square of the number of parts.
+const MAX_NAMED_PARTS: usize = 1 << 14;
 /// No function has more parts without a name, so any more are other functions.
 const MAX_UNNAMED_PARTS: usize = 16;
 /// The most bytes of padding between two parts that the linker has kept together.
@@ -20,10 +22,18 @@ impl Program {
     /// Reads `function` and its parts into `sites`.
     pub(super) fn read_parts(&self, function: &Function, sites: &mut Sites) -> Result<()> {
         let (named, is_unique) = self.named_parts(function);
+        if named.len() > MAX_NAMED_PARTS {
+            return Err(Error::Other(format!(
+                "{} has more than {MAX_NAMED_PARTS} parts",
+                function.name
+            )));
+        }
         let named = named.into_iter().filter(|part| !part.is_empty());
         let mut named: BTreeMap<_, _> = named.map(|part| (part.start, part)).collect();
         let (mut next, mut jumps, mut unnamed) = (Some(function.code.clone()), VecDeque::new(), 0);
-        while let Some(part) = next.take() {
+        while let Some(mut part) = next.take() {
+            let following = sites.ends.range(part.start..).next();
+            part.end = following.map_or(part.end, |(&start, _)| part.end.min(start));
             named.remove(&part.start);
             if !sites.contains(part.start) {
                 let body = Body::read(self, part.clone(), function.mode)?;
@@ -31,7 +41,7 @@ impl Program {
                     match instruction.direct_target() {
                         // LLVM names a cold part so when it has made a function of it, too.
                         Some(callee) if instruction.class == Class::Call => {
-                            drop(named.remove(&callee))
+                            named.remove(&callee);
                         }
                         _ => jumps
                             .extend(jump_target(instruction).map(|to| (instruction.clone(), to))),
@@ -54,11 +64,17 @@ impl Program {
                 }
             }
             // No jump names the cases of a switch. With a namesake, only their place shows the owner.
-            let follows = |part: &&Range<u64>| {
-                let end = sites.end_of_part_before(part.start);
-                end.is_some_and(|end| self.is_padding(end..part.start))
+            let following = || {
+                let mut after = sites
+                    .ends
+                    .values()
+                    .filter_map(|&end| Some((end, named.range(end..).next()?.1)));
+                after.find(|(end, part)| self.is_padding(*end..part.start)).map(|(_, part)| part)
             };
-            next = next.or_else(|| named.values().find(|part| is_unique || follows(part)).cloned());
+            if next.is_none() {
+                next =
+                    if is_unique { named.values().next().cloned() } else { following().cloned() };
+            }
         }
         Ok(())
     }

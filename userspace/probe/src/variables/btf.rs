@@ -80,6 +80,7 @@ impl DebugInfo for Btf {
                 kind: Some(kind),
                 storage,
                 role: Role::Parameter(Some(position)),
+                is_kept: true,
             });
         }
         Ok(Some(Scope {

@@ -12,6 +12,7 @@ use crate::expression::Expression;
 use crate::names::{self, Change};
 use crate::Moment;
 
+const INLINED: Missing = "the call is inlined";
 const CHANGED: Missing = "the compiler has changed how the function is called";
 const MAYBE_CHANGED: Missing = "the compiler may have changed how this local function is called";
 const MAYBE_NO_RESULT: Missing = "the compiler's copy of the function may not return it";
@@ -20,26 +21,38 @@ const MAYBE_NO_RESULT: Missing = "the compiler's copy of the function may not re
 pub(crate) enum Convention {
     /// As the architecture's ABI has it.
     C,
-    /// The same, unless LLVM has dropped arguments or the result. It keeps the name of a local
-    /// function when it does, so only DWARF shows it.
-    LlvmLocal,
-    /// Only DWARF says where its arguments are.
-    Changed {
-        reason: Missing,
+    /// The same, but LLVM's callers do not set an argument that the function ignores. It may drop
+    /// arguments and the result of a local function under the same name, which only DWARF shows.
+    Llvm {
+        is_local: bool,
+    },
+    /// A compiler's copy. Only DWARF says where its arguments are.
+    Copy {
         keeps_result: bool,
     },
+    /// There is no call. Only DWARF says where the arguments are.
+    Inlined,
     Go(GoConvention),
+    /// Nothing says where its arguments and its result are, for this reason.
+    Unknown(Missing),
 }
 
 impl Convention {
-    pub const INLINED: Self = Self::Changed { reason: "the call is inlined", keeps_result: false };
-
     /// That of a function which is not Go's, as far as its symbol says.
     pub fn of_symbol(symbol: &[u8]) -> Self {
         match names::original(symbol).1 {
             Change::None => Self::C,
-            Change::Promoted => Self::LlvmLocal,
-            change => Self::Changed { reason: CHANGED, keeps_result: change == Change::Parameters },
+            Change::Promoted => Self::Llvm { is_local: true },
+            change => Self::Copy { keeps_result: change == Change::Parameters },
+        }
+    }
+
+    /// That of a call that is inlined. Go's DWARF leaves out the parameters that have no name.
+    pub fn of_inlined(is_go: bool) -> Self {
+        if is_go {
+            Self::Unknown(INLINED)
+        } else {
+            Self::Inlined
         }
     }
 }
@@ -82,7 +95,9 @@ pub(super) fn apply(scene: &Scene, scope: &mut Scope, debug: &dyn DebugInfo) -> 
     match scene.convention {
         Convention::Go(go) => go.apply(scene, scope, debug)?,
         // LLVM has no views, so it gives the value after a first statement that took no instruction.
-        Convention::C if scene.moment == Moment::Entry && scope.has_usual_convention => {
+        Convention::C | Convention::Llvm { is_local: false }
+            if scene.moment == Moment::Entry && scope.has_usual_convention =>
+        {
             let integers = integers(scope, debug)?.into_iter().zip(scene.arch.arguments);
             let places: Vec<_> =
                 integers.map(|((parameter, _), &register)| (parameter.role, register)).collect();
@@ -108,15 +123,25 @@ pub(super) fn argument(scene: &Scene, described: Described, position: usize) -> 
     let is_usual = described.is_none_or(|(scope, _)| scope.has_usual_convention);
     let otherwise = match *scene.convention {
         Convention::Go(ref go) => return Ok(go.argument(scene, position)),
-        Convention::Changed { reason, .. } => Storage::Missing(reason),
+        Convention::Unknown(reason) => return Ok(Storage::Missing(reason)),
+        Convention::Inlined => Storage::Missing(INLINED),
+        Convention::Copy { .. } => Storage::Missing(CHANGED),
         _ if !is_usual => Storage::Missing(CHANGED),
         Convention::C => return Ok(in_place),
-        Convention::LlvmLocal if described.is_none() => Storage::Missing(MAYBE_CHANGED),
-        Convention::LlvmLocal => in_place,
+        Convention::Llvm { is_local: true } if described.is_none() => {
+            Storage::Missing(MAYBE_CHANGED)
+        }
+        Convention::Llvm { .. } => in_place,
     };
     let Some((scope, debug)) = described else { return Ok(otherwise) };
     let integers = integers(scope, debug)?;
     let Some((parameter, shape)) = integers.get(position) else { return Ok(otherwise) };
+    if is_usual
+        && parameter.is_kept
+        && matches!(scene.convention, Convention::Llvm { is_local: false })
+    {
+        return Ok(otherwise);
+    }
     let (size, is_signed) = match *shape {
         Shape::Integer { size, is_signed } => (size, is_signed),
         _ => (8, false),
@@ -137,10 +162,10 @@ pub(super) fn result(scene: &Scene, described: Described) -> Result<Storage> {
     let is_usual = described.is_none_or(|(scope, _)| scope.has_usual_convention);
     let missing = match *scene.convention {
         Convention::Go(ref go) => return Ok(go.result(described.map(|(scope, _)| scope))),
-        Convention::Changed { keeps_result: false, reason } if reason != CHANGED => Some(reason),
-        Convention::Changed { keeps_result: false, .. } => Some(MAYBE_NO_RESULT),
+        Convention::Unknown(reason) => Some(reason),
+        Convention::Copy { keeps_result: false } => Some(MAYBE_NO_RESULT),
         _ if !is_usual => Some(MAYBE_NO_RESULT),
-        Convention::LlvmLocal if described.is_none() => Some(MAYBE_CHANGED),
+        Convention::Llvm { is_local: true } if described.is_none() => Some(MAYBE_CHANGED),
         _ => None,
     };
     if let Some(reason) = missing {

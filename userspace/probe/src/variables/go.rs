@@ -46,6 +46,9 @@ impl Layout {
         let (mut numbers, mut has_array, mut alignment) = (Vec::new(), false, 1);
         let mut pending = vec![(kind, 0u64, true)];
         for _ in 0..MAX_PARTS {
+            if pending.len() > MAX_PARTS {
+                break;
+            }
             let Some((part, offset, is_there)) = pending.pop() else {
                 let (size, numbers) = (debug.size(kind)?, Some(numbers).filter(|_| !has_array));
                 return Ok(Some(Self { size, alignment, numbers }));
@@ -61,7 +64,7 @@ impl Layout {
                     continue;
                 }
                 Shape::Record { members, .. } => {
-                    let members = members.into_iter().rev().take(MAX_PARTS);
+                    let members = members.into_iter().rev();
                     let placed =
                         members.map(|member| (member.kind, offset.saturating_add(member.offset)));
                     pending.extend(placed.map(|(kind, offset)| (kind, offset, is_there)));
@@ -111,7 +114,8 @@ impl GoConvention {
             let mut pieces = Vec::new();
             for (bits, is_float) in numbers {
                 floats -= usize::from(*is_float);
-                let piece = match if *is_float { None } else { registers.next() } {
+                let register = if *is_float { None } else { registers.next() };
+                let piece = match register {
                     Some(&register) => {
                         Storage::Word(Expression::register(register), bits.end - bits.start)
                     }
@@ -136,7 +140,10 @@ impl GoConvention {
         for variable in scope.variables.iter().filter(|variable| variable.role != Role::Local) {
             let layout = variable.kind.map(|kind| Layout::of(kind, debug)).transpose()?;
             let Some(layout) = layout.flatten() else { return Ok([None, None]) };
-            if variable.role == Role::Result { &mut results } else { &mut arguments }.push(layout);
+            match variable.role {
+                Role::Result => results.push(layout),
+                _ => arguments.push(layout),
+            }
         }
         let mut used = 0;
         let argument_places = self.assign(scene, &arguments, &mut used);

@@ -76,6 +76,8 @@ pub(crate) struct Variable {
     pub kind: Option<TypeId>,
     pub storage: Storage,
     pub role: Role,
+    /// It has a value at some site.
+    pub is_kept: bool,
 }
 
 /// What is known of a function at one site.

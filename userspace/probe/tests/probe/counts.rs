@@ -30,6 +30,7 @@ fn an_inlined_call_is_an_entry() {
             "checked:entry $arg1:s32",
             "from_macro:entry number",
             "unrolled:entry number",
+            "fibonacci:entry number",
         ];
         for (spec, hits) in specs.into_iter().zip(built.hits(specs)) {
             let name = spec.split(':').next().unwrap();
@@ -114,6 +115,21 @@ fn an_old_version_that_passes_its_call_on_counts_once() {
     }
 }
 
+#[test]
+fn the_old_realpath_of_the_c_library_counts_once() {
+    let built = Built::new(
+        "x86_64",
+        r#"cp /usr/lib/x86_64-linux-gnu/libc.so.6 out; ln -s out libc.so.6
+           echo '#include <signal.h>
+                 #include <stdlib.h>
+                 char path[4096], *old(const char *, char *); asm(".symver old, realpath@GLIBC_2.2.5");
+                 int main(void) { raise(SIGTRAP); return !old("/.", path) || !realpath("/", path); }' >main.c
+           gcc main.c -Wl,-rpath,'$ORIGIN' -o main"#,
+    );
+    let hits = built.hits(["realpath:entry $arg1:string", "realpath:return $retval:string"]);
+    assert_eq!(hits, [[r#""/.""#, r#""/""#], [r#""/""#; 2]]);
+}
+
 /// Links the three parts of names.cc.
 pub fn names_program(compiler: &str) -> Built {
     let compile = format!("for part in 1 2 3; do {compiler} -g -fno-rtti -fno-exceptions -fno-threadsafe-statics -DPART=$part -c names.cc -o $part.o; done");
@@ -127,7 +143,7 @@ fn an_exact_name_wins_over_a_glob() {
         let plan = built.plan(&format!("{name}:entry"));
         (plan.probes.len(), plan.warnings.len())
     };
-    let names = ["f(char*)", "f(char**)", "f(char const*)", "?(char*)", "f(*)", "f"];
+    let names = ["f(char*)", "f(char **)", "f(char const*)", "?(char*)", "f(*)", "f"];
     assert_eq!(names.map(count), [(1, 0), (1, 0), (1, 0), (1, 0), (4, 0), (4, 0)]);
     let warning = &built.plan("g(char*):entry").warnings[0];
     assert!(warning.ends_with("it is a glob, which matches g(char const*)"), "{warning}");

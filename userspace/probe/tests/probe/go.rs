@@ -7,12 +7,11 @@ use crate::debugger::{Built, CPUS};
 
 fn each_architecture(flags: &'static str) -> impl Iterator<Item = (&'static str, Built)> {
     CPUS.into_iter().zip(["amd64", "arm64", "s390x"]).map(move |(cpu, name)| {
-        let go = std::env::var("RUNWIND_TEST_GO").unwrap_or("go".into());
         (
             cpu,
             Built::new(
                 cpu,
-                &format!("CGO_ENABLED=0 GOARCH={name} {go} build {flags} -o out calls.go"),
+                &format!("CGO_ENABLED=0 GOARCH={name} go build {flags} -o out calls.go"),
             ),
         )
     })
@@ -42,6 +41,27 @@ fn with_dwarf() {
         assert!(starts.len() > 31, "{cpu}: the stack has not grown");
         assert_eq!(reads, ["1"], "{cpu}");
         assert_right_or_unavailable(&notes, &["0", "1", "2", "3"], cpu);
+    }
+}
+
+#[test]
+fn generic_and_deferring_functions_optimised_or_not() {
+    for (flags, count) in [("", CPUS.len()), ("-gcflags='-N -l'", 1)] {
+        for (cpu, built) in each_architecture(flags).take(count) {
+            let [value, number, first, second, arguments, results] = built.hits([
+                "main.generic[go.shape.*:entry value",
+                "main.generic[go.shape.*:entry number",
+                "main.generic[go.shape.*:entry $arg1",
+                "main.generic[go.shape.*:return ~r1",
+                "main.deferring:entry data:string escaping",
+                "main.deferring:return $retval err.tab",
+            ]);
+            let case = format!("{cpu} {flags}");
+            for (hits, truth) in [(value, "6"), (number, "7"), (first, "0x6"), (second, "8")] {
+                assert_right_or_unavailable(&hits, &[truth], &case);
+            }
+            assert_eq!([arguments, results], [[r#""he" 30"#], ["32 0x0"]], "{case}");
+        }
     }
 }
 

@@ -19,9 +19,10 @@ fn a_process_whose_main_thread_has_exited_still_has_its_libraries() {
               void tick(void);
               void *work(void *main) { char byte; pthread_join((pthread_t)main, 0); tick(); write(1, "", 1); read(0, &byte, 1); _exit(0); }
               int main(void) { pthread_t thread; pthread_create(&thread, 0, work, (void *)pthread_self()); pthread_exit(0); }' >main.c
-        gcc -w main.c "$PWD/libtick.so.1" -o out; cp out unused"#,
+        gcc -w main.c "$PWD/libtick.so.1" -o out; mkdir later; cp libtick.so.1.0 later/liblater.so"#,
     );
     let mut command = Command::new(folder.path().join("out"));
+    command.env("LD_LIBRARY_PATH", folder.path().join("later"));
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     child.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
     while !fs::read(format!("/proc/{}/maps", child.id())).unwrap().is_empty() {
@@ -36,7 +37,8 @@ fn a_process_whose_main_thread_has_exited_still_has_its_libraries() {
         assert!(libraries.is_used(found));
         assert_eq!(fs::read(found).unwrap(), fs::read(&link).unwrap());
     }
-    assert!(!libraries.is_used(&folder.path().join("unused")));
+    let later = libraries.find("liblater").unwrap();
+    assert!(later[0].ends_with("later/liblater.so") && !libraries.is_used(&later[0]));
     drop(child.stdin.take());
     assert!(child.wait().unwrap().success());
 }

@@ -44,8 +44,10 @@ fn a_copy_that_the_compiler_calls_in_its_own_way() {
 fn a_parameter_at_the_entry_and_pieces_after_bit_fields() {
     for (cpu, compiler) in compilers() {
         let built = Built::new(cpu, &format!("{compiler} -O2 -g -static copies.c -o out"));
-        let [number, members @ ..] = built.hits([
+        let [number, unused, used, members @ ..] = built.hits([
             "bump:entry number",
+            "exported:entry $arg1:s32",
+            "exported:entry $arg2:s32",
             "pieces:+* v.low",
             "pieces:+* v.middle",
             "pieces:+* v.x",
@@ -53,6 +55,8 @@ fn a_parameter_at_the_entry_and_pieces_after_bit_fields() {
             "pieces:+* v.z",
         ]);
         assert_eq!(number, ["1"], "{compiler}");
+        assert_right_or_unavailable(&unused, &["31"], &compiler);
+        assert_eq!(used, ["41"], "{compiler}");
         for (hits, truth) in members.iter().zip(1..) {
             let known = BTreeSet::from_iter(hits.iter().filter(|hit| !hit.starts_with('(')));
             assert!(
@@ -96,6 +100,21 @@ fn structs_and_statics_of_one_name_in_several_files() {
         "second:entry total @total",
     ];
     assert_eq!(built.hits(specs), [["6"], [ambiguous], [ambiguous], ["2 2"]]);
+}
+
+/// The linker gives the function that it drops the address 0, from which it reaches over the others.
+#[test]
+fn code_that_the_linker_has_dropped_is_not_taken() {
+    let built = Built::new(
+        "x86_64",
+        r#"echo 'volatile int sink; static inline void note(int number) { sink = number; }
+                 void dropped(long other, int number) { asm(".skip 0x401000, 0x90"); note(number); asm(".skip 0x8000, 0x90"); }' >1.c
+           echo 'extern volatile int sink; __attribute__((noipa)) void kept(int number) { sink = number; }
+                 int main(void) { kept(5); }' >2.c
+           gcc -O2 -g -ffunction-sections -no-pie -Wl,--gc-sections 1.c 2.c -o out"#,
+    );
+    assert_eq!(built.hits(["kept:entry number"]), [["5"]]);
+    assert!(built.program.select("note").is_err());
 }
 
 #[test]

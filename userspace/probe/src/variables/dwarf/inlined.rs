@@ -39,8 +39,8 @@ type Point = (u64, u64);
 /// A file, a line and a column.
 type SourcePosition = (u64, u64, u64);
 
-/// The rows of a line table that begin a statement.
-type Statements = BTreeMap<Point, SourcePosition>;
+/// The rows of a line table that begin a statement, and whether the next row has that position too.
+type Statements = BTreeMap<Point, (SourcePosition, bool)>;
 
 impl Die<'_> {
     /// Where gcc has marked the start of an inlined call.
@@ -57,12 +57,20 @@ impl Die<'_> {
         while let Some((_, row)) = rows.next_row()? {
             let same = last.filter(|&(address, _)| address == row.address());
             let point = (row.address(), same.map_or(0, |(_, view)| view + 1));
-            last = Some(point).filter(|_| !row.end_sequence());
-            if let (true, Some(line), gimli::ColumnType::Column(column)) =
-                (row.is_stmt() && !row.end_sequence(), row.line(), row.column())
-            {
-                statements.insert(point, (row.file_index(), line.get(), column.get()));
+            let position = match (row.line(), row.column()) {
+                _ if row.end_sequence() => None,
+                (Some(line), gimli::ColumnType::Column(column)) => {
+                    Some((row.file_index(), line.get(), column.get()))
+                }
+                _ => None,
+            };
+            if let Some((before, is_repeated)) = last.and_then(|last| statements.get_mut(&last)) {
+                *is_repeated = position == Some(*before);
             }
+            if let Some(position) = position.filter(|_| row.is_stmt()) {
+                statements.insert(point, (position, false));
+            }
+            last = Some(point).filter(|_| !row.end_sequence());
         }
         Ok(statements)
     }
@@ -224,18 +232,18 @@ impl Dwarf<'_> {
             let die = self.die(nodes[index].position)?;
             let Some(point) = die.marked_start()? else { continue };
             marked.insert(point);
-            let Some(position) = statements.get(&point) else { continue };
+            let Some((position, is_repeated)) = statements.get(&point) else { continue };
             rivals.entry(*position).or_default().push((index, die.code()?));
             // In a function that a macro defines, each statement has that position too.
-            let next = statements.range(point..).nth(1);
-            if next.is_some_and(|(_, next)| next == position) || nodes[index].origin == host.origin
-            {
+            if *is_repeated {
                 unsure.insert(*position);
             }
         }
         rivals.retain(|position, rivals| !unsure.contains(position) && rivals.len() <= MAX_RIVALS);
         for code in self.die(host.position)?.code()? {
-            for (&(address, view), position) in statements.range((code.start, 1)..(code.end, 0)) {
+            for (&(address, view), (position, _)) in
+                statements.range((code.start, 1)..(code.end, 0))
+            {
                 let Some(rivals) =
                     rivals.get(position).filter(|_| !marked.contains(&(address, view)))
                 else {
@@ -252,10 +260,8 @@ impl Dwarf<'_> {
                 };
                 let Some(instance) = found.get_mut(index) else { continue };
                 // Where it may be another call's, only the names of the variables are sure.
-                let touching = rivals.iter().filter(|(_, code)| distance(code) == 0).count();
                 let node = &nodes[*index];
-                let call =
-                    if rivals.len() == 1 || touching == 1 { node.position } else { node.origin };
+                let call = if rivals.len() == 1 { node.position } else { node.origin };
                 let entry = Some(InlinedEntry { call, host: host.position });
                 instance.starts.push(Start { address, view: Some(view), entry });
             }

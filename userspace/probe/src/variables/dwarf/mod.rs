@@ -343,11 +343,12 @@ impl<'a> Dwarf<'a> {
         let size = kind.map_or(Ok(8), |kind| self.size(kind))?;
         let holder =
             self.holder(die, dw::DW_AT_location)?.or(self.holder(die, dw::DW_AT_const_value)?);
+        let is_kept = holder.is_some();
         let storage = match holder {
             Some(holder) => location::storage(&holder, function, scene, size, role != Role::Local)?,
             None => Storage::Missing(OPTIMIZED_OUT),
         };
-        Ok(Variable { name, kind, storage, role })
+        Ok(Variable { name, kind, storage, role, is_kept })
     }
 
     /// The function or the inlined call whose variables `scene` means, and the function whose frame

@@ -32,6 +32,20 @@ func deep(depth int) int {
 	return deep(depth-1) + room[depth]
 }
 
+//go:noinline
+func generic[T any](value T, number int) (T, int) { return value, number + 1 }
+
+var kept []*int32
+
+// Its parameter and its first result move to the heap.
+//
+//go:noinline
+func deferring(_ bool, data []byte, escaping int32) (count int32, err error) {
+	kept = append(kept, &escaping, &count)
+	defer func() { count += escaping }()
+	return int32(len(data)), nil
+}
+
 func note(number int) {
 	sink += number
 }
@@ -50,4 +64,6 @@ func main() {
 	pair, count, _ := mixed(2, [2]int{3, -4}, true, 5)
 	sink = int(pair[0]) + int(count) + (&Conn{1}).Read() + (&TLSConn{2}).Read()
 	noting(4)
+	generic(int8(6), 7)
+	deferring(true, text[:2], 30)
 }

@@ -28,6 +28,12 @@ static KEPT int ignoring(int unused, int value)
 	return value + one;
 }
 
+// clang passes nothing for the first, though the function keeps its signature.
+KEPT int exported(int unused, int value)
+{
+	return value + one;
+}
+
 APART void use(long value)
 {
 	sink = value;
@@ -57,6 +63,7 @@ int main(void)
 	use(member(&pair, one + 3));
 	use(ignoring(one + 10, one + 20));
 	use(ignoring(one + 11, one + 21));
+	use(exported(one + 30, one + 40));
 	bump(one);
 	pieces(one, one + 1, one + 2, one + 3, one + 4);
 	return 0;

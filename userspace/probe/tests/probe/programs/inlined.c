@@ -67,6 +67,18 @@ INLINE void unrolled(int number)
 	sink = number;
 }
 
+// gcc inlines it in itself.
+static inline int fibonacci(int number)
+{
+	CALLED(number);
+	sink = number;
+	if (number < 2)
+		return number;
+	number = fibonacci(number - 1) + fibonacci(number - 2);
+	sink = number;
+	return number;
+}
+
 #define DEFINE(name) \
 	INLINE void name(int number) { CALLED(number); sink = number; sink = 2; sink = 3; }
 DEFINE(from_macro)
@@ -114,6 +126,7 @@ int main(void)
 		twice(i);
 		draining(&left);
 		thrice(10 * i);
+		fibonacci(2 + i);
 	}
 	return 0;
 }
