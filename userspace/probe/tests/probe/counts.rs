@@ -19,7 +19,14 @@ pub fn assert_right_or_unavailable(hits: &[String], truth: &[&str], case: &str) 
 #[test]
 fn an_inlined_call_is_an_entry() {
     let trace = Built::new("x86_64", "gcc -DTRACE inlined.c -o out; ./out").output;
-    let others = ["gcc -O0", "gcc -O1 -gdwarf-4", "gcc -O3 -flto", "clang -O0", "clang -O1"];
+    let others = [
+        "gcc -O0",
+        "gcc -O1 -gdwarf-4",
+        "gcc -O3 -flto",
+        "gcc -O2 -gsplit-dwarf",
+        "clang -O0",
+        "clang -O1",
+    ];
     let optimised = compilers().map(|(cpu, compiler)| (cpu, compiler + " -O2"));
     for (cpu, compiler) in optimised.chain(others.map(|compiler| ("x86_64", compiler.to_owned()))) {
         let built = Built::new(cpu, &format!("{compiler} -g -static inlined.c -o out"));
@@ -64,8 +71,14 @@ fn inlined_calls_that_are_missed_are_named() {
     let plain = described.plan("slow:entry");
     assert!(plain.warnings.is_empty() && !plain.may_miss_inlined);
 
-    let bare = Built::new("x86_64", "gcc -O2 inlined.c -o out").plan("lookup:entry");
-    assert!(bare.warnings[0].contains("has inlined the start of lookup") && bare.may_miss_inlined);
+    for script in
+        ["gcc -O2 inlined.c -o out", "gcc -O2 -g -gsplit-dwarf inlined.c -o out; rm *.dwo"]
+    {
+        let bare = Built::new("x86_64", script).plan("lookup:entry");
+        assert!(
+            bare.warnings[0].contains("has inlined the start of lookup") && bare.may_miss_inlined
+        );
+    }
 }
 
 #[test]

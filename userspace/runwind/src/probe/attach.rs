@@ -34,12 +34,15 @@ pub struct Attached {
     pub probe: Probe,
 }
 
-/// Returns the probes, and a warning for each that the kernel refused, with the index of its spec.
+/// The index of a spec, and the warning that the kernel has refused one of its probes.
+pub type Refusal = (usize, String);
+
+/// Returns the probes that are attached, and those that are not.
 pub fn attach(
     session: &Session,
     specs: &[Spec],
     mut planned: Vec<Planned>,
-) -> Result<(Vec<Attached>, Vec<(usize, String)>)> {
+) -> Result<(Vec<Attached>, Vec<Refusal>)> {
     // At one address, the probe that came last runs first. An entry has to run before the return of
     // a function of one instruction, and before the kernel replaces a return address.
     planned.sort_by_key(|it| specs[it.spec].site != Site::Return);
@@ -68,7 +71,7 @@ pub fn attach(
 struct Attacher<'a> {
     session: &'a Session,
     attached: Vec<Attached>,
-    warnings: Vec<(usize, String)>,
+    warnings: Vec<Refusal>,
 }
 
 impl Attacher<'_> {

@@ -140,6 +140,10 @@ fn view_list<'a>(die: &Die<'a>, offset: usize) -> Result<Slice<'a>> {
     let mut sections = Vec::new();
     die.unit.dwarf.locations.borrow(|section| sections.push(*section));
     let mut views = sections[usize::from(die.unit.encoding().version >= 5)];
+    // In a file that was split off, gcc counts from the end of the section's header.
+    if die.unit.dwarf.file_type == gimli::DwarfFileType::Dwo {
+        views.skip(die.unit.loclists_base.0)?;
+    }
     views.skip(offset)?;
     Ok(views)
 }

@@ -165,9 +165,13 @@ impl<'a> Dwarf<'a> {
         })
     }
 
-    /// Whether some unit has the code at `address`.
+    /// Whether some unit has the code at `address`, and is more than a skeleton whose file is missing.
     pub fn describes(&self, address: u64) -> bool {
-        self.code.iter().any(|(code, _)| code.contains(&address))
+        let is_whole = |index: usize| {
+            let split_id = self.units[index].1.dwo_id;
+            split_id.is_none_or(|id| self.split_numbers.contains_key(&id))
+        };
+        self.code.iter().any(|(code, index)| code.contains(&address) && is_whole(*index))
     }
 
     fn unit(&self, index: usize) -> Unit<'_> {
