@@ -3,6 +3,7 @@
 // Generated code that calls a function. One copy gets a new name in the perf map for each
 // generation, and another gets its name only at the exit.
 #include <string.h>
+#include <sys/inotify.h>
 #include <sys/mman.h>
 
 #include "work.h"
@@ -37,12 +38,19 @@ int main(void)
 	sprintf(path, "/tmp/perf-%d.map", getpid());
 	CHECK(map = fopen(path, "w"));
 
-	((caller *)late)(in_late);
-	for (int generation = 0; generation < 6; generation++) {
+	// However slow the guest is, the generations begin only once the profiler has opened the map.
+	struct pollfd opened = { .fd = inotify_init(), .events = POLLIN };
+
+	CHECK(inotify_add_watch(opened.fd, path, IN_OPEN) >= 0);
+	do
+		((caller *)late)(in_late);
+	while (poll(&opened, 1, 0) == 0);
+	for (int generation = 0; generation < 4; generation++) {
+		// The time of a line is exact only to a tick, and an emulator's ticks can be late.
+		usleep(50000);
 		fprintf(map, "%lx 40 %s\n", (long)code, generation % 2 ? "odd" : "even");
 		fflush(map);
-		// The time of a line is only as exact as a wake-up.
-		usleep(30000);
+		usleep(50000);
 		((caller *)code)(generation % 2 ? in_odd : in_even);
 	}
 	fprintf(map, "%lx 40 late\n", (long)late);
