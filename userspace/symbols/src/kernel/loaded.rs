@@ -138,17 +138,25 @@ impl Timeline {
         let Ok(file) = File::open(self.root.join(PATH)) else { return Vec::new() };
         self.look();
         let (earlier, mut file, mut image) = (self.modules(), BufReader::new(file), Vec::new());
-        let mut loaded = Vec::new();
-        while file.read_until(b'\n', &mut loaded).is_ok_and(|length| length > 0)
-            && !loaded.ends_with(b"]\n")
-        {
-            image.append(&mut loaded);
-            if file.buffer().is_empty()
-                && clock::now() - self.looked_at > LOOK_INTERVAL.as_nanos() as u64
-            {
+        // Only the lines of what is loaded have a tab.
+        while let Ok(chunk @ [_, ..]) = file.fill_buf() {
+            let tab = if chunk.contains(&b'\t') {
+                chunk.iter().position(|&byte| byte == b'\t')
+            } else {
+                None
+            };
+            let length = tab.unwrap_or(chunk.len());
+            image.extend_from_slice(&chunk[..length]);
+            file.consume(length);
+            if tab.is_some() {
+                break;
+            }
+            if clock::now() - self.looked_at > LOOK_INTERVAL.as_nanos() as u64 {
                 self.look();
             }
         }
+        let whole_lines = image.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1);
+        let mut loaded = image.split_off(whole_lines);
         self.look();
         let (modules, started) = (self.modules(), self.looked_at);
         let is_whole = file.read_to_end(&mut loaded).is_ok();
