@@ -6,7 +6,7 @@ use std::process::Command;
 
 use crate::frame_kinds::{assert_leaves_by_its_chain, assert_shape};
 use crate::support::*;
-use crate::{in_place, signal_frames, uretprobes};
+use crate::{in_place, signal_frames, uprobes};
 
 /// The name of the build with each key. With key B, leaves sign too.
 fn signed(name: &str) -> [String; 2] {
@@ -61,7 +61,7 @@ fn signed_in_signal_frames() {
 
 /// The probe comes first, so it is the trampoline's address that gets signed.
 #[test]
-fn signed_under_uretprobes() {
+fn signed_under_uprobes() {
     let [[a, _], [_, b]] = [signed("chain"), signed("shapes")];
     uprobes::assert_module_sees_through_them(&a);
     uprobes::assert_hand_off_sees_through_them(&b);
