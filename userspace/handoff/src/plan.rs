@@ -50,6 +50,9 @@ impl Plan {
             if go.is_planted {
                 plan.is_return_address = Some(true);
             }
+            if go.is_entry {
+                plan.root = Some(Root::AtEntry);
+            }
             plan.go = Some(go);
         }
         if object.elf.is_program()

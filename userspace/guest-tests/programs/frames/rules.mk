@@ -36,7 +36,7 @@ $(foreach name,first second,$(call variant,frames/$(name).so,frames/member.c,-sh
 
 PROGRAMS += frames/go-chain frames/go-chain.edges frames/calls.edges frames/cgo
 $(OUT)/%.edges: $(OUT)/% edges.awk
-	$(TOOLS)objdump -d --no-show-raw-insn $< | awk -f edges.awk >$@
+	$(TOOLS)objdump -dz --no-show-raw-insn $< | awk -f edges.awk >$@
 
 $(OUT)/frames/cgo: $(wildcard frames/cgo/*)
 	CGO_ENABLED=1 CC=$(CC) GOARCH=$(GOARCH) go build -C frames/cgo -buildvcs=false -buildmode=pie -ldflags='-s -w' -o $@

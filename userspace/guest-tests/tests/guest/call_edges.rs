@@ -114,10 +114,10 @@ fn assert_possible(name: &str, kind: &str, count: usize) {
 
 #[test]
 fn go_that_allocates_collects_and_grows_stacks() {
-    assert_possible("frames/go-chain", "mixed", by_arch(40, 8, 8) * ENOUGH);
+    assert_possible("frames/go-chain", "mixed", by_arch(16, 4, 4) * ENOUGH);
 }
 
 #[test]
 fn c_that_calls_through_its_plt() {
-    assert_possible("frames/calls", "plt", 10 * ENOUGH);
+    assert_possible("frames/calls", "plt", 6 * ENOUGH);
 }

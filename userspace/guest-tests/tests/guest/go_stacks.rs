@@ -10,9 +10,8 @@ fn record(name: &str, kind: &str, count: usize, wanted: impl Fn(&Sample) -> bool
     Recording::of(program(name), kind).until(count, wanted).finish()
 }
 
-/// A function in assembly has a suffix in the symbol table, and none in Go's own.
 fn count_of(sample: &Sample, function: &str) -> usize {
-    sample.user.iter().filter(|frame| frame.function.trim_end_matches(".abi0") == function).count()
+    sample.user.iter().filter(|frame| frame.function == function).count()
 }
 
 #[test]

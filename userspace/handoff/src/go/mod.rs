@@ -65,6 +65,8 @@ pub struct GoFrame {
     pub has_misleading_code: bool,
     /// The runtime plants a return address in this function.
     pub is_planted: bool,
+    /// A program's entry code jumps to this function.
+    pub is_entry: bool,
     role: Role,
     /// The switch that the function makes, and the size of its frame.
     switch: Option<(GoSwitch, i64)>,
@@ -124,8 +126,19 @@ impl GoFrame {
         };
         let [start, end] =
             [function.code.start, function.code.end].map(|at| at.wrapping_sub(pc) as i64);
+        let is_entry = kind == GoFrameKind::Ordinary
+            && (function.name.starts_with(b"_rt0_") || function.name == b"main");
         let is_planted = function.name == b"runtime.goexit";
-        Self { rule, has_misleading_code, is_planted, role, switch, cgo_call, extent: start..end }
+        Self {
+            rule,
+            has_misleading_code,
+            is_planted,
+            is_entry,
+            role,
+            switch,
+            cgo_call,
+            extent: start..end,
+        }
     }
 }
 

@@ -75,8 +75,11 @@ impl Watches {
     /// Waits for up to a heartbeat, and has each map that was written to read.
     fn attend(&self, inotify: &OwnedFd, registry: &Registry) {
         let timeout = (HEARTBEAT / MILLISECOND) as u16;
+        // Only the wait is urgent. Reading takes as long as a map's owner likes.
+        schedule(Policy::RealTime);
         let _ = poll(&mut [PollFd::new(inotify.as_fd(), PollFlags::POLLIN)], timeout);
         let woken = clock::now();
+        schedule(Policy::ShortSlice);
         let mut buffer = [MaybeUninit::uninit(); 4096];
         let (mut events, mut written) = (inotify::Reader::new(inotify, &mut buffer), Vec::new());
         while let Ok(event) = events.next() {
@@ -103,7 +106,6 @@ impl Watches {
 /// Looks at the map of each process that it is sent, and from then on at each write. It returns
 /// when the sender is dropped.
 pub(super) fn run(registry: &Registry, sampled: &Receiver<u32>) {
-    shorten_time_slice();
     let mut checked_at = clock::now();
     loop {
         let inotify = registry.watches.instance();
@@ -132,11 +134,17 @@ pub(super) fn run(registry: &Registry, sampled: &Receiver<u32>) {
     }
 }
 
-/// A thread with a shorter slice than the running one preempts it on waking, since Linux 6.12.
+enum Policy {
+    /// The thread preempts the writer before that can run its new code. This needs privilege.
+    RealTime,
+    /// A thread with a shorter slice than the running one mostly preempts it, since Linux 6.12.
+    ShortSlice,
+}
+
+/// Sets the caller's policy, if it may.
 #[allow(unsafe_code)]
-fn shorten_time_slice() {
+fn schedule(policy: Policy) {
     const SHORTEST_SLICE: u64 = 100_000;
-    const KEEP_POLICY: u64 = 8;
     /// `struct sched_attr`.
     #[derive(Default)]
     #[repr(C)]
@@ -149,12 +157,11 @@ fn shorten_time_slice() {
         runtime: u64,
         deadline_and_period: [u64; 2],
     }
-    let attributes = Attributes {
-        size: size_of::<Attributes>() as u32,
-        flags: KEEP_POLICY,
-        nice: rustix::process::getpriority_process(None).unwrap_or(0),
-        runtime: SHORTEST_SLICE,
-        ..Attributes::default()
+    let nice = rustix::process::getpriority_process(None).unwrap_or(0);
+    let common = Attributes { size: size_of::<Attributes>() as u32, nice, ..Attributes::default() };
+    let attributes = match policy {
+        Policy::RealTime => Attributes { policy: libc::SCHED_FIFO as u32, priority: 1, ..common },
+        Policy::ShortSlice => Attributes { runtime: SHORTEST_SLICE, ..common },
     };
     // SAFETY: The kernel only reads the structure, which has the size that it states.
     unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) };

@@ -61,6 +61,7 @@ impl Drop for Undo {
 }
 
 /// Sets aside two huge pages, until the result is dropped.
+#[cfg(not(target_arch = "s390x"))]
 pub fn huge_pages() -> Undo {
     std::fs::write("/proc/sys/vm/nr_hugepages", "2").unwrap();
     Undo("echo 0 >/proc/sys/vm/nr_hugepages".into())
