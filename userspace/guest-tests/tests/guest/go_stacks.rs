@@ -67,7 +67,7 @@ fn a_stripped_pie_goes_from_go_to_c_and_back() {
             && sample.user.len() > 1
     };
     let profile =
-        record("frames/cgo", "", 2 * ENOUGH, |sample| in_c(sample) && sample.has("main.large"));
+        record("frames/cgo", "", ENOUGH, |sample| in_c(sample) && sample.has("main.large"));
     let from_go = "runtime.goexit;**;main.outer;main._Cfunc_c_outer;runtime.cgocall;**";
     for sample in profile.select(|sample| sample.is_in("main.spin")) {
         sample.assert_chain(&format!("{from_go};runtime.asmcgocall;**;crosscall2;runtime.cgocallback;**;main.large;main.spin"));

@@ -81,15 +81,22 @@ impl GoFrame {
         let (arch, kind) = (reader.arch, function.frame_kind());
         let address = pc.wrapping_sub(u64::from(!interrupted));
         let size = function.frame_size(address).map(i64::from);
-        let sized = |size| sized_rule(arch, Value::Register(arch.sp, 0), size);
         let is_at_entry = address == function.code.start;
         let (mut switch, mut cgo_call) = (None, None);
         let rule = match kind {
             GoFrameKind::Outermost => Some(Rule::OUTERMOST),
-            GoFrameKind::Ordinary => size.map(sized),
+            GoFrameKind::Ordinary => size.map(|size| {
+                // Assembly may lower SP further, and its return address stays where it was.
+                let mut sizes = function.frame_sizes().map(|(_, size)| i64::from(size));
+                let own = sizes.find(|&size| size != 0).filter(|_| arch.link().is_some());
+                let own = own.map_or(size, |own| own.min(size));
+                sized_rule(arch, Value::Register(arch.sp, size - own), own)
+            }),
             GoFrameKind::Injected => size.map(|size| injected_rule(arch, size)),
             GoFrameKind::CalledFromC => None,
-            GoFrameKind::WritesSp if is_at_entry => Some(sized(0)),
+            GoFrameKind::WritesSp if is_at_entry => {
+                Some(sized_rule(arch, Value::Register(arch.sp, 0), 0))
+            }
             // Its child goes to a new stack, which the instructions show.
             GoFrameKind::WritesSp if function.name == b"runtime.clone" => None,
             GoFrameKind::WritesSp => moved_sp_rule(function, reader, pc, interrupted),

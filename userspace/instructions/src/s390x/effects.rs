@@ -18,7 +18,10 @@ impl Bytes {
         let (first, second) = (self.nibble(2), self.nibble(3));
         // Formats with a 16-bit opcode have their registers in the fourth byte.
         let (to, from) = (self.nibble(6), self.nibble(7));
-        let unindexed = self.storage().filter(|_| second == 0);
+        // Go's assembler puts a lone register in the place of the index.
+        let operand = self.operand(second);
+        let unindexed =
+            operand.base.filter(|_| operand.index.is_none()).map(|base| (base, operand.offset));
         let read = |effect: fn(Register, Sum) -> Effect, register| {
             unindexed.map_or(Effect::Clobber(register), |sum| effect(register, sum))
         };

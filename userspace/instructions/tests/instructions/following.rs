@@ -118,3 +118,12 @@ fn any_bytes_give_an_instruction_within_them_or_an_error() {
         }
     }
 }
+
+#[test]
+fn an_s390x_index_without_a_base_is_the_base() {
+    use runwind_instructions::{decode, Effect, Mode};
+    // `la %r15, 96(%r15,0)`, as Go writes it, and `la %r15, 96(%r15)`.
+    for bytes in [[0x41, 0xff, 0x00, 0x60], [0x41, 0xf0, 0xf0, 0x60]] {
+        assert_eq!(decode(Mode::S390x, &bytes, 0).unwrap().effects, [Effect::Set(15, (15, 96))]);
+    }
+}

@@ -12,14 +12,14 @@ var sink int
 
 //go:noinline
 func spin() {
-	for i := 0; i < 100000; i++ {
+	for i := 0; i < 300000; i++ {
 		sink += i
 	}
 }
 
 //go:noinline
 func large() {
-	var numbers [20000]int
+	var numbers [8000]int
 	numbers[sink&1] = 1
 	spin()
 	C.c_spin()

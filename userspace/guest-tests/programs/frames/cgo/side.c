@@ -7,7 +7,7 @@
 // It leaves nothing of Go's in any register.
 FN void c_spin(void)
 {
-	for (int i = 0; i < 100000; i++)
+	for (int i = 0; i < 1000000; i++)
 #if defined(__x86_64__)
 		__asm__ volatile("xor %%ebp, %%ebp; xor %%r14d, %%r14d" ::: "rbp", "r14");
 #elif defined(__aarch64__)

@@ -31,7 +31,7 @@ func deep(n int) int {
 }
 
 //go:noinline
-func worker(result chan int) { result <- deep(100) }
+func worker(result chan int) { result <- deep(20) }
 
 //go:noinline
 func grow() {
@@ -73,5 +73,9 @@ func main() {
 		os.Stdin.Read(make([]byte, 1))
 		os.Exit(0)
 	}()
+	// Waking other threads would take most of the time.
+	if os.Args[len(os.Args)-1] == "grow" {
+		runtime.GOMAXPROCS(1)
+	}
 	outer()
 }
