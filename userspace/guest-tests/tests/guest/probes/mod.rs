@@ -42,6 +42,8 @@ impl Deref for Hit {
 /// `runwind probe` with these specs, in which `PROG` stands for the path of `program`.
 fn command(program: &Path, specs: &[&str]) -> Command {
     let mut command = runwind("probe");
+    // On s390x the kernel repeats a probed instruction if both a signal and a fault come in its step.
+    command.env("GODEBUG", by_arch("", "", "asyncpreemptoff=1"));
     command.args(
         specs.iter().map(|spec| format!("-e{}", spec.replace("PROG", program.to_str().unwrap()))),
     );
