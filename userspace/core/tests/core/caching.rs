@@ -137,7 +137,7 @@ fn a_second_walk_finds_only_cacheable_rules_remembered() {
     for (cacheable, misses) in [(true, [3, 0]), (false, [4, 4])] {
         let mut code = Code::new(&[frame(8), Rule::OUTERMOST]);
         code.regions[0].rules.cacheable = cacheable;
-        let thread = Thread::new(0x1000, &[0x1010, 0x1010, 0x1110]);
+        let thread = Thread::new(0x1008, &[0x1010, 0x1010, 0x1110]);
         for misses in misses {
             let (_, outcome) = thread.walk::<X86_64>(&mut code, 8);
             assert_eq!((outcome.end, outcome.cache_misses), (End::Outermost, misses));

@@ -171,7 +171,7 @@ fn the_example_on_the_page_reads_as_it_says() {
 fn methods_and_ends_have_the_numbers_on_the_page() {
     let table = PAGE.split("| Number | Method | End |").nth(1).unwrap().lines().skip(2);
     let rows: Vec<_> = table.take_while(|line| !line.is_empty()).collect();
-    assert_eq!(rows.len(), 18);
+    assert_eq!(rows.len(), 19);
     for row in rows {
         let cells: Vec<_> = row.split('|').map(str::trim).collect();
         let code: u8 = cells[1].parse().unwrap();
