@@ -9,7 +9,7 @@ TESTS_OF_AN_ARCHITECTURE := backtrace:: busy_mappings::the_stack ioctl:: go_stac
 
 .NOTPARALLEL:
 .PHONY: help module install install-module install-dkms install-tool uninstall deb test-install test-versions
-.PHONY: demo test kernels guest-builds lint test-host test-guest test-oracle test-viewers oracle bench stress format uapi clean
+.PHONY: demo test kernels guest-builds lint test-host test-guest test-guest-arm64 test-guest-s390x test-oracle test-viewers oracle bench stress format uapi clean
 .DEFAULT_GOAL := $(if $(KDIR),module,help)
 
 help:
@@ -72,11 +72,14 @@ test-host:
 test-guest:
 ifeq ($(ARCH),all)
 	@scripts/test-guest
-	@scripts/test-guest --arch arm64 $(TESTS_OF_AN_ARCHITECTURE)
-	@scripts/test-guest --arch s390x $(TESTS_OF_AN_ARCHITECTURE)
+	@scripts/side-by-side test-guest-arm64 test-guest-s390x
 else
 	@scripts/test-guest --arch $(ARCH)
 endif
+
+# Each of these guests keeps about one processor busy.
+test-guest-arm64 test-guest-s390x:
+	@scripts/test-guest --arch $(@:test-guest-%=%) $(TESTS_OF_AN_ARCHITECTURE)
 
 test-oracle:
 	@$(foreach arch,$(ARCHES),scripts/oracle module --arch $(arch) --set quick \

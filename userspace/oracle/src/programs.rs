@@ -132,8 +132,7 @@ fn variants(source: &str) -> Vec<String> {
 impl Program {
     /// Whether tables describe nearly all that it runs. None describes lazy binding or a throw.
     pub fn has_tables(&self) -> bool {
-        ["calls-static", "calls-retpoline", "signals-b-key", "startup", "crypto"]
-            .contains(&&*self.name)
+        ["calls-static", "calls-retpoline", "startup", "crypto"].contains(&&*self.name)
     }
 
     /// Builds it under `folder`, unless that has been done from the same sources.
