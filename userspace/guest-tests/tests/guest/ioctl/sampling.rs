@@ -64,7 +64,9 @@ fn with_a_slow_reader_delivered_plus_lost_equals_taken() {
 fn a_trace_that_lost_its_hand_off_says_that_there_was_no_room() {
     let session = Session::open().unwrap();
     session.configure(Config { ring_size: 256 << 10, ..Config::default() }).unwrap();
-    session.start(OWN_THREAD, 1000).unwrap();
+    // Under KASAN and emulation, the interrupts alone can take all of a shorter period.
+    let frequency = if crate::support::is_debug_kernel() { 149 } else { 1000 };
+    session.start(OWN_THREAD, frequency).unwrap();
     work_until(|| session.counters().unwrap().handoffs_lost >= 5);
     session.stop().unwrap();
 
