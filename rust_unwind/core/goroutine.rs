@@ -78,6 +78,15 @@ impl GoThread {
         candidates.into_iter().find_map(|g| Self::of(pointer(g)?, word))
     }
 
+    /// The memory that a copy must hold for [`find`](Self::find) to find this thread in it.
+    pub fn structures(&self) -> impl Iterator<Item = Range<u64>> {
+        let extent = |Address(start), size| start..start.saturating_add(size);
+        let current = self.current.as_ref().map(|g| g.address);
+        let goroutines = [self.found_by, self.system.address].into_iter().chain(current);
+        core::iter::once(extent(self.address, Self::SIZE))
+            .chain(goroutines.map(move |g| extent(g, Goroutine::SIZE)))
+    }
+
     fn of(found_by: Address, word: &impl Fn(Address) -> Option<u64>) -> Option<Self> {
         let follow = |base: Address, offset| pointer(word(base.offset(offset)?)?);
         let address = follow(found_by, THREAD)?;

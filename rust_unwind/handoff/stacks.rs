@@ -89,10 +89,8 @@ impl<'a> Stacks<'a> {
         if let Some((start, end)) = start.zip(end).filter(|_| self.thread_pointer.0 != 0) {
             chunks.add(start.0, end.0)?;
         }
-        chunks.add(go.address.0, go.address.0.saturating_add(GoThread::SIZE))?;
-        let current = go.current.as_ref().map(|g| g.address);
-        for Address(g) in [go.found_by, go.system.address].into_iter().chain(current) {
-            chunks.add(g, g.saturating_add(Goroutine::SIZE))?;
+        for structure in go.structures() {
+            chunks.add(structure.start, structure.end)?;
         }
         if go.system.saved_sp != 0 {
             self.add(Address(go.system.saved_sp), chunks)?;

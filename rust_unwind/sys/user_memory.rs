@@ -89,13 +89,9 @@ impl<'a> UserMemory<'a> {
 
     /// The word at a guessed address, if it is at hand: nothing is brought in or waited for.
     pub(crate) fn resident_word(&self, address: Address) -> Option<u64> {
-        let (start, end) = self.recent.get();
         // An aligned word lies in one mapping.
         let address = Some(arch::untagged(address)).filter(|address| address.0 % WORD == 0)?;
-        if !(start..end).contains(&address) {
-            let vma = self.space.vma_without_waiting(address).filter(|vma| !vma.device)?;
-            self.recent.set((vma.start, vma.end));
-        }
+        self.ordinary_mapping_by(address, || self.space.vma_without_waiting(address))?;
         let mut bytes = [0; WORD as usize];
         (copy_present(address, &mut bytes) == bytes.len()).then_some(u64::from_ne_bytes(bytes))
     }
@@ -115,9 +111,17 @@ impl<'a> UserMemory<'a> {
 
     /// The start and end of the mapping at `address`, if reading it has no side effects.
     fn ordinary_mapping(&self, address: Address) -> Option<(Address, Address)> {
+        self.ordinary_mapping_by(address, || self.space.vma(address))
+    }
+
+    fn ordinary_mapping_by(
+        &self,
+        address: Address,
+        look_up: impl FnOnce() -> Option<Vma>,
+    ) -> Option<(Address, Address)> {
         let (start, end) = self.recent.get();
         if !(start..end).contains(&address) {
-            let vma = self.space.vma(address).filter(|vma| !vma.device)?;
+            let vma = look_up().filter(|vma| !vma.device)?;
             self.recent.set((vma.start, vma.end));
         }
         Some(self.recent.get())

@@ -130,6 +130,7 @@ fn walks() {
     black_box((RuleCache::bucket_count(any()), RuleCache::new(any::<&[Bucket]>(), any(), any())));
     black_box((Trail::new(any::<&mut [Footprint]>()), place_of(any())));
     black_box(GoThread::find(any::<[u64; 2]>(), &|address| Outside.word(address).ok()));
+    black_box(any::<&GoThread>().structures().map(black_box).last());
 }
 
 fn steps() {

@@ -58,11 +58,7 @@ fn ranges_to_copy(space: &AddressSpace, tid: Pid, registers: &Registers) -> Vec<
     let local = registers.thread_pointer.saturating_sub(8)..registers.thread_pointer;
     if let Some(go) = GoThread::find(g.into_iter().chain(word(Address(local.start))), &word) {
         ranges.push(local);
-        ranges.push(go.address.0..go.address.0 + GoThread::SIZE);
-        let structures = [go.found_by, go.system.address]
-            .into_iter()
-            .chain(go.current.iter().map(|g| g.address));
-        ranges.extend(structures.map(|Address(g)| g..g + Goroutine::SIZE));
+        ranges.extend(go.structures());
         if let Some(Goroutine { stack, .. }) = go.current {
             own = own.filter(|_| !stack.contains(&registers.sp));
             ranges.push(stack);
