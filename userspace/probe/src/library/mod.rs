@@ -58,19 +58,19 @@ impl Target {
 
     /// The object that it uses and knows by the absolute `path`, or that was there when it started.
     fn used_at(&self, path: &Path) -> Option<PathBuf> {
-        if let Some(present) = self.root.resolve(path).filter(|present| self.uses(present)) {
-            return Some(present);
+        let present = self.root.resolve(path);
+        if present.as_deref().is_some_and(|present| self.uses(present)) {
+            return present;
         }
         // An upgrade has removed it, and may have pointed its link to a later version.
         let folder = File::open(self.root.resolve(path.parent()?)?.join(".")).ok()?;
         let (folder, name) = (shown_path(&folder)?, path.file_name()?.to_str()?);
-        let present =
-            self.root.resolve(path).and_then(|present| present.file_name().map(OsStr::to_owned));
+        let present = present.as_deref().and_then(Path::file_name);
         let was_there = |used: &Path| {
             let is_version = name.contains(".so") && is_called(used, name);
             let own = used.file_name();
             used.parent() == Some(&folder)
-                && (is_version || own == path.file_name() || own == present.as_deref())
+                && (is_version || own == path.file_name() || own == present)
         };
         let is_removed =
             |opened: &Path| opened.metadata().is_ok_and(|metadata| metadata.nlink() == 0);

@@ -2,6 +2,7 @@
 
 //! The probes of a spec in a program or a library.
 
+use std::collections::hash_map::{Entry, HashMap};
 use std::ops::Range;
 
 use runwind_core::fetch::{Operation, Space, Step};
@@ -61,12 +62,17 @@ impl Program {
                 other => other?,
             }
         }
+        let mut prologues = HashMap::new();
         for (index, call) in inlined.iter().enumerate().filter(|_| spec.site == Site::Entry) {
+            let prologue = match prologues.entry(call.host.code.clone()) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(self.prologue(arch, &call.host)?),
+            };
             let mut maker = Maker {
                 program: self,
                 arch,
                 function: &call.host,
-                prologue: &self.prologue(arch, &call.host)?,
+                prologue,
                 convention: &Convention::of_inlined(self.is_go(call.address())),
                 forwarding: &Forwarding { group: functions.len() + index, ..Forwarding::default() },
                 inlined: Some(call),

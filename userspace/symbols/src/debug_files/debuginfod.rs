@@ -14,7 +14,7 @@ use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::os::fd::FromRawFd;
-use std::sync::{mpsc, LazyLock, Mutex, PoisonError};
+use std::sync::{mpsc, LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
 use crate::text::printable;
@@ -52,7 +52,7 @@ pub(super) fn fetch(build_id: &[u8]) -> Result<Option<File>, String> {
     if !(1..64).contains(&build_id.len()) {
         return Ok(None);
     }
-    SERVERS.lock().unwrap_or_else(PoisonError::into_inner).fetch(build_id)
+    crate::lock(&SERVERS).fetch(build_id)
 }
 
 impl Servers {
