@@ -6,7 +6,7 @@ endif
 
 obj-m := rust_unwind.o
 rust_unwind-y := rust_unwind/module.o rust_unwind/sys/glue.o
-rust_unwind-y += $(patsubst %,rust_unwind/sys/%_glue.o,mm module probe sched task_work)
+rust_unwind-y += $(patsubst %,rust_unwind/sys/%_glue.o,interrupt mm module perf probe sched task_work tracepoint)
 rust_unwind-$(CONFIG_X86_64) += rust_unwind/arch/x86_64_glue.o
 rust_unwind-$(CONFIG_ARM64) += rust_unwind/arch/arm64_glue.o
 rust_unwind-$(CONFIG_S390) += rust_unwind/arch/s390x_glue.o
@@ -18,7 +18,7 @@ export RUST_UNWIND_GLUE := $(abspath $(obj)/$(glue))
 quiet_cmd_glue = BINDGEN $@
       cmd_glue = $(BINDGEN) $< -o $@ --use-core --ctypes-prefix kernel::ffi \
 	--with-derive-default --with-derive-custom ru_vma_snapshot=PartialEq \
-	--no-layout-tests --no-doc-comments --formatter none --rust-target 1.68
+	--no-prepend-enum-name --no-layout-tests --no-doc-comments --formatter none --rust-target 1.68
 
 $(obj)/$(glue): $(src)/rust_unwind/sys/glue.h FORCE
 	$(call if_changed,glue)

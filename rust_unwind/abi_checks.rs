@@ -62,8 +62,9 @@ static_assert!(offset_of!(rust_unwind_frame, flags) == 13);
 
 // A reader takes the start of any kind of sample for a plain one.
 static_assert!(offset_of!(uapi::rust_unwind_weighted, sample) == 0);
+static_assert!(offset_of!(uapi::rust_unwind_hit, sample) == 0);
 static_assert!(size_of::<uapi::rust_unwind_weighted>() == 72);
 static_assert!(size_of::<uapi::rust_unwind_event>() == 32);
 static_assert!(size_of::<uapi::rust_unwind_filter>() == 24);
 static_assert!(size_of::<uapi::rust_unwind_sweep>() == 16);
-static_assert!(crate::sampling::START_FLAGS & crate::event::EVENT_FLAGS == 0);
+static_assert!(crate::request::START_FLAGS & crate::request::EVENT_FLAGS == 0);

@@ -2,26 +2,33 @@
 
 //! /dev/rust_unwind and its ioctls. Sleeping contexts only.
 
+use core::mem::offset_of;
+use core::sync::atomic::Ordering::SeqCst;
+
 use kernel::prelude::*;
 use kernel::sync::{new_mutex, Arc, Mutex};
 
 use crate::arch::Native;
 use crate::argument::{reserved, user_slice, Argument};
-use crate::event::EVENT_FLAGS;
-use crate::probing::{Probing, PROBE_FLAGS};
-use crate::sampling::{self, Sampling, START_FLAGS};
-use crate::session::Session;
+use crate::record::filter::Filter;
+use crate::record::{Recorder, Stream};
+use crate::request::{self, EVENT_FLAGS, START_FLAGS};
+use crate::source::probe::{Probing, PROBE_FLAGS};
+use crate::source::remote;
+use crate::source::sampling::Sampling;
+use crate::source::scope::Target;
 use crate::sys::misc_device::OpenFile;
 use crate::sys::mm::AddressSpace;
-use crate::sys::task::Thread;
+use crate::sys::perf::{self, Access};
+use crate::sys::task::{self, Thread};
 use crate::sys::user_memory::UserMemory;
-use crate::sys::{charged, plain};
+use crate::sys::{self, charged, plain};
 use crate::tables::ObjectSection;
 use crate::unwind::address::Address;
 use crate::unwind::arch::Arch;
-use crate::{limits, ranges, remote, uapi};
+use crate::{limits, ranges, uapi};
 
-/// One open of the device.
+/// One open of the device: a session.
 #[pin_data(PinnedDrop)]
 pub(crate) struct Device {
     #[pin]
@@ -30,16 +37,19 @@ pub(crate) struct Device {
     probing: Mutex<Option<Probing>>,
     #[pin]
     ranges: Mutex<ranges::Owner>,
-    session: Arc<Session>,
+    opened_by_admin: bool,
+    recorder: Arc<Recorder>,
 }
 
 impl OpenFile for Device {
     fn open() -> Result<Pin<KBox<Self>>> {
+        let opened_by_admin = sys::is_admin();
         let device = try_pin_init!(Self {
             sampling <- new_mutex!(Sampling::default()),
             probing <- new_mutex!(None),
             ranges <- new_mutex!(ranges::Owner::new()),
-            session: Session::new()?,
+            recorder: Recorder::new(opened_by_admin)?,
+            opened_by_admin,
         });
         KBox::try_pin_init(device, charged())
     }
@@ -53,13 +63,13 @@ impl OpenFile for Device {
 impl PinnedDrop for Device {
     fn drop(self: Pin<&mut Self>) {
         self.stop();
-        self.session.close();
+        self.recorder.close();
     }
 }
 
 impl Device {
     fn serve(&self, command: u32, argument: Argument) -> Result {
-        let session = &self.session;
+        let (recorder, unwinder) = (&self.recorder, &self.recorder.unwinder);
         let current = current!();
         let space = &AddressSpace::of(current).ok_or(ESRCH)?.patient();
         match command {
@@ -68,11 +78,11 @@ impl Device {
                 uapi::RUST_UNWIND_CONFIG_NO_HANDOFF,
                 |config: &mut uapi::rust_unwind_config| {
                     reserved(config.reserved)?;
-                    session.configure(config)
+                    recorder.configure(|old| request::config(config, old))
                 },
             ),
             uapi::RUST_UNWIND_REGISTER_RANGE => {
-                let range = ranges::Checked::new(&session.budget, space, &argument.read(0)?)?;
+                let range = ranges::Checked::new(&unwinder.budget, space, &argument.read(0)?)?;
                 self.ranges.lock().register(range)
             }
             uapi::RUST_UNWIND_UNREGISTER_RANGE => {
@@ -81,13 +91,13 @@ impl Device {
             }
             uapi::RUST_UNWIND_FIND_OBJECT => argument.update(0, |it| self.find_object(space, it)),
             uapi::RUST_UNWIND_OPEN_OBJECT => {
-                session.require_admin()?;
-                session.objects.open(argument)
+                self.require_admin()?;
+                unwinder.objects.open(argument)
             }
             uapi::RUST_UNWIND_REGISTER_SECTION => self.register_section(&argument.read(0)?),
             uapi::RUST_UNWIND_UNREGISTER_SECTION => {
                 let section: uapi::rust_unwind_section = argument.read(0)?;
-                session
+                unwinder
                     .objects
                     .change(section.object, |it| it.in_place.take().map(drop).ok_or(ENOENT))
             }
@@ -96,91 +106,191 @@ impl Device {
             uapi::RUST_UNWIND_UNWIND_THREAD => {
                 argument.update(0, |thread: &mut uapi::rust_unwind_thread| {
                     reserved(thread.reserved)?;
-                    thread.cookie = remote::request(session, thread.tid)?;
+                    self.require_admin()?;
+                    let task = task::find(thread.tid)?;
+                    self.open_source()?;
+                    thread.cookie = remote::request(recorder, task)?;
                     Ok(())
                 })
             }
             uapi::RUST_UNWIND_START => {
-                let start = argument.read(START_FLAGS)?;
-                self.sampling.lock().start(session, &start)
+                self.start(&request::cpu_clock(&argument.read(START_FLAGS)?), false)
+            }
+            uapi::RUST_UNWIND_START_EVENT => {
+                self.start(&argument.read(START_FLAGS | EVENT_FLAGS)?, true)
+            }
+            uapi::RUST_UNWIND_START_WAITS => {
+                let target = self.traced_target(&argument.read(START_FLAGS)?)?;
+                self.sampling.lock().start_waits(recorder, &target)
+            }
+            uapi::RUST_UNWIND_SWEEP_WAITS => argument.update(
+                uapi::RUST_UNWIND_SWEEP_LAST,
+                |sweep: &mut uapi::rust_unwind_sweep| {
+                    self.require_admin()?;
+                    reserved(sweep.reserved)?;
+                    let is_last = sweep.flags & uapi::RUST_UNWIND_SWEEP_LAST != 0;
+                    sweep.remaining = self.sampling.lock().sweep(is_last)?;
+                    Ok(())
+                },
+            ),
+            uapi::RUST_UNWIND_FILTER => {
+                self.filter(&argument.read(uapi::RUST_UNWIND_FILTER_CGROUP)?)
+            }
+            uapi::RUST_UNWIND_WATCH => {
+                let target = self.traced_target(&argument.read(START_FLAGS)?)?;
+                self.with_probing(|probing| probing.watch(recorder, &target))
+            }
+            uapi::RUST_UNWIND_ATTACH => {
+                let probe: uapi::rust_unwind_probe = argument.read(PROBE_FLAGS)?;
+                self.open_source()?;
+                if probe.flags & uapi::RUST_UNWIND_PROBE_KERNEL != 0 {
+                    perf::allow(Access::Kernel)?;
+                }
+                self.with_probing(|probing| probing.attach(recorder, space, &probe))
             }
             uapi::RUST_UNWIND_STOP => {
                 argument.read::<uapi::rust_unwind_stop>(0).map(|_| self.stop())
             }
-            uapi::RUST_UNWIND_READ => {
-                argument.update(0, |it| session.open_stream()?.queue.read(it))
-            }
-            uapi::RUST_UNWIND_COUNTERS => argument.update(0, |counters| {
-                let probing = self.probing.lock();
-                session.report(probing.as_ref().map_or(0, Probing::missed), counters);
-                Ok(())
+            uapi::RUST_UNWIND_READ => argument.update(0, |read| {
+                self.open_stream()?.ring.read(read, || {
+                    if let Some(mut sampling) = self.sampling.try_lock() {
+                        sampling.follow_hotplug();
+                    }
+                })
             }),
-            uapi::RUST_UNWIND_WATCH => {
-                let watch = argument.read(START_FLAGS)?;
-                self.with_probing(space, |probing| probing.watch(&watch))
+            uapi::RUST_UNWIND_COUNTERS => {
+                let first_size = offset_of!(uapi::rust_unwind_counters, wait_time_lost);
+                argument.update_grown(first_size, 0, |counters| {
+                    self.count(counters);
+                    Ok(())
+                })
             }
-            uapi::RUST_UNWIND_ATTACH => {
-                let probe = argument.read(PROBE_FLAGS)?;
-                self.with_probing(space, |probing| probing.attach(session, space, &probe))
-            }
-            uapi::RUST_UNWIND_FILTER => {
-                let filter = argument.read(uapi::RUST_UNWIND_FILTER_CGROUP)?;
-                self.sampling.lock().filter(session, &filter)
-            }
-            uapi::RUST_UNWIND_START_EVENT => {
-                let event = argument.read(START_FLAGS | EVENT_FLAGS)?;
-                self.sampling.lock().start_event(session, &event)
-            }
-            uapi::RUST_UNWIND_START_WAITS => {
-                let watch = argument.read(START_FLAGS)?;
-                self.sampling.lock().start_waits(session, &watch)
-            }
-            uapi::RUST_UNWIND_SWEEP_WAITS => argument
-                .update(uapi::RUST_UNWIND_SWEEP_LAST, |it| self.sampling.lock().sweep(session, it)),
             _ => Err(ENOTTY),
         }
+    }
+
+    /// Both the opener and the caller must be privileged, so a passed descriptor gains nothing.
+    fn require_admin(&self) -> Result {
+        if self.opened_by_admin && sys::is_admin() {
+            Ok(())
+        } else {
+            Err(EPERM)
+        }
+    }
+
+    fn open_stream(&self) -> Result<&Stream> {
+        self.require_admin()?;
+        // Lockdown is never lifted, and each refusal is logged, so one is enough.
+        if self.recorder.shows_kernel() && sys::is_locked_down() {
+            self.recorder.hide_kernel();
+        }
+        self.recorder.open_stream()
+    }
+
+    /// Prepares for a call that takes samples.
+    fn open_source(&self) -> Result {
+        self.open_stream()?;
+        if self.recorder.shows_kernel() && perf::allow(Access::Kernel).is_err() {
+            self.recorder.hide_kernel();
+        }
+        Ok(())
+    }
+
+    fn permitted_target(&self, flags: u32, tid: u32) -> Result<Target> {
+        self.require_admin()?;
+        let target = request::target(flags, tid)?;
+        if let Target::Everything = target {
+            perf::allow(Access::AllCpus)?;
+        }
+        self.open_source()?;
+        Ok(target)
+    }
+
+    fn traced_target(&self, watch: &uapi::rust_unwind_watch) -> Result<Target> {
+        self.require_admin()?;
+        reserved(watch.reserved)?;
+        perf::allow(Access::Tracing)?;
+        self.permitted_target(watch.flags, watch.tid)
+    }
+
+    fn start(&self, event: &uapi::rust_unwind_event, is_weighted: bool) -> Result {
+        self.require_admin()?;
+        let mut sampling = self.sampling.lock();
+        let is_weighted = is_weighted || self.recorder.filter.get().is_some();
+        let trigger = request::trigger(event, is_weighted)?;
+        let target = self.permitted_target(event.flags, event.tid)?;
+        let weighted_event = is_weighted.then_some((event.type_, event.config));
+        sampling.start(&self.recorder, trigger, weighted_event, &target)
+    }
+
+    fn filter(&self, request: &uapi::rust_unwind_filter) -> Result {
+        self.require_admin()?;
+        let filter = Filter::new(request)?;
+        let sampling = self.sampling.lock();
+        if !sampling.is_idle() {
+            return Err(EBUSY);
+        }
+        self.recorder.filter.set(filter)
     }
 
     fn stop(&self) {
         *self.sampling.lock() = Sampling::default();
         let mut probing = self.probing.lock();
-        self.session.counters.count_lost(probing.take().map_or(0, |it| it.missed()));
+        self.recorder.counters().count_lost(probing.take().map_or(0, |probing| probing.missed()));
         drop(probing);
-        if let Some(stream) = self.session.stream() {
-            stream.queue.interrupt();
+        if let Some(stream) = self.recorder.stream() {
+            stream.ring.interrupt();
         }
     }
 
-    fn with_probing(
-        &self,
-        space: &AddressSpace<'_>,
-        change: impl FnOnce(&mut Probing) -> Result,
-    ) -> Result {
-        self.session.open_stream()?;
+    fn with_probing(&self, change: impl FnOnce(&mut Probing) -> Result) -> Result {
         match &mut *self.probing.lock() {
             Some(probing) => change(probing),
-            none => change(none.insert(Probing::new(space)?)),
+            none => change(none.insert(Probing::new()?)),
         }
+    }
+
+    fn count(&self, out: &mut uapi::rust_unwind_counters) {
+        let (recorder, probing) = (&self.recorder, self.probing.lock());
+        let (counters, missed) = (recorder.counters(), probing.as_ref().map_or(0, Probing::missed));
+        let waiting = recorder.stream().map_or(0, |stream| stream.pending.waiting()) as u64;
+        out.walks_pending = waiting.saturating_add(recorder.requests.load(SeqCst).into());
+        out.samples_lost = counters.samples_lost.get().saturating_add(missed);
+        out.samples = counters.samples.get().saturating_add(missed);
+        out.walks_complete = counters.walks_complete.get();
+        out.walks = counters.walks.get();
+        out.cache_misses = counters.cache_misses.get();
+        out.frames = counters.frames.get();
+        out.handoffs = counters.handoffs.get();
+        out.handoffs_lost = counters.handoffs_lost.get();
+        (out.objects, out.table_bytes) = recorder.unwinder.objects.totals();
+        out.wait_time_lost = counters.wait_time_lost.get();
+        out.periods_missed = counters.periods_missed.get();
+        out.throttles = counters.throttles.get();
+        out.programs_unsampled = counters.programs_unsampled.get();
     }
 
     fn find_object(&self, space: &AddressSpace<'_>, at: &mut uapi::rust_unwind_location) -> Result {
         reserved(at.reserved)?;
         let vma = space.vma(Address(at.address)).ok_or(EFAULT)?;
-        at.object = self.session.objects.meet(&vma, &UserMemory::new(space))?.ok_or(ENOENT)?.id;
+        at.object =
+            self.recorder.unwinder.objects.meet(&vma, &UserMemory::new(space))?.ok_or(ENOENT)?.id;
         at.file_offset = at.address.wrapping_sub(vma.file_base().0);
         Ok(())
     }
 
     fn register_section(&self, request: &uapi::rust_unwind_section) -> Result {
-        let section = Arc::new(ObjectSection::in_place(&self.session.budget, request)?, charged())?;
-        self.session.objects.change(request.object, |sections| {
+        let section =
+            Arc::new(ObjectSection::in_place(&self.recorder.unwinder.budget, request)?, charged())?;
+        self.recorder.unwinder.objects.change(request.object, |sections| {
             sections.in_place.replace(section).map_or(Ok(()), |_| Err(EEXIST))
         })
     }
 
     fn upload_table(&self, request: &uapi::rust_unwind_section) -> Result {
-        let table = Arc::new(ObjectSection::uploaded(&self.session.budget, request)?, charged())?;
-        self.session.objects.change(request.object, |sections| {
+        let table =
+            Arc::new(ObjectSection::uploaded(&self.recorder.unwinder.budget, request)?, charged())?;
+        self.recorder.unwinder.objects.change(request.object, |sections| {
             sections.table = Some(table);
             Ok(())
         })
@@ -192,8 +302,8 @@ impl Device {
         request: &mut uapi::rust_unwind_self,
     ) -> Result {
         reserved(request.reserved)?;
-        let (session, depth) = (&self.session, request.capacity.min(limits::MAX_DEPTH));
-        session.walkers.walk(session, Thread(current!()), space, depth, |walk| {
+        let (unwinder, depth) = (&self.recorder.unwinder, request.capacity.min(limits::MAX_DEPTH));
+        unwinder.walkers.walk(unwinder, Thread(current!()), space, depth, |walk| {
             request.depth = walk.frames.len() as u32;
             request.end = walk.end;
             let bytes = plain::bytes(walk.frames.as_flattened());
@@ -210,7 +320,10 @@ fn query(info: &mut uapi::rust_unwind_info) -> Result {
     info.features = u64::from(
         uapi::RUST_UNWIND_FEATURE_IN_PLACE
             | uapi::RUST_UNWIND_FEATURE_TABLES
-            | sampling::FEATURES
+            | uapi::RUST_UNWIND_FEATURE_SAMPLING
+            | uapi::RUST_UNWIND_FEATURE_EVENTS
+            | uapi::RUST_UNWIND_FEATURE_WAITS
+            | if cfg!(CONFIG_CGROUPS) { uapi::RUST_UNWIND_FEATURE_CGROUP_FILTER } else { 0 }
             | uapi::RUST_UNWIND_FEATURE_HANDOFF
             | uapi::RUST_UNWIND_FEATURE_UNWIND_THREAD
             | if cfg!(CONFIG_UPROBES) { uapi::RUST_UNWIND_FEATURE_USER_PROBES } else { 0 }

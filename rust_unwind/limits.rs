@@ -17,7 +17,9 @@ pub(crate) const READS_PER_CACHED_PAGE: u64 = 16;
 /// Includes the dozen frames of the interrupt, which are dropped.
 pub(crate) const KERNEL_DEPTH: usize = 112;
 pub(crate) const MAX_FREQUENCY: u32 = 20_000;
-pub(crate) const MAX_TIMERS: usize = 65_536;
+/// Each period that a session asks for has a clock, which every context switch consults.
+pub(crate) const MAX_CLOCKS: usize = 16;
+pub(crate) const MAX_THREAD_EVENTS: usize = 65_536;
 
 pub(crate) const MAX_USER_PROBES: usize = 65_536;
 pub(crate) const MAX_KERNEL_PROBES: usize = 4096;

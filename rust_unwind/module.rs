@@ -2,7 +2,7 @@
 
 //! Unwinds user stacks from SFrame data.
 //!
-//! Lock order: a device's timers or its probes, then a session's configuration. A change of an
+//! Lock order: a device's sampling or its probes, then a session's configuration. A change of an
 //! object's sections, then the objects. A device's ranges, then all ranges. The ring's locks are taken
 //! alone. None is taken in an interrupt, and none that a walk needs is held while user memory is
 //! touched.
@@ -21,30 +21,19 @@ mod argument;
 mod budget;
 mod code_map;
 mod counters;
-mod deferred;
 mod device;
-mod echo;
-mod event;
-mod filter;
-mod handoff;
-mod hit;
 mod limits;
 mod moved_text;
 mod objects;
 mod pristine;
-mod probing;
-mod queue;
 mod ranges;
-mod remote;
-mod sampling;
-mod session;
-mod stream;
-mod sweep;
+mod record;
+mod request;
+mod source;
 mod sys;
 mod tables;
 mod trampolines;
-mod wait_table;
-mod waits;
+mod unwinder;
 mod walker;
 
 #[allow(dead_code, missing_docs, non_camel_case_types, unreachable_pub)]

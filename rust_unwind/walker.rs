@@ -8,7 +8,6 @@ use kernel::sync::Arc;
 use crate::arch::Native;
 use crate::budget::{Budget, Charge};
 use crate::code_map::{self, CodeMap, RegionCache};
-use crate::session::Session;
 use crate::sys::mm::AddressSpace;
 use crate::sys::shelf::Shelf;
 use crate::sys::task::{Thread, UserRegisters};
@@ -18,6 +17,7 @@ use crate::unwind::step::Cursor;
 use crate::unwind::trace::{End, Frame, FrameWords, Method};
 use crate::unwind::trail::{Footprint, Trail, TRAIL_LENGTH};
 use crate::unwind::walk::{walk, Outcome};
+use crate::unwinder::Unwinder;
 use crate::{limits, trampolines};
 
 struct Scratch {
@@ -67,7 +67,7 @@ impl Walkers {
     /// Unwinds `thread`, and shows `consume` the result. ESRCH means that it is in exec or exit.
     pub(crate) fn walk<T>(
         &self,
-        session: &Session,
+        unwinder: &Unwinder,
         thread: Thread<'_>,
         space: &AddressSpace<'_>,
         depth: u32,
@@ -76,7 +76,7 @@ impl Walkers {
         let mut registers =
             thread.user_registers(space).filter(|_| space.has_program()).ok_or(ESRCH)?;
         let shelf = self.0.get(sys::cpu() as usize).ok_or(ENOMEM)?;
-        let budget = &session.budget;
+        let budget = &unwinder.budget;
         let kept = shelf.replace(None).filter(|it| it.frames.len() >= depth as usize);
         let mut scratch = kept.map_or_else(|| Scratch::new(budget, depth as usize), Ok)?;
         let Scratch { frames, regions, trail, .. } = &mut *scratch;
@@ -85,10 +85,10 @@ impl Walkers {
         let is_finished =
             |outcome: &Outcome| matches!(outcome.end, End::Outermost | End::DepthLimit);
         let (outcome, limit) = {
-            let (memory, objects) = (&UserMemory::new(space), &session.objects);
+            let (memory, objects) = (&UserMemory::new(space), &unwinder.objects);
             if registers.compat {
                 trampolines::leave(&mut registers, thread, memory);
-                (top_frame_only(&registers, session, memory, frames), None)
+                (top_frame_only(&registers, unwinder, memory, frames), None)
             } else {
                 regions.revalidate(space, objects);
                 memory.stack.set(regions.stack);
@@ -118,7 +118,7 @@ impl Walkers {
                 (outcome, limit)
             }
         };
-        let counters = &session.counters;
+        let counters = &unwinder.counters;
         counters.walks.add(1);
         counters.walks_complete.add((outcome.end == End::Outermost).into());
         counters.frames.add(outcome.depth as u64);
@@ -137,12 +137,12 @@ impl Walkers {
 /// SFrame has no ABI for 32-bit code, so all but the first frame is left to the hand-off.
 fn top_frame_only(
     registers: &UserRegisters,
-    session: &Session,
+    unwinder: &Unwinder,
     memory: &UserMemory<'_>,
     frames: &mut [FrameWords],
 ) -> Outcome {
     let last = Cursor::top::<Native>(registers);
-    let region = code_map::resolve(last.pc, &session.objects, memory);
+    let region = code_map::resolve(last.pc, &unwinder.objects, memory);
     let (object, base) = region.map_or((Frame::NO_OBJECT, 0), |it| (it.object, it.object_base.0));
     let offset = last.pc.0.wrapping_sub(base);
     let top = Frame { offset, object, method: Method::Registers, interrupted: true };

@@ -102,7 +102,7 @@ check_kernel() {
 	version=$(kernel_version "$1")
 	is_at_least "${version:-$OLDEST_SERIES}" "$OLDEST_SERIES" ||
 		die "$1 is Linux $version, and the module needs $OLDEST_SERIES or newer"
-	for option in RUST MODULES PERF_EVENTS STACKTRACE; do
+	for option in RUST MODULES PERF_EVENTS STACKTRACE TRACEPOINTS; do
 		[ -n "$(kernel_option "$1" $option)" ] || die "$1 is configured without CONFIG_$option"
 	done
 	rustc=$(kernel_option "$1" RUSTC_VERSION)

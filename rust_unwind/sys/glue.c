@@ -7,7 +7,6 @@
 #include <linux/memcontrol.h>
 #include <linux/mm.h>
 #include <linux/pagemap.h>
-#include <linux/perf_event.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 #include <linux/sched/task_stack.h>
@@ -50,6 +49,11 @@ unsigned int ru_cpu(void)
 unsigned int ru_cpu_limit(void)
 {
 	return nr_cpu_ids;
+}
+
+bool ru_cpu_online(unsigned int cpu)
+{
+	return cpu < nr_cpu_ids && cpu_online(cpu);
 }
 
 u64 ru_now(void)
@@ -157,16 +161,6 @@ unsigned int ru_task_kernel_stack(void *task, u64 *entries, unsigned int capacit
 unsigned int ru_kernel_stack(u64 *entries, unsigned int capacity)
 {
 	return stack_trace_save((unsigned long *)entries, capacity, 0);
-}
-
-bool ru_regs_in_user_mode(void *regs)
-{
-	return user_mode((struct pt_regs *)regs);
-}
-
-u64 ru_regs_pc(void *regs)
-{
-	return instruction_pointer((struct pt_regs *)regs);
 }
 
 #ifdef CONFIG_UPROBES
@@ -332,103 +326,4 @@ void *ru_path_open(void *path)
 {
 	/* O_NONBLOCK: do not wait for the holder of a lease. */
 	return dentry_open(path, O_RDONLY | O_LARGEFILE | O_NONBLOCK, current_cred());
-}
-
-/* What perf.rs assumes. */
-static_assert(PERF_TYPE_SOFTWARE == 1 && PERF_COUNT_SW_CPU_CLOCK == 0 && PERF_COUNT_SW_DUMMY == 9);
-/* What event.rs assumes. */
-static_assert(PERF_TYPE_HARDWARE == 0 && PERF_TYPE_HW_CACHE == 3 && PERF_COUNT_SW_TASK_CLOCK == 1 &&
-	      PERF_COUNT_SW_CONTEXT_SWITCHES == 3 && PERF_COUNT_SW_CPU_MIGRATIONS == 4 &&
-	      PERF_COUNT_SW_EMULATION_FAULTS == 8 && PERF_COUNT_SW_CGROUP_SWITCHES == 11);
-
-static void ru_perf_overflow(struct perf_event *event, struct perf_sample_data *data,
-			     struct pt_regs *regs)
-{
-	const struct ru_perf_target *target = event->overflow_handler_context;
-
-	target->handler(target, data, regs);
-}
-
-u64 ru_perf_period(void *data)
-{
-	return ((struct perf_sample_data *)data)->period;
-}
-
-void *ru_perf_create(void *task, int cpu, const struct ru_perf_event *event, bool inherit,
-		     bool on_exec, const struct ru_perf_target *target)
-{
-	struct perf_event_attr attr = {
-		.type = event->kind,
-		.size = sizeof(attr),
-		.config = event->config,
-		.sample_period = event->period,
-		.freq = event->freq,
-		.exclude_idle = event->exclude_idle,
-		.exclude_user = event->exclude_user,
-		.exclude_kernel = event->exclude_kernel,
-		.exclude_guest = event->kind != PERF_TYPE_SOFTWARE,
-		.inherit = inherit,
-		.disabled = on_exec,
-		.enable_on_exec = on_exec,
-	};
-	struct perf_event *made =
-		perf_event_create_kernel_counter(&attr, cpu, task, ru_perf_overflow, (void *)target);
-
-	/* Only the system call refuses a counter that can never interrupt. */
-	if (!IS_ERR(made) && (made->pmu->capabilities & PERF_PMU_CAP_NO_INTERRUPT)) {
-		perf_event_release_kernel(made);
-		return ERR_PTR(-EOPNOTSUPP);
-	}
-	return made;
-}
-
-void ru_perf_release(void *event)
-{
-	perf_event_release_kernel(event);
-}
-
-bool ru_perf_task_has(void *task, u64 target, bool only_enabled)
-{
-	struct perf_event_context *context;
-	struct perf_event *event;
-
-	guard(rcu)();
-	context = rcu_dereference(((struct task_struct *)task)->perf_event_ctxp);
-	if (!context)
-		return false;
-	list_for_each_entry_rcu(event, &context->event_list, event_entry)
-		if (event->overflow_handler_context == (void *)target &&
-		    (!only_enabled || READ_ONCE(event->state) > PERF_EVENT_STATE_OFF))
-			return true;
-	return false;
-}
-
-static u64 ru_perf_process_mm(struct task_struct *process, u64 target)
-{
-	struct task_struct *thread;
-
-	for_each_thread(process, thread)
-		if (READ_ONCE(thread->mm) && ru_perf_task_has(thread, target, true))
-			return (unsigned long)READ_ONCE(thread->mm);
-	return 0;
-}
-
-unsigned int ru_perf_mms(u64 target, bool only_own, u64 *mms, unsigned int capacity)
-{
-	struct task_struct *process;
-	unsigned int count = 0;
-
-	guard(rcu)();
-	/* After a vfork, the caller's address space is another process's too. */
-	if (only_own && atomic_read(&current->mm->mm_users) <= get_nr_threads(current)) {
-		mms[0] = ru_perf_process_mm(current, target);
-		return mms[0] != 0;
-	}
-	for_each_process(process) {
-		u64 mm = ru_perf_process_mm(process, target);
-
-		if (mm && (!only_own || mm == (unsigned long)current->mm) && count++ < capacity)
-			mms[count - 1] = mm;
-	}
-	return count;
 }

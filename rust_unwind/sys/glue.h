@@ -30,6 +30,7 @@ _Bool ru_is_dying(void);
 _Bool ru_perf_locked_down(void);
 unsigned int ru_cpu(void);
 unsigned int ru_cpu_limit(void);
+_Bool ru_cpu_online(unsigned int cpu);
 ru_u64 ru_now(void);
 void ru_sleep_us(unsigned int microseconds);
 unsigned int ru_gfp_no_retry(void);
@@ -69,11 +70,25 @@ void *ru_task_mm(void *task);
 ru_u64 ru_task_altstack(void *task, ru_u64 *size);
 unsigned int ru_task_kernel_stack(void *task, ru_u64 *entries, unsigned int capacity);
 unsigned int ru_kernel_stack(ru_u64 *entries, unsigned int capacity);
+
 _Bool ru_regs_in_user_mode(void *regs);
 ru_u64 ru_regs_pc(void *regs);
+/* Whether the running handler has interrupted a softirq or another handler. */
+_Bool ru_in_nested_interrupt(void);
+void ru_call_on_cpu(unsigned int cpu, void (*function)(void *data, void *regs), void *data);
+
+/* The context of timers begins with this. It returns the next expiry, or 0 for none. */
+struct ru_timer_target {
+	ru_u64 (*expire)(const struct ru_timer_target *target, void *regs);
+};
+
+/* There is a timer for each CPU. Starting and stopping apply to the caller's. */
+void *ru_timers_create(const struct ru_timer_target *target);
+void ru_timer_start(void *timers, ru_u64 expires);
+void ru_timer_stop(void *timers);
+void ru_timers_destroy(void *timers);
 
 void ru_task_work_init(void *work, void (*function)(void *work, ru_u64 return_address));
-_Bool ru_is_exiting(void);
 void **ru_task_work_list(void *task);
 ru_u64 ru_task_work_lock(void *task);
 void ru_task_work_unlock(void *task, ru_u64 flags);
@@ -166,36 +181,62 @@ void *ru_path_open(void *path);
 
 /* An event's context begins with this. */
 struct ru_perf_target {
-	void (*handler)(const struct ru_perf_target *target, void *data, void *regs);
+	void (*handler)(const struct ru_perf_target *target, void *event, void *data, void *regs);
 };
 
 /* As in struct perf_event_attr. */
-struct ru_perf_event {
+struct ru_perf_attributes {
 	unsigned int kind;
 	ru_u64 config;
 	ru_u64 period;
 	_Bool freq;
-	_Bool exclude_idle;
 	_Bool exclude_user;
 	_Bool exclude_kernel;
+	_Bool inherit;
+	_Bool on_exec;
 };
 
-void *ru_perf_create(void *task, int cpu, const struct ru_perf_event *event, _Bool inherit,
-		     _Bool on_exec, const struct ru_perf_target *target);
+int ru_perf_allow_kernel(void);
+int ru_perf_allow_cpu(void);
+int ru_perf_allow_tracepoint(void);
+void *ru_perf_create(void *task, int cpu, const struct ru_perf_attributes *attributes,
+		     const struct ru_perf_target *target);
 void ru_perf_release(void *event);
 ru_u64 ru_perf_period(void *data);
-_Bool ru_perf_task_has(void *task, ru_u64 target, _Bool only_enabled);
-/* Returns how many address spaces have a thread with the target enabled, and lists those that fit. */
-unsigned int ru_perf_mms(ru_u64 target, _Bool only_own, ru_u64 *mms, unsigned int capacity);
+_Bool ru_perf_is_throttled(void *event);
+_Bool ru_perf_is_off(void *event);
+unsigned int ru_perf_pmu_type(void *event);
+_Bool ru_perf_task_has(void *task, ru_u64 target);
 
-/* The context of the scheduler's hooks begins with this. */
-struct ru_sched_target {
-	void (*leaving)(const struct ru_sched_target *target);
-	void (*back)(const struct ru_sched_target *target, _Bool switched, ru_u64 caller);
+/* With the argument that its hook passes on. */
+enum ru_tracepoint {
+	RU_TASK_NEWTASK, /* the new task */
+	RU_SCHED_PREPARE_EXEC, /* null if the effective user or group changes */
+	RU_TASK_RENAME, /* only in an exec */
+	RU_SCHED_PROCESS_EXEC, /* null if the task is not dumpable */
+	RU_SCHED_SWITCH, /* the next task */
+	RU_SCHED_ENTRY,
+	RU_SCHED_EXIT, /* null if there was no switch */
+	RU_IRQ_HANDLER_EXIT, /* the handler's function */
 };
 
-int ru_sched_hook(const struct ru_sched_target *target);
-void ru_sched_unhook(const struct ru_sched_target *target);
+/* The context of a tracepoint's hook begins with this. */
+struct ru_tracepoint_target {
+	void (*hit)(const struct ru_tracepoint_target *target, enum ru_tracepoint tracepoint,
+		    void *argument, ru_u64 caller);
+};
+
+int ru_tracepoint_hook(enum ru_tracepoint tracepoint, const struct ru_tracepoint_target *target);
+void ru_tracepoint_unhook(enum ru_tracepoint tracepoint, const struct ru_tracepoint_target *target);
+void ru_tracepoint_synchronize(void);
+
+/* It stops, and returns false, once visit has. */
+_Bool ru_for_each_thread(_Bool only_own_process, _Bool (*visit)(void *data, void *task), void *data);
+/* Whether more than its process uses the caller's address space, as after a vfork. */
+_Bool ru_mm_has_other_users(void);
+_Bool ru_task_is_being_forked(void *task);
+_Bool ru_task_is_queued(void *task);
+_Bool ru_task_is_exiting(void *task);
 void ru_sched_yield_if_due(void);
 _Bool ru_is_module_address(ru_u64 address);
 unsigned int ru_task_global_tid(void *task);

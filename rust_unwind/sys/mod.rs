@@ -3,7 +3,9 @@
 //! Small safe types over the kernel interfaces that the `kernel` crate does not wrap.
 
 pub(crate) mod cgroup;
+pub(crate) mod cpu_timer;
 pub(crate) mod file;
+pub(crate) mod interrupt;
 pub(crate) mod memory_cgroup;
 pub(crate) mod misc_device;
 pub(crate) mod mm;
@@ -16,6 +18,7 @@ pub(crate) mod shelf;
 pub(crate) mod task;
 mod task_list;
 pub(crate) mod task_work;
+pub(crate) mod tracepoint;
 pub(crate) mod unload;
 pub(crate) mod user_memory;
 pub(crate) mod vma;
@@ -92,6 +95,12 @@ pub(crate) fn cpu() -> u32 {
 pub(crate) fn cpu_limit() -> u32 {
     // SAFETY: It has no preconditions.
     unsafe { glue::ru_cpu_limit() }
+}
+
+/// Any context.
+pub(crate) fn is_online(cpu: u32) -> bool {
+    // SAFETY: It has no preconditions.
+    unsafe { glue::ru_cpu_online(cpu) }
 }
 
 /// CLOCK_MONOTONIC in nanoseconds. Any context.

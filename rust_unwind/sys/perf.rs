@@ -1,108 +1,79 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Timers that interrupt a thread or a CPU after some CPU time, or some number of events.
+//! perf events that call back when a thread or a CPU has counted enough, and perf's policy.
 
-use core::marker::PhantomData;
 use core::ptr::{null_mut, NonNull};
 
-use kernel::error::from_err_ptr;
+use kernel::error::{from_err_ptr, to_result};
 use kernel::prelude::*;
 
-use super::mm::AddressSpace;
-use super::task::{self, Thread};
-use super::{charged, glue};
+use super::interrupt::Interrupted;
+use super::task::Thread;
+use super::{charged, filled, glue};
 use crate::limits;
 
-/// What a timer does.
+pub(crate) use glue::ru_perf_attributes as Attributes;
+
+// The configs of linux/perf_event.h, whose numbers are ABI.
+pub(crate) const CPU_CLOCK: u32 = 0;
+pub(crate) const TASK_CLOCK: u32 = 1;
+/// All page faults, then minor, major, alignment and emulation faults.
+pub(crate) const FAULTS: [u32; 5] = [2, 5, 6, 7, 8];
+/// Context switches, migrations and cgroup switches.
+pub(crate) const SWITCHES: [u32; 3] = [3, 4, 11];
+pub(crate) const BRANCHES: u32 = 4;
+/// Where the config of a generic hardware event names its PMU.
+pub(crate) const PMU_TYPE_SHIFT: u32 = 32;
+
+/// What perf's policy is asked about. Beyond the capabilities, it is up to the security modules.
+#[derive(Clone, Copy)]
+pub(crate) enum Access {
+    Kernel,
+    AllCpus,
+    Tracing,
+}
+
+/// Whether the caller may. Sleeps.
+pub(crate) fn allow(access: Access) -> Result {
+    // SAFETY: They have no preconditions.
+    to_result(unsafe {
+        match access {
+            Access::Kernel => glue::ru_perf_allow_kernel(),
+            Access::AllCpus => glue::ru_perf_allow_cpu(),
+            Access::Tracing => glue::ru_perf_allow_tracepoint(),
+        }
+    })
+}
+
 pub(crate) trait Handler: Send + Sync {
     /// Runs on top of the thread being sampled, with preemption off: in an interrupt, an NMI, a
     /// page fault, or the scheduler with its lock held.
-    fn interrupt(&self, interrupted: &Interrupted<'_>);
+    fn overflow(&self, overflow: &Overflow<'_>);
 }
 
-/// For timers that only mark their threads.
+/// For events that are never enabled.
 impl Handler for () {
-    fn interrupt(&self, _: &Interrupted<'_>) {}
+    fn overflow(&self, _: &Overflow<'_>) {}
 }
 
-/// What a timer counts, and how much of it between two interrupts.
-#[derive(Clone, Copy)]
-pub(crate) struct Event(pub(crate) glue::ru_perf_event);
-
-impl Event {
-    /// Nothing: it never interrupts.
-    pub(crate) const NONE: Self = Self::software(9, 0);
-
-    pub(crate) const fn cpu_time(period_ns: u64) -> Self {
-        Self::software(0, period_ns)
-    }
-
-    const fn software(config: u64, period: u64) -> Self {
-        Self(glue::ru_perf_event {
-            kind: 1,
-            config,
-            period,
-            freq: false,
-            exclude_idle: true,
-            exclude_user: false,
-            exclude_kernel: false,
-        })
-    }
+/// An event has counted a whole period.
+pub(crate) struct Overflow<'a> {
+    pub(crate) interrupted: Interrupted<'a>,
+    event: *mut c_void,
+    data: *mut c_void,
 }
 
-/// Tells the threads that have one of some [`Timers`], for as long as those exist.
-#[derive(Clone, Copy)]
-pub(crate) struct Mark(u64);
-
-impl Mark {
-    /// Whether `thread` has one, its own or inherited, that does not wait for an exec. Any context.
-    pub(crate) fn is_active_on(self, thread: Thread<'_>) -> bool {
-        // SAFETY: The task is alive, and the target is only compared.
-        unsafe { glue::ru_perf_task_has(thread.raw(), self.0, true) }
-    }
-
-    /// Whether that holds of a thread in the caller's address space. Not in interrupts.
-    pub(crate) fn is_active_in(self, _own: &AddressSpace<'_>) -> bool {
-        // SAFETY: The caller has an address space, and there is room for one id.
-        unsafe { glue::ru_perf_mms(self.0, true, &mut 0, 1) != 0 }
-    }
-
-    /// The ids of all address spaces that it holds in, unless they do not fit. Not in interrupts.
-    pub(crate) fn spaces(self, ids: &mut [u64]) -> Option<&[u64]> {
-        // SAFETY: There is room for as many ids as is said.
-        let count = unsafe { glue::ru_perf_mms(self.0, false, ids.as_mut_ptr(), ids.len() as u32) };
-        ids.get(..count as usize)
-    }
-}
-
-/// The registers of the code that a timer interrupted, and perf's data on the sample.
-pub(crate) struct Interrupted<'a>(*mut c_void, *mut c_void, PhantomData<&'a ()>);
-
-impl Interrupted<'_> {
+impl Overflow<'_> {
     /// The number of events that the sample stands for.
     pub(crate) fn period(&self) -> u64 {
         // SAFETY: The data last as long as the handler runs.
-        unsafe { glue::ru_perf_period(self.1) }
+        unsafe { glue::ru_perf_period(self.data) }
     }
 
-    pub(crate) fn in_user_mode(&self) -> bool {
-        // SAFETY: The registers last as long as the handler runs.
-        unsafe { glue::ru_regs_in_user_mode(self.0) }
-    }
-
-    /// The kernel stack, innermost first, without the frames of the interrupt itself.
-    pub(crate) fn kernel_stack<'a>(&self, buffer: &'a mut [u64]) -> &'a [u64] {
-        // SAFETY: The registers last as long as the handler runs.
-        let pc = unsafe { glue::ru_regs_pc(self.0) };
-        let depth = task::own_kernel_stack(buffer).len();
-        let range = match buffer.iter().take(depth).position(|&entry| entry == pc) {
-            Some(first) => first..depth,
-            None => {
-                buffer.iter_mut().take(1).for_each(|entry| *entry = pc);
-                0..1
-            }
-        };
-        buffer.get(range).unwrap_or_default()
+    /// Whether the kernel has just stopped the event until the next tick, as it overflows too often.
+    pub(crate) fn is_throttled(&self) -> bool {
+        // SAFETY: The event lasts as long as the handler runs.
+        unsafe { glue::ru_perf_is_throttled(self.event) }
     }
 }
 
@@ -112,92 +83,108 @@ struct Target<H> {
     handler: H,
 }
 
-/// Timers with one handler. Sleeping contexts only.
+/// Events with one handler. Sleeping contexts only.
 ///
 /// # Invariants
 ///
-/// Each of `events` is a live perf event whose context is `target`, which came from
-/// `KBox::into_raw`.
-pub(crate) struct Timers<H: Handler> {
-    events: KVVec<*mut c_void>,
+/// Each pointer in the two lists is null, or a perf event that has not been released, whose context
+/// is `target`. That came from `KBox::leak`.
+pub(crate) struct Events<H: Handler> {
+    of_threads: KVVec<*mut c_void>,
+    /// By the CPU's number.
+    of_cpus: KVVec<*mut c_void>,
     target: NonNull<Target<H>>,
 }
 
 // SAFETY: Any thread may release an event, and `H` is `Send` and `Sync`.
-unsafe impl<H: Handler> Send for Timers<H> {}
+unsafe impl<H: Handler> Send for Events<H> {}
 
-/// What a thread's timer covers besides the thread as it is now.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Reach {
-    pub(crate) inherit: bool,
-    pub(crate) on_exec: bool,
-}
-
-impl<H: Handler> Timers<H> {
+impl<H: Handler> Events<H> {
     pub(crate) fn new(handler: H) -> Result<Self> {
-        let base = glue::ru_perf_target { handler: Some(Self::interrupt) };
+        let of_cpus = filled(super::cpu_limit() as usize, charged(), null_mut)?;
+        let base = glue::ru_perf_target { handler: Some(Self::overflow) };
         let target = KBox::leak(KBox::new(Target { base, handler }, charged())?);
-        Ok(Self { events: KVVec::new(), target: target.into() })
+        Ok(Self { of_threads: KVVec::new(), of_cpus, target: target.into() })
     }
 
-    pub(crate) fn len(&self) -> usize {
-        self.events.len()
+    pub(crate) fn handler(&self) -> &H {
+        // SAFETY: By the invariant the target is a box, which only `drop` frees.
+        &unsafe { self.target.as_ref() }.handler
     }
 
-    pub(crate) fn mark(&self) -> Mark {
-        Mark(self.target.as_ptr() as u64)
-    }
-
-    /// Fails with EEXIST if `thread` has one of these timers, its own or inherited.
-    pub(crate) fn add_thread(&mut self, thread: Thread<'_>, event: Event, reach: Reach) -> Result {
+    /// Whether `thread` has one of them, its own or inherited.
+    pub(crate) fn are_on(&self, thread: Thread<'_>) -> bool {
         // SAFETY: The task is alive, and the target is only compared.
-        if unsafe { glue::ru_perf_task_has(thread.raw(), self.mark().0, false) } {
-            return Err(EEXIST);
-        }
-        if self.len() >= limits::MAX_TIMERS {
+        unsafe { glue::ru_perf_task_has(thread.raw(), self.target.as_ptr() as u64) }
+    }
+
+    pub(crate) fn add_to_thread(&mut self, thread: Thread<'_>, attributes: Attributes) -> Result {
+        if self.of_threads.len() >= limits::MAX_THREAD_EVENTS {
             return Err(ENOSPC);
         }
-        self.add(Some(thread), -1, event, reach)
-    }
-
-    /// Fails with ENODEV if the CPU is offline.
-    pub(crate) fn add_cpu(&mut self, cpu: u32, event: Event) -> Result {
-        self.add(None, cpu.try_into()?, event, Reach::default())
-    }
-
-    fn add(&mut self, thread: Option<Thread<'_>>, cpu: i32, event: Event, reach: Reach) -> Result {
-        self.events.reserve(1, charged())?;
-        let task = thread.map_or(null_mut(), Thread::raw);
-        let target = self.target.as_ptr().cast();
-        // SAFETY: The task is null or alive, and `drop` frees the target only after the event.
-        let event = from_err_ptr(unsafe {
-            glue::ru_perf_create(task, cpu, &event.0, reach.inherit, reach.on_exec, target)
-        })?;
+        self.of_threads.reserve(1, charged())?;
+        let event = create(Some(thread), -1, attributes, self.target)?;
         // This cannot fail: the room was reserved.
-        self.events.push_within_capacity(event).map_err(|_| ENOMEM)
+        self.of_threads.push_within_capacity(event).map_err(|_| ENOMEM)
+    }
+
+    /// Gives `cpu` an event, unless it has one that still counts. Returns the type of its PMU. Fails
+    /// with ENODEV if the CPU is offline.
+    pub(crate) fn ensure_on_cpu(&mut self, cpu: u32, attributes: Attributes) -> Result<u32> {
+        let event =
+            self.of_cpus.get_mut(cpu as usize).filter(|_| super::is_online(cpu)).ok_or(ENODEV)?;
+        // SAFETY: By the invariant each is an event that has not been released. The old one leaves
+        // the list before it is.
+        unsafe {
+            if event.is_null() || glue::ru_perf_is_off(*event) {
+                let new = create(None, cpu.try_into()?, attributes, self.target)?;
+                if let Some(old) = NonNull::new(core::mem::replace(event, new)) {
+                    glue::ru_perf_release(old.as_ptr());
+                }
+            }
+            Ok(glue::ru_perf_pmu_type(*event))
+        }
     }
 
     /// # Safety
     ///
-    /// `target` is the context of one of these timers, `data` a `perf_sample_data`, and `regs` a
-    /// `pt_regs`.
-    unsafe extern "C" fn interrupt(
+    /// `target` is the context of `event`, which is one of these. `data` is a `perf_sample_data`,
+    /// and `regs` a `pt_regs`.
+    unsafe extern "C" fn overflow(
         target: *const glue::ru_perf_target,
+        event: *mut c_void,
         data: *mut c_void,
         regs: *mut c_void,
     ) {
         // SAFETY: `base` is the first field, and `drop` waits for handlers before it frees them.
-        let target = unsafe { &*target.cast::<Target<H>>() };
-        target.handler.interrupt(&Interrupted(regs, data, PhantomData));
+        let (target, interrupted) =
+            unsafe { (&*target.cast::<Target<H>>(), Interrupted::new(regs)) };
+        target.handler.overflow(&Overflow { interrupted, event, data });
     }
 }
 
-impl<H: Handler> Drop for Timers<H> {
+/// The caller puts the event in a list of the [`Events`] that `target` belongs to.
+fn create<H>(
+    thread: Option<Thread<'_>>,
+    cpu: i32,
+    attributes: Attributes,
+    target: NonNull<Target<H>>,
+) -> Result<*mut c_void> {
+    let task = thread.map_or(null_mut(), Thread::raw);
+    // SAFETY: The task is null or alive, and `drop` frees the target only after the event.
+    from_err_ptr(unsafe { glue::ru_perf_create(task, cpu, &attributes, target.as_ptr().cast()) })
+}
+
+impl<H: Handler> Drop for Events<H> {
     fn drop(&mut self) {
         // SAFETY: The events are live, and releasing one ends its inherited copies too. Handlers
         // run with preemption off, so after a grace period none is using the target, which is a box.
         unsafe {
-            for &event in &self.events {
+            for &event in [&self.of_threads, &self.of_cpus]
+                .into_iter()
+                .flatten()
+                .filter(|event| !event.is_null())
+            {
                 glue::ru_perf_release(event);
             }
             glue::ru_synchronize_rcu();

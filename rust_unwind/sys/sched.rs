@@ -1,87 +1,60 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Hooks on both sides of the scheduler, and threads by the numbers that it knows them by.
+//! Threads as the scheduler knows them.
 
+use core::ops::ControlFlow;
 use core::ptr::NonNull;
+use core::sync::atomic::{fence, Ordering::SeqCst};
 
-use kernel::error::to_result;
 use kernel::prelude::*;
-use kernel::sync::{aref::ARef, Arc};
+use kernel::sync::aref::ARef;
 use kernel::task::Task;
 
+use super::glue;
+use super::mm::AddressSpace;
 use super::task::Thread;
-use super::{charged, glue};
 
-/// Both methods run in the thread concerned, with preemption off and the runqueue unlocked.
-pub(crate) trait Handler: Send + Sync {
-    /// The thread may be about to leave its CPU.
-    fn leaving(&self);
-
-    /// It goes on, or runs for the first time. `away` is `None` if it kept its CPU.
-    fn back(&self, away: Option<Away>);
+/// Shows `visit` every thread, under `rcu_read_lock`. Not in interrupts.
+pub(crate) fn for_each_thread(visit: impl FnMut(Thread<'_>) -> ControlFlow<()>) -> ControlFlow<()> {
+    visit_threads(false, visit)
 }
 
-/// The current thread's return from a context switch.
-pub(crate) struct Away {
-    /// Where the hook was called from.
-    caller: u64,
+/// Whether `test` holds of any thread that may share the caller's address space. It runs under
+/// `rcu_read_lock`. Not in interrupts.
+pub(crate) fn any_thread_in(_own: &AddressSpace<'_>, test: impl Fn(Thread<'_>) -> bool) -> bool {
+    // SAFETY: The caller has an address space.
+    let only_own_process = !unsafe { glue::ru_mm_has_other_users() };
+    let visit = |thread: Thread<'_>| {
+        if test(thread) {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    };
+    visit_threads(only_own_process, visit).is_break()
 }
 
-impl Away {
-    /// Its kernel stack as it would have been read at rest: without the hook and the scheduler.
-    pub(crate) fn kernel_stack<'a>(&self, buffer: &'a mut [u64]) -> &'a [u64] {
-        // SAFETY: It only compares the address.
-        let is_ours = |&frame: &u64| unsafe { glue::ru_is_module_address(frame) };
-        let frames = Thread(current!()).kernel_stack(buffer);
-        let mut hook = frames.iter().enumerate().skip_while(|(_, frame)| !is_ours(frame));
-        let first = hook.find(|&(_, frame)| !is_ours(frame) && *frame != self.caller);
-        first.and_then(|(index, _)| frames.get(index..)).unwrap_or_default()
-    }
-}
-
-#[repr(C)]
-struct Target<H> {
-    base: glue::ru_sched_target,
-    handler: Arc<H>,
-}
-
-/// Calls a handler for every thread, until it is dropped. Sleeping contexts only.
-pub(crate) struct Hooks<H: Handler>(Pin<KBox<Target<H>>>);
-
-impl<H: Handler> Hooks<H> {
-    pub(crate) fn new(handler: Arc<H>) -> Result<Self> {
-        let base = glue::ru_sched_target { leaving: Some(Self::leaving), back: Some(Self::back) };
-        let target = KBox::pin(Target { base, handler }, charged())?;
-        // SAFETY: The target stays in place until `drop` has unhooked it. A failure leaves no hook.
-        to_result(unsafe { glue::ru_sched_hook(Self::raw(&target)) })?;
-        Ok(Self(target))
-    }
-
-    fn raw(target: &Target<H>) -> *const glue::ru_sched_target {
-        core::ptr::from_ref(target).cast()
-    }
-
+fn visit_threads<F>(only_own_process: bool, mut visit: F) -> ControlFlow<()>
+where
+    F: FnMut(Thread<'_>) -> ControlFlow<()>,
+{
     /// # Safety
     ///
-    /// `target` is that of a live `Self`.
-    unsafe extern "C" fn leaving(target: *const glue::ru_sched_target) {
+    /// `visit` is an `F` that nothing else uses meanwhile, and `task` outlasts the call.
+    unsafe extern "C" fn call<F>(visit: *mut c_void, task: *mut c_void) -> bool
+    where
+        F: FnMut(Thread<'_>) -> ControlFlow<()>,
+    {
         // SAFETY: The caller's promise.
-        unsafe { &*target.cast::<Target<H>>() }.handler.leaving();
+        unsafe { (*visit.cast::<F>())(Thread(&*task.cast())) }.is_continue()
     }
-
-    /// # Safety
-    ///
-    /// `target` is that of a live `Self`.
-    unsafe extern "C" fn back(target: *const glue::ru_sched_target, switched: bool, caller: u64) {
-        // SAFETY: The caller's promise.
-        unsafe { &*target.cast::<Target<H>>() }.handler.back(switched.then_some(Away { caller }));
-    }
-}
-
-impl<H: Handler> Drop for Hooks<H> {
-    fn drop(&mut self) {
-        // SAFETY: The hooks are in place, and it waits for those that are running.
-        unsafe { glue::ru_sched_unhook(Self::raw(&self.0)) }
+    // SAFETY: The glue calls back only before it returns, with tasks that RCU keeps alive.
+    if unsafe {
+        glue::ru_for_each_thread(only_own_process, Some(call::<F>), (&raw mut visit).cast())
+    } {
+        ControlFlow::Continue(())
+    } else {
+        ControlFlow::Break(())
     }
 }
 
@@ -112,6 +85,40 @@ impl Thread<'_> {
     pub(crate) fn global_pid(self) -> u32 {
         // SAFETY: The task is alive.
         unsafe { glue::ru_task_global_pid(self.raw()) }
+    }
+
+    pub(crate) fn is_idle(self) -> bool {
+        self.global_tid() == 0
+    }
+
+    pub(crate) fn is_current(self) -> bool {
+        self.0.as_ptr() == Task::current_raw()
+    }
+
+    /// `TASK_NEW`: its parent has not woken it yet.
+    pub(crate) fn is_being_forked(self) -> bool {
+        // SAFETY: The task is alive.
+        unsafe { glue::ru_task_is_being_forked(self.raw()) }
+    }
+
+    /// `PF_EXITING`.
+    pub(crate) fn is_exiting(self) -> bool {
+        // SAFETY: The task is alive.
+        unsafe { glue::ru_task_is_exiting(self.raw()) }
+    }
+
+    /// The [`id`](AddressSpace::id) of its address space, or 0.
+    pub(crate) fn space_id(self) -> usize {
+        // SAFETY: The task is alive, and the pointer is not followed.
+        unsafe { glue::ru_task_mm(self.raw()) }.addr()
+    }
+
+    /// Whether it has to be woken and then switched to, before it runs again.
+    pub(crate) fn is_asleep(self) -> bool {
+        // A later switch to the thread must see what the caller has written.
+        fence(SeqCst);
+        // SAFETY: The task is alive.
+        unsafe { !glue::ru_task_is_queued(self.raw()) && !glue::ru_task_on_cpu(self.raw()) }
     }
 
     /// Whether it is off the CPU, or has begun to go to sleep.

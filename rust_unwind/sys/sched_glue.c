@@ -1,97 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
 #include <linux/cgroup.h>
-#include <linux/module.h>
 #include <linux/pid.h>
 #include <linux/pid_namespace.h>
 #include <linux/sched.h>
+#include <linux/sched/signal.h>
 #include <linux/sched/task.h>
-#include <trace/events/sched.h>
 
 #include "glue.h"
 
-/* What wait_table.rs assumes. */
+/* What the table of waits and the set of threads assume. */
 static_assert(PID_MAX_LIMIT <= 1 << 22);
-
-#ifdef CONFIG_TRACEPOINTS
-static void ru_sched_entry(void *data, bool preempt)
-{
-	const struct ru_sched_target *target = data;
-
-	target->leaving(target);
-}
-
-static void ru_sched_exit(void *data, bool is_switch)
-{
-	const struct ru_sched_target *target = data;
-
-	target->back(target, is_switch, _RET_IP_);
-}
-
-struct ru_sched_tracepoints {
-	struct tracepoint *entry, *exit;
-};
-
-static void ru_sched_note_tracepoint(struct tracepoint *tracepoint, void *data)
-{
-	struct ru_sched_tracepoints *found = data;
-
-	if (!strcmp(tracepoint->name, "sched_entry_tp"))
-		found->entry = tracepoint;
-	else if (!strcmp(tracepoint->name, "sched_exit_tp"))
-		found->exit = tracepoint;
-}
-
-/* The first releases of Linux 6.18 and 6.19 have these two, and do not export them. */
-static struct ru_sched_tracepoints ru_sched_tracepoints(void)
-{
-	struct ru_sched_tracepoints found = {};
-
-	check_trace_callback_type_sched_entry_tp(ru_sched_entry);
-	check_trace_callback_type_sched_exit_tp(ru_sched_exit);
-	for_each_kernel_tracepoint(ru_sched_note_tracepoint, &found);
-	return found;
-}
-
-static void ru_sched_unhook_exit(struct tracepoint *exit, const struct ru_sched_target *target)
-{
-	tracepoint_probe_unregister(exit, ru_sched_exit, (void *)target);
-	tracepoint_synchronize_unregister();
-}
-
-int ru_sched_hook(const struct ru_sched_target *target)
-{
-	struct ru_sched_tracepoints found = ru_sched_tracepoints();
-	int error;
-
-	if (!found.entry || !found.exit)
-		return -EOPNOTSUPP;
-	error = tracepoint_probe_register(found.exit, ru_sched_exit, (void *)target);
-	if (error)
-		return error;
-	error = tracepoint_probe_register(found.entry, ru_sched_entry, (void *)target);
-	if (error)
-		ru_sched_unhook_exit(found.exit, target);
-	return error;
-}
-
-void ru_sched_unhook(const struct ru_sched_target *target)
-{
-	struct ru_sched_tracepoints found = ru_sched_tracepoints();
-
-	tracepoint_probe_unregister(found.entry, ru_sched_entry, (void *)target);
-	ru_sched_unhook_exit(found.exit, target);
-}
-#else
-int ru_sched_hook(const struct ru_sched_target *target)
-{
-	return -EOPNOTSUPP;
-}
-
-void ru_sched_unhook(const struct ru_sched_target *target)
-{
-}
-#endif
 
 void ru_sched_yield_if_due(void)
 {
@@ -100,9 +19,41 @@ void ru_sched_yield_if_due(void)
 		schedule();
 }
 
-bool ru_is_module_address(u64 address)
+bool ru_for_each_thread(bool only_own_process, bool (*visit)(void *data, void *task), void *data)
 {
-	return within_module(address, THIS_MODULE);
+	struct task_struct *process, *thread;
+
+	guard(rcu)();
+	if (only_own_process) {
+		for_each_thread(current, thread)
+			if (!visit(data, thread))
+				return false;
+		return true;
+	}
+	for_each_process_thread(process, thread)
+		if (!visit(data, thread))
+			return false;
+	return true;
+}
+
+bool ru_mm_has_other_users(void)
+{
+	return atomic_read(&current->mm->mm_users) > get_nr_threads(current);
+}
+
+bool ru_task_is_being_forked(void *task)
+{
+	return READ_ONCE(((struct task_struct *)task)->__state) == TASK_NEW;
+}
+
+bool ru_task_is_queued(void *task)
+{
+	return READ_ONCE(((struct task_struct *)task)->on_rq);
+}
+
+bool ru_task_is_exiting(void *task)
+{
+	return READ_ONCE(((struct task_struct *)task)->flags) & PF_EXITING;
 }
 
 unsigned int ru_task_global_tid(void *task)

@@ -23,6 +23,7 @@ use kernel::prelude::*;
 use kernel::task::Task;
 
 use super::glue;
+use super::task::Thread;
 
 /// An attempt fails only if another CPU changes the same list in that instant.
 const PUSH_ATTEMPTS: usize = 256;
@@ -35,8 +36,7 @@ const PUSH_ATTEMPTS: usize = 256;
 /// `entry` is a `callback_head` with its function set, and is on no list. It stays valid until it
 /// has run or been unlinked.
 pub(super) unsafe fn push(entry: *mut c_void) -> bool {
-    // SAFETY: It has no preconditions.
-    if unsafe { glue::ru_is_exiting() } {
+    if Thread(current!()).is_exiting() {
         return false;
     }
     // SAFETY: The current task is alive, and by 1 the entry begins with a pointer. The kernel's

@@ -125,10 +125,6 @@ impl<O: Owner> TaskWork<O> {
 }
 
 impl<O: Owner> Claim<'_, O> {
-    pub(crate) fn data(&self) -> &O::Data {
-        &self.0.data
-    }
-
     /// Queues the work on the current thread, unless that is exiting. Only where preemption is off.
     pub(crate) fn queue(self, owner: ArcBorrow<'_, O>) -> bool {
         let work = self.0;

@@ -27,11 +27,6 @@ void ru_task_work_init(void *work, void (*function)(void *work, u64 return_addre
 	init_task_work(&w->head, ru_task_work_run);
 }
 
-bool ru_is_exiting(void)
-{
-	return current->flags & PF_EXITING;
-}
-
 void **ru_task_work_list(void *task)
 {
 	return (void **)&((struct task_struct *)task)->task_works;

@@ -339,6 +339,11 @@ struct rust_unwind_counters {
 	__u64 handoffs_lost; /* traces that went without their hand-off */
 	__u64 objects; /* they are numbered from 1 to this */
 	__u64 table_bytes; /* tables and their rule caches */
+	/* An older module leaves the rest as it is. */
+	__u64 wait_time_lost; /* the nanoseconds that lost samples of waits stood for */
+	__u64 periods_missed; /* a clock's, while interrupts were off or a hypervisor had the CPU */
+	__u64 throttles; /* times that the kernel paused an event until its next tick */
+	__u64 programs_unsampled; /* setuid, setgid or unreadable ones, at whose exec a thread was let go */
 };
 
 enum rust_unwind_record_type {

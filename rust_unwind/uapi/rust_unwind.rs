@@ -306,6 +306,10 @@ pub struct rust_unwind_counters {
     pub handoffs_lost: __u64,
     pub objects: __u64,
     pub table_bytes: __u64,
+    pub wait_time_lost: __u64,
+    pub periods_missed: __u64,
+    pub throttles: __u64,
+    pub programs_unsampled: __u64,
 }
 pub const RUST_UNWIND_RECORD_PADDING: rust_unwind_record_type = 0;
 pub const RUST_UNWIND_RECORD_SAMPLE: rust_unwind_record_type = 1;

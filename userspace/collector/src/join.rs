@@ -1,13 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
 //! Joins samples to the trace that has their cookie, whichever comes first.
+//!
+//! A trace comes when its thread returns to user mode, which may be never. Until then the thread
+//! keeps its user stack, so the answer to a request for that can stand in for the trace.
 
 use std::collections::HashMap;
+use std::time::{Duration, Instant};
 
 use runwind_client::{uapi, Hit, Sample, Values, Weighted};
 use runwind_profile::{End, RawSample};
 
 use crate::finish::UserStack;
+
+/// Each stand-in may bring a whole stack copy, and all must fit the ring.
+const STAND_INS_IN_FLIGHT: usize = 16;
+/// One that takes longer is stuck, and no longer holds up others.
+const STAND_IN_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The id of a probe, and the values of its hit.
 pub(crate) type Probed<'a> = Option<(u32, Values<'a>)>;
@@ -60,15 +69,31 @@ impl Held {
     }
 }
 
+/// The samples of one cookie, whose trace has not come.
+struct Waiting {
+    samples: Vec<Held>,
+    /// When the first came, or a stand-in last failed.
+    since: Instant,
+    has_stand_in: bool,
+}
+
+/// A request whose own sample is not wanted.
+struct StandIn {
+    /// The cookie that it stands in for, until its trace has come.
+    original: Option<u64>,
+    asked_at: Instant,
+    has_sample: bool,
+}
+
 #[derive(Default)]
 pub(crate) struct Join {
     pub(crate) keeps_weights: bool,
-    /// Samples whose trace has not come.
-    samples: HashMap<u64, Vec<Held>>,
+    waiting: HashMap<u64, Waiting>,
     /// Traces, and how many of their samples have not come.
     traces: HashMap<u64, (UserStack, u64)>,
-    /// Requests whose trace stands in for that of another cookie. Their own sample is not wanted.
-    stand_ins: HashMap<u64, Option<u64>>,
+    /// The stacks that stand in for traces which have not come, and how many samples each has served.
+    borrowed: HashMap<u64, (UserStack, u64)>,
+    stand_ins: HashMap<u64, StandIn>,
 }
 
 impl Join {
@@ -98,8 +123,18 @@ impl Join {
             if *missing == 0 {
                 self.traces.remove(&cookie);
             }
-        } else if !self.stand_ins.contains_key(&cookie) {
-            self.samples.entry(cookie).or_default().push(held);
+        } else if let Some((user, served)) = self.borrowed.get_mut(&cookie) {
+            held.deliver(user, deliver);
+            *served += 1;
+        } else if let Some(stand_in) = self.stand_ins.get_mut(&cookie) {
+            stand_in.has_sample = true;
+            if stand_in.original.is_none() {
+                self.stand_ins.remove(&cookie);
+            }
+        } else {
+            let new =
+                || Waiting { samples: Vec::new(), since: Instant::now(), has_stand_in: false };
+            self.waiting.entry(cookie).or_insert_with(new).samples.push(held);
         }
     }
 
@@ -109,33 +144,83 @@ impl Join {
         user: UserStack,
         deliver: &mut impl Deliver,
     ) {
-        // Had the thread gone back to user mode, its own trace would have come before this one.
-        let original = self.stand_ins.get_mut(&trace.cookie).and_then(Option::take);
-        let samples = self.samples.remove(&original.unwrap_or(trace.cookie)).unwrap_or_default();
-        samples.iter().for_each(|held| held.deliver(&user, deliver));
-        let missing = trace.sample_count.saturating_sub(samples.len() as u64);
-        if missing > 0 && original.is_none() {
-            self.traces.insert(trace.cookie, (user, missing));
+        if let Some(stand_in) = self.stand_ins.get_mut(&trace.cookie) {
+            let original = stand_in.original.take();
+            if stand_in.has_sample || trace.sample_count == 0 {
+                self.stand_ins.remove(&trace.cookie);
+            }
+            if let Some(original) = original {
+                self.borrow(original, user, deliver);
+            }
+            return;
+        }
+        let served = match self.waiting.remove(&trace.cookie) {
+            Some(waiting) => waiting.deliver(&user, deliver),
+            None => self.borrowed.remove(&trace.cookie).map_or(0, |(_, served)| served),
+        };
+        if trace.sample_count > served {
+            self.traces.insert(trace.cookie, (user, trace.sample_count - served));
         }
     }
 
-    /// The cookie and thread of each trace that has not come.
-    pub(crate) fn waiting(&self) -> Vec<(u64, u32)> {
-        let first = self.samples.values().filter_map(|samples| samples.first());
-        first.map(|held| (held.fields.cookie, held.fields.tid)).filter(|it| it.1 != 0).collect()
+    /// Had the thread gone back to user mode, the trace of `cookie` would have come before `user`.
+    fn borrow(&mut self, cookie: u64, user: UserStack, deliver: &mut impl Deliver) {
+        let Some(waiting) = self.waiting.get_mut(&cookie) else { return };
+        if matches!(user.end, End::NotReached | End::NoRoom) {
+            (waiting.since, waiting.has_stand_in) = (Instant::now(), false);
+            return;
+        }
+        let served = waiting.deliver(&user, deliver);
+        self.waiting.remove(&cookie);
+        self.borrowed.insert(cookie, (user, served));
     }
 
-    pub(crate) fn redirect(&mut self, stand_in: u64, original: u64) {
-        self.stand_ins.insert(stand_in, Some(original));
-    }
-
-    pub(crate) fn awaited_stand_ins(&self) -> usize {
-        self.stand_ins.values().flatten().filter(|it| self.samples.contains_key(it)).count()
+    /// Has `request` ask for the stacks of some threads whose samples have waited for `patience`.
+    /// It takes a thread, and gives the cookie of the answer. Returns how many threads are left to
+    /// ask, or have yet to answer.
+    pub(crate) fn ask_for_stand_ins(
+        &mut self,
+        patience: Duration,
+        mut request: impl FnMut(u32) -> Option<u64>,
+    ) -> usize {
+        let now = Instant::now();
+        let is_awaited = |stand_in: &&StandIn| {
+            stand_in.original.is_some() && now - stand_in.asked_at < STAND_IN_TIMEOUT
+        };
+        let mut left = self.stand_ins.values().filter(is_awaited).count();
+        for (&cookie, waiting) in &mut self.waiting {
+            let tid = waiting.samples[0].fields.tid;
+            // A thread outside our PID namespace has no number to ask by.
+            if waiting.has_stand_in || now - waiting.since < patience || tid == 0 {
+                continue;
+            }
+            if left < STAND_INS_IN_FLIGHT {
+                let Some(answer) = request(tid) else {
+                    waiting.since = now;
+                    continue;
+                };
+                let stand_in = StandIn { original: Some(cookie), asked_at: now, has_sample: false };
+                self.stand_ins.insert(answer, stand_in);
+                waiting.has_stand_in = true;
+            }
+            left += 1;
+        }
+        left
     }
 
     /// Delivers the samples that still have no trace.
     pub(crate) fn give_up(&mut self, end: End, deliver: &mut impl Deliver) {
         let user = UserStack::empty(end);
-        self.samples.drain().flat_map(|(_, it)| it).for_each(|held| held.deliver(&user, deliver));
+        for (_, waiting) in self.waiting.drain() {
+            waiting.deliver(&user, deliver);
+        }
+    }
+}
+
+impl Waiting {
+    /// Returns how many samples there are.
+    fn deliver(&self, user: &UserStack, deliver: &mut impl Deliver) -> u64 {
+        self.samples.iter().for_each(|held| held.deliver(user, deliver));
+        self.samples.len() as u64
     }
 }

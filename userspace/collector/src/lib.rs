@@ -35,8 +35,8 @@ const SETTLE_TIME: Duration = Duration::from_secs(2);
 const SETTLE_STEP: Duration = Duration::from_millis(10);
 /// The module samples only a few waiting threads at each call.
 const SWEEP_STEP: Duration = Duration::from_millis(1);
-/// Each may bring a whole stack copy, and all must fit the ring.
-const STAND_INS_IN_FLIGHT: usize = 64;
+/// A thread that has stayed in the kernel for this long is asked for its stack.
+const TRACE_PATIENCE: Duration = Duration::from_millis(200);
 
 /// A sample with its whole stack.
 pub struct Stack<'a> {
@@ -128,11 +128,17 @@ impl Collector {
                 false => sweeps.next = Instant::now() + sweeps.interval,
             }
         }
+        self.ask_for_stand_ins(TRACE_PATIENCE);
         let Some(batch) = self.reader.next(timeout)? else {
             return Ok(false);
         };
         self.digest(&batch, deliver)?;
         Ok(true)
+    }
+
+    /// Returns how many threads are left to ask, or have yet to answer.
+    fn ask_for_stand_ins(&mut self, patience: Duration) -> usize {
+        self.join.ask_for_stand_ins(patience, |tid| self.session.unwind_thread(tid).ok())
     }
 
     /// Like [`poll`](Self::poll), for everything that is in the ring by now.
@@ -197,17 +203,8 @@ impl Collector {
         }
         self.session.stop()?;
         self.catch_up(deliver)?;
-
-        // A thread that was sampled on its way to sleep still has the stack it had then.
-        let mut unasked = self.join.waiting();
-        self.settle(SETTLE_STEP, deliver, |Self { session, join, .. }| {
-            let room = STAND_INS_IN_FLIGHT.saturating_sub(join.awaited_stand_ins());
-            for (cookie, tid) in unasked.drain(unasked.len().saturating_sub(room)..) {
-                if let Ok(stand_in) = session.unwind_thread(tid) {
-                    join.redirect(stand_in, cookie);
-                }
-            }
-            Ok(unasked.len() + join.awaited_stand_ins())
+        self.settle(SETTLE_STEP, deliver, |collector| {
+            Ok(collector.ask_for_stand_ins(Duration::ZERO))
         })?;
         self.catch_up(deliver)?;
         let objects = &*self.objects;

@@ -127,6 +127,10 @@ impl Thread {
         then.other_resumption.filter(saved).unwrap_or(then.pc)
     }
 
+    pub fn has_doubts(&self) -> bool {
+        !self.doubts.is_empty()
+    }
+
     /// Decides the doubts, now that the function has been left; for `arrival`, if non-locally.
     pub fn settle(&mut self, arrival: Option<u64>, report: &mut Report) {
         for Doubt { place, last, answer, mistake } in self.doubts.drain(..) {

@@ -24,6 +24,8 @@ use crate::unwinders::Unwinder;
 
 /// The most callers that a mark may list.
 const MARK_LIMIT: u64 = 1024;
+/// The most instructions past the budget, to learn where a `longjmp` or the like arrives.
+const SETTLING_LIMIT: u64 = 10_000;
 
 /// A program to step through.
 #[derive(Clone, Debug, Default)]
@@ -37,7 +39,7 @@ pub struct Run {
     pub interrupted: bool,
     /// It is a Go program with symbols, whose first thread keeps to one goroutine. No other is stepped.
     pub is_go: bool,
-    /// The program is killed after this many instructions.
+    /// The program is killed after this many instructions, and any that settle a doubt.
     pub budget: Option<u64>,
     /// The unwinder is asked only this often at each address, and for each that a signal interrupts.
     pub repeats: Option<u64>,
@@ -221,7 +223,8 @@ impl Tracer<'_> {
         self.steps += 1;
         let visits = self.visits.entry((registers.pc, thread.truth.interrupted_at())).or_default();
         *visits += 1;
-        if self.run.repeats.is_none_or(|repeats| *visits <= repeats) {
+        let budget = self.run.budget.unwrap_or(u64::MAX);
+        if self.steps <= budget && self.run.repeats.is_none_or(|repeats| *visits <= repeats) {
             let answer = self.unwinder.unwind(tid.as_raw())?;
             thread.judge(registers.pc, answer, &mut self.files, &mut self.report)?;
         }
@@ -232,7 +235,10 @@ impl Tracer<'_> {
         }
         let enters_handler = signal.map_or(Ok(false), |signal| thread.handles(signal))?;
         self.done = thread.prepare(registers, enters_handler) && self.run.marked;
-        self.done |= self.run.budget.is_some_and(|budget| self.steps >= budget);
+        if let Some(past_budget) = self.steps.checked_sub(budget) {
+            let is_settled = !self.threads.values().any(Thread::has_doubts);
+            self.done |= is_settled || past_budget >= SETTLING_LIMIT;
+        }
         match signal {
             _ if self.done => Ok(false),
             None if machine::emulate(tid, &registers)? => Ok(true),

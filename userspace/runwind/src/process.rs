@@ -70,6 +70,17 @@ impl Process {
         threads
     }
 
+    /// Its children now, in order. There are none if the user named only a thread.
+    pub fn children(&self) -> Vec<u32> {
+        let entries = fs::read_dir("/proc").into_iter().flatten().filter(|_| self.thread.is_none());
+        let pids = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        let own = Some(self.pid.to_string());
+        let mut children: Vec<u32> =
+            pids.filter(|pid| status_field(&format!("/proc/{pid}"), "PPid") == own).collect();
+        children.sort_unstable();
+        children
+    }
+
     /// A line of a thread's status file, such as `State`.
     pub fn thread_status(&self, tid: u32, field: &str) -> Option<String> {
         status_field(&format!("/proc/{}/task/{tid}", self.pid), field)

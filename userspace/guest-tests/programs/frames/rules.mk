@@ -28,7 +28,7 @@ endif
 ifeq ($(ARCH),x86_64)
 $(call variant,frames/moved-lld,frames/moved.c,-fuse-ld=lld)
 $(call variant,frames/moved-huge,frames/moved.c,-no-pie -z max-page-size=0x200000 -z common-page-size=0x200000)
-$(call variant,frames/calls-thunks,frames/calls.c,-fno-plt -mindirect-branch=thunk -mfunction-return=thunk)
+$(call variant,frames/calls-thunks,frames/calls.c,-fno-builtin -fno-plt -mindirect-branch=thunk -mfunction-return=thunk)
 endif
 
 NOT_PROGRAMS += frames/member

@@ -23,6 +23,7 @@ mod output_safety;
 mod pointer_bits;
 mod probes;
 mod record_command;
+mod record_cpu_time;
 mod record_events;
 mod record_filters;
 mod record_output;

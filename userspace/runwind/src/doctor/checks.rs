@@ -9,7 +9,7 @@ use super::headers::Headers;
 
 const OLDEST_KERNEL: (u32, u32) = (6, 18);
 const NEWEST_KERNEL: (u32, u32) = (7, 3);
-const REQUIRED_OPTIONS: [&str; 4] = ["MODULES", "RUST", "PERF_EVENTS", "STACKTRACE"];
+const REQUIRED_OPTIONS: [&str; 5] = ["MODULES", "RUST", "PERF_EVENTS", "STACKTRACE", "TRACEPOINTS"];
 /// An option, the feature that it gives the module, and what needs that.
 const FEATURES: [(&str, u32, &str); 5] = [
     ("PERF_EVENTS", uapi::RUST_UNWIND_FEATURE_EVENTS, "record -e"),

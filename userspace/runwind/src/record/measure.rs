@@ -14,6 +14,8 @@ use super::events::NamedEvent;
 use crate::targets::{require_feature, Start};
 
 const DEFAULT_FREQUENCY: u32 = 999;
+/// The most that any module has taken. The kernel's own limit is usually higher.
+const MAX_FREQUENCY: u32 = 20_000;
 const SECOND_NS: u64 = 1_000_000_000;
 /// A wait that goes on is written in pieces of this length, so a SIGKILL costs no more of it.
 const SWEEP_TIME: Duration = Duration::from_secs(10);
@@ -25,8 +27,8 @@ pub struct MeasureOptions {
     /// Sample by this perf event, such as page-faults, context-switches or cycles:u [default: cpu-clock]
     #[arg(short, long, value_parser = NamedEvent::parse)]
     event: Option<NamedEvent>,
-    /// Samples per second of CPU time [default: 999]
-    #[arg(short = 'F', long = "freq", value_name = "HZ")]
+    /// Samples per second of CPU time, or max [default: 999, or the kernel's limit if that is lower]
+    #[arg(short = 'F', long = "freq", value_name = "HZ", value_parser = parse_frequency)]
     frequency: Option<u32>,
     /// Take a sample every N events, or N nanoseconds of a clock
     #[arg(short, long, value_name = "N", conflicts_with = "frequency")]
@@ -48,8 +50,8 @@ pub struct Measure {
 
 impl From<MeasureOptions> for Measure {
     fn from(MeasureOptions { event, frequency, count, off_cpu, wall }: MeasureOptions) -> Self {
-        let rate =
-            count.map_or(Rate::Frequency(frequency.unwrap_or(DEFAULT_FREQUENCY)), Rate::Period);
+        let frequency = frequency.unwrap_or_else(|| allowed_frequency(DEFAULT_FREQUENCY));
+        let rate = count.map_or(Rate::Frequency(frequency), Rate::Period);
         let running = (!off_cpu).then(|| (event.unwrap_or_default(), rate));
         Self { running, waits: off_cpu || wall }
     }
@@ -152,7 +154,20 @@ fn check_rate(event: &NamedEvent, rate: Rate, most: u32) -> Result<()> {
     Ok(())
 }
 
-/// Above this, the kernel drops samples without telling anyone.
+fn parse_frequency(text: &str) -> Result<u32, &'static str> {
+    if text == "max" {
+        return Ok(allowed_frequency(MAX_FREQUENCY));
+    }
+    text.parse().map_err(|_| "expected a number of samples per second, or max")
+}
+
+/// `wanted`, or the kernel's limit if that is lower.
+fn allowed_frequency(wanted: u32) -> u32 {
+    let limit = kernel_frequency_limit().and_then(|limit| u32::try_from(limit).ok());
+    limit.map_or(wanted, |limit| limit.min(wanted))
+}
+
+/// The administrator sets this, and the kernel lowers it when perf's interrupts take too long.
 fn kernel_frequency_limit() -> Option<u64> {
     std::fs::read_to_string("/proc/sys/kernel/perf_event_max_sample_rate").ok()?.trim().parse().ok()
 }

@@ -15,7 +15,7 @@ use crate::process::Process;
 /// Each answer may bring a whole stack copy, and all must fit the ring.
 const IN_FLIGHT: usize = 16;
 const POLL_TIME: Duration = Duration::from_millis(10);
-/// A thread that was caught running may go to sleep before it walks its stack.
+/// After this long, a thread whose answer was lost or empty is asked again.
 const RETRY_TIME: Duration = Duration::from_millis(500);
 
 /// A frame, ready to print.

@@ -9,7 +9,7 @@ const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts");
 #[test]
 fn what_a_kernel_lacks_is_named() {
     let shell = Shell::new();
-    let all = "RUST=y MODULES=y PERF_EVENTS=y STACKTRACE=y";
+    let all = "RUST=y MODULES=y PERF_EVENTS=y STACKTRACE=y TRACEPOINTS=y";
     for (version, options, words) in [
         ("6.12.9", all, "is Linux 6.12.9, and the module needs 6.18"),
         ("7.10.1", "RUST_IS_AVAILABLE=y", "without CONFIG_RUST"),

@@ -4,6 +4,7 @@
 
 mod arguments;
 mod c_client;
+pub mod cpu_time;
 mod events;
 pub mod faults;
 pub mod privilege;

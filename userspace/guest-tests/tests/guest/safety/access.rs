@@ -119,8 +119,8 @@ fn a_user_s_session_gains_nothing_from_a_setuid_exec() {
     });
 }
 
-/// The samples and the hits in a program that a user's sampled and probed process turns into.
-fn seen_after_exec(mode: u32, runs_as: u32) -> (usize, usize) {
+/// The samples, the hits and the unsampled programs, for one that a user's sampled and probed process turns into.
+fn seen_after_exec(mode: u32, runs_as: u32) -> (usize, usize, u64) {
     let folder = Mount::new("tmpfs");
     let program = secret_program(&folder, mode);
     let mut child = Forked::start(|line| {
@@ -148,11 +148,11 @@ fn seen_after_exec(mode: u32, runs_as: u32) -> (usize, usize) {
             _ => {}
         }
     }
-    (samples, hits)
+    (samples, hits, session.counters().unwrap().programs_unsampled)
 }
 
 #[test]
 fn sampling_and_probing_a_process_end_at_its_setuid_exec() {
-    assert!(matches!(seen_after_exec(0o755, NOBODY), (1.., 1)));
-    assert_eq!(seen_after_exec(0o4755, 0), (0, 0));
+    assert!(matches!(seen_after_exec(0o755, NOBODY), (1.., 1, 0)));
+    assert_eq!(seen_after_exec(0o4755, 0), (0, 0, 1));
 }

@@ -6,7 +6,7 @@ use std::fs;
 
 use nix::sys::signal::Signal;
 use nix::sys::wait::WaitStatus;
-use runwind_client::{uapi, Config, Errno, Session, Target};
+use runwind_client::{uapi, Config, Errno, Place, Session, Target};
 
 use super::limits::assert_past;
 use crate::ioctl::privilege::unprivileged;
@@ -127,4 +127,26 @@ fn the_profiler_pays_for_walks_in_other_threads() {
         profiler.line.send();
     }
     profiler.finish();
+}
+
+#[test]
+fn the_kernel_s_pools_for_return_probes_count_against_the_limit() {
+    unload_module();
+    load_module("session_memory_mib=4");
+    let _undo = Undo("rmmod rust_unwind && insmod $RUST_UNWIND_MODULE".into());
+    let vmalloc_used = || {
+        let figures = fs::read_to_string("/proc/meminfo").unwrap();
+        let line = figures.lines().find_map(|line| line.strip_prefix("VmallocUsed:")).unwrap();
+        line.trim().trim_end_matches(" kB").parse::<usize>().unwrap() << 10
+    };
+    let (session, before) = (Session::open().unwrap(), vmalloc_used());
+    session.configure(Config { ring_size: MIB as u32, ..Config::default() }).unwrap();
+    let place = Place::KernelReturn(kernel_symbol("kernel_restart"));
+    let refused = (0..500).map(|_| session.attach(place, 0, &[])).find(Result::is_err);
+    assert_past("memory", refused.expect("they are all attached"));
+    assert!(
+        (3 * MIB..=4 * MIB).contains(&(vmalloc_used() - before)),
+        "{}",
+        vmalloc_used() - before
+    );
 }

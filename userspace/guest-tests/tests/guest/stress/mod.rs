@@ -4,6 +4,7 @@
 //!
 //! They are short, unless `scripts/stress` sets `RUST_UNWIND_STRESS=long`.
 
+mod cpu_time;
 mod failing_allocations;
 mod lifetimes;
 mod random_calls;

@@ -5,124 +5,105 @@
 use kernel::prelude::*;
 use kernel::sync::Arc;
 
+use super::watched::Watched;
 use crate::budget::Charge;
-use crate::deferred::{self, Joined};
-use crate::probing::Scope;
-use crate::queue::HitDetails;
-use crate::session::Session;
-use crate::stream::{Stream, NO_COOKIE};
+use crate::record::{self, echo, Origin, Recorder, Sample};
 use crate::sys::mm::AddressSpace;
-use crate::sys::plain;
 use crate::sys::probe::{self, Handler, Hit};
 use crate::sys::task::{self, Thread};
 use crate::sys::user_memory::UserMemory;
+use crate::sys::{self, plain};
 use crate::unwind::address::Address;
 use crate::unwind::fetch::{self, Machine, Space, Step, VALUE_BYTES};
 use crate::unwind::step::Memory;
-use crate::{arch, echo, limits, uapi};
+use crate::{arch, limits};
 
 /// How far behind a probe the kernel's unwinder may place its frame: ftrace's call lies between.
 const PROBE_REACH: u64 = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(super) enum Kind {
     User,
     Kernel,
     KernelReturn,
 }
 
-pub(crate) struct Probe {
-    pub(crate) id: u32,
-    pub(crate) kind: Kind,
-    pub(crate) steps: KVec<Step>,
-    pub(crate) _charge: Charge,
-    pub(crate) scope: Arc<Scope>,
-    pub(crate) session: Arc<Session>,
+pub(super) struct Probe {
+    pub(super) id: u32,
+    pub(super) kind: Kind,
+    pub(super) steps: KVec<Step>,
+    pub(super) _charge: Charge,
+    pub(super) watched: Arc<Watched>,
+    pub(super) recorder: Arc<Recorder>,
 }
 
 impl Handler for Probe {
     fn wants_current(&self) -> bool {
-        self.scope.has_current()
+        self.watched.scope.has(Thread(current!()))
     }
 
     fn wants_space(&self, id: usize) -> bool {
-        self.scope.has_space(id)
+        self.watched.has_space(id)
     }
 
     fn hit(&self, hit: &Hit<'_>) {
-        let wanted = self.session.admits(Thread(current!()));
-        let Some(stream) = self.session.stream().filter(|_| wanted) else { return };
+        if !self.recorder.admits(Thread(current!())) {
+            return;
+        }
         match self.kind {
-            Kind::User => self.hit_in_program(stream, hit),
-            _ => self.hit_in_kernel(stream, hit),
-        };
+            Kind::User => self.hit_in_program(hit),
+            // Lockdown may have begun since the probe was attached.
+            _ if self.recorder.shows_kernel() => self.hit_in_kernel(hit),
+            _ => {}
+        }
     }
 }
 
 impl Probe {
-    /// Any context that `read` allows.
+    /// `None` if a step says that this is no hit. Any context that `read` allows.
     fn fetch<'a>(
         &self,
         hit: &Hit<'_>,
         read: impl Fn(Space, Address, &mut [u8]) -> bool,
         room: &'a mut [u64; VALUE_BYTES / 8],
-    ) -> Option<HitDetails<'a>> {
+    ) -> Option<record::Kind<'a>> {
         let bytes = plain::bytes_mut(room).first_chunk_mut()?;
         let size = fetch::run(&self.steps, &AtProbe { hit, read }, bytes)?;
         let value_count = fetch::value_count(&self.steps) as u32;
-        Some(HitDetails { probe: self.id, flags: 0, value_count, values: room.get(..size / 8)? })
+        Some(record::Kind::Hit { probe: self.id, value_count, values: room.get(..size / 8)? })
     }
 
-    /// The kernel may emulate the instruction next, so the walk cannot wait. Sleeps.
-    fn hit_in_program(&self, stream: &Stream, hit: &Hit<'_>) -> Option<()> {
+    fn record(&self, origin: Origin, kernel: &[u64], kind: record::Kind<'_>) {
         let current = current!();
-        let space = AddressSpace::of(current)?;
+        let sample = Sample { thread: Thread(current), time: sys::now(), kernel, kind };
+        Recorder::record_any(self.recorder.as_arc_borrow(), origin, &sample);
+    }
+
+    /// Sleeps.
+    fn hit_in_program(&self, hit: &Hit<'_>) {
+        let current = current!();
+        let Some(space) = AddressSpace::of(current) else { return };
         let mut room = [0; VALUE_BYTES / 8];
-        let details = {
+        let fetched = {
             let memory = UserMemory::new(&space);
-            self.fetch(hit, |_, at, buffer| memory.read(at, buffer).is_ok(), &mut room)?
+            self.fetch(hit, |_, at, buffer| memory.read(at, buffer).is_ok(), &mut room)
         };
-        let cookie = stream.new_cookie();
-        stream.write_hit(&self.session, cookie, &[], details).then_some(())?;
-        stream.trace(&self.session, cookie, Thread(current), &space)?.commit(1, false);
-        Some(())
+        if let Some(kind) = fetched {
+            self.record(Origin::UserProbe, &[], kind);
+        }
     }
 
     /// Any context.
-    fn hit_in_kernel(&self, stream: &Stream, hit: &Hit<'_>) -> Option<()> {
-        let session = &self.session;
-        // Lockdown may have begun since the probe was attached.
-        session.shows_kernel().then_some(())?;
+    fn hit_in_kernel(&self, hit: &Hit<'_>) {
         let read = |space, address, buffer: &mut [u8]| match space {
             Space::User => probe::read_user(address, buffer),
             Space::Kernel => probe::read_kernel(address, buffer),
         };
         let (mut room, mut frames) = ([0; VALUE_BYTES / 8], [0; limits::KERNEL_DEPTH]);
-        let mut details = self.fetch(hit, read, &mut room)?;
+        let Some(kind) = self.fetch(hit, read, &mut room) else { return };
         let kernel = self.kernel_stack(hit, &mut frames);
-
-        let may_queue = !echo::is_caused_by_walk(kernel, hit.are_interrupts_off);
-        let joined = match deferred::is_at_work() {
-            // The call is the module's own, so the program's stack does not explain it.
-            true => Joined::Refused,
-            false => {
-                stream.deferred.join(session.as_arc_borrow(), may_queue, || stream.new_cookie())
-            }
-        };
-        let cookie = match joined {
-            Joined::Walk(pending) => pending.cookie(),
-            Joined::NoUserStack => NO_COOKIE,
-            Joined::Refused | Joined::NoRoom => {
-                details.flags = uapi::RUST_UNWIND_HIT_NOT_REACHED;
-                NO_COOKIE
-            }
-        };
-        let written = stream.write_hit(session, cookie, kernel, details);
-        if let Joined::Walk(pending) = joined {
-            pending.mark_probed();
-            written.then(|| pending.count_sample());
-        }
-        Some(())
+        let is_echo = echo::is_caused_by_walk(kernel, hit.are_interrupts_off);
+        self.record(if is_echo { Origin::EchoOfWalk } else { Origin::KernelProbe }, kernel, kind);
     }
 
     /// The probe's address and its callers, without the frames of the probe itself. Any context.

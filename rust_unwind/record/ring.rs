@@ -11,10 +11,10 @@ use kernel::sync::{new_condvar, new_mutex, new_spinlock};
 use kernel::sync::{CondVar, CondVarTimeoutResult, Mutex, SpinLock};
 use kernel::time::msecs_to_jiffies;
 
+use super::header::{header, header_word};
 use crate::argument::user_slice;
-use crate::handoff::Handoff;
-use crate::sys::task::Names;
-use crate::sys::{self, charged, filled, plain};
+use crate::sys::plain::{self, Plain};
+use crate::sys::{charged, filled};
 use crate::uapi;
 use crate::unwind::ring::{Reservation, Ring};
 use crate::unwind::trace::FrameWords;
@@ -28,31 +28,18 @@ const HANDOFF_SPARE_FRACTION: usize = 8;
 /// Samples leave this part free, so that each one's trace has room to say what became of it.
 const SAMPLE_SPARE_FRACTION: usize = 16;
 
-/// The header of a record that is a `T` and then `extra_words`.
-pub(crate) fn header<T>(kind: u32, extra_words: usize) -> uapi::rust_unwind_record {
-    let size = extra_words.saturating_mul(8).saturating_add(size_of::<T>()) as u32;
-    uapi::rust_unwind_record { size, type_: kind as u16, fixed_size: size_of::<T>() as u16 }
-}
-
-pub(crate) fn header_word(record: uapi::rust_unwind_record) -> u64 {
-    let mut word = [0];
-    plain::bytes_mut(&mut word).copy_from_slice(plain::bytes(&[record]));
-    let [word] = word;
-    word
-}
-
 /// Two 32-bit fields as the word that holds them.
 fn pair_word(first: u32, second: u32) -> u64 {
     let (low, high) = if cfg!(target_endian = "big") { (second, first) } else { (first, second) };
     u64::from(low) | (u64::from(high) << 32)
 }
 
-/// What a hit has, beyond a sample.
-pub(crate) struct HitDetails<'a> {
-    pub(crate) probe: u32,
-    pub(crate) flags: u32,
-    pub(crate) value_count: u32,
-    pub(crate) values: &'a [u64],
+/// What follows the frames of a trace.
+pub(super) trait Payload {
+    /// The number of words that [`Payload::write`] appends.
+    fn words(&self) -> usize;
+
+    fn write(self, out: &mut Reservation<'_>);
 }
 
 /// A trace that is written but not yet visible. It must be committed or discarded.
@@ -73,7 +60,7 @@ impl OpenTrace<'_> {
         queue.wake_if_ready();
     }
 
-    /// The same, without waking the reader.
+    /// Commits without waking the reader. Any context.
     pub(crate) fn commit_quietly(self, sample_count: u64, urgent: bool) {
         if let Some(word) = self.sample_count {
             word.store(sample_count, Relaxed);
@@ -121,70 +108,37 @@ impl Queue {
         KBox::pin_init(queue, charged())
     }
 
+    /// Writes a record of the type `kind`, with its own header in place of the first word of `fixed`.
     /// Returns whether there was room. Any context.
     #[inline(always)]
-    pub(crate) fn write_sample(
+    pub(super) fn write_sample<T: Plain>(
         &self,
-        cookie: u64,
-        names: Names,
-        cpu: u32,
+        kind: u32,
+        fixed: &T,
         kernel: &[u64],
-        hit: Option<HitDetails<'_>>,
+        values: &[u64],
     ) -> bool {
-        let values = hit.as_ref().map_or(&[][..], |hit| hit.values);
-        let extra = kernel.len().saturating_add(values.len());
-        let record = match hit {
-            Some(_) => header::<uapi::rust_unwind_hit>(uapi::RUST_UNWIND_RECORD_HIT, extra),
-            None => header::<uapi::rust_unwind_sample>(uapi::RUST_UNWIND_RECORD_SAMPLE, extra),
-        };
+        let record = header::<T>(kind, kernel.len().saturating_add(values.len()));
         let spare = self.ring.capacity() / SAMPLE_SPARE_FRACTION;
         let Some(mut out) = self.ring.reserve(record.size as usize / 8, spare) else {
             return false;
         };
-        let Names { pid, tid, comm } = names;
-        let (time, kernel_depth) = (sys::now(), kernel.len() as u32);
-        let sample =
-            uapi::rust_unwind_sample { record, cookie, time, pid, tid, cpu, kernel_depth, comm };
-        if let Some(HitDetails { probe, flags, value_count, .. }) = hit {
-            let hit = uapi::rust_unwind_hit { sample, probe, flags, value_count, reserved: 0 };
-            out.append(plain::words(slice::from_ref(&hit)).get(1..).unwrap_or_default());
-        } else {
-            out.append(plain::words(slice::from_ref(&sample)).get(1..).unwrap_or_default());
-        }
+        out.append(plain::words(slice::from_ref(fixed)).get(1..).unwrap_or_default());
         out.append(kernel);
         out.append(values);
         out.commit(header_word(record));
         true
     }
 
-    /// Fills in the header and the depth. Returns whether there was room. Any context.
-    pub(crate) fn write_weighted(
-        &self,
-        mut weighted: uapi::rust_unwind_weighted,
-        kernel: &[u64],
-    ) -> bool {
-        let record =
-            header::<uapi::rust_unwind_weighted>(uapi::RUST_UNWIND_RECORD_WEIGHTED, kernel.len());
-        let spare = self.ring.capacity() / SAMPLE_SPARE_FRACTION;
-        let Some(mut out) = self.ring.reserve(record.size as usize / 8, spare) else {
-            return false;
-        };
-        weighted.sample.kernel_depth = kernel.len() as u32;
-        out.append(plain::words(slice::from_ref(&weighted)).get(1..).unwrap_or_default());
-        out.append(kernel);
-        out.commit(header_word(record));
-        true
-    }
-
-    /// Writes a trace, if there is room. Not in interrupts.
-    pub(crate) fn open_trace(
+    /// Writes a trace, if there is room. Any context, without a hand-off.
+    pub(super) fn open_trace(
         &self,
         cookie: u64,
         end: u32,
         frames: &[FrameWords],
-        handoff: Option<Handoff<'_>>,
+        handoff: Option<impl Payload>,
     ) -> Option<OpenTrace<'_>> {
-        let handoff_words = handoff.as_ref().map_or(0, Handoff::words);
+        let handoff_words = handoff.as_ref().map_or(0, Payload::words);
         let extra = frames.as_flattened().len().saturating_add(handoff_words);
         let words = extra.saturating_add(size_of::<uapi::rust_unwind_trace>() / 8);
         let spare = match (&handoff, frames) {
@@ -194,7 +148,6 @@ impl Queue {
         };
         let Some(mut reservation) = self.ring.reserve(words, spare) else {
             self.mark_urgent();
-            self.wake_if_ready();
             return None;
         };
         let sample_count = reservation.defer();
@@ -241,9 +194,13 @@ impl Queue {
         }
     }
 
-    /// READ. Sleeps.
-    pub(crate) fn read(&self, request: &mut uapi::rust_unwind_read) -> Result {
-        self.wait(request.timeout_ms)?;
+    /// READ. It calls `meanwhile` at first, and again and again while it waits. Sleeps.
+    pub(crate) fn read(
+        &self,
+        request: &mut uapi::rust_unwind_read,
+        meanwhile: impl Fn(),
+    ) -> Result {
+        self.wait(request.timeout_ms, meanwhile)?;
         let _only_reader = self.reader.lock();
         let mut out = user_slice(request.buffer, request.capacity as usize).writer();
         (request.length, request.next_size) = (0, 0);
@@ -276,9 +233,13 @@ impl Queue {
         Ok(())
     }
 
-    fn wait(&self, mut timeout_ms: u32) -> Result {
-        let mut guard = self.bell_lock.lock();
-        while timeout_ms != 0 && !self.is_ready() {
+    fn wait(&self, mut timeout_ms: u32, meanwhile: impl Fn()) -> Result {
+        loop {
+            meanwhile();
+            let mut guard = self.bell_lock.lock();
+            if timeout_ms == 0 || self.is_ready() {
+                break;
+            }
             let slice = timeout_ms.min(LOOK_EVERY_MS);
             match self.bell.wait_interruptible_timeout(&mut guard, msecs_to_jiffies(slice)) {
                 CondVarTimeoutResult::Signal { .. } => return Err(EINTR),

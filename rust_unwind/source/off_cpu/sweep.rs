@@ -11,11 +11,11 @@ use core::sync::atomic::Ordering::SeqCst;
 use kernel::prelude::*;
 use kernel::sync::Arc;
 
-use crate::remote;
+use super::table::{Moment, Wait};
+use super::timer::{measure, OffCpuTimer};
+use crate::source::remote;
 use crate::sys::task::Thread;
 use crate::sys::{self, sched, unload};
-use crate::wait_table::{Moment, Wait};
-use crate::waits::{weigh, Stopwatch};
 
 /// Each answer may bring a whole stack copy, and all must fit the ring.
 const IN_FLIGHT: u32 = 16;
@@ -24,7 +24,7 @@ const ATTEMPTS: u32 = 100;
 const PAUSE_US: u16 = 2000;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Sweep {
+pub(super) struct Sweep {
     /// The waits are cut here.
     cut: Moment,
     /// Their rest is not timed.
@@ -34,44 +34,44 @@ pub(crate) struct Sweep {
 }
 
 impl Sweep {
-    pub(crate) fn new(cut: Moment, is_last: bool) -> Self {
+    pub(super) fn new(cut: Moment, is_last: bool) -> Self {
         Self { cut, is_last, position: 0 }
     }
 
     /// Starts as many workers as the reader can keep up with. Returns how many threads are left.
-    pub(crate) fn advance(&mut self, stopwatch: &Arc<Stopwatch>) -> Result<u32> {
-        let Stopwatch { table, session, .. } = &**stopwatch;
-        let queue = &session.stream().ok_or(ENOENT)?.queue;
-        let is_busy = || session.requests.load(SeqCst) >= IN_FLIGHT || queue.is_backed_up();
+    pub(super) fn advance(&mut self, timer: &Arc<OffCpuTimer>) -> Result<u32> {
+        let OffCpuTimer { table, recorder, .. } = &**timer;
+        let ring = &recorder.stream().ok_or(ENOENT)?.ring;
+        let is_busy = || recorder.requests.load(SeqCst) >= IN_FLIGHT || ring.is_backed_up();
         let mut left = 0u32;
         for (next, wait) in table.from(self.position) {
             if left > 0 || is_busy() {
                 left = left.saturating_add(1);
                 continue;
             }
-            let job = Job::new(*self, wait, stopwatch);
+            let job = Job::new(*self, wait, timer);
             // SAFETY: The closure runs in a worker of a workqueue.
-            unload::spawn(&session.module, move || unsafe { job.run() })?;
+            unload::spawn(&recorder.module, move || unsafe { job.run() })?;
             self.position = next;
         }
         if left == 0 {
             self.position = usize::MAX;
         }
-        Ok(left.saturating_add(session.requests.load(SeqCst)))
+        Ok(left.saturating_add(recorder.requests.load(SeqCst)))
     }
 }
 
-/// It counts among the session's requests.
+/// It counts among the recorder's requests.
 struct Job {
     sweep: Sweep,
     wait: Wait,
-    stopwatch: Arc<Stopwatch>,
+    timer: Arc<OffCpuTimer>,
 }
 
 impl Job {
-    fn new(sweep: Sweep, wait: Wait, stopwatch: &Arc<Stopwatch>) -> Self {
-        stopwatch.session.requests.fetch_add(1, SeqCst);
-        Self { sweep, wait, stopwatch: stopwatch.clone() }
+    fn new(sweep: Sweep, wait: Wait, timer: &Arc<OffCpuTimer>) -> Self {
+        timer.recorder.requests.fetch_add(1, SeqCst);
+        Self { sweep, wait, timer: timer.clone() }
     }
 
     /// # Safety
@@ -79,19 +79,18 @@ impl Job {
     /// The caller is a worker of a workqueue.
     unsafe fn run(&self) {
         let Self { sweep: Sweep { cut, is_last, .. }, wait, .. } = *self;
-        let Stopwatch { table, session, .. } = &*self.stopwatch;
+        let OffCpuTimer { table, recorder, .. } = &*self.timer;
         let task =
             sched::next_thread(wait.tid()).filter(|it| it.0 == wait.tid()).and_then(|it| it.1);
-        if let Some(((stream, task), weight)) = session.stream().zip(task).zip(weigh(wait, cut)) {
+        if let Some(((stream, task), measured)) =
+            recorder.stream().zip(task).zip(measure(wait, cut))
+        {
             let (thread, cookie) = (Thread(&task), stream.new_cookie());
             let rest = (!is_last).then(|| Wait::new(wait.tid(), cut));
-            let answer = |kernel: &[u64]| {
-                let write = || stream.write_weighted(session, cookie, thread, kernel, weight);
-                table.replace(wait, rest).then(write)
-            };
-            for _ in (0..ATTEMPTS).take_while(|_| table.has(wait) && !session.is_closed()) {
+            let claim = || table.replace(wait, rest).then_some(measured);
+            for _ in (0..ATTEMPTS).take_while(|_| table.has(wait) && !recorder.is_closed()) {
                 // SAFETY: The caller's promise.
-                if unsafe { remote::answer_at_rest(session, thread, cookie, answer) } {
+                if unsafe { remote::record_at_rest(recorder, thread, cookie, claim) } {
                     return;
                 }
                 sys::sleep_us(PAUSE_US);
@@ -106,6 +105,6 @@ impl Job {
 
 impl Drop for Job {
     fn drop(&mut self) {
-        self.stopwatch.session.requests.fetch_sub(1, SeqCst);
+        self.timer.recorder.requests.fetch_sub(1, SeqCst);
     }
 }

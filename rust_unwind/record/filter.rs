@@ -5,7 +5,6 @@
 use kernel::prelude::*;
 
 use crate::argument::{reserved, user_slice};
-use crate::session::Session;
 use crate::sys::cgroup::Cgroup;
 use crate::sys::task::Thread;
 use crate::sys::{self, charged, filled};
@@ -36,21 +35,13 @@ impl Filter {
         Ok(Self { cpus, cgroup })
     }
 
-    fn has_cpu(&self, cpu: u32) -> bool {
+    /// Any context.
+    pub(super) fn has_cpu(&self, cpu: u32) -> bool {
         self.cpus.get(cpu as usize) == Some(&true)
     }
-}
 
-impl Session {
-    /// Any context.
-    pub(crate) fn admits_cpu(&self, cpu: u32) -> bool {
-        self.filter.get().is_none_or(|filter| filter.has_cpu(cpu))
-    }
-
-    /// Whether `thread` passes the filter, on the CPU that it ran on last. Any context.
-    pub(crate) fn admits(&self, thread: Thread<'_>) -> bool {
-        self.filter.get().is_none_or(|filter| {
-            filter.has_cpu(thread.cpu()) && filter.cgroup.as_ref().is_none_or(|it| it.has(thread))
-        })
+    /// Whether `thread` passes, on the CPU that it ran on last. Any context.
+    pub(super) fn has(&self, thread: Thread<'_>) -> bool {
+        self.has_cpu(thread.cpu()) && self.cgroup.as_ref().is_none_or(|cgroup| cgroup.has(thread))
     }
 }

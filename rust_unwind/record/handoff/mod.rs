@@ -14,10 +14,11 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use kernel::prelude::*;
 
+use super::header::{header, header_word};
+use super::ring::Payload;
 use crate::arch::{self, Native};
 use crate::code_map;
 use crate::objects::Objects;
-use crate::queue::{header, header_word};
 use crate::sys::user_memory::UserMemory;
 use crate::sys::{filled, plain, uncharged};
 use crate::unwind::address::Address;
@@ -128,23 +129,6 @@ impl<'a> Handoff<'a> {
         Ok(())
     }
 
-    /// The number of words that [`Handoff::write`] appends.
-    pub(crate) fn words(&self) -> usize {
-        let fixed = size_of::<uapi::rust_unwind_handoff>() / 8;
-        let lists = [plain::words(&self.mappings).len(), plain::words(&self.hijacks).len()];
-        let before_chunks = lists.into_iter().fold(fixed, usize::saturating_add);
-        self.chunks.0.iter().map(Chunk::record_words).fold(before_chunks, usize::saturating_add)
-    }
-
-    pub(crate) fn write(mut self, out: &mut Reservation<'_>) {
-        out.append(plain::words(slice::from_ref(&self.state())));
-        out.append(plain::words(&self.mappings));
-        out.append(plain::words(&self.hijacks));
-        for chunk in core::mem::take(&mut self.chunks.0) {
-            self.write_chunk(chunk, out);
-        }
-    }
-
     fn state(&self) -> uapi::rust_unwind_handoff {
         let Walk { registers, outcome, space, thread, .. } = self.walk;
         let flag = |set: bool, flag: u32| if set { flag } else { 0 };
@@ -190,6 +174,24 @@ impl<'a> Handoff<'a> {
         }
         if let Some(length) = length {
             length.store(readable_end.saturating_sub(chunk.start), Relaxed);
+        }
+    }
+}
+
+impl Payload for Handoff<'_> {
+    fn words(&self) -> usize {
+        let fixed = size_of::<uapi::rust_unwind_handoff>() / 8;
+        let lists = [plain::words(&self.mappings).len(), plain::words(&self.hijacks).len()];
+        let before_chunks = lists.into_iter().fold(fixed, usize::saturating_add);
+        self.chunks.0.iter().map(Chunk::record_words).fold(before_chunks, usize::saturating_add)
+    }
+
+    fn write(mut self, out: &mut Reservation<'_>) {
+        out.append(plain::words(slice::from_ref(&self.state())));
+        out.append(plain::words(&self.mappings));
+        out.append(plain::words(&self.hijacks));
+        for chunk in core::mem::take(&mut self.chunks.0) {
+            self.write_chunk(chunk, out);
         }
     }
 }

@@ -21,43 +21,43 @@ const TICK_BITS: u32 = 10;
 
 /// A time that an entry can hold, in nanoseconds.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Moment(pub(crate) u64);
+pub(super) struct Moment(pub(super) u64);
 
 impl Moment {
-    pub(crate) fn now() -> Self {
+    pub(super) fn now() -> Self {
         Self(sys::now() >> TICK_BITS << TICK_BITS)
     }
 }
 
 /// A thread, by its global number, and the start of its wait.
 #[derive(Clone, Copy)]
-pub(crate) struct Wait(u64);
+pub(super) struct Wait(u64);
 
 impl Wait {
-    pub(crate) fn new(tid: u32, start: Moment) -> Self {
+    pub(super) fn new(tid: u32, start: Moment) -> Self {
         Self((start.0 >> TICK_BITS << TID_BITS) | (u64::from(tid) & TID_MASK))
     }
 
-    pub(crate) fn tid(self) -> u32 {
+    pub(super) fn tid(self) -> u32 {
         (self.0 & TID_MASK) as u32
     }
 
     /// Its nanoseconds up to `end`, unless it began later.
-    pub(crate) fn length_at(self, end: Moment) -> Option<u64> {
+    pub(super) fn length_at(self, end: Moment) -> Option<u64> {
         let ticks = Self::new(self.tid(), end).0.wrapping_sub(self.0) as i64 >> TID_BITS;
         u64::try_from(ticks).ok().map(|ticks| ticks << TICK_BITS)
     }
 }
 
 /// An entry that is 0 is free.
-pub(crate) struct WaitTable(KVVec<AtomicU64>);
+pub(super) struct WaitTable(KVVec<AtomicU64>);
 
 impl WaitTable {
     /// The memory that it takes.
-    pub(crate) const SIZE: usize = limits::WAITING_THREADS * size_of::<AtomicU64>();
+    pub(super) const SIZE: usize = limits::WAITING_THREADS * size_of::<AtomicU64>();
 
     /// Sleeps.
-    pub(crate) fn new() -> Result<Self> {
+    pub(super) fn new() -> Result<Self> {
         filled(limits::WAITING_THREADS, charged(), AtomicU64::default).map(Self)
     }
 
@@ -67,31 +67,31 @@ impl WaitTable {
     }
 
     /// Returns whether there was room.
-    pub(crate) fn insert(&self, wait: Wait) -> bool {
+    pub(super) fn insert(&self, wait: Wait) -> bool {
         self.ways(wait.tid())
             .any(|entry| entry.compare_exchange(0, wait.0, Relaxed, Relaxed).is_ok())
     }
 
     /// Removes a thread's wait. It has two if it began one just as another thread noted it.
-    pub(crate) fn take(&self, tid: u32) -> Option<Wait> {
+    pub(super) fn take(&self, tid: u32) -> Option<Wait> {
         let free_own = |word| (word != 0 && Wait(word).tid() == tid).then_some(0);
         let taken =
             self.ways(tid).filter_map(|it| it.fetch_update(Relaxed, Relaxed, free_own).ok());
         taken.max().map(Wait)
     }
 
-    pub(crate) fn has(&self, wait: Wait) -> bool {
+    pub(super) fn has(&self, wait: Wait) -> bool {
         self.ways(wait.tid()).any(|entry| entry.load(Relaxed) == wait.0)
     }
 
     /// Returns whether `old` was still there.
-    pub(crate) fn replace(&self, old: Wait, new: Option<Wait>) -> bool {
+    pub(super) fn replace(&self, old: Wait, new: Option<Wait>) -> bool {
         let new = new.map_or(0, |wait| wait.0);
         self.ways(old.tid()).any(|it| it.compare_exchange(old.0, new, Relaxed, Relaxed).is_ok())
     }
 
     /// The waits from `position` on, each with the position after it.
-    pub(crate) fn from(&self, position: usize) -> impl Iterator<Item = (usize, Wait)> + '_ {
+    pub(super) fn from(&self, position: usize) -> impl Iterator<Item = (usize, Wait)> + '_ {
         let words = self.0.iter().map(|entry| entry.load(Relaxed)).enumerate().skip(position);
         words.filter(|it| it.1 != 0).map(|(index, word)| (index.saturating_add(1), Wait(word)))
     }

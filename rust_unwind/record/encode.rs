@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! A sample, and the three types of record that the ABI has for one. Any context.
+
+use super::stream::Stream;
+use crate::sys::task::{Names, Thread};
+use crate::uapi;
+
+/// A moment in a thread, as any source reports it.
+#[derive(Clone, Copy)]
+pub(crate) struct Sample<'a> {
+    pub(crate) thread: Thread<'a>,
+    /// For a wait, when that began.
+    pub(crate) time: u64,
+    /// Innermost first.
+    pub(crate) kernel: &'a [u64],
+    pub(crate) kind: Kind<'a>,
+}
+
+/// What a sample stands for.
+#[derive(Clone, Copy)]
+pub(crate) enum Kind<'a> {
+    /// A period of START's clock, or the answer to a request.
+    Plain,
+    /// So many events, or nanoseconds of a clock.
+    Events {
+        count: u64,
+    },
+    /// So many nanoseconds off the CPU.
+    Wait {
+        length: u64,
+    },
+    Hit {
+        probe: u32,
+        value_count: u32,
+        values: &'a [u64],
+    },
+}
+
+/// What a sample's record says of its user stack.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum UserStack {
+    /// The trace with this cookie has it.
+    Trace(u64),
+    /// The thread has none.
+    None,
+    NotReached,
+}
+
+/// Returns whether there was room.
+#[inline(always)]
+pub(super) fn write(stream: &Stream, sample: &Sample<'_>, names: Names, user: UserStack) -> bool {
+    let Sample { thread, time, kernel, kind } = *sample;
+    let Names { pid, tid, comm } = names;
+    let is_unreached = user == UserStack::NotReached;
+    let cookie = match (user, kind) {
+        (UserStack::Trace(cookie), _) => cookie,
+        // A plain record has no flags, so a trace of its own says it.
+        (UserStack::NotReached, Kind::Plain) => stream.new_cookie(),
+        _ => 0,
+    };
+    let (record, cpu, kernel_depth) = (Default::default(), thread.cpu(), kernel.len() as u32);
+    let sample =
+        uapi::rust_unwind_sample { record, cookie, time, pid, tid, cpu, kernel_depth, comm };
+    let if_unreached = |flag| if is_unreached { flag } else { 0 };
+    let write_weighted = |weight, flags| {
+        let flags = flags | if_unreached(uapi::RUST_UNWIND_WEIGHTED_NOT_REACHED);
+        let weighted = uapi::rust_unwind_weighted { sample, weight, flags, reserved: 0 };
+        stream.ring.write_sample(uapi::RUST_UNWIND_RECORD_WEIGHTED, &weighted, kernel, &[])
+    };
+    match kind {
+        Kind::Plain => {
+            let is_written =
+                stream.ring.write_sample(uapi::RUST_UNWIND_RECORD_SAMPLE, &sample, kernel, &[]);
+            if is_written && is_unreached {
+                write_not_reached(stream, cookie);
+            }
+            is_written
+        }
+        Kind::Events { count } => write_weighted(count, 0),
+        Kind::Wait { length } => write_weighted(length, uapi::RUST_UNWIND_WEIGHTED_WAIT),
+        Kind::Hit { probe, value_count, values } => {
+            let flags = if_unreached(uapi::RUST_UNWIND_HIT_NOT_REACHED);
+            let hit = uapi::rust_unwind_hit { sample, probe, flags, value_count, reserved: 0 };
+            stream.ring.write_sample(uapi::RUST_UNWIND_RECORD_HIT, &hit, kernel, values)
+        }
+    }
+}
+
+#[cold]
+fn write_not_reached(stream: &Stream, cookie: u64) {
+    if let Some(trace) = stream.bare_trace(cookie, uapi::RUST_UNWIND_END_NOT_REACHED) {
+        trace.commit_quietly(1, false);
+    }
+}

@@ -1,0 +1,311 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The one way from a sample, of any source, to its records in the ring.
+
+pub(crate) mod echo;
+mod encode;
+pub(crate) mod filter;
+mod handoff;
+mod header;
+pub(crate) mod pending;
+mod reentry;
+pub(crate) mod ring;
+mod stream;
+
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU32};
+
+use kernel::pid_namespace::PidNamespace;
+use kernel::prelude::*;
+use kernel::sync::{aref::ARef, new_mutex, Arc, ArcBorrow, Mutex};
+
+use crate::counters::Counters;
+use crate::sys::interrupt::Interrupted;
+use crate::sys::mm::{self, AddressSpace};
+use crate::sys::once::OnceBox;
+use crate::sys::task::Thread;
+use crate::sys::task_work::Owner;
+use crate::sys::unload::ModuleRef;
+use crate::sys::{self, charged};
+use crate::unwinder::Unwinder;
+use crate::{limits, uapi};
+use encode::UserStack;
+pub(crate) use encode::{Kind, Sample};
+use filter::Filter;
+use pending::Pending;
+pub(crate) use reentry::Origin;
+use reentry::{AtWork, Verdict};
+use ring::OpenTrace;
+pub(crate) use stream::{Config, Stream};
+
+/// The part of a session that sources and pending walks share, so it may outlive the file.
+#[pin_data]
+pub(crate) struct Recorder {
+    #[pin]
+    pub(crate) unwinder: Unwinder,
+    /// Thread numbers in records are as the opener sees them.
+    pid_namespace: ARef<PidNamespace>,
+    /// Its lock also guards the making of the stream.
+    #[pin]
+    config: Mutex<Config>,
+    pub(crate) filter: OnceBox<Filter>,
+    stream: OnceBox<Stream>,
+    /// Workers that are to read another thread, and have not finished.
+    pub(crate) requests: AtomicU32,
+    shows_kernel: AtomicBool,
+    closed: AtomicBool,
+    pub(crate) module: ModuleRef,
+}
+
+impl Recorder {
+    /// Sleeps.
+    pub(crate) fn new(is_privileged: bool) -> Result<Arc<Self>> {
+        let recorder = try_pin_init!(Self {
+            unwinder <- Unwinder::new(is_privileged)?,
+            pid_namespace: current!().get_pid_ns().ok_or(ESRCH)?,
+            config <- new_mutex!(Config::DEFAULT),
+            filter: OnceBox::new(),
+            stream: OnceBox::new(),
+            requests: AtomicU32::new(0),
+            shows_kernel: AtomicBool::new(true),
+            closed: AtomicBool::new(false),
+            module: ModuleRef::new(),
+        });
+        Arc::pin_init(recorder, charged())
+    }
+
+    pub(crate) fn counters(&self) -> &Counters {
+        &self.unwinder.counters
+    }
+
+    /// Fails with EBUSY once there is a stream. Sleeps.
+    pub(crate) fn configure(&self, change: impl FnOnce(Config) -> Result<Config>) -> Result {
+        let mut config = self.config.lock();
+        if self.stream().is_some() {
+            return Err(EBUSY);
+        }
+        *config = change(*config)?;
+        Ok(())
+    }
+
+    /// Any context.
+    pub(crate) fn stream(&self) -> Option<&Stream> {
+        self.stream.get()
+    }
+
+    /// Makes the stream, if there is none yet. That fixes the configuration. Sleeps.
+    pub(crate) fn open_stream(&self) -> Result<&Stream> {
+        let config = self.config.lock();
+        if self.stream().is_none() {
+            self.stream.set(Stream::new(*config, &self.unwinder.budget)?)?;
+        }
+        self.stream().ok_or(ENOMEM)
+    }
+
+    /// Whether records may hold kernel addresses. Any context.
+    pub(crate) fn shows_kernel(&self) -> bool {
+        self.shows_kernel.load(Relaxed)
+    }
+
+    pub(crate) fn hide_kernel(&self) {
+        self.shows_kernel.store(false, Relaxed);
+    }
+
+    /// Any context.
+    pub(crate) fn admits_cpu(&self, cpu: u32) -> bool {
+        self.filter.get().is_none_or(|filter| filter.has_cpu(cpu))
+    }
+
+    /// Whether `thread` passes the filter, on the CPU that it ran on last. Any context.
+    pub(crate) fn admits(&self, thread: Thread<'_>) -> bool {
+        self.filter.get().is_none_or(|filter| filter.has(thread))
+    }
+
+    /// Any context.
+    pub(crate) fn is_closed(&self) -> bool {
+        self.closed.load(SeqCst)
+    }
+
+    /// Lets go of the threads that keep the recorder alive. All sources have stopped. Sleeps.
+    pub(crate) fn close(&self) {
+        self.closed.store(true, SeqCst);
+        if let Some(stream) = self.stream() {
+            stream.pending.cancel_all();
+        }
+    }
+
+    /// Records a sample of the current thread, and sees to its user stack. Preemption is off, which
+    /// keeps the walk from running before its sample is counted. At a uprobe, it sleeps instead.
+    #[inline(always)]
+    pub(crate) fn record(this: ArcBorrow<'_, Self>, origin: Origin, sample: &Sample<'_>) {
+        let Some(stream) = this.stream() else { return };
+        let own = || stream.pending.of_current();
+        let pending = match reentry::judge(origin, own) {
+            Verdict::Ignore => return,
+            Verdict::WalkNow => return this.record_and_walk(stream, sample),
+            Verdict::NoUserStack => {
+                this.write(stream, sample, UserStack::None);
+                return;
+            }
+            Verdict::NotReached => None,
+            Verdict::Share(pending) => Some(pending),
+            Verdict::Queue { generation } => {
+                let may_wait_long = origin != Origin::UserModeInterrupt;
+                stream.pending.queue(this, stream.new_cookie(), generation, may_wait_long)
+            }
+        };
+        let Some(pending) = pending else {
+            this.write(stream, sample, UserStack::NotReached);
+            return;
+        };
+        match origin {
+            Origin::KernelProbe | Origin::EchoOfWalk => pending.has_kernel_hit.store(true, Relaxed),
+            Origin::Switch => pending.has_switch.store(true, Relaxed),
+            _ => {}
+        }
+        if this.write(stream, sample, UserStack::Trace(pending.cookie())) {
+            pending.count_sample();
+        }
+    }
+
+    /// Records the code that an interrupt or an event came upon.
+    #[inline(always)]
+    pub(crate) fn record_interrupt(
+        this: ArcBorrow<'_, Self>,
+        origin: Origin,
+        interrupted: &Interrupted<'_>,
+        kind: Kind<'_>,
+    ) {
+        let current = current!();
+        let (thread, time) = (Thread(current), sys::now());
+        if interrupted.in_user_mode() {
+            Self::record(this, origin.in_user_mode(), &Sample { thread, time, kernel: &[], kind });
+        } else {
+            let mut buffer = [0; limits::KERNEL_DEPTH];
+            let kernel = interrupted.kernel_stack(&mut buffer);
+            Self::record_any(this, origin, &Sample { thread, time, kernel, kind });
+        }
+    }
+
+    /// [`Recorder::record`], for the paths that are not worth a copy of it.
+    #[inline(never)]
+    pub(crate) fn record_any(this: ArcBorrow<'_, Self>, origin: Origin, sample: &Sample<'_>) {
+        Self::record(this, origin, sample);
+    }
+
+    /// Sleeps.
+    fn record_and_walk(&self, stream: &Stream, sample: &Sample<'_>) {
+        let (current, cookie) = (current!(), stream.new_cookie());
+        let Some(space) = AddressSpace::of(current) else { return };
+        if !self.write(stream, sample, UserStack::Trace(cookie)) {
+            return;
+        }
+        if let Some(trace) = stream.trace(&self.unwinder, cookie, sample.thread, &space, || ()) {
+            trace.commit(1, false);
+        }
+    }
+
+    /// Writes a sample whose trace the caller sees to. Returns whether there was room. Any context.
+    pub(crate) fn write_sample(&self, sample: &Sample<'_>, cookie: u64) -> bool {
+        self.stream().is_some_and(|stream| self.write(stream, sample, UserStack::Trace(cookie)))
+    }
+
+    #[inline(always)]
+    fn write(&self, stream: &Stream, sample: &Sample<'_>, user: UserStack) -> bool {
+        let kernel = if self.shows_kernel() { sample.kernel } else { &[] };
+        let names = sample.thread.names(&self.pid_namespace);
+        let counters = self.counters();
+        counters.samples.add(1);
+        let is_written = encode::write(stream, &Sample { kernel, ..*sample }, names, user);
+        if !is_written {
+            counters.samples_lost.add(1);
+            if let Kind::Wait { length } = sample.kind {
+                counters.wait_time_lost.add(length);
+            }
+        }
+        is_written
+    }
+
+    /// Unwinds another thread. `confirm` then gives the number of samples that have `cookie`, or
+    /// `None` if the thread may have changed its stack meanwhile. Returns whether it confirmed.
+    ///
+    /// # Safety
+    ///
+    /// The caller is a worker of a workqueue.
+    pub(crate) unsafe fn trace_other(
+        &self,
+        thread: Thread<'_>,
+        cookie: u64,
+        confirm: impl Fn() -> Option<u64>,
+    ) -> bool {
+        let Some(stream) = self.stream() else { return false };
+        let settle = |trace: Option<OpenTrace<'_>>| {
+            let samples = confirm();
+            match (trace, samples) {
+                (Some(trace), Some(samples)) => trace.commit(samples, true),
+                (Some(trace), None) => trace.discard(),
+                (None, _) => {}
+            }
+            samples.is_some()
+        };
+        if thread.has_user_stack() {
+            let walk = |space: &AddressSpace<'_>| {
+                settle(stream.trace(&self.unwinder, cookie, thread, space, || ()))
+            };
+            // SAFETY: The caller's promise.
+            if let Some(is_confirmed) = unsafe { mm::visit(thread, walk) } {
+                return is_confirmed;
+            }
+        }
+        settle(stream.bare_trace(cookie, uapi::RUST_UNWIND_END_NO_USER_STACK))
+    }
+
+    /// Does a pending walk of the current thread, in task_work that returns to `runner`. Sleeps.
+    #[inline(always)]
+    pub(crate) fn run_pending(&self, pending: &Pending, runner: u64, is_urgent: bool) {
+        let Some(stream) = self.stream() else { return };
+        let _at_work = AtWork::begin(pending.generation());
+        if pending.has_kernel_hit.load(Relaxed) {
+            echo::note_walk(runner);
+        }
+        if !is_urgent && pending.close_if_empty() {
+            return;
+        }
+        let (current, cookie) = (current!(), pending.cookie());
+        let thread = Thread(current);
+        let settle_switches = || {
+            // Waking the reader, and the end of a time slice, are switches too. Now their samples
+            // can still share this walk. Later each would queue another, perhaps without end.
+            if pending.has_switch.load(Relaxed) {
+                stream.ring.wake_if_ready();
+                sys::sched::yield_if_due();
+            }
+        };
+        let trace = match AddressSpace::of(current) {
+            Some(space) if pending.is_of_program_in(thread) => {
+                stream.trace(&self.unwinder, cookie, thread, &space, settle_switches)
+            }
+            _ => stream.bare_trace(cookie, uapi::RUST_UNWIND_END_NO_USER_STACK),
+        };
+        // It stays open this long so that the samples of a slow walk share it.
+        let samples = pending.close();
+        if let Some(trace) = trace {
+            trace.commit_quietly(samples, is_urgent);
+        }
+        if pending.has_switch.load(Relaxed) {
+            sys::sched::yield_if_due();
+        } else {
+            stream.ring.wake_if_ready();
+        }
+    }
+}
+
+// SAFETY: The work is in the heap memory of the stream, which is set once and never resized. Whoever
+// queues it borrows a count that a source owns. A recorder holds the module.
+unsafe impl Owner for Recorder {
+    type Data = Pending;
+
+    fn run(&self, pending: &Pending, runner: u64) {
+        self.run_pending(pending, runner, false);
+    }
+}

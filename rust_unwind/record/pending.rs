@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Walks that wait, as task_work, for their thread to return to user mode.
+//!
+//! A thread's user stack does not change while it is in the kernel, so all the samples of one
+//! stay share one walk, and one cookie.
+
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicU8};
+
+use kernel::prelude::*;
+use kernel::sync::ArcBorrow;
+
+use crate::limits;
+use crate::sys::task::{self, Thread};
+use crate::sys::task_work::{Owner, TaskWork};
+use crate::sys::{charged, filled};
+
+/// The number of places that one thread's walk may wait in.
+const WAYS: usize = 16;
+/// One place in this many is kept from walks that may have to wait long, so that threads which have
+/// gone to sleep cannot take the places of all that run.
+const KEPT_EVERY: usize = 8;
+
+/// The few entries of `table` that the current thread may use.
+pub(super) fn ways<T>(table: &[T]) -> impl Iterator<Item = &T> {
+    let first = task::current_hash().checked_rem(table.len().saturating_sub(WAYS)).unwrap_or(0);
+    table.get(first..).and_then(<[T]>::first_chunk::<WAYS>).map_or(&[][..], |ways| ways).iter()
+}
+
+/// One waiting walk. Only its thread, and interrupts on top of that thread, change it.
+#[derive(Default)]
+pub(crate) struct Pending {
+    cookie: AtomicU64,
+    exec_id: AtomicU64,
+    samples: AtomicU64,
+    /// Further samples may share the walk.
+    is_open: AtomicBool,
+    /// These two say that a sample which the walk causes could queue the next.
+    pub(super) has_kernel_hit: AtomicBool,
+    pub(super) has_switch: AtomicBool,
+    generation: AtomicU8,
+}
+
+impl Pending {
+    /// Sets it up for the current thread.
+    pub(crate) fn open(&self, cookie: u64, generation: u8) {
+        self.cookie.store(cookie, Relaxed);
+        self.exec_id.store(Thread(current!()).exec_id(), Relaxed);
+        self.samples.store(0, Relaxed);
+        self.has_kernel_hit.store(false, Relaxed);
+        self.has_switch.store(false, Relaxed);
+        self.generation.store(generation, Relaxed);
+        self.is_open.store(true, SeqCst);
+    }
+
+    pub(super) fn cookie(&self) -> u64 {
+        self.cookie.load(Relaxed)
+    }
+
+    pub(super) fn generation(&self) -> u8 {
+        self.generation.load(Relaxed)
+    }
+
+    /// False after an exec, when the stack that the samples had is gone.
+    pub(crate) fn is_of_program_in(&self, thread: Thread<'_>) -> bool {
+        thread.exec_id() == self.exec_id.load(Relaxed)
+    }
+
+    /// Notes that a sample with its cookie is in the ring.
+    pub(crate) fn count_sample(&self) {
+        self.samples.fetch_add(1, SeqCst);
+    }
+
+    /// Lets no more samples share the walk. Returns how many do.
+    pub(crate) fn close(&self) -> u64 {
+        self.is_open.store(false, SeqCst);
+        self.samples.load(SeqCst)
+    }
+
+    /// Closes it if all its samples were lost, and returns whether it has.
+    pub(super) fn close_if_empty(&self) -> bool {
+        if self.samples.load(SeqCst) != 0 {
+            return false;
+        }
+        // An interrupt may have added one since.
+        let is_empty = self.close() == 0;
+        self.is_open.store(!is_empty, SeqCst);
+        is_empty
+    }
+}
+
+/// The current thread's walk in one session.
+pub(super) enum Own<'a> {
+    None,
+    Open(&'a Pending),
+    /// The trace has its number of samples, and the task_work has not returned yet.
+    Closing,
+}
+
+pub(crate) struct PendingWalks<O: Owner>(KVVec<TaskWork<O>>);
+
+impl<O: Owner<Data = Pending>> PendingWalks<O> {
+    const COUNT: usize = limits::PENDING_THREADS + WAYS;
+    const PLACE_SIZE: usize = size_of::<TaskWork<O>>();
+    /// The memory that it takes.
+    pub(super) const SIZE: usize = Self::COUNT * Self::PLACE_SIZE;
+
+    /// Sleeps.
+    pub(super) fn new() -> Result<Self> {
+        Ok(Self(filled(Self::COUNT, charged(), TaskWork::new)?))
+    }
+
+    /// Any context.
+    pub(super) fn of_current(&self) -> Own<'_> {
+        let mut own = Own::None;
+        for work in ways(&self.0).filter(|work| work.belongs_to_current()) {
+            if work.data.is_open.load(SeqCst) {
+                return Own::Open(&work.data);
+            }
+            own = Own::Closing;
+        }
+        own
+    }
+
+    /// Has the current thread walk its stack on its way out. Only where preemption is off.
+    #[inline(always)]
+    pub(super) fn queue(
+        &self,
+        owner: ArcBorrow<'_, O>,
+        cookie: u64,
+        generation: u8,
+        may_wait_long: bool,
+    ) -> Option<&Pending> {
+        let is_kept = |work: &TaskWork<O>| {
+            (core::ptr::from_ref(work).addr() / Self::PLACE_SIZE) % KEPT_EVERY == 0
+        };
+        let mut places = ways(&self.0).filter(|&work| !(may_wait_long && is_kept(work)));
+        let (work, claim) = places.find_map(|work| Some((work, work.claim()?)))?;
+        work.data.open(cookie, generation);
+        claim.queue(owner).then_some(&work.data)
+    }
+
+    pub(crate) fn waiting(&self) -> usize {
+        self.0.iter().filter(|work| work.is_claimed()).count()
+    }
+
+    /// Withdraws the walks of threads that may sleep for ever. Those that are already running
+    /// are left to finish: the caller may be ahead of one in the same list. Sleeps.
+    pub(super) fn cancel_all(&self) {
+        for work in self.0.iter().filter(|work| work.is_claimed()) {
+            drop(work.cancel());
+        }
+    }
+}

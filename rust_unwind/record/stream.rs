@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The buffers of a recorder, which are made when first needed, and the traces that go into them.
+
+use kernel::prelude::*;
+use kernel::sync::Arc;
+
+use super::handoff::{Handoff, StackLimit};
+use super::pending::PendingWalks;
+use super::ring::{OpenTrace, Queue};
+use super::Recorder;
+use crate::budget::{Budget, Charge};
+use crate::counters::Counter;
+use crate::sys::mm::AddressSpace;
+use crate::sys::task::Thread;
+use crate::unwind::walk::DEFAULT_DEPTH;
+use crate::unwinder::Unwinder;
+use crate::walker::Walk;
+use crate::{limits, uapi};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Config {
+    pub(crate) depth: u32,
+    pub(crate) ring_size: u32,
+    pub(crate) stack_copy_size: u32,
+    pub(crate) handoff: bool,
+}
+
+impl Config {
+    pub(super) const DEFAULT: Self = Self {
+        depth: DEFAULT_DEPTH,
+        ring_size: limits::DEFAULT_RING_SIZE,
+        stack_copy_size: limits::DEFAULT_STACK_COPY_SIZE,
+        handoff: true,
+    };
+}
+
+pub(crate) struct Stream {
+    pub(crate) ring: Pin<KBox<Queue>>,
+    pub(crate) pending: PendingWalks<Recorder>,
+    config: Config,
+    cookies: Counter,
+    _charge: Charge,
+}
+
+impl Stream {
+    /// Sleeps.
+    pub(super) fn new(config: Config, budget: &Arc<Budget>) -> Result<Self> {
+        let size = PendingWalks::<Recorder>::SIZE.saturating_add(config.ring_size as usize);
+        let _charge = Charge::for_request(budget, size)?;
+        let (ring, pending) = (Queue::new(config.ring_size)?, PendingWalks::new()?);
+        Ok(Self { ring, pending, config, cookies: Counter::default(), _charge })
+    }
+
+    /// Any context.
+    pub(crate) fn new_cookie(&self) -> u64 {
+        self.cookies.add(1)
+    }
+
+    /// Unwinds `thread`, and writes as much of the result as there is room for. `after_walk` is the
+    /// last chance to sleep before the trace holds up the ring. Sleeps.
+    #[inline(always)]
+    pub(super) fn trace(
+        &self,
+        unwinder: &Unwinder,
+        cookie: u64,
+        thread: Thread<'_>,
+        space: &AddressSpace<'_>,
+        after_walk: impl FnOnce(),
+    ) -> Option<OpenTrace<'_>> {
+        let write = |walk: &Walk<'_>| {
+            after_walk();
+            self.write_walk(unwinder, cookie, walk)
+        };
+        match unwinder.walkers.walk(unwinder, thread, space, self.config.depth, write) {
+            Ok(Some(trace)) => Some(trace),
+            Err(ESRCH) => self.bare_trace(cookie, uapi::RUST_UNWIND_END_NO_USER_STACK),
+            _ => self.bare_trace(cookie, uapi::RUST_UNWIND_END_NO_ROOM),
+        }
+    }
+
+    /// A trace with a reason and no frames. Any context.
+    pub(crate) fn bare_trace(&self, cookie: u64, end: u32) -> Option<OpenTrace<'_>> {
+        self.ring.open_trace(cookie, end, &[], None::<Handoff<'_>>)
+    }
+
+    fn write_walk(
+        &self,
+        unwinder: &Unwinder,
+        cookie: u64,
+        walk: &Walk<'_>,
+    ) -> Option<OpenTrace<'_>> {
+        let open = |end, handoff: Option<Handoff<'_>>| {
+            let trace = self.ring.open_trace(cookie, end, walk.frames, handoff);
+            if trace.is_none() {
+                self.ring.wake_if_ready();
+            }
+            trace
+        };
+        if !self.config.handoff || !walk.can_go_on {
+            return open(walk.end, None);
+        }
+        let limit = StackLimit::new(self.config.stack_copy_size, self.ring.is_backed_up());
+        if let Ok(handoff) = Handoff::plan(walk, &unwinder.objects, limit) {
+            if let Some(trace) = open(walk.end, Some(handoff)) {
+                unwinder.counters.handoffs.add(1);
+                return Some(trace);
+            }
+        }
+        unwinder.counters.handoffs_lost.add(1);
+        // The walk's own reason would blame the program for what the hand-off could have finished.
+        open(uapi::RUST_UNWIND_END_NO_ROOM, None)
+    }
+}

@@ -1,0 +1,157 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Sampling by perf's counters and software events.
+
+use kernel::prelude::*;
+use kernel::sync::Arc;
+
+use super::scope::{Reach, Scope, Target};
+use crate::record::{Kind, Origin, Recorder};
+use crate::sys::perf::{self, Attributes, Events, Overflow};
+use crate::sys::task::Thread;
+use crate::sys::{self, charged, errno};
+
+/// An event, and where its samples are taken.
+#[derive(Clone, Copy)]
+pub(crate) struct Event {
+    pub(crate) attributes: Attributes,
+    pub(crate) origin: Origin,
+}
+
+struct Sampler {
+    origin: Origin,
+    /// perf follows the threads itself. Their set only counts those that it lets go of.
+    scope: Scope,
+    recorder: Arc<Recorder>,
+}
+
+impl perf::Handler for Sampler {
+    fn overflow(&self, overflow: &Overflow<'_>) {
+        let Self { origin, scope, recorder } = self;
+        let current = current!();
+        let thread = Thread(current);
+        if (scope.has_everything() && !scope.has(thread)) || !recorder.admits(thread) {
+            return;
+        }
+        if overflow.is_throttled() {
+            recorder.counters().throttles.add(1);
+        }
+        if !overflow.interrupted.is_idle() {
+            let kind = Kind::Events { count: overflow.period() };
+            Recorder::record_interrupt(
+                recorder.as_arc_borrow(),
+                *origin,
+                &overflow.interrupted,
+                kind,
+            );
+        }
+    }
+}
+
+/// The events of one type and config. Dropping it stops them. Sleeping contexts only.
+pub(super) struct PerfEvents {
+    events: Events<Sampler>,
+    /// What each CPU should have, if the target is everything.
+    on_cpus: Option<Attributes>,
+    /// On a hybrid processor, the type of each kind of core's PMU. Otherwise only 0.
+    pmu_types: KVec<u32>,
+}
+
+impl PerfEvents {
+    /// Events for `target`.
+    pub(super) fn new(recorder: &Arc<Recorder>, event: Event, target: &Target) -> Result<Self> {
+        let origin = event.origin;
+        let scope = Scope::new(origin != Origin::Counter);
+        let events = Events::new(Sampler { origin, scope, recorder: recorder.clone() })?;
+        let mut made = Self { events, on_cpus: None, pmu_types: KVec::new() };
+        made.add(event, target)?;
+        Ok(made)
+    }
+
+    /// No thread is ever sampled twice over: that fails with EEXIST.
+    pub(super) fn add(&mut self, event: Event, target: &Target) -> Result {
+        let added = match target {
+            _ if self.on_cpus.is_some() => Err(EEXIST),
+            Target::Everything => self.add_cpus(event.attributes),
+            Target::Thread(task, reach) => self.add_thread(event, Thread(task), *reach, target),
+        };
+        // The kernel has several words for a counter that the processor lacks.
+        added.map_err(|error| match error {
+            ENOENT | EINVAL | ENXIO if event.origin == Origin::Counter => errno!(EOPNOTSUPP),
+            other => other,
+        })
+    }
+
+    fn add_cpus(&mut self, attributes: Attributes) -> Result {
+        let Sampler { scope, recorder, .. } = self.events.handler();
+        if scope.overlaps(&Target::Everything) {
+            return Err(EEXIST);
+        }
+        scope.add(&Target::Everything, recorder)?;
+        self.on_cpus = Some(attributes);
+        self.cover_online_cpus()
+    }
+
+    /// Makes the events that CPUs lack. perf ends a CPU's for good when that goes offline.
+    pub(super) fn cover_online_cpus(&mut self) -> Result {
+        let Some(attributes) = self.on_cpus else { return Ok(()) };
+        let recorder = self.events.handler().recorder.clone();
+        let mut outcome = Err(ENODEV);
+        for cpu in (0..sys::cpu_limit()).filter(|&cpu| recorder.admits_cpu(cpu)) {
+            match self.events.ensure_on_cpu(cpu, attributes) {
+                Ok(_) => outcome = Ok(()),
+                Err(ENODEV) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        outcome
+    }
+
+    fn add_thread(
+        &mut self,
+        event: Event,
+        thread: Thread<'_>,
+        reach: Reach,
+        target: &Target,
+    ) -> Result {
+        if self.events.are_on(thread) {
+            return Err(EEXIST);
+        }
+        if self.pmu_types.is_empty() {
+            self.pmu_types = pmu_types(event)?;
+        }
+        let Reach { inherit, on_exec } = reach;
+        for &pmu_type in &self.pmu_types {
+            let config = event.attributes.config | (u64::from(pmu_type) << perf::PMU_TYPE_SHIFT);
+            let attributes = Attributes { config, inherit, on_exec, ..event.attributes };
+            self.events.add_to_thread(thread, attributes)?;
+        }
+        let Sampler { scope, recorder, .. } = self.events.handler();
+        match scope.add(target, recorder) {
+            // The thread had lost its event, or has it now and is gone.
+            Err(EEXIST | ESRCH) => Ok(()),
+            added => added,
+        }
+    }
+}
+
+/// A thread's counter counts only on cores of one PMU, so a hybrid processor needs one for each.
+/// An event for a CPU finds that CPU's PMU by itself, which shows what there is.
+fn pmu_types(event: Event) -> Result<KVec<u32>> {
+    let mut types = KVec::new();
+    if event.origin == Origin::Counter {
+        let mut trials = Events::new(())?;
+        let never_enabled = Attributes { on_exec: true, ..event.attributes };
+        for cpu in 0..sys::cpu_limit() {
+            match trials.ensure_on_cpu(cpu, never_enabled) {
+                Ok(pmu_type) if !types.contains(&pmu_type) => types.push(pmu_type, charged())?,
+                _ => {}
+            }
+        }
+    }
+    if types.len() < 2 {
+        types.clear();
+        types.push(0, charged())?;
+    }
+    Ok(types)
+}

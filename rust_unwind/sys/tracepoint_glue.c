@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+#include <linux/binfmts.h>
+#include <linux/cred.h>
+#include <linux/interrupt.h>
+#include <linux/module.h>
+#include <linux/sched.h>
+#include <trace/events/irq.h>
+#include <trace/events/sched.h>
+#include <trace/events/task.h>
+
+#include "compat.h"
+#include "glue.h"
+
+#ifndef CONFIG_TRACEPOINTS
+#error "rust_unwind needs a kernel with CONFIG_TRACEPOINTS: CONFIG_UPROBE_EVENTS selects it"
+#endif
+
+/* A macro, so that the caller is the tracepoint's. */
+#define ru_hit(data, tracepoint, argument) \
+	((const struct ru_tracepoint_target *)(data))->hit(data, tracepoint, (void *)(argument), _RET_IP_)
+
+static void ru_task_newtask(void *data, struct task_struct *task, u64 clone_flags)
+{
+	ru_hit(data, RU_TASK_NEWTASK, task);
+}
+
+static void ru_sched_prepare_exec(void *data, struct task_struct *task, struct linux_binprm *bprm)
+{
+	bool same_ids = uid_eq(bprm->cred->euid, current_euid()) &&
+			gid_eq(bprm->cred->egid, current_egid());
+
+	ru_hit(data, RU_SCHED_PREPARE_EXEC, (unsigned long)same_ids);
+}
+
+static void ru_task_rename(void *data, struct task_struct *task, const char *comm)
+{
+	if (task == current && task->in_execve)
+		ru_hit(data, RU_TASK_RENAME, NULL);
+}
+
+static void ru_sched_process_exec(void *data, struct task_struct *task, pid_t old_pid,
+				  struct linux_binprm *bprm)
+{
+	ru_hit(data, RU_SCHED_PROCESS_EXEC, (unsigned long)ru_is_dumpable());
+}
+
+static void ru_sched_switch(void *data, bool preempt, struct task_struct *prev,
+			    struct task_struct *next, unsigned int prev_state)
+{
+	ru_hit(data, RU_SCHED_SWITCH, next);
+}
+
+static void ru_sched_entry_tp(void *data, bool preempt)
+{
+	ru_hit(data, RU_SCHED_ENTRY, NULL);
+}
+
+static void ru_sched_exit_tp(void *data, bool is_switch)
+{
+	ru_hit(data, RU_SCHED_EXIT, (unsigned long)is_switch);
+}
+
+static void ru_irq_handler_exit(void *data, int irq, struct irqaction *action, int result)
+{
+	/* Where interrupts are threaded, this only woke the thread. */
+	if (result == IRQ_HANDLED)
+		ru_hit(data, RU_IRQ_HANDLER_EXIT, action->handler);
+}
+
+struct ru_hook {
+	const char *name;
+	void *probe;
+	struct tracepoint *tracepoint;
+};
+
+#define ru_case(which, event)                                                \
+	case which:                                                          \
+		check_trace_callback_type_##event(ru_##event);               \
+		hook = (struct ru_hook){ .name = #event, .probe = ru_##event }; \
+		break
+
+static void ru_note_tracepoint(struct tracepoint *tracepoint, void *data)
+{
+	struct ru_hook *hook = data;
+
+	if (hook->name && !strcmp(tracepoint->name, hook->name))
+		hook->tracepoint = tracepoint;
+}
+
+/* Few tracepoints are exported one by one, but the kernel lists them all for modules. */
+static struct ru_hook ru_find_hook(enum ru_tracepoint which)
+{
+	struct ru_hook hook = {};
+
+	switch (which) {
+		ru_case(RU_TASK_NEWTASK, task_newtask);
+		ru_case(RU_SCHED_PREPARE_EXEC, sched_prepare_exec);
+		ru_case(RU_TASK_RENAME, task_rename);
+		ru_case(RU_SCHED_PROCESS_EXEC, sched_process_exec);
+		ru_case(RU_SCHED_SWITCH, sched_switch);
+		ru_case(RU_SCHED_ENTRY, sched_entry_tp);
+		ru_case(RU_SCHED_EXIT, sched_exit_tp);
+		ru_case(RU_IRQ_HANDLER_EXIT, irq_handler_exit);
+	}
+	for_each_kernel_tracepoint(ru_note_tracepoint, &hook);
+	return hook;
+}
+
+int ru_tracepoint_hook(enum ru_tracepoint which, const struct ru_tracepoint_target *target)
+{
+	struct ru_hook hook = ru_find_hook(which);
+
+	if (!hook.tracepoint)
+		return -EOPNOTSUPP;
+	return tracepoint_probe_register(hook.tracepoint, hook.probe, (void *)target);
+}
+
+void ru_tracepoint_unhook(enum ru_tracepoint which, const struct ru_tracepoint_target *target)
+{
+	struct ru_hook hook = ru_find_hook(which);
+
+	tracepoint_probe_unregister(hook.tracepoint, hook.probe, (void *)target);
+}
+
+void ru_tracepoint_synchronize(void)
+{
+	tracepoint_synchronize_unregister();
+}
+
+bool ru_is_module_address(u64 address)
+{
+	return within_module(address, THIS_MODULE);
+}
