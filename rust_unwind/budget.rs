@@ -65,11 +65,6 @@ impl Charge {
         Ok(())
     }
 
-    /// Takes over `other`, which is part of the same budget.
-    pub(crate) fn absorb(&mut self, mut other: Self) {
-        self.bytes = self.bytes.saturating_add(core::mem::take(&mut other.bytes));
-    }
-
     pub(crate) fn budget(&self) -> &Arc<Budget> {
         &self.budget
     }

@@ -112,6 +112,15 @@ impl RegionCache {
         }
     }
 
+    /// Lets go of the tables and the address space, if any object's unwind data has changed since
+    /// the last walk. On an idle CPU the next walk, which would do so, may never come.
+    pub(crate) fn release_if_stale(&mut self, objects: &Objects) {
+        if self.versions.is_none_or(|(_, version, _)| version != objects.version()) {
+            self.regions.clear();
+            (self.space, self.versions) = (None, None);
+        }
+    }
+
     /// That of the first region that ends after `address`.
     #[inline]
     fn index(&self, address: Address) -> usize {

@@ -84,6 +84,14 @@ impl Device {
                 session.require_admin()?;
                 session.objects.open(argument)
             }
+            uapi::RUST_UNWIND_RETIRE_OBJECTS => {
+                session.require_admin()?;
+                argument.update(0, |request| session.objects.retire(request, &session.walkers))
+            }
+            uapi::RUST_UNWIND_FORGET_OBJECT => {
+                session.require_admin()?;
+                session.objects.forget(&argument.read(0)?)
+            }
             uapi::RUST_UNWIND_REGISTER_SECTION => self.register_section(&argument.read(0)?),
             uapi::RUST_UNWIND_UNREGISTER_SECTION => {
                 let section: uapi::rust_unwind_section = argument.read(0)?;
@@ -210,6 +218,7 @@ fn query(info: &mut uapi::rust_unwind_info) -> Result {
     info.features = u64::from(
         uapi::RUST_UNWIND_FEATURE_IN_PLACE
             | uapi::RUST_UNWIND_FEATURE_TABLES
+            | uapi::RUST_UNWIND_FEATURE_RETIRE_OBJECTS
             | sampling::FEATURES
             | uapi::RUST_UNWIND_FEATURE_HANDOFF
             | uapi::RUST_UNWIND_FEATURE_UNWIND_THREAD

@@ -32,9 +32,12 @@ pub(crate) const MAX_STACK_COPY_SIZE: u32 = 64 << 20;
 
 pub(crate) const MAX_SECTION_SIZE: u32 = 256 << 20;
 pub(crate) const MAX_SEGMENTS: u32 = 256;
+/// Those that have not been forgotten.
 pub(crate) const MAX_OBJECTS: usize = 1 << 18;
 /// A user can make objects at will, so their files leave the rest to root's.
 pub(crate) const MAX_OBJECTS_OF_USERS: usize = MAX_OBJECTS / 2;
+/// RETIRE_OBJECTS looks at this many mappings of one file.
+pub(crate) const VMAS_OF_A_FILE: usize = 1024;
 pub(crate) const MAX_RANGES: u32 = 65_536;
 /// The rule cache of a range stops growing at this many rows, which is 16 KiB.
 pub(crate) const CACHED_RANGE_ROWS: u32 = 4096;

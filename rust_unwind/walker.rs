@@ -8,6 +8,7 @@ use kernel::sync::Arc;
 use crate::arch::Native;
 use crate::budget::{Budget, Charge};
 use crate::code_map::{self, CodeMap, RegionCache};
+use crate::objects::Objects;
 use crate::session::Session;
 use crate::sys::mm::AddressSpace;
 use crate::sys::shelf::Shelf;
@@ -62,6 +63,16 @@ pub(crate) struct Walkers(KVVec<Shelf<Scratch>>);
 impl Walkers {
     pub(crate) fn new() -> Result<Self> {
         Ok(Self(filled(sys::cpu_limit() as usize, charged(), Shelf::new)?))
+    }
+
+    /// Has each CPU let go of what its cached regions hold in vain. A CPU that is walking is skipped.
+    pub(crate) fn release_stale_regions(&self, objects: &Objects) {
+        for shelf in &self.0 {
+            if let Some(mut scratch) = shelf.replace(None) {
+                scratch.regions.release_if_stale(objects);
+                shelf.replace(Some(scratch));
+            }
+        }
     }
 
     /// Unwinds `thread`, and shows `consume` the result. ESRCH means that it is in exec or exit.

@@ -2,7 +2,7 @@
 
 //! Mapped files: telling them apart, and finding them again later. Sleeping contexts only.
 
-use core::ptr::NonNull;
+use core::ptr::{null_mut, NonNull};
 
 use kernel::bindings;
 use kernel::error::{from_err_ptr, to_result};
@@ -13,6 +13,7 @@ use kernel::sync::aref::ARef;
 
 use super::errno;
 use super::glue;
+use crate::limits;
 use crate::unwind::address::FileOffset;
 
 /// A file, whatever it holds.
@@ -72,6 +73,17 @@ pub(crate) struct Path {
 
 // SAFETY: Any thread may use and release a path.
 unsafe impl Send for Path {}
+// SAFETY: Its methods only read it.
+unsafe impl Sync for Path {}
+
+/// Whether any process maps the file of a [`Path`].
+pub(crate) enum Mapped {
+    No,
+    /// Through the same mount, or it cannot be told now.
+    Yes,
+    /// Only through other mounts, as this file.
+    Elsewhere(ARef<File>),
+}
 
 impl Path {
     pub(crate) fn of(file: &File) -> Self {
@@ -99,7 +111,7 @@ impl Path {
     /// Opens it for reading, whatever its permissions say. FUSE's own rule is kept: it bars even
     /// root from a user's server, which could keep the caller for ever, past SIGKILL.
     pub(crate) fn open(&self) -> Result<ARef<File>> {
-        let path = (&raw const self.real).cast_mut().cast();
+        let path = self.raw();
         // SAFETY: The path is alive, and is only read.
         let file = unsafe {
             to_result(glue::ru_path_fuse_permission(path))?;
@@ -110,6 +122,65 @@ impl Path {
             Ok(file) => Ok(unsafe { ARef::from_raw(NonNull::new(file.cast()).ok_or(EBADF)?) }),
             Err(error) => self.unlinked.clone().ok_or(error),
         }
+    }
+
+    fn raw(&self) -> *mut c_void {
+        (&raw const self.real).cast_mut().cast()
+    }
+
+    /// Whether its file is no longer the one that had `identity`.
+    pub(crate) fn has_changed_since(&self, identity: &Identity) -> bool {
+        // SAFETY: The path is alive, and its count on the dentry keeps the inode there.
+        unsafe { glue::ru_path_changed_ns(self.raw()) != identity.changed_ns }
+    }
+
+    /// A `PROT_NONE` mapping does not count, so that the tool can hold a file by one. Never waits.
+    pub(crate) fn mapped(&self) -> Mapped {
+        let Some(_rmap) = RmapReadGuard::try_new(self) else { return Mapped::Yes };
+        let (mut vma, mut found) = (null_mut(), Mapped::No);
+        for _ in 0..limits::VMAS_OF_A_FILE {
+            // SAFETY: The rmap lock is held, and `vma` is null or came from this tree under it.
+            vma = unsafe { glue::ru_path_next_vma(self.raw(), vma) };
+            if vma.is_null() {
+                return found;
+            }
+            let mut copy = glue::ru_vma_snapshot::default();
+            // SAFETY: A mapping leaves the tree, under the rmap lock, before it is freed.
+            unsafe { glue::ru_vma_copy(vma, &mut copy) };
+            if !copy.accessible || copy.file.is_null() {
+                continue;
+            }
+            // SAFETY: A mapping holds a count on its file until it has left the tree.
+            if unsafe { glue::ru_file_mount(copy.file) } == self.shown.mnt.cast() {
+                return Mapped::Yes;
+            }
+            if let Mapped::No = found {
+                // SAFETY: As above. The file's position is never used.
+                found = Mapped::Elsewhere(unsafe { File::from_raw_file(copy.file.cast()) }.into());
+            }
+        }
+        // The rest is likely to be like these. If not, the path only changes to another good one.
+        match found {
+            Mapped::No => Mapped::Yes,
+            elsewhere => elsewhere,
+        }
+    }
+}
+
+/// A read lock on the tree of the mappings of a path's inode.
+struct RmapReadGuard<'a>(&'a Path);
+
+impl<'a> RmapReadGuard<'a> {
+    fn try_new(path: &'a Path) -> Option<Self> {
+        // SAFETY: The path is alive, and its count on the dentry keeps the inode there.
+        unsafe { glue::ru_path_rmap_trylock(path.raw()) }.then(|| Self(path))
+    }
+}
+
+impl Drop for RmapReadGuard<'_> {
+    fn drop(&mut self) {
+        // SAFETY: `try_new` took the lock, in this task: the guard never leaves `mapped`.
+        unsafe { glue::ru_path_rmap_unlock(self.0.raw()) }
     }
 }
 

@@ -163,6 +163,14 @@ void ru_file_get_paths(void *file, void *real, void *shown);
 _Bool ru_file_read_cached(void *file, ru_u64 offset, void *to, unsigned int size);
 int ru_path_fuse_permission(void *path);
 void *ru_path_open(void *path);
+/* These three are of the path's inode. */
+ru_u64 ru_path_changed_ns(void *path);
+_Bool ru_path_rmap_trylock(void *path);
+void ru_path_rmap_unlock(void *path);
+/* The mapping of the path's inode that follows vma, or the first for NULL. Under the rmap lock. */
+void *ru_path_next_vma(void *path, void *vma);
+/* The mount that it was opened through, above any overlay. */
+void *ru_file_mount(void *file);
 
 /* An event's context begins with this. */
 struct ru_perf_target {

@@ -155,6 +155,41 @@ bool ru_vma_fault(void *vma, u64 address, bool *unlocked)
 	return !(result & VM_FAULT_ERROR);
 }
 
+u64 ru_path_changed_ns(void *path)
+{
+	struct timespec64 changed = inode_get_ctime(d_inode(((struct path *)path)->dentry));
+
+	return timespec64_to_ns(&changed);
+}
+
+static struct address_space *ru_path_mapping(const struct path *path)
+{
+	return d_inode(path->dentry)->i_mapping;
+}
+
+bool ru_path_rmap_trylock(void *path)
+{
+	return i_mmap_trylock_read(ru_path_mapping(path));
+}
+
+void ru_path_rmap_unlock(void *path)
+{
+	i_mmap_unlock_read(ru_path_mapping(path));
+}
+
+void *ru_path_next_vma(void *path, void *vma)
+{
+	struct rb_node *node = vma ? rb_next(&((struct vm_area_struct *)vma)->shared.rb) :
+				     rb_first_cached(&ru_path_mapping(path)->i_mmap);
+
+	return rb_entry_safe(node, struct vm_area_struct, shared.rb);
+}
+
+void *ru_file_mount(void *file)
+{
+	return file_user_path(file)->mnt;
+}
+
 void ru_pagefault_disable(void)
 {
 	pagefault_disable();

@@ -38,6 +38,8 @@ enum rust_unwind_ioctl {
 	RUST_UNWIND_START_EVENT = _IO(RUST_UNWIND_IOCTL_TYPE, 18),
 	RUST_UNWIND_START_WAITS = _IO(RUST_UNWIND_IOCTL_TYPE, 19),
 	RUST_UNWIND_SWEEP_WAITS = _IO(RUST_UNWIND_IOCTL_TYPE, 20),
+	RUST_UNWIND_RETIRE_OBJECTS = _IO(RUST_UNWIND_IOCTL_TYPE, 21),
+	RUST_UNWIND_FORGET_OBJECT = _IO(RUST_UNWIND_IOCTL_TYPE, 22),
 };
 
 enum rust_unwind_feature {
@@ -52,6 +54,7 @@ enum rust_unwind_feature {
 	RUST_UNWIND_FEATURE_EVENTS = 1 << 8, /* START_EVENT and FILTER */
 	RUST_UNWIND_FEATURE_WAITS = 1 << 9,
 	RUST_UNWIND_FEATURE_CGROUP_FILTER = 1 << 10,
+	RUST_UNWIND_FEATURE_RETIRE_OBJECTS = 1 << 11, /* also FORGET_OBJECT and OBJECT_KEEP */
 };
 
 /* QUERY */
@@ -101,16 +104,43 @@ struct rust_unwind_location {
 	__u32 reserved;
 };
 
+/* No object has a higher number. A session never gives one out twice. */
+#define RUST_UNWIND_MAX_OBJECT 0x7fffffff
+
+enum rust_unwind_object_flag {
+	/* The session keeps its way to the file, which RETIRE_OBJECTS needs. */
+	RUST_UNWIND_OBJECT_KEEP = 1 << 0,
+};
+
 /* OPEN_OBJECT. Each size is the buffer's going in, and the content's coming out. */
 struct rust_unwind_object {
 	__u32 size;
-	__u32 flags;
+	__u32 flags; /* in: enum rust_unwind_object_flag */
 	__u32 object; /* in */
 	__s32 fd; /* out: read-only; -1 for the vDSO; or another negative errno */
 	__u64 name; /* in: a buffer for the path, which is not terminated */
 	__u64 image; /* in: a buffer for the bytes of the vDSO */
 	__u32 name_size;
 	__u32 image_size;
+};
+
+/* RETIRE_OBJECTS: lists the objects that nobody maps any more, each once, and frees their tables. */
+struct rust_unwind_retire {
+	__u32 size;
+	__u32 flags;
+	__u64 objects; /* in: an array of __u32 */
+	__u32 capacity; /* in: its length */
+	__u32 idle_ms; /* in: an object that was seen mapped within this time stays */
+	__u32 count; /* out: how many were written; if that is capacity, there may be more */
+	__u32 reserved;
+};
+
+/* FORGET_OBJECT */
+struct rust_unwind_forget {
+	__u32 size;
+	__u32 flags;
+	__u32 object; /* in: one that is retired */
+	__u32 reserved;
 };
 
 /* An executable part of a file. */

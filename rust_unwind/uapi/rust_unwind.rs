@@ -5,6 +5,7 @@
 pub const RUST_UNWIND_DEVICE: &[u8; 17] = b"/dev/rust_unwind\0";
 pub const RUST_UNWIND_ABI_VERSION: u32 = 1;
 pub const RUST_UNWIND_IOCTL_TYPE: u32 = 189;
+pub const RUST_UNWIND_MAX_OBJECT: u32 = 2147483647;
 pub type __u8 = ::core::ffi::c_uchar;
 pub type __u16 = ::core::ffi::c_ushort;
 pub type __s32 = ::core::ffi::c_int;
@@ -32,6 +33,8 @@ pub const RUST_UNWIND_FILTER: rust_unwind_ioctl = 48401;
 pub const RUST_UNWIND_START_EVENT: rust_unwind_ioctl = 48402;
 pub const RUST_UNWIND_START_WAITS: rust_unwind_ioctl = 48403;
 pub const RUST_UNWIND_SWEEP_WAITS: rust_unwind_ioctl = 48404;
+pub const RUST_UNWIND_RETIRE_OBJECTS: rust_unwind_ioctl = 48405;
+pub const RUST_UNWIND_FORGET_OBJECT: rust_unwind_ioctl = 48406;
 pub type rust_unwind_ioctl = ::core::ffi::c_uint;
 pub const RUST_UNWIND_FEATURE_IN_PLACE: rust_unwind_feature = 1;
 pub const RUST_UNWIND_FEATURE_TABLES: rust_unwind_feature = 2;
@@ -44,6 +47,7 @@ pub const RUST_UNWIND_FEATURE_USER_READS: rust_unwind_feature = 128;
 pub const RUST_UNWIND_FEATURE_EVENTS: rust_unwind_feature = 256;
 pub const RUST_UNWIND_FEATURE_WAITS: rust_unwind_feature = 512;
 pub const RUST_UNWIND_FEATURE_CGROUP_FILTER: rust_unwind_feature = 1024;
+pub const RUST_UNWIND_FEATURE_RETIRE_OBJECTS: rust_unwind_feature = 2048;
 pub type rust_unwind_feature = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -90,6 +94,8 @@ pub struct rust_unwind_location {
     pub object: __u32,
     pub reserved: __u32,
 }
+pub const RUST_UNWIND_OBJECT_KEEP: rust_unwind_object_flag = 1;
+pub type rust_unwind_object_flag = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct rust_unwind_object {
@@ -101,6 +107,25 @@ pub struct rust_unwind_object {
     pub image: __u64,
     pub name_size: __u32,
     pub image_size: __u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_retire {
+    pub size: __u32,
+    pub flags: __u32,
+    pub objects: __u64,
+    pub capacity: __u32,
+    pub idle_ms: __u32,
+    pub count: __u32,
+    pub reserved: __u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_forget {
+    pub size: __u32,
+    pub flags: __u32,
+    pub object: __u32,
+    pub reserved: __u32,
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]

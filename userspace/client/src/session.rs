@@ -24,6 +24,7 @@ const DEVICE: &str = "/dev/rust_unwind";
 const PATH_MAX: usize = 4096;
 const VDSO_MAX: usize = 64 << 10;
 const FIRST_READ_SIZE: usize = 256 << 10;
+const RETIRED_AT_ONCE: usize = 1024;
 
 /// An argument with its size filled in, and zeros in the fields that are not named.
 macro_rules! argument {
@@ -202,8 +203,19 @@ impl Session {
 
     /// Takes an object from the module. This works once for each.
     pub fn open_object(&self, object: u32) -> Result<Object> {
+        self.open_object_with(object, 0)
+    }
+
+    /// Opens an object and leaves it with the module, so that it can be
+    /// [retired](Self::retire_objects). Until it is forgotten, its file system is busy.
+    pub fn borrow_object(&self, object: u32) -> Result<Object> {
+        self.open_object_with(object, uapi::RUST_UNWIND_OBJECT_KEEP)
+    }
+
+    fn open_object_with(&self, object: u32, flags: u32) -> Result<Object> {
         let (mut name, mut image) = (vec![0; PATH_MAX], Vec::<u8>::with_capacity(VDSO_MAX));
         let request = argument!(rust_unwind_object {
+            flags,
             object,
             name: name.as_mut_ptr() as u64,
             image: image.as_mut_ptr() as u64,
@@ -225,6 +237,34 @@ impl Session {
             errno => Content::Unavailable(Errno::from_raw(-errno)),
         };
         Ok(Object { name: OsString::from_vec(name).into(), content })
+    }
+
+    /// The objects that nobody maps, nor was seen to within `idle_time`. They lose their tables and
+    /// are in no later walk, but can be opened until they are [forgotten](Self::forget_object).
+    pub fn retire_objects(&self, idle_time: Duration) -> Result<Vec<u32>> {
+        let idle_ms = u32::try_from(idle_time.as_millis()).unwrap_or(u32::MAX);
+        let (mut retired, mut batch) = (Vec::new(), [0u32; RETIRED_AT_ONCE]);
+        loop {
+            let request = argument!(rust_unwind_retire {
+                objects: batch.as_mut_ptr() as u64,
+                capacity: RETIRED_AT_ONCE as u32,
+                idle_ms,
+            });
+            // SAFETY: The array has the stated capacity.
+            let answer =
+                unsafe { self.call("retire objects", uapi::RUST_UNWIND_RETIRE_OBJECTS, request) }?;
+            retired.extend_from_slice(&batch[..answer.count as usize]);
+            if answer.count < answer.capacity {
+                return Ok(retired);
+            }
+        }
+    }
+
+    /// Has the module let go of a retired object's file.
+    pub fn forget_object(&self, object: u32) -> Result<()> {
+        let request = argument!(rust_unwind_forget { object });
+        // SAFETY: It names no buffer.
+        unsafe { self.call("forget an object", uapi::RUST_UNWIND_FORGET_OBJECT, request) }.map(drop)
     }
 
     /// Has this session read the object's `.sframe`, which is at `file_offset`, from each target's

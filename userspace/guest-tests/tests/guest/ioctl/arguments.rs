@@ -33,7 +33,7 @@ fn sizes_and_flags_are_checked() {
     assert_eq!(query(36, 0, 0), Err(Errno::EINVAL));
     assert_eq!(query(40, 1, 0), Err(Errno::EINVAL));
     assert_eq!(raw(&session, 0xbdff, &mut [8u32, 0]), Err(Errno::ENOTTY));
-    for command in uapi::RUST_UNWIND_QUERY..=uapi::RUST_UNWIND_SWEEP_WAITS {
+    for command in uapi::RUST_UNWIND_QUERY..=uapi::RUST_UNWIND_FORGET_OBJECT {
         assert_eq!(raw(&session, command, std::ptr::null_mut::<u8>()), Err(Errno::EFAULT));
     }
 }

@@ -9,6 +9,7 @@ pub mod faults;
 pub mod privilege;
 pub mod probing;
 mod ranges;
+mod retiring;
 mod sampling;
 pub mod stub;
 pub mod stub_file;

@@ -132,6 +132,11 @@ fn objects() {
         });
     }
     assert_eq!(StubFile::new(&[]).unwind(&session), (1, uapi::RUST_UNWIND_END_OBJECT_LIMIT));
+
+    let retired = session.retire_objects(std::time::Duration::ZERO).unwrap();
+    assert_eq!(retired.len(), 262_144);
+    session.forget_object(retired[0]).unwrap();
+    assert_eq!(StubFile::new(&[]).object(&session).unwrap(), 262_145);
 }
 
 #[test]

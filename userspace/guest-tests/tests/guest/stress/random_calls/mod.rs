@@ -41,6 +41,7 @@ fn own_errors(command: u32) -> &'static [Errno] {
             &[ENOENT]
         }
         RUST_UNWIND_OPEN_OBJECT => &[ENOENT, EALREADY, EMSGSIZE],
+        RUST_UNWIND_FORGET_OBJECT => &[ENOENT, EBUSY],
         RUST_UNWIND_REGISTER_SECTION | RUST_UNWIND_UPLOAD_TABLE => &[
             ENOENT,
             EEXIST,
@@ -73,7 +74,7 @@ fn is_privileged(command: u32) -> bool {
             | RUST_UNWIND_READ
             | RUST_UNWIND_WATCH
             | RUST_UNWIND_ATTACH
-            | RUST_UNWIND_FILTER..=RUST_UNWIND_SWEEP_WAITS
+            | RUST_UNWIND_FILTER..=RUST_UNWIND_FORGET_OBJECT
     )
 }
 

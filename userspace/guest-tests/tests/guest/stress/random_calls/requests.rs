@@ -39,6 +39,8 @@ pub const COMMANDS: &[(u32, u32)] = &[
     (RUST_UNWIND_START_EVENT, 15),
     (RUST_UNWIND_START_WAITS, 5),
     (RUST_UNWIND_SWEEP_WAITS, 5),
+    (RUST_UNWIND_RETIRE_OBJECTS, 60),
+    (RUST_UNWIND_FORGET_OBJECT, 60),
 ];
 
 /// Instructions that do nothing, and a return. They are far from all other code, in which a damaged
@@ -49,6 +51,7 @@ const SLED: u64 = 0x46 << 32;
 pub struct Targets {
     kernel_function: u64,
     cgroup: File,
+    sled: File,
     /// Where the C library has `ioctl`.
     ioctl_offset: u64,
 }
@@ -72,6 +75,7 @@ impl Targets {
         Self {
             kernel_function: kernel_symbol(QUIET_FUNCTION),
             cgroup: File::open(&cgroup.0).unwrap(),
+            sled: file,
             ioctl_offset,
         }
     }
@@ -272,12 +276,19 @@ impl Generator<'_> {
             }
             RUST_UNWIND_FIND_OBJECT => put!(rust_unwind_location { address: self.code_address() }),
             RUST_UNWIND_OPEN_OBJECT => put!(rust_unwind_object {
+                flags: if self.random.u32(..8) == 0 { 0 } else { RUST_UNWIND_OBJECT_KEEP },
                 object,
                 name: buffer,
                 image: self.buffer(),
                 name_size: self.one_of(&[4, 4096, 4096]),
                 image_size: self.one_of(&[4, 1 << 16, 1 << 16])
             }),
+            RUST_UNWIND_RETIRE_OBJECTS => {
+                // A file that has changed is retired even though it is mapped.
+                self.targets.sled.set_modified(std::time::SystemTime::now()).unwrap();
+                put!(rust_unwind_retire { objects: buffer, capacity: self.random.u32(..4) })
+            }
+            RUST_UNWIND_FORGET_OBJECT => put!(rust_unwind_forget { object }),
             RUST_UNWIND_REGISTER_SECTION
             | RUST_UNWIND_UNREGISTER_SECTION
             | RUST_UNWIND_UPLOAD_TABLE => {
