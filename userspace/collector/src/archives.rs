@@ -4,12 +4,13 @@
 
 use runwind_handoff::Mapping;
 use runwind_profile::RawFrame;
+use rustc_hash::FxHashMap;
 
 use crate::Objects;
 
 /// Whether each of the module's objects is an archive, once a frame has been in it.
 #[derive(Default)]
-pub(crate) struct Archives(Vec<Option<bool>>);
+pub(crate) struct Archives(FxHashMap<u32, bool>);
 
 impl Archives {
     pub(crate) fn place_frame(&mut self, mut frame: RawFrame, objects: &Objects) -> RawFrame {
@@ -28,7 +29,7 @@ impl Archives {
     pub(crate) fn place_mappings(&self, mappings: &mut [Mapping], objects: &Objects) -> bool {
         let mut has_moved = false;
         for mapping in mappings {
-            if self.0.get(mapping.object as usize) != Some(&Some(true)) {
+            if self.0.get(&mapping.object) != Some(&true) {
                 continue;
             }
             if let Some(place) = objects.member_at(mapping.object, mapping.file_offset) {
@@ -41,10 +42,12 @@ impl Archives {
 
     /// Whether the object `id` is an archive.
     pub(crate) fn learn(&mut self, id: u32, objects: &Objects) -> bool {
-        let index = id as usize;
-        if index >= self.0.len() {
-            self.0.resize(index + 1, None);
+        *self.0.entry(id).or_insert_with(|| objects.get(id).is_archive())
+    }
+
+    pub(crate) fn forget(&mut self, ids: &[u32]) {
+        for id in ids {
+            self.0.remove(id);
         }
-        *self.0[index].get_or_insert_with(|| objects.get(id).is_archive())
     }
 }

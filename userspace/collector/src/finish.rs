@@ -36,6 +36,11 @@ impl Finish {
         Self { finisher: Finisher::new(depth as usize), archives: Archives::default() }
     }
 
+    pub(crate) fn forget(&mut self, ids: &[u32]) {
+        self.finisher.forget(ids);
+        self.archives.forget(ids);
+    }
+
     pub(crate) fn user_stack(
         &mut self,
         trace: &Trace,

@@ -14,6 +14,7 @@ mod naming;
 mod objects;
 mod opening;
 mod reader;
+mod release;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -29,6 +30,8 @@ use loader::Loader;
 pub use naming::Namer;
 pub use objects::{Object, Objects};
 use reader::Reader;
+use release::Release;
+pub use runwind_symbols::Warnings;
 
 /// How long the end of a run waits for walks that have not happened yet.
 const SETTLE_TIME: Duration = Duration::from_secs(2);
@@ -59,6 +62,7 @@ pub struct Collector {
     finish: Finish,
     join: Join,
     sweeps: Option<Sweeps>,
+    release: Release,
 }
 
 /// When the threads that are still waiting are sampled.
@@ -76,11 +80,12 @@ impl Collector {
         let config = session.configure(config)?;
         // A lack of privilege shows here, rather than in another thread.
         session.read(&mut Vec::new(), Duration::ZERO)?;
-        let objects = Arc::new(Objects::new(session.clone()));
+        let objects = Arc::new(Objects::new(session.clone())?);
         let loader = tables.map(|cache| Loader::spawn(session.clone(), objects.clone(), cache));
-        let reader = Reader::spawn(session.clone(), loader.clone(), objects.perf_maps.clone());
+        let reader = Reader::spawn(&objects, loader.clone(), config.ring_size);
         let (finish, join) = (Finish::new(config.depth), Join::default());
-        Ok(Self { session, objects, reader, loader, finish, join, sweeps: None })
+        let release = Release::new();
+        Ok(Self { session, objects, reader, loader, finish, join, sweeps: None, release })
     }
 
     /// The session, to start and stop sampling with.

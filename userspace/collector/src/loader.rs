@@ -9,15 +9,15 @@ use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::mpsc::{channel, Sender};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use nix::libc;
 use nix::sys::mman::{mmap, munmap, MapFlags, ProtFlags};
-use runwind_client::{Segment, Session};
+use runwind_client::{Errno, Segment, Session};
 use runwind_elf::{Elf, Machine, Table, TableCache};
 
-use crate::Objects;
+use crate::objects::{lock, Objects};
 
 /// A program's file system may hang, and its table can just as well come later.
 const PRELOAD_PATIENCE: Duration = Duration::from_secs(1);
@@ -70,6 +70,15 @@ impl Loader {
         }
     }
 
+    /// Requests for these that are still queued come to nothing.
+    pub(crate) fn forget(&self, ids: &[u32]) {
+        let (mut asked, mut archives) = (lock(&self.shared.asked), lock(&self.shared.archives));
+        for id in ids {
+            asked.remove(id);
+            archives.remove(id);
+        }
+    }
+
     pub(crate) fn preload(&self, program: Option<&Path>, progress: runwind_elf::Progress) {
         let session = &self.shared.session;
         // SAFETY: It has no preconditions.
@@ -86,6 +95,11 @@ impl Loader {
             self.shared.load(id, progress);
         }
     }
+}
+
+/// A program may end before its table is ready, and then needs none.
+fn is_retired(problem: &(dyn Error + 'static)) -> bool {
+    problem.downcast_ref().and_then(runwind_client::Error::errno) == Some(Errno::ENOENT)
 }
 
 /// The module knows a file by its mapping. A script is not worth knowing.
@@ -105,10 +119,13 @@ fn object_of(session: &Session, path: &Path) -> Option<u32> {
 
 impl Shared {
     fn is_new(&self, id: u32) -> bool {
-        id != 0 && self.asked.lock().unwrap_or_else(PoisonError::into_inner).insert(id)
+        id != 0 && lock(&self.asked).insert(id)
     }
 
     fn load(&self, id: u32, progress: runwind_elf::Progress) {
+        if !lock(&self.asked).contains(&id) {
+            return;
+        }
         let object = self.objects.get(id);
         let Some(elf) = object.elf.as_deref().filter(|it| Some(it.machine()) == Machine::NATIVE)
         else {
@@ -116,15 +133,12 @@ impl Shared {
         };
         let (id, start) = object.container.unwrap_or((id, 0));
         // The module has one table for an archive, so other members are left to the hand-off.
-        if object.container.is_some()
-            && !self.archives.lock().unwrap_or_else(PoisonError::into_inner).insert(id)
-        {
+        if object.container.is_some() && !lock(&self.archives).insert(id) {
             return;
         }
-        let report = |outcome: Outcome| {
-            if let Err(problem) = outcome {
-                self.objects.warn(&object.path, problem);
-            }
+        let report = |outcome: Outcome| match outcome {
+            Err(problem) if !is_retired(&*problem) => self.objects.warn(&object.path, problem),
+            _ => {}
         };
         let table = self.cache.table_with_progress(elf, progress);
         report(self.register_section(id, start, elf, table.as_ref().ok()));

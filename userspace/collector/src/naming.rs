@@ -5,11 +5,11 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use runwind_client::{Record, Records};
+use runwind_client::{Record, Records, Result};
 use runwind_profile::{Sample, Symbolizer, Tables};
 use runwind_symbols::{clock, PerfMaps};
 
-use crate::Stack;
+use crate::{Collector, Stack};
 
 /// The longest that stacks wait for debug information at a stretch.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -20,8 +20,7 @@ const WAITING_SHARE: u32 = 10;
 #[derive(Default)]
 pub struct Namer {
     symbolizer: Symbolizer,
-    /// By object number. Generated code has number 0.
-    told: Vec<bool>,
+    has_perf_maps: bool,
     /// How much patience was used up, and when.
     waited: Option<(Duration, Instant)>,
 }
@@ -42,20 +41,23 @@ impl Namer {
 
     /// Names the frames of `stack`, and leaves debug information to the [`symbolizer`](Self::symbolizer).
     pub fn name_by_symbols(&mut self, stack: &Stack) -> Sample {
-        if self.told.is_empty() {
+        if !self.has_perf_maps {
             self.symbolizer.use_perf_maps(stack.objects.perf_maps.clone());
-            self.told.push(true);
+            self.has_perf_maps = true;
         }
-        for id in stack.sample.user.iter().map(|frame| frame.object).filter(|&id| id != 0) {
-            let index = id as usize;
-            if index >= self.told.len() {
-                self.told.resize(index + 1, false);
-            }
-            if !std::mem::replace(&mut self.told[index], true) {
+        for frames in stack.sample.user.chunk_by(|inner, outer| inner.object == outer.object) {
+            let id = frames[0].object;
+            // Generated code has number 0.
+            if id != 0 && !self.symbolizer.has_object(id) {
                 self.tell_of_object(stack, id);
             }
         }
         self.symbolizer.symbolize(&stack.sample)
+    }
+
+    /// [`Collector::release_unmapped`], for a collector whose stacks are all named here.
+    pub fn release_unmapped(&mut self, collector: &mut Collector) -> Result<()> {
+        collector.release_unmapped(|ids| self.symbolizer.remove_objects(ids))
     }
 
     fn tell_of_object(&mut self, stack: &Stack, id: u32) {

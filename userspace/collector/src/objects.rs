@@ -5,17 +5,17 @@
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use runwind_client::Session;
+use runwind_client::{uapi, Result, Session};
 use runwind_elf::{Archive, Elf, Error};
 use runwind_profile::text;
-use runwind_symbols::PerfMaps;
+use runwind_symbols::{PerfMaps, Warnings};
 
-use crate::opening::{Code, Opener};
+use crate::opening::{Code, CopyCharge, Failure, Opener};
 
 /// The members of archives are numbered from here, which is past any number of the module's.
-const FIRST_MEMBER: u32 = 1 << 19;
+const FIRST_MEMBER: u32 = uapi::RUST_UNWIND_MAX_OBJECT + 1;
 
 /// A file or the vDSO.
 #[derive(Default)]
@@ -27,6 +27,7 @@ pub struct Object {
     /// For a member of an archive: the module's number for that, and where the member starts.
     pub(crate) container: Option<(u32, u64)>,
     members: Option<Mutex<Members>>,
+    _copy: Option<CopyCharge>,
 }
 
 impl Object {
@@ -47,21 +48,33 @@ pub struct Objects {
     opener: Opener,
     /// The lock is not held while a file is opened, as its file system may hang.
     opened: Mutex<HashMap<u32, Arc<OnceLock<Arc<Object>>>>>,
-    warnings: Mutex<Vec<String>>,
-    next_member: AtomicU32,
+    /// Numbers that were asked for after the module had forgotten them.
+    strays: Mutex<Vec<u32>>,
+    warnings: Mutex<Warnings>,
+    members_numbered: AtomicU32,
     /// What stands in for a file where code is generated.
     pub(crate) perf_maps: Arc<PerfMaps>,
 }
 
 impl Objects {
-    pub(crate) fn new(session: Arc<Session>) -> Self {
-        Self {
-            opener: Opener::new(session),
+    pub(crate) fn new(session: Arc<Session>) -> Result<Self> {
+        Ok(Self {
+            opener: Opener::new(session)?,
             opened: Mutex::default(),
+            strays: Mutex::default(),
             warnings: Mutex::default(),
-            next_member: FIRST_MEMBER.into(),
+            members_numbered: AtomicU32::new(0),
             perf_maps: Arc::new(PerfMaps::new("/".into())),
-        }
+        })
+    }
+
+    pub(crate) fn session(&self) -> &Arc<Session> {
+        &self.opener.session
+    }
+
+    /// An older module keeps every object.
+    pub(crate) fn can_be_retired(&self) -> bool {
+        self.opener.borrows
     }
 
     /// The object with this number, which is not 0.
@@ -70,14 +83,13 @@ impl Objects {
     }
 
     fn cell(&self, id: u32) -> Arc<OnceLock<Arc<Object>>> {
-        self.opened.lock().unwrap_or_else(PoisonError::into_inner).entry(id).or_default().clone()
+        lock(&self.opened).entry(id).or_default().clone()
     }
 
     /// The object that has code at `offset` of the archive `id`, and the offset in that.
     pub(crate) fn member_at(&self, id: u32, offset: u64) -> Option<(u32, u64)> {
         let container = self.get(id);
-        let mut members =
-            container.members.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut members = lock(container.members.as_ref()?);
         let Some(member) = members.archive.member_at(offset) else {
             if members.numbers.is_empty() && !std::mem::replace(&mut members.has_warned, true) {
                 self.warn(&container.path, Error::NotElf);
@@ -85,12 +97,12 @@ impl Objects {
             return None;
         };
         let number = *members.numbers.entry(member.start).or_insert_with(|| {
-            let number = self.next_member.fetch_add(1, Relaxed);
+            let number = FIRST_MEMBER | self.members_numbered.fetch_add(1, Relaxed);
             let name = member.name.clone().unwrap_or_else(|| format!("{:#x}", member.start).into());
             let path = [&container.path[..], b"!/", &name].concat();
             let (elf, container) = (Some(member.elf.clone()), Some((id, member.start)));
             self.cell(number)
-                .get_or_init(|| Arc::new(Object { path, elf, container, members: None }));
+                .get_or_init(|| Arc::new(Object { path, elf, container, ..Object::default() }));
             number
         });
         Some((number, offset - member.start))
@@ -102,21 +114,72 @@ impl Objects {
         let mut object = Object { path: path.unwrap_or_default(), ..Object::default() };
         match code {
             Ok(Code::Elf(elf)) => object.elf = Some(elf),
+            Ok(Code::Copied(elf, charge)) => (object.elf, object._copy) = (Some(elf), Some(charge)),
             Ok(Code::Archive(archive)) => {
                 let members = Members { archive, numbers: HashMap::new(), has_warned: false };
                 object.members = Some(Mutex::new(members));
             }
-            Err(problem) => self.warn(&label, problem),
+            Err(Failure::Forgotten) => lock(&self.strays).push(id),
+            Err(Failure::Other(problem)) => self.warn(&label, problem),
         }
         object
     }
 
+    /// The loader may ask for an object just as it is forgotten. That one must be forgotten again.
+    pub(crate) fn take_strays(&self) -> Vec<u32> {
+        std::mem::take(&mut lock(&self.strays))
+    }
+
+    /// `ids`, and the members of the archives among them.
+    pub(crate) fn with_members(&self, ids: &[u32]) -> Vec<u32> {
+        let mut all = ids.to_vec();
+        for id in ids {
+            let object = lock(&self.opened).get(id).and_then(|cell| cell.get().cloned());
+            if let Some(members) = object.as_ref().and_then(|object| object.members.as_ref()) {
+                all.extend(lock(members).numbers.values());
+            }
+        }
+        all
+    }
+
+    /// Closes the files of retired objects, here and in the module. That waits for their file
+    /// systems, so another thread does it if one can be had.
+    pub(crate) fn forget(&self, ids: &[u32]) {
+        let mut opened = lock(&self.opened);
+        let closing = ids.iter().map(|&id| Closing {
+            id,
+            session: self.session().clone(),
+            _object: opened.remove(&id),
+        });
+        let closing = Vec::from_iter(closing);
+        drop(opened);
+        let _ = std::thread::Builder::new().spawn(move || drop(closing));
+    }
+
     pub(crate) fn warn(&self, path: &[u8], problem: impl Display) {
-        let warning = format!("{}: {problem}", text::printable(path));
-        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).push(warning);
+        lock(&self.warnings).add(format!("{}: {problem}", text::printable(path)));
     }
 
     pub(crate) fn warnings(&self) -> Vec<String> {
-        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        lock(&self.warnings).lines().to_vec()
     }
+}
+
+/// Dropping it ends an object, and has the module forget that.
+struct Closing {
+    id: u32,
+    session: Arc<Session>,
+    _object: Option<Arc<OnceLock<Arc<Object>>>>,
+}
+
+impl Drop for Closing {
+    fn drop(&mut self) {
+        // The module refuses only what it does not have: a member or a stray.
+        let _ = self.session.forget_object(self.id);
+    }
+}
+
+/// A thread that panicked must not take the objects of all others with it.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -11,83 +11,127 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nix::sys::statfs::{fstatfs, FUSE_SUPER_MAGIC};
-use runwind_client::{Content, Errno, Session};
+use runwind_client::{uapi, Content, Errno, Session};
 use runwind_elf::{Archive, Elf, Error};
 
 /// A file is given up once its file system has been silent for this long.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// A FUSE server may stop at any time, and then even a close waits for it. So its files are copied
-/// and closed at once, up to this many bytes in all.
+/// and closed at once, up to this many bytes at a time.
 const COPY_LIMIT: u64 = 256 << 20;
 const COPY_STEP: u64 = 256 << 10;
 
 /// An object's name, as far as that is known, and its content or what went wrong.
-pub(crate) type Opened = (Option<Vec<u8>>, Result<Code, String>);
+pub(crate) type Opened = (Option<Vec<u8>>, Result<Code, Failure>);
 
 pub(crate) enum Code {
     Elf(Arc<Elf>),
+    Copied(Arc<Elf>, CopyCharge),
     Archive(Archive),
+}
+
+pub(crate) enum Failure {
+    /// The module no longer has the object.
+    Forgotten,
+    Other(String),
+}
+
+impl Failure {
+    fn other(problem: impl ToString) -> Self {
+        Self::Other(problem.to_string())
+    }
+}
+
+/// Part of [`COPY_LIMIT`], until it is dropped.
+pub(crate) struct CopyCharge {
+    copied: Arc<AtomicU64>,
+    size: u64,
+}
+
+impl Drop for CopyCharge {
+    fn drop(&mut self) {
+        self.copied.fetch_sub(self.size, Relaxed);
+    }
 }
 
 enum Progress {
     Named(Vec<u8>),
     Copying,
-    Done(Result<Code, String>),
+    Done(Result<Code, Failure>),
 }
 
 #[derive(Clone)]
 pub(crate) struct Opener {
-    session: Arc<Session>,
+    pub(crate) session: Arc<Session>,
+    /// The module keeps what is opened, and so can tell when nobody maps it.
+    pub(crate) borrows: bool,
     copied: Arc<AtomicU64>,
 }
 
 impl Opener {
-    pub(crate) fn new(session: Arc<Session>) -> Self {
-        Self { session, copied: Arc::default() }
+    pub(crate) fn new(session: Arc<Session>) -> runwind_client::Result<Self> {
+        let feature = u64::from(uapi::RUST_UNWIND_FEATURE_RETIRE_OBJECTS);
+        let borrows = session.info()?.features & feature != 0;
+        Ok(Self { session, borrows, copied: Arc::default() })
     }
 
     pub(crate) fn open(&self, id: u32) -> Opened {
         let ((sender, progress), opener, mut name) = (channel(), self.clone(), None);
         let work = move || drop(sender.send(Progress::Done(opener.take(id, &sender))));
         if let Err(error) = std::thread::Builder::new().spawn(work) {
-            return (None, Err(format!("cannot start a thread to open it: {error}")));
+            return (
+                None,
+                Err(Failure::Other(format!("cannot start a thread to open it: {error}"))),
+            );
         }
         loop {
             match progress.recv_timeout(PATIENCE) {
                 Ok(Progress::Named(path)) => name = Some(path),
                 Ok(Progress::Copying) => {}
                 Ok(Progress::Done(elf)) => return (name, elf),
-                Err(_) => return (name, Err("its file system does not answer".into())),
+                Err(_) => return (name, Err(Failure::other("its file system does not answer"))),
             }
         }
     }
 
-    fn take(&self, id: u32, progress: &Sender<Progress>) -> Result<Code, String> {
-        let object = self.session.open_object(id).map_err(|error| error.to_string())?;
+    fn take(&self, id: u32, progress: &Sender<Progress>) -> Result<Code, Failure> {
+        let session = &self.session;
+        let taken = if self.borrows { session.borrow_object(id) } else { session.open_object(id) };
+        let object = match taken {
+            Ok(object) => object,
+            Err(error) if error.errno() == Some(Errno::ENOENT) => return Err(Failure::Forgotten),
+            Err(error) => return Err(Failure::other(error)),
+        };
         let _ = progress.send(Progress::Named(object.name.into_os_string().into_vec()));
-        let elf = match object.content {
+        let in_memory = |bytes| Elf::from_bytes(bytes).map(Arc::new).map_err(Failure::other);
+        match object.content {
             Content::File(file) => match self.room_to_copy(&file) {
-                Some(size) => Elf::from_bytes(copy(file, size, progress)?),
-                None => return elf_or_archive(file).map_err(|error| error.to_string()),
+                Some(charge) => {
+                    let bytes = copy(file, charge.size, progress).map_err(Failure::Other)?;
+                    Ok(Code::Copied(in_memory(bytes)?, charge))
+                }
+                None => elf_or_archive(file).map_err(Failure::other),
             },
-            Content::Image(bytes) => Elf::from_bytes(bytes),
+            Content::Image(bytes) => Ok(Code::Elf(in_memory(bytes)?)),
             Content::Unavailable(Errno::EACCES) => {
                 let way_in =
                     "a user's FUSE mount needs allow_other, or fuse.allow_sys_admin_access=1";
-                return Err(format!("no permission to open it; {way_in}"));
+                Err(Failure::Other(format!("no permission to open it; {way_in}")))
             }
-            Content::Unavailable(errno) => return Err(format!("cannot open it: {}", errno.desc())),
-        };
-        elf.map(|elf| Code::Elf(Arc::new(elf))).map_err(|error| error.to_string())
+            Content::Unavailable(errno) => {
+                Err(Failure::Other(format!("cannot open it: {}", errno.desc())))
+            }
+        }
     }
 
-    /// The size of `file`, if it is on FUSE and fits.
-    fn room_to_copy(&self, file: &File) -> Option<u64> {
+    /// The room for `file`, if it is on FUSE and fits.
+    fn room_to_copy(&self, file: &File) -> Option<CopyCharge> {
         // A server need not implement statfs.
         fstatfs(file).map_or(true, |it| it.filesystem_type() == FUSE_SUPER_MAGIC).then_some(())?;
         let size = file.metadata().ok()?.len();
         let admit = |copied: u64| copied.checked_add(size).filter(|&total| total <= COPY_LIMIT);
-        self.copied.fetch_update(Relaxed, Relaxed, admit).ok().map(|_| size)
+        self.copied.fetch_update(Relaxed, Relaxed, admit).ok()?;
+        Some(CopyCharge { copied: self.copied.clone(), size })
     }
 }
 

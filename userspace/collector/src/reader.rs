@@ -2,8 +2,9 @@
 
 //! Empties the module's ring into memory, in a thread of its own.
 
+use std::cell::Cell;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::mpsc::{channel, Receiver, Sender};
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +14,7 @@ use runwind_symbols::PerfMaps;
 
 use crate::loader::Loader;
 use crate::naming::follow_generated_code;
+use crate::Objects;
 
 /// Hand-offs pile up while a large table is converted. Past this many bytes the ring is left to
 /// fill, and the module counts what it loses.
@@ -20,59 +22,83 @@ const BACKLOG_LIMIT: usize = 96 << 20;
 const BATCH_TIME: Duration = Duration::from_millis(50);
 const BACKLOG_PAUSE: Duration = Duration::from_millis(5);
 
+/// A place among the batches. What was in the ring when it was requested comes before it.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Mark(u64);
+
 enum Message {
     Batch(Vec<u8>),
-    /// The ring was found empty after a mark was requested.
-    Mark,
+    Mark(Mark),
 }
 
 #[derive(Default)]
 struct Shared {
     backlog: AtomicUsize,
-    mark_requested: AtomicBool,
+    marks_requested: AtomicU64,
     abandoned: AtomicBool,
+}
+
+impl Shared {
+    fn latest_mark(&self) -> Mark {
+        Mark(self.marks_requested.load(SeqCst))
+    }
 }
 
 pub(crate) struct Reader {
     messages: Receiver<Result<Message>>,
     shared: Arc<Shared>,
+    passed: Cell<Mark>,
 }
 
 impl Reader {
-    pub(crate) fn spawn(
-        session: Arc<Session>,
-        loader: Option<Loader>,
-        perf_maps: Arc<PerfMaps>,
-    ) -> Self {
+    pub(crate) fn spawn(objects: &Objects, loader: Option<Loader>, ring_size: u32) -> Self {
+        let (session, perf_maps) = (objects.session().clone(), objects.perf_maps.clone());
         let (sender, messages) = channel();
         let shared = Arc::new(Shared::default());
         let theirs = shared.clone();
         std::thread::spawn(move || {
-            if let Err(error) = read(&session, loader.as_ref(), &perf_maps, &theirs, &sender) {
+            let (loader, ring_size) = (loader.as_ref(), ring_size as usize);
+            if let Err(error) = read(&session, ring_size, loader, &perf_maps, &theirs, &sender) {
                 let _ = sender.send(Err(error));
             }
         });
-        Self { messages, shared }
+        Self { messages, shared, passed: Cell::default() }
     }
 
     pub(crate) fn next(&self, timeout: Duration) -> Result<Option<Vec<u8>>> {
         self.unpack(self.messages.recv_timeout(timeout).ok())
     }
 
-    pub(crate) fn request_mark(&self) {
-        self.shared.mark_requested.store(true, SeqCst);
+    pub(crate) fn request_mark(&self) -> Mark {
+        Mark(self.shared.marks_requested.fetch_add(1, SeqCst) + 1)
     }
 
+    /// Whether all batches before `mark` have been taken.
+    pub(crate) fn has_passed(&self, mark: Mark) -> bool {
+        self.passed.get() >= mark
+    }
+
+    /// The next batch, unless the mark that was requested last comes first.
     pub(crate) fn next_before_mark(&self) -> Result<Option<Vec<u8>>> {
-        self.unpack(self.messages.recv().ok())
+        while !self.has_passed(self.shared.latest_mark()) {
+            let Ok(message) = self.messages.recv() else { break };
+            if let Some(batch) = self.unpack(Some(message))? {
+                return Ok(Some(batch));
+            }
+        }
+        Ok(None)
     }
 
     fn unpack(&self, message: Option<Result<Message>>) -> Result<Option<Vec<u8>>> {
-        let Some(Message::Batch(batch)) = message.transpose()? else {
-            return Ok(None);
-        };
-        self.shared.backlog.fetch_sub(batch.len(), SeqCst);
-        Ok(Some(batch))
+        match message.transpose()? {
+            Some(Message::Batch(batch)) => {
+                self.shared.backlog.fetch_sub(batch.len(), SeqCst);
+                return Ok(Some(batch));
+            }
+            Some(Message::Mark(mark)) => self.passed.set(mark),
+            None => {}
+        }
+        Ok(None)
     }
 }
 
@@ -84,34 +110,44 @@ impl Drop for Reader {
 
 fn read(
     session: &Session,
+    ring_size: usize,
     loader: Option<&Loader>,
     perf_maps: &PerfMaps,
     shared: &Shared,
     sender: &Sender<Result<Message>>,
 ) -> Result<()> {
+    // The receiver is gone only once it has set `abandoned`.
+    let send = |message| drop(sender.send(Ok(message)));
     let mut buffer = Vec::new();
+    // The latest mark that was taken up, and the most bytes before it while it is not sent.
+    let (mut mark, mut before_mark) = (Mark::default(), None);
     while !shared.abandoned.load(SeqCst) {
         if shared.backlog.load(SeqCst) > BACKLOG_LIMIT {
             std::thread::sleep(BACKLOG_PAUSE);
             continue;
         }
-        let marking = shared.mark_requested.load(SeqCst);
-        let batch = session.read(&mut buffer, if marking { Duration::ZERO } else { BATCH_TIME })?;
-        let message = if !batch.is_empty() {
+        if before_mark.is_none() && shared.latest_mark() > mark {
+            (mark, before_mark) = (shared.latest_mark(), Some(ring_size));
+        }
+        let timeout = if before_mark.is_some() { Duration::ZERO } else { BATCH_TIME };
+        let batch = session.read(&mut buffer, timeout)?;
+        if !batch.is_empty() {
             if let Some(loader) = loader {
                 objects_that_stopped_walks(batch).for_each(|id| loader.request(id));
             }
             follow_generated_code(batch, perf_maps);
             shared.backlog.fetch_add(batch.len(), SeqCst);
-            Message::Batch(batch.to_vec())
-        } else if marking {
-            shared.mark_requested.store(false, SeqCst);
-            Message::Mark
-        } else {
-            continue;
-        };
-        // The receiver is gone only once it has set `abandoned`.
-        let _ = sender.send(Ok(message));
+            send(Message::Batch(batch.to_vec()));
+        }
+        match before_mark {
+            // On a busy machine the ring may never be empty.
+            Some(bytes) if batch.is_empty() || batch.len() >= bytes => {
+                send(Message::Mark(mark));
+                before_mark = None;
+            }
+            Some(bytes) => before_mark = Some(bytes - batch.len()),
+            None => {}
+        }
     }
     Ok(())
 }

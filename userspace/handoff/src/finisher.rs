@@ -21,6 +21,11 @@ impl Finisher {
         Self { depth, library: Library::default() }
     }
 
+    /// Drops the files of these objects and all that was learnt of them. It would ask for them anew.
+    pub fn forget(&mut self, objects: &[u32]) {
+        self.library.forget(objects);
+    }
+
     /// The whole stack of the thread in `snapshot`.
     pub fn finish(&mut self, snapshot: &Snapshot, objects: &mut impl Objects) -> Finished {
         self.finish_with(snapshot, SpecialRegisters::default(), objects)

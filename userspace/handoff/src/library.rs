@@ -20,7 +20,7 @@ const PLAN_LIMIT: usize = 1 << 17;
 /// Where a [`Finisher`](crate::Finisher) gets objects from.
 pub trait Objects {
     /// The file of `object`, which is never 0. It is asked for when a walk first needs it, and
-    /// again only if the answer was `None`. A number must always mean the same file.
+    /// again only if the answer was `None` or was forgotten. A number must always mean the same file.
     fn elf(&mut self, object: u32) -> Option<Arc<Elf>>;
 }
 
@@ -67,6 +67,16 @@ impl Library {
             self.plans.clear();
         }
         Some(self.plans.entry(key).or_insert(Arc::new(plan)).clone())
+    }
+
+    pub fn forget(&mut self, objects: &[u32]) {
+        let count = self.objects.len();
+        for object in objects {
+            self.objects.remove(object);
+        }
+        if self.objects.len() < count {
+            self.plans.retain(|(object, ..), _| self.objects.contains_key(object));
+        }
     }
 
     /// The rules that the instructions suggest for `frame`, which has a plan.

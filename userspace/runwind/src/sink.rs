@@ -136,6 +136,7 @@ impl Sink {
         let mut flushed = Instant::now();
         while !is_over() {
             collector.poll(POLL_TIME, &mut |stack| self.add(stack))?;
+            self.namer.release_unmapped(collector)?;
             self.follow_debug_info();
             self.rotate_if_due(collector)?;
             if flushed.elapsed() >= FLUSH_TIME {

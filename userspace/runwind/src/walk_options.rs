@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::value_parser;
 use nix::sys::resource::{getrlimit, setrlimit, Resource};
 use runwind_client::Config;
-use runwind_collector::Collector;
+use runwind_collector::{Collector, Warnings};
 use runwind_core::walk::DEFAULT_DEPTH;
 use runwind_elf::TableCache;
 
@@ -43,10 +43,10 @@ impl WalkOptions {
     }
 }
 
-/// Every object is kept open. Call this after starting any command, which would inherit it.
+/// Spares opening files again and again. Call this after starting any command, which would inherit it.
 pub fn allow_many_objects() {
     if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        // With the old limit, the objects beyond it are reported one by one.
+        // With the old limit, fewer of them are open at a time.
         let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
     }
 }
@@ -56,6 +56,7 @@ pub fn print_warnings(warnings: &[String]) {
         say!("runwind: warning: {warning}");
     }
     if warnings.len() > WARNINGS_SHOWN {
-        say!("runwind: warning: and {} more objects", warnings.len() - WARNINGS_SHOWN);
+        let bound = if warnings.len() >= Warnings::MOST { "at least " } else { "" };
+        say!("runwind: warning: and {bound}{} more objects", warnings.len() - WARNINGS_SHOWN);
     }
 }

@@ -23,6 +23,7 @@ mod stubs;
 mod table;
 pub mod text;
 mod value;
+mod warnings;
 
 pub use code_map::CodeMap;
 pub use debug_files::{find_debug_files, Candidates, DebugFiles};
@@ -36,6 +37,7 @@ pub use source::SourceFrame;
 pub use stubs::{StubTarget, Stubs};
 pub use table::{unversioned, SymbolTable};
 pub use value::Value;
+pub use warnings::Warnings;
 
 /// A thread that panicked must not take the names of all others with it.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -91,6 +91,25 @@ impl Symbolizer {
         }
     }
 
+    /// Whether the object with this number has been added, and not removed.
+    pub fn has_object(&self, id: u32) -> bool {
+        self.objects.contains_key(&id)
+    }
+
+    /// Lets go of objects that no more samples will be in. Their frames stay in the tables. The
+    /// debug information for those is read now, and their files are closed after that.
+    pub fn remove_objects(&mut self, ids: &[u32]) {
+        // Nothing else may take the earlier answers until the run ends.
+        self.await_debug_info(Duration::ZERO);
+        for id in ids {
+            if let Some(subject) = self.objects.remove(id).and_then(Object::into_subject) {
+                self.reviser.finish_with(subject);
+            }
+        }
+        self.user_frames.retain(|(frame, _), _| self.objects.contains_key(&frame.object));
+        self.previous.clear();
+    }
+
     /// Names generated code from these maps, which may have been followed for longer.
     pub fn use_perf_maps(&mut self, maps: Arc<PerfMaps>) {
         self.generated.maps = maps;
@@ -146,7 +165,9 @@ impl Symbolizer {
 
     /// Why objects went without debug information that they have, one line each.
     pub fn warnings(&self) -> Vec<String> {
-        self.reviser.warnings.iter().cloned().collect()
+        let mut warnings = self.reviser.warnings.lines().to_vec();
+        warnings.sort();
+        warnings
     }
 
     /// Names the frames of a sample.

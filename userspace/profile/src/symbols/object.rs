@@ -44,6 +44,11 @@ impl Object {
         Some((elf.address_of(offset)?, self.subject.get_or_init(open)))
     }
 
+    /// `None` if nobody was ever asked about it.
+    pub(super) fn into_subject(self) -> Option<Arc<Subject>> {
+        self.subject.into_inner()
+    }
+
     pub(super) fn build_id(&self) -> Option<&[u8]> {
         self.elf.as_ref()?.build_id()
     }

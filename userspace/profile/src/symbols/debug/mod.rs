@@ -5,11 +5,12 @@
 mod info;
 mod worker;
 
-use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use runwind_symbols::Warnings;
 use rustc_hash::FxHashMap;
 
 use crate::{Frame, Place, Tables};
@@ -20,13 +21,13 @@ pub(super) use worker::{Question, Subject};
 #[derive(Default)]
 pub(super) struct Reviser {
     /// By the address of the subject.
-    unasked: FxHashMap<usize, Job>,
+    unasked: FxHashMap<usize, (Arc<Subject>, Vec<Question>)>,
     worker: Option<(Sender<Job>, Receiver<Answer>)>,
     /// Jobs that await their answer.
     open: usize,
-    /// Those are about tables that are gone.
-    are_stale: bool,
-    pub(super) warnings: BTreeSet<String>,
+    /// Counts the tables that are gone. The worker reads it too.
+    generation: Arc<AtomicU64>,
+    pub(super) warnings: Warnings,
 }
 
 impl Reviser {
@@ -39,7 +40,7 @@ impl Reviser {
 
     pub(super) fn forget(&mut self) {
         self.unasked.clear();
-        self.are_stale = true;
+        self.generation.fetch_add(1, Relaxed);
     }
 
     pub(super) fn has_unasked(&self) -> bool {
@@ -47,17 +48,32 @@ impl Reviser {
     }
 
     pub(super) fn ask(&mut self) {
-        if self.open > 0 || !self.has_unasked() {
-            return;
+        if self.open == 0 {
+            for (subject, questions) in std::mem::take(&mut self.unasked).into_values() {
+                self.send(subject, questions, false);
+            }
         }
+    }
+
+    /// Asks what is left to ask about `subject`, and then has the worker drop it.
+    pub(super) fn finish_with(&mut self, subject: Arc<Subject>) {
+        match self.unasked.remove(&(Arc::as_ptr(&subject) as usize)) {
+            Some((_, questions)) => self.send(subject, questions, true),
+            None if self.worker.is_some() => self.send(subject, Vec::new(), true),
+            None => {}
+        }
+    }
+
+    fn send(&mut self, subject: Arc<Subject>, questions: Vec<Question>, is_last: bool) {
         if self.worker.is_none() {
-            let warn =
-                |error| self.warnings.insert(format!("cannot read debug information: {error}"));
-            self.worker = worker::spawn().map_err(warn).ok();
+            match worker::spawn(self.generation.clone()) {
+                Ok(worker) => self.worker = Some(worker),
+                Err(error) => self.warnings.add(format!("cannot read debug information: {error}")),
+            }
         }
-        self.are_stale = false;
-        for (_, job) in self.unasked.drain() {
-            self.open += usize::from(self.worker.as_ref().is_some_and(|it| it.0.send(job).is_ok()));
+        let job = Job { subject, questions, generation: self.generation.load(Relaxed), is_last };
+        if self.worker.as_ref().is_some_and(|(jobs, _)| jobs.send(job).is_ok()) {
+            self.open += 1;
         }
     }
 
@@ -70,8 +86,10 @@ impl Reviser {
                 answer => answer.unwrap_or_default(),
             };
             self.open -= 1;
-            self.warnings.extend(answer.warning);
-            if !self.are_stale {
+            if let Some(warning) = answer.warning {
+                self.warnings.add(warning);
+            }
+            if answer.generation == self.generation.load(Relaxed) {
                 answer.findings.into_iter().for_each(|(question, it)| revise(tables, question, it));
             }
         }

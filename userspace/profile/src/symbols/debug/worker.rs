@@ -5,7 +5,7 @@
 use std::collections::VecDeque;
 use std::panic::{catch_unwind, AssertUnwindSafe};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{channel, Receiver, Sender};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
@@ -86,20 +86,33 @@ pub(in crate::symbols) struct Question {
     pub(in crate::symbols) position: u64,
 }
 
-pub(super) type Job = (Arc<Subject>, Vec<Question>);
+pub(super) struct Job {
+    pub(super) subject: Arc<Subject>,
+    pub(super) questions: Vec<Question>,
+    /// That of the tables which the frames are in.
+    pub(super) generation: u64,
+    /// No other job will have this subject.
+    pub(super) is_last: bool,
+}
 
 #[derive(Default)]
 pub(super) struct Answer {
     pub(super) findings: Vec<(Question, Finding)>,
     pub(super) warning: Option<String>,
+    pub(super) generation: u64,
 }
 
-/// Each job gets one answer. The thread ends when the channels are dropped.
-pub(super) fn spawn() -> std::io::Result<(Sender<Job>, Receiver<Answer>)> {
+/// Each job gets one answer. The thread ends when the channels are dropped. `current` is the
+/// generation of the tables that are in use.
+pub(super) fn spawn(current: Arc<AtomicU64>) -> std::io::Result<(Sender<Job>, Receiver<Answer>)> {
     let ((jobs, queue), (sender, answers)) = (channel::<Job>(), channel());
     std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
         let mut recent = Recent::default();
-        queue.iter().try_for_each(|(subject, questions)| {
+        queue.iter().try_for_each(|Job { subject, mut questions, generation, is_last }| {
+            // Nobody will use these answers, and programs may end faster than they can be read.
+            if is_last && generation != current.load(Relaxed) {
+                questions.clear();
+            }
             let mut warnings = Vec::new();
             // No file may cost a recording, whatever the libraries make of it.
             let work = AssertUnwindSafe(|| recent.answer(&subject, questions, &mut warnings));
@@ -109,7 +122,11 @@ pub(super) fn spawn() -> std::io::Result<(Sender<Job>, Receiver<Answer>)> {
                 Vec::new()
             });
             let warning = warnings.first().map(|it| format!("{}: {it}", text::path(&subject.path)));
-            sender.send(Answer { findings, warning })
+            if is_last {
+                recent.take(&subject);
+            }
+            drop(subject);
+            sender.send(Answer { findings, warning, generation })
         })
     })?;
     Ok((jobs, answers))
@@ -120,15 +137,21 @@ pub(super) fn spawn() -> std::io::Result<(Sender<Job>, Receiver<Answer>)> {
 struct Recent(VecDeque<(Arc<Subject>, DebugInfo)>);
 
 impl Recent {
+    fn take(&mut self, subject: &Arc<Subject>) -> Option<DebugInfo> {
+        let index = self.0.iter().position(|(other, _)| Arc::ptr_eq(other, subject))?;
+        self.0.remove(index).map(|(_, info)| info)
+    }
+
     fn answer(
         &mut self,
         subject: &Arc<Subject>,
         questions: Vec<Question>,
         warnings: &mut Vec<String>,
     ) -> Vec<(Question, Finding)> {
-        let known = self.0.iter().position(|(other, _)| Arc::ptr_eq(other, subject));
-        let known = known.and_then(|index| self.0.remove(index));
-        let info = known.map(|(_, info)| info).unwrap_or_else(|| {
+        if questions.is_empty() {
+            return Vec::new();
+        }
+        let info = self.take(subject).unwrap_or_else(|| {
             while self.0.iter().map(|(_, info)| info.size()).sum::<usize>() > KEPT_BYTES {
                 self.0.pop_front();
             }
