@@ -4,6 +4,7 @@
 
 mod archive;
 mod data;
+mod descriptor;
 mod headers;
 mod open_file;
 mod sections;
@@ -12,6 +13,7 @@ mod unwind_data;
 
 use std::fmt;
 use std::fs::File;
+use std::io::Read;
 use std::ops::Range;
 use std::time::SystemTime;
 
@@ -136,6 +138,11 @@ impl Elf {
         if let Some(file) = self.data.file().filter(|_| self.static_symbols_size() > 0) {
             file.preserve();
         }
+    }
+
+    /// The whole file, from its start. Each read is a system call or more.
+    pub fn reader(&self) -> impl Read + '_ {
+        self.data.stream()
     }
 
     /// The size of the file in bytes.

@@ -7,9 +7,10 @@ use std::fs::{File, Metadata};
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
+use super::descriptor::Descriptor;
 use crate::Error;
 
 /// Linkers put the headers and the build ID within this many bytes.
@@ -19,7 +20,7 @@ const LARGEST_COPY: u64 = 16 << 20;
 static ROOM: AtomicU64 = AtomicU64::new(64 << 20);
 
 pub(super) struct OpenFile {
-    file: File,
+    descriptor: Arc<Descriptor>,
     status: Metadata,
     head: Vec<u8>,
     /// The head has a build ID, and so stands for all the rest.
@@ -34,7 +35,8 @@ impl OpenFile {
             return Err(Error::NotElf);
         }
         let head = read(&file, 0, status.len().min(HEAD_SIZE))?;
-        Ok(Self { file, status, head, is_identified: false, copy: OnceLock::new() })
+        let descriptor = Descriptor::new(file);
+        Ok(Self { descriptor, status, head, is_identified: false, copy: OnceLock::new() })
     }
 
     pub(super) fn identify_by(&mut self, build_id: &[u8]) {
@@ -54,16 +56,17 @@ impl OpenFile {
         if let Some(copy) = self.copy.get() {
             return Ok(copy[offset as usize..][..size as usize].to_vec());
         }
-        let bytes = read(&self.file, offset, size);
-        if self.is_overwritten()? {
+        let file = self.descriptor.file()?;
+        let bytes = read(&file, offset, size);
+        if self.is_overwritten(&file)? {
             return Err(Error::Overwritten);
         }
         bytes
     }
 
     /// The time of change alone would not do: it also moves when a file is renamed or deleted.
-    fn is_overwritten(&self) -> io::Result<bool> {
-        let (then, now) = (&self.status, self.file.metadata()?);
+    fn is_overwritten(&self, file: &File) -> io::Result<bool> {
+        let (then, now) = (&self.status, file.metadata()?);
         let changed = |status: &Metadata| (status.ctime(), status.ctime_nsec());
         if now.len() != then.len() {
             return Ok(true);
@@ -71,7 +74,7 @@ impl OpenFile {
         if changed(&now) == changed(then) {
             return Ok(false);
         }
-        let head = read(&self.file, 0, self.head.len() as u64);
+        let head = read(file, 0, self.head.len() as u64);
         let has_same_head = head.is_ok_and(|head| head == self.head);
         Ok(!has_same_head || (!self.is_identified && now.modified().ok() != self.modified()))
     }

@@ -8,7 +8,7 @@ mod split;
 
 use std::ffi::{CStr, OsStr};
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, BufReader, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -21,6 +21,7 @@ use crate::text;
 pub(crate) use split::SplitFiles;
 
 const DEBUG_FOLDER: &str = "/usr/lib/debug";
+const CHECKSUM_BLOCK: usize = 256 << 10;
 
 /// The files that describe an object. They use the object's link-time addresses.
 #[derive(Debug, Default)]
@@ -110,8 +111,8 @@ pub struct Candidates {
 struct Candidate {
     path: PathBuf,
     elf: Elf,
-    /// Set if no build ID shows that it belongs to the object.
-    unchecked: Option<File>,
+    /// Its build ID shows that it belongs to the object.
+    is_certain: bool,
     supplement: Option<Elf>,
 }
 
@@ -137,15 +138,12 @@ impl Candidates {
         let mut files = Vec::new();
         for (root, path) in roots.iter().flat_map(|root| paths.iter().map(move |it| (root, it))) {
             let Some(file) = open_file(root, path) else { continue };
-            let Some(found) = file.try_clone().ok().and_then(|it| Elf::open(it).ok()) else {
-                continue;
-            };
-            let is_certain = elf.build_id().is_some() && elf.build_id() == found.build_id();
             // A file found by build ID is often a link, and names its supplement from where it is.
             let real = fs::read_link(descriptor_path(&file)).unwrap_or_else(|_| path.clone());
+            let Ok(found) = Elf::open(file) else { continue };
+            let is_certain = elf.build_id().is_some() && elf.build_id() == found.build_id();
             let supplement = open_supplement(&found, &real, roots);
-            let unchecked = (!is_certain).then_some(file);
-            files.push(Candidate { path: path.clone(), elf: found, unchecked, supplement });
+            files.push(Candidate { path: path.clone(), elf: found, is_certain, supplement });
             if is_certain {
                 break;
             }
@@ -160,10 +158,8 @@ impl Candidates {
     /// Takes the first that belongs to `elf`, and fetches what is still missing.
     pub fn choose(self, elf: &Elf) -> DebugFiles {
         let mut chosen = DebugFiles { supplement: self.supplement, ..DebugFiles::default() };
-        for Candidate { path, elf, unchecked, supplement } in self.files {
-            if unchecked
-                .is_none_or(|file| self.checksum.is_some_and(|it| checksum(file) == Some(it)))
-            {
+        for Candidate { path, elf, is_certain, supplement } in self.files {
+            if is_certain || (self.checksum.is_some() && self.checksum == checksum(&elf)) {
                 chosen = DebugFiles { separate: Some(elf), supplement, ..DebugFiles::default() };
                 break;
             }
@@ -204,7 +200,7 @@ fn with_build_id(file: File, id: &[u8]) -> Option<Elf> {
     Elf::open(file).ok().filter(|elf| elf.build_id() == Some(id))
 }
 
-fn checksum(mut file: File) -> Option<u32> {
+fn checksum(elf: &Elf) -> Option<u32> {
     struct Sum(crc32fast::Hasher);
     impl Write for Sum {
         fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
@@ -217,6 +213,6 @@ fn checksum(mut file: File) -> Option<u32> {
         }
     }
     let mut sum = Sum(crc32fast::Hasher::new());
-    io::copy(&mut file, &mut sum).ok()?;
+    io::copy(&mut BufReader::with_capacity(CHECKSUM_BLOCK, elf.reader()), &mut sum).ok()?;
     Some(sum.0.finalize())
 }
