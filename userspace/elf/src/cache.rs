@@ -9,12 +9,14 @@ use std::fs::File;
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use runwind_core::sframe::Dialect;
 use rustix::fs::{AtFlags, Mode, OFlags};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::convert::{self, Sources};
+use crate::eviction::Room;
 use crate::private_folder::{self, is_private};
 use crate::{Elf, Error, Table};
 
@@ -23,12 +25,13 @@ const ENTRY_SIZE_LIMIT: u64 = 1 << 30;
 /// How many bytes of a build ID go into a file name.
 const NAMED_ID_SIZE: usize = 32;
 
-/// A folder of tables. If it is missing and cannot be made, or another user could write to it
-/// or replace it, every table is converted afresh.
+/// A folder of the tables that were used last, up to 4,096 and 1 GiB. If it is missing and cannot
+/// be made, or another user could write to it or replace it, every table is converted afresh.
 #[derive(Debug)]
 pub struct TableCache {
     /// Held open, so that the folder that was checked is the one that is used.
     folder: Option<File>,
+    room: Room,
 }
 
 impl TableCache {
@@ -39,12 +42,12 @@ impl TableCache {
         let path = variable("RUNWIND_CACHE")
             .or_else(|| Some(absolute("XDG_CACHE_HOME")?.join("runwind")))
             .or_else(|| Some(absolute("HOME")?.join(".cache/runwind")));
-        path.map_or(Self { folder: None }, Self::at)
+        path.map_or(Self { folder: None, room: Room::default() }, Self::at)
     }
 
     /// The cache in the folder `path`, which is made if it is missing.
     pub fn at(path: impl AsRef<Path>) -> Self {
-        Self { folder: private_folder::open(path.as_ref()) }
+        Self { folder: private_folder::open(path.as_ref()), room: Room::default() }
     }
 
     /// Whether tables are looked for on disk.
@@ -73,7 +76,9 @@ impl TableCache {
         }
         let (table, _) = sources.convert(elf, Dialect::Extended, progress)?;
         // A full or read-only disk only means converting again next time.
-        let _ = store(folder, &name, &table.bytes);
+        if self.room.make(folder, table.bytes.len() as u64).is_ok() {
+            let _ = store(folder, &name, &table.bytes);
+        }
         Ok(table)
     }
 }
@@ -111,6 +116,8 @@ fn load(folder: &File, name: &str) -> Option<Vec<u8>> {
     let (table, stored) = bytes.split_last_chunk()?;
     let table_size = (*stored == checksum(name, table)).then_some(table.len())?;
     bytes.truncate(table_size);
+    // On a read-only disk nothing is evicted either.
+    let _ = file.set_modified(SystemTime::now());
     Some(bytes)
 }
 

@@ -12,6 +12,7 @@ mod compare;
 mod convert;
 pub mod encode;
 mod error;
+mod eviction;
 mod file;
 mod go;
 mod private_folder;

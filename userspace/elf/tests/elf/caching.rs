@@ -152,3 +152,32 @@ fn the_environment_names_the_users_folder() {
         std::env::remove_var("RUNWIND_CACHE");
     }
 }
+
+#[test]
+fn the_entries_that_were_used_longest_ago_are_evicted() {
+    let workshop = Workshop::after(&format!("{BUILD}; gcc -O0 main.c -o new"));
+    assert_right_table(&workshop, "out");
+    let used = entries(&workshop).remove(0);
+    let plant = |path: &PathBuf, size: Option<u64>, second: u64| {
+        let file = fs::File::options().create(true).append(true).open(path).unwrap();
+        if let Some(size) = size {
+            file.set_len(size).unwrap();
+        }
+        file.set_modified(std::time::UNIX_EPOCH + std::time::Duration::from_secs(second)).unwrap();
+    };
+    let other = |number: u64| workshop.path(&format!("cache/aa-{number:032x}.table"));
+    let foreign = workshop.path("cache/my-dinner.table");
+    plant(&used, None, 0);
+    plant(&foreign, Some(1 << 31), 0);
+    (1..=5000).for_each(|number| plant(&other(number), Some(1), number));
+
+    assert_right_table(&workshop, "out");
+    assert_right_table(&workshop, "new");
+    assert!((3000..=4096).contains(&entries(&workshop).len()));
+    assert!(used.exists() && foreign.exists() && other(5000).exists() && !other(1).exists());
+
+    plant(&other(4999), Some(1 << 30), 4999);
+    workshop.run("gcc -O1 main.c -o newer");
+    assert_right_table(&workshop, "newer");
+    assert!(other(5000).exists() && !other(4999).exists());
+}
