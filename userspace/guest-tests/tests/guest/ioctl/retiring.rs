@@ -15,6 +15,8 @@ use super::stub_file::{StubFile, SEGMENTS};
 use super::{raw, refusal};
 use crate::support::*;
 
+const NONE: [u32; 0] = [];
+
 fn map(path: &Path) -> Pages {
     Pages::map(1, libc::MAP_PRIVATE, Some(File::open(path).unwrap()))
 }
@@ -43,13 +45,13 @@ fn an_object_stays_while_it_is_mapped_and_can_be_opened_until_it_is_forgotten() 
     let id = object_of(&session, &first);
     session.borrow_object(id).unwrap();
     drop(first);
-    assert_eq!(retire(&session), []);
+    assert_eq!(retire(&session), NONE);
     assert_eq!(refusal(session.forget_object(id)), Errno::EBUSY);
 
     second.protect(libc::PROT_NONE);
-    assert_eq!(session.retire_objects(Duration::from_secs(600)).unwrap(), []);
+    assert_eq!(session.retire_objects(Duration::from_secs(600)).unwrap(), NONE);
     assert_eq!(retire(&session), [id]);
-    assert_eq!(retire(&session), []);
+    assert_eq!(retire(&session), NONE);
     drop(second);
     assert!(matches!(session.borrow_object(id).unwrap().content, Content::File(_)));
     assert!(!unmounts(&mount.file("")));
@@ -102,7 +104,7 @@ fn an_overlay_is_let_go_while_its_file_is_mapped_through_another_mount() {
     let id = object_of(&session, &map(&mount.file("merged/library")));
     let direct = map(&mount.file("image/library"));
     assert!(!unmounts(&mount.file("merged")));
-    assert_eq!(retire(&session), []);
+    assert_eq!(retire(&session), NONE);
     assert!(unmounts(&mount.file("merged")));
     assert_eq!(object_of(&session, &direct), id);
 }
