@@ -94,6 +94,14 @@ impl Device {
                 self.require_admin()?;
                 unwinder.objects.open(argument)
             }
+            uapi::RUST_UNWIND_RETIRE_OBJECTS => {
+                self.require_admin()?;
+                argument.update(0, |request| unwinder.objects.retire(request, &unwinder.walkers))
+            }
+            uapi::RUST_UNWIND_FORGET_OBJECT => {
+                self.require_admin()?;
+                unwinder.objects.forget(&argument.read(0)?)
+            }
             uapi::RUST_UNWIND_REGISTER_SECTION => self.register_section(&argument.read(0)?),
             uapi::RUST_UNWIND_UNREGISTER_SECTION => {
                 let section: uapi::rust_unwind_section = argument.read(0)?;
@@ -324,6 +332,7 @@ fn query(info: &mut uapi::rust_unwind_info) -> Result {
             | uapi::RUST_UNWIND_FEATURE_EVENTS
             | uapi::RUST_UNWIND_FEATURE_WAITS
             | if cfg!(CONFIG_CGROUPS) { uapi::RUST_UNWIND_FEATURE_CGROUP_FILTER } else { 0 }
+            | uapi::RUST_UNWIND_FEATURE_RETIRE_OBJECTS
             | uapi::RUST_UNWIND_FEATURE_HANDOFF
             | uapi::RUST_UNWIND_FEATURE_UNWIND_THREAD
             | if cfg!(CONFIG_UPROBES) { uapi::RUST_UNWIND_FEATURE_USER_PROBES } else { 0 }
