@@ -6,7 +6,7 @@ endif
 
 obj-m := rust_unwind.o
 rust_unwind-y := rust_unwind/module.o rust_unwind/sys/glue.o
-rust_unwind-y += $(patsubst %,rust_unwind/sys/%_glue.o,interrupt mm module perf probe sched task_work tracepoint)
+rust_unwind-y += $(patsubst %,rust_unwind/sys/%_glue.o,interrupt mm module perf poll probe sched task_work tracepoint)
 rust_unwind-$(CONFIG_X86_64) += rust_unwind/arch/x86_64_glue.o
 rust_unwind-$(CONFIG_ARM64) += rust_unwind/arch/arm64_glue.o
 rust_unwind-$(CONFIG_S390) += rust_unwind/arch/s390x_glue.o

@@ -22,7 +22,7 @@ use crate::sys::mm::AddressSpace;
 use crate::sys::perf::{self, Access};
 use crate::sys::task::{self, Thread};
 use crate::sys::user_memory::UserMemory;
-use crate::sys::{self, charged, plain};
+use crate::sys::{self, charged, plain, poll};
 use crate::tables::ObjectSection;
 use crate::unwind::address::Address;
 use crate::unwind::arch::Arch;
@@ -165,6 +165,11 @@ impl Device {
                         sampling.follow_hotplug();
                     }
                 })
+            }),
+            uapi::RUST_UNWIND_POLL => argument.update(0, |request: &mut uapi::rust_unwind_poll| {
+                self.require_admin()?;
+                request.time = poll::until_readable(request.fd as u32, request.timeout_ms)?;
+                Ok(())
             }),
             uapi::RUST_UNWIND_COUNTERS => {
                 let first_size = offset_of!(uapi::rust_unwind_counters, wait_time_lost);
@@ -331,6 +336,7 @@ fn query(info: &mut uapi::rust_unwind_info) -> Result {
             | uapi::RUST_UNWIND_FEATURE_SAMPLING
             | uapi::RUST_UNWIND_FEATURE_EVENTS
             | uapi::RUST_UNWIND_FEATURE_WAITS
+            | uapi::RUST_UNWIND_FEATURE_POLL
             | if cfg!(CONFIG_CGROUPS) { uapi::RUST_UNWIND_FEATURE_CGROUP_FILTER } else { 0 }
             | uapi::RUST_UNWIND_FEATURE_RETIRE_OBJECTS
             | uapi::RUST_UNWIND_FEATURE_HANDOFF

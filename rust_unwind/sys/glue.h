@@ -85,6 +85,7 @@ struct ru_timer_target {
 /* There is a timer for each CPU. Starting and stopping apply to the caller's. */
 void *ru_timers_create(const struct ru_timer_target *target);
 void ru_timer_start(void *timers, ru_u64 expires);
+_Bool ru_timer_is_queued(void *timers);
 void ru_timer_stop(void *timers);
 void ru_timers_destroy(void *timers);
 
@@ -178,6 +179,7 @@ void ru_file_get_paths(void *file, void *real, void *shown);
 _Bool ru_file_read_cached(void *file, ru_u64 offset, void *to, unsigned int size);
 int ru_path_fuse_permission(void *path);
 void *ru_path_open(void *path);
+int ru_poll(void *file, unsigned int timeout_ms, ru_u64 *time);
 /* These three are of the path's inode. */
 ru_u64 ru_path_changed_ns(void *path);
 _Bool ru_path_rmap_trylock(void *path);

@@ -12,6 +12,7 @@ pub(crate) mod mm;
 pub(crate) mod once;
 pub(crate) mod perf;
 pub(crate) mod plain;
+pub(crate) mod poll;
 pub(crate) mod probe;
 pub(crate) mod sched;
 pub(crate) mod shelf;

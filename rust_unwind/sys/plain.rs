@@ -36,6 +36,7 @@ plain!(
     uapi::rust_unwind_location,
     uapi::rust_unwind_mapping,
     uapi::rust_unwind_object,
+    uapi::rust_unwind_poll,
     uapi::rust_unwind_probe,
     uapi::rust_unwind_range,
     uapi::rust_unwind_read,

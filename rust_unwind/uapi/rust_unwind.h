@@ -40,6 +40,7 @@ enum rust_unwind_ioctl {
 	RUST_UNWIND_SWEEP_WAITS = _IO(RUST_UNWIND_IOCTL_TYPE, 20),
 	RUST_UNWIND_RETIRE_OBJECTS = _IO(RUST_UNWIND_IOCTL_TYPE, 21),
 	RUST_UNWIND_FORGET_OBJECT = _IO(RUST_UNWIND_IOCTL_TYPE, 22),
+	RUST_UNWIND_POLL = _IO(RUST_UNWIND_IOCTL_TYPE, 23),
 };
 
 enum rust_unwind_feature {
@@ -55,6 +56,7 @@ enum rust_unwind_feature {
 	RUST_UNWIND_FEATURE_WAITS = 1 << 9,
 	RUST_UNWIND_FEATURE_CGROUP_FILTER = 1 << 10,
 	RUST_UNWIND_FEATURE_RETIRE_OBJECTS = 1 << 11, /* also FORGET_OBJECT and OBJECT_KEEP */
+	RUST_UNWIND_FEATURE_POLL = 1 << 12,
 };
 
 /* QUERY */
@@ -352,6 +354,15 @@ struct rust_unwind_read {
 	__u32 timeout_ms; /* in: how long to wait for a batch to gather */
 	__u32 length; /* out: bytes written */
 	__u32 next_size; /* out: the size of a record that did not fit, or 0 */
+};
+
+/* POLL: waits until a descriptor can be read, and says when that was by the clock of samples. */
+struct rust_unwind_poll {
+	__u32 size;
+	__u32 flags;
+	__s32 fd; /* in */
+	__u32 timeout_ms; /* in */
+	__u64 time; /* out: of the event that ended the wait, or 0 if there was no wait or no event */
 };
 
 /* COUNTERS */

@@ -35,6 +35,7 @@ pub const RUST_UNWIND_START_WAITS: rust_unwind_ioctl = 48403;
 pub const RUST_UNWIND_SWEEP_WAITS: rust_unwind_ioctl = 48404;
 pub const RUST_UNWIND_RETIRE_OBJECTS: rust_unwind_ioctl = 48405;
 pub const RUST_UNWIND_FORGET_OBJECT: rust_unwind_ioctl = 48406;
+pub const RUST_UNWIND_POLL: rust_unwind_ioctl = 48407;
 pub type rust_unwind_ioctl = ::core::ffi::c_uint;
 pub const RUST_UNWIND_FEATURE_IN_PLACE: rust_unwind_feature = 1;
 pub const RUST_UNWIND_FEATURE_TABLES: rust_unwind_feature = 2;
@@ -48,6 +49,7 @@ pub const RUST_UNWIND_FEATURE_EVENTS: rust_unwind_feature = 256;
 pub const RUST_UNWIND_FEATURE_WAITS: rust_unwind_feature = 512;
 pub const RUST_UNWIND_FEATURE_CGROUP_FILTER: rust_unwind_feature = 1024;
 pub const RUST_UNWIND_FEATURE_RETIRE_OBJECTS: rust_unwind_feature = 2048;
+pub const RUST_UNWIND_FEATURE_POLL: rust_unwind_feature = 4096;
 pub type rust_unwind_feature = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -314,6 +316,15 @@ pub struct rust_unwind_read {
     pub timeout_ms: __u32,
     pub length: __u32,
     pub next_size: __u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_poll {
+    pub size: __u32,
+    pub flags: __u32,
+    pub fd: __s32,
+    pub timeout_ms: __u32,
+    pub time: __u64,
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]

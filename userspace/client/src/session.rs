@@ -432,6 +432,19 @@ impl Session {
         }
     }
 
+    /// Waits up to `timeout` until `file` can be read. If that came about during the wait, returns
+    /// when it did, by the clock of samples. A signal ends the wait early.
+    pub fn poll(&self, file: BorrowedFd<'_>, timeout: Duration) -> Result<Option<u64>> {
+        let timeout_ms = u32::try_from(timeout.as_millis()).unwrap_or(u32::MAX);
+        let request = argument!(rust_unwind_poll { fd: file.as_raw_fd(), timeout_ms });
+        // SAFETY: It names no buffer.
+        match unsafe { self.call("wait for a file", uapi::RUST_UNWIND_POLL, request) } {
+            Ok(answer) => Ok((answer.time != 0).then_some(answer.time)),
+            Err(error) if error.errno() == Some(Errno::EINTR) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
     /// The session's counters.
     pub fn counters(&self) -> Result<uapi::rust_unwind_counters> {
         let counters = argument!(rust_unwind_counters {});

@@ -81,6 +81,9 @@ impl Collector {
         // A lack of privilege shows here, rather than in another thread.
         session.read(&mut Vec::new(), Duration::ZERO)?;
         let objects = Arc::new(Objects::new(session.clone())?);
+        if tables.is_some() {
+            objects.perf_maps.watch_new_maps(naming::timed_poll(&session)?);
+        }
         let loader = tables.map(|cache| Loader::spawn(session.clone(), objects.clone(), cache));
         let reader = Reader::spawn(&objects, loader.clone(), config.ring_size);
         let (finish, join) = (Finish::new(config.depth), Join::default());

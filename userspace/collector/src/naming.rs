@@ -3,11 +3,12 @@
 //! Names the frames of collected stacks.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use runwind_client::{Record, Records, Result};
+use runwind_client::{uapi, Record, Records, Result, Session};
 use runwind_profile::{Sample, Symbolizer, Tables};
-use runwind_symbols::{clock, PerfMaps};
+use runwind_symbols::{clock, PerfMaps, TimedPoll};
 
 use crate::{Collector, Stack};
 
@@ -109,4 +110,22 @@ pub(crate) fn follow_generated_code(batch: &[u8], perf_maps: &PerfMaps) {
         .map(|sample| sample.pid)
         .collect();
     pids.into_iter().for_each(|pid| perf_maps.follow(pid));
+}
+
+/// Has the module time the writes to perf maps, if it can.
+pub(crate) fn timed_poll(session: &Arc<Session>) -> Result<Option<TimedPoll>> {
+    if session.info()?.features & u64::from(uapi::RUST_UNWIND_FEATURE_POLL) == 0 {
+        return Ok(None);
+    }
+    // Names may be needed for longer than the session is.
+    let session = Arc::downgrade(session);
+    Ok(Some(Box::new(move |file, timeout| {
+        match session.upgrade().map(|session| session.poll(file, timeout)) {
+            Some(Ok(time)) => time,
+            _ => {
+                std::thread::sleep(timeout);
+                None
+            }
+        }
+    })))
 }

@@ -32,7 +32,7 @@ pub use kernel::{
     kernel_build_id, BpfPrograms, Kallsyms, KernelFunction, KernelSymbols, LoadedFunction,
     RunningBpf, KERNEL,
 };
-pub use perf_map::{GeneratedFunction, Listing, PerfMap, PerfMaps};
+pub use perf_map::{GeneratedFunction, Listing, PerfMap, PerfMaps, TimedPoll};
 pub use source::SourceFrame;
 pub use stubs::{StubTarget, Stubs};
 pub use table::{unversioned, SymbolTable};

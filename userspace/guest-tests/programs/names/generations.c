@@ -3,7 +3,6 @@
 // Generated code that calls a function. One copy gets a new name in the perf map for each
 // generation, and another gets its name only at the exit.
 #include <string.h>
-#include <sys/inotify.h>
 #include <sys/mman.h>
 
 #include "work.h"
@@ -37,22 +36,12 @@ int main(void)
 	__builtin___clear_cache(code, code + 4096);
 	sprintf(path, "/tmp/perf-%d.map", getpid());
 	CHECK(map = fopen(path, "w"));
-
-	// However slow the guest is, the generations begin only once the profiler has opened the map.
-	struct pollfd opened = { .fd = inotify_init(), .events = POLLIN };
-
-	CHECK(inotify_add_watch(opened.fd, path, IN_OPEN) >= 0);
-	do
-		((caller *)late)(in_late);
-	while (poll(&opened, 1, 0) == 0);
-	for (int generation = 0; generation < 4; generation++) {
-		// The time of a line is exact only to a tick, and an emulator's ticks can be late.
-		usleep(50000);
+	for (int generation = 0; generation < 10; generation++) {
 		fprintf(map, "%lx 40 %s\n", (long)code, generation % 2 ? "odd" : "even");
 		fflush(map);
-		usleep(50000);
 		((caller *)code)(generation % 2 ? in_odd : in_even);
 	}
+	((caller *)late)(in_late);
 	fprintf(map, "%lx 40 late\n", (long)late);
 	return 0;
 }

@@ -52,11 +52,26 @@ impl MapFile {
     }
 
     pub(super) fn find(&mut self, address: u64, time: u64) -> Listing {
-        let patience = if self.file.is_some() { 0 } else { SEARCH_INTERVAL };
-        if time >= self.looked_at + patience || self.looked_at == 0 {
-            self.look(clock::now());
+        let is_due = match &self.file {
+            Some((_, Some(_))) => self.awaits_watcher(time),
+            Some(_) => time >= self.looked_at,
+            None => time >= self.looked_at + SEARCH_INTERVAL || self.looked_at == 0,
+        };
+        if is_due {
+            self.look(None);
         }
         self.history.find(address, time)
+    }
+
+    pub(super) fn is_watched(&self) -> bool {
+        matches!(self.file, Some((_, Some(_))))
+    }
+
+    /// Whether something may have been written before `time` that the watcher is about to read.
+    pub(super) fn awaits_watcher(&self, time: u64) -> bool {
+        let Some((file, Some(_))) = &self.file else { return false };
+        time >= self.looked_at.max(self.watches.quiet_at())
+            && file.metadata().is_ok_and(|status| version_of(&status) != self.version)
     }
 
     pub(super) fn is_watched_by(&self, watch: i32) -> bool {
@@ -74,44 +89,46 @@ impl MapFile {
 
     /// Reads what is left, and lets go of the file and its file system. The names stay.
     pub(super) fn close(&mut self) {
-        self.look(clock::now());
+        self.look(None);
         (self.process, self.file) = (None, None);
     }
 
-    /// Reads what is new. `woken` is when the caller came to think that something might be.
-    pub(super) fn look(&mut self, woken: u64) {
+    /// Reads what is new. `notified` is when inotify told of the first write that is news to it.
+    pub(super) fn look(&mut self, notified: Option<u64>) {
         if self.process.is_none() {
             return;
         }
         let started = clock::now();
-        if matches!(self.file, Some((_, Some(_)))) {
+        // An earlier look may have found that write already.
+        let notified = notified.filter(|&notified| notified > self.changed_at);
+        if self.is_watched() {
             self.looked_at = self.looked_at.max(self.watches.quiet_at());
         }
-        let status = self.read_changes(woken);
+        let status = self.read_changes(notified);
         if status.is_none_or(|status| status.nlink() == 0) {
             // Its watch will not tell of the file that takes its name.
             self.file = self.file.take().map(|(file, _)| (file, None));
-            self.open(woken);
+            self.open(started);
         }
         self.looked_at = started;
     }
 
-    fn open(&mut self, woken: u64) {
+    fn open(&mut self, now: u64) {
         let Some(file) = self.process.as_mut().and_then(Process::open_map) else { return };
         let watch = self.watches.add(&file);
         self.file = Some((file, None));
-        self.history.restart(woken.max(self.changed_at));
+        self.history.restart(now.max(self.changed_at));
         (self.version, self.consumed, self.last_line) = ((0, 0, 0), 0, Vec::new());
         // What it has so far was written while nothing watched.
-        self.read_changes(woken);
+        self.read_changes(None);
         self.file = self.file.take().map(|(file, _)| (file, watch));
     }
 
-    fn read_changes(&mut self, woken: u64) -> Option<Metadata> {
+    fn read_changes(&mut self, notified: Option<u64>) -> Option<Metadata> {
         let (file, watch) = self.file.take()?;
         let status = file.metadata().ok();
         if let Some(status) = &status {
-            let version = (status.len(), status.mtime(), status.mtime_nsec());
+            let version = version_of(status);
             if std::mem::replace(&mut self.version, version) != version {
                 let stamp = status.modified().ok().and_then(clock::at_stamp);
                 let is_left_over = self.looked_at == 0
@@ -120,10 +137,18 @@ impl MapFile {
                         .as_ref()
                         .zip(stamp)
                         .is_some_and(|(process, stamp)| process.began_after(stamp));
-                let arrival = self.arrival(stamp, woken, watch.is_some());
+                let arrival = self.arrival(stamp, notified);
                 self.changed_at = arrival.by;
+                // However late one line alone is found, the time of its write is known better.
+                let alone = match notified {
+                    Some(time) => Arrival { after: time, by: time },
+                    None => Arrival {
+                        after: stamp.unwrap_or(0).clamp(arrival.after, arrival.by),
+                        ..arrival
+                    },
+                };
                 // A map that cannot be read further keeps the names that it has.
-                let _ = self.read_lines(&file, status.len().min(LARGEST_FILE), arrival, stamp);
+                let _ = self.read_lines(&file, status.len().min(LARGEST_FILE), arrival, alone);
                 if is_left_over {
                     self.history = History::default();
                 }
@@ -134,33 +159,29 @@ impl MapFile {
     }
 
     /// When the lines appeared that have come since the last look. `stamp` is that of the last.
-    fn arrival(&self, stamp: Option<u64>, woken: u64, is_watched: bool) -> Arrival {
-        let after = self.looked_at.max(self.changed_at);
+    fn arrival(&self, stamp: Option<u64>, notified: Option<u64>) -> Arrival {
+        let after = notified.unwrap_or(self.looked_at.max(self.changed_at));
+        let now = clock::now();
         // An older stamp was set by hand, or by another clock.
         let latest =
             stamp.map(|stamp| stamp + clock::stamp_resolution()).filter(|&latest| latest >= after);
-        // The writes can have gone on while the caller waited for this map.
-        let is_late = stamp.is_some_and(|stamp| stamp > woken);
-        let seen_at = if is_late { clock::now() } else { woken };
-        let by = latest.map_or(seen_at, |latest| latest.min(seen_at)).max(self.changed_at);
-        // A watcher that keeps up is woken by the first write, and reads it at once.
-        let is_prompt = is_watched && !is_late && self.watches.keeps_up(woken);
-        Arrival { after: if is_prompt { by } else { after.min(by) }, by }
+        let by = latest.map_or(now, |latest| latest.min(now)).max(self.changed_at);
+        Arrival { after: after.min(by), by }
     }
 
     fn read_lines(
         &mut self,
         mut file: &File,
         size: u64,
-        mut arrival: Arrival,
-        stamp: Option<u64>,
+        together: Arrival,
+        alone: Arrival,
     ) -> io::Result<()> {
         let mut line = vec![0; self.last_line.len()];
         let still_there =
             file.read_exact_at(&mut line, self.consumed - self.last_line.len() as u64);
         if still_there.is_err() || line != self.last_line {
             // The file was started afresh, as after an exec.
-            self.history.restart(arrival.by);
+            self.history.restart(together.by);
             self.last_line.clear();
             self.consumed = 0;
         }
@@ -173,11 +194,8 @@ impl MapFile {
             let length = input.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? as u64;
             let is_cut = length == LONGEST_LINE && !line.ends_with(b"\n");
             let text = if is_cut { &[&line[..], b"\n"].concat() } else { &line };
-            // However late one line alone is found, the stamp is its own.
-            if self.consumed == start && start + length == size {
-                arrival.after = stamp.unwrap_or(0).clamp(arrival.after, arrival.by);
-            }
-            self.history.add(text, arrival);
+            let is_alone = self.consumed == start && start + length == size;
+            self.history.add(text, if is_alone { alone } else { together });
             // A last line without its newline is read again when it grows.
             if !text.ends_with(b"\n") {
                 return Ok(());
@@ -186,4 +204,8 @@ impl MapFile {
             std::mem::swap(&mut self.last_line, &mut line);
         }
     }
+}
+
+fn version_of(status: &Metadata) -> (u64, i64, i64) {
+    (status.len(), status.mtime(), status.mtime_nsec())
 }

@@ -13,6 +13,7 @@ mod watcher;
 use std::path::PathBuf;
 use std::sync::mpsc::{channel, Sender};
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
@@ -20,10 +21,16 @@ use crate::{clock, lock};
 use file::MapFile;
 pub use history::{GeneratedFunction, Listing};
 use process::Process;
+pub use watcher::TimedPoll;
 use watcher::Watches;
 
 /// Each holds a descriptor. Past this, the one unused for longest is dropped, to be read anew.
 const MOST_MAPS: usize = 256;
+/// A new map is let go if its process has not been sampled in generated code after this long.
+const UNSAMPLED_TIMEOUT: u64 = 2000 * clock::MILLISECOND;
+/// The watcher knows best when lines came, so it gets this many pauses to read new ones.
+const WATCHER_PAUSES: u32 = 200;
+const WATCHER_PAUSE: Duration = Duration::from_micros(250);
 
 /// The perf maps of all sampled processes.
 pub struct PerfMaps {
@@ -39,8 +46,15 @@ pub struct PerfMap(Arc<Mutex<MapFile>>);
 struct Registry {
     root: PathBuf,
     watches: Arc<Watches>,
-    /// Each with the time of its latest use. No map is read under this lock.
-    by_pid: Mutex<FxHashMap<u32, (PerfMap, u64)>>,
+    /// No map is read under this lock.
+    by_pid: Mutex<FxHashMap<u32, Entry>>,
+}
+
+struct Entry {
+    map: PerfMap,
+    made_at: u64,
+    /// The time of the latest sample that needed it.
+    used_at: Option<u64>,
 }
 
 impl PerfMaps {
@@ -48,6 +62,16 @@ impl PerfMaps {
     pub fn new(root: PathBuf) -> Self {
         let (watches, by_pid) = Default::default();
         Self { registry: Arc::new(Registry { root, watches, by_pid }), sampled: OnceLock::new() }
+    }
+
+    /// Follows the maps that are made from now on, and times their lines with `timed_poll`.
+    pub fn watch_new_maps(&self, timed_poll: Option<TimedPoll>) {
+        let Registry { root, watches, .. } = &*self.registry;
+        if let Some(timed_poll) = timed_poll {
+            watches.timed_poll.get_or_init(|| timed_poll);
+        }
+        watches.add_folder(root);
+        self.watcher();
     }
 
     /// Says that `pid` runs generated code, so that its map is followed from now on. It never waits.
@@ -58,7 +82,7 @@ impl PerfMaps {
     /// The map of the process that had `pid` at `time`.
     pub fn of(&self, pid: u32, time: u64) -> PerfMap {
         self.watcher();
-        self.registry.map_of(pid, time)
+        self.registry.map_of(pid, Some(time))
     }
 
     fn watcher(&self) -> &Sender<u32> {
@@ -74,12 +98,23 @@ impl PerfMaps {
 impl PerfMap {
     /// What was at `address` at `time`, by `CLOCK_MONOTONIC`.
     pub fn find(&self, address: u64, time: u64) -> Listing {
+        for _ in (0..WATCHER_PAUSES).take_while(|_| lock(&self.0).awaits_watcher(time)) {
+            std::thread::sleep(WATCHER_PAUSE);
+        }
         lock(&self.0).find(address, time)
     }
 
     /// Reads all that has been written by now.
     pub fn look(&self) {
-        lock(&self.0).look(clock::now());
+        lock(&self.0).look(None);
+    }
+
+    /// Looks for the file, unless that is being watched.
+    fn find_file(&self) {
+        let mut map = lock(&self.0);
+        if !map.is_watched() {
+            map.look(None);
+        }
     }
 
     /// The same for each clone, and for no other map that exists.
@@ -89,11 +124,13 @@ impl PerfMap {
 }
 
 impl Registry {
-    fn map_of(&self, pid: u32, time: u64) -> PerfMap {
-        let known = lock(&self.by_pid).get_mut(&pid).map(|(map, used_at)| {
-            *used_at = time.max(*used_at);
-            map.clone()
+    /// `used_at` is the time of the sample that needs it, if one does.
+    fn map_of(&self, pid: u32, used_at: Option<u64>) -> PerfMap {
+        let known = lock(&self.by_pid).get_mut(&pid).map(|entry| {
+            entry.used_at = entry.used_at.max(used_at);
+            entry.map.clone()
         });
+        let time = used_at.unwrap_or_else(clock::now);
         if let Some(map) = known.as_ref().filter(|map| !lock(&map.0).was_closed_before(time)) {
             return map.clone();
         }
@@ -102,26 +139,36 @@ impl Registry {
             return map.clone();
         }
         let fresh = PerfMap(Arc::new(Mutex::new(MapFile::new(process, self.watches.clone()))));
+        let fresh = || Entry { map: fresh.clone(), made_at: clock::now(), used_at };
 
         let mut by_pid = lock(&self.by_pid);
-        let (map, _) = by_pid.entry(pid).or_insert_with(|| (fresh.clone(), time));
+        let entry = by_pid.entry(pid).or_insert_with(fresh);
         // Another thread may have been quicker.
-        if known.is_some_and(|known| known.id() == map.id()) {
-            *map = fresh;
+        if known.is_some_and(|known| known.id() == entry.map.id()) {
+            *entry = fresh();
         }
-        let map = map.clone();
+        let map = entry.map.clone();
         let others = by_pid.iter().filter(|(other, _)| by_pid.len() > MOST_MAPS && **other != pid);
-        let oldest = others.min_by_key(|(_, (_, used_at))| *used_at).map(|(&oldest, _)| oldest);
+        let oldest = others.min_by_key(|(_, entry)| entry.used_at).map(|(&oldest, _)| oldest);
         let evicted = oldest.and_then(|oldest| by_pid.remove(&oldest));
         drop(by_pid);
-        if let Some((evicted, _)) = evicted {
-            lock(&evicted.0).close();
+        if let Some(evicted) = evicted {
+            lock(&evicted.map.0).close();
         }
         map
     }
 
+    /// Such a map is of a process that is no target. If it is one after all, it is read anew.
+    fn drop_unsampled(&self) {
+        let now = clock::now();
+        let is_wanted = |entry: &Entry| {
+            entry.used_at.is_some() || now.saturating_sub(entry.made_at) < UNSAMPLED_TIMEOUT
+        };
+        lock(&self.by_pid).retain(|_, entry| is_wanted(entry));
+    }
+
     fn for_each_map(&self, mut visit: impl FnMut(&mut MapFile)) {
-        let maps: Vec<_> = lock(&self.by_pid).values().map(|(map, _)| map.clone()).collect();
+        let maps: Vec<_> = lock(&self.by_pid).values().map(|entry| entry.map.clone()).collect();
         for map in maps {
             visit(&mut lock(&map.0));
         }

@@ -41,6 +41,7 @@ pub const COMMANDS: &[(u32, u32)] = &[
     (RUST_UNWIND_SWEEP_WAITS, 5),
     (RUST_UNWIND_RETIRE_OBJECTS, 60),
     (RUST_UNWIND_FORGET_OBJECT, 60),
+    (RUST_UNWIND_POLL, 15),
 ];
 
 /// Instructions that do nothing, and a return. They are far from all other code, in which a damaged
@@ -183,6 +184,7 @@ impl Generator<'_> {
         let low_half = by_arch(0, 0, 4);
         let (offset, slow) = match command {
             RUST_UNWIND_READ => (offset_of!(rust_unwind_read, timeout_ms), 1..=u32::MAX),
+            RUST_UNWIND_POLL => (offset_of!(rust_unwind_poll, timeout_ms), 1..=u32::MAX),
             RUST_UNWIND_CONFIGURE => (offset_of!(rust_unwind_config, ring_size), 1 << 20..=1 << 30),
             RUST_UNWIND_START => (offset_of!(rust_unwind_start, frequency), 100..=20_000),
             RUST_UNWIND_START_EVENT => {
@@ -326,6 +328,10 @@ impl Generator<'_> {
             RUST_UNWIND_COUNTERS => put!(rust_unwind_counters {}),
             RUST_UNWIND_WATCH | RUST_UNWIND_START_WAITS => put!(rust_unwind_watch { flags, tid }),
             RUST_UNWIND_SWEEP_WAITS => put!(rust_unwind_sweep { flags: u32::from(object == 1) }),
+            RUST_UNWIND_POLL => put!(rust_unwind_poll {
+                fd: self.random.i32(-1..20),
+                timeout_ms: self.random.u32(..2)
+            }),
             RUST_UNWIND_FILTER => put!(rust_unwind_filter {
                 flags: u32::from(object == 1),
                 cpus: self.put_data(buffer, &[1u32, 0]),
