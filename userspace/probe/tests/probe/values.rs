@@ -70,7 +70,13 @@ fn a_parameter_at_the_entry_and_pieces_after_bit_fields() {
 
 #[test]
 fn types_and_variables_of_one_name_in_several_scopes() {
-    for compiler in ["g++ -O2", "g++ -O2 -flto", "g++ -O2 -fdebug-types-section", "clang++ -O0"] {
+    for compiler in [
+        "g++ -O2",
+        "g++ -O2 -flto",
+        "g++ -O2 -fdebug-types-section",
+        "g++ -O2 -gdwarf-4 -fdebug-types-section",
+        "clang++ -O0",
+    ] {
         let built = names_program(&format!("{compiler} -w -DDESTRUCTOR="));
         let [members, limit] = built
             .hits(["two::push:entry queue->impl->count state->level", "two::push:entry queue"]);

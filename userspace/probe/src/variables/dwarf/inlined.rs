@@ -94,7 +94,7 @@ impl Dwarf<'_> {
                     _ => return Ok(()),
                 };
                 let die = Die::at(unit, offset)?;
-                if tag == dw::DW_TAG_subprogram && die.code()?.is_empty() {
+                if tag == dw::DW_TAG_subprogram && self.code_of(&die)?.is_empty() {
                     return Ok(());
                 }
                 if nodes.len() == MAX_NODES {
@@ -129,7 +129,11 @@ impl Dwarf<'_> {
         // A function may be known by a name that only its symbol has: an alias, or its parameters.
         let (mut origins, mut symbols) = (HashSet::new(), HashSet::new());
         for (_, node) in nodes.iter().enumerate().filter(|(index, node)| node.host == *index) {
-            if self.die(node.position)?.code()?.iter().any(|code| starts.contains(&code.start)) {
+            if self
+                .code_of(&self.die(node.position)?)?
+                .iter()
+                .any(|code| starts.contains(&code.start))
+            {
                 origins.insert(node.origin);
                 if self.holder(&self.die(node.origin)?, dw::DW_AT_external)?.is_some() {
                     symbols.insert(self.function_name(node.origin)?);
@@ -177,11 +181,11 @@ impl Dwarf<'_> {
         let entry = Some(InlinedEntry { call: node.position, host: self.id(host).number });
         let start =
             die.marked_start()?.map(|(address, view)| Start { address, view: Some(view), entry });
-        let host = host.code()?.first().map_or(0, |code| code.start);
+        let host = self.code_of(&host)?.first().map_or(0, |code| code.start);
         Ok(Instance {
             name: name.into(),
             host,
-            code: die.code()?,
+            code: self.code_of(&die)?,
             entry,
             starts: Vec::from_iter(start),
         })
@@ -233,14 +237,14 @@ impl Dwarf<'_> {
             let Some(point) = die.marked_start()? else { continue };
             marked.insert(point);
             let Some((position, is_repeated)) = statements.get(&point) else { continue };
-            rivals.entry(*position).or_default().push((index, die.code()?));
+            rivals.entry(*position).or_default().push((index, self.code_of(&die)?));
             // In a function that a macro defines, each statement has that position too.
             if *is_repeated {
                 unsure.insert(*position);
             }
         }
         rivals.retain(|position, rivals| !unsure.contains(position) && rivals.len() <= MAX_RIVALS);
-        for code in self.die(host.position)?.code()? {
+        for code in self.code_of(&self.die(host.position)?)? {
             for (&(address, view), (position, _)) in
                 statements.range((code.start, 1)..(code.end, 0))
             {

@@ -12,7 +12,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::ops::Range;
 
 use gimli::{constants as dw, AttributeValue, UnitOffset};
-use runwind_symbols::dwarf::{Sections, Slice};
+use runwind_symbols::dwarf::{LiveCode, Sections, Slice};
 
 use super::storage::{Storage, OPTIMIZED_OUT};
 use super::types::{DebugInfo, Role, Scope, Shape, TypeId, Variable};
@@ -24,11 +24,14 @@ type Unit<'a> = gimli::UnitRef<'a, Slice<'a>>;
 
 /// An entry's position is its offset in `.debug_info`, plus this if that is the supplement's.
 const SUPPLEMENT: u64 = 1 << 63;
+/// In a type unit of DWARF 4, it is the offset in `.debug_types` plus this.
+const TYPES: u64 = 1 << 62;
 /// In a unit that was split off, it is the offset plus this times the number of that, from 1.
 const SPLIT: u64 = 1 << 40;
 
 pub(crate) struct Dwarf<'a> {
     sections: gimli::Dwarf<Slice<'a>>,
+    live: &'a LiveCode,
     /// The sections of the units that were split off, and the number of each.
     split: Vec<gimli::Dwarf<Slice<'a>>>,
     split_numbers: HashMap<gimli::DwoId, u64>,
@@ -73,20 +76,6 @@ impl<'a> Die<'a> {
         self.entry.has_attr(dw::DW_AT_declaration)
     }
 
-    fn code(&self) -> Result<Vec<Range<u64>>> {
-        let (mut ranges, mut code) = (self.unit.die_ranges(&self.entry)?, Vec::new());
-        while let Some(range) = ranges.next()? {
-            if is_live(range.begin) && range.begin < range.end {
-                code.push(range.begin..range.end);
-            }
-        }
-        Ok(code)
-    }
-
-    fn covers(&self, address: u64) -> Result<bool> {
-        Ok(self.code()?.iter().any(|code| code.contains(&address)))
-    }
-
     /// Its parameters in their order, with those of a pack in the place of that.
     fn parameters(&self) -> Result<Vec<Self>> {
         let mut parameters = Vec::new();
@@ -99,11 +88,6 @@ impl<'a> Die<'a> {
         }
         Ok(parameters)
     }
-}
-
-/// The linker gives the code that it has dropped the address 0 or 1.
-fn is_live(address: u64) -> bool {
-    address > 1
 }
 
 /// Calls `visit` with the offset, the depth and the tag of each entry, without reading attributes.
@@ -147,12 +131,17 @@ impl<'a> Dwarf<'a> {
                 units.push((position, unit));
             }
         }
+        let mut headers = sections.type_units();
+        while let Some(header) = headers.next()? {
+            units.push((TYPES | header.offset().0 as u64, sections.unit(header)?));
+        }
         units.sort_by_key(|(position, _)| *position);
         let index = |position| units.partition_point(|(start, _)| *start < position);
         let code = code.into_iter().map(|(range, position)| (range, index(position))).collect();
         let (nodes, records, signatures, scope_maps, definitions) = Default::default();
         Ok(Self {
             sections,
+            live: loaded.live_code(),
             split,
             split_numbers,
             units,
@@ -203,7 +192,19 @@ impl<'a> Dwarf<'a> {
 
     fn id(&self, die: &Die) -> TypeId {
         let offset = die.entry.offset().to_unit_section_offset(&die.unit.header);
+        if die.unit.header.section() == gimli::SectionId::DebugTypes {
+            return (TYPES | offset.0 as u64).into();
+        }
         self.position_beside(die, offset.0).into()
+    }
+
+    /// The code of `die`, as far as it was linked.
+    fn code_of(&self, die: &Die) -> Result<Vec<Range<u64>>> {
+        Ok(self.live.ranges(die.unit, &die.entry)?)
+    }
+
+    fn covers(&self, die: &Die, address: u64) -> Result<bool> {
+        Ok(self.code_of(die)?.iter().any(|code| code.contains(&address)))
     }
 
     fn referent<'s>(&'s self, die: &Die<'s>, name: gimli::DwAt) -> Result<Option<Die<'s>>> {
@@ -362,7 +363,7 @@ impl<'a> Dwarf<'a> {
             return Ok(Some((self.die(call)?, self.die(host)?)));
         }
         let function = self.find(Some(scene.address), false, |die, _| {
-            Ok(die.entry.tag() == dw::DW_TAG_subprogram && die.covers(scene.address)?)
+            Ok(die.entry.tag() == dw::DW_TAG_subprogram && self.covers(die, scene.address)?)
         })?;
         Ok(function.map(|function| (function.clone(), function)))
     }
@@ -408,7 +409,9 @@ impl DebugInfo for Dwarf<'_> {
                     {
                         dies.push((unseen.remove(&self.id(&self.origin(&child)?).number), child));
                     }
-                    dw::DW_TAG_lexical_block if child.covers(scene.address)? => blocks.push(child),
+                    dw::DW_TAG_lexical_block if self.covers(&child, scene.address)? => {
+                        blocks.push(child)
+                    }
                     dw::DW_TAG_GNU_formal_parameter_pack => blocks.push(child),
                     _ => {}
                 }
