@@ -122,9 +122,8 @@ impl CpuTimers<Ticker> {
         let (ticker, cpu) = (self.handler(), sys::cpu());
         let Some(countdown) = ticker.countdown() else { return };
         let due = countdown.due.load(Relaxed);
-        let should_run =
-            ticker.scope.follows(next) && ticker.recorder.admits_cpu(cpu) && sys::is_online(cpu);
-        if should_run && due == STOPPED {
+        let should_run = ticker.scope.follows(next) && ticker.recorder.admits_cpu(cpu);
+        if should_run && (due == STOPPED || !self.runs_here()) {
             let due = sys::now().saturating_add(countdown.left.load(Relaxed));
             countdown.due.store(due, Relaxed);
             self.start_here(due);

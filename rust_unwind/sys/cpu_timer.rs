@@ -56,6 +56,12 @@ impl<H: Handler> CpuTimers<H> {
         unsafe { glue::ru_timer_start(self.timers.as_ptr(), expires) }
     }
 
+    /// False too after the CPU has been offline, which takes its timer away. Interrupts are off.
+    pub(crate) fn runs_here(&self) -> bool {
+        // SAFETY: By the invariant the timers exist.
+        unsafe { glue::ru_timer_is_queued(self.timers.as_ptr()) }
+    }
+
     /// Interrupts are off.
     pub(crate) fn stop_here(&self) {
         // SAFETY: By the invariant the timers exist.

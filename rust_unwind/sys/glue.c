@@ -7,6 +7,7 @@
 #include <linux/memcontrol.h>
 #include <linux/mm.h>
 #include <linux/pagemap.h>
+#include <linux/pid_namespace.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 #include <linux/sched/task_stack.h>
@@ -94,8 +95,11 @@ void *ru_task_find(unsigned int tid)
 
 void ru_task_names(void *task, void *pid_ns, struct ru_task_names *names)
 {
-	names->pid = __task_pid_nr_ns(task, PIDTYPE_TGID, pid_ns);
-	names->tid = __task_pid_nr_ns(task, PIDTYPE_PID, pid_ns);
+	/* Near the end of its exit, a task has only these numbers left. */
+	bool is_global = pid_ns == &init_pid_ns;
+
+	names->pid = is_global ? task_tgid_nr(task) : __task_pid_nr_ns(task, PIDTYPE_TGID, pid_ns);
+	names->tid = is_global ? task_pid_nr(task) : __task_pid_nr_ns(task, PIDTYPE_PID, pid_ns);
 	/* The kernel pads it with zeros, and never sets its last byte. */
 	static_assert(sizeof(names->comm) == TASK_COMM_LEN);
 	memcpy(names->comm, ((struct task_struct *)task)->comm, TASK_COMM_LEN);

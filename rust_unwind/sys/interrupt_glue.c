@@ -66,11 +66,15 @@ struct ru_timer {
 	struct hrtimer hrtimer;
 	const struct ru_timer_target *target;
 	unsigned int cpu;
+	/* The clock base of that CPU, once the timer has been started there. */
+	struct hrtimer_clock_base *own_base;
 };
+
+#define ru_timer_of(pointer) container_of(pointer, struct ru_timer, hrtimer)
 
 static enum hrtimer_restart ru_timer_expire(struct hrtimer *hrtimer)
 {
-	struct ru_timer *timer = container_of(hrtimer, struct ru_timer, hrtimer);
+	struct ru_timer *timer = ru_timer_of(hrtimer);
 	struct pt_regs *regs = get_irq_regs();
 	u64 next;
 
@@ -110,8 +114,18 @@ static struct hrtimer *ru_hrtimer(void *timers, unsigned int cpu)
 
 void ru_timer_start(void *timers, u64 expires)
 {
-	hrtimer_start(ru_hrtimer(timers, smp_processor_id()), min_t(u64, expires, KTIME_MAX),
-		      HRTIMER_MODE_ABS_PINNED_HARD);
+	struct hrtimer *hrtimer = ru_hrtimer(timers, smp_processor_id());
+
+	hrtimer_start(hrtimer, min_t(u64, expires, KTIME_MAX), HRTIMER_MODE_ABS_PINNED_HARD);
+	if (!ru_timer_of(hrtimer)->own_base)
+		ru_timer_of(hrtimer)->own_base = hrtimer->base;
+}
+
+bool ru_timer_is_queued(void *timers)
+{
+	struct hrtimer *hrtimer = ru_hrtimer(timers, smp_processor_id());
+
+	return hrtimer_is_queued(hrtimer) && hrtimer->base == ru_timer_of(hrtimer)->own_base;
 }
 
 void ru_timer_stop(void *timers)

@@ -13,7 +13,7 @@ use crate::support::*;
 fn short_threads_have_their_share_of_wall_time() {
     let recording = Recording::start(|record| {
         record.args(["--wall", "-F199", "--"]).arg(program("record/short_lives"));
-        record.args(["threads", "1500"])
+        record.args(["threads", "600"])
     });
     let profile = recording.finish();
     let running = |function| profile.select(|sample| !sample.off_cpu && sample.has(function)).len();

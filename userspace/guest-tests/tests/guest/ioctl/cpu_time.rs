@@ -30,19 +30,27 @@ pub fn assert_within_5_percent(measured: u64, truth: u64) {
 }
 
 pub fn assert_short_lives_are_sampled(kind: &str, milliseconds: u64) {
+    // A process's own clock misses what its threads did after their last tick.
+    let cgroup = Cgroup::new("short_lives");
+    let used = || {
+        let figures = std::fs::read_to_string(cgroup.0.join("cpu.stat")).unwrap();
+        figures.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() * 1000
+    };
     let mut command = Command::new(program("record/short_lives"));
     let mut parent = Running::spawn(command.arg(kind).arg(milliseconds.to_string()));
     let (tid, session) = (parent.ready(), session_without_handoffs());
     session.start(Target::Thread { tid, inherit: true, on_exec: false }, FREQUENCY).unwrap();
+    cgroup.add(tid);
     parent.tell();
-    let truth = parent.read_line().parse().unwrap();
-    assert_within_5_percent(accounted(&session), truth);
+    parent.ready();
+    wait_for_state(tid, 'S');
+    assert_within_5_percent(accounted(&session), used());
 }
 
 #[test]
 fn threads_and_children_that_live_less_than_a_period() {
-    assert_short_lives_are_sampled("threads", 1000);
-    assert_short_lives_are_sampled("children", 1000);
+    assert_short_lives_are_sampled("threads", 500);
+    assert_short_lives_are_sampled("children", 500);
 }
 
 fn work_for(nanoseconds: u64) {

@@ -15,8 +15,8 @@ fn short_lives_long_calls_and_replugged_cpus() {
     leaving_nothing(|_| {
         let mut always_on = Running::spawn(&mut runwind("record -a -F 19 --wall -o /dev/null"));
         let rounds = repeat_for(effort(1, 60), || {
-            assert_short_lives_are_sampled("threads", 2000);
-            assert_short_lives_are_sampled("children", 2000);
+            assert_short_lives_are_sampled("threads", 1000);
+            assert_short_lives_are_sampled("children", 1000);
             assert_long_call_has_its_stacks();
             assert_two_sessions_have_their_stacks(500);
             #[cfg(target_arch = "x86_64")]
