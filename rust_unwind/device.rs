@@ -279,6 +279,7 @@ impl Device {
         (out.objects, out.table_bytes) = recorder.unwinder.objects.totals();
         out.wait_time_lost = counters.wait_time_lost.get();
         out.periods_missed = counters.periods_missed.get();
+        out.traces_lost = recorder.stream().map_or(0, |stream| stream.traces_lost.get());
         out.throttles = counters.throttles.get();
         out.programs_unsampled = counters.programs_unsampled.get();
     }

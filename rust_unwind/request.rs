@@ -11,7 +11,8 @@ use crate::source::perf_event::Event;
 use crate::source::sampling::{ClockSettings, Trigger};
 use crate::source::scope::{Reach, Target};
 use crate::sys::perf::{self, Attributes};
-use crate::sys::{errno, task};
+use crate::sys::task::{self, Thread};
+use crate::sys::{self, errno};
 use crate::{limits, uapi};
 
 pub(crate) const START_FLAGS: u32 = uapi::RUST_UNWIND_START_ALL_CPUS
@@ -20,6 +21,8 @@ pub(crate) const START_FLAGS: u32 = uapi::RUST_UNWIND_START_ALL_CPUS
 pub(crate) const EVENT_FLAGS: u32 =
     uapi::RUST_UNWIND_EVENT_EXCLUDE_USER | uapi::RUST_UNWIND_EVENT_EXCLUDE_KERNEL;
 
+const BIRTH_ATTEMPTS: u32 = 1000;
+const BIRTH_PAUSE_US: u16 = 100;
 const SECOND_NS: u64 = 1_000_000_000;
 const MIN_CLOCK_PERIOD_NS: u64 = SECOND_NS / limits::MAX_FREQUENCY as u64;
 
@@ -48,7 +51,12 @@ pub(crate) fn target(flags: u32, tid: u32) -> Result<Target> {
         flags => {
             let inherit = flags & uapi::RUST_UNWIND_START_INHERIT != 0;
             let on_exec = flags & uapi::RUST_UNWIND_START_ON_EXEC != 0;
-            Ok(Target::Thread(task::find(tid)?, Reach { inherit, on_exec }))
+            let task = task::find(tid)?;
+            // Until the kernel has reported the thread, its number still stands for an earlier one.
+            for _ in (0..BIRTH_ATTEMPTS).take_while(|_| Thread(&task).is_being_forked()) {
+                sys::sleep_us(BIRTH_PAUSE_US);
+            }
+            Ok(Target::Thread(task, Reach { inherit, on_exec }))
         }
     }
 }

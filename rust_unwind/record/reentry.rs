@@ -18,7 +18,7 @@ use crate::sys::task::Thread;
 
 /// A walk that a sample of another walk queues is one generation after that. Sessions whose timers
 /// fire together need the second. After this one, the thread gets to run its program.
-const LAST_GENERATION: u8 = 3;
+const LAST_GENERATION: u8 = 7;
 const GENERATION_MASK: usize = LAST_GENERATION as usize;
 static_assert!(align_of::<Task>() > GENERATION_MASK);
 

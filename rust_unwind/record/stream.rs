@@ -40,6 +40,7 @@ pub(crate) struct Stream {
     pub(crate) pending: PendingWalks<Recorder>,
     config: Config,
     cookies: Counter,
+    pub(crate) traces_lost: Counter,
     _charge: Charge,
 }
 
@@ -49,7 +50,8 @@ impl Stream {
         let size = PendingWalks::<Recorder>::SIZE.saturating_add(config.ring_size as usize);
         let _charge = Charge::for_request(budget, size)?;
         let (ring, pending) = (Queue::new(config.ring_size)?, PendingWalks::new()?);
-        Ok(Self { ring, pending, config, cookies: Counter::default(), _charge })
+        let (cookies, traces_lost) = Default::default();
+        Ok(Self { ring, pending, config, cookies, traces_lost, _charge })
     }
 
     /// Any context.
@@ -81,7 +83,11 @@ impl Stream {
 
     /// A trace with a reason and no frames. Any context.
     pub(crate) fn bare_trace(&self, cookie: u64, end: u32) -> Option<OpenTrace<'_>> {
-        self.ring.open_trace(cookie, end, &[], None::<Handoff<'_>>)
+        let trace = self.ring.open_trace(cookie, end, &[], None::<Handoff<'_>>);
+        if trace.is_none() {
+            self.traces_lost.add(1);
+        }
+        trace
     }
 
     fn write_walk(

@@ -17,13 +17,10 @@ use crate::record::Recorder;
 use crate::sys::once::OnceBox;
 use crate::sys::task::Thread;
 use crate::sys::tracepoint::{Handler, Traced, Tracepoint};
-use crate::sys::{self, charged, filled};
+use crate::sys::{charged, filled};
 
 /// `PID_MAX_LIMIT`.
 const THREAD_NUMBERS: usize = 1 << 22;
-/// A thread is in /proc for a moment before the kernel reports that it was made.
-const BIRTH_ATTEMPTS: u32 = 1000;
-const BIRTH_PAUSE_US: u16 = 100;
 
 /// What is followed besides a thread as it is now.
 #[derive(Clone, Copy, Default)]
@@ -100,9 +97,6 @@ impl ThreadSet {
 
     /// Fails with EEXIST if `thread` is followed already. Sleeps.
     pub(super) fn add(&self, thread: Thread<'_>, reach: Reach) -> Result {
-        for _ in (0..BIRTH_ATTEMPTS).take_while(|_| thread.is_being_forked()) {
-            sys::sleep_us(BIRTH_PAUSE_US);
-        }
         let waits_alone = reach.on_exec && !reach.inherit;
         if waits_alone && self.waiting_alone.get().is_none() {
             self.waiting_alone.set(Bitmap::new(&self.recorder.unwinder.budget)?)?;

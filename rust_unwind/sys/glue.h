@@ -230,10 +230,10 @@ enum ru_tracepoint {
 	RU_IRQ_HANDLER_EXIT, /* the handler's function */
 };
 
-/* The context of a tracepoint's hook begins with this. */
+/* The context of a hook begins with this. To kCFI, an enum would not be the integer that Rust takes. */
 struct ru_tracepoint_target {
-	void (*hit)(const struct ru_tracepoint_target *target, enum ru_tracepoint tracepoint,
-		    void *argument, ru_u64 caller);
+	void (*hit)(const struct ru_tracepoint_target *target, unsigned int tracepoint, void *argument,
+		    ru_u64 caller);
 };
 
 int ru_tracepoint_hook(enum ru_tracepoint tracepoint, const struct ru_tracepoint_target *target);

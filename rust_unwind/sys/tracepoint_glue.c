@@ -2,6 +2,7 @@
 
 #include <linux/binfmts.h>
 #include <linux/cred.h>
+#include <linux/hrtimer.h>
 #include <linux/interrupt.h>
 #include <linux/module.h>
 #include <linux/sched.h>
@@ -63,8 +64,11 @@ static void ru_sched_exit_tp(void *data, bool is_switch)
 
 static void ru_irq_handler_exit(void *data, int irq, struct irqaction *action, int result)
 {
-	/* Where interrupts are threaded, this only woke the thread. */
-	if (result == IRQ_HANDLED)
+	/*
+	 * A threaded handler has not run yet. A timer that waits for the tick is overdue without any
+	 * handler's fault, and an NMI may be on top of code that has interrupts off.
+	 */
+	if (result == IRQ_HANDLED && hrtimer_resolution == 1 && !in_nmi())
 		ru_hit(data, RU_IRQ_HANDLER_EXIT, action->handler);
 }
 

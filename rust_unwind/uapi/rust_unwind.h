@@ -385,6 +385,7 @@ struct rust_unwind_counters {
 	__u64 periods_missed; /* a clock's, while interrupts were off or a hypervisor had the CPU */
 	__u64 throttles; /* times that the kernel paused an event until its next tick */
 	__u64 programs_unsampled; /* setuid, setgid or unreadable ones, at whose exec a thread was let go */
+	__u64 traces_lost; /* the ring had no room even for one without frames */
 };
 
 enum rust_unwind_record_type {

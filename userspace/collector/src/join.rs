@@ -94,6 +94,8 @@ pub(crate) struct Join {
     /// The stacks that stand in for traces which have not come, and how many samples each has served.
     borrowed: HashMap<u64, (UserStack, u64)>,
     stand_ins: HashMap<u64, StandIn>,
+    /// How many traces the module has lost, and a time by which it had.
+    lost_traces: (u64, u64),
 }
 
 impl Join {
@@ -163,16 +165,33 @@ impl Join {
         }
     }
 
-    /// Had the thread gone back to user mode, the trace of `cookie` would have come before `user`.
+    /// Had the thread gone back to user mode, the trace of `cookie` would have come before `user`,
+    /// unless it was lost.
     fn borrow(&mut self, cookie: u64, user: UserStack, deliver: &mut impl Deliver) {
         let Some(waiting) = self.waiting.get_mut(&cookie) else { return };
         if matches!(user.end, End::NotReached | End::NoRoom) {
             (waiting.since, waiting.has_stand_in) = (Instant::now(), false);
             return;
         }
+        if waiting.samples[0].fields.time <= self.lost_traces.1 {
+            waiting.deliver(&UserStack::empty(End::NoRoom), deliver);
+            self.waiting.remove(&cookie);
+            return;
+        }
         let served = waiting.deliver(&user, deliver);
         self.waiting.remove(&cookie);
         self.borrowed.insert(cookie, (user, served));
+    }
+
+    pub(crate) fn awaits_stand_ins(&self) -> bool {
+        !self.stand_ins.is_empty()
+    }
+
+    /// Says how many traces the module has lost by `now`, before any stand-in that it had written.
+    pub(crate) fn note_lost_traces(&mut self, total: u64, now: u64) {
+        if total != self.lost_traces.0 {
+            self.lost_traces = (total, now);
+        }
     }
 
     /// Has `request` ask for the stacks of some threads whose samples have waited for `patience`.

@@ -23,6 +23,7 @@ use std::time::{Duration, Instant};
 use runwind_client::{Config, Record, Records, Result, Session, Values};
 use runwind_elf::TableCache;
 use runwind_profile::{End, RawSample};
+use runwind_symbols::clock;
 
 use finish::Finish;
 use join::{Join, Probed};
@@ -159,6 +160,9 @@ impl Collector {
     }
 
     fn digest(&mut self, batch: &[u8], deliver: &mut impl FnMut(Stack)) -> Result<()> {
+        if self.join.awaits_stand_ins() {
+            self.join.note_lost_traces(self.session.counters()?.traces_lost, clock::now());
+        }
         let objects = &*self.objects;
         let mut deliver = |cookie, sample: RawSample, hit: Probed| {
             deliver(Stack { cookie, sample, hit, objects })

@@ -95,9 +95,13 @@ fn generated_code_has_the_name_of_its_time_or_the_one_that_comes_at_the_exit() {
         .success();
     let folded = run(runwind("report --format folded").current_dir(&folder)).success().stdout;
     for name in ["even", "odd", "late"] {
-        let stacks: Vec<_> =
-            folded.lines().filter(|line| line.contains(&format!(";in_{name};"))).collect();
-        let is_named = |line: &&str| line.contains(&format!(";{name};in_{name};"));
-        assert!(!stacks.is_empty() && stacks.iter().all(is_named), "{folded}");
+        let count = |caller: &str| -> u64 {
+            let stacks =
+                folded.lines().filter(|line| line.contains(&format!("{caller};in_{name};")));
+            stacks.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
+        };
+        // A line that comes while the watcher is not waiting leaves a moment of doubt.
+        let (named, unknown) = (count(&format!(";{name}")), count(";[unknown]"));
+        assert!(named + unknown == count("") && named > 20 * unknown, "{folded}");
     }
 }

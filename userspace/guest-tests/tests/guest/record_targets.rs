@@ -90,7 +90,12 @@ fn process_of_5_ms_is_complete_from_its_first_sample() {
             record.env("RUNWIND_CACHE", cache.path())
         });
         let profile = recording.finish();
-        let samples = profile.select(|it| it.process == "static" && it.complete.is_some());
+        // At this rate, QEMU can take a whole period to finish one walk, again and again.
+        let samples = profile.select(|sample| {
+            sample.process == "static"
+                && sample.complete.is_some()
+                && !sample.has_kernel("profiler")
+        });
         assert!(samples.iter().any(|sample| sample.handed_off));
         for sample in samples {
             assert_eq!(sample.complete, Some(true), "{sample}");

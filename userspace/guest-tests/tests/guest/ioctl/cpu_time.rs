@@ -37,7 +37,12 @@ pub fn assert_short_lives_are_sampled(kind: &str, milliseconds: u64) {
         figures.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() * 1000
     };
     let mut command = Command::new(program("record/short_lives"));
-    let mut parent = Running::spawn(command.arg(kind).arg(milliseconds.to_string()));
+    command.arg(kind).arg(milliseconds.to_string());
+    // The kernel bills a thread for the time that an idle CPU takes to wake, which is long in QEMU.
+    let mut parent = in_new_thread(|| {
+        move_to_cpu(0);
+        Running::spawn(&mut command)
+    });
     let (tid, session) = (parent.ready(), session_without_handoffs());
     session.start(Target::Thread { tid, inherit: true, on_exec: false }, FREQUENCY).unwrap();
     cgroup.add(tid);

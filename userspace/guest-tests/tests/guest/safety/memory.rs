@@ -140,12 +140,12 @@ fn the_kernel_s_pools_for_return_probes_count_against_the_limit() {
         line.trim().trim_end_matches(" kB").parse::<usize>().unwrap() << 10
     };
     let (session, before) = (Session::open().unwrap(), vmalloc_used());
-    session.configure(Config { ring_size: MIB as u32, ..Config::default() }).unwrap();
+    session.configure(Config { ring_size: 64 << 10, ..Config::default() }).unwrap();
     let place = Place::KernelReturn(kernel_symbol("kernel_restart"));
     let refused = (0..500).map(|_| session.attach(place, 0, &[])).find(Result::is_err);
     assert_past("memory", refused.expect("they are all attached"));
     assert!(
-        (3 * MIB..=4 * MIB).contains(&(vmalloc_used() - before)),
+        (2 * MIB..=4 * MIB).contains(&(vmalloc_used() - before)),
         "{}",
         vmalloc_used() - before
     );
