@@ -71,7 +71,7 @@ impl Plan {
         pc: u64,
         interrupted: bool,
     ) -> Self {
-        Self::new(reader, pc, interrupted, || {
+        let mut plan = Self::new(reader, pc, interrupted, || {
             let section = mapping.section.as_ref().ok_or(End::NoUnwindData)?;
             let size = section.end.saturating_sub(section.start) as usize;
             let bytes = snapshot.bytes_from(section.start).get(..size);
@@ -83,7 +83,10 @@ impl Plan {
                 address,
             );
             Ok((rule.map_err(|_| End::BadTable)?.ok_or(End::NoUnwindData)?, Method::InPlace))
-        })
+        });
+        // A runtime may push a return address by hand, as HotSpot's interpreter does for each call.
+        plan.is_return_address = plan.is_return_address.filter(|&follows_call| follows_call);
+        plan
     }
 
     fn new(

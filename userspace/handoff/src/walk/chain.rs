@@ -25,6 +25,10 @@ impl Walk<'_> {
         caller.plan.as_ref()?;
         for slot in (sp..fp).step_by(arch.word.into()) {
             let word = self.snapshot.number(slot, arch.word).ok()?;
+            // HotSpot's adapters leave such a copy. Were it a recursion, its first call would show.
+            if word == registers.pc && !frame.interrupted {
+                continue;
+            }
             let above = slot.wrapping_add(arch.word.into());
             let skipped = self.locate(registers.caller(arch, word, above, false), frame.method);
             if skipped.is_return_address() != Some(false) {

@@ -73,16 +73,30 @@ fn a_frame_pointer_that_may_skip_a_caller_leaves_a_marked_gap() {
 }
 
 #[test]
-fn a_pointer_to_code_that_follows_no_call_is_no_caller() {
+fn a_pointer_into_an_object_that_follows_no_call_is_no_caller() {
+    let finished = with_local(at("after_no_call")).finish();
+    assert_eq!(
+        (&finished.frames[1..], finished.end),
+        (&callers(Method::FramePointer)[..], End::Outermost)
+    );
+}
+
+/// HotSpot's interpreter pushes its return addresses by hand.
+#[test]
+fn a_pointer_into_generated_code_may_be_a_caller_without_a_call() {
     let mut thread = with_local(CODE + 100);
     thread.memory.push((CODE + 84, vec![0x90; 32]));
-    for thread in [thread, with_local(at("after_no_call"))] {
-        let finished = thread.finish();
-        assert_eq!(
-            (&finished.frames[1..], finished.end),
-            (&callers(Method::FramePointer)[..], End::Outermost)
-        );
-    }
+    let finished = thread.finish();
+    assert_eq!((finished.frames[2], finished.end), (Frame::GAP, End::NoUnwindData));
+}
+
+#[test]
+fn a_copy_of_a_frame_s_own_address_hides_no_caller() {
+    let finished = with_local(CODE + 20).finish();
+    assert_eq!(
+        (&finished.frames[1..], finished.end),
+        (&callers(Method::FramePointer)[..], End::Outermost)
+    );
 }
 
 #[test]
