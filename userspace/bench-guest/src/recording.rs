@@ -41,10 +41,12 @@ impl Recording {
             summary.add(reader.tables(), &sample);
             samples.push(sample);
         }
-        summary.lost = reader.lost();
+        summary.losses = reader.losses();
         let incomplete = summary.samples - summary.without_user_stack - summary.complete;
         ensure!(
-            summary.complete > 0 && summary.lost == 0 && incomplete * 1000 <= summary.complete,
+            summary.complete > 0
+                && summary.losses.samples == 0
+                && incomplete * 1000 <= summary.complete,
             "runwind's recording has gaps: {summary}"
         );
         Ok(Self { reader, samples, summary, bytes: fs::metadata(DEFAULT_PATH)?.len() })

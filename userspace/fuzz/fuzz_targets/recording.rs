@@ -7,7 +7,7 @@
 use std::error::Error;
 use std::os::fd::AsRawFd;
 
-use runwind_profile::recording::Reader;
+use runwind_profile::recording::{Flaws, Reader};
 use runwind_profile::text::printable;
 use runwind_profile::{json, Detail, Format, Output, Overview, Summary};
 
@@ -28,7 +28,8 @@ fn report(recording: &[u8], format: Format) -> Result<Vec<u8>, Box<dyn Error>> {
         output.write(reader.tables(), &sample)?;
         next = reader.next_sample()?;
     }
-    output.set_lost(reader.lost());
+    output.set_losses(reader.losses());
+    output.set_flaws(reader.flaws());
     output.set_end(reader.end());
     output.finish(reader.tables())?;
     Ok(std::fs::read(path)?)
@@ -41,7 +42,8 @@ fn read(recording: &[u8]) -> Result<(Vec<String>, String), Box<dyn Error>> {
     let samples = samples.collect::<Result<Vec<_>, _>>()?;
     let (mut overview, mut summary, tables) =
         (Overview::default(), Summary::default(), reader.tables());
-    (overview.description, summary.lost) = (reader.description().clone(), reader.lost());
+    (overview.description, summary.losses) = (reader.description().clone(), reader.losses());
+    summary.end = reader.end();
     (overview.detail, summary.description) = (detail(recording), reader.description().clone());
     for sample in &samples {
         overview.add(sample);
@@ -54,6 +56,30 @@ fn read(recording: &[u8]) -> Result<(Vec<String>, String), Box<dyn Error>> {
         samples.iter().map(|sample| json::sample(tables, reader.description(), sample)).collect(),
         text,
     ))
+}
+
+fn flaws(recording: &[u8]) -> Flaws {
+    let mut reader = Reader::new(recording).unwrap();
+    while reader.next_sample().unwrap().is_some() {}
+    reader.flaws()
+}
+
+/// The input with its checksums put right, which mutation alone would never achieve.
+/// Each marker starts a block that reaches to the next.
+fn with_intact_blocks(bytes: &[u8]) -> Vec<u8> {
+    let mut mended = bytes.to_vec();
+    let mut end = bytes.len();
+    for start in (0..bytes.len()).rev() {
+        if bytes[start..].starts_with(b"RWB3") && start + 16 <= end {
+            let (header, body) = mended[start..end].split_at_mut(16);
+            header[4..8].copy_from_slice(&(body.len() as u32).to_le_bytes());
+            header[8..12].copy_from_slice(&crc32fast::hash(body).to_le_bytes());
+            let own = crc32fast::hash(&header[..12]);
+            header[12..].copy_from_slice(&own.to_le_bytes());
+            end = start;
+        }
+    }
+    mended
 }
 
 fn inert(bytes: &[u8]) -> &str {
@@ -71,6 +97,10 @@ fn check(recording: &[u8], format: Format) {
             assert_eq!(read(&written).unwrap().0, samples);
             let cut = &written[..12 + recording.len() % (written.len() - 12)];
             assert!(read(cut).expect("a cut recording opens").0.len() <= samples.len());
+            assert_eq!(flaws(&written), flaws(recording));
+            let mut flipped = written.clone();
+            flipped[recording.len() % written.len()] ^= 1;
+            assert!(flaws(&flipped).is_damaged);
         }
         Format::JsonLines => {
             let parse = |line| serde_json::from_str::<serde_json::Value>(line).unwrap();
@@ -100,5 +130,10 @@ fn check(recording: &[u8], format: Format) {
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     // One format for each input keeps the slow ones from holding up the rest.
-    check(bytes, Format::ALL[bytes.len() % Format::ALL.len()].1);
+    let format = Format::ALL[bytes.len() % Format::ALL.len()].1;
+    check(bytes, format);
+    let mended = with_intact_blocks(bytes);
+    if mended != bytes {
+        check(&mended, format);
+    }
 });

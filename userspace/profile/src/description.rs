@@ -37,6 +37,15 @@ impl Quantity {
     pub fn is_nanoseconds(self) -> bool {
         matches!(self, Self::OffCpuTime | Self::WallTime)
     }
+
+    /// What a sample is called.
+    pub fn noun(self) -> &'static str {
+        if self == Self::Hits {
+            "hit"
+        } else {
+            "sample"
+        }
+    }
 }
 
 /// An index into [`Description::events`].

@@ -49,6 +49,7 @@ mod description;
 mod detail;
 pub mod json;
 mod layout;
+mod losses;
 mod output;
 mod overview;
 pub mod recording;
@@ -61,7 +62,11 @@ pub mod text;
 pub use description::{Description, EventId, Moment, Quantity, Rate};
 pub use detail::Detail;
 pub use layout::Layout;
-pub use output::{partial_path, Format, Output, OutputError};
+pub use losses::Losses;
+pub use output::{
+    is_standard_output, partial_path, write_file, Extension, Format, Output, OutputError,
+    STANDARD_STREAM,
+};
 pub use overview::Overview;
 pub use runwind_symbols::Value;
 pub use sample::{Attribute, End, Method, RawFrame, RawSample, Sample, Site, SiteKind};

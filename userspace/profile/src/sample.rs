@@ -118,6 +118,8 @@ numbered! {
         StackCopyTooShort = 64, "stack copy too short";
         /// A frame pointer was followed that nothing shows to be the frame's own.
         Gap = 65, "frames may be missing";
+        /// Some of its frames were defined in a damaged part of the recording.
+        Damaged = 66, "damaged recording";
         /// A reason that only a later version knows.
         Unknown = 127, "unknown reason";
     }

@@ -7,8 +7,8 @@ use std::fmt;
 
 use rustc_hash::FxHashMap;
 
-use crate::text::{object_name, percent, printable};
-use crate::{Description, End, EventId, NameId, Quantity, Sample, Tables};
+use crate::text::{counted, object_name, percent, printable, seconds};
+use crate::{Description, End, EventId, Losses, NameId, Quantity, Sample, Tables};
 
 const REASONS_SHOWN: usize = 4;
 
@@ -31,10 +31,16 @@ pub struct Summary {
     pub guessed: u64,
     /// Samples whose walk userspace finished.
     pub handed_off: u64,
-    /// Samples that were taken but never arrived. The caller sets this.
+    /// Stands for `losses.samples`, if it is more.
     pub lost: u64,
+    /// What was not sampled. The caller sets this.
+    pub losses: Losses,
+    /// When sampling ended, by `CLOCK_MONOTONIC`. The caller sets this, if it is known.
+    pub end: Option<u64>,
     /// For each event: what to say if it has no samples.
     pub remarks_on_none: Vec<&'static str>,
+    /// The time of the latest sample, where a recording that was cut ends.
+    latest: Option<u64>,
     /// The number of samples of each event.
     events: FxHashMap<EventId, u64>,
     /// By reason and by the object of the last frame found: its name, and the count.
@@ -48,6 +54,7 @@ impl Summary {
     pub fn add(&mut self, tables: &Tables, sample: &Sample) {
         let stack = tables.node(sample.user);
         self.samples += 1;
+        self.latest = self.latest.max(Some(sample.time));
         *self.events.entry(sample.event).or_default() += 1;
         let weight =
             if sample.off_cpu { &mut self.weight_off_cpu } else { &mut self.weight_on_cpu };
@@ -84,14 +91,29 @@ impl Summary {
         reasons.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
         reasons
     }
+
+    /// The length of the run, and the CPU time that the samples of a clock stand for.
+    fn time_covered(&self) -> Vec<String> {
+        let Description { quantity, start, .. } = self.description;
+        let mut parts = Vec::new();
+        if let (Some(start), Some(end)) = (start, self.end.or(self.latest)) {
+            parts.push(format!("{} recorded", seconds(end.saturating_sub(start.monotonic))));
+        }
+        if let (Quantity::CpuTime, Some(period)) = (quantity, self.description.clock_period()) {
+            let time = seconds(self.weight_on_cpu.saturating_mul(period));
+            parts.push(format!("{time} of CPU time sampled"));
+        }
+        parts
+    }
 }
 
 impl fmt::Display for Summary {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { samples, complete, without_user_stack, guessed, handed_off, lost, .. } = *self;
+        let Self { samples, complete, without_user_stack, guessed, handed_off, .. } = *self;
+        let losses = Losses { samples: self.lost.max(self.losses.samples), ..self.losses };
         let with_user_stack = samples - without_user_stack;
-        let noun = if self.description.quantity == Quantity::Hits { "hit" } else { "sample" };
-        write!(out, "{samples} {noun}{}", if samples == 1 { "" } else { "s" })?;
+        let noun = self.description.quantity.noun();
+        write!(out, "{}", counted(samples, noun))?;
         if with_user_stack > 0 {
             let share = percent(complete, with_user_stack);
             write!(out, ", {share} complete ({complete} of {with_user_stack})")?;
@@ -99,21 +121,27 @@ impl fmt::Display for Summary {
         if without_user_stack > 0 {
             write!(out, ", {without_user_stack} without a user stack")?;
         }
-        write!(out, ", {lost} lost")?;
+        write!(out, ", {} lost", losses.samples)?;
         let (on, off) = (self.weight_on_cpu, self.weight_off_cpu);
-        let seconds = |nanoseconds: u64| nanoseconds as f64 / 1e9;
         match self.description.quantity {
             Quantity::Samples | Quantity::CpuTime | Quantity::Hits => {}
             Quantity::OffCpuTime | Quantity::WallTime if on == 0 => {
-                write!(out, "\n  {:.3} s off the CPU", seconds(off))?
+                write!(out, "\n  {} off the CPU", seconds(off))?
             }
             Quantity::OffCpuTime | Quantity::WallTime => {
-                write!(out, "\n  {:.3} s on the CPU, {:.3} s off it", seconds(on), seconds(off))?
+                write!(out, "\n  {} on the CPU, {} off it", seconds(on), seconds(off))?
             }
             Quantity::Events => {
                 let event = printable(self.description.name.as_bytes());
                 write!(out, "\n  {} {event}", on.saturating_add(off))?
             }
+        }
+        let covered = self.time_covered();
+        if !covered.is_empty() {
+            write!(out, "\n  {}", covered.join(", "))?;
+        }
+        for line in losses.lines(noun) {
+            write!(out, "\n  {line}")?;
         }
 
         let reasons = self.reasons();

@@ -88,3 +88,13 @@ pub(crate) fn percent(part: u64, whole: u64) -> String {
         tenths => format!("{}.{}%", tenths / 10, tenths % 10),
     }
 }
+
+/// `1 sample`, or `2 samples`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// `0.250 s`.
+pub(crate) fn seconds(nanoseconds: u64) -> String {
+    format!("{:.3} s", nanoseconds as f64 / 1e9)
+}

@@ -2,7 +2,9 @@
 
 //! The `runwind` command.
 
+mod destination;
 mod doctor;
+mod interrupt;
 mod manual;
 mod probe;
 mod process;
@@ -19,14 +21,18 @@ mod time_span;
 mod walk_options;
 
 use std::ffi::OsStr;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
+use anyhow::Result;
 use clap::Parser;
 use runwind_probe::spec::SyntaxError;
 use runwind_profile::text::printable;
 
-use crate::terminal::say;
+use crate::terminal::complain;
+
+/// The status for a wrong command line, as clap has it.
+const WRONG_USAGE: u8 = 2;
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -73,14 +79,23 @@ fn shown(text: impl AsRef<OsStr>) -> String {
 }
 
 /// A usage error quotes arguments, which may be the names of anybody's files.
-fn parse_command() -> Command {
-    Command::try_parse().unwrap_or_else(|error| {
-        Command::try_parse_from(std::env::args_os().map(shown)).err().unwrap_or(error).exit()
-    })
+fn show_help_or_usage(error: clap::Error) -> Result<ExitCode> {
+    let error = Command::try_parse_from(std::env::args_os().map(shown)).err().unwrap_or(error);
+    if error.use_stderr() {
+        let _ = error.print();
+        return Ok(ExitCode::from(WRONG_USAGE));
+    }
+    error.print()?;
+    Ok(ExitCode::SUCCESS)
 }
 
-fn main() -> ExitCode {
-    let result = match parse_command() {
+fn run() -> Result<ExitCode> {
+    interrupt::catch_size_limit()?;
+    let command = match Command::try_parse() {
+        Ok(command) => command,
+        Err(error) => return show_help_or_usage(error),
+    };
+    match command {
         Command::Record(args) => record::run(args),
         Command::Stack(args) => stack::run(args),
         Command::Probe(args) => probe::run(args),
@@ -90,15 +105,23 @@ fn main() -> ExitCode {
         Command::Doctor(args) => doctor::run(args),
         Command::Completions(args) => manual::completions(args),
         Command::Manual(args) => manual::pages(args),
-    };
+    }
+}
+
+fn main() -> ExitCode {
+    let result = run().and_then(|status| {
+        // Rust's own last flush drops its error.
+        std::io::stdout().flush()?;
+        Ok(status)
+    });
     result.unwrap_or_else(|error| {
         let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
         if causes.any(|cause| cause.kind() == ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
         match error.downcast_ref::<SyntaxError>() {
-            Some(three_lines) => say!("runwind: {three_lines}"),
-            None => say!("runwind: {}", shown(format!("{error:#}"))),
+            Some(three_lines) => complain!("runwind: {three_lines}"),
+            None => complain!("runwind: {}", shown(format!("{error:#}"))),
         }
         ExitCode::FAILURE
     })

@@ -7,19 +7,20 @@ mod features;
 mod hits;
 
 use std::collections::hash_map::{Entry, HashMap};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use runwind_client::Session;
 use runwind_elf::TableCache;
 use runwind_probe::{Kernel, Libraries, Spec};
-use runwind_profile::text;
+use runwind_profile::{is_standard_output, text, Format, Output, STANDARD_STREAM};
 
+use crate::destination::{format_parser, Destination};
 use crate::sink::Sink;
 use crate::sites::open_program;
 use crate::targets::{preload, TargetOptions, Targets};
-use crate::terminal::say;
+use crate::terminal::{say, QuietOption};
 use crate::walk_options::WalkOptions;
 use attach::Planned;
 
@@ -46,9 +47,13 @@ pub struct Args {
     /// A probe; give this once for each
     #[arg(short = 'e', long = "event", value_name = "SPEC", required = true)]
     specs: Vec<String>,
-    /// Write FILE: hits as .jsonl or .data; counts by stack as .folded or .svg; or else text
+    /// Write FILE: hits as .jsonl or .data; counts by stack as .folded or .svg; text as .txt, .log or
+    /// without an extension. - is the standard output
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Write this format whatever the extension
+    #[arg(long, value_parser = format_parser())]
+    format: Option<Format>,
     /// The kernel with its DWARF, if that is not in a usual place
     #[arg(short = 'k', long, value_name = "FILE")]
     vmlinux: Option<PathBuf>,
@@ -58,12 +63,22 @@ pub struct Args {
     #[command(flatten)]
     walk: WalkOptions,
     #[command(flatten)]
+    quiet: QuietOption,
+    #[command(flatten)]
     targets: TargetOptions,
 }
 
-pub fn run(Args { specs, output, vmlinux, btf, walk, targets }: Args) -> Result<ExitCode> {
+pub fn run(args: Args) -> Result<ExitCode> {
+    let Args { specs, output, format, vmlinux, btf, walk, quiet, targets } = args;
+    quiet.apply();
     let specs = specs.iter().map(|text| text.parse()).collect::<Result<Vec<Spec>, _>>()?;
-    let targets = Targets::find(targets)?;
+    let path = output.as_deref().unwrap_or(Path::new(STANDARD_STREAM));
+    let Destination { path, format } = Destination::choose(path, format, Some(Format::Text))?;
+    let mut targets = Targets::find(targets)?;
+    // Only the hits that are printed unasked are meant to be read among the command's own lines.
+    if is_standard_output(&path) && (output.is_some() || format != Format::Text) {
+        targets.reserve_standard_output();
+    }
     let has_kernel = specs.iter().any(Spec::is_kernel);
     let kernel = has_kernel.then(|| Kernel::running(vmlinux, btf)).transpose()?;
     let planned = plan(&specs, &targets, kernel.as_ref())?;
@@ -73,8 +88,10 @@ pub fn run(Args { specs, output, vmlinux, btf, walk, targets }: Args) -> Result<
 
     let collector = walk.open(Some(TableCache::for_user()))?;
     features::check(collector.session().info()?.features, &specs, &planned)?;
-    let output = hits::create_output(output.as_deref(), &specs)?;
-    planned.iter().for_each(|it| preload(&collector, it.path.as_deref()));
+    let output = Output::with_format(&path, format)?;
+    planned.iter().for_each(|object| preload(&collector, object.path.as_deref()));
+    targets.preload(&collector);
+    let output = output.described(hits::description(&specs));
     targets.start(&collector, Session::watch)?;
     let mut remarks = remarks_on_none(&specs, &planned);
     let (sites, refusals) = attach::attach(collector.session(), &specs, planned)?;

@@ -5,15 +5,15 @@
 mod events;
 mod measure;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use runwind_elf::TableCache;
-use runwind_profile::recording::DEFAULT_PATH;
+use runwind_profile::is_standard_output;
 
 use crate::sink::{OutputOptions, Sink};
 use crate::targets::{TargetOptions, Targets};
+use crate::terminal::QuietOption;
 use crate::walk_options::WalkOptions;
 use measure::{Measure, MeasureOptions};
 
@@ -30,29 +30,39 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     measure: MeasureOptions,
-    /// Write FILE in the format of its extension: .folded, .svg, .jsonl, .pprof, .json (Firefox
-    /// Profiler), .perf (perf script), or else a recording
-    #[arg(short, long, value_name = "FILE", default_value = DEFAULT_PATH)]
-    output: PathBuf,
     #[command(flatten)]
-    shape: OutputOptions,
+    output: OutputOptions,
     #[command(flatten)]
     walk: WalkOptions,
+    #[command(flatten)]
+    quiet: QuietOption,
+    /// As in perf. It changes nothing, since every sample has its whole stack
+    #[arg(short = 'g')]
+    _stacks: bool,
+    /// As in perf. It changes nothing, whatever the mode
+    #[arg(long = "call-graph", value_name = "MODE")]
+    _call_graph: Option<String>,
     #[command(flatten)]
     targets: TargetOptions,
 }
 
-pub fn run(Args { measure, output: path, shape, walk, targets }: Args) -> Result<ExitCode> {
+pub fn run(Args { measure, output: options, walk, quiet, targets, .. }: Args) -> Result<ExitCode> {
+    quiet.apply();
+    let destination = options.destination()?;
     let (measure, mut targets) = (Measure::from(measure), Targets::find(targets)?);
     let mut collector = walk.open(Some(TableCache::for_user()))?;
     measure.check(collector.session())?;
-    let output = shape.create(&path)?.described(measure.description());
+    let output = options.create(&destination)?;
     measure.prepare(&mut collector, output.rotates());
-    // Such as /dev/stdout, which may be the terminal.
-    if !path.starts_with("/dev") {
+    if is_standard_output(&destination.path) {
+        targets.reserve_standard_output();
+    } else if !destination.path.starts_with("/dev") {
+        // A device may be the terminal.
         targets.show_status();
     }
-    let sink = Sink::new(output, None);
+    targets.preload(&collector);
+    // The description has the start of the run, which the conversion of tables is no part of.
+    let sink = Sink::new(output.described(measure.description()), None);
     targets.start(&collector, measure.start())?;
     targets.run(collector, measure.start(), sink)
 }

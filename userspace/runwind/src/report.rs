@@ -3,19 +3,24 @@
 //! `runwind report`.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, IsTerminal, Seek, Write};
+use std::io::{self, BufWriter, IsTerminal, Seek, SeekFrom, Write};
+use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{anyhow, bail, Context, Result};
-use clap::builder::PossibleValuesParser;
+use anyhow::{bail, Context, Result};
 use runwind_profile::recording::{Reader, DEFAULT_PATH};
-use runwind_profile::{partial_path, text, Format, Output, Overview, Summary};
+use runwind_profile::text::{self, counted};
+use runwind_profile::{
+    is_standard_output, partial_path, Format, Output, Overview, Summary, STANDARD_STREAM,
+};
 
+use crate::destination::{format_parser, Destination};
 use crate::progress::Progress;
 use crate::sink::DetailOptions;
-use crate::terminal::say;
+use crate::terminal::{complain, say, QuietOption};
+use crate::WRONG_USAGE;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -25,16 +30,19 @@ Examples:
   runwind report old.data -o profile.pprof
   runwind report --format folded | grep malloc")]
 pub struct Args {
-    /// What `runwind record` or `runwind probe` wrote
+    /// What `runwind record` or `runwind probe` wrote. - is the standard input
     #[arg(default_value = DEFAULT_PATH)]
     recording: PathBuf,
+    /// Another way to give the recording, as in perf
+    #[arg(short, long, value_name = "RECORDING", conflicts_with = "recording")]
+    input: Option<PathBuf>,
     /// Write FILE in the format of its extension: .folded, .svg, .jsonl, .pprof, .json (Firefox
-    /// Profiler), .perf (perf script) or .data
+    /// Profiler), .perf (perf script) or .data. - is the standard output
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Write this format whatever the extension, and without -o to standard output
-    #[arg(long, value_parser = PossibleValuesParser::new(Format::ALL.map(|(name, _)| name)))]
-    format: Option<String>,
+    #[arg(long, value_parser = format_parser())]
+    format: Option<Format>,
     /// How many functions to list
     #[arg(long, value_name = "N", default_value_t = 20, conflicts_with_all = ["output", "format"])]
     functions: usize,
@@ -44,23 +52,43 @@ pub struct Args {
     min_percent: f64,
     #[command(flatten)]
     detail: DetailOptions,
+    #[command(flatten)]
+    quiet: QuietOption,
+    /// As in perf. It changes nothing, since the report is always text
+    #[arg(long = "stdio")]
+    _stdio: bool,
+    /// perf's option, which gets a pointer to ours if it has a value
+    #[arg(short = 'g', long, hide = true, num_args = 0..=1)]
+    call_graph: Option<Option<String>>,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let name = text::path(&args.recording);
+    args.quiet.apply();
+    if let Some(Some(_)) = args.call_graph {
+        complain!(
+            "runwind: -g takes no value; the call tree is always shown, down to --min-percent"
+        );
+        return Ok(ExitCode::from(WRONG_USAGE));
+    }
+    let destination = destination(&args)?;
+    let path = args.input.as_ref().unwrap_or(&args.recording);
+    let name = text::path(path);
     let cannot_read = || format!("cannot read {name}");
-    let input = match File::open(&args.recording) {
+    let input = match open_input(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             bail!("{name} does not exist; make a recording with `runwind record`")
         }
         other => other.with_context(cannot_read)?,
     };
+    // A pipe has none.
+    let start = (&input).stream_position().ok();
     // A bar would get between the lines of a format that goes to the terminal.
-    let is_shown = args.format.is_some() && args.output.is_none() && io::stdout().is_terminal();
+    let is_shown = destination.as_ref().is_some_and(|chosen| is_standard_output(&chosen.path))
+        && io::stdout().is_terminal();
     let size = if is_shown { 0 } else { input.metadata()?.len() };
     let pass = |title| Reader::new(Progress::new(title).reading(&input, size));
     let mut reader = pass("reading").with_context(cannot_read)?;
-    let output = open_output(&args, &input)?;
+    let output = destination.map(|chosen| open_output(&chosen, &input)).transpose()?;
     let mut next = reader.next_sample().with_context(cannot_read)?;
     let mut output = output.map(|output| {
         output.described(reader.description().clone()).with_detail(args.detail.detail())
@@ -84,19 +112,20 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
         next = reader.next_sample().with_context(cannot_read)?;
     }
-    summary.lost = reader.lost();
+    (summary.losses, summary.end) = (reader.losses(), reader.end());
 
     if let Some(mut output) = output {
         held.iter().try_for_each(|sample| output.write(reader.tables(), sample))?;
         if reads_twice {
-            (&input).rewind().with_context(cannot_read)?;
+            (&input).seek(SeekFrom::Start(start.unwrap_or(0))).with_context(cannot_read)?;
             let mut again = pass("writing").with_context(cannot_read)?;
             for _ in 0..summary.samples {
                 let Some(sample) = again.next_sample().with_context(cannot_read)? else { break };
                 output.write(reader.tables(), &sample)?;
             }
         }
-        output.set_lost(reader.lost());
+        output.set_losses(reader.losses());
+        output.set_flaws(reader.flaws());
         output.set_end(reader.end());
         output.finish(reader.tables())?;
     } else {
@@ -104,10 +133,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         overview.write(reader.tables(), args.functions, args.min_percent, &mut out)?;
         out.flush()?;
     }
-    if reader.is_cut() {
-        say!("runwind: warning: {name} is cut short; read up to its last whole record");
-    }
-    let partial = partial_path(&args.recording);
+    warn_of_flaws(&name, &reader);
+    let partial = partial_path(path);
     if partial.exists() {
         let partial = text::path(&partial);
         say!("runwind: warning: a run that has not ended well is in {partial}");
@@ -116,31 +143,51 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// `None` stands for the overview.
-fn open_output(args: &Args, input: &File) -> Result<Option<Output>> {
-    let (path, format) =
-        match (args.output.as_deref(), args.format.as_deref().and_then(Format::named)) {
-            (None, None) => return Ok(None),
-            (None, Some(Format::Recording | Format::Pprof)) if io::stdout().is_terminal() => {
-                bail!("that format is binary; name a file for it with -o")
-            }
-            (path, Some(format)) => (path.unwrap_or(Path::new("/dev/stdout")), format),
-            (Some(path), None) => (path, Format::of_path(path).ok_or_else(|| no_format(path))?),
-        };
-    let input = input.metadata()?;
-    if fs::metadata(path).is_ok_and(|it| (it.dev(), it.ino()) == (input.dev(), input.ino())) {
-        bail!("{} is the recording being read; name another file with -o", text::path(path));
+/// `--quiet` does not hide these, since the output would pass for that of the whole file.
+fn warn_of_flaws(name: &str, reader: &Reader<impl io::Read>) {
+    let flaws = reader.flaws();
+    if flaws.is_damaged {
+        let dropped = counted(flaws.dropped_samples, reader.description().quantity.noun());
+        let cost =
+            if flaws.dropped_samples > 0 { format!(", with {dropped}") } else { String::new() };
+        complain!("runwind: warning: {name} is damaged; the damaged parts are left out{cost}");
     }
-    Ok(Some(Output::with_format(path, format)?))
+    if flaws.is_cut {
+        complain!("runwind: warning: {name} is cut short; read as far as it is whole");
+    }
+    if reader.is_followed() {
+        complain!(
+            "runwind: warning: {name} holds more than one recording, or other data after one; \
+             only the first is read"
+        );
+    }
 }
 
-fn no_format(path: &Path) -> anyhow::Error {
-    let known = Format::ALL.iter().filter(|(_, format)| format.has_extension());
-    let known = Vec::from_iter(known.map(|(extension, _)| format!(".{extension}"))).join(", ");
-    anyhow!(
-        "cannot tell the format of {}; end it in one of {known}, or give --format",
-        text::path(path)
-    )
+fn open_input(path: &Path) -> io::Result<File> {
+    if path.as_os_str() == STANDARD_STREAM {
+        return Ok(io::stdin().as_fd().try_clone_to_owned()?.into());
+    }
+    File::open(path)
+}
+
+/// `None` stands for the overview.
+fn destination(args: &Args) -> Result<Option<Destination>> {
+    let path = args.output.as_deref().unwrap_or(Path::new(STANDARD_STREAM));
+    if args.format.is_none() && path.as_os_str() == STANDARD_STREAM {
+        return Ok(None);
+    }
+    Ok(Some(Destination::choose(path, args.format, None)?))
+}
+
+fn open_output(Destination { path, format }: &Destination, input: &File) -> Result<Output> {
+    let input = input.metadata()?;
+    let named = if path.as_os_str() == STANDARD_STREAM { Path::new("/dev/stdout") } else { path };
+    let is_input =
+        |status: fs::Metadata| (status.dev(), status.ino()) == (input.dev(), input.ino());
+    if input.is_file() && fs::metadata(named).is_ok_and(is_input) {
+        bail!("{} is the recording being read; name another file with -o", text::path(named));
+    }
+    Ok(Output::with_format(path, *format)?)
 }
 
 fn percentage(text: &str) -> Result<f64, &'static str> {

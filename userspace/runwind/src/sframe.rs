@@ -13,7 +13,7 @@ use std::process::ExitCode;
 use anyhow::{anyhow, bail, Context, Result};
 use runwind_core::sframe::{Dialect, Header, Section};
 use runwind_elf::{Blob, Coverage, Elf, Error, Table};
-use runwind_profile::text;
+use runwind_profile::{is_standard_output, text, write_file};
 
 use crate::progress::Progress;
 
@@ -44,7 +44,7 @@ enum Action {
     Convert {
         /// A program or shared library
         file: PathBuf,
-        /// Where to write the section
+        /// Where to write the section. - is the standard output
         #[arg(short, long, value_name = "OUT")]
         output: PathBuf,
         /// Write the table as record uploads it, with rules that other SFrame readers refuse
@@ -134,9 +134,8 @@ fn convert(path: &Path, dialect: Dialect, output: &Path, out: &mut impl Write) -
     if output.canonicalize().is_ok_and(|output| path.canonicalize().is_ok_and(|it| it == output)) {
         bail!("the table would overwrite this file; give -o another name");
     }
-    replace(output, &table.bytes)
-        .with_context(|| format!("cannot write {}", text::path(output)))?;
-    if output.symlink_metadata()?.is_file() {
+    write_file(output, &table.bytes)?;
+    if output.is_file() && !is_standard_output(output) {
         let header = *table.section()?.header();
         writeln!(
             out,
@@ -149,17 +148,4 @@ fn convert(path: &Path, dialect: Dialect, output: &Path, out: &mut impl Write) -
         )?;
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// Writes `bytes` to `path`. A failure leaves an existing regular file as it was.
-fn replace(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
-    if path.symlink_metadata().is_ok_and(|metadata| !metadata.is_file()) {
-        return std::fs::write(path, bytes);
-    }
-    let mut temporary = path.as_os_str().to_owned();
-    temporary.push(format!(".{}.partial", std::process::id()));
-    let mut file = File::create_new(&temporary)?;
-    file.write_all(bytes).and_then(|()| std::fs::rename(&temporary, path)).inspect_err(|_| {
-        let _ = std::fs::remove_file(&temporary);
-    })
 }

@@ -7,8 +7,11 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
-use runwind_probe::{offset_text, Exit, ExitKind, Function, Libraries, Program};
+use anyhow::{bail, Context, Result};
+use object::elf::{FileHeader32, FileHeader64};
+use object::read::elf::FileHeader;
+use object::{Endianness, ReadCache};
+use runwind_probe::{offset_text, Error, Exit, ExitKind, Function, Libraries, Program};
 use runwind_profile::{json, text};
 
 use crate::terminal::say;
@@ -37,6 +40,13 @@ pub fn open_program(path: &Path) -> Result<(Program, File)> {
     let (program, file) = open().with_context(|| format!("cannot read {name}"))?;
     program.warnings().iter().for_each(|warning| say!("runwind: warning: {name}: {warning}"));
     Ok((program, file))
+}
+
+/// Whether the section table, which linkers put last, lies beyond the end of the file.
+fn is_truncated<Header: FileHeader<Endian = Endianness>>(file: &File) -> bool {
+    let data = &ReadCache::new(file);
+    let Ok(header) = Header::parse(data) else { return false };
+    header.endian().is_ok_and(|endian| header.section_headers(endian, data).is_err())
 }
 
 struct Row {
@@ -99,9 +109,16 @@ impl Row {
 pub fn run(args: Args) -> Result<ExitCode> {
     let installed = args.file.to_str().filter(|_| !args.file.exists());
     let installed = installed.and_then(|name| Libraries::default().find(name).ok()?.pop());
-    let (program, _) = open_program(installed.as_ref().unwrap_or(&args.file))?;
+    let (program, file) = open_program(installed.as_ref().unwrap_or(&args.file))?;
     let mut out = BufWriter::new(io::stdout().lock());
-    let selection = program.select(&args.function)?;
+    let selection = match program.select(&args.function) {
+        Err(Error::NoFunction { name, .. })
+            if is_truncated::<FileHeader64<_>>(&file) || is_truncated::<FileHeader32<_>>(&file) =>
+        {
+            bail!("no function matches {name}; the file is truncated, so rebuild or reinstall it")
+        }
+        other => other?,
+    };
     for warning in selection.vdso_problem().iter().chain(&selection.warnings) {
         say!("runwind: warning: {warning}");
     }

@@ -20,7 +20,11 @@ use ask::Answers;
 #[command(after_help = "Examples:\n  runwind stack 1234\n  runwind stack --json --timeout 2 1234")]
 pub struct Args {
     /// The process, or any of its threads
-    pid: u32,
+    #[arg(required_unless_present = "pid_option")]
+    pid: Option<u32>,
+    /// Another way to give the process, as in perf
+    #[arg(short = 'p', long = "pid", value_name = "PID", conflicts_with = "pid")]
+    pid_option: Option<u32>,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -33,7 +37,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let process = Process::find(args.pid)?;
+    let process = Process::find(args.pid.or(args.pid_option).expect("clap requires one"))?;
     let mut collector = args.walk.open(None)?;
     allow_many_objects();
     let (pid, answers) = (process.pid, Answers::for_threads_of(&process));

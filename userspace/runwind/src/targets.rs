@@ -3,7 +3,6 @@
 //! What is sampled or probed: a command, running processes or threads, or the whole machine.
 
 mod confinement;
-mod interrupt;
 mod status;
 mod workload;
 
@@ -15,10 +14,10 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{bail, ensure, Result};
-use nix::sys::signal::Signal;
 use runwind_client::{Errno, Session, Target};
 use runwind_collector::Collector;
 
+use crate::interrupt;
 use crate::process::Process;
 use crate::progress::Progress;
 use crate::sink::Sink;
@@ -54,7 +53,7 @@ pub struct TargetOptions {
     /// Keep to this cgroup and those beneath it. Without -p or -t, this implies -a
     #[arg(short = 'G', long, value_name = "NAME")]
     cgroup: Option<PathBuf>,
-    /// Stop after TIME, such as 500ms, 10s or 5m, and end CMD
+    /// Stop after TIME, such as 500ms, 10s or 5m, and end CMD: by SIGTERM, and 3 s later by SIGKILL
     #[arg(long, value_name = "TIME", value_parser = crate::time_span::parse)]
     duration: Option<Duration>,
     /// The command to run, and without another target to follow with its threads and children
@@ -88,6 +87,7 @@ pub struct Targets {
     duration: Option<Duration>,
     command: Vec<OsString>,
     shows_status: bool,
+    is_stdout_reserved: bool,
 }
 
 impl Targets {
@@ -99,12 +99,25 @@ impl Targets {
         let processes = found.collect::<Result<Vec<_>>>()?;
         let confinement = Confinement::find(cpu, cgroup)?;
         let all_cpus = all_cpus || (confinement.is_some() && processes.is_empty());
-        Ok(Self { processes, all_cpus, confinement, duration, command, shows_status: false })
+        Ok(Self {
+            processes,
+            all_cpus,
+            confinement,
+            duration,
+            command,
+            shows_status: false,
+            is_stdout_reserved: false,
+        })
     }
 
     /// Has a terminal show how the run is going, unless that would overwrite a command's output.
     pub fn show_status(&mut self) {
         self.shows_status = self.command.is_empty() || !stdout().is_terminal();
+    }
+
+    /// Sends the command's standard output to standard error, since the profile takes the former.
+    pub fn reserve_standard_output(&mut self) {
+        self.is_stdout_reserved = true;
     }
 
     /// Whether the command is the target, and does not only say for how long.
@@ -125,14 +138,20 @@ impl Targets {
         workload::locate(self.command.first().filter(|_| self.is_command())?)
     }
 
+    /// Gives the module the tables of the targets' programs.
+    pub fn preload(&self, collector: &Collector) {
+        preload(collector, self.program().as_deref());
+        for process in &self.processes {
+            preload(collector, Some(&process.program()));
+        }
+    }
+
     /// Starts on all that runs already.
     pub fn start(&self, collector: &Collector, start: impl Start) -> Result<()> {
         if let Some(confinement) = &self.confinement {
             confinement.apply(collector.session())?;
         }
-        preload(collector, self.program().as_deref());
         for process in &self.processes {
-            preload(collector, Some(&process.program()));
             attach(collector.session(), process, start)?;
         }
         if self.all_cpus {
@@ -150,41 +169,37 @@ impl Targets {
     ) -> Result<ExitCode> {
         let Self { processes, command, .. } = self;
         let following = self.is_command().then(|| (collector.session().clone(), start));
-        let spawned =
-            command.split_first().map(|(name, rest)| Workload::spawn(name, rest, following));
+        interrupt::catch_all()?;
+        let spawned = command
+            .split_first()
+            .map(|(name, rest)| Workload::spawn(name, rest, self.is_stdout_reserved, following));
         let mut workload = match spawned.transpose() {
             Ok(workload) => workload,
             Err(status) => return Ok(status),
         };
-        interrupt::catch()?;
+        interrupt::catch_even_if_ignored()?;
         allow_many_objects();
 
         let all_gone = || !processes.is_empty() && processes.iter().all(Process::has_exited);
         let (session, began) = (collector.session().clone(), Instant::now());
         let mut status_line = self.shows_status.then(StatusLine::new).flatten();
-        let mut is_time_up = false;
+        let is_time_up = || self.duration.is_some_and(|duration| began.elapsed() >= duration);
         let recorded = sink.record(&mut collector, || {
             if let Some(line) = &mut status_line {
                 line.refresh(&session);
             }
-            is_time_up = self.duration.is_some_and(|duration| began.elapsed() >= duration);
-            is_time_up
-                || interrupt::received().is_some()
+            is_time_up()
+                || interrupt::count() > 0
                 || all_gone()
                 || workload.as_mut().is_some_and(Workload::has_exited)
         });
         drop(status_line);
+        let ends_command = is_time_up() || all_gone();
         let recorded = recorded.and_then(|()| sink.finish(&collector));
         // If the recording failed, the command still runs to its end, unsampled.
         collector.session().stop()?;
-        let outlives_run =
-            (is_time_up || all_gone()) && workload.as_mut().is_some_and(|it| !it.has_exited());
         let status = match workload {
-            Some(mut workload) if outlives_run => {
-                workload.signal(Signal::SIGTERM);
-                workload.wait(None).map(|_| ExitCode::SUCCESS)?
-            }
-            Some(workload) => workload.wait(interrupt::received())?,
+            Some(workload) => workload.wait(|| ends_command || is_time_up())?,
             None => ExitCode::SUCCESS,
         };
         let summary = recorded?;

@@ -119,3 +119,14 @@ fn a_hostile_file_name_stays_text() {
     let terminal = run(runwind("report").arg(&path)).success().stdout;
     assert!(terminal.contains(&format!("a;{shown}")) && !terminal.contains('\x1b'), "{terminal}");
 }
+
+#[test]
+fn running_out_of_descriptors_costs_no_output() {
+    let folder = scratch();
+    let path = folder.path().join("out.data");
+    fs::write(&path, "precious").unwrap();
+    let script = "prlimit --pid $PPID --nofile=3:3";
+    run(record(&path).args(["sh", "-c", script])).success();
+    assert!(!report(&path).success().stderr.contains("warning"));
+    assert_eq!(fs::read_to_string(folder.path().join("out.data.old")).unwrap(), "precious");
+}

@@ -33,6 +33,54 @@ fn descriptors_signals_and_limits_are_as_without_runwind() {
 }
 
 #[test]
+fn ignored_signals_stay_ignored_for_the_command() {
+    let ignored = |wrapper: &str| {
+        let line =
+            format!("--ignore-signal=INT,USR1,RTMIN {wrapper} grep SigIgn /proc/self/status");
+        run(Command::new("env").args(line.split_whitespace())).success().stdout
+    };
+    assert_eq!(ignored("runwind record -o /dev/null --"), ignored(""));
+}
+
+#[test]
+fn the_command_s_output_stays_out_of_a_profile_on_standard_output() {
+    let script = "runwind record -qo - -- echo noise | runwind report -q - --format folded
+        runwind probe -qe libc:exit:entry -o /dev/stdout -- echo noise";
+    let Finished { stdout, stderr, .. } = run(Command::new("sh").args(["-ec", script])).success();
+    assert!(stdout.contains(" libc:exit:entry\n") && !stdout.contains("noise"), "{stdout}");
+    assert_eq!(stderr, "noise\nnoise\n");
+}
+
+#[test]
+fn duration_ends_a_command_that_ignores_sigterm() {
+    let line = "record -o /dev/null --duration 100ms -- sleep 1000";
+    // The command holds the pipes, so this returns only once it has ended.
+    let finished =
+        run(Command::new("env").args(["--ignore-signal=TERM", "runwind"]).args(line.split(' ')));
+    assert!(finished.success().stderr.contains("is killed"));
+}
+
+/// Folded stacks are written only at the end.
+#[test]
+fn any_signal_keeps_the_recording_and_ends_the_command() {
+    for (signal, status) in [("QUIT", 3), ("USR1", 15), ("SEGV", 15), ("RTMAX", 15)] {
+        let folder = scratch();
+        let script = format!("ulimit -c 0; kill -s {signal} $PPID; exec sleep 1000");
+        let mut record = Command::new("env");
+        record.args(["--default-signal", "runwind", "record", "-o", "out.folded"]);
+        let finished = run(record.args(["--", "sh", "-c", &script]).current_dir(&folder));
+        assert_eq!(finished.status.code(), Some(128 + status), "{signal}: {finished:?}");
+        let stacks = read_folded(&folder.path().join("out.folded"));
+        let total: u64 = stacks.iter().map(|(_, count)| count).sum();
+        assert!(
+            total > 0 && finished.stderr.starts_with(&format!("{total} sample")),
+            "{finished:?}"
+        );
+        assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 1);
+    }
+}
+
+#[test]
 fn exit_code_is_returned() {
     assert_eq!(record_script("exit 42").end().finished.status.code(), Some(42));
 }

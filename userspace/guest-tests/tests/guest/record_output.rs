@@ -87,7 +87,7 @@ fn recording_has_one_byte_order_everywhere() {
 
     run(runwind("record -- true").current_dir(&folder)).success();
     let new = fs::read(folder.path().join("runwind.data")).unwrap();
-    assert!(new.starts_with(b"RUNWIND\0\x02\0\0\0"));
+    assert!(new.starts_with(b"RUNWIND\0\x03\0\0\0"));
 }
 
 #[test]

@@ -21,12 +21,7 @@ pub(super) fn parse(text: &str) -> Result<Spec> {
     let mut parser = Parser { text, position: 0 };
     parser.take_while(char::is_whitespace);
     let start = parser.position;
-    let object = parser.take_while(|it| it != ':');
-    if object.is_empty() || !parser.eat(":") {
-        return parser.fail("expected OBJECT:FUNCTION:SITE, such as libc:malloc:entry");
-    }
-    let function = parser.function()?;
-    let site = parser.site()?;
+    let (object, function, site) = parser.place()?;
     let name = text[start..parser.position].to_owned();
 
     let mut arguments: Vec<Wanted> = Vec::new();
@@ -100,6 +95,28 @@ impl<'a> Parser<'a> {
             Some(Ok(number)) => Ok(number),
             Some(Err(_)) => self.fail_at(start, "this number is too large"),
             None => self.fail_at(start, "expected a number, in decimal or with 0x"),
+        }
+    }
+
+    /// A path may have colons, so it ends at the first that a function and a site follow.
+    fn place(&mut self) -> Result<(&'a str, &'a str, Site)> {
+        let start = self.position;
+        let mut first_error = None;
+        loop {
+            self.take_while(|character| character != ':');
+            let object = &self.text[start..self.position];
+            if object.is_empty() || !self.eat(":") {
+                return match first_error {
+                    Some(error) => Err(error),
+                    None => self.fail("expected OBJECT:FUNCTION:SITE, such as libc:malloc:entry"),
+                };
+            }
+            let after_colon = self.position;
+            match self.function().and_then(|function| Ok((object, function, self.site()?))) {
+                Err(error) if object.contains('/') => first_error = first_error.or(Some(error)),
+                other => return other,
+            }
+            self.position = after_colon;
         }
     }
 

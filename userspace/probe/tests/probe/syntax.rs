@@ -15,6 +15,8 @@ fn objects_functions_and_sites() {
         ("libc:malloc:entry", "libc", "malloc", Site::Entry),
         ("./my prog:parse_*:return", "./my prog", "parse_*", Site::Return),
         ("a:std::map<int, long>::find:+0x1c", "a", "std::map<int, long>::find", Site::Offset(28)),
+        ("./12:30/a::b:c:ns::f:entry", "./12:30/a::b:c", "ns::f", Site::Entry),
+        ("./a:entry:return", "./a", "entry", Site::Return),
         ("a:operator new:+28", "a", "operator new", Site::Offset(28)),
         ("a:name[abi:cxx11]:+*", "a", "name[abi:cxx11]", Site::Offsets("*".into())),
         (
@@ -69,6 +71,7 @@ fn a_mistake_is_named_and_pointed_at() {
         ("libc:malloc| n=%di:u8", "a colon and a site"),
         ("libc:|:entry", "expected a function"),
         ("libc:malloc:|enter", "entry, return"),
+        ("./a:f:|enter n:u8", "entry, return"),
         ("libc:malloc:+|0xg", "an offset"),
         ("libc:mallöc:entry size:|u63", "u8 to u64"),
         ("kernel:f:entry name|@usr", "the only suffix is @user"),

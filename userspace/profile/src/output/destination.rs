@@ -3,117 +3,154 @@
 //! Writing to a path without harming what is there before there is something to put in its place.
 
 use std::ffi::OsStr;
-use std::fs::{self, File, Permissions};
-use std::io::{self, ErrorKind, Seek, Write};
-use std::os::fd::AsFd;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::path::Path;
 
-use rustix::fs::{fallocate, FallocateFlags};
-use rustix::io::Errno;
-use tempfile::NamedTempFile;
+use super::draft::{is_at, Draft};
+use super::replacement::{Published, Replacement};
+use crate::recording::MAGIC;
+
+/// The path that stands for the standard output, or input.
+pub const STANDARD_STREAM: &str = "-";
 
 /// Outputs show what other users' programs and the kernel were doing, and where they are in memory.
-const PRIVATE: u32 = 0o600;
+pub(super) const PRIVATE: u32 = 0o600;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Content {
+    /// Private too, and what it replaces is kept.
+    Recording,
+    Private,
+    Public,
+}
 
 pub(super) enum Destination {
     /// A regular file, or none yet.
-    Pending(Replacement),
-    Open(File),
-}
-
-pub(super) struct Replacement {
-    /// Without symbolic links.
-    path: PathBuf,
-    old: Option<File>,
-    /// Otherwise the draft is in the temporary folder, and is copied into the old file.
-    can_rename: bool,
-    /// Made by the first write, so that a kill before that leaves nothing behind.
-    draft: Option<NamedTempFile>,
-    /// The draft has a name for people, and outlives us.
-    is_kept: bool,
-}
-
-/// Where a run keeps its samples until it has ended well, if `path` is taken.
-pub fn partial_path(path: &Path) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(".partial");
-    name.into()
+    Replacing { replacement: Replacement, is_kept: bool },
+    /// What is written through.
+    Direct(File),
 }
 
 impl Destination {
-    pub(super) fn prepare(given: &Path) -> io::Result<Self> {
+    /// Takes every descriptor that writing and completing will need.
+    pub(super) fn open(given: &Path, content: Content) -> io::Result<Self> {
+        if given.as_os_str() == STANDARD_STREAM {
+            return Ok(Self::Direct(io::stdout().as_fd().try_clone_to_owned()?.into()));
+        }
+        let mode = if content == Content::Public { 0o666 } else { PRIVATE };
+        let replacing = |path: &Path, old: Option<File>, can_rename, draft| {
+            let keeps_old = content == Content::Recording || (old.is_some() && is_recording(path));
+            let old_size = fs::metadata(path).map_or(0, |status| status.len());
+            let path = path.to_owned();
+            let replacement =
+                Replacement { path, content, old, old_size, keeps_old, can_rename, draft };
+            Self::Replacing { replacement, is_kept: false }
+        };
+
         let entry = fs::symlink_metadata(given);
         let is_absent = entry.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound);
         let ends_in_name =
             |name: &OsStr| given.as_os_str().as_encoded_bytes().ends_with(name.as_encoded_bytes());
         // Whoever watches the folder must not see the name before the content.
-        if is_absent
-            && given.file_name().is_some_and(ends_in_name)
-            && hidden_file(folder_of(given)).is_ok()
-        {
-            return Ok(Self::pending(given.to_owned(), None, true));
+        if is_absent && given.file_name().is_some_and(ends_in_name) {
+            return Ok(replacing(given, None, true, Draft::create(folder_of(given), mode)?));
         }
-        let is_plain = entry.is_ok_and(|entry| entry.is_file());
-        if let Some(stream) = standard_stream(given).filter(|_| !is_plain) {
-            return Ok(Self::Open(stream));
+        if !entry.is_ok_and(|entry| entry.is_file()) {
+            // Opening `/dev/stdout` anew would fail for a socket, and lose the position in a file.
+            let stream = stream_at(io::stdout().as_fd(), given);
+            if let Some(stream) = stream.or_else(|| stream_at(io::stderr().as_fd(), given)) {
+                return Ok(Self::Direct(stream));
+            }
         }
+
         let is_new = fs::metadata(given).is_err_and(|error| error.kind() == ErrorKind::NotFound);
         // The kernel decides whether the links on the way may be followed.
         let file =
-            File::options().write(true).create(true).truncate(false).mode(PRIVATE).open(given)?;
-        let status = file.metadata()?;
-        if !status.is_file() {
-            return Ok(Self::Open(file));
+            File::options().write(true).create(true).truncate(false).mode(mode).open(given)?;
+        if !file.metadata()?.is_file() {
+            return Ok(Self::Direct(file));
         }
-        let is_it = |path: &PathBuf| fs::metadata(path).is_ok_and(|it| is_same(&it, &status));
-        let real = fs::canonicalize(given).ok().filter(is_it).filter(|_| !is_descriptor(given));
-        let path = real.clone().unwrap_or_else(|| given.to_owned());
+        let real = fs::canonicalize(given).ok();
+        let real = real.filter(|real| is_at(&file, real) && !is_descriptor(given));
+        let path = real.as_deref().unwrap_or(given);
         if is_new {
-            fs::remove_file(&path)?;
+            fs::remove_file(path)?;
+            return Ok(replacing(path, None, true, Draft::create(folder_of(path), mode)?));
         }
-        let can_rename = is_new || real.is_some() && hidden_file(folder_of(&path)).is_ok();
-        Ok(Self::pending(path, (!is_new).then_some(file), can_rename))
+        if let Some(Ok(draft)) = real.as_deref().map(|real| Draft::create(folder_of(real), mode)) {
+            return Ok(replacing(path, Some(file), true, draft));
+        }
+        Ok(replacing(path, Some(file), false, Draft::create(&std::env::temp_dir(), mode)?))
     }
 
-    fn pending(path: PathBuf, old: Option<File>, can_rename: bool) -> Self {
-        Self::Pending(Replacement { path, old, can_rename, draft: None, is_kept: false })
+    /// Goes on to another path, with the descriptors of this one.
+    pub(super) fn reopen(&mut self, path: &Path, content: Content) -> io::Result<()> {
+        if let Self::Replacing { replacement, .. } = self {
+            replacement.draft.release_descriptor();
+        }
+        *self = Self::open(path, content)?;
+        if let Self::Replacing { replacement, .. } = self {
+            replacement.draft.reserve_descriptor();
+        }
+        Ok(())
     }
 
     /// Makes what was written, and all that follows, outlast a failure or a kill: under the path
     /// if that costs nothing, or else beside it.
     pub(super) fn keep(&mut self) -> io::Result<()> {
-        match self {
-            Self::Pending(pending) if pending.has_old_content() => pending.keep(),
-            _ => self.complete(),
-        }
-    }
-
-    /// Makes what was written, and all that follows, appear under the path.
-    pub(super) fn complete(&mut self) -> io::Result<()> {
-        if let Self::Pending(pending) = self {
-            *self = Self::Open(pending.replace()?);
+        let Self::Replacing { replacement, is_kept: is_kept @ false } = self else { return Ok(()) };
+        let kept = if replacement.is_path_taken() {
+            replacement.keep_aside().map(|()| Published::Draft)
+        } else {
+            replacement.publish()
+        };
+        match kept {
+            Ok(Published::Draft) => *is_kept = true,
+            Ok(Published::OldFile(file)) => *self = Self::Direct(file),
+            // The folder is gone, and may come back, as in `make clean all`.
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) => return Err(error),
         }
         Ok(())
+    }
+
+    /// Makes what was written appear under the path, even if that has been removed meanwhile.
+    pub(super) fn complete(&mut self) -> io::Result<()> {
+        // Some file systems tell only now that they are full, or that the disk has failed.
+        if self.file().metadata()?.is_file() {
+            self.file().sync_data()?;
+        }
+        let Self::Replacing { replacement, .. } = self else { return Ok(()) };
+        let Err(error) = replacement.publish() else { return Ok(()) };
+        if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) {
+            // The first error is the one to report.
+            let _ = replacement.keep_in_temporary_folder();
+        }
+        Err(error)
     }
 
     /// The file that has what was kept, while that is not the path itself.
     pub(super) fn kept_in(&self) -> Option<&Path> {
         match self {
-            Self::Pending(Replacement { draft: Some(draft), is_kept: true, .. }) => {
-                Some(draft.path())
-            }
-            _ => None,
+            Self::Replacing { replacement, .. } => replacement.kept_in(),
+            Self::Direct(_) => None,
+        }
+    }
+
+    fn file(&self) -> &File {
+        match self {
+            Self::Replacing { replacement, .. } => &replacement.draft.file,
+            Self::Direct(file) => file,
         }
     }
 }
 
 impl Write for Destination {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        match self {
-            Self::Pending(pending) => pending.draft()?.as_file().write(bytes),
-            Self::Open(file) => file.write(bytes),
-        }
+        self.file().write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -121,91 +158,26 @@ impl Write for Destination {
     }
 }
 
-impl Replacement {
-    fn has_old_content(&self) -> bool {
-        self.old.as_ref().is_some_and(|old| !old.metadata().is_ok_and(|it| it.len() == 0))
+/// Whether what is written to `path` would be mixed with the standard output.
+pub fn is_standard_output(path: &Path) -> bool {
+    if path.as_os_str() == STANDARD_STREAM {
+        return true;
     }
-
-    fn draft(&mut self) -> io::Result<&mut NamedTempFile> {
-        let draft = match self.draft.take() {
-            Some(draft) => draft,
-            None if self.can_rename => hidden_file(folder_of(&self.path))?,
-            None => hidden_file(&std::env::temp_dir())?,
-        };
-        Ok(self.draft.insert(draft))
-    }
-
-    fn keep(&mut self) -> io::Result<()> {
-        if self.is_kept {
-            return Ok(());
-        }
-        let name = partial_path(Path::new(self.path.file_name().unwrap_or_default()));
-        let first = self.draft()?.path().with_file_name(name);
-        // A name may be taken by a run that failed or is under way. If none will do, any does.
-        for number in 1..100 {
-            let name = if number == 1 {
-                first.clone()
-            } else {
-                first.with_extension(format!("partial{number}"))
-            };
-            let Some(draft) = self.draft.take() else { break };
-            match draft.persist_noclobber(&name) {
-                Ok(file) => {
-                    self.draft = Some(NamedTempFile::from_parts(
-                        file,
-                        tempfile::TempPath::try_from_path(name)?,
-                    ));
-                    break;
-                }
-                Err(refused) => self.draft = Some(refused.file),
-            }
-        }
-        self.draft()?.disable_cleanup(true);
-        self.is_kept = true;
-        Ok(())
-    }
-
-    fn replace(&mut self) -> io::Result<File> {
-        let (path, is_precious) = (self.path.clone(), self.has_old_content());
-        let can_rename = self.can_rename;
-        let draft = self.draft()?;
-        if is_precious {
-            // Some file systems notice only now that they are full.
-            draft.as_file().sync_data()?;
-        }
-        let mut new = draft.as_file().try_clone()?;
-        // A file that is a mount point cannot be renamed over, nor another user's in /tmp.
-        let renamed = if can_rename {
-            fs::rename(draft.path(), path)
-        } else {
-            Err(ErrorKind::Unsupported.into())
-        };
-        let is_renamed = renamed.is_ok();
-        if let Err(error) = renamed {
-            new = overwrite(self.old.as_ref().ok_or(error)?, new)?;
-        }
-        self.draft()?.disable_cleanup(is_renamed);
-        Ok(new)
-    }
+    let Some(stream) = stream_at(io::stdout().as_fd(), path) else { return false };
+    // Two writers do not disturb each other in /dev/null.
+    let is_device = stream.metadata().is_ok_and(|status| status.file_type().is_char_device());
+    !is_device || io::IsTerminal::is_terminal(&stream)
 }
 
-/// Claims the room first, so that a full disk leaves the old content.
-fn overwrite(old: &File, mut new: File) -> io::Result<File> {
-    let (mut old, size) = (old.try_clone()?, new.metadata()?.len());
-    match fallocate(&old, FallocateFlags::KEEP_SIZE, 0, size.max(1)) {
-        Ok(()) | Err(Errno::OPNOTSUPP) => {}
-        Err(errno) => return Err(errno.into()),
-    }
-    old.set_permissions(Permissions::from_mode(PRIVATE))?;
-    new.rewind()?;
-    io::copy(&mut new, &mut old)?;
-    old.set_len(size)?;
-    Ok(old)
+/// `stream`, if `path` leads to it.
+fn stream_at(stream: BorrowedFd<'_>, path: &Path) -> Option<File> {
+    let stream = File::from(stream.try_clone_to_owned().ok()?);
+    is_at(&stream, path).then_some(stream)
 }
 
-fn hidden_file(folder: &Path) -> io::Result<NamedTempFile> {
-    let permissions = Permissions::from_mode(PRIVATE);
-    tempfile::Builder::new().prefix(".runwind-").permissions(permissions).tempfile_in(folder)
+fn is_recording(path: &Path) -> bool {
+    let mut start = [0; MAGIC.len()];
+    File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *MAGIC
 }
 
 fn folder_of(path: &Path) -> &Path {
@@ -215,19 +187,4 @@ fn folder_of(path: &Path) -> &Path {
 /// Whoever passes `/dev/fd/3` means the open file, whatever its name.
 fn is_descriptor(path: &Path) -> bool {
     fs::canonicalize(folder_of(path)).is_ok_and(|folder| folder.starts_with("/proc"))
-}
-
-fn is_same(one: &fs::Metadata, other: &fs::Metadata) -> bool {
-    (one.dev(), one.ino()) == (other.dev(), other.ino())
-}
-
-/// The standard output or error, if `path` leads to it. Opening `/dev/stdout` anew would fail for
-/// a socket, and lose the position in a file.
-fn standard_stream(path: &Path) -> Option<File> {
-    let target = fs::metadata(path).ok()?;
-    [io::stdout().as_fd().try_clone_to_owned(), io::stderr().as_fd().try_clone_to_owned()]
-        .into_iter()
-        .flatten()
-        .map(File::from)
-        .find(|stream| stream.metadata().is_ok_and(|it| is_same(&it, &target)))
 }

@@ -3,15 +3,18 @@
 //! Files that samples are written to.
 
 mod destination;
+mod draft;
 mod firefox;
 mod flame_graph;
 mod folded;
+mod format;
 mod frame_texts;
 mod json_lines;
 mod numbering;
 mod perf_script;
 mod plain_text;
 mod pprof;
+mod replacement;
 mod rotation;
 
 use std::io::{self, BufWriter, Write};
@@ -19,75 +22,18 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::call_tree::StackCounts;
-use crate::{recording, text, Description, Detail, Moment, Sample, Tables};
-pub use destination::partial_path;
-use destination::Destination;
+use crate::recording::{self, Flaws};
+use crate::{text, Description, Detail, Losses, Moment, Sample, Tables};
+pub use destination::{is_standard_output, STANDARD_STREAM};
+use destination::{Content, Destination};
+pub use draft::partial_path;
 use firefox::Firefox;
+pub use format::{Extension, Format};
 use json_lines::JsonLines;
 use perf_script::PerfScript;
 use plain_text::PlainText;
 use pprof::Pprof;
 use rotation::Rotation;
-
-/// What an [`Output`] writes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    /// Everything, for `runwind report`.
-    Recording,
-    /// A line for each distinct stack.
-    Folded,
-    /// A flame graph.
-    Svg,
-    /// A JSON object for each sample.
-    JsonLines,
-    /// pprof's protocol buffer, compressed.
-    Pprof,
-    /// JSON for the Firefox Profiler.
-    Firefox,
-    /// The text of `perf script`.
-    PerfScript,
-    /// A paragraph for each sample, for people.
-    Text,
-}
-
-impl Format {
-    /// Each format, with its name.
-    pub const ALL: [(&'static str, Self); 8] = [
-        ("folded", Self::Folded),
-        ("svg", Self::Svg),
-        ("jsonl", Self::JsonLines),
-        ("pprof", Self::Pprof),
-        ("json", Self::Firefox),
-        ("perf", Self::PerfScript),
-        ("data", Self::Recording),
-        ("text", Self::Text),
-    ];
-
-    /// Whether the format's name is a file extension too.
-    pub fn has_extension(self) -> bool {
-        self != Self::Text
-    }
-
-    /// The format with this name, in either case.
-    pub fn named(wanted: &str) -> Option<Self> {
-        let known = Self::ALL.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
-        known.map(|&(_, format)| format)
-    }
-
-    /// The format that the path's extension names. pprof's own, `.pb.gz`, counts too.
-    pub fn of_path(path: &Path) -> Option<Self> {
-        let name = path.file_name()?.as_encoded_bytes().to_ascii_lowercase();
-        if name.ends_with(b".pb.gz") {
-            return Some(Self::Pprof);
-        }
-        Self::named(path.extension()?.to_str()?).filter(|format| format.has_extension())
-    }
-
-    /// Whether each sample's frames are written with it, and so miss any later revision.
-    pub fn spells_out_frames(self) -> bool {
-        matches!(self, Self::JsonLines | Self::PerfScript | Self::Text)
-    }
-}
 
 /// A file could not be written.
 #[derive(Debug, thiserror::Error)]
@@ -100,6 +46,15 @@ pub struct OutputError {
 
 fn remark(kept_in: &Path) -> String {
     format!(" (the samples so far are in {})", text::path(kept_in))
+}
+
+/// Writes a file that is no secret, with the care that an [`Output`] takes of what was there.
+pub fn write_file(path: &Path, bytes: &[u8]) -> Result<(), OutputError> {
+    let failure = |kept_in, source| OutputError { path: path.to_owned(), kept_in, source };
+    let mut file =
+        Destination::open(path, Content::Public).map_err(|error| failure(None, error))?;
+    let written = file.write_all(bytes).and_then(|()| file.complete());
+    written.map_err(|error| failure(file.kept_in().map(Path::to_owned), error))
 }
 
 enum Encoder {
@@ -115,7 +70,8 @@ enum Encoder {
 
 /// Samples on their way to a file. Every call must be given the same [`Tables`].
 ///
-/// The file gets mode 0600. An existing one stays as it is unless [`finish`](Self::finish) succeeds.
+/// The file gets mode 0600. An existing one stays as it is unless [`finish`](Self::finish) succeeds,
+/// and a recording is then kept as `NAME.old`. The path [`STANDARD_STREAM`] is the standard output.
 pub struct Output {
     path: PathBuf,
     file: BufWriter<Destination>,
@@ -124,22 +80,23 @@ pub struct Output {
     description: Description,
     detail: Detail,
     rotation: Option<Rotation>,
-    lost: u64,
+    losses: Losses,
     /// Before this interval of a rotation.
-    lost_earlier: u64,
+    earlier_losses: Losses,
+    flaws: Flaws,
     end: Option<u64>,
 }
 
 impl Output {
-    /// Checks that `path` can be written. Its extension picks the format; any other is a recording.
+    /// Opens a file for `path`. Its extension picks the format; any other is a recording.
     pub fn create(path: &Path) -> Result<Self, OutputError> {
         Self::with_format(path, Format::of_path(path).unwrap_or(Format::Recording))
     }
 
-    /// Checks that `path` can be written.
+    /// Opens a file for `path`, which has no name until there is something to keep.
     pub fn with_format(path: &Path, format: Format) -> Result<Self, OutputError> {
         let encoder = match format {
-            Format::Recording => Encoder::Recording(recording::Writer::new()),
+            Format::Recording => Encoder::Recording(recording::Writer::default()),
             Format::JsonLines => Encoder::JsonLines(JsonLines::default()),
             Format::Folded => Encoder::Folded(StackCounts::default()),
             Format::Svg => Encoder::Svg(StackCounts::default()),
@@ -149,7 +106,9 @@ impl Output {
             Format::Text => Encoder::Text(PlainText::default()),
         };
         let path = path.to_owned();
-        match Destination::prepare(&path) {
+        let content =
+            if format == Format::Recording { Content::Recording } else { Content::Private };
+        match Destination::open(&path, content) {
             Ok(destination) => Ok(Self {
                 path,
                 file: BufWriter::with_capacity(64 << 10, destination),
@@ -158,8 +117,9 @@ impl Output {
                 description: Description::default(),
                 detail: Detail::default(),
                 rotation: None,
-                lost_earlier: 0,
-                lost: 0,
+                losses: Losses::default(),
+                earlier_losses: Losses::default(),
+                flaws: Flaws::default(),
                 end: None,
             }),
             Err(source) => Err(OutputError { path, kept_in: None, source }),
@@ -208,13 +168,14 @@ impl Output {
     /// Completes the interval's file, and begins the next. That may be given other [`Tables`], and
     /// needs new ones if memory is to stay bounded. Without a rotation, nothing happens.
     pub fn rotate(&mut self, tables: &Tables, now: Moment) -> Result<(), OutputError> {
-        let Some(path) = self.rotation.as_mut().map(|it| it.begin(now)) else { return Ok(()) };
+        let Some(path) = self.rotation.as_mut().map(|rotation| rotation.begin(now)) else {
+            return Ok(());
+        };
         self.end = Some(now.monotonic);
         self.complete(tables)?;
-        let Self { path, file, encoder, .. } = Self::with_format(&path, Format::Pprof)?;
-        (self.path, self.file, self.encoder) = (path, file, encoder);
-        (self.description.start, self.end, self.lost_earlier) = (Some(now), None, self.lost);
-        Ok(())
+        (self.path, self.encoder) = (path, Encoder::Pprof(Pprof::default()));
+        (self.description.start, self.end, self.earlier_losses) = (Some(now), None, self.losses);
+        self.attempt(|Self { file, path, .. }| file.get_mut().reopen(path, Content::Private))
     }
 
     /// What the samples measure.
@@ -246,7 +207,17 @@ impl Output {
 
     /// Notes how many samples have been lost since the start.
     pub fn set_lost(&mut self, total: u64) {
-        self.lost = total;
+        self.losses.samples = total;
+    }
+
+    /// Notes what has not been sampled since the start. Each file of a rotation gets its own share.
+    pub fn set_losses(&mut self, totals: Losses) {
+        self.losses = totals;
+    }
+
+    /// Notes what was wrong with the recording that the samples come from.
+    pub fn set_flaws(&mut self, flaws: Flaws) {
+        self.flaws = flaws;
     }
 
     /// Notes when sampling ended, by `CLOCK_MONOTONIC`.
@@ -258,9 +229,9 @@ impl Output {
     /// run has begun, and after each batch. From then on they outlast a failure or a kill: in
     /// the [`partial_path`], if an older file has the path itself.
     pub fn flush(&mut self) -> Result<(), OutputError> {
-        self.attempt(|Self { file, encoder, lost, .. }| {
+        self.attempt(|Self { file, encoder, losses, .. }| {
             match encoder {
-                Encoder::Recording(writer) => writer.lost(*lost, file)?,
+                Encoder::Recording(writer) => writer.flush(*losses, file)?,
                 Encoder::JsonLines(_) | Encoder::PerfScript(_) | Encoder::Text(_) => {}
                 Encoder::Folded(_) | Encoder::Svg(_) | Encoder::Pprof(_) | Encoder::Firefox(_) => {
                     return Ok(())
@@ -278,9 +249,21 @@ impl Output {
 
     fn complete(&mut self, tables: &Tables) -> Result<(), OutputError> {
         self.attempt(
-            |Self { file, encoder, description, detail, lost, lost_earlier, end, .. }| {
+            |Self {
+                 file,
+                 encoder,
+                 description,
+                 detail,
+                 losses,
+                 earlier_losses,
+                 flaws,
+                 end,
+                 ..
+             }| {
                 match encoder {
-                    Encoder::Recording(writer) => writer.finish(tables, *lost, *end, file)?,
+                    Encoder::Recording(writer) => {
+                        writer.finish(tables, *losses, *flaws, *end, file)?
+                    }
                     Encoder::JsonLines(_) | Encoder::PerfScript(_) | Encoder::Text(_) => {}
                     Encoder::Folded(counts) => {
                         folded::write(tables, counts, description, *detail, file)?
@@ -288,7 +271,7 @@ impl Output {
                     Encoder::Pprof(profile) => profile.write(
                         tables,
                         description,
-                        lost.saturating_sub(*lost_earlier),
+                        losses.since(*earlier_losses),
                         *end,
                         file,
                     )?,

@@ -4,16 +4,21 @@
 
 use runwind_elf::Segment;
 
+use super::defined::{Defined, Entry};
 use super::varint::{self, apply};
 use super::{
-    unit, value, FRAME_INTERRUPTED, LAYOUT_PROGRAM, SAMPLE_HANDED_OFF, SAMPLE_HAS_ATTRIBUTES,
-    SAMPLE_HAS_EVENT, SAMPLE_HAS_SITE, SAMPLE_OFF_CPU, SAMPLE_WEIGHTED, SEGMENT_EXECUTABLE,
+    unit, value, Flaws, FLAW_CUT, FLAW_DAMAGED, FRAME_INTERRUPTED, LAYOUT_PROGRAM,
+    SAMPLE_HANDED_OFF, SAMPLE_HAS_ATTRIBUTES, SAMPLE_HAS_EVENT, SAMPLE_HAS_SITE, SAMPLE_OFF_CPU,
+    SAMPLE_WEIGHTED, SEGMENT_EXECUTABLE,
 };
 use crate::description::PROBE;
 use crate::{
-    Attribute, Description, End, EventId, Frame, FrameId, Layout, Method, Moment, NameId,
+    Attribute, Description, End, EventId, Frame, FrameId, Layout, Losses, Method, Moment, NameId,
     ObjectKey, Place, PlaceId, Quantity, Rate, Sample, Site, SiteKind, StackId, Tables, Value,
 };
+
+/// Stands for a name that was lost, where there must be one.
+const LOST_NAME: &[u8] = b"[damaged]";
 
 /// What the records so far have defined. The lists go from the file's numbers to the tables' ids.
 #[derive(Default)]
@@ -22,14 +27,38 @@ pub(super) struct Content {
     pub(super) description: Description,
     pub(super) end: Option<u64>,
     pub(super) tables: Tables,
-    names: Vec<NameId>,
-    places: Vec<PlaceId>,
-    frames: Vec<FrameId>,
-    stacks: Vec<StackId>,
+    pub(super) losses: Losses,
+    pub(super) flaws: Flaws,
+    names: Defined<NameId>,
+    places: Defined<PlaceId>,
+    frames: Defined<FrameId>,
+    stacks: Defined<Stack>,
     time: u64,
-    pub(super) lost: u64,
+    /// With those that were dropped.
+    samples: u64,
     /// Outputs take the description at the first sample, so it must not change after that.
     has_samples: bool,
+    /// What tells the blocks of this recording from those of another.
+    identity: Option<u64>,
+    next_block: u64,
+    /// The present block repeats the description of an earlier one.
+    is_described: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Stack {
+    id: StackId,
+    /// None of its frames was lost.
+    is_whole: bool,
+}
+
+/// Where a block belongs.
+pub(super) enum Placement {
+    Here,
+    /// It has strayed in, as old data on a disk can after a crash.
+    OtherRecording,
+    /// It is the first of a recording that follows this one.
+    NewRecording,
 }
 
 /// The numbers in a record. Any that are left over belong to a later version.
@@ -43,12 +72,13 @@ impl<'a> Fields<'a> {
         number
     }
 
-    /// The entry that a number counted from 1 refers to; `Some(None)` for 0.
-    fn entry<T: Copy>(&mut self, defined: &[T]) -> Option<Option<T>> {
-        match usize::try_from(self.number()?).ok()?.checked_sub(1) {
-            Some(index) => defined.get(index).copied().map(Some),
-            None => Some(None),
-        }
+    fn entry<T: Copy>(&mut self, defined: &Defined<T>) -> Option<Entry<T>> {
+        defined.get(self.number()?)
+    }
+
+    /// An entry that a record can do without, and so is left out if it was lost.
+    fn optional<T: Copy>(&mut self, defined: &Defined<T>) -> Option<Option<T>> {
+        Some(self.entry(defined)?.known())
     }
 
     fn bytes(&mut self) -> Option<&'a [u8]> {
@@ -82,10 +112,6 @@ impl<'a> Fields<'a> {
             }
         })
     }
-
-    fn stack(&mut self, defined: &[StackId]) -> Option<StackId> {
-        Some(self.entry(defined)?.unwrap_or(StackId::EMPTY))
-    }
 }
 
 impl Content {
@@ -93,11 +119,73 @@ impl Content {
         Self { version, ..Self::default() }
     }
 
+    /// Starts a block. All that it says came before it, and that was not met, is lost.
+    pub(super) fn position(&mut self, mut fields: Fields<'_>) -> Option<Placement> {
+        let (identity, block) = (fields.number()?, fields.number()?);
+        self.is_described = self.identity.is_some();
+        if block == 0 && self.is_described {
+            return Some(Placement::NewRecording);
+        }
+        if *self.identity.get_or_insert(identity) != identity {
+            return Some(Placement::OtherRecording);
+        }
+        self.flaws.is_damaged |= block.checked_sub(self.next_block)? > 0;
+        self.next_block = block.checked_add(1)?;
+        let samples = fields.number()?;
+        self.drop_samples(samples.checked_sub(self.samples)?);
+        (self.samples, self.time) = (samples, 0);
+        self.names.skip_to(fields.number()?)?;
+        self.places.skip_to(fields.number()?)?;
+        self.frames.skip_to(fields.number()?)?;
+        self.stacks.skip_to(fields.number()?)?;
+        Some(Placement::Here)
+    }
+
+    fn drop_samples(&mut self, count: u64) {
+        self.flaws.dropped_samples = self.flaws.dropped_samples.saturating_add(count);
+    }
+
+    pub(super) fn earlier_flaws(&mut self, mut fields: Fields<'_>) -> Option<()> {
+        let flags = fields.number()?;
+        self.flaws.is_cut |= flags & FLAW_CUT != 0;
+        self.flaws.is_damaged |= flags & FLAW_DAMAGED != 0;
+        self.drop_samples(fields.number()?);
+        Some(())
+    }
+
     pub(super) fn name(&mut self, bytes: &[u8]) {
         self.names.push(self.tables.add_name(bytes));
     }
 
+    /// A name whose absence would mean something else than its loss.
+    fn name_or_marker(&mut self, fields: &mut Fields<'_>) -> Option<Option<NameId>> {
+        Some(match fields.entry(&self.names)? {
+            Entry::Lost => Some(self.tables.add_name(LOST_NAME)),
+            entry => entry.known(),
+        })
+    }
+
+    /// `callers` under the marker that stands for lost frames.
+    fn with_gap(&mut self, callers: StackId) -> Stack {
+        let gap = self.tables.add_frame(Frame::at(0, Method::Gap, false));
+        if self.tables.node(callers).is_some_and(|innermost| innermost.frame == gap) {
+            return Stack { id: callers, is_whole: false };
+        }
+        Stack { id: self.tables.add_stack(callers, gap), is_whole: false }
+    }
+
+    fn stack(&mut self, fields: &mut Fields<'_>) -> Option<Stack> {
+        Some(match fields.entry(&self.stacks)? {
+            Entry::Nothing => Stack { id: StackId::EMPTY, is_whole: true },
+            Entry::Known(stack) => stack,
+            Entry::Lost => self.with_gap(StackId::EMPTY),
+        })
+    }
+
     pub(super) fn description(&mut self, mut fields: Fields<'_>) -> Option<()> {
+        if self.is_described {
+            return Some(());
+        }
         if self.has_samples {
             return None;
         }
@@ -115,6 +203,9 @@ impl Content {
     }
 
     pub(super) fn event(&mut self, mut fields: Fields<'_>) -> Option<()> {
+        if self.is_described {
+            return Some(());
+        }
         if self.has_samples {
             return None;
         }
@@ -127,8 +218,10 @@ impl Content {
     }
 
     pub(super) fn layout(&mut self, mut fields: Fields<'_>) -> Option<()> {
-        let path = fields.entry(&self.names)??;
-        let object = ObjectKey { path, build_id: fields.entry(&self.names)? };
+        let object = match (fields.entry(&self.names)?, fields.entry(&self.names)?) {
+            (Entry::Lost, _) | (_, Entry::Lost) => return Some(()),
+            (path, build_id) => ObjectKey { path: path.known()?, build_id: build_id.known() },
+        };
         let is_program = fields.number()? & LAYOUT_PROGRAM != 0;
         let mut segments = Vec::new();
         for _ in 0..fields.number().filter(|&count| count <= Layout::MOST_SEGMENTS as u64)? {
@@ -145,19 +238,23 @@ impl Content {
     }
 
     pub(super) fn place(&mut self, mut fields: Fields<'_>) -> Option<()> {
-        let place = Place {
-            function: fields.entry(&self.names)?,
-            file: fields.entry(&self.names)?,
-            line: fields.number()?.try_into().ok()?,
-            inlined_at: fields.entry(&self.places)?,
+        let (function, file) = (fields.optional(&self.names)?, fields.optional(&self.names)?);
+        let line = fields.number()?.try_into().ok()?;
+        let inlined_at = match fields.entry(&self.places)? {
+            // Without its call, the line would pass for one of the frame's own function.
+            Entry::Lost => return self.places.push_lost(),
+            entry => entry.known(),
         };
-        let fits = self.tables.places_from(place.inlined_at).count() < Place::MOST;
-        fits.then(|| self.places.push(self.tables.add_place(place)))
+        if self.tables.places_from(inlined_at).count() >= Place::MOST {
+            return None;
+        }
+        self.places.push(self.tables.add_place(Place { function, file, line, inlined_at }));
+        Some(())
     }
 
     pub(super) fn frame(&mut self, mut fields: Fields<'_>) -> Option<()> {
-        let function = fields.entry(&self.names)?;
-        let object = fields.entry(&self.names)?;
+        let function = fields.optional(&self.names)?;
+        let object = self.name_or_marker(&mut fields)?;
         let offset = fields.number()?;
         self.frames.push(self.tables.add_distinct_frame(Frame {
             function,
@@ -166,31 +263,44 @@ impl Content {
             function_start: offset.wrapping_sub(fields.number()?),
             method: Method::from_code(fields.number()?),
             interrupted: fields.number()? & FRAME_INTERRUPTED != 0,
-            build_id: if self.version > 1 { fields.entry(&self.names)? } else { None },
-            place: if self.version > 1 { fields.entry(&self.places)? } else { None },
+            build_id: if self.version > 1 { fields.optional(&self.names)? } else { None },
+            place: if self.version > 1 { fields.optional(&self.places)? } else { None },
         }));
         Some(())
     }
 
     pub(super) fn revision(&mut self, mut fields: Fields<'_>) -> Option<()> {
-        let id = fields.entry(&self.frames)??;
-        let function = fields.entry(&self.names)?;
+        let id = match fields.entry(&self.frames)? {
+            Entry::Lost => return Some(()),
+            entry => entry.known()?,
+        };
+        let function = fields.optional(&self.names)?;
         let function_start = self.tables.frame(id).offset.wrapping_sub(fields.number()?);
-        self.tables.revise_frame(id, function, function_start, fields.entry(&self.places)?);
+        self.tables.revise_frame(id, function, function_start, fields.optional(&self.places)?);
         Some(())
     }
 
     pub(super) fn stacks(&mut self, mut fields: Fields<'_>) -> Option<()> {
-        let mut stack = fields.stack(&self.stacks)?;
+        let mut stack = self.stack(&mut fields)?;
         for _ in 0..fields.number()? {
-            stack = self.tables.add_stack(stack, fields.entry(&self.frames)??);
+            match fields.entry(&self.frames)? {
+                Entry::Lost => stack = self.with_gap(stack.id),
+                entry => stack.id = self.tables.add_stack(stack.id, entry.known()?),
+            }
             self.stacks.push(stack);
         }
         Some(())
     }
 
-    pub(super) fn lost(&mut self, mut fields: Fields<'_>) -> Option<()> {
-        self.lost = fields.number()?;
+    /// Versions 1 and 2 have only the first field.
+    pub(super) fn losses(&mut self, mut fields: Fields<'_>) -> Option<()> {
+        self.losses.samples = fields.number()?;
+        if self.version > 2 {
+            self.losses.wait_time = fields.number()?;
+            self.losses.missed_periods = fields.number()?;
+            self.losses.throttles = fields.number()?;
+            self.losses.unsampled_programs = fields.number()?;
+        }
         Some(())
     }
 
@@ -199,19 +309,22 @@ impl Content {
         let pid = fields.number()?;
         let tid = apply(pid, fields.number()?).try_into().ok()?;
         let cpu = fields.number()?.try_into().ok()?;
-        let process = fields.entry(&self.names)??;
-        let (kernel, user) = (fields.stack(&self.stacks)?, fields.stack(&self.stacks)?);
-        let (end, flags) = (End::from_code(fields.number()?), fields.number()?);
+        let process = self.name_or_marker(&mut fields)??;
+        let (kernel, user) = (self.stack(&mut fields)?, self.stack(&mut fields)?);
+        let (mut end, flags) = (End::from_code(fields.number()?), fields.number()?);
+        if !(kernel.is_whole && user.is_whole) && end != End::NoUserStack {
+            end = End::Damaged;
+        }
         let has = |flag: u64| flags & flag != 0;
         self.has_samples = true;
-        Some(Sample {
+        let sample = Sample {
             time: self.time,
             pid: pid.try_into().ok()?,
             tid,
             cpu,
             process,
-            kernel,
-            user,
+            kernel: kernel.id,
+            user: user.id,
             end,
             handed_off: has(SAMPLE_HANDED_OFF),
             weight: if has(SAMPLE_WEIGHTED) { fields.number()? } else { 1 },
@@ -227,7 +340,9 @@ impl Content {
             } else {
                 Vec::new()
             },
-        })
+        };
+        self.samples = self.samples.saturating_add(1);
+        Some(sample)
     }
 
     fn event_id(&self, fields: &mut Fields<'_>) -> Option<EventId> {
@@ -235,20 +350,20 @@ impl Content {
         self.description.events.get(index as usize).map(|_| EventId(index))
     }
 
-    fn site(&self, fields: &mut Fields<'_>) -> Option<Site> {
+    fn site(&mut self, fields: &mut Fields<'_>) -> Option<Site> {
         Some(Site {
-            function: fields.entry(&self.names)??,
+            function: self.name_or_marker(fields)??,
             offset: apply(0, fields.number()?) as i64,
             kind: SiteKind::from_code(fields.number()?),
         })
     }
 
-    fn attributes(&self, fields: &mut Fields<'_>) -> Option<Vec<Attribute>> {
+    fn attributes(&mut self, fields: &mut Fields<'_>) -> Option<Vec<Attribute>> {
         // The list grows with the bytes that are there, whatever the count claims.
         let mut attributes = Vec::new();
         for _ in 0..fields.number()? {
             attributes
-                .push(Attribute { name: fields.entry(&self.names)??, value: fields.value()? });
+                .push(Attribute { name: self.name_or_marker(fields)??, value: fields.value()? });
         }
         Some(attributes)
     }

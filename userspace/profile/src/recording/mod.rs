@@ -2,8 +2,12 @@
 
 //! The recording, as Documentation/recording-format.md specifies it.
 
+mod block;
 mod content;
+mod defined;
+mod input;
 mod reader;
+mod records;
 pub(crate) mod varint;
 mod writer;
 
@@ -13,8 +17,20 @@ pub(crate) use writer::Writer;
 /// Where `record` writes and `report` reads, unless told otherwise.
 pub const DEFAULT_PATH: &str = "runwind.data";
 
-const MAGIC: &[u8; 8] = b"RUNWIND\0";
-const VERSION: u32 = 2;
+pub(crate) const MAGIC: &[u8; 8] = b"RUNWIND\0";
+const VERSION: u32 = 3;
+const FIRST_WITH_BLOCKS: u32 = 3;
+
+/// What is wrong with the file of a recording. A copy of the recording keeps it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Flaws {
+    /// The file stops before its end record.
+    pub is_cut: bool,
+    /// Parts of the file were skipped.
+    pub is_damaged: bool,
+    /// The samples in those parts. Any after the last intact block are not counted.
+    pub dropped_samples: u64,
+}
 
 mod kind {
     /// What a file system shows in place of data that a crash lost.
@@ -30,8 +46,12 @@ mod kind {
     pub(super) const REVISION: u64 = 9;
     pub(super) const EVENT: u64 = 10;
     pub(super) const LAYOUT: u64 = 11;
+    pub(super) const POSITION: u64 = 12;
+    pub(super) const FLAWS: u64 = 13;
 }
 
+const FLAW_CUT: u64 = 1;
+const FLAW_DAMAGED: u64 = 2;
 const FRAME_INTERRUPTED: u64 = 1;
 const LAYOUT_PROGRAM: u64 = 1;
 const SEGMENT_EXECUTABLE: u64 = 1;

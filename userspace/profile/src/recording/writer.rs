@@ -6,35 +6,45 @@ use std::io::{self, Write};
 
 use super::varint::{self, difference};
 use super::{
-    kind, unit, value, FRAME_INTERRUPTED, LAYOUT_PROGRAM, MAGIC, SAMPLE_HANDED_OFF,
-    SAMPLE_HAS_ATTRIBUTES, SAMPLE_HAS_EVENT, SAMPLE_HAS_SITE, SAMPLE_OFF_CPU, SAMPLE_WEIGHTED,
-    SEGMENT_EXECUTABLE, VERSION,
+    block, kind, unit, value, Flaws, FLAW_CUT, FLAW_DAMAGED, FRAME_INTERRUPTED, LAYOUT_PROGRAM,
+    MAGIC, SAMPLE_HANDED_OFF, SAMPLE_HAS_ATTRIBUTES, SAMPLE_HAS_EVENT, SAMPLE_HAS_SITE,
+    SAMPLE_OFF_CPU, SAMPLE_WEIGHTED, SEGMENT_EXECUTABLE, VERSION,
 };
 use crate::{
-    Attribute, Description, EventId, NameId, PlaceId, Quantity, Rate, Sample, Tables, Value,
+    Attribute, Description, EventId, Losses, NameId, PlaceId, Quantity, Rate, Sample, Tables, Value,
 };
+
+/// A block ends with the record that takes it to this size. Damage costs whole blocks.
+const BLOCK_SIZE: usize = 2048;
+
+/// How many of each thing have been written.
+#[derive(Clone, Copy, Default)]
+struct Counts {
+    blocks: usize,
+    samples: usize,
+    names: usize,
+    places: usize,
+    frames: usize,
+    stacks: usize,
+}
 
 /// Writes each entry of the tables once, ahead of the first sample that could refer to it.
 #[derive(Default)]
 pub(crate) struct Writer {
-    /// Whole records that are yet to be handed on.
-    pending: Vec<u8>,
+    /// The Description and Event records, which every block repeats.
+    description: Vec<u8>,
+    /// The other records of the block that is being filled.
+    records: Vec<u8>,
     body: Vec<u8>,
-    names_written: usize,
+    written: Counts,
+    before_block: Counts,
     layouts_written: usize,
-    places_written: usize,
-    frames_written: usize,
     revisions_written: usize,
-    stacks_written: usize,
     time: u64,
-    lost: u64,
+    losses: Losses,
 }
 
 impl Writer {
-    pub(crate) fn new() -> Self {
-        Self { pending: [&MAGIC[..], &VERSION.to_le_bytes()].concat(), ..Self::default() }
-    }
-
     pub(crate) fn describe(&mut self, description: &Description) {
         let Description { name, quantity, rate, start, events } = description;
         let unit = match quantity {
@@ -54,6 +64,7 @@ impl Writer {
             self.push_bytes(event.as_bytes());
             self.record(kind::EVENT, []);
         }
+        self.description = std::mem::take(&mut self.records);
     }
 
     pub(crate) fn sample(
@@ -62,7 +73,7 @@ impl Writer {
         sample: &Sample,
         out: &mut impl Write,
     ) -> io::Result<()> {
-        self.new_entries(tables);
+        self.new_entries(tables, out)?;
         let weight = Some(sample.weight).filter(|&weight| weight != 1);
         let event = Some(sample.event).filter(|&event| event != EventId::default());
         let fields = [
@@ -92,7 +103,8 @@ impl Writer {
             sample.attributes.iter().for_each(|attribute| self.push_attribute(attribute));
         }
         self.record(kind::SAMPLE, []);
-        self.hand_on(out)
+        self.written.samples += 1;
+        self.end_full_block(out)
     }
 
     fn push_attribute(&mut self, attribute: &Attribute) {
@@ -113,32 +125,53 @@ impl Writer {
         self.push_bytes(bytes);
     }
 
-    pub(crate) fn lost(&mut self, total: u64, out: &mut impl Write) -> io::Result<()> {
-        if std::mem::replace(&mut self.lost, total) != total {
-            self.record(kind::LOST, [total]);
+    /// Hands on all that was written so far.
+    pub(crate) fn flush(&mut self, losses: Losses, out: &mut impl Write) -> io::Result<()> {
+        if losses != self.losses {
+            self.record_losses(losses);
         }
-        self.hand_on(out)
+        if self.records.is_empty() && self.written.blocks > 0 {
+            return Ok(());
+        }
+        self.end_block(out)
     }
 
     pub(crate) fn finish(
         &mut self,
         tables: &Tables,
-        lost: u64,
+        losses: Losses,
+        flaws: Flaws,
         end: Option<u64>,
         out: &mut impl Write,
     ) -> io::Result<()> {
-        self.new_entries(tables);
-        self.lost(lost, out)?;
+        self.new_entries(tables, out)?;
+        // With a block to itself, the end costs no samples if it is cut off.
+        self.flush(losses, out)?;
+        self.record_losses(losses);
+        if flaws != Flaws::default() {
+            let flags = flag(flaws.is_cut, FLAW_CUT) | flag(flaws.is_damaged, FLAW_DAMAGED);
+            self.record(kind::FLAWS, [flags, flaws.dropped_samples]);
+        }
         self.record(kind::END, [end.unwrap_or(0)]);
-        self.hand_on(out)
+        self.end_block(out)
     }
 
-    fn new_entries(&mut self, tables: &Tables) {
-        for name in &tables.names[self.names_written..] {
+    fn record_losses(&mut self, losses: Losses) {
+        let Losses { samples, wait_time, missed_periods, throttles, unsampled_programs } = losses;
+        self.record(
+            kind::LOST,
+            [samples, wait_time, missed_periods, throttles, unsampled_programs],
+        );
+        self.losses = losses;
+    }
+
+    fn new_entries(&mut self, tables: &Tables, out: &mut impl Write) -> io::Result<()> {
+        for name in &tables.names[self.written.names..] {
             self.body.extend_from_slice(name);
             self.record(kind::NAME, []);
+            self.written.names += 1;
+            self.end_full_block(out)?;
         }
-        self.names_written = tables.names.len();
 
         for (object, layout) in &tables.layouts[self.layouts_written..] {
             self.push([name_number(Some(object.path)), name_number(object.build_id)]);
@@ -148,29 +181,32 @@ impl Writer {
                 self.push([segment.alignment, flag(segment.executable, SEGMENT_EXECUTABLE)]);
             }
             self.record(kind::LAYOUT, []);
+            self.layouts_written += 1;
+            self.end_full_block(out)?;
         }
-        self.layouts_written = tables.layouts.len();
 
-        for place in &tables.places[self.places_written..] {
+        for place in &tables.places[self.written.places..] {
             let (function, file) = (name_number(place.function), name_number(place.file));
             self.record(
                 kind::PLACE,
                 [function, file, place.line.into(), place_number(place.inlined_at)],
             );
+            self.written.places += 1;
+            self.end_full_block(out)?;
         }
-        self.places_written = tables.places.len();
 
         for &id in &tables.revised[self.revisions_written..] {
-            if (id.0 as usize) < self.frames_written {
+            if (id.0 as usize) < self.written.frames {
                 let frame = tables.frame(id);
                 let distance = frame.offset.wrapping_sub(frame.function_start);
                 let (function, place) = (name_number(frame.function), place_number(frame.place));
                 self.record(kind::REVISION, [u64::from(id.0) + 1, function, distance, place]);
             }
+            self.revisions_written += 1;
+            self.end_full_block(out)?;
         }
-        self.revisions_written = tables.revised.len();
 
-        for frame in &tables.frames[self.frames_written..] {
+        for frame in &tables.frames[self.written.frames..] {
             let fields = [
                 name_number(frame.function),
                 name_number(frame.object),
@@ -182,12 +218,13 @@ impl Writer {
                 place_number(frame.place),
             ];
             self.record(kind::FRAME, fields);
+            self.written.frames += 1;
+            self.end_full_block(out)?;
         }
-        self.frames_written = tables.frames.len();
 
-        while let new @ [first, rest @ ..] = &tables.nodes[self.stacks_written..] {
+        while let new @ [first, rest @ ..] = &tables.nodes[self.written.stacks..] {
             // One record takes all the stacks that each extend the one before.
-            let previous = self.stacks_written + 1..;
+            let previous = self.written.stacks + 1..;
             let extending = rest.iter().zip(previous);
             let count =
                 1 + extending.take_while(|(node, id)| node.callers.0 as usize == *id).count();
@@ -196,8 +233,10 @@ impl Writer {
                 kind::STACKS,
                 [first.callers.0.into(), count as u64].into_iter().chain(frames),
             );
-            self.stacks_written += count;
+            self.written.stacks += count;
+            self.end_full_block(out)?;
         }
+        Ok(())
     }
 
     fn push(&mut self, fields: impl IntoIterator<Item = u64>) {
@@ -214,14 +253,37 @@ impl Writer {
     /// Makes a record of `self.body` followed by `fields`.
     fn record(&mut self, kind: u64, fields: impl IntoIterator<Item = u64>) {
         self.push(fields);
-        varint::push(&mut self.pending, kind);
-        varint::push(&mut self.pending, self.body.len() as u64);
-        self.pending.append(&mut self.body);
+        varint::push(&mut self.records, kind);
+        varint::push(&mut self.records, self.body.len() as u64);
+        self.records.append(&mut self.body);
     }
 
-    fn hand_on(&mut self, out: &mut impl Write) -> io::Result<()> {
-        let result = out.write_all(&self.pending);
-        self.pending.clear();
+    fn end_full_block(&mut self, out: &mut impl Write) -> io::Result<()> {
+        // A long list of probes must not be most of each block.
+        if self.records.len() < BLOCK_SIZE.max(8 * self.description.len()) {
+            return Ok(());
+        }
+        self.end_block(out)
+    }
+
+    fn end_block(&mut self, out: &mut impl Write) -> io::Result<()> {
+        let Counts { blocks, samples, names, places, frames, stacks } = self.before_block;
+        if blocks == 0 {
+            out.write_all(MAGIC)?;
+            out.write_all(&VERSION.to_le_bytes())?;
+        }
+        let own_records = std::mem::take(&mut self.records);
+        // The description has the start in nanoseconds, which no other run shares.
+        self.push([crc32fast::hash(&self.description).into()]);
+        let position = [blocks, samples, names, places, frames, stacks];
+        self.record(kind::POSITION, position.map(|count| count as u64));
+        self.records.extend_from_slice(&self.description);
+        self.records.extend_from_slice(&own_records);
+        let result = block::write(&self.records, out);
+
+        self.records.clear();
+        self.written.blocks += 1;
+        (self.before_block, self.time) = (self.written, 0);
         result
     }
 }

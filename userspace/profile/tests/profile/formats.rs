@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use runwind_profile::{json, End, Format, Method, StackId};
+use runwind_profile::{json, End, Extension, Format, Method, StackId};
 use serde_json::{json, Value};
 
 use crate::support::{svg_titles, Profile};
@@ -123,6 +123,18 @@ fn extension_picks_the_format() {
     );
     assert_eq!(of("runwind.data"), Some(Format::Recording));
     assert_eq!([of("a.svg/b"), of("svg"), of("a.txt"), of("a.text")], [None; 4]);
+    for kept in ["perf.data.old", "runwind.data.1", "a.data.partial2", "a.data.old.2026-01-01"] {
+        assert_eq!(of(kept), Some(Format::Recording), "{kept}");
+    }
+    for plain in ["profile", "run-1.2", "v1.2-rc1", "a.old", ".hidden", "/dev/stdout", "a.b/c", "-"]
+    {
+        assert_eq!(Extension::of(Path::new(plain)), Extension::None, "{plain}");
+    }
+    for (name, extension) in
+        [("job.c", "c"), ("a.data.HTML", "html"), ("a.mp4", "mp4"), ("a.so.6", "so")]
+    {
+        assert_eq!(Extension::of(Path::new(name)), Extension::Unknown(extension.into()));
+    }
 }
 
 #[test]

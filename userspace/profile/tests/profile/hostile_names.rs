@@ -214,7 +214,7 @@ fn specs_and_arguments_stay_text() {
         assert_inert(&svg_titles(&profile.text(Format::Svg)).join("\n"), 4);
         assert_inert(&profile.text(Format::Text), 3);
         assert_inert(&profile.overview(), 8);
-        assert_inert(&profile.summary(), 4);
+        assert_inert(&profile.summary(), 5);
         for (format, lines) in [(Format::JsonLines, 1), (Format::Firefox, 2)] {
             assert_inert(&profile.text(format), lines);
             serde_json::from_str::<serde_json::Value>(&profile.text(format)).unwrap();

@@ -3,6 +3,7 @@
 //! The crate through its public interface.
 
 mod cpp_names;
+mod damage;
 mod debug_info;
 mod debuginfod;
 mod dropped_code;

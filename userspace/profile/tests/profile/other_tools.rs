@@ -7,7 +7,8 @@ use std::time::Duration;
 use inferno::collapse::perf::{Folder, Options};
 use inferno::collapse::Collapse;
 use runwind_profile::{
-    Description, Detail, End, Format, Frame, Method, Moment, Output, Place, Quantity, Rate, StackId,
+    Description, Detail, End, Format, Frame, Losses, Method, Moment, Output, Place, Quantity, Rate,
+    StackId,
 };
 use serde_json::{json, Value};
 
@@ -96,7 +97,7 @@ pub fn assert_has(text: &str, parts: &[&str]) {
 
 #[test]
 fn go_reads_stacks_lines_labels_and_build_ids() {
-    let profile = Profile { lost: 5, ..inlining() };
+    let profile = Profile { losses: Losses { samples: 5, ..Losses::default() }, ..inlining() };
     assert_has(&pprof(&profile, "-traces -lines"), &[
         "File: prog\nBuild ID: 0102030405060708ff\n5 samples lost\nType: cpu\n",
         "Time: 2023-11-14 22:13:20 UTC\nDuration: 4ms, Total samples = 16ms",
@@ -156,7 +157,9 @@ fn each_interval_gets_a_file_of_its_own() {
     for (function, lost, end) in
         [("first", 3, after(1400)), ("second", 7, Moment { wall: 1, ..after(2000) })]
     {
-        let profile = Profile { lost, ..Profile::of(&[(function, 2)]) };
+        let losses =
+            Losses { samples: lost, throttles: 10 * lost, missed_periods: 6, ..Losses::default() };
+        let profile = Profile { losses, ..Profile::of(&[(function, 2)]) };
         profile.write_to(&mut output);
         assert!(output.is_due(end));
         output.rotate(&profile.tables, end).unwrap();
@@ -170,8 +173,15 @@ fn each_interval_gets_a_file_of_its_own() {
     let second = after(1400).wall / 1_000_000_000;
     assert_eq!(names[1..], [second, second + 1].map(|time| format!("a.b.{time}.pb.gz")));
     let top = |index: usize| go_pprof(&root, &format!("-top {}", names[index]));
-    assert_has(&top(0), &["3 samples lost", "2 100% first\n"]);
-    assert_has(&top(1), &["4 samples lost", "Duration: 600s", "2 100% second\n"]);
+    assert_has(
+        &top(0),
+        &["3 samples lost", "30 times throttled", "6 periods missed", "2 100% first\n"],
+    );
+    assert_has(
+        &top(1),
+        &["4 samples lost", "40 times throttled", "Duration: 600s", "2 100% second\n"],
+    );
+    assert!(!top(1).contains("missed"));
 }
 
 #[test]

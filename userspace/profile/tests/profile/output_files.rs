@@ -17,6 +17,98 @@ fn profile() -> Profile {
     Profile::of(&[("main", 1)])
 }
 
+fn names_in(folder: &Path) -> Vec<String> {
+    let entries = fs::read_dir(folder).unwrap();
+    let mut names =
+        Vec::from_iter(entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()));
+    names.sort();
+    names
+}
+
+/// A run that has begun, and has written `count` samples.
+fn begin(path: &Path, count: usize) -> Output {
+    let mut output = Output::create(path).unwrap();
+    Profile::of(&[("main", count)]).write_to(&mut output);
+    output.flush().unwrap();
+    output
+}
+
+fn end(output: Output) {
+    output.finish(&profile().tables).unwrap();
+}
+
+/// Of a recording or of folded stacks, which must be whole.
+fn samples_in(path: &Path) -> usize {
+    let bytes = fs::read(path).unwrap();
+    if let Some(count) = bytes.strip_prefix(b"prog;main ") {
+        return String::from_utf8_lossy(count).trim().parse().unwrap();
+    }
+    let mut reader = Reader::new(&bytes[..]).unwrap();
+    let count = std::iter::from_fn(|| reader.next_sample().unwrap()).count();
+    assert_eq!(reader.flaws(), Default::default());
+    count
+}
+
+#[test]
+fn a_recording_that_is_replaced_is_kept_and_other_formats_are_not() {
+    let folder = tempfile::tempdir().unwrap();
+    let at = |name: &str| folder.path().join(name);
+    for count in 1..=3 {
+        end(begin(&at("a.data"), count));
+        end(begin(&at("a.folded"), count));
+    }
+    assert_eq!(names_in(folder.path()), ["a.data", "a.data.old", "a.folded"]);
+    assert_eq!(["a.data", "a.data.old"].map(|name| samples_in(&at(name))), [3, 2]);
+    profile().save(&at("a.data"), Format::Folded);
+    assert_eq!(samples_in(&at("a.data.old")), 3);
+}
+
+#[test]
+fn runs_that_overlap_all_keep_their_samples_and_the_last_has_the_name() {
+    for name in ["a.data", "a.folded"] {
+        for order in [[1, 2, 3], [1, 3, 2], [2, 1, 3], [2, 3, 1], [3, 1, 2], [3, 2, 1]] {
+            let folder = tempfile::tempdir().unwrap();
+            let path = folder.path().join(name);
+            let mut runs = [1, 2, 3].map(|count| Some(begin(&path, count)));
+            order.iter().for_each(|count| end(runs[count - 1].take().unwrap()));
+
+            let names = names_in(folder.path());
+            let mut counts =
+                Vec::from_iter(names.iter().map(|name| samples_in(&folder.path().join(name))));
+            assert_eq!(counts[0], order[2], "{names:?}");
+            counts.sort();
+            assert_eq!(counts, [1, 2, 3], "{order:?}: {names:?}");
+            assert!(names[1..].iter().all(|name| name.contains(".old")), "{names:?}");
+        }
+    }
+}
+
+#[test]
+fn an_output_outlasts_its_folder() {
+    for extension in ["data", "folded"] {
+        let root = tempfile::tempdir().unwrap();
+        let folder = root.path().join("build");
+        let name = format!("outlasts-{}.{extension}", std::process::id());
+        let path = folder.join(&name);
+        fs::create_dir(&folder).unwrap();
+        let output = begin(&path, 5);
+        fs::remove_dir_all(&folder).unwrap();
+        fs::create_dir(&folder).unwrap();
+        end(output);
+        assert_eq!((samples_in(&path), names_in(&folder).len()), (5, 1));
+
+        let mut output = Output::create(&path).unwrap();
+        fs::remove_dir_all(&folder).unwrap();
+        profile().write_to(&mut output);
+        output.flush().unwrap();
+        let error = output.finish(&profile().tables).unwrap_err().to_string();
+        let rescued = std::env::temp_dir().join(name + ".partial");
+        assert!(error.ends_with(&format!(" are in {})", rescued.display())), "{error}");
+        assert_eq!(samples_in(&rescued), 1);
+        fs::remove_file(rescued).unwrap();
+    }
+}
+
 #[test]
 fn an_unfinished_output_leaves_the_folder_as_it_was() {
     // Enough to overflow any buffer.
@@ -57,18 +149,22 @@ fn a_recording_is_readable_after_each_flush() {
         let mut profile = profile();
         let mut output = Output::create(&path).unwrap();
         for round in 1..=3 {
-            profile.lost = round * 10;
+            profile.losses.samples = round * 10;
             profile.write_to(&mut output);
             output.flush().unwrap();
 
             let mut reader =
                 Reader::new(fs::File::open(folder.path().join(written)).unwrap()).unwrap();
             let samples = std::iter::from_fn(|| reader.next_sample().unwrap()).count() as u64;
-            assert_eq!((samples, reader.lost(), reader.is_cut()), (round, round * 10, true));
+            assert_eq!(
+                (samples, reader.losses().samples, reader.flaws().is_cut),
+                (round, round * 10, true)
+            );
         }
         output.finish(&profile.tables).unwrap();
         assert!(fs::read(&path).unwrap().starts_with(b"RUNWIND"));
-        assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+        let expected = if written == "out" { &["out"][..] } else { &["out", "out.old"] };
+        assert_eq!(names_in(folder.path()), expected);
     }
 }
 

@@ -5,8 +5,8 @@
 use runwind_elf::Segment;
 use runwind_profile::recording::{Error, Reader};
 use runwind_profile::{
-    Attribute, Description, End, EventId, Format, Frame, Layout, Method, Moment, Output, Place,
-    Quantity, Rate, Sample, Site, SiteKind, StackId, Tables, Value,
+    Attribute, Description, End, EventId, Format, Frame, Layout, Losses, Method, Moment, Output,
+    Place, Quantity, Rate, Sample, Site, SiteKind, StackId, Tables, Value,
 };
 
 use crate::support::Profile;
@@ -62,6 +62,12 @@ fn describe(tables: &Tables, sample: &Sample) -> String {
     )
 }
 
+fn is_damaged(bytes: &[u8]) -> bool {
+    let mut reader = Reader::new(bytes).unwrap();
+    while reader.next_sample().unwrap().is_some() {}
+    reader.flaws().is_damaged
+}
+
 /// The samples, the lost count, and whether the file was cut.
 fn read(bytes: &[u8]) -> Result<(Vec<String>, u64, bool), Error> {
     let mut reader = Reader::new(bytes)?;
@@ -70,13 +76,15 @@ fn read(bytes: &[u8]) -> Result<(Vec<String>, u64, bool), Error> {
         samples.push(sample);
     }
     let samples = samples.iter().map(|sample| describe(reader.tables(), sample)).collect();
-    Ok((samples, reader.lost(), reader.is_cut()))
+    assert!(!reader.flaws().is_damaged && !reader.is_followed());
+    Ok((samples, reader.losses().samples, reader.flaws().is_cut))
 }
 
-fn random_profile(seed: u64) -> Profile {
+pub fn random_profile(seed: u64) -> Profile {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut number = || random.u64(..) >> random.u32(..64);
-    let mut profile = Profile { lost: number(), ..Profile::default() };
+    let mut profile = Profile::default();
+    profile.losses.samples = number();
     profile.description = Description::of_probes(vec!["a".into(), "b".into()]);
     let mut stacks = vec![StackId::EMPTY];
     for _ in 0..40 {
@@ -206,6 +214,30 @@ fn a_recording_of_version_2_still_opens() {
     assert_is_the_example(include_bytes!("../data/version-2.data"));
 }
 
+/// The file was made from the page alone, with zlib's checksums. Never regenerate it.
+#[test]
+fn version_3_is_read_and_written_as_the_page_says() {
+    let bytes = include_bytes!("../data/version-3.data");
+    assert_eq!(example_on_the_page(2).concat(), bytes);
+    let sample = "1000 6 7 8 prog Outermost false k u<main /bin/prog 48 40 Table false>";
+    assert_eq!(read(bytes).unwrap(), (vec![sample.to_owned()], 7, false));
+
+    let losses =
+        Losses { samples: 7, wait_time: 0, missed_periods: 3, throttles: 2, unsampled_programs: 1 };
+    let mut profile = Profile { losses, ..Profile::of(&[("main", 1)]) };
+    profile.samples[0].time = 1000;
+    let description = Description {
+        start: Some(Moment { wall: 5000, monotonic: 900 }),
+        ..Description::starting_now("cpu-clock", Quantity::CpuTime, Rate::Frequency(100))
+    };
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut output = Output::create(file.path()).unwrap().described(description);
+    profile.write_to(&mut output);
+    output.set_end(Some(250_000_900));
+    output.finish(&profile.tables).unwrap();
+    assert_eq!(std::fs::read(file.path()).unwrap(), bytes);
+}
+
 /// Never regenerate this file either.
 #[test]
 fn hits_read_as_the_page_says() {
@@ -252,7 +284,7 @@ fn undefined_events_and_missing_attributes_are_damage() {
     late.insert(11, late[3].clone());
     short[10][15] = 0x7f;
     for records in [undefined, late, short] {
-        assert!(matches!(read(&records.concat()), Err(Error::Damaged(_))));
+        assert!(is_damaged(&records.concat()));
     }
 }
 
@@ -301,10 +333,10 @@ fn endless_inlining_is_damage() {
         (0..count).fold(None, |inlined_at, _| {
             Some(profile.tables.add_place(Place { inlined_at, ..Place::default() }))
         });
-        read(&profile.bytes(Format::Recording))
+        profile.bytes(Format::Recording)
     };
-    assert!(with_places(256).is_ok());
-    assert!(matches!(with_places(257), Err(Error::Damaged(_))));
+    assert!(!is_damaged(&with_places(256)));
+    assert!(is_damaged(&with_places(257)));
 }
 
 #[test]
@@ -313,7 +345,7 @@ fn random_profiles_come_back_the_same() {
         let profile = random_profile(seed);
         let expected = profile.samples.iter().map(|it| describe(&profile.tables, it)).collect();
         let bytes = profile.bytes(Format::Recording);
-        assert_eq!(read(&bytes).unwrap(), (expected, profile.lost, false), "seed {seed}");
+        assert_eq!(read(&bytes).unwrap(), (expected, profile.losses.samples, false), "seed {seed}");
     }
 }
 
@@ -360,31 +392,14 @@ fn other_files_are_refused_by_name() {
     assert!(matches!(read(b""), Err(Error::Empty)));
     assert!(matches!(read(b"PERFILE2\x68\0\0\0\0\0\0\0"), Err(Error::NotARecording)));
     assert!(matches!(read(b"hi\n"), Err(Error::NotARecording)));
-    assert!(matches!(read(b"RUNWIND\0\x03\0\0\0"), Err(Error::NewerVersion(3))));
+    assert!(matches!(read(b"RUNWIND\0\x04\0\0\0"), Err(Error::NewerVersion(4))));
 
     let header = &example()[0][..];
     let (its_own_caller, short_frame, endless) =
-        (&[3, 3, 1, 1, 1][..], &[2, 2, 0, 0][..], &[0xff; 11][..]);
+        (&[3, 3, 1, 1, 1][..], &[2, 2, 0, 0][..], &[0xff; 20][..]);
     for record in [its_own_caller, short_frame, endless] {
-        assert!(matches!(read(&[header, record].concat()), Err(Error::Damaged(12))));
+        assert!(is_damaged(&[header, record].concat()));
     }
-}
-
-#[test]
-fn random_damage_is_noticed_or_harmless() {
-    let bytes = random_profile(0).bytes(Format::Recording);
-    let mut random = fastrand::Rng::with_seed(2);
-    let mut refused = 0;
-    for _ in 0..2000 {
-        let mut damaged = bytes.clone();
-        let position = random.usize(12..bytes.len());
-        damaged[position] = random.u8(..);
-        if let Err(error) = read(&damaged) {
-            assert!(matches!(error, Error::Damaged(at) if at < bytes.len() as u64), "{error}");
-            refused += 1;
-        }
-    }
-    assert!(refused > 0);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 //! The lines that end a run.
 
-use runwind_profile::{End, Method, StackId};
+use runwind_profile::{Description, End, Losses, Method, Moment, Quantity, Rate, StackId, Summary};
 
 use crate::support::Profile;
 
@@ -18,9 +18,10 @@ fn counts_each_kind_of_sample() {
     profile.add(1, "prog", StackId::EMPTY, StackId::EMPTY, End::NoRoom);
     profile.add(4, "kworker", StackId::EMPTY, StackId::EMPTY, End::NoUserStack);
     profile.samples[0].handed_off = true;
-    profile.lost = 9;
+    profile.losses.samples = 9;
     let expected = "\
 12 samples, 62.5% complete (5 of 8), 4 without a user stack, 9 lost
+  9 samples lost to a full ring; raise --ring
   2 incomplete: no unwind data in libfoo.so
   1 incomplete: no room
   2 with guessed frames, 1 handed off";
@@ -55,7 +56,7 @@ fn no_samples_give_no_percentage() {
 
 #[test]
 fn reasons_outlast_their_tables() {
-    let mut summary = runwind_profile::Summary::default();
+    let mut summary = Summary::default();
     for object in ["a.so", "b.so", "b.so"] {
         let mut profile = Profile::default();
         let user = profile.stack(object, Method::Table, ["f"]);
@@ -65,4 +66,47 @@ fn reasons_outlast_their_tables() {
     }
     let reasons = "\n  2 incomplete: bad table in b.so\n  1 incomplete: bad table in a.so\n";
     assert!(summary.to_string().contains(reasons), "{summary}");
+}
+
+#[test]
+fn each_loss_has_a_line() {
+    let losses = Losses {
+        samples: 1,
+        wait_time: 4_000_000_000,
+        missed_periods: 3,
+        throttles: 2,
+        unsampled_programs: 5,
+    };
+    let expected = "\
+0 samples, 1 lost
+  1 sample lost to a full ring; raise --ring
+  4.000 s of waits lost to a full ring; raise --ring
+  3 periods missed, with interrupts off or the CPU taken away
+  2 times throttled; sample less often, or raise kernel.perf_event_max_sample_rate
+  5 programs not sampled, being setuid, setgid or execute-only; use -a";
+    assert_eq!(Profile { losses, ..Profile::default() }.summary(), expected);
+}
+
+#[test]
+fn gives_the_time_covered() {
+    let mut profile = Profile::of(&[("main", 30)]);
+    profile.samples[7].time = 3_000_000_000;
+    let second_line = |quantity, rate, end| {
+        let mut summary = Summary::default();
+        let start = Some(Moment { wall: 1, monotonic: 1_000_000_000 });
+        summary.description = Description { quantity, rate, start, ..Description::default() };
+        summary.end = end;
+        profile.samples.iter().for_each(|sample| summary.add(&profile.tables, sample));
+        summary.to_string().lines().nth(1).unwrap().to_owned()
+    };
+    assert_eq!(
+        second_line(Quantity::CpuTime, Rate::Frequency(100), Some(3_500_000_000)),
+        "  2.500 s recorded, 0.300 s of CPU time sampled"
+    );
+    // A recording that was cut has no end.
+    assert_eq!(
+        second_line(Quantity::CpuTime, Rate::Period(2_000_000), None),
+        "  2.000 s recorded, 0.060 s of CPU time sampled"
+    );
+    assert_eq!(second_line(Quantity::Hits, Rate::Period(1), None), "  2.000 s recorded");
 }

@@ -3,15 +3,15 @@
 //! Profiles made from names, and samples made from frames.
 
 use runwind_profile::{
-    text, Description, Detail, End, Format, Frame, Method, Output, Overview, RawFrame, RawSample,
-    Sample, StackId, Summary, Symbolizer, Tables,
+    text, Description, Detail, End, Format, Frame, Losses, Method, Output, Overview, RawFrame,
+    RawSample, Sample, StackId, Summary, Symbolizer, Tables,
 };
 
 #[derive(Default)]
 pub struct Profile {
     pub tables: Tables,
     pub samples: Vec<Sample>,
-    pub lost: u64,
+    pub losses: Losses,
     pub description: Description,
     pub detail: Detail,
 }
@@ -63,7 +63,7 @@ impl Profile {
         for sample in &self.samples {
             output.write(&self.tables, sample).unwrap();
         }
-        output.set_lost(self.lost);
+        output.set_losses(self.losses);
     }
 
     pub fn save(&self, path: &std::path::Path, format: Format) {
@@ -89,7 +89,7 @@ impl Profile {
         let mut summary = Summary::default();
         self.samples.iter().for_each(|sample| summary.add(&self.tables, sample));
         summary.description = self.description.clone();
-        summary.lost = self.lost;
+        summary.losses = self.losses;
         summary.to_string()
     }
 

@@ -2,23 +2,15 @@
 
 //! From hits to samples: each spec is an event, and its arguments are attributes.
 
-use std::path::Path;
-
 use runwind_client::Value as Raw;
 use runwind_probe::{Fetched, Moment, Reentries, Spec};
-use runwind_profile::{
-    Attribute, Description, EventId, Format, Output, OutputError, Site, SiteKind,
-};
+use runwind_profile::{Attribute, Description, EventId, Site, SiteKind};
 
 use super::attach::Attached;
 use crate::sink::DecodeHit;
 
-/// Without a path or a known extension, hits are written as text.
-pub fn create_output(path: Option<&Path>, specs: &[Spec]) -> Result<Output, OutputError> {
-    let format = path.and_then(Format::of_path).unwrap_or(Format::Text);
-    let output = Output::with_format(path.unwrap_or(Path::new("/dev/stdout")), format)?;
-    let names = specs.iter().map(|spec| spec.name.clone());
-    Ok(output.described(Description::of_probes(names.collect())))
+pub fn description(specs: &[Spec]) -> Description {
+    Description::of_probes(specs.iter().map(|spec| spec.name.clone()).collect())
 }
 
 pub fn decoder(sites: Vec<Attached>) -> DecodeHit {

@@ -2,12 +2,14 @@
 
 //! The flags that shape an output.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{ensure, Result};
 use runwind_profile::recording::DEFAULT_PATH;
-use runwind_profile::{Detail, Format, Output};
+use runwind_profile::{Detail, Format, Output, STANDARD_STREAM};
+
+use crate::destination::{format_parser, Destination};
 
 #[derive(clap::Args)]
 pub struct DetailOptions {
@@ -33,6 +35,14 @@ impl DetailOptions {
 
 #[derive(clap::Args)]
 pub struct OutputOptions {
+    /// Write FILE in the format of its extension: .data (a recording, as without one), .folded, .svg,
+    /// .jsonl, .pprof, .json (Firefox Profiler) or .perf (perf script). - is the standard output
+    /// [default: runwind.data]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Write this format whatever the extension. Without -o, all but data go to standard output
+    #[arg(long, value_parser = format_parser())]
+    format: Option<Format>,
     /// Write a pprof file for each INTERVAL, such as 10s or 5m, with its time in the name
     #[arg(long, value_name = "INTERVAL", value_parser = crate::time_span::a_second_or_more)]
     rotate: Option<Duration>,
@@ -41,15 +51,27 @@ pub struct OutputOptions {
 }
 
 impl OutputOptions {
-    pub fn create(&self, path: &Path) -> Result<Output> {
-        let Some(interval) = self.rotate else {
-            return Ok(Output::create(path)?.with_detail(self.detail.detail()));
+    pub fn destination(&self) -> Result<Destination> {
+        let path = match (&self.output, self.format) {
+            (Some(path), _) => path,
+            (None, _) if self.rotate.is_some() => Path::new("runwind.pprof"),
+            (None, None | Some(Format::Recording)) => Path::new(DEFAULT_PATH),
+            (None, Some(_)) => Path::new(STANDARD_STREAM),
         };
-        let path = if path == Path::new(DEFAULT_PATH) { Path::new("runwind.pprof") } else { path };
-        ensure!(
-            Format::of_path(path) == Some(Format::Pprof),
-            "--rotate writes pprof files; end the name after -o in .pprof or .pb.gz"
-        );
-        Ok(Output::rotating(path, interval)?)
+        if self.rotate.is_some() {
+            ensure!(
+                Format::of_path(path) == Some(Format::Pprof)
+                    && self.format.is_none_or(|format| format == Format::Pprof),
+                "--rotate writes pprof files; end the name after -o in .pprof or .pb.gz"
+            );
+        }
+        Destination::choose(path, self.format, Some(Format::Recording))
+    }
+
+    pub fn create(&self, Destination { path, format }: &Destination) -> Result<Output> {
+        Ok(match self.rotate {
+            Some(interval) => Output::rotating(path, interval)?,
+            None => Output::with_format(path, *format)?.with_detail(self.detail.detail()),
+        })
     }
 }

@@ -15,12 +15,14 @@ use nix::unistd::Pid;
 use runwind_client::{Errno, Session, Target};
 use runwind_profile::text;
 
-use super::interrupt::Interrupt;
 use super::Start;
-use crate::terminal::say;
+use crate::interrupt;
+use crate::terminal::{complain, say};
 
 /// How long a command gets to act on a signal that was passed on, before it is sent SIGTERM.
 const GRACE: Duration = Duration::from_secs(1);
+/// How long a command that outlives the run gets to act on SIGTERM, before it is killed.
+const LAST_GRACE: Duration = Duration::from_secs(3);
 const GRACE_STEP: Duration = Duration::from_millis(10);
 
 pub struct Workload(Child);
@@ -41,10 +43,14 @@ impl Workload {
     pub fn spawn(
         program: &OsStr,
         arguments: &[OsString],
+        is_stdout_reserved: bool,
         following: Option<(Arc<Session>, impl Start)>,
     ) -> Result<Self, ExitCode> {
         let mut command = Command::new(program);
         command.args(arguments);
+        if is_stdout_reserved {
+            command.stdout(io::stderr());
+        }
         if let Some((session, start)) = following {
             let target = Target::Thread { tid: 0, inherit: true, on_exec: true };
             let start = move || {
@@ -57,10 +63,10 @@ impl Workload {
         command.spawn().map(Self).map_err(|error| {
             let name = text::printable(program.as_encoded_bytes());
             if error.kind() == io::ErrorKind::NotFound {
-                say!("runwind: cannot run {name}: not found; check its name and PATH");
+                complain!("runwind: cannot run {name}: not found; check its name and PATH");
                 return ExitCode::from(127);
             }
-            say!("runwind: cannot run {name}: {error}");
+            complain!("runwind: cannot run {name}: {error}");
             ExitCode::from(126)
         })
     }
@@ -70,21 +76,53 @@ impl Workload {
     }
 
     /// The number stays the child's until it is waited for, so no other process is hit.
-    pub fn signal(&mut self, signal: Signal) {
+    fn signal(&mut self, signal: Signal) {
         if !self.has_exited() {
             let _ = kill(Pid::from_raw(self.0.id() as i32), signal);
         }
     }
 
-    /// Waits for it, and returns its status as a shell would.
-    pub fn wait(mut self, interrupt: Option<Interrupt>) -> io::Result<ExitCode> {
-        if let Some(interrupt) = interrupt.filter(|it| !it.from_terminal) {
-            self.signal(interrupt.signal);
-            let deadline = Instant::now() + GRACE;
-            while !self.has_exited() && Instant::now() < deadline {
-                std::thread::sleep(GRACE_STEP);
+    fn exits_within(&mut self, time: Duration) -> bool {
+        let deadline = Instant::now() + time;
+        while !self.has_exited() {
+            if Instant::now() >= deadline {
+                return false;
             }
-            self.signal(Signal::SIGTERM);
+            std::thread::sleep(GRACE_STEP);
+        }
+        true
+    }
+
+    /// Ends it, whether it wants to or not.
+    fn end(mut self) -> io::Result<ExitCode> {
+        self.signal(Signal::SIGTERM);
+        if !self.exits_within(LAST_GRACE) {
+            say!("runwind: warning: the command did not end on SIGTERM, and is killed");
+            self.signal(Signal::SIGKILL);
+        }
+        self.0.wait()?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// Waits for it, and passes signals on meanwhile. Returns its status as a shell would,
+    /// or 0 if it had to be ended because the run `is_over`.
+    pub fn wait(mut self, is_over: impl Fn() -> bool) -> io::Result<ExitCode> {
+        let mut signals_seen = 0;
+        while !self.exits_within(GRACE_STEP) {
+            if is_over() {
+                return self.end();
+            }
+            let signals = interrupt::count();
+            if signals == signals_seen {
+                continue;
+            }
+            signals_seen = signals;
+            if let Some(signal) = interrupt::for_command() {
+                self.signal(signal);
+                if !self.exits_within(GRACE) {
+                    self.signal(Signal::SIGTERM);
+                }
+            }
         }
         let status = self.0.wait()?;
         let code = status.code().or(status.signal().map(|signal| 128 + signal));

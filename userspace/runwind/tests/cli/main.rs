@@ -6,6 +6,7 @@ mod help;
 mod hostile_names;
 mod module_build;
 mod other_architectures;
+mod outputs;
 mod probe;
 mod record;
 mod report;

@@ -13,7 +13,7 @@ fn errors_name_their_cause_and_nothing_runs() {
     let shell = Shell::new();
     shell.run(crate::sites::BUILD);
     shell.run(&format!(
-        "echo '{SOURCE}' >job.c; gcc -g job.c -o job; gcc job.c -o bare; gcc -m32 job.c -o old"
+        "echo '{SOURCE}' >job.c; gcc -g job.c -o job; gcc job.c -o bare; gcc -m32 job.c -o old; cp job v1:job"
     ));
     for (spec, words) in [
         (
@@ -25,6 +25,7 @@ fn errors_name_their_cause_and_nothing_runs() {
         ("libnowhere:f:entry", "there is no library or program called libnowhere"),
         ("./old:run:entry", "its code is for 32-bit x86"),
         ("./job:walk:entry", "no function matches walk"),
+        ("./v1:job:walk:entry", "no function matches walk"),
         ("./job:run:entry jbo", "there is no such variable; the function has job, copy, count"),
         ("./job:run:entry job->name", "job has no member name; it has id, a, next"),
         ("./job:run:entry job.id", "write ->id"),

@@ -6,6 +6,7 @@ use std::fs;
 use std::process::Command;
 
 const RECORDING: &[u8] = include_bytes!("../../../profile/tests/data/version-1.data");
+const VERSION_3: &[u8] = include_bytes!("../../../profile/tests/data/version-3.data");
 
 const FOLDED: &str = r"\xff;[incomplete: stack copy too short];[a.so+0x40];entry_[k];[kernel]_[k] 1
 kworker;entry_[k];[kernel]_[k] 1
@@ -15,6 +16,7 @@ prog;main;work 1
 
 const SUMMARY: &str = "\
 4 samples, 66.6% complete (2 of 3), 1 without a user stack, 300 lost
+  300 samples lost to a full ring; raise --ring
   1 incomplete: stack copy too short in a.so
   1 with guessed frames, 1 handed off
 ";
@@ -125,12 +127,75 @@ fn never_overwrites_its_input() {
 }
 
 #[test]
-fn a_damaged_recording_leaves_the_output_intact() {
+fn a_recording_without_blocks_is_read_up_to_its_damage() {
     let sample_without_fields = [4, 0];
     let folder =
         Folder::with(&[&RECORDING[..RECORDING.len() - 2], &sample_without_fields].concat());
-    folder.assert_refused("echo old >a.jsonl; report -o a.jsonl", "damaged at byte");
-    assert_eq!(folder.run(0, "cat a.jsonl").0, "old\n");
+    let (out, errors) = folder.run(0, "report --format folded");
+    assert_eq!(out, FOLDED);
+    assert!(errors.starts_with("runwind: warning: runwind.data is damaged"), "{errors}");
+}
+
+#[test]
+fn a_copy_keeps_the_marks_of_damage_and_of_a_cut() {
+    let mut damaged = VERSION_3.to_vec();
+    damaged[60] ^= 1;
+    for (bytes, warning) in [
+        (&damaged[..], "is damaged; the damaged parts are left out, with 1 sample"),
+        (&VERSION_3[..VERSION_3.len() - 1], "is cut short; read as far as it is whole"),
+    ] {
+        let (_, errors) = Folder::with(bytes).run(0, "report -qo a.data; report -q a.data");
+        let expected =
+            ["runwind", "a"].map(|name| format!("runwind: warning: {name}.data {warning}\n"));
+        assert_eq!(errors, expected.concat());
+    }
+}
+
+#[test]
+fn warns_of_joined_recordings() {
+    for recording in [RECORDING, VERSION_3] {
+        let (_, errors) = Folder::with(&recording.repeat(2)).run(0, "report");
+        assert!(errors.contains("runwind.data holds more than one recording"), "{errors}");
+    }
+}
+
+#[test]
+fn shows_the_time_covered_and_what_was_not_sampled() {
+    let expected = "\
+1 sample, 100.0% complete (1 of 1), 7 lost
+  0.250 s recorded, 0.010 s of CPU time sampled
+  7 samples lost to a full ring; raise --ring
+  3 periods missed, with interrupts off or the CPU taken away
+  2 times throttled; sample less often, or raise kernel.perf_event_max_sample_rate
+  1 program not sampled, being setuid, setgid or execute-only; use -a
+  0 with guessed frames, 0 handed off
+";
+    assert_eq!(
+        Folder::with(VERSION_3).run(0, "report -o a.data; report a.data").1,
+        expected.repeat(2)
+    );
+}
+
+#[test]
+fn a_dash_is_a_standard_stream() {
+    let folder = Folder::with(RECORDING);
+    assert_eq!(
+        folder.run(0, "report -o - --format data | report - -o - --format folded").0,
+        FOLDED
+    );
+    assert_eq!(folder.run(0, "report -o -"), folder.run(0, "report"));
+    assert_eq!(folder.run(0, "report -i - --format jsonl <runwind.data").0.lines().count(), 4);
+    assert_eq!(folder.run(0, "ls -A").0, "runwind.data\n");
+}
+
+#[test]
+fn takes_the_options_of_perf_report() {
+    let folder = Folder::with(RECORDING);
+    let (overview, _) = folder.run(0, "report; mv runwind.data a");
+    assert_eq!(folder.run(0, "report --stdio -g -q -i a"), (overview, String::new()));
+    let (_, errors) = folder.run(2, "report -i a -g graph,0.5,caller");
+    assert!(errors.contains("--min-percent") && errors.lines().count() == 1, "{errors}");
+    folder.assert_refused("report -q", "does not exist");
 }
 
 #[test]

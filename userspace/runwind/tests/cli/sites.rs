@@ -49,8 +49,11 @@ fn an_installed_library_is_found_by_name() {
 fn errors_name_their_cause() {
     let shell = Shell::new();
     shell.run(BUILD);
+    shell.run("head -c -100 out >cut; strip out -o stripped");
     for (arguments, words) in [
         ("out h", "no function matches h"),
+        ("cut f", "the file is truncated"),
+        ("stripped f", "the file is stripped"),
         ("in f", "link it first"),
         ("main.c f", "not an ELF file"),
         ("missing f", "cannot read missing: No such file"),

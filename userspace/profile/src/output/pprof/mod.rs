@@ -12,8 +12,8 @@ use rustc_hash::FxHashMap;
 use super::numbering::Numbering;
 use crate::text::{self, incomplete_marker, printable};
 use crate::{
-    Description, End, EventId, Frame, FrameId, NameId, Quantity, Rate, Sample, StackId, Tables,
-    Value,
+    Description, End, EventId, Frame, FrameId, Losses, NameId, Quantity, Rate, Sample, StackId,
+    Tables, Value,
 };
 use mappings::{Mapping, Mappings};
 use protobuf::Message;
@@ -92,7 +92,7 @@ impl Pprof {
         &self,
         tables: &Tables,
         description: &Description,
-        lost: u64,
+        losses: Losses,
         end: Option<u64>,
         out: &mut impl Write,
     ) -> io::Result<()> {
@@ -125,9 +125,15 @@ impl Pprof {
             builder.sample(key, description.quantity, std::iter::once(count).chain(measured));
         }
 
-        let comment = builder.string(format!("{lost} samples lost"));
+        let mut comments = vec![builder.string(format!("{} samples lost", losses.samples))];
+        for line in (Losses { samples: 0, ..losses }).lines(description.quantity.noun()) {
+            comments.push(builder.string(line));
+        }
         let mut profile = builder.finish();
-        profile.number(field::PERIOD, signed(period.unwrap_or(0))).number(field::COMMENT, comment);
+        profile.number(field::PERIOD, signed(period.unwrap_or(0)));
+        for comment in comments {
+            profile.number(field::COMMENT, comment);
+        }
         if let Some(start) = description.start {
             let duration = end.unwrap_or(self.latest).saturating_sub(start.monotonic);
             profile

@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! What a run did not sample.
+
+use crate::text::{counted, seconds};
+
+/// What is missing from a profile, and in none of its other figures.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Losses {
+    /// Samples that were taken while the ring was full.
+    pub samples: u64,
+    /// The nanoseconds that the lost samples of waits stood for.
+    pub wait_time: u64,
+    /// Periods of the clock that passed with interrupts off, or with the CPU taken away.
+    pub missed_periods: u64,
+    /// How often the kernel throttled the event.
+    pub throttles: u64,
+    /// Setuid, setgid and execute-only programs, from which the kernel removed the event.
+    pub unsampled_programs: u64,
+}
+
+impl Losses {
+    /// What was lost after the totals were `earlier`.
+    pub(crate) fn since(self, earlier: Self) -> Self {
+        Self {
+            samples: self.samples.saturating_sub(earlier.samples),
+            wait_time: self.wait_time.saturating_sub(earlier.wait_time),
+            missed_periods: self.missed_periods.saturating_sub(earlier.missed_periods),
+            throttles: self.throttles.saturating_sub(earlier.throttles),
+            unsampled_programs: self.unsampled_programs.saturating_sub(earlier.unsampled_programs),
+        }
+    }
+
+    /// A line for each figure that is not zero, with its remedy. `noun` is what a sample is called.
+    pub(crate) fn lines(&self, noun: &str) -> Vec<String> {
+        let mut lines = Vec::new();
+        if self.samples > 0 {
+            let samples = counted(self.samples, noun);
+            lines.push(format!("{samples} lost to a full ring; raise --ring"));
+        }
+        if self.wait_time > 0 {
+            let time = seconds(self.wait_time);
+            lines.push(format!("{time} of waits lost to a full ring; raise --ring"));
+        }
+        if self.missed_periods > 0 {
+            let periods = counted(self.missed_periods, "period");
+            lines.push(format!("{periods} missed, with interrupts off or the CPU taken away"));
+        }
+        if self.throttles > 0 {
+            let times = counted(self.throttles, "time");
+            lines.push(format!(
+                "{times} throttled; sample less often, or raise kernel.perf_event_max_sample_rate"
+            ));
+        }
+        if self.unsampled_programs > 0 {
+            let programs = counted(self.unsampled_programs, "program");
+            lines.push(format!(
+                "{programs} not sampled, being setuid, setgid or execute-only; use -a"
+            ));
+        }
+        lines
+    }
+}
