@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Outputs in a process that has no descriptor left. No other test can share that process.
+
+use std::fs::{self, File};
+use std::process::Command;
+use std::time::Duration;
+
+use runwind_profile::{Moment, Output, Tables};
+
+#[test]
+fn outputs_need_no_descriptor_after_they_are_opened() {
+    let pid = std::process::id().to_string();
+    assert!(Command::new("prlimit")
+        .args(["--nofile=64:64", "--pid", &pid])
+        .status()
+        .unwrap()
+        .success());
+    let (folder, tables) = (tempfile::tempdir().unwrap(), Tables::default());
+    let at = |name: &str| folder.path().join(name);
+    let mut rotating = Output::rotating(&at("a.pprof"), Duration::from_secs(1)).unwrap();
+    let mut removed = Output::create(&at("removed.data")).unwrap();
+
+    let mut taken = Vec::new();
+    let mut take_all = || taken.extend(std::iter::from_fn(|| File::open("/dev/null").ok()));
+    for _ in 0..3 {
+        take_all();
+        rotating.rotate(&tables, Moment::now()).unwrap();
+    }
+    take_all();
+    removed.flush().unwrap();
+    // The file must now be copied, as on a file system without O_TMPFILE.
+    fs::remove_file(at("removed.data")).unwrap();
+    take_all();
+    removed.finish(&tables).unwrap();
+    take_all();
+    rotating.finish(&tables).unwrap();
+
+    drop(taken);
+    assert!(fs::read(at("removed.data")).unwrap().starts_with(b"RUNWIND"));
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 5);
+}
