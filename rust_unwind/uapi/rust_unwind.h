@@ -38,6 +38,9 @@ enum rust_unwind_ioctl {
 	RUST_UNWIND_START_EVENT = _IO(RUST_UNWIND_IOCTL_TYPE, 18),
 	RUST_UNWIND_START_WAITS = _IO(RUST_UNWIND_IOCTL_TYPE, 19),
 	RUST_UNWIND_SWEEP_WAITS = _IO(RUST_UNWIND_IOCTL_TYPE, 20),
+	RUST_UNWIND_RETIRE_OBJECTS = _IO(RUST_UNWIND_IOCTL_TYPE, 21),
+	RUST_UNWIND_FORGET_OBJECT = _IO(RUST_UNWIND_IOCTL_TYPE, 22),
+	RUST_UNWIND_POLL = _IO(RUST_UNWIND_IOCTL_TYPE, 23),
 };
 
 enum rust_unwind_feature {
@@ -52,6 +55,8 @@ enum rust_unwind_feature {
 	RUST_UNWIND_FEATURE_EVENTS = 1 << 8, /* START_EVENT and FILTER */
 	RUST_UNWIND_FEATURE_WAITS = 1 << 9,
 	RUST_UNWIND_FEATURE_CGROUP_FILTER = 1 << 10,
+	RUST_UNWIND_FEATURE_RETIRE_OBJECTS = 1 << 11, /* also FORGET_OBJECT and OBJECT_KEEP */
+	RUST_UNWIND_FEATURE_POLL = 1 << 12,
 };
 
 /* QUERY */
@@ -101,16 +106,43 @@ struct rust_unwind_location {
 	__u32 reserved;
 };
 
+/* No object has a higher number. A session never gives one out twice. */
+#define RUST_UNWIND_MAX_OBJECT 0x7fffffff
+
+enum rust_unwind_object_flag {
+	/* The session keeps its way to the file, which RETIRE_OBJECTS needs. */
+	RUST_UNWIND_OBJECT_KEEP = 1 << 0,
+};
+
 /* OPEN_OBJECT. Each size is the buffer's going in, and the content's coming out. */
 struct rust_unwind_object {
 	__u32 size;
-	__u32 flags;
+	__u32 flags; /* in: enum rust_unwind_object_flag */
 	__u32 object; /* in */
 	__s32 fd; /* out: read-only; -1 for the vDSO; or another negative errno */
 	__u64 name; /* in: a buffer for the path, which is not terminated */
 	__u64 image; /* in: a buffer for the bytes of the vDSO */
 	__u32 name_size;
 	__u32 image_size;
+};
+
+/* RETIRE_OBJECTS: lists the objects that nobody maps any more, each once, and frees their tables. */
+struct rust_unwind_retire {
+	__u32 size;
+	__u32 flags;
+	__u64 objects; /* in: an array of __u32 */
+	__u32 capacity; /* in: its length */
+	__u32 idle_ms; /* in: an object that was seen mapped within this time stays */
+	__u32 count; /* out: how many were written; if that is capacity, there may be more */
+	__u32 reserved;
+};
+
+/* FORGET_OBJECT */
+struct rust_unwind_forget {
+	__u32 size;
+	__u32 flags;
+	__u32 object; /* in: one that is retired */
+	__u32 reserved;
 };
 
 /* An executable part of a file. */
@@ -324,6 +356,15 @@ struct rust_unwind_read {
 	__u32 next_size; /* out: the size of a record that did not fit, or 0 */
 };
 
+/* POLL: waits until a descriptor can be read, and says when that was by the clock of samples. */
+struct rust_unwind_poll {
+	__u32 size;
+	__u32 flags;
+	__s32 fd; /* in */
+	__u32 timeout_ms; /* in */
+	__u64 time; /* out: of the event that ended the wait, or 0 if there was no wait or no event */
+};
+
 /* COUNTERS */
 struct rust_unwind_counters {
 	__u32 size;
@@ -339,6 +380,12 @@ struct rust_unwind_counters {
 	__u64 handoffs_lost; /* traces that went without their hand-off */
 	__u64 objects; /* they are numbered from 1 to this */
 	__u64 table_bytes; /* tables and their rule caches */
+	/* An older module leaves the rest as it is. */
+	__u64 wait_time_lost; /* the nanoseconds that lost samples of waits stood for */
+	__u64 periods_missed; /* a clock's, while interrupts were off or a hypervisor had the CPU */
+	__u64 throttles; /* times that the kernel paused an event until its next tick */
+	__u64 programs_unsampled; /* setuid, setgid or unreadable ones, at whose exec a thread was let go */
+	__u64 traces_lost; /* the ring had no room even for one without frames */
 };
 
 enum rust_unwind_record_type {

@@ -14,6 +14,7 @@ mod naming;
 mod objects;
 mod opening;
 mod reader;
+mod release;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -22,6 +23,7 @@ use std::time::{Duration, Instant};
 use runwind_client::{Config, Record, Records, Result, Session, Values};
 use runwind_elf::TableCache;
 use runwind_profile::{End, RawSample};
+use runwind_symbols::clock;
 
 use finish::Finish;
 use join::{Join, Probed};
@@ -29,14 +31,16 @@ use loader::Loader;
 pub use naming::Namer;
 pub use objects::{Object, Objects};
 use reader::Reader;
+use release::Release;
+pub use runwind_symbols::Warnings;
 
 /// How long the end of a run waits for walks that have not happened yet.
 const SETTLE_TIME: Duration = Duration::from_secs(2);
 const SETTLE_STEP: Duration = Duration::from_millis(10);
 /// The module samples only a few waiting threads at each call.
 const SWEEP_STEP: Duration = Duration::from_millis(1);
-/// Each may bring a whole stack copy, and all must fit the ring.
-const STAND_INS_IN_FLIGHT: usize = 64;
+/// A thread that has stayed in the kernel for this long is asked for its stack.
+const TRACE_PATIENCE: Duration = Duration::from_millis(200);
 
 /// A sample with its whole stack.
 pub struct Stack<'a> {
@@ -59,6 +63,7 @@ pub struct Collector {
     finish: Finish,
     join: Join,
     sweeps: Option<Sweeps>,
+    release: Release,
 }
 
 /// When the threads that are still waiting are sampled.
@@ -76,11 +81,15 @@ impl Collector {
         let config = session.configure(config)?;
         // A lack of privilege shows here, rather than in another thread.
         session.read(&mut Vec::new(), Duration::ZERO)?;
-        let objects = Arc::new(Objects::new(session.clone()));
+        let objects = Arc::new(Objects::new(session.clone())?);
+        if tables.is_some() {
+            objects.perf_maps.watch_new_maps(naming::timed_poll(&session)?);
+        }
         let loader = tables.map(|cache| Loader::spawn(session.clone(), objects.clone(), cache));
-        let reader = Reader::spawn(session.clone(), loader.clone(), objects.perf_maps.clone());
+        let reader = Reader::spawn(&objects, loader.clone(), config.ring_size);
         let (finish, join) = (Finish::new(config.depth), Join::default());
-        Ok(Self { session, objects, reader, loader, finish, join, sweeps: None })
+        let release = Release::new();
+        Ok(Self { session, objects, reader, loader, finish, join, sweeps: None, release })
     }
 
     /// The session, to start and stop sampling with.
@@ -128,11 +137,17 @@ impl Collector {
                 false => sweeps.next = Instant::now() + sweeps.interval,
             }
         }
+        self.ask_for_stand_ins(TRACE_PATIENCE);
         let Some(batch) = self.reader.next(timeout)? else {
             return Ok(false);
         };
         self.digest(&batch, deliver)?;
         Ok(true)
+    }
+
+    /// Returns how many threads are left to ask, or have yet to answer.
+    fn ask_for_stand_ins(&mut self, patience: Duration) -> usize {
+        self.join.ask_for_stand_ins(patience, |tid| self.session.unwind_thread(tid).ok())
     }
 
     /// Like [`poll`](Self::poll), for everything that is in the ring by now.
@@ -145,6 +160,9 @@ impl Collector {
     }
 
     fn digest(&mut self, batch: &[u8], deliver: &mut impl FnMut(Stack)) -> Result<()> {
+        if self.join.awaits_stand_ins() {
+            self.join.note_lost_traces(self.session.counters()?.traces_lost, clock::now());
+        }
         let objects = &*self.objects;
         let mut deliver = |cookie, sample: RawSample, hit: Probed| {
             deliver(Stack { cookie, sample, hit, objects })
@@ -197,17 +215,8 @@ impl Collector {
         }
         self.session.stop()?;
         self.catch_up(deliver)?;
-
-        // A thread that was sampled on its way to sleep still has the stack it had then.
-        let mut unasked = self.join.waiting();
-        self.settle(SETTLE_STEP, deliver, |Self { session, join, .. }| {
-            let room = STAND_INS_IN_FLIGHT.saturating_sub(join.awaited_stand_ins());
-            for (cookie, tid) in unasked.drain(unasked.len().saturating_sub(room)..) {
-                if let Ok(stand_in) = session.unwind_thread(tid) {
-                    join.redirect(stand_in, cookie);
-                }
-            }
-            Ok(unasked.len() + join.awaited_stand_ins())
+        self.settle(SETTLE_STEP, deliver, |collector| {
+            Ok(collector.ask_for_stand_ins(Duration::ZERO))
         })?;
         self.catch_up(deliver)?;
         let objects = &*self.objects;

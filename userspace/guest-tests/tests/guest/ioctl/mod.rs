@@ -4,11 +4,13 @@
 
 mod arguments;
 mod c_client;
+pub mod cpu_time;
 mod events;
 pub mod faults;
 pub mod privilege;
 pub mod probing;
 mod ranges;
+mod retiring;
 mod sampling;
 pub mod stub;
 pub mod stub_file;

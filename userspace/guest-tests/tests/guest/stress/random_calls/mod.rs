@@ -41,6 +41,7 @@ fn own_errors(command: u32) -> &'static [Errno] {
             &[ENOENT]
         }
         RUST_UNWIND_OPEN_OBJECT => &[ENOENT, EALREADY, EMSGSIZE],
+        RUST_UNWIND_FORGET_OBJECT => &[ENOENT, EBUSY],
         RUST_UNWIND_REGISTER_SECTION | RUST_UNWIND_UPLOAD_TABLE => &[
             ENOENT,
             EEXIST,
@@ -53,8 +54,9 @@ fn own_errors(command: u32) -> &'static [Errno] {
             EFBIG,
         ],
         RUST_UNWIND_UNWIND_THREAD => &[ESRCH, EAGAIN],
-        RUST_UNWIND_START => &[ESRCH, ERANGE, EEXIST, EBUSY],
-        RUST_UNWIND_START_EVENT => &[ESRCH, ERANGE, EEXIST, EOPNOTSUPP, EBUSY],
+        RUST_UNWIND_START => &[ESRCH, ERANGE, EEXIST, EBUSY, ENOSPC],
+        RUST_UNWIND_START_EVENT => &[ESRCH, ERANGE, EEXIST, EOPNOTSUPP, EBUSY, ENOSPC],
+        RUST_UNWIND_POLL => &[EBADF],
         RUST_UNWIND_START_WAITS => &[ESRCH, EEXIST, EBUSY],
         RUST_UNWIND_FILTER => &[ERANGE, EBADF, EBUSY, EEXIST],
         RUST_UNWIND_WATCH => &[ESRCH, EEXIST, EBUSY],
@@ -71,9 +73,10 @@ fn is_privileged(command: u32) -> bool {
             | RUST_UNWIND_UNWIND_THREAD
             | RUST_UNWIND_START
             | RUST_UNWIND_READ
+            | RUST_UNWIND_POLL
             | RUST_UNWIND_WATCH
             | RUST_UNWIND_ATTACH
-            | RUST_UNWIND_FILTER..=RUST_UNWIND_SWEEP_WAITS
+            | RUST_UNWIND_FILTER..=RUST_UNWIND_FORGET_OBJECT
     )
 }
 

@@ -39,6 +39,9 @@ pub const COMMANDS: &[(u32, u32)] = &[
     (RUST_UNWIND_START_EVENT, 15),
     (RUST_UNWIND_START_WAITS, 5),
     (RUST_UNWIND_SWEEP_WAITS, 5),
+    (RUST_UNWIND_RETIRE_OBJECTS, 60),
+    (RUST_UNWIND_FORGET_OBJECT, 60),
+    (RUST_UNWIND_POLL, 15),
 ];
 
 /// Instructions that do nothing, and a return. They are far from all other code, in which a damaged
@@ -49,6 +52,7 @@ const SLED: u64 = 0x46 << 32;
 pub struct Targets {
     kernel_function: u64,
     cgroup: File,
+    sled: File,
     /// Where the C library has `ioctl`.
     ioctl_offset: u64,
 }
@@ -72,6 +76,7 @@ impl Targets {
         Self {
             kernel_function: kernel_symbol(QUIET_FUNCTION),
             cgroup: File::open(&cgroup.0).unwrap(),
+            sled: file,
             ioctl_offset,
         }
     }
@@ -179,6 +184,7 @@ impl Generator<'_> {
         let low_half = by_arch(0, 0, 4);
         let (offset, slow) = match command {
             RUST_UNWIND_READ => (offset_of!(rust_unwind_read, timeout_ms), 1..=u32::MAX),
+            RUST_UNWIND_POLL => (offset_of!(rust_unwind_poll, timeout_ms), 1..=u32::MAX),
             RUST_UNWIND_CONFIGURE => (offset_of!(rust_unwind_config, ring_size), 1 << 20..=1 << 30),
             RUST_UNWIND_START => (offset_of!(rust_unwind_start, frequency), 100..=20_000),
             RUST_UNWIND_START_EVENT => {
@@ -272,12 +278,19 @@ impl Generator<'_> {
             }
             RUST_UNWIND_FIND_OBJECT => put!(rust_unwind_location { address: self.code_address() }),
             RUST_UNWIND_OPEN_OBJECT => put!(rust_unwind_object {
+                flags: if self.random.u32(..8) == 0 { 0 } else { RUST_UNWIND_OBJECT_KEEP },
                 object,
                 name: buffer,
                 image: self.buffer(),
                 name_size: self.one_of(&[4, 4096, 4096]),
                 image_size: self.one_of(&[4, 1 << 16, 1 << 16])
             }),
+            RUST_UNWIND_RETIRE_OBJECTS => {
+                // A file that has changed is retired even though it is mapped.
+                self.targets.sled.set_modified(std::time::SystemTime::now()).unwrap();
+                put!(rust_unwind_retire { objects: buffer, capacity: self.random.u32(..4) })
+            }
+            RUST_UNWIND_FORGET_OBJECT => put!(rust_unwind_forget { object }),
             RUST_UNWIND_REGISTER_SECTION
             | RUST_UNWIND_UNREGISTER_SECTION
             | RUST_UNWIND_UPLOAD_TABLE => {
@@ -315,6 +328,10 @@ impl Generator<'_> {
             RUST_UNWIND_COUNTERS => put!(rust_unwind_counters {}),
             RUST_UNWIND_WATCH | RUST_UNWIND_START_WAITS => put!(rust_unwind_watch { flags, tid }),
             RUST_UNWIND_SWEEP_WAITS => put!(rust_unwind_sweep { flags: u32::from(object == 1) }),
+            RUST_UNWIND_POLL => put!(rust_unwind_poll {
+                fd: self.random.i32(-1..20),
+                timeout_ms: self.random.u32(..2)
+            }),
             RUST_UNWIND_FILTER => put!(rust_unwind_filter {
                 flags: u32::from(object == 1),
                 cpus: self.put_data(buffer, &[1u32, 0]),
