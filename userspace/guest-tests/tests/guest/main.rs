@@ -7,6 +7,7 @@ mod busy_mappings;
 mod call_edges;
 mod code_places;
 mod doctor;
+mod ended_programs;
 mod errors;
 mod file_kinds;
 mod file_places;

@@ -6,6 +6,7 @@
 
 mod failing_allocations;
 mod lifetimes;
+mod many_programs;
 mod random_calls;
 mod sections;
 mod storm;
