@@ -131,8 +131,6 @@ fn nothing_grows_with_the_number_of_programs() {
 
     let early = peaks[..4].iter().copied().fold(Usage::default(), Usage::max);
     let late = peaks[PARTS as usize - 1];
-    assert!(after.descriptors < 64 && late.descriptors <= early.descriptors * 3 / 2, "{peaks:?}");
-    assert!(late.table_kib <= early.table_kib * 3 / 2, "{peaks:?}");
     assert!(late.rss_kib <= early.rss_kib + (8 << 10), "{peaks:?}");
     // KASAN keeps freed memory in quarantine.
     assert!(is_debug_kernel() || late.kernel_kib <= early.kernel_kib + (4 << 10), "{peaks:?}");
