@@ -2,7 +2,6 @@
 
 //! `record -a --rotate` on a machine that runs one new program after another, as a build host does.
 
-use std::collections::HashSet;
 use std::fs;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::path::Path;
@@ -76,13 +75,11 @@ fn counters_of(pid: u32) -> uapi::rust_unwind_counters {
     counters
 }
 
-/// How many of the jobs have their function in a profile of `folder`.
-fn count_named_jobs(folder: &Path, jobs: u64) -> u64 {
-    let mut list = Command::new("sh");
-    list.args(["-c", "cat *.pprof | gzip -dc | grep -ao 'job_[0-9]\\{8\\}'"]).current_dir(folder);
-    let names = run(&mut list).success().stdout;
-    let names: HashSet<_> = names.lines().collect();
-    (0..jobs).filter(|&number| names.contains(job_function(number).as_str())).count() as u64
+/// How many different strings that match `pattern` the profiles in `folder` have.
+fn count_strings(folder: &Path, pattern: &str) -> u64 {
+    let script = format!("cat *.pprof | gzip -dc | grep -aoE '{pattern}' | sort -u | wc -l");
+    let count = run(Command::new("sh").args(["-c", &script]).current_dir(folder)).success().stdout;
+    count.trim().parse().unwrap()
 }
 
 #[test]
@@ -90,7 +87,7 @@ fn count_named_jobs(folder: &Path, jobs: u64) -> u64 {
 fn nothing_grows_with_the_number_of_programs() {
     let jobs = if is_debug_kernel() { effort(400, 4000) } else { effort(2000, 20_000) };
     let (profiles, cache, mount) = (scratch(), Mount::new("tmpfs"), Mount::new("tmpfs"));
-    let mut record = runwind("record -a -F499 --rotate 2s");
+    let mut record = runwind("record -a -F249 --rotate 2s");
     record.current_dir(&profiles).env("RUNWIND_CACHE", cache.file("tables"));
     let mut record = Running::spawn(&mut record);
     let is_profile = |entry: fs::DirEntry| entry.file_name().to_string_lossy().ends_with(".pprof");
@@ -104,7 +101,7 @@ fn nothing_grows_with_the_number_of_programs() {
     for peak in &mut peaks {
         for _ in 0..MEASUREMENTS_IN_A_PART {
             for number in numbers.by_ref().take((jobs / PARTS / MEASUREMENTS_IN_A_PART) as usize) {
-                let path = mount.file(&format!("program{number}"));
+                let path = mount.file(&format!("program{number:08}"));
                 template.write(number, &path);
                 let mut job = Command::new(&path);
                 assert!(job.stdin(Stdio::null()).stdout(Stdio::null()).status().unwrap().success());
@@ -125,9 +122,12 @@ fn nothing_grows_with_the_number_of_programs() {
     figure("after the last program", Usage::of(record.pid()));
     record.signal(Signal::SIGINT);
     let summary = record.wait().stderr;
-    let named = count_named_jobs(profiles.path(), jobs);
-    figure("programs; those with a name in a profile", (jobs, named));
-    assert!(named >= jobs * 95 / 100, "{summary}");
+    let sampled = count_strings(profiles.path(), "/program[0-9]{8}");
+    let named = count_strings(profiles.path(), "job_[0-9]{8}");
+    figure("programs; those with a frame; those with their function", (jobs, sampled, named));
+    // On a loaded host a guest's timer comes late. A job may also be sampled only in `_start`.
+    assert!(sampled >= jobs * 80 / 100 && named >= sampled * 95 / 100, "{summary}");
+    assert!(!summary.contains("/program"), "{summary}");
 
     let early = peaks[..4].iter().copied().fold(Usage::default(), Usage::max);
     let late = peaks[PARTS as usize - 1];
