@@ -7,6 +7,7 @@
 mod cpu_time;
 mod failing_allocations;
 mod lifetimes;
+mod many_programs;
 mod random_calls;
 mod sections;
 mod storm;
