@@ -18,7 +18,7 @@ use xxhash_rust::xxh3::Xxh3;
 use crate::convert::{self, Sources};
 use crate::eviction::Room;
 use crate::private_folder::{self, is_private};
-use crate::{Elf, Error, Table};
+use crate::{Elf, Error, Machine, Table};
 
 /// A larger file is not read.
 const ENTRY_SIZE_LIMIT: u64 = 1 << 30;
@@ -87,6 +87,10 @@ fn entry_name(elf: &Elf, sources: &Sources) -> String {
     let mut key = Xxh3::new();
     (convert::VERSION, env!("CARGO_PKG_VERSION")).hash(&mut key);
     (elf.machine(), elf.is_little_endian(), elf.segments(), sources).hash(&mut key);
+    // There the table depends on the instructions too.
+    if elf.machine() == Machine::S390x {
+        elf.build_id().hash(&mut key);
+    }
     if elf.is_program() {
         let entry_code = elf.read(elf.entry(), convert::ENTRY_CODE_LIMIT).ok();
         (elf.entry(), entry_code, elf.static_symbols_size()).hash(&mut key);

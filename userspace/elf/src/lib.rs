@@ -16,6 +16,7 @@ mod eviction;
 mod file;
 mod go;
 mod private_folder;
+mod s390x_epilogue;
 
 pub use cache::TableCache;
 pub use compare::{compare, Comparison, Difference};
@@ -26,3 +27,4 @@ pub use convert::{
 pub use error::Error;
 pub use file::{Archive, Binding, Blob, Elf, Machine, Member, Segment, Symbol, SymbolKind};
 pub use go::{GoFrameKind, GoFunction, GoSourceFrame, GoSwitch, GoTable};
+pub use s390x_epilogue::{s390x_epilogue_tail, S390X_EPILOGUE_SIZE};

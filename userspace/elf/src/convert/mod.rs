@@ -15,22 +15,25 @@ mod writer;
 use std::fmt;
 use std::ops::Range;
 
-use runwind_core::rule::Rule;
+use runwind_core::arch::{Arch, S390x};
+use runwind_core::rule::{Base, Recovery, Rule};
 use runwind_core::sframe::{self, Dialect, Section};
 
 use crate::cfi::{Cfi, IndexedFde};
 use crate::encode::EncodeError;
 use crate::{Blob, Elf, Error, GoTable, Machine};
 use interpreter::{Interpreter, Row};
-use target::Target;
+use target::{EpilogueTails, Target};
 use writer::Writer;
 
 /// Raise this whenever the same file would convert differently: it retires cached tables.
-pub(crate) const VERSION: u32 = 6;
+pub(crate) const VERSION: u32 = 7;
 /// How much code is searched for the end of an entry point that has no symbol.
 pub(crate) const ENTRY_CODE_LIMIT: usize = 512;
 /// No larger function is searched for a switch of contexts.
 const SWITCH_CODE_LIMIT: u64 = 1024;
+/// The most code of one row that is searched for epilogues.
+const ROW_CODE_LIMIT: u64 = 16 << 20;
 /// Progress is told once in this many FDEs.
 const PROGRESS_STEP: usize = 1024;
 
@@ -223,7 +226,12 @@ impl Sources {
                 }
                 let misleads =
                     |start| Some(start) == switch || switches_context(elf, target, pieces);
-                convert_fde(&mut cfi, &mut interpreter, pieces, misleads, &mut writer)?;
+                let write =
+                    |writer: &mut Writer, code, row: &Row, like_last| match target.epilogue_tails {
+                        Some(tails) => write_around_tails(elf, tails, writer, code, row),
+                        None => writer.row(code, row, like_last),
+                    };
+                convert_fde(&mut cfi, &mut interpreter, pieces, misleads, write, &mut writer)?;
             }
             pieces.append(&mut described);
             pieces.sort_unstable_by_key(|piece| piece.code.start);
@@ -249,12 +257,43 @@ fn switches_context(elf: &Elf, target: &Target, pieces: &[IndexedFde]) -> bool {
     size <= SWITCH_CODE_LIMIT && elf.read(code.start, size as usize).is_ok_and(|it| switches(&it))
 }
 
+/// Writes `row` for `code`, but for the instructions there that run after the frame has gone.
+fn write_around_tails(
+    elf: &Elf,
+    tails: EpilogueTails,
+    writer: &mut Writer,
+    code: Range<u64>,
+    row: &Row,
+) -> Result<(), EncodeError> {
+    const WITHOUT_FRAME: Rule = Rule {
+        cfa: Recovery::Value(Base::Register(S390x::SP), -S390x::SP_OFF as i32),
+        ra: Recovery::Retained,
+        fp: Recovery::Retained,
+        ..Rule::OUTERMOST
+    };
+    let mut next = code.start;
+    if matches!(row, Row::Rule(rule) if !rule.is_outermost() && !rule.signal) {
+        let bytes = elf.read(code.start, (code.end - code.start).min(ROW_CODE_LIMIT) as usize);
+        for tail in tails(&bytes.unwrap_or_default()) {
+            let tail = code.start + tail.start as u64..code.start + tail.end as u64;
+            writer.row(next..tail.start, row, false)?;
+            next = tail.end;
+            writer.rule(tail, &WITHOUT_FRAME)?;
+        }
+    }
+    if next < code.end {
+        writer.row(next..code.end, row, false)?;
+    }
+    Ok(())
+}
+
 /// Writes the rows of one FDE, as far as they fall in its `pieces`, unless its start `misleads`.
 fn convert_fde(
     cfi: &mut Cfi,
     interpreter: &mut Interpreter,
     mut pieces: &[IndexedFde],
     misleads: impl FnOnce(u64) -> bool,
+    write: impl Fn(&mut Writer, Range<u64>, &Row, bool) -> Result<(), EncodeError>,
     writer: &mut Writer,
 ) -> Result<(), EncodeError> {
     let Some(fde) = &cfi.fde(pieces[0].offset) else { return Ok(()) };
@@ -270,7 +309,7 @@ fn convert_fde(
             while let [piece, rest @ ..] = pieces {
                 let shared = code.start.max(piece.code.start)..code.end.min(piece.code.end);
                 if !shared.is_empty() {
-                    writer.row(shared, row, like_last)?;
+                    write(writer, shared, row, like_last)?;
                 }
                 if code.end < piece.code.end {
                     break;

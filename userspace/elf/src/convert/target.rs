@@ -2,11 +2,13 @@
 
 //! All that the converter knows about each architecture.
 
+use std::ops::Range;
+
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic};
 use runwind_core::rule::Register;
 use runwind_core::sframe::Abi;
 
-use crate::{Elf, Error, Machine};
+use crate::{s390x_epilogue, Elf, Error, Machine};
 
 pub(super) struct Target {
     pub abi: Abi,
@@ -26,7 +28,12 @@ pub(super) struct Target {
     pub straight_code_size: fn(&[u8]) -> Option<u64>,
     /// Whether a function loads another's registers, where its CFI gives no sign of that.
     pub switches_context: Option<fn(&[u8]) -> bool>,
+    /// Set where some compiler leaves the CFI of an epilogue out.
+    pub epilogue_tails: Option<EpilogueTails>,
 }
+
+/// The parts of some code at which its function has given up its frame.
+pub(super) type EpilogueTails = fn(&[u8]) -> Vec<Range<usize>>;
 
 impl Target {
     pub(super) fn of(elf: &Elf) -> Result<Self, Error> {
@@ -50,6 +57,7 @@ const X86_64: Target = Target {
     saves_sp: false,
     straight_code_size: x86_64_code_size,
     switches_context: None,
+    epilogue_tails: None,
 };
 
 fn x86_64_code_size(code: &[u8]) -> Option<u64> {
@@ -87,6 +95,7 @@ const AARCH64: Target = Target {
     saves_sp: false,
     straight_code_size: aarch64_code_size,
     switches_context: None,
+    epilogue_tails: None,
 };
 
 fn aarch64_code_size(code: &[u8]) -> Option<u64> {
@@ -113,13 +122,14 @@ const S390X: Target = Target {
     saves_sp: true,
     straight_code_size: s390x_code_size,
     switches_context: Some(s390x_switches_context),
+    epilogue_tails: Some(s390x_epilogue::tails),
 };
 
 fn s390x_code_size(code: &[u8]) -> Option<u64> {
     let mut size = 0;
     loop {
         let &[opcode, operands] = code.get(size..)?.first_chunk()?;
-        size += [2, 4, 4, 6][usize::from(opcode >> 6)];
+        size += s390x_epilogue::instruction_size(opcode);
         // An invalid opcode, or BR, J or JG: a branch whose condition mask is 15.
         if matches!((opcode, operands), (0, _) | (0x07, 0xf1..) | (0xa7 | 0xc0, 0xf4)) {
             return Some(size as u64);

@@ -181,3 +181,32 @@ fn an_unlinked_object_is_not_converted() {
     let workshop = Workshop::after("gcc -c main.c");
     assert!(matches!(convert(&workshop.elf("main.o")), Err(Error::Relocatable)));
 }
+
+/// The CFI and the epilogues are as clang writes them.
+#[test]
+fn an_s390x_epilogue_without_cfi_has_no_frame_once_sp_is_restored() {
+    for (restore, tail) in [
+        ("lmg %r14, %r15, 272(%r15)", "br %r14"),
+        ("lmg %r11, %r15, 248(%r11)", "lghi %r2, 0; jg _start"),
+        ("aghi %r15, 160", "br %r14"),
+    ] {
+        let workshop = Workshop::new();
+        workshop.write(
+            "f.s",
+            format!(
+                ".globl _start\n_start: .cfi_startproc; stmg %r14, %r15, 112(%r15)
+                 .cfi_offset %r14, -48; .cfi_offset %r15, -40
+                 aghi %r15, -160; .cfi_def_cfa_offset 320
+                 body: nopr %r7; restore: {restore}; tail: {tail}; more: nopr %r7; .cfi_endproc"
+            ),
+        );
+        workshop.run("clang --target=s390x-linux-gnu -c f.s; ld.lld f.o -o out");
+        let (symbols, table) = (workshop.symbols("out"), convert(&workshop.elf("out")).unwrap());
+        let rule = |name: &str| rule_at(&table, symbols[name].start).unwrap();
+        assert_ne!(rule("body"), rule("_start"));
+        assert_eq!([rule("restore"), rule("more")], [rule("body"); 2], "{restore}");
+        for pc in symbols["tail"].start..symbols["more"].start {
+            assert_eq!(rule_at(&table, pc), Some(rule("_start")), "{restore}");
+        }
+    }
+}

@@ -169,6 +169,15 @@ pub fn checked_table(elf: &Elf) -> (Table, Coverage, usize) {
                 _ => code.clone().count().max(2) - 1,
             };
             for pc in code.step_by(stride) {
+                // Whatever clang's CFI says, a function has no frame left at its `br %r14`.
+                if abi == Abi::S390x
+                    && elf.read(pc & !1, 2).is_ok_and(|bytes| bytes == [0x07, 0xfe])
+                {
+                    if let Some(rule) = rule_at(&table, pc).filter(|rule| !rule.is_outermost()) {
+                        assert_eq!(recover(rule.cfa, 0, 0), register(15) + 160, "at {pc:#x}");
+                    }
+                    continue;
+                }
                 judge.check(
                     row,
                     fde.cie().return_address_register().0,

@@ -4,7 +4,7 @@
 
 use gimli::{RunTimeEndian, Vendor};
 use runwind_core::arch::{Arch as _, S390x};
-use runwind_elf::Machine;
+use runwind_elf::{s390x_epilogue_tail, Machine, S390X_EPILOGUE_SIZE};
 use runwind_instructions::{Effect, Mode, Sum};
 
 use super::{Arch, SAME_NUMBERS};
@@ -61,8 +61,20 @@ pub static S390X: Arch = Arch {
     }),
 };
 
-/// glibc's longjmp has no CFI for its last two instructions, by which the registers are its target's.
 fn correction(code: &dyn Code, pc: u64) -> Option<Rule> {
+    longjmp_rule(code, pc).or_else(|| is_in_epilogue_tail(code, pc).then(|| S390X.entry_rule()))
+}
+
+fn is_in_epilogue_tail(code: &dyn Code, pc: u64) -> bool {
+    (4..S390X_EPILOGUE_SIZE).step_by(2).any(|distance| {
+        let mut bytes = [0; S390X_EPILOGUE_SIZE];
+        let length = code.read(pc.wrapping_sub(distance as u64), &mut bytes);
+        s390x_epilogue_tail(&bytes[..length]).is_some_and(|tail| tail.contains(&distance))
+    })
+}
+
+/// glibc's longjmp has no CFI for its last two instructions, by which the registers are its target's.
+fn longjmp_rule(code: &dyn Code, pc: u64) -> Option<Rule> {
     /// `lgr %r15, %r5; br %r4`
     const JUMP: &[u8] = &[0xb9, 0x04, 0x00, 0xf5, 0x07, 0xf4];
     let rule = Rule::new(Value::Register(5, -S390x::SP_OFF), Value::Register(4, 0));
