@@ -31,8 +31,6 @@ pub struct Summary {
     pub guessed: u64,
     /// Samples whose walk userspace finished.
     pub handed_off: u64,
-    /// Stands for `losses.samples`, if it is more.
-    pub lost: u64,
     /// What was not sampled. The caller sets this.
     pub losses: Losses,
     /// When sampling ended, by `CLOCK_MONOTONIC`. The caller sets this, if it is known.
@@ -110,7 +108,7 @@ impl Summary {
 impl fmt::Display for Summary {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { samples, complete, without_user_stack, guessed, handed_off, .. } = *self;
-        let losses = Losses { samples: self.lost.max(self.losses.samples), ..self.losses };
+        let losses = self.losses;
         let with_user_stack = samples - without_user_stack;
         let noun = self.description.quantity.noun();
         write!(out, "{}", counted(samples, noun))?;

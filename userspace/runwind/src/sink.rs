@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use runwind_collector::{Collector, Namer, Stack};
-use runwind_profile::{Format, Moment, Output, OutputError, Sample, Summary, Tables};
+use runwind_profile::{Format, Losses, Moment, Output, OutputError, Sample, Summary, Tables};
 
 use crate::walk_options::print_warnings;
 pub use options::{DetailOptions, OutputOptions};
@@ -122,8 +122,15 @@ impl Sink {
 
     fn flush(&mut self, collector: &Collector) -> Result<()> {
         self.failure.take().map_or(Ok(()), Err)?;
-        self.summary.lost = collector.session().counters()?.samples_lost;
-        self.output.set_lost(self.summary.lost);
+        let counters = collector.session().counters()?;
+        self.summary.losses = Losses {
+            samples: counters.samples_lost,
+            wait_time: counters.wait_time_lost,
+            missed_periods: counters.periods_missed,
+            throttles: counters.throttles,
+            unsampled_programs: counters.programs_unsampled,
+        };
+        self.output.set_losses(self.summary.losses);
         Ok(self.output.flush()?)
     }
 
@@ -144,14 +151,15 @@ impl Sink {
                 flushed = Instant::now();
             }
         }
-        self.output.set_end(Some(Moment::now().monotonic));
+        self.summary.end = Some(Moment::now().monotonic);
+        self.output.set_end(self.summary.end);
         Ok(collector.stop(&mut |stack| self.add(stack))?)
     }
 
     /// Completes the output, and returns the summary.
     pub fn finish(mut self, collector: &Collector) -> Result<String> {
         self.flush(collector)?;
-        let is_whole = patience::read_debug_info(self.namer.symbolizer())?;
+        let is_whole = patience::read_debug_info(self.namer.symbolizer());
         self.namer.symbolizer().read_late_names();
         self.release(self.held.len());
         self.flush(collector)?;

@@ -154,10 +154,27 @@ impl Targets {
         for process in &self.processes {
             attach(collector.session(), process, start)?;
         }
+        self.mention_children();
         if self.all_cpus {
             start(collector.session(), Target::AllCpus)?;
         }
         Ok(())
+    }
+
+    /// Only the children that a process makes from now on are followed with it.
+    fn mention_children(&self) {
+        const MOST_NAMED: usize = 20;
+        let named = Vec::from_iter(self.processes.iter().map(|process| process.pid));
+        let mut children = Vec::from_iter(self.processes.iter().flat_map(Process::children));
+        children.retain(|child| !named.contains(child) && *child != std::process::id());
+        if children.is_empty() {
+            return;
+        }
+        let all = Vec::from_iter(named.iter().chain(&children).map(u32::to_string)).join(",");
+        let remedy =
+            if children.len() > MOST_NAMED { "-G or -a".into() } else { format!("-p {all}") };
+        let count = children.len();
+        say!("runwind: warning: children that run already are not followed ({count}); for them too, use {remedy}");
     }
 
     /// Runs any command, and fills `sink` until the end. Returns the status to exit with.

@@ -205,11 +205,6 @@ impl Output {
         })
     }
 
-    /// Notes how many samples have been lost since the start.
-    pub fn set_lost(&mut self, total: u64) {
-        self.losses.samples = total;
-    }
-
     /// Notes what has not been sampled since the start. Each file of a rotation gets its own share.
     pub fn set_losses(&mut self, totals: Losses) {
         self.losses = totals;

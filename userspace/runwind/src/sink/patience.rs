@@ -14,10 +14,10 @@ const SILENT_TIME: Duration = Duration::from_secs(1);
 const STEP: Duration = Duration::from_millis(50);
 
 /// Returns false if a signal cut the wait short. The one that ended the run does not count.
-pub fn read_debug_info(symbolizer: &mut Symbolizer) -> nix::Result<bool> {
+pub fn read_debug_info(symbolizer: &mut Symbolizer) -> bool {
     let earlier_signals = interrupt::count();
     if symbolizer.read_debug_info(SILENT_TIME) {
-        return Ok(true);
+        return true;
     }
     if std::io::stderr().is_terminal() {
         say!("runwind: reading debug information; Ctrl-C goes on without the rest");
@@ -26,5 +26,5 @@ pub fn read_debug_info(symbolizer: &mut Symbolizer) -> nix::Result<bool> {
     while !is_done && interrupt::count() == earlier_signals {
         is_done = symbolizer.read_debug_info(STEP);
     }
-    Ok(is_done)
+    is_done
 }

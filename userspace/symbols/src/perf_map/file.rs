@@ -71,7 +71,9 @@ impl MapFile {
     pub(super) fn awaits_watcher(&self, time: u64) -> bool {
         let Some((file, Some(_))) = &self.file else { return false };
         time >= self.looked_at.max(self.watches.quiet_at())
-            && file.metadata().is_ok_and(|status| version_of(&status) != self.version)
+            && file
+                .metadata()
+                .is_ok_and(|status| status.nlink() == 0 || version_of(&status) != self.version)
     }
 
     pub(super) fn is_watched_by(&self, watch: i32) -> bool {

@@ -181,7 +181,7 @@ impl Dwarf<'_> {
         let entry = Some(InlinedEntry { call: node.position, host: self.id(host).number });
         let start =
             die.marked_start()?.map(|(address, view)| Start { address, view: Some(view), entry });
-        let host = self.code_of(&host)?.first().map_or(0, |code| code.start);
+        let host = self.code_of(host)?.first().map_or(0, |code| code.start);
         Ok(Instance {
             name: name.into(),
             host,

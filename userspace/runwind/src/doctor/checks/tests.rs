@@ -76,7 +76,7 @@ fn a_lacking_option_is_named_with_what_needs_it() {
     assert_faults(without("TASKS_RCU", unloaded()), &expected);
     assert_faults(without("PREEMPTION", without("TASKS_RCU", unloaded())), &[NOT_INSTALLED]);
     let no_waits = Facts { device: Device::Open { features: 0x5ff }, ..healthy() };
-    assert_faults(no_waits, &[("options", Limited, "--off-cpu")]);
+    assert_faults(no_waits, &[("ABI", Limited, "--off-cpu")]);
     let expected = [("options", Broken, "CONFIG_TRACEPOINTS=y"), NOT_INSTALLED];
     assert_faults(without("TRACEPOINTS", unloaded()), &expected);
     assert_faults(Facts { config: None, ..healthy() }, &[("options", Limited, "headers")]);
