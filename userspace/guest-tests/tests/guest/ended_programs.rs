@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+use nix::sys::resource::{setrlimit, Resource};
 use nix::sys::signal::Signal;
+use runwind_elf::{Elf, Error};
 
 use crate::support::*;
 
@@ -112,4 +114,31 @@ fn more_programs_at_once_than_descriptors() {
     for number in 1..=JOBS {
         assert_has_job(&folded, number);
     }
+}
+
+/// Opening a file again takes privilege, so this cannot be a test on the host.
+#[test]
+fn a_file_that_was_closed_meanwhile_never_lends_another_s_names() {
+    let (folder, template) = (scratch(), JobTemplate::of("stress/job"));
+    let path = |number: u64| folder.path().join(number.to_string());
+    in_child(|| {
+        setrlimit(Resource::RLIMIT_NOFILE, 48, 48).unwrap();
+        let open = |number| {
+            template.write(number, &path(number));
+            Elf::open(fs::File::open(path(number)).unwrap()).unwrap()
+        };
+        let files = Vec::from_iter((0..80).map(open));
+        template.write(99, &path(0));
+        fs::write(path(1), "").unwrap();
+        fs::rename(path(3), path(2)).unwrap();
+
+        for (number, elf) in (0..).zip(&files) {
+            if number < 2 {
+                assert!(matches!(elf.symbols(), Err(Error::Overwritten)), "{number}");
+            } else {
+                let (symbols, name) = (elf.symbols().unwrap(), job_function(number));
+                assert!(symbols.iter().any(|symbol| *symbol.name == *name.as_bytes()), "{name}");
+            }
+        }
+    });
 }
