@@ -25,6 +25,7 @@ help:
 	@echo 'make test-versions  build and boot each series from Linux 6.18 to 7.3, and PREEMPT_RT'
 	@echo 'make bench      measure speed and memory beside their peers, into build/bench.json'
 	@echo 'make stress     races, failures and fuzzing, under KASAN and lockdep; SEED=N varies them'
+	@echo '                FUZZ_SECONDS=N is the time of each fuzzer'
 	@echo 'make KDIR=TREE  build only build/module/rust_unwind.ko, for that kernel'
 	@echo 'make format     format all code'
 	@echo 'make uapi       regenerate the Rust form of the uapi header'
@@ -103,7 +104,7 @@ bench:
 	@scripts/bench --arch $(ARCH)
 
 stress:
-	@scripts/stress $(if $(SEED),--seed $(SEED))
+	@scripts/stress $(if $(SEED),--seed $(SEED)) $(if $(FUZZ_SECONDS),--fuzz-seconds $(FUZZ_SECONDS))
 
 format:
 	@scripts/lint --fix
