@@ -153,7 +153,10 @@ impl Objects {
         });
         let closing = Vec::from_iter(closing);
         drop(opened);
-        let _ = std::thread::Builder::new().spawn(move || drop(closing));
+        let _ = std::thread::Builder::new().spawn(move || {
+            drop(closing);
+            trim_heap();
+        });
     }
 
     pub(crate) fn warn(&self, path: &[u8], problem: impl Display) {
@@ -176,6 +179,15 @@ impl Drop for Closing {
     fn drop(&mut self) {
         // The module refuses only what it does not have: a member or a stray.
         let _ = self.session.forget_object(self.id);
+    }
+}
+
+/// glibc keeps the most that each thread's arena ever had, so a long run would slowly grow.
+fn trim_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: It has no preconditions.
+    unsafe {
+        nix::libc::malloc_trim(0);
     }
 }
 
