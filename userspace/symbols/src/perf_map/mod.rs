@@ -28,6 +28,8 @@ use watcher::Watches;
 const MOST_MAPS: usize = 256;
 /// A new map is let go if its process has not been sampled in generated code after this long.
 const UNSAMPLED_TIMEOUT: u64 = 2000 * clock::MILLISECOND;
+/// The names of a process stay this long after its exit, for the samples that are not named yet.
+const EXITED_TIMEOUT: u64 = 30_000 * clock::MILLISECOND;
 /// The watcher knows best when lines came, so it gets this many pauses to read new ones.
 const WATCHER_PAUSES: u32 = 200;
 const WATCHER_PAUSE: Duration = Duration::from_micros(250);
@@ -158,11 +160,14 @@ impl Registry {
         map
     }
 
-    /// Such a map is of a process that is no target. If it is one after all, it is read anew.
-    fn drop_unsampled(&self) {
+    /// Lets go of the maps of processes that are no targets, or have long gone. One that is needed
+    /// after all is read anew.
+    fn drop_unwanted(&self) {
         let now = clock::now();
-        let is_wanted = |entry: &Entry| {
-            entry.used_at.is_some() || now.saturating_sub(entry.made_at) < UNSAMPLED_TIMEOUT
+        let is_wanted = |entry: &Entry| match (entry.used_at, entry.map.0.try_lock()) {
+            (None, _) => now.saturating_sub(entry.made_at) < UNSAMPLED_TIMEOUT,
+            (_, Ok(map)) => !map.was_closed_before(now.saturating_sub(EXITED_TIMEOUT)),
+            (_, Err(_)) => true,
         };
         lock(&self.by_pid).retain(|_, entry| is_wanted(entry));
     }

@@ -152,7 +152,7 @@ pub(super) fn run(registry: &Registry, sampled: &Receiver<u32>) {
                     map.close();
                 }
             });
-            registry.drop_unsampled();
+            registry.drop_unwanted();
             checked_at = clock::now();
         }
     }

@@ -2,6 +2,7 @@
 
 //! Sessions that look at a process while it changes all that a walk depends on.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::{scope, sleep};
@@ -106,6 +107,47 @@ fn runwind_is_killed_at_any_moment() {
         });
         // The target outlives its sessions, and keeps none of them.
         wait_until_module_is_unused();
+        storm.finish();
+    });
+}
+
+#[test]
+#[ignore = "the suite sends each signal once; scripts/stress runs it"]
+fn a_signal_that_can_be_caught_leaves_a_whole_recording_and_the_last() {
+    use Signal::*;
+    leaving_nothing(|folder| {
+        let (storm, mut random, outputs) = (Storm::start(folder), random(2), scratch());
+        let names = || {
+            let entries = fs::read_dir(&outputs).unwrap();
+            BTreeSet::from_iter(
+                entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()),
+            )
+        };
+        let record = |command: &str| {
+            let mut record = runwind("record -a -F97 --ring 4 -o all.data -- sh -c");
+            Running::spawn(record.arg(command).current_dir(&outputs))
+        };
+        record("true").wait().success();
+        let rounds = repeat_for(effort(1, 30), || {
+            let mut recording = record("echo $$; exec cat");
+            recording.ready();
+            sleep(std::time::Duration::from_millis(random.u64(..500)));
+            let signal =
+                *random.choice(&[SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGALRM]).unwrap();
+            recording.signal(signal);
+            let finished = recording.wait();
+            assert_eq!(
+                names(),
+                ["all.data", "all.data.old"].map(String::from).into(),
+                "{finished:?}"
+            );
+            for name in names() {
+                let said = run(runwind("report").arg(name).current_dir(&outputs)).success().stderr;
+                assert!(!said.contains("warning"), "{signal}: {said}");
+            }
+        });
+        figure("recordings that a signal ended", rounds);
+        wait_until("the storm has gone round", || storm.has_gone_round());
         storm.finish();
     });
 }
