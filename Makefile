@@ -98,7 +98,9 @@ test-versions:
 
 oracle:
 	@scripts/oracle core --set full
-	@scripts/oracle module --set full --budget 10000
+	@scripts/oracle module --set full --budget 8500
+	@scripts/oracle module --arch arm64 --set full --budget 5000 --max-handed-off 100
+	@scripts/oracle module --arch s390x --set full --budget 2500
 
 bench:
 	@scripts/bench --arch $(ARCH)

@@ -11,6 +11,8 @@ use crate::text::{counted, object_name, percent, printable, seconds};
 use crate::{Description, End, EventId, Losses, NameId, Quantity, Sample, Tables};
 
 const REASONS_SHOWN: usize = 4;
+/// A reason names an object, and a long run meets objects without end.
+const REASONS_KEPT: usize = 256;
 
 /// How good a profile is. Its `Display` form has no final newline.
 #[derive(Default)]
@@ -45,6 +47,8 @@ pub struct Summary {
     incomplete: FxHashMap<(End, Option<NameId>), (Option<String>, u64)>,
     /// The same from earlier tables, by reason.
     earlier: BTreeMap<String, u64>,
+    /// Incomplete stacks from earlier tables whose reasons were too rare to keep.
+    earlier_rare: u64,
 }
 
 impl Summary {
@@ -74,7 +78,9 @@ impl Summary {
 
     /// Call this when further samples will refer to other [`Tables`].
     pub fn forget_tables(&mut self) {
-        self.earlier = self.reasons().into_iter().collect();
+        let mut reasons = self.reasons().into_iter();
+        self.earlier = reasons.by_ref().take(REASONS_KEPT).collect();
+        self.earlier_rare += reasons.map(|(_, count)| count).sum::<u64>();
         self.incomplete.clear();
     }
 
@@ -146,7 +152,8 @@ impl fmt::Display for Summary {
         for (reason, count) in reasons.iter().take(REASONS_SHOWN) {
             write!(out, "\n  {count} incomplete: {reason}")?;
         }
-        let others: u64 = reasons.iter().skip(REASONS_SHOWN).map(|(_, count)| count).sum();
+        let rare = reasons.iter().skip(REASONS_SHOWN).map(|(_, count)| count);
+        let others = self.earlier_rare + rare.sum::<u64>();
         if others > 0 {
             write!(out, "\n  {others} incomplete for other reasons")?;
         }

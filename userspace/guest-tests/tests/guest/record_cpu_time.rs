@@ -69,7 +69,7 @@ fn an_idle_cpu_is_sampled_in_interrupts_and_softirqs_only() {
         "while :; do dd if=$RUST_UNWIND_MODULE of=/dev/null bs=512 count=500 status=none; done";
     let _load = Running::spawn(Command::new("sh").args(["-c", load]));
     let idle_in = |function| move |sample: &Sample| sample.pid == 0 && sample.has_kernel(function);
-    let recording = Recording::start(|record| record.arg("-a"))
+    let recording = Recording::of_machine()
         .until(3, idle_in("handle_softirqs"))
         .until(3, idle_in("handle_irq_event"));
     recording.runwind.signal(Signal::SIGINT);

@@ -69,6 +69,23 @@ fn reasons_outlast_their_tables() {
 }
 
 #[test]
+fn a_thousand_rare_reasons_stay_counted() {
+    let mut summary = Summary::default();
+    for number in 0..1000 {
+        for object in [format!("{number}.so"), "common.so".into()] {
+            let mut profile = Profile::default();
+            let user = profile.stack(object, Method::Table, ["f"]);
+            profile.add(1, "prog", user, StackId::EMPTY, End::BadTable);
+            summary.add(&profile.tables, &profile.samples[0]);
+            summary.forget_tables();
+        }
+    }
+    let summary = summary.to_string();
+    assert!(summary.contains("\n  1000 incomplete: bad table in common.so\n"), "{summary}");
+    assert!(summary.contains("\n  997 incomplete for other reasons\n"), "{summary}");
+}
+
+#[test]
 fn each_loss_has_a_line() {
     let losses = Losses {
         samples: 1,

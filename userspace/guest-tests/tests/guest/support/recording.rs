@@ -97,6 +97,11 @@ impl Recording {
         Self::start(|record| record.arg(rate()).arg(format!("-p{pid}")))
     }
 
+    /// Records everything that runs.
+    pub fn of_machine() -> Self {
+        Self::start(|record| record.args([rate(), "-a"]))
+    }
+
     /// Runs `runwind record -o FILE`, with what `complete` adds to it.
     pub fn start(complete: impl FnOnce(&mut Command) -> &mut Command) -> Self {
         Self::with(runwind(""), Stdio::piped(), complete)
