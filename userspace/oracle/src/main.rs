@@ -13,7 +13,7 @@ use runwind_oracle::{check, Module, Report, Run, Set, Unwinder, Userspace};
 /// Single-steps programs, and compares an unwinder's answer with the true call stack at every
 /// instruction. Exits with 1 if a frame is wrong, or a stack that was reported as complete is not.
 #[derive(Parser)]
-#[command(args_override_self = true, args_override_self = true)]
+#[command(args_override_self = true)]
 struct Arguments {
     /// The unwinder to check
     #[arg(long, value_enum, default_value = "core")]
