@@ -68,6 +68,14 @@ fn an_idle_cpu_is_sampled_in_interrupts_and_softirqs_only() {
     let load =
         "while :; do dd if=$RUST_UNWIND_MODULE of=/dev/null bs=512 count=500 status=none; done";
     let _load = Running::spawn(Command::new("sh").args(["-c", load]));
+    // PREEMPT_RT runs both in threads, and leaves an idle CPU next to nothing.
+    if fs::read_to_string("/proc/version").unwrap().contains("PREEMPT_RT") {
+        let is_handler = |sample: &Sample| sample.pid != 0 && sample.has_kernel("irq_thread");
+        let recording = Recording::of_machine().until(3, is_handler);
+        recording.runwind.signal(Signal::SIGINT);
+        recording.finish();
+        return;
+    }
     let idle_in = |function| move |sample: &Sample| sample.pid == 0 && sample.has_kernel(function);
     let recording = Recording::of_machine()
         .until(3, idle_in("handle_softirqs"))
