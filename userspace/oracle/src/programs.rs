@@ -119,6 +119,11 @@ fn variants(source: &str) -> Vec<String> {
             {
                 for (flavour, flag) in BUILDS.flavours {
                     let name = format!("{stem}-{compiler}{level}-{tag}{flavour}");
+                    // clang 19 puts no BTI at a handler, so the program would die when it catches.
+                    let flag = match (compiler, extension) {
+                        ("clang", "cc") => flag.replace("=standard", "=pac-ret"),
+                        _ => flag.to_string(),
+                    };
                     lines.push(format!(
                         "{name}: {compiler} {level} {frames} {flag} {source}{library}"
                     ));
