@@ -85,6 +85,7 @@ test-guest-arm64 test-guest-s390x:
 test-oracle:
 	@$(foreach arch,$(ARCHES),scripts/oracle module --arch $(arch) --set quick \
 		$(if $(filter x86_64,$(arch)),--budget 1000,--budget 600 --repeats 1) &&) true
+	@$(if $(filter arm64,$(ARCHES)),scripts/oracle module --arch arm64 --set full --only vectors --min-complete 100)
 
 test-viewers:
 	@scripts/test-viewers
@@ -97,8 +98,8 @@ test-versions:
 	@scripts/test-versions
 
 oracle:
-	@scripts/oracle core --set full
-	@scripts/oracle module --set full --budget 8500
+	@scripts/oracle core --set full --budget 30000
+	@scripts/oracle module --set full --budget 2000
 	@scripts/oracle module --arch arm64 --set full --budget 5000 --max-handed-off 100
 	@scripts/oracle module --arch s390x --set full --budget 2500
 

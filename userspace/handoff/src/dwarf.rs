@@ -5,6 +5,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use gimli::constants::{DW_OP_breg0, DW_OP_minus, DW_OP_plus};
 use gimli::{
     BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, EndianSlice,
     FrameDescriptionEntry, RegisterRule, RunTimeEndian, UnwindContext, UnwindExpression,
@@ -124,6 +125,25 @@ impl Cfi {
         Ok(rule.transpose()?.filter(sound))
     }
 
+    /// The CFA's expression in the first row that has `register` in `slot`.
+    fn cfa_when_saved<'a>(
+        &self,
+        section: &impl UnwindSection<Bytes<'a>>,
+        fde: &Fde<'a>,
+        register: Register,
+        slot: &UnwindExpression<usize>,
+    ) -> gimli::Result<Option<UnwindExpression<usize>>> {
+        let mut context = UnwindContext::new();
+        let mut rows = fde.rows(section, &self.bases, &mut context)?;
+        while let Some(row) = rows.next_row()? {
+            if row.register(gimli::Register(register)) == Some(RegisterRule::Expression(*slot)) {
+                let CfaRule::Expression(cfa) = row.cfa() else { break };
+                return Ok(Some(*cfa));
+            }
+        }
+        Ok(None)
+    }
+
     fn row<'a>(
         &self,
         section: &impl UnwindSection<Bytes<'a>>,
@@ -133,9 +153,28 @@ impl Cfi {
         let arch = self.arch;
         let mut context = UnwindContext::new();
         let row = fde.unwind_info_for_address(section, &self.bases, &mut context, address)?;
-        let expression = |expression: &UnwindExpression<usize>| -> gimli::Result<Value> {
-            let bytes = expression.get(section)?.0.slice().into();
-            Ok(Value::Expression(Arc::new(Expression { bytes, encoding: fde.cie().encoding() })))
+        let code = |expression: &UnwindExpression<usize>| -> gimli::Result<&[u8]> {
+            Ok(expression.get(section)?.0.slice())
+        };
+        let evaluated = |code: &[u8]| {
+            let encoding = fde.cie().encoding();
+            Value::Expression(Arc::new(Expression { bytes: code.into(), encoding }))
+        };
+        let expression = |expression: &UnwindExpression<usize>| code(expression).map(evaluated);
+        // In an SVE frame, gcc gives a slot by SP, and keeps that rule when SP moves on. How far
+        // SP has moved is the difference between the CFA's rule now and when the slot was given.
+        let slot_address = |register: Register, slot: &UnwindExpression<usize>| {
+            let is_by_sp = |code: &[u8]| code.first() == Some(&(DW_OP_breg0.0 + arch.sp as u8));
+            if let (Some(_), CfaRule::Expression(now)) = (arch.vector_granules, row.cfa()) {
+                if let Some(then) = self.cfa_when_saved(section, fde, register, slot)? {
+                    let (slot, now, then) = (code(slot)?, code(now)?, code(&then)?);
+                    if now != then && [slot, now, then].into_iter().all(is_by_sp) {
+                        let sum = [slot, now, &[DW_OP_plus.0], then, &[DW_OP_minus.0]];
+                        return Ok(evaluated(&sum.concat()));
+                    }
+                }
+            }
+            expression(slot)
         };
         let cfa = match row.cfa() {
             CfaRule::RegisterAndOffset { register, offset } => Value::Register(register.0, *offset),
@@ -158,7 +197,7 @@ impl Cfi {
                 RegisterRule::Offset(slot) => Value::Cfa(*slot).load(),
                 RegisterRule::ValOffset(offset) => Value::Cfa(*offset),
                 RegisterRule::Register(other) => Value::Register(other.0, 0),
-                RegisterRule::Expression(bytes) => expression(bytes)?.load(),
+                RegisterRule::Expression(bytes) => slot_address(register, bytes)?.load(),
                 RegisterRule::ValExpression(bytes) => expression(bytes)?,
                 RegisterRule::Constant(value) => Value::Constant(*value),
             })
