@@ -6,9 +6,9 @@ use core::mem::offset_of;
 
 use kernel::prelude::*;
 
+use crate::runwind_core::fetch::{Operation, Status};
+use crate::runwind_core::trace::{End, FrameWords, Method};
 use crate::uapi::{self, rust_unwind_frame};
-use crate::unwind::fetch::{Operation, Status};
-use crate::unwind::trace::{End, FrameWords, Method};
 
 macro_rules! same_numbers {
     ($($ours:expr => $abi:ident),* $(,)?) => { $(static_assert!($ours as u32 == uapi::$abi);)* };

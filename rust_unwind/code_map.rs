@@ -9,17 +9,17 @@ use kernel::sync::Arc;
 use crate::budget::Budget;
 use crate::objects::{Known, Objects};
 use crate::ranges::{self, Range};
+use crate::runwind_core::address::{Address, FileOffset};
+use crate::runwind_core::rule_cache::RuleCache;
+use crate::runwind_core::sframe;
+use crate::runwind_core::step::Cursor;
+use crate::runwind_core::trace::Frame;
+use crate::runwind_core::walk::{self, Found, Outcome};
 use crate::sys::file::Inode;
 use crate::sys::mm::{AddressSpace, Pinned};
 use crate::sys::task::Thread;
 use crate::sys::user_memory::{StackWindow, UserMemory};
 use crate::tables::{Code, Lookup, ObjectRules};
-use crate::unwind::address::{Address, FileOffset};
-use crate::unwind::cache::RuleCache;
-use crate::unwind::sframe;
-use crate::unwind::step::Cursor;
-use crate::unwind::trace::Frame;
-use crate::unwind::walk::{self, Found, Outcome};
 use crate::{limits, moved_text, pristine, sys, trampolines, uapi};
 
 pub(crate) type Region = walk::Region<RegionRules>;
@@ -98,7 +98,7 @@ impl RegionCache {
     pub(crate) const SIZE: usize = limits::CACHED_REGIONS * size_of::<Region>();
 
     /// Forgets everything, unless it is all still true of `space`. A walk then has to discover its
-    /// first region, which makes it forget its trail too.
+    /// first region, which makes it forget its frame cache too.
     pub(crate) fn revalidate(&mut self, space: &AddressSpace<'_>, objects: &Objects) {
         if self.space.as_ref().map(Pinned::id) != Some(space.id()) {
             self.space = Some(space.pin());

@@ -13,6 +13,8 @@ use crate::argument::{reserved, user_slice, Argument};
 use crate::record::filter::Filter;
 use crate::record::{Recorder, Stream};
 use crate::request::{self, EVENT_FLAGS, START_FLAGS};
+use crate::runwind_core::address::Address;
+use crate::runwind_core::arch::Arch;
 use crate::source::probe::{Probing, PROBE_FLAGS};
 use crate::source::remote;
 use crate::source::sampling::Sampling;
@@ -24,8 +26,6 @@ use crate::sys::task::{self, Thread};
 use crate::sys::user_memory::UserMemory;
 use crate::sys::{self, charged, plain, poll};
 use crate::tables::ObjectSection;
-use crate::unwind::address::Address;
-use crate::unwind::arch::Arch;
 use crate::{limits, ranges, uapi};
 
 /// One open of the device: a session.

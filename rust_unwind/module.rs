@@ -43,7 +43,7 @@ mod uapi;
 // Userspace needs parts of the core that the module does not.
 #[allow(dead_code, unreachable_pub, unused_imports)]
 #[path = "core/mod.rs"]
-mod unwind;
+mod runwind_core;
 
 use kernel::prelude::*;
 

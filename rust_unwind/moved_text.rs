@@ -11,11 +11,11 @@ use core::ops::Range;
 
 use kernel::page::PAGE_SIZE;
 
+use crate::runwind_core::address::{Address, FileOffset};
+use crate::runwind_core::step::Memory;
 use crate::sys::file;
 use crate::sys::user_memory::UserMemory;
 use crate::sys::vma::Vma;
-use crate::unwind::address::{Address, FileOffset};
-use crate::unwind::step::Memory;
 
 const PAGE: u64 = PAGE_SIZE as u64;
 /// How many of the following mappings are tried. Some may be more of the copy, or padding.

@@ -10,12 +10,12 @@ use core::cell::Cell;
 
 use crate::arch::Native;
 use crate::moved_text;
+use crate::runwind_core::address::{Address, FileOffset};
+use crate::runwind_core::arch::Arch;
+use crate::runwind_core::step::{Context, Cursor, Fault, Memory};
 use crate::sys::file;
 use crate::sys::user_memory::UserMemory;
 use crate::tables::Code;
-use crate::unwind::address::{Address, FileOffset};
-use crate::unwind::arch::Arch;
-use crate::unwind::step::{Context, Cursor, Fault, Memory};
 
 /// No trampoline is longer.
 const REACH: u64 = 12;

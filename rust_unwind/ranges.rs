@@ -12,17 +12,17 @@ use kernel::rbtree::{RBTree, RBTreeNode};
 use kernel::sync::Arc;
 
 use crate::budget::{Budget, Charge};
+use crate::runwind_core::address::{Address, SectionOffset};
+use crate::runwind_core::rule_cache::{Bucket, RuleCache};
+use crate::runwind_core::sframe::{Dialect, Header, Section};
+use crate::runwind_core::trace::Method;
+use crate::runwind_core::walk::Found;
 use crate::sys::charged;
 use crate::sys::file::Inode;
 use crate::sys::mm::{AddressSpace, Pinned};
 use crate::sys::user_memory::{InPlace, Metered, UserMemory};
 use crate::sys::vma::Vma;
 use crate::tables::{self, Lookup};
-use crate::unwind::address::{Address, SectionOffset};
-use crate::unwind::cache::{Bucket, RuleCache};
-use crate::unwind::sframe::{Dialect, Header, Section};
-use crate::unwind::trace::Method;
-use crate::unwind::walk::Found;
 use crate::{limits, uapi};
 
 /// By address space, then by last byte, so that a lower bound finds the range at an address.

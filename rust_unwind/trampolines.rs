@@ -6,12 +6,12 @@
 //! instruction that it will go on with.
 
 use crate::arch::{self, Native};
+use crate::runwind_core::address::Address;
+use crate::runwind_core::arch::Arch;
+use crate::runwind_core::step::{Cursor, Memory};
 use crate::sys::task::{Thread, UserRegisters};
 use crate::sys::user_memory::UserMemory;
 use crate::sys::vma::UprobesPage;
-use crate::unwind::address::Address;
-use crate::unwind::arch::Arch;
-use crate::unwind::step::{Cursor, Memory};
 
 /// The state at one instruction of a trampoline.
 #[derive(Default)]

@@ -9,37 +9,41 @@ use crate::arch::Native;
 use crate::budget::{Budget, Charge};
 use crate::code_map::{self, CodeMap, RegionCache};
 use crate::objects::Objects;
+use crate::runwind_core::frame_cache::{CachedFrame, FrameCache, FRAME_CACHE_LENGTH};
+use crate::runwind_core::step::Cursor;
+use crate::runwind_core::trace::{End, Frame, FrameWords, Method};
+use crate::runwind_core::walk::{walk, Outcome};
 use crate::sys::mm::AddressSpace;
 use crate::sys::shelf::Shelf;
 use crate::sys::task::{Thread, UserRegisters};
 use crate::sys::user_memory::UserMemory;
 use crate::sys::{self, charged, filled};
-use crate::unwind::step::Cursor;
-use crate::unwind::trace::{End, Frame, FrameWords, Method};
-use crate::unwind::trail::{Footprint, Trail, TRAIL_LENGTH};
-use crate::unwind::walk::{walk, Outcome};
 use crate::unwinder::Unwinder;
 use crate::{limits, trampolines};
 
 struct Scratch {
     frames: KVVec<FrameWords>,
     regions: RegionCache,
-    trail: Trail<KVVec<Footprint>>,
+    frame_cache: FrameCache<KVVec<CachedFrame>>,
     _charge: Charge,
 }
 
 impl Scratch {
     #[cold]
     fn new(budget: &Arc<Budget>, depth: usize) -> Result<KBox<Self>> {
-        const FIXED_SIZE: usize = RegionCache::SIZE + TRAIL_LENGTH * size_of::<Footprint>();
+        const FIXED_SIZE: usize = RegionCache::SIZE + FRAME_CACHE_LENGTH * size_of::<CachedFrame>();
         let mut _charge = Charge::nothing(budget);
         _charge.add_for_walk(
             depth.saturating_mul(size_of::<FrameWords>()).saturating_add(FIXED_SIZE),
         )?;
         budget.opener.pay(|flags| {
             let frames = filled(depth, flags, Default::default)?;
-            let trail = Trail::new(filled(TRAIL_LENGTH, flags, Footprint::default)?);
-            Ok(KBox::new(Self { frames, regions: RegionCache::default(), trail, _charge }, flags)?)
+            let frame_cache =
+                FrameCache::new(filled(FRAME_CACHE_LENGTH, flags, CachedFrame::default)?);
+            Ok(KBox::new(
+                Self { frames, regions: RegionCache::default(), frame_cache, _charge },
+                flags,
+            )?)
         })
     }
 }
@@ -90,7 +94,7 @@ impl Walkers {
         let budget = &unwinder.budget;
         let kept = shelf.replace(None).filter(|it| it.frames.len() >= depth as usize);
         let mut scratch = kept.map_or_else(|| Scratch::new(budget, depth as usize), Ok)?;
-        let Scratch { frames, regions, trail, .. } = &mut *scratch;
+        let Scratch { frames, regions, frame_cache, .. } = &mut *scratch;
         let frames = frames.get_mut(..depth as usize).ok_or(ENOMEM)?;
 
         let is_finished =
@@ -115,7 +119,7 @@ impl Walkers {
                 let mut may_be_in_trampoline = true;
                 let outcome = loop {
                     let outcome =
-                        walk::<Native, _, _>(&registers, memory, &mut code, trail, frames);
+                        walk::<Native, _, _>(&registers, memory, &mut code, frame_cache, frames);
                     // No rule leads out of the kernel's trampolines, so only then is it worth a look.
                     if outcome.depth != 1
                         || !core::mem::take(&mut may_be_in_trampoline)

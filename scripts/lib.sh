@@ -179,4 +179,4 @@ cached() {
 }
 
 # The fuzz targets are built with the versions that runwind has. Cargo adds what only they need.
-lock_fuzz_project() { cp -u "$CHECKOUT/userspace/Cargo.lock" "$CHECKOUT/userspace/fuzz/"; }
+lock_fuzz_project() { cp -u "$CHECKOUT/userspace/Cargo.lock" "$CHECKOUT/userspace/dev/fuzz/"; }

@@ -4,12 +4,12 @@
 
 use core::arch::asm;
 
+use crate::runwind_core::address::Address;
+use crate::runwind_core::arch::{Arm64, Strip};
+use crate::runwind_core::step::Memory;
 use crate::sys::glue;
 use crate::sys::task::Thread;
 use crate::trampolines::{TrampolineCall, TrampolineFrame};
-use crate::unwind::address::Address;
-use crate::unwind::arch::{Arm64, Strip};
-use crate::unwind::step::Memory;
 
 pub(crate) type Native = Arm64<ByCpu>;
 

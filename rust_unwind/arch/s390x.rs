@@ -2,13 +2,13 @@
 
 //! s390x.
 
+use crate::runwind_core::address::Address;
+use crate::runwind_core::step::Memory;
 use crate::sys::glue;
 use crate::sys::task::Thread;
 use crate::trampolines::{TrampolineCall, TrampolineFrame};
-use crate::unwind::address::Address;
-use crate::unwind::step::Memory;
 
-pub(crate) use crate::unwind::arch::S390x as Native;
+pub(crate) use crate::runwind_core::arch::S390x as Native;
 
 pub(crate) const REGISTER_COUNT: usize = 32;
 pub(crate) const GENERAL_REGISTERS: u64 = 16;

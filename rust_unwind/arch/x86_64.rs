@@ -4,11 +4,11 @@
 
 use core::arch::asm;
 
+use crate::runwind_core::address::Address;
 use crate::sys::glue;
 use crate::sys::task::Thread;
-use crate::unwind::address::Address;
 
-pub(crate) use crate::unwind::arch::X86_64 as Native;
+pub(crate) use crate::runwind_core::arch::X86_64 as Native;
 
 pub(crate) const REGISTER_COUNT: usize = 16;
 pub(crate) const GENERAL_REGISTERS: u64 = 16;

@@ -6,9 +6,9 @@
 //! assumed, since they differ between kernels.
 
 use super::Native;
+use crate::runwind_core::address::Address;
+use crate::runwind_core::step::Memory;
 use crate::trampolines::{TrampolineCall, TrampolineFrame};
-use crate::unwind::address::Address;
-use crate::unwind::step::Memory;
 
 const RED_ZONE_CALL_SIZE: usize = 10;
 

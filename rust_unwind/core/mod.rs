@@ -25,15 +25,15 @@
 
 pub mod address;
 pub mod arch;
-pub mod cache;
+mod fast_path;
 pub mod fetch;
+pub mod frame_cache;
 pub mod goroutine;
 pub mod packed;
 pub mod ring;
 pub mod rule;
+pub mod rule_cache;
 pub mod sframe;
-mod sprint;
 pub mod step;
 pub mod trace;
-pub mod trail;
 pub mod walk;

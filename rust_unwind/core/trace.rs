@@ -1,32 +1,39 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! What a walk produces. The numbers are those of the ioctl ABI.
+//! What a walk produces. Numbers below 64 are those of the ioctl ABI, and the others are only
+//! for a walk that userspace has finished. A recording has both.
+
+use super::address::CodeAddress;
 
 /// How a frame was found.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(u8)]
 pub enum Method {
     /// It is the topmost frame.
     Registers = 0,
     /// Through an SFrame section in the target's memory.
     InPlace = 1,
-    /// Through an uploaded table, or the fixed rules for a retpoline.
+    /// Through an uploaded table, the function table of a Go program, or the fixed rules for a retpoline.
     Table = 2,
     /// Through the registers saved in a signal frame.
     Signal = 3,
     /// Through the frame pointer of a callee whose frame holds no other return address.
     FramePointer = 4,
+    /// Through `.eh_frame` or `.debug_frame`.
+    Dwarf = 64,
+    /// By reading the callee's instructions.
+    Inferred = 65,
 }
 
 /// Why a walk stopped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(u8)]
 pub enum End {
     /// The last frame has no caller: the stack is complete.
     Outermost = 0,
     /// There was no room for more frames.
     DepthLimit = 1,
-    /// Nothing describes the last frame.
+    /// Nothing describes the last frame, or one before a [`Frame::GAP`].
     NoUnwindData = 2,
     /// What describes the last frame is malformed.
     BadTable = 3,
@@ -36,14 +43,16 @@ pub enum End {
     WrongDirection = 5,
     /// The caller's stack pointer is not aligned.
     MisalignedStack = 6,
-    /// The return address is not in executable memory.
+    /// The return address is not in executable memory, or no call precedes it.
     BadReturnAddress = 7,
     /// The rule needs a register whose value in that frame is not known.
     UnknownRegister = 8,
+    /// The stack goes on beyond its copy.
+    StackCopyTooShort = 64,
 }
 
 /// One frame of a trace.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Frame {
     /// The file offset in `object`, or the virtual address when that is [`Frame::NO_OBJECT`].
     pub offset: u64,
@@ -58,6 +67,19 @@ pub struct Frame {
 impl Frame {
     /// The object of code that no file backs.
     pub const NO_OBJECT: u32 = 0;
+    /// Stands where frames may be missing: a frame pointer led past them, if there are any.
+    pub const GAP: Self = Self {
+        offset: 0,
+        object: Self::NO_OBJECT,
+        method: Method::FramePointer,
+        interrupted: false,
+    };
+
+    /// `offset`, with what kind of address it is.
+    #[inline]
+    pub fn address(&self) -> CodeAddress {
+        CodeAddress::new(self.offset, self.interrupted)
+    }
 }
 
 /// A frame as the ioctl ABI lays it out, in two words: they take two stores, and its fields five.

@@ -7,14 +7,14 @@ use core::ops::DerefMut;
 
 use super::address::Address;
 use super::arch::{Arch, Correction};
-use super::cache::RuleCache;
+use super::fast_path::walk_cached;
+use super::frame_cache::{CachedFrame, FrameCache};
 use super::packed::PackedRule;
 use super::rule::{Base, Recovery, Rule};
+use super::rule_cache::RuleCache;
 use super::sframe;
-use super::sprint::sprint;
 use super::step::{Cursor, Fault, Memory, Registers};
 use super::trace::{End, Frame, Method};
-use super::trail::{Footprint, Trail};
 
 /// The number of frames in a trace, unless more are asked for.
 pub const DEFAULT_DEPTH: u32 = 1024;
@@ -108,13 +108,13 @@ pub struct Outcome {
     pub cache_misses: u32,
 }
 
-/// Writes a thread's frames, innermost first, until the stack or `frames` ends. `trail` is the one
+/// Writes a thread's frames, innermost first, until the stack or `frames` ends. `frame cache` is the one
 /// that was used with `code` before.
 pub fn walk<A: Arch, M: Memory, F: From<Frame>>(
     registers: &impl Registers,
     memory: &M,
     code: &mut impl CodeMap<M>,
-    trail: &mut Trail<impl DerefMut<Target = [Footprint]>>,
+    frame_cache: &mut FrameCache<impl DerefMut<Target = [CachedFrame]>>,
     frames: &mut [F],
 ) -> Outcome {
     let capacity = frames.len();
@@ -129,7 +129,7 @@ pub fn walk<A: Arch, M: Memory, F: From<Frame>>(
         let address = cursor.lookup_address();
         let Some(mut region) = code.region(address) else {
             if discovered_at != Some(free.len()) && code.discover(address) {
-                trail.forget();
+                frame_cache.forget();
                 discovered_at = Some(free.len());
                 continue;
             }
@@ -153,8 +153,10 @@ pub fn walk<A: Arch, M: Memory, F: From<Frame>>(
         let Some(slot) = free.next() else { break End::DepthLimit };
         *slot = region.frame(cursor.pc, method, cursor.interrupted()).into();
         last = cursor;
-        let run = |trail| sprint::<A, _, _, _>(cursor, region, code, memory, trail, &mut free);
-        if let Some(reached) = trail.open().and_then(run) {
+        let run = |frame_cache| {
+            walk_cached::<A, _, _, _>(cursor, region, code, memory, frame_cache, &mut free)
+        };
+        if let Some(reached) = frame_cache.open().and_then(run) {
             cursor = reached.cursor(cursor, memory);
             last = cursor;
             let address = cursor.lookup_address();

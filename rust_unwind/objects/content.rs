@@ -8,11 +8,11 @@ use kernel::sync::Arc;
 
 use crate::argument::{user_slice, Argument};
 use crate::budget::Charge;
+use crate::runwind_core::step::Memory;
 use crate::sys::file::Path;
 use crate::sys::user_memory::UserMemory;
 use crate::sys::vma::Vma;
 use crate::sys::{charged, errno};
-use crate::unwind::step::Memory;
 use crate::{limits, uapi};
 
 const PATH_MAX: usize = 4096;

@@ -13,11 +13,11 @@ use kernel::time::msecs_to_jiffies;
 
 use super::header::{header, header_word};
 use crate::argument::user_slice;
+use crate::runwind_core::ring::{Reservation, Ring};
+use crate::runwind_core::trace::FrameWords;
 use crate::sys::plain::{self, Plain};
 use crate::sys::{charged, filled};
 use crate::uapi;
-use crate::unwind::ring::{Reservation, Ring};
-use crate::unwind::trace::FrameWords;
 
 /// The reader is woken when the ring is this part full.
 const WAKE_FRACTION: usize = 4;

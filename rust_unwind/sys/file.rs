@@ -14,7 +14,7 @@ use kernel::sync::aref::ARef;
 use super::errno;
 use super::glue;
 use crate::limits;
-use crate::unwind::address::FileOffset;
+use crate::runwind_core::address::FileOffset;
 
 /// A file, whatever it holds.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -12,7 +12,7 @@ use kernel::task::CurrentTask;
 use super::task::Thread;
 use super::vma::{Contended, UprobesPage, Vma};
 use super::{glue, sleep_us};
-use crate::unwind::address::Address;
+use crate::runwind_core::address::Address;
 
 /// A thread that is changing the mappings is mostly done in this many attempts.
 const ATTEMPTS_BEFORE_SLEEP: usize = 32;

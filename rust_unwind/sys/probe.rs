@@ -13,7 +13,7 @@ use kernel::sync::aref::ARef;
 use super::task::Thread;
 use super::{charged, glue};
 use crate::arch;
-use crate::unwind::address::{Address, FileOffset};
+use crate::runwind_core::address::{Address, FileOffset};
 
 /// What a probe does.
 pub(crate) trait Handler: Send + Sync {

@@ -13,10 +13,10 @@ use kernel::task::Task;
 use super::glue;
 use super::mm::AddressSpace;
 use crate::arch::{self, Native};
-use crate::unwind::address::Address;
-use crate::unwind::arch::Arch;
-use crate::unwind::rule::Register;
-use crate::unwind::step::Registers;
+use crate::runwind_core::address::Address;
+use crate::runwind_core::arch::Arch;
+use crate::runwind_core::rule::Register;
+use crate::runwind_core::step::Registers;
 
 pub(crate) use glue::ru_task_names as Names;
 pub(crate) use glue::ru_uretprobe as Uretprobe;

@@ -13,9 +13,9 @@ use kernel::page::PAGE_SIZE;
 use super::mm::AddressSpace;
 use super::vma::{Contended, Vma};
 use super::{file, glue};
-use crate::unwind::address::{Address, FileOffset};
-use crate::unwind::sframe::{self, Source};
-use crate::unwind::step::{Fault, Memory};
+use crate::runwind_core::address::{Address, FileOffset};
+use crate::runwind_core::sframe::{self, Source};
+use crate::runwind_core::step::{Fault, Memory};
 use crate::{arch, limits};
 
 const WORD: u64 = 8;

@@ -16,7 +16,7 @@ use kernel::sync::{aref::ARef, rcu};
 use super::file::{Identity, Inode};
 use super::glue;
 use super::mm::AddressSpace;
-use crate::unwind::address::{Address, FileOffset};
+use crate::runwind_core::address::{Address, FileOffset};
 
 /// A page of code that the kernel has put into a process.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -5,23 +5,23 @@
 #![no_std]
 
 #[path = "../../rust_unwind/core/mod.rs"]
-mod unwind;
+mod runwind_core;
 
 use core::hint::black_box;
 use core::sync::atomic::AtomicU64;
 
-use unwind::address::{Address, SectionOffset};
-use unwind::arch::{Arch, Arm64, S390x, X86_64};
-use unwind::cache::{Bucket, RuleCache};
-use unwind::fetch::{self, Machine, Operation, Space};
-use unwind::goroutine::GoThread;
-use unwind::ring::Ring;
-use unwind::rule::Register;
-use unwind::sframe::{Error, Header, Section, ShortRow, Source, Width};
-use unwind::step::{Cursor, Fault, Memory, Registers};
-use unwind::trace::{place_of, FrameWords};
-use unwind::trail::{Footprint, Trail};
-use unwind::walk::{walk, CodeMap, Found, Region, Rules};
+use runwind_core::address::{Address, SectionOffset};
+use runwind_core::arch::{Arch, Arm64, S390x, X86_64};
+use runwind_core::fetch::{self, Machine, Operation, Space};
+use runwind_core::frame_cache::{CachedFrame, FrameCache};
+use runwind_core::goroutine::GoThread;
+use runwind_core::ring::Ring;
+use runwind_core::rule::Register;
+use runwind_core::rule_cache::{Bucket, RuleCache};
+use runwind_core::sframe::{Error, Header, Section, ShortRow, Source, Width};
+use runwind_core::step::{Cursor, Fault, Memory, Registers};
+use runwind_core::trace::{place_of, FrameWords};
+use runwind_core::walk::{walk, CodeMap, Found, Region, Rules};
 
 /// Any value at all. This code is linked, but never run.
 fn any<T>() -> T {
@@ -112,8 +112,8 @@ fn decode(source: impl Source) {
 }
 
 fn unwind<A: Arch>() {
-    let (trail, frames) = any::<(&mut Trail<&mut [Footprint]>, &mut [FrameWords])>();
-    black_box(walk::<A, _, _>(&Outside, &Outside, &mut Outside, trail, frames));
+    let (frame_cache, frames) = any::<(&mut FrameCache<&mut [CachedFrame]>, &mut [FrameWords])>();
+    black_box(walk::<A, _, _>(&Outside, &Outside, &mut Outside, frame_cache, frames));
 }
 
 fn decoder() {
@@ -124,11 +124,11 @@ fn decoder() {
 }
 
 fn walks() {
-    unwind::<X86_64>();
-    unwind::<Arm64>();
-    unwind::<S390x>();
+    runwind_core::<X86_64>();
+    runwind_core::<Arm64>();
+    runwind_core::<S390x>();
     black_box((RuleCache::bucket_count(any()), RuleCache::new(any::<&[Bucket]>(), any(), any())));
-    black_box((Trail::new(any::<&mut [Footprint]>()), place_of(any())));
+    black_box((FrameCache::new(any::<&mut [CachedFrame]>()), place_of(any())));
     black_box(GoThread::find(any::<[u64; 2]>(), &|address| Outside.word(address).ok()));
     black_box(any::<&GoThread>().structures().map(black_box).last());
 }

@@ -3,13 +3,32 @@
 //! arm64.
 
 use core::marker::PhantomData;
-use core::ops::Range;
 
 use super::super::address::Address;
 use super::super::rule::Register;
 use super::super::sframe::Abi;
 use super::super::step::{Cursor, Memory};
-use super::Arch;
+use super::{Arch, Convention};
+
+pub(super) const CONVENTION: Convention = Convention {
+    name: "arm64",
+    elf_machine: 183,
+    compat: None,
+    word: 8,
+    is_big_endian: false,
+    general_registers: 32,
+    sp: 31,
+    fp: 29,
+    link: Some(30),
+    pc: 32,
+    sp_off: 0,
+    red_zone: 0,
+    callee_saved: &[19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29],
+    arguments: &[0, 1, 2, 3, 4, 5, 6, 7],
+    result: 0,
+    first_thread_locals: 16..272,
+    go_g: Some(28),
+};
 
 /// AAPCS64, little-endian. `S` knows which bits of a return address are its signature.
 #[derive(Clone, Copy, Debug)]
@@ -39,12 +58,8 @@ const FIRST_SIGNAL_SLOT: i32 = 312;
 
 impl<S: Strip> Arch for Arm64<S> {
     const ABI: Abi = Abi::Aarch64Little;
-    const LINK: Option<Register> = Some(Register(30));
-    const PC: Register = Register(32);
-    const SP_OFF: i64 = 0;
+    const CONVENTION: &'static Convention = &CONVENTION;
     const SP_ALIGNMENT_MASK: u64 = 15;
-    const FIRST_THREAD_LOCALS: Range<i64> = 16..272;
-    const GO_G: Option<Register> = Some(Register(28));
 
     #[inline]
     fn strip_return_address(saved: u64) -> Address {

@@ -3,14 +3,15 @@
 //! What the walk needs to know about an architecture.
 
 mod arm64;
+mod convention;
+mod i386;
 mod s390x;
 mod x86_64;
 
 pub use arm64::{Arm64, Bits48, Strip};
+pub use convention::{Architecture, Convention};
 pub use s390x::S390x;
 pub use x86_64::X86_64;
-
-use core::ops::Range;
 
 use super::address::Address;
 use super::rule::Register;
@@ -26,30 +27,37 @@ pub enum Correction {
     Unknown,
 }
 
+const fn register(number: Option<u16>) -> Option<Register> {
+    match number {
+        Some(number) => Some(Register(number)),
+        None => None,
+    }
+}
+
 /// An architecture's conventions for stacks.
 pub trait Arch {
     /// The ABI of its SFrame sections.
     const ABI: Abi;
+    /// The facts that the next constants repeat, in the walk's types.
+    const CONVENTION: &'static Convention;
     /// The stack pointer.
-    const SP: Register = Self::ABI.sp();
+    const SP: Register = Register(Self::CONVENTION.sp);
     /// The frame pointer.
-    const FP: Register = Self::ABI.fp();
+    const FP: Register = Register(Self::CONVENTION.fp);
     /// The register that a call leaves the return address in, if it is not pushed.
-    const LINK: Option<Register>;
+    const LINK: Option<Register> = register(Self::CONVENTION.link);
     /// The DWARF column that a signal frame keeps the interrupted instruction's address in.
-    const PC: Register;
+    const PC: Register = Register(Self::CONVENTION.pc);
     /// The caller's stack pointer is `cfa + SP_OFF`.
-    const SP_OFF: i64;
-    /// Whether a run of frames on the trail pays for a loop of its own.
+    const SP_OFF: i64 = Self::CONVENTION.sp_off as i64;
+    /// The register that Go code keeps its `g` in.
+    const GO_G: Option<Register> = register(Self::CONVENTION.go_g);
+    /// Whether a run of frames in the frame cache pays for a loop of its own.
     const FOLLOWS_LINKS: bool = true;
     /// The low bits of a stack pointer that are clear at every call.
     const SP_ALIGNMENT_MASK: u64;
     /// The bytes at the top of a chained frame that hold the link to its caller.
     const CHAIN_RECORD_SIZE: u64 = 0;
-    /// From the thread pointer to a program's first thread-local variables.
-    const FIRST_THREAD_LOCALS: Range<i64> = -256..0;
-    /// The register that Go code keeps its `g` in.
-    const GO_G: Option<Register> = None;
 
     /// The address that `saved` returns to, without any tag or signature.
     fn strip_return_address(saved: u64) -> Address {

@@ -6,7 +6,28 @@ use super::super::address::Address;
 use super::super::rule::Register;
 use super::super::sframe::Abi;
 use super::super::step::{Context, Cursor, Memory};
-use super::Arch;
+use super::{Arch, Convention};
+
+pub(super) const CONVENTION: Convention = Convention {
+    name: "s390x",
+    elf_machine: 22,
+    compat: None,
+    word: 8,
+    is_big_endian: true,
+    general_registers: 16,
+    sp: 15,
+    fp: 11,
+    link: Some(14),
+    pc: 65,
+    // The CFA is the SP at the call, plus the register save area.
+    sp_off: -160,
+    red_zone: 0,
+    callee_saved: &[6, 7, 8, 9, 10, 11, 12, 13, 24, 25, 26, 27, 28, 29, 30, 31],
+    arguments: &[2, 3, 4, 5, 6],
+    result: 2,
+    first_thread_locals: -256..0,
+    go_g: Some(13),
+};
 
 /// The ELF ABI for s390x.
 #[derive(Clone, Copy, Debug)]
@@ -32,14 +53,10 @@ impl S390x {
 
 impl Arch for S390x {
     const ABI: Abi = Abi::S390x;
-    const LINK: Option<Register> = Some(Register(14));
-    const PC: Register = Register(65);
-    // The CFA is the SP at the call, plus the register save area.
-    const SP_OFF: i64 = -160;
+    const CONVENTION: &'static Convention = &CONVENTION;
     // Measured, it takes a third more instructions here.
     const FOLLOWS_LINKS: bool = false;
     const SP_ALIGNMENT_MASK: u64 = 7;
-    const GO_G: Option<Register> = Some(Register(13));
 
     /// By the back chain: the word at SP is the caller's SP.
     fn guess_caller(cursor: &Cursor, memory: &impl Memory) -> Option<Cursor> {

@@ -6,7 +6,27 @@ use super::super::address::Address;
 use super::super::rule::{Base, Recovery, Register, Rule};
 use super::super::sframe::Abi;
 use super::super::step::{Context, Cursor, Memory};
-use super::{Arch, Correction};
+use super::{Arch, Architecture, Convention, Correction};
+
+pub(super) const CONVENTION: Convention = Convention {
+    name: "x86-64",
+    elf_machine: 62,
+    compat: Some(Architecture::I386),
+    word: 8,
+    is_big_endian: false,
+    general_registers: 16,
+    sp: 7,
+    fp: 6,
+    link: None,
+    pc: 16,
+    sp_off: 0,
+    red_zone: 128,
+    callee_saved: &[3, 6, 12, 13, 14, 15],
+    arguments: &[5, 4, 1, 2, 8, 9],
+    result: 0,
+    first_thread_locals: -256..0,
+    go_g: Some(14),
+};
 
 /// The System V ABI for x86-64.
 #[derive(Clone, Copy, Debug)]
@@ -55,13 +75,10 @@ impl X86_64 {
 
 impl Arch for X86_64 {
     const ABI: Abi = Abi::Amd64;
-    const LINK: Option<Register> = None;
-    const PC: Register = Register(16);
-    const SP_OFF: i64 = 0;
+    const CONVENTION: &'static Convention = &CONVENTION;
     // The ABI asks for 16 bytes, but compilers skip that for calls within a file.
     const SP_ALIGNMENT_MASK: u64 = 7;
     const CHAIN_RECORD_SIZE: u64 = 16;
-    const GO_G: Option<Register> = Some(Register(14));
 
     fn guess_caller(cursor: &Cursor, memory: &impl Memory) -> Option<Cursor> {
         let record = Address(cursor.fp?);

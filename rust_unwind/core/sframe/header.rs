@@ -2,6 +2,7 @@
 
 //! The header of a section.
 
+use super::super::arch::Architecture;
 use super::super::rule::Register;
 use super::fields::{ByteOrder, Fields, Width};
 use super::{Error, Source};
@@ -61,24 +62,26 @@ impl Abi {
         }
     }
 
+    /// The architecture, in either byte order.
+    #[inline]
+    pub const fn architecture(self) -> Architecture {
+        match self {
+            Self::Aarch64Big | Self::Aarch64Little => Architecture::Arm64,
+            Self::Amd64 => Architecture::X86_64,
+            Self::S390x => Architecture::S390x,
+        }
+    }
+
     /// The register that a row means by SP.
     #[inline]
     pub const fn sp(self) -> Register {
-        Register(match self {
-            Self::Aarch64Big | Self::Aarch64Little => 31,
-            Self::Amd64 => 7,
-            Self::S390x => 15,
-        })
+        Register(self.architecture().convention().sp)
     }
 
     /// The register that a row means by FP.
     #[inline]
     pub const fn fp(self) -> Register {
-        Register(match self {
-            Self::Aarch64Big | Self::Aarch64Little => 29,
-            Self::Amd64 => 6,
-            Self::S390x => 11,
-        })
+        Register(self.architecture().convention().fp)
     }
 }
 

@@ -5,11 +5,11 @@
 use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
 
+use crate::runwind_core::address::Address;
 use crate::sys::uncharged;
 use crate::sys::user_memory::UserMemory;
 use crate::sys::vma::Contended;
 use crate::uapi;
-use crate::unwind::address::Address;
 
 /// Memory to copy. Both ends are aligned to a word.
 #[derive(Clone, Copy)]

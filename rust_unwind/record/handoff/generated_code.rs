@@ -7,12 +7,12 @@ use kernel::error::Result;
 use super::chunks::Chunks;
 use super::{mapping_at, StackLimit};
 use crate::arch::{self, Native};
+use crate::runwind_core::address::Address;
+use crate::runwind_core::arch::Arch;
+use crate::runwind_core::step::Registers;
+use crate::runwind_core::trace::Frame;
 use crate::sys::user_memory::UserMemory;
 use crate::uapi;
-use crate::unwind::address::Address;
-use crate::unwind::arch::Arch;
-use crate::unwind::step::Registers;
-use crate::unwind::trace::Frame;
 use crate::walker::Walk;
 
 /// Enough to see the call before an address, and the return after it.

@@ -9,13 +9,13 @@ use kernel::error::Result;
 use super::chunks::Chunks;
 use super::mapping_at;
 use crate::arch::{self, Native};
+use crate::runwind_core::address::Address;
+use crate::runwind_core::arch::Arch;
+use crate::runwind_core::goroutine::{GoThread, Goroutine};
+use crate::runwind_core::step::{Cursor, Memory, Registers};
 use crate::sys::mm::Hint;
 use crate::sys::user_memory::UserMemory;
 use crate::uapi;
-use crate::unwind::address::Address;
-use crate::unwind::arch::Arch;
-use crate::unwind::goroutine::{GoThread, Goroutine};
-use crate::unwind::step::{Cursor, Memory, Registers};
 use crate::walker::Walk;
 
 const FRAME_RECORD_HOPS: usize = 64;
@@ -55,7 +55,7 @@ impl<'a> Stacks<'a> {
         // Go code has its `g` in a register. C code finds it in a thread-local variable, and
         // during a call to the vDSO it may only be at the bottom of the signal stack.
         let in_register = Native::GO_G.and_then(|register| walk.registers.get(register));
-        let locals = Native::FIRST_THREAD_LOCALS.step_by(8);
+        let locals = Native::CONVENTION.first_thread_locals.clone().step_by(8);
         let locals = locals.map_while(|offset| word(thread_pointer.offset(offset)?));
         let beneath_signals = core::iter::once_with(|| word(walk.thread.alternate_stack().0));
         let candidates = in_register.into_iter().chain(locals).chain(beneath_signals.flatten());
@@ -84,7 +84,7 @@ impl<'a> Stacks<'a> {
 
     /// Adds the stack that the thread is not on, and the structures that lead there.
     fn add_go(&mut self, go: &GoThread, sp: Address, chunks: &mut Chunks) -> Result {
-        let locals = Native::FIRST_THREAD_LOCALS;
+        let locals = Native::CONVENTION.first_thread_locals.clone();
         let [start, end] = [locals.start, locals.end].map(|to| self.thread_pointer.offset(to));
         if let Some((start, end)) = start.zip(end).filter(|_| self.thread_pointer.0 != 0) {
             chunks.add(start.0, end.0)?;

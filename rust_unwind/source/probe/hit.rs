@@ -8,14 +8,14 @@ use kernel::sync::Arc;
 use super::watched::Watched;
 use crate::budget::Charge;
 use crate::record::{self, echo, Origin, Recorder, Sample};
+use crate::runwind_core::address::Address;
+use crate::runwind_core::fetch::{self, Machine, Space, Step, VALUE_BYTES};
+use crate::runwind_core::step::Memory;
 use crate::sys::mm::AddressSpace;
 use crate::sys::probe::{self, Handler, Hit};
 use crate::sys::task::{self, Thread};
 use crate::sys::user_memory::UserMemory;
 use crate::sys::{self, plain};
-use crate::unwind::address::Address;
-use crate::unwind::fetch::{self, Machine, Space, Step, VALUE_BYTES};
-use crate::unwind::step::Memory;
 use crate::{arch, limits};
 
 /// How far behind a probe the kernel's unwinder may place its frame: ftrace's call lies between.

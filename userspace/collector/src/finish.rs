@@ -157,32 +157,13 @@ fn to_handoff(RawFrame { offset, object, method, interrupted }: RawFrame) -> han
 }
 
 fn from_handoff(frame: handoff::Frame) -> RawFrame {
-    let handoff::Frame { offset, object, method, interrupted } = frame;
-    let method = match method {
-        _ if frame == handoff::Frame::GAP => Method::Gap,
-        handoff::Method::Registers => Method::Registers,
-        handoff::Method::InPlace => Method::InPlace,
-        handoff::Method::Table => Method::Table,
-        handoff::Method::Signal => Method::Signal,
-        handoff::Method::Dwarf => Method::Dwarf,
-        handoff::Method::FramePointer => Method::FramePointer,
-        handoff::Method::Inferred => Method::Inferred,
-    };
-    RawFrame { offset, object, method, interrupted }
+    let method = if frame == handoff::Frame::GAP { Method::Gap } else { frame.method.into() };
+    RawFrame { method, ..frame.into() }
 }
 
 fn end(finished: &handoff::Finished) -> End {
     match finished.end {
         handoff::End::NoUnwindData if finished.frames.contains(&handoff::Frame::GAP) => End::Gap,
-        handoff::End::Outermost => End::Outermost,
-        handoff::End::DepthLimit => End::DepthLimit,
-        handoff::End::NoUnwindData => End::NoUnwindData,
-        handoff::End::BadTable => End::BadTable,
-        handoff::End::UnreadableMemory => End::UnreadableMemory,
-        handoff::End::WrongDirection => End::WrongDirection,
-        handoff::End::MisalignedStack => End::MisalignedStack,
-        handoff::End::BadReturnAddress => End::BadReturnAddress,
-        handoff::End::UnknownRegister => End::UnknownRegister,
-        handoff::End::StackCopyTooShort => End::StackCopyTooShort,
+        end => end.into(),
     }
 }

@@ -27,4 +27,5 @@ pub use convert::{
 pub use error::Error;
 pub use file::{Archive, Binding, Blob, Elf, Machine, Member, Segment, Symbol, SymbolKind};
 pub use go::{GoFrameKind, GoFunction, GoSourceFrame, GoSwitch, GoTable};
+pub use runwind_core::arch::Architecture;
 pub use s390x_epilogue::{s390x_epilogue_tail, S390X_EPILOGUE_SIZE};

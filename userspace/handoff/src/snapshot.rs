@@ -6,21 +6,10 @@ use std::ops::Range;
 
 use gimli::Endianity;
 
+pub use runwind_core::arch::Architecture;
+
 use crate::arch::Arch;
 use crate::trace::{End, Frame};
-
-/// The instruction set that a thread runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Architecture {
-    /// 64-bit x86.
-    X86_64,
-    /// 32-bit x86, under a 64-bit kernel.
-    I386,
-    /// 64-bit Arm, little-endian.
-    Arm64,
-    /// 64-bit IBM Z.
-    S390x,
-}
 
 /// A run of executable memory.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -6,13 +6,13 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use runwind_core::address::Address;
-use runwind_core::arch::Arch;
-use runwind_core::cache::{Bucket, RuleCache};
+use runwind_core::arch::{Arch, Convention, X86_64};
+use runwind_core::frame_cache::{CachedFrame, FrameCache, FRAME_CACHE_LENGTH};
 use runwind_core::rule::{Base, Recovery, Register, Rule};
+use runwind_core::rule_cache::{Bucket, RuleCache};
 use runwind_core::sframe::{Abi, Error};
 use runwind_core::step::{Cursor, Fault, Memory, Registers};
 use runwind_core::trace::{Frame, Method};
-use runwind_core::trail::{Footprint, Trail, TRAIL_LENGTH};
 use runwind_core::walk::{walk, CodeMap, Found, Outcome, Region, Rules};
 
 pub const SP: Base = register(7);
@@ -39,7 +39,7 @@ pub struct Biased;
 impl Arch for Biased {
     const ABI: Abi = Abi::Amd64;
     const LINK: Option<Register> = Some(Register(14));
-    const PC: Register = Register(16);
+    const CONVENTION: &'static Convention = X86_64::CONVENTION;
     const SP_OFF: i64 = -160;
     // 160 is no multiple of 64, so an aligned SP has a misaligned CFA.
     const SP_ALIGNMENT_MASK: u64 = 63;
@@ -85,10 +85,10 @@ impl Thread {
     pub fn walk<A: Arch>(&self, code: &mut Code, depth: usize) -> (Vec<Frame>, Outcome) {
         let blank = Frame { offset: 0, object: 0, method: Method::Registers, interrupted: false };
         let mut frames = vec![blank; depth];
-        let new_trail = || Trail::new(vec![Footprint::default(); TRAIL_LENGTH]);
-        let mut trail = code.trail.take().unwrap_or_else(new_trail);
-        let outcome = walk::<A, _, _>(self, self, code, &mut trail, &mut frames);
-        code.trail = Some(trail);
+        let new_frame_cache = || FrameCache::new(vec![CachedFrame::default(); FRAME_CACHE_LENGTH]);
+        let mut frame_cache = code.frame_cache.take().unwrap_or_else(new_frame_cache);
+        let outcome = walk::<A, _, _>(self, self, code, &mut frame_cache, &mut frames);
+        code.frame_cache = Some(frame_cache);
         frames.truncate(outcome.depth);
         (frames, outcome)
     }
@@ -147,7 +147,7 @@ pub struct Code {
     pub hijacked: Option<u64>,
     /// What a discovery replaces the regions with.
     pub undiscovered: Vec<Region<Table>>,
-    trail: Option<Trail<Vec<Footprint>>>,
+    frame_cache: Option<FrameCache<Vec<CachedFrame>>>,
 }
 
 impl Code {

@@ -23,6 +23,7 @@ use crate::Error;
 pub use archive::{Archive, Member};
 use data::Data;
 use headers::Headers;
+use runwind_core::arch::Architecture;
 pub use symbols::{Binding, Symbol, SymbolKind};
 
 /// The instruction set of a file.
@@ -158,6 +159,28 @@ impl Elf {
             (elf::EM_AARCH64, true) => Machine::Aarch64,
             (elf::EM_S390, true) => Machine::S390x,
             (other, _) => Machine::Other(other.0),
+        }
+    }
+
+    /// Its instruction set, if that is one that is unwound.
+    pub fn architecture(&self) -> Option<Architecture> {
+        let word = if self.is_64_bit() { 8 } else { 4 };
+        Architecture::ALL.into_iter().find(|architecture| {
+            let convention = architecture.convention();
+            (convention.elf_machine, convention.word) == (self.e_machine(), word)
+        })
+    }
+
+    /// The number of its instruction set, from its header.
+    pub fn e_machine(&self) -> u16 {
+        self.headers.machine.0
+    }
+
+    /// How messages name its instruction set.
+    pub fn machine_name(&self) -> String {
+        match self.architecture() {
+            Some(architecture) => architecture.to_string(),
+            None => format!("ELF machine {}", self.e_machine()),
         }
     }
 

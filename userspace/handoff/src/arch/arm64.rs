@@ -38,7 +38,7 @@ pub static ARM64: Arch = Arch {
     retpoline_frame: |_, _| None,
     go: Some(Convention {
         g: <Arm64>::GO_G,
-        thread_locals: <Arm64>::FIRST_THREAD_LOCALS,
+        thread_locals: &<Arm64>::CONVENTION.first_thread_locals,
         caller_link: Some(3),
         cgo_call: |_| CgoCall {
             size: 16,

@@ -36,7 +36,7 @@ pub static S390X: Arch = Arch {
     retpoline_frame: |_, _| None,
     go: Some(Convention {
         g: S390x::GO_G,
-        thread_locals: S390x::FIRST_THREAD_LOCALS,
+        thread_locals: &S390x::CONVENTION.first_thread_locals,
         caller_link: Some(5),
         cgo_call: |_| CgoCall {
             size: 176,

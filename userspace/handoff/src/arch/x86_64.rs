@@ -33,7 +33,7 @@ pub static X86_64: Arch = Arch {
     retpoline_frame: super::core_frame_size::<shared::X86_64>,
     go: Some(Convention {
         g: <shared::X86_64 as shared::Arch>::GO_G,
-        thread_locals: <shared::X86_64 as shared::Arch>::FIRST_THREAD_LOCALS,
+        thread_locals: &<shared::X86_64 as shared::Arch>::CONVENTION.first_thread_locals,
         caller_link: Option::None,
         cgo_call,
         callback_slot: 0,

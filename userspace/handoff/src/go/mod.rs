@@ -25,7 +25,7 @@ const CGO_CALL_CODE_LIMIT: usize = 512;
 pub struct Convention {
     pub g: Option<runwind_core::rule::Register>,
     /// From the thread pointer to the variables among which C code can find the `g`.
-    pub thread_locals: Range<i64>,
+    pub thread_locals: &'static Range<i64>,
     /// Where a function that has no frame yet puts its link register, to call `morestack`.
     pub caller_link: Option<Register>,
     /// The frame of the `asmcgocall` that has these instructions.

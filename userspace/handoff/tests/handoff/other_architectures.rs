@@ -5,13 +5,13 @@
 use std::sync::LazyLock;
 
 use runwind_core::address::{Address, SectionOffset};
-use runwind_core::arch::{Arch, Arm64, S390x};
-use runwind_core::cache::RuleCache;
+use runwind_core::arch::{Arch, Arm64, Convention, S390x};
+use runwind_core::frame_cache::FrameCache;
 use runwind_core::rule::Register;
+use runwind_core::rule_cache::RuleCache;
 use runwind_core::sframe::{Abi, Error};
 use runwind_core::step::{Cursor, Fault, Memory, Registers};
 use runwind_core::trace;
-use runwind_core::trail::Trail;
 use runwind_core::walk::{walk, CodeMap, Found, Region, Rules};
 use runwind_elf::{convert, Elf, Table};
 use runwind_handoff::{Architecture, End, Finisher, Frame, Method};
@@ -219,7 +219,7 @@ fn core_mistakes<A: Arch>(run: &Run) -> Vec<String> {
             &thread,
             &thread,
             &mut regions,
-            &mut Trail::new(Vec::new()),
+            &mut FrameCache::new(Vec::new()),
             &mut frames,
         );
         let found = addresses(run, &frames[..outcome.depth]);
@@ -245,8 +245,7 @@ struct WithoutSpOff;
 
 impl Arch for WithoutSpOff {
     const ABI: Abi = S390x::ABI;
-    const LINK: Option<Register> = S390x::LINK;
-    const PC: Register = S390x::PC;
+    const CONVENTION: &'static Convention = S390x::CONVENTION;
     const SP_OFF: i64 = 0;
     const SP_ALIGNMENT_MASK: u64 = S390x::SP_ALIGNMENT_MASK;
 

@@ -192,7 +192,7 @@ fn every_class_of_x86_in_each_mode() {
 /// There is no C library for it, so this is what the compiler makes of the oracle's programs.
 #[test]
 fn compiled_x86_16() {
-    let script = format!("gcc -m16 -O2 -fno-pic -fno-reorder-functions -c {TESTS}/../../../oracle/programs/calls.c -I{TESTS}/../../../oracle/programs/x86_64 -o out; objdump -dw -M i8086 out");
+    let script = format!("gcc -m16 -O2 -fno-pic -fno-reorder-functions -c {TESTS}/../../../dev/oracle/programs/calls.c -I{TESTS}/../../../dev/oracle/programs/x86_64 -o out; objdump -dw -M i8086 out");
     compare(listing(Mode::X86_16, &script), 100, x86);
 }
 
@@ -239,7 +239,7 @@ fn thumb_libc() {
 /// Little of the C library is in ARM mode.
 #[test]
 fn compiled_arm() {
-    let sources = format!("{TESTS}/../../../guest-tests/programs");
+    let sources = format!("{TESTS}/../../../dev/guest-tests/programs");
     for flags in ["-O0", "-O2", "-Os -march=armv4t -mfpu=vfp"] {
         let script = format!(
             "arm-linux-gnueabihf-gcc -marm {flags} -D_GNU_SOURCE -I{sources} -c {sources}/probes/flow.c; \

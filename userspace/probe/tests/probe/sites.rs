@@ -8,7 +8,7 @@ use runwind_probe::{ExitKind, Program};
 
 use crate::support::{build, symbols, TESTS};
 
-const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../guest-tests/programs");
+const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../dev/guest-tests/programs");
 
 /// Whether each exit of the functions is a return, by its address.
 fn exits(program: &Program, functions: &str) -> BTreeMap<u64, bool> {

@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! What earlier walks found at each height of the stack.
+//!
+//! A thread's samples share most of their callers, at the same stack pointers. Looking a frame up
+//! by its SP spares the search for its region and its rule, and above all it lets the CPU go on to
+//! the next frame while the return address is still being loaded: that is only compared.
+
+use core::ops::DerefMut;
+
+use super::address::Address;
+use super::arch::Arch;
+use super::packed::PackedRule;
+use super::trace::{Frame, Method};
+
+/// The number of cached frames in a frame cache. Frames within 16 KiB of each other seldom share one.
+pub const FRAME_CACHE_LENGTH: usize = 1024;
+
+/// A return address, where it leads and the rule there.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CachedFrame {
+    /// The rule, below the epoch in which it is true.
+    stamp: u64,
+    pub(super) pc: Address,
+    offset: u64,
+    object: u32,
+    /// The low half of the caller's SP, if the rule is plain. The next frame waits for this load alone.
+    pub(super) next_sp: u32,
+}
+
+/// The cached frames of one walker, which are true of one address space and one set of tables.
+pub struct FrameCache<S> {
+    frames: S,
+    epoch: u32,
+}
+
+impl<S: DerefMut<Target = [CachedFrame]>> FrameCache<S> {
+    /// An empty frame cache, in [`FRAME_CACHE_LENGTH`] default cached frames. With fewer, walks are only slower.
+    pub fn new(frames: S) -> Self {
+        Self { frames, epoch: 1 }
+    }
+
+    /// A walk does this when it discovers a region. Whoever changes one in another way must too.
+    pub fn forget(&mut self) {
+        self.epoch = self.epoch.checked_add(1).unwrap_or_else(|| {
+            self.frames.fill(CachedFrame::default());
+            1
+        });
+    }
+
+    #[inline]
+    pub(super) fn open(&mut self) -> Option<OpenFrameCache<'_>> {
+        Some(OpenFrameCache { frames: self.frames.first_chunk_mut()?, epoch: self.epoch })
+    }
+}
+
+/// A frame cache whose length is known.
+pub(super) struct OpenFrameCache<'a> {
+    frames: &'a mut [CachedFrame; FRAME_CACHE_LENGTH],
+    epoch: u32,
+}
+
+#[inline(always)]
+fn index(sp: u64) -> usize {
+    (sp / 16) as usize % FRAME_CACHE_LENGTH
+}
+
+impl CachedFrame {
+    /// Its frame and the rule there.
+    #[inline(always)]
+    pub(super) fn unpack(&self, method: Method) -> (Frame, PackedRule) {
+        let frame = Frame { offset: self.offset, object: self.object, method, interrupted: false };
+        (frame, PackedRule(self.stamp as u32))
+    }
+}
+
+impl OpenFrameCache<'_> {
+    /// The cached frame of the frame that returns to `pc`, if that was last seen at `sp` and its rule's
+    /// bits under `mask` are `bits`. Whatever `sp` is, a cached frame that is found is true of `pc`.
+    #[inline(always)]
+    pub(super) fn get(
+        &self,
+        sp: u64,
+        pc: Address,
+        (mask, bits): (u32, u32),
+    ) -> Option<&CachedFrame> {
+        let known = self.frames.get(index(sp))?;
+        let wanted = (u64::from(self.epoch) << 32) | u64::from(bits);
+        let differs = (known.stamp ^ wanted) & ((u64::MAX << 32) | u64::from(mask));
+        (known.pc == pc && differs == 0).then_some(known)
+    }
+
+    #[inline(always)]
+    pub(super) fn set<A: Arch>(&mut self, sp: u64, pc: Address, frame: Frame, rule: PackedRule) {
+        if let Some(cached) = self.frames.get_mut(index(sp)) {
+            let stamp = (u64::from(self.epoch) << 32) | u64::from(rule.0);
+            let next_sp = sp.wrapping_add(rule.plain_size::<A>()) as u32;
+            *cached =
+                CachedFrame { stamp, pc, offset: frame.offset, object: frame.object, next_sp };
+        }
+    }
+}
