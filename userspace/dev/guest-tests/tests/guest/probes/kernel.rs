@@ -60,18 +60,42 @@ fn assert_arguments(options: &[&OsStr]) {
     }
 }
 
+const BTF_FOLDERS: &[&str] = &["/sys/kernel/btf"];
+const DWARF_FOLDERS: &[&str] = &["/boot", "/lib/modules", "/usr/lib/debug"];
+
+/// Covers those of `folders` that exist with empty ones, until the result is dropped.
+fn hide(folders: &[&str]) -> Vec<Undo> {
+    let cover = |folder: &&str| {
+        run(Command::new("mount").args(["-t", "tmpfs", "tmpfs", folder])).success();
+        Undo(format!("umount {folder}"))
+    };
+    folders.iter().filter(|folder| Path::new(folder).exists()).map(cover).collect()
+}
+
+/// Shows that the arguments were found through `source`, as they are not without it.
+fn assert_arguments_need(source: &[&str]) {
+    let (_hidden, system) = (hide(source), program("probes/system"));
+    let refused = run(command(&system, &["kernel:vfs_write:entry count"]).arg(&system));
+    refused.assert_error(1, &["--vmlinux or --btf"]);
+}
+
 #[test]
 fn arguments_from_dwarf() {
+    let _hidden = hide(BTF_FOLDERS);
     assert_arguments(&[]);
+    assert_arguments_need(DWARF_FOLDERS);
 }
 
 #[test]
 fn arguments_from_btf() {
-    if std::path::Path::new("/sys/kernel/btf/vmlinux").exists() {
-        return assert_arguments(&[]);
+    let _hidden = hide(DWARF_FOLDERS);
+    if Path::new("/sys/kernel/btf/vmlinux").exists() {
+        assert_arguments(&[]);
+    } else {
+        let btf = program(&format!("probes/{}.btf", std::env::var("RUST_UNWIND_KERNEL").unwrap()));
+        assert_arguments(&["--btf".as_ref(), btf.as_ref()]);
     }
-    let btf = program(&format!("probes/{}.btf", std::env::var("RUST_UNWIND_KERNEL").unwrap()));
-    assert_arguments(&["--btf".as_ref(), btf.as_ref()]);
+    assert_arguments_need(BTF_FOLDERS);
 }
 
 #[test]

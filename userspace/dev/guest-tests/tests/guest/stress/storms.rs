@@ -84,13 +84,15 @@ fn runwind_is_killed_at_any_moment() {
             let (observer, mut random, start) =
                 (observers[index], random(index as u64), Instant::now());
             storm.observe(observer);
-            let (whole_run, mut killed) = (start.elapsed(), 0);
-            repeat_for(effort(1, 60), || {
+            let (whole_run, mut killed) = (start.elapsed(), 1);
+            let mut is_killed_in_time = || {
                 let mut runwind = Running::spawn(&mut storm.command(observer));
                 sleep(whole_run.mul_f64(random.f64()));
                 runwind.signal(Signal::SIGKILL);
-                killed += u64::from(runwind.wait().status.code().is_none());
-            });
+                runwind.wait().status.code().is_none()
+            };
+            wait_until("a run has been killed before its end", &mut is_killed_in_time);
+            repeat_for(effort(0, 60), || killed += u64::from(is_killed_in_time()));
             killed
         };
         scope(|scope| {

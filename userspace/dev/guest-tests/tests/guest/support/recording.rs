@@ -196,11 +196,14 @@ pub struct Profile {
 
 impl Profile {
     /// The samples that are `wanted`. There must be one. Those that a full ring cut short say so,
-    /// and are left out like those that it lost: their number depends on the machine's load.
+    /// and are left out like those that it lost. Their number depends on the machine's load, but they
+    /// must be the fewer.
     #[track_caller]
     pub fn select(&self, wanted: impl Fn(&Sample) -> bool) -> Vec<&Sample> {
-        let whole = self.samples.iter().filter(|sample| sample.end != "no room");
-        let selected: Vec<_> = whole.filter(|sample| wanted(sample)).collect();
+        let (cut, mut selected): (Vec<_>, Vec<_>) =
+            self.samples.iter().partition(|sample| sample.end == "no room");
+        assert!(cut.len() <= selected.len(), "most samples had no room: {}", self.finished.stderr);
+        selected.retain(|sample| wanted(sample));
         assert!(!selected.is_empty(), "no such sample: {}", self.finished.stderr);
         selected
     }
