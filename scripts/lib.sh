@@ -39,11 +39,10 @@ select_architecture() {
 	*) die "unknown architecture '$1': use x86_64, arm64 or s390x" ;;
 	esac
 	kbuild=(ARCH="$kernel_arch")
-	cross='' cargo_target=() binaries=$TARGET_DIR/release
+	cross='' binaries=$TARGET_DIR/release
 	[ "$1" != x86_64 ] || return 0
 	cross=$cpu-linux-gnu-
 	kbuild+=(CROSS_COMPILE="$cross")
-	cargo_target=(--target "$cpu-unknown-linux-gnu" --config "target.$cpu-unknown-linux-gnu.linker='${cross}gcc'")
 	binaries=$TARGET_DIR/$cpu-unknown-linux-gnu/release
 }
 
@@ -147,6 +146,15 @@ step() {
 	fi
 	rm -f "$log"
 	say "    done in $(duration $((SECONDS - start)))"
+}
+
+# build_quietly FILE TITLE ESTIMATED_SECONDS CARGO...: only the first build of FILE is long enough for a progress line.
+build_quietly() {
+	if [ -e "$1" ]; then
+		"${@:4}" --quiet >&2 </dev/null || die "failed: $2"
+	else
+		step "${@:2}"
+	fi
 }
 
 duration() { if [ "$1" -lt 90 ]; then echo "$1 s"; else echo "$((($1 + 30) / 60)) min"; fi; }
