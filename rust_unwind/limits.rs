@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Every bound that the module sets. Documentation/safety.md lists them for users.
+//! Every bound that the module sets. Documentation/reference/ioctl-abi.md lists them.
 
 /// All that one privileged session holds, or all others together, in bytes.
 pub(crate) fn session_memory() -> u64 {

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: (GPL-2.0 WITH Linux-syscall-note) OR MIT */
 /*
- * The ioctls of /dev/rust_unwind. Documentation/ioctl-abi.md describes them.
+ * The ioctls of /dev/rust_unwind. Documentation/reference/ioctl-abi.md describes them.
  *
  * Every argument starts with its size and its flags, and only ever grows. Zero
  * it, set size to sizeof, and fill in the fields marked "in".

@@ -2,7 +2,7 @@
 
 //! The ioctls of the rust_unwind kernel module.
 //!
-//! A [`Session`] is one open of the device. Documentation/ioctl-abi.md says what each call does.
+//! A [`Session`] is one open of the device. Documentation/reference/ioctl-abi.md has each call.
 //! `cargo run --example hottest_threads` samples the machine, and `--example own_stack` gives the
 //! module tables and unwinds itself. Both need the module.
 //!

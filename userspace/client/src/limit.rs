@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Which of the module's limits a refusal stands for. Documentation/safety.md has their values.
+//! Which of the module's limits a refusal stands for.
+//! Documentation/reference/ioctl-abi.md lists them.
 
 use nix::errno::Errno;
 

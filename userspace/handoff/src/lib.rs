@@ -3,8 +3,8 @@
 //! Finishes the stacks that the kernel module hands off.
 //!
 //! A [`Finisher`] takes a [`Snapshot`] of a thread and goes on from the module's last frame, by
-//! DWARF CFI, SFrame, Go's tables or the instructions themselves. Documentation/hand-off.md has
-//! the order, and the checks that keep a guess out of a complete stack.
+//! DWARF CFI, SFrame, Go's tables or the instructions themselves. Documentation/development/design.md
+//! has the order, and the checks that keep a guess out of a complete stack.
 
 #![forbid(unsafe_code)]
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The recording, as Documentation/recording-format.md specifies it.
+//! The recording, as Documentation/reference/recording-format.md specifies it.
 
 mod block;
 mod content;

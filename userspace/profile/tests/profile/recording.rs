@@ -11,7 +11,7 @@ use runwind_profile::{
 
 use crate::support::Profile;
 
-const PAGE: &str = include_str!("../../../../Documentation/recording-format.md");
+const PAGE: &str = include_str!("../../../../Documentation/reference/recording-format.md");
 
 fn example() -> Vec<Vec<u8>> {
     example_on_the_page(0)

@@ -3,6 +3,6 @@ $(call with_sframe,ioctl/client_sframe,ioctl/client.c,)
 $(call variant,ioctl/jit,../../../client/examples/jit.c,)
 
 # The first C listing of the manual's page.
-$(OUT)/ioctl/manual.c: ../../../../Documentation/ioctl-abi.md
+$(OUT)/ioctl/manual.c: ../../../../Documentation/reference/ioctl-abi.md
 	mkdir -p $(@D) && sed -n '/^```c$$/,$${/^```$$/q;/^```/!p}' $< >$@
 $(call variant,ioctl/manual,$(OUT)/ioctl/manual.c,)

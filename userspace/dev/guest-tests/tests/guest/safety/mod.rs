@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! What Documentation/safety.md promises, but for races: those are in `stress`.
+//! What Documentation/limits.md promises, but for races: those are in `stress`.
 
 mod access;
 mod isolation;

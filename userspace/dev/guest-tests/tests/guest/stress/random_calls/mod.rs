@@ -29,7 +29,7 @@ const CALLS_PER_SESSION: u32 = 2000;
 /// By command: how many calls succeeded, and how many did not.
 type Tally = BTreeMap<u32, [u64; 2]>;
 
-/// What Documentation/ioctl-abi.md allows, besides what any call may give.
+/// What Documentation/reference/ioctl-abi.md allows, besides what any call may give.
 fn own_errors(command: u32) -> &'static [Errno] {
     use Errno::*;
     match command {
