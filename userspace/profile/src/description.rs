@@ -2,7 +2,7 @@
 
 //! What the samples of a profile measure.
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
 use rustc_hash::FxHashMap;
 
@@ -76,8 +76,9 @@ pub struct Moment {
 impl Moment {
     /// Reads both clocks.
     pub fn now() -> Self {
-        let wall = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        Self { wall: wall.as_nanos() as u64, monotonic: runwind_symbols::clock::now() }
+        let (wall, monotonic) = runwind_symbols::clock::with_wall_time();
+        let wall = wall.duration_since(UNIX_EPOCH).unwrap_or_default();
+        Self { wall: wall.as_nanos() as u64, monotonic }
     }
 }
 
