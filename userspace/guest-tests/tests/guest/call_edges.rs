@@ -77,7 +77,11 @@ impl CallGraph {
 
 fn assert_possible(name: &str, kind: &str, count: usize) {
     let graph = CallGraph::of(name);
-    let is_deep = |sample: &Sample| sample.user.len() > 3;
+    // On a slow kernel, many samples are of the dynamic linker, about which the graph says nothing.
+    let is_deep = |sample: &Sample| {
+        let own = sample.user.iter().filter(|frame| graph.address(frame).is_some());
+        sample.user.len() > 3 && own.count() > 1
+    };
     let profile = Recording::of(program(name), kind).until(count, is_deep).finish();
     let (mut confirmed, mut skips_caught, mut skips) = (0, 0, 0);
     for sample in &profile.samples {

@@ -81,6 +81,26 @@ fn probe_lets_go_of_a_program_that_hit() {
     assert!(folded_with_lines(folder.path()).contains(";_start (job.c:"));
 }
 
+#[test]
+fn record_lets_go_of_a_file_whose_member_ran() {
+    const PLACE: usize = 64 << 10;
+    let mount = Mount::new("tmpfs");
+    let (archive, library) = (mount.file("bundle"), fs::read(program("frames/second.so")).unwrap());
+    let mut bytes = [vec![0; PLACE], library].concat();
+    bytes.resize(512 << 10, 0);
+    fs::write(&archive, bytes).unwrap();
+    let script =
+        format!("{} {} {PLACE}; cat", program("frames/archived").display(), archive.display());
+    let mut recording =
+        Recording::start(|record| record.args(["-F149", "--", "sh", "-c", &script]))
+            .until(10, |sample| sample.has("second"));
+    recording.runwind.tell();
+
+    drop(mount);
+    assert!(!recording.runwind.has_exited());
+    recording.finish();
+}
+
 /// Their debug files are read at the end, when they have been deleted.
 #[test]
 fn more_programs_at_once_than_descriptors() {

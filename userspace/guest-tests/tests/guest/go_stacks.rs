@@ -66,8 +66,11 @@ fn a_stripped_pie_goes_from_go_to_c_and_back() {
         sample.user.last().is_some_and(|frame| frame.function.starts_with("[cgo+"))
             && sample.user.len() > 1
     };
-    let profile =
-        record("frames/cgo", "", ENOUGH, |sample| in_c(sample) && sample.has("main.large"));
+    let profile = Recording::of(program("frames/cgo"), "")
+        .until(ENOUGH, |sample| in_c(sample) && sample.has("main.large"))
+        .until(1, |sample| in_c(sample) && sample.has("main.outer") && !sample.has("main.large"))
+        .until(1, |sample| sample.is_in("main.spin"))
+        .finish();
     let from_go = "runtime.goexit;**;main.outer;main._Cfunc_c_outer;runtime.cgocall;**";
     for sample in profile.select(|sample| sample.is_in("main.spin")) {
         sample.assert_chain(&format!("{from_go};runtime.asmcgocall;**;crosscall2;runtime.cgocallback;**;main.large;main.spin"));
@@ -79,5 +82,4 @@ fn a_stripped_pie_goes_from_go_to_c_and_back() {
                 .assert_chain(&format!("{from_go};crosscall2;**;main.large;main._Cfunc_c_spin;**"));
         }
     }
-    profile.select(|sample| in_c(sample) && sample.has("main.outer") && !sample.has("main.large"));
 }

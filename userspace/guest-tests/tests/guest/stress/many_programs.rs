@@ -85,7 +85,7 @@ fn count_strings(folder: &Path, pattern: &str) -> u64 {
 #[test]
 #[ignore = "it is slow"]
 fn nothing_grows_with_the_number_of_programs() {
-    let jobs = if is_debug_kernel() { effort(400, 4000) } else { effort(2000, 20_000) };
+    let jobs = effort(2000, 20_000);
     let (profiles, cache, mount) = (scratch(), Mount::new("tmpfs"), Mount::new("tmpfs"));
     let mut record = runwind("record -a -F249 --rotate 2s");
     record.current_dir(&profiles).env("RUNWIND_CACHE", cache.file("tables"));
@@ -135,7 +135,6 @@ fn nothing_grows_with_the_number_of_programs() {
     let early = peaks[..4].iter().copied().fold(Usage::default(), Usage::max);
     let late = peaks[PARTS as usize - 1];
     assert!(late.rss_kib <= early.rss_kib + (8 << 10), "{peaks:?}");
-    // KASAN keeps freed memory in quarantine.
-    assert!(is_debug_kernel() || late.kernel_kib <= early.kernel_kib + (4 << 10), "{peaks:?}");
+    assert!(late.kernel_kib <= early.kernel_kib + (4 << 10), "{peaks:?}");
     assert!(fs::read_dir(cache.file("tables")).unwrap().count() <= 4096);
 }
