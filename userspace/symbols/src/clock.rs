@@ -5,22 +5,18 @@
 use std::sync::LazyLock;
 use std::time::SystemTime;
 
+use rustix::time::{clock_getres, clock_gettime, ClockId, Timespec};
+
 pub(crate) const MILLISECOND: u64 = 1_000_000;
 
-type Query = unsafe extern "C" fn(libc::clockid_t, *mut libc::timespec) -> libc::c_int;
-
-#[allow(unsafe_code)]
-fn nanoseconds(query: Query, clock: libc::clockid_t) -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: The queries only write to the `timespec`, which outlives the call.
-    unsafe { query(clock, &mut time) };
+fn nanoseconds(time: Timespec) -> u64 {
     time.tv_sec as u64 * 1000 * MILLISECOND + time.tv_nsec as u64
 }
 
 /// The time of a sample that is taken now.
 pub fn now() -> u64 {
     static OFFSET: LazyLock<i64> = LazyLock::new(|| namespace_offset().unwrap_or(0));
-    nanoseconds(libc::clock_gettime, libc::CLOCK_MONOTONIC).saturating_add_signed(-*OFFSET)
+    nanoseconds(clock_gettime(ClockId::Monotonic)).saturating_add_signed(-*OFFSET)
 }
 
 /// How far our time namespace is ahead of the initial one, whose clock the module reads.
@@ -39,10 +35,10 @@ pub fn at_stamp(stamp: SystemTime) -> Option<u64> {
 
 /// The kernel stamps a file with the time of its last tick, so a write is up to this much later.
 pub(crate) fn stamp_resolution() -> u64 {
-    nanoseconds(libc::clock_getres, libc::CLOCK_REALTIME_COARSE)
+    nanoseconds(clock_getres(ClockId::RealtimeCoarse))
 }
 
 /// Nanoseconds since the boot, with the time that the machine was suspended.
 pub(crate) fn since_boot() -> u64 {
-    nanoseconds(libc::clock_gettime, libc::CLOCK_BOOTTIME)
+    nanoseconds(clock_gettime(ClockId::Boottime))
 }

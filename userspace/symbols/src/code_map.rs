@@ -13,9 +13,9 @@ use crate::flow::{self, Flow};
 /// The code of a file's sections and of its FDEs, at link-time addresses.
 pub struct CodeMap {
     sections: Vec<Range<u64>>,
-    /// By start.
-    described: Vec<Range<u64>>,
-    /// By the start of each label that has been followed.
+    /// The code of each FDE, by start.
+    fdes: Vec<Range<u64>>,
+    /// The flow from each label that has been followed, by its address.
     flows: RefCell<FxHashMap<u64, Flow>>,
 }
 
@@ -24,14 +24,14 @@ impl CodeMap {
     pub fn new(elf: &Elf) -> Self {
         Self {
             sections: elf.code_ranges(),
-            described: elf.function_ranges().unwrap_or_default(),
+            fdes: elf.function_ranges().unwrap_or_default(),
             flows: RefCell::default(),
         }
     }
 
-    /// Roughly, in memory.
+    /// Roughly the bytes of memory that the map takes.
     pub fn size(&self) -> usize {
-        size_of_val(&self.described[..])
+        size_of_val(&self.fdes[..])
     }
 
     /// The code of the FDE that covers `address`.
@@ -58,6 +58,6 @@ impl CodeMap {
 
     /// The FDEs that begin at or before `address`, and the others.
     fn split_at(&self, address: u64) -> (&[Range<u64>], &[Range<u64>]) {
-        self.described.split_at(self.described.partition_point(|code| code.start <= address))
+        self.fdes.split_at(self.fdes.partition_point(|code| code.start <= address))
     }
 }

@@ -5,8 +5,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use runwind_elf::{Elf, Machine};
+use runwind_elf::Elf;
 use runwind_instructions::{Class, Image, Mode};
+
+use crate::arch::{instruction_set, is_function_entry};
 
 /// The most code that is followed from one label.
 const LONGEST_CODE: u64 = 256 << 10;
@@ -15,7 +17,7 @@ const LONGEST_CODE: u64 = 256 << 10;
 #[derive(Clone, Copy)]
 pub(crate) struct Flow {
     pub(crate) end: u64,
-    /// It has a jump through a register or a table, which may lead further.
+    /// The code has a jump through a register or a table, which may lead further.
     pub(crate) is_open: bool,
 }
 
@@ -27,12 +29,8 @@ struct Code {
 
 /// The flow from the start of `bounds`, within them.
 pub(crate) fn follow(elf: &Elf, bounds: Range<u64>) -> Flow {
-    let mode = match elf.machine() {
-        Machine::X86_64 => Mode::X86_64,
-        Machine::I386 => Mode::X86_32,
-        Machine::Aarch64 => Mode::Arm64,
-        Machine::S390x => Mode::S390x,
-        Machine::Other(_) => return Flow { end: bounds.start, is_open: true },
+    let Some(mode) = elf.architecture().map(instruction_set) else {
+        return Flow { end: bounds.start, is_open: true };
     };
     let length = (bounds.end - bounds.start).min(LONGEST_CODE);
     let mut image = Image::default();
@@ -96,19 +94,8 @@ impl Code {
         const FUNCTION_ALIGNMENT: u64 = 8;
         let mut code = [0; 4];
         self.image.read(address, &mut code);
-        let is_entry = match self.mode {
-            // `paciasp`, `pacibsp` or `bti c`; `stp x29, x30, [sp, #-N]!`.
-            Mode::Arm64 => {
-                let word = u32::from_le_bytes(code);
-                matches!(word, 0xd503_233f | 0xd503_237f | 0xd503_245f)
-                    || word & 0xffe0_7fff == 0xa9a0_7bfd
-            }
-            // `stmg %rN, %r15, OFFSET(%r15)`.
-            Mode::S390x => code[0] == 0xeb && code[1] & 0xf == 0xf && code[2] >> 4 == 0xf,
-            // `endbr`; `push %rbp` and `mov %rsp, %rbp`.
-            _ => matches!(code, [0xf3, 0x0f, 0x1e, 0xfa | 0xfb] | [0x55, 0x48, 0x89, 0xe5]),
-        };
         let padded = self.after_padding(address);
-        is_entry || (padded > address && padded.is_multiple_of(FUNCTION_ALIGNMENT))
+        is_function_entry(self.mode, code)
+            || (padded > address && padded.is_multiple_of(FUNCTION_ALIGNMENT))
     }
 }

@@ -9,6 +9,7 @@
 
 #![deny(unsafe_code)]
 
+mod arch;
 pub mod clock;
 mod code_map;
 mod debug_files;
@@ -17,14 +18,15 @@ pub mod dwarf;
 mod flow;
 mod kernel;
 mod perf_map;
-mod rooted;
+mod plt;
+pub mod rooted;
 mod source;
-mod stubs;
 mod table;
 pub mod text;
 mod value;
 mod warnings;
 
+pub use arch::instruction_set;
 pub use code_map::CodeMap;
 pub use debug_files::{find_debug_files, Candidates, DebugFiles};
 pub use demangle::{demangle, demangle_with_parameters, STUB_SUFFIX};
@@ -33,8 +35,8 @@ pub use kernel::{
     RunningBpf, KERNEL,
 };
 pub use perf_map::{GeneratedFunction, Listing, PerfMap, PerfMaps, TimedPoll};
+pub use plt::{StubTarget, Stubs};
 pub use source::SourceFrame;
-pub use stubs::{StubTarget, Stubs};
 pub use table::{unversioned, SymbolTable};
 pub use value::Value;
 pub use warnings::Warnings;

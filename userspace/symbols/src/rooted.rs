@@ -2,16 +2,17 @@
 
 //! Opens files as a process in another root would, without trusting whoever owns that root.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::os::fd::{AsFd, AsRawFd};
 use std::path::{Path, PathBuf};
 
+use runwind_elf::Elf;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 
 const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 
-/// A handle that opens nothing yet. Links are followed within `root`.
-pub(crate) fn resolve(root: &Path, path: &Path) -> Option<File> {
+/// An `O_PATH` handle for `path`, with links and `..` kept within `root`.
+pub fn resolve(root: &Path, path: &Path) -> Option<File> {
     let root = rustix::fs::open(root, HANDLE, Mode::empty()).ok()?;
     let rules = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
     Some(rustix::fs::openat2(root, path, HANDLE, Mode::empty(), rules).ok()?.into())
@@ -22,6 +23,15 @@ pub(crate) fn open_file(root: &Path, path: &Path) -> Option<File> {
     open_regular(&resolve(root, path)?)
 }
 
+/// The ELF files at any of `paths`, in each of `roots` in turn.
+pub(crate) fn open_elves<'a>(
+    roots: &'a [PathBuf],
+    paths: &'a [PathBuf],
+) -> impl Iterator<Item = Elf> + 'a {
+    let files = roots.iter().flat_map(|root| paths.iter().filter_map(|path| open_file(root, path)));
+    files.filter_map(|file| Elf::open(file).ok())
+}
+
 /// The regular file `name` in a folder that anyone can write to, where a link could lead to a secret.
 pub(crate) fn open_without_link(folder: impl AsFd, name: &str) -> Option<File> {
     let handle = rustix::fs::openat(folder, name, HANDLE | OFlags::NOFOLLOW, Mode::empty());
@@ -30,8 +40,13 @@ pub(crate) fn open_without_link(folder: impl AsFd, name: &str) -> Option<File> {
 
 /// To open a FIFO would block, and a device could act on it.
 fn open_regular(handle: &File) -> Option<File> {
-    handle.metadata().ok().filter(std::fs::Metadata::is_file)?;
+    handle.metadata().ok().filter(fs::Metadata::is_file)?;
     File::open(descriptor_path(handle)).ok()
+}
+
+/// The path that `/proc` shows for an open file. It has no links.
+pub fn path_of(file: &File) -> Option<PathBuf> {
+    fs::read_link(descriptor_path(file)).ok()
 }
 
 pub(crate) fn descriptor_path(file: &File) -> PathBuf {

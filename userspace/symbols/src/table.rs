@@ -30,12 +30,12 @@ pub struct SymbolTable {
     sorted: Vec<Symbol>,
     /// For each symbol, the nearest earlier one that covers its start.
     enclosing: Vec<Option<usize>>,
-    /// It has local functions too, so hardly any function lacks a symbol.
+    /// The table has local functions too, so hardly any function lacks a symbol.
     is_complete: bool,
 }
 
 impl SymbolTable {
-    /// Of several names for one function, it keeps the one that people know best.
+    /// Of several names for one function, keeps the one that people know best.
     pub fn new(mut sorted: Vec<Symbol>) -> Self {
         fn preference(symbol: &Symbol) -> impl Ord + '_ {
             let name = unversioned(&symbol.name);

@@ -9,37 +9,36 @@
 
 #![allow(unsafe_code)]
 
-use std::ffi::{c_char, c_int, c_void, CStr};
+use std::ffi::{c_char, c_int, c_void};
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
+use std::mem::ManuallyDrop;
 use std::os::fd::FromRawFd;
 use std::sync::{mpsc, LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
+use libloading::os::unix::{Library, RTLD_NOW};
+
 use crate::text::printable;
 
-const LIBRARY: &CStr = c"libdebuginfod.so.1";
 const VARIABLE: &str = "DEBUGINFOD_URLS";
 /// How long a server that is tried alone may take to say that it lacks a file.
-const TRIAL_TIME: Duration = Duration::from_secs(5);
+const TRIAL_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a server that is down is left alone.
-const REST_TIME: Duration = Duration::from_secs(600);
+const RETRY_INTERVAL: Duration = Duration::from_secs(600);
 
-type Begin = unsafe extern "C" fn() -> *mut c_void;
-type Find = unsafe extern "C" fn(*mut c_void, *const u8, c_int, *mut *mut c_char) -> c_int;
-type End = unsafe extern "C" fn(*mut c_void);
-
+/// The functions of <elfutils/debuginfod.h>.
 #[derive(Clone, Copy)]
-struct Library {
-    begin: Begin,
-    find: Find,
-    end: End,
+struct Client {
+    begin: unsafe extern "C" fn() -> *mut c_void,
+    find: unsafe extern "C" fn(*mut c_void, *const u8, c_int, *mut *mut c_char) -> c_int,
+    end: unsafe extern "C" fn(*mut c_void),
 }
 
 struct Servers {
-    library: Option<Library>,
-    /// As the user gave them: URLs, and `ima:` policies for those that follow.
+    library: Option<Client>,
+    /// The words of the variable: URLs, and `ima:` policies for those that follow.
     words: Vec<String>,
     down: Vec<String>,
     last_trial: Instant,
@@ -59,7 +58,7 @@ impl Servers {
     fn new() -> Self {
         let listed = std::env::var(VARIABLE).unwrap_or_default();
         let words: Vec<_> = listed.split_whitespace().map(str::to_owned).collect();
-        let library = if words.is_empty() { None } else { Library::load() };
+        let library = if words.is_empty() { None } else { Client::load() };
         Self { library, words, down: Vec::new(), last_trial: Instant::now() }
     }
 
@@ -71,7 +70,7 @@ impl Servers {
             self.words.clear();
             return Err("DEBUGINFOD_URLS is set, but libdebuginfod.so.1 is missing; install libdebuginfod1 or elfutils-debuginfod-client".to_owned());
         };
-        if !self.down.is_empty() && self.last_trial.elapsed() > REST_TIME {
+        if !self.down.is_empty() && self.last_trial.elapsed() > RETRY_INTERVAL {
             let resting = std::mem::take(&mut self.down);
             self.try_each(library, resting);
         }
@@ -88,12 +87,12 @@ impl Servers {
         self.try_each(library, asked);
         // What comes before an `@` is a password.
         let shown = |url: &String| printable(url.rsplit('@').next().unwrap_or(url).as_bytes());
-        let culprits: String = self.down[known..].iter().map(|url| shown(url) + ": ").collect();
-        Err(format!("debuginfod: {culprits}{error}; check or unset DEBUGINFOD_URLS"))
+        let failed: String = self.down[known..].iter().map(|url| shown(url) + ": ").collect();
+        Err(format!("debuginfod: {failed}{error}; check or unset DEBUGINFOD_URLS"))
     }
 
     /// Notes which of `urls` are down, and leaves the library to ask the others.
-    fn try_each(&mut self, library: Library, urls: Vec<String>) {
+    fn try_each(&mut self, library: Client, urls: Vec<String>) {
         for url in urls {
             set_variable(&url);
             // A server is asked only for what the cache has never heard of.
@@ -101,7 +100,7 @@ impl Servers {
             let (sender, answer) = mpsc::channel();
             let trial = move || sender.send(library.ask(&unknown_id).is_ok());
             let _ = std::thread::Builder::new().spawn(trial);
-            if answer.recv_timeout(TRIAL_TIME) != Ok(true) {
+            if answer.recv_timeout(TRIAL_TIMEOUT) != Ok(true) {
                 self.down.push(url);
             }
         }
@@ -118,28 +117,23 @@ fn set_variable(urls: &str) {
     std::env::set_var(VARIABLE, urls);
 }
 
-impl Library {
+impl Client {
     fn load() -> Option<Self> {
-        // SAFETY: The name is a C string. The library is never unloaded.
-        let library = unsafe { libc::dlopen(LIBRARY.as_ptr(), libc::RTLD_NOW) };
-        if library.is_null() {
-            return None;
-        }
-        let [begin, find, end] =
-            [c"debuginfod_begin", c"debuginfod_find_debuginfo", c"debuginfod_end"]
-                // SAFETY: The handle is that of a loaded library, and the name is a C string.
-                .map(|name| unsafe { libc::dlsym(library, name.as_ptr()) });
-        // SAFETY: The types are those of <elfutils/debuginfod.h>, and a null pointer becomes `None`.
+        // SAFETY: The library's initialisers ask nothing of their caller, and the types are those
+        // of its header. It is never unloaded, so its functions stay valid.
         unsafe {
+            let library =
+                ManuallyDrop::new(Library::open(Some("libdebuginfod.so.1"), RTLD_NOW).ok()?);
             Some(Self {
-                begin: std::mem::transmute::<*mut c_void, Option<Begin>>(begin)?,
-                find: std::mem::transmute::<*mut c_void, Option<Find>>(find)?,
-                end: std::mem::transmute::<*mut c_void, Option<End>>(end)?,
+                begin: *library.get(b"debuginfod_begin").ok()?,
+                find: *library.get(b"debuginfod_find_debuginfo").ok()?,
+                end: *library.get(b"debuginfod_end").ok()?,
             })
         }
     }
 
     fn ask(self, build_id: &[u8]) -> io::Result<Option<File>> {
+        let (id, length) = (build_id.as_ptr(), build_id.len() as c_int);
         // SAFETY: The client lives from `begin` to `end`, the length is that of the ID, and the last
         // argument may be null.
         let result = unsafe {
@@ -147,19 +141,14 @@ impl Library {
             if client.is_null() {
                 return Err(io::ErrorKind::OutOfMemory.into());
             }
-            let result = (self.find)(
-                client,
-                build_id.as_ptr(),
-                build_id.len() as c_int,
-                std::ptr::null_mut(),
-            );
+            let result = (self.find)(client, id, length, std::ptr::null_mut());
             (self.end)(client);
             result
         };
         match result.saturating_neg() {
             // SAFETY: The descriptor is open, and the library leaves it to its caller.
             ..=0 => Ok(Some(unsafe { File::from_raw_fd(result) })),
-            // The second is for a file above DEBUGINFOD_MAXSIZE.
+            // EFBIG is for a file above DEBUGINFOD_MAXSIZE.
             libc::ENOENT | libc::EFBIG => Ok(None),
             errno => Err(io::Error::from_raw_os_error(errno)),
         }

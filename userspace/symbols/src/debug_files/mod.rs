@@ -4,21 +4,18 @@
 
 mod debuginfod;
 mod mini;
-mod split;
 
 use std::ffi::{CStr, OsStr};
-use std::fs::{self, File};
-use std::io::{self, BufReader, Write};
+use std::io::{BufRead, BufReader};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use runwind_elf::Elf;
 
-use crate::dwarf::{self, Purpose, Sections};
-use crate::rooted::{descriptor_path, open_file};
+use crate::dwarf::{self, Purpose, Sections, SplitFiles};
+use crate::rooted::{open_elves, open_file, path_of};
 use crate::text;
-pub(crate) use split::SplitFiles;
 
 const DEBUG_FOLDER: &str = "/usr/lib/debug";
 const CHECKSUM_BLOCK: usize = 256 << 10;
@@ -50,8 +47,10 @@ impl DebugFiles {
                 None => mini::unpack(elf)?.as_ref().map_or(Ok(Vec::new()), list)?,
             })
         };
-        let warn = |problem| warnings.push(format!("cannot read its debug symbols: {problem}"));
-        read().map_err(warn).unwrap_or_default()
+        read().unwrap_or_else(|problem| {
+            warnings.push(format!("cannot read its debug symbols: {problem}"));
+            Vec::new()
+        })
     }
 
     /// The DWARF of `elf`, if it has any.
@@ -64,7 +63,7 @@ impl DebugFiles {
 
     /// The file that has the DWARF of `elf`, which may be `elf` itself.
     fn with_dwarf<'a>(&'a self, elf: &'a Elf) -> Option<&'a Elf> {
-        self.separate.iter().chain([elf]).find(|it| has_dwarf(it))
+        self.separate.iter().chain([elf]).find(|holder| has_dwarf(holder))
     }
 
     fn fetch_the_rest(&mut self, elf: &Elf) {
@@ -83,8 +82,11 @@ impl DebugFiles {
     }
 
     fn fetch(&mut self, id: &[u8]) -> Option<Elf> {
-        let fetched = debuginfod::fetch(id).map_err(|problem| self.warnings.push(problem));
-        with_build_id(fetched.ok()??, id)
+        let fetched = debuginfod::fetch(id).unwrap_or_else(|problem| {
+            self.warnings.push(problem);
+            None
+        });
+        Elf::open(fetched?).ok().filter(|elf| elf.build_id() == Some(id))
     }
 }
 
@@ -102,7 +104,7 @@ pub fn find_debug_files(elf: &Elf, path: &Path, roots: &[PathBuf]) -> DebugFiles
 #[derive(Default)]
 pub struct Candidates {
     files: Vec<Candidate>,
-    /// For the DWARF in the object itself.
+    /// The `dwz` file of the DWARF in the object itself.
     supplement: Option<Elf>,
     checksum: Option<u32>,
     split: SplitFiles,
@@ -129,17 +131,18 @@ impl Candidates {
         });
         let mut paths = Vec::from_iter(elf.build_id().and_then(path_of_build_id));
         if let (Some((name, _)), Some(folder)) = (&link, path.parent()) {
-            let mirror = Path::new(DEBUG_FOLDER).join(folder.strip_prefix("/").unwrap_or(folder));
-            let linked = [folder.to_owned(), folder.join(".debug"), mirror].map(|it| it.join(name));
+            let folders = [folder.to_owned(), folder.join(".debug"), in_debug_folder(folder)];
+            let linked = folders.map(|folder| folder.join(name));
             // A debug file may have its object's own name.
             paths.extend(linked.into_iter().filter(|linked| linked != path));
         }
 
         let mut files = Vec::new();
-        for (root, path) in roots.iter().flat_map(|root| paths.iter().map(move |it| (root, it))) {
+        for (root, path) in roots.iter().flat_map(|root| paths.iter().map(move |path| (root, path)))
+        {
             let Some(file) = open_file(root, path) else { continue };
             // A file found by build ID is often a link, and names its supplement from where it is.
-            let real = fs::read_link(descriptor_path(&file)).unwrap_or_else(|_| path.clone());
+            let real = path_of(&file).unwrap_or_else(|| path.clone());
             let Ok(found) = Elf::open(file) else { continue };
             let is_certain = elf.build_id().is_some() && elf.build_id() == found.build_id();
             let supplement = open_supplement(&found, &real, roots);
@@ -150,7 +153,7 @@ impl Candidates {
         }
         let holders =
             files.iter().map(|file| (&file.elf, file.path.as_path())).chain([(elf, path)]);
-        let split = SplitFiles::open(&Vec::from_iter(holders), path, roots);
+        let split = SplitFiles::open(&Vec::from_iter(holders), path, &in_debug_folder(path), roots);
         let supplement = open_supplement(elf, path, roots);
         Self { files, supplement, checksum, split }
     }
@@ -172,7 +175,7 @@ impl Candidates {
     }
 }
 
-/// This is the smallest section that DWARF cannot do without.
+/// `.debug_abbrev` is the smallest section that DWARF cannot do without.
 fn has_dwarf(elf: &Elf) -> bool {
     !matches!(elf.section(".debug_abbrev"), Ok(None))
 }
@@ -184,6 +187,10 @@ fn link(elf: &Elf, section: &str) -> Option<(PathBuf, Vec<u8>)> {
     Some((OsStr::from_bytes(name).into(), bytes[name.len() + 1..].to_vec()))
 }
 
+fn in_debug_folder(path: &Path) -> PathBuf {
+    Path::new(DEBUG_FOLDER).join(path.strip_prefix("/").unwrap_or(path))
+}
+
 fn path_of_build_id(id: &[u8]) -> Option<PathBuf> {
     let (first, rest) = id.split_first()?;
     Some(format!("{DEBUG_FOLDER}/.build-id/{first:02x}/{}.debug", text::hexadecimal(rest)).into())
@@ -192,27 +199,18 @@ fn path_of_build_id(id: &[u8]) -> Option<PathBuf> {
 fn open_supplement(elf: &Elf, path: &Path, roots: &[PathBuf]) -> Option<Elf> {
     let (name, id) = link(elf, ".gnu_debugaltlink")?;
     let paths = [path_of_build_id(&id)?, path.parent()?.join(name)];
-    let mut files = roots.iter().flat_map(|root| paths.iter().filter_map(|it| open_file(root, it)));
-    files.find_map(|file| with_build_id(file, &id))
+    let mut files = open_elves(roots, &paths);
+    files.find(|found| found.build_id() == Some(&id))
 }
 
-fn with_build_id(file: File, id: &[u8]) -> Option<Elf> {
-    Elf::open(file).ok().filter(|elf| elf.build_id() == Some(id))
-}
-
+/// The CRC that `.gnu_debuglink` gives for a debug file.
 fn checksum(elf: &Elf) -> Option<u32> {
-    struct Sum(crc32fast::Hasher);
-    impl Write for Sum {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            self.0.update(bytes);
-            Ok(bytes.len())
-        }
-
-        fn flush(&mut self) -> io::Result<()> {
-            Ok(())
-        }
+    let mut file = BufReader::with_capacity(CHECKSUM_BLOCK, elf.reader());
+    let mut crc = crc32fast::Hasher::new();
+    while let block @ [_, ..] = file.fill_buf().ok()? {
+        let length = block.len();
+        crc.update(block);
+        file.consume(length);
     }
-    let mut sum = Sum(crc32fast::Hasher::new());
-    io::copy(&mut BufReader::with_capacity(CHECKSUM_BLOCK, elf.reader()), &mut sum).ok()?;
-    Some(sum.0.finalize())
+    Some(crc.finalize())
 }

@@ -6,9 +6,9 @@ use std::cell::OnceCell;
 
 use gimli::{constants as dw, AttributeValue, DebugInfoOffset, UnitOffset};
 
-use super::functions::Functions;
 use super::line_table::{file_path, LineTable, Position};
 use super::range_index::RangeIndex;
+use super::subprograms::Subprograms;
 use super::{Error, Sections, Slice, SplitUnit, UnitRef};
 use crate::{demangle, SourceFrame};
 
@@ -41,7 +41,10 @@ impl LineIndex {
     /// cannot be read is left out, and the reason is added to `problems`.
     pub fn frames(&self, address: u64, problems: &mut Vec<Error>) -> Vec<SourceFrame> {
         let frames = self.0.with_dependent(|_, index| index.frames(address, problems));
-        frames.map_err(|error| problems.push(error.into())).unwrap_or_default()
+        frames.unwrap_or_else(|error| {
+            problems.push(error.into());
+            Vec::new()
+        })
     }
 }
 
@@ -49,13 +52,13 @@ struct Unit<'a> {
     parsed: gimli::Unit<Slice<'a>>,
     lines: OnceCell<gimli::Result<LineTable>>,
     split: OnceCell<Option<Box<SplitUnit<'a>>>>,
-    functions: OnceCell<gimli::Result<Functions>>,
+    functions: OnceCell<gimli::Result<Subprograms>>,
 }
 
 struct Index<'a> {
     sections: &'a Sections,
     dwarf: gimli::Dwarf<Slice<'a>>,
-    /// By offset, as are those of the supplement.
+    /// Both lists of units are sorted by offset. The second is the `dwz` file's.
     units: Vec<Unit<'a>>,
     shared_units: Vec<Unit<'a>>,
     by_address: RangeIndex<usize>,
@@ -111,12 +114,15 @@ impl<'a> Index<'a> {
                 file: file.and_then(|file| file_path(own, file)),
                 line,
             };
-            let split = unit.split.get_or_init(|| {
-                let split = self.sections.split_unit(own).map_err(|error| problems.push(error));
-                split.ok().flatten().map(Box::new)
+            let split = unit.split.get_or_init(|| match self.sections.split_unit(own) {
+                Ok(split) => split.map(Box::new),
+                Err(error) => {
+                    problems.push(error);
+                    None
+                }
             });
             let holder = split.as_ref().map_or(own, |split| split.unit.unit_ref(&split.dwarf));
-            let functions = unit.functions.get_or_init(|| Functions::read(holder, live));
+            let functions = unit.functions.get_or_init(|| Subprograms::read(holder, live));
             let Some(function) = functions.as_ref().map_err(|error| *error)?.at(address) else {
                 line_alone.get_or_insert_with(|| frame(None, position));
                 continue;

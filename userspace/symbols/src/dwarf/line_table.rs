@@ -13,7 +13,7 @@ use super::{LiveCode, UnitRef};
 /// A place in the source.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Position {
-    /// In the unit's table of files.
+    /// An index into the unit's table of files.
     pub(super) file: Option<u32>,
     pub(super) line: u32,
 }

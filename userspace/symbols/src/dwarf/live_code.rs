@@ -8,23 +8,21 @@ use std::ops::Range;
 use gimli::{constants as dw, RawRngListEntry};
 use runwind_elf::Elf;
 
+use super::range_index::RangeIndex;
 use super::{Entry, UnitRef};
 
 /// The code that an object has.
-pub struct LiveCode(Vec<Range<u64>>);
+pub struct LiveCode(RangeIndex<()>);
 
 impl LiveCode {
     pub(super) fn of(object: &Elf) -> Self {
-        let mut sections = object.code_ranges();
-        sections.sort_unstable_by_key(|section| section.start);
-        Self(sections)
+        Self(RangeIndex::new(object.code_ranges().into_iter().map(|code| (code, ())).collect()))
     }
 
     /// Whether a function can begin at `address`.
     pub(super) fn contains(&self, address: u64) -> bool {
-        let begun = &self.0[..self.0.partition_point(|section| section.start <= address)];
         // Without section headers, the code can seem to begin at 0.
-        address > 1 && begun.last().is_some_and(|section| address < section.end)
+        address > 1 && self.0.at(address).next().is_some()
     }
 
     /// The code of a unit, a function or a block, as far as it was linked.

@@ -2,27 +2,26 @@
 
 //! The DWARF of an object.
 
-mod functions;
 mod index;
 mod line_table;
 mod live_code;
 mod range_index;
 mod split;
+mod subprograms;
 
 use std::cell::Cell;
 use std::sync::Arc;
 
-use gimli::{DwarfSections, EndianSlice, RunTimeEndian, SectionId};
+use gimli::{Abbreviation, DwarfSections, EndianSlice, RunTimeEndian, SectionId, UnitOffset};
 use runwind_elf::Elf;
 
-use crate::debug_files::SplitFiles;
 pub use index::LineIndex;
 pub use live_code::LiveCode;
+pub(crate) use split::SplitFiles;
 use split::SplitSections;
 pub use split::SplitUnit;
-pub(crate) use split::{split_links, SplitLink};
 
-/// Of one object, decompressed.
+/// The limit for all sections of one object, decompressed.
 const MOST_BYTES: usize = 1 << 30;
 
 /// What gimli reads from.
@@ -57,6 +56,28 @@ pub enum Purpose {
     Lines,
     /// The locations and types of variables too.
     Variables,
+}
+
+/// An entry's offset, its depth in the tree, and its abbreviation.
+type RawEntry<'u> = (UnitOffset, isize, &'u Abbreviation);
+
+/// The entries of `unit`, from `first` or else from its root. No attribute is parsed.
+pub fn walk<'u, 'a>(
+    unit: UnitRef<'u, 'a>,
+    first: Option<UnitOffset>,
+) -> gimli::Result<impl Iterator<Item = gimli::Result<RawEntry<'u>>> + use<'u, 'a>> {
+    let mut entries = unit.unit.entries_raw(first)?;
+    let mut next = move || {
+        while !entries.is_empty() {
+            let (offset, depth) = (entries.next_offset(), entries.next_depth());
+            if let Some(abbreviation) = entries.read_abbreviation()? {
+                entries.skip_attributes(abbreviation.attributes())?;
+                return Ok(Some((offset, depth, abbreviation)));
+            }
+        }
+        Ok(None)
+    };
+    Ok(std::iter::from_fn(move || next().transpose()))
 }
 
 /// Reads the sections of one object's files, within one limit for them all.
@@ -129,7 +150,7 @@ impl Sections {
         Ok(Self { loader, own, supplement, split, live: LiveCode::of(object) })
     }
 
-    /// For gimli to read.
+    /// The sections, as gimli reads them.
     pub fn dwarf(&self) -> gimli::Dwarf<Slice<'_>> {
         self.own.borrow_with_sup(self.supplement.as_ref(), |bytes| self.loader.slice(bytes))
     }

@@ -59,7 +59,7 @@ unsafe fn bpf<T>(command: i32, attributes: &mut T) -> Option<i32> {
     // SAFETY: The size is that of the attributes, and the caller vouches for their content.
     let result =
         unsafe { libc::syscall(libc::SYS_bpf, command, &raw mut *attributes, size_of::<T>()) };
-    (result >= 0).then_some(result as i32)
+    i32::try_from(result).ok().filter(|&result| result >= 0)
 }
 
 impl BpfPrograms for RunningBpf {

@@ -8,6 +8,9 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use object::elf::{FileHeader64, ELF_NOTE_GNU, NT_GNU_BUILD_ID};
+use object::{read::elf::NoteIterator, NativeEndian};
+
 use crate::table::underscores;
 use crate::text::leading_hexadecimal;
 
@@ -126,7 +129,6 @@ impl Line<'_> {
 
 /// The build ID of [`KERNEL`] or of `[MODULE]`, from its ELF notes in the sysfs of `root`.
 pub fn kernel_build_id(root: &Path, object: &[u8]) -> Option<Vec<u8>> {
-    const GNU_BUILD_ID: usize = 3;
     let path = if object == KERNEL {
         root.join("sys/kernel/notes")
     } else {
@@ -134,16 +136,7 @@ pub fn kernel_build_id(root: &Path, object: &[u8]) -> Option<Vec<u8>> {
         root.join("sys/module").join(module).join("notes/.note.gnu.build-id")
     };
     let notes = std::fs::read(path).ok()?;
-    let mut rest = &notes[..];
-    loop {
-        let word = |index: usize| {
-            Some(u32::from_ne_bytes(*rest.get(4 * index..)?.first_chunk()?) as usize)
-        };
-        let (name_size, size, kind) = (word(0)?, word(1)?, word(2)?);
-        let (name, after) = rest[12..].split_at_checked(name_size.next_multiple_of(4))?;
-        if (name, kind) == (b"GNU\0", GNU_BUILD_ID) {
-            return after.get(..size).map(<[u8]>::to_vec);
-        }
-        rest = after.get(size.next_multiple_of(4)..)?;
-    }
+    let notes = NoteIterator::<FileHeader64<NativeEndian>>::new(NativeEndian, 4, &notes).ok()?;
+    let mut from_gnu = notes.flatten().filter(|note| note.name() == ELF_NOTE_GNU);
+    Some(from_gnu.find(|note| note.n_type(NativeEndian) == NT_GNU_BUILD_ID)?.desc().to_vec())
 }

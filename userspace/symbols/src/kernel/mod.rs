@@ -4,8 +4,8 @@
 
 mod bpf;
 mod kallsyms;
-mod loaded;
 mod modules;
+mod timeline;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
@@ -14,11 +14,11 @@ use std::time::{Duration, Instant};
 use crate::lock;
 pub use bpf::{BpfPrograms, RunningBpf};
 pub use kallsyms::{kernel_build_id, Kallsyms, KernelFunction, KERNEL};
-pub use loaded::LoadedFunction;
-use loaded::Timeline;
+pub use timeline::LoadedFunction;
+use timeline::Timeline;
 
-/// How often the lists of modules and of BPF programs are looked at.
-const LOOK_INTERVAL: Duration = Duration::from_millis(50);
+/// How often the lists of modules and of BPF programs are polled.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// In the long run, kallsyms is read ahead of need for one part in this many of the time.
 const READING_SHARE: u32 = 10;
 /// How much reading is done at a stretch before that share applies.
@@ -38,7 +38,7 @@ impl KernelSymbols {
     /// Finds `proc/` and `sys/` in `root`. Without `bpf`, BPF programs have no names.
     pub fn new(root: PathBuf, bpf: Option<Box<dyn BpfPrograms>>) -> Self {
         let mut timeline = Timeline::new(root, bpf);
-        timeline.look();
+        timeline.poll();
         let timeline = Arc::new(Mutex::new(timeline));
         let watched = Arc::downgrade(&timeline);
         // Without the thread, only what is still loaded when its sample is named has a name.
@@ -61,12 +61,12 @@ impl KernelSymbols {
 fn watch(timeline: &Weak<Mutex<Timeline>>) {
     let mut debt = Duration::ZERO;
     loop {
-        std::thread::sleep(LOOK_INTERVAL);
-        debt = debt.saturating_sub(LOOK_INTERVAL / READING_SHARE);
+        std::thread::sleep(POLL_INTERVAL);
+        debt = debt.saturating_sub(POLL_INTERVAL / READING_SHARE);
         let Some(timeline) = timeline.upgrade() else { return };
         let mut timeline = lock(&timeline);
-        timeline.look();
-        if timeline.has_news() && debt < READING_BURST {
+        timeline.poll();
+        if timeline.has_unread_symbols() && debt < READING_BURST {
             let start = Instant::now();
             timeline.read();
             debt += start.elapsed();

@@ -15,9 +15,9 @@ pub(super) struct Module {
     pub(super) object: Vec<u8>,
     /// Its size and address, as they are listed.
     place: (String, String),
-    /// That of its folder in sysfs, which tells a new build of the same size at the same address.
+    /// The inode of its folder in sysfs tells a new build of the same size at the same address.
     inode: u64,
-    /// It still has the code that initialises it.
+    /// The module is in `MODULE_STATE_COMING`, and still has its init text.
     pub(super) is_loading: bool,
 }
 

@@ -8,8 +8,8 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::Arc;
 
 use super::history::{Arrival, History, Listing};
+use super::inotify::{Watch, Watches};
 use super::process::Process;
-use super::watcher::{Watch, Watches};
 use crate::clock::{self, MILLISECOND};
 
 const LARGEST_FILE: u64 = 512 << 20;
@@ -19,7 +19,7 @@ const SEARCH_INTERVAL: u64 = 10 * MILLISECOND;
 
 /// The map of one process.
 pub(super) struct MapFile {
-    /// `None` once it is no longer followed.
+    /// `None` once the map is no longer followed.
     process: Option<Process>,
     /// Kept open, as the path goes away with the process's mount namespace.
     file: Option<(File, Option<Watch>)>,
@@ -77,14 +77,14 @@ impl MapFile {
     }
 
     pub(super) fn is_watched_by(&self, watch: i32) -> bool {
-        matches!(&self.file, Some((_, Some(own))) if own.id() == watch)
+        matches!(&self.file, Some((_, Some(own))) if own.id == watch)
     }
 
     pub(super) fn has_exited(&self) -> bool {
         self.process.as_ref().is_some_and(Process::has_exited)
     }
 
-    /// Whether it has been closed, and a sample at `time` must so be of another process.
+    /// Whether the map was closed by `time`, so that a sample then is of another process.
     pub(super) fn was_closed_before(&self, time: u64) -> bool {
         self.process.is_none() && self.looked_at < time
     }
@@ -95,7 +95,7 @@ impl MapFile {
         (self.process, self.file) = (None, None);
     }
 
-    /// Reads what is new. `notified` is when inotify told of the first write that is news to it.
+    /// Reads the new lines. `notified` is the time of inotify's first event since the last look.
     pub(super) fn look(&mut self, notified: Option<u64>) {
         if self.process.is_none() {
             return;
@@ -108,7 +108,7 @@ impl MapFile {
         }
         let status = self.read_changes(notified);
         if status.is_none_or(|status| status.nlink() == 0) {
-            // Its watch will not tell of the file that takes its name.
+            // The old file's watch will not tell of the file that takes its name.
             self.file = self.file.take().map(|(file, _)| (file, None));
             self.open(started);
         }
@@ -121,7 +121,7 @@ impl MapFile {
         self.file = Some((file, None));
         self.history.restart(now.max(self.changed_at));
         (self.version, self.consumed, self.last_line) = ((0, 0, 0), 0, Vec::new());
-        // What it has so far was written while nothing watched.
+        // The lines so far were written while nothing watched.
         self.read_changes(None);
         self.file = self.file.take().map(|(file, _)| (file, watch));
     }
@@ -133,12 +133,12 @@ impl MapFile {
             let version = version_of(status);
             if std::mem::replace(&mut self.version, version) != version {
                 let stamp = status.modified().ok().and_then(clock::at_stamp);
-                let is_left_over = self.looked_at == 0
-                    && self
-                        .process
-                        .as_ref()
-                        .zip(stamp)
-                        .is_some_and(|(process, stamp)| process.began_after(stamp));
+                let is_left_over = match (&self.process, stamp) {
+                    (Some(process), Some(stamp)) => {
+                        self.looked_at == 0 && process.began_after(stamp)
+                    }
+                    _ => false,
+                };
                 let arrival = self.arrival(stamp, notified);
                 self.changed_at = arrival.by;
                 // However late one line alone is found, the time of its write is known better.

@@ -7,6 +7,7 @@
 
 mod file;
 mod history;
+mod inotify;
 mod process;
 mod watcher;
 
@@ -20,11 +21,11 @@ use rustc_hash::FxHashMap;
 use crate::{clock, lock};
 use file::MapFile;
 pub use history::{GeneratedFunction, Listing};
+pub use inotify::TimedPoll;
+use inotify::Watches;
 use process::Process;
-pub use watcher::TimedPoll;
-use watcher::Watches;
 
-/// Each holds a descriptor. Past this, the one unused for longest is dropped, to be read anew.
+/// Each map holds a descriptor. Past this many, the least recently used one is dropped.
 const MOST_MAPS: usize = 256;
 /// A new map is let go if its process has not been sampled in generated code after this long.
 const UNSAMPLED_TIMEOUT: u64 = 2000 * clock::MILLISECOND;
@@ -37,7 +38,7 @@ const WATCHER_PAUSE: Duration = Duration::from_micros(250);
 /// The perf maps of all sampled processes.
 pub struct PerfMaps {
     registry: Arc<Registry>,
-    /// To the watcher, which starts with the first process.
+    /// Sends PIDs to the watcher, which starts with the first process.
     sampled: OnceLock<Sender<u32>>,
 }
 
@@ -119,7 +120,7 @@ impl PerfMap {
         }
     }
 
-    /// The same for each clone, and for no other map that exists.
+    /// A number that the clones of this map share, and no other map that exists.
     pub fn id(&self) -> usize {
         Arc::as_ptr(&self.0) as usize
     }

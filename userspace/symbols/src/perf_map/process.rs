@@ -14,9 +14,9 @@ const USER_TICK: u64 = 10 * MILLISECOND;
 pub(super) struct Process {
     root: PathBuf,
     pid: u32,
-    /// The PID that it sees itself by.
+    /// The PID in the process's own namespace.
     own_pid: u32,
-    /// In ticks since the boot. `None` if it was gone before it was first looked at.
+    /// The `starttime`, in ticks since the boot. `None` if the process was gone at the first look.
     start: Option<u64>,
     /// Its `/tmp`, until the map is found: a container's is out of reach once that has exited.
     folder: Option<File>,
@@ -50,7 +50,7 @@ impl Process {
 
     /// Whether a file that was last written at `time` is left over from an earlier process.
     pub(super) fn began_after(&self, time: u64) -> bool {
-        /// For the coarse clocks of both.
+        /// The start time and the file's stamp both come from coarse clocks.
         const SLACK: u64 = 100 * MILLISECOND;
         let age = |start: u64| clock::since_boot().saturating_sub(start.saturating_mul(USER_TICK));
         self.start.is_some_and(|start| age(start) + SLACK < clock::now().saturating_sub(time))

@@ -162,7 +162,7 @@ impl<'a> Parser<'a> {
             }
             Form::Infix => {
                 let operation = sequence!(self, self.operand()?, symbol, self.operand()?);
-                // It would end a list of template arguments.
+                // A bare `>` would end a list of template arguments.
                 if symbol == ">" {
                     self.parenthesized(operation)
                 } else {

@@ -49,7 +49,7 @@ const ABBREVIATIONS: [(&str, Abbreviation); 6] = [
 
 pub(super) struct Name<'a> {
     pub(super) part: Part<'a>,
-    /// It is a substitution and no more, so it is not remembered again.
+    /// The name is a substitution and no more, so it is not remembered again.
     pub(super) is_substitution: bool,
     /// What follows a member function's parameters.
     qualifiers: Part<'a>,
@@ -216,7 +216,7 @@ impl<'a> Parser<'a> {
         Some(Name { part, is_substitution: false, ..entity })
     }
 
-    /// It tells apart the local entities of one name, and is not printed.
+    /// A discriminator tells apart the local entities of one name, and is not printed.
     fn discriminator(&mut self) {
         if let [b'_', b'0'..=b'9', rest @ ..] = self.rest {
             self.rest = rest;

@@ -290,10 +290,8 @@ impl<'a> Printer<'_, 'a> {
     ) -> Option<()> {
         // The type of a conversion operator refers to the arguments that follow it.
         if matches!(self.tree.node(self.tree.unqualified(name)), Some(Node::Conversion(_))) {
-            self.whole(
-                name,
-                Context { template: Some((arguments, &context)), ..Context::default() },
-            )?;
+            let own = Context { template: Some((arguments, &context)), ..Context::default() };
+            self.whole(name, own)?;
         } else {
             self.whole(name, context)?;
         }

@@ -47,12 +47,8 @@ impl<'a> Parser<'a> {
         }
         if self.eat("DF") {
             let bits = self.digits();
-            return Some(sequence!(
-                self,
-                "_Float",
-                bits,
-                self.eat_one_of(&[("_", ""), ("x", "x")])?
-            ));
+            let extended = self.eat_one_of(&[("_", ""), ("x", "x")])?;
+            return Some(sequence!(self, "_Float", bits, extended));
         }
         if let Some(placeholder) = self.eat_one_of(&[("Dk", "auto"), ("DK", "decltype(auto)")]) {
             return Some(sequence!(self, self.nested(Self::name)?.part, " ", placeholder));
@@ -131,7 +127,7 @@ impl<'a> Parser<'a> {
         Some(length)
     }
 
-    /// In the order in which they are printed.
+    /// The qualifiers, in the order in which they are printed.
     pub(super) fn cv_qualifiers(&mut self) -> Vec<Part<'a>> {
         let mut qualifiers = Vec::new();
         for (code, qualifier) in [("r", " restrict"), ("V", " volatile"), ("K", " const")] {
@@ -257,7 +253,7 @@ impl<'a> Parser<'a> {
         })
     }
 
-    /// Passes over one, if it is there.
+    /// Skips a `requires` clause, if one comes next.
     pub(super) fn requires_clause(&mut self) -> Option<()> {
         if self.eat("Q") {
             self.expression()?;

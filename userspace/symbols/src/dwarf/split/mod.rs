@@ -3,26 +3,28 @@
 //! Split DWARF: the object has only a skeleton of each unit, with its lines and addresses. The
 //! rest is in the `.dwo` file that the skeleton names, or in a `.dwp` package of such files.
 
-use std::cell::OnceCell;
+mod files;
+
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use gimli::{DwarfPackageSections, DwarfSections, DwoId};
+use once_cell::unsync::OnceCell;
 use runwind_elf::Elf;
 use rustc_hash::FxHashMap;
 
 use super::{Error, Loader, Purpose, Slice, UnitRef};
-use crate::debug_files::SplitFiles;
 use crate::text;
+pub(crate) use files::SplitFiles;
 
 /// What a skeleton says of the file with the rest of its unit.
-pub(crate) struct SplitLink {
+struct SplitLink {
     id: DwoId,
-    /// That of the compilation, which `name` is relative to.
-    pub(crate) folder: PathBuf,
-    pub(crate) name: PathBuf,
+    /// `DW_AT_comp_dir`, which `name` is relative to.
+    folder: PathBuf,
+    name: PathBuf,
 }
 
 /// A unit that was split off, with the addresses of its skeleton.
@@ -45,10 +47,7 @@ impl SplitLink {
         if !may_have_skeletons(gimli::Section::reader(&dwarf.debug_abbrev).slice()) {
             return Vec::new();
         }
-        let mut headers = dwarf.units();
-        let units =
-            std::iter::from_fn(|| headers.next().ok()?).flat_map(|header| dwarf.unit(header));
-        units.filter_map(|unit| Self::of(unit.unit_ref(dwarf))).collect()
+        readable_units(dwarf).filter_map(|unit| Self::of(unit.unit_ref(dwarf))).collect()
     }
 }
 
@@ -59,7 +58,7 @@ fn may_have_skeletons(abbreviations: &[u8]) -> bool {
 }
 
 /// The links of all the skeletons in `holder`.
-pub(crate) fn split_links(holder: &Elf) -> Vec<SplitLink> {
+fn split_links(holder: &Elf) -> Vec<SplitLink> {
     let section = |name| holder.section(name).ok().flatten();
     if !section(".debug_abbrev").is_some_and(|section| may_have_skeletons(&section.bytes)) {
         return Vec::new();
@@ -76,7 +75,7 @@ type LazySections = OnceCell<DwarfSections<Vec<u8>>>;
 pub(super) struct SplitSections {
     files: Arc<SplitFiles>,
     package: OnceCell<DwarfPackageSections<Vec<u8>>>,
-    /// Has a place for each skeleton from the start, so that filling one moves no other.
+    /// The map has a place for each skeleton from the start, so that filling one moves no other.
     objects: FxHashMap<DwoId, (SplitLink, LazySections)>,
 }
 
@@ -95,20 +94,12 @@ impl SplitSections {
         let Some((link, loaded)) = skeleton.dwo_id.and_then(|id| self.objects.get(&id)) else {
             return Ok(None);
         };
-        let packaged = self.packaged(loader, link.id, skeleton.dwarf);
-        let dwarf = match packaged {
+        let dwarf = match self.packaged(loader, link.id, skeleton.dwarf) {
             Ok(Some(dwarf)) => dwarf,
-            _ => {
-                let sections = match loaded.get() {
-                    Some(sections) => sections,
-                    None => {
-                        // What is wrong with a package says more than that a file is missing.
-                        let sections = self
-                            .read_object(loader, link)
-                            .map_err(|error| packaged.err().unwrap_or(error))?;
-                        loaded.get_or_init(|| sections)
-                    }
-                };
+            packaged => {
+                // What is wrong with a package says more than that a file is missing.
+                let sections = loaded.get_or_try_init(|| self.read_object(loader, link));
+                let sections = sections.map_err(|error| packaged.err().unwrap_or(error))?;
                 let mut dwarf = sections.borrow(|bytes| loader.slice(bytes));
                 dwarf.make_dwo(skeleton.dwarf);
                 dwarf
@@ -125,15 +116,9 @@ impl SplitSections {
         id: DwoId,
         parent: &gimli::Dwarf<Slice<'a>>,
     ) -> Result<Option<gimli::Dwarf<Slice<'a>>>, Error> {
-        let Some(file) = self.files.package() else { return Ok(None) };
-        let package = match self.package.get() {
-            Some(package) => package,
-            None => {
-                let package =
-                    DwarfPackageSections::load(|id| loader.section(file, id, id.dwo_name()))?;
-                self.package.get_or_init(|| package)
-            }
-        };
+        let Some(file) = &self.files.package else { return Ok(None) };
+        let load = || DwarfPackageSections::load(|id| loader.section(file, id, id.dwo_name()));
+        let package = self.package.get_or_try_init(load)?;
         let package = package.borrow(|bytes| loader.slice(bytes), loader.slice(&[]))?;
         Ok(package.find_cu(id, parent)?)
     }
@@ -157,11 +142,15 @@ impl SplitSections {
     }
 }
 
-fn find_unit<'a>(dwarf: &gimli::Dwarf<Slice<'a>>, id: DwoId) -> Option<gimli::Unit<Slice<'a>>> {
+fn readable_units<'a, 'd>(
+    dwarf: &'d gimli::Dwarf<Slice<'a>>,
+) -> impl Iterator<Item = gimli::Unit<Slice<'a>>> + 'd {
     let mut headers = dwarf.units();
-    let mut units =
-        std::iter::from_fn(|| headers.next().ok()?).flat_map(|header| dwarf.unit(header));
-    units.find(|unit| unit.dwo_id == Some(id))
+    std::iter::from_fn(move || headers.next().ok()?).flat_map(|header| dwarf.unit(header))
+}
+
+fn find_unit<'a>(dwarf: &gimli::Dwarf<Slice<'a>>, id: DwoId) -> Option<gimli::Unit<Slice<'a>>> {
+    readable_units(dwarf).find(|unit| unit.dwo_id == Some(id))
 }
 
 fn stale(link: &SplitLink) -> Error {

@@ -8,7 +8,7 @@ use gimli::{constants as dw, Abbreviation, AttributeValue, UnitOffset};
 
 use super::line_table::Position;
 use super::range_index::RangeIndex;
-use super::{Entry, LiveCode, UnitRef};
+use super::{walk, Entry, LiveCode, UnitRef};
 
 #[derive(Clone, Copy)]
 pub(super) struct InlinedCall {
@@ -19,13 +19,13 @@ pub(super) struct InlinedCall {
     depth: usize,
 }
 
-pub(super) struct Function {
+pub(super) struct Subprogram {
     pub(super) entry: UnitOffset,
     calls: OnceCell<gimli::Result<RangeIndex<InlinedCall>>>,
 }
 
-pub(super) struct Functions {
-    all: Vec<Function>,
+pub(super) struct Subprograms {
+    all: Vec<Subprogram>,
     by_address: RangeIndex<usize>,
 }
 
@@ -35,29 +35,26 @@ fn has_code(abbreviation: &Abbreviation) -> bool {
     names.any(|name| matches!(name, dw::DW_AT_low_pc | dw::DW_AT_ranges))
 }
 
-impl Functions {
+impl Subprograms {
     pub(super) fn read(unit: UnitRef, live: &LiveCode) -> gimli::Result<Self> {
         let (mut all, mut ranges) = (Vec::new(), Vec::new());
-        let mut entries = unit.entries_raw(None)?;
-        while !entries.is_empty() {
-            let entry = entries.next_offset();
-            let Some(abbreviation) = entries.read_abbreviation()? else { continue };
-            entries.skip_attributes(abbreviation.attributes())?;
+        for step in walk(unit, None)? {
+            let (entry, _, abbreviation) = step?;
             if abbreviation.tag() == dw::DW_TAG_subprogram && has_code(abbreviation) {
                 let code = live.ranges(unit, &unit.entry(entry)?)?;
                 ranges.extend(code.into_iter().map(|code| (code, all.len())));
-                all.push(Function { entry, calls: OnceCell::new() });
+                all.push(Subprogram { entry, calls: OnceCell::new() });
             }
         }
         Ok(Self { all, by_address: RangeIndex::new(ranges) })
     }
 
-    pub(super) fn at(&self, address: u64) -> Option<&Function> {
+    pub(super) fn at(&self, address: u64) -> Option<&Subprogram> {
         self.by_address.at(address).next().map(|&index| &self.all[index])
     }
 }
 
-impl Function {
+impl Subprogram {
     /// The inlined calls that are running at `address`, outermost first.
     pub(super) fn calls_at(
         &self,
@@ -76,16 +73,13 @@ impl Function {
     }
 
     fn read_calls(&self, unit: UnitRef, live: &LiveCode) -> gimli::Result<RangeIndex<InlinedCall>> {
-        let mut entries = unit.entries_raw(Some(self.entry))?;
         // The levels in the tree of the calls around an entry, and of any local function around it.
         let (mut open_calls, mut local_function, mut ranges) = (Vec::new(), None, Vec::new());
-        loop {
-            let (offset, level) = (entries.next_offset(), entries.next_depth());
-            if entries.is_empty() || (level <= 0 && offset != self.entry) {
-                return Ok(RangeIndex::new(ranges));
+        for step in walk(unit, Some(self.entry))? {
+            let (offset, level, abbreviation) = step?;
+            if level <= 0 && offset != self.entry {
+                break;
             }
-            let Some(abbreviation) = entries.read_abbreviation()? else { continue };
-            entries.skip_attributes(abbreviation.attributes())?;
             while open_calls.pop_if(|outer| *outer >= level).is_some() {}
             local_function = local_function.filter(|&outer| outer < level);
             match abbreviation.tag() {
@@ -104,6 +98,7 @@ impl Function {
                 _ => {}
             }
         }
+        Ok(RangeIndex::new(ranges))
     }
 }
 

@@ -13,12 +13,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::bpf::BpfPrograms;
 use super::kallsyms::{kernel_build_id, Kallsyms, KernelFunction, PATH};
 use super::modules::{self, Module};
-use super::LOOK_INTERVAL;
+use super::POLL_INTERVAL;
 use crate::clock;
 
 /// Code is allocated in whole pages, of this size at least.
 const PAGE_SIZE: u64 = 4096;
-/// Of code that is gone. Only samples that wait to be named need it.
+/// The most regions that are kept after they went, for the samples that wait to be named.
 const MOST_REMEMBERED: usize = 1024;
 
 /// A function of a module, a BPF program or a trampoline.
@@ -28,7 +28,7 @@ pub struct LoadedFunction {
     pub name: Vec<u8>,
     /// `[MODULE]` or `[bpf]`.
     pub object: Vec<u8>,
-    /// The module's, at the time.
+    /// The build ID that the module had at the time.
     pub build_id: Option<Vec<u8>>,
     /// Its addresses.
     pub code: Range<u64>,
@@ -44,13 +44,13 @@ enum Owner {
 
 struct Region {
     owner: Owner,
-    /// From the last look before it came to the first after it went.
+    /// From the last poll before it came to the first after it went.
     possible: RangeInclusive<u64>,
-    /// From the first look that saw it to the last.
+    /// From the first poll that saw it to the last.
     certain: RangeInclusive<u64>,
-    /// Of a BPF program.
+    /// The code of each function, for a BPF program.
     extents: Vec<Range<u64>>,
-    /// By address. `None` until kallsyms has been read with it there.
+    /// By address. `None` until kallsyms has been read while the region was there.
     functions: Option<Vec<Arc<LoadedFunction>>>,
 }
 
@@ -73,17 +73,17 @@ pub(super) struct Timeline {
     bpf: Option<Box<dyn BpfPrograms>>,
     present: Vec<Region>,
     gone: Vec<Region>,
-    looked_at: u64,
+    polled_at: u64,
     read_at: u64,
 }
 
 impl Timeline {
     pub(super) fn new(root: PathBuf, bpf: Option<Box<dyn BpfPrograms>>) -> Self {
-        Self { root, bpf, present: Vec::new(), gone: Vec::new(), looked_at: 0, read_at: 0 }
+        Self { root, bpf, present: Vec::new(), gone: Vec::new(), polled_at: 0, read_at: 0 }
     }
 
     /// Notes what has come and gone. That is quick, unlike reading kallsyms.
-    pub(super) fn look(&mut self) {
+    pub(super) fn poll(&mut self) {
         let started = clock::now();
         let modules = modules::list(&self.root).into_iter().map(Owner::Module);
         let programs = self.bpf.iter().flat_map(|bpf| bpf.ids()).map(Owner::Bpf);
@@ -100,9 +100,12 @@ impl Timeline {
             }
         }
         for owner in listed {
-            let is_same_load = |earlier: &&Region| matches!((&owner, &earlier.owner), (Owner::Module(now), Owner::Module(then)) if now.completes(then));
+            let is_same_load = |earlier: &&Region| match (&owner, &earlier.owner) {
+                (Owner::Module(now), Owner::Module(then)) => now.completes(then),
+                _ => false,
+            };
             let earlier = self.gone[known..].iter().find(is_same_load);
-            let since = earlier.map_or(self.looked_at, |earlier| *earlier.possible.start());
+            let since = earlier.map_or(self.polled_at, |earlier| *earlier.possible.start());
             let extents = match (&owner, &self.bpf) {
                 (Owner::Bpf(id), Some(bpf)) => bpf.code(*id),
                 _ => Vec::new(),
@@ -112,15 +115,15 @@ impl Timeline {
         }
         self.gone.retain(|region| region.functions.is_some());
         self.gone.drain(..self.gone.len().saturating_sub(MOST_REMEMBERED));
-        self.looked_at = started;
+        self.polled_at = started;
     }
 
     fn retire(&mut self, region: Region, by: u64) {
         self.gone.push(Region { possible: *region.possible.start()..=by, ..region });
     }
 
-    /// Whether something has come since the first look, and its symbols are yet to be read.
-    pub(super) fn has_news(&self) -> bool {
+    /// Whether something has come since the first poll, and its symbols are yet to be read.
+    pub(super) fn has_unread_symbols(&self) -> bool {
         self.present.iter().any(|region| region.functions.is_none() && *region.possible.start() > 0)
     }
 
@@ -136,31 +139,27 @@ impl Timeline {
     /// kernel's image. Those come first, and take nearly all of the time.
     pub(super) fn read(&mut self) -> Vec<u8> {
         let Ok(file) = File::open(self.root.join(PATH)) else { return Vec::new() };
-        self.look();
+        self.poll();
         let (earlier, mut file, mut image) = (self.modules(), BufReader::new(file), Vec::new());
         // Only the lines of what is loaded have a tab.
         while let Ok(chunk @ [_, ..]) = file.fill_buf() {
-            let tab = if chunk.contains(&b'\t') {
-                chunk.iter().position(|&byte| byte == b'\t')
-            } else {
-                None
-            };
+            let tab = memchr::memchr(b'\t', chunk);
             let length = tab.unwrap_or(chunk.len());
             image.extend_from_slice(&chunk[..length]);
             file.consume(length);
             if tab.is_some() {
                 break;
             }
-            if clock::now() - self.looked_at > LOOK_INTERVAL.as_nanos() as u64 {
-                self.look();
+            if clock::now() - self.polled_at > POLL_INTERVAL.as_nanos() as u64 {
+                self.poll();
             }
         }
-        let whole_lines = image.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1);
+        let whole_lines = memchr::memrchr(b'\n', &image).map_or(0, |last| last + 1);
         let mut loaded = image.split_off(whole_lines);
-        self.look();
-        let (modules, started) = (self.modules(), self.looked_at);
+        self.poll();
+        let (modules, started) = (self.modules(), self.polled_at);
         let is_whole = file.read_to_end(&mut loaded).is_ok();
-        self.look();
+        self.poll();
         // The kernel lists symbols by their number, so it skips some if a module goes meanwhile.
         if is_whole && self.modules() == modules {
             self.take_functions(&Kallsyms::parse(loaded), &earlier, started);
@@ -175,12 +174,8 @@ impl Timeline {
             by_object.keys().map(|&object| (object, kernel_build_id(&self.root, object))).collect();
         let own = |KernelFunction { name, object, code }| {
             let build_id = build_ids.get(object).cloned().flatten();
-            Arc::new(LoadedFunction {
-                name: name.to_vec(),
-                object: object.to_vec(),
-                build_id,
-                code,
-            })
+            let (name, object) = (name.to_vec(), object.to_vec());
+            Arc::new(LoadedFunction { name, object, build_id, code })
         };
         for region in &mut self.present {
             let functions = match &region.owner {
@@ -206,7 +201,7 @@ impl Timeline {
         others.sort_by_key(|function| function.code.start);
         if let Some(index) = self.present.iter().position(|region| region.owner == Owner::Other) {
             let outdated = self.present.swap_remove(index);
-            self.retire(outdated, self.looked_at);
+            self.retire(outdated, self.polled_at);
         }
         self.present.push(Region {
             owner: Owner::Other,
@@ -221,8 +216,8 @@ impl Timeline {
     /// The function that was at `address` at `time`. Around the time at which one replaced
     /// another, neither is.
     pub(super) fn function_at(&mut self, address: u64, time: u64) -> Option<Arc<LoadedFunction>> {
-        if time > self.looked_at {
-            self.look();
+        if time > self.polled_at {
+            self.poll();
         }
         let is_unread =
             |region: &Region| region.possible.contains(&time) && region.may_hold_unread(address);
@@ -273,7 +268,7 @@ fn loaded_functions(symbols: &Kallsyms) -> FxHashMap<&[u8], Vec<KernelFunction<'
     by_object
 }
 
-/// Whether the kernel made it up, in an allocation of its own.
+/// Whether the kernel generated `function`, in an allocation of its own.
 fn is_generated(function: &KernelFunction) -> bool {
     function.object == b"[bpf]" || function.object.starts_with(b"[__builtin__")
 }

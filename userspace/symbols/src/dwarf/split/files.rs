@@ -10,18 +10,17 @@ use std::sync::Arc;
 use runwind_elf::Elf;
 use rustc_hash::FxHashMap;
 
-use super::DEBUG_FOLDER;
-use crate::dwarf::{split_links, SplitLink};
-use crate::rooted::open_file;
+use super::{split_links, SplitLink};
+use crate::rooted::{open_elves, open_file};
 
-/// Of the `.dwo` files of one object that only its process can see.
+/// The limit for the copies of one object's `.dwo` files that only its process can see.
 const MOST_COPIED_BYTES: u64 = 64 << 20;
 
 /// A program can have thousands of `.dwo` files, so each is opened only when it is needed.
 #[derive(Debug, Default)]
 pub(crate) struct SplitFiles {
-    package: Option<Elf>,
-    /// That of the object.
+    pub(super) package: Option<Elf>,
+    /// The object's folder.
     folder: PathBuf,
     roots: Vec<PathBuf>,
     /// The files that would be out of reach once the process and its mounts are gone.
@@ -29,22 +28,26 @@ pub(crate) struct SplitFiles {
 }
 
 impl SplitFiles {
-    /// For the object at `path`, whose DWARF may be in any of `holders`.
-    pub(super) fn open(holders: &[(&Elf, &Path)], path: &Path, roots: &[PathBuf]) -> Self {
+    /// The files of the object at `path`, whose DWARF may be in any of `holders`. `mirror` is that
+    /// path in the folder of debug files.
+    pub(crate) fn open(
+        holders: &[(&Elf, &Path)],
+        path: &Path,
+        mirror: &Path,
+        roots: &[PathBuf],
+    ) -> Self {
         let folder = path.parent().unwrap_or(path).to_owned();
         let mut files = Self { folder, roots: roots.to_vec(), ..Self::default() };
         let mut skeletons = holders.iter().map(|&(elf, path)| (split_links(elf), path));
         let Some((links, holder)) = skeletons.find(|(links, _)| !links.is_empty()) else {
             return files;
         };
-        let mirror = Path::new(DEBUG_FOLDER).join(path.strip_prefix("/").unwrap_or(path));
-        let packages = [path, holder, &mirror].map(|path| {
+        let packages = [path, holder, mirror].map(|path| {
             let mut name = path.as_os_str().to_owned();
             name.push(".dwp");
             PathBuf::from(name)
         });
-        let package = open_all(roots, &packages).next();
-        files.package = package;
+        files.package = open_elves(roots, &packages).next();
         if let [process, own] = roots {
             files.copy_private(&links, process, own);
         }
@@ -69,7 +72,7 @@ impl SplitFiles {
         }
     }
 
-    /// Where the compiler wrote it, and then beside the object, in case both were moved.
+    /// Where the compiler wrote the file, and then beside the object, in case both were moved.
     fn paths(&self, link: &SplitLink) -> Vec<PathBuf> {
         let mut paths =
             vec![self.folder.join(&link.folder).join(&link.name), self.folder.join(&link.name)];
@@ -78,21 +81,12 @@ impl SplitFiles {
         paths
     }
 
-    pub(crate) fn package(&self) -> Option<&Elf> {
-        self.package.as_ref()
-    }
-
     /// The files that may be the one that `link` names.
-    pub(crate) fn objects(&self, link: &SplitLink) -> Vec<Arc<Elf>> {
+    pub(super) fn objects(&self, link: &SplitLink) -> Vec<Arc<Elf>> {
         let paths = self.paths(link);
         let copies = paths.iter().filter_map(|path| self.copies.get(path).cloned());
-        copies.chain(open_all(&self.roots, &paths).map(Arc::new)).collect()
+        copies.chain(open_elves(&self.roots, &paths).map(Arc::new)).collect()
     }
-}
-
-fn open_all<'a>(roots: &'a [PathBuf], paths: &'a [PathBuf]) -> impl Iterator<Item = Elf> + 'a {
-    let files = roots.iter().flat_map(|root| paths.iter().filter_map(|path| open_file(root, path)));
-    files.filter_map(|file| Elf::open(file).ok())
 }
 
 /// All of `file`, if it fits in `room`, which it is taken from.
