@@ -1,140 +1,171 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! All that probes need to know about each architecture that has them.
+//! What probes need to know of each architecture, beyond the core's convention.
 
-use runwind_elf::Machine;
-use runwind_instructions::{Mode, Register};
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use runwind_elf::{Architecture, Elf};
+use runwind_instructions::{Effect, Instruction, Mode, Register};
+use runwind_symbols::instruction_set;
 
 use crate::expression::Expression;
 
+/// Code that guards against speculation returns by a jump to one of these.
+pub(crate) const RETURN_THUNKS: [&str; 2] = ["__x86_return_thunk", "__s390_indirect_jump_r14"];
+
+/// An architecture whose code can be probed. Its `Convention` gives the registers' roles.
 pub(crate) struct Arch {
-    pub machine: Machine,
+    architecture: Architecture,
     pub mode: Mode,
-    pub is_big_endian: bool,
-    /// A probe can read the registers below this DWARF number.
     pub register_count: Register,
-    pub sp: Register,
     /// The CFA minus SP, when a function begins and ends. Arguments on the stack start at the CFA.
     pub entry_cfa: i64,
-    pub arguments: &'static [Register],
-    pub result: Register,
-    /// Holds the return address at the entry. Without one, that is on top of the stack.
-    pub link: Option<Register>,
     /// Where Go passes integers, if it uses registers; and how many it has for floats.
-    pub go_arguments: &'static [Register],
-    pub go_float_arguments: usize,
+    pub go_registers: (&'static [Register], usize),
     /// Compilers describe each epilogue in the CFI.
     pub describes_epilogues: bool,
-    /// What the names of the numbered registers start with.
-    prefix: &'static str,
-    /// The other names of registers.
-    names: &'static [(&'static str, Register)],
-    pc_name: &'static str,
-    flags_name: &'static str,
+    /// Every aligned offset is the start of an instruction.
+    pub has_fixed_length: bool,
+    /// The prefix and the numbers of the registers that are called by their number.
+    numbered: (&'static str, RangeInclusive<Register>),
+    /// A register, and the names of it and of those that follow it.
+    named: (Register, &'static [&'static str]),
+    /// The names of the program counter and of the flags.
+    special: [&'static str; 2],
+    /// The assembler puts this before a name, and perf does not.
+    optional_prefix: &'static str,
 }
 
 static ALL: [Arch; 3] = [
     Arch {
-        machine: Machine::X86_64,
-        mode: Mode::X86_64,
-        is_big_endian: false,
-        register_count: 16,
-        sp: 7,
-        entry_cfa: 8,
-        arguments: &[5, 4, 1, 2, 8, 9],
-        result: 0,
-        link: None,
-        go_arguments: &[0, 3, 2, 5, 4, 8, 9, 10, 11],
-        go_float_arguments: 15,
+        go_registers: (&[0, 3, 2, 5, 4, 8, 9, 10, 11], 15),
         describes_epilogues: true,
-        prefix: "r",
-        names: &[
-            ("ax", 0),
-            ("dx", 1),
-            ("cx", 2),
-            ("bx", 3),
-            ("si", 4),
-            ("di", 5),
-            ("bp", 6),
-            ("sp", 7),
-        ],
-        pc_name: "ip",
-        flags_name: "flags",
+        numbered: ("r", 8..=15),
+        named: (0, &["ax", "dx", "cx", "bx", "si", "di", "bp", "sp"]),
+        special: ["ip", "flags"],
+        optional_prefix: "r",
+        ..Arch::new(Architecture::X86_64)
     },
     Arch {
-        machine: Machine::Aarch64,
-        mode: Mode::Arm64,
-        is_big_endian: false,
-        register_count: 32,
-        sp: 31,
-        entry_cfa: 0,
-        arguments: &[0, 1, 2, 3, 4, 5, 6, 7],
-        result: 0,
-        link: Some(30),
-        go_arguments: &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15],
-        go_float_arguments: 16,
-        describes_epilogues: false,
-        prefix: "x",
-        names: &[("fp", 29), ("lr", 30), ("sp", 31)],
-        pc_name: "pc",
-        flags_name: "pstate",
+        go_registers: (&[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15], 16),
+        has_fixed_length: true,
+        numbered: ("x", 0..=30),
+        named: (29, &["fp", "lr", "sp"]),
+        special: ["pc", "pstate"],
+        ..Arch::new(Architecture::Arm64)
     },
     Arch {
-        machine: Machine::S390x,
-        mode: Mode::S390x,
-        is_big_endian: true,
-        register_count: 16,
-        sp: 15,
-        entry_cfa: 160,
-        arguments: &[2, 3, 4, 5, 6],
-        result: 2,
-        link: Some(14),
-        go_arguments: &[2, 3, 4, 5, 6, 7, 8, 9],
-        go_float_arguments: 16,
-        describes_epilogues: false,
-        prefix: "r",
-        names: &[("sp", 15)],
-        pc_name: "pswa",
-        flags_name: "pswm",
+        go_registers: (&[2, 3, 4, 5, 6, 7, 8, 9], 16),
+        numbered: ("r", 0..=15),
+        named: (15, &["sp"]),
+        special: ["pswa", "pswm"],
+        ..Arch::new(Architecture::S390x)
     },
 ];
 
+impl std::ops::Deref for Arch {
+    type Target = runwind_core::arch::Convention;
+
+    fn deref(&self) -> &Self::Target {
+        self.architecture.convention()
+    }
+}
+
 impl Arch {
-    pub fn of(machine: Machine) -> Option<&'static Self> {
-        ALL.iter().find(|arch| arch.machine == machine)
+    const fn new(architecture: Architecture) -> Self {
+        Self {
+            architecture,
+            mode: instruction_set(architecture),
+            register_count: architecture.convention().general_registers,
+            entry_cfa: architecture.convention().entry_cfa() as i64,
+            go_registers: (&[], 0),
+            describes_epilogues: false,
+            has_fixed_length: false,
+            numbered: ("", 0..=0),
+            named: (0, &[]),
+            special: [""; 2],
+            optional_prefix: "",
+        }
     }
 
-    pub fn native() -> Option<&'static Self> {
-        Self::of(Machine::NATIVE?)
+    pub fn of(architecture: Option<Architecture>) -> Option<&'static Self> {
+        ALL.iter().find(|arch| Some(arch.architecture) == architecture)
     }
 
     /// The register that perf, or the assembler, calls `name`.
     pub fn register(&self, name: &str) -> Option<Expression> {
-        let numbered = name.strip_prefix(self.prefix).and_then(|number| number.parse().ok());
-        // x86 numbers only the registers that have no name, and its names may start with an r.
-        let is_x86 = self.machine == Machine::X86_64;
-        let name = name.strip_prefix('r').filter(|_| is_x86).unwrap_or(name);
-        let named = self.names.iter().find(|it| it.0 == name).map(|it| it.1);
-        let is_valid =
-            |&number: &Register| number < self.register_count && (!is_x86 || number >= 8);
-        match named.or(numbered.filter(is_valid)) {
-            Some(number) => Some(Expression::register(number)),
-            None if name == self.pc_name => Some(Expression::here()),
-            None => (name == self.flags_name).then(Expression::flags),
+        let Self { numbered: (prefix, numbers), named: (first, names), .. } = self;
+        let number = name.strip_prefix(prefix).and_then(|number| number.parse().ok());
+        let number =
+            number.filter(|number| (*numbers.start()..self.register_count).contains(number));
+        let name = name.strip_prefix(self.optional_prefix).unwrap_or(name);
+        let named = names.iter().position(|known| *known == name);
+        match (named.map(|index| first + index as Register).or(number), self.special) {
+            (Some(number), _) => Some(Expression::register(number)),
+            (None, [pc, _]) if name == pc => Some(Expression::here()),
+            (None, [_, flags]) => (name == flags).then(Expression::flags),
         }
     }
 
     /// The names that [`Arch::register`] knows, for an error.
     pub fn register_names(&self) -> String {
-        let Self { prefix, pc_name, flags_name, .. } = self;
-        let (first, last) = match self.machine {
-            Machine::X86_64 => (8, 15),
-            _ => (0, (self.register_count - 1).min(30)),
-        };
-        let names: Vec<_> = self.names.iter().map(|it| it.0).collect();
-        format!(
-            "{prefix}{first} to {prefix}{last}, {}, {pc_name} and {flags_name}",
-            names.join(", ")
-        )
+        let Self { numbered: (prefix, numbers), special: [pc, flags], .. } = self;
+        let (first, last, names) = (numbers.start(), numbers.end(), self.named.1.join(", "));
+        format!("{prefix}{first} to {prefix}{last}, {names}, {pc} and {flags}")
     }
+}
+
+/// The instruction set of a file. The sites of 32-bit x86 and ARM can be listed, but not probed.
+pub(crate) fn mode_of(elf: &Elf) -> Option<Mode> {
+    const EM_ARM: u16 = 40;
+    elf.architecture().map(instruction_set).or((elf.e_machine() == EM_ARM).then_some(Mode::Arm))
+}
+
+/// The address and the mode of a function whose symbol has `value`. That is odd for Thumb code.
+pub(crate) fn function_start(mode: Mode, value: u64) -> (u64, Mode) {
+    match mode {
+        Mode::Arm if value & 1 == 1 => (value - 1, Mode::Thumb),
+        _ => (value, mode),
+    }
+}
+
+/// What begins at a mapping symbol of ARM or arm64: code of some mode, or else data.
+pub(crate) fn mapping_symbol(name: &[u8]) -> Option<Option<Mode>> {
+    match name.get(..2)? {
+        b"$a" => Some(Some(Mode::Arm)),
+        b"$t" => Some(Some(Mode::Thumb)),
+        b"$x" => Some(Some(Mode::Arm64)),
+        b"$d" => Some(None),
+        _ => None,
+    }
+}
+
+/// The address that ARM code takes of data among its instructions. What goes into the link
+/// register is a return address, and an odd address is Thumb code.
+pub(crate) fn data_taken(mode: Mode, instruction: &Instruction) -> Option<u64> {
+    match (mode, &instruction.effects[..]) {
+        (Mode::Arm | Mode::Thumb, &[Effect::OwnAddress(0..14, data)]) if data % 4 == 0 => {
+            Some(data)
+        }
+        _ => None,
+    }
+}
+
+/// The addresses that `effects` compute from the program counter. arm64 takes two steps for one.
+pub(crate) fn addresses_taken(mode: Mode, effects: impl Iterator<Item = Effect>) -> Vec<u64> {
+    let (mut pages, mut taken) = (BTreeMap::new(), Vec::new());
+    for effect in effects {
+        match (mode, effect) {
+            (Mode::Arm64, Effect::OwnAddress(register, page)) => {
+                pages.insert(register, page);
+            }
+            (Mode::Arm64, Effect::Set(_, (base, offset))) => {
+                taken.extend(pages.get(&base).map(|page| page.wrapping_add_signed(offset)));
+            }
+            (_, Effect::OwnAddress(_, address)) => taken.push(address),
+            _ => {}
+        }
+    }
+    taken
 }

@@ -2,58 +2,109 @@
 
 //! Why a probe cannot be made.
 
-use runwind_elf::Machine;
+use runwind_core::fetch::{MAX_STEPS, MAX_VALUES};
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
-/// What is wrong with a probe, or with its object.
+/// What is wrong with a probe, or with its object. Names in it are safe to print.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's message describes it")]
 pub enum Error {
-    /// The object cannot be read.
+    #[error("{path}: {problem}")]
+    InFile { path: String, problem: Box<Error> },
+    #[error("{0}")]
+    Io(std::io::Error),
     #[error(transparent)]
     Elf(#[from] runwind_elf::Error),
-    /// Its debug information cannot.
     #[error("its DWARF is malformed: {0}")]
-    Dwarf(#[from] gimli::Error),
-    /// Its debug information cannot be loaded.
+    MalformedDwarf(#[from] gimli::Error),
     #[error("cannot read its DWARF: {0}")]
-    DwarfSections(#[from] runwind_symbols::dwarf::Error),
-    /// There is no decoder for its instructions.
+    UnreadableDwarf(#[from] runwind_symbols::dwarf::Error),
+    #[error("its BTF is malformed: {0}")]
+    MalformedBtf(String),
     #[error("its code is for {0}, and only x86, arm64, s390x and ARM are known")]
-    UnknownMachine(Machine),
-    /// Its sites can be listed, but not probed.
+    UnknownMachine(String),
     #[error("32-bit programs cannot be probed")]
     NotProbeable,
-    /// No function has the name.
+    #[error("it hides the addresses; run as root, with kernel.kptr_restrict below 2")]
+    KallsymsHidden,
+    #[error("it is not the kernel that is running")]
+    WrongKernel,
+    #[error("there is no library or program called {0}; give its path")]
+    NoObject(String),
+
     #[error("no function matches {name}{hint}")]
-    NoFunction {
-        /// What was asked for.
-        name: String,
-        /// What may help.
-        hint: String,
-    },
-    /// The offset lies within an instruction.
+    NoFunction { name: String, hint: &'static str },
+    #[error("{0} is chosen when the program starts, and its choices were not found")]
+    UnresolvedIfunc(String),
+    #[error("calls of {0} go straight to the vDSO, which cannot be probed")]
+    InVdso(String),
+    #[error("all calls of {names} are inlined in {hosts}, and have only the site entry")]
+    OnlyInlined { names: String, hosts: String },
+    #[error("the function at {0:#x} has no symbol")]
+    UnnamedHost(u64),
+    #[error("there are too many")]
+    TooManyInlinedCalls,
+    #[error("its DWARF describes too many calls")]
+    TooManyDwarfCalls,
+    #[error("{function} has more than {limit} parts")]
+    TooManyParts { function: String, limit: usize },
     #[error("+{offset:#x} is not the start of an instruction of {function}; {}", nearest_text(.nearest))]
-    NotBoundary {
-        /// The function.
-        function: String,
-        /// What was asked for.
-        offset: u64,
-        /// The instructions before and after it.
-        nearest: Vec<u64>,
-    },
-    /// An argument makes no sense where the probe is.
+    NotBoundary { function: String, offset: u64, nearest: Vec<u64> },
+    #[error("+{offset:#x} is beyond {function}, which has {size:#x} bytes")]
+    BeyondFunction { function: String, offset: u64, size: u64 },
+    #[error("a probe can fetch at most {MAX_VALUES} values in {MAX_STEPS} steps")]
+    TooManyValues,
+
+    /// The variants after this one are the problems of an argument.
     #[error("{name}: {problem}")]
-    Argument {
-        /// Its name.
-        name: String,
-        /// What is wrong.
-        problem: String,
-    },
-    /// Anything else, in words that name the cause.
-    #[error("{0}")]
-    Other(String),
+    InArgument { name: String, problem: Box<Error> },
+    #[error("the function has no debug information; {advice}, or use $arg1, %REGISTER or @SYMBOL")]
+    NoDebugInfo { advice: &'static str },
+    #[error("there is no such symbol")]
+    NoSymbol,
+    #[error("the registers are {known}")]
+    NoRegister { known: String },
+    #[error("there is no such variable; the function has {known}")]
+    NoVariable { known: String },
+    #[error("there is no such variable, and the function has none")]
+    NoVariables,
+    #[error("the function returns nothing")]
+    NoResult,
+    #[error("{record} has no member {name}; it has {known}")]
+    NoMember { record: String, name: String, known: String },
+    #[error("nothing describes the members of {0}")]
+    OpaqueRecord(String),
+    #[error("its type is not known, as there is no debug information for it")]
+    UnknownType,
+    #[error("the size of its elements is not known")]
+    UnknownElementSize,
+    #[error("index {index} is beyond the {length} elements of the array")]
+    BeyondArray { index: u32, length: u64 },
+    #[error("that is a pointer; write ->{0}")]
+    DotAfterPointer(String),
+    #[error("that is not a pointer; write .{0}")]
+    ArrowAfterRecord(String),
+    #[error("what comes before ->{0} is not a pointer")]
+    NotPointer(String),
+    #[error("what comes before {0} is not a struct or a union")]
+    NotRecord(String),
+    #[error("what comes before [{0}] has no elements")]
+    NotArray(u32),
+    #[error("it does not hold an address")]
+    NotAddress,
+    #[error("it is neither a pointer nor an array of characters")]
+    NotString,
+    #[error("it is an array of something other than characters")]
+    NotCharacters,
+    #[error("it is neither a number of up to 64 bits nor a string")]
+    NotScalar,
+    #[error("it stands for several values")]
+    SeveralValues,
+    #[error("it is an array; add an [INDEX]")]
+    WholeArray,
+    #[error("it is a struct; name a member")]
+    WholeRecord,
 }
 
 fn nearest_text(nearest: &[u64]) -> String {

@@ -43,9 +43,11 @@ impl Expression {
 
     /// The value of an operand of the instruction at `site`.
     pub fn operand(operand: Operand, site: u64) -> Self {
-        let start = match operand.is_relative {
-            true => Self::relocated(operand.offset as u64, site),
-            false => Self::constant(operand.offset as u64),
+        let offset = operand.offset as u64;
+        let start = if operand.is_relative {
+            Self::relocated(offset, site)
+        } else {
+            Self::constant(offset)
         };
         let terms = operand.base.map(|base| (base, 1)).into_iter().chain(operand.index);
         terms.fold(start, |sum, (register, scale)| {
@@ -76,6 +78,14 @@ impl Expression {
         let operation =
             if space == Space::User { Operation::LoadUser } else { Operation::LoadKernel };
         Self(self.then(operation, size))
+    }
+
+    /// The steps that fetch up to `limit` bytes of the string at this address.
+    pub fn fetch_string(self, space: Space, limit: u64) -> Vec<Step> {
+        match space {
+            Space::User => self.then(Operation::UserString, limit),
+            Space::Kernel => self.then(Operation::KernelString, limit),
+        }
     }
 
     /// Its steps, and one that takes the word.

@@ -7,10 +7,8 @@ use std::collections::HashSet;
 use runwind_elf::{Binding, Elf, GoFunction, GoTable, Symbol};
 
 use crate::arch::Arch;
-use crate::names::Pattern;
-use crate::sites::{Body, Instance};
-use crate::variables::{Convention, GoConvention};
-use crate::{Function, Program};
+use crate::names::{shown, Pattern};
+use crate::variables::{CallingConvention, GoConvention, Instance};
 
 /// The linker adds this to the symbol of a function that takes all its arguments on the stack.
 const STACK_SUFFIX: &[u8] = b".abi0";
@@ -52,62 +50,54 @@ impl Go {
     pub fn holds(&self, address: u64) -> bool {
         self.table.code().contains(&address)
     }
-}
 
-impl Program {
-    fn go_function(&self, address: u64) -> Option<GoFunction<'_>> {
-        self.go.as_ref()?.table.function(address)
+    pub fn function(&self, address: u64) -> Option<GoFunction<'_>> {
+        self.table.function(address)
     }
 
-    /// How `function` is called, if it is Go's.
-    pub(crate) fn go_convention(&self, arch: &Arch, function: &Function) -> Option<Convention> {
-        let (go, entry) = (self.go.as_ref()?, self.go_function(function.code.start)?);
-        if go.passes_in_registers && entry.is_assembly() && !go.has_symbols {
+    /// How the function at `start`, whose symbols are `aliases`, is called, if it is Go's.
+    pub fn convention<'a>(
+        &self,
+        elf: &Elf,
+        arch: &Arch,
+        start: u64,
+        mut aliases: impl Iterator<Item = &'a Symbol>,
+    ) -> Option<CallingConvention> {
+        let entry = self.function(start)?;
+        if self.passes_in_registers && entry.is_assembly() && !self.has_symbols {
             let reason = "it is assembly, which may have either of Go's conventions";
-            return Some(Convention::Unknown(reason));
+            return Some(CallingConvention::Unknown(reason));
         }
-        let is_on_stack = !go.passes_in_registers
-            || self.aliases(function).any(|symbol| symbol.name.ends_with(STACK_SUFFIX));
-        Some(Convention::Go(GoConvention {
-            registers: if is_on_stack { &[] } else { arch.go_arguments },
-            float_registers: if is_on_stack { 0 } else { arch.go_float_arguments },
+        let is_on_stack =
+            !self.passes_in_registers || aliases.any(|symbol| symbol.name.ends_with(STACK_SUFFIX));
+        let (registers, float_registers) =
+            if is_on_stack { (&[][..], 0) } else { arch.go_registers };
+        Some(CallingConvention::Go(GoConvention {
+            registers,
+            float_registers,
             frame_size: entry.argument_size(),
-            words: entry.argument_words(&self.elf),
+            words: entry.argument_words(elf),
             is_generic: entry.name.contains(&b'['),
         }))
     }
 
     /// The CFA minus SP at `address`, if that is Go code.
-    pub(crate) fn go_cfa_offset(&self, arch: &Arch, address: u64) -> Option<i64> {
-        let size = self.go_function(address)?.frame_size(address)?;
+    pub fn cfa_offset(&self, arch: &Arch, address: u64) -> Option<i64> {
+        let size = self.function(address)?.frame_size(address)?;
         Some(i64::from(size) + if arch.link.is_some() { 0 } else { 8 })
     }
 
-    /// Whether `function` only passes its calls on to another of its name, in another convention.
-    pub(crate) fn is_go_wrapper(&self, function: &Function) -> bool {
-        let Some(own) = self.go_function(function.code.start) else { return false };
-        let is_namesake = |target: u64| {
-            let other = self.go_function(target).filter(|other| other.code.start == target);
-            other.is_some_and(|other| other.name == own.name && other.code != own.code)
-        };
-        !own.is_assembly()
-            && Body::read(self, function.code.clone(), function.mode).is_ok_and(|body| {
-                let instructions = body.instructions.values();
-                instructions.filter_map(|instruction| instruction.direct_target()).any(is_namesake)
-            })
-    }
-
     /// The inlined calls to the functions that `pattern` matches.
-    pub(crate) fn go_instances(&self, pattern: &Pattern) -> Vec<Instance> {
+    pub fn instances(&self, elf: &Elf, pattern: &Pattern) -> Vec<Instance> {
         let mut instances = Vec::new();
-        for host in self.go.iter().flat_map(|go| go.table.functions()) {
-            let callees = host.inlined_callees(&self.elf);
+        for host in self.table.functions() {
+            let callees = host.inlined_callees(elf);
             if !callees.iter().any(|callee| pattern.matches_name(callee)) {
                 continue;
             }
-            for (callee, code) in callees.into_iter().zip(host.inlined_code(&self.elf)) {
+            for (callee, code) in callees.into_iter().zip(host.inlined_code(elf)) {
                 if pattern.matches_name(callee) {
-                    let (name, host) = (crate::names::shown(callee), host.code.start);
+                    let (name, host) = (shown(callee), host.code.start);
                     instances.push(Instance { name, host, code, entry: None, starts: Vec::new() });
                 }
             }

@@ -2,19 +2,18 @@
 
 //! The running kernel's symbols, and where its debug information is.
 
-use std::cell::OnceCell;
 use std::fs::{self, File};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use runwind_symbols::text::printable;
-use runwind_symbols::{kernel_build_id, Kallsyms, KERNEL};
+use once_cell::unsync::OnceCell;
+use runwind_symbols::{kernel_build_id, text, Kallsyms, KERNEL};
 
 use crate::error::{Error, Result};
 use crate::names::{self, Pattern};
+use crate::program::Program;
 use crate::selection::partly_inlined;
 use crate::variables::Btf;
-use crate::Program;
 
 const OWN_BTF: &str = "/sys/kernel/btf/vmlinux";
 
@@ -23,15 +22,15 @@ pub struct Kernel {
     symbols: Kallsyms,
     vmlinux: Option<PathBuf>,
     btf: Option<PathBuf>,
-    described: OnceCell<Description>,
+    debug_info: OnceCell<KernelDebugInfo>,
 }
 
 /// The kernel's debug information, as far as there is any.
 #[derive(Default)]
-pub(crate) struct Description {
-    /// The file that it was built as.
+pub(crate) struct KernelDebugInfo {
+    /// Its vmlinux.
     pub program: Option<Program>,
-    /// What to add to the addresses in that.
+    /// The KASLR offset, which is added to the addresses in `program`.
     pub slide: u64,
     pub btf: Option<Btf>,
 }
@@ -45,22 +44,20 @@ pub(crate) struct KernelSelection<'a> {
     pub is_glob: bool,
 }
 
-fn about(path: &Path, problem: impl std::fmt::Display) -> Error {
-    Error::Other(format!("{}: {problem}", printable(path.as_os_str().as_encoded_bytes())))
+fn in_file(path: &Path, problem: Error) -> Error {
+    Error::InFile { path: text::path(path), problem: problem.into() }
 }
 
 impl Kernel {
     /// Reads its symbols. Unless a path is given, its DWARF and BTF are looked for in the usual places.
     pub fn running(vmlinux: Option<PathBuf>, btf: Option<PathBuf>) -> Result<Self> {
         let path = Path::new("/proc/kallsyms");
-        let symbols = Kallsyms::read(Path::new("/")).map_err(|error| about(path, error))?;
+        let symbols =
+            Kallsyms::read(Path::new("/")).map_err(|error| in_file(path, Error::Io(error)))?;
         if symbols.is_empty() {
-            return Err(about(
-                path,
-                "it hides the addresses; run as root, with kernel.kptr_restrict below 2",
-            ));
+            return Err(in_file(path, Error::KallsymsHidden));
         }
-        Ok(Self { symbols, vmlinux, btf, described: OnceCell::new() })
+        Ok(Self { symbols, vmlinux, btf, debug_info: OnceCell::new() })
     }
 
     pub(crate) fn address_of(&self, name: &str) -> Option<u64> {
@@ -82,24 +79,25 @@ impl Kernel {
             selection.is_glob = pattern.is_glob;
         }
         if selection.functions.is_empty() {
-            let hint = "; it may be inlined everywhere, or in a module that is not loaded".into();
+            let hint = "; it may be inlined everywhere, or in a module that is not loaded";
             return Err(Error::NoFunction { name: names::shown(name.as_bytes()), hint });
         }
         Ok(selection)
     }
 
-    pub(crate) fn description(&self) -> Result<&Description> {
-        if let Some(description) = self.described.get() {
-            return Ok(description);
-        }
-        let (program, slide) = self.vmlinux()?.unzip();
-        let description = Description { program, slide: slide.unwrap_or(0), btf: self.btf()? };
-        Ok(self.described.get_or_init(|| description))
+    pub(crate) fn debug_info(&self) -> Result<&KernelDebugInfo> {
+        self.debug_info.get_or_try_init(|| {
+            let (program, slide) = self.vmlinux()?.unzip();
+            Ok(KernelDebugInfo { program, slide: slide.unwrap_or(0), btf: self.btf()? })
+        })
     }
 
     fn vmlinux(&self) -> Result<Option<(Program, u64)>> {
         if let Some(path) = &self.vmlinux {
-            return self.open_vmlinux(path).map(Some).map_err(|error| about(path, error));
+            return self.open_vmlinux(path).map(Some).map_err(|error| in_file(path, error));
+        }
+        if self.btf.is_some() {
+            return Ok(None);
         }
         let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
         let release = release.trim();
@@ -109,10 +107,7 @@ impl Kernel {
             format!("/lib/modules/{release}/build/vmlinux"),
             format!("/boot/vmlinux-{release}"),
         ];
-        Ok(places
-            .iter()
-            .filter(|_| self.btf.is_none())
-            .find_map(|path| self.open_vmlinux(Path::new(path)).ok()))
+        Ok(places.iter().find_map(|path| self.open_vmlinux(Path::new(path)).ok()))
     }
 
     fn open_vmlinux(&self, path: &Path) -> Result<(Program, u64)> {
@@ -122,16 +117,16 @@ impl Kernel {
         let slide = self.address_of("_stext").zip(program.symbols_called("_stext").pop());
         match slide.filter(|_| program.elf.build_id().is_none_or(is_ours)) {
             Some((running, (linked, _))) => Ok((program, running.wrapping_sub(linked))),
-            None => Err(Error::Other("it is not the kernel that is running".into())),
+            None => Err(Error::WrongKernel),
         }
     }
 
     fn btf(&self) -> Result<Option<Btf>> {
         let path = self.btf.as_deref().unwrap_or(Path::new(OWN_BTF));
         match fs::read(path) {
-            Ok(bytes) => Btf::parse(&bytes).map(Some).map_err(|error| about(path, error)),
+            Ok(bytes) => Btf::parse(&bytes).map(Some).map_err(|error| in_file(path, error)),
             Err(_) if self.btf.is_none() => Ok(None),
-            Err(error) => Err(about(path, error)),
+            Err(error) => Err(in_file(path, Error::Io(error))),
         }
     }
 }

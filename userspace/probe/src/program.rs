@@ -2,44 +2,52 @@
 
 //! An ELF file's functions.
 
-use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
 
+use once_cell::unsync::OnceCell;
 use runwind_core::address::{Address, SectionOffset};
 use runwind_core::rule::Recovery;
-use runwind_elf::{Binding, Elf, Machine, Symbol, SymbolKind, Table};
+use runwind_elf::{Binding, Elf, Symbol, SymbolKind, Table};
 use runwind_instructions::{Image, Mode};
 use runwind_symbols::dwarf::{Purpose, Sections};
-use runwind_symbols::{find_debug_files, CodeMap, DebugFiles};
+use runwind_symbols::{find_debug_files, rooted, CodeMap, DebugFiles};
 
-use crate::arch::Arch;
+use crate::arch::{self, Arch};
 use crate::error::{Error, Result};
 use crate::go::Go;
-use crate::library::Whereabouts;
 use crate::names;
-use crate::variables::{Convention, Dwarf, Prologue};
+use crate::variables::{CallingConvention, Dwarf, Prologue};
 
-const EM_ARM: u16 = 40;
+self_cell::self_cell! {
+    struct IndexedDwarf {
+        owner: Sections,
+        #[covariant]
+        dependent: Dwarf,
+    }
+}
 
 /// A program or a library, of any architecture whose instructions can be classified.
 pub struct Program {
-    pub(crate) elf: Elf,
+    /// Its file.
+    pub elf: Elf,
+    /// `None` if its sites can only be listed.
+    pub(crate) arch: Option<&'static Arch>,
     debug: DebugFiles,
     /// By address, which for Thumb is even.
-    pub(crate) symbols: Vec<Named>,
+    pub(crate) symbols: Vec<ProgramSymbol>,
     pub(crate) go: Option<Go>,
     /// The indices of the symbols of parts, by the symbol of their function.
     parts: OnceCell<HashMap<Vec<u8>, Vec<usize>>>,
     has_llvm_code: OnceCell<bool>,
     code: CodeMap,
     table: OnceCell<Option<Table>>,
-    dwarf: OnceCell<Sections>,
+    dwarf: OnceCell<Option<IndexedDwarf>>,
 }
 
-pub(crate) struct Named {
+pub(crate) struct ProgramSymbol {
     pub kind: SymbolKind,
     pub symbol: Symbol,
     mode: Mode,
@@ -67,39 +75,45 @@ impl Program {
         Self::new(Elf::open(file)?, DebugFiles::default())
     }
 
-    /// The same for a `file` that was opened as `path`, with what [`find_debug_files`] finds for it.
+    /// Reads the symbols of a `file` that was opened as `path`, and of its debug files.
     /// If `path` leads through `/proc/PID`, that process's root is searched first.
     pub fn open_with_debug_files(file: File, path: &Path) -> Result<Self> {
-        let Whereabouts { name, roots } = Whereabouts::of(&file, path);
+        let name = rooted::path_of(&file).unwrap_or_else(|| path.into());
+        let process = path.strip_prefix("/proc").ok().and_then(|rest| rest.iter().next());
+        let process_root = process.map(|process| Path::new("/proc").join(process).join("root"));
+        let roots: Vec<_> = process_root.into_iter().chain(["/".into()]).collect();
         let elf = Elf::open(file)?;
         let debug = find_debug_files(&elf, &name, &roots);
         Self::new(elf, debug)
     }
 
     fn new(elf: Elf, mut debug: DebugFiles) -> Result<Self> {
-        let mode = match elf.machine() {
-            _ if elf.is_relocatable() => return Err(runwind_elf::Error::Relocatable.into()),
-            Machine::I386 => Mode::X86_32,
-            Machine::Other(EM_ARM) => Mode::Arm,
-            other => Arch::of(other).ok_or(Error::UnknownMachine(other))?.mode,
-        };
+        if elf.is_relocatable() {
+            return Err(runwind_elf::Error::Relocatable.into());
+        }
+        let mode = arch::mode_of(&elf).ok_or_else(|| Error::UnknownMachine(elf.machine_name()))?;
         let mut warnings = Vec::new();
         let stripped = debug.symbols(&elf, Elf::all_symbols, &mut warnings);
         debug.warnings.extend(warnings);
         let named = elf.all_symbols()?.into_iter().chain(stripped).map(|(kind, mut symbol)| {
-            let is_function = matches!(kind, SymbolKind::Function | SymbolKind::Indirect);
-            let is_thumb = mode == Mode::Arm && is_function && symbol.address & 1 == 1;
-            symbol.address -= u64::from(is_thumb);
-            Named { kind, symbol, mode: if is_thumb { Mode::Thumb } else { mode } }
+            let mut mode = mode;
+            if matches!(kind, SymbolKind::Function | SymbolKind::Indirect) {
+                (symbol.address, mode) = arch::function_start(mode, symbol.address);
+            }
+            ProgramSymbol { kind, symbol, mode }
         });
         let mut symbols: Vec<_> = named.collect();
         let (go, unnamed) = Go::read(&elf, symbols.iter().map(|named| &named.symbol)).unzip();
         let kind = SymbolKind::Function;
-        symbols.extend(unnamed.into_iter().flatten().map(|symbol| Named { kind, symbol, mode }));
+        symbols.extend(unnamed.into_iter().flatten().map(|symbol| ProgramSymbol {
+            kind,
+            symbol,
+            mode,
+        }));
         symbols.sort_by_key(|named| named.symbol.address);
-        let code = CodeMap::new(&elf);
+        let (arch, code) = (Arch::of(elf.architecture()), CodeMap::new(&elf));
         let (parts, has_llvm_code, table, dwarf) = Default::default();
-        Ok(Self { elf, debug, symbols, go, parts, has_llvm_code, code, table, dwarf })
+        Ok(Self { elf, arch, debug, symbols, go, parts, has_llvm_code, code, table, dwarf })
     }
 
     /// Why some of its debug information could not be used, one line each.
@@ -108,7 +122,7 @@ impl Program {
     }
 
     /// The instruction set of its code.
-    pub fn machine(&self) -> Machine {
+    pub fn machine(&self) -> runwind_elf::Machine {
         self.elf.machine()
     }
 
@@ -122,7 +136,7 @@ impl Program {
         arch: &Arch,
         function: &Function,
         prologue: &Prologue,
-    ) -> Convention {
+    ) -> CallingConvention {
         let has_llvm_code = || {
             let comment = self.elf.section(".comment").ok().flatten();
             let comment = comment.map(|section| section.bytes).unwrap_or_default();
@@ -132,32 +146,32 @@ impl Program {
         let is_unoptimised =
             prologue.stores(arch.arguments[0]) && !names::is_rust(&function.symbol);
         let is_local = function.is_local && !function.is_choice && !is_unoptimised;
-        let go = self.go_convention(arch, function);
-        match go.unwrap_or_else(|| Convention::of_symbol(&function.symbol)) {
-            Convention::C if *self.has_llvm_code.get_or_init(has_llvm_code) => {
-                Convention::Llvm { is_local }
+        let (start, aliases) = (function.code.start, self.aliases(function));
+        let go = self.go.as_ref().and_then(|go| go.convention(&self.elf, arch, start, aliases));
+        match go.unwrap_or_else(|| CallingConvention::of_symbol(&function.symbol)) {
+            CallingConvention::C if *self.has_llvm_code.get_or_init(has_llvm_code) => {
+                CallingConvention::Llvm { is_local }
             }
             other => other,
         }
     }
 
-    pub(crate) fn function(&self, named: &Named) -> Function {
+    pub(crate) fn function(&self, named: &ProgramSymbol) -> Function {
         let Symbol { address, size, ref name, binding } = named.symbol;
         let end = match size {
             0 => self.end_of_unsized(address),
             size => address.saturating_add(size),
         };
-        let mode = self.marks(address..address.saturating_add(1)).find_map(|it| it.1);
+        let mode = self.marks(address..address.saturating_add(1)).find_map(|(_, mode)| mode);
         let mode = mode.unwrap_or(named.mode);
         let (code, symbol, is_local) = (address..end, name.clone(), binding == Binding::Local);
         Function { name: names::shown(name), code, mode, symbol, is_local, is_choice: false }
     }
 
     fn end_of_unsized(&self, address: u64) -> u64 {
-        let later =
-            &self.symbols[self.symbols.partition_point(|it| it.symbol.address <= address)..];
-        let next = later.iter().find(|it| match it.kind {
-            SymbolKind::Label => it.symbol.binding != Binding::Local,
+        let (_, later) = self.split_symbols(address);
+        let next = later.iter().find(|named| match named.kind {
+            SymbolKind::Label => named.symbol.binding != Binding::Local,
             kind => kind != SymbolKind::Mark,
         });
         self.code.end_of_unsized(address, next.map(|next| next.symbol.address))
@@ -165,9 +179,8 @@ impl Program {
 
     /// The function whose symbol covers `address`.
     pub fn function_at(&self, address: u64) -> Option<Function> {
-        let before =
-            &self.symbols[..self.symbols.partition_point(|it| it.symbol.address <= address)];
-        let nearest = before.iter().rfind(|it| matches!(it.kind, SymbolKind::Function))?;
+        let (before, _) = self.split_symbols(address);
+        let nearest = before.iter().rfind(|named| named.kind == SymbolKind::Function)?;
         Some(self.function(nearest)).filter(|function| function.code.contains(&address))
     }
 
@@ -181,7 +194,7 @@ impl Program {
     pub(crate) fn named_parts(&self, function: &Function) -> (Vec<Range<u64>>, bool) {
         let by_owner = self.parts.get_or_init(|| {
             let mut by_owner = HashMap::<_, Vec<_>>::new();
-            for (index, Named { kind, symbol, .. }) in self.symbols.iter().enumerate() {
+            for (index, ProgramSymbol { kind, symbol, .. }) in self.symbols.iter().enumerate() {
                 let is_code = *kind != SymbolKind::Data && !self.is_go(symbol.address);
                 if let Some(owner) = names::owner_of_section(&symbol.name).filter(|_| is_code) {
                     by_owner.entry(owner.to_vec()).or_default().push(index);
@@ -198,23 +211,22 @@ impl Program {
         (parts, is_unique)
     }
 
-    fn symbols_in(&self, code: Range<u64>) -> &[Named] {
+    /// The symbols at or before `address`, and the others.
+    fn split_symbols(&self, address: u64) -> (&[ProgramSymbol], &[ProgramSymbol]) {
+        self.symbols.split_at(self.symbols.partition_point(|named| named.symbol.address <= address))
+    }
+
+    fn symbols_in(&self, code: Range<u64>) -> &[ProgramSymbol] {
         let [start, end] = [code.start, code.end]
-            .map(|address| self.symbols.partition_point(|it| it.symbol.address < address));
+            .map(|address| self.symbols.partition_point(|named| named.symbol.address < address));
         &self.symbols[start..end.max(start)]
     }
 
-    /// Where ARM's mapping symbols say that code of some mode begins, or else data.
+    /// Where mapping symbols say that code of some mode begins, or else data.
     pub(crate) fn marks(&self, code: Range<u64>) -> impl Iterator<Item = (u64, Option<Mode>)> + '_ {
-        self.symbols_in(code).iter().filter(|it| it.kind == SymbolKind::Mark).filter_map(|it| {
-            let mode = match it.symbol.name.get(..2)? {
-                b"$a" => Some(Mode::Arm),
-                b"$t" => Some(Mode::Thumb),
-                b"$x" => Some(Mode::Arm64),
-                b"$d" => None,
-                _ => return None,
-            };
-            Some((it.symbol.address, mode))
+        let marks = self.symbols_in(code).iter().filter(|named| named.kind == SymbolKind::Mark);
+        marks.filter_map(|mark| {
+            Some((mark.symbol.address, arch::mapping_symbol(&mark.symbol.name)?))
         })
     }
 
@@ -236,18 +248,13 @@ impl Program {
         places
     }
 
-    pub(crate) fn debug_info(&self) -> Result<Option<Dwarf<'_>>> {
-        self.dwarf()?.map(Dwarf::new).transpose()
-    }
-
-    fn dwarf(&self) -> Result<Option<&Sections>> {
-        if let Some(sections) = self.dwarf.get() {
-            return Ok(Some(sections));
-        }
-        let Some(sections) = self.debug.dwarf(&self.elf, Purpose::Variables)? else {
-            return Ok(None);
-        };
-        Ok(Some(self.dwarf.get_or_init(|| sections)))
+    /// Its DWARF, which is indexed once for all specs.
+    pub(crate) fn dwarf(&self) -> Result<Option<&Dwarf<'_>>> {
+        let indexed = self.dwarf.get_or_try_init(|| {
+            let sections = self.debug.dwarf(&self.elf, Purpose::Variables)?;
+            sections.map(|own| IndexedDwarf::try_new(own, |own| Dwarf::new(own))).transpose()
+        })?;
+        Ok(indexed.as_ref().map(IndexedDwarf::borrow_dependent))
     }
 
     pub(crate) fn image(&self, code: Range<u64>) -> Result<Image> {

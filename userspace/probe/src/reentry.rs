@@ -8,19 +8,11 @@
 
 use std::collections::HashSet;
 
-use crate::{Fetched, Probe};
+use crate::probe::{Probe, Reentry};
+use crate::value::Fetched;
 
 /// A thread that dies between two hits leaves its announcement behind.
 const MOST_ANNOUNCED: usize = 1 << 16;
-
-/// A probe's part in this. The number says which entry of its plan is meant.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reentry {
-    /// It fires when a call that is under way is about to reach the entry. It is no hit itself.
-    Announces(usize),
-    /// It is the entry, and is a hit unless it was announced.
-    MayFollow(usize),
-}
 
 /// The announcements whose entry has not fired yet.
 #[derive(Default)]

@@ -9,23 +9,23 @@ use runwind_symbols::{demangle_with_parameters, unversioned};
 
 use crate::error::{Error, Result};
 use crate::names::{self, listed, Change, Pattern};
-use crate::program::Named;
+use crate::program::{Function, Program, ProgramSymbol};
+use crate::sites::{Body, InlinedCall};
 use crate::variables::Dwarf;
-use crate::{Function, InlinedCall, Program};
 
 /// What a name or a glob stands for in one [`Program`].
 #[derive(Default)]
 pub struct Selection {
     /// By address. An indirect function stands for all that its resolver may choose.
     pub functions: Vec<Function>,
-    /// The calls to them that were inlined, as far as the program says.
+    /// The calls to the functions that were inlined, as far as the program says.
     pub inlined: Vec<InlinedCall>,
-    /// Those that run in the vDSO, where no probe can go.
+    /// The functions that run in the vDSO, where no probe can go.
     pub in_vdso: BTreeSet<String>,
-    /// How else their hits differ from their calls.
+    /// How else the hits differ from the calls.
     pub warnings: Vec<String>,
     pub(crate) is_glob: bool,
-    /// The program says where each of them is inlined.
+    /// The program says where each of the functions is inlined.
     pub(crate) is_described: bool,
 }
 
@@ -33,8 +33,7 @@ impl Selection {
     /// What the user must know about [`Selection::in_vdso`].
     pub fn vdso_problem(&self) -> Option<String> {
         let names = listed(self.in_vdso.iter().cloned());
-        (!names.is_empty())
-            .then(|| format!("calls of {names} go straight to the vDSO, which cannot be probed"))
+        (!names.is_empty()).then(|| Error::InVdso(names).to_string())
     }
 }
 
@@ -61,19 +60,17 @@ impl Program {
 
     /// All that a name or a glob stands for. An exact name wins over a glob.
     pub fn select(&self, name: &str) -> Result<Selection> {
-        self.select_in(name, &self.debug_info())
-    }
-
-    pub(crate) fn select_in(&self, name: &str, dwarf: &Result<Option<Dwarf>>) -> Result<Selection> {
+        let dwarf = self.dwarf();
         self.select_by(name, |pattern| {
             let mut selection = self.match_symbols(pattern)?;
-            let added = match dwarf {
+            let problem = match dwarf {
                 Ok(dwarf) => self
-                    .add_inlined(&mut selection, pattern, dwarf.as_ref())
-                    .map_err(|error| error.to_string()),
-                Err(error) => Err(error.to_string()),
+                    .add_inlined(&mut selection, pattern, dwarf)
+                    .err()
+                    .map(|error| error.to_string()),
+                Err(ref error) => Some(error.to_string()),
             };
-            if let Err(problem) = added {
+            if let Some(problem) = problem {
                 selection.warnings.push(format!("inlined calls are missed: {problem}"));
             }
             if !selection.is_described {
@@ -109,10 +106,14 @@ impl Program {
             "; the file is stripped, so only the functions that it exports have names, unless its \
              debug file is installed"
         };
-        Err(Error::NoFunction { name: names::shown(name.as_bytes()), hint: hint.into() })
+        Err(Error::NoFunction { name: names::shown(name.as_bytes()), hint })
     }
 
-    fn is_match(&self, pattern: &Pattern, Named { kind, symbol, .. }: &Named) -> bool {
+    fn is_match(
+        &self,
+        pattern: &Pattern,
+        ProgramSymbol { kind, symbol, .. }: &ProgramSymbol,
+    ) -> bool {
         match kind {
             SymbolKind::Data | SymbolKind::Mark => false,
             SymbolKind::Label if pattern.is_glob && symbol.binding == Binding::Local => false,
@@ -137,12 +138,11 @@ impl Program {
                 if choices.prefers_vdso {
                     selection.in_vdso.insert(name);
                 } else if all.is_empty() {
-                    let problem =
-                        "is chosen when the program starts, and its choices were not found";
+                    let problem = Error::UnresolvedIfunc(name);
                     if !pattern.is_glob {
-                        return Err(Error::Other(format!("{name} {problem}")));
+                        return Err(problem);
                     }
-                    selection.warnings.push(format!("{name} {problem}"));
+                    selection.warnings.push(problem.to_string());
                 }
             }
             for function in all.into_iter().filter(|function| !function.code.is_empty()) {
@@ -161,6 +161,21 @@ impl Program {
         Ok(selection)
     }
 
+    /// Whether `function` only passes its calls on to another of its name, in another convention.
+    fn is_go_wrapper(&self, function: &Function) -> bool {
+        let go_function = |address| self.go.as_ref()?.function(address);
+        let Some(own) = go_function(function.code.start) else { return false };
+        let is_namesake = |target: u64| {
+            let other = go_function(target).filter(|other| other.code.start == target);
+            other.is_some_and(|other| other.name == own.name && other.code != own.code)
+        };
+        !own.is_assembly()
+            && Body::read(self, function.code.clone(), function.mode).is_ok_and(|body| {
+                let instructions = body.instructions.values();
+                instructions.filter_map(|instruction| instruction.direct_target()).any(is_namesake)
+            })
+    }
+
     fn add_inlined(
         &self,
         selection: &mut Selection,
@@ -173,7 +188,7 @@ impl Program {
             None => Vec::new(),
         };
         if !instances.iter().any(|instance| self.is_go(instance.host)) {
-            instances.extend(self.go_instances(pattern));
+            instances.extend(self.go.iter().flat_map(|go| go.instances(&self.elf, pattern)));
         }
         let is_described =
             |start| self.is_go(start) || dwarf.is_some_and(|dwarf| dwarf.describes(start));

@@ -21,7 +21,7 @@ pub(crate) enum Form {
         is_hexadecimal: bool,
     },
     Float(u8),
-    /// With the size of the array that holds it.
+    /// A string, with the size of the array that holds it.
     String(Option<u64>),
     /// Two values: a length, and bytes that go on beyond it.
     CountedString,
@@ -42,9 +42,10 @@ impl Bits {
 
     fn extend(self, word: u64) -> u64 {
         let spare = 64 - self.count.clamp(1, 64);
-        match self.is_signed {
-            true => ((word << spare) as i64 >> spare) as u64,
-            false => word << spare >> spare,
+        if self.is_signed {
+            ((word << spare) as i64 >> spare) as u64
+        } else {
+            word << spare >> spare
         }
     }
 }
@@ -60,6 +61,13 @@ pub enum Fetched<'a> {
     Fault,
 }
 
+impl Fetched<'_> {
+    fn word(self) -> Option<u64> {
+        let Self::Whole(bytes) = self else { return None };
+        bytes.try_into().ok().map(u64::from_ne_bytes)
+    }
+}
+
 impl Argument {
     /// Why it is not known at its site, if it is not.
     pub fn unavailable(&self) -> Option<&'static str> {
@@ -71,49 +79,38 @@ impl Argument {
 
     /// Its value, given those of the hit's values that earlier arguments have not taken.
     pub fn value<'a>(&self, values: &mut impl Iterator<Item = Fetched<'a>>) -> Value {
-        if let Some(reason) = self.unavailable() {
-            return Value::Unavailable(reason.into());
-        }
-        let word = |bytes: &[u8]| bytes.try_into().ok().map(u64::from_ne_bytes);
-        let value = match (self.form, values.next()) {
-            (Form::Number { read, shown, is_hexadecimal }, Some(Fetched::Whole(bytes))) => {
-                word(bytes).map(|word| match shown.extend(read.extend(word)) {
+        self.decode(values).unwrap_or(Value::Fault)
+    }
+
+    fn decode<'a>(&self, values: &mut impl Iterator<Item = Fetched<'a>>) -> Option<Value> {
+        Some(match self.form {
+            Form::Missing(reason) => Value::Unavailable(reason.into()),
+            Form::Number { read, shown, is_hexadecimal } => {
+                match shown.extend(read.extend(values.next()?.word()?)) {
                     number if is_hexadecimal => Value::Hexadecimal(number),
                     number if shown.is_signed => Value::Signed(number as i64),
                     number => Value::Unsigned(number),
-                })
-            }
-            (Form::Float(32), Some(Fetched::Whole(bytes))) => {
-                word(bytes).map(|word| Value::Float(f32::from_bits(word as u32).into()))
-            }
-            (Form::Float(_), Some(Fetched::Whole(bytes))) => {
-                word(bytes).map(|word| Value::Float(f64::from_bits(word)))
-            }
-            (Form::CountedString, length) => {
-                let length = match length {
-                    Some(Fetched::Whole(bytes)) => word(bytes),
-                    _ => None,
-                };
-                match (length, values.next()) {
-                    (Some(0), _) => Some(Value::String(Vec::new())),
-                    (Some(length), Some(Fetched::Whole(bytes) | Fetched::Cut(bytes))) => {
-                        let whole =
-                            bytes.get(..length as usize).map(|whole| Value::String(whole.into()));
-                        whole.or_else(|| Some(Value::Cut(bytes.into())))
-                    }
-                    _ => None,
                 }
             }
-            (Form::String(array), Some(Fetched::Cut(bytes)))
-                if array != Some(bytes.len() as u64) =>
-            {
-                Some(Value::Cut(bytes.into()))
-            }
-            (_, Some(Fetched::Whole(bytes) | Fetched::Cut(bytes))) => {
-                Some(Value::String(bytes.into()))
-            }
-            _ => None,
-        };
-        value.unwrap_or(Value::Fault)
+            Form::Float(32) => Value::Float(f32::from_bits(values.next()?.word()? as u32).into()),
+            Form::Float(_) => Value::Float(f64::from_bits(values.next()?.word()?)),
+            Form::CountedString => match (values.next().and_then(Fetched::word), values.next()) {
+                (Some(0), _) => Value::String(Vec::new()),
+                (Some(length), Some(Fetched::Whole(bytes) | Fetched::Cut(bytes))) => {
+                    match bytes.get(..length as usize) {
+                        Some(whole) => Value::String(whole.into()),
+                        None => Value::Cut(bytes.into()),
+                    }
+                }
+                _ => return None,
+            },
+            Form::String(array) => match values.next()? {
+                Fetched::Cut(bytes) if array != Some(bytes.len() as u64) => {
+                    Value::Cut(bytes.into())
+                }
+                Fetched::Whole(bytes) | Fetched::Cut(bytes) => Value::String(bytes.into()),
+                Fetched::Fault => return None,
+            },
+        })
     }
 }

@@ -2,21 +2,16 @@
 
 //! Which files an OBJECT stands for.
 
-mod root;
+mod target;
 
-use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::os::fd::AsRawFd;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
-use runwind_elf::{Elf, Machine};
+use runwind_elf::{Architecture, Elf};
 
 use crate::error::{Error, Result};
 use crate::names::shown;
-use root::Root;
+use target::{identity, is_called, mapped, needed_by, Root, Target};
 
 /// Where libraries and programs are installed.
 const LIBRARY_FOLDERS: [&str; 5] = ["/usr/local/lib", "/usr/lib64", "/usr/lib", "/lib64", "/lib"];
@@ -25,18 +20,6 @@ const LIBRARY_FOLDERS: [&str; 5] = ["/usr/local/lib", "/usr/lib64", "/usr/lib", 
 #[derive(Default)]
 pub struct Libraries {
     targets: Vec<Target>,
-}
-
-/// A process, or a program that is about to run.
-struct Target {
-    root: Root,
-    /// The name of each of its objects, and a path that opens it.
-    used: Vec<(PathBuf, PathBuf)>,
-}
-
-/// What tells a file from all others.
-fn identity(path: &Path) -> Option<(u64, u64)> {
-    path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()))
 }
 
 /// One path for each file among `paths`.
@@ -50,77 +33,10 @@ fn distinct(paths: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
     files.into_values().collect()
 }
 
-impl Target {
-    fn uses(&self, path: &Path) -> bool {
-        let file = identity(path);
-        file.is_some() && self.used.iter().any(|(_, used)| identity(used) == file)
-    }
-
-    /// The object that it uses and knows by the absolute `path`, or that was there when it started.
-    fn used_at(&self, path: &Path) -> Option<PathBuf> {
-        let present = self.root.resolve(path);
-        if present.as_deref().is_some_and(|present| self.uses(present)) {
-            return present;
-        }
-        // An upgrade has removed it, and may have pointed its link to a later version.
-        let folder = File::open(self.root.resolve(path.parent()?)?.join(".")).ok()?;
-        let (folder, name) = (shown_path(&folder)?, path.file_name()?.to_str()?);
-        let present = present.as_deref().and_then(Path::file_name);
-        let was_there = |used: &Path| {
-            let is_version = name.contains(".so") && is_called(used, name);
-            let own = used.file_name();
-            used.parent() == Some(&folder)
-                && (is_version || own == path.file_name() || own == present)
-        };
-        let is_removed =
-            |opened: &Path| opened.metadata().is_ok_and(|metadata| metadata.nlink() == 0);
-        let is_exact = |used: &Path| used.file_name() == path.file_name();
-        let mut used = self.used.iter();
-        let found =
-            used.find(|(used, opened)| was_there(used) && (is_exact(used) || is_removed(opened)));
-        found.map(|(_, opened)| opened.clone())
-    }
-}
-
-/// The path that `/proc` shows for an open file.
-fn shown_path(file: &File) -> Option<PathBuf> {
-    fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).ok()
-}
-
-/// The paths that a process has mapped as code, each with the addresses of one such mapping.
-fn mapped(process: &str) -> Vec<(PathBuf, String)> {
-    let maps = fs::read(format!("/proc/{process}/maps")).unwrap_or_default();
-    let code = maps.split(|&byte| byte == b'\n').filter_map(|line| {
-        let path = &line[line.iter().position(|&byte| byte == b'/')?..];
-        let text = String::from_utf8_lossy(line);
-        let (addresses, _) = text.split_once(' ').filter(|it| it.1.get(2..3) == Some("x"))?;
-        let (start, end) = addresses.split_once('-')?;
-        let addresses =
-            format!("{}-{}", start.trim_start_matches('0'), end.trim_start_matches('0'));
-        Some((
-            OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).into(),
-            addresses,
-        ))
-    });
-    code.collect()
-}
-
-/// Whether a file is called `name`, give or take `.so` and a version.
-fn is_called(path: &Path, name: &str) -> bool {
-    let rest = path.file_name().and_then(|it| it.as_bytes().strip_prefix(name.as_bytes()));
-    rest.is_some_and(|rest| match rest {
-        [] => true,
-        [b'-' | b'.', b'0'..=b'9', ..] => {
-            name.contains(".so") || rest.windows(3).any(|it| it == b".so")
-        }
-        _ => rest == b".so" || rest.starts_with(b".so."),
-    })
-}
-
-/// This leaves out linker scripts, and the libraries of other architectures.
+/// Whether `path` is neither a linker script nor a library of another architecture.
 fn is_native(path: &Path) -> bool {
     let elf = path.is_file().then(|| File::open(path)).and_then(|file| Elf::open(file.ok()?).ok());
-    elf.is_some_and(|elf| Some(elf.machine()) == Machine::NATIVE)
+    elf.is_some_and(|elf| elf.architecture().is_some_and(|own| Some(own) == Architecture::NATIVE))
 }
 
 impl Libraries {
@@ -175,10 +91,7 @@ impl Libraries {
             found.extend(installed(object, &Root::own(), std::iter::empty()));
         }
         if found.is_empty() {
-            let name = shown(object.as_bytes());
-            return Err(Error::Other(format!(
-                "there is no library or program called {name}; give its path"
-            )));
+            return Err(Error::NoObject(shown(object.as_bytes())));
         }
         Ok(found)
     }
@@ -204,43 +117,6 @@ impl Libraries {
             found.push(path.into());
         }
         found
-    }
-}
-
-/// The name and the path of each library that the dynamic linker would load for the program at `path`.
-fn needed_by(path: &Path) -> Vec<(PathBuf, PathBuf)> {
-    let mut needed = Vec::new();
-    let elf = File::open(path).ok().and_then(|file| Elf::open(file).ok());
-    let Some(linker) = elf.and_then(|elf| elf.interpreter()) else { return needed };
-    let mut list = Command::new(OsStr::from_bytes(&linker));
-    list.arg("--list").arg(std::path::absolute(path).unwrap_or(path.into())).stdin(Stdio::null());
-    for line in list.output().map(|it| it.stdout).unwrap_or_default().split(|&byte| byte == b'\n') {
-        // Each is `NAME => PATH (ADDRESS)`, or has only a path.
-        let line = String::from_utf8_lossy(line);
-        let library = line.rsplit_once(" (").map_or("", |it| it.0.trim());
-        let (name, path) = library.split_once(" => ").unwrap_or((library, library));
-        needed.extend(path.contains('/').then(|| (name.into(), path.into())));
-    }
-    needed
-}
-
-/// Where an open file is, for those who use it.
-pub(crate) struct Whereabouts {
-    /// Its path, without any link.
-    pub name: PathBuf,
-    /// The roots in which that may hold, the likeliest first.
-    pub roots: Vec<PathBuf>,
-}
-
-impl Whereabouts {
-    pub fn of(file: &File, opened_as: &Path) -> Self {
-        let name = shown_path(file);
-        let process = opened_as.strip_prefix("/proc").ok().and_then(|rest| rest.iter().next());
-        let own_root = process.map(|process| Path::new("/proc").join(process).join("root"));
-        Self {
-            name: name.unwrap_or_else(|| opened_as.into()),
-            roots: own_root.into_iter().chain(["/".into()]).collect(),
-        }
     }
 }
 

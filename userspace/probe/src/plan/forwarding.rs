@@ -11,17 +11,17 @@ use runwind_symbols::{demangle, unversioned, StubTarget, Stubs};
 
 use crate::error::Result;
 use crate::names::{self, is_outer_variant};
-use crate::{Function, Program};
+use crate::program::{Function, Program};
 
 /// No function has more entries. Any more are namesakes, or a resolver's choices.
 const MAX_ENTRIES: usize = 64;
 /// The most calls that one entry tests for.
 const MAX_CALLS: usize = 8;
 
-/// One function's part in that.
+/// How one entry passes calls to the others, and gets calls from them.
 #[derive(Clone, Default)]
 pub(super) struct Forwarding {
-    /// The same for all entries of one function, and for no other.
+    /// A number that only the entries of one function share.
     pub group: usize,
     /// Its jumps to another entry. They are no exits.
     pub jumps: Vec<Instruction>,
@@ -38,7 +38,7 @@ fn may_forward(outer: &Function, inner: &[u8]) -> bool {
 }
 
 impl Program {
-    /// The part of each of `functions`.
+    /// How each of `functions` forwards calls to the others.
     pub(super) fn forwarding(&self, functions: &[Function]) -> Result<Vec<Forwarding>> {
         let alone = |group| Forwarding { group, ..Forwarding::default() };
         let mut all: Vec<_> = (0..functions.len()).map(alone).collect();
@@ -72,7 +72,9 @@ impl Program {
                             all[index].return_addresses.push(instruction.end());
                         }
                     }
-                    all[outer].jumps.extend(is_jump.then(|| instruction.clone()));
+                    if is_jump {
+                        all[outer].jumps.push(instruction.clone());
+                    }
                 }
             }
             for &index in group {

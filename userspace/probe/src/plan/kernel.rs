@@ -7,44 +7,50 @@
 
 use runwind_core::fetch::Space;
 
-use super::{bare_cfa, offset_matches, wants_types, Moment, Need, Place, Plan, Planner, Probe};
+use runwind_elf::Architecture;
+
+use super::{bare_cfa, offset_matches, wants_types, Plan, Planner};
 use crate::arch::Arch;
 use crate::error::{Error, Result};
 use crate::expression::Expression;
-use crate::kernel::{Description, KernelSelection};
+use crate::kernel::{Kernel, KernelDebugInfo, KernelSelection};
 use crate::names;
+use crate::probe::{Moment, Need, Place, Probe};
+use crate::program::Program;
 use crate::spec::{Site, Spec};
-use crate::variables::{Convention, DebugInfo, Prologue, Scene};
-use crate::{Kernel, Program};
+use crate::variables::{CallingConvention, Prologue, SiteContext};
 
 impl Kernel {
     /// The probes that `spec` stands for.
     pub fn plan(&self, spec: &Spec) -> Result<Plan> {
-        let arch = Arch::native().ok_or(Error::NotProbeable)?;
+        let arch = Arch::of(Architecture::NATIVE).ok_or(Error::NotProbeable)?;
         let KernelSelection { functions, warning, is_glob } = self.functions(&spec.function)?;
-        let is_copy = |symbol| !matches!(Convention::of_symbol(symbol), Convention::C);
+        let is_copy =
+            |symbol| !matches!(CallingConvention::of_symbol(symbol), CallingConvention::C);
         let has_copies = functions.iter().any(|(symbol, _)| is_copy(symbol));
-        let undescribed = Description::default();
-        let description =
-            if wants_types(spec, has_copies) { self.description()? } else { &undescribed };
-        let Description { program, slide, btf } = description;
+        let none = KernelDebugInfo::default();
+        let KernelDebugInfo { program, slide, btf } =
+            if wants_types(spec, has_copies) { self.debug_info()? } else { &none };
         let (program, slide) = (program.as_ref(), *slide);
-        let dwarf = program.map(Program::debug_info).transpose()?.flatten();
-        let dwarf = dwarf.iter().map(|it| it as &dyn DebugInfo);
-        let mut planner =
-            Planner::new(spec, dwarf.chain(btf.iter().map(|it| it as &dyn DebugInfo)).collect());
+        let dwarf = program.map(Program::dwarf).transpose()?.flatten();
+        let mut planner = Planner::new(spec, dwarf, btf.as_ref());
 
         planner.plan.warnings.extend(warning);
         planner.plan.may_miss_inlined = true;
         let is_glob = is_glob || matches!(spec.site, Site::Offsets(_));
         let need = if is_glob { Need::Wanted } else { Need::Essential };
+        let find_symbol = &|name: &str| {
+            let in_vmlinux = program.and_then(|program| program.symbols_called(name).pop());
+            let size = in_vmlinux.map_or(0, |(_, size)| size);
+            Vec::from_iter(self.address_of(name).map(|at| (Expression::constant(at), size)))
+        };
         for (symbol, code) in functions {
             let (function, size) = (names::shown(symbol), code.end - code.start);
             let linked = code.start.wrapping_sub(slide);
-            let described = program.and_then(|it| Some((it, it.function_at(linked)?)));
-            let prologue =
-                described.map(|(it, function)| it.prologue(arch, &function)).transpose()?;
-            let prologue: &Prologue = &prologue.unwrap_or_default();
+            let prologue = &match program.zip(program.and_then(|own| own.function_at(linked))) {
+                Some((program, function)) => program.prologue(arch, &function)?,
+                None => Prologue::default(),
+            };
             for offset in offsets(&spec.site, arch, &function, size)? {
                 let (moment, place) = match (&spec.site, offset) {
                     (Site::Return, _) => (Moment::Return, Place::KernelReturn(code.start)),
@@ -52,20 +58,20 @@ impl Kernel {
                     _ => (Moment::Offset, Place::Kernel(code.start + offset)),
                 };
                 let address = linked.wrapping_add(offset);
-                let cfa = match moment {
-                    Moment::Entry => Some(bare_cfa(arch)),
-                    Moment::Offset => {
-                        program.and_then(|it| it.cfa_expression(address, Space::Kernel))
+                let cfa = match (moment, program) {
+                    (Moment::Entry, _) => Some(bare_cfa(arch)),
+                    (Moment::Offset, Some(program)) => {
+                        program.cfa_expression(address, Space::Kernel)
                     }
                     _ => None,
                 };
-                let scene = Scene {
+                let site = SiteContext {
                     arch,
                     symbol,
                     address,
                     view: (moment == Moment::Entry).then_some(0),
                     inlined: None,
-                    convention: &Convention::of_symbol(symbol),
+                    convention: &CallingConvention::of_symbol(symbol),
                     moment,
                     space: Space::Kernel,
                     is_frameless: offset == 0,
@@ -73,22 +79,13 @@ impl Kernel {
                     prologue,
                     no_result: None,
                     relocate: &|address| Expression::constant(address.wrapping_add(slide)),
-                    find_symbol: &|name| {
-                        let size = program
-                            .and_then(|program| program.symbols_called(name).pop())
-                            .map_or(0, |(_, size)| size);
-                        Vec::from_iter(
-                            self.address_of(name)
-                                .map(|address| (Expression::constant(address), size)),
-                        )
-                    },
+                    find_symbol,
                     advice: "name one that has it with --vmlinux or --btf",
                 };
-                let (steps, arguments) = planner.arguments(&scene, Vec::new(), Vec::new())?;
-                let (function, offset) = (function.clone(), offset as i64);
-                let probe = Probe {
-                    function,
-                    offset,
+                let (steps, arguments) = planner.arguments(&site, Vec::new(), Vec::new())?;
+                planner.plan.probes.push(Probe {
+                    function: function.clone(),
+                    offset: offset as i64,
                     moment,
                     place,
                     steps,
@@ -96,8 +93,7 @@ impl Kernel {
                     reentry: None,
                     need,
                     substitute: None,
-                };
-                planner.plan.probes.push(probe);
+                });
             }
         }
         planner.finish()
@@ -108,21 +104,19 @@ fn offsets(site: &Site, arch: &Arch, function: &str, size: u64) -> Result<Vec<u6
     let alignment = arch.mode.alignment();
     match *site {
         Site::Entry | Site::Return => Ok(vec![0]),
-        Site::Offset(offset) if offset >= size => Err(Error::Other(format!(
-            "+{offset:#x} is beyond {function}, which has {size:#x} bytes"
-        ))),
-        Site::Offset(offset)
-            if arch.mode == runwind_instructions::Mode::Arm64 && offset % alignment != 0 =>
-        {
+        Site::Offset(offset) if offset >= size => {
+            Err(Error::BeyondFunction { function: function.to_owned(), offset, size })
+        }
+        Site::Offset(offset) if arch.has_fixed_length && offset % alignment != 0 => {
             let before = offset - offset % alignment;
             let nearest =
-                [before, before + alignment].into_iter().filter(|&it| it < size).collect();
+                [before, before + alignment].into_iter().filter(|&start| start < size).collect();
             Err(Error::NotBoundary { function: function.to_owned(), offset, nearest })
         }
         Site::Offset(offset) => Ok(vec![offset]),
         Site::Offsets(ref glob) => Ok((0..size)
             .step_by(alignment as usize)
-            .filter(|&it| offset_matches(glob, it))
+            .filter(|&offset| offset_matches(glob, offset))
             .collect()),
     }
 }

@@ -3,87 +3,30 @@
 //! The probes that one spec stands for.
 
 mod forwarding;
+mod function;
 mod kernel;
 mod user;
 
 use std::collections::BTreeSet;
 
-use runwind_core::fetch::{self, Operation, Step, MAX_STEPS, MAX_VALUES};
+use runwind_core::fetch::{self, Step, MAX_STEPS, MAX_VALUES};
 use runwind_core::rule::{Base, Recovery};
-use runwind_symbols::text::offset_text;
 
 use crate::arch::Arch;
 use crate::error::{Error, Result};
 use crate::expression::Expression;
+use crate::probe::Probe;
+use crate::program::{Function, Program};
 use crate::spec::{Source, Spec};
 use crate::value::{Argument, Form};
-use crate::variables::{fetch_all, DebugInfo, Prologue, Scene};
-use crate::{Function, Program, Reentry};
-
-/// What a site is to its function.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Moment {
-    /// A call begins.
-    Entry,
-    /// It returns.
-    Return,
-    /// It goes on in another function.
-    TailCall,
-    /// Any other instruction.
-    Offset,
-}
-
-/// Where the module attaches a probe.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
-    /// At this offset in the object's file.
-    File(u64),
-    /// At this address in the kernel.
-    Kernel(u64),
-    /// At the returns of the kernel function at this address.
-    KernelReturn(u64),
-}
-
-/// What it means if the kernel will not probe an instruction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Need {
-    /// The user asked for just this, so it is an error.
-    Essential,
-    /// It is one of many that a glob stands for. The user must be told.
-    Wanted,
-    /// Nothing is lost: it is padding, or a switch.
-    Optional,
-}
-
-/// One instruction to probe.
-#[derive(Clone, Debug)]
-pub struct Probe {
-    /// Its function's name.
-    pub function: String,
-    /// From the start of that. A cold part may lie before it.
-    pub offset: i64,
-    /// What it is to the function.
-    pub moment: Moment,
-    /// Where it is.
-    pub place: Place,
-    /// What the module runs at each hit.
-    pub steps: Vec<Step>,
-    /// What their values are.
-    pub arguments: Vec<Argument>,
-    /// Set where not every hit is a call. It then fetches one value after its arguments.
-    pub reentry: Option<Reentry>,
-    /// What a refusal means.
-    pub need: Need,
-    /// A probe that fires exactly when this one would, for the case that this one is refused.
-    pub substitute: Option<Box<Probe>>,
-}
+use crate::variables::{fetch_all, Btf, DebugInfo, Dwarf, Prologue, SiteContext};
 
 /// What a spec comes to in one object.
 #[derive(Debug, Default)]
 pub struct Plan {
-    /// Its probes.
+    /// The probes, in the order in which they are attached.
     pub probes: Vec<Probe>,
-    /// What the user must know about them.
+    /// What the user must know about the probes.
     pub warnings: Vec<String>,
     /// Nothing says where the function is inlined, so calls may go unseen.
     pub may_miss_inlined: bool,
@@ -99,15 +42,21 @@ struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    fn new(spec: &'a Spec, sources: Vec<&'a dyn DebugInfo>) -> Self {
+    fn new(spec: &'a Spec, dwarf: Option<&'a Dwarf<'a>>, btf: Option<&'a Btf>) -> Self {
+        let sources = [dwarf.map(|dwarf| dwarf as &dyn DebugInfo), btf.map(|btf| btf as _)];
+        let sources = sources.into_iter().flatten().collect();
         let outcomes = spec.arguments.iter().map(|_| (None, false)).collect();
         Self { spec, sources, plan: Plan::default(), outcomes }
     }
 
-    /// The arguments in `scene`, and their steps between those of `guard` and the `last` ones.
+    fn warn(&mut self, warning: String) {
+        self.plan.warnings.push(warning);
+    }
+
+    /// The arguments at `site`, and their steps between those of `guard` and the `last` ones.
     fn arguments(
         &mut self,
-        scene: &Scene,
+        site: &SiteContext,
         guard: Vec<Step>,
         last: Vec<Step>,
     ) -> Result<(Vec<Step>, Vec<Argument>)> {
@@ -115,7 +64,7 @@ impl<'a> Planner<'a> {
         if self.spec.arguments.is_empty() {
             return Ok(([steps, last].concat(), arguments));
         }
-        let outcomes = fetch_all(&self.spec.arguments, scene, &self.sources)?;
+        let outcomes = fetch_all(&self.spec.arguments, site, &self.sources)?;
         for ((wanted, all), (problem, is_known)) in
             self.spec.arguments.iter().zip(outcomes).zip(&mut self.outcomes)
         {
@@ -124,32 +73,21 @@ impl<'a> Planner<'a> {
             for outcome in all {
                 let (mut argument, own) = outcome.unwrap_or_else(|error| {
                     problem.get_or_insert(error);
-                    (
-                        Argument {
-                            name: wanted.name.clone(),
-                            form: Form::Missing("not known here"),
-                        },
-                        Vec::new(),
-                    )
+                    let form = Form::Missing("not known here");
+                    (Argument { name: wanted.name.clone(), form }, Vec::new())
                 });
-                let is_named = |name: &String| *name == argument.name;
-                if is_list
-                    && (self.spec.arguments.iter().any(|it| is_named(&it.name))
-                        || arguments.iter().any(|it| is_named(&it.name)))
-                {
+                let is_listed = self.spec.arguments.iter().any(|other| other.name == argument.name);
+                if is_list && (is_listed || arguments.iter().any(|own| own.name == argument.name)) {
                     continue;
                 }
                 let all = [&steps[..], &own, &last].concat();
                 let fits = fetch::value_count(&all) <= MAX_VALUES && all.len() <= MAX_STEPS;
-                match fits || own.is_empty() {
-                    true => steps.extend(own),
-                    false if is_list => {
-                        argument.form = Form::Missing("beyond the limit of a probe")
-                    }
-                    false => {
-                        let limits = format!("{MAX_VALUES} values in {MAX_STEPS} steps");
-                        return Err(Error::Other(format!("a probe can fetch at most {limits}")));
-                    }
+                if fits || own.is_empty() {
+                    steps.extend(own);
+                } else if is_list {
+                    argument.form = Form::Missing("beyond the limit of a probe");
+                } else {
+                    return Err(Error::TooManyValues);
                 }
                 arguments.push(argument);
             }
@@ -158,19 +96,17 @@ impl<'a> Planner<'a> {
     }
 
     fn finish(mut self) -> Result<Plan> {
-        if let Some((Some(problem), _)) =
-            self.outcomes.into_iter().find(|it| it.0.is_some() && !it.1)
-        {
-            return Err(problem);
+        for outcome in std::mem::take(&mut self.outcomes) {
+            if let (Some(problem), false) = outcome {
+                return Err(problem);
+            }
         }
         for wanted in &self.spec.arguments {
-            let all = self.plan.probes.iter().flat_map(|it| &it.arguments);
+            let all = self.plan.probes.iter().flat_map(|probe| &probe.arguments);
             let reasons: BTreeSet<_> =
-                all.filter(|it| it.name == wanted.name).map(Argument::unavailable).collect();
+                all.filter(|own| own.name == wanted.name).map(Argument::unavailable).collect();
             if let Some(Some(reason)) = reasons.first() {
-                self.plan
-                    .warnings
-                    .push(format!("{} is unavailable at every site: {reason}", wanted.name));
+                self.warn(format!("{} is unavailable at every site: {reason}", wanted.name));
             }
         }
         Ok(self.plan)
@@ -191,11 +127,6 @@ fn wants_types(spec: &Spec, may_be_changed: bool) -> bool {
             _ => true,
         }
     })
-}
-
-/// The steps that rule a hit out if `test` is 0.
-fn require(test: Expression) -> Vec<Step> {
-    test.then(Operation::Require, 0)
 }
 
 /// Whether a glob of offsets stands for `offset`.

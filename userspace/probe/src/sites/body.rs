@@ -8,10 +8,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use runwind_instructions::{Class, Effect, Image, Instruction, Mode, Target};
+use runwind_instructions::{Class, Image, Instruction, Mode, Target};
 
+use crate::arch;
 use crate::error::Result;
-use crate::Program;
+use crate::program::Program;
 
 /// Data that is found late may have been read as code, so the reading is repeated, up to this often.
 const ROUNDS: usize = 8;
@@ -19,13 +20,13 @@ const ROUNDS: usize = 8;
 #[derive(Default)]
 pub(crate) struct Body {
     pub instructions: BTreeMap<u64, Instruction>,
-    /// Those that a branch leads to.
+    /// The addresses that a branch leads to.
     pub targets: BTreeSet<u64>,
     /// Where bytes begin that are neither instructions nor known as data.
     pub unread: Vec<u64>,
 }
 
-struct Reader<'a> {
+struct Disassembler<'a> {
     image: &'a Image,
     code: Range<u64>,
     modes: BTreeMap<u64, Mode>,
@@ -43,33 +44,35 @@ impl Body {
         let (mut modes, mut data) = (BTreeMap::from([(code.start, mode)]), BTreeMap::new());
         let mut marks = program.marks(code.clone()).peekable();
         while let Some((address, mode)) = marks.next() {
-            match mode {
-                Some(mode) => drop(modes.insert(address, mode)),
-                None => drop(data.insert(address, marks.peek().map_or(code.end, |next| next.0))),
+            if let Some(mode) = mode {
+                modes.insert(address, mode);
+            } else {
+                data.insert(address, marks.peek().map_or(code.end, |&(next, _)| next));
             }
         }
         let (taken, pending, body) = Default::default();
-        let mut reader = Reader { image, code, modes, data, taken, pending, body };
+        let mut disassembler = Disassembler { image, code, modes, data, taken, pending, body };
         for _ in 0..ROUNDS {
-            let known = reader.data.clone();
-            reader.read();
-            if reader.data == known {
+            let known = disassembler.data.clone();
+            disassembler.read();
+            if disassembler.data == known {
                 break;
             }
         }
-        Ok(reader.body)
+        Ok(disassembler.body)
     }
 
     /// The instructions that run straight into the one at `address`, the nearest first.
     pub fn before(&self, address: u64) -> impl Iterator<Item = &Instruction> {
         let mut next = address;
-        self.instructions.range(..address).rev().map(|(_, it)| it).take_while(move |it| {
-            std::mem::replace(&mut next, it.address) == it.end() && it.falls_through()
+        let earlier = self.instructions.range(..address).rev().map(|(_, before)| before);
+        earlier.take_while(move |before| {
+            std::mem::replace(&mut next, before.address) == before.end() && before.falls_through()
         })
     }
 }
 
-impl Reader<'_> {
+impl Disassembler<'_> {
     fn read(&mut self) {
         self.body = Body::default();
         self.pending = BTreeSet::from([self.code.start]);
@@ -112,7 +115,7 @@ impl Reader<'_> {
             let aligned = address.checked_next_multiple_of(self.mode_at(address).alignment());
             address = aligned.unwrap_or(u64::MAX);
             let covering = self.body.instructions.range(..=address).next_back();
-            let instruction_end = covering.map(|(_, it)| it.end()).filter(|&end| end > address);
+            let instruction_end = covering.map(|(_, last)| last.end()).filter(|&end| end > address);
             match instruction_end.or(self.data_end(address)) {
                 Some(end) => address = end,
                 None => return address,
@@ -121,8 +124,8 @@ impl Reader<'_> {
     }
 
     fn next_known(&self, address: u64) -> u64 {
-        let instruction = self.body.instructions.range(address..).next().map(|it| *it.0);
-        let data = self.data.range(address + 1..).next().map(|it| *it.0);
+        let instruction = self.body.instructions.range(address..).next().map(|(&start, _)| start);
+        let data = self.data.range(address + 1..).next().map(|(&start, _)| start);
         instruction.into_iter().chain(data).fold(self.code.end, u64::min)
     }
 
@@ -133,23 +136,22 @@ impl Reader<'_> {
         let (mode, mut address) = (self.mode_at(start), start);
         let mut instructions = self.image.instructions(mode, start);
         loop {
-            let is_own_literal =
-                run.iter().filter_map(|it| it.literal.as_ref()).any(|it| it.contains(&address));
+            let mut literals = run.iter().filter_map(|instruction| instruction.literal.as_ref());
             if address >= self.code.end
                 || self.body.instructions.contains_key(&address)
                 || self.data_end(address).is_some()
-                || is_own_literal
+                || literals.any(|literal| literal.contains(&address))
                 || (address != start && self.taken.contains(&address))
                 || self.mode_at(address) != mode
             {
                 return (run, true);
             }
             match instructions.next() {
-                Some(Ok(it)) if it.end() <= self.next_known(address) => {
+                Some(Ok(next)) if next.end() <= self.next_known(address) => {
                     let ends_run =
-                        !it.falls_through() || matches!(it.target, Some(Target::Table { .. }));
-                    address = it.end();
-                    run.push(it);
+                        !next.falls_through() || matches!(next.target, Some(Target::Table { .. }));
+                    address = next.end();
+                    run.push(next);
                     if ends_run {
                         return (run, true);
                     }
@@ -161,36 +163,34 @@ impl Reader<'_> {
 
     fn accept(&mut self, run: Vec<Instruction>) {
         let mut last_taken = None;
-        for it in run {
-            if let Some(literal) = it.literal.clone() {
+        for instruction in run {
+            let Instruction { address: here, class, target, .. } = instruction;
+            if let Some(literal) = instruction.literal.clone() {
                 self.add_data(literal);
             }
-            let is_arm = matches!(self.mode_at(it.address), Mode::Arm | Mode::Thumb);
-            // What goes into the link register is a return address, and an odd address is Thumb code.
-            if let [Effect::OwnAddress(0..14, address)] = it.effects[..] {
-                if is_arm && self.code.contains(&address) && address % 4 == 0 {
-                    self.taken.insert(address);
-                    last_taken = Some(address).filter(|&address| address > it.address);
-                }
+            let data = arch::data_taken(self.mode_at(here), &instruction);
+            if let Some(data) = data.filter(|data| self.code.contains(data)) {
+                self.taken.insert(data);
+                last_taken = Some(data).filter(|&data| data > here);
             }
-            match (it.target, last_taken) {
+            match (target, last_taken) {
                 (Some(Target::Direct { address, .. }), _)
-                    if it.class != Class::Call || it.literal.is_some() =>
+                    if class != Class::Call || instruction.literal.is_some() =>
                 {
-                    self.modes.extend(it.changes_mode.then_some((address, Mode::Arm)));
+                    self.modes.extend(instruction.changes_mode.then_some((address, Mode::Arm)));
                     self.branch_to(address);
                 }
                 (Some(Target::Table { start, entry_size }), _) => {
                     let origin = if entry_size == 4 { (0, 1) } else { (start, 2) };
                     self.read_table(start, entry_size, origin);
-                    self.pending.extend(it.condition.map(|_| it.end()));
+                    self.pending.extend(instruction.condition.map(|_| instruction.end()));
                 }
-                (Some(Target::Computed(_)), Some(start)) if it.class == Class::Jump => {
+                (Some(Target::Computed(_)), Some(start)) if class == Class::Jump => {
                     self.read_table(start, 4, (start, 1));
                 }
                 _ => {}
             }
-            self.body.instructions.insert(it.address, it);
+            self.body.instructions.insert(here, instruction);
         }
     }
 

@@ -5,39 +5,15 @@
 //! gcc marks that. Of any other compiler's call only the instructions are known, and it begins at
 //! each of them that control can reach before the others.
 
-use std::collections::BTreeSet;
-use std::ops::Range;
-
 use runwind_instructions::Instruction;
 
-use super::{is_jump, jump_target, Sites};
+use super::graph::ControlFlowGraph;
 use crate::error::{Error, Result};
-use crate::variables::InlinedEntry;
-use crate::{Function, Program};
+use crate::program::{Function, Program};
+use crate::variables::{Instance, Start};
 
 /// The most instructions that are visited for the calls of one spec.
 const MAX_VISITS: usize = 1 << 28;
-/// How far back a basic block is read.
-const MAX_BLOCK: usize = 256;
-
-/// The code that one call in the source has become, as debug information has it.
-pub(crate) struct Instance {
-    pub name: String,
-    /// The start of the function that holds it.
-    pub host: u64,
-    pub code: Vec<Range<u64>>,
-    pub entry: Option<InlinedEntry>,
-    /// Where the compiler says that it begins: once for each copy that it has made of that place.
-    pub starts: Vec<Start>,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Start {
-    pub address: u64,
-    /// Several statements may begin at one address. DWARF numbers them, as views.
-    pub view: Option<u64>,
-    pub entry: Option<InlinedEntry>,
-}
 
 /// The place where an inlined call begins.
 pub struct InlinedCall {
@@ -57,152 +33,28 @@ impl InlinedCall {
     }
 }
 
-/// Which instruction of a function can follow which. Each is known by its index.
-struct Flow<'a> {
-    instructions: Vec<&'a Instruction>,
-    successors: Vec<Vec<usize>>,
-    predecessors: Vec<Vec<usize>>,
-    entry: usize,
-    /// The edges that close a loop.
-    back_edges: BTreeSet<(usize, usize)>,
-}
-
-impl<'a> Flow<'a> {
-    fn new(sites: &'a Sites) -> Self {
-        let instructions: Vec<_> = sites.instructions().collect();
-        let none = vec![Vec::new(); instructions.len()];
-        let (successors, predecessors, back_edges) = (none.clone(), none, BTreeSet::new());
-        let mut flow = Self { instructions, successors, predecessors, entry: 0, back_edges };
-        flow.entry = flow.index(sites.parts[0].start).unwrap_or(0);
-        let mut switch = None;
-        for (index, instruction) in flow.instructions.clone().into_iter().enumerate() {
-            let is_reached = index == flow.entry
-                || !flow.predecessors[index].is_empty()
-                || sites.body.targets.contains(&instruction.address);
-            if !is_reached && (instruction.is_nop || instruction.traps) {
-                continue;
-            }
-            // What nothing else leads to is taken for a case of the nearest switch.
-            if let Some(switch) = switch.filter(|_| !is_reached) {
-                flow.connect(switch, index);
-            }
-            let next = instruction.falls_through().then(|| instruction.end());
-            for target in next.into_iter().chain(jump_target(instruction)) {
-                if let Some(target) = flow.index(target) {
-                    flow.connect(index, target);
-                }
-            }
-            if is_jump(instruction) && instruction.is_indirect() {
-                switch = Some(index);
-            }
-        }
-        flow.find_back_edges();
-        flow
-    }
-
-    fn index(&self, address: u64) -> Option<usize> {
-        self.instructions.binary_search_by_key(&address, |instruction| instruction.address).ok()
-    }
-
-    fn connect(&mut self, from: usize, to: usize) {
-        if self.successors[from].last() != Some(&to) {
-            self.successors[from].push(to);
-            self.predecessors[to].push(from);
-        }
-    }
-
-    fn find_back_edges(&mut self) {
-        let count = self.instructions.len();
-        let (mut is_seen, mut is_open) = (vec![false; count], vec![false; count]);
-        let mut path = Vec::from_iter((count > 0).then_some((self.entry, 0)));
-        while let Some((from, taken)) = path.pop() {
-            let next = self.successors[from].get(taken).copied();
-            (is_seen[from], is_open[from]) = (true, next.is_some());
-            let Some(to) = next else { continue };
-            path.push((from, taken + 1));
-            if is_open[to] {
-                self.back_edges.insert((from, to));
-            } else if !is_seen[to] {
-                path.push((to, 0));
-            }
-        }
-    }
-
-    /// Whether each instruction lies in `code`.
-    fn members(&self, code: &[Range<u64>]) -> Vec<bool> {
-        let mut is_member = vec![false; self.instructions.len()];
-        let index = |address| self.instructions.partition_point(|known| known.address < address);
-        for range in code.iter().filter(|range| !range.is_empty()) {
-            is_member[index(range.start)..index(range.end)].fill(true);
-        }
-        is_member
-    }
-
-    /// The members that come first, in the function or in a turn of one of the caller's loops.
-    fn first_members(&self, is_member: &[bool]) -> Vec<usize> {
-        let loops = self.back_edges.iter().filter(|(from, _)| !is_member[*from]);
-        let mut pending: Vec<_> = loops.map(|&(_, to)| to).chain([self.entry]).collect();
-        let (mut is_seen, mut first) = (vec![false; is_member.len()], Vec::new());
-        while let Some(index) = pending.pop().filter(|_| !is_member.is_empty()) {
-            if std::mem::replace(&mut is_seen[index], true) {
-                continue;
-            }
-            if is_member[index] {
-                first.push(index);
-            } else {
-                pending.extend(&self.successors[index]);
-            }
-        }
-        if first.is_empty() {
-            // Only an exception leads there.
-            first.extend(is_member.iter().position(|&is_member| is_member));
-        }
-        first.sort_unstable();
-        first
-    }
-
-    /// The instructions that lead to `start` when the call has begun already. A start that the
-    /// compiler has marked is passed once, unless a loop of the callee's begins there.
-    fn repeats(&self, start: usize, is_member: &[bool], is_marked: bool) -> Vec<Instruction> {
-        let only_predecessor = |&index: &usize| match self.predecessors[index][..] {
-            [only] if index != start && !self.back_edges.contains(&(only, index)) => Some(only),
-            _ => None,
-        };
-        let is_under_way = |&&from: &&usize| {
-            if self.back_edges.contains(&(from, start)) {
-                return is_member[from];
-            }
-            let mut block = std::iter::successors(Some(from), only_predecessor).take(MAX_BLOCK);
-            !is_marked && block.any(|index| is_member[index])
-        };
-        let from = self.predecessors[start].iter().filter(is_under_way);
-        from.map(|&index| self.instructions[index].clone()).collect()
-    }
-}
-
 impl Program {
     pub(crate) fn inlined_calls(&self, mut instances: Vec<Instance>) -> Result<Vec<InlinedCall>> {
         instances.sort_by_key(|instance| instance.host);
         let (mut calls, mut visits) = (Vec::new(), 0usize);
         for instances in instances.chunk_by(|left, right| left.host == right.host) {
-            let host = self.function_at(instances[0].host).ok_or_else(|| {
-                Error::Other(format!("the function at {:#x} has no symbol", instances[0].host))
-            })?;
+            let start = instances[0].host;
+            let host = self.function_at(start).ok_or(Error::UnnamedHost(start))?;
             let sites = self.sites(&host)?;
-            let flow = Flow::new(&sites);
+            let graph = ControlFlowGraph::new(&sites);
             for Instance { name, code, entry, starts, .. } in instances {
-                visits = visits.saturating_add(flow.instructions.len() * (1 + code.len() / 64));
+                visits = visits.saturating_add(graph.instructions.len() * (1 + code.len() / 64));
                 if visits > MAX_VISITS {
-                    return Err(Error::Other("there are too many".into()));
+                    return Err(Error::TooManyInlinedCalls);
                 }
-                let is_member = flow.members(code);
+                let is_member = graph.members(code);
                 let marked =
-                    starts.iter().filter_map(|start| Some((flow.index(start.address)?, *start)));
+                    starts.iter().filter_map(|start| Some((graph.index(start.address)?, *start)));
                 let mut starts: Vec<_> = marked.collect();
                 let is_marked = !starts.is_empty();
                 if !is_marked {
-                    starts.extend(flow.first_members(&is_member).into_iter().map(|index| {
-                        let address = flow.instructions[index].address;
+                    starts.extend(graph.first_members(&is_member).into_iter().map(|index| {
+                        let address = graph.instructions[index].address;
                         (index, Start { address, view: None, entry: *entry })
                     }));
                 }
@@ -210,7 +62,7 @@ impl Program {
                     name: name.clone(),
                     host: host.clone(),
                     start,
-                    repeats: flow.repeats(index, &is_member, is_marked),
+                    repeats: graph.repeats(index, &is_member, is_marked),
                 }));
             }
         }

@@ -3,6 +3,7 @@
 //! The instructions at which a call begins, and those that leave the function.
 
 mod body;
+mod graph;
 mod inlined;
 mod parts;
 
@@ -12,19 +13,16 @@ use std::ops::Range;
 use runwind_core::rule::{Base, Recovery, Register};
 use runwind_instructions::{Class, Effect, Instruction, Operand, Target};
 
-use crate::arch::Arch;
+use crate::arch::RETURN_THUNKS;
 use crate::error::Result;
-use crate::{Function, Program};
+use crate::program::{Function, Program};
 pub(crate) use body::Body;
 pub use inlined::InlinedCall;
-pub(crate) use inlined::{Instance, Start};
 
 /// How many instructions before a jump are read, to learn what kind it is.
 const LOOK_BACK: usize = 8;
 /// What the names of the functions that make a Go stack larger start with.
 const GO_STACK_GROWTH: &str = "runtime.morestack";
-/// Code that guards against speculation returns by a jump to one of these.
-const RETURN_THUNKS: [&str; 2] = ["__x86_return_thunk", "__s390_indirect_jump_r14"];
 
 /// How an instruction leaves its function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,13 +39,14 @@ pub enum ExitKind {
 /// always.
 #[derive(Clone, Debug)]
 pub struct Exit {
-    /// How.
+    /// How it leaves.
     pub kind: ExitKind,
-    /// Which.
+    /// The instruction.
     pub instruction: Instruction,
 }
 
 /// What a function's instructions say about it.
+#[derive(Default)]
 pub struct Sites {
     /// Its code: the function itself, and then its other parts.
     pub parts: Vec<Range<u64>>,
@@ -55,9 +54,9 @@ pub struct Sites {
     ends: BTreeMap<u64, u64>,
     /// Where a call has begun: at the first instruction, or in Go once the stack is large enough.
     pub entry: u64,
-    /// The jumps of a loop that begins there.
+    /// The jumps of a loop that begins at the entry.
     pub(crate) repeats: Vec<Instruction>,
-    /// By address.
+    /// The instructions that leave the function, by address.
     pub exits: Vec<Exit>,
     /// Jumps that look like those of a switch. A probe checks that they do not leave.
     pub(crate) likely_switches: Vec<Instruction>,
@@ -102,18 +101,21 @@ fn is_jump(instruction: &Instruction) -> bool {
     matches!(instruction.class, Class::Jump | Class::ConditionalJump | Class::FarJump)
 }
 
+fn is_return(instruction: &Instruction) -> bool {
+    matches!(instruction.class, Class::Return | Class::FarReturn | Class::InterruptReturn)
+}
+
 impl Program {
     /// Reads the instructions of one of its functions.
     pub fn sites(&self, function: &Function) -> Result<Sites> {
-        let (parts, ends, repeats, exits, likely_switches, body) = Default::default();
-        let entry = function.code.start;
-        let mut sites = Sites { parts, ends, entry, repeats, exits, likely_switches, body };
+        let mut sites = Sites::default();
         self.read_parts(function, &mut sites)?;
         let across: Vec<_> = sites.instructions().filter_map(jump_target).collect();
         sites.body.targets.extend(across);
 
-        let entry = self.after_stack_check(function, &sites).unwrap_or(entry);
+        let entry = self.after_stack_check(function, &sites).unwrap_or(function.code.start);
         let (mut exits, mut likely_switches, mut repeats) = (Vec::new(), Vec::new(), Vec::new());
+        let describes_epilogues = self.arch.is_some_and(|arch| arch.describes_epilogues);
         for instruction in sites.instructions() {
             let mut add = |kind| exits.push(Exit { kind, instruction: instruction.clone() });
             match jump_target(instruction) {
@@ -129,19 +131,11 @@ impl Program {
                     {
                         (false, false) => add(ExitKind::TailCall),
                         (true, true) => {}
-                        (false, true)
-                            if Arch::of(self.machine())
-                                .is_some_and(|it| it.describes_epilogues) => {}
+                        (false, true) if describes_epilogues => {}
                         _ => likely_switches.push(instruction.clone()),
                     }
                 }
-                None if matches!(
-                    instruction.class,
-                    Class::Return | Class::FarReturn | Class::InterruptReturn
-                ) =>
-                {
-                    add(ExitKind::Return);
-                }
+                None if is_return(instruction) => add(ExitKind::Return),
                 None => {}
             }
         }
@@ -152,7 +146,7 @@ impl Program {
     /// A Go function starts again after the runtime has moved its stack, or has preempted it. The
     /// instruction after the check for that runs once, with the arguments and SP as they came.
     fn after_stack_check(&self, function: &Function, sites: &Sites) -> Option<u64> {
-        let arch = Arch::of(self.machine()).filter(|_| self.is_go(function.code.start))?;
+        let arch = self.arch.filter(|_| self.is_go(function.code.start))?;
         let grows_stack = |target: u64| {
             let mut block =
                 sites.body.instructions.range(target..).map(|(_, instruction)| instruction);
@@ -173,21 +167,21 @@ impl Program {
 
     /// Whether an epilogue comes before `jump`. No loop has one in it.
     fn ends_frame(&self, sites: &Sites, jump: &Instruction) -> bool {
-        let Some(arch) = Arch::of(self.machine()) else { return false };
+        let Some(arch) = self.arch else { return false };
         sites.body.before(jump.address).take(LOOK_BACK).any(|before| before.writes(arch.sp))
     }
 
     fn is_return_thunk(&self, address: u64) -> bool {
-        self.function_at(address).is_some_and(|it| RETURN_THUNKS.contains(&it.name.as_str()))
+        self.function_at(address).is_some_and(|thunk| RETURN_THUNKS.contains(&thunk.name.as_str()))
     }
 
     /// Whether the function's frame is sure to be in place at `jump`, which is then no tail call.
     fn has_frame(&self, sites: &Sites, jump: &Instruction) -> bool {
-        let Some(arch) = Arch::of(self.machine()) else { return false };
+        let Some(arch) = self.arch else { return false };
         let bare = Recovery::Value(Base::Register(Register(arch.sp)), arch.entry_cfa as i32);
         let mut before = sites.body.before(jump.address).take(LOOK_BACK);
         self.cfa(jump.address).is_some_and(|cfa| cfa != bare && cfa != Recovery::Undefined)
-            && (arch.describes_epilogues || !before.any(|it| it.writes(arch.sp)))
+            && (arch.describes_epilogues || !before.any(|earlier| earlier.writes(arch.sp)))
     }
 
     /// A switch adds an entry of its table to a base, or has a table of the function's own addresses.
@@ -197,13 +191,13 @@ impl Program {
             Some(Target::Table { .. } | Target::Computed(Operand { index: Some(_), .. })) => true,
             Some(Target::Computed(Operand { base: Some(register), .. })) => {
                 let before = sites.body.before(jump.address).take(LOOK_BACK);
-                let mut effects = before.flat_map(|it| &it.effects);
+                let mut effects = before.flat_map(|earlier| &earlier.effects);
                 let last = effects.find(|effect| effect.written() == Some(register));
                 matches!(last, Some(Effect::Add(..) | Effect::AddOther(_)))
             }
             Some(Target::Loaded(Operand { base: None, index: Some(_), offset, .. })) => {
-                let first = self.elf.read(offset as u64, 8).ok().and_then(|it| it.try_into().ok());
-                first.is_some_and(|bytes| sites.contains(u64::from_le_bytes(bytes)))
+                let first = self.elf.read(offset as u64, 8).unwrap_or_default();
+                first.try_into().is_ok_and(|bytes| sites.contains(u64::from_le_bytes(bytes)))
             }
             _ => false,
         }
@@ -215,9 +209,11 @@ fn falling_through(function: &Function, sites: &Sites) -> Option<Exit> {
     if sites.contains(function.code.end) {
         return None;
     }
-    let mut run = sites.body.before(function.code.end).skip_while(|it| it.is_nop);
-    let last = run.next().filter(|it| matches!(it.class, Class::Other | Class::ConditionalJump))?;
-    let first = run.take_while(|it| it.class != Class::Call).last().unwrap_or(last).address;
+    let mut run = sites.body.before(function.code.end).skip_while(|last| last.is_nop);
+    let last =
+        run.next().filter(|last| matches!(last.class, Class::Other | Class::ConditionalJump))?;
+    let first =
+        run.take_while(|earlier| earlier.class != Class::Call).last().unwrap_or(last).address;
     let is_entered = first == function.code.start
         || sites.body.targets.range(first..=last.address).next().is_some();
     is_entered.then(|| Exit { kind: ExitKind::FallThrough, instruction: last.clone() })

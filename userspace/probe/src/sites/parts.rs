@@ -9,7 +9,7 @@ use runwind_instructions::{Class, Instruction};
 
 use super::{jump_target, Body, Sites};
 use crate::error::{Error, Result};
-use crate::{Function, Program};
+use crate::program::{Function, Program};
 
 /// Reading takes time by the square of the number of parts.
 const MAX_NAMED_PARTS: usize = 1 << 14;
@@ -23,10 +23,8 @@ impl Program {
     pub(super) fn read_parts(&self, function: &Function, sites: &mut Sites) -> Result<()> {
         let (named, is_unique) = self.named_parts(function);
         if named.len() > MAX_NAMED_PARTS {
-            return Err(Error::Other(format!(
-                "{} has more than {MAX_NAMED_PARTS} parts",
-                function.name
-            )));
+            let function = function.name.clone();
+            return Err(Error::TooManyParts { function, limit: MAX_NAMED_PARTS });
         }
         let named = named.into_iter().filter(|part| !part.is_empty());
         let mut named: BTreeMap<_, _> = named.map(|part| (part.start, part)).collect();
@@ -64,16 +62,13 @@ impl Program {
                 }
             }
             // No jump names the cases of a switch. With a namesake, only their place shows the owner.
-            let following = || {
-                let mut after = sites
-                    .ends
-                    .values()
-                    .filter_map(|&end| Some((end, named.range(end..).next()?.1)));
-                after.find(|(end, part)| self.is_padding(*end..part.start)).map(|(_, part)| part)
-            };
-            if next.is_none() {
-                next =
-                    if is_unique { named.values().next().cloned() } else { following().cloned() };
+            if next.is_none() && is_unique {
+                next = named.values().next().cloned();
+            } else if next.is_none() {
+                let ends = sites.ends.values();
+                let mut after = ends.filter_map(|&end| Some((end, named.range(end..).next()?.1)));
+                let adjacent = after.find(|(end, part)| self.is_padding(*end..part.start));
+                next = adjacent.map(|(_, part)| part.clone());
             }
         }
         Ok(())

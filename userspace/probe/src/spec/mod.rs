@@ -24,25 +24,25 @@ pub struct Spec {
     /// Where in the function.
     pub site: Site,
     /// What each hit fetches.
-    pub arguments: Vec<Wanted>,
+    pub arguments: Vec<ArgumentSpec>,
 }
 
 /// Where in a function a probe goes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Site {
-    /// Its first instruction.
+    /// The function's first instruction.
     Entry,
-    /// Each instruction that leaves it.
+    /// Each instruction that leaves the function.
     Return,
     /// The instruction at this offset.
     Offset(u64),
-    /// Those whose offset in hexadecimal, without `0x`, matches this glob.
+    /// The instructions whose offset in hexadecimal, without `0x`, matches this glob.
     Offsets(String),
 }
 
 /// One ARG.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Wanted {
+pub struct ArgumentSpec {
     /// The NAME, or else the text of the source.
     pub name: String,
     /// What to read.
@@ -109,9 +109,9 @@ pub enum Type {
     UserString,
     /// `bWIDTH@SHIFT/CONTAINER`
     Bits {
-        /// How many.
+        /// The number of bits.
         width: u8,
-        /// How many lower ones there are.
+        /// The number of bits below them.
         shift: u8,
         /// The size of the number that holds them.
         container: u8,
@@ -137,7 +137,7 @@ impl FromStr for Spec {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SyntaxError {
     text: String,
-    /// In bytes.
+    /// The offset in `text`, in bytes.
     position: usize,
     /// What is wrong.
     pub problem: String,

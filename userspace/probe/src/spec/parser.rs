@@ -2,7 +2,7 @@
 
 //! Reads the text of a probe.
 
-use super::{Access, Site, Source, Spec, SyntaxError, Type, Wanted, KERNEL};
+use super::{Access, ArgumentSpec, Site, Source, Spec, SyntaxError, Type, KERNEL};
 
 /// How deep `+0(+0(...))` may nest.
 const MAX_NESTING: usize = 16;
@@ -24,7 +24,7 @@ pub(super) fn parse(text: &str) -> Result<Spec> {
     let (object, function, site) = parser.place()?;
     let name = text[start..parser.position].to_owned();
 
-    let mut arguments: Vec<Wanted> = Vec::new();
+    let mut arguments: Vec<ArgumentSpec> = Vec::new();
     loop {
         parser.take_while(char::is_whitespace);
         if parser.rest().is_empty() {
@@ -42,6 +42,10 @@ pub(super) fn parse(text: &str) -> Result<Spec> {
 
 fn is_name_character(character: char) -> bool {
     character.is_alphanumeric() || character == '_'
+}
+
+fn starts_with_digit(text: &str) -> bool {
+    text.starts_with(|first: char| first.is_ascii_digit())
 }
 
 fn number(text: &str) -> Option<u64> {
@@ -80,6 +84,10 @@ impl<'a> Parser<'a> {
         let length = rest.find(|character| !wanted(character)).unwrap_or(rest.len());
         self.position += length;
         &rest[..length]
+    }
+
+    fn word(&mut self) -> &'a str {
+        self.take_while(|character| !character.is_whitespace())
     }
 
     fn name(&mut self, what: &str) -> Result<String> {
@@ -139,7 +147,7 @@ impl<'a> Parser<'a> {
                 Ok(&rest[..colon])
             }
             None => {
-                self.take_while(|it| !it.is_whitespace());
+                self.word();
                 self.fail("expected a colon and a site: entry, return, +OFFSET or +GLOB")
             }
         }
@@ -147,7 +155,7 @@ impl<'a> Parser<'a> {
 
     fn site(&mut self) -> Result<Site> {
         let start = self.position;
-        let word = self.take_while(|it| !it.is_whitespace());
+        let word = self.word();
         let Some(offset) = word.strip_prefix('+') else {
             return match word {
                 "entry" => Ok(Site::Entry),
@@ -157,7 +165,7 @@ impl<'a> Parser<'a> {
         };
         let digits = offset.strip_prefix("0x").unwrap_or(offset);
         let is_glob = digits.contains(['*', '?'])
-            && digits.chars().all(|it| it.is_ascii_hexdigit() || matches!(it, '*' | '?'));
+            && digits.chars().all(|digit| digit.is_ascii_hexdigit() || matches!(digit, '*' | '?'));
         match number(offset) {
             Some(offset) => Ok(Site::Offset(offset)),
             None if is_glob => Ok(Site::Offsets(digits.to_ascii_lowercase())),
@@ -167,10 +175,10 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn argument(&mut self, is_kernel: bool, site: &Site) -> Result<Wanted> {
+    fn argument(&mut self, is_kernel: bool, site: &Site) -> Result<ArgumentSpec> {
         let start = self.position;
-        let given =
-            Some(self.take_while(is_name_character)).filter(|it| !it.is_empty() && self.eat("="));
+        let word = self.take_while(is_name_character);
+        let given = (!word.is_empty() && self.eat("=")).then_some(word);
         if given.is_none() {
             self.position = start;
         }
@@ -188,7 +196,7 @@ impl<'a> Parser<'a> {
         let kind = self.eat(":").then(|| self.kind()).transpose()?;
 
         let suffix_start = self.position;
-        let is_user = match self.take_while(|it| !it.is_whitespace()) {
+        let is_user = match self.word() {
             "" => false,
             "@user" if is_kernel => true,
             "@user" => {
@@ -200,7 +208,7 @@ impl<'a> Parser<'a> {
             }
             _ => return self.fail_at(suffix_start, "expected the end of the argument"),
         };
-        Ok(Wanted { name, source, kind, is_user })
+        Ok(ArgumentSpec { name, source, kind, is_user })
     }
 
     fn source(&mut self, site: &Site, depth: usize) -> Result<Source> {
@@ -209,14 +217,14 @@ impl<'a> Parser<'a> {
             return Ok(Source::Register(self.name("a register")?));
         }
         if self.eat("@") {
-            return match self.rest().starts_with(|it: char| it.is_ascii_digit()) {
-                true => Ok(Source::Address(self.number()?)),
-                false => Ok(Source::Symbol(self.name("a symbol")?, self.path()?)),
-            };
+            if starts_with_digit(self.rest()) {
+                return Ok(Source::Address(self.number()?));
+            }
+            return Ok(Source::Symbol(self.name("a symbol")?, self.path()?));
         }
         if self.eat("$") {
             let word = self.take_while(is_name_character);
-            let position = word.strip_prefix("arg").and_then(|it| it.parse::<u8>().ok());
+            let position = word.strip_prefix("arg").and_then(|digits| digits.parse::<u8>().ok());
             return match (word, position) {
                 ("retval", _) if *site == Site::Return => Ok(Source::Result(self.path()?)),
                 ("retval", _) => self.fail_at(start, "$retval is known only at the site return"),
@@ -243,13 +251,11 @@ impl<'a> Parser<'a> {
         }
         // Go calls the results that have no name ~r0, ~r1 and so on.
         if self.eat("~") {
-            return Ok(Source::Variable(
-                format!("~{}", self.name("a result, such as r1")?),
-                self.path()?,
-            ));
+            let name = format!("~{}", self.name("a result, such as r1")?);
+            return Ok(Source::Variable(name, self.path()?));
         }
         let name = self.name("a variable, $retval, %REGISTER, @SYMBOL or +OFFSET(...)")?;
-        if name.starts_with(|it: char| it.is_ascii_digit()) {
+        if starts_with_digit(&name) {
             return self.fail_at(start, "a variable's name does not start with a digit");
         }
         Ok(Source::Variable(name, self.path()?))

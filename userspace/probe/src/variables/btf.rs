@@ -9,9 +9,9 @@ use btfparse::{Offset, Readable, TypeInformation, TypeVariant};
 
 use super::storage::{Storage, TOO_COMPLEX};
 use super::types::{DebugInfo, Member, Role, Scope, Shape, TypeId, Variable};
-use super::{Scene, MAX_NESTING};
+use super::{SiteContext, MAX_NESTING};
 use crate::error::{Error, Result};
-use crate::Moment;
+use crate::probe::Moment;
 
 pub(crate) struct Btf {
     types: TypeInformation,
@@ -35,9 +35,11 @@ fn id(number: u32) -> Option<TypeId> {
 impl Btf {
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         let types = TypeInformation::new(&Bytes(bytes))
-            .map_err(|error| Error::Other(format!("its BTF is malformed: {}", error.message())))?;
+            .map_err(|error| Error::MalformedBtf(error.message().to_string()))?;
         let prototypes = types.get().values().filter_map(|variant| match variant {
-            TypeVariant::Func(it) => Some((it.name().clone()?.into_bytes(), *it.prototype_tid())),
+            TypeVariant::Func(func) => {
+                Some((func.name().clone()?.into_bytes(), *func.prototype_tid()))
+            }
             _ => None,
         });
         Ok(Self { prototypes: prototypes.collect(), types })
@@ -49,7 +51,7 @@ fn record(name: &Option<String>, size: usize, members: &[btfparse::Member]) -> S
         let (offset, width) = match member.offset() {
             Offset::ByteOffset(bytes) => (8 * u64::from(bytes), None),
             Offset::BitOffsetAndSize(bits, width) => {
-                (bits.into(), Some(width.into()).filter(|&it| it != 0))
+                (bits.into(), Some(width.into()).filter(|&width| width != 0))
             }
         };
         Member { name: member.name(), kind: u64::from(member.tid()).into(), offset, width }
@@ -59,9 +61,9 @@ fn record(name: &Option<String>, size: usize, members: &[btfparse::Member]) -> S
 }
 
 impl DebugInfo for Btf {
-    fn scope(&self, scene: &Scene) -> Result<Option<Scope>> {
+    fn scope(&self, site: &SiteContext) -> Result<Option<Scope>> {
         // A copy that the compiler has changed has another symbol, and so is not found.
-        let prototype = self.prototypes.get(scene.symbol).and_then(|it| self.types.get().get(it));
+        let prototype = self.prototypes.get(site.symbol).and_then(|id| self.types.get().get(id));
         let Some(TypeVariant::FuncProto(prototype)) = prototype else { return Ok(None) };
         let (mut variables, mut all_fit) = (Vec::new(), true);
         for (position, parameter) in prototype.parameter_list().iter().enumerate() {
@@ -70,56 +72,46 @@ impl DebugInfo for Btf {
             // s390x passes a struct of any other size by its address.
             all_fit &=
                 matches!(size, 1 | 2 | 4 | 8) && !matches!(self.shape(kind)?, Shape::Float(_));
-            let storage = match scene.moment {
-                Moment::Entry if all_fit => Storage::word(scene.argument(position), size),
+            let storage = match site.moment {
+                Moment::Entry if all_fit => Storage::word(site.argument(position), size),
                 Moment::Entry => Storage::Missing(TOO_COMPLEX),
                 _ => Storage::Missing("known only at the entry"),
             };
-            variables.push(Variable {
-                name,
-                kind: Some(kind),
-                storage,
-                role: Role::Parameter(Some(position)),
-                is_kept: true,
-            });
+            let role = Role::Parameter(Some(position));
+            variables.push(Variable { name, kind: Some(kind), storage, role, is_kept: true });
         }
-        Ok(Some(Scope {
-            variables,
-            result: id(*prototype.return_tid()),
-            has_usual_convention: true,
-        }))
+        let result = id(*prototype.return_tid());
+        Ok(Some(Scope { variables, result, has_usual_convention: true }))
     }
 
-    fn global(&self, _: &str, _: &Scene) -> Result<Option<Variable>> {
+    fn global(&self, _: &str, _: &SiteContext) -> Result<Option<Variable>> {
         Ok(None)
     }
 
     fn shape(&self, kind: TypeId) -> Result<Shape> {
         use TypeVariant::*;
         let mut number = kind.number as u32;
-        let integer = |size: &usize, is_signed: &bool| Shape::Integer {
-            size: *size as u64,
-            is_signed: *is_signed,
-        };
+        let integer =
+            |&size: &usize, &is_signed: &bool| Shape::Integer { size: size as u64, is_signed };
         for _ in 0..MAX_NESTING {
             number = match self.types.get().get(&number) {
-                Some(Typedef(it)) => *it.tid(),
-                Some(Const(it)) => *it.tid(),
-                Some(Volatile(it)) => *it.tid(),
-                Some(Restrict(it)) => *it.tid(),
-                Some(TypeTag(it)) => *it.tid(),
-                Some(Int(it)) => return Ok(integer(it.size(), it.signed())),
-                Some(Enum(it)) => return Ok(integer(it.size(), it.signed())),
-                Some(Enum64(it)) => return Ok(integer(it.size(), it.signed())),
-                Some(Float(it)) => return Ok(Shape::Float(*it.size() as u64)),
-                Some(Ptr(it)) => return Ok(Shape::Pointer(id(*it.tid()))),
-                Some(Array(it)) => {
-                    let element = u64::from(*it.element_tid()).into();
-                    return Ok(Shape::Array { element, length: (*it.element_count()).into() });
+                Some(Typedef(alias)) => *alias.tid(),
+                Some(Const(alias)) => *alias.tid(),
+                Some(Volatile(alias)) => *alias.tid(),
+                Some(Restrict(alias)) => *alias.tid(),
+                Some(TypeTag(alias)) => *alias.tid(),
+                Some(Int(number)) => return Ok(integer(number.size(), number.signed())),
+                Some(Enum(number)) => return Ok(integer(number.size(), number.signed())),
+                Some(Enum64(number)) => return Ok(integer(number.size(), number.signed())),
+                Some(Float(float)) => return Ok(Shape::Float(*float.size() as u64)),
+                Some(Ptr(pointer)) => return Ok(Shape::Pointer(id(*pointer.tid()))),
+                Some(Array(array)) => {
+                    let element = u64::from(*array.element_tid()).into();
+                    return Ok(Shape::Array { element, length: (*array.element_count()).into() });
                 }
-                Some(Struct(it)) => return Ok(record(it.name(), *it.size(), it.member_list())),
-                Some(Union(it)) => return Ok(record(it.name(), *it.size(), it.member_list())),
-                Some(Fwd(it)) => return Ok(Shape::Opaque(it.name().clone().unwrap_or_default())),
+                Some(Struct(own)) => return Ok(record(own.name(), *own.size(), own.member_list())),
+                Some(Union(own)) => return Ok(record(own.name(), *own.size(), own.member_list())),
+                Some(Fwd(own)) => return Ok(Shape::Opaque(own.name().clone().unwrap_or_default())),
                 _ => break,
             };
         }

@@ -6,11 +6,12 @@ use runwind_core::fetch::Operation;
 
 use super::storage::{Missing, Storage, FLOAT_REGISTER, TOO_COMPLEX};
 use super::types::{DebugInfo, Role, Scope, Shape, Variable};
-use super::{GoConvention, Scene};
+use super::{GoConvention, SiteContext};
 use crate::error::Result;
 use crate::expression::Expression;
 use crate::names::{self, Change};
-use crate::Moment;
+use crate::probe::Moment;
+use CallingConvention::*;
 
 const INLINED: Missing = "the call is inlined";
 const CHANGED: Missing = "the compiler has changed how the function is called";
@@ -18,16 +19,16 @@ const MAYBE_CHANGED: Missing = "the compiler may have changed how this local fun
 const MAYBE_NO_RESULT: Missing = "the compiler's copy of the function may not return it";
 
 /// How a function is called.
-pub(crate) enum Convention {
+pub(crate) enum CallingConvention {
     /// As the architecture's ABI has it.
     C,
-    /// The same, but LLVM's callers do not set an argument that the function ignores. It may drop
+    /// The ABI's, but LLVM's callers do not set an argument that the function ignores. It may drop
     /// arguments and the result of a local function under the same name, which only DWARF shows.
     Llvm {
         is_local: bool,
     },
     /// A compiler's copy. Only DWARF says where its arguments are.
-    Copy {
+    Specialized {
         keeps_result: bool,
     },
     /// There is no call. Only DWARF says where the arguments are.
@@ -37,17 +38,17 @@ pub(crate) enum Convention {
     Unknown(Missing),
 }
 
-impl Convention {
-    /// That of a function which is not Go's, as far as its symbol says.
+impl CallingConvention {
+    /// The convention of a function which is not Go's, as far as its symbol says.
     pub fn of_symbol(symbol: &[u8]) -> Self {
         match names::original(symbol).1 {
             Change::None => Self::C,
             Change::Promoted => Self::Llvm { is_local: true },
-            change => Self::Copy { keeps_result: change == Change::Parameters },
+            change => Self::Specialized { keeps_result: change == Change::Parameters },
         }
     }
 
-    /// That of a call that is inlined. Go's DWARF leaves out the parameters that have no name.
+    /// The convention of an inlined call. Go's DWARF leaves out the parameters that have no name.
     pub fn of_inlined(is_go: bool) -> Self {
         if is_go {
             Self::Unknown(INLINED)
@@ -91,14 +92,14 @@ fn integers<'a>(scope: &'a Scope, debug: &dyn DebugInfo) -> Result<Vec<(&'a Vari
 }
 
 /// Puts right what debug information leaves out, or has wrong, about arguments and results.
-pub(super) fn apply(scene: &Scene, scope: &mut Scope, debug: &dyn DebugInfo) -> Result<()> {
-    match scene.convention {
-        Convention::Go(go) => go.apply(scene, scope, debug)?,
+pub(super) fn apply(site: &SiteContext, scope: &mut Scope, debug: &dyn DebugInfo) -> Result<()> {
+    match site.convention {
+        Go(go) => go.apply(site, scope, debug)?,
         // LLVM has no views, so it gives the value after a first statement that took no instruction.
-        Convention::C | Convention::Llvm { is_local: false }
-            if scene.moment == Moment::Entry && scope.has_usual_convention =>
+        C | Llvm { is_local: false }
+            if site.moment == Moment::Entry && scope.has_usual_convention =>
         {
-            let integers = integers(scope, debug)?.into_iter().zip(scene.arch.arguments);
+            let integers = integers(scope, debug)?.into_iter().zip(site.arch.arguments);
             let places: Vec<_> =
                 integers.map(|((parameter, _), &register)| (parameter.role, register)).collect();
             for variable in &mut scope.variables {
@@ -118,28 +119,27 @@ pub(super) fn apply(scene: &Scene, scope: &mut Scope, debug: &dyn DebugInfo) -> 
 }
 
 /// The integer argument at `position`, as a word.
-pub(super) fn argument(scene: &Scene, described: Described, position: usize) -> Result<Storage> {
-    let in_place = Storage::word(scene.argument(position), 8);
+pub(super) fn argument(
+    site: &SiteContext,
+    described: Described,
+    position: usize,
+) -> Result<Storage> {
+    let in_place = Storage::word(site.argument(position), 8);
     let is_usual = described.is_none_or(|(scope, _)| scope.has_usual_convention);
-    let otherwise = match *scene.convention {
-        Convention::Go(ref go) => return Ok(go.argument(scene, position)),
-        Convention::Unknown(reason) => return Ok(Storage::Missing(reason)),
-        Convention::Inlined => Storage::Missing(INLINED),
-        Convention::Copy { .. } => Storage::Missing(CHANGED),
+    let otherwise = match *site.convention {
+        Go(ref go) => return Ok(go.argument(site, position)),
+        Unknown(reason) => return Ok(Storage::Missing(reason)),
+        Inlined => Storage::Missing(INLINED),
+        Specialized { .. } => Storage::Missing(CHANGED),
         _ if !is_usual => Storage::Missing(CHANGED),
-        Convention::C => return Ok(in_place),
-        Convention::Llvm { is_local: true } if described.is_none() => {
-            Storage::Missing(MAYBE_CHANGED)
-        }
-        Convention::Llvm { .. } => in_place,
+        C => return Ok(in_place),
+        Llvm { is_local: true } if described.is_none() => Storage::Missing(MAYBE_CHANGED),
+        Llvm { .. } => in_place,
     };
     let Some((scope, debug)) = described else { return Ok(otherwise) };
     let integers = integers(scope, debug)?;
     let Some((parameter, shape)) = integers.get(position) else { return Ok(otherwise) };
-    if is_usual
-        && parameter.is_kept
-        && matches!(scene.convention, Convention::Llvm { is_local: false })
-    {
+    if is_usual && parameter.is_kept && matches!(site.convention, Llvm { is_local: false }) {
         return Ok(otherwise);
     }
     let (size, is_signed) = match *shape {
@@ -148,31 +148,30 @@ pub(super) fn argument(scene: &Scene, described: Described, position: usize) -> 
     };
     let down = if is_signed { Operation::ShiftRightSigned } else { Operation::ShiftRight };
     let spare = 64 - 8 * size;
-    Ok(match parameter.storage.read(scene.arch, 0, 8 * size) {
+    Ok(match parameter.storage.read(site.arch, 0, 8 * size) {
         Ok(word) => Storage::word(word.by(Operation::ShiftLeft, spare).by(down, spare), 8),
         Err(missing) => Storage::Missing(missing),
     })
 }
 
 /// The result, at a return.
-pub(super) fn result(scene: &Scene, described: Described) -> Result<Storage> {
-    if let Some(reason) = scene.no_result {
+pub(super) fn result(site: &SiteContext, described: Described) -> Result<Storage> {
+    if let Some(reason) = site.no_result {
         return Ok(Storage::Missing(reason));
     }
     let is_usual = described.is_none_or(|(scope, _)| scope.has_usual_convention);
-    let missing = match *scene.convention {
-        Convention::Go(ref go) => return Ok(go.result(described.map(|(scope, _)| scope))),
-        Convention::Unknown(reason) => Some(reason),
-        Convention::Copy { keeps_result: false } => Some(MAYBE_NO_RESULT),
-        _ if !is_usual => Some(MAYBE_NO_RESULT),
-        Convention::Llvm { is_local: true } if described.is_none() => Some(MAYBE_CHANGED),
-        _ => None,
-    };
-    if let Some(reason) = missing {
-        return Ok(Storage::Missing(reason));
+    match *site.convention {
+        Go(ref go) => return Ok(go.result(described.map(|(scope, _)| scope))),
+        Unknown(reason) => return Ok(Storage::Missing(reason)),
+        Specialized { keeps_result: false } => return Ok(Storage::Missing(MAYBE_NO_RESULT)),
+        _ if !is_usual => return Ok(Storage::Missing(MAYBE_NO_RESULT)),
+        Llvm { is_local: true } if described.is_none() => {
+            return Ok(Storage::Missing(MAYBE_CHANGED))
+        }
+        _ => {}
     }
     let shape = described.and_then(|(scope, debug)| Some(debug.shape(scope.result?)));
-    let register = Expression::register(scene.arch.result);
+    let register = Expression::register(site.arch.result);
     Ok(match shape.transpose()? {
         Some(Shape::Integer { size, .. }) => Storage::word(register, size),
         None | Some(Shape::Pointer(_) | Shape::Reference(_)) => Storage::word(register, 8),

@@ -10,25 +10,26 @@ use runwind_instructions::Register;
 
 use super::storage::{Storage, FLOAT_REGISTER, NOT_SET, TOO_COMPLEX};
 use super::types::{DebugInfo, Role, Scope, Shape, TypeId};
-use super::Scene;
+use super::SiteContext;
 use crate::error::Result;
 use crate::expression::Expression;
-use crate::Moment;
+use crate::probe::Moment;
 
 /// Arguments on the stack start this far above SP, after the return address or the room for one.
 const FRAME_START: i64 = 8;
 /// The most parts of a type that are looked at.
 const MAX_PARTS: usize = 4096;
+const UNKNOWN_PLACE: &str = "its place on Go's stack is not known";
 
 pub(crate) struct GoConvention {
-    /// For integer arguments, and again for results. With none, all are on the stack.
+    /// The registers for integer arguments, and again for results. With none, all are on the stack.
     pub registers: &'static [Register],
     pub float_registers: usize,
     /// The bytes that a caller sets aside on its stack.
     pub frame_size: Option<u32>,
     /// The bytes of that frame that the first words of the arguments belong in.
     pub words: Vec<Range<u8>>,
-    /// It may take a dictionary, which its source does not show.
+    /// The function may take a dictionary, which its source does not show.
     pub is_generic: bool,
 }
 
@@ -90,14 +91,14 @@ impl Layout {
 
 const END_OF_LIST: Layout = Layout { size: 0, alignment: 8, numbers: None };
 
-fn in_frame(scene: &Scene, offset: u64) -> Storage {
-    let address = Expression::register(scene.arch.sp).plus(FRAME_START.wrapping_add(offset as i64));
-    Storage::Memory(address, scene.space)
+fn in_frame(site: &SiteContext, offset: u64) -> Storage {
+    let address = Expression::register(site.arch.sp).plus(FRAME_START.wrapping_add(offset as i64));
+    Storage::Memory(address, site.space)
 }
 
 impl GoConvention {
     /// Where each of the arguments or of the results is. `used` counts the bytes of the frame.
-    fn assign(&self, scene: &Scene, layouts: &[Layout], used: &mut u64) -> Vec<Storage> {
+    fn assign(&self, site: &SiteContext, layouts: &[Layout], used: &mut u64) -> Vec<Storage> {
         let (mut registers, mut floats) = (self.registers.iter(), self.float_registers);
         let mut places = Vec::new();
         for layout in layouts {
@@ -108,7 +109,7 @@ impl GoConvention {
                     && numbers.len() - float_count <= registers.len()
             };
             let Some(numbers) = layout.numbers.as_ref().filter(fits) else {
-                places.push(in_frame(scene, layout.append_to(used)));
+                places.push(in_frame(site, layout.append_to(used)));
                 continue;
             };
             let mut pieces = Vec::new();
@@ -132,7 +133,7 @@ impl GoConvention {
     /// Where the arguments and the results of `scope` are. Each is `None` where that is not sure.
     fn places(
         &self,
-        scene: &Scene,
+        site: &SiteContext,
         scope: &Scope,
         debug: &dyn DebugInfo,
     ) -> Result<[Option<Vec<Storage>>; 2]> {
@@ -146,14 +147,14 @@ impl GoConvention {
             }
         }
         let mut used = 0;
-        let argument_places = self.assign(scene, &arguments, &mut used);
-        let result_places = self.assign(scene, &results, &mut used);
+        let argument_places = self.assign(site, &arguments, &mut used);
+        let result_places = self.assign(site, &results, &mut used);
         let is_in_registers = |place: &Storage| matches!(place, Storage::Pieces(..));
         // The callee gets room to save the arguments that are in registers.
-        for (layout, _) in
-            arguments.iter().zip(&argument_places).filter(|(_, place)| is_in_registers(place))
-        {
-            layout.append_to(&mut used);
+        for (layout, place) in arguments.iter().zip(&argument_places) {
+            if is_in_registers(place) {
+                layout.append_to(&mut used);
+            }
         }
         END_OF_LIST.append_to(&mut used);
         // If the sum is not the compiler's, DWARF has left something out.
@@ -169,14 +170,14 @@ impl GoConvention {
 
     pub(super) fn apply(
         &self,
-        scene: &Scene,
+        site: &SiteContext,
         scope: &mut Scope,
         debug: &dyn DebugInfo,
     ) -> Result<()> {
         let [mut arguments, mut results] =
-            self.places(scene, scope, debug)?.map(|places| places.unwrap_or_default().into_iter());
+            self.places(site, scope, debug)?.map(|places| places.unwrap_or_default().into_iter());
         for variable in &mut scope.variables {
-            let place = match (variable.role, scene.moment, scene.no_result) {
+            let place = match (variable.role, site.moment, site.no_result) {
                 (Role::Parameter(_), Moment::Entry, _) => arguments.next(),
                 (Role::Result, Moment::Entry, _) => Some(Storage::Missing(NOT_SET)),
                 (Role::Result, _, Some(reason)) => Some(Storage::Missing(reason)),
@@ -193,16 +194,16 @@ impl GoConvention {
     }
 
     /// The word of the arguments at `position`. A string has two, and a slice three.
-    pub(super) fn argument(&self, scene: &Scene, position: usize) -> Storage {
+    pub(super) fn argument(&self, site: &SiteContext, position: usize) -> Storage {
         if self.is_generic {
             return Storage::Missing("a generic function may have a hidden argument");
         }
         let word = match (self.registers.get(position), self.words.get(position)) {
             (Some(&register), _) => Ok(Expression::register(register)),
             (None, Some(bytes)) if self.registers.is_empty() => {
-                in_frame(scene, bytes.start.into()).read(scene.arch, 0, 8 * bytes.len() as u64)
+                in_frame(site, bytes.start.into()).read(site.arch, 0, 8 * bytes.len() as u64)
             }
-            _ => Err("its place on Go's stack is not known"),
+            _ => Err(UNKNOWN_PLACE),
         };
         word.map_or_else(Storage::Missing, |word| Storage::word(word, 8))
     }
@@ -213,7 +214,7 @@ impl GoConvention {
         match (variables.find(|variable| variable.role == Role::Result), self.registers.first()) {
             (Some(result), _) => result.storage.clone(),
             (None, Some(&register)) => Storage::word(Expression::register(register), 8),
-            (None, None) => Storage::Missing("its place on Go's stack is not known"),
+            (None, None) => Storage::Missing(UNKNOWN_PLACE),
         }
     }
 }

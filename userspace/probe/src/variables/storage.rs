@@ -64,9 +64,10 @@ impl Storage {
                     let part = part
                         .by(Operation::And, (1 << (to - from)) - 1)
                         .by(Operation::ShiftLeft, shift);
-                    whole = Some(
-                        whole.into_iter().fold(part, |part, rest| rest.with(Operation::Or, part)),
-                    );
+                    whole = Some(match whole {
+                        Some(rest) => rest.with(Operation::Or, part),
+                        None => part,
+                    });
                     from = to;
                 }
                 whole.ok_or(*missing)

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Types and variables, whichever kind of debug information describes them.
+//! Types, variables and inlined calls, whichever kind of debug information describes them.
+
+use std::ops::Range;
 
 use super::storage::Storage;
-use super::Scene;
+use super::SiteContext;
 use crate::error::Result;
 
 /// A type, as its [`DebugInfo`] numbers it.
@@ -54,9 +56,9 @@ pub(crate) struct Member {
     /// A base class has none, and nor does an anonymous struct or union.
     pub name: Option<String>,
     pub kind: TypeId,
-    /// In bits, in the memory's order.
+    /// The offset in bits, in the memory's order.
     pub offset: u64,
-    /// For a bit field.
+    /// The width of a bit field.
     pub width: Option<u64>,
 }
 
@@ -82,7 +84,7 @@ pub(crate) struct Variable {
 
 /// What is known of a function at one site.
 pub(crate) struct Scope {
-    /// The innermost last.
+    /// The variables of the innermost block come last.
     pub variables: Vec<Variable>,
     /// `None` for void.
     pub result: Option<TypeId>,
@@ -90,16 +92,42 @@ pub(crate) struct Scope {
     pub has_usual_convention: bool,
 }
 
+/// The positions of the entries that describe an inlined call's variables, and its frame.
+#[derive(Clone, Copy)]
+pub(crate) struct InlinedEntry {
+    pub(super) call: u64,
+    pub(super) host: u64,
+}
+
+/// The code that one call in the source has become, as debug information has it.
+pub(crate) struct Instance {
+    pub name: String,
+    /// The start of the function that holds it.
+    pub host: u64,
+    pub code: Vec<Range<u64>>,
+    pub entry: Option<InlinedEntry>,
+    /// Where the compiler says that it begins: once for each copy that it has made of that place.
+    pub starts: Vec<Start>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Start {
+    pub address: u64,
+    /// Several statements may begin at one address. DWARF numbers them, as views.
+    pub view: Option<u64>,
+    pub entry: Option<InlinedEntry>,
+}
+
 pub(crate) trait DebugInfo {
     /// `None` if the function is not described.
-    fn scope(&self, scene: &Scene) -> Result<Option<Scope>>;
+    fn scope(&self, site: &SiteContext) -> Result<Option<Scope>>;
 
-    /// A variable outside any function.
-    fn global(&self, name: &str, scene: &Scene) -> Result<Option<Variable>>;
+    /// The variable outside any function that `name` means at `site`.
+    fn global(&self, name: &str, site: &SiteContext) -> Result<Option<Variable>>;
 
     fn shape(&self, kind: TypeId) -> Result<Shape>;
 
-    /// In bytes; 0 if it is not known.
+    /// The size of `kind` in bytes; 0 if it is not known.
     fn size(&self, mut kind: TypeId) -> Result<u64> {
         let mut count = 1u64;
         for _ in 0..super::MAX_NESTING {

@@ -18,7 +18,7 @@ struct AtBranch {
 
 impl Machine for AtBranch {
     fn register(&self, number: u64) -> Option<u64> {
-        self.arguments.iter().find(|it| it.0 == number).map(|it| it.1)
+        self.arguments.iter().find(|(register, _)| *register == number).map(|&(_, value)| value)
     }
 
     fn address(&self) -> u64 {

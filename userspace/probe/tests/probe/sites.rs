@@ -12,10 +12,14 @@ const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../dev/guest-tests/
 
 /// Whether each exit of the functions is a return, by its address.
 fn exits(program: &Program, functions: &str) -> BTreeMap<u64, bool> {
-    let sites =
-        program.functions(functions).unwrap().into_iter().map(|it| program.sites(&it).unwrap());
-    let exits = sites.inspect(|it| assert_eq!(it.unread(), [0; 0])).flat_map(|it| it.exits);
-    exits.map(|it| (it.instruction.address, it.kind == ExitKind::Return)).collect()
+    let sites = program
+        .functions(functions)
+        .unwrap()
+        .into_iter()
+        .map(|function| program.sites(&function).unwrap());
+    let exits =
+        sites.inspect(|sites| assert_eq!(sites.unread(), [0; 0])).flat_map(|sites| sites.exits);
+    exits.map(|exit| (exit.instruction.address, exit.kind == ExitKind::Return)).collect()
 }
 
 fn labelled(listing: &str) -> BTreeMap<u64, bool> {
@@ -67,16 +71,16 @@ fn no_literal_pool_of_the_arm_c_library_is_read_as_an_exit() {
             .functions("*")
             .unwrap()
             .into_iter()
-            .map(|it| (program.sites(&it).unwrap(), it.name));
+            .map(|function| (program.sites(&function).unwrap(), function.name));
         let named = sites.flat_map(|(sites, name)| {
-            sites.exits.into_iter().map(move |it| (it.instruction.address, name.clone()))
+            sites.exits.into_iter().map(move |exit| (exit.instruction.address, name.clone()))
         });
         named.collect::<BTreeMap<_, _>>()
     });
     let only = |one: &BTreeMap<u64, String>, other: &BTreeMap<u64, String>| {
         one.iter()
-            .filter(|it| !other.contains_key(it.0))
-            .map(|it| format!("{it:x?}"))
+            .filter(|(address, _)| !other.contains_key(address))
+            .map(|exit| format!("{exit:x?}"))
             .collect::<Vec<_>>()
     };
     assert!(marked.len() > 5000, "{}", marked.len());
@@ -106,7 +110,7 @@ fn a_compiled_switch_is_no_exit_and_a_call_through_a_pointer_is_one() {
         let indirect_calls = |name| {
             exits_of(name)
                 .iter()
-                .filter(|it| it.kind == ExitKind::TailCall && it.instruction.is_indirect())
+                .filter(|exit| exit.kind == ExitKind::TailCall && exit.instruction.is_indirect())
                 .count()
         };
         assert_eq!(
@@ -115,7 +119,7 @@ fn a_compiled_switch_is_no_exit_and_a_call_through_a_pointer_is_one() {
             "{compiler}"
         );
         assert!(
-            exits_of("probed_switch").iter().any(|it| it.kind == ExitKind::Return),
+            exits_of("probed_switch").iter().any(|exit| exit.kind == ExitKind::Return),
             "{compiler}"
         );
     }
@@ -143,7 +147,7 @@ fn an_indirect_function_stands_for_its_choices() {
         let (program, _) =
             build(&format!("echo '{source}' | {compiler} -O2 -xc -fPIC -shared - -o out"));
         let mut names: Vec<_> =
-            program.functions("f").unwrap().into_iter().map(|it| it.name).collect();
+            program.functions("f").unwrap().into_iter().map(|function| function.name).collect();
         names.sort();
         assert_eq!(names, ["one", "two"], "{compiler}");
     }

@@ -16,7 +16,7 @@ pub fn build(script: &str) -> (Program, String) {
     (program, output)
 }
 
-/// The same, and the folder that it ran in.
+/// What [`build`] returns, after the folder that the script ran in.
 pub fn build_in_folder(script: &str) -> (TempDir, Program, String) {
     let folder = tempfile::tempdir().unwrap();
     let output = Command::new("sh").args(["-ec", script]).current_dir(&folder).output().unwrap();

@@ -2,10 +2,10 @@
 
 //! The text of a probe.
 
-use runwind_probe::spec::{Access, Site, Source, Type, Wanted};
+use runwind_probe::spec::{Access, ArgumentSpec, Site, Source, Type};
 use runwind_probe::Spec;
 
-fn argument(text: &str) -> Wanted {
+fn argument(text: &str) -> ArgumentSpec {
     format!("kernel:f:entry {text}").parse::<Spec>().unwrap().arguments.remove(0)
 }
 
@@ -37,8 +37,12 @@ fn objects_functions_and_sites() {
 
 #[test]
 fn arguments() {
-    let wanted =
-        |name: &str, source, kind, is_user| Wanted { name: name.into(), source, kind, is_user };
+    let wanted = |name: &str, source, kind, is_user| ArgumentSpec {
+        name: name.into(),
+        source,
+        kind,
+        is_user,
+    };
     let filename = Source::Variable("filename".into(), vec![]);
     assert_eq!(
         argument("path=filename:string@user"),

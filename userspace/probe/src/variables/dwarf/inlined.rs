@@ -6,23 +6,17 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 
 use gimli::constants as dw;
+use runwind_symbols::dwarf::walk;
 
-use super::{walk, Die, Dwarf};
+use super::{Die, Dwarf};
 use crate::error::{Error, Result};
 use crate::names::{self, Pattern};
-use crate::sites::{Instance, Start};
+use crate::variables::types::{InlinedEntry, Instance, Start};
 
 /// The most functions and inlined calls of one program.
 const MAX_NODES: usize = 1 << 25;
 /// The most calls that one function's marks are shared out among.
-const MAX_RIVALS: usize = 256;
-
-/// The positions of the entries that describe an inlined call's variables, and its frame.
-#[derive(Clone, Copy)]
-pub(crate) struct InlinedEntry {
-    pub(super) call: u64,
-    pub(super) host: u64,
-}
+const MAX_CANDIDATES: usize = 256;
 
 /// The entry of a function's code, or of an inlined call in that.
 pub(super) struct Node {
@@ -77,36 +71,34 @@ impl Die<'_> {
 }
 
 impl Dwarf<'_> {
-    fn nodes(&self) -> Result<&[Node]> {
-        if let Some(nodes) = self.nodes.get() {
-            return Ok(nodes);
-        }
+    fn read_nodes(&self) -> Result<Vec<Node>> {
         let mut nodes = Vec::<Node>::new();
         for index in BTreeSet::from_iter(self.code.iter().map(|&(_, index)| index)) {
             let (unit, mut open) = (self.unit(index), Vec::<(isize, usize)>::new());
-            walk(unit, |offset, depth, tag| {
+            for step in walk(unit, None)? {
+                let (offset, depth, abbreviation) = step?;
+                let tag = abbreviation.tag();
                 while open.pop_if(|(outer, _)| *outer >= depth).is_some() {}
                 let (parent, host) = match (tag, open.last()) {
                     (dw::DW_TAG_subprogram, _) => (nodes.len(), nodes.len()),
                     (dw::DW_TAG_inlined_subroutine, Some(&(_, parent))) => {
                         (parent, nodes[parent].host)
                     }
-                    _ => return Ok(()),
+                    _ => continue,
                 };
                 let die = Die::at(unit, offset)?;
                 if tag == dw::DW_TAG_subprogram && self.code_of(&die)?.is_empty() {
-                    return Ok(());
+                    continue;
                 }
                 if nodes.len() == MAX_NODES {
-                    return Err(Error::Other("its DWARF describes too many calls".into()));
+                    return Err(Error::TooManyDwarfCalls);
                 }
                 open.push((depth, nodes.len()));
                 let [position, origin] = [&die, &self.origin(&die)?].map(|die| self.id(die).number);
                 nodes.push(Node { position, parent, host, origin });
-                Ok(())
-            })?;
+            }
         }
-        Ok(self.nodes.get_or_init(|| nodes))
+        Ok(nodes)
     }
 
     /// The symbol of a function if that is mangled, or else its name with its scopes.
@@ -125,15 +117,12 @@ impl Dwarf<'_> {
 
     /// The inlined calls to the functions that `pattern` matches, or whose code is at `starts`.
     pub fn instances(&self, pattern: &Pattern, starts: &HashSet<u64>) -> Result<Vec<Instance>> {
-        let nodes = self.nodes()?;
+        let nodes = self.cache.nodes.get_or_try_init(|| self.read_nodes())?;
         // A function may be known by a name that only its symbol has: an alias, or its parameters.
         let (mut origins, mut symbols) = (HashSet::new(), HashSet::new());
         for (_, node) in nodes.iter().enumerate().filter(|(index, node)| node.host == *index) {
-            if self
-                .code_of(&self.die(node.position)?)?
-                .iter()
-                .any(|code| starts.contains(&code.start))
-            {
+            let code = self.code_of(&self.die(node.position)?)?;
+            if code.iter().any(|code| starts.contains(&code.start)) {
                 origins.insert(node.origin);
                 if self.holder(&self.die(node.origin)?, dw::DW_AT_external)?.is_some() {
                     symbols.insert(self.function_name(node.origin)?);
@@ -182,13 +171,8 @@ impl Dwarf<'_> {
         let start =
             die.marked_start()?.map(|(address, view)| Start { address, view: Some(view), entry });
         let host = self.code_of(host)?.first().map_or(0, |code| code.start);
-        Ok(Instance {
-            name: name.into(),
-            host,
-            code: self.code_of(&die)?,
-            entry,
-            starts: Vec::from_iter(start),
-        })
+        let (code, starts) = (self.code_of(&die)?, Vec::from_iter(start));
+        Ok(Instance { name: name.into(), host, code, entry, starts })
     }
 
     /// Whether `node` is no call of the source's, but the rest of the one around it.
@@ -230,42 +214,38 @@ impl Dwarf<'_> {
     ) -> Result<()> {
         let host = &nodes[nodes[calls[0]].host];
         let mut marked = HashSet::new();
-        let mut rivals = HashMap::<SourcePosition, Vec<(usize, Vec<Range<u64>>)>>::new();
+        let mut candidates = HashMap::<SourcePosition, Vec<(usize, Vec<Range<u64>>)>>::new();
         let mut unsure = HashSet::new();
         for &index in calls {
             let die = self.die(nodes[index].position)?;
             let Some(point) = die.marked_start()? else { continue };
             marked.insert(point);
             let Some((position, is_repeated)) = statements.get(&point) else { continue };
-            rivals.entry(*position).or_default().push((index, self.code_of(&die)?));
+            candidates.entry(*position).or_default().push((index, self.code_of(&die)?));
             // In a function that a macro defines, each statement has that position too.
             if *is_repeated {
                 unsure.insert(*position);
             }
         }
-        rivals.retain(|position, rivals| !unsure.contains(position) && rivals.len() <= MAX_RIVALS);
+        candidates.retain(|position, candidates| {
+            !unsure.contains(position) && candidates.len() <= MAX_CANDIDATES
+        });
         for code in self.code_of(&self.die(host.position)?)? {
-            for (&(address, view), (position, _)) in
-                statements.range((code.start, 1)..(code.end, 0))
-            {
-                let Some(rivals) =
-                    rivals.get(position).filter(|_| !marked.contains(&(address, view)))
-                else {
-                    continue;
-                };
+            let rows = statements.range((code.start, 1)..(code.end, 0));
+            for (&(address, view), (position, _)) in rows.filter(|(at, _)| !marked.contains(at)) {
+                let Some(candidates) = candidates.get(position) else { continue };
                 let distance = |code: &[Range<u64>]| {
                     let gaps = code.iter().map(|code| {
                         code.start.saturating_sub(address).max(address.saturating_sub(code.end))
                     });
                     gaps.min().unwrap_or(u64::MAX)
                 };
-                let Some((index, _)) = rivals.iter().min_by_key(|(_, code)| distance(code)) else {
-                    continue;
-                };
+                let nearest = candidates.iter().min_by_key(|(_, code)| distance(code));
+                let Some((index, _)) = nearest else { continue };
                 let Some(instance) = found.get_mut(index) else { continue };
                 // Where it may be another call's, only the names of the variables are sure.
                 let node = &nodes[*index];
-                let call = if rivals.len() == 1 { node.position } else { node.origin };
+                let call = if candidates.len() == 1 { node.position } else { node.origin };
                 let entry = Some(InlinedEntry { call, host: host.position });
                 instance.starts.push(Start { address, view: Some(view), entry });
             }

@@ -9,23 +9,24 @@ use runwind_instructions::Register;
 use super::{Die, Slice};
 use crate::error::Result;
 use crate::expression::Expression;
+use crate::probe::Moment;
 use crate::variables::prologue::Origin;
 use crate::variables::storage::{
     Missing, Storage, FLOAT_REGISTER, NOT_SET, OPTIMIZED_OUT, TOO_COMPLEX,
 };
-use crate::variables::Scene;
-use crate::Moment;
+use crate::variables::SiteContext;
 
 /// Copying the top of the stack can double an expression with each operation.
 const MAX_OPERATIONS: usize = 24;
 
+type Location<'a> = gimli::Expression<Slice<'a>>;
 type Translated<T> = std::result::Result<T, Missing>;
 
-/// Where the variable `die`, of `size` bytes, is in `scene`.
+/// Where the variable `die`, of `size` bytes, is in `site`.
 pub(super) fn storage<'a>(
     die: &Die<'a>,
     function: Option<&Die<'a>>,
-    scene: &Scene,
+    site: &SiteContext,
     size: u64,
     is_parameter: bool,
 ) -> Result<Storage> {
@@ -34,33 +35,34 @@ pub(super) fn storage<'a>(
             AttributeValue::Sdata(number) => Some(number as u64),
             other => other.udata_value(),
         };
-        return Ok(number.map_or(Storage::Missing(TOO_COMPLEX), |it| {
-            Storage::word(Expression::constant(it), size)
+        return Ok(number.map_or(Storage::Missing(TOO_COMPLEX), |number| {
+            Storage::word(Expression::constant(number), size)
         }));
     }
     // A kernel function's return is probed in its caller.
-    if function.is_some() && scene.space == Space::Kernel && scene.moment == Moment::Return {
+    if function.is_some() && site.space == Space::Kernel && site.moment == Moment::Return {
         return Ok(Storage::Missing("known only until the function returns"));
     }
-    let at = |address| match scene.view {
+    let at = |address| match site.view {
         Some(view) => {
-            expression_in_view(die, (address, view), is_parameter && scene.moment == Moment::Entry)
+            expression_in_view(die, (address, view), is_parameter && site.moment == Moment::Entry)
         }
         None => expression_at(die, dw::DW_AT_location, address),
     };
-    let mut found = at(scene.address)?;
+    let mut found = at(site.address)?;
     // clang starts a parameter's list after the function's `endbr64`.
-    if is_parameter && scene.moment == Moment::Entry {
-        for &address in &scene.prologue.after_padding {
+    if is_parameter && site.moment == Moment::Entry {
+        for &address in &site.prologue.after_padding {
             found = found.or(at(address)?);
         }
     }
     let Some((location, is_fixed)) = found else {
         return Ok(Storage::Missing(OPTIMIZED_OUT));
     };
-    let base =
-        function.map(|it| expression_at(it, dw::DW_AT_frame_base, scene.address)).transpose()?;
-    let translator = Translator { die, scene, frame_base: base.flatten(), is_fixed, is_parameter };
+    let base = function
+        .map(|function| expression_at(function, dw::DW_AT_frame_base, site.address))
+        .transpose()?;
+    let translator = Translator { die, site, frame_base: base.flatten(), is_fixed, is_parameter };
     Ok(translator.storage(location, size.saturating_mul(8)).unwrap_or_else(Storage::Missing))
 }
 
@@ -69,7 +71,7 @@ fn expression_at<'a>(
     die: &Die<'a>,
     name: gimli::DwAt,
     address: u64,
-) -> Result<Option<(gimli::Expression<Slice<'a>>, bool)>> {
+) -> Result<Option<(Location<'a>, bool)>> {
     let Some(value) = die.entry.attr_value(name) else { return Ok(None) };
     let Some(mut list) = die.unit.attr_locations(value)? else {
         return Ok(value.exprloc_value().map(|expression| (expression, true)));
@@ -89,7 +91,7 @@ fn expression_in_view<'a>(
     die: &Die<'a>,
     point: (u64, u64),
     or_next: bool,
-) -> Result<Option<(gimli::Expression<Slice<'a>>, bool)>> {
+) -> Result<Option<(Location<'a>, bool)>> {
     let Die { unit, entry } = die;
     let list = entry.attr_value(dw::DW_AT_location).map(|value| unit.attr_locations_offset(value));
     let views = entry.attr(dw::DW_AT_GNU_locviews).and_then(|views| views.offset_value());
@@ -159,15 +161,15 @@ enum Word {
 #[derive(Clone, Copy)]
 struct Translator<'a, 's> {
     die: &'s Die<'a>,
-    scene: &'s Scene<'s>,
-    frame_base: Option<(gimli::Expression<Slice<'a>>, bool)>,
+    site: &'s SiteContext<'s>,
+    frame_base: Option<(Location<'a>, bool)>,
     /// The location is given for the whole function, so it ignores the prologue and the epilogue.
     is_fixed: bool,
     is_parameter: bool,
 }
 
 impl<'a> Translator<'a, '_> {
-    fn storage(&self, location: gimli::Expression<Slice<'a>>, bits: u64) -> Translated<Storage> {
+    fn storage(&self, location: Location<'a>, bits: u64) -> Translated<Storage> {
         let mut operations = location.operations(self.die.unit.encoding());
         let (mut pieces, mut current, mut start) = (Vec::new(), Vec::new(), 0u64);
         while let Some(operation) = operations.next().map_err(|_| TOO_COMPLEX)? {
@@ -190,10 +192,10 @@ impl<'a> Translator<'a, '_> {
                 other => current.push(other),
             }
         }
-        match pieces.is_empty() {
-            true => self.piece(&current, bits),
-            false => Ok(Storage::Pieces(pieces, TOO_COMPLEX)),
+        if pieces.is_empty() {
+            return self.piece(&current, bits);
         }
+        Ok(Storage::Pieces(pieces, TOO_COMPLEX))
     }
 
     fn piece(&self, operations: &[Op<Slice<'a>>], bits: u64) -> Translated<Storage> {
@@ -204,7 +206,7 @@ impl<'a> Translator<'a, '_> {
             }
             [Op::ImplicitValue { data }] if data.len() <= 8 => {
                 let mut bytes = data.to_vec();
-                if !self.scene.arch.is_big_endian {
+                if !self.site.arch.is_big_endian {
                     bytes.reverse();
                 }
                 let number = bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte));
@@ -218,7 +220,7 @@ impl<'a> Translator<'a, '_> {
     }
 
     fn memory(&self, address: Word) -> Translated<Storage> {
-        let Scene { moment, prologue, space, .. } = *self.scene;
+        let SiteContext { moment, prologue, space, .. } = *self.site;
         match address {
             Word::Frame(start @ ..0) if moment == Moment::Entry && self.is_parameter => {
                 let slots = prologue.slots.iter().filter(|(bytes, _)| bytes.start >= start);
@@ -241,14 +243,14 @@ impl<'a> Translator<'a, '_> {
 
     fn is_in_prologue(&self) -> bool {
         self.is_fixed
-            && self.scene.moment == Moment::Offset
-            && self.scene.address < self.scene.prologue.end
+            && self.site.moment == Moment::Offset
+            && self.site.address < self.site.prologue.end
     }
 
     fn value(&self, word: Word) -> Translated<Expression> {
         match word {
             Word::Frame(offset) => {
-                Ok(self.scene.cfa.clone().ok_or("the frame has no CFI")?.plus(offset))
+                Ok(self.site.cfa.clone().ok_or("the frame has no CFI")?.plus(offset))
             }
             Word::Other(expression) => Ok(expression),
         }
@@ -256,7 +258,7 @@ impl<'a> Translator<'a, '_> {
 
     /// What a location means by a register.
     fn register(&self, number: Register) -> Translated<Word> {
-        let Scene { arch, prologue, moment, is_frameless, .. } = *self.scene;
+        let SiteContext { arch, prologue, moment, is_frameless, .. } = *self.site;
         if number >= arch.register_count {
             return Err(FLOAT_REGISTER);
         }
@@ -284,13 +286,13 @@ impl<'a> Translator<'a, '_> {
     }
 
     /// The value of an expression that may only name a register.
-    fn nested(&self, expression: gimli::Expression<Slice<'a>>, is_fixed: bool) -> Translated<Word> {
+    fn nested(&self, expression: Location<'a>, is_fixed: bool) -> Translated<Word> {
         let mut parsed = expression.operations(self.die.unit.encoding());
         let operations: Vec<_> = std::iter::from_fn(|| parsed.next().ok()?).collect();
         let inner = Self { frame_base: None, is_fixed, ..*self };
         match operations[..] {
             [Op::Register { register }] => inner.register(register.0),
-            _ if operations.iter().any(|it| matches!(it, Op::EntryValue { .. })) => {
+            _ if operations.iter().any(|inner| matches!(inner, Op::EntryValue { .. })) => {
                 Err(TOO_COMPLEX)
             }
             _ => inner.run(&operations),
@@ -316,7 +318,7 @@ impl<'a> Translator<'a, '_> {
         };
         let height = stack.len();
         let mut pop = || stack.pop().ok_or(TOO_COMPLEX);
-        let relocated = |address| (self.scene.relocate)(address);
+        let relocated = |address| (self.site.relocate)(address);
         let other = match *operation {
             Op::CallFrameCFA => return Ok(Some(Word::Frame(0))),
             Op::FrameOffset { offset } => {
@@ -327,7 +329,7 @@ impl<'a> Translator<'a, '_> {
                 return Ok(Some(plus(self.register(register.0)?, offset)))
             }
             Op::PlusConstant { value } => return Ok(Some(plus(pop()?, value as i64))),
-            Op::EntryValue { expression } if self.scene.moment == Moment::Entry => {
+            Op::EntryValue { expression } if self.site.moment == Moment::Entry => {
                 return self.nested(gimli::Expression(expression), false).map(Some);
             }
             Op::EntryValue { .. } | Op::ImplicitPointer { .. } | Op::ParameterRef { .. } => {
@@ -347,7 +349,7 @@ impl<'a> Translator<'a, '_> {
             }
             Op::Deref { size, space: false, .. } => {
                 let width = 8 * u64::from(size);
-                let word = self.memory(pop()?)?.read(self.scene.arch, 0, width)?;
+                let word = self.memory(pop()?)?.read(self.site.arch, 0, width)?;
                 if size == 8 {
                     word
                 } else {

@@ -1,25 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Variables from DWARF.
+//! The entries of a program's DWARF, by their position, and the references between them.
 
 mod inlined;
 mod location;
 mod scopes;
 mod types;
+mod variables;
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::RefCell;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::ops::Range;
 
 use gimli::{constants as dw, AttributeValue, UnitOffset};
+use once_cell::unsync::OnceCell;
 use runwind_symbols::dwarf::{LiveCode, Sections, Slice};
 
-use super::storage::{Storage, OPTIMIZED_OUT};
-use super::types::{DebugInfo, Role, Scope, Shape, TypeId, Variable};
-use super::{Scene, MAX_NESTING};
+use super::types::TypeId;
+use super::MAX_NESTING;
 use crate::error::Result;
-pub(crate) use inlined::InlinedEntry;
 
+type Attribute<'a> = AttributeValue<Slice<'a>>;
 type Unit<'a> = gimli::UnitRef<'a, Slice<'a>>;
 
 /// An entry's position is its offset in `.debug_info`, plus this if that is the supplement's.
@@ -35,11 +36,16 @@ pub(crate) struct Dwarf<'a> {
     /// The sections of the units that were split off, and the number of each.
     split: Vec<gimli::Dwarf<Slice<'a>>>,
     split_numbers: HashMap<gimli::DwoId, u64>,
-    /// By position.
-    units: Vec<(u64, gimli::Unit<Slice<'a>>)>,
+    /// The units, by position.
+    units: Vec<(u64, gimli::Unit<Slice<'a>, usize>)>,
     /// The code of each unit, with its index.
     code: Vec<(Range<u64>, usize)>,
-    /// Each of these is made when it is first needed.
+    cache: Cache,
+}
+
+/// Indices that are made when they are first needed.
+#[derive(Default)]
+struct Cache {
     nodes: OnceCell<Vec<inlined::Node>>,
     records: OnceCell<HashMap<String, Vec<u64>>>,
     signatures: OnceCell<HashMap<gimli::DebugTypeSignature, u64>>,
@@ -90,22 +96,6 @@ impl<'a> Die<'a> {
     }
 }
 
-/// Calls `visit` with the offset, the depth and the tag of each entry, without reading attributes.
-fn walk(
-    unit: Unit,
-    mut visit: impl FnMut(UnitOffset, isize, gimli::DwTag) -> Result<()>,
-) -> Result<()> {
-    let mut entries = unit.entries_raw(None)?;
-    while !entries.is_empty() {
-        let (offset, depth) = (entries.next_offset(), entries.next_depth());
-        if let Some(abbreviation) = entries.read_abbreviation()? {
-            entries.skip_attributes(abbreviation.attributes())?;
-            visit(offset, depth, abbreviation.tag())?;
-        }
-    }
-    Ok(())
-}
-
 impl<'a> Dwarf<'a> {
     pub fn new(loaded: &'a Sections) -> Result<Self> {
         let sections = loaded.dwarf();
@@ -138,20 +128,8 @@ impl<'a> Dwarf<'a> {
         units.sort_by_key(|(position, _)| *position);
         let index = |position| units.partition_point(|(start, _)| *start < position);
         let code = code.into_iter().map(|(range, position)| (range, index(position))).collect();
-        let (nodes, records, signatures, scope_maps, definitions) = Default::default();
-        Ok(Self {
-            sections,
-            live: loaded.live_code(),
-            split,
-            split_numbers,
-            units,
-            code,
-            nodes,
-            records,
-            signatures,
-            scope_maps,
-            definitions,
-        })
+        let (live, cache) = (loaded.live_code(), Cache::default());
+        Ok(Self { sections, live, split, split_numbers, units, code, cache })
     }
 
     /// Whether some unit has the code at `address`, and is more than a skeleton whose file is missing.
@@ -227,7 +205,7 @@ impl<'a> Dwarf<'a> {
 
     /// The position of the type that each type unit is for.
     fn signatures(&self) -> &HashMap<gimli::DebugTypeSignature, u64> {
-        self.signatures.get_or_init(|| {
+        self.cache.signatures.get_or_init(|| {
             let types = self.units.iter().filter_map(|(start, unit)| match unit.header.type_() {
                 gimli::UnitType::Type { type_signature, type_offset } => {
                     Some((type_signature, start.checked_add(type_offset.0 as u64)?))
@@ -273,6 +251,11 @@ impl<'a> Dwarf<'a> {
         Ok(next)
     }
 
+    /// The attribute `name` of the [`holder`](Self::holder).
+    fn attribute<'s>(&'s self, die: &Die<'s>, name: gimli::DwAt) -> Result<Option<Attribute<'s>>> {
+        Ok(self.holder(die, name)?.and_then(|holder| holder.entry.attr_value(name)))
+    }
+
     fn text<'s>(&'s self, die: &Die<'s>, name: gimli::DwAt) -> Result<Option<String>> {
         let Some(die) = self.holder(die, name)? else { return Ok(None) };
         let text = die.entry.attr_value(name).and_then(|value| die.unit.attr_string(value).ok());
@@ -285,7 +268,7 @@ impl<'a> Dwarf<'a> {
 
     fn type_of<'s>(&'s self, die: &Die<'s>) -> Result<Option<TypeId>> {
         let Some(die) = self.holder(die, dw::DW_AT_type)? else { return Ok(None) };
-        Ok(self.referent(&die, dw::DW_AT_type)?.map(|it| self.id(&it)))
+        Ok(self.referent(&die, dw::DW_AT_type)?.map(|kind| self.id(&kind)))
     }
 
     /// The first entry that is `wanted`, in the units that cover `address` and then in any `others`.
@@ -296,10 +279,11 @@ impl<'a> Dwarf<'a> {
         others: bool,
         mut wanted: impl FnMut(&Die<'s>, bool) -> Result<bool>,
     ) -> Result<Option<Die<'s>>> {
-        let covering = self.code.iter().filter(|it| address.is_some_and(|at| it.0.contains(&at)));
+        let covering =
+            self.code.iter().filter(|(code, _)| address.is_some_and(|at| code.contains(&at)));
         let own = 0..self.units.partition_point(|(start, _)| others && *start < SUPPLEMENT);
-        let (mut queue, mut seen) =
-            (VecDeque::from_iter(covering.map(|it| it.1).chain(own)), HashSet::new());
+        let mut queue = VecDeque::from_iter(covering.map(|&(_, index)| index).chain(own));
+        let mut seen = HashSet::new();
         while let Some(index) = queue.pop_front() {
             if !seen.insert(index) {
                 continue;
@@ -324,128 +308,5 @@ impl<'a> Dwarf<'a> {
             }
         }
         Ok(None)
-    }
-
-    fn variable<'s>(
-        &'s self,
-        die: &Die<'s>,
-        function: Option<&Die<'s>>,
-        scene: &Scene,
-    ) -> Result<Variable> {
-        let (name, kind) = (self.name(die)?.unwrap_or_default(), self.type_of(die)?);
-        let output = self.holder(die, dw::DW_AT_variable_parameter)?;
-        let output =
-            output.and_then(|holder| holder.entry.attr_value(dw::DW_AT_variable_parameter));
-        let role = match die.entry.tag() {
-            _ if output == Some(AttributeValue::Flag(true))
-                && die.language()? == Some(dw::DW_LANG_Go) =>
-            {
-                Role::Result
-            }
-            dw::DW_TAG_formal_parameter => Role::Parameter(None),
-            _ => Role::Local,
-        };
-        let size = kind.map_or(Ok(8), |kind| self.size(kind))?;
-        let holder =
-            self.holder(die, dw::DW_AT_location)?.or(self.holder(die, dw::DW_AT_const_value)?);
-        let is_kept = holder.is_some();
-        let storage = match holder {
-            Some(holder) => location::storage(&holder, function, scene, size, role != Role::Local)?,
-            None => Storage::Missing(OPTIMIZED_OUT),
-        };
-        Ok(Variable { name, kind, storage, role, is_kept })
-    }
-
-    /// The function or the inlined call whose variables `scene` means, and the function whose frame
-    /// holds them.
-    fn subject(&self, scene: &Scene) -> Result<Option<(Die<'_>, Die<'_>)>> {
-        if let Some(InlinedEntry { call, host }) = scene.inlined {
-            return Ok(Some((self.die(call)?, self.die(host)?)));
-        }
-        let function = self.find(Some(scene.address), false, |die, _| {
-            Ok(die.entry.tag() == dw::DW_TAG_subprogram && self.covers(die, scene.address)?)
-        })?;
-        Ok(function.map(|function| (function.clone(), function)))
-    }
-
-    /// An assembler says where its functions are and nothing about them, and so does `-g1`.
-    fn is_bare<'s>(&'s self, function: &Die<'s>) -> Result<bool> {
-        let origin = self.origin(function)?;
-        match origin.language()? {
-            Some(dw::DW_LANG_Mips_Assembler) => return Ok(true),
-            Some(dw::DW_LANG_Go) => return Ok(false),
-            _ => {}
-        }
-        let mut has_types = self.type_of(function)?.is_some()
-            || self.holder(function, dw::DW_AT_prototyped)?.is_some()
-            || !origin.parameters()?.is_empty();
-        if !has_types {
-            walk(origin.unit, |_, _, tag| {
-                has_types |= matches!(tag, dw::DW_TAG_base_type | dw::DW_TAG_formal_parameter);
-                Ok(())
-            })?;
-        }
-        Ok(!has_types)
-    }
-}
-
-impl DebugInfo for Dwarf<'_> {
-    fn scope(&self, scene: &Scene) -> Result<Option<Scope>> {
-        let Some((subject, function)) = self.subject(scene)? else { return Ok(None) };
-        if self.is_bare(&subject)? {
-            return Ok(None);
-        }
-        // A copy may have its parameters in another order than the source, and lack some.
-        let declared = self.origin(&subject)?.parameters()?;
-        let mut unseen: HashMap<_, _> =
-            declared.iter().map(|die| self.id(die).number).zip(0..).collect();
-        let mut dies = Vec::new();
-        let mut blocks = vec![subject.clone()];
-        while let Some(block) = blocks.pop() {
-            for child in block.children()? {
-                match child.entry.tag() {
-                    dw::DW_TAG_formal_parameter | dw::DW_TAG_variable
-                        if !child.is_declaration() =>
-                    {
-                        dies.push((unseen.remove(&self.id(&self.origin(&child)?).number), child));
-                    }
-                    dw::DW_TAG_lexical_block if self.covers(&child, scene.address)? => {
-                        blocks.push(child)
-                    }
-                    dw::DW_TAG_GNU_formal_parameter_pack => blocks.push(child),
-                    _ => {}
-                }
-            }
-        }
-        let lacking =
-            (0..).zip(declared).filter(|(_, die)| unseen.contains_key(&self.id(die).number));
-        let (mut variables, mut results) = (Vec::new(), HashSet::new());
-        for (position, die) in lacking.map(|(position, die)| (Some(position), die)).chain(dies) {
-            let mut variable = self.variable(&die, Some(&function), scene)?;
-            match variable.role {
-                Role::Parameter(_) => variable.role = Role::Parameter(position),
-                // Go lists a result twice in a function that defers a call.
-                Role::Result if !results.insert(variable.name.clone()) => continue,
-                Role::Local if variable.name.is_empty() => continue,
-                _ => {}
-            }
-            variables.push(variable);
-        }
-        let first_result = variables.iter().find(|variable| variable.role == Role::Result);
-        let result = first_result.map_or(self.type_of(&subject)?, |result| result.kind);
-        let convention = self.holder(&subject, dw::DW_AT_calling_convention)?;
-        let convention =
-            convention.and_then(|die| die.entry.attr_value(dw::DW_AT_calling_convention));
-        let has_usual_convention =
-            matches!(convention, None | Some(AttributeValue::CallingConvention(dw::DW_CC_normal)));
-        Ok(Some(Scope { variables, result, has_usual_convention }))
-    }
-
-    fn global(&self, name: &str, scene: &Scene) -> Result<Option<Variable>> {
-        self.visible_global(name, scene)
-    }
-
-    fn shape(&self, kind: TypeId) -> Result<Shape> {
-        self.shape_of(kind)
     }
 }

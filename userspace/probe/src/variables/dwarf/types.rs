@@ -71,10 +71,7 @@ impl Dwarf<'_> {
     }
 
     /// The positions of all definitions of records, by their names without scopes.
-    fn records(&self) -> Result<&HashMap<String, Vec<u64>>> {
-        if let Some(records) = self.records.get() {
-            return Ok(records);
-        }
+    fn read_records(&self) -> Result<HashMap<String, Vec<u64>>> {
         let mut records = HashMap::<_, Vec<_>>::new();
         self.find(None, true, |die, _| {
             if is_record(die.entry.tag())
@@ -87,21 +84,22 @@ impl Dwarf<'_> {
             }
             Ok(false)
         })?;
-        Ok(self.records.get_or_init(|| records))
+        Ok(records)
     }
 
     /// The records that `declaration` may stand for, one of each layout. C lets each file have its
     /// own struct of some name.
     fn definitions<'s>(&'s self, declaration: &Die<'s>, name: &str) -> Result<Vec<TypeId>> {
         let position = self.id(declaration).number;
-        if let Some(known) = self.definitions.borrow().get(&position) {
+        if let Some(known) = self.cache.definitions.borrow().get(&position) {
             return Ok(known.clone());
         }
         let scopes = self.scopes(declaration)?;
         let is_private = scopes.iter().any(|scope| scope == ANONYMOUS_NAMESPACE);
         let is_union = |die: &Die| die.entry.tag() == dw::DW_TAG_union_type;
         let (mut definitions, mut layouts) = (Vec::new(), HashSet::new());
-        for &other in self.records()?.get(name).into_iter().flatten() {
+        let records = self.cache.records.get_or_try_init(|| self.read_records())?;
+        for &other in records.get(name).into_iter().flatten() {
             let die = self.die(other)?;
             let is_hidden =
                 is_private && self.index_of_unit(other)? != self.index_of_unit(position)?;
@@ -121,7 +119,7 @@ impl Dwarf<'_> {
                 break;
             }
         }
-        self.definitions.borrow_mut().insert(position, definitions.clone());
+        self.cache.definitions.borrow_mut().insert(position, definitions.clone());
         Ok(definitions)
     }
 
@@ -154,7 +152,7 @@ impl Dwarf<'_> {
         };
         let Some(start) = bytes.map(|bytes| bytes.saturating_mul(8)) else { return Ok(None) };
         let width = die.number(dw::DW_AT_bit_size);
-        let from_top = die.entry.attr(dw::DW_AT_bit_offset).and_then(|it| match it.value() {
+        let from_top = die.entry.attr(dw::DW_AT_bit_offset).and_then(|bits| match bits.value() {
             AttributeValue::Sdata(negative) => Some(negative as u64),
             other => other.udata_value(),
         });
@@ -184,9 +182,9 @@ fn number(die: &Die, size: u64) -> Shape {
 
 fn array(die: &Die, kind: TypeId, element: TypeId) -> Result<Shape> {
     let dimensions = die.children()?;
-    let length = dimensions.get(kind.dimension).and_then(|it| {
-        it.number(dw::DW_AT_count)
-            .or(it.number(dw::DW_AT_upper_bound).map(|last| last.wrapping_add(1)))
+    let length = dimensions.get(kind.dimension).and_then(|range| {
+        let last = range.number(dw::DW_AT_upper_bound);
+        range.number(dw::DW_AT_count).or(last.map(|last| last.wrapping_add(1)))
     });
     let rest = TypeId { dimension: kind.dimension + 1, ..kind };
     let element = if rest.dimension < dimensions.len() { rest } else { element };

@@ -6,14 +6,14 @@ use runwind_core::fetch::{Operation, Space, Step, MAX_STRING};
 
 use super::storage::{Missing, Storage, AMBIGUOUS};
 use super::types::{DebugInfo, Member, Shape, TypeId};
-use super::{Problem, MAX_NESTING};
+use super::MAX_NESTING;
 use crate::arch::Arch;
+use crate::error::{Error, Result};
 use crate::expression::Expression;
 use crate::names::shown;
 use crate::spec::{Access, Type};
 use crate::value::{Bits, Form};
 
-type Result<T> = std::result::Result<T, Problem>;
 type Fetch = std::result::Result<(Form, Vec<Step>), Missing>;
 
 /// The members of Go's and Rust's strings and slices: the pointer, and the length. Their bytes do not
@@ -34,13 +34,13 @@ fn counted(shape: &Shape) -> Option<(&str, &Member)> {
     (is_built_in && COUNTED.contains(&names)).then_some((names.0, length))
 }
 
-pub(super) struct Object<'a> {
+pub(super) struct Lvalue<'a> {
     arch: &'static Arch,
     debug: Option<&'a dyn DebugInfo>,
     storage: Storage,
-    /// Into the storage, in bits.
+    /// The offset in the storage, in bits.
     offset: u64,
-    /// In bits, where no type says it, or for a bit field.
+    /// The width in bits, where no type says it, or for a bit field.
     width: Option<u64>,
     kind: Option<TypeId>,
     /// Where pointers lead.
@@ -49,7 +49,7 @@ pub(super) struct Object<'a> {
     length: Option<u64>,
 }
 
-impl<'a> Object<'a> {
+impl<'a> Lvalue<'a> {
     pub fn new(
         arch: &'static Arch,
         debug: Option<&'a dyn DebugInfo>,
@@ -68,18 +68,17 @@ impl<'a> Object<'a> {
     }
 
     fn shape_of(&self, kind: Option<TypeId>) -> Result<Option<Shape>> {
-        let shape = kind.zip(self.debug).map(|(kind, debug)| debug.shape(kind));
-        shape.transpose().map_err(|error| error.to_string())
+        kind.zip(self.debug).map(|(kind, debug)| debug.shape(kind)).transpose()
     }
 
     /// What a reference refers to, or else itself; and its shape.
     fn resolved(self) -> Result<(Self, Option<Shape>)> {
-        let object = match self.shape_of(self.kind)? {
+        let lvalue = match self.shape_of(self.kind)? {
             Some(Shape::Reference(kind)) => self.pointee(Some(kind)),
             shape => return Ok((self, shape)),
         };
-        let shape = object.shape_of(object.kind)?;
-        Ok((object, shape))
+        let shape = lvalue.shape_of(lvalue.kind)?;
+        Ok((lvalue, shape))
     }
 
     fn read(&self, width: u64) -> std::result::Result<Expression, Missing> {
@@ -97,60 +96,47 @@ impl<'a> Object<'a> {
     /// Its value as an address.
     pub fn word(self) -> Result<std::result::Result<Expression, Missing>> {
         match self.resolved()? {
-            (it, None | Some(Shape::Pointer(_) | Shape::Integer { size: 8, .. })) => {
-                Ok(it.read(64))
+            (own, None | Some(Shape::Pointer(_) | Shape::Integer { size: 8, .. })) => {
+                Ok(own.read(64))
             }
-            _ => Err("it does not hold an address".into()),
+            _ => Err(Error::NotAddress),
         }
     }
 
     pub fn access(self, access: &Access) -> Result<Self> {
-        let (object, shape) = self.resolved()?;
-        if shape.is_none() && object.storage == Storage::Missing(AMBIGUOUS) {
-            return Ok(object);
+        let (lvalue, shape) = self.resolved()?;
+        if shape.is_none() && lvalue.storage == Storage::Missing(AMBIGUOUS) {
+            return Ok(lvalue);
         }
-        let shape =
-            shape.ok_or("its type is not known, as there is no debug information for it")?;
-        match (access, shape) {
-            (Access::Member(name), Shape::Pointer(_)) => {
-                Err(format!("that is a pointer; write ->{name}"))
-            }
-            (Access::Member(name), shape) => object.member(name, shape),
+        match (access, shape.ok_or(Error::UnknownType)?) {
+            (Access::Member(name), Shape::Pointer(_)) => Err(Error::DotAfterPointer(name.clone())),
+            (Access::Member(name), shape) => lvalue.member(name, shape),
             (Access::Pointee(name), Shape::Pointer(kind)) => {
-                let shape = object.shape_of(kind)?.unwrap_or(Shape::Void);
-                object.pointee(kind).member(name, shape)
+                let shape = lvalue.shape_of(kind)?.unwrap_or(Shape::Void);
+                lvalue.pointee(kind).member(name, shape)
             }
             (Access::Pointee(name), Shape::Record { .. }) => {
-                Err(format!("that is not a pointer; write .{name}"))
+                Err(Error::ArrowAfterRecord(name.clone()))
             }
-            (Access::Pointee(name), _) => {
-                Err(format!("what comes before ->{name} is not a pointer"))
-            }
+            (Access::Pointee(name), _) => Err(Error::NotPointer(name.clone())),
             (Access::Index(index), Shape::Array { length: length @ 1.., .. })
                 if u64::from(*index) >= length =>
             {
-                Err(format!("index {index} is beyond the {length} elements of the array"))
+                Err(Error::BeyondArray { index: *index, length })
             }
-            (Access::Index(index), Shape::Array { element, .. }) => object.element(element, *index),
+            (Access::Index(index), Shape::Array { element, .. }) => lvalue.element(element, *index),
             (Access::Index(index), Shape::Pointer(Some(element))) => {
-                object.pointee(Some(element)).element(element, *index)
+                lvalue.pointee(Some(element)).element(element, *index)
             }
-            (Access::Index(index), _) => {
-                Err(format!("what comes before [{index}] has no elements"))
-            }
+            (Access::Index(index), _) => Err(Error::NotArray(*index)),
         }
     }
 
     fn element(self, kind: TypeId, index: u32) -> Result<Self> {
-        let size =
-            self.debug.map_or(Ok(0), |it| it.size(kind)).map_err(|error| error.to_string())?;
+        let size = self.debug.map_or(Ok(0), |debug| debug.size(kind))?;
         let distance = size.checked_mul(8 * u64::from(index)).filter(|_| size != 0);
-        let offset = distance.and_then(|it| it.checked_add(self.offset));
-        Ok(Self {
-            offset: offset.ok_or("the size of its elements is not known")?,
-            kind: Some(kind),
-            ..self
-        })
+        let offset = distance.and_then(|distance| distance.checked_add(self.offset));
+        Ok(Self { offset: offset.ok_or(Error::UnknownElementSize)?, kind: Some(kind), ..self })
     }
 
     fn member(self, name: &str, shape: Shape) -> Result<Self> {
@@ -159,23 +145,16 @@ impl<'a> Object<'a> {
         let (record, members) = match shape {
             Shape::Record { name, members, .. } => (name, self.flatten(members)?),
             Shape::Namesakes(records) => return self.member_of_any(name, &records),
-            Shape::Opaque(record) => {
-                return Err(format!(
-                    "nothing describes the members of {}",
-                    shown(record.as_bytes())
-                ))
-            }
-            _ => return Err(format!("what comes before {name} is not a struct or a union")),
+            Shape::Opaque(record) => return Err(Error::OpaqueRecord(shown(record.as_bytes()))),
+            _ => return Err(Error::NotRecord(name.into())),
         };
-        let Some(member) = members.iter().find(|it| it.name.as_deref() == Some(name)) else {
-            let names: Vec<_> =
-                members.iter().filter_map(|it| Some(shown(it.name.as_ref()?.as_bytes()))).collect();
+        let Some(member) = members.iter().find(|own| own.name.as_deref() == Some(name)) else {
+            let names = members.iter().filter_map(|member| member.name.as_ref());
+            let names: Vec<_> = names.map(|name| shown(name.as_bytes())).collect();
             let more = if names.len() > 20 { ", ..." } else { "" };
-            let names = names[..names.len().min(20)].join(", ");
-            return Err(format!(
-                "{} has no member {name}; it has {names}{more}",
-                shown(record.as_bytes())
-            ));
+            let known = names[..names.len().min(20)].join(", ") + more;
+            let record = shown(record.as_bytes());
+            return Err(Error::NoMember { record, name: name.into(), known });
         };
         let offset = self.offset.saturating_add(member.offset);
         Ok(Self { offset, width: member.width, kind: Some(member.kind), length, ..self })
@@ -183,7 +162,7 @@ impl<'a> Object<'a> {
 
     /// The member of whichever of `records` has it, unless several do and it matters which.
     fn member_of_any(self, name: &str, records: &[TypeId]) -> Result<Self> {
-        let (mut found, mut problem) = (Vec::new(), String::new());
+        let (mut found, mut problem) = (Vec::new(), Error::NotRecord(name.into()));
         for &record in records {
             let shape = self.shape_of(Some(record))?.unwrap_or(Shape::Void);
             match (Self { storage: self.storage.clone(), ..self }).member(name, shape) {
@@ -207,12 +186,15 @@ impl<'a> Object<'a> {
     /// The members, and after them those of its bases and its anonymous members.
     fn flatten(&self, mut members: Vec<Member>) -> Result<Vec<Member>> {
         for _ in 0..MAX_NESTING * 16 {
-            let Some(index) = members.iter().position(|it| it.name.is_none()) else { break };
+            let Some(index) = members.iter().position(|member| member.name.is_none()) else {
+                break;
+            };
             let outer = members.remove(index);
             if let Some(Shape::Record { members: inner, .. }) = self.shape_of(Some(outer.kind))? {
-                let moved =
-                    |it: Member| Member { offset: it.offset.saturating_add(outer.offset), ..it };
-                members.extend(inner.into_iter().map(moved));
+                for member in inner {
+                    let offset = member.offset.saturating_add(outer.offset);
+                    members.push(Member { offset, ..member });
+                }
             }
         }
         Ok(members)
@@ -220,31 +202,31 @@ impl<'a> Object<'a> {
 
     /// The steps that make it the next value, as `wanted` or else as its own type has it.
     pub fn fetch(self, wanted: Option<Type>) -> Result<(Form, Vec<Step>)> {
-        let (object, shape) = self.resolved()?;
+        let (lvalue, shape) = self.resolved()?;
         let is_text =
             matches!(&shape, Some(Shape::Record { name, .. }) if TEXTS.contains(&name.as_str()));
         if wanted == Some(Type::String) || wanted.is_none() && is_text {
             if let Some((pointer, _)) = shape.as_ref().and_then(counted) {
-                return object.access(&Access::Member(pointer.into()))?.counted_string();
+                return lvalue.access(&Access::Member(pointer.into()))?.counted_string();
             }
         }
         let fetch = match (wanted, shape) {
-            (Some(Type::String), _) if object.length.is_some() => return object.counted_string(),
-            (Some(Type::String), shape) => object.string(shape, None)?,
-            (Some(Type::UserString), shape) => object.string(shape, Some(Space::User))?,
+            (Some(Type::String), _) if lvalue.length.is_some() => return lvalue.counted_string(),
+            (Some(Type::String), shape) => lvalue.string(shape, None)?,
+            (Some(Type::UserString), shape) => lvalue.string(shape, Some(Space::User))?,
             (None, Some(shape @ Shape::Array { .. })) => {
-                object.string(Some(shape), None).map_err(|_| "it is an array; add an [INDEX]")?
+                lvalue.string(Some(shape), None).map_err(|_| Error::WholeArray)?
             }
-            (None, Some(Shape::Float(size @ (4 | 8)))) => object
+            (None, Some(Shape::Float(size @ (4 | 8)))) => lvalue
                 .read(8 * size)
                 .map(|word| (Form::Float(8 * size as u8), word.then(Operation::Number, 0))),
             (None, Some(Shape::Record { .. } | Shape::Namesakes(_))) => {
-                return Err("it is a struct; name a member".into())
+                return Err(Error::WholeRecord)
             }
             (None, Some(Shape::Void | Shape::Opaque(_) | Shape::Float(_) | Shape::Complex(_))) => {
-                return Err("it is neither a number of up to 64 bits nor a string".into());
+                return Err(Error::NotScalar);
             }
-            (wanted, shape) => object.number(wanted, shape),
+            (wanted, shape) => lvalue.number(wanted, shape),
         };
         Ok(fetch.unwrap_or_else(|missing| (Form::Missing(missing), Vec::new())))
     }
@@ -282,17 +264,10 @@ impl<'a> Object<'a> {
     fn counted_string(self) -> Result<(Form, Vec<Step>)> {
         let length =
             self.length.ok_or(AMBIGUOUS).and_then(|at| self.storage.read(self.arch, at, 64));
-        let operation = if self.pointees == Space::User {
-            Operation::UserString
-        } else {
-            Operation::KernelString
-        };
         Ok(match (length, self.read(64)) {
             (Ok(length), Ok(address)) => {
-                let steps = [
-                    length.then(Operation::Number, 0),
-                    address.then(operation, MAX_COUNTED_STRING),
-                ];
+                let bytes = address.fetch_string(self.pointees, MAX_COUNTED_STRING);
+                let steps = [length.then(Operation::Number, 0), bytes];
                 (Form::CountedString, steps.concat())
             }
             (Err(missing), _) | (_, Err(missing)) => (Form::Missing(missing), Vec::new()),
@@ -303,26 +278,22 @@ impl<'a> Object<'a> {
     fn string(self, shape: Option<Shape>, forced: Option<Space>) -> Result<Fetch> {
         let (holder, length) = match shape {
             Some(Shape::Array { element, length }) => match self.shape_of(Some(element))? {
-                Some(Shape::Integer { size: 1, .. }) => (self, Some(length).filter(|&it| it != 0)),
-                _ => return Err("it is an array of something other than characters".into()),
+                Some(Shape::Integer { size: 1, .. }) => {
+                    (self, Some(length).filter(|&length| length != 0))
+                }
+                _ => return Err(Error::NotCharacters),
             },
             None if matches!(self.storage, Storage::Memory(..)) => (self, None),
             None | Some(Shape::Pointer(_) | Shape::Integer { size: 8, .. }) => {
                 (self.pointee(None), None)
             }
-            _ => return Err("it is neither a pointer nor an array of characters".into()),
+            _ => return Err(Error::NotString),
         };
         Ok(match holder.storage {
             Storage::Memory(address, space) => {
-                let operation = match forced.unwrap_or(space) {
-                    Space::User => Operation::UserString,
-                    Space::Kernel => Operation::KernelString,
-                };
-                let most = length.unwrap_or(MAX_STRING).min(MAX_STRING);
-                Ok((
-                    Form::String(length),
-                    address.plus((holder.offset / 8) as i64).then(operation, most),
-                ))
+                let start = address.plus((holder.offset / 8) as i64);
+                let limit = length.unwrap_or(MAX_STRING).min(MAX_STRING);
+                Ok((Form::String(length), start.fetch_string(forced.unwrap_or(space), limit)))
             }
             Storage::Missing(missing) => Err(missing),
             _ => Err("in registers"),

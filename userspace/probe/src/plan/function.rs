@@ -1,0 +1,297 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The probes of one function of a program, or of one call that is inlined in it.
+
+use std::ops::Range;
+
+use runwind_core::fetch::{Operation, Space, Step};
+use runwind_instructions::{Class, Instruction, Target};
+use runwind_symbols::text::offset_text;
+
+use super::forwarding::Forwarding;
+use super::{bare_cfa, offset_matches, Planner};
+use crate::arch::Arch;
+use crate::error::{Error, Result};
+use crate::expression::Expression;
+use crate::probe::{Moment, Need, Place, Probe, Reentry};
+use crate::program::{Function, Program};
+use crate::sites::{Exit, ExitKind, InlinedCall, Sites};
+use crate::spec::Site;
+use crate::variables::{CallingConvention, Prologue, SiteContext};
+
+/// The most runs of code that a guard tests a jump's target against.
+const MAX_EXTENTS: usize = 24;
+
+pub(super) struct FunctionPlanner<'a, 'p> {
+    pub program: &'a Program,
+    pub arch: &'static Arch,
+    pub function: &'a Function,
+    pub prologue: &'a Prologue,
+    pub convention: &'a CallingConvention,
+    pub forwarding: &'a Forwarding,
+    pub inlined: Option<&'a InlinedCall>,
+    pub need: Need,
+    pub planner: &'a mut Planner<'p>,
+}
+
+/// One site, before its arguments are known.
+struct Draft {
+    address: u64,
+    moment: Moment,
+    is_frameless: bool,
+    no_result: Option<&'static str>,
+    guard: Vec<Step>,
+    reentry: Option<Reentry>,
+    need: Need,
+}
+
+impl Draft {
+    fn at(address: u64, moment: Moment, need: Need) -> Self {
+        let (no_result, guard, reentry) = (None, Vec::new(), None);
+        Self { address, moment, is_frameless: false, no_result, guard, reentry, need }
+    }
+}
+
+impl FunctionPlanner<'_, '_> {
+    pub fn add(&mut self, site: &Site) -> Result<()> {
+        let Function { name, code, .. } = self.function;
+        let sites = &self.program.sites(self.function)?;
+        let own = || sites.instructions().filter(|instruction| code.contains(&instruction.address));
+        let probes = match site {
+            Site::Entry => self.entry(sites.entry, &sites.repeats)?,
+            Site::Return => self.exits(sites)?,
+            &Site::Offset(offset) => {
+                let starts = || own().map(|instruction| instruction.address - code.start);
+                if offset != 0 && !starts().any(|start| start == offset) {
+                    let before = starts().take_while(|&start| start < offset).last();
+                    let after = starts().find(|&start| start > offset);
+                    let nearest = before.into_iter().chain(after).collect();
+                    return Err(Error::NotBoundary { function: name.clone(), offset, nearest });
+                }
+                vec![self.inside(sites, offset, self.need)?]
+            }
+            Site::Offsets(glob) => {
+                let mut probes = Vec::new();
+                for &Instruction { address, is_nop, traps, .. } in own() {
+                    if offset_matches(glob, address - code.start) {
+                        let need = if is_nop || traps { Need::Optional } else { Need::Wanted };
+                        probes.push(self.inside(sites, address - code.start, need)?);
+                    }
+                }
+                probes
+            }
+        };
+        self.planner.plan.probes.extend(probes);
+        Ok(())
+    }
+
+    fn inside(&mut self, sites: &Sites, offset: u64, need: Need) -> Result<Probe> {
+        let address = self.function.code.start + offset;
+        let is_entry = address == sites.entry && sites.repeats.is_empty();
+        let moment = if is_entry { Moment::Entry } else { Moment::Offset };
+        let is_frameless = offset == 0 || is_entry;
+        self.probe(Draft { is_frameless, ..Draft::at(address, moment, need) })
+    }
+
+    /// The probe at `address`, after those that announce a hit there which is no call. Of two probes
+    /// on one instruction, the later runs first.
+    pub fn entry(&mut self, address: u64, repeats: &[Instruction]) -> Result<Vec<Probe>> {
+        let Forwarding { group, jumps, is_jumped_to, .. } = self.forwarding;
+        let mut probes = Vec::new();
+        let repeats = repeats
+            .iter()
+            .map(|from| (from, from.direct_target() == Some(address) && from.class != Class::Call));
+        let is_repeated = repeats.len() > 0 || *is_jumped_to;
+        for (from, is_taken) in repeats.chain(jumps.iter().map(|jump| (jump, true))) {
+            let condition = from.condition.map(Expression::condition);
+            // Both probes must see the same SP.
+            if condition == Some(None)
+                || from.writes(self.arch.sp)
+                || from.class == Class::Jump && from.is_indirect()
+            {
+                let problem =
+                    format!("the way on from {} is not understood", self.place(from.address));
+                self.planner.warn(format!("a call may count several times: {problem}"));
+                continue;
+            }
+            let test = condition.flatten().map(|holds| if is_taken { holds } else { holds.not() });
+            let guard =
+                [test.map(require).unwrap_or_default(), self.not_forwarded(from.address)].concat();
+            let reentry = Some(Reentry::Announces(*group));
+            let draft = Draft::at(from.address, Moment::Offset, Need::Wanted);
+            probes.push(self.probe(Draft { guard, reentry, ..draft })?);
+        }
+        probes.push(self.probe(Draft {
+            is_frameless: self.inlined.is_none(),
+            guard: self.not_forwarded(address),
+            reentry: is_repeated.then_some(Reentry::MayFollow(*group)),
+            ..Draft::at(address, Moment::Entry, self.need)
+        })?);
+        Ok(probes)
+    }
+
+    /// The steps that rule a hit out if another entry of the same function has made the call. The
+    /// frame must not be there at `site`.
+    fn not_forwarded(&self, site: u64) -> Vec<Step> {
+        let on_stack = Expression::register(self.arch.sp).load(Space::User, 8);
+        let own = self.arch.link.map_or(on_stack, Expression::register);
+        let others = self.forwarding.return_addresses.iter();
+        let others = others.map(|&address| Expression::relocated(address, site));
+        others.flat_map(|other| require(own.clone().with(Operation::Xor, other))).collect()
+    }
+
+    fn place(&self, address: u64) -> String {
+        let Function { name, code, .. } = self.function;
+        format!("{name}{}", offset_text(address.wrapping_sub(code.start) as i64))
+    }
+
+    fn exits(&mut self, sites: &Sites) -> Result<Vec<Probe>> {
+        let (name, extents) = (&self.function.name, self.program.extents(sites));
+        for &address in sites.unread() {
+            let place = self.place(address);
+            self.may_miss_returns(&format!("the bytes at {place} are not instructions"));
+        }
+        let mut exits: Vec<_> = sites.exits.iter().map(|exit| (exit.clone(), self.need)).collect();
+        for instruction in sites.likely_switches.iter().cloned() {
+            exits.push((Exit { kind: ExitKind::TailCall, instruction }, Need::Optional));
+        }
+        let mut probes = Vec::new();
+        for (exit, need) in exits {
+            let address = exit.instruction.address;
+            if self.forwarding.jumps.contains(&exit.instruction) {
+                continue;
+            }
+            let Some(mut guard) = guard(&exit, &extents, sites.parts[0].start) else {
+                if need != Need::Optional {
+                    let place = self.place(address);
+                    self.may_miss_returns(&format!("the condition at {place} is not understood"));
+                }
+                continue;
+            };
+            guard.extend(self.not_forwarded(address));
+            let (moment, no_result) = match exit.kind {
+                ExitKind::Return => (Moment::Return, None),
+                _ => (Moment::TailCall, Some("a tail call")),
+            };
+            let substitute = match self.substitute_for(&exit, sites).filter(|_| guard.is_empty()) {
+                Some(before) => {
+                    let no_result =
+                        no_result.or(before.writes(self.arch.result).then_some("not computed yet"));
+                    let draft = Draft { no_result, ..Draft::at(before.address, moment, need) };
+                    Some(Box::new(self.probe(draft)?))
+                }
+                None => None,
+            };
+            let draft =
+                Draft { is_frameless: true, no_result, guard, ..Draft::at(address, moment, need) };
+            probes.push(Probe { substitute, ..self.probe(draft)? });
+        }
+        if sites.exits.is_empty() && self.need == Need::Essential {
+            self.planner.warn(format!("{name} never returns"));
+        }
+        Ok(probes)
+    }
+
+    fn may_miss_returns(&mut self, problem: &str) {
+        self.planner.warn(format!("returns may be missed: {problem}"));
+    }
+
+    /// The instruction before `exit`, if each run of either means one of the other.
+    fn substitute_for<'s>(&self, exit: &Exit, sites: &'s Sites) -> Option<&'s Instruction> {
+        let address = exit.instruction.address;
+        let before = sites.body.before(address).next().filter(|own| own.class == Class::Other)?;
+        // No case of a switch begins between the end of a frame and its return.
+        let ends_frame = before.writes(self.arch.sp);
+        let has_cases =
+            || sites.instructions().any(|jump| jump.class == Class::Jump && jump.is_indirect());
+        (!sites.body.targets.contains(&address) && (ends_frame || !has_cases())).then_some(before)
+    }
+
+    fn probe(&mut self, draft: Draft) -> Result<Probe> {
+        let Self { program, arch, function, prologue, convention, inlined, .. } = *self;
+        let Draft { address, moment, is_frameless, no_result, guard, reentry, need } = draft;
+        let relocate = &|target| Expression::relocated(target, address);
+        let cfa = match program.go.as_ref().and_then(|go| go.cfa_offset(arch, address)) {
+            Some(offset) => Some(Expression::register(arch.sp).plus(offset)),
+            None if is_frameless => Some(bare_cfa(arch)),
+            None if self.planner.sources.is_empty() => None,
+            None => program.cfa_expression(address, Space::User),
+        };
+        let site = SiteContext {
+            arch,
+            symbol: &function.symbol,
+            address,
+            view: inlined.map_or((moment == Moment::Entry).then_some(0), |call| call.start.view),
+            inlined: inlined.and_then(|call| call.start.entry),
+            convention,
+            // To the function that holds it, an inlined call begins at some offset.
+            moment: if inlined.is_some() { Moment::Offset } else { moment },
+            space: Space::User,
+            is_frameless,
+            cfa,
+            prologue,
+            no_result,
+            relocate,
+            find_symbol: &|name| {
+                let places = program.symbols_called(name).into_iter();
+                places.map(|(address, size)| (relocate(address), size)).collect()
+            },
+            advice: "build it with -g, install its debug file",
+        };
+        let sp = reentry.map(|_| Expression::register(arch.sp).then(Operation::Number, 0));
+        let (steps, arguments) = match (reentry, sp.unwrap_or_default()) {
+            (Some(Reentry::Announces(_)), sp) => ([guard, sp].concat(), Vec::new()),
+            (_, sp) => self.planner.arguments(&site, guard, sp)?,
+        };
+        let file_offset =
+            program.elf.file_offset_of(address).ok_or(runwind_elf::Error::Unmapped(address))?;
+        let (name, start) = inlined
+            .map_or((&function.name, function.code.start), |call| (&call.name, call.address()));
+        Ok(Probe {
+            function: name.clone(),
+            offset: address.wrapping_sub(start) as i64,
+            moment,
+            place: Place::File(file_offset),
+            steps,
+            arguments,
+            reentry,
+            need,
+            substitute: None,
+        })
+    }
+}
+
+/// The steps that rule a hit out unless the instruction does leave the function, whose code is
+/// `extents` and begins at `start`.
+fn guard(exit: &Exit, extents: &[Range<u64>], start: u64) -> Option<Vec<Step>> {
+    let Instruction { address, condition, target, .. } = exit.instruction;
+    let mut tests = Vec::new();
+    if let Some(condition) = condition {
+        let is_taken = Expression::condition(condition)?;
+        tests.push(if exit.kind == ExitKind::FallThrough { is_taken.not() } else { is_taken });
+    }
+    let computed = match target.filter(|_| exit.kind == ExitKind::TailCall) {
+        Some(Target::Computed(operand)) => Some(Expression::operand(operand, address)),
+        Some(Target::Loaded(operand)) => {
+            Some(Expression::operand(operand, address).load(Space::User, 8))
+        }
+        _ => None,
+    };
+    if let Some(target) = computed {
+        if extents.len() > MAX_EXTENTS {
+            return None;
+        }
+        // A computed jump to the entry fires the entry's probe, so it counts as a call.
+        let around = |code: &Range<u64>| {
+            [code.start..code.end.min(start), code.start.max(start + 1)..code.end]
+        };
+        let inside = extents.iter().flat_map(around).filter(|code| !code.is_empty());
+        tests.extend(inside.map(|code| target.clone().lies_outside(code, address)));
+    }
+    Some(tests.into_iter().flat_map(require).collect())
+}
+
+/// The steps that rule a hit out if `test` is 0.
+fn require(test: Expression) -> Vec<Step> {
+    test.then(Operation::Require, 0)
+}
