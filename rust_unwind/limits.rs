@@ -1,11 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Every bound that the module sets. Documentation/safety.md lists them for users.
-
-/// All that one privileged session holds, or all others together, in bytes.
-pub(crate) fn session_memory() -> u64 {
-    u64::from(crate::sys::session_memory_mib()) << 20
-}
+//! Every fixed bound that the module sets. The manual lists them for users. Needs no kernel.
 
 pub(crate) const MAX_DEPTH: u32 = 65_536;
 /// Reads of sections and tables in one walk. A lookup takes about 30, and a cached rule none.
@@ -14,7 +9,7 @@ pub(crate) const WALK_READS: u64 = 1 << 21;
 pub(crate) const READS_PER_FAULT: u64 = 256;
 /// A read from the page cache, in the place of a fault, counts as this many.
 pub(crate) const READS_PER_CACHED_PAGE: u64 = 16;
-/// Includes the dozen frames of the interrupt, which are dropped.
+/// A kernel stack includes the dozen frames of the interrupt, which are dropped.
 pub(crate) const KERNEL_DEPTH: usize = 112;
 pub(crate) const MAX_FREQUENCY: u32 = 20_000;
 /// Each period that a session asks for has a clock, which every context switch consults.
@@ -34,8 +29,9 @@ pub(crate) const MAX_STACK_COPY_SIZE: u32 = 64 << 20;
 
 pub(crate) const MAX_SECTION_SIZE: u32 = 256 << 20;
 pub(crate) const MAX_SEGMENTS: u32 = 256;
-/// Those that have not been forgotten.
+/// Objects that have not been forgotten.
 pub(crate) const MAX_OBJECTS: usize = 1 << 18;
+pub(crate) const MAX_OBJECT_ID: u32 = 0x7fff_ffff;
 /// A user can make objects at will, so their files leave the rest to root's.
 pub(crate) const MAX_OBJECTS_OF_USERS: usize = MAX_OBJECTS / 2;
 /// RETIRE_OBJECTS looks at this many mappings of one file.

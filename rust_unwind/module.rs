@@ -2,6 +2,13 @@
 
 //! Unwinds user stacks from SFrame data.
 //!
+//! Each folder imports only those after it: `ioctl`, `source`, `record`, `unwinder`, `sys`, `arch`,
+//! `core`. A file that says "Needs no kernel" is also compiled and tested on the host.
+//!
+//! Atomics are the `kernel` crate's, except where a sample or a context switch passes, and in the
+//! core. Each operation of those is a call to a C helper, and Linux 6.18 has none for a pointer, a
+//! `bool` or a bitwise change.
+//!
 //! Lock order: a device's sampling or its probes, then a session's configuration. A change of an
 //! object's sections, then the objects. A device's ranges, then all ranges. The ring's locks are taken
 //! alone. None is taken in an interrupt, and none that a walk needs is held while user memory is
@@ -15,30 +22,21 @@
     clippy::unwrap_used
 )]
 
-mod abi_checks;
 mod arch;
-mod argument;
-mod budget;
-mod code_map;
-mod counters;
-mod device;
+mod ioctl;
 mod limits;
-mod moved_text;
-mod objects;
-mod pristine;
-mod ranges;
 mod record;
-mod request;
 mod source;
 mod sys;
-mod tables;
-mod trampolines;
-mod unwinder;
-mod walker;
-
-#[allow(dead_code, missing_docs, non_camel_case_types, unreachable_pub)]
-#[path = "uapi/rust_unwind.rs"]
 mod uapi;
+mod unwinder;
+
+// Some of the kernel's structures hold empty ones, which the lint takes for improper.
+#[allow(dead_code, improper_ctypes, non_camel_case_types, unreachable_pub)]
+#[allow(clippy::undocumented_unsafe_blocks)]
+mod glue {
+    include!(env!("RUST_UNWIND_GLUE"));
+}
 
 // Userspace needs parts of the core that the module does not.
 #[allow(dead_code, unreachable_pub, unused_imports)]
@@ -67,9 +65,9 @@ impl kernel::Module for RustUnwind {
         // SAFETY: This runs once, and the device comes last. The module is dropped only when the
         // kernel has seen that no reference to it is left, and then it gives out no more.
         unsafe {
-            ranges::init();
+            unwinder::ranges::init();
             let _barrier = unload::Barrier::new()?;
-            Ok(Self { _device: misc_device::Registration::new::<device::Device>()?, _barrier })
+            Ok(Self { _device: misc_device::Registration::new::<ioctl::Device>()?, _barrier })
         }
     }
 }

@@ -2,43 +2,79 @@
 
 //! What the module needs from each architecture, beyond the core's `Arch`. Any context.
 //!
-//! Each file has the same items:
-//!
-//! - `Native`: the core's `Arch`.
-//! - `REGISTER_COUNT` and `by_dwarf_number`: the glue's registers, in DWARF's order.
-//! - `GENERAL_REGISTERS` and `LINK_REGISTER`: how many of those a probe has, and which a call sets.
-//! - `RED_ZONE`: how far below SP a function may keep data.
-//! - `FRAME_RECORD_RETURN_ADDRESS`: where that is from FP, if FP points to the caller's FP.
-//! - `pushed_by_call`: from the SP at a function's entry to the SP of its caller.
-//! - `untagged` and `return_address_mask`: which bits of a pointer are its address.
-//! - `SIGNAL_FRAME_ALIGNMENT` and `is_signal_frame`: how to spot a signal frame near the top of
-//!   the alternate stack, given a reader of its words and that stack's start and size.
-//! - `compat_interrupted_sp`: the SP that a 32-bit signal frame has saved, if these words are one.
-//! - `vector_length`: the bytes of a thread's vectors, where frames' sizes depend on that.
-//! - `in_uprobe_trampoline` and `call_to_uprobe_trampoline`: the kernel's own user code, where it
-//!   is more than a breakpoint.
-//! - `can_read_inline` and `read_inline`: the fast way to read a stack word.
+//! Each folder has a type `Native` with these two traits, and the `ru_arch_` functions of glue.h.
 
 #[cfg(CONFIG_ARM64)]
 mod arm64;
 #[cfg(CONFIG_S390)]
 mod s390x;
-#[cfg(CONFIG_S390)]
-mod s390x_branch;
+mod user_abi;
 #[cfg(CONFIG_X86_64)]
 mod x86_64;
-#[cfg(CONFIG_X86_64)]
-mod x86_64_uprobes;
-
-#[cfg(CONFIG_ARM64)]
-pub(crate) use arm64::*;
-#[cfg(CONFIG_S390)]
-pub(crate) use s390x::*;
-#[cfg(CONFIG_X86_64)]
-pub(crate) use {x86_64::*, x86_64_uprobes::*};
 
 #[cfg(not(any(CONFIG_ARM64, CONFIG_S390, CONFIG_X86_64)))]
 compile_error!("rust_unwind supports x86-64, arm64 and s390x");
 
-/// How far below the top of a stack a signal frame can start. AMX state alone takes 11 KiB.
-pub(crate) const SIGNAL_FRAME_REACH: u64 = 16 << 10;
+use kernel::task::Task;
+
+use crate::glue::{kprobe, pt_regs};
+#[cfg(CONFIG_ARM64)]
+pub(crate) use arm64::Native;
+#[cfg(CONFIG_S390)]
+pub(crate) use s390x::Native;
+pub(crate) use user_abi::{TrampolineFrame, UserAbi};
+#[cfg(CONFIG_X86_64)]
+pub(crate) use x86_64::Native;
+
+/// How the kernel runs on an architecture.
+pub(crate) trait KernelArch: UserAbi {
+    /// The words that `ru_arch_registers` writes. `ru_arch_general` writes no more.
+    const REGISTER_COUNT: usize = Self::CONVENTION.general_registers as usize;
+    /// Whether a hardware counter interrupts the thread whose events it has counted.
+    const SAMPLES_COUNTERS: bool = true;
+
+    /// Puts the words of `ru_arch_registers` in DWARF's order.
+    fn sort_by_dwarf_number(_registers: &mut [u64]) {}
+
+    /// The bytes of a thread's vectors, where the sizes of frames depend on that.
+    fn vector_length(_task: &Task) -> u64 {
+        0
+    }
+
+    /// Whether [`Self::read_inline`] works on this machine.
+    fn can_read_inline() -> bool;
+
+    /// The user's word at `start + offset`, or `otherwise` if that faults or `offset` is not below
+    /// `span`.
+    ///
+    /// # Safety
+    ///
+    /// Page faults are disabled. `span` is 0, or else [`Self::can_read_inline`] holds and
+    /// `start + span` is a user address.
+    unsafe fn read_inline(start: u64, offset: u64, span: u64, otherwise: u64) -> u64;
+
+    /// Runs `handler` for a uprobe that is `offset` bytes into its file.
+    ///
+    /// # Safety
+    ///
+    /// The caller is that uprobe's handler, and was given `regs`.
+    unsafe fn around_uprobe(_regs: *mut pt_regs, _offset: u64, handler: impl FnOnce()) {
+        handler();
+    }
+
+    /// Runs `handler` for the kprobe at `address`. Returns whether the kernel must skip the
+    /// instruction.
+    ///
+    /// # Safety
+    ///
+    /// The caller is the `pre_handler` of `kprobe`, and was given `regs`.
+    unsafe fn around_kprobe(
+        _regs: *mut pt_regs,
+        _kprobe: *mut kprobe,
+        _address: u64,
+        handler: impl FnOnce(),
+    ) -> bool {
+        handler();
+        false
+    }
+}

@@ -10,9 +10,9 @@ use crate::uapi;
 #[derive(Clone, Copy)]
 pub(crate) struct Sample<'a> {
     pub(crate) thread: Thread<'a>,
-    /// For a wait, when that began.
+    /// When it was taken, or when its wait began.
     pub(crate) time: u64,
-    /// Innermost first.
+    /// The kernel stack, innermost first.
     pub(crate) kernel: &'a [u64],
     pub(crate) kind: Kind<'a>,
 }
@@ -22,8 +22,9 @@ pub(crate) struct Sample<'a> {
 pub(crate) enum Kind<'a> {
     /// A period of START's clock, or the answer to a request.
     Plain,
-    /// So many events, or nanoseconds of a clock.
+    /// So many events, or nanoseconds of a clock, of the source that was started with this id.
     Events {
+        id: u32,
         count: u64,
     },
     /// So many nanoseconds off the CPU.
@@ -47,7 +48,7 @@ pub(super) enum UserStack {
     NotReached,
 }
 
-/// Returns whether there was room.
+/// Writes the record of `sample`. Returns whether there was room.
 #[inline(always)]
 pub(super) fn write(stream: &Stream, sample: &Sample<'_>, names: Names, user: UserStack) -> bool {
     let Sample { thread, time, kernel, kind } = *sample;
@@ -63,9 +64,9 @@ pub(super) fn write(stream: &Stream, sample: &Sample<'_>, names: Names, user: Us
     let sample =
         uapi::rust_unwind_sample { record, cookie, time, pid, tid, cpu, kernel_depth, comm };
     let if_unreached = |flag| if is_unreached { flag } else { 0 };
-    let write_weighted = |weight, flags| {
+    let write_weighted = |weight, flags, event| {
         let flags = flags | if_unreached(uapi::RUST_UNWIND_WEIGHTED_NOT_REACHED);
-        let weighted = uapi::rust_unwind_weighted { sample, weight, flags, reserved: 0 };
+        let weighted = uapi::rust_unwind_weighted { sample, weight, flags, event };
         stream.ring.write_sample(uapi::RUST_UNWIND_RECORD_WEIGHTED, &weighted, kernel, &[])
     };
     match kind {
@@ -77,8 +78,8 @@ pub(super) fn write(stream: &Stream, sample: &Sample<'_>, names: Names, user: Us
             }
             is_written
         }
-        Kind::Events { count } => write_weighted(count, 0),
-        Kind::Wait { length } => write_weighted(length, uapi::RUST_UNWIND_WEIGHTED_WAIT),
+        Kind::Events { id, count } => write_weighted(count, 0, id),
+        Kind::Wait { length } => write_weighted(length, uapi::RUST_UNWIND_WEIGHTED_WAIT, 0),
         Kind::Hit { probe, value_count, values } => {
             let flags = if_unreached(uapi::RUST_UNWIND_HIT_NOT_REACHED);
             let hit = uapi::rust_unwind_hit { sample, probe, flags, value_count, reserved: 0 };

@@ -4,34 +4,24 @@
 
 use kernel::prelude::*;
 
-use crate::argument::{reserved, user_slice};
 use crate::sys::cgroup::Cgroup;
 use crate::sys::task::Thread;
-use crate::sys::{self, charged, filled};
-use crate::uapi;
+use crate::sys::{charged, filled};
 
 pub(crate) struct Filter {
-    /// By number.
+    /// Whether each CPU passes, by its number.
     cpus: KVVec<bool>,
     cgroup: Option<Cgroup>,
 }
 
 impl Filter {
-    /// Sleeps.
-    pub(crate) fn new(request: &uapi::rust_unwind_filter) -> Result<Self> {
-        if request.cpu_count > sys::cpu_limit() {
-            return Err(ERANGE);
+    /// Without any `numbers`, every CPU passes. Sleeps.
+    pub(crate) fn new(numbers: &[u32], cgroup: Option<Cgroup>) -> Result<Self> {
+        let mut cpus =
+            filled(kernel::cpu::nr_cpu_ids() as usize, charged(), || numbers.is_empty())?;
+        for &number in numbers {
+            *cpus.get_mut(number as usize).ok_or(ERANGE)? = true;
         }
-        let mut cpus = filled(sys::cpu_limit() as usize, charged(), || request.cpu_count == 0)?;
-        let size = (request.cpu_count as usize).saturating_mul(size_of::<u32>());
-        let mut numbers = user_slice(request.cpus, size).reader();
-        while !numbers.is_empty() {
-            *cpus.get_mut(numbers.read::<u32>()? as usize).ok_or(ERANGE)? = true;
-        }
-        let cgroup = match request.flags & uapi::RUST_UNWIND_FILTER_CGROUP {
-            0 => reserved(request.cgroup as u32).map(|()| None)?,
-            _ => Some(Cgroup::open(request.cgroup)?),
-        };
         Ok(Self { cpus, cgroup })
     }
 

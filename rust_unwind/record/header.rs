@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The first word of every record.
+//! Records as words, the first of which is a header. Any context.
 
-use crate::sys::plain;
+use kernel::transmute::AsBytes;
+
 use crate::uapi;
 
 /// The header of a record that is a `T` and then `extra_words`.
@@ -12,8 +13,13 @@ pub(super) fn header<T>(kind: u32, extra_words: usize) -> uapi::rust_unwind_reco
 }
 
 pub(super) fn header_word(record: uapi::rust_unwind_record) -> u64 {
-    let mut word = [0];
-    plain::bytes_mut(&mut word).copy_from_slice(plain::bytes(&[record]));
-    let [word] = word;
+    let mut word = 0u64;
+    AsBytes::as_bytes_mut(&mut word).copy_from_slice(AsBytes::as_bytes(&record));
     word
+}
+
+pub(super) fn words<T: AsBytes>(values: &[T]) -> &[u64] {
+    const { assert!(align_of::<T>() == 8) };
+    // SAFETY: Every byte is initialised, and `T` is aligned to, and so a multiple of, a word.
+    unsafe { core::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values) / 8) }
 }

@@ -2,24 +2,24 @@
 
 //! The one way from a sample, of any source, to its records in the ring.
 
-pub(crate) mod echo;
+mod counters;
 mod encode;
 pub(crate) mod filter;
 mod handoff;
 mod header;
 pub(crate) mod pending;
 mod reentry;
-pub(crate) mod ring;
+mod ring;
 mod stream;
 
+use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicU32};
 
 use kernel::pid_namespace::PidNamespace;
 use kernel::prelude::*;
 use kernel::sync::{aref::ARef, new_mutex, Arc, ArcBorrow, Mutex};
 
-use crate::counters::Counters;
+use crate::sys::counter::Usage;
 use crate::sys::interrupt::Interrupted;
 use crate::sys::mm::{self, AddressSpace};
 use crate::sys::once::OnceBox;
@@ -29,12 +29,13 @@ use crate::sys::unload::ModuleRef;
 use crate::sys::{self, charged};
 use crate::unwinder::Unwinder;
 use crate::{limits, uapi};
+use counters::Counters;
 use encode::UserStack;
 pub(crate) use encode::{Kind, Sample};
 use filter::Filter;
 use pending::Pending;
-pub(crate) use reentry::Origin;
-use reentry::{AtWork, Verdict};
+pub(crate) use reentry::{kernel_probe_origin, rule::Origin};
+use reentry::{rule::Verdict, Walking};
 use ring::OpenTrace;
 pub(crate) use stream::{Config, Stream};
 
@@ -51,8 +52,10 @@ pub(crate) struct Recorder {
     pub(crate) filter: OnceBox<Filter>,
     stream: OnceBox<Stream>,
     /// Workers that are to read another thread, and have not finished.
-    pub(crate) requests: AtomicU32,
+    pub(crate) requests: Usage,
+    pub(crate) counters: Counters,
     shows_kernel: AtomicBool,
+    /// It only cuts the attempts of workers short, so nothing relies on its ordering.
     closed: AtomicBool,
     pub(crate) module: ModuleRef,
 }
@@ -66,16 +69,13 @@ impl Recorder {
             config <- new_mutex!(Config::DEFAULT),
             filter: OnceBox::new(),
             stream: OnceBox::new(),
-            requests: AtomicU32::new(0),
+            requests: Usage::new(),
+            counters: Counters::default(),
             shows_kernel: AtomicBool::new(true),
             closed: AtomicBool::new(false),
             module: ModuleRef::new(),
         });
         Arc::pin_init(recorder, charged())
-    }
-
-    pub(crate) fn counters(&self) -> &Counters {
-        &self.unwinder.counters
     }
 
     /// Fails with EBUSY once there is a stream. Sleeps.
@@ -159,7 +159,9 @@ impl Recorder {
             return;
         };
         match origin {
-            Origin::KernelProbe | Origin::EchoOfWalk => pending.has_kernel_hit.store(true, Relaxed),
+            Origin::KernelProbe | Origin::KernelProbeAfterWalk => {
+                pending.has_kernel_hit.store(true, Relaxed)
+            }
             Origin::Switch => pending.has_switch.store(true, Relaxed),
             _ => {}
         }
@@ -214,7 +216,7 @@ impl Recorder {
     fn write(&self, stream: &Stream, sample: &Sample<'_>, user: UserStack) -> bool {
         let kernel = if self.shows_kernel() { sample.kernel } else { &[] };
         let names = sample.thread.names(&self.pid_namespace);
-        let counters = self.counters();
+        let counters = &self.counters;
         counters.samples.add(1);
         let is_written = encode::write(stream, &Sample { kernel, ..*sample }, names, user);
         if !is_written {
@@ -253,7 +255,7 @@ impl Recorder {
                 settle(stream.trace(&self.unwinder, cookie, thread, space, || ()))
             };
             // SAFETY: The caller's promise.
-            if let Some(is_confirmed) = unsafe { mm::visit(thread, walk) } {
+            if let Some(is_confirmed) = unsafe { mm::visit(thread.0, walk) } {
                 return is_confirmed;
             }
         }
@@ -264,9 +266,9 @@ impl Recorder {
     #[inline(always)]
     pub(crate) fn run_pending(&self, pending: &Pending, runner: u64, is_urgent: bool) {
         let Some(stream) = self.stream() else { return };
-        let _at_work = AtWork::begin(pending.generation());
+        let _walking = Walking::begin(pending.generation());
         if pending.has_kernel_hit.load(Relaxed) {
-            echo::note_walk(runner);
+            reentry::note_walk(runner);
         }
         if !is_urgent && pending.close_if_empty() {
             return;

@@ -11,6 +11,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64, AtomicU8};
 use kernel::prelude::*;
 use kernel::sync::ArcBorrow;
 
+use super::reentry::rule::OwnWalk;
 use crate::limits;
 use crate::sys::task::{self, Thread};
 use crate::sys::task_work::{Owner, TaskWork};
@@ -28,7 +29,9 @@ pub(super) fn ways<T>(table: &[T]) -> impl Iterator<Item = &T> {
     table.get(first..).and_then(<[T]>::first_chunk::<WAYS>).map_or(&[][..], |ways| ways).iter()
 }
 
-/// One waiting walk. Only its thread, and interrupts on top of that thread, change it.
+/// One waiting walk. Only its thread, and interrupts on top of that thread, change it. `is_open` and
+/// `samples` are `SeqCst`, so that an interrupt either finds the walk closed, or has its sample
+/// counted before `close` reads the count.
 #[derive(Default)]
 pub(crate) struct Pending {
     cookie: AtomicU64,
@@ -43,7 +46,7 @@ pub(crate) struct Pending {
 }
 
 impl Pending {
-    /// Sets it up for the current thread.
+    /// Sets the walk up for the current thread.
     pub(crate) fn open(&self, cookie: u64, generation: u8) {
         self.cookie.store(cookie, Relaxed);
         self.exec_id.store(Thread(current!()).exec_id(), Relaxed);
@@ -62,7 +65,7 @@ impl Pending {
         self.generation.load(Relaxed)
     }
 
-    /// False after an exec, when the stack that the samples had is gone.
+    /// Whether `thread` still has the stack of the samples, which an exec takes away.
     pub(crate) fn is_of_program_in(&self, thread: Thread<'_>) -> bool {
         thread.exec_id() == self.exec_id.load(Relaxed)
     }
@@ -78,7 +81,7 @@ impl Pending {
         self.samples.load(SeqCst)
     }
 
-    /// Closes it if all its samples were lost, and returns whether it has.
+    /// Closes the walk if all its samples were lost, and returns whether it has.
     pub(super) fn close_if_empty(&self) -> bool {
         if self.samples.load(SeqCst) != 0 {
             return false;
@@ -90,20 +93,12 @@ impl Pending {
     }
 }
 
-/// The current thread's walk in one session.
-pub(super) enum Own<'a> {
-    None,
-    Open(&'a Pending),
-    /// The trace has its number of samples, and the task_work has not returned yet.
-    Closing,
-}
-
 pub(crate) struct PendingWalks<O: Owner>(KVVec<TaskWork<O>>);
 
 impl<O: Owner<Data = Pending>> PendingWalks<O> {
     const COUNT: usize = limits::PENDING_THREADS + WAYS;
     const PLACE_SIZE: usize = size_of::<TaskWork<O>>();
-    /// The memory that it takes.
+    /// The memory that the table takes.
     pub(super) const SIZE: usize = Self::COUNT * Self::PLACE_SIZE;
 
     /// Sleeps.
@@ -112,18 +107,18 @@ impl<O: Owner<Data = Pending>> PendingWalks<O> {
     }
 
     /// Any context.
-    pub(super) fn of_current(&self) -> Own<'_> {
-        let mut own = Own::None;
+    pub(super) fn of_current(&self) -> OwnWalk<&Pending> {
+        let mut own = OwnWalk::None;
         for work in ways(&self.0).filter(|work| work.belongs_to_current()) {
             if work.data.is_open.load(SeqCst) {
-                return Own::Open(&work.data);
+                return OwnWalk::Open(&work.data);
             }
-            own = Own::Closing;
+            own = OwnWalk::Closing;
         }
         own
     }
 
-    /// Has the current thread walk its stack on its way out. Only where preemption is off.
+    /// Queues a walk as task_work of the current thread. Only where preemption is off.
     #[inline(always)]
     pub(super) fn queue(
         &self,

@@ -10,12 +10,12 @@ use kernel::prelude::*;
 use kernel::sync::{new_condvar, new_mutex, new_spinlock};
 use kernel::sync::{CondVar, CondVarTimeoutResult, Mutex, SpinLock};
 use kernel::time::msecs_to_jiffies;
+use kernel::transmute::AsBytes;
+use kernel::uaccess::UserSliceWriter;
 
-use super::header::{header, header_word};
-use crate::argument::user_slice;
+use super::header::{header, header_word, words};
 use crate::runwind_core::ring::{Reservation, Ring};
 use crate::runwind_core::trace::FrameWords;
-use crate::sys::plain::{self, Plain};
 use crate::sys::{charged, filled};
 use crate::uapi;
 
@@ -45,7 +45,7 @@ pub(super) trait Payload {
 /// A trace that is written but not yet visible. It must be committed or discarded.
 #[must_use]
 pub(crate) struct OpenTrace<'a> {
-    queue: &'a Queue,
+    ring: &'a RecordRing,
     reservation: Reservation<'a>,
     record: uapi::rust_unwind_record,
     sample_count: Option<&'a AtomicU64>,
@@ -55,9 +55,9 @@ pub(crate) struct OpenTrace<'a> {
 impl OpenTrace<'_> {
     /// An urgent trace does not wait for a batch to gather. Not in interrupts.
     pub(crate) fn commit(self, sample_count: u64, urgent: bool) {
-        let queue = self.queue;
+        let ring = self.ring;
         self.commit_quietly(sample_count, urgent);
-        queue.wake_if_ready();
+        ring.wake_if_ready();
     }
 
     /// Commits without waking the reader. Any context.
@@ -66,7 +66,7 @@ impl OpenTrace<'_> {
             word.store(sample_count, Relaxed);
         }
         if urgent || self.has_handoff {
-            self.queue.mark_urgent();
+            self.ring.mark_urgent();
         }
         self.reservation.commit(header_word(self.record));
     }
@@ -78,40 +78,41 @@ impl OpenTrace<'_> {
     }
 }
 
+/// Its `SeqCst` accesses are ordered with the fence in `is_ready`, so no wake-up is lost.
 #[pin_data]
-pub(crate) struct Queue {
+pub(crate) struct RecordRing {
     ring: Ring<KVVec<AtomicU64>>,
     /// The reader should not wait with what lies before this position.
     urgent_until: AtomicU64,
     /// The reader should return, even with nothing.
     interrupted: AtomicBool,
     #[pin]
-    bell: CondVar,
+    readable: CondVar,
     #[pin]
-    bell_lock: SpinLock<()>,
+    wait_lock: SpinLock<()>,
     #[pin]
     reader: Mutex<()>,
 }
 
-impl Queue {
+impl RecordRing {
     /// Sleeps.
     pub(crate) fn new(size: u32) -> Result<Pin<KBox<Self>>> {
         let words = filled(size as usize / 8, charged(), AtomicU64::default)?;
-        let queue = pin_init!(Self {
+        let ring = pin_init!(Self {
             ring: Ring::new(words),
             urgent_until: AtomicU64::new(0),
             interrupted: AtomicBool::new(false),
-            bell <- new_condvar!(),
-            bell_lock <- new_spinlock!(()),
+            readable <- new_condvar!(),
+            wait_lock <- new_spinlock!(()),
             reader <- new_mutex!(()),
         });
-        KBox::pin_init(queue, charged())
+        KBox::pin_init(ring, charged())
     }
 
     /// Writes a record of the type `kind`, with its own header in place of the first word of `fixed`.
     /// Returns whether there was room. Any context.
     #[inline(always)]
-    pub(super) fn write_sample<T: Plain>(
+    pub(super) fn write_sample<T: AsBytes>(
         &self,
         kind: u32,
         fixed: &T,
@@ -123,7 +124,7 @@ impl Queue {
         let Some(mut out) = self.ring.reserve(record.size as usize / 8, spare) else {
             return false;
         };
-        out.append(plain::words(slice::from_ref(fixed)).get(1..).unwrap_or_default());
+        out.append(words(slice::from_ref(fixed)).get(1..).unwrap_or_default());
         out.append(kernel);
         out.append(values);
         out.commit(header_word(record));
@@ -153,9 +154,12 @@ impl Queue {
         let sample_count = reservation.defer();
         reservation.append(&[cookie, pair_word(frames.len() as u32, end)]);
         reservation.append(frames.as_flattened());
-        let has_handoff = handoff.map(|handoff| handoff.write(&mut reservation)).is_some();
+        let has_handoff = handoff.is_some();
+        if let Some(handoff) = handoff {
+            handoff.write(&mut reservation);
+        }
         let record = header::<uapi::rust_unwind_trace>(uapi::RUST_UNWIND_RECORD_TRACE, extra);
-        Some(OpenTrace { queue: self, reservation, record, sample_count, has_handoff })
+        Some(OpenTrace { ring: self, reservation, record, sample_count, has_handoff })
     }
 
     /// Whether the reader has a batch's worth left to take. Any context.
@@ -175,8 +179,8 @@ impl Queue {
     }
 
     fn wake(&self) {
-        drop(self.bell_lock.lock());
-        self.bell.notify_all();
+        drop(self.wait_lock.lock());
+        self.readable.notify_all();
     }
 
     fn is_ready(&self) -> bool {
@@ -194,54 +198,54 @@ impl Queue {
         }
     }
 
-    /// READ. It calls `meanwhile` at first, and again and again while it waits. Sleeps.
-    pub(crate) fn read(
-        &self,
-        request: &mut uapi::rust_unwind_read,
-        meanwhile: impl Fn(),
-    ) -> Result {
-        self.wait(request.timeout_ms, meanwhile)?;
+    /// Moves whole records to `out`. Returns their bytes, and the size of the next record if that
+    /// does not fit. Sleeps.
+    pub(crate) fn read(&self, mut out: UserSliceWriter) -> Result<(u32, Option<u32>)> {
         let _only_reader = self.reader.lock();
-        let mut out = user_slice(request.buffer, request.capacity as usize).writer();
-        (request.length, request.next_size) = (0, 0);
-
+        let mut length = 0u32;
         while let Some(first) = self.ring.peek() {
-            let mut record = [uapi::rust_unwind_record::default()];
-            plain::bytes_mut(&mut record).copy_from_slice(&first.to_ne_bytes());
-            let [uapi::rust_unwind_record { size, type_, .. }] = record;
-            let words = size as usize / 8;
-            if u32::from(type_) != uapi::RUST_UNWIND_RECORD_PADDING {
-                if size as usize > out.len() {
-                    request.next_size = size;
+            let mut record = uapi::rust_unwind_record::default();
+            record.as_bytes_mut().copy_from_slice(&first.to_ne_bytes());
+            let count = record.size as usize / 8;
+            if u32::from(record.type_) != uapi::RUST_UNWIND_RECORD_PADDING {
+                if record.size as usize > out.len() {
                     self.mark_urgent();
-                    break;
+                    return Ok((length, Some(record.size)));
                 }
-                let copied =
-                    self.ring.front(words).ok_or(EIO)?.parts().iter().try_for_each(|part| {
-                        // SAFETY: The record is committed, so only the reader writes to it, in `pop`.
-                        out.write_slice(unsafe { plain::settled_bytes(part) })
-                    });
-                match copied {
-                    Ok(()) => request.length = request.length.saturating_add(size),
+                match self.copy_front(count, &mut out) {
+                    Ok(()) => length = length.saturating_add(record.size),
                     // The records before this one have left the ring, so they must be reported.
-                    Err(_) if request.length > 0 => break,
+                    Err(EFAULT) if length > 0 => break,
                     Err(error) => return Err(error),
                 }
             }
-            self.ring.pop(words);
+            self.ring.pop(count);
+        }
+        Ok((length, None))
+    }
+
+    /// Copies the oldest record, which is committed and has `count` words. The caller is the reader.
+    fn copy_front(&self, count: usize, out: &mut UserSliceWriter) -> Result {
+        for part in self.ring.front(count).ok_or(EIO)?.parts() {
+            // SAFETY: An atomic word has the layout of a word. The record is committed, so only
+            // the reader writes to it, in `pop`.
+            out.write_slice(unsafe {
+                slice::from_raw_parts(part.as_ptr().cast(), size_of_val(part))
+            })?;
         }
         Ok(())
     }
 
-    fn wait(&self, mut timeout_ms: u32, meanwhile: impl Fn()) -> Result {
+    /// Waits for a batch. It calls `meanwhile` at first, and again and again while it waits. Sleeps.
+    pub(crate) fn wait(&self, mut timeout_ms: u32, meanwhile: impl Fn()) -> Result {
         loop {
             meanwhile();
-            let mut guard = self.bell_lock.lock();
+            let mut guard = self.wait_lock.lock();
             if timeout_ms == 0 || self.is_ready() {
                 break;
             }
             let slice = timeout_ms.min(LOOK_EVERY_MS);
-            match self.bell.wait_interruptible_timeout(&mut guard, msecs_to_jiffies(slice)) {
+            match self.readable.wait_interruptible_timeout(&mut guard, msecs_to_jiffies(slice)) {
                 CondVarTimeoutResult::Signal { .. } => return Err(EINTR),
                 CondVarTimeoutResult::Timeout => timeout_ms = timeout_ms.saturating_sub(slice),
                 CondVarTimeoutResult::Woken { .. } => break,

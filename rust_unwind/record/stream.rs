@@ -7,15 +7,15 @@ use kernel::sync::Arc;
 
 use super::handoff::{Handoff, StackLimit};
 use super::pending::PendingWalks;
-use super::ring::{OpenTrace, Queue};
+use super::ring::{OpenTrace, RecordRing};
 use super::Recorder;
-use crate::budget::{Budget, Charge};
-use crate::counters::Counter;
 use crate::runwind_core::walk::DEFAULT_DEPTH;
+use crate::sys::counter::Counter;
 use crate::sys::mm::AddressSpace;
 use crate::sys::task::Thread;
+use crate::unwinder::budget::{Budget, Charge};
+use crate::unwinder::walker::Walk;
 use crate::unwinder::Unwinder;
-use crate::walker::Walk;
 use crate::{limits, uapi};
 
 #[derive(Clone, Copy)]
@@ -36,10 +36,12 @@ impl Config {
 }
 
 pub(crate) struct Stream {
-    pub(crate) ring: Pin<KBox<Queue>>,
+    pub(crate) ring: Pin<KBox<RecordRing>>,
     pub(crate) pending: PendingWalks<Recorder>,
     config: Config,
     cookies: Counter,
+    pub(crate) handoffs: Counter,
+    pub(crate) handoffs_lost: Counter,
     pub(crate) traces_lost: Counter,
     _charge: Charge,
 }
@@ -49,9 +51,9 @@ impl Stream {
     pub(super) fn new(config: Config, budget: &Arc<Budget>) -> Result<Self> {
         let size = PendingWalks::<Recorder>::SIZE.saturating_add(config.ring_size as usize);
         let _charge = Charge::for_request(budget, size)?;
-        let (ring, pending) = (Queue::new(config.ring_size)?, PendingWalks::new()?);
-        let (cookies, traces_lost) = Default::default();
-        Ok(Self { ring, pending, config, cookies, traces_lost, _charge })
+        let (ring, pending) = (RecordRing::new(config.ring_size)?, PendingWalks::new()?);
+        let (cookies, handoffs, handoffs_lost, traces_lost) = Default::default();
+        Ok(Self { ring, pending, config, cookies, handoffs, handoffs_lost, traces_lost, _charge })
     }
 
     /// Any context.
@@ -74,7 +76,7 @@ impl Stream {
             after_walk();
             self.write_walk(unwinder, cookie, walk)
         };
-        match unwinder.walkers.walk(unwinder, thread, space, self.config.depth, write) {
+        match unwinder.walk(thread, space, self.config.depth, write) {
             Ok(Some(trace)) => Some(trace),
             Err(ESRCH) => self.bare_trace(cookie, uapi::RUST_UNWIND_END_NO_USER_STACK),
             _ => self.bare_trace(cookie, uapi::RUST_UNWIND_END_NO_ROOM),
@@ -109,11 +111,11 @@ impl Stream {
         let limit = StackLimit::new(self.config.stack_copy_size, self.ring.is_backed_up());
         if let Ok(handoff) = Handoff::plan(walk, &unwinder.objects, limit) {
             if let Some(trace) = open(walk.end, Some(handoff)) {
-                unwinder.counters.handoffs.add(1);
+                self.handoffs.add(1);
                 return Some(trace);
             }
         }
-        unwinder.counters.handoffs_lost.add(1);
+        self.handoffs_lost.add(1);
         // The walk's own reason would blame the program for what the hand-off could have finished.
         open(uapi::RUST_UNWIND_END_NO_ROOM, None)
     }

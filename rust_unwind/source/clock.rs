@@ -9,6 +9,7 @@
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use kernel::cpu::nr_cpu_ids;
 use kernel::prelude::*;
 use kernel::sync::Arc;
 
@@ -25,21 +26,21 @@ const STOPPED: u64 = 0;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Settings {
-    /// Nanoseconds.
+    /// The time between samples, in nanoseconds.
     pub(crate) period: u64,
-    /// Each record carries the period.
-    pub(crate) is_weighted: bool,
+    /// With an id, each record carries that and the period.
+    pub(crate) id: Option<u32>,
     pub(crate) exclude_user: bool,
     pub(crate) exclude_kernel: bool,
 }
 
-/// Only its own CPU touches it, with interrupts off.
+/// Only its own CPU touches a countdown, with interrupts off.
 #[derive(Default)]
 #[repr(align(64))]
 struct Countdown {
     /// When the period ends, or [`STOPPED`].
     due: AtomicU64,
-    /// The rest of the period, while it is stopped.
+    /// The rest of the period, while the timer is stopped.
     left: AtomicU64,
 }
 
@@ -67,7 +68,7 @@ impl Ticker {
             let missed = late.checked_div(period).unwrap_or(0);
             next = next.saturating_add(missed.saturating_mul(period));
             if !Thread(current!()).is_idle() && self.wants_current() {
-                self.recorder.counters().periods_missed.add(missed);
+                self.recorder.counters.periods_missed.add(missed);
             }
         }
         countdown.due.store(next, Relaxed);
@@ -80,10 +81,9 @@ impl Ticker {
     }
 
     fn kind(&self) -> Kind<'static> {
-        if self.settings.is_weighted {
-            Kind::Events { count: self.settings.period }
-        } else {
-            Kind::Plain
+        match self.settings.id {
+            Some(id) => Kind::Events { id, count: self.settings.period },
+            None => Kind::Plain,
         }
     }
 
@@ -155,7 +155,7 @@ impl Clock {
         settings: Settings,
         target: &Target,
     ) -> Result<Self> {
-        let cpus = filled(sys::cpu_limit() as usize, charged(), Countdown::default)?;
+        let cpus = filled(nr_cpu_ids() as usize, charged(), Countdown::default)?;
         // With whole first periods, a short run would lose half a sample on each CPU.
         let mut random = sys::now();
         for countdown in &cpus {
@@ -191,7 +191,7 @@ impl Clock {
         // A thread that is running already may not switch for a long time.
         let start_on = |cpu| interrupt::call_on(cpu, |_| timers.switch_to(Thread(current!())));
         match target {
-            Target::Everything => (0..sys::cpu_limit()).for_each(start_on),
+            Target::Everything => (0..nr_cpu_ids()).for_each(start_on),
             Target::Thread(task, _) if Thread(task).is_asleep() => {}
             Target::Thread(task, _) => start_on(Thread(task).cpu()),
         }

@@ -2,7 +2,7 @@
 
 //! What takes samples. Each source hands them to its session's recorder.
 
-mod clock;
+pub(crate) mod clock;
 mod off_cpu;
 pub(crate) mod perf_event;
 pub(crate) mod probe;

@@ -2,23 +2,27 @@
 
 //! Sampling by perf's counters and software events.
 
+use kernel::cpu::nr_cpu_ids;
 use kernel::prelude::*;
 use kernel::sync::Arc;
 
-use super::scope::{Reach, Scope, Target};
+use super::scope::{Inheritance, Scope, Target};
 use crate::record::{Kind, Origin, Recorder};
 use crate::sys::perf::{self, Attributes, Events, Overflow};
 use crate::sys::task::Thread;
-use crate::sys::{self, charged, errno};
+use crate::sys::{charged, errno};
 
 /// An event, and where its samples are taken.
 #[derive(Clone, Copy)]
 pub(crate) struct Event {
     pub(crate) attributes: Attributes,
     pub(crate) origin: Origin,
+    /// What its records carry.
+    pub(crate) id: u32,
 }
 
 struct Sampler {
+    id: u32,
     origin: Origin,
     /// perf follows the threads itself. Their set only counts those that it lets go of.
     scope: Scope,
@@ -27,23 +31,19 @@ struct Sampler {
 
 impl perf::Handler for Sampler {
     fn overflow(&self, overflow: &Overflow<'_>) {
-        let Self { origin, scope, recorder } = self;
+        let Self { id, origin, scope, recorder } = self;
         let current = current!();
         let thread = Thread(current);
         if (scope.has_everything() && !scope.has(thread)) || !recorder.admits(thread) {
             return;
         }
         if overflow.is_throttled() {
-            recorder.counters().throttles.add(1);
+            recorder.counters.throttles.add(1);
         }
         if !overflow.interrupted.is_idle() {
-            let kind = Kind::Events { count: overflow.period() };
-            Recorder::record_interrupt(
-                recorder.as_arc_borrow(),
-                *origin,
-                &overflow.interrupted,
-                kind,
-            );
+            let kind = Kind::Events { id: *id, count: overflow.period() };
+            let recorder = recorder.as_arc_borrow();
+            Recorder::record_interrupt(recorder, *origin, &overflow.interrupted, kind);
         }
     }
 }
@@ -60,9 +60,9 @@ pub(super) struct PerfEvents {
 impl PerfEvents {
     /// Events for `target`.
     pub(super) fn new(recorder: &Arc<Recorder>, event: Event, target: &Target) -> Result<Self> {
-        let origin = event.origin;
+        let Event { id, origin, .. } = event;
         let scope = Scope::new(origin != Origin::Counter);
-        let events = Events::new(Sampler { origin, scope, recorder: recorder.clone() })?;
+        let events = Events::new(Sampler { id, origin, scope, recorder: recorder.clone() })?;
         let mut made = Self { events, on_cpus: None, pmu_types: KVec::new() };
         made.add(event, target)?;
         Ok(made)
@@ -73,7 +73,7 @@ impl PerfEvents {
         let added = match target {
             _ if self.on_cpus.is_some() => Err(EEXIST),
             Target::Everything => self.add_cpus(event.attributes),
-            Target::Thread(task, reach) => self.add_thread(event, Thread(task), *reach, target),
+            Target::Thread(task, inheritance) => self.add_thread(event, Thread(task), *inheritance),
         };
         // The kernel has several words for a counter that the processor lacks.
         added.map_err(|error| match error {
@@ -97,7 +97,7 @@ impl PerfEvents {
         let Some(attributes) = self.on_cpus else { return Ok(()) };
         let recorder = self.events.handler().recorder.clone();
         let mut outcome = Err(ENODEV);
-        for cpu in (0..sys::cpu_limit()).filter(|&cpu| recorder.admits_cpu(cpu)) {
+        for cpu in (0..nr_cpu_ids()).filter(|&cpu| recorder.admits_cpu(cpu)) {
             match self.events.ensure_on_cpu(cpu, attributes) {
                 Ok(_) => outcome = Ok(()),
                 Err(ENODEV) => {}
@@ -107,27 +107,22 @@ impl PerfEvents {
         outcome
     }
 
-    fn add_thread(
-        &mut self,
-        event: Event,
-        thread: Thread<'_>,
-        reach: Reach,
-        target: &Target,
-    ) -> Result {
+    fn add_thread(&mut self, event: Event, thread: Thread<'_>, inheritance: Inheritance) -> Result {
         if self.events.are_on(thread) {
             return Err(EEXIST);
         }
         if self.pmu_types.is_empty() {
             self.pmu_types = pmu_types(event)?;
         }
-        let Reach { inherit, on_exec } = reach;
+        let Inheritance { inherit, on_exec } = inheritance;
+        let attributes =
+            Attributes { inherit, disabled: on_exec, enable_on_exec: on_exec, ..event.attributes };
         for &pmu_type in &self.pmu_types {
-            let config = event.attributes.config | (u64::from(pmu_type) << perf::PMU_TYPE_SHIFT);
-            let attributes = Attributes { config, inherit, on_exec, ..event.attributes };
-            self.events.add_to_thread(thread, attributes)?;
+            let config = attributes.config | (u64::from(pmu_type) << perf::PMU_TYPE_SHIFT);
+            self.events.add_to_thread(thread, Attributes { config, ..attributes })?;
         }
         let Sampler { scope, recorder, .. } = self.events.handler();
-        match scope.add(target, recorder) {
+        match scope.add_thread(thread, inheritance, recorder) {
             // The thread had lost its event, or has it now and is gone.
             Err(EEXIST | ESRCH) => Ok(()),
             added => added,
@@ -141,8 +136,8 @@ fn pmu_types(event: Event) -> Result<KVec<u32>> {
     let mut types = KVec::new();
     if event.origin == Origin::Counter {
         let mut trials = Events::new(())?;
-        let never_enabled = Attributes { on_exec: true, ..event.attributes };
-        for cpu in 0..sys::cpu_limit() {
+        let never_enabled = Attributes { disabled: true, ..event.attributes };
+        for cpu in 0..nr_cpu_ids() {
             match trials.ensure_on_cpu(cpu, never_enabled) {
                 Ok(pmu_type) if !types.contains(&pmu_type) => types.push(pmu_type, charged())?,
                 _ => {}

@@ -1,16 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! UNWIND_THREAD: the stacks of a thread that is never stopped or signalled.
+//! The stacks of a thread that is never stopped or signalled.
 //!
 //! A thread at rest is read by a worker, and the result kept only if it did not run meanwhile. A
 //! running thread is sampled by an interrupt, and walks its own stack on its way to user mode. If it
 //! stays in the kernel, the worker walks for it, and that holds if the thread's walk is still queued.
 
-use core::sync::atomic::Ordering::SeqCst;
-
 use kernel::prelude::*;
 use kernel::sync::{aref::ARef, Arc};
 use kernel::task::Task;
+use kernel::time::{delay::fsleep, Delta};
 
 use crate::record::pending::Pending;
 use crate::record::{Kind, Recorder, Sample};
@@ -21,7 +20,7 @@ use crate::sys::{self, charged, unload};
 use crate::{limits, uapi};
 
 const ATTEMPTS: u32 = 200;
-const PAUSE_US: u16 = 2000;
+const PAUSE: Delta = Delta::from_micros(3200);
 
 /// A request in flight.
 struct Request {
@@ -44,8 +43,9 @@ unsafe impl Owner for Request {
 /// Queues a request, and returns the cookie of its answer. Sleeps.
 pub(crate) fn request(recorder: &Arc<Recorder>, task: ARef<Task>) -> Result<u64> {
     let cookie = recorder.open_stream()?.new_cookie();
-    let admit = |count: u32| count.checked_add(1).filter(|&more| more <= limits::PENDING_REQUESTS);
-    recorder.requests.fetch_update(SeqCst, SeqCst, admit).map_err(|_| EAGAIN)?;
+    if !recorder.requests.try_take(1, limits::PENDING_REQUESTS.into()) {
+        return Err(EAGAIN);
+    }
     let request = Request { work: TaskWork::new(), task, cookie, recorder: recorder.clone() };
     let request = Arc::new(request, charged())?;
     // SAFETY: The closure runs in a worker of a workqueue.
@@ -55,7 +55,7 @@ pub(crate) fn request(recorder: &Arc<Recorder>, task: ARef<Task>) -> Result<u64>
 
 impl Drop for Request {
     fn drop(&mut self) {
-        self.recorder.requests.fetch_sub(1, SeqCst);
+        self.recorder.requests.give_back(1);
     }
 }
 
@@ -64,7 +64,7 @@ impl Drop for Request {
 enum Caught {
     Missed,
     WalkQueued,
-    /// With whether there was room for the sample.
+    /// The thread has no user stack. The flag says whether there was room for the sample.
     WithoutUserStack(bool),
 }
 
@@ -89,7 +89,7 @@ unsafe fn serve(request: &Arc<Request>) {
         if let Caught::WithoutUserStack(is_written) = caught {
             return request.end_bare(uapi::RUST_UNWIND_END_NO_USER_STACK, is_written.into());
         }
-        sys::sleep_us(PAUSE_US);
+        fsleep(PAUSE);
         if let Caught::WalkQueued = caught {
             // SAFETY: The caller's promise.
             return unsafe { request.take_over_walk() };
@@ -100,7 +100,7 @@ unsafe fn serve(request: &Arc<Request>) {
     request.end_bare(uapi::RUST_UNWIND_END_NOT_REACHED, is_written.into());
 }
 
-/// In an interrupt on top of the thread.
+/// Samples the thread, from an interrupt on top of it.
 fn sample_running(request: &Arc<Request>, interrupted: &Interrupted<'_>) -> Caught {
     let Request { work, task, cookie, recorder } = &**request;
     let (thread, mut buffer) = (Thread(task), [0; limits::KERNEL_DEPTH]);
@@ -164,11 +164,11 @@ pub(super) unsafe fn record_at_rest(
     cookie: u64,
     claim: impl Fn() -> Option<(u64, Kind<'static>)>,
 ) -> bool {
-    let Some(rest) = thread.rest() else { return false };
+    let Some(switches) = thread.at_rest() else { return false };
     let mut buffer = [0; limits::KERNEL_DEPTH];
     let kernel = thread.kernel_stack(&mut buffer);
     let confirm = || {
-        if thread.rest() != Some(rest) {
+        if thread.at_rest() != Some(switches) {
             return None;
         }
         let (time, kind) = claim()?;

@@ -5,8 +5,7 @@
 use kernel::prelude::*;
 use kernel::sync::Arc;
 
-use super::clock::Clock;
-pub(crate) use super::clock::Settings as ClockSettings;
+use super::clock::{self, Clock};
 use super::off_cpu::Waits;
 use super::perf_event::{Event, PerfEvents};
 use super::scope::Target;
@@ -17,18 +16,21 @@ use crate::sys::charged;
 /// What takes the samples of running threads.
 #[derive(Clone, Copy)]
 pub(crate) enum Trigger {
-    Clock(ClockSettings),
+    Clock(clock::Settings),
     Event(Event),
 }
+
+/// perf's type and config for an event, and the id that its records carry.
+pub(crate) type EventKey = (u32, u32, u32);
 
 /// What a session samples. Dropping it stops that.
 #[derive(Default)]
 pub(crate) struct Sampling {
-    /// One for each period that was asked for.
+    /// There is a clock for each period that was asked for.
     clocks: KVec<Clock>,
     events: Option<PerfEvents>,
-    /// perf's type and config for the weighted samples. A record does not say which event it is of.
-    weighted_event: Option<(u32, u32)>,
+    /// A session samples one event at a time, besides its waits and its plain clocks.
+    weighted_event: Option<EventKey>,
     waits: Option<Waits>,
 }
 
@@ -42,7 +44,7 @@ impl Sampling {
         &mut self,
         recorder: &Arc<Recorder>,
         trigger: Trigger,
-        weighted_event: Option<(u32, u32)>,
+        weighted_event: Option<EventKey>,
         target: &Target,
     ) -> Result {
         if weighted_event.zip(self.weighted_event).is_some_and(|(new, old)| new != old) {
@@ -63,10 +65,10 @@ impl Sampling {
     fn start_clock(
         &mut self,
         recorder: &Arc<Recorder>,
-        settings: ClockSettings,
+        settings: clock::Settings,
         target: &Target,
     ) -> Result {
-        let is_alike = |clock: &&Clock| clock.settings().is_weighted == settings.is_weighted;
+        let is_alike = |clock: &&Clock| clock.settings().id.is_some() == settings.id.is_some();
         if self.clocks.iter().filter(is_alike).any(|clock| clock.overlaps(target)) {
             return Err(EEXIST);
         }

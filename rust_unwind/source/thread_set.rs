@@ -12,26 +12,28 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use kernel::prelude::*;
 use kernel::sync::Arc;
 
-use crate::budget::{Budget, Charge};
 use crate::record::Recorder;
 use crate::sys::once::OnceBox;
 use crate::sys::task::Thread;
 use crate::sys::tracepoint::{Handler, Traced, Tracepoint};
 use crate::sys::{charged, filled};
+use crate::unwinder::budget::{Budget, Charge};
 
 /// `PID_MAX_LIMIT`.
 const THREAD_NUMBERS: usize = 1 << 22;
 
 /// What is followed besides a thread as it is now.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Reach {
+pub(crate) struct Inheritance {
     /// The threads and children that it makes from now on.
     pub(crate) inherit: bool,
     /// Nothing counts before its next exec.
     pub(crate) on_exec: bool,
 }
 
-/// By a thread's number in the initial PID namespace. Any context, except to make it.
+/// A bit for each thread number of the initial PID namespace. Any context, except to make it.
+///
+/// A change is `SeqCst`, so that it comes before the source's look at whether the thread is asleep.
 struct Bitmap {
     words: KVVec<AtomicU64>,
     _charge: Charge,
@@ -64,7 +66,7 @@ impl Bitmap {
 
 pub(super) struct ThreadSet {
     active: Bitmap,
-    /// Their children get the same bits. One that is not active waits for an exec.
+    /// The children of these get the same bits. One that is not active waits for an exec.
     inheriting: Bitmap,
     /// The other threads that wait for an exec. Few sessions have any.
     waiting_alone: OnceBox<Bitmap>,
@@ -87,7 +89,7 @@ impl ThreadSet {
         self.active.get(thread.global_tid())
     }
 
-    /// Whether it counts now, or will after its next exec. Any context.
+    /// Whether `thread` counts now, or will after its next exec. Any context.
     pub(super) fn follows(&self, thread: Thread<'_>) -> bool {
         let tid = thread.global_tid();
         self.active.get(tid)
@@ -96,8 +98,8 @@ impl ThreadSet {
     }
 
     /// Fails with EEXIST if `thread` is followed already. Sleeps.
-    pub(super) fn add(&self, thread: Thread<'_>, reach: Reach) -> Result {
-        let waits_alone = reach.on_exec && !reach.inherit;
+    pub(super) fn add(&self, thread: Thread<'_>, inheritance: Inheritance) -> Result {
+        let waits_alone = inheritance.on_exec && !inheritance.inherit;
         if waits_alone && self.waiting_alone.get().is_none() {
             self.waiting_alone.set(Bitmap::new(&self.recorder.unwinder.budget)?)?;
         }
@@ -107,7 +109,7 @@ impl ThreadSet {
         if self.follows(thread) {
             return Err(EEXIST);
         }
-        self.assign(thread.global_tid(), [!reach.on_exec, reach.inherit, waits_alone]);
+        self.assign(thread.global_tid(), [!inheritance.on_exec, inheritance.inherit, waits_alone]);
         Ok(())
     }
 
@@ -140,7 +142,7 @@ impl Handler for ThreadSet {
             }
             Traced::PrepareExec { changes_ids: true } | Traced::Exec { is_dumpable: false } => {
                 if self.follows(thread) {
-                    self.recorder.counters().count_unsampled_program(tid, thread.exec_id());
+                    self.recorder.counters.count_unsampled_program(tid, thread.exec_id());
                 }
                 self.assign(tid, [false; 3]);
                 self.assign(thread.global_pid(), [false; 3]);

@@ -7,62 +7,57 @@ use core::ptr::NonNull;
 use kernel::prelude::*;
 
 use super::interrupt::Interrupted;
-use super::{charged, glue};
+use super::{charged, WithOps};
+use crate::glue::{self, pt_regs, ru_timer_ops};
 
 pub(crate) trait Handler: Send + Sync {
     /// Runs in the hard interrupt of the timer's own CPU. Returns when it is to run next.
     fn expire(&self, interrupted: &Interrupted<'_>) -> Option<u64>;
 }
 
-#[repr(C)]
-struct Target<H> {
-    base: glue::ru_timer_target,
-    handler: H,
-}
-
 /// Times are by `CLOCK_MONOTONIC`. It must be dropped in a context that may sleep.
 ///
 /// # Invariants
 ///
-/// `timers` is from `ru_timers_create`, for `target`.
+/// `timers` is from `ru_timers_create`, for `context`.
 pub(crate) struct CpuTimers<H: Handler> {
-    timers: NonNull<c_void>,
-    target: Pin<KBox<Target<H>>>,
+    timers: NonNull<glue::ru_timers>,
+    context: Pin<KBox<WithOps<ru_timer_ops, H>>>,
 }
 
-// SAFETY: The kernel's hrtimer functions may be called from any thread, and `H` is `Send` and `Sync`.
+// SAFETY: Any thread may call the hrtimer functions, and `H` is `Send` and `Sync`.
 unsafe impl<H: Handler> Send for CpuTimers<H> {}
 // SAFETY: As above.
 unsafe impl<H: Handler> Sync for CpuTimers<H> {}
 
 impl<H: Handler> CpuTimers<H> {
-    /// None of them runs yet. Sleeps.
+    /// No timer runs yet. Sleeps.
     pub(crate) fn new(handler: H) -> Result<Self> {
-        let base = glue::ru_timer_target { expire: Some(Self::expire) };
-        let target = KBox::pin(Target { base, handler }, charged())?;
-        // SAFETY: The target stays in place until `drop` has destroyed the timers.
-        let timers = unsafe { glue::ru_timers_create(core::ptr::from_ref(&*target).cast()) };
+        let ops = ru_timer_ops { expire: Some(Self::expire) };
+        let context = KBox::pin(WithOps { ops, handler }, charged())?;
+        // SAFETY: The context stays in place until `drop` has destroyed the timers.
+        let timers = unsafe { glue::ru_timers_create(context.as_ops()) };
         // INVARIANT: They were just made.
-        Ok(Self { timers: NonNull::new(timers).ok_or(ENOMEM)?, target })
+        Ok(Self { timers: NonNull::new(timers).ok_or(ENOMEM)?, context })
     }
 
     pub(crate) fn handler(&self) -> &H {
-        &self.target.handler
+        &self.context.handler
     }
 
-    /// Interrupts are off, and the handler is not the caller.
+    /// Starts this CPU's timer. Interrupts are off, and the handler is not the caller.
     pub(crate) fn start_here(&self, expires: u64) {
         // SAFETY: By the invariant the timers exist.
         unsafe { glue::ru_timer_start(self.timers.as_ptr(), expires) }
     }
 
-    /// False too after the CPU has been offline, which takes its timer away. Interrupts are off.
+    /// Whether this CPU's timer is queued here: hotplug moves it away. Interrupts are off.
     pub(crate) fn runs_here(&self) -> bool {
         // SAFETY: By the invariant the timers exist.
         unsafe { glue::ru_timer_is_queued(self.timers.as_ptr()) }
     }
 
-    /// Interrupts are off.
+    /// Stops this CPU's timer. Interrupts are off.
     pub(crate) fn stop_here(&self) {
         // SAFETY: By the invariant the timers exist.
         unsafe { glue::ru_timer_stop(self.timers.as_ptr()) }
@@ -70,12 +65,12 @@ impl<H: Handler> CpuTimers<H> {
 
     /// # Safety
     ///
-    /// `target` is that of a live `Self`, and `regs` a `pt_regs`.
-    unsafe extern "C" fn expire(target: *const glue::ru_timer_target, regs: *mut c_void) -> u64 {
-        // SAFETY: The caller's promise. `base` is the first field.
-        let (target, interrupted) =
-            unsafe { (&*target.cast::<Target<H>>(), Interrupted::new(regs)) };
-        target.handler.expire(&interrupted).unwrap_or(0)
+    /// `ops` is the context of a live `Self`, and `regs` outlasts the call.
+    unsafe extern "C" fn expire(ops: *const ru_timer_ops, regs: *mut pt_regs) -> u64 {
+        // SAFETY: The caller's promises.
+        let (handler, interrupted) =
+            unsafe { (WithOps::<_, H>::handler(ops), Interrupted::new(regs)) };
+        handler.expire(&interrupted).unwrap_or(0)
     }
 }
 

@@ -6,22 +6,26 @@ use core::marker::PhantomData;
 
 use kernel::prelude::*;
 
-use super::glue;
 use super::task::{self, Thread};
+use crate::glue::{self, pt_regs};
 
 /// The registers of the code that the running handler has interrupted.
-pub(crate) struct Interrupted<'a>(*mut c_void, PhantomData<&'a ()>);
+///
+/// # Invariants
+///
+/// The registers last for `'a`.
+pub(crate) struct Interrupted<'a>(*mut pt_regs, PhantomData<&'a ()>);
 
 impl Interrupted<'_> {
     /// # Safety
     ///
-    /// `regs` is a `pt_regs` that outlasts the result.
-    pub(super) unsafe fn new(regs: *mut c_void) -> Self {
+    /// `regs` outlasts the result.
+    pub(super) unsafe fn new(regs: *mut pt_regs) -> Self {
         Self(regs, PhantomData)
     }
 
     pub(crate) fn in_user_mode(&self) -> bool {
-        // SAFETY: The registers last as long as `self`.
+        // SAFETY: By the invariant the registers exist.
         unsafe { glue::ru_regs_in_user_mode(self.0) }
     }
 
@@ -33,7 +37,7 @@ impl Interrupted<'_> {
 
     /// The kernel stack, innermost first, without the frames of the interrupt itself.
     pub(crate) fn kernel_stack<'a>(&self, buffer: &'a mut [u64]) -> &'a [u64] {
-        // SAFETY: The registers last as long as `self`.
+        // SAFETY: By the invariant the registers exist.
         let pc = unsafe { glue::ru_regs_pc(self.0) };
         let depth = task::own_kernel_stack(buffer).len();
         let range = buffer.iter().take(depth).position(|&entry| entry == pc).map(|at| at..depth);
@@ -49,8 +53,8 @@ impl Interrupted<'_> {
 pub(crate) fn call_on<F: FnMut(&Interrupted<'_>) + Send>(cpu: u32, mut call: F) {
     /// # Safety
     ///
-    /// `call` is an `F` that nothing else uses meanwhile, and `regs` is a `pt_regs`.
-    unsafe extern "C" fn run<F: FnMut(&Interrupted<'_>)>(call: *mut c_void, regs: *mut c_void) {
+    /// `call` is an `F` that nothing else uses meanwhile, and `regs` outlasts the call.
+    unsafe extern "C" fn run<F: FnMut(&Interrupted<'_>)>(call: *mut c_void, regs: *mut pt_regs) {
         // SAFETY: The caller's promise.
         unsafe { (*call.cast::<F>())(&Interrupted::new(regs)) }
     }

@@ -8,7 +8,7 @@
 use kernel::error::to_result;
 use kernel::prelude::*;
 
-use super::glue;
+use crate::glue;
 
 /// The state of one open of the device.
 pub(crate) trait OpenFile: Send + Sync + Sized {
@@ -24,13 +24,13 @@ impl Registration {
     ///
     /// Call it once. The glue has room for one device.
     pub(crate) unsafe fn new<F: OpenFile>() -> Result<Self> {
-        let operations = glue::ru_device_operations {
+        let ops = glue::ru_device_ops {
             open: Some(open::<F>),
             ioctl: Some(ioctl::<F>),
             release: Some(release::<F>),
         };
         // SAFETY: The glue copies the operations, and calls each as it asks to be called.
-        to_result(unsafe { glue::ru_device_register(&operations) }).map(|()| Self(()))
+        to_result(unsafe { glue::ru_device_register(&ops) }).map(|()| Self(()))
     }
 }
 

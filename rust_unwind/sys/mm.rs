@@ -5,22 +5,23 @@
 use core::cell::Cell;
 use core::ptr::NonNull;
 
-use kernel::mm::MmWithUser;
+use kernel::bindings;
+use kernel::mm::{Mm, MmWithUser, MmWithUserAsync};
 use kernel::prelude::*;
-use kernel::task::CurrentTask;
+use kernel::sync::aref::ARef;
+use kernel::task::{CurrentTask, Task};
+use kernel::time::{delay::fsleep, Delta};
 
-use super::task::Thread;
 use super::vma::{Contended, UprobesPage, Vma};
-use super::{glue, sleep_us};
+use crate::glue;
 use crate::runwind_core::address::Address;
 
 /// A thread that is changing the mappings is mostly done in this many attempts.
 const ATTEMPTS_BEFORE_SLEEP: usize = 32;
-/// A sleep takes up to twice this.
-const SLEEP_US: u16 = 50;
+const SLEEP: Delta = Delta::from_micros(80);
 /// How often one walk may sleep, in a thread that has not asked for it.
 const SLEEPS_OF_A_TARGET: u32 = 4;
-/// How often an ioctl or a worker may.
+/// How often an ioctl or a worker may sleep.
 const SLEEPS_OF_A_CALLER: u32 = 200;
 
 /// The address space that user accesses of the running task go to.
@@ -30,9 +31,9 @@ pub(crate) struct AddressSpace<'a> {
     has_missed_a_mapping: Cell<bool>,
 }
 
-/// Roughly where a mapping is. It is read without a lock, so it is only a hint.
+/// Roughly where a mapping is. It is read without `mmap_lock`, so it is only a hint.
 #[derive(Clone, Copy)]
-pub(crate) struct Hint {
+pub(crate) struct VmaHint {
     pub(crate) start: Address,
     pub(crate) end: Address,
     pub(crate) executable: bool,
@@ -47,30 +48,28 @@ impl<'a> AddressSpace<'a> {
         }
     }
 
-    /// Lets it wait longer for a thread that is changing the mappings, as that delays no target.
+    /// Lets lookups wait longer for a thread that is changing the mappings, as that delays no target.
     pub(crate) fn patient(self) -> Self {
         self.sleeps_left.set(SLEEPS_OF_A_CALLER);
         self
     }
 
-    /// The caller's own, unless it is a kernel thread or exiting. Any context.
+    /// The caller's address space, unless it is a kernel thread or exiting. Any context.
     pub(crate) fn of(current: &'a CurrentTask) -> Option<Self> {
         current.mm().map(Self::new)
     }
 
-    pub(super) fn raw(&self) -> *mut c_void {
-        self.mm.as_raw().cast()
+    pub(super) fn raw(&self) -> *mut bindings::mm_struct {
+        self.mm.as_raw()
     }
 
-    /// A number that no other address space has while this one, or a [`Pinned`] of it, exists.
     pub(crate) fn id(&self) -> usize {
-        self.raw() as usize
+        id(self.mm)
     }
 
-    pub(crate) fn pin(&self) -> Pinned {
-        // SAFETY: The mm is alive.
-        unsafe { glue::ru_mm_grab(self.raw()) };
-        Pinned(self.id())
+    /// `mmgrab`: keeps the [`id`] from being used again, but not the memory alive.
+    pub(crate) fn grab(&self) -> ARef<Mm> {
+        ARef::from(&**self.mm)
     }
 
     /// A number that changes whenever the mappings do. There is none during a change.
@@ -85,7 +84,7 @@ impl<'a> AddressSpace<'a> {
         Address(unsafe { glue::ru_mm_initial_sp(self.raw()) })
     }
 
-    /// False while exec is still filling it. Any context.
+    /// Whether exec has mapped the program yet. Any context.
     pub(crate) fn has_program(&self) -> bool {
         // SAFETY: The mm is alive.
         unsafe { glue::ru_mm_code_start(self.raw()) != 0 }
@@ -93,7 +92,7 @@ impl<'a> AddressSpace<'a> {
 
     /// The mapping that holds `address`. No lock is left held, so user memory may be touched.
     pub(crate) fn vma(&self, address: Address) -> Option<Vma> {
-        self.retry(|| Vma::look_up(self, address)).unwrap_or_else(|Contended| {
+        self.retry(|| Vma::look_up(self.mm, address)).unwrap_or_else(|Contended| {
             self.has_missed_a_mapping.set(true);
             None
         })
@@ -101,7 +100,7 @@ impl<'a> AddressSpace<'a> {
 
     /// Like [`Self::vma`], for a mere guess at an address, which is not worth a sleep or a failure.
     pub(super) fn vma_without_waiting(&self, address: Address) -> Option<Vma> {
-        (0..ATTEMPTS_BEFORE_SLEEP).find_map(|_| Vma::look_up(self, address).ok())?
+        spin(|| Vma::look_up(self.mm, address))?
     }
 
     /// Whether [`Self::vma`] has given up on an address, which may be mapped after all.
@@ -110,8 +109,8 @@ impl<'a> AddressSpace<'a> {
     }
 
     /// Has the kernel bring in the page at `address`, if it needs no process for that, and returns
-    /// whether it did. The page may take another call. An ordinary fault would wait for the mmap
-    /// lock, which a hung process may hold, and might then find another mapping than was checked.
+    /// whether it did. The page may take another call. An ordinary fault would wait for
+    /// `mmap_lock`, which a hung process may hold, and might then find another VMA than was checked.
     pub(super) fn try_fault_in(&self, address: Address) -> Result<bool, Contended> {
         let mappings = self.mm.mmap_read_trylock().ok_or(Contended)?;
         let Some(vma) = mappings.vma_lookup(address.0 as usize) else { return Ok(false) };
@@ -121,7 +120,7 @@ impl<'a> AddressSpace<'a> {
         }
         let mut unlocked = false;
         // SAFETY: The mappings are locked for reading, and this one holds the address.
-        let served = unsafe { glue::ru_vma_fault(vma.as_ptr().cast(), address.0, &mut unlocked) };
+        let served = unsafe { glue::ru_vma_fault(vma.as_ptr(), address.0, &mut unlocked) };
         if unlocked {
             // The kernel has released the lock itself, to wait for the disk.
             core::mem::forget(mappings);
@@ -135,11 +134,11 @@ impl<'a> AddressSpace<'a> {
         attempt: impl Fn() -> Result<T, Contended>,
     ) -> Result<T, Contended> {
         loop {
-            if let Some(result) = (0..ATTEMPTS_BEFORE_SLEEP).find_map(|_| attempt().ok()) {
+            if let Some(result) = spin(&attempt) {
                 return Ok(result);
             }
             self.sleeps_left.set(self.sleeps_left.get().checked_sub(1).ok_or(Contended)?);
-            sleep_us(SLEEP_US);
+            fsleep(SLEEP);
         }
     }
 
@@ -156,47 +155,43 @@ impl<'a> AddressSpace<'a> {
     }
 
     /// The first mapping that ends after `address`.
-    pub(crate) fn next_vma(&self, address: Address) -> Option<Hint> {
+    pub(crate) fn next_vma(&self, address: Address) -> Option<VmaHint> {
         let (mut start, mut end, mut executable) = (address.0, 0, false);
         // SAFETY: The mm has a user, so its tree is intact. The other three are writable.
         unsafe { glue::ru_mm_next_vma(self.raw(), &mut start, &mut end, &mut executable) }
-            .then_some(Hint { start: Address(start), end: Address(end), executable })
+            .then_some(VmaHint { start: Address(start), end: Address(end), executable })
     }
 }
 
-/// Calls `visit` inside the address space of `thread`, if it has one.
+/// A number that no other address space has while `mm` exists.
+pub(crate) fn id(mm: &Mm) -> usize {
+    mm.as_raw().addr()
+}
+
+/// Repeats `attempt` a few times without sleeping, until it is not contended.
+fn spin<T>(attempt: impl Fn() -> Result<T, Contended>) -> Option<T> {
+    (0..ATTEMPTS_BEFORE_SLEEP).find_map(|_| attempt().ok())
+}
+
+/// Calls `visit` inside the address space of `task`, if it has one.
 ///
 /// # Safety
 ///
 /// The caller is a kernel thread with no address space, such as a worker of a workqueue.
 pub(crate) unsafe fn visit<T>(
-    thread: Thread<'_>,
+    task: &Task,
     visit: impl FnOnce(&AddressSpace<'_>) -> T,
 ) -> Option<T> {
     // SAFETY: The task is alive.
-    let mm = NonNull::new(unsafe { glue::ru_mm_get(thread.raw()) })?.as_ptr();
-    // SAFETY: We are a user of the mm until `ru_mm_put`, and the caller may adopt one.
+    let mm = NonNull::new(unsafe { bindings::get_task_mm(task.as_ptr()) })?;
+    // SAFETY: This takes over a count of `mm_users`. It ends with `mmput_async`, as the last user
+    // may have to wait for a FUSE server.
+    let mm = unsafe { ARef::<MmWithUserAsync>::from_raw(mm.cast()) };
+    // SAFETY: The mm has a user, and the caller may adopt one with `kthread_use_mm`.
     unsafe {
-        glue::ru_mm_use(mm);
-        let result = visit(&AddressSpace::new(MmWithUser::from_raw(mm.cast())).patient());
-        glue::ru_mm_unuse(mm);
-        glue::ru_mm_put(mm);
+        glue::ru_mm_use(mm.as_raw());
+        let result = visit(&AddressSpace::new(&mm).patient());
+        glue::ru_mm_unuse(mm.as_raw());
         Some(result)
-    }
-}
-
-/// Keeps an [`AddressSpace::id`] from being used again, but not the memory alive.
-pub(crate) struct Pinned(usize);
-
-impl Pinned {
-    pub(crate) fn id(&self) -> usize {
-        self.0
-    }
-}
-
-impl Drop for Pinned {
-    fn drop(&mut self) {
-        // SAFETY: This gives back the count that `pin` took.
-        unsafe { glue::ru_mm_drop(self.0 as *mut c_void) }
     }
 }

@@ -3,19 +3,18 @@
 //! Small safe types over the kernel interfaces that the `kernel` crate does not wrap.
 
 pub(crate) mod cgroup;
+pub(crate) mod counter;
 pub(crate) mod cpu_timer;
 pub(crate) mod file;
 pub(crate) mod interrupt;
-pub(crate) mod memory_cgroup;
 pub(crate) mod misc_device;
 pub(crate) mod mm;
 pub(crate) mod once;
 pub(crate) mod perf;
-pub(crate) mod plain;
 pub(crate) mod poll;
 pub(crate) mod probe;
 pub(crate) mod sched;
-pub(crate) mod shelf;
+pub(crate) mod slot;
 pub(crate) mod task;
 mod task_list;
 pub(crate) mod task_work;
@@ -24,13 +23,10 @@ pub(crate) mod unload;
 pub(crate) mod user_memory;
 pub(crate) mod vma;
 
-#[allow(dead_code, non_camel_case_types, unreachable_pub, clippy::undocumented_unsafe_blocks)]
-pub(crate) mod glue {
-    include!(env!("RUST_UNWIND_GLUE"));
-}
-
 use kernel::alloc::Flags;
 use kernel::prelude::*;
+
+use crate::glue;
 
 /// An error that the `kernel` crate has no constant for in some series.
 macro_rules! errno {
@@ -40,15 +36,37 @@ macro_rules! errno {
 }
 pub(crate) use errno;
 
-/// For what an ioctl allocates: it is charged to the caller.
+/// A handler behind the table of callbacks that the glue passes back to each of them.
+#[repr(C)]
+struct WithOps<O, H> {
+    ops: O,
+    handler: H,
+}
+
+impl<O, H> WithOps<O, H> {
+    fn as_ops(&self) -> *const O {
+        core::ptr::from_ref(self).cast()
+    }
+
+    /// # Safety
+    ///
+    /// `ops` points to a `Self` that lasts for `'a`.
+    unsafe fn handler<'a>(ops: *const O) -> &'a H {
+        // SAFETY: The caller's promise.
+        unsafe { &(*ops.cast::<Self>()).handler }
+    }
+}
+
+/// The flags for what an ioctl allocates, which is charged to the caller.
 pub(crate) fn charged() -> Flags {
     GFP_KERNEL_ACCOUNT | __GFP_NOWARN
 }
 
-/// For what a walk needs while it runs. The profiled program does not pay for it, and it fails
-/// rather than wait long or have a process killed.
+/// The flags for what a walk needs while it runs. The profiled program does not pay for that, and
+/// it fails rather than wait long or have a process killed.
 pub(crate) fn uncharged() -> Flags {
-    // SAFETY: `Flags` is the bits of a `gfp_t` and nothing else. It has no constant for this one.
+    // SAFETY: `Flags` has one field, a `gfp_t`, and `transmute` checks that it is no larger. No
+    // series has a constant for `__GFP_NORETRY`, or a public constructor.
     let no_retry = unsafe { core::mem::transmute::<u32, Flags>(glue::ru_gfp_no_retry()) };
     GFP_KERNEL | __GFP_NOWARN | no_retry
 }
@@ -88,14 +106,7 @@ pub(crate) fn is_locked_down() -> bool {
 
 /// The CPU that this ran on. Any context.
 pub(crate) fn cpu() -> u32 {
-    // SAFETY: It has no preconditions.
-    unsafe { glue::ru_cpu() }
-}
-
-/// One more than the highest CPU number. Any context.
-pub(crate) fn cpu_limit() -> u32 {
-    // SAFETY: It has no preconditions.
-    unsafe { glue::ru_cpu_limit() }
+    kernel::cpu::CpuId::current().as_u32()
 }
 
 /// Any context.
@@ -107,11 +118,11 @@ pub(crate) fn is_online(cpu: u32) -> bool {
 /// CLOCK_MONOTONIC in nanoseconds. Any context.
 pub(crate) fn now() -> u64 {
     // SAFETY: It has no preconditions.
-    unsafe { glue::ru_now() }
+    unsafe { kernel::bindings::ktime_get_mono_fast_ns() }
 }
 
-/// Sleeps for at least `microseconds`.
-pub(crate) fn sleep_us(microseconds: u16) {
-    // SAFETY: It has no preconditions but a context that may sleep.
-    unsafe { glue::ru_sleep_us(microseconds.into()) }
+/// Whether `address` is in this module's own code or data. Any context.
+fn is_module_address(address: u64) -> bool {
+    // SAFETY: It only compares the address.
+    unsafe { glue::ru_is_module_address(address) }
 }

@@ -9,6 +9,8 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use kernel::prelude::*;
 
+/// The release in `set` pairs with the acquire in `get`, so a reader sees the whole value.
+///
 /// # Invariants
 ///
 /// The pointer is null, or owns a box from `KBox::into_raw` and changes no more.
@@ -25,7 +27,7 @@ impl<T: Send + Sync> OnceBox<T> {
         unsafe { self.0.load(Acquire).as_ref() }
     }
 
-    /// EEXIST if it is filled already. Sleeps.
+    /// Fails with EEXIST if the place is filled already. Sleeps.
     pub(crate) fn set(&self, value: T) -> Result {
         let value = KBox::into_raw(KBox::new(value, super::charged())?);
         if self.0.compare_exchange(null_mut(), value, Release, Relaxed).is_err() {

@@ -4,12 +4,15 @@
 
 use core::ptr::{null_mut, NonNull};
 
+use kernel::bindings;
+use kernel::cpu::nr_cpu_ids;
 use kernel::error::{from_err_ptr, to_result};
 use kernel::prelude::*;
 
 use super::interrupt::Interrupted;
 use super::task::Thread;
-use super::{charged, filled, glue};
+use super::{charged, errno, filled, WithOps};
+use crate::glue::{self, perf_event, perf_sample_data, pt_regs, ru_perf_ops};
 use crate::limits;
 
 pub(crate) use glue::ru_perf_attributes as Attributes;
@@ -33,7 +36,7 @@ pub(crate) enum Access {
     Tracing,
 }
 
-/// Whether the caller may. Sleeps.
+/// Fails unless the caller has `access`. Sleeps.
 pub(crate) fn allow(access: Access) -> Result {
     // SAFETY: They have no preconditions.
     to_result(unsafe {
@@ -51,16 +54,20 @@ pub(crate) trait Handler: Send + Sync {
     fn overflow(&self, overflow: &Overflow<'_>);
 }
 
-/// For events that are never enabled.
+/// The handler of events that are never enabled.
 impl Handler for () {
     fn overflow(&self, _: &Overflow<'_>) {}
 }
 
 /// An event has counted a whole period.
+///
+/// # Invariants
+///
+/// The event and its data last as long as the registers.
 pub(crate) struct Overflow<'a> {
     pub(crate) interrupted: Interrupted<'a>,
-    event: *mut c_void,
-    data: *mut c_void,
+    event: *mut perf_event,
+    data: *mut perf_sample_data,
 }
 
 impl Overflow<'_> {
@@ -77,23 +84,17 @@ impl Overflow<'_> {
     }
 }
 
-#[repr(C)]
-struct Target<H> {
-    base: glue::ru_perf_target,
-    handler: H,
-}
-
 /// Events with one handler. Sleeping contexts only.
 ///
 /// # Invariants
 ///
-/// Each pointer in the two lists is null, or a perf event that has not been released, whose context
-/// is `target`. That came from `KBox::leak`.
+/// Each pointer in the two lists is null, or a perf event that has not been released, which calls
+/// back with `context`. That came from `KBox::leak`.
 pub(crate) struct Events<H: Handler> {
-    of_threads: KVVec<*mut c_void>,
-    /// By the CPU's number.
-    of_cpus: KVVec<*mut c_void>,
-    target: NonNull<Target<H>>,
+    of_threads: KVVec<*mut perf_event>,
+    /// The event of each CPU, by its number.
+    of_cpus: KVVec<*mut perf_event>,
+    context: NonNull<WithOps<ru_perf_ops, H>>,
 }
 
 // SAFETY: Any thread may release an event, and `H` is `Send` and `Sync`.
@@ -101,21 +102,21 @@ unsafe impl<H: Handler> Send for Events<H> {}
 
 impl<H: Handler> Events<H> {
     pub(crate) fn new(handler: H) -> Result<Self> {
-        let of_cpus = filled(super::cpu_limit() as usize, charged(), null_mut)?;
-        let base = glue::ru_perf_target { handler: Some(Self::overflow) };
-        let target = KBox::leak(KBox::new(Target { base, handler }, charged())?);
-        Ok(Self { of_threads: KVVec::new(), of_cpus, target: target.into() })
+        let of_cpus = filled(nr_cpu_ids() as usize, charged(), null_mut)?;
+        let ops = ru_perf_ops { overflow: Some(Self::overflow) };
+        let context = KBox::leak(KBox::new(WithOps { ops, handler }, charged())?);
+        Ok(Self { of_threads: KVVec::new(), of_cpus, context: context.into() })
     }
 
     pub(crate) fn handler(&self) -> &H {
-        // SAFETY: By the invariant the target is a box, which only `drop` frees.
-        &unsafe { self.target.as_ref() }.handler
+        // SAFETY: By the invariant the context is a box, which only `drop` frees.
+        &unsafe { self.context.as_ref() }.handler
     }
 
     /// Whether `thread` has one of them, its own or inherited.
     pub(crate) fn are_on(&self, thread: Thread<'_>) -> bool {
-        // SAFETY: The task is alive, and the target is only compared.
-        unsafe { glue::ru_perf_task_has(thread.raw(), self.target.as_ptr() as u64) }
+        // SAFETY: The task is alive, and the context is only compared.
+        unsafe { glue::ru_perf_task_has(thread.raw(), self.context.as_ptr().cast()) }
     }
 
     pub(crate) fn add_to_thread(&mut self, thread: Thread<'_>, attributes: Attributes) -> Result {
@@ -123,7 +124,7 @@ impl<H: Handler> Events<H> {
             return Err(ENOSPC);
         }
         self.of_threads.reserve(1, charged())?;
-        let event = create(Some(thread), -1, attributes, self.target)?;
+        let event = create(Some(thread), -1, attributes, self.context.cast())?;
         // This cannot fail: the room was reserved.
         self.of_threads.push_within_capacity(event).map_err(|_| ENOMEM)
     }
@@ -137,7 +138,7 @@ impl<H: Handler> Events<H> {
         // the list before it is.
         unsafe {
             if event.is_null() || glue::ru_perf_is_off(*event) {
-                let new = create(None, cpu.try_into()?, attributes, self.target)?;
+                let new = create(None, cpu.try_into()?, attributes, self.context.cast())?;
                 if let Some(old) = NonNull::new(core::mem::replace(event, new)) {
                     glue::ru_perf_release(old.as_ptr());
                 }
@@ -148,47 +149,52 @@ impl<H: Handler> Events<H> {
 
     /// # Safety
     ///
-    /// `target` is the context of `event`, which is one of these. `data` is a `perf_sample_data`,
-    /// and `regs` a `pt_regs`.
+    /// `ops` is the context of `event`, which is one of these. All outlast the call.
     unsafe extern "C" fn overflow(
-        target: *const glue::ru_perf_target,
-        event: *mut c_void,
-        data: *mut c_void,
-        regs: *mut c_void,
+        ops: *const ru_perf_ops,
+        event: *mut perf_event,
+        data: *mut perf_sample_data,
+        regs: *mut pt_regs,
     ) {
-        // SAFETY: `base` is the first field, and `drop` waits for handlers before it frees them.
-        let (target, interrupted) =
-            unsafe { (&*target.cast::<Target<H>>(), Interrupted::new(regs)) };
-        target.handler.overflow(&Overflow { interrupted, event, data });
+        // SAFETY: The caller's promise. `drop` waits for handlers before it frees the context.
+        let (handler, interrupted) =
+            unsafe { (WithOps::<_, H>::handler(ops), Interrupted::new(regs)) };
+        handler.overflow(&Overflow { interrupted, event, data });
     }
 }
 
-/// The caller puts the event in a list of the [`Events`] that `target` belongs to.
-fn create<H>(
+/// The caller puts the event in a list of the [`Events`] whose context is `ops`.
+fn create(
     thread: Option<Thread<'_>>,
     cpu: i32,
     attributes: Attributes,
-    target: NonNull<Target<H>>,
-) -> Result<*mut c_void> {
+    ops: NonNull<ru_perf_ops>,
+) -> Result<*mut perf_event> {
     let task = thread.map_or(null_mut(), Thread::raw);
-    // SAFETY: The task is null or alive, and `drop` frees the target only after the event.
-    from_err_ptr(unsafe { glue::ru_perf_create(task, cpu, &attributes, target.as_ptr().cast()) })
+    // SAFETY: The task is null or alive, and `drop` frees the context only after the event.
+    unsafe {
+        let event = from_err_ptr(glue::ru_perf_create(task, cpu, &attributes, ops.as_ptr()))?;
+        // Only the system call refuses a counter that can never interrupt.
+        if !glue::ru_perf_can_interrupt(event) {
+            glue::ru_perf_release(event);
+            return Err(errno!(EOPNOTSUPP));
+        }
+        Ok(event)
+    }
 }
 
 impl<H: Handler> Drop for Events<H> {
     fn drop(&mut self) {
         // SAFETY: The events are live, and releasing one ends its inherited copies too. Handlers
-        // run with preemption off, so after a grace period none is using the target, which is a box.
+        // run with preemption off, so after a grace period none uses the context, which is a box.
         unsafe {
-            for &event in [&self.of_threads, &self.of_cpus]
-                .into_iter()
-                .flatten()
-                .filter(|event| !event.is_null())
-            {
-                glue::ru_perf_release(event);
+            for &event in [&self.of_threads, &self.of_cpus].into_iter().flatten() {
+                if !event.is_null() {
+                    glue::ru_perf_release(event);
+                }
             }
-            glue::ru_synchronize_rcu();
-            drop(KBox::from_raw(self.target.as_ptr()));
+            bindings::synchronize_rcu();
+            drop(KBox::from_raw(self.context.as_ptr()));
         }
     }
 }

@@ -3,7 +3,7 @@
 #include <linux/poll.h>
 #include <linux/sched/signal.h>
 
-#include "glue.h"
+#include "../glue.h"
 
 struct ru_poll {
 	poll_table table;
@@ -37,7 +37,7 @@ static void ru_poll_join(struct file *file, wait_queue_head_t *queue, poll_table
 	add_wait_queue(queue, &poll->entry);
 }
 
-int ru_poll(void *file, unsigned int timeout_ms, u64 *time)
+int ru_poll(struct file *file, unsigned int timeout_ms, u64 *time)
 {
 	struct ru_poll poll = { .file = file };
 	bool was_ready;

@@ -2,60 +2,45 @@
 
 //! Threads as the scheduler knows them.
 
-use core::ops::ControlFlow;
 use core::ptr::NonNull;
 use core::sync::atomic::{fence, Ordering::SeqCst};
 
+use kernel::bindings::{task_struct, TASK_NEW, TASK_RUNNING};
 use kernel::prelude::*;
 use kernel::sync::aref::ARef;
 use kernel::task::Task;
 
-use super::glue;
 use super::mm::AddressSpace;
 use super::task::Thread;
+use crate::glue;
 
-/// Shows `visit` every thread, under `rcu_read_lock`. Not in interrupts.
-pub(crate) fn for_each_thread(visit: impl FnMut(Thread<'_>) -> ControlFlow<()>) -> ControlFlow<()> {
-    visit_threads(false, visit)
+/// Whether `test` holds of all threads. It runs under `rcu_read_lock`. Not in interrupts.
+pub(crate) fn all_threads(test: impl FnMut(Thread<'_>) -> bool) -> bool {
+    test_threads(false, test)
 }
 
 /// Whether `test` holds of any thread that may share the caller's address space. It runs under
 /// `rcu_read_lock`. Not in interrupts.
-pub(crate) fn any_thread_in(_own: &AddressSpace<'_>, test: impl Fn(Thread<'_>) -> bool) -> bool {
-    // SAFETY: The caller has an address space.
-    let only_own_process = !unsafe { glue::ru_mm_has_other_users() };
-    let visit = |thread: Thread<'_>| {
-        if test(thread) {
-            ControlFlow::Break(())
-        } else {
-            ControlFlow::Continue(())
-        }
-    };
-    visit_threads(only_own_process, visit).is_break()
+pub(crate) fn any_thread_in(own: &AddressSpace<'_>, test: impl Fn(Thread<'_>) -> bool) -> bool {
+    // More users than threads mean that another process may share the mm, as after a vfork.
+    // SAFETY: The mm is alive.
+    let only_own_process = unsafe { glue::ru_mm_users(own.raw()) <= glue::ru_own_thread_count() };
+    !test_threads(only_own_process, |thread| !test(thread))
 }
 
-fn visit_threads<F>(only_own_process: bool, mut visit: F) -> ControlFlow<()>
-where
-    F: FnMut(Thread<'_>) -> ControlFlow<()>,
-{
+fn test_threads<F: FnMut(Thread<'_>) -> bool>(only_own_process: bool, mut test: F) -> bool {
     /// # Safety
     ///
-    /// `visit` is an `F` that nothing else uses meanwhile, and `task` outlasts the call.
-    unsafe extern "C" fn call<F>(visit: *mut c_void, task: *mut c_void) -> bool
-    where
-        F: FnMut(Thread<'_>) -> ControlFlow<()>,
-    {
+    /// `test` is an `F` that nothing else uses meanwhile, and `task` outlasts the call.
+    unsafe extern "C" fn call<F: FnMut(Thread<'_>) -> bool>(
+        test: *mut c_void,
+        task: *mut task_struct,
+    ) -> bool {
         // SAFETY: The caller's promise.
-        unsafe { (*visit.cast::<F>())(Thread(&*task.cast())) }.is_continue()
+        unsafe { (*test.cast::<F>())(Thread(&*task.cast())) }
     }
     // SAFETY: The glue calls back only before it returns, with tasks that RCU keeps alive.
-    if unsafe {
-        glue::ru_for_each_thread(only_own_process, Some(call::<F>), (&raw mut visit).cast())
-    } {
-        ControlFlow::Continue(())
-    } else {
-        ControlFlow::Break(())
-    }
+    unsafe { glue::ru_for_each_thread(only_own_process, Some(call::<F>), (&raw mut test).cast()) }
 }
 
 /// Leaves the CPU now, if the thread would have to before it reaches user mode. Sleeps.
@@ -74,14 +59,17 @@ pub(crate) fn next_thread(mut tid: u32) -> Option<(u32, Option<ARef<Task>>)> {
     (tid != 0).then_some((tid, task))
 }
 
+/// Proof that a thread was not running: the number of times it had left a CPU.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct SwitchCount(u64);
+
 impl Thread<'_> {
     /// Its number in the initial PID namespace. An idle CPU's is 0.
     pub(crate) fn global_tid(self) -> u32 {
-        // SAFETY: The task is alive.
-        unsafe { glue::ru_task_global_tid(self.raw()) }
+        self.0.pid() as u32
     }
 
-    /// That of its process.
+    /// Its process's number in the initial PID namespace.
     pub(crate) fn global_pid(self) -> u32 {
         // SAFETY: The task is alive.
         unsafe { glue::ru_task_global_pid(self.raw()) }
@@ -98,7 +86,7 @@ impl Thread<'_> {
     /// `TASK_NEW`: its parent has not woken it yet.
     pub(crate) fn is_being_forked(self) -> bool {
         // SAFETY: The task is alive.
-        unsafe { glue::ru_task_is_being_forked(self.raw()) }
+        unsafe { glue::ru_task_state(self.raw()) == TASK_NEW }
     }
 
     /// `PF_EXITING`.
@@ -107,7 +95,7 @@ impl Thread<'_> {
         unsafe { glue::ru_task_is_exiting(self.raw()) }
     }
 
-    /// The [`id`](AddressSpace::id) of its address space, or 0.
+    /// The [`id`](super::mm::id) of its address space, or 0.
     pub(crate) fn space_id(self) -> usize {
         // SAFETY: The task is alive, and the pointer is not followed.
         unsafe { glue::ru_task_mm(self.raw()) }.addr()
@@ -115,7 +103,8 @@ impl Thread<'_> {
 
     /// Whether it has to be woken and then switched to, before it runs again.
     pub(crate) fn is_asleep(self) -> bool {
-        // A later switch to the thread must see what the caller has written.
+        // Pairs with the barrier that the scheduler has between queueing a thread and switching to
+        // it: either this sees it queued, or that switch sees what the caller has written.
         fence(SeqCst);
         // SAFETY: The task is alive.
         unsafe { !glue::ru_task_is_queued(self.raw()) && !glue::ru_task_on_cpu(self.raw()) }
@@ -124,12 +113,33 @@ impl Thread<'_> {
     /// Whether it is off the CPU, or has begun to go to sleep.
     pub(crate) fn is_waiting(self) -> bool {
         // SAFETY: The task is alive.
-        unsafe { !glue::ru_task_is_runnable(self.raw()) || !glue::ru_task_on_cpu(self.raw()) }
+        unsafe {
+            glue::ru_task_state(self.raw()) != TASK_RUNNING || !glue::ru_task_on_cpu(self.raw())
+        }
     }
 
     /// Whether it has never left a CPU.
     pub(crate) fn is_new(self) -> bool {
         // SAFETY: The task is alive.
         unsafe { glue::ru_task_switches(self.raw()) == 0 }
+    }
+
+    pub(crate) fn cpu(self) -> u32 {
+        // SAFETY: The task is alive.
+        unsafe { glue::ru_task_cpu(self.raw()) }
+    }
+
+    /// Two equal results show that the thread did not run between them. The fences keep the
+    /// reads of its stack between the two, and pair with the release of `on_cpu` in `finish_task`.
+    pub(crate) fn at_rest(self) -> Option<SwitchCount> {
+        fence(SeqCst);
+        // SAFETY: The task is alive. The count is read second, so a whole run between the two
+        // reads changes it.
+        let rest = unsafe {
+            (!glue::ru_task_on_cpu(self.raw()))
+                .then(|| SwitchCount(glue::ru_task_switches(self.raw())))
+        };
+        fence(SeqCst);
+        rest
     }
 }

@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-#include <linux/cgroup.h>
 #include <linux/pid.h>
 #include <linux/pid_namespace.h>
 #include <linux/sched.h>
 #include <linux/sched/signal.h>
 #include <linux/sched/task.h>
 
-#include "glue.h"
+#include "../glue.h"
 
 /* What the table of waits and the set of threads assume. */
 static_assert(PID_MAX_LIMIT <= 1 << 22);
@@ -19,7 +18,8 @@ void ru_sched_yield_if_due(void)
 		schedule();
 }
 
-bool ru_for_each_thread(bool only_own_process, bool (*visit)(void *data, void *task), void *data)
+bool ru_for_each_thread(bool only_own_process, bool (*visit)(void *data, struct task_struct *task),
+			void *data)
 {
 	struct task_struct *process, *thread;
 
@@ -36,42 +36,32 @@ bool ru_for_each_thread(bool only_own_process, bool (*visit)(void *data, void *t
 	return true;
 }
 
-bool ru_mm_has_other_users(void)
+int ru_own_thread_count(void)
 {
-	return atomic_read(&current->mm->mm_users) > get_nr_threads(current);
+	return get_nr_threads(current);
 }
 
-bool ru_task_is_being_forked(void *task)
+unsigned int ru_task_state(struct task_struct *task)
 {
-	return READ_ONCE(((struct task_struct *)task)->__state) == TASK_NEW;
+	return READ_ONCE(task->__state);
 }
 
-bool ru_task_is_queued(void *task)
+bool ru_task_is_queued(struct task_struct *task)
 {
-	return READ_ONCE(((struct task_struct *)task)->on_rq);
+	return READ_ONCE(task->on_rq);
 }
 
-bool ru_task_is_exiting(void *task)
+bool ru_task_is_exiting(struct task_struct *task)
 {
-	return READ_ONCE(((struct task_struct *)task)->flags) & PF_EXITING;
+	return READ_ONCE(task->flags) & PF_EXITING;
 }
 
-unsigned int ru_task_global_tid(void *task)
-{
-	return task_pid_nr(task);
-}
-
-unsigned int ru_task_global_pid(void *task)
+unsigned int ru_task_global_pid(struct task_struct *task)
 {
 	return task_tgid_nr(task);
 }
 
-bool ru_task_is_runnable(void *task)
-{
-	return task_is_running((struct task_struct *)task);
-}
-
-void *ru_task_next(unsigned int *global_tid)
+struct task_struct *ru_task_next(unsigned int *global_tid)
 {
 	struct pid *pid;
 
@@ -81,34 +71,17 @@ void *ru_task_next(unsigned int *global_tid)
 	return get_pid_task(pid, PIDTYPE_PID);
 }
 
-#ifdef CONFIG_CGROUPS
-void *ru_cgroup_get(int descriptor)
+unsigned int ru_task_cpu(struct task_struct *task)
 {
-	return cgroup_get_from_fd(descriptor);
+	return task_cpu(task);
 }
 
-void ru_cgroup_put(void *cgroup)
+bool ru_task_on_cpu(struct task_struct *task)
 {
-	cgroup_put(cgroup);
+	return smp_load_acquire(&task->on_cpu);
 }
 
-bool ru_cgroup_has(void *cgroup, void *task)
+u64 ru_task_switches(struct task_struct *task)
 {
-	guard(rcu)();
-	return task_under_cgroup_hierarchy(task, cgroup);
+	return READ_ONCE(task->nvcsw) + READ_ONCE(task->nivcsw);
 }
-#else
-void *ru_cgroup_get(int descriptor)
-{
-	return ERR_PTR(-EOPNOTSUPP);
-}
-
-void ru_cgroup_put(void *cgroup)
-{
-}
-
-bool ru_cgroup_has(void *cgroup, void *task)
-{
-	return false;
-}
-#endif

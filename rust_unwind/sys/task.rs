@@ -3,16 +3,16 @@
 //! Threads: their names, registers and kernel stacks.
 
 use core::ptr::NonNull;
-use core::sync::atomic::{fence, Ordering::SeqCst};
 
+use kernel::bindings::task_struct;
 use kernel::pid_namespace::PidNamespace;
 use kernel::prelude::*;
 use kernel::sync::aref::ARef;
 use kernel::task::Task;
 
-use super::glue;
 use super::mm::AddressSpace;
-use crate::arch::{self, Native};
+use crate::arch::{KernelArch, Native, UserAbi};
+use crate::glue;
 use crate::runwind_core::address::Address;
 use crate::runwind_core::arch::Arch;
 use crate::runwind_core::rule::Register;
@@ -49,9 +49,10 @@ pub(crate) fn own_kernel_stack(buffer: &mut [u64]) -> &[u64] {
 pub(crate) struct Thread<'a>(pub(crate) &'a Task);
 
 /// A thread's registers in user mode.
+#[derive(Default)]
 pub(crate) struct UserRegisters {
     pc: Address,
-    general: [u64; arch::REGISTER_COUNT],
+    general: [u64; Native::REGISTER_COUNT],
     /// The thread runs 32-bit code, which no table describes.
     pub(crate) compat: bool,
 }
@@ -72,82 +73,71 @@ impl Registers for UserRegisters {
 
     fn get(&self, register: Register) -> Option<u64> {
         // The number is from a table, so even a mispredicted check must not lead past the array.
-        let number = Some(usize::from(register.0)).filter(|&it| it < arch::REGISTER_COUNT)?;
-        self.general.get(core::hint::black_box(number) % arch::REGISTER_COUNT).copied()
+        let number = usize::from(register.0);
+        if number >= Native::REGISTER_COUNT {
+            return None;
+        }
+        self.general.get(core::hint::black_box(number) % Native::REGISTER_COUNT).copied()
     }
 }
 
-/// Proof that a thread was not running: the number of times it had left a CPU.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Rest(u64);
-
 impl Thread<'_> {
-    pub(super) fn raw(self) -> *mut c_void {
-        self.0.as_ptr().cast()
+    pub(super) fn raw(self) -> *mut task_struct {
+        self.0.as_ptr()
     }
 
     pub(crate) fn names(self, namespace: &PidNamespace) -> Names {
         let mut names = Names::default();
         // SAFETY: The task and the namespace are alive, and `names` is writable.
-        unsafe { glue::ru_task_names(self.raw(), namespace.as_ptr().cast(), &mut names) };
+        unsafe { glue::ru_task_names(self.raw(), namespace.as_ptr(), &mut names) };
         names
     }
 
-    /// False for the kernel's own threads, and for one that is exiting.
+    /// Whether it has a user stack, which the kernel's own threads and exiting ones do not.
     pub(crate) fn has_user_stack(self) -> bool {
         // SAFETY: The task is alive.
         unsafe { glue::ru_task_has_user_stack(self.raw()) }
     }
 
-    /// Changes with each exec.
+    /// `self_exec_id`, which changes with each exec.
     pub(crate) fn exec_id(self) -> u64 {
         // SAFETY: The task is alive.
         unsafe { glue::ru_task_exec_id(self.raw()) }
     }
 
-    pub(crate) fn cpu(self) -> u32 {
-        // SAFETY: The task is alive.
-        unsafe { glue::ru_task_cpu(self.raw()) }
-    }
-
-    /// Two equal results show that the thread did not run between them.
-    pub(crate) fn rest(self) -> Option<Rest> {
-        fence(SeqCst);
-        // SAFETY: The task is alive. The count is read second, so a whole run between the two
-        // reads changes it.
-        let rest = unsafe {
-            (!glue::ru_task_on_cpu(self.raw())).then(|| Rest(glue::ru_task_switches(self.raw())))
-        };
-        fence(SeqCst);
-        rest
-    }
-
-    /// The registers that it entered the kernel with, if it still runs in `space`. Those of
-    /// another thread are consistent only if it is at rest. Not in interrupts.
-    pub(crate) fn user_registers(self, space: &AddressSpace<'_>) -> Option<UserRegisters> {
-        let (mut general, mut pc, mut compat) = ([0; arch::REGISTER_COUNT], 0, false);
-        // SAFETY: The task is alive. A task clears its mm under this lock before it exits, so
+    /// Reads the registers that it entered the kernel with. Returns whether it still runs in `space`.
+    /// Those of another thread are consistent only if it is at rest. Not in interrupts.
+    #[inline(always)]
+    pub(crate) fn read_user_registers(
+        self,
+        space: &AddressSpace<'_>,
+        to: &mut UserRegisters,
+    ) -> bool {
+        let UserRegisters { pc: Address(pc), general, compat } = to;
+        // SAFETY: The task is alive. A task clears its mm under `task_lock` before it exits, so
         // while the lock is held and the mm is set, the stack that holds the registers exists.
         // The glue writes `REGISTER_COUNT` words.
         let (present, stepping) = unsafe {
             glue::ru_task_lock(self.raw());
             let present = glue::ru_task_mm(self.raw()) == space.raw();
             if present {
-                pc = glue::ru_arch_registers(self.raw(), general.as_mut_ptr(), &mut compat);
+                *pc = glue::ru_arch_registers(self.raw(), general.as_mut_ptr(), compat);
             }
             glue::ru_task_unlock(self.raw());
             (present, glue::ru_uprobe_stepping_address(self.raw()))
         };
         // An instruction under a uprobe runs from a copy, which stands for the original.
-        let pc = Address(if stepping == 0 { pc } else { stepping });
-        let general = arch::by_dwarf_number(general);
-        present.then_some(UserRegisters { pc, general, compat })
+        if stepping != 0 {
+            *pc = stepping;
+        }
+        Native::sort_by_dwarf_number(general);
+        present
     }
 
-    /// That of the caller or of a thread at rest. It is 0 if the thread has none.
+    /// The thread pointer of the caller or of a thread at rest, or 0 if it has none.
     pub(crate) fn thread_pointer(self) -> Address {
         // SAFETY: The task is alive.
-        arch::untagged(Address(unsafe { glue::ru_arch_thread_pointer(self.raw()) }))
+        Native::untagged(Address(unsafe { glue::ru_arch_thread_pointer(self.raw()) }))
     }
 
     /// The start and size of its alternate signal stack. The size is 0 if there is none.

@@ -19,11 +19,12 @@
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
+use kernel::bindings::{callback_head, task_struct};
 use kernel::prelude::*;
 use kernel::task::Task;
 
-use super::glue;
 use super::task::Thread;
+use crate::glue;
 
 /// An attempt fails only if another CPU changes the same list in that instant.
 const PUSH_ATTEMPTS: usize = 256;
@@ -33,19 +34,20 @@ const PUSH_ATTEMPTS: usize = 256;
 ///
 /// # Safety
 ///
-/// `entry` is a `callback_head` with its function set, and is on no list. It stays valid until it
+/// `entry` has its function set, and is on no list. It stays valid until it
 /// has run or been unlinked.
-pub(super) unsafe fn push(entry: *mut c_void) -> bool {
+pub(super) unsafe fn push(entry: *mut callback_head) -> bool {
     if Thread(current!()).is_exiting() {
         return false;
     }
     // SAFETY: The current task is alive, and by 1 the entry begins with a pointer. The kernel's
     // accesses to both are atomic.
     let (head, next) = unsafe {
-        let head = glue::ru_task_work_list(Task::current_raw().cast());
-        (AtomicPtr::from_ptr(head), AtomicPtr::<c_void>::from_ptr(entry.cast()))
+        let head = glue::ru_task_work_list(Task::current_raw());
+        (AtomicPtr::from_ptr(head), AtomicPtr::<callback_head>::from_ptr(entry.cast()))
     };
-    // By 3 the list is open, and stays so: its task is running this.
+    // By 3 the list is open, and stays so: its task is running this. The release pairs with
+    // the compare-and-swap of `task_work_run`, and with the acquires of `unlink_locked`.
     let pushed = (0..PUSH_ATTEMPTS).any(|_| {
         let first = head.load(Relaxed);
         next.store(first, Relaxed);
@@ -63,7 +65,7 @@ pub(super) unsafe fn push(entry: *mut c_void) -> bool {
 /// # Safety
 ///
 /// `task` is not freed during the call.
-pub(super) unsafe fn unlink(task: *mut c_void, entry: *mut c_void) -> bool {
+pub(super) unsafe fn unlink(task: *mut task_struct, entry: *mut callback_head) -> bool {
     // SAFETY: The task is alive, and its lock is held around `unlink_locked`.
     unsafe {
         let flags = glue::ru_task_work_lock(task);
@@ -77,7 +79,7 @@ pub(super) unsafe fn unlink(task: *mut c_void, entry: *mut c_void) -> bool {
 ///
 /// `head` is a task's list, and the caller holds that task's `pi_lock`. By 4 the entries then stay
 /// valid, though others may push onto the head or take the whole list away.
-unsafe fn unlink_locked(head: *mut *mut c_void, target: *mut c_void) -> bool {
+unsafe fn unlink_locked(head: *mut *mut callback_head, target: *mut callback_head) -> bool {
     let mut link = head;
     loop {
         // SAFETY: `link` is the head, or the first field of an entry. All accesses are atomic.
@@ -91,7 +93,7 @@ unsafe fn unlink_locked(head: *mut *mut c_void, target: *mut c_void) -> bool {
             continue;
         }
         // SAFETY: As above.
-        let next = unsafe { AtomicPtr::<c_void>::from_ptr(entry.cast()) }.load(Acquire);
+        let next = unsafe { AtomicPtr::<callback_head>::from_ptr(entry.cast()) }.load(Acquire);
         if pointer.compare_exchange(entry, next, AcqRel, Acquire).is_ok() {
             return true;
         }

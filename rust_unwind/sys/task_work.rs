@@ -1,18 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Work that a thread runs on its way back to user mode, or as it exits.
+//! task_work: work that a thread runs on its way back to user mode, or as it exits.
 
 use core::cell::UnsafeCell;
 use core::ptr::null_mut;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use kernel::prelude::*;
+use kernel::bindings::{callback_head, task_struct};
 use kernel::sync::{rcu, Arc, ArcBorrow};
 use kernel::task::Task;
 
+use super::task_list;
 use super::unload::ModuleRef;
-use super::{glue, task_list};
+use crate::glue;
 
 /// What keeps a [`TaskWork`] alive, and says what it does.
 ///
@@ -29,17 +30,18 @@ pub(crate) unsafe trait Owner: Send + Sync + Sized {
     fn run(&self, data: &Self::Data, runner: u64);
 }
 
-/// Room for one piece of work, so that queueing allocates nothing.
+/// A slot for one piece of work, so that queueing allocates nothing. The release that frees it
+/// pairs with the acquire that claims it, so each user sees the last one's writes.
 ///
 /// # Invariants
 ///
-/// `task` is null when the room is free. Otherwise that task has claimed it, and has not finished
+/// `task` is null when the slot is free. Otherwise that task has claimed it, and has not finished
 /// running the work, so it has not finished exiting. While it is queued, `owner` holds a count.
 #[repr(C)]
 pub(crate) struct TaskWork<O: Owner> {
     /// The glue's `struct ru_work`.
     link: UnsafeCell<[usize; 3]>,
-    task: AtomicPtr<c_void>,
+    task: AtomicPtr<task_struct>,
     owner: AtomicPtr<O>,
     pub(crate) data: O::Data,
 }
@@ -47,7 +49,7 @@ pub(crate) struct TaskWork<O: Owner> {
 // SAFETY: Only the holder of the claim, and then the kernel under its own rules, touch `link`.
 unsafe impl<O: Owner> Sync for TaskWork<O> {}
 
-/// The current thread's hold on a room that is not queued yet.
+/// The current thread's hold on a slot that is not queued yet.
 pub(crate) struct Claim<'a, O: Owner>(&'a TaskWork<O>, core::marker::PhantomData<*mut ()>);
 
 impl<O: Owner> TaskWork<O> {
@@ -62,7 +64,7 @@ impl<O: Owner> TaskWork<O> {
 
     /// Any context.
     pub(crate) fn belongs_to_current(&self) -> bool {
-        self.task.load(Relaxed) == Task::current_raw().cast()
+        self.task.load(Relaxed) == Task::current_raw()
     }
 
     /// Any context.
@@ -70,9 +72,9 @@ impl<O: Owner> TaskWork<O> {
         !self.task.load(Acquire).is_null()
     }
 
-    /// Takes the room for the current thread, if it is free. Any context.
+    /// Takes the slot for the current thread, if it is free. Any context.
     pub(crate) fn claim(&self) -> Option<Claim<'_, O>> {
-        let current = Task::current_raw().cast();
+        let current = Task::current_raw();
         self.task.compare_exchange(null_mut(), current, Acquire, Relaxed).ok()?;
         Some(Claim(self, core::marker::PhantomData))
     }
@@ -92,7 +94,7 @@ impl<O: Owner> TaskWork<O> {
         removed.then(|| unsafe { self.vacate() })
     }
 
-    /// Frees the room, and returns the count that it held.
+    /// Frees the slot, and returns the count that it held.
     ///
     /// # Safety
     ///
@@ -107,7 +109,7 @@ impl<O: Owner> TaskWork<O> {
     /// # Safety
     ///
     /// `link` is that of a `Self` that was queued, and has just left its thread's list.
-    unsafe extern "C" fn run(link: *mut c_void, runner: u64) {
+    unsafe extern "C" fn run(link: *mut callback_head, runner: u64) {
         let work = link.cast::<Self>();
         // SAFETY: `link` is the first field. The work's count keeps the owner alive, and the
         // owner the work, until the result of `vacate` is dropped, after the last use of either.

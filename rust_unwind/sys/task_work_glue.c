@@ -4,12 +4,12 @@
 #include <linux/sched.h>
 #include <linux/task_work.h>
 
-#include "glue.h"
+#include "../glue.h"
 
 /* The function is kept beside the callback_head, so that each call has its exact type. */
 struct ru_work {
 	struct callback_head head;
-	void (*function)(void *work, u64 return_address);
+	void (*function)(struct callback_head *head, u64 return_address);
 };
 static_assert(sizeof(struct ru_work) == 3 * sizeof(void *));
 static_assert(offsetof(struct ru_work, head.next) == 0);
@@ -19,30 +19,29 @@ static void ru_task_work_run(struct callback_head *head)
 	container_of(head, struct ru_work, head)->function(head, _RET_IP_);
 }
 
-void ru_task_work_init(void *work, void (*function)(void *work, u64 return_address))
+void ru_task_work_init(struct callback_head *head,
+		       void (*function)(struct callback_head *head, u64 return_address))
 {
-	struct ru_work *w = work;
-
-	w->function = function;
-	init_task_work(&w->head, ru_task_work_run);
+	container_of(head, struct ru_work, head)->function = function;
+	init_task_work(head, ru_task_work_run);
 }
 
-void **ru_task_work_list(void *task)
+struct callback_head **ru_task_work_list(struct task_struct *task)
 {
-	return (void **)&((struct task_struct *)task)->task_works;
+	return &task->task_works;
 }
 
-u64 ru_task_work_lock(void *task)
+u64 ru_task_work_lock(struct task_struct *task)
 {
 	unsigned long flags;
 
-	raw_spin_lock_irqsave(&((struct task_struct *)task)->pi_lock, flags);
+	raw_spin_lock_irqsave(&task->pi_lock, flags);
 	return flags;
 }
 
-void ru_task_work_unlock(void *task, u64 flags)
+void ru_task_work_unlock(struct task_struct *task, u64 flags)
 {
-	raw_spin_unlock_irqrestore(&((struct task_struct *)task)->pi_lock, (unsigned long)flags);
+	raw_spin_unlock_irqrestore(&task->pi_lock, (unsigned long)flags);
 }
 
 static void ru_only_interrupt(struct irq_work *work)

@@ -4,12 +4,14 @@
 
 use core::ops::Range;
 
+use kernel::bindings::task_struct;
 use kernel::error::to_result;
 use kernel::prelude::*;
 use kernel::sync::Arc;
 
 use super::task::{self, Thread};
-use super::{charged, glue};
+use super::{charged, is_module_address, WithOps};
+use crate::glue::{self, ru_tracepoint_ops};
 
 /// Each gives the [`Traced`] of its name.
 #[derive(Clone, Copy)]
@@ -46,7 +48,7 @@ pub(crate) enum Traced<'a> {
 }
 
 pub(crate) trait Handler: Send + Sync {
-    /// It must not sleep.
+    /// This must not sleep.
     fn hit(&self, traced: Traced<'_>);
 }
 
@@ -82,39 +84,33 @@ impl IrqHandler {
 
 /// The positions of the frames after the module's own, and after those that are `also_left_out`.
 fn outside_hook(frames: &[u64], also_left_out: impl Fn(u64) -> bool) -> Range<usize> {
-    // SAFETY: It only compares the address.
-    let is_ours = |frame: u64| unsafe { glue::ru_is_module_address(frame) };
     let mut from_hook =
-        frames.iter().copied().enumerate().skip_while(|&(_, frame)| !is_ours(frame));
-    let first = from_hook.find(|&(_, frame)| !is_ours(frame) && !also_left_out(frame));
+        frames.iter().copied().enumerate().skip_while(|&(_, frame)| !is_module_address(frame));
+    let first = from_hook.find(|&(_, frame)| !is_module_address(frame) && !also_left_out(frame));
     first.map_or(0..0, |(index, _)| index..frames.len())
-}
-
-#[repr(C)]
-struct Target<H> {
-    base: glue::ru_tracepoint_target,
-    handler: Arc<H>,
 }
 
 /// Calls a handler for every thread, until it is dropped, which sleeps.
 ///
 /// # Invariants
 ///
-/// Each of `hooked`, and no other tracepoint, has a hook with `target`.
+/// Each of `hooked`, and no other tracepoint, has a hook with `context`.
 pub(crate) struct Hooks<H: Handler> {
-    target: Pin<KBox<Target<H>>>,
+    context: Pin<KBox<WithOps<ru_tracepoint_ops, Arc<H>>>>,
     hooked: &'static [Tracepoint],
 }
 
 impl<H: Handler> Hooks<H> {
     /// The hooks begin in the order of `tracepoints`, and end in the reverse. Sleeps.
     pub(crate) fn new(handler: Arc<H>, tracepoints: &'static [Tracepoint]) -> Result<Self> {
-        let base = glue::ru_tracepoint_target { hit: Some(Self::hit) };
+        let ops = ru_tracepoint_ops { hit: Some(Self::hit) };
         let mut hooks =
-            Self { target: KBox::pin(Target { base, handler }, charged())?, hooked: &[] };
+            Self { context: KBox::pin(WithOps { ops, handler }, charged())?, hooked: &[] };
         for (index, &tracepoint) in tracepoints.iter().enumerate() {
-            // SAFETY: The target stays in place until `drop` has unhooked it.
-            to_result(unsafe { glue::ru_tracepoint_hook(tracepoint as u32, hooks.raw()) })?;
+            // SAFETY: The context stays in place until `drop` has unhooked it.
+            to_result(unsafe {
+                glue::ru_tracepoint_hook(tracepoint as u32, hooks.context.as_ops())
+            })?;
             // INVARIANT: That one is hooked now.
             hooks.hooked = tracepoints.get(..=index).unwrap_or(tracepoints);
         }
@@ -122,46 +118,36 @@ impl<H: Handler> Hooks<H> {
     }
 
     /// Any context.
-    pub(crate) fn handler(&self) -> &H {
-        &self.target.handler
-    }
-
-    pub(crate) fn shared_handler(&self) -> &Arc<H> {
-        &self.target.handler
-    }
-
-    fn raw(&self) -> *const glue::ru_tracepoint_target {
-        core::ptr::from_ref::<Target<H>>(&self.target).cast()
+    pub(crate) fn handler(&self) -> &Arc<H> {
+        &self.context.handler
     }
 
     /// # Safety
     ///
-    /// `target` is that of a live `Self`, and `argument` is as glue.h says for `tracepoint`.
+    /// `ops` is the context of a live `Self`. The last two are as glue.h says for `tracepoint`.
     unsafe extern "C" fn hit(
-        target: *const glue::ru_tracepoint_target,
+        ops: *const ru_tracepoint_ops,
         tracepoint: glue::ru_tracepoint,
-        argument: *mut c_void,
-        hook_caller: u64,
+        task: *mut task_struct,
+        value: u64,
     ) {
-        // SAFETY: It is called only where the argument is a task, which outlasts the hook.
-        let thread = || Thread(unsafe { &*argument.cast() });
+        // SAFETY: It is called only where there is a task, which outlasts the hook.
+        let thread = || Thread(unsafe { &*task.cast() });
         let traced = match tracepoint {
             glue::RU_TASK_NEWTASK => Traced::NewTask(thread()),
-            glue::RU_SCHED_PREPARE_EXEC => Traced::PrepareExec { changes_ids: argument.is_null() },
+            glue::RU_SCHED_PREPARE_EXEC => Traced::PrepareExec { changes_ids: value == 0 },
             glue::RU_TASK_RENAME => Traced::ExecRename,
-            glue::RU_SCHED_PROCESS_EXEC => Traced::Exec { is_dumpable: !argument.is_null() },
+            glue::RU_SCHED_PROCESS_EXEC => Traced::Exec { is_dumpable: value != 0 },
             glue::RU_SCHED_SWITCH => Traced::SwitchTo(thread()),
             glue::RU_SCHED_ENTRY => Traced::ScheduleEntry,
             glue::RU_SCHED_EXIT => {
-                Traced::ScheduleExit((!argument.is_null()).then_some(Resumed { hook_caller }))
+                Traced::ScheduleExit((value != 0).then_some(Resumed { hook_caller: value }))
             }
-            glue::RU_IRQ_HANDLER_EXIT => {
-                Traced::IrqHandlerExit(IrqHandler { function: argument as u64 })
-            }
+            glue::RU_IRQ_HANDLER_EXIT => Traced::IrqHandlerExit(IrqHandler { function: value }),
             _ => return,
         };
-        // SAFETY: The caller's promise. `base` is the first field.
-        unsafe { &*target.cast::<Target<H>>() }.handler.hit(traced);
+        // SAFETY: The caller's promise.
+        unsafe { WithOps::<_, Arc<H>>::handler(ops) }.hit(traced);
     }
 }
 
@@ -169,9 +155,9 @@ impl<H: Handler> Drop for Hooks<H> {
     fn drop(&mut self) {
         for &tracepoint in self.hooked.iter().rev() {
             // SAFETY: By the invariant it is hooked.
-            unsafe { glue::ru_tracepoint_unhook(tracepoint as u32, self.raw()) };
+            unsafe { glue::ru_tracepoint_unhook(tracepoint as u32, self.context.as_ops()) };
         }
-        // SAFETY: It only waits for the hooks that are running, before the target is freed.
+        // SAFETY: It only waits for the hooks that are running, before the context is freed.
         unsafe { glue::ru_tracepoint_synchronize() };
     }
 }

@@ -4,26 +4,27 @@
 #include <linux/cred.h>
 #include <linux/hrtimer.h>
 #include <linux/interrupt.h>
-#include <linux/module.h>
 #include <linux/sched.h>
 #include <trace/events/irq.h>
 #include <trace/events/sched.h>
 #include <trace/events/task.h>
 
+#include "../glue.h"
 #include "compat.h"
-#include "glue.h"
 
 #ifndef CONFIG_TRACEPOINTS
 #error "rust_unwind needs a kernel with CONFIG_TRACEPOINTS: CONFIG_UPROBE_EVENTS selects it"
 #endif
 
-/* A macro, so that the caller is the tracepoint's. */
-#define ru_hit(data, tracepoint, argument) \
-	((const struct ru_tracepoint_target *)(data))->hit(data, tracepoint, (void *)(argument), _RET_IP_)
+static __always_inline void ru_hit(const struct ru_tracepoint_ops *ops, unsigned int tracepoint,
+				   struct task_struct *task, u64 value)
+{
+	ops->hit(ops, tracepoint, task, value);
+}
 
 static void ru_task_newtask(void *data, struct task_struct *task, u64 clone_flags)
 {
-	ru_hit(data, RU_TASK_NEWTASK, task);
+	ru_hit(data, RU_TASK_NEWTASK, task, 0);
 }
 
 static void ru_sched_prepare_exec(void *data, struct task_struct *task, struct linux_binprm *bprm)
@@ -31,35 +32,35 @@ static void ru_sched_prepare_exec(void *data, struct task_struct *task, struct l
 	bool same_ids = uid_eq(bprm->cred->euid, current_euid()) &&
 			gid_eq(bprm->cred->egid, current_egid());
 
-	ru_hit(data, RU_SCHED_PREPARE_EXEC, (unsigned long)same_ids);
+	ru_hit(data, RU_SCHED_PREPARE_EXEC, NULL, same_ids);
 }
 
 static void ru_task_rename(void *data, struct task_struct *task, const char *comm)
 {
 	if (task == current && task->in_execve)
-		ru_hit(data, RU_TASK_RENAME, NULL);
+		ru_hit(data, RU_TASK_RENAME, NULL, 0);
 }
 
 static void ru_sched_process_exec(void *data, struct task_struct *task, pid_t old_pid,
 				  struct linux_binprm *bprm)
 {
-	ru_hit(data, RU_SCHED_PROCESS_EXEC, (unsigned long)ru_is_dumpable());
+	ru_hit(data, RU_SCHED_PROCESS_EXEC, NULL, ru_is_dumpable());
 }
 
 static void ru_sched_switch(void *data, bool preempt, struct task_struct *prev,
 			    struct task_struct *next, unsigned int prev_state)
 {
-	ru_hit(data, RU_SCHED_SWITCH, next);
+	ru_hit(data, RU_SCHED_SWITCH, next, 0);
 }
 
 static void ru_sched_entry_tp(void *data, bool preempt)
 {
-	ru_hit(data, RU_SCHED_ENTRY, NULL);
+	ru_hit(data, RU_SCHED_ENTRY, NULL, 0);
 }
 
 static void ru_sched_exit_tp(void *data, bool is_switch)
 {
-	ru_hit(data, RU_SCHED_EXIT, (unsigned long)is_switch);
+	ru_hit(data, RU_SCHED_EXIT, NULL, is_switch ? _RET_IP_ : 0);
 }
 
 static void ru_irq_handler_exit(void *data, int irq, struct irqaction *action, int result)
@@ -69,7 +70,7 @@ static void ru_irq_handler_exit(void *data, int irq, struct irqaction *action, i
 	 * handler's fault, and an NMI may be on top of code that has interrupts off.
 	 */
 	if (result == IRQ_HANDLED && hrtimer_resolution == 1 && !in_nmi())
-		ru_hit(data, RU_IRQ_HANDLER_EXIT, action->handler);
+		ru_hit(data, RU_IRQ_HANDLER_EXIT, NULL, (unsigned long)action->handler);
 }
 
 struct ru_hook {
@@ -111,28 +112,23 @@ static struct ru_hook ru_find_hook(enum ru_tracepoint which)
 	return hook;
 }
 
-int ru_tracepoint_hook(enum ru_tracepoint which, const struct ru_tracepoint_target *target)
+int ru_tracepoint_hook(enum ru_tracepoint which, const struct ru_tracepoint_ops *ops)
 {
 	struct ru_hook hook = ru_find_hook(which);
 
 	if (!hook.tracepoint)
 		return -EOPNOTSUPP;
-	return tracepoint_probe_register(hook.tracepoint, hook.probe, (void *)target);
+	return tracepoint_probe_register(hook.tracepoint, hook.probe, (void *)ops);
 }
 
-void ru_tracepoint_unhook(enum ru_tracepoint which, const struct ru_tracepoint_target *target)
+void ru_tracepoint_unhook(enum ru_tracepoint which, const struct ru_tracepoint_ops *ops)
 {
 	struct ru_hook hook = ru_find_hook(which);
 
-	tracepoint_probe_unregister(hook.tracepoint, hook.probe, (void *)target);
+	tracepoint_probe_unregister(hook.tracepoint, hook.probe, (void *)ops);
 }
 
 void ru_tracepoint_synchronize(void)
 {
 	tracepoint_synchronize_unregister();
-}
-
-bool ru_is_module_address(u64 address)
-{
-	return within_module(address, THIS_MODULE);
 }

@@ -6,10 +6,12 @@ use core::ptr::null_mut;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
+use kernel::bindings;
 use kernel::prelude::*;
 use kernel::workqueue::Queue;
 
-use super::{glue, uncharged};
+use super::uncharged;
+use crate::glue;
 
 /// Makes rmmod refuse. A file of the device or a job of [`spawn`] may drop the last one freely. Any
 /// other code must not sleep after it has: on PREEMPT_RT even freeing memory may.
@@ -32,7 +34,7 @@ impl Drop for ModuleRef {
 }
 
 /// A queue of the module's own, because unloading can wait for all work on such a one.
-static WORKQUEUE: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
+static WORKQUEUE: AtomicPtr<bindings::workqueue_struct> = AtomicPtr::new(null_mut());
 
 /// Dropping it waits for all code that has let go of its [`ModuleRef`] and has not yet returned.
 pub(crate) struct Barrier(());
@@ -57,16 +59,16 @@ impl Drop for Barrier {
         // SAFETY: `new` made the queue, and nobody can add to it without a `ModuleRef`. The other
         // two only wait: the last, for tasks that leave the module's code without sleeping.
         unsafe {
-            glue::ru_workqueue_destroy(WORKQUEUE.load(Acquire));
+            bindings::destroy_workqueue(WORKQUEUE.load(Acquire));
             glue::ru_sync_resume_interrupts();
             glue::ru_synchronize_rcu_tasks();
         }
     }
 }
 
-/// Has a worker on any CPU run `job`. Sleeps.
+/// Queues `job` for a worker on any CPU. Sleeps.
 pub(crate) fn spawn(_loaded: &ModuleRef, job: impl FnOnce() + Send + 'static) -> Result {
     // SAFETY: The queue is made before the device, and lasts longer than any `ModuleRef`.
-    let queue = unsafe { Queue::from_raw(WORKQUEUE.load(Acquire).cast()) };
+    let queue = unsafe { Queue::from_raw(WORKQUEUE.load(Acquire)) };
     Ok(queue.try_spawn(uncharged(), job)?)
 }

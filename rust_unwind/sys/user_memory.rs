@@ -3,20 +3,21 @@
 //! Reading a target's memory without harm. Sleeping contexts only.
 //!
 //! Only ordinary mappings are read. Each read is made with page faults disabled. If it fails, and
-//! the kernel itself can bring the page in, it is made again after that. That takes the mmap lock,
+//! the kernel itself can bring the page in, it is made again after that. That takes `mmap_lock`,
 //! so while another thread has it, a page of an unchanged file is read from the page cache instead.
 
 use core::cell::Cell;
 
 use kernel::page::PAGE_SIZE;
 
+use super::file;
 use super::mm::AddressSpace;
 use super::vma::{Contended, Vma};
-use super::{file, glue};
+use crate::arch::{KernelArch, Native, UserAbi};
 use crate::runwind_core::address::{Address, FileOffset};
 use crate::runwind_core::sframe::{self, Source};
 use crate::runwind_core::step::{Fault, Memory};
-use crate::{arch, limits};
+use crate::{glue, limits};
 
 const WORD: u64 = 8;
 /// What a faulting read yields. A word that really has this value is only read a second time.
@@ -42,16 +43,16 @@ impl StackWindow {
     /// Page faults are disabled.
     #[inline(always)]
     unsafe fn word_or(self, address: Address, otherwise: u64) -> u64 {
-        let offset = arch::untagged(address).0.wrapping_sub(self.start);
+        let offset = Native::untagged(address).0.wrapping_sub(self.start);
         // SAFETY: The invariant and the caller's promise are all that it asks for.
-        unsafe { arch::read_inline(self.start, offset, self.span, otherwise) }
+        unsafe { Native::read_inline(self.start, offset, self.span, otherwise) }
     }
 }
 
 /// The memory of an address space. Page faults are disabled while it exists.
 pub(crate) struct UserMemory<'a> {
     pub(crate) space: &'a AddressSpace<'a>,
-    /// It may be set to that of an earlier walk, if the mappings have not changed since.
+    /// The window may be set to that of an earlier walk, if the mappings have not changed since.
     pub(crate) stack: Cell<StackWindow>,
     /// The start and end of the ordinary mapping that was read last.
     recent: Cell<(Address, Address)>,
@@ -70,7 +71,7 @@ impl<'a> UserMemory<'a> {
 
     /// Fills as much of `buffer` as can be read, and returns how much that is.
     pub(crate) fn read_some(&self, address: Address, buffer: &mut [u8]) -> usize {
-        let (address, mut done) = (arch::untagged(address), 0);
+        let (address, mut done) = (Native::untagged(address), 0);
         while let Some(rest) = buffer.get_mut(done..).filter(|rest| !rest.is_empty()) {
             let from = address.offset(done as i64);
             let copied = from.and_then(|from| self.read_mapping(from, rest).ok()).unwrap_or(0);
@@ -90,7 +91,7 @@ impl<'a> UserMemory<'a> {
     /// The word at a guessed address, if it is at hand: nothing is brought in or waited for.
     pub(crate) fn resident_word(&self, address: Address) -> Option<u64> {
         // An aligned word lies in one mapping.
-        let address = Some(arch::untagged(address)).filter(|address| address.0 % WORD == 0)?;
+        let address = Some(Native::untagged(address)).filter(|address| address.0 % WORD == 0)?;
         self.ordinary_mapping_by(address, || self.space.vma_without_waiting(address))?;
         let mut bytes = [0; WORD as usize];
         (copy_present(address, &mut bytes) == bytes.len()).then_some(u64::from_ne_bytes(bytes))
@@ -191,8 +192,9 @@ impl<'a> UserMemory<'a> {
     #[cold]
     #[inline(never)]
     fn word_slowly(&self, address: Address) -> Result<u64, Fault> {
-        let (Address(start), end) = self.ordinary_mapping(arch::untagged(address)).ok_or(Fault)?;
-        if arch::can_read_inline() {
+        let (Address(start), end) =
+            self.ordinary_mapping(Native::untagged(address)).ok_or(Fault)?;
+        if Native::can_read_inline() {
             // INVARIANT: Both numbers are from a mapping, which lies in user space.
             let span = end.0.saturating_sub(start).saturating_sub(WORD - 1);
             self.stack.set(StackWindow { start, span });
@@ -220,7 +222,10 @@ impl Drop for UserMemory<'_> {
 
 impl Memory for UserMemory<'_> {
     fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Fault> {
-        (self.read_some(address, buffer) == buffer.len()).then_some(()).ok_or(Fault)
+        if self.read_some(address, buffer) < buffer.len() {
+            return Err(Fault);
+        }
+        Ok(())
     }
 
     #[inline(always)]

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Looks up a mapping without the mmap lock, so that no thread of the process can hold it up.
+//! Looks up a mapping without `mmap_lock`, so that no thread of the process can hold it up.
 //!
 //! Upstream does not export its per-VMA lock. The tree of mappings can be walked under RCU, but a
 //! `vm_area_struct` or a `file` may be freed and reused at any time (`SLAB_TYPESAFE_BY_RCU`). So a
@@ -9,13 +9,12 @@
 use core::ptr::NonNull;
 
 use kernel::fs::File;
-use kernel::mm::virt::VmaRef;
+use kernel::mm::{virt::VmaRef, MmWithUser};
 use kernel::prelude::*;
 use kernel::sync::{aref::ARef, rcu};
 
-use super::file::{Identity, Inode};
-use super::glue;
-use super::mm::AddressSpace;
+use super::file::{Identity, Inode, Kind, RmapReadGuard};
+use crate::glue;
 use crate::runwind_core::address::{Address, FileOffset};
 
 /// A page of code that the kernel has put into a process.
@@ -33,7 +32,7 @@ pub(crate) struct Vma {
     pub(crate) end: Address,
     pub(crate) file_offset: FileOffset,
     pub(crate) file: Option<ARef<File>>,
-    /// Set for the vDSO: it tells the kernel's images apart.
+    /// For the vDSO, a number that tells the kernel's images apart.
     pub(crate) vdso: Option<usize>,
     pub(crate) uprobes: Option<UprobesPage>,
     pub(crate) accessible: bool,
@@ -59,12 +58,9 @@ pub(crate) struct Contended;
 type Snapshot = glue::ru_vma_snapshot;
 
 impl Vma {
-    /// The mapping that holds `address`. Never sleeps.
-    pub(super) fn look_up(
-        space: &AddressSpace<'_>,
-        address: Address,
-    ) -> Result<Option<Self>, Contended> {
-        let (mm, _rcu) = (space.raw(), rcu::read_lock());
+    /// The mapping that holds `address` in `mm`, which the running task is using. Never sleeps.
+    pub(super) fn look_up(mm: &MmWithUser, address: Address) -> Result<Option<Self>, Contended> {
+        let (mm, _rcu) = (mm.as_raw(), rcu::read_lock());
         // SAFETY: The mm is alive.
         let sequence = || unsafe { glue::ru_mm_sequence(mm) };
         let snapshot = || {
@@ -75,10 +71,10 @@ impl Vma {
 
         let began = sequence();
         let Some(seen) = snapshot() else { return Ok(None) };
-        let confirm = || (snapshot() == Some(seen)).then_some(()).ok_or(Contended);
+        let confirm = || if snapshot() == Some(seen) { Ok(()) } else { Err(Contended) };
         // A copy of a struct that is being reused can hold half of a pointer. To pass, the struct
         // would have to be caught so twice, with the same half, and be back at this address in
-        // between, all within one hold of the mmap lock.
+        // between, all within one hold of `mmap_lock`.
         confirm()?;
         if seen.mm != mm || !seen.attached || sequence() != began {
             return Err(Contended);
@@ -92,13 +88,13 @@ impl Vma {
         // The file might be a new one in the old one's memory, and half opened.
         confirm()?;
         // A split or a merge changes the start and the offset one after the other, and then the
-        // tree, all under the file's rmap lock. A fork has the mapping locked too, and changes
-        // neither. Any fork or exit may have the rmap lock, so the page itself is asked first.
+        // tree, all under the file's `i_mmap_rwsem`. A fork has the mapping locked too, and changes
+        // neither. Any fork or exit may have that lock, so the page itself is asked first.
         let is_locked = began % 2 == 1 && seen.lock_sequence == began;
         let offset = seen.file_offset.wrapping_add(address.0.wrapping_sub(seen.start));
-        // SAFETY: The file is alive, and an `AddressSpace` is that of the running task.
+        // SAFETY: The file is alive.
         if is_locked && !unsafe { glue::ru_file_is_mapped_at(seen.file, offset, address.0) } {
-            let _rmap = RmapReadGuard::try_new(&file).ok_or(Contended)?;
+            let _rmap = RmapReadGuard::try_for_file(&file).ok_or(Contended)?;
             confirm()?;
             if (seen.start, seen.end) != (seen.own_start, seen.own_end) {
                 return Err(Contended);
@@ -113,8 +109,8 @@ impl Vma {
         // SAFETY: A `VmaRef` is locked for reading, so the copy is true, and its mm and its file
         // are alive. The file's position is never used.
         unsafe {
-            glue::ru_vma_copy(vma.as_ptr().cast(), &mut copy);
-            let file = (!copy.file.is_null()).then(|| File::from_raw_file(copy.file.cast()).into());
+            glue::ru_vma_copy(vma.as_ptr(), &mut copy);
+            let file = (!copy.file.is_null()).then(|| File::from_raw_file(copy.file).into());
             Self::describe(&copy, file)
         }
     }
@@ -123,10 +119,7 @@ impl Vma {
     ///
     /// The mm of `copy` is alive.
     unsafe fn describe(copy: &Snapshot, file: Option<ARef<File>>) -> Self {
-        // SAFETY: The file is alive.
-        let has = |test: unsafe extern "C" fn(*mut c_void) -> bool| unsafe {
-            file.as_ref().is_some_and(|file| test(file.as_ptr().cast()))
-        };
+        let kind = file.as_deref().map(Kind::of);
         let is_special = file.is_none() && !copy.private_data.is_null();
         // SAFETY: The caller's promise. It does not follow `private_data`.
         let vdso = unsafe { glue::ru_arch_vdso_image(copy.mm, copy.start, copy.private_data) };
@@ -140,9 +133,9 @@ impl Vma {
             accessible: copy.accessible,
             shows_its_file: copy.freely_readable && !copy.shared && !copy.written,
             executable: copy.executable,
-            has_nominal_file: copy.shared || has(glue::ru_file_is_unnamed_hugetlb),
-            device: copy.io || has(glue::ru_file_is_device),
-            served_by_userspace: copy.userfaultfd || has(glue::ru_file_is_fuse),
+            has_nominal_file: copy.shared || kind.is_some_and(|kind| kind.is_unnamed_hugetlb()),
+            device: copy.io || kind.is_some_and(|kind| kind.is_device()),
+            served_by_userspace: copy.userfaultfd || kind.is_some_and(|kind| kind.is_fuse),
             written: copy.written,
             takes_breakpoints: copy.takes_breakpoints,
             file,
@@ -154,7 +147,7 @@ impl Vma {
         self.file.as_deref().filter(|_| !self.has_nominal_file && !self.device)
     }
 
-    /// Takes it for a private copy of the file of `original`, whose first byte would be at `base`.
+    /// Makes this a private copy of the file of `original`, whose first byte would be at `base`.
     pub(crate) fn stand_in_for(&mut self, original: Self, base: Address) {
         self.file_offset = FileOffset(self.start.0.wrapping_sub(base.0));
         self.file = original.file;
@@ -189,7 +182,7 @@ impl UprobesPage {
 /// # Safety
 ///
 /// `file` is null, or pointed to a file at some time in the caller's RCU section.
-unsafe fn acquire(file: *mut c_void) -> Result<Option<ARef<File>>, Contended> {
+unsafe fn acquire(file: *mut kernel::bindings::file) -> Result<Option<ARef<File>>, Contended> {
     if file.is_null() {
         return Ok(None);
     }
@@ -197,21 +190,4 @@ unsafe fn acquire(file: *mut c_void) -> Result<Option<ARef<File>>, Contended> {
     let file = NonNull::new(unsafe { glue::ru_file_try_get(file) }).ok_or(Contended)?;
     // SAFETY: This takes over the count. The file's position is never used.
     Ok(Some(unsafe { ARef::from_raw(file.cast()) }))
-}
-
-/// A read lock on the list of a file's mappings.
-struct RmapReadGuard<'a>(&'a File);
-
-impl<'a> RmapReadGuard<'a> {
-    fn try_new(file: &'a File) -> Option<Self> {
-        // SAFETY: The file is alive.
-        unsafe { glue::ru_file_rmap_trylock(file.as_ptr().cast()) }.then(|| Self(file))
-    }
-}
-
-impl Drop for RmapReadGuard<'_> {
-    fn drop(&mut self) {
-        // SAFETY: `try_new` took the lock, in this task: the guard never leaves `look_up`.
-        unsafe { glue::ru_file_rmap_unlock(self.0.as_ptr().cast()) }
-    }
 }

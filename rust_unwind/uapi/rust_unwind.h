@@ -57,6 +57,7 @@ enum rust_unwind_feature {
 	RUST_UNWIND_FEATURE_CGROUP_FILTER = 1 << 10,
 	RUST_UNWIND_FEATURE_RETIRE_OBJECTS = 1 << 11, /* also FORGET_OBJECT and OBJECT_KEEP */
 	RUST_UNWIND_FEATURE_POLL = 1 << 12,
+	RUST_UNWIND_FEATURE_EVENT_IDS = 1 << 13,
 };
 
 /* QUERY */
@@ -272,6 +273,9 @@ struct rust_unwind_event {
 	__u32 type; /* in: enum rust_unwind_event_type */
 	__u32 config; /* in: as in struct perf_event_attr */
 	__u64 period; /* in: events per sample; nanoseconds for a clock */
+	/* These two are optional, and an older module takes only zeros. */
+	__u32 id; /* in: what its samples will carry */
+	__u32 reserved;
 };
 
 enum rust_unwind_sweep_flag {
@@ -433,7 +437,7 @@ struct rust_unwind_weighted {
 	struct rust_unwind_sample sample;
 	__u64 weight; /* the events that it stands for; nanoseconds for a clock or a wait */
 	__u32 flags; /* enum rust_unwind_weighted_flag */
-	__u32 reserved;
+	__u32 event; /* its id; 0 for a wait, and for the clock of START */
 };
 
 enum rust_unwind_hit_flag {

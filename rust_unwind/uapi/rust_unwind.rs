@@ -50,6 +50,7 @@ pub const RUST_UNWIND_FEATURE_WAITS: rust_unwind_feature = 512;
 pub const RUST_UNWIND_FEATURE_CGROUP_FILTER: rust_unwind_feature = 1024;
 pub const RUST_UNWIND_FEATURE_RETIRE_OBJECTS: rust_unwind_feature = 2048;
 pub const RUST_UNWIND_FEATURE_POLL: rust_unwind_feature = 4096;
+pub const RUST_UNWIND_FEATURE_EVENT_IDS: rust_unwind_feature = 8192;
 pub type rust_unwind_feature = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -240,6 +241,8 @@ pub struct rust_unwind_event {
     pub type_: __u32,
     pub config: __u32,
     pub period: __u64,
+    pub id: __u32,
+    pub reserved: __u32,
 }
 pub const RUST_UNWIND_SWEEP_LAST: rust_unwind_sweep_flag = 1;
 pub type rust_unwind_sweep_flag = ::core::ffi::c_uint;
@@ -386,7 +389,7 @@ pub struct rust_unwind_weighted {
     pub sample: rust_unwind_sample,
     pub weight: __u64,
     pub flags: __u32,
-    pub reserved: __u32,
+    pub event: __u32,
 }
 pub const RUST_UNWIND_HIT_NOT_REACHED: rust_unwind_hit_flag = 1;
 pub type rust_unwind_hit_flag = ::core::ffi::c_uint;

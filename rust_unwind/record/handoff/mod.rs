@@ -5,33 +5,31 @@
 //! It is planned first and then copied straight into the ring, so a full ring costs no copy. All
 //! waiting is done while planning, because an unfinished record holds up every later one.
 
-mod chunks;
-mod generated_code;
-mod stacks;
+mod plan;
 
 use core::slice;
 use core::sync::atomic::Ordering::Relaxed;
 
+use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
+use kernel::transmute::AsBytes;
 
-use super::header::{header, header_word};
+use super::header::{header, header_word, words};
 use super::ring::Payload;
-use crate::arch::{self, Native};
-use crate::code_map;
-use crate::objects::Objects;
+use crate::arch::{KernelArch, Native, UserAbi};
 use crate::runwind_core::address::Address;
 use crate::runwind_core::arch::Arch;
 use crate::runwind_core::ring::Reservation;
 use crate::runwind_core::rule::Register;
-use crate::runwind_core::step::Registers;
+use crate::runwind_core::step::{Cursor, Registers};
 use crate::runwind_core::trace::Frame;
+use crate::sys::mm::VmaHint;
 use crate::sys::user_memory::UserMemory;
-use crate::sys::{filled, plain, uncharged};
-use crate::walker::Walk;
+use crate::sys::{filled, uncharged};
+use crate::unwinder::{code_map, objects::Objects, walker::Walk};
 use crate::{limits, uapi};
-use chunks::{Chunk, Chunks};
-pub(crate) use stacks::StackLimit;
-use stacks::Stacks;
+pub(crate) use plan::StackLimit;
+use plan::{Area, Chunk, ChunkList, NoMemory, Planner, Process, ThreadState};
 
 const BOUNCE_WORDS: usize = 512;
 
@@ -40,7 +38,8 @@ pub(crate) struct Handoff<'a> {
     memory: UserMemory<'a>,
     mappings: KVVec<uapi::rust_unwind_mapping>,
     hijacks: KVec<uapi::rust_unwind_hijack>,
-    chunks: Chunks,
+    thread: ThreadState,
+    chunks: KVVec<Chunk>,
     stack_cut: bool,
     bounce: KVVec<u64>,
 }
@@ -52,17 +51,14 @@ impl<'a> Handoff<'a> {
             memory: UserMemory::new(walk.space),
             mappings: KVVec::new(),
             hijacks: KVec::new(),
-            chunks: Chunks::default(),
+            thread: thread_state(walk),
+            chunks: KVVec::new(),
             stack_cut: false,
             bounce: filled(BOUNCE_WORDS, uncharged(), || 0)?,
         };
         handoff.add_mappings(objects)?;
-        let Self { memory, mappings, chunks, stack_cut, .. } = &mut handoff;
-        let mut stacks = Stacks::new(walk, memory, limit);
-        stacks.add_all(mappings, chunks)?;
-        *stack_cut = stacks.is_cut;
-        generated_code::add(walk, memory, mappings, limit, chunks)?;
-        chunks.keep_readable_parts(memory)?;
+        let Self { memory, thread, mappings, chunks, .. } = &mut handoff;
+        handoff.stack_cut = Planner { process: memory, thread, mappings, limit }.plan(chunks)?;
         // Without all mappings, userspace would take an object's code for generated code.
         if walk.space.has_missed_a_mapping() {
             return Err(EAGAIN);
@@ -77,8 +73,12 @@ impl<'a> Handoff<'a> {
         for _ in 0..limits::HANDOFF_VMAS {
             let Some(hint) = self.walk.space.next_vma(next) else { break };
             let start = hint.start.max(next);
-            let region = hint.executable.then(|| code_map::resolve(start, objects, &self.memory));
-            let Some(region) = region.flatten() else {
+            let region = if hint.executable {
+                code_map::resolve(start, objects, &self.memory)
+            } else {
+                None
+            };
+            let Some(region) = region else {
                 next = hint.end;
                 continue;
             };
@@ -93,7 +93,7 @@ impl<'a> Handoff<'a> {
             }
             let range = region.rules.range.as_ref();
             let (section, section_size) =
-                range.map_or((0, 0), |it| (it.section.0, it.section_size));
+                range.map_or((0, 0), |range| (range.section.0, range.section_size));
             if let Some(rest) = section_budget.checked_sub(section_size) {
                 section_budget = rest;
                 self.chunks.add(section, section.saturating_add(section_size))?;
@@ -120,7 +120,7 @@ impl<'a> Handoff<'a> {
         for probe in self.walk.thread.uretprobes() {
             let hijack = uapi::rust_unwind_hijack {
                 record: header::<uapi::rust_unwind_hijack>(uapi::RUST_UNWIND_RECORD_HIJACK, 0),
-                sp: probe.sp.wrapping_add(arch::pushed_by_call(self.walk.registers.compat)),
+                sp: probe.sp.wrapping_add(Native::pushed_by_call(self.walk.registers.compat)),
                 return_address: Native::strip_return_address(probe.return_address).0,
                 trampoline: trampoline.0,
             };
@@ -130,7 +130,7 @@ impl<'a> Handoff<'a> {
     }
 
     fn state(&self) -> uapi::rust_unwind_handoff {
-        let Walk { registers, outcome, space, thread, .. } = self.walk;
+        let Walk { registers, outcome, thread, .. } = self.walk;
         let flag = |set: bool, flag: u32| if set { flag } else { 0 };
         let mut state = uapi::rust_unwind_handoff {
             record: header::<uapi::rust_unwind_handoff>(uapi::RUST_UNWIND_RECORD_HANDOFF, 0),
@@ -141,10 +141,10 @@ impl<'a> Handoff<'a> {
             last_pc: outcome.last.pc.0,
             last_sp: outcome.last.sp.0,
             last_fp: outcome.last.fp.unwrap_or(0),
-            initial_sp: space.initial_sp().0,
-            return_address_mask: arch::return_address_mask(),
-            thread_pointer: thread.thread_pointer().0,
-            vector_length: arch::vector_length(*thread),
+            initial_sp: self.thread.initial_sp.0,
+            return_address_mask: Native::return_address_mask(),
+            thread_pointer: self.thread.thread_pointer.0,
+            vector_length: Native::vector_length(thread.0),
             ..Default::default()
         };
         let values = (0..32).map_while(|number| registers.get(Register(number)));
@@ -164,13 +164,13 @@ impl<'a> Handoff<'a> {
         let mut readable_end = chunk.start;
         for start in (chunk.start..chunk.end).step_by(BOUNCE_WORDS * 8) {
             let count = Chunk { start, ..chunk }.words().min(BOUNCE_WORDS);
-            let words = self.bounce.get_mut(..count).unwrap_or_default();
-            let bytes = plain::bytes_mut(words);
+            let bounce = self.bounce.get_mut(..count).unwrap_or_default();
+            let bytes = AsBytes::as_bytes_mut(bounce);
             let contiguous = readable_end == start;
             let copied = if contiguous { self.memory.read_some(Address(start), bytes) } else { 0 };
             bytes.get_mut(copied..).unwrap_or_default().fill(0);
             readable_end = readable_end.saturating_add(copied as u64);
-            out.append(words);
+            out.append(bounce);
         }
         if let Some(length) = length {
             length.store(readable_end.saturating_sub(chunk.start), Relaxed);
@@ -181,26 +181,66 @@ impl<'a> Handoff<'a> {
 impl Payload for Handoff<'_> {
     fn words(&self) -> usize {
         let fixed = size_of::<uapi::rust_unwind_handoff>() / 8;
-        let lists = [plain::words(&self.mappings).len(), plain::words(&self.hijacks).len()];
+        let lists = [words(&self.mappings).len(), words(&self.hijacks).len()];
         let before_chunks = lists.into_iter().fold(fixed, usize::saturating_add);
-        self.chunks.0.iter().map(Chunk::record_words).fold(before_chunks, usize::saturating_add)
+        let record_words =
+            |chunk: &Chunk| chunk.words().saturating_add(size_of::<uapi::rust_unwind_memory>() / 8);
+        self.chunks.iter().map(record_words).fold(before_chunks, usize::saturating_add)
     }
 
     fn write(mut self, out: &mut Reservation<'_>) {
-        out.append(plain::words(slice::from_ref(&self.state())));
-        out.append(plain::words(&self.mappings));
-        out.append(plain::words(&self.hijacks));
-        for chunk in core::mem::take(&mut self.chunks.0) {
+        out.append(words(slice::from_ref(&self.state())));
+        out.append(words(&self.mappings));
+        out.append(words(&self.hijacks));
+        for chunk in core::mem::take(&mut self.chunks) {
             self.write_chunk(chunk, out);
         }
     }
 }
 
-/// The one among `mappings`, which are in order, that holds `address`.
-fn mapping_at(
-    mappings: &[uapi::rust_unwind_mapping],
-    address: u64,
-) -> Option<&uapi::rust_unwind_mapping> {
-    let next = mappings.get(mappings.partition_point(|mapping| mapping.end <= address));
-    next.filter(|mapping| mapping.start <= address)
+fn thread_state(walk: &Walk<'_>) -> ThreadState {
+    let Walk { registers, thread, .. } = *walk;
+    ThreadState {
+        top: Cursor::top::<Native>(registers),
+        last: walk.outcome.last,
+        link_register: Native::LINK.and_then(|register| registers.get(register)),
+        go_register: Native::GO_G.and_then(|register| registers.get(register)),
+        compat: registers.compat,
+        thread_pointer: thread.thread_pointer(),
+        initial_sp: walk.space.initial_sp(),
+        alternate_stack: thread.alternate_stack(),
+    }
+}
+
+impl Process for UserMemory<'_> {
+    const PAGE_SIZE: u64 = PAGE_SIZE as u64;
+
+    fn word_at_hand(&self, address: Address) -> Option<u64> {
+        self.resident_word(address)
+    }
+
+    fn next_area(&self, address: Address) -> Option<Area> {
+        let VmaHint { start, end, executable } = self.space.next_vma(address)?;
+        Some(Area { start, end, executable })
+    }
+
+    fn fault_in(&self, address: Address) -> Option<bool> {
+        self.bring_in(address).ok()
+    }
+
+    fn is_uretprobe_trampoline(&self, address: Address) -> bool {
+        self.space.is_uretprobe_trampoline(address)
+    }
+}
+
+impl ChunkList for KVVec<Chunk> {
+    fn try_push(&mut self, chunk: Chunk) -> Result<(), NoMemory> {
+        self.push(chunk, uncharged()).map_err(|_| NoMemory)
+    }
+}
+
+impl From<NoMemory> for Error {
+    fn from(_: NoMemory) -> Self {
+        ENOMEM
+    }
 }

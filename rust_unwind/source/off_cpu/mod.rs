@@ -21,8 +21,8 @@ use crate::sys::task::Thread;
 use crate::sys::tracepoint::{Hooks, Tracepoint};
 use crate::sys::{charged, sched};
 use sweep::Sweep;
-use table::Moment;
-use timer::OffCpuTimer;
+use table::Timestamp;
+use timer::{now, OffCpuTimer};
 
 /// A session's timing of waits. Dropping it stops that. Sleeping contexts only.
 pub(super) struct Waits {
@@ -72,16 +72,16 @@ impl Waits {
     pub(super) fn end(&mut self) {
         let timer = self.hooks.handler();
         if !timer.has_ended() {
-            let now = Moment::now();
-            timer.end.store(now.0, SeqCst);
-            self.sweep = Some(Sweep::new(now, true));
+            let end = now();
+            timer.end.store(end.0, SeqCst);
+            self.sweep = Some(Sweep::new(end, true));
         }
     }
 
     /// Goes on with a sweep, or begins one. Returns how many threads it has yet to sample.
     pub(super) fn sweep(&mut self) -> Result<u32> {
-        let sweep = self.sweep.get_or_insert_with(|| Sweep::new(Moment::now(), false));
-        let remaining = sweep.advance(self.hooks.shared_handler())?;
+        let sweep = self.sweep.get_or_insert_with(|| Sweep::new(now(), false));
+        let remaining = sweep.advance(self.hooks.handler())?;
         if remaining == 0 && !self.hooks.handler().has_ended() {
             self.sweep = None;
         }
@@ -96,8 +96,8 @@ impl Drop for Waits {
         if !timer.has_ended() {
             return;
         }
-        let (end, counters) = (Moment(timer.end.load(Relaxed)), timer.recorder.counters());
-        for (_, wait) in timer.table.from(0) {
+        let (end, counters) = (Timestamp(timer.end.load(Relaxed)), &timer.recorder.counters);
+        for (_, wait) in timer.table.iter_from(0) {
             let length = wait.length_at(end).unwrap_or(0);
             if length > 0 && timer.table.replace(wait, None) {
                 counters.count_lost(1);

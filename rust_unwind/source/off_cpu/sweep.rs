@@ -6,35 +6,34 @@
 //! Each is read by a worker of its own, so one that is stuck holds up no other. A thread that
 //! wakes meanwhile samples itself: whoever changes its entry has that time.
 
-use core::sync::atomic::Ordering::SeqCst;
-
 use kernel::prelude::*;
 use kernel::sync::Arc;
+use kernel::time::{delay::fsleep, Delta};
 
-use super::table::{Moment, Wait};
+use super::table::{Timestamp, Wait};
 use super::timer::{measure, OffCpuTimer};
 use crate::source::remote;
 use crate::sys::task::Thread;
-use crate::sys::{self, sched, unload};
+use crate::sys::{sched, unload};
 
 /// Each answer may bring a whole stack copy, and all must fit the ring.
-const IN_FLIGHT: u32 = 16;
-/// For a thread that has entered the scheduler, and is still on its CPU.
+const IN_FLIGHT: u64 = 16;
+/// The attempts at a thread that has entered the scheduler, and is still on its CPU.
 const ATTEMPTS: u32 = 100;
-const PAUSE_US: u16 = 2000;
+const PAUSE: Delta = Delta::from_micros(3200);
 
 #[derive(Clone, Copy)]
 pub(super) struct Sweep {
     /// The waits are cut here.
-    cut: Moment,
-    /// Their rest is not timed.
+    cut: Timestamp,
+    /// The rest of the waits is not timed.
     is_last: bool,
-    /// In the table.
+    /// The next entry of the table.
     position: usize,
 }
 
 impl Sweep {
-    pub(super) fn new(cut: Moment, is_last: bool) -> Self {
+    pub(super) fn new(cut: Timestamp, is_last: bool) -> Self {
         Self { cut, is_last, position: 0 }
     }
 
@@ -42,9 +41,9 @@ impl Sweep {
     pub(super) fn advance(&mut self, timer: &Arc<OffCpuTimer>) -> Result<u32> {
         let OffCpuTimer { table, recorder, .. } = &**timer;
         let ring = &recorder.stream().ok_or(ENOENT)?.ring;
-        let is_busy = || recorder.requests.load(SeqCst) >= IN_FLIGHT || ring.is_backed_up();
+        let is_busy = || recorder.requests.get() >= IN_FLIGHT || ring.is_backed_up();
         let mut left = 0u32;
-        for (next, wait) in table.from(self.position) {
+        for (next, wait) in table.iter_from(self.position) {
             if left > 0 || is_busy() {
                 left = left.saturating_add(1);
                 continue;
@@ -57,11 +56,11 @@ impl Sweep {
         if left == 0 {
             self.position = usize::MAX;
         }
-        Ok(left.saturating_add(recorder.requests.load(SeqCst)))
+        Ok(left.saturating_add(recorder.requests.get() as u32))
     }
 }
 
-/// It counts among the recorder's requests.
+/// A job counts among the recorder's requests.
 struct Job {
     sweep: Sweep,
     wait: Wait,
@@ -70,7 +69,7 @@ struct Job {
 
 impl Job {
     fn new(sweep: Sweep, wait: Wait, timer: &Arc<OffCpuTimer>) -> Self {
-        timer.recorder.requests.fetch_add(1, SeqCst);
+        timer.recorder.requests.take(1);
         Self { sweep, wait, timer: timer.clone() }
     }
 
@@ -80,10 +79,9 @@ impl Job {
     unsafe fn run(&self) {
         let Self { sweep: Sweep { cut, is_last, .. }, wait, .. } = *self;
         let OffCpuTimer { table, recorder, .. } = &*self.timer;
-        let task =
-            sched::next_thread(wait.tid()).filter(|it| it.0 == wait.tid()).and_then(|it| it.1);
-        if let Some(((stream, task), measured)) =
-            recorder.stream().zip(task).zip(measure(wait, cut))
+        let task = sched::next_thread(wait.tid()).filter(|&(tid, _)| tid == wait.tid());
+        if let (Some(stream), Some((_, Some(task))), Some(measured)) =
+            (recorder.stream(), task, measure(wait, cut))
         {
             let (thread, cookie) = (Thread(&task), stream.new_cookie());
             let rest = (!is_last).then(|| Wait::new(wait.tid(), cut));
@@ -93,7 +91,7 @@ impl Job {
                 if unsafe { remote::record_at_rest(recorder, thread, cookie, claim) } {
                     return;
                 }
-                sys::sleep_us(PAUSE_US);
+                fsleep(PAUSE);
             }
         }
         // The thread is running or gone, or began to wait too late.
@@ -105,6 +103,6 @@ impl Job {
 
 impl Drop for Job {
     fn drop(&mut self) {
-        self.timer.recorder.requests.fetch_sub(1, SeqCst);
+        self.timer.recorder.requests.give_back(1);
     }
 }

@@ -7,29 +7,35 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use kernel::prelude::*;
 use kernel::sync::Arc;
 
-use super::table::{Moment, Wait, WaitTable};
-use crate::budget::Charge;
+use super::table::{Timestamp, Wait, WaitTable};
 use crate::limits;
 use crate::record::{Kind, Origin, Recorder, Sample};
 use crate::source::scope::Scope;
 use crate::sys::task::Thread;
 use crate::sys::tracepoint::{Handler, Resumed, Traced};
+use crate::sys::{self, charged, filled};
+use crate::unwinder::budget::Charge;
 
+const TABLE_SIZE: usize = limits::WAITING_THREADS * size_of::<AtomicU64>();
 const NEVER: u64 = u64::MAX;
 
 /// What the hooks and the workers of a sweep share.
 pub(super) struct OffCpuTimer {
-    pub(super) table: WaitTable,
+    pub(super) table: WaitTable<KVVec<AtomicU64>>,
     _charge: Charge,
     pub(super) scope: Scope,
-    /// No time after this counts.
+    /// No time after this counts. It is stored with `SeqCst` before the last sweep reads the table.
     pub(super) end: AtomicU64,
-    /// Last, as it may hold the last reference to the module.
+    /// This field is last, as it may hold the last reference to the module.
     pub(super) recorder: Arc<Recorder>,
 }
 
+pub(super) fn now() -> Timestamp {
+    Timestamp::new(sys::now())
+}
+
 /// The time and kind of a sample of `wait` up to `end`, unless it began later.
-pub(super) fn measure(wait: Wait, end: Moment) -> Option<(u64, Kind<'static>)> {
+pub(super) fn measure(wait: Wait, end: Timestamp) -> Option<(u64, Kind<'static>)> {
     let length = wait.length_at(end)?;
     Some((end.0.saturating_sub(length), Kind::Wait { length }))
 }
@@ -38,8 +44,8 @@ impl OffCpuTimer {
     /// Sleeps.
     pub(super) fn new(recorder: &Arc<Recorder>) -> Result<Self> {
         Ok(Self {
-            _charge: Charge::for_request(&recorder.unwinder.budget, WaitTable::SIZE)?,
-            table: WaitTable::new()?,
+            _charge: Charge::for_request(&recorder.unwinder.budget, TABLE_SIZE)?,
+            table: WaitTable(filled(limits::WAITING_THREADS, charged(), AtomicU64::default)?),
             scope: Scope::new(true),
             end: AtomicU64::new(NEVER),
             recorder: recorder.clone(),
@@ -64,9 +70,9 @@ impl OffCpuTimer {
             && self.scope.has(thread)
             && !self.has_ended()
             && self.recorder.admits(thread)
-            && !self.table.insert(Wait::new(thread.global_tid(), Moment::now()))
+            && !self.table.insert(Wait::new(thread.global_tid(), now()))
         {
-            self.recorder.counters().count_lost(1);
+            self.recorder.counters.count_lost(1);
         }
     }
 
@@ -74,7 +80,7 @@ impl OffCpuTimer {
         let Some((wait, resumed)) = self.table.take(thread.global_tid()).zip(resumed) else {
             return;
         };
-        let end = Moment::now().min(Moment(self.end.load(Relaxed)));
+        let end = now().min(Timestamp(self.end.load(Relaxed)));
         // A new thread has no stack of its own yet, and may have found a dead one's entry.
         let Some((time, kind)) = measure(wait, end).filter(|_| !thread.is_new()) else { return };
         let mut buffer = [0; limits::KERNEL_DEPTH];

@@ -4,25 +4,25 @@
 
 use kernel::prelude::*;
 use kernel::sync::Arc;
+use kernel::transmute::AsBytes;
 
+use super::kernel_stack::{self, Caller};
 use super::watched::Watched;
-use crate::budget::Charge;
-use crate::record::{self, echo, Origin, Recorder, Sample};
+use crate::arch::{KernelArch, Native};
+use crate::record::{self, Kind, Origin, Recorder, Sample};
 use crate::runwind_core::address::Address;
+use crate::runwind_core::arch::Arch;
 use crate::runwind_core::fetch::{self, Machine, Space, Step, VALUE_BYTES};
 use crate::runwind_core::step::Memory;
 use crate::sys::mm::AddressSpace;
 use crate::sys::probe::{self, Handler, Hit};
 use crate::sys::task::{self, Thread};
 use crate::sys::user_memory::UserMemory;
-use crate::sys::{self, plain};
-use crate::{arch, limits};
-
-/// How far behind a probe the kernel's unwinder may place its frame: ftrace's call lies between.
-const PROBE_REACH: u64 = 16;
+use crate::unwinder::budget::Charge;
+use crate::{limits, sys};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(crate) enum SiteKind {
     User,
     Kernel,
     KernelReturn,
@@ -30,7 +30,7 @@ pub(super) enum Kind {
 
 pub(super) struct Probe {
     pub(super) id: u32,
-    pub(super) kind: Kind,
+    pub(super) kind: SiteKind,
     pub(super) steps: KVec<Step>,
     pub(super) _charge: Charge,
     pub(super) watched: Arc<Watched>,
@@ -46,12 +46,12 @@ impl Handler for Probe {
         self.watched.has_space(id)
     }
 
-    fn hit(&self, hit: &Hit<'_>) {
+    fn hit(&self, hit: &Hit) {
         if !self.recorder.admits(Thread(current!())) {
             return;
         }
         match self.kind {
-            Kind::User => self.hit_in_program(hit),
+            SiteKind::User => self.hit_in_program(hit),
             // Lockdown may have begun since the probe was attached.
             _ if self.recorder.shows_kernel() => self.hit_in_kernel(hit),
             _ => {}
@@ -60,27 +60,27 @@ impl Handler for Probe {
 }
 
 impl Probe {
-    /// `None` if a step says that this is no hit. Any context that `read` allows.
+    /// Runs the steps. `None` means that this is no hit. Any context that `read` allows.
     fn fetch<'a>(
         &self,
-        hit: &Hit<'_>,
+        hit: &Hit,
         read: impl Fn(Space, Address, &mut [u8]) -> bool,
         room: &'a mut [u64; VALUE_BYTES / 8],
-    ) -> Option<record::Kind<'a>> {
-        let bytes = plain::bytes_mut(room).first_chunk_mut()?;
+    ) -> Option<Kind<'a>> {
+        let bytes = AsBytes::as_bytes_mut(room).first_chunk_mut()?;
         let size = fetch::run(&self.steps, &AtProbe { hit, read }, bytes)?;
         let value_count = fetch::value_count(&self.steps) as u32;
-        Some(record::Kind::Hit { probe: self.id, value_count, values: room.get(..size / 8)? })
+        Some(Kind::Hit { probe: self.id, value_count, values: room.get(..size / 8)? })
     }
 
-    fn record(&self, origin: Origin, kernel: &[u64], kind: record::Kind<'_>) {
+    fn record(&self, origin: Origin, kernel: &[u64], kind: Kind<'_>) {
         let current = current!();
         let sample = Sample { thread: Thread(current), time: sys::now(), kernel, kind };
         Recorder::record_any(self.recorder.as_arc_borrow(), origin, &sample);
     }
 
     /// Sleeps.
-    fn hit_in_program(&self, hit: &Hit<'_>) {
+    fn hit_in_program(&self, hit: &Hit) {
         let current = current!();
         let Some(space) = AddressSpace::of(current) else { return };
         let mut room = [0; VALUE_BYTES / 8];
@@ -94,7 +94,7 @@ impl Probe {
     }
 
     /// Any context.
-    fn hit_in_kernel(&self, hit: &Hit<'_>) {
+    fn hit_in_kernel(&self, hit: &Hit) {
         let read = |space, address, buffer: &mut [u8]| match space {
             Space::User => probe::read_user(address, buffer),
             Space::Kernel => probe::read_kernel(address, buffer),
@@ -102,44 +102,31 @@ impl Probe {
         let (mut room, mut frames) = ([0; VALUE_BYTES / 8], [0; limits::KERNEL_DEPTH]);
         let Some(kind) = self.fetch(hit, read, &mut room) else { return };
         let kernel = self.kernel_stack(hit, &mut frames);
-        let is_echo = echo::is_caused_by_walk(kernel, hit.are_interrupts_off);
-        self.record(if is_echo { Origin::EchoOfWalk } else { Origin::KernelProbe }, kernel, kind);
+        self.record(record::kernel_probe_origin(kernel, hit.are_interrupts_off), kernel, kind);
     }
 
     /// The probe's address and its callers, without the frames of the probe itself. Any context.
-    fn kernel_stack<'a>(&self, hit: &Hit<'_>, buffer: &'a mut [u64]) -> &'a [u64] {
-        // The entries before the probed frame make room for the two that may be missing.
-        const SPARE: usize = 2;
-        let depth = task::own_kernel_stack(buffer).len().max(SPARE);
-        let pc = hit.registers.pc;
-        let mut frames = buffer.iter().take(depth).enumerate().skip(SPARE);
-        let found = frames.find(|(_, &at)| at.wrapping_sub(pc) < PROBE_REACH).map(|it| it.0);
-        let mut start = found.map_or(depth, |index| index.saturating_add(1));
-
-        // A function that has no frame yet, or no more, is its caller's to the kernel's unwinder.
-        let link = arch::LINK_REGISTER.and_then(|number| hit.registers.words.get(number).copied());
-        let next = buffer.get(start..depth).and_then(<[u64]>::first).copied();
-        let caller = match self.kind {
-            Kind::KernelReturn => Some(pc),
-            _ => link.filter(|&link| hit.is_kernel_entry && next != Some(link)),
+    fn kernel_stack<'a>(&self, hit: &Hit, buffer: &'a mut [u64]) -> &'a [u64] {
+        let link = Native::LINK.and_then(|link| hit.registers.words.get(usize::from(link.0)));
+        let caller = match link {
+            _ if self.kind == SiteKind::KernelReturn => Caller::AtPc,
+            Some(&link) if hit.is_kernel_entry => Caller::InLink(link),
+            _ => Caller::Traced,
         };
-        for frame in [caller, Some(hit.address.0)].into_iter().flatten() {
-            start = start.saturating_sub(1);
-            buffer.get_mut(start).into_iter().for_each(|slot| *slot = frame);
-        }
-        buffer.get(start..depth).unwrap_or_default()
+        let depth = task::own_kernel_stack(buffer).len();
+        kernel_stack::from_probe(buffer, depth, hit.registers.pc, hit.address.0, caller)
     }
 }
 
 struct AtProbe<'a, R> {
-    hit: &'a Hit<'a>,
+    hit: &'a Hit,
     read: R,
 }
 
 impl<R: Fn(Space, Address, &mut [u8]) -> bool> Machine for AtProbe<'_, R> {
     fn register(&self, number: u64) -> Option<u64> {
         // The number was checked when the probe was attached, so there is nothing to mispredict.
-        self.hit.registers.words.get(number as usize % arch::REGISTER_COUNT).copied()
+        self.hit.registers.words.get(number as usize % Native::REGISTER_COUNT).copied()
     }
 
     fn address(&self) -> u64 {

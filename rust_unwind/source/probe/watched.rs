@@ -2,10 +2,8 @@
 
 //! The threads whose hits count, and the address spaces that need breakpoints for them.
 
-use core::ops::ControlFlow;
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-
 use kernel::prelude::*;
+use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::{new_mutex, Arc, Mutex};
 
 use crate::source::scope::Scope;
@@ -15,11 +13,11 @@ use crate::sys::{charged, sched};
 
 #[pin_data]
 pub(super) struct Watched {
-    pub(in crate::source) scope: Scope,
+    pub(super) scope: Scope,
     /// The address space that is attaching a uprobe. It gets the breakpoint too, because the kernel
     /// reports an instruction that it cannot probe only when it first places one.
-    attaching: AtomicUsize,
-    /// Listed once for each uprobe that is attached.
+    attaching: Atomic<usize>,
+    /// These are listed once for each uprobe that is attached.
     #[pin]
     spaces: Mutex<Option<WatchedSpaces>>,
 }
@@ -29,13 +27,13 @@ impl Watched {
     pub(super) fn new() -> Result<Arc<Self>> {
         let watched = pin_init!(Self {
             scope: Scope::new(true),
-            attaching: AtomicUsize::new(0),
+            attaching: Atomic::new(0),
             spaces <- new_mutex!(None),
         });
         Arc::pin_init(watched, charged())
     }
 
-    /// `space` is the caller's. Sleeps.
+    /// Runs `attach`, during which the caller's `space` counts as watched. Sleeps.
     pub(super) fn while_attaching<T>(
         &self,
         space: &AddressSpace<'_>,
@@ -48,7 +46,8 @@ impl Watched {
         attached
     }
 
-    /// It may say yes wrongly: the first hit then takes the breakpoint away. Sleeps.
+    /// Whether that address space needs breakpoints. After a wrong yes, the first hit takes the
+    /// breakpoint away. Sleeps.
     pub(super) fn has_space(&self, id: usize) -> bool {
         let (attaching, current) = (self.attaching.load(Relaxed), current!());
         if id == attaching {
@@ -80,17 +79,17 @@ struct WatchedSpaces {
 impl WatchedSpaces {
     fn of(scope: &Scope) -> Self {
         let mut ids = [0; 64];
-        let listed = sched::for_each_thread(|thread| {
+        let is_whole = sched::all_threads(|thread| {
             let id = thread.space_id();
             if id != 0 && scope.has(thread) {
                 match ids.iter_mut().find(|slot| **slot == id || **slot == 0) {
                     Some(slot) => *slot = id,
-                    None => return ControlFlow::Break(()),
+                    None => return false,
                 }
             }
-            ControlFlow::Continue(())
+            true
         });
-        Self { ids, is_whole: listed.is_continue() }
+        Self { ids, is_whole }
     }
 
     fn may_have(&self, id: usize) -> bool {

@@ -43,7 +43,7 @@ fn a_missing_module_is_told_from_a_missing_device() {
     let container = r#"unshare --mount sh -c 'mount -t tmpfs none /dev && exec "$@"' sh"#;
     assert_told(&doctor(container, 1), "FAIL  module", "container");
     unload_module();
-    let _undo = Undo(r#"insmod "$RUST_UNWIND_MODULE""#.into());
+    let _undo = Undo(r#"insmod "$RUST_UNWIND_MODULE" $RUST_UNWIND_PARAMETERS"#.into());
     assert_told(&doctor("", 1), "FAIL  module", "make install");
 }
 

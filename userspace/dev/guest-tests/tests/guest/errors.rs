@@ -26,7 +26,7 @@ fn missing_module() {
     wait_until("the module is unloaded", || {
         run(Command::new("rmmod").arg("rust_unwind")).status.success()
     });
-    let _undo = Undo(r#"insmod "$RUST_UNWIND_MODULE""#.into());
+    let _undo = Undo(r#"insmod "$RUST_UNWIND_MODULE" $RUST_UNWIND_PARAMETERS"#.into());
     assert_refused("", &["not loaded", "insmod"]);
 }
 

@@ -10,11 +10,11 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use nix::libc;
-use runwind_client::{uapi, Config, Errno, Event, Rate, Session, Target};
+use runwind_client::{uapi, Config, Errno, Event, Rate, Record, Records, Session, Target};
 
 use super::weighted::*;
 use super::{raw, refusal};
-use crate::support::{wait_until, Cgroup, Running};
+use crate::support::{take_records, wait_until, Cgroup, Running};
 
 const EACH: Rate = Rate::Period(1);
 
@@ -31,6 +31,30 @@ fn page_faults_are_sampled_at_their_period() {
         let (most, samples) = (faults() - before, finish(&session));
         assert!((500..=most).contains(&total(&samples)), "{} of {most}", total(&samples));
         assert!(samples.iter().all(|it| it.weight == period && it.user_depth > 0 && !it.is_wait));
+    }
+}
+
+#[test]
+fn samples_carry_the_id_of_their_event_unless_the_request_is_too_short_for_one() {
+    for (size, expected) in [(40, 7), (32, 0)] {
+        let session = session_without_handoffs();
+        let Event { kind: type_, config, .. } = Event::PAGE_FAULTS;
+        let mut request =
+            uapi::rust_unwind_event { size, type_, config, period: 1, id: 7, ..Default::default() };
+        raw(&session, uapi::RUST_UNWIND_START_EVENT, &mut request).unwrap();
+        touch_pages(20);
+        session.stop().unwrap();
+
+        let (bytes, mut ids) = (take_records(&session), Vec::new());
+        let word = |at: usize| u32::from_ne_bytes(bytes[at..at + 4].try_into().unwrap());
+        let mut start = 0;
+        for record in Records::new(&bytes) {
+            if let Record::Weighted(_) = record.unwrap() {
+                ids.push(word(start + std::mem::offset_of!(uapi::rust_unwind_weighted, event)));
+            }
+            start += word(start) as usize;
+        }
+        assert!(ids.len() >= 20 && ids.iter().all(|&id| id == expected), "{ids:?}");
     }
 }
 

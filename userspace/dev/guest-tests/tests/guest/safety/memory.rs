@@ -28,7 +28,8 @@ fn upload(session: &Session, library: &StubFile, size: usize) -> runwind_client:
 fn everything_counts_against_one_limit_and_walks_go_on_at_it() {
     unload_module();
     load_module("session_memory_mib=4");
-    let _undo = Undo("rmmod rust_unwind && insmod $RUST_UNWIND_MODULE".into());
+    let _undo =
+        Undo("rmmod rust_unwind && insmod $RUST_UNWIND_MODULE $RUST_UNWIND_PARAMETERS".into());
     run(&mut runwind("record --ring 4 -o /dev/null -- true"))
         .assert_error(1, &["session_memory_mib"]);
 
@@ -133,7 +134,8 @@ fn the_profiler_pays_for_walks_in_other_threads() {
 fn the_kernel_s_pools_for_return_probes_count_against_the_limit() {
     unload_module();
     load_module("session_memory_mib=4");
-    let _undo = Undo("rmmod rust_unwind && insmod $RUST_UNWIND_MODULE".into());
+    let _undo =
+        Undo("rmmod rust_unwind && insmod $RUST_UNWIND_MODULE $RUST_UNWIND_PARAMETERS".into());
     let vmalloc_used = || {
         let figures = fs::read_to_string("/proc/meminfo").unwrap();
         let line = figures.lines().find_map(|line| line.strip_prefix("VmallocUsed:")).unwrap();

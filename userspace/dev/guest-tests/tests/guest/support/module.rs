@@ -15,11 +15,13 @@ use super::{wait_until, Undo};
 
 const DEVICE: &str = "/dev/rust_unwind";
 
+/// Loads the module with `parameters`, besides those that this guest always needs.
 #[track_caller]
 pub fn load_module(parameters: &str) {
     static IMAGE: LazyLock<Vec<u8>> =
         LazyLock::new(|| fs::read(std::env::var_os("RUST_UNWIND_MODULE").unwrap()).unwrap());
-    let parameters = CString::new(parameters).unwrap();
+    let usual = std::env::var("RUST_UNWIND_PARAMETERS").unwrap();
+    let parameters = CString::new(format!("{usual} {parameters}")).unwrap();
     // SAFETY: The call reads the image and the string.
     let status = unsafe {
         libc::syscall(libc::SYS_init_module, IMAGE.as_ptr(), IMAGE.len(), parameters.as_ptr())

@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! x86-64.
+
+mod user_abi;
+
+use core::arch::asm;
+
+use super::KernelArch;
+use crate::glue::{self, kprobe, pt_regs};
+
+pub(crate) use crate::runwind_core::arch::X86_64 as Native;
+
+impl KernelArch for Native {
+    /// Without SMAP there is no `stac`, and every read takes the kernel's own path.
+    fn can_read_inline() -> bool {
+        // SAFETY: It has no preconditions.
+        unsafe { glue::ru_x86_has_smap() }
+    }
+
+    /// Reads as `unsafe_get_user` would.
+    #[inline(always)]
+    unsafe fn read_inline(start: u64, offset: u64, span: u64, otherwise: u64) -> u64 {
+        let mut word = otherwise;
+        // SAFETY: The offset is clamped without a branch, so even a speculative load stays in user
+        // space. The exception table entry resumes a faulting load at the `clac`.
+        unsafe {
+            asm!(
+                "cmp {offset}, {span}",
+                "jae 4f",
+                "cmovae {offset}, {span}",
+                "stac",
+                "2: mov {word}, [{start} + {offset}]",
+                "3: clac",
+                "4:",
+                ".pushsection __ex_table, \"aM\", @progbits, 12",
+                ".balign 4",
+                ".long 2b - .",
+                ".long 3b - .",
+                ".long 3", // EX_TYPE_UACCESS
+                ".popsection",
+                start = in(reg) start,
+                span = in(reg) span,
+                offset = inout(reg) offset => _,
+                word = inout(reg) word,
+                options(nostack, readonly),
+            );
+        }
+        word
+    }
+
+    /// Past `int3`, the kernel's unwinder would take a one-byte push or pop as done.
+    unsafe fn around_kprobe(
+        regs: *mut pt_regs,
+        _: *mut kprobe,
+        address: u64,
+        handler: impl FnOnce(),
+    ) -> bool {
+        // SAFETY: A `pre_handler` may change its registers, and they are restored before it returns.
+        unsafe {
+            let trapped = glue::ru_x86_swap_pc(regs, address);
+            handler();
+            glue::ru_x86_swap_pc(regs, trapped);
+        }
+        false
+    }
+}

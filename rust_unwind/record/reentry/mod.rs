@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The rule that a walk must not cause its own next sample without end. Any context.
+//!
+//! A walk is task_work, and the kernel runs task_work until there is none. It takes time, faults,
+//! sleeps and calls kernel functions, and every source can sample that. If each such sample queued
+//! a walk, the thread would never reach user mode.
+
+mod last_walk;
+pub(super) mod rule;
+
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use kernel::prelude::*;
+use kernel::task::Task;
+
+use super::pending::{ways, Pending};
+use crate::sys::mm::AddressSpace;
+use crate::sys::probe::GeneralRegisters;
+use crate::sys::task::{self, Thread};
+use last_walk::LastWalk;
+use rule::{Origin, OwnWalk, Verdict, LAST_GENERATION};
+
+const GENERATION_MASK: usize = LAST_GENERATION as usize;
+static_assert!(align_of::<Task>() > GENERATION_MASK);
+
+/// The threads that are in a pending walk, for any session: each task's address and the generation.
+/// Only a thread and its interrupts look for its entry, and `SeqCst` keeps the walk between the
+/// entry's two changes.
+static WALKING: [AtomicUsize; 1024] = [const { AtomicUsize::new(0) }; 1024];
+
+/// A thread that loses its entry to another only does one more walk.
+static LAST_WALKS: [LastWalk; 256] = [const { LastWalk::new() }; 256];
+
+/// Judges a sample of the current thread. `own` finds that thread's walk in the sample's session.
+#[inline(always)]
+pub(super) fn judge<'a>(
+    origin: Origin,
+    own: impl FnOnce() -> OwnWalk<&'a Pending>,
+) -> Verdict<&'a Pending> {
+    match origin {
+        Origin::UserProbe => Verdict::WalkNow,
+        _ if !has_user_stack() => Verdict::NoUserStack,
+        Origin::UserModeInterrupt => Verdict::Queue { generation: 0 },
+        _ => judge_in_kernel(origin, own()),
+    }
+}
+
+/// Whether the current thread runs a program.
+fn has_user_stack() -> bool {
+    let current = current!();
+    AddressSpace::of(current).is_some_and(|space| space.has_program())
+        && Thread(current).has_user_stack()
+}
+
+fn judge_in_kernel(origin: Origin, own: OwnWalk<&Pending>) -> Verdict<&Pending> {
+    let mut entries = ways(&WALKING).map(|entry| entry.load(SeqCst));
+    let mark = entries.find(|entry| entry & !GENERATION_MASK == Task::current_raw() as usize);
+    rule::judge_in_kernel(origin, mark.map(|mark| (mark & GENERATION_MASK) as u8), own)
+}
+
+/// Marks the current thread as being in a pending walk, until it is dropped.
+pub(super) struct Walking(Option<&'static AtomicUsize>);
+
+impl Walking {
+    pub(super) fn begin(generation: u8) -> Self {
+        let mark = Task::current_raw() as usize | (usize::from(generation) & GENERATION_MASK);
+        Self(ways(&WALKING).find(|entry| entry.compare_exchange(0, mark, SeqCst, Relaxed).is_ok()))
+    }
+}
+
+impl Drop for Walking {
+    fn drop(&mut self) {
+        if let Some(entry) = self.0 {
+            entry.store(0, SeqCst);
+        }
+    }
+}
+
+fn own_last_walk() -> Option<&'static LastWalk> {
+    LAST_WALKS.get(task::current_hash() % 256)
+}
+
+fn user_state() -> u64 {
+    let GeneralRegisters { words, pc, .. } = GeneralRegisters::of_user_mode();
+    last_walk::digest(Task::current_raw() as u64, pc, &words)
+}
+
+/// Notes that the current thread is doing a walk, in task_work that returns to `runner`.
+pub(super) fn note_walk(runner: u64) {
+    let mut buffer = [0; last_walk::DEPTH];
+    if let Some(last) = own_last_walk() {
+        last.note(task::own_kernel_stack(&mut buffer), runner, user_state);
+    }
+}
+
+/// The origin of a kprobe's hit in the current thread, which has this kernel stack.
+pub(crate) fn kernel_probe_origin(kernel: &[u64], are_interrupts_off: bool) -> Origin {
+    match own_last_walk() {
+        Some(last) if last.has_caused(kernel, are_interrupts_off, user_state) => {
+            Origin::KernelProbeAfterWalk
+        }
+        _ => Origin::KernelProbe,
+    }
+}

@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The memory that one session may hold. Sleeping contexts only.
+
+use kernel::prelude::*;
+use kernel::sync::Arc;
+
+use crate::sys::cgroup::MemoryCgroup;
+use crate::sys::counter::Usage;
+use crate::sys::{self, charged, errno};
+
+/// Requests leave this part of the budget free, so that tables cannot starve the walks.
+const WALK_FRACTION: u64 = 16;
+
+/// Those who are not privileged share one budget, or each open would give them another.
+static USED_BY_USERS: Usage = Usage::new();
+
+/// All that one budget holds, in bytes.
+fn limit() -> u64 {
+    u64::from(sys::session_memory_mib()) << 20
+}
+
+pub(crate) struct Budget {
+    /// `None` if this is the shared budget.
+    used: Option<Usage>,
+    /// The opener's memcg pays for what walks keep, as they run in the profiled threads.
+    pub(crate) opener: MemoryCgroup,
+}
+
+/// Part of a budget, until it is dropped. It is taken before the memory is, and fails with EDQUOT.
+pub(crate) struct Charge {
+    budget: Arc<Budget>,
+    bytes: u64,
+}
+
+impl Budget {
+    pub(crate) fn new(is_privileged: bool) -> Result<Arc<Self>> {
+        let used = is_privileged.then(Usage::new);
+        Ok(Arc::new(Self { used, opener: MemoryCgroup::current() }, charged())?)
+    }
+
+    fn used(&self) -> &Usage {
+        self.used.as_ref().unwrap_or(&USED_BY_USERS)
+    }
+}
+
+impl Charge {
+    pub(crate) fn nothing(budget: &Arc<Budget>) -> Self {
+        Self { budget: budget.clone(), bytes: 0 }
+    }
+
+    /// A charge for what an ioctl asks the module to keep.
+    pub(crate) fn for_request(budget: &Arc<Budget>, bytes: usize) -> Result<Self> {
+        let (mut charge, limit) = (Self::nothing(budget), limit());
+        charge.add(bytes, limit.saturating_sub(limit / WALK_FRACTION))?;
+        Ok(charge)
+    }
+
+    /// Adds what a walk needs to keep.
+    pub(crate) fn add_for_walk(&mut self, bytes: usize) -> Result {
+        self.add(bytes, limit())
+    }
+
+    fn add(&mut self, bytes: usize, limit: u64) -> Result {
+        if !self.budget.used().try_take(bytes as u64, limit) {
+            return Err(errno!(EDQUOT));
+        }
+        self.bytes = self.bytes.saturating_add(bytes as u64);
+        Ok(())
+    }
+
+    pub(crate) fn budget(&self) -> &Arc<Budget> {
+        &self.budget
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.budget.used().give_back(self.bytes);
+    }
+}

@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The memory that a hand-off copies.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use runwind_core::address::Address;
+use runwind_core::step::{Context, Cursor, Fault, Memory};
+
+use crate::plan::{Area, Chunk, ChunkList, NoMemory, Planner, Process, StackLimit, ThreadState};
+use crate::uapi::rust_unwind_mapping;
+
+const TEXT: Range<u64> = 0x1_0000..0x2_0000;
+const GENERATED: Range<u64> = 0x3_0000..0x4_0000;
+const HEAP: Range<u64> = 0x100_0000..0x200_0000;
+const STACK: Range<u64> = 0x700_0000..0x710_0000;
+const INITIAL_SP: u64 = STACK.end - 0x1000;
+const COPY_SIZE: u64 = 0x1_0000;
+const RED_ZONE: u64 = 128;
+
+impl ChunkList for Vec<Chunk> {
+    fn try_push(&mut self, chunk: Chunk) -> Result<(), NoMemory> {
+        self.push(chunk);
+        Ok(())
+    }
+}
+
+/// A process with the four mappings above, whose words are 0 unless they are set.
+#[derive(Default)]
+struct Mock {
+    words: HashMap<u64, u64>,
+    unreadable_page: u64,
+    contended_page: u64,
+    reader_is_behind: bool,
+}
+
+impl Memory for Mock {
+    fn read(&self, Address(address): Address, buffer: &mut [u8]) -> Result<(), Fault> {
+        self.next_area(Address(address)).filter(|area| area.start.0 <= address).ok_or(Fault)?;
+        buffer.copy_from_slice(&self.words.get(&address).unwrap_or(&0).to_ne_bytes());
+        Ok(())
+    }
+}
+
+impl Process for Mock {
+    const PAGE_SIZE: u64 = 0x1000;
+
+    fn word_at_hand(&self, address: Address) -> Option<u64> {
+        self.word(address).ok()
+    }
+
+    fn next_area(&self, address: Address) -> Option<Area> {
+        let range = [TEXT, GENERATED, HEAP, STACK].into_iter().find(|area| area.end > address.0)?;
+        let executable = range.start < HEAP.start;
+        Some(Area { start: Address(range.start), end: Address(range.end), executable })
+    }
+
+    fn fault_in(&self, address: Address) -> Option<bool> {
+        let page = address.0 & !0xfff;
+        (page != self.contended_page).then_some(page != self.unreadable_page)
+    }
+
+    fn is_uretprobe_trampoline(&self, _: Address) -> bool {
+        false
+    }
+}
+
+impl Mock {
+    /// The starts and ends of what is copied, and whether a stack was cut.
+    fn plan(&self, thread: &ThreadState) -> (Vec<(u64, u64)>, bool) {
+        let mappings = [(TEXT, 1), (GENERATED, 0)].map(|(Range { start, end }, object)| {
+            rust_unwind_mapping { start, end, object, ..Default::default() }
+        });
+        let limit = StackLimit::new(COPY_SIZE as u32, self.reader_is_behind);
+        let mut chunks = Vec::new();
+        let planner = Planner { process: self, thread, mappings: &mappings, limit };
+        let is_cut = planner.plan(&mut chunks).unwrap();
+        (chunks.iter().map(|chunk| (chunk.start, chunk.end)).collect(), is_cut)
+    }
+}
+
+fn thread_at(sp: u64) -> ThreadState {
+    let top =
+        Cursor { pc: Address(TEXT.start), sp: Address(sp), fp: None, context: Context::Thread };
+    ThreadState {
+        top,
+        last: top,
+        link_register: None,
+        go_register: None,
+        compat: false,
+        thread_pointer: Address(0),
+        initial_sp: Address(INITIAL_SP),
+        alternate_stack: (Address(0), 0),
+    }
+}
+
+/// The copy of the main stack, from `sp` on.
+fn main_stack(sp: u64) -> (u64, u64) {
+    (sp - RED_ZONE, INITIAL_SP + 8)
+}
+
+#[test]
+fn the_main_stack_is_copied_from_the_red_zone_to_the_initial_sp() {
+    let sp = INITIAL_SP - 0x3000;
+    assert_eq!(Mock::default().plan(&thread_at(sp)), (vec![main_stack(sp)], false));
+}
+
+#[test]
+fn a_deep_stack_is_cut_at_the_limit() {
+    let sp = INITIAL_SP - 2 * COPY_SIZE;
+    assert_eq!(Mock::default().plan(&thread_at(sp)), (vec![(sp - RED_ZONE, sp + COPY_SIZE)], true));
+}
+
+#[test]
+fn a_thread_s_stack_ends_at_its_control_block() {
+    let (sp, pointer) = (HEAP.start + 0x1000, HEAP.start + 0x5000);
+    let thread = ThreadState { thread_pointer: Address(pointer), ..thread_at(sp) };
+    assert_eq!(Mock::default().plan(&thread), (vec![(sp - RED_ZONE, pointer)], false));
+}
+
+#[test]
+fn a_stack_in_the_heap_gets_a_part_of_the_limit_and_less_while_the_reader_is_behind() {
+    let sp = HEAP.start + 0x1000;
+    for (reader_is_behind, size) in [(false, COPY_SIZE / 8), (true, COPY_SIZE / 64)] {
+        let process = Mock { reader_is_behind, ..Mock::default() };
+        assert_eq!(process.plan(&thread_at(sp)), (vec![(sp - RED_ZONE, sp + size)], true));
+    }
+}
+
+#[test]
+fn the_stack_beneath_a_handler_on_the_alternate_stack_is_copied_too() {
+    let (start, size, interrupted) = (HEAP.start, 0x4000, INITIAL_SP - 0x100);
+    let (frame, sp) = (start + 0x3000, start + 0x2000);
+    let words = [(frame + 16, start), (frame + 32, size), (frame + 160, interrupted)].into();
+    let thread = ThreadState { alternate_stack: (Address(start), size), ..thread_at(sp) };
+    let (chunks, _) = Mock { words, ..Mock::default() }.plan(&thread);
+    assert_eq!(chunks, [(sp - RED_ZONE, start + size), main_stack(interrupted)]);
+}
+
+#[test]
+fn frame_pointers_lead_to_the_stack_of_a_coroutine_s_caller() {
+    let (sp, outer) = (HEAP.end - 0x1000, INITIAL_SP - 0x100);
+    let mut thread = thread_at(sp);
+    thread.top.fp = Some(sp);
+    let mut process = Mock::default();
+    process.words.extend([(sp, outer), (sp + 8, TEXT.start)]);
+    assert_eq!(process.plan(&thread).0, [(sp - RED_ZONE, HEAP.end)]);
+    // Only a record with a return address counts.
+    process.words.insert(outer + 8, TEXT.start);
+    assert_eq!(process.plan(&thread).0, [(sp - RED_ZONE, HEAP.end), main_stack(outer)]);
+}
+
+#[test]
+fn generated_code_is_copied_at_the_pc_and_where_the_stack_points() {
+    let (sp, pc, caller) = (INITIAL_SP - 0x100, GENERATED.start + 8, GENERATED.end - 0x100);
+    let mut thread = thread_at(sp);
+    thread.top.pc = Address(pc);
+    let words = [(sp, TEXT.start + 0x800), (sp + 8, caller), (sp + 16, caller)].into();
+    let (chunks, _) = Mock { words, ..Mock::default() }.plan(&thread);
+    assert_eq!(
+        chunks,
+        [main_stack(sp), (GENERATED.start, pc + 2048), (caller - 16, GENERATED.end)]
+    );
+}
+
+#[test]
+fn a_copy_skips_a_contended_page_and_ends_at_an_unreadable_one() {
+    let sp = INITIAL_SP - 0x5000 + RED_ZONE;
+    let (contended_page, unreadable_page) = (INITIAL_SP - 0x4000, INITIAL_SP - 0x1000);
+    let process = Mock { contended_page, unreadable_page, ..Mock::default() };
+    let expected = [(sp - RED_ZONE, contended_page), (contended_page + 0x1000, unreadable_page)];
+    assert_eq!(process.plan(&thread_at(sp)).0, expected);
+}
