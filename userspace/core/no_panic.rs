@@ -124,9 +124,9 @@ fn decoder() {
 }
 
 fn walks() {
-    runwind_core::<X86_64>();
-    runwind_core::<Arm64>();
-    runwind_core::<S390x>();
+    unwind::<X86_64>();
+    unwind::<Arm64>();
+    unwind::<S390x>();
     black_box((RuleCache::bucket_count(any()), RuleCache::new(any::<&[Bucket]>(), any(), any())));
     black_box((FrameCache::new(any::<&mut [CachedFrame]>()), place_of(any())));
     black_box(GoThread::find(any::<[u64; 2]>(), &|address| Outside.word(address).ok()));
