@@ -6,7 +6,7 @@
 
 use core::slice::IterMut;
 
-use super::address::Address;
+use super::address::{Address, CodeAddress};
 use super::arch::Arch;
 use super::frame_cache::{CachedFrame, OpenFrameCache};
 use super::packed::PackedRule;
@@ -36,7 +36,7 @@ impl Caller {
         Cursor { pc: self.pc, sp: Address(self.sp), fp, context: Context::Called }
     }
 
-    /// Its own caller, whose PC may be 0 if that was not at hand. `first_fp` is 0 if it is unknown.
+    /// The caller of this frame, whose PC may be 0 if that was not at hand. `first_fp` is 0 if it is unknown.
     #[inline(always)]
     fn step<A: Arch>(
         self,
@@ -76,8 +76,8 @@ fn saved_fp(before: u64, ra_slot: u64, rule: PackedRule) -> u64 {
     }
 }
 
-/// Goes on from `last`, which has left `cached frame`, for as long as the frames are in the frame cache and
-/// have plain rules. It is a function of its own so that all it needs is in registers.
+/// Goes on from `last`, whose entry is `cached`, for as long as the frames are in the frame cache
+/// and have plain rules. It is a function of its own so that all it needs is in registers.
 #[inline(never)]
 fn follow<'t, A: Arch, F: From<Frame>>(
     (last, mut cached): (&mut Caller, &'t CachedFrame),
@@ -143,7 +143,7 @@ pub(super) fn walk_cached<'a, A: Arch, M: Memory, C: CodeMap<M>, F: From<Frame>>
             continue;
         }
         // A PC of 0 is in no region.
-        let call = Address(caller.pc.0.wrapping_sub(1));
+        let call = Address(CodeAddress::Return(caller.pc.0).for_lookup());
         if !region.contains(call) {
             let Some(other) = code.region(call) else { break };
             (region, cache) = (other, other.rules.cache());

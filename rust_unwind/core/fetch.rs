@@ -72,13 +72,13 @@ operations! {
     Below = 14,
     /// Replaces a user address by the number there, whose size in bytes is the operand.
     LoadUser = 15,
-    /// The same, for a kernel address.
+    /// Like `LoadUser`, for a kernel address.
     LoadKernel = 16,
     /// Pops a word, as the next value.
     Number = 17,
     /// Pops a user address. The next value is the string there, cut at the operand's length.
     UserString = 18,
-    /// The same, for a kernel address.
+    /// Like `UserString`, for a kernel address.
     KernelString = 19,
     /// Pops a word. If that is 0 or a fault, there is no hit.
     Require = 20,
@@ -163,14 +163,17 @@ pub fn validate(steps: &[Step], register_count: u64, may_read_kernel: bool) -> R
     if steps.len() > MAX_STEPS || value_count(steps) > MAX_VALUES {
         return Err(Invalid::TooLarge);
     }
-    (height == 0).then_some(()).ok_or(Invalid::Malformed)
+    if height != 0 {
+        return Err(Invalid::Malformed);
+    }
+    Ok(())
 }
 
 /// How many values each hit has.
 pub fn value_count(steps: &[Step]) -> usize {
     use Operation::*;
     let values =
-        steps.iter().filter(|it| matches!(it.operation, Number | UserString | KernelString));
+        steps.iter().filter(|step| matches!(step.operation, Number | UserString | KernelString));
     // `count` would check for overflow, which is a way to panic.
     values.fold(0, |count, _| count.wrapping_add(1))
 }
@@ -253,7 +256,9 @@ fn string(
         let from = address.checked_add(length as u64)?;
         let size = rest.len().min(BLOCK_SIZE.wrapping_sub(from % BLOCK_SIZE) as usize);
         let block = rest.get_mut(..size)?;
-        machine.read(space, from, block).then_some(())?;
+        if !machine.read(space, from, block) {
+            return None;
+        }
         if let Some(end) = block.iter().position(|&byte| byte == 0) {
             return Some((Status::Whole, length.saturating_add(end)));
         }

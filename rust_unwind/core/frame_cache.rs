@@ -13,7 +13,7 @@ use super::arch::Arch;
 use super::packed::PackedRule;
 use super::trace::{Frame, Method};
 
-/// The number of cached frames in a frame cache. Frames within 16 KiB of each other seldom share one.
+/// The number of entries in a frame cache. Frames within 16 KiB of each other seldom share one.
 pub const FRAME_CACHE_LENGTH: usize = 1024;
 
 /// A return address, where it leads and the rule there.
@@ -35,12 +35,12 @@ pub struct FrameCache<S> {
 }
 
 impl<S: DerefMut<Target = [CachedFrame]>> FrameCache<S> {
-    /// An empty frame cache, in [`FRAME_CACHE_LENGTH`] default cached frames. With fewer, walks are only slower.
+    /// An empty cache, in [`FRAME_CACHE_LENGTH`] default entries. With fewer, walks are only slower.
     pub fn new(frames: S) -> Self {
         Self { frames, epoch: 1 }
     }
 
-    /// A walk does this when it discovers a region. Whoever changes one in another way must too.
+    /// Empties the cache. A walk calls this when it discovers a region, as must whoever changes one.
     pub fn forget(&mut self) {
         self.epoch = self.epoch.checked_add(1).unwrap_or_else(|| {
             self.frames.fill(CachedFrame::default());
@@ -75,8 +75,8 @@ impl CachedFrame {
 }
 
 impl OpenFrameCache<'_> {
-    /// The cached frame of the frame that returns to `pc`, if that was last seen at `sp` and its rule's
-    /// bits under `mask` are `bits`. Whatever `sp` is, a cached frame that is found is true of `pc`.
+    /// The entry of the frame that returns to `pc`, if that was last seen at `sp` and its rule's
+    /// bits under `mask` are `bits`. Whatever `sp` is, an entry that is found is true of `pc`.
     #[inline(always)]
     pub(super) fn get(
         &self,

@@ -120,7 +120,7 @@ impl PackedRule {
         self.has_flags(0, method).then_some(self.plain_size::<A>())
     }
 
-    /// The same, for a rule that counts from FP. The SP that it gives has to be checked.
+    /// The size of a regular rule that counts from FP. The SP that it gives has to be checked.
     #[inline(always)]
     pub(super) fn size_from_fp(self, method: Method) -> Option<u64> {
         self.has_flags(Self::FROM_FP, method).then_some(self.size())

@@ -49,10 +49,10 @@ impl<'a> RuleCache<'a> {
     pub fn new(buckets: &'a [Bucket], origin: Address, end: Address) -> Self {
         let entries = buckets.as_flattened();
         let shift = (entries.len() as u32 | 1).leading_zeros().wrapping_add(1);
-        match end.0.wrapping_sub(origin.0) < Self::SPAN {
-            true => Self { entries, origin, shift },
-            false => Self::NONE,
+        if end.0.wrapping_sub(origin.0) >= Self::SPAN {
+            return Self::NONE;
         }
+        Self { entries, origin, shift }
     }
 
     #[inline(always)]

@@ -2,7 +2,7 @@
 
 //! One step: from a frame to its caller.
 
-use super::address::Address;
+use super::address::{Address, CodeAddress};
 use super::arch::Arch;
 use super::rule::{Base, Indirect, Recovery, Register, Rule};
 use super::trace::End;
@@ -91,11 +91,16 @@ impl Cursor {
         !matches!(self.context, Context::Called)
     }
 
-    /// The address to find the rule by. A call may be its function's last instruction, so a
-    /// caller is looked up one byte before the return address.
+    /// `pc`, with what kind of address it is.
+    #[inline]
+    pub fn code_address(&self) -> CodeAddress {
+        CodeAddress::new(self.pc.0, self.interrupted())
+    }
+
+    /// The address to find the rule by.
     #[inline]
     pub fn lookup_address(&self) -> Address {
-        Address(self.pc.0.wrapping_sub(u64::from(!self.interrupted())))
+        Address(self.code_address().for_lookup())
     }
 
     /// The caller's stack pointer, once it has passed the checks.
@@ -147,9 +152,10 @@ impl Cursor {
             recovery => Address(recover(recovery, None)?),
         };
         // A signal handler may run on a stack of its own, and may interrupt any instruction.
-        let sp = match rule.signal {
-            true => cfa.offset(A::SP_OFF).ok_or(End::WrongDirection)?,
-            false => self.caller_sp::<A>(cfa)?,
+        let sp = if rule.signal {
+            cfa.offset(A::SP_OFF).ok_or(End::WrongDirection)?
+        } else {
+            self.caller_sp::<A>(cfa)?
         };
         let ra = match rule.ra {
             Recovery::Retained => register(A::LINK.ok_or(End::BadTable)?)?,

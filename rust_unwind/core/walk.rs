@@ -108,8 +108,8 @@ pub struct Outcome {
     pub cache_misses: u32,
 }
 
-/// Writes a thread's frames, innermost first, until the stack or `frames` ends. `frame cache` is the one
-/// that was used with `code` before.
+/// Writes a thread's frames, innermost first, until the stack or `frames` ends. `frame_cache` is
+/// the one that was used with `code` before.
 pub fn walk<A: Arch, M: Memory, F: From<Frame>>(
     registers: &impl Registers,
     memory: &M,
@@ -212,7 +212,8 @@ fn step_uncached<A: Arch, M: Memory, C: CodeMap<M>>(
     if let Some(frame) = A::signal_frame(&cursor, &watched) {
         return Ok((Cursor::interrupted_by::<A>(frame, memory)?, Method::Signal));
     }
-    match cursor.interrupted().then(|| A::correction(cursor.pc, &watched)).flatten() {
+    let correction = if cursor.interrupted() { A::correction(cursor.pc, &watched) } else { None };
+    match correction {
         Some(Correction::FrameSize(size)) => {
             let (cfa, ra) =
                 (Recovery::Value(Base::Register(A::SP), size), Recovery::Saved(Base::Cfa, -8));

@@ -4,11 +4,11 @@
 
 use core::marker::PhantomData;
 
-use super::super::address::Address;
+use super::super::address::{Address, CodeAddress};
 use super::super::rule::Register;
 use super::super::sframe::Abi;
 use super::super::step::{Cursor, Memory};
-use super::{Arch, Convention};
+use super::{code_at, Arch, Convention, SignalFrame};
 
 pub(super) const CONVENTION: Convention = Convention {
     name: "arm64",
@@ -71,13 +71,9 @@ impl<S: Strip> Arch for Arm64<S> {
         None
     }
 
-    fn signal_frame(cursor: &Cursor, memory: &impl Memory) -> Option<Address> {
-        let starts_at = |start: Option<Address>| {
-            let mut code = [0; SIGRETURN.len()];
-            start.is_some_and(|start| memory.read(start, &mut code).is_ok()) && code == SIGRETURN
-        };
-        let at_svc = || cursor.interrupted() && starts_at(cursor.pc.offset(-4));
-        (starts_at(Some(cursor.pc)) || at_svc()).then_some(cursor.sp)
+    fn signal_trampoline(pc: CodeAddress, memory: &impl Memory) -> Option<SignalFrame> {
+        let starts_at = |offset| code_at(Address(pc.value()), offset, memory) == Some(SIGRETURN);
+        (starts_at(0) || (pc.is_instruction() && starts_at(-4))).then_some(SignalFrame::AtSp(0))
     }
 
     fn signal_slot(Register(number): Register) -> Option<i32> {

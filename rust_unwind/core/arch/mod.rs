@@ -13,7 +13,7 @@ pub use convention::{Architecture, Convention};
 pub use s390x::S390x;
 pub use x86_64::X86_64;
 
-use super::address::Address;
+use super::address::{Address, CodeAddress};
 use super::rule::Register;
 use super::sframe::Abi;
 use super::step::{Cursor, Memory};
@@ -25,6 +25,15 @@ pub enum Correction {
     FrameSize(i32),
     /// SP may have been moved behind the back of the unwind data.
     Unknown,
+}
+
+/// Where a signal frame is, while its trampoline runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SignalFrame {
+    /// At `sp + offset`.
+    AtSp(u32),
+    /// At `*(sp + offset)`.
+    Through(u32),
 }
 
 const fn register(number: Option<u16>) -> Option<Register> {
@@ -73,9 +82,26 @@ pub trait Arch {
         None
     }
 
-    /// If `cursor` is in the code that returns from a signal handler: the signal frame's address.
-    fn signal_frame(cursor: &Cursor, memory: &impl Memory) -> Option<Address>;
+    /// Where the signal frame is, if `pc` is in a sigreturn trampoline. Only code is read.
+    fn signal_trampoline(pc: CodeAddress, memory: &impl Memory) -> Option<SignalFrame>;
+
+    /// The address of the signal frame, if `cursor` is in a sigreturn trampoline.
+    fn signal_frame(cursor: &Cursor, memory: &impl Memory) -> Option<Address> {
+        // The code is a trampoline whatever SP is. At the end of the address space, a read fails.
+        let above_sp = |offset: u32| Address(cursor.sp.0.saturating_add(offset.into()));
+        match Self::signal_trampoline(cursor.code_address(), memory)? {
+            SignalFrame::AtSp(offset) => Some(above_sp(offset)),
+            SignalFrame::Through(offset) => memory.word(above_sp(offset)).ok().map(Address),
+        }
+    }
 
     /// Where a signal frame keeps `register`.
     fn signal_slot(register: Register) -> Option<i32>;
+}
+
+/// The bytes that begin `offset` from `address`.
+fn code_at<const N: usize>(address: Address, offset: i64, memory: &impl Memory) -> Option<[u8; N]> {
+    let mut code = [0; N];
+    memory.read(address.offset(offset)?, &mut code).ok()?;
+    Some(code)
 }

@@ -2,11 +2,11 @@
 
 //! s390x.
 
-use super::super::address::Address;
+use super::super::address::{Address, CodeAddress};
 use super::super::rule::Register;
 use super::super::sframe::Abi;
 use super::super::step::{Context, Cursor, Memory};
-use super::{Arch, Convention};
+use super::{code_at, Arch, Convention, SignalFrame};
 
 pub(super) const CONVENTION: Convention = Convention {
     name: "s390x",
@@ -37,8 +37,8 @@ pub struct S390x;
 const SIGRETURN: [u8; 2] = [0x0a, 119];
 const RT_SIGRETURN: [u8; 2] = [0x0a, 173];
 /// From SP to the pointer to the saved registers, and in an rt frame to the registers themselves.
-const SAVED_REGISTERS_POINTER: u64 = 168;
-const RT_SAVED_REGISTERS: u64 = 336;
+const SAVED_REGISTERS_POINTER: u32 = 168;
+const RT_SAVED_REGISTERS: u32 = 336;
 /// Offsets in `_sigregs`.
 const PSW_ADDRESS_SLOT: i32 = 8;
 const GENERAL_SLOTS: i32 = 16;
@@ -66,15 +66,11 @@ impl Arch for S390x {
         Some(Cursor { pc, sp, fp: None, context: Context::Called })
     }
 
-    /// The result is the address of the frame's `_sigregs`, which both kinds of frame have.
-    fn signal_frame(cursor: &Cursor, memory: &impl Memory) -> Option<Address> {
-        let mut code = [0; 2];
-        memory.read(cursor.pc, &mut code).ok()?;
-        // It is a trampoline whatever SP is. At the end of the address space, the read fails.
-        let above_sp = |offset| Address(cursor.sp.0.saturating_add(offset));
-        match code {
-            RT_SIGRETURN => Some(above_sp(RT_SAVED_REGISTERS)),
-            SIGRETURN => memory.word(above_sp(SAVED_REGISTERS_POINTER)).ok().map(Address),
+    /// The result locates the frame's `_sigregs`, which both kinds of frame have.
+    fn signal_trampoline(pc: CodeAddress, memory: &impl Memory) -> Option<SignalFrame> {
+        match code_at(Address(pc.value()), 0, memory)? {
+            RT_SIGRETURN => Some(SignalFrame::AtSp(RT_SAVED_REGISTERS)),
+            SIGRETURN => Some(SignalFrame::Through(SAVED_REGISTERS_POINTER)),
             _ => None,
         }
     }

@@ -2,11 +2,11 @@
 
 //! x86-64.
 
-use super::super::address::Address;
+use super::super::address::{Address, CodeAddress};
 use super::super::rule::{Base, Recovery, Register, Rule};
 use super::super::sframe::Abi;
 use super::super::step::{Context, Cursor, Memory};
-use super::{Arch, Architecture, Convention, Correction};
+use super::{code_at, Arch, Architecture, Convention, Correction, SignalFrame};
 
 pub(super) const CONVENTION: Convention = Convention {
     name: "x86-64",
@@ -47,12 +47,6 @@ const LONG_NO_OP: [u8; 5] = [0x66, 0x2e, 0x0f, 0x1f, 0x84];
 /// Offsets in `ucontext_t`, by DWARF number: rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8-r15, rip.
 const SIGNAL_SLOTS: [u8; 17] =
     [144, 136, 152, 128, 112, 104, 120, 160, 40, 48, 56, 64, 72, 80, 88, 96, 168];
-
-/// The bytes that begin `offset` from `address`.
-fn code_at<const N: usize>(address: Address, offset: i64, memory: &impl Memory) -> Option<[u8; N]> {
-    let mut code = [0; N];
-    memory.read(address.offset(offset)?, &mut code).ok().map(|()| code)
-}
 
 /// Whether `code` is `mov %REGISTER, (%rsp)`.
 fn replaces_return_address(code: [u8; 4]) -> bool {
@@ -97,7 +91,7 @@ impl Arch for X86_64 {
             [CALL] if code_at(pc, -5, memory)? == Self::SKIP_RED_ZONE => {
                 return Some(Correction::Unknown);
             }
-            // The same place in the file, for which no rule may be cached either.
+            // The file has this no-op where the process has that call, so no rule may be cached.
             [0] if code_at(pc, -5, memory)? == LONG_NO_OP => return Some(Correction::Unknown),
             [RETURN] if replaces_return_address(code_at(pc, -4, memory)?) => 16,
             [RETURN] if code_at(pc, -5, memory)? == DROP_WORD => 8,
@@ -113,25 +107,21 @@ impl Arch for X86_64 {
         places.any(|code| code == SPECULATION_TRAP).then_some(Correction::FrameSize(size))
     }
 
-    fn signal_frame(cursor: &Cursor, memory: &impl Memory) -> Option<Address> {
+    fn signal_trampoline(pc: CodeAddress, memory: &impl Memory) -> Option<SignalFrame> {
         // One read rules out nearly every frame.
-        let mut first = [0; 2];
-        memory.read(cursor.pc, &mut first).ok()?;
+        let first = code_at(Address(pc.value()), 0, memory)?;
         if first != SYSCALL && !LOADS.iter().any(|load| load.starts_with(&first)) {
             return None;
         }
-        let starts_at = |start: Option<Address>, load: &[u8]| {
+        let starts_back = |distance: usize, load: &[u8]| {
             let mut buffer = [0; 9];
             let code = buffer.get_mut(..load.len().saturating_add(SYSCALL.len()))?;
-            memory.read(start?, code).ok()?;
-            (code.strip_prefix(load)? == SYSCALL).then_some(cursor.sp)
+            memory.read(Address(pc.value().checked_sub(distance as u64)?), code).ok()?;
+            (code.strip_prefix(load)? == SYSCALL).then_some(SignalFrame::AtSp(0))
         };
-        LOADS.iter().find_map(|load| {
-            let at_syscall = || {
-                let start = cursor.pc.0.checked_sub(load.len() as u64).map(Address);
-                starts_at(start.filter(|_| cursor.interrupted()), load)
-            };
-            starts_at(Some(cursor.pc), load).or_else(at_syscall)
+        LOADS.iter().find_map(|load| match starts_back(0, load) {
+            None if pc.is_instruction() => starts_back(load.len(), load),
+            frame => frame,
         })
     }
 

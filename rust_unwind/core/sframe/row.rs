@@ -115,7 +115,7 @@ impl RowHead {
             let ra = words.slot_unless_fixed(header.fixed_ra_offset)?;
             (Some(cfa), ra, words.slot_unless_fixed(header.fixed_fp_offset)?)
         };
-        if [ra, fp].iter().any(|it| matches!(it, Some(Recovery::Indirect(_)))) {
+        if [ra, fp].iter().any(|recovery| matches!(recovery, Some(Recovery::Indirect(_)))) {
             return Err(Error::BadRow);
         }
         let or_fixed = |stated: Option<Recovery>, fixed: Option<i32>| {

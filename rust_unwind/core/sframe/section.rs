@@ -83,10 +83,8 @@ impl<S: Source> Section<S> {
     ///
     /// A signal trampoline without rows is a hole too: only the architecture knows its frame.
     pub fn find(&self, code: SectionOffset) -> Result<Option<Rule>, Error> {
-        let found = match self.header.has(Header::SORTED) {
-            true => self.search_index(code)?,
-            false => self.scan_index(code)?,
-        };
+        let is_sorted = self.header.has(Header::SORTED);
+        let found = if is_sorted { self.search_index(code)? } else { self.scan_index(code)? };
         let Some((entry, mut offset)) = found else {
             return Ok(None);
         };

@@ -5,8 +5,8 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use runwind_core::address::Address;
-use runwind_core::arch::{Arch, Convention, X86_64};
+use runwind_core::address::{Address, CodeAddress};
+use runwind_core::arch::{Arch, Convention, SignalFrame, X86_64};
 use runwind_core::frame_cache::{CachedFrame, FrameCache, FRAME_CACHE_LENGTH};
 use runwind_core::rule::{Base, Recovery, Register, Rule};
 use runwind_core::rule_cache::{Bucket, RuleCache};
@@ -48,7 +48,7 @@ impl Arch for Biased {
         None
     }
 
-    fn signal_frame(_: &Cursor, _: &impl Memory) -> Option<Address> {
+    fn signal_trampoline(_: CodeAddress, _: &impl Memory) -> Option<SignalFrame> {
         None
     }
 

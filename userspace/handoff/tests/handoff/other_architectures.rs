@@ -4,8 +4,8 @@
 
 use std::sync::LazyLock;
 
-use runwind_core::address::{Address, SectionOffset};
-use runwind_core::arch::{Arch, Arm64, Convention, S390x};
+use runwind_core::address::{Address, CodeAddress, SectionOffset};
+use runwind_core::arch::{Arch, Arm64, Convention, S390x, SignalFrame};
 use runwind_core::frame_cache::FrameCache;
 use runwind_core::rule::Register;
 use runwind_core::rule_cache::RuleCache;
@@ -253,8 +253,8 @@ impl Arch for WithoutSpOff {
         S390x::guess_caller(cursor, memory)
     }
 
-    fn signal_frame(cursor: &Cursor, memory: &impl Memory) -> Option<Address> {
-        S390x::signal_frame(cursor, memory)
+    fn signal_trampoline(pc: CodeAddress, memory: &impl Memory) -> Option<SignalFrame> {
+        S390x::signal_trampoline(pc, memory)
     }
 
     fn signal_slot(register: Register) -> Option<i32> {
