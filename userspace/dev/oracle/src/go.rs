@@ -23,10 +23,11 @@ impl GoRuntime {
         let symbols = Elf::open(File::open(program)?)?.symbols()?;
         let code = |name: &str| {
             let names = [name.to_owned(), format!("{name}.abi0")];
-            let symbol =
-                symbols.iter().find(|symbol| names.iter().any(|it| it.as_bytes() == symbol.name));
+            let symbol = symbols
+                .iter()
+                .find(|symbol| names.iter().any(|name| name.as_bytes() == symbol.name));
             symbol
-                .map(|it| it.address..it.address + it.size)
+                .map(|symbol| symbol.address..symbol.address + symbol.size)
                 .with_context(|| format!("no symbol {name}"))
         };
         Ok(Self {

@@ -98,9 +98,10 @@ fn check_all(arguments: &Arguments) -> Result<bool> {
     for (name, has_tables, run) in runs {
         let run = Run { budget: arguments.budget, repeats: arguments.repeats, ..run };
         let report = check(&run, unwinder.as_mut()).with_context(|| name.clone())?;
-        match arguments.verbose {
-            true => println!("{name}: {report:#}"),
-            false => println!("{name}: {report}"),
+        if arguments.verbose {
+            println!("{name}: {report:#}");
+        } else {
+            println!("{name}: {report}");
         }
         let most = if has_tables { arguments.max_handed_off } else { 100 };
         ensure!(

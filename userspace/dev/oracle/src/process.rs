@@ -31,9 +31,10 @@ pub(crate) fn read_word(tid: Pid, address: u64, size: u64) -> u64 {
 /// The number that `bytes` stand for.
 pub(crate) fn number(bytes: &[u8]) -> u64 {
     let append = |high, &low| high << 8 | u64::from(low);
-    match cfg!(target_endian = "big") {
-        true => bytes.iter().fold(0, append),
-        false => bytes.iter().rfold(0, append),
+    if cfg!(target_endian = "big") {
+        bytes.iter().fold(0, append)
+    } else {
+        bytes.iter().rfold(0, append)
     }
 }
 

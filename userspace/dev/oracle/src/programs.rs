@@ -44,7 +44,7 @@ const SOURCES: Sources = sources!("":
 const MATRIX: [&str; 5] = ["calls.c", "signals.c", "children.c", "jumps.c", "exceptions.cc"];
 /// Without CFI, backtrace() cannot mark a program.
 const NO_CFI: &str = "-fno-asynchronous-unwind-tables -fno-unwind-tables -DUNMARKED";
-/// The same, but with the marks in `marker.c`, which has CFI and calls the program's `main`.
+/// No CFI either, but the marks are in `marker.c`, which has CFI and calls the program's `main`.
 const NO_TABLES: &str = "-fno-asynchronous-unwind-tables -fno-unwind-tables -DMARKED_ELSEWHERE \
     -Wl,--wrap=main marker.o";
 

@@ -68,10 +68,13 @@ impl Truth {
             return known().eq(claimed()) || known().chain(self.stale_link).eq(claimed());
         }
         let (mut rest, mut may_skip) = (known().chain(self.stale_link), false);
-        claimed().all(|address| match std::mem::replace(&mut may_skip, address == Answer::GAP) {
-            _ if address == Answer::GAP => true,
-            true => rest.any(|known| known == address),
-            false => rest.next() == Some(address),
+        claimed().all(|address| {
+            let follows_gap = std::mem::replace(&mut may_skip, address == Answer::GAP);
+            match address {
+                Answer::GAP => true,
+                _ if follows_gap => rest.any(|known| known == address),
+                _ => rest.next() == Some(address),
+            }
         })
     }
 

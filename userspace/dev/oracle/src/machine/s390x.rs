@@ -31,7 +31,7 @@ pub fn registers(tid: Pid) -> nix::Result<Registers> {
     let [_control, float @ ..] = register_set::read::<17>(tid, NT_PRFPREG)?;
     let mut values = [0; 32];
     values[..16].copy_from_slice(&general);
-    values[16..].copy_from_slice(&Native::FLOAT_REGISTERS.map(|it| float[usize::from(it)]));
+    values[16..].copy_from_slice(&Native::FLOAT_REGISTERS.map(|number| float[usize::from(number)]));
     Ok(Registers {
         architecture: Architecture::S390x,
         word: 8,

@@ -160,7 +160,9 @@ impl<M> CodeMap<M> for Map<'_> {
 
     fn discover(&mut self, address: Address) -> bool {
         let mut mappings = self.snapshot.mappings.iter();
-        let Some(mapping) = mappings.find(|it| (it.start..it.end).contains(&address.0)) else {
+        let Some(mapping) =
+            mappings.find(|mapping| (mapping.start..mapping.end).contains(&address.0))
+        else {
             return false;
         };
         let load = || self.files.elf(mapping.object).map(|elf| Rc::new(ObjectRules::new(elf)));
