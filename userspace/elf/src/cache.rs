@@ -18,7 +18,7 @@ use xxhash_rust::xxh3::Xxh3;
 use crate::convert::{self, Sources};
 use crate::eviction::Room;
 use crate::private_folder::{self, is_private};
-use crate::{Elf, Error, Machine, Table};
+use crate::{quirks, Elf, Error, Table};
 
 /// A larger file is not read.
 const ENTRY_SIZE_LIMIT: u64 = 1 << 30;
@@ -37,7 +37,8 @@ pub struct TableCache {
 impl TableCache {
     /// The cache in `$RUNWIND_CACHE`, else `$XDG_CACHE_HOME/runwind`, else `~/.cache/runwind`.
     pub fn for_user() -> Self {
-        let variable = |name| std::env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+        let variable =
+            |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let absolute = |name| variable(name).filter(|path| path.is_absolute());
         let path = variable("RUNWIND_CACHE")
             .or_else(|| Some(absolute("XDG_CACHE_HOME")?.join("runwind")))
@@ -67,10 +68,11 @@ impl TableCache {
         progress: crate::Progress,
     ) -> Result<Table, Error> {
         let sources = Sources::read(elf)?;
-        let Some(folder) = &self.folder else {
+        let entry =
+            self.folder.as_ref().and_then(|folder| Some((folder, entry_name(elf, &sources)?)));
+        let Some((folder, name)) = entry else {
             return Ok(sources.convert(elf, Dialect::Extended, progress)?.0);
         };
-        let name = entry_name(elf, &sources);
         if let Some(bytes) = load(folder, &name) {
             return Ok(Table::new(bytes));
         }
@@ -83,13 +85,14 @@ impl TableCache {
     }
 }
 
-fn entry_name(elf: &Elf, sources: &Sources) -> String {
+/// A table that depends on the instructions has no entry, unless a build ID stands for those:
+/// hashing them would take as long as converting.
+fn entry_name(elf: &Elf, sources: &Sources) -> Option<String> {
     let mut key = Xxh3::new();
     (convert::VERSION, env!("CARGO_PKG_VERSION")).hash(&mut key);
-    (elf.machine(), elf.is_little_endian(), elf.segments(), sources).hash(&mut key);
-    // There the table depends on the instructions too.
-    if elf.machine() == Machine::S390x {
-        elf.build_id().hash(&mut key);
+    (elf.architecture(), elf.is_little_endian(), elf.segments(), sources).hash(&mut key);
+    if quirks::are_found_in_code(elf.architecture()?) {
+        elf.build_id()?.hash(&mut key);
     }
     if elf.is_program() {
         let entry_code = elf.read(elf.entry(), convert::ENTRY_CODE_LIMIT).ok();
@@ -98,7 +101,7 @@ fn entry_name(elf: &Elf, sources: &Sources) -> String {
     let id = elf.build_id().unwrap_or_default().iter().take(NAMED_ID_SIZE);
     let id: String = id.map(|byte| format!("{byte:02x}")).collect();
     let id = if id.is_empty() { "anonymous" } else { &id };
-    format!("{id}-{:032x}.table", key.digest128())
+    Some(format!("{id}-{:032x}.table", key.digest128()))
 }
 
 fn checksum(name: &str, table: &[u8]) -> [u8; 8] {
@@ -118,8 +121,10 @@ fn load(folder: &File, name: &str) -> Option<Vec<u8>> {
     let mut bytes = vec![0; size as usize];
     file.read_exact(&mut bytes).ok()?;
     let (table, stored) = bytes.split_last_chunk()?;
-    let table_size = (*stored == checksum(name, table)).then_some(table.len())?;
-    bytes.truncate(table_size);
+    if *stored != checksum(name, table) {
+        return None;
+    }
+    bytes.truncate(table.len());
     // On a read-only disk nothing is evicted either.
     let _ = file.set_modified(SystemTime::now());
     Some(bytes)

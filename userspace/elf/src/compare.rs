@@ -133,7 +133,7 @@ pub fn compare(
     let mut room = elf.size();
     for function @ (code, _) in &native.functions {
         let mut segments = elf.segments().iter().map(|segment| segment.addresses());
-        let limit = segments.find(|it| it.contains(&code.start)).map_or(0, |it| it.end);
+        let limit = segments.find(|range| range.contains(&code.start)).map_or(0, |range| range.end);
         let code = code.start.max(done)..code.end.min(limit);
         if code.is_empty() {
             continue;
@@ -142,12 +142,14 @@ pub fn compare(
         room = room.checked_sub(code.end - code.start).ok_or(Error::ScanLimit)?;
         let mut boundaries = BTreeSet::from([code.start, code.end]);
         native.add_boundaries(function, &code, &mut boundaries);
-        let first = converted.functions.partition_point(|(it, _)| it.end <= code.start);
-        for other in converted.functions[first..].iter().take_while(|(it, _)| it.start < code.end) {
+        let first = converted.functions.partition_point(|(other, _)| other.end <= code.start);
+        for other in
+            converted.functions[first..].iter().take_while(|(other, _)| other.start < code.end)
+        {
             converted.add_boundaries(other, &code, &mut boundaries);
         }
         for (&start, &end) in boundaries.iter().zip(boundaries.iter().skip(1)) {
-            let has_cfi = !entry_code.is_some_and(|it| it.contains(&start));
+            let has_cfi = !entry_code.is_some_and(|entry| entry.contains(&start));
             if let Some(rule) = native.rule(start)? {
                 comparison.add(start..end, rule, converted.rule(start)?.filter(|_| has_cfi));
             }

@@ -4,8 +4,6 @@
 
 use runwind_core::sframe;
 
-use crate::Machine;
-
 /// Why a file could not be read or converted.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -30,9 +28,9 @@ pub enum Error {
     /// No segment has file contents at this link-time address.
     #[error("the ELF file has nothing at address {0:#x}")]
     Unmapped(u64),
-    /// SFrame has no ABI for the file's architecture.
+    /// SFrame has no ABI for the file's architecture, which is named.
     #[error("SFrame is defined for 64-bit x86-64, arm64 and s390x code, and this is {0}")]
-    UnsupportedMachine(Machine),
+    UnsupportedMachine(String),
     /// The file's code has no addresses yet.
     #[error("this is a relocatable object; link it first")]
     Relocatable,

@@ -4,19 +4,20 @@
 //!
 //! [`Elf`] reads a file on demand. [`convert`] turns its DWARF call frame information into an
 //! SFrame [`Table`], which a [`TableCache`] keeps on disk. [`encode`] builds SFrame sections from
-//! any rules, such as a JIT compiler's.
+//! any rules, such as a JIT compiler's. An unwinder that reads the DWARF itself finds rows with [`cfi`],
+//! and mends them by [`quirks`].
 
+mod arch;
 mod cache;
-mod cfi;
+pub mod cfi;
 mod compare;
 mod convert;
 pub mod encode;
 mod error;
 mod eviction;
 mod file;
-mod go;
 mod private_folder;
-mod s390x_epilogue;
+pub mod quirks;
 
 pub use cache::TableCache;
 pub use compare::{compare, Comparison, Difference};
@@ -25,7 +26,6 @@ pub use convert::{
     Progress, Table,
 };
 pub use error::Error;
+pub use file::go::{GoFrameKind, GoFunction, GoSourceFrame, GoSwitch, GoTable};
 pub use file::{Archive, Binding, Blob, Elf, Machine, Member, Segment, Symbol, SymbolKind};
-pub use go::{GoFrameKind, GoFunction, GoSourceFrame, GoSwitch, GoTable};
 pub use runwind_core::arch::Architecture;
-pub use s390x_epilogue::{s390x_epilogue_tail, S390X_EPILOGUE_SIZE};

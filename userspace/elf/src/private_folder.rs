@@ -21,14 +21,15 @@ const STICKY: u32 = 0o1000;
 /// The folder at `path`, which is made if it is missing. It can only be used to open its files.
 pub(crate) fn open(path: &Path) -> Option<File> {
     // In a user namespace, the machine's root goes by another number.
-    let root = Path::new("/proc").metadata().map_or(0, |it| it.uid());
+    let root = Path::new("/proc").metadata().map_or(0, |status| status.uid());
     let mut route = Route { trusted: [user(), 0, root], links: 0 };
     route.follow(None, &std::path::absolute(path).ok()?).filter(is_private)
 }
 
 /// Whether only this user can write to `file`.
 pub(crate) fn is_private(file: &File) -> bool {
-    file.metadata().is_ok_and(|it| it.uid() == user() && it.mode() & WRITABLE_BY_OTHERS == 0)
+    file.metadata()
+        .is_ok_and(|status| status.uid() == user() && status.mode() & WRITABLE_BY_OTHERS == 0)
 }
 
 fn user() -> u32 {
@@ -45,7 +46,7 @@ impl Route {
     fn follow(&mut self, mut folder: Option<File>, path: &Path) -> Option<File> {
         for name in path {
             let entry = open_or_make(folder.as_ref(), name)?;
-            let metadata = entry.metadata().ok().filter(|it| self.is_trusted(it))?;
+            let metadata = entry.metadata().ok().filter(|status| self.is_trusted(status))?;
             folder = Some(if metadata.is_dir() {
                 entry
             } else {

@@ -4,8 +4,10 @@
 
 use std::ops::Range;
 
+use runwind_core::address::Address;
+use runwind_core::step::{self, Fault};
+
 use crate::rule::Rule;
-use crate::snapshot::Snapshot;
 
 /// A body of code. An object's addresses are link-time ones.
 pub trait Code {
@@ -47,13 +49,12 @@ pub fn fill(buffer: &mut [u8], bytes: &[u8]) -> usize {
     length
 }
 
-/// Generated code, as far as it was copied.
-impl Code for Snapshot<'_> {
-    fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
-        fill(buffer, self.bytes_from(address))
-    }
-
-    fn may_be_code(&self, address: u64) -> bool {
-        self.mappings.iter().any(|mapping| mapping.contains(address))
+/// The core looks for trampolines and retpolines through this.
+impl step::Memory for &dyn Code {
+    fn read(&self, Address(address): Address, buffer: &mut [u8]) -> Result<(), Fault> {
+        if Code::read(*self, address, buffer) < buffer.len() {
+            return Err(Fault);
+        }
+        Ok(())
     }
 }

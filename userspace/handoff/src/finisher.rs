@@ -3,7 +3,7 @@
 //! Joins the module's frames to a walk in userspace.
 
 use crate::arch::Arch;
-use crate::library::{Library, Objects};
+use crate::object_cache::{ObjectCache, Objects};
 use crate::registers::Registers;
 use crate::snapshot::{Snapshot, SpecialRegisters};
 use crate::trace::{End, Finished, Frame, Method};
@@ -12,18 +12,18 @@ use crate::walk::Walk;
 /// Finishes stacks, and remembers what it learns about each object. Keep one for each session.
 pub struct Finisher {
     depth: usize,
-    library: Library,
+    cache: ObjectCache,
 }
 
 impl Finisher {
     /// A finisher for stacks of at most `depth` frames.
     pub fn new(depth: usize) -> Self {
-        Self { depth, library: Library::default() }
+        Self { depth, cache: ObjectCache::default() }
     }
 
     /// Drops the files of these objects and all that was learnt of them. It would ask for them anew.
     pub fn forget(&mut self, objects: &[u32]) {
-        self.library.forget(objects);
+        self.cache.forget(objects);
     }
 
     /// The whole stack of the thread in `snapshot`.
@@ -39,7 +39,7 @@ impl Finisher {
         objects: &mut impl Objects,
     ) -> Finished {
         let arch = Arch::of(snapshot.architecture);
-        let mut walk = Walk::new(snapshot, special, &mut self.library, objects, self.depth);
+        let mut walk = Walk::new(snapshot, special, &mut self.cache, objects, self.depth);
         let from_top = |walk: &mut Walk| {
             walk.run(Vec::new(), Registers::top(arch, snapshot), Method::Registers)
         };

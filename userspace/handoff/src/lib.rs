@@ -11,23 +11,21 @@
 mod arch;
 mod code;
 mod dwarf;
-mod expression;
+mod evaluate;
 mod finisher;
 mod go;
-mod library;
-mod link;
+mod infer;
 mod object;
-mod plan;
-mod reader;
+mod object_cache;
 mod registers;
 mod rule;
 mod sframe;
 mod snapshot;
+mod strategy;
 mod trace;
 mod walk;
-mod x86;
 
 pub use finisher::Finisher;
-pub use library::Objects;
+pub use object_cache::Objects;
 pub use snapshot::{Architecture, Chunk, Hijack, Mapping, Snapshot, SpecialRegisters, Walked};
 pub use trace::{End, Finished, Frame, Method};

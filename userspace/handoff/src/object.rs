@@ -6,17 +6,16 @@ use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
 use std::sync::Arc;
 
-use runwind_elf::{Blob, Elf, GoTable};
+use runwind_elf::cfi::{Format, Index};
+use runwind_elf::{Blob, Elf};
 use rustc_hash::FxHashMap;
 
 use crate::arch::Arch;
 use crate::code::{fill, Code};
-use crate::dwarf::{Cfi, Flavour};
-use crate::reader::Reader;
+use crate::infer::{AnalysedCode, Memo};
 use crate::rule::Rule;
-use crate::sframe;
 use crate::trace::{End, Method};
-use crate::x86::Memo;
+use crate::{dwarf, sframe};
 
 /// Code is read from the file in blocks of this many bytes.
 const BLOCK_SIZE: u64 = 4096;
@@ -27,10 +26,9 @@ pub struct Object {
     pub arch: &'static Arch,
     pub elf: Arc<Elf>,
     blocks: RefCell<FxHashMap<u64, Vec<u8>>>,
-    eh_frame: OnceCell<Option<Cfi>>,
-    debug_frame: OnceCell<Option<Cfi>>,
+    /// By [`Format`].
+    cfi: [OnceCell<Option<Index>>; 2],
     sframe: OnceCell<Option<Blob>>,
-    go: OnceCell<Option<GoTable>>,
     named_functions: OnceCell<Vec<u64>>,
     memo: Memo,
 }
@@ -41,57 +39,41 @@ impl Object {
             arch,
             elf,
             blocks: RefCell::default(),
-            eh_frame: OnceCell::new(),
-            debug_frame: OnceCell::new(),
+            cfi: Default::default(),
             sframe: OnceCell::new(),
-            go: OnceCell::new(),
             named_functions: OnceCell::new(),
             memo: Memo::default(),
         }
     }
 
-    pub fn reader(&self) -> Reader<'_> {
-        Reader::new(self.arch, self, &self.memo)
-    }
-
-    pub fn go(&self) -> Option<&GoTable> {
-        self.go.get_or_init(|| GoTable::read(&self.elf)).as_ref()
+    pub fn analysed(&self) -> AnalysedCode<'_> {
+        AnalysedCode::new(self.arch, self, &self.memo)
     }
 
     /// The executable segment that holds `address`.
     fn text(&self, address: u64) -> Option<Range<u64>> {
         let executable = self.elf.segments().iter().filter(|segment| segment.executable);
-        executable
-            .map(|segment| segment.address..segment.address.saturating_add(segment.file_size))
-            .find(|range| range.contains(&address))
+        executable.map(|segment| segment.addresses()).find(|range| range.contains(&address))
     }
 
-    fn cfi(&self, flavour: Flavour) -> Option<&Cfi> {
-        let Self { arch, elf, .. } = self;
-        let cfi = match flavour {
-            Flavour::EhFrame => self.eh_frame.get_or_init(|| {
-                let header = elf.eh_frame_hdr().ok().flatten();
-                Some(Cfi::new(arch, flavour, elf.eh_frame().ok()??, header))
-            }),
-            Flavour::DebugFrame => self
-                .debug_frame
-                .get_or_init(|| Some(Cfi::new(arch, flavour, elf.debug_frame().ok()??, None))),
-        };
-        cfi.as_ref()
+    fn cfi(&self, format: Format) -> Option<&Index> {
+        self.cfi[format as usize].get_or_init(|| Index::new(self.elf.clone(), format)).as_ref()
     }
 
     /// The rule for `address` from the first section that has one, or why none has.
     pub fn rule(&self, address: u64) -> Result<(Rule, Method), End> {
         let mut end = End::NoUnwindData;
-        // Go's linker writes CFI from the frame sizes alone, even where they do not hold.
-        if self.go().is_some_and(|go| go.code().contains(&address)) {
+        // Go's CFI is among the quirks, but that of any C code beside it is sound.
+        if self.elf.go_table().is_some_and(|go| go.code().contains(&address)) {
             return Err(end);
         }
-        for flavour in [Flavour::EhFrame, Flavour::DebugFrame] {
-            match self.cfi(flavour).map(|cfi| cfi.rule(address)) {
-                Some(Ok(Some(rule))) => return Ok((rule, Method::Dwarf)),
-                Some(Err(_)) => end = End::BadTable,
-                _ => {}
+        for index in
+            [Format::EhFrame, Format::DebugFrame].into_iter().filter_map(|format| self.cfi(format))
+        {
+            match dwarf::rule(self.arch, index, address) {
+                Ok(rule) => return Ok((rule, Method::Dwarf)),
+                Err(End::NoUnwindData) => {}
+                Err(reason) => end = reason,
             }
         }
         let section = self.sframe.get_or_init(|| self.elf.sframe().ok().flatten());
@@ -134,9 +116,10 @@ impl Code for Object {
 
     fn gap(&self, address: u64, margin: u64) -> Option<Range<u64>> {
         let text = self.text(address)?;
-        let gap = self.cfi(Flavour::EhFrame).map_or(text.clone(), |cfi| cfi.gap(address));
+        let gap =
+            self.cfi(Format::EhFrame).map_or(Some(text.clone()), |index| index.gap(address))?;
         let (start, end) = (gap.start.saturating_sub(margin), gap.end.saturating_add(margin));
-        gap.contains(&address).then(|| start.max(text.start)..end.min(text.end))
+        Some(start.max(text.start)..end.min(text.end))
     }
 
     fn named_functions(&self) -> &[u64] {

@@ -2,6 +2,8 @@
 
 //! The registers of the frame that a walk has reached.
 
+use runwind_core::address::CodeAddress;
+
 use crate::arch::Arch;
 use crate::rule::Register;
 use crate::snapshot::{Snapshot, Walked};
@@ -10,11 +12,8 @@ use crate::trace::End;
 /// What is known of one frame's registers.
 #[derive(Clone, Debug)]
 pub struct Registers {
-    /// The next instruction to run, or the return address.
-    pub pc: u64,
+    pub pc: CodeAddress,
     pub sp: u64,
-    /// The frame was stopped at an arbitrary instruction, rather than making a call.
-    pub interrupted: bool,
     /// The size of a vector in units of 8 bytes, which arm64's CFI calls VG.
     pub vector_granules: Option<u64>,
     values: [u64; 32],
@@ -22,20 +21,14 @@ pub struct Registers {
 }
 
 impl Registers {
-    fn new(arch: &Arch, pc: u64, sp: u64, interrupted: bool) -> Self {
-        Self {
-            pc: arch.wrap(pc),
-            sp: arch.wrap(sp),
-            interrupted,
-            vector_granules: None,
-            values: [0; 32],
-            known: 0,
-        }
+    fn new(arch: &Arch, pc: CodeAddress, sp: u64) -> Self {
+        let pc = CodeAddress::new(arch.wrap(pc.value()), pc.is_instruction());
+        Self { pc, sp: arch.wrap(sp), vector_granules: None, values: [0; 32], known: 0 }
     }
 
-    /// Those of the topmost frame. A stack pointer that is not known reads as 0.
+    /// The registers of the topmost frame. A stack pointer that is not known reads as 0.
     pub fn top(arch: &Arch, snapshot: &Snapshot) -> Self {
-        let mut top = Self::new(arch, snapshot.pc, 0, true);
+        let mut top = Self::new(arch, CodeAddress::Instruction(snapshot.pc), 0);
         for (register, &number) in (0..).zip(arch.snapshot_numbers) {
             let known = snapshot.known_registers & 1 << number != 0;
             top.set(register, known.then(|| arch.wrap(snapshot.registers[usize::from(number)])));
@@ -44,33 +37,28 @@ impl Registers {
         top
     }
 
-    /// Those of the module's last frame.
+    /// The registers of the module's last frame.
     pub fn last(arch: &Arch, walked: &Walked) -> Self {
         let interrupted = walked.frames.last().is_some_and(|frame| frame.interrupted);
-        let mut last = Self::new(arch, walked.last_pc, walked.last_sp, interrupted);
+        let mut last =
+            Self::new(arch, CodeAddress::new(walked.last_pc, interrupted), walked.last_sp);
         last.set(arch.fp, walked.last_fp);
         last
     }
 
-    /// Those of this frame's caller, if this frame has changed none that a call preserves.
-    pub fn caller(&self, arch: &Arch, pc: u64, sp: u64, interrupted: bool) -> Self {
-        let preserved = arch.callee_saved.iter().fold(0, |mask, register| mask | 1 << register);
+    /// The registers of this frame's caller, if this frame has changed none that a call preserves.
+    pub fn caller(&self, arch: &Arch, pc: CodeAddress, sp: u64) -> Self {
         // A compiler keeps the CFA in a scratch register across a call to a leaf that it knows.
-        let known = if self.interrupted { self.known } else { self.known & preserved };
+        let known = if self.pc.is_instruction() { self.known } else { self.known & arch.preserved };
         // The call has overwritten the link register.
-        let known = arch.link().map_or(known, |link| known & !(1 << link));
-        Self { pc, sp, interrupted, known, ..*self }
-    }
-
-    /// The address to find the rule by. A call may be its function's last instruction.
-    pub fn lookup_address(&self) -> u64 {
-        self.pc.wrapping_sub(u64::from(!self.interrupted))
+        let known = arch.link.map_or(known, |link| known & !(1 << link));
+        Self { pc, sp, known, ..*self }
     }
 
     pub fn get(&self, arch: &Arch, register: Register) -> Result<u64, End> {
         match register {
             _ if register == arch.sp => Ok(self.sp),
-            _ if register == arch.pc => Ok(self.pc),
+            _ if register == arch.pc => Ok(self.pc.value()),
             _ if Some(register) == arch.vector_granules => {
                 self.vector_granules.ok_or(End::UnknownRegister)
             }

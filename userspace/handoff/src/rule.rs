@@ -4,12 +4,6 @@
 
 use std::sync::Arc;
 
-use crate::arch::Arch;
-use crate::expression::Expression;
-use crate::registers::Registers;
-use crate::snapshot::Snapshot;
-use crate::trace::End;
-
 /// A register, by its DWARF number.
 pub type Register = u16;
 
@@ -26,7 +20,8 @@ pub enum Value {
     Load(Arc<Value>, i64),
     /// Whatever the instruction at an address computed, plus an offset.
     Computed(u64, i64),
-    Expression(Arc<Expression>),
+    /// The result of a DWARF expression.
+    Expression(Arc<[u8]>),
 }
 
 impl Value {
@@ -87,59 +82,5 @@ impl Rule {
 
     pub fn is_outermost(&self) -> bool {
         matches!(self.ra, Value::Unknown)
-    }
-
-    /// The caller of the frame in `scope`.
-    pub fn apply(&self, scope: Scope) -> Result<Registers, End> {
-        if self.is_outermost() {
-            return Err(End::Outermost);
-        }
-        let Scope { arch, frame, .. } = scope;
-        let cfa = scope.evaluate(&self.cfa, None)?;
-        let sp = match self.saved.iter().find(|(register, _)| *register == arch.sp) {
-            Some((_, value)) => scope.evaluate(value, Some(cfa))?,
-            None => cfa.wrapping_add_signed(arch.sp_off),
-        };
-        if !self.switches_stack && (sp < frame.sp || (sp == frame.sp && !frame.interrupted)) {
-            return Err(End::WrongDirection);
-        }
-        if !self.interrupts && sp & u64::from(arch.word - 1) != 0 {
-            return Err(End::MisalignedStack);
-        }
-        let pc = scope.evaluate(&self.ra, Some(cfa))?;
-        let mut caller = frame.caller(arch, pc, sp, self.interrupts);
-        for (register, value) in &self.saved {
-            // A register that is lost matters only once a rule needs it.
-            let value = scope.evaluate(value, Some(cfa)).ok();
-            if Some(*register) == arch.vector_granules {
-                caller.vector_granules = value;
-            }
-            caller.set(*register, value);
-        }
-        Ok(caller)
-    }
-}
-
-/// The frame and the memory that values are computed from.
-#[derive(Clone, Copy)]
-pub struct Scope<'a> {
-    pub arch: &'a Arch,
-    pub frame: &'a Registers,
-    pub snapshot: &'a Snapshot<'a>,
-}
-
-impl Scope<'_> {
-    fn evaluate(&self, value: &Value, cfa: Option<u64>) -> Result<u64, End> {
-        let (base, offset) = match value {
-            Value::Unknown | Value::Computed(..) => return Err(End::UnknownRegister),
-            Value::Constant(value) => (*value, 0),
-            Value::Cfa(offset) => (cfa.ok_or(End::BadTable)?, *offset),
-            Value::Register(register, offset) => (self.frame.get(self.arch, *register)?, *offset),
-            Value::Load(address, offset) => {
-                (self.snapshot.number(self.evaluate(address, cfa)?, self.arch.word)?, *offset)
-            }
-            Value::Expression(expression) => (expression.evaluate(self, cfa)?, 0),
-        };
-        Ok(self.arch.wrap(base.wrapping_add_signed(offset)))
     }
 }

@@ -28,15 +28,11 @@ pub fn rule(arch: &Arch, bytes: &[u8], section: u64, address: u64) -> Result<Opt
         Recovery::Value(base, offset) => sum(base, offset),
         Recovery::Saved(base, offset) => sum(base, offset).load(),
     };
-    // SFrame does not say what has become of the other registers.
-    let saved = |&register| match register == arch.fp {
-        true => (register, value(found.fp, register)),
-        false => (register, Value::Unknown),
-    };
     Ok(Some(Rule {
-        saved: arch.callee_saved.iter().map(saved).collect(),
+        // SFrame does not say what has become of the other registers.
+        saved: arch.saving_only_fp(value(found.fp, arch.fp)),
         interrupts: found.signal,
         switches_stack: found.signal,
-        ..Rule::new(value(found.cfa, arch.sp), value(found.ra, arch.link().unwrap_or(arch.pc)))
+        ..Rule::new(value(found.cfa, arch.sp), value(found.ra, arch.link.unwrap_or(arch.pc)))
     }))
 }

@@ -4,11 +4,9 @@
 
 use std::ops::Range;
 
-use gimli::Endianity;
-
 pub use runwind_core::arch::Architecture;
 
-use crate::arch::Arch;
+use crate::code::{fill, Code};
 use crate::trace::{End, Frame};
 
 /// A run of executable memory.
@@ -110,7 +108,8 @@ impl<'a> Snapshot<'a> {
     /// Where a call returns to, given the address that it `saved` and the caller's `sp`.
     pub(crate) fn return_address(&self, saved: u64, sp: u64) -> u64 {
         let address = saved & self.return_address_mask;
-        let hijack = self.hijacks.iter().find(|it| (it.trampoline, it.sp) == (address, sp));
+        let hijack =
+            self.hijacks.iter().find(|hijack| (hijack.trampoline, hijack.sp) == (address, sp));
         hijack.map_or(address, |hijack| hijack.return_address)
     }
 
@@ -125,16 +124,28 @@ impl<'a> Snapshot<'a> {
     /// The number of `size` bytes at `address`, in the architecture's byte order.
     pub(crate) fn number(&self, address: u64, size: u8) -> Result<u64, End> {
         let bytes = self.bytes_from(address);
-        let endian = Arch::of(self.architecture).endian;
+        let is_big_endian = self.architecture.convention().is_big_endian;
         let append = |high, &low| high << 8 | u64::from(low);
         match bytes.first_chunk::<8>() {
-            Some(word) if size == 8 => Ok(endian.read_u64(word)),
+            Some(&word) if size == 8 && is_big_endian => Ok(u64::from_be_bytes(word)),
+            Some(&word) if size == 8 => Ok(u64::from_le_bytes(word)),
             _ => match bytes.get(..size.into()) {
-                Some(bytes) if endian.is_big_endian() => Ok(bytes.iter().fold(0, append)),
+                Some(bytes) if is_big_endian => Ok(bytes.iter().fold(0, append)),
                 Some(bytes) => Ok(bytes.iter().rfold(0, append)),
                 None if self.stack_cut => Err(End::StackCopyTooShort),
                 None => Err(End::UnreadableMemory),
             },
         }
+    }
+}
+
+/// Generated code, as far as it was copied.
+impl Code for Snapshot<'_> {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
+        fill(buffer, self.bytes_from(address))
+    }
+
+    fn may_be_code(&self, address: u64) -> bool {
+        self.mappings.iter().any(|mapping| mapping.contains(address))
     }
 }

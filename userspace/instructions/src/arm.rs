@@ -20,23 +20,24 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    pub(crate) fn apply(&mut self, mode: Mode, it: &mut Instruction) {
+    pub(crate) fn apply(&mut self, mode: Mode, instruction: &mut Instruction) {
         if !matches!(mode, Mode::Arm | Mode::Thumb) {
             return;
         }
-        let is_jump = matches!(it.class, Class::Jump | Class::ConditionalJump | Class::Return);
-        let condition = it.condition.or((self.in_block > 0).then_some(Condition::Other));
-        match it.target {
+        let is_jump =
+            matches!(instruction.class, Class::Jump | Class::ConditionalJump | Class::Return);
+        let condition = instruction.condition.or((self.in_block > 0).then_some(Condition::Other));
+        match instruction.target {
             Some(target) if is_jump && self.is_linked => {
-                it.transfer(Class::Call, target, condition)
+                instruction.transfer(Class::Call, target, condition)
             }
-            Some(target) => it.transfer(it.class, target, condition),
-            None if it.traps => it.condition = condition,
+            Some(target) => instruction.transfer(instruction.class, target, condition),
+            None if instruction.traps => instruction.condition = condition,
             None => {}
         }
-        self.in_block = self.in_block.saturating_sub(1).max(it.governs);
-        let after_next = pc_value(mode, it.address);
-        self.is_linked = it.effects.contains(&Effect::OwnAddress(LINK, after_next));
+        self.in_block = self.in_block.saturating_sub(1).max(instruction.governs);
+        let after_next = pc_value(mode, instruction.address);
+        self.is_linked = instruction.effects.contains(&Effect::OwnAddress(LINK, after_next));
     }
 }
 
@@ -52,26 +53,27 @@ pub(crate) fn decode(mode: Mode, bytes: &[u8], address: u64) -> Option<Instructi
     let word = bytes.first_chunk().map_or(0, |bytes| u32::from_le_bytes(*bytes));
     let word = if is_thumb { word.rotate_left(16) } else { word };
 
-    let mut it = Instruction::other(address, bytes.len());
+    let mut instruction = Instruction::other(address, bytes.len());
     let place = Place { mode, pc: pc_value(mode, address) };
     // The decoder does not know the floating-point instructions, of which this is VLDR from PC.
     if word & 0x0f3f_0e00 == 0x0d1f_0a00 && word >> 28 != 15 {
         let start = place.near(4 * (word & 0xff), word & 1 << 23 != 0);
-        it.literal = Some(start..start.saturating_add(if word & 1 << 8 == 0 { 4 } else { 8 }));
-        return Some(it);
+        instruction.literal =
+            Some(start..start.saturating_add(if word & 1 << 8 == 0 { 4 } else { 8 }));
+        return Some(instruction);
     }
     // It panics where a pair of registers would start at PC, which is no instruction anyway.
     let is_pair = word & 0x0e10_00d0 == 0xd0 || word & 0x0fe0_00f0 == 0x01a0_0090;
     if !is_thumb && is_pair && (word & 0xf000 == 0xf000 || word & 0x0ff0_00ff == 0x01a0_009f) {
-        return Some(it);
+        return Some(instruction);
     }
     let decoder = InstDecoder::default().with_thumb_mode(is_thumb).allow_nonconforming(true);
     if let Ok(decoded) = decoder.decode(&mut U8Reader::new(bytes)) {
-        it.literal = place.literal(&decoded);
-        it.effects.extend(place.effect(&decoded));
-        place.classify(&decoded, &mut it);
+        instruction.literal = place.literal(&decoded);
+        instruction.effects.extend(place.effect(&decoded));
+        place.classify(&decoded, &mut instruction);
     }
-    Some(it)
+    Some(instruction)
 }
 
 #[derive(Clone, Copy)]
@@ -84,7 +86,9 @@ fn register(operand: &armv7::Operand) -> Option<Register> {
     match operand {
         Reg(register) | RegWBack(register, _) => Some(register.number().into()),
         RegShift(shifted) => match shifted.into_shift() {
-            RegShiftStyle::RegImm(it) if it.imm() == 0 => Some(it.shiftee().number().into()),
+            RegShiftStyle::RegImm(shift) if shift.imm() == 0 => {
+                Some(shift.shiftee().number().into())
+            }
             _ => None,
         },
         _ => None,
@@ -147,7 +151,7 @@ impl Place {
         })
     }
 
-    fn classify(self, decoded: &armv7::Instruction, it: &mut Instruction) {
+    fn classify(self, decoded: &armv7::Instruction, instruction: &mut Instruction) {
         use Opcode::*;
         let [first, second, ..] = &decoded.operands;
         let is_conditional =
@@ -158,8 +162,8 @@ impl Place {
             Some(LINK) => (Class::Return, through(LINK)),
             other => (Class::Jump, other.map_or(Target::Unknown, through)),
         };
-        let lists_pc = decoded.operands.iter().any(|it| matches!(it, RegList(0x8000..)));
-        let (class, target) = match (decoded.opcode, self.direct(decoded, it)) {
+        let lists_pc = decoded.operands.iter().any(|operand| matches!(operand, RegList(0x8000..)));
+        let (class, target) = match (decoded.opcode, self.direct(decoded, instruction)) {
             (BL | BLX, Some(target)) => (Class::Call, target),
             (_, Some(target)) => (Class::Jump, target),
             (BLX, None) => (Class::Call, by_register(first).1),
@@ -168,42 +172,44 @@ impl Place {
                 (Class::Jump, Target::Direct { address: self.pc & !3, displacement: 0 })
             }
             (BX | BXJ, _) => by_register(first),
-            (TBB | TBH, _) if memory(first).is_some_and(|it| it.0 == PC) => {
+            (TBB | TBH, _) if memory(first).is_some_and(|(base, _)| base == PC) => {
                 let entry_size = if decoded.opcode == TBB { 1 } else { 2 };
                 (Class::Jump, Target::Table { start: self.pc, entry_size })
             }
             (TBB | TBH, _) => (Class::Jump, Target::Unknown),
             (POP | LDM(..), _) if lists_pc => (Class::Return, Target::Unknown),
-            (LDR, _) if it.writes(PC) => match memory(second) {
+            (LDR, _) if instruction.writes(PC) => match memory(second) {
                 Some((SP, _)) => (Class::Return, Target::Unknown),
                 Some((PC, None)) => (Class::Jump, Target::Table { start: self.pc, entry_size: 4 }),
                 _ => (Class::Jump, Target::Unknown),
             },
-            (MOV | SUB, _) if it.writes(PC) && decoded.s => {
-                return (it.class, it.condition) = (Class::InterruptReturn, condition);
+            (MOV | SUB, _) if instruction.writes(PC) && decoded.s => {
+                return (instruction.class, instruction.condition) =
+                    (Class::InterruptReturn, condition);
             }
-            (MOV, _) if it.writes(PC) => by_register(second),
+            (MOV, _) if instruction.writes(PC) => by_register(second),
             // A computed jump into the instructions that follow.
-            (ADD, _) if it.writes(PC) && register(second) == Some(PC) => {
+            (ADD, _) if instruction.writes(PC) && register(second) == Some(PC) => {
                 (Class::Jump, Target::Table { start: self.pc, entry_size: 0 })
             }
-            (ADD | SUB | AND | ORR | EOR | BIC | RSB, _) if it.writes(PC) => {
+            (ADD | SUB | AND | ORR | EOR | BIC | RSB, _) if instruction.writes(PC) => {
                 (Class::Jump, Target::Unknown)
             }
-            _ => return classify_without_target(decoded, it),
+            _ => return classify_without_target(decoded, instruction),
         };
         let exchanges = decoded.opcode == BLX || (decoded.opcode == BX && self.mode == Mode::Thumb);
-        it.changes_mode = exchanges && matches!(target, Target::Direct { .. });
-        it.transfer(class, target, condition);
+        instruction.changes_mode = exchanges && matches!(target, Target::Direct { .. });
+        instruction.transfer(class, target, condition);
     }
 
-    fn direct(self, decoded: &armv7::Instruction, it: &Instruction) -> Option<Target> {
+    fn direct(self, decoded: &armv7::Instruction, instruction: &Instruction) -> Option<Target> {
         // The decoder's offsets do not all count from the same place.
         let displacement = decoded.operands.iter().find_map(|operand| match *operand {
             BranchOffset(words) => Some(4 * i64::from(words) - 8),
             BranchThumbOffset(halfwords) => {
                 let is_conditional = decoded.condition != ConditionCode::AL;
-                let from_next = it.length == 2 && (is_conditional || decoded.opcode != Opcode::B);
+                let from_next =
+                    instruction.length == 2 && (is_conditional || decoded.opcode != Opcode::B);
                 Some(2 * (i64::from(halfwords) - i64::from(from_next)))
             }
             _ => None,
@@ -214,23 +220,23 @@ impl Place {
     }
 }
 
-fn classify_without_target(decoded: &armv7::Instruction, it: &mut Instruction) {
+fn classify_without_target(decoded: &armv7::Instruction, instruction: &mut Instruction) {
     use Opcode::*;
     match (decoded.opcode, &decoded.operands) {
         (SVC, [Imm32(number), ..]) => {
-            (it.class, it.number) = (Class::SystemCall, Some((*number).into()));
+            (instruction.class, instruction.number) = (Class::SystemCall, Some((*number).into()));
         }
-        (HVC | SMC, _) => it.class = Class::VmCall,
-        (ERET | RFE(..), _) => it.class = Class::InterruptReturn,
-        (BKPT, _) => (it.class, it.traps) = (Class::Interrupt, true),
-        (UDF, _) => it.traps = true,
-        (NOP, _) => it.is_nop = true,
+        (HVC | SMC, _) => instruction.class = Class::VmCall,
+        (ERET | RFE(..), _) => instruction.class = Class::InterruptReturn,
+        (BKPT, _) => (instruction.class, instruction.traps) = (Class::Interrupt, true),
+        (UDF, _) => instruction.traps = true,
+        (NOP, _) => instruction.is_nop = true,
         (MOV, [to, from, ..]) => {
-            it.is_nop = register(to).is_some() && register(to) == register(from)
+            instruction.is_nop = register(to).is_some() && register(to) == register(from)
         }
         // Its lowest set bit ends the mask. With "always" as its condition, it governs nothing.
         (IT, [Imm32(0..14), Imm32(mask @ 1..16), ..]) => {
-            it.governs = 4 - mask.trailing_zeros() as u8
+            instruction.governs = 4 - mask.trailing_zeros() as u8
         }
         _ => {}
     }

@@ -64,7 +64,7 @@ impl Condition {
         test: impl Fn([bool; N]) -> bool,
     ) -> Self {
         let holds = |number: &u32| test(std::array::from_fn(|bit| number >> bit & 1 != 0));
-        Self::Flags { bits, table: (0..1 << N).filter(holds).map(|it| 1 << it).sum(), zero }
+        Self::Flags { bits, table: (0..1 << N).filter(holds).map(|number| 1 << number).sum(), zero }
     }
 
     /// The low `width` bits of `register` are `value`, or are not.

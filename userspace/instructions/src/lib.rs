@@ -25,13 +25,14 @@ mod condition;
 mod effect;
 mod image;
 mod instruction;
-mod s390x;
+pub mod s390x;
 pub mod x86;
 
 pub use condition::{Comparand, Comparison, Condition};
 pub use effect::{Effect, Register, Sum};
 pub use image::Image;
 pub use instruction::{Class, Instruction, Operand, Target};
+use runwind_core::arch::Architecture;
 
 /// An instruction set. The instructions of ARM, Thumb and arm64 are little-endian.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -62,6 +63,17 @@ impl Mode {
             Self::X86_16 | Self::X86_32 | Self::X86_64 => 1,
             Self::S390x | Self::Thumb => 2,
             Self::Arm64 | Self::Arm => 4,
+        }
+    }
+}
+
+impl From<Architecture> for Mode {
+    fn from(architecture: Architecture) -> Self {
+        match architecture {
+            Architecture::X86_64 => Self::X86_64,
+            Architecture::I386 => Self::X86_32,
+            Architecture::Arm64 => Self::Arm64,
+            Architecture::S390x => Self::S390x,
         }
     }
 }

@@ -2,6 +2,10 @@
 
 //! The entries of `.eh_frame` and `.debug_frame`, read so that a bad one does not hide the rest.
 
+mod index;
+mod overlap;
+mod sections;
+mod state;
 mod usual;
 
 use std::collections::BTreeMap;
@@ -13,7 +17,11 @@ use gimli::{
     RunTimeEndian, UnwindSection, Vendor,
 };
 
-use crate::{Blob, Elf, Machine};
+use crate::{Blob, Elf};
+pub use index::{Columns, Index, Row};
+pub(crate) use overlap::share_out;
+pub use state::State;
+pub(crate) use state::{next_position, Change};
 pub(crate) use usual::usual_instruction;
 use usual::UsualFde;
 
@@ -21,33 +29,26 @@ pub(crate) type Slice<'a> = EndianSlice<'a, RunTimeEndian>;
 pub(crate) type Cie<'a> = gimli::CommonInformationEntry<Slice<'a>>;
 pub(crate) type Instructions<'a> = CallFrameInstructionIter<'a, Slice<'a>>;
 
-#[inline]
-pub(crate) fn endian(elf: &Elf) -> RunTimeEndian {
-    match elf.is_little_endian() {
-        true => RunTimeEndian::Little,
-        false => RunTimeEndian::Big,
-    }
-}
-
-fn address_size(elf: &Elf) -> u8 {
-    if elf.is_64_bit() {
-        8
-    } else {
-        4
-    }
+/// Which of the two encodings a section has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// That of `.eh_frame`.
+    EhFrame,
+    /// That of `.debug_frame`.
+    DebugFrame,
 }
 
 /// The frame around a CIE or an FDE.
-pub(crate) struct Entry {
+struct Entry {
     /// The offset of the next entry.
-    pub end: usize,
+    end: usize,
     /// The first half of its CIE ID or CIE pointer. A terminator has none.
     id: Option<u32>,
 }
 
 impl Entry {
     #[inline]
-    pub(crate) fn at(bytes: &[u8], offset: usize, endian: RunTimeEndian) -> Option<Self> {
+    fn at(bytes: &[u8], offset: usize, endian: RunTimeEndian) -> Option<Self> {
         let mut rest = Slice::new(bytes.get(offset..)?, endian);
         let (length, _) = rest.read_initial_length().ok()?;
         let end = (bytes.len() - rest.len()).checked_add(length)?;
@@ -55,43 +56,10 @@ impl Entry {
     }
 }
 
-/// The size of the entries at the start of `bytes`, up to a terminator or to what is no entry.
-pub(crate) fn terminated_size(bytes: &[u8], endian: RunTimeEndian) -> usize {
-    let mut size = 0;
-    while let Some(entry) = Entry::at(bytes, size, endian) {
-        if entry.id.is_none() || entry.end > bytes.len() {
-            break;
-        }
-        size = entry.end;
-    }
-    size
-}
-
-/// Takes B and G out of each CIE's augmentation. They change no rule, and gimli refuses them.
-/// The rest of the CIE moves up, which spoils only its pointer to a personality routine.
-pub(crate) fn remove_arm64_marks(bytes: &mut [u8], endian: RunTimeEndian) {
-    /// The length, the ID and the version come first.
-    const AUGMENTATION: usize = 9;
-    let mut offset = 0;
-    while let Some(entry) = Entry::at(bytes, offset, endian) {
-        let cie = bytes.get_mut(offset + AUGMENTATION..entry.end).filter(|_| entry.id == Some(0));
-        let cie = cie.unwrap_or_default();
-        let letters = cie.iter().take(8).take_while(|&&letter| letter != 0).count();
-        for index in (0..letters).rev() {
-            if matches!(cie[index], b'B' | b'G') {
-                cie[index] = gimli::DW_CFA_nop.0;
-                cie[index..].rotate_left(1);
-            }
-        }
-        offset = entry.end;
-    }
-}
-
 /// What `.eh_frame_hdr` says: the address of `.eh_frame`, and the offsets of the FDEs in it.
-pub(crate) fn read_header(elf: &Elf, header: &Blob) -> Option<(u64, Vec<usize>)> {
+fn read_header(elf: &Elf, header: &Blob) -> Option<(u64, Vec<usize>)> {
     let bases = BaseAddresses::default().set_eh_frame_hdr(header.address);
-    let parsed =
-        EhFrameHdr::new(&header.bytes, endian(elf)).parse(&bases, address_size(elf)).ok()?;
+    let parsed = EhFrameHdr::new(&header.bytes, elf.endian()).parse(&bases, elf.word()).ok()?;
     let address = parsed.eh_frame_ptr().direct().ok()?;
     let mut offsets = Vec::new();
     if let Some(table) = parsed.table() {
@@ -122,7 +90,7 @@ pub(crate) struct IndexedFde {
 
 /// The FDEs of a section that describe code.
 #[derive(Default)]
-pub(crate) struct Index {
+pub(crate) struct Listing {
     pub fdes: Vec<IndexedFde>,
     /// The number of entries that could not be parsed.
     pub unreadable: usize,
@@ -135,8 +103,8 @@ enum Kind<'a> {
 
 /// Runs the same code on either kind of section.
 macro_rules! with_section {
-    ($cfi:expr, $section:ident => $body:expr) => {
-        match &$cfi.kind {
+    ($kind:expr, $section:ident => $body:expr) => {
+        match $kind {
             Kind::Eh($section) => $body,
             Kind::Debug($section) => $body,
         }
@@ -154,49 +122,44 @@ pub(crate) struct Cfi<'a> {
 }
 
 impl<'a> Cfi<'a> {
-    pub(crate) fn eh_frame(elf: &'a Elf, blob: &'a Blob) -> Self {
-        let mut section = EhFrame::new(&blob.bytes, endian(elf));
-        section.set_address_size(address_size(elf));
-        section.set_vendor(vendor(elf));
-        Self::new(elf, blob, Kind::Eh(section))
-    }
-
-    pub(crate) fn debug_frame(elf: &'a Elf, blob: &'a Blob) -> Self {
-        let mut section = DebugFrame::new(&blob.bytes, endian(elf));
-        section.set_address_size(address_size(elf));
-        section.set_vendor(vendor(elf));
-        Self::new(elf, blob, Kind::Debug(section))
-    }
-
-    fn new(elf: &'a Elf, blob: &'a Blob, kind: Kind<'a>) -> Self {
+    pub(crate) fn new(elf: &'a Elf, blob: &'a Blob, format: Format) -> Self {
+        let mut kind = match format {
+            Format::EhFrame => Kind::Eh(EhFrame::new(&blob.bytes, elf.endian())),
+            Format::DebugFrame => Kind::Debug(DebugFrame::new(&blob.bytes, elf.endian())),
+        };
+        with_section!(&mut kind, section => {
+            section.set_address_size(elf.word());
+            section.set_vendor(vendor(elf));
+        });
         let bases = BaseAddresses::default().set_eh_frame(blob.address);
         Self { elf, bytes: &blob.bytes, address: blob.address, kind, bases, cies: BTreeMap::new() }
     }
 
     /// Lists the FDEs.
-    pub(crate) fn index(&mut self) -> Index {
+    pub(crate) fn list(&mut self) -> Listing {
         let is_eh_frame = matches!(self.kind, Kind::Eh(_));
         let cie_id = if is_eh_frame { 0 } else { u32::MAX };
-        let mut index = Index::default();
+        let mut listing = Listing::default();
         let (mut offset, mut intact) = (0, true);
-        while let Some(entry) = Entry::at(self.bytes, offset, endian(self.elf)) {
-            if entry.id.is_some_and(|id| id != cie_id) && !self.add(offset, &mut index.fdes) {
-                index.unreadable += 1;
+        while let Some(entry) = Entry::at(self.bytes, offset, self.elf.endian()) {
+            if entry.id.is_some_and(|id| id != cie_id) && !self.add(offset, &mut listing.fdes) {
+                listing.unreadable += 1;
             }
             intact &= entry.id.is_some() || entry.end == self.bytes.len();
             offset = entry.end;
         }
-        if is_eh_frame && !(intact && offset == self.bytes.len() && index.unreadable == 0) {
-            self.add_from_header(&mut index.fdes);
+        if is_eh_frame && !(intact && offset == self.bytes.len() && listing.unreadable == 0) {
+            self.add_from_header(&mut listing.fdes);
         }
-        index
+        listing
     }
 
     /// A wrong length derails the walk from entry to entry, but the search table still leads
     /// to each FDE.
     fn add_from_header(&mut self, fdes: &mut Vec<IndexedFde>) {
         let header = self.elf.eh_frame_hdr().ok().flatten();
-        let Some((_, mut offsets)) = header.and_then(|it| read_header(self.elf, &it)) else {
+        let Some((_, mut offsets)) = header.and_then(|header| read_header(self.elf, &header))
+        else {
             return;
         };
         offsets.sort_unstable();
@@ -236,13 +199,13 @@ impl<'a> Cfi<'a> {
         let UsualFde { cie_offset, start, size, instructions } =
             UsualFde::at(self.bytes, offset, self.endian())?;
         let cie =
-            self.cies.get(&cie_offset)?.as_ref().ok().filter(|it| UsualFde::belongs_with(it))?;
+            self.cies.get(&cie_offset)?.as_ref().ok().filter(|cie| UsualFde::belongs_with(cie))?;
         let start = self.address.wrapping_add_signed(start);
         Some(Fde { offset, cie: cie.clone(), start, size, instructions: Some(instructions) })
     }
 
     fn any_fde(&mut self, offset: usize) -> Option<Fde<'a>> {
-        let fde = with_section!(self, section => {
+        let fde = with_section!(&self.kind, section => {
             section.fde_from_offset(&self.bases, offset.into(), |section, bases, cie| {
                 let parse = || section.cie_from_offset(bases, cie).map(Rc::new);
                 self.cies.entry(cie.0).or_insert_with(parse).clone().map(|cie| (*cie).clone())
@@ -255,15 +218,15 @@ impl<'a> Cfi<'a> {
 
     #[inline]
     pub(crate) fn endian(&self) -> RunTimeEndian {
-        endian(self.elf)
+        self.elf.endian()
     }
 
     pub(crate) fn initial_instructions<'s>(&'s self, cie: &Cie<'s>) -> Instructions<'s> {
-        with_section!(self, section => cie.instructions(section, &self.bases))
+        with_section!(&self.kind, section => cie.instructions(section, &self.bases))
     }
 
     pub(crate) fn instructions(&self, fde: &Fde) -> Option<Instructions<'_>> {
-        with_section!(self, section => {
+        with_section!(&self.kind, section => {
             let cie = self.cies.get(&fde.cie.offset())?.as_deref().ok()?;
             let cie = |_: &_, _: &_, _| Ok(cie.clone());
             let parsed = section.fde_from_offset(&self.bases, fde.offset.into(), cie).ok()?;
@@ -273,13 +236,10 @@ impl<'a> Cfi<'a> {
 
     pub(crate) fn expression(&self, place: gimli::UnwindExpression<usize>) -> Option<Slice<'a>> {
         let bytes = self.bytes.get(place.offset..)?.get(..place.length)?;
-        Some(Slice::new(bytes, endian(self.elf)))
+        Some(Slice::new(bytes, self.elf.endian()))
     }
 }
 
 fn vendor(elf: &Elf) -> Vendor {
-    match elf.machine() {
-        Machine::Aarch64 => Vendor::AArch64,
-        _ => Vendor::Default,
-    }
+    elf.arch().map_or(Vendor::Default, |arch| arch.vendor)
 }

@@ -7,7 +7,7 @@
 use gimli::{Encoding, Format, Operation, Reader};
 use runwind_core::rule::{Base, Indirect, Recovery, Register};
 
-use super::target::Target;
+use crate::arch::Arch;
 use crate::cfi::Slice;
 
 /// Longer expressions are not worth the attempt.
@@ -48,7 +48,7 @@ pub(super) fn reduce(
     mut expression: Slice,
     pushed: Option<Base>,
     pc: u64,
-    target: &Target,
+    arch: &Arch,
 ) -> Option<Reduced> {
     if expression.len() > SIZE_LIMIT {
         return None;
@@ -66,8 +66,8 @@ pub(super) fn reduce(
             Operation::UnsignedConstant { value } => Value::Constant(value as i64),
             Operation::SignedConstant { value } => Value::Constant(value),
             Operation::RegisterOffset { register, offset, .. } => match Register(register.0) {
-                register if Some(register) == target.pc => Value::Pc(offset),
-                register if register.0 >= target.register_count => return None,
+                register if register.0 == arch.convention.pc => Value::Pc(offset),
+                register if register.0 >= arch.register_count => return None,
                 register => Value::Sum(Base::Register(register), offset),
             },
             Operation::Deref { size: 8, space: false, .. } => match stack.pop()? {
@@ -117,8 +117,8 @@ fn combine(operation: &Operation<Slice>, left: Value, right: Value) -> Option<Va
     let (left, right) = match (operation, left, right) {
         (Operation::Plus, value, Value::Constant(addend))
         | (Operation::Plus, Value::Constant(addend), value) => return Some(add(value, addend)),
-        (Operation::Minus, value, Value::Constant(it)) => {
-            return Some(add(value, it.wrapping_neg()))
+        (Operation::Minus, value, Value::Constant(amount)) => {
+            return Some(add(value, amount.wrapping_neg()))
         }
         (Operation::Mul, Value::Sum(Base::Register(index), offset), Value::Constant(8))
         | (Operation::Shl, Value::Sum(Base::Register(index), offset), Value::Constant(3)) => {

@@ -5,7 +5,7 @@
 //! Go's own `.debug_frame` is made from the same frame sizes. But it marks no outermost frame,
 //! restores no frame pointer and ignores the switches of stack, and stripping removes it.
 
-use runwind_core::arch::{Arch, X86_64};
+use runwind_core::arch::{Arch, Architecture, X86_64};
 use runwind_core::rule::{Base, Recovery, Rule};
 
 use super::interpreter::Row;
@@ -13,6 +13,9 @@ use super::writer::Writer;
 use super::HoleReason;
 use crate::encode::EncodeError;
 use crate::{GoFrameKind, GoTable};
+
+/// Elsewhere, Go code is left to the hand-off.
+pub(super) const ARCHITECTURE: Architecture = Architecture::X86_64;
 
 /// Writes the rules of `table`, and returns how many bytes of code they and their holes cover.
 pub(super) fn write(table: &GoTable, writer: &mut Writer) -> Result<u64, EncodeError> {

@@ -1,26 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Runs call frame instructions, for the four values that decide an SFrame row.
-//!
-//! gimli's own table keeps every register and reruns the CIE for each FDE. It also refuses
-//! `DW_CFA_def_cfa_register` after an expression, which hand-written assembly relies on.
+//! Runs FDEs for the four values that decide an SFrame row.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use gimli::{CallFrameInstruction as Instruction, UnwindExpression};
+use gimli::{CallFrameInstruction as Instruction, RegisterRule, UnwindExpression};
 use runwind_core::rule::{Base, Recovery, Register, Rule};
 use runwind_core::sframe::Dialect;
 
 use super::expression::{reduce, Reduced};
-use super::target::Target;
 use super::HoleReason;
-use crate::cfi::{usual_instruction, Cfi, Cie, Fde};
+use crate::arch::Arch;
+use crate::cfi::{self, next_position, usual_instruction, Cfi, Change, Cie, Fde};
 use crate::encode::EncodeError;
+use crate::quirks;
 
-/// How many states may be remembered at once. Compilers use one.
-const REMEMBERED_LIMIT: usize = 1024;
-/// The places of RA, FP and SP in [`State::columns`].
+/// The places of RA, FP and SP in [`Columns::rules`].
 const RA: usize = 0;
 const FP: usize = 1;
 const SP: usize = 2;
@@ -38,33 +34,25 @@ pub(super) trait Emit: FnMut(Range<u64>, &Row, bool) -> Result<(), EncodeError> 
 
 impl<F: FnMut(Range<u64>, &Row, bool) -> Result<(), EncodeError>> Emit for F {}
 
+type State = cfi::State<Columns>;
+
 #[derive(Clone, Copy)]
-struct State {
-    cfa_register: Option<Register>,
-    cfa_offset: i64,
-    /// While it is set, the register and offset are dormant.
-    cfa_expression: Option<UnwindExpression<usize>>,
+struct Columns {
     /// `None` is a rule that SFrame has no form for.
-    columns: [Option<Recovery>; 3],
-    ra_signed: bool,
-    /// The function overwrites its saved registers with those of an exception's handler.
+    rules: [Option<Recovery>; 3],
+    /// The function has saved the first of [`quirks::exception_registers`].
     installs_handler: bool,
 }
 
-impl State {
-    const EMPTY: Self = Self {
-        cfa_register: None,
-        cfa_offset: 0,
-        cfa_expression: None,
-        columns: [Some(Recovery::Retained); 3],
-        ra_signed: false,
-        installs_handler: false,
-    };
+impl Default for Columns {
+    fn default() -> Self {
+        Self { rules: [Some(Recovery::Retained); 3], installs_handler: false }
+    }
 }
 
 /// Runs the FDEs of one section.
 pub(super) struct Interpreter<'a> {
-    target: &'a Target,
+    arch: &'a Arch,
     dialect: Dialect,
     /// The state that each CIE sets up, by its offset. A malformed one has none.
     initial_states: BTreeMap<usize, Option<State>>,
@@ -72,8 +60,8 @@ pub(super) struct Interpreter<'a> {
 }
 
 impl<'a> Interpreter<'a> {
-    pub(super) fn new(target: &'a Target, dialect: Dialect) -> Self {
-        Self { target, dialect, initial_states: BTreeMap::new(), remembered: Vec::new() }
+    pub(super) fn new(arch: &'a Arch, dialect: Dialect) -> Self {
+        Self { arch, dialect, initial_states: BTreeMap::new(), remembered: Vec::new() }
     }
 
     /// Passes the rows of `fde` to `emit`, in order and without gaps. The last has no end.
@@ -85,12 +73,15 @@ impl<'a> Interpreter<'a> {
     ) -> Result<(), EncodeError> {
         let cie = &*fde.cie;
         let mut machine = Machine {
-            target: self.target,
+            arch: self.arch,
+            exception_register: quirks::exception_registers(self.arch.architecture)
+                .first()
+                .copied(),
             dialect: self.dialect,
             cfi,
             cie,
-            initial: State::EMPTY.columns,
-            state: State::EMPTY,
+            initial: Columns::default().rules,
+            state: State::default(),
             remembered: &mut self.remembered,
             row: Row::Hole(HoleReason::Malformed),
             only_offset_changed: false,
@@ -98,7 +89,7 @@ impl<'a> Interpreter<'a> {
         };
         let initial = self.initial_states.entry(cie.offset()).or_insert_with(|| machine.run_cie());
         if let Some(initial) = initial {
-            (machine.initial, machine.state) = (initial.columns, *initial);
+            (machine.initial, machine.state) = (initial.columns.rules, *initial);
             machine.remembered.clear();
             if machine.run_fde(fde, &mut emit)? {
                 return machine.advance(u64::MAX, &mut emit);
@@ -109,7 +100,8 @@ impl<'a> Interpreter<'a> {
 }
 
 struct Machine<'a, 'data> {
-    target: &'a Target,
+    arch: &'a Arch,
+    exception_register: Option<u16>,
     dialect: Dialect,
     cfi: &'a Cfi<'data>,
     cie: &'a Cie<'a>,
@@ -170,15 +162,10 @@ impl Machine<'_, '_> {
         instruction: &Instruction<usize>,
         emit: &mut impl Emit,
     ) -> Result<bool, EncodeError> {
-        let end = match *instruction {
-            Instruction::AdvanceLoc { delta } => {
-                let size = self.cie.code_alignment_factor().saturating_mul(delta.into());
-                self.position.saturating_add(size)
-            }
-            Instruction::SetLoc { address } if address >= self.position => address,
-            _ => return Ok(self.execute(instruction).is_some()),
-        };
-        self.advance(end, emit).map(|()| true)
+        match next_position(instruction, self.cie, self.position) {
+            Some(end) => self.advance(end, emit).map(|()| true),
+            None => Ok(self.execute(instruction).is_some()),
+        }
     }
 
     #[inline(always)]
@@ -203,125 +190,82 @@ impl Machine<'_, '_> {
     /// Changes the state. Returns `None` if `instruction` is not valid here.
     #[inline(always)]
     fn execute(&mut self, instruction: &Instruction<usize>) -> Option<()> {
-        let factor = self.cie.data_alignment_factor();
-        let scaled = |factored: i64| i32::try_from(factored.wrapping_mul(factor)).ok();
-        let saved = |factored| Some(Recovery::Saved(Base::Cfa, scaled(factored)?));
-        let value = |factored| Some(Recovery::Value(Base::Cfa, scaled(factored)?));
-        match *instruction {
-            Instruction::DefCfa { register, offset } => self.define_cfa(register, offset as i64),
-            Instruction::DefCfaSf { register, factored_offset } => {
-                self.define_cfa(register, factored_offset.wrapping_mul(factor));
-            }
-            Instruction::DefCfaRegister { register } => {
-                self.define_cfa(register, self.state.cfa_offset);
-            }
-            Instruction::DefCfaOffset { offset } => self.state.cfa_offset = offset as i64,
-            Instruction::DefCfaOffsetSf { factored_offset } => {
-                self.state.cfa_offset = factored_offset.wrapping_mul(factor);
-            }
-            Instruction::DefCfaExpression { expression } => {
-                self.state.cfa_expression = Some(expression);
-                self.only_offset_changed = false;
-            }
-            Instruction::Undefined { register } => self.set(register, Some(Recovery::Undefined)),
-            Instruction::SameValue { register } => self.set(register, Some(Recovery::Retained)),
-            Instruction::Offset { register, factored_offset } => {
-                self.set(register, saved(factored_offset as i64));
-            }
-            Instruction::OffsetExtendedSf { register, factored_offset } => {
-                self.set(register, saved(factored_offset));
-            }
-            Instruction::ValOffset { register, factored_offset } => {
-                self.set(register, value(factored_offset as i64));
-            }
-            Instruction::ValOffsetSf { register, factored_offset } => {
-                self.set(register, value(factored_offset));
-            }
-            Instruction::Register { dest_register, src_register } => {
-                self.set(dest_register, self.register_plus(Register(src_register.0), 0));
-            }
-            Instruction::Expression { register, expression } => {
-                let recovery = match self.register_expression(expression) {
-                    Some(Recovery::Value(base, offset)) => Some(Recovery::Saved(base, offset)),
-                    _ => None,
-                };
-                self.set(register, recovery);
-            }
-            Instruction::ValExpression { register, expression } => {
-                self.set(register, self.register_expression(expression));
-            }
-            Instruction::Restore { register } => {
+        match self.state.execute(instruction, self.cie, self.remembered)? {
+            Change::CfaOffset => {}
+            Change::Any => self.only_offset_changed = false,
+            Change::Set(register, rule) => {
+                if Some(register.0) == self.exception_register
+                    && matches!(self.recovery(&rule), Some(Recovery::Saved(Base::Cfa, _)))
+                {
+                    self.state.columns.installs_handler = true;
+                    self.only_offset_changed = false;
+                }
                 if let Some(column) = self.column(register) {
-                    self.set(register, self.initial[column]);
+                    self.set(column, self.recovery(&rule));
                 }
             }
-            Instruction::RememberState if self.remembered.len() < REMEMBERED_LIMIT => {
-                self.remembered.push(self.state);
+            Change::Restore(register) => {
+                if let Some(column) = self.column(register) {
+                    self.set(column, self.initial[column]);
+                }
             }
-            Instruction::RestoreState => {
-                self.state = self.remembered.pop()?;
-                self.only_offset_changed = false;
-            }
-            Instruction::NegateRaState => {
-                self.state.ra_signed ^= true;
-                self.only_offset_changed = false;
-            }
-            Instruction::ArgsSize { .. } | Instruction::Nop => {}
-            Instruction::RememberState
-            | Instruction::AdvanceLoc { .. }
-            | Instruction::SetLoc { .. } => return None,
         }
         Some(())
     }
 
-    fn define_cfa(&mut self, register: gimli::Register, offset: i64) {
-        let state = &mut self.state;
-        (state.cfa_register, state.cfa_offset) = (Some(Register(register.0)), offset);
-        state.cfa_expression = None;
-        self.only_offset_changed = false;
-    }
-
-    #[inline]
+    #[inline(always)]
     fn column(&self, register: gimli::Register) -> Option<usize> {
-        match Register(register.0) {
+        match register.0 {
             _ if register == self.cie.return_address_register() => Some(RA),
-            register if register == self.target.abi.fp() => Some(FP),
-            register if register == self.target.abi.sp() => Some(SP),
+            number if number == self.arch.convention.fp => Some(FP),
+            number if number == self.arch.convention.sp => Some(SP),
             _ => None,
         }
     }
 
-    #[inline]
-    fn set(&mut self, register: gimli::Register, recovery: Option<Recovery>) {
-        // Only a function that ends in __builtin_eh_return saves the register of results.
-        if self.target.exception_register == Some(Register(register.0))
-            && matches!(recovery, Some(Recovery::Saved(Base::Cfa, _)))
-        {
-            self.state.installs_handler = true;
-            self.only_offset_changed = false;
-        }
-        if let Some(column) = self.column(register) {
-            self.state.columns[column] = recovery;
-            self.only_offset_changed = false;
+    #[inline(always)]
+    fn set(&mut self, column: usize, recovery: Option<Recovery>) {
+        self.state.columns.rules[column] = recovery;
+        self.only_offset_changed = false;
+    }
+
+    /// `rule` in the form that a table has, if there is one.
+    #[inline(always)]
+    fn recovery(&self, rule: &RegisterRule<usize>) -> Option<Recovery> {
+        match *rule {
+            RegisterRule::Undefined => Some(Recovery::Undefined),
+            RegisterRule::SameValue => Some(Recovery::Retained),
+            RegisterRule::Offset(slot) => Some(Recovery::Saved(Base::Cfa, slot.try_into().ok()?)),
+            RegisterRule::ValOffset(offset) => {
+                Some(Recovery::Value(Base::Cfa, offset.try_into().ok()?))
+            }
+            RegisterRule::Register(other) => self.register_plus(Register(other.0), 0),
+            RegisterRule::Expression(place) => match self.register_expression(place)? {
+                Recovery::Value(base, offset) => Some(Recovery::Saved(base, offset)),
+                _ => None,
+            },
+            RegisterRule::ValExpression(place) => self.register_expression(place),
+            RegisterRule::Architectural | RegisterRule::Constant(_) => None,
         }
     }
 
     fn register_plus(&self, register: Register, offset: i64) -> Option<Recovery> {
         let recovery = Recovery::Value(Base::Register(register), offset.try_into().ok()?);
-        (register.0 < self.target.register_count).then_some(recovery)
+        (register.0 < self.arch.register_count).then_some(recovery)
     }
 
     fn register_expression(&self, place: UnwindExpression<usize>) -> Option<Recovery> {
-        let reduced = reduce(self.cfi.expression(place)?, Some(Base::Cfa), 0, self.target)?;
+        let reduced = reduce(self.cfi.expression(place)?, Some(Base::Cfa), 0, self.arch)?;
         (reduced.period == 1).then_some(reduced.value)
     }
 
     #[inline(always)]
     fn cfa_at(&self, pc: u64) -> Option<Reduced> {
         if let Some(place) = self.state.cfa_expression {
-            return reduce(self.cfi.expression(place)?, None, pc, self.target);
+            return reduce(self.cfi.expression(place)?, None, pc, self.arch);
         }
-        let value = self.register_plus(self.state.cfa_register?, self.state.cfa_offset)?;
+        let value =
+            self.register_plus(Register(self.state.cfa_register?), self.state.cfa_offset)?;
         Some(Reduced { value, period: 1 })
     }
 
@@ -344,14 +288,14 @@ impl Machine<'_, '_> {
 
     fn replace_row(&mut self) {
         self.row = self.translate();
-        let is_plain = |it: &_| matches!(it, Some(Recovery::Retained | Recovery::Saved(..)));
+        let is_plain = |rule: &_| matches!(rule, Some(Recovery::Retained | Recovery::Saved(..)));
         self.only_offset_changed =
-            self.state.cfa_expression.is_none() && self.state.columns.iter().all(is_plain);
+            self.state.cfa_expression.is_none() && self.state.columns.rules.iter().all(is_plain);
     }
 
     #[inline]
     fn translate(&self) -> Row {
-        if self.state.columns[RA] == Some(Recovery::Undefined) {
+        if self.state.columns.rules[RA] == Some(Recovery::Undefined) {
             return Row::Rule(Rule::OUTERMOST);
         }
         let row = match self.cfa_at(0) {
@@ -367,32 +311,14 @@ impl Machine<'_, '_> {
 
     #[inline(always)]
     fn rule(&self, cfa: Recovery) -> Result<Rule, HoleReason> {
-        let columns = &self.state.columns;
+        let (columns, convention) = (&self.state.columns.rules, self.arch.convention);
         if matches!(cfa, Recovery::Indirect(_)) && self.dialect == Dialect::Standard {
             return Err(HoleReason::Cfa);
         }
         if !columns[SP].is_some_and(|sp| self.follows_from_cfa(sp, cfa)) {
             return Err(HoleReason::StackPointer);
         }
-        if self.state.installs_handler {
-            return Err(HoleReason::Misleading);
-        }
-        // glibc's lazy binding on arm64 leaves the PLT's push out of its CFA.
-        if self.target.link.is_some()
-            && matches!(columns[RA], Some(Recovery::Saved(Base::Cfa, 0..)))
-        {
-            return Err(HoleReason::Misleading);
-        }
-        // There, its longjmp and setcontext call their argument the CFA.
-        let argument = self.target.link.and(self.target.exception_register).map(Base::Register);
-        if matches!(cfa, Recovery::Value(base, _) if Some(base) == argument) {
-            return Err(HoleReason::Misleading);
-        }
-        // In a realigned frame's epilogue, gcc goes on finding FP through FP after popping it.
-        let own = Base::Register(self.target.abi.fp());
-        if matches!(columns[FP], Some(Recovery::Saved(base, _)) if base == own)
-            && !matches!(cfa, Recovery::Value(base, _) | Recovery::Saved(base, _) if base == own)
-        {
+        if self.is_misleading(cfa) {
             return Err(HoleReason::Misleading);
         }
         let ra_column = Register(self.cie.return_address_register().0);
@@ -400,19 +326,39 @@ impl Machine<'_, '_> {
             Some(Recovery::Retained) => self.register_plus(ra_column, 0),
             other => other,
         };
-        let ra = simplify(ra, self.target.link, cfa).ok_or(HoleReason::ReturnAddress)?;
-        let fp = simplify(columns[FP], Some(self.target.abi.fp()), cfa);
-        let fp =
-            fp.filter(|_| ra_column != self.target.abi.fp()).ok_or(HoleReason::FramePointer)?;
+        let ra = simplify(ra, convention.link, cfa).ok_or(HoleReason::ReturnAddress)?;
+        let fp = simplify(columns[FP], Some(convention.fp), cfa);
+        let fp = fp.filter(|_| ra_column.0 != convention.fp).ok_or(HoleReason::FramePointer)?;
         let (ra_signed, signal) = (self.state.ra_signed, self.cie.is_signal_trampoline());
         Ok(Rule { cfa, ra, fp, ra_signed, signal })
+    }
+
+    /// Whether the row whose CFA is `cfa` shows one of the [`quirks`].
+    #[inline(always)]
+    fn is_misleading(&self, cfa: Recovery) -> bool {
+        let Arch { architecture, convention, .. } = *self.arch;
+        let Columns { rules, installs_handler } = &self.state.columns;
+        let cfa_base = match cfa {
+            Recovery::Value(Base::Register(base), _) | Recovery::Saved(Base::Register(base), _) => {
+                Some(base.0)
+            }
+            _ => None,
+        };
+        *installs_handler
+            || matches!(cfa, Recovery::Value(Base::Register(base), _)
+                if quirks::cfa_is_jump_buffer(architecture, base.0))
+            || matches!(rules[RA], Some(Recovery::Saved(Base::Cfa, slot))
+                if quirks::cfa_omits_plt_push(architecture, slot.into()))
+            || matches!(rules[FP], Some(Recovery::Saved(Base::Register(base), _))
+                if quirks::fp_slot_is_stale(convention.fp, base.0, cfa_base))
     }
 
     /// Whether the rule `sp` gives the stack pointer that a walk computes from `cfa`.
     #[inline]
     fn follows_from_cfa(&self, sp: Recovery, cfa: Recovery) -> bool {
-        let sp_off = self.target.sp_off;
-        let in_prologue = self.target.saves_sp && !self.cie.is_signal_trampoline();
+        let sp_off = self.arch.convention.sp_off;
+        // Where the CFA is not the caller's SP, ordinary prologues save that too.
+        let in_prologue = sp_off != 0 && !self.cie.is_signal_trampoline();
         match (sp, cfa) {
             (Recovery::Retained, _) => true,
             (Recovery::Value(Base::Cfa, offset), _) => offset == sp_off,
@@ -427,9 +373,11 @@ impl Machine<'_, '_> {
 
 /// `recovery` in the form that SFrame stores, for a value that otherwise stays in `home`.
 #[inline]
-fn simplify(recovery: Option<Recovery>, home: Option<Register>, cfa: Recovery) -> Option<Recovery> {
+fn simplify(recovery: Option<Recovery>, home: Option<u16>, cfa: Recovery) -> Option<Recovery> {
     match (recovery?, cfa) {
-        (Recovery::Value(Base::Register(it), 0), _) if Some(it) == home => Some(Recovery::Retained),
+        (Recovery::Value(Base::Register(base), 0), _) if Some(base.0) == home => {
+            Some(Recovery::Retained)
+        }
         (Recovery::Value(Base::Cfa, more), Recovery::Value(base, offset)) => {
             Some(Recovery::Value(base, offset.checked_add(more)?))
         }

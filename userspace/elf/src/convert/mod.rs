@@ -5,31 +5,29 @@
 //! A rule is converted exactly or not at all. What is left out is a hole, which sends a walk to
 //! an unwinder that reads the DWARF itself.
 
+mod entry;
 mod expression;
 mod go;
 mod interpreter;
-mod overlap;
-mod target;
 mod writer;
 
 use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 
-use runwind_core::arch::{Arch, S390x};
-use runwind_core::rule::{Base, Recovery, Rule};
-use runwind_core::sframe::{self, Dialect, Section};
+use runwind_core::rule::{Base, Recovery, Register, Rule};
+use runwind_core::sframe::{self, Abi, Dialect, Section};
 
-use crate::cfi::{Cfi, IndexedFde};
+use crate::arch::Arch;
+use crate::cfi::{share_out, Cfi, Format, IndexedFde};
 use crate::encode::EncodeError;
-use crate::{Blob, Elf, Error, GoTable, Machine};
+use crate::{quirks, Blob, Elf, Error, GoTable};
+pub(crate) use entry::ENTRY_CODE_LIMIT;
 use interpreter::{Interpreter, Row};
-use target::{EpilogueTails, Target};
 use writer::Writer;
 
 /// Raise this whenever the same file would convert differently: it retires cached tables.
-pub(crate) const VERSION: u32 = 7;
-/// How much code is searched for the end of an entry point that has no symbol.
-pub(crate) const ENTRY_CODE_LIMIT: usize = 512;
+pub(crate) const VERSION: u32 = 8;
 /// No larger function is searched for a switch of contexts.
 const SWITCH_CODE_LIMIT: u64 = 1024;
 /// The most code of one row that is searched for epilogues.
@@ -147,7 +145,7 @@ pub(crate) struct Sources {
     eh_frame: Option<Blob>,
     debug_frame: Option<Blob>,
     eh_frame_hdr_size: u64,
-    go: Option<GoTable>,
+    go: Option<Arc<GoTable>>,
 }
 
 impl Sources {
@@ -158,9 +156,9 @@ impl Sources {
             Err(_) if eh_frame.is_some() => None,
             other => other?,
         };
-        // Go's CFI ignores its switches of stack, and gives plausible frames beyond them.
-        let debug_frame = debug_frame.filter(|_| !elf.has_section(".go.buildinfo"));
-        let go = if elf.machine() == Machine::X86_64 { GoTable::read(elf) } else { None };
+        let debug_frame = debug_frame.filter(|_| !quirks::has_go_debug_frame(elf));
+        let has_go_rules = elf.architecture() == Some(go::ARCHITECTURE);
+        let go = if has_go_rules { elf.go_table().cloned() } else { None };
         Ok(Self { eh_frame, debug_frame, eh_frame_hdr_size: elf.eh_frame_hdr_size(), go })
     }
 
@@ -170,14 +168,20 @@ impl Sources {
         dialect: Dialect,
         progress: Progress,
     ) -> Result<(Table, Coverage), Error> {
-        let target = Target::of(elf)?;
+        let unsupported = || Error::UnsupportedMachine(elf.machine_name());
+        let arch = elf.arch().ok_or_else(unsupported)?;
+        let abi = arch.abis[usize::from(!elf.is_little_endian())].ok_or_else(unsupported)?;
         if elf.is_relocatable() {
             return Err(Error::Relocatable);
         }
-        let (mut writer, mut coverage) = self.write(elf, &target, dialect, false, progress)?;
-        if dialect == Dialect::Extended && writer.size() as u64 > self.table_size_limit() {
+        let mut write = |short_rows| self.write(elf, (arch, abi), dialect, short_rows, progress);
+        // The limit counts only CFI, so Go's rows would always exceed it.
+        let has_short_rows = dialect == Dialect::Extended;
+        let starts_short = has_short_rows && self.go.is_some();
+        let (mut writer, mut coverage) = write(starts_short)?;
+        if has_short_rows && !starts_short && writer.size() as u64 > self.table_size_limit() {
             drop(writer);
-            (writer, coverage) = self.write(elf, &target, dialect, true, progress)?;
+            (writer, coverage) = write(true)?;
         }
         drop(self);
         let bytes;
@@ -187,7 +191,8 @@ impl Sources {
 
     /// A table that is larger than this in standard rows is written in short ones.
     fn table_size_limit(&self) -> u64 {
-        let sizes = self.eh_frame.iter().chain(&self.debug_frame).map(|it| it.bytes.len() as u64);
+        let sizes =
+            self.eh_frame.iter().chain(&self.debug_frame).map(|blob| blob.bytes.len() as u64);
         let size = sizes.fold(self.eh_frame_hdr_size, u64::saturating_add);
         size.saturating_add(size / 4)
     }
@@ -195,12 +200,12 @@ impl Sources {
     fn write(
         &self,
         elf: &Elf,
-        target: &Target,
+        (arch, abi): (&Arch, Abi),
         dialect: Dialect,
         short_rows: bool,
         progress: Progress,
     ) -> Result<(Writer, Coverage), Error> {
-        let mut writer = Writer::new(target.abi, dialect, short_rows);
+        let mut writer = Writer::new(abi, dialect, short_rows);
         let mut coverage = Coverage::default();
         let mut described = Vec::new();
         let mut go_padding = 0;
@@ -209,37 +214,32 @@ impl Sources {
             go_padding = code.end - code.start - go::write(table, &mut writer)?;
             described.push(IndexedFde { code, offset: 0 });
         }
-        let eh_frame = self.eh_frame.as_ref().map(|blob| Cfi::eh_frame(elf, blob));
-        let debug_frame = self.debug_frame.as_ref().map(|blob| Cfi::debug_frame(elf, blob));
-        // glibc's swapcontext has no CFI for its switch of stacks.
-        let switch = elf.code_symbol(b"swapcontext").map(|it| it.address);
-        for mut cfi in eh_frame.into_iter().chain(debug_frame) {
-            let index = cfi.index();
-            coverage.unreadable_entries += index.unreadable;
-            let mut pieces = overlap::share_out(index.fdes, &described);
+        let swapcontext = elf.code_symbol(quirks::SWAPCONTEXT).map(|symbol| symbol.address);
+        for (blob, format) in
+            [(&self.eh_frame, Format::EhFrame), (&self.debug_frame, Format::DebugFrame)]
+        {
+            let Some(blob) = blob else { continue };
+            let mut cfi = Cfi::new(elf, blob, format);
+            let listing = cfi.list();
+            coverage.unreadable_entries += listing.unreadable;
+            let mut pieces = share_out(listing.fdes, &described);
             writer.reserve(pieces.len());
-            let mut interpreter = Interpreter::new(target, dialect);
+            let interpreter = Interpreter::new(arch, dialect);
+            let mut section = SectionConverter { elf, arch, cfi, interpreter, swapcontext };
             let total = pieces.len() as u64;
             for (done, pieces) in pieces.chunk_by(|a, b| a.offset == b.offset).enumerate() {
                 if done % PROGRESS_STEP == 0 {
                     progress(done as u64, total);
                 }
-                let misleads =
-                    |start| Some(start) == switch || switches_context(elf, target, pieces);
-                let write =
-                    |writer: &mut Writer, code, row: &Row, like_last| match target.epilogue_tails {
-                        Some(tails) => write_around_tails(elf, tails, writer, code, row),
-                        None => writer.row(code, row, like_last),
-                    };
-                convert_fde(&mut cfi, &mut interpreter, pieces, misleads, write, &mut writer)?;
+                section.write_fde(pieces, &mut writer)?;
             }
             pieces.append(&mut described);
             pieces.sort_unstable_by_key(|piece| piece.code.start);
             described = pieces;
         }
-        coverage.described_bytes = described.iter().map(|it| it.code.end - it.code.start).sum();
+        coverage.described_bytes = described.iter().map(|fde| fde.code.end - fde.code.start).sum();
         coverage.described_bytes -= go_padding;
-        coverage.entry_code = undescribed_entry_code(elf, target, &described);
+        coverage.entry_code = entry::undescribed_code(elf, &described);
         if let Some(code) = coverage.entry_code.clone() {
             writer.rule(code, &Rule::OUTERMOST)?;
             writer.end_function()?;
@@ -248,25 +248,81 @@ impl Sources {
     }
 }
 
-/// Whether the code of one FDE loads another function's registers behind its CFI's back.
-fn switches_context(elf: &Elf, target: &Target, pieces: &[IndexedFde]) -> bool {
-    let (Some(switches), [IndexedFde { code, .. }]) = (target.switches_context, pieces) else {
-        return false;
-    };
+/// Converts the FDEs of one section.
+struct SectionConverter<'a> {
+    elf: &'a Elf,
+    arch: &'a Arch,
+    cfi: Cfi<'a>,
+    interpreter: Interpreter<'a>,
+    /// The address of [`quirks::SWAPCONTEXT`].
+    swapcontext: Option<u64>,
+}
+
+impl SectionConverter<'_> {
+    /// Writes the rows of one FDE, as far as they fall in its `pieces`.
+    fn write_fde(
+        &mut self,
+        mut pieces: &[IndexedFde],
+        writer: &mut Writer,
+    ) -> Result<(), EncodeError> {
+        let Self { elf, arch, .. } = *self;
+        let Some(fde) = &self.cfi.fde(pieces[0].offset) else { return Ok(()) };
+        let reads_code = quirks::are_found_in_code(arch.architecture);
+        if Some(fde.start) == self.swapcontext || (reads_code && switches_context(elf, pieces)) {
+            let hole = Row::Hole(HoleReason::Misleading);
+            return pieces
+                .iter()
+                .try_for_each(|piece| writer.row(piece.code.clone(), &hole, false));
+        }
+        self.interpreter.run(
+            &self.cfi,
+            fde,
+            #[inline(always)]
+            |code, row, like_last| {
+                while let [piece, rest @ ..] = pieces {
+                    let shared = code.start.max(piece.code.start)..code.end.min(piece.code.end);
+                    if !shared.is_empty() {
+                        if reads_code {
+                            write_around_tails(elf, arch, writer, shared, row)?;
+                        } else {
+                            writer.row(shared, row, like_last)?;
+                        }
+                    }
+                    if code.end < piece.code.end {
+                        break;
+                    }
+                    pieces = rest;
+                }
+                Ok(())
+            },
+        )?;
+        writer.end_function()
+    }
+}
+
+/// Whether the code of one FDE loads another function's registers, with no sign of that in its CFI.
+fn switches_context(elf: &Elf, pieces: &[IndexedFde]) -> bool {
+    let [IndexedFde { code, .. }] = pieces else { return false };
     let size = code.end - code.start;
-    size <= SWITCH_CODE_LIMIT && elf.read(code.start, size as usize).is_ok_and(|it| switches(&it))
+    size <= SWITCH_CODE_LIMIT
+        && elf
+            .read(code.start, size as usize)
+            .is_ok_and(|code| quirks::s390x_switches_context(&code))
 }
 
 /// Writes `row` for `code`, but for the instructions there that run after the frame has gone.
 fn write_around_tails(
     elf: &Elf,
-    tails: EpilogueTails,
+    arch: &Arch,
     writer: &mut Writer,
     code: Range<u64>,
     row: &Row,
 ) -> Result<(), EncodeError> {
-    const WITHOUT_FRAME: Rule = Rule {
-        cfa: Recovery::Value(Base::Register(S390x::SP), -S390x::SP_OFF as i32),
+    let at_entry = Rule {
+        cfa: Recovery::Value(
+            Base::Register(Register(arch.convention.sp)),
+            arch.convention.entry_cfa(),
+        ),
         ra: Recovery::Retained,
         fp: Recovery::Retained,
         ..Rule::OUTERMOST
@@ -274,74 +330,15 @@ fn write_around_tails(
     let mut next = code.start;
     if matches!(row, Row::Rule(rule) if !rule.is_outermost() && !rule.signal) {
         let bytes = elf.read(code.start, (code.end - code.start).min(ROW_CODE_LIMIT) as usize);
-        for tail in tails(&bytes.unwrap_or_default()) {
+        for tail in quirks::s390x_epilogue_tails(&bytes.unwrap_or_default()) {
             let tail = code.start + tail.start as u64..code.start + tail.end as u64;
             writer.row(next..tail.start, row, false)?;
             next = tail.end;
-            writer.rule(tail, &WITHOUT_FRAME)?;
+            writer.rule(tail, &at_entry)?;
         }
     }
     if next < code.end {
         writer.row(next..code.end, row, false)?;
     }
     Ok(())
-}
-
-/// Writes the rows of one FDE, as far as they fall in its `pieces`, unless its start `misleads`.
-fn convert_fde(
-    cfi: &mut Cfi,
-    interpreter: &mut Interpreter,
-    mut pieces: &[IndexedFde],
-    misleads: impl FnOnce(u64) -> bool,
-    write: impl Fn(&mut Writer, Range<u64>, &Row, bool) -> Result<(), EncodeError>,
-    writer: &mut Writer,
-) -> Result<(), EncodeError> {
-    let Some(fde) = &cfi.fde(pieces[0].offset) else { return Ok(()) };
-    if misleads(fde.start) {
-        let hole = Row::Hole(HoleReason::Misleading);
-        return pieces.iter().try_for_each(|it| writer.row(it.code.clone(), &hole, false));
-    }
-    interpreter.run(
-        cfi,
-        fde,
-        #[inline(always)]
-        |code, row, like_last| {
-            while let [piece, rest @ ..] = pieces {
-                let shared = code.start.max(piece.code.start)..code.end.min(piece.code.end);
-                if !shared.is_empty() {
-                    write(writer, shared, row, like_last)?;
-                }
-                if code.end < piece.code.end {
-                    break;
-                }
-                pieces = rest;
-            }
-            Ok(())
-        },
-    )?;
-    writer.end_function()
-}
-
-/// The code at a program's entry point, if no FDE says that it has no caller.
-fn undescribed_entry_code(
-    elf: &Elf,
-    target: &Target,
-    described: &[IndexedFde],
-) -> Option<Range<u64>> {
-    let entry = elf.entry();
-    let next = described.get(described.partition_point(|it| it.code.end <= entry));
-    let next = next.map_or(u64::MAX, |it| it.code.start);
-    if next <= entry || !elf.is_program() {
-        return None;
-    }
-    let symbols = elf.symbols().unwrap_or_default();
-    let sizes = symbols.iter().filter(|it| it.address == entry && it.size > 0).map(|it| it.size);
-    let size = match sizes.min() {
-        Some(size) => size,
-        None => (target.straight_code_size)(&elf.read(entry, ENTRY_CODE_LIMIT).ok()?)?,
-    };
-    let later_functions = symbols.iter().filter(|it| it.address > entry && it.size > 0);
-    let limit = later_functions.map(|it| it.address).fold(next, u64::min);
-    let limit = limit.min(elf.code_segment(entry)?.addresses().end);
-    Some(entry..entry.saturating_add(size.min(u32::MAX.into())).min(limit))
 }

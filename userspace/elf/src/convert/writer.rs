@@ -12,6 +12,7 @@ use runwind_core::sframe::{Abi, Dialect};
 use super::interpreter::Row;
 use super::{Hole, HoleReason};
 use crate::encode::{EncodeError, Encoder, Format, Function, Rows};
+use crate::quirks;
 
 /// A lookup reads a function's rows one by one, so a longer function is written as several.
 const ROW_LIMIT: usize = 64;
@@ -116,7 +117,8 @@ impl Writer {
     fn next_start(&self) -> Option<u32> {
         let (start, count) =
             (u32::try_from(self.code.end - self.code.start).ok()?, self.rows.len());
-        let would_widen = || start > 0xff && self.rows.last_start().is_some_and(|it| it <= 0xff);
+        let would_widen =
+            || start > 0xff && self.rows.last_start().is_some_and(|last| last <= 0xff);
         (count < DENSE_ROW_COUNT || (count < ROW_LIMIT && !would_widen())).then_some(start)
     }
 
@@ -139,9 +141,10 @@ impl Writer {
     }
 
     fn hole(&mut self, mut code: Range<u64>, reason: HoleReason) {
-        // On arm64, glibc says what a function finds on the stack only after its `bti c`.
+        // The rule for a landing pad is no better than the one that follows it.
+        let landing_pad = code.start.wrapping_sub(quirks::ARM64_LANDING_PAD.len() as u64);
         if (self.format.abi, reason) == (Abi::Aarch64Little, HoleReason::Misleading)
-            && self.code == (code.start.wrapping_sub(4)..code.start)
+            && self.code == (landing_pad..code.start)
         {
             self.rows.clear();
             code.start = self.code.start;

@@ -101,12 +101,13 @@ impl Rows {
                 words.set_cfa_offset(format.abi, offset).ok_or(start)?;
                 written_offset = offset;
             } else {
-                let rule = rules.next().filter(|it| it.signal == signal || it.is_outermost());
+                let rule = rules.next().filter(|rule| rule.signal == signal || rule.is_outermost());
                 let rule = rule.ok_or(start)?;
                 words = Words::EMPTY;
-                match style.flexible {
-                    false => words.fill_plain(format, rule).ok_or(start)?,
-                    true => words.fill_flexible(format, rule).ok_or(start)?,
+                if style.flexible {
+                    words.fill_flexible(format, rule).ok_or(start)?;
+                } else {
+                    words.fill_plain(format, rule).ok_or(start)?;
                 }
                 match rule.cfa {
                     Recovery::Value(_, offset) => written_offset = offset,

@@ -2,6 +2,7 @@
 
 //! A rule as the data words of a row.
 
+use runwind_core::arch::Architecture;
 use runwind_core::rule::{Base, Indirect, Recovery, Rule};
 use runwind_core::sframe::{Abi, Dialect, ShortRow, Version, Width};
 
@@ -41,7 +42,10 @@ fn implied_ra(abi: Abi) -> Recovery {
 #[inline]
 fn stored_cfa_offset(abi: Abi, offset: i32) -> Option<i32> {
     match abi {
-        Abi::S390x => offset.checked_sub(160).filter(|it| it % 8 == 0).map(|it| it / 8),
+        Abi::S390x => {
+            let size = offset.checked_add(Architecture::S390x.convention().sp_off)?;
+            (size % 8 == 0).then_some(size / 8)
+        }
         _ => Some(offset),
     }
 }

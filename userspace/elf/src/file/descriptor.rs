@@ -25,6 +25,8 @@ const MOST_ANCHORS: usize = 32_768;
 
 /// Those that are open and may be closed, by when they were opened.
 static OPEN: Mutex<VecDeque<Weak<Descriptor>>> = Mutex::new(VecDeque::new());
+/// How many may be open, by the limit as it was when [`OPEN`] was last swept.
+static MOST_OPEN: AtomicUsize = AtomicUsize::new(0);
 static ANCHORS: AtomicUsize = AtomicUsize::new(0);
 
 /// A file that is open whenever it is needed.
@@ -56,11 +58,12 @@ impl Descriptor {
 
     /// Closes another, if this is one too many.
     fn count_as_open(self: &Arc<Self>) {
-        let most = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / SHARE_OF_LIMIT;
-        let is_over = |open: &VecDeque<_>| open.len() as u64 > most.max(1);
+        let is_over = |open: &VecDeque<_>| open.len() > MOST_OPEN.load(Relaxed);
         let mut open = lock(&OPEN);
         if open.len() == open.capacity() || is_over(&open) {
             open.retain(|descriptor| descriptor.strong_count() > 0);
+            let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+            MOST_OPEN.store((limit / SHARE_OF_LIMIT).max(1) as usize, Relaxed);
         }
         open.push_back(Arc::downgrade(self));
         let oldest = if is_over(&open) { open.pop_front() } else { None };

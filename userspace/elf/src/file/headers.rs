@@ -160,9 +160,14 @@ impl Headers {
         })
     }
 
+    /// The first section of `kind`.
+    pub(super) fn section_of_kind(&self, kind: elf::SectionType) -> Option<&Section> {
+        self.sections.iter().find(|section| section.kind == kind)
+    }
+
     pub(super) fn segment(&self, kind: elf::ProgramType) -> Option<&Segment> {
         let mut segments = self.other_segments.iter();
-        segments.find(|(other, it)| *other == kind && it.file_size > 0).map(|(_, it)| it)
+        Some(&segments.find(|(other, segment)| *other == kind && segment.file_size > 0)?.1)
     }
 
     pub(super) fn dynamic_value(&self, tag: elf::DynamicTag) -> Option<u64> {

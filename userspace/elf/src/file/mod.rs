@@ -5,6 +5,7 @@
 mod archive;
 mod data;
 mod descriptor;
+pub(crate) mod go;
 mod headers;
 mod open_file;
 mod sections;
@@ -15,15 +16,19 @@ use std::fmt;
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
+use gimli::RunTimeEndian;
 use object::elf;
+use runwind_core::arch::Architecture;
 
+use crate::arch::Arch;
 use crate::Error;
 pub use archive::{Archive, Member};
 use data::Data;
+use go::GoTable;
 use headers::Headers;
-use runwind_core::arch::Architecture;
 pub use symbols::{Binding, Symbol, SymbolKind};
 
 /// The instruction set of a file.
@@ -97,15 +102,16 @@ pub struct Blob {
     pub bytes: Vec<u8>,
 }
 
-/// An ELF file of either class and byte order. Only its headers are kept in memory.
+/// An ELF file of either class and byte order. Only its headers, and Go's table, stay in memory.
 pub struct Elf {
     data: Data,
     headers: Headers,
+    go_table: OnceLock<Option<Arc<GoTable>>>,
 }
 
 impl fmt::Debug for Elf {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Elf").field("machine", &self.machine()).finish_non_exhaustive()
+        f.debug_struct("Elf").field("machine", &self.machine_name()).finish_non_exhaustive()
     }
 }
 
@@ -125,7 +131,7 @@ impl Elf {
         if let (Data::File(file), Some(build_id)) = (&mut data, &headers.build_id) {
             file.identify_by(build_id);
         }
-        Ok(Self { headers, data })
+        Ok(Self { headers, data, go_table: OnceLock::new() })
     }
 
     /// When its file had last been written, at the time it was opened.
@@ -164,11 +170,15 @@ impl Elf {
 
     /// Its instruction set, if that is one that is unwound.
     pub fn architecture(&self) -> Option<Architecture> {
-        let word = if self.is_64_bit() { 8 } else { 4 };
         Architecture::ALL.into_iter().find(|architecture| {
             let convention = architecture.convention();
-            (convention.elf_machine, convention.word) == (self.e_machine(), word)
+            (convention.elf_machine, convention.word) == (self.e_machine(), self.word())
         })
+    }
+
+    /// The description of its architecture, if that has SFrame.
+    pub(crate) fn arch(&self) -> Option<&'static Arch> {
+        Arch::of(self.architecture()?)
     }
 
     /// The number of its instruction set, from its header.
@@ -193,6 +203,24 @@ impl Elf {
     #[inline]
     pub fn is_little_endian(&self) -> bool {
         self.headers.endian == object::Endianness::Little
+    }
+
+    /// The size of an address, in bytes.
+    pub(crate) fn word(&self) -> u8 {
+        4 << u8::from(self.is_64_bit())
+    }
+
+    #[inline]
+    pub(crate) fn endian(&self) -> RunTimeEndian {
+        match self.headers.endian {
+            object::Endianness::Little => RunTimeEndian::Little,
+            object::Endianness::Big => RunTimeEndian::Big,
+        }
+    }
+
+    /// Go's function table, if it has Go code. The first call reads it, for all who share the file.
+    pub fn go_table(&self) -> Option<&Arc<GoTable>> {
+        self.go_table.get_or_init(|| GoTable::read(self).map(Arc::new)).as_ref()
     }
 
     /// Whether it is an object that has not been linked.
@@ -248,24 +276,28 @@ impl Elf {
     /// The executable segment that holds `address`.
     #[inline]
     pub(crate) fn code_segment(&self, address: u64) -> Option<&Segment> {
-        self.segments().iter().find(|it| it.executable && it.addresses().contains(&address))
+        self.segments()
+            .iter()
+            .find(|segment| segment.executable && segment.addresses().contains(&address))
     }
 
     /// The link-time address of the byte at `file_offset`.
     pub fn address_of(&self, file_offset: u64) -> Option<u64> {
-        let holds = |it: &&Segment| file_offset.wrapping_sub(it.file_offset) < it.file_size;
-        let segment = self.segments().iter().filter(holds).max_by_key(|it| it.executable)?;
+        let holds =
+            |segment: &&Segment| file_offset.wrapping_sub(segment.file_offset) < segment.file_size;
+        let segment =
+            self.segments().iter().filter(holds).max_by_key(|segment| segment.executable)?;
         Some(segment.address + (file_offset - segment.file_offset))
     }
 
     /// Where in the file the code at the link-time `address` is.
     pub fn file_offset_of(&self, address: u64) -> Option<u64> {
-        self.code_segment(address).map(|it| it.file_offset + (address - it.address))
+        self.code_segment(address).map(|segment| segment.file_offset + (address - segment.address))
     }
 
     /// `length` bytes from the link-time `address`, or fewer at the end of a segment.
     pub fn read(&self, address: u64, length: usize) -> Result<Vec<u8>, Error> {
-        let segment = self.segments().iter().find(|it| it.addresses().contains(&address));
+        let segment = self.segments().iter().find(|segment| segment.addresses().contains(&address));
         let segment = segment.ok_or(Error::Unmapped(address))?;
         let skipped = address - segment.address;
         let size = (segment.file_size - skipped).min(length as u64);

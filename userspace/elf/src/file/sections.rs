@@ -10,7 +10,7 @@ use object::{pod, Endianness};
 
 use super::data::SIZE_LIMIT;
 use super::headers::Section;
-use super::{Blob, Elf, Machine, Segment};
+use super::{Blob, Elf, Segment};
 use crate::Error;
 
 const BAD_COMPRESSION: Error = Error::Malformed("compressed section");
@@ -43,12 +43,7 @@ impl Elf {
     /// would fill. Only `Rela` records keep those apart.
     pub(crate) fn relocated(&self, segment: &Segment) -> Result<Vec<u8>, Error> {
         let mut bytes = self.data.read(segment.file_offset, segment.file_size)?;
-        let relative = match self.machine() {
-            Machine::X86_64 => elf::R_X86_64_RELATIVE,
-            Machine::Aarch64 => elf::R_AARCH64_RELATIVE,
-            Machine::S390x => elf::R_390_RELATIVE,
-            Machine::I386 | Machine::Other(_) => return Ok(bytes),
-        };
+        let Some(relative) = self.arch().map(|arch| arch.relative) else { return Ok(bytes) };
         let dynamic = |tag| self.headers.dynamic_value(tag).filter(|&value| value != 0);
         let Some((address, size)) = dynamic(elf::DT_RELA).zip(dynamic(elf::DT_RELASZ)) else {
             return Ok(bytes);
@@ -73,8 +68,8 @@ impl Elf {
             return segments.map(|segment| segment.addresses()).collect();
         }
         let sections = self.headers.sections.iter();
-        let code = sections.filter(|it| it.flags.contains(elf::SHF_EXECINSTR));
-        code.map(|it| it.address..it.address.saturating_add(it.size)).collect()
+        let code = sections.filter(|section| section.flags.contains(elf::SHF_EXECINSTR));
+        code.map(|section| section.address..section.address.saturating_add(section.size)).collect()
     }
 
     pub(super) fn contents(&self, section: &Section) -> Result<Vec<u8>, Error> {
@@ -112,22 +107,17 @@ impl Elf {
     pub(super) fn relocate(&self, index: usize, bytes: &mut [u8]) -> Result<(), Error> {
         let endian = self.headers.endian;
         let mut sections = self.headers.sections.iter();
-        let Some(table) = sections.find(|it| it.kind == elf::SHT_RELA && it.info as usize == index)
+        let Some(table) =
+            sections.find(|table| table.kind == elf::SHT_RELA && table.info as usize == index)
         else {
             return Ok(());
         };
         let (relocations, symbols) = (self.contents(table)?, self.linked_contents(table)?);
         let symbols = records::<Sym64<Endianness>>(&symbols);
         for relocation in records::<Rela64<Endianness>>(&relocations) {
-            let width = match (self.headers.machine, Rela::r_type(relocation, endian, false)) {
-                (elf::EM_X86_64, elf::R_X86_64_PC32)
-                | (elf::EM_AARCH64, elf::R_AARCH64_PREL32)
-                | (elf::EM_S390, elf::R_390_PC32) => 4,
-                (elf::EM_X86_64, elf::R_X86_64_PC64)
-                | (elf::EM_AARCH64, elf::R_AARCH64_PREL64)
-                | (elf::EM_S390, elf::R_390_PC64) => 8,
-                _ => continue,
-            };
+            let kind = Rela::r_type(relocation, endian, false);
+            let mut known = self.arch().into_iter().flat_map(|arch| arch.pc_relative);
+            let Some((_, width)) = known.find(|&(other, _)| other == kind) else { continue };
             let symbol = symbols.get(Rela::r_sym(relocation, endian, false) as usize);
             let place = relocation.r_offset(endian);
             let target = symbol.ok_or(BAD_RELOCATION)?.st_value(endian);
@@ -164,5 +154,8 @@ fn decompress(kind: elf::CompressionType, stream: &[u8], size: u64) -> Result<Ve
         }
         _ => None,
     };
-    (written == Some(bytes.len())).then_some(bytes).ok_or(BAD_COMPRESSION)
+    if written != Some(bytes.len()) {
+        return Err(BAD_COMPRESSION);
+    }
+    Ok(bytes)
 }

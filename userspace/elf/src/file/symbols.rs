@@ -10,7 +10,7 @@ use object::{Endianness, U32};
 
 use super::sections::records;
 use super::Elf;
-use crate::{Error, Machine};
+use crate::Error;
 
 /// Names may share their bytes, but not so much that copying them fills the memory.
 const NAME_BYTES_LIMIT: usize = 1 << 30;
@@ -62,7 +62,7 @@ impl Elf {
         Ok(code.into_iter().map(|(_, symbol)| symbol).collect())
     }
 
-    /// The same, with marks and variables.
+    /// Like [`symbols`](Self::symbols), with marks and variables.
     pub fn all_symbols(&self) -> Result<Vec<(SymbolKind, Symbol)>, Error> {
         self.symbols_of(|_| true)
     }
@@ -72,12 +72,16 @@ impl Elf {
         wanted: fn(SymbolKind) -> bool,
     ) -> Result<Vec<(SymbolKind, Symbol)>, Error> {
         let mut symbols = Vec::new();
-        let mut add = |table: Vec<u8>, names: Vec<u8>| match self.is_64_bit() {
-            true => self.add_symbols::<Sym64<Endianness>>(&table, &names, wanted, &mut symbols),
-            false => self.add_symbols::<Sym32<Endianness>>(&table, &names, wanted, &mut symbols),
+        let add_symbols = if self.is_64_bit() {
+            Self::add_symbols::<Sym64<Endianness>>
+        } else {
+            Self::add_symbols::<Sym32<Endianness>>
+        };
+        let mut add = |table: Vec<u8>, names: Vec<u8>| {
+            add_symbols(self, &table, &names, wanted, &mut symbols)
         };
         for kind in [elf::SHT_SYMTAB, elf::SHT_DYNSYM] {
-            if let Some(table) = self.headers.sections.iter().find(|it| it.kind == kind) {
+            if let Some(table) = self.headers.section_of_kind(kind) {
                 add(self.contents(table)?, self.linked_contents(table)?)?;
             }
         }
@@ -95,11 +99,10 @@ impl Elf {
     pub(crate) fn code_symbol(&self, name: &[u8]) -> Option<Symbol> {
         let sections = &self.headers.sections;
         let tables = [elf::SHT_SYMTAB, elf::SHT_DYNSYM].into_iter();
-        let mut names = tables.filter_map(|kind| {
-            sections.get(sections.iter().find(|it| it.kind == kind)?.link as usize)
-        });
+        let mut names = tables
+            .filter_map(|kind| sections.get(self.headers.section_of_kind(kind)?.link as usize));
         if !sections.is_empty()
-            && !names.any(|it| self.data.contains(it.file_offset, it.size, name))
+            && !names.any(|table| self.data.contains(table.file_offset, table.size, name))
         {
             return None;
         }
@@ -108,7 +111,7 @@ impl Elf {
 
     /// The size in bytes of the static symbol table, which stripping removes.
     pub(crate) fn static_symbols_size(&self) -> u64 {
-        self.headers.sections.iter().find(|it| it.kind == elf::SHT_SYMTAB).map_or(0, |it| it.size)
+        self.headers.section_of_kind(elf::SHT_SYMTAB).map_or(0, |table| table.size)
     }
 
     fn add_symbols<S: Sym<Endian = Endianness>>(
@@ -159,14 +162,15 @@ impl Elf {
             elf::STT_GNU_IFUNC => Some(SymbolKind::Indirect),
             elf::STT_OBJECT => Some(SymbolKind::Data),
             elf::STT_NOTYPE => {
-                match self.headers.sections.get(symbol.st_shndx(endian).0 as usize) {
+                let is_in_code = match self.headers.sections.get(symbol.st_shndx(endian).0 as usize)
+                {
                     Some(section) => {
                         section.flags.contains(elf::SHF_EXECINSTR)
                             && address.wrapping_sub(section.address) < section.size
                     }
                     None => self.code_segment(address).is_some(),
-                }
-                .then_some(SymbolKind::Label)
+                };
+                is_in_code.then_some(SymbolKind::Label)
             }
             _ => None,
         }
@@ -183,8 +187,7 @@ impl Elf {
             return self.gnu_hash_symbol_count(address);
         }
         let Some(address) = self.headers.dynamic_value(elf::DT_HASH) else { return Ok(0) };
-        // The count is the second entry, and s390x has entries of 64 bits.
-        let index = if self.machine() == Machine::S390x { 3 } else { 1 };
+        let index = self.arch().map_or(1, |arch| arch.symbol_count_word);
         self.words(address, 4)?.get(index).copied().ok_or(BAD_HASH_TABLE)
     }
 

@@ -71,6 +71,24 @@ fn files_with_the_same_build_id_or_none_keep_their_own_tables() {
 }
 
 #[test]
+fn s390x_files_that_differ_only_in_their_instructions_keep_their_own_tables() {
+    let workshop = Workshop::new();
+    // Only the first gives up its frame, which the CFI of neither says.
+    for (name, register) in [("epilogue", 15), ("other", 1)] {
+        let code =
+            format!("aghi %r15, -160; .cfi_def_cfa_offset 320; aghi %r{register}, 160; br %r14");
+        workshop.write("f.s", format!(".cfi_startproc; {code}; .cfi_endproc\n"));
+        workshop.run(&format!(
+            "s390x-linux-gnu-gcc -shared -nostdlib -Wl,--build-id=none f.s -o {name}"
+        ));
+        assert_right_table(&workshop, name);
+    }
+    assert!(
+        convert(&workshop.elf("epilogue")).unwrap() != convert(&workshop.elf("other")).unwrap()
+    );
+}
+
+#[test]
 fn a_folder_that_others_can_write_is_not_used() {
     let workshop = Workshop::after(&format!("{BUILD}; mkdir cache"));
     for mode in [0o770, 0o707, 0o1777] {

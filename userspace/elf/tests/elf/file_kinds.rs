@@ -3,7 +3,7 @@
 //! Files as compilers, linkers and strippers leave them.
 
 use runwind_core::rule::Rule;
-use runwind_elf::{convert, convert_with_coverage, Binding, Elf, Error, Machine};
+use runwind_elf::{convert, convert_with_coverage, Architecture, Binding, Elf, Error};
 
 use crate::oracle::checked_table;
 use crate::support::{frame, rule_at, Workshop};
@@ -84,23 +84,23 @@ fn a_32_bit_program_is_read_but_not_converted() {
     let workshop = Workshop::after("gcc -O2 -m32 main.c -o out");
     let elf = workshop.elf("out");
     assert_has_functions(&workshop, &elf);
-    assert!(matches!(convert(&elf), Err(Error::UnsupportedMachine(Machine::I386))));
+    assert!(matches!(convert(&elf), Err(Error::UnsupportedMachine(name)) if name == "32-bit x86"));
 }
 
 #[test]
 fn other_architectures_convert_in_either_byte_order() {
     for (target, machine, little_endian) in [
-        ("aarch64-linux-gnu -mbranch-protection=standard", Machine::Aarch64, true),
-        ("aarch64_be-linux-gnu -fomit-frame-pointer", Machine::Aarch64, false),
-        ("s390x-linux-gnu", Machine::S390x, false),
-        ("s390x-linux-gnu -fno-omit-frame-pointer", Machine::S390x, false),
+        ("aarch64-linux-gnu -mbranch-protection=standard", Architecture::Arm64, true),
+        ("aarch64_be-linux-gnu -fomit-frame-pointer", Architecture::Arm64, false),
+        ("s390x-linux-gnu", Architecture::S390x, false),
+        ("s390x-linux-gnu -fno-omit-frame-pointer", Architecture::S390x, false),
     ] {
         let workshop = Workshop::after(&format!(
             "clang --target={target} -O2 -fasynchronous-unwind-tables -fPIC -shared -nostdlib \
              -fuse-ld=lld main.c -o out"
         ));
         let elf = workshop.elf("out");
-        assert_eq!((elf.machine(), elf.is_little_endian()), (machine, little_endian));
+        assert_eq!((elf.architecture(), elf.is_little_endian()), (Some(machine), little_endian));
         assert_has_functions(&workshop, &elf);
         let (_, coverage, row_count) = checked_table(&elf);
         assert!(coverage.holes.is_empty() && row_count >= 6, "{target}");

@@ -11,7 +11,7 @@ use gimli::{
 };
 use runwind_core::rule::{Base, Indirect, Recovery};
 use runwind_core::sframe::Abi;
-use runwind_elf::{convert_with_coverage, Coverage, Elf, HoleReason, Machine, Table};
+use runwind_elf::{convert_with_coverage, Architecture, Coverage, Elf, HoleReason, Table};
 
 use crate::support::rule_at;
 
@@ -140,7 +140,9 @@ pub fn checked_table(elf: &Elf) -> (Table, Coverage, usize) {
         .filter_map(|it| match (&it.name[..], it.address + it.size) {
             (b"swapcontext", end) => Some(it.address..end),
             // The part that loads the registers has no symbol, and comes next.
-            (b"_longjmp", end) if elf.machine() == Machine::Aarch64 => Some(end..end + 128),
+            (b"_longjmp", end) if elf.architecture() == Some(Architecture::Arm64) => {
+                Some(end..end + 128)
+            }
             _ => None,
         })
         .collect();

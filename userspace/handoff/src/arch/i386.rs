@@ -2,43 +2,24 @@
 
 //! 32-bit x86.
 
-use gimli::{RunTimeEndian, Vendor};
 use iced_x86::Register::{EAX, EBP, EBX, ECX, EDI, EDX, ESI, ESP};
-use runwind_elf::Machine;
+use runwind_core::address::CodeAddress;
+use runwind_core::arch::Architecture;
 
-use super::Arch;
+use super::{Arch, Family, X86Abi};
 use crate::code::Code;
-use crate::reader::Family;
 use crate::rule::{Rule, Value};
-use crate::x86::Dialect;
 
 pub static I386: Arch = Arch {
-    machine: Machine::I386,
-    endian: RunTimeEndian::Little,
-    vendor: Vendor::Default,
-    word: 4,
-    address_mask: 0xffff_ffff,
-    sp: 4,
-    fp: 5,
-    pc: 8,
-    result: 0,
-    callee_saved: &[3, 5, 6, 7],
-    sp_off: 0,
-    red_zone: 0,
     snapshot_numbers: &[0, 2, 1, 3, 7, 6, 4, 5],
-    signal_rule,
-    vector_granules: None,
-    retpoline_frame: |_, _| None,
-    go: None,
-    family: Family::X86(Dialect {
-        registers: &[EAX, ECX, EDX, EBX, ESP, EBP, ESI, EDI],
-        system_call: [0xcd, 0x80],
-        clone_numbers: [120, 435],
-        // lea (%esp,%ebx,4), %esp; cmpl $0, (%esp)
-        context_exit: &[0x8d, 0x24, 0x9c, 0x83, 0x3c, 0x24, 0x00],
-        exception_registers: [0, 2],
-        call_alignment: 4,
-    }),
+    ..Arch::new(Architecture::I386, signal_rule, Family::X86(ABI))
+};
+
+const ABI: X86Abi = X86Abi {
+    registers: &[EAX, ECX, EDX, EBX, ESP, EBP, ESI, EDI],
+    system_call: [0xcd, 0x80],
+    clone_numbers: [120, 435],
+    call_alignment: 4,
 };
 
 /// `pop %eax; mov $119, %eax; int $0x80`
@@ -60,11 +41,12 @@ const POSITIONS: [(&[u8], u64, i64); 5] = [
 /// Offsets in `struct sigcontext`, by DWARF number.
 const SIGNAL_SLOTS: [i64; 9] = [44, 40, 36, 32, 28, 24, 20, 16, 56];
 
-fn signal_rule(code: &dyn Code, pc: u64, interrupted: bool) -> Option<Rule> {
+fn signal_rule(arch: &Arch, code: &dyn Code, pc: CodeAddress) -> Option<Rule> {
     let &(_, _, context) = POSITIONS.iter().find(|&&(trampoline, offset, _)| {
-        (interrupted || offset == 0) && code.holds(pc.wrapping_sub(offset), trampoline)
+        (pc.is_instruction() || offset == 0)
+            && code.holds(pc.value().wrapping_sub(offset), trampoline)
     })?;
-    Some(I386.signal_frame(Value::Register(I386.sp, 0), |register| {
+    Some(arch.signal_frame(Value::Register(arch.sp, 0), |register| {
         Some(context + SIGNAL_SLOTS.get(usize::from(register))?)
     }))
 }

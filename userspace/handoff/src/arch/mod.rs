@@ -2,25 +2,20 @@
 
 //! What the walk needs to know about an architecture.
 
+mod abi;
 mod arm64;
 mod i386;
 mod s390x;
 mod x86_64;
 
-use std::cell::Cell;
-use std::ops::Range;
+use std::ops::{Deref, Range};
 
-use gimli::{RunTimeEndian, Vendor};
-use runwind_core::address::Address;
-use runwind_core::arch::Correction;
-use runwind_core::step::{Context, Cursor, Fault, Memory};
-use runwind_elf::Machine;
+use runwind_core::address::CodeAddress;
+use runwind_core::arch::{Architecture, Convention, SignalFrame};
 
 use crate::code::Code;
-use crate::go;
-use crate::reader::Family;
 use crate::rule::{Register, Rule, Value};
-use crate::snapshot::Architecture;
+pub use abi::{CgoCall, Family, GoAbi, LinkAbi, X86Abi};
 
 /// For an architecture whose snapshots have its own DWARF numbers.
 const SAME_NUMBERS: [u8; 32] = [
@@ -28,42 +23,59 @@ const SAME_NUMBERS: [u8; 32] = [
     26, 27, 28, 29, 30, 31,
 ];
 
-/// An architecture's conventions. Registers have its own DWARF numbers.
+/// The rule at `pc`, if that is in a sigreturn trampoline.
+type SignalRule = fn(&Arch, &dyn Code, pc: CodeAddress) -> Option<Rule>;
+
+/// An architecture's [`Convention`], and what only the hand-off needs to know besides.
 pub struct Arch {
-    pub machine: Machine,
-    pub endian: RunTimeEndian,
-    /// Whose extensions its CFI has.
-    pub vendor: Vendor,
-    /// The size of an address, in bytes.
-    pub word: u8,
+    pub architecture: Architecture,
+    convention: &'static Convention,
+    /// Bit N is set if a call preserves register N.
+    pub preserved: u32,
     /// The bits of a pointer that say where it points.
     pub address_mask: u64,
-    pub sp: Register,
-    pub fp: Register,
-    /// The column of the program counter, which follows those of the general registers.
-    pub pc: Register,
-    /// The register that a system call returns its result in.
-    pub result: Register,
-    /// The registers that a call preserves, without SP.
-    pub callee_saved: &'static [Register],
-    /// The caller's SP is `cfa + sp_off`, unless a rule says otherwise.
-    pub sp_off: i64,
-    /// How many bytes below SP a signal leaves alone.
-    pub red_zone: i64,
-    /// For each general register, its number in a snapshot.
+    /// For each register that a walk keeps track of, its number in a snapshot.
     pub snapshot_numbers: &'static [u8],
-    /// The rule at `pc`, if that is in the code that returns from a signal handler.
-    pub signal_rule: fn(code: &dyn Code, pc: u64, interrupted: bool) -> Option<Rule>,
+    pub signal_rule: SignalRule,
     /// The pseudo-register that holds the size of a vector, if frames' sizes depend on one.
     pub vector_granules: Option<Register>,
     /// The size of a frame that was interrupted in a retpoline at `pc`.
     pub retpoline_frame: fn(code: &dyn Code, pc: u64) -> Option<i64>,
     /// How Go switches stacks, if that is followed.
-    pub go: Option<go::Convention>,
+    pub go: Option<GoAbi>,
     pub family: Family,
 }
 
+impl Deref for Arch {
+    type Target = Convention;
+
+    fn deref(&self) -> &Convention {
+        self.convention
+    }
+}
+
 impl Arch {
+    /// An architecture that has none of the optional features.
+    const fn new(architecture: Architecture, signal_rule: SignalRule, family: Family) -> Self {
+        let convention = architecture.convention();
+        let (mut preserved, mut registers) = (0, convention.callee_saved);
+        while let [register, rest @ ..] = registers {
+            (preserved, registers) = (preserved | 1 << *register, rest);
+        }
+        Self {
+            architecture,
+            convention,
+            preserved,
+            address_mask: u64::MAX >> (64 - 8 * convention.word),
+            snapshot_numbers: &SAME_NUMBERS,
+            signal_rule,
+            vector_granules: None,
+            retpoline_frame: |_, _| None,
+            go: None,
+            family,
+        }
+    }
+
     pub fn of(architecture: Architecture) -> &'static Self {
         match architecture {
             Architecture::X86_64 => &x86_64::X86_64,
@@ -83,21 +95,17 @@ impl Arch {
         0..self.snapshot_numbers.len() as Register
     }
 
-    /// The register that a call leaves the return address in, if it is not pushed.
-    pub fn link(&self) -> Option<Register> {
-        match &self.family {
-            Family::X86(_) => None,
-            Family::Link(dialect) => Some(dialect.link),
-        }
+    /// The caller's SP is the CFA plus this, unless a rule says otherwise.
+    pub fn sp_off(&self) -> i64 {
+        self.convention.sp_off.into()
     }
 
     /// The rule at a function's first instruction.
     pub fn entry_rule(&self) -> Rule {
-        match self.link() {
-            Some(link) => {
-                Rule::new(Value::Register(self.sp, -self.sp_off), Value::Register(link, 0))
-            }
-            None => self.plain_rule(Value::Register(self.sp, self.word.into())),
+        let cfa = Value::Register(self.sp, self.entry_cfa().into());
+        match self.link {
+            Some(link) => Rule::new(cfa, Value::Register(link, 0)),
+            None => self.plain_rule(cfa),
         }
     }
 
@@ -109,11 +117,14 @@ impl Arch {
     /// The rule of a function whose frame ends at `cfa`, and which began by pushing FP. Where it
     /// keeps its caller's other registers is not known.
     pub fn pushed_fp_rule(&self, cfa: Value) -> Rule {
-        let saved = |&register| match register == self.fp {
-            true => (register, Value::Cfa(-2 * i64::from(self.word)).load()),
-            false => (register, Value::Unknown),
-        };
-        Rule { saved: self.callee_saved.iter().map(saved).collect(), ..self.plain_rule(cfa) }
+        let saved = self.saving_only_fp(Value::Cfa(-2 * i64::from(self.word)).load());
+        Rule { saved, ..self.plain_rule(cfa) }
+    }
+
+    /// The callee-saved registers of a caller whose FP is `fp`, and whose others are lost.
+    pub fn saving_only_fp(&self, fp: Value) -> Vec<(Register, Value)> {
+        let value = |register| if register == self.fp { fp.clone() } else { Value::Unknown };
+        self.callee_saved.iter().map(|&register| (register, value(register))).collect()
     }
 
     /// The rule of a function that keeps a frame pointer, once its prologue has run.
@@ -132,48 +143,18 @@ impl Arch {
         }
     }
 
-    /// The rule at `pc`, if the core's `A` knows that as a signal trampoline.
+    /// The [`SignalRule`] of an architecture that the core knows as `A`.
     fn core_signal_rule<A: runwind_core::arch::Arch>(
         &self,
         code: &dyn Code,
-        pc: u64,
-        interrupted: bool,
+        pc: CodeAddress,
     ) -> Option<Rule> {
-        let context = if interrupted { Context::Opaque } else { Context::Called };
-        let cursor = Cursor { pc: Address(pc), sp: Address(0), fp: None, context };
-        let probe = Probe { code, pointer: Cell::new(None) };
-        let Address(distance) = A::signal_frame(&cursor, &probe)?;
-        let sp = Value::Register(self.sp, 0);
-        let base = probe.pointer.get().map_or(sp.clone(), |slot| sp.plus(slot).load());
-        Some(self.signal_frame(base.plus(distance as i64), |register| {
+        let frame = match A::signal_trampoline(pc, &code)? {
+            SignalFrame::AtSp(offset) => Value::Register(self.sp, offset.into()),
+            SignalFrame::Through(offset) => Value::Register(self.sp, offset.into()).load(),
+        };
+        Some(self.signal_frame(frame, |register| {
             A::signal_slot(runwind_core::rule::Register(register)).map(i64::from)
         }))
-    }
-}
-
-/// The size of the frame at `pc`, if the core's `A` knows better than any unwind data.
-fn core_frame_size<A: runwind_core::arch::Arch>(code: &dyn Code, pc: u64) -> Option<i64> {
-    match A::correction(Address(pc), &Probe { code, pointer: Cell::new(None) })? {
-        Correction::FrameSize(size) => Some(size.into()),
-        Correction::Unknown => None,
-    }
-}
-
-/// Shows the core real code, but a stack at address 0 that is full of zeros. The address that it
-/// finds for a signal frame is then a distance: from SP, or from the pointer that it has read.
-struct Probe<'a> {
-    code: &'a dyn Code,
-    /// How far above SP that pointer is.
-    pointer: Cell<Option<i64>>,
-}
-
-impl Memory for Probe<'_> {
-    fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Fault> {
-        (self.code.read(address.0, buffer) == buffer.len()).then_some(()).ok_or(Fault)
-    }
-
-    fn word(&self, address: Address) -> Result<u64, Fault> {
-        self.pointer.set(Some(address.0 as i64));
-        Ok(0)
     }
 }

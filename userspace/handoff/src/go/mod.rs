@@ -9,41 +9,18 @@ mod switches;
 
 use std::ops::Range;
 
+use runwind_core::address::CodeAddress;
 use runwind_elf::{GoFrameKind, GoFunction, GoSwitch};
 
-use crate::arch::Arch;
-use crate::reader::{Family, Reader};
-use crate::rule::{Register, Rule, Value};
+use crate::arch::{Arch, CgoCall, Family};
+use crate::infer::AnalysedCode;
+use crate::rule::{Rule, Value};
 pub use switches::Switches;
 
 /// `push %rbp; mov %rsp, %rbp`
 const FRAME_POINTER_PROLOGUE: &[u8] = &[0x55, 0x48, 0x89, 0xe5];
 /// `asmcgocall` is shorter than this.
 const CGO_CALL_CODE_LIMIT: usize = 512;
-
-/// What the runtime's assembly does on one architecture.
-pub struct Convention {
-    pub g: Option<runwind_core::rule::Register>,
-    /// From the thread pointer to the variables among which C code can find the `g`.
-    pub thread_locals: &'static Range<i64>,
-    /// Where a function that has no frame yet puts its link register, to call `morestack`.
-    pub caller_link: Option<Register>,
-    /// The frame of the `asmcgocall` that has these instructions.
-    pub cgo_call: fn(code: &[u8]) -> CgoCall,
-    /// From the SP of `cgocallback` to where it keeps the system stack's previous top.
-    pub callback_slot: u64,
-}
-
-/// The frame that `asmcgocall` makes on the system stack.
-pub struct CgoCall {
-    pub size: u64,
-    pub alignment: u64,
-    /// The assembler has added it to the function's own frame sizes.
-    pub is_counted: bool,
-    pub goroutine_slot: u64,
-    /// How far SP was below the top of the goroutine's stack, which a callback may move.
-    pub depth_slot: u64,
-}
 
 /// What a callee tells about the switch of stacks that is beneath it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,9 +54,9 @@ pub struct GoFrame {
 }
 
 impl GoFrame {
-    pub fn new(function: &GoFunction, reader: &Reader, pc: u64, interrupted: bool) -> Self {
-        let (arch, kind) = (reader.arch, function.frame_kind());
-        let address = pc.wrapping_sub(u64::from(!interrupted));
+    pub fn new(function: &GoFunction, analysed: &AnalysedCode, pc: CodeAddress) -> Self {
+        let (arch, kind) = (analysed.arch, function.frame_kind());
+        let address = pc.for_lookup();
         let size = function.frame_size(address).map(i64::from);
         let is_at_entry = address == function.code.start;
         let (mut switch, mut cgo_call) = (None, None);
@@ -88,7 +65,7 @@ impl GoFrame {
             GoFrameKind::Ordinary => size.map(|size| {
                 // Assembly may lower SP further, and its return address stays where it was.
                 let mut sizes = function.frame_sizes().map(|(_, size)| i64::from(size));
-                let own = sizes.find(|&size| size != 0).filter(|_| arch.link().is_some());
+                let own = sizes.find(|&size| size != 0).filter(|_| arch.link.is_some());
                 let own = own.map_or(size, |own| own.min(size));
                 sized_rule(arch, Value::Register(arch.sp, size - own), own)
             }),
@@ -99,13 +76,14 @@ impl GoFrame {
             }
             // Its child goes to a new stack, which the instructions show.
             GoFrameKind::WritesSp if function.name == b"runtime.clone" => None,
-            GoFrameKind::WritesSp => moved_sp_rule(function, reader, pc, interrupted),
+            GoFrameKind::WritesSp => moved_sp_rule(function, analysed, pc),
             GoFrameKind::Switch(made) => {
-                let is_tail =
-                    interrupted && made == GoSwitch::Systemstack && has_popped_frame(reader, pc);
+                let is_tail = pc.is_instruction()
+                    && made == GoSwitch::Systemstack
+                    && has_popped_frame(analysed, pc);
                 if made == GoSwitch::Asmcgocall {
                     let mut code = vec![0; function.code.clone().count().min(CGO_CALL_CODE_LIMIT)];
-                    reader.code.read(function.code.start, &mut code);
+                    analysed.code.read(function.code.start, &mut code);
                     cgo_call = arch.go.as_ref().map(|go| (go.cgo_call)(&code));
                 }
                 let counted = cgo_call
@@ -132,7 +110,7 @@ impl GoFrame {
             _ => Role::Other,
         };
         let [start, end] =
-            [function.code.start, function.code.end].map(|at| at.wrapping_sub(pc) as i64);
+            [function.code.start, function.code.end].map(|at| at.wrapping_sub(pc.value()) as i64);
         let is_entry = kind == GoFrameKind::Ordinary
             && (function.name.starts_with(b"_rt0_") || function.name == b"main");
         let is_planted = function.name == b"runtime.goexit";
@@ -151,7 +129,7 @@ impl GoFrame {
 
 /// The rule of a frame of `size` bytes that starts at `sp`.
 fn sized_rule(arch: &Arch, sp: Value, size: i64) -> Rule {
-    let mut rule = match arch.link() {
+    let mut rule = match arch.link {
         Some(link) => {
             // A function with a frame keeps its return address at SP.
             let ra = if size == 0 { Value::Register(link, 0) } else { sp.clone().load() };
@@ -161,58 +139,51 @@ fn sized_rule(arch: &Arch, sp: Value, size: i64) -> Rule {
             Rule {
                 saved: saved.collect(),
                 switches_stack,
-                ..Rule::new(sp.plus(size - arch.sp_off), ra)
+                ..Rule::new(sp.plus(size - arch.sp_off()), ra)
             }
         }
         None => arch.pushed_fp_rule(sp.plus(size + i64::from(arch.word))),
     };
-    if arch.link().is_none() && size == 0 {
+    if arch.link.is_none() && size == 0 {
         rule.saved.retain(|(register, _)| *register != arch.fp);
     } else if arch.word != 8 {
         // Go keeps no frame pointer on 32-bit x86.
         rule.saved.iter_mut().for_each(|(_, value)| *value = Value::Unknown);
     }
     // The register may have been given another `g`, but one of the same thread.
-    let g = arch.go.as_ref().and_then(|go| go.g);
-    rule.saved.retain(|(register, _)| Some(*register) != g.map(|g| g.0));
+    rule.saved.retain(|(register, _)| Some(*register) != arch.go_g);
     rule
 }
 
 fn injected_rule(arch: &Arch, size: i64) -> Rule {
     let sp = Value::Register(arch.sp, 0);
     let mut rule = Rule { interrupts: true, ..sized_rule(arch, sp.clone(), size) };
-    if let Family::Link(dialect) = &arch.family {
+    if let (Family::LinkRegister(abi), Some(link)) = (&arch.family, arch.link) {
         // The handler has pushed the link register, to have room for the interrupted address.
-        rule.saved.push((dialect.link, sp.plus(size).load()));
-        rule.cfa = rule.cfa.plus(dialect.stack_alignment);
+        rule.saved.push((link, sp.plus(size).load()));
+        rule.cfa = rule.cfa.plus(abi.stack_alignment);
     }
     rule
 }
 
 /// The rule in a function that keeps its own SP in a register, perhaps while on the system stack.
-fn moved_sp_rule(
-    function: &GoFunction,
-    reader: &Reader,
-    pc: u64,
-    interrupted: bool,
-) -> Option<Rule> {
-    let (arch, start) = (reader.arch, function.code.start);
-    let is_chained = arch.link().is_none()
-        && reader.code.holds(start, FRAME_POINTER_PROLOGUE)
-        && pc >= start + FRAME_POINTER_PROLOGUE.len() as u64
-        && function.frame_size(pc - u64::from(!interrupted))? != 0;
+fn moved_sp_rule(function: &GoFunction, analysed: &AnalysedCode, pc: CodeAddress) -> Option<Rule> {
+    let (arch, start) = (analysed.arch, function.code.start);
+    let is_chained = arch.link.is_none()
+        && analysed.code.holds(start, FRAME_POINTER_PROLOGUE)
+        && pc.value() >= start + FRAME_POINTER_PROLOGUE.len() as u64
+        && function.frame_size(pc.for_lookup())? != 0;
     let rule = if is_chained {
         arch.frame_pointer_rule()
     } else {
-        reader.instructions.infer(pc, interrupted).into_iter().next()?
+        analysed.analyser.infer(pc).into_iter().next()?
     };
     Some(Rule { switches_stack: true, ..rule })
 }
 
 /// Whether the function has left its frame for a tail call, in a way that its frame sizes miss.
-fn has_popped_frame(reader: &Reader, pc: u64) -> bool {
-    let entry = reader.arch.entry_rule();
+fn has_popped_frame(analysed: &AnalysedCode, pc: CodeAddress) -> bool {
+    let entry = analysed.arch.entry_rule();
     let is_entry = |rule: &Rule| (&rule.cfa, &rule.ra) == (&entry.cfa, &entry.ra);
-    reader.arch.link().is_some()
-        && reader.instructions.infer(pc, true).first().is_some_and(is_entry)
+    analysed.arch.link.is_some() && analysed.analyser.infer(pc).first().is_some_and(is_entry)
 }

@@ -9,8 +9,8 @@ use runwind_core::address::Address;
 use runwind_core::goroutine::{GoThread, Goroutine};
 use runwind_elf::GoSwitch;
 
-use super::{sized_rule, CgoCall, Convention, GoFrame, Role};
-use crate::arch::Arch;
+use super::{sized_rule, GoFrame, Role};
+use crate::arch::{Arch, CgoCall};
 use crate::registers::Registers;
 use crate::rule::{Rule, Value};
 use crate::snapshot::Snapshot;
@@ -72,7 +72,7 @@ impl<'a> Switches<'a> {
         registers: &Registers,
     ) -> Result<Rule, End> {
         let (arch, sp) = (self.arch, registers.sp);
-        let has_called_out = !registers.interrupted && self.callee != Role::SavesState;
+        let has_called_out = !registers.pc.is_instruction() && self.callee != Role::SavesState;
         let sized = |sp| Ok(sized_rule(arch, Value::Constant(sp), size));
         if switch == GoSwitch::Mcall && has_called_out {
             return Err(End::Outermost);
@@ -80,12 +80,12 @@ impl<'a> Switches<'a> {
         if switch == GoSwitch::Morestack && self.departure == Role::Schedules {
             return Err(End::Outermost);
         }
-        let convention = arch.go.as_ref().ok_or(End::NoUnwindData)?;
+        let abi = arch.go.as_ref().ok_or(End::NoUnwindData)?;
         if let Some(call) = frame.cgo_call.as_ref().filter(|_| has_called_out) {
-            return self.leave_c(convention, call, size, sp);
+            return self.leave_c(call, size, sp);
         }
 
-        let thread = self.thread(convention, registers).ok_or(End::UnreadableMemory)?;
+        let thread = self.thread(registers).ok_or(End::UnreadableMemory)?;
         let system_sp = self.outer_system_sp.unwrap_or(thread.system.saved_sp);
         let below_top = system_sp.wrapping_sub(sp);
         let goroutine = thread.current.as_ref().ok_or(End::UnreadableMemory);
@@ -106,14 +106,13 @@ impl<'a> Switches<'a> {
                 if self.has_lost_link(frame, registers) {
                     rule.ra = Value::Constant(goroutine?.saved_pc);
                 }
-                let caller_link = convention.caller_link.filter(|_| switch == GoSwitch::Morestack);
-                rule.saved
-                    .extend(arch.link().zip(caller_link.map(|link| Value::Register(link, 0))));
+                let caller_link = abi.caller_link.filter(|_| switch == GoSwitch::Morestack);
+                rule.saved.extend(arch.link.zip(caller_link.map(|link| Value::Register(link, 0))));
                 Ok(rule)
             }
             GoSwitch::Gogo if is_on_goroutine => {
                 // The saved link register is cleared once it has been loaded.
-                let loaded = arch.link().and_then(|link| registers.get(arch, link).ok());
+                let loaded = arch.link.and_then(|link| registers.get(arch, link).ok());
                 let link = Some(goroutine?.saved_link).filter(|&link| link != 0).or(loaded);
                 Ok(Rule { interrupts: true, ..self.resuming(sp, goroutine?, link.unwrap_or(0)) })
             }
@@ -134,8 +133,7 @@ impl<'a> Switches<'a> {
             GoSwitch::Cgocallback => {
                 let home = if is_on_goroutine { system_sp } else { sp };
                 if home == system_sp {
-                    self.outer_system_sp =
-                        Some(self.word(home.wrapping_add(convention.callback_slot))?);
+                    self.outer_system_sp = Some(self.word(home.wrapping_add(abi.callback_slot))?);
                 }
                 sized(home)
             }
@@ -143,13 +141,7 @@ impl<'a> Switches<'a> {
     }
 
     /// The rule of `asmcgocall` while C runs, from what it has left at `sp` to find its way back.
-    fn leave_c(
-        &self,
-        convention: &Convention,
-        call: &CgoCall,
-        size: i64,
-        sp: u64,
-    ) -> Result<Rule, End> {
+    fn leave_c(&self, call: &CgoCall, size: i64, sp: u64) -> Result<Rule, End> {
         let g = self.word(sp.wrapping_add(call.goroutine_slot))?;
         let depth = self.word(sp.wrapping_add(call.depth_slot))?;
         if g == 0 {
@@ -159,26 +151,27 @@ impl<'a> Switches<'a> {
         let goroutine = Goroutine::read(Address(g), &|at| self.word(at.0).ok());
         let home = goroutine.ok_or(End::UnreadableMemory)?.stack.end.wrapping_sub(depth);
         let mut rule = sized_rule(self.arch, Value::Constant(home), size);
-        rule.saved.extend(convention.g.map(|register| (register.0, Value::Constant(g))));
+        rule.saved.extend(self.arch.go_g.map(|register| (register, Value::Constant(g))));
         Ok(rule)
     }
 
     /// The rule that leads to where `goroutine` goes on.
     fn resuming(&self, sp: u64, goroutine: &Goroutine, link: u64) -> Rule {
         let arch = self.arch;
-        let cfa = Value::Constant(sp).plus(-arch.sp_off);
+        let cfa = Value::Constant(sp).plus(-arch.sp_off());
         let mut saved = sized_rule(arch, Value::Constant(sp), 0).saved;
         saved.push((arch.fp, Value::Unknown));
-        saved.extend(arch.link().map(|register| (register, Value::Constant(link))));
+        saved.extend(arch.link.map(|register| (register, Value::Constant(link))));
         Rule { saved, ..Rule::new(cfa, Value::Constant(goroutine.saved_pc)) }
     }
 
     /// Whether a function without a frame has overwritten its link register, by a call.
     fn has_lost_link(&self, frame: &GoFrame, registers: &Registers) -> bool {
-        self.arch.link().is_some_and(|link| {
-            let is_own =
-                |address: u64| frame.extent.contains(&(address.wrapping_sub(registers.pc) as i64));
-            !registers.interrupted || registers.get(self.arch, link).map_or(true, is_own)
+        self.arch.link.is_some_and(|link| {
+            let is_own = |address: u64| {
+                frame.extent.contains(&(address.wrapping_sub(registers.pc.value()) as i64))
+            };
+            !registers.pc.is_instruction() || registers.get(self.arch, link).map_or(true, is_own)
         })
     }
 
@@ -186,13 +179,12 @@ impl<'a> Switches<'a> {
         self.snapshot.number(address, self.arch.word)
     }
 
-    fn thread(&mut self, convention: &Convention, registers: &Registers) -> Option<GoThread> {
+    fn thread(&mut self, registers: &Registers) -> Option<GoThread> {
         if self.thread.is_none() {
             let (arch, word) = (self.arch, |Address(at)| self.word(at).ok());
             let frames = [registers.clone(), Registers::top(arch, self.snapshot)];
-            let in_register =
-                frames.iter().filter_map(|frame| frame.get(arch, convention.g?.0).ok());
-            let locals = convention.thread_locals.clone().step_by(8);
+            let in_register = frames.iter().filter_map(|frame| frame.get(arch, arch.go_g?).ok());
+            let locals = arch.first_thread_locals.clone().step_by(8);
             let locals =
                 locals.filter_map(|offset| word(Address(self.thread_pointer).offset(offset)?));
             self.thread = GoThread::find(in_register.chain(locals), &word);

@@ -2,8 +2,10 @@
 
 //! The last resort: the chain of frame pointers, or the back chain.
 
+use runwind_core::address::CodeAddress;
+
 use super::{Position, Walk};
-use crate::link::Dialect;
+use crate::arch::LinkAbi;
 use crate::rule::Value;
 use crate::trace::{Frame, Method};
 
@@ -22,15 +24,16 @@ impl Walk<'_> {
         fp.checked_sub(sp).filter(|&size| size <= UNDESCRIBED_FRAME_LIMIT)?;
         let mut caller =
             self.follow(from, &arch.frame_pointer_rule(), Method::FramePointer).ok()?;
-        caller.plan.as_ref()?;
+        caller.strategy.as_ref()?;
         for slot in (sp..fp).step_by(arch.word.into()) {
             let word = self.snapshot.number(slot, arch.word).ok()?;
             // HotSpot's adapters leave such a copy. Were it a recursion, its first call would show.
-            if word == registers.pc && !frame.interrupted {
+            if registers.pc == CodeAddress::Return(word) {
                 continue;
             }
             let above = slot.wrapping_add(arch.word.into());
-            let skipped = self.locate(registers.caller(arch, word, above, false), frame.method);
+            let skipped =
+                self.locate(registers.caller(arch, CodeAddress::Return(word), above), frame.method);
             if skipped.is_return_address() != Some(false) {
                 // In generated code it is often a stale one, and nothing else leads on.
                 caller.follows_gap = true;
@@ -48,23 +51,27 @@ impl Walk<'_> {
 
     /// Where there is a link register, an interrupted function may have no frame of its own, and
     /// one that made a call must hold one return address and no more.
-    pub(super) fn follow_chain(&mut self, from: &Position, dialect: &Dialect) -> Option<Position> {
+    pub(super) fn follow_chain(&mut self, from: &Position, abi: &LinkAbi) -> Option<Position> {
         let (arch, registers) = (self.arch, &from.registers);
-        if registers.interrupted {
+        if registers.pc.is_instruction() {
             return None;
         }
-        let mut caller = self.follow(from, &(dialect.chain_rule)(), Method::FramePointer).ok()?;
-        caller.plan.as_ref()?;
-        if dialect.chains_records {
+        let mut caller = self.follow(from, &(abi.chain_rule)(), Method::FramePointer).ok()?;
+        caller.strategy.as_ref()?;
+        if abi.chains_records {
             let least = caller.registers.sp;
             caller.registers.sp = self.sp_from_record(&caller).filter(|&sp| sp >= least)?;
         }
-        let size = caller.registers.sp.checked_sub(registers.sp)?;
+        let size = caller
+            .registers
+            .sp
+            .checked_sub(registers.sp)
+            .filter(|&size| size <= UNDESCRIBED_FRAME_LIMIT)?;
         let mut count = 0;
-        for offset in (0..Some(size).filter(|&it| it <= UNDESCRIBED_FRAME_LIMIT)?).step_by(8) {
-            let slot = (registers.sp + offset).wrapping_add_signed(-arch.sp_off);
+        for offset in (0..size).step_by(8) {
+            let slot = (registers.sp + offset).wrapping_add_signed(-arch.sp_off());
             let word = self.snapshot.number(slot, arch.word).ok()?;
-            let held = registers.caller(arch, word, caller.registers.sp, false);
+            let held = registers.caller(arch, CodeAddress::Return(word), caller.registers.sp);
             let held = self.locate(held, Method::FramePointer);
             count += u32::from(held.is_return_address() != Some(false));
         }
@@ -75,11 +82,13 @@ impl Walk<'_> {
     /// A rule that starts from FP neither tells SP nor needs it, so the lower bound stays.
     fn sp_from_record(&self, position: &Position) -> Option<u64> {
         let arch = self.arch;
-        let (rule, _) = position.plan.as_ref()?.described.as_ref().ok()?;
+        let (rule, _) = position.strategy.as_ref()?.described.as_ref().ok()?;
         if matches!(rule.cfa, Value::Register(base, _) if base == arch.fp) {
             return Some(position.registers.sp);
         }
-        let (_, Value::Load(record, 0)) = rule.saved.iter().find(|it| it.0 == arch.fp)? else {
+        let (_, Value::Load(record, 0)) =
+            rule.saved.iter().find(|(register, _)| *register == arch.fp)?
+        else {
             return None;
         };
         let (&Value::Cfa(slot), &Value::Register(base, size)) = (&**record, &rule.cfa) else {

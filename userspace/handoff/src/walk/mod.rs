@@ -6,16 +6,18 @@ mod chain;
 
 use std::sync::Arc;
 
-use crate::arch::Arch;
+use runwind_core::address::CodeAddress;
+
+use crate::arch::{Arch, Family};
+use crate::evaluate::Scope;
 use crate::go::Switches;
-use crate::library::{Library, Objects};
-use crate::plan::Plan;
-use crate::reader::{Family, Reader, Root};
+use crate::infer::{AnalysedCode, Memo, Root};
+use crate::object_cache::{ObjectCache, Objects};
 use crate::registers::Registers;
-use crate::rule::{Rule, Scope, Value};
+use crate::rule::{Rule, Value};
 use crate::snapshot::{Mapping, Snapshot, SpecialRegisters};
+use crate::strategy::FrameStrategy;
 use crate::trace::{End, Finished, Frame, Method};
-use crate::x86::Memo;
 
 /// The most bytes that a program's entry code puts on the stack.
 const ENTRY_FRAME_LIMIT: u64 = 256;
@@ -26,7 +28,7 @@ pub struct Walk<'a> {
     arch: &'static Arch,
     snapshot: &'a Snapshot<'a>,
     special: SpecialRegisters,
-    library: &'a mut Library,
+    cache: &'a mut ObjectCache,
     objects: &'a mut dyn Objects,
     depth: usize,
     /// The mapping that the last address was in. The next one usually is too.
@@ -42,16 +44,16 @@ struct Position {
     frame: Frame,
     /// The address is in executable memory.
     mapped: bool,
-    plan: Option<Arc<Plan>>,
+    strategy: Option<Arc<FrameStrategy>>,
     /// Frames may be missing between this one and the last.
     follows_gap: bool,
 }
 
 impl Position {
     fn is_return_address(&self) -> Option<bool> {
-        match &self.plan {
+        match &self.strategy {
             _ if !self.mapped => Some(false),
-            plan => plan.as_ref()?.is_return_address,
+            strategy => strategy.as_ref()?.is_return_address,
         }
     }
 }
@@ -60,14 +62,14 @@ impl<'a> Walk<'a> {
     pub fn new(
         snapshot: &'a Snapshot<'a>,
         special: SpecialRegisters,
-        library: &'a mut Library,
+        cache: &'a mut ObjectCache,
         objects: &'a mut dyn Objects,
         depth: usize,
     ) -> Self {
         let arch = Arch::of(snapshot.architecture);
         let (generated, go) =
             (Memo::default(), Switches::new(arch, snapshot, special.thread_pointer));
-        Self { arch, snapshot, special, library, objects, depth, recent: None, generated, go }
+        Self { arch, snapshot, special, cache, objects, depth, recent: None, generated, go }
     }
 
     /// Adds to `frames` the frame that has `registers`, which `method` found, and its callers.
@@ -81,8 +83,8 @@ impl<'a> Walk<'a> {
             Some(self.special.vector_length / 8).filter(|&count| count != 0);
         self.go = Switches::new(self.arch, self.snapshot, self.special.thread_pointer);
         for frame in frames.iter().filter(|frame| frame.object != Frame::NO_OBJECT) {
-            let plan = self.library.plan(self.arch, frame, self.objects);
-            self.go.pass(plan.as_ref().and_then(|plan| plan.go.as_ref()));
+            let strategy = self.cache.strategy(self.arch, frame, self.objects);
+            self.go.pass(strategy.as_ref().and_then(|strategy| strategy.go.as_ref()));
         }
         let mut position = self.locate(registers, method);
         let end = loop {
@@ -95,7 +97,8 @@ impl<'a> Walk<'a> {
             frames.push(position.frame);
             match self.step(&position) {
                 Ok(caller) => {
-                    self.go.pass(position.plan.as_ref().and_then(|plan| plan.go.as_ref()));
+                    self.go
+                        .pass(position.strategy.as_ref().and_then(|strategy| strategy.go.as_ref()));
                     position = caller;
                 }
                 Err(End::Outermost) if frames.contains(&Frame::GAP) => break End::NoUnwindData,
@@ -109,40 +112,46 @@ impl<'a> Walk<'a> {
     pub fn is_impossible(&mut self, frame: &Frame) -> bool {
         !frame.interrupted
             && frame.object != Frame::NO_OBJECT
-            && (self.library.plan(self.arch, frame, self.objects))
-                .is_some_and(|plan| plan.is_return_address == Some(false))
+            && (self.cache.strategy(self.arch, frame, self.objects))
+                .is_some_and(|strategy| strategy.is_return_address == Some(false))
     }
 
-    fn generated_code(&self) -> Reader<'_> {
-        Reader::new(self.arch, self.snapshot, &self.generated)
+    fn generated_code(&self) -> AnalysedCode<'_> {
+        AnalysedCode::new(self.arch, self.snapshot, &self.generated)
     }
 
     fn locate(&mut self, mut registers: Registers, method: Method) -> Position {
-        if !registers.interrupted {
-            registers.pc = self.snapshot.return_address(registers.pc, registers.sp);
+        if let CodeAddress::Return(saved) = registers.pc {
+            registers.pc = CodeAddress::Return(self.snapshot.return_address(saved, registers.sp));
         }
-        let Registers { pc, interrupted, .. } = registers;
-        let address = registers.lookup_address();
-        let mut frame = Frame { offset: pc, object: Frame::NO_OBJECT, method, interrupted };
+        let (pc, address) = (registers.pc, registers.pc.for_lookup());
+        let (offset, interrupted) = (pc.value(), pc.is_instruction());
+        let mut frame = Frame { offset, object: Frame::NO_OBJECT, method, interrupted };
         let mut mappings = self.recent.into_iter().chain(self.snapshot.mappings);
         let Some(mapping) = mappings.find(|mapping| mapping.contains(address)) else {
-            return Position { registers, frame, mapped: false, plan: None, follows_gap: false };
+            return Position {
+                registers,
+                frame,
+                mapped: false,
+                strategy: None,
+                follows_gap: false,
+            };
         };
         self.recent = Some(mapping);
-        let plan = if mapping.object == Frame::NO_OBJECT {
-            let reader = self.generated_code();
-            Some(Arc::new(Plan::for_generated(&reader, self.snapshot, mapping, pc, interrupted)))
+        let strategy = if mapping.object == Frame::NO_OBJECT {
+            let analysed = self.generated_code();
+            Some(Arc::new(FrameStrategy::for_generated(&analysed, self.snapshot, mapping, pc)))
         } else {
-            (frame.object, frame.offset) = (mapping.object, mapping.offset_of(pc));
-            self.library.plan(self.arch, &frame, self.objects)
+            (frame.object, frame.offset) = (mapping.object, mapping.offset_of(offset));
+            self.cache.strategy(self.arch, &frame, self.objects)
         };
-        Position { registers, frame, mapped: true, plan, follows_gap: false }
+        Position { registers, frame, mapped: true, strategy, follows_gap: false }
     }
 
     /// The caller that `rule` gives, unless it cannot be one.
     fn follow(&mut self, from: &Position, rule: &Rule, method: Method) -> Result<Position, End> {
         let scope = Scope { arch: self.arch, frame: &from.registers, snapshot: self.snapshot };
-        let caller = self.locate(rule.apply(scope)?, method);
+        let caller = self.locate(scope.caller(rule)?, method);
         match caller.is_return_address() {
             Some(false) if !rule.interrupts => Err(End::BadReturnAddress),
             _ => Ok(caller),
@@ -150,23 +159,23 @@ impl<'a> Walk<'a> {
     }
 
     fn step(&mut self, from: &Position) -> Result<Position, End> {
-        let Some(plan) = &from.plan else {
+        let Some(strategy) = &from.strategy else {
             return if from.mapped { Err(End::NoUnwindData) } else { self.leave_wild_call(from) };
         };
-        if self.is_root(plan, &from.registers) {
+        if self.is_root(strategy, &from.registers) {
             return Err(End::Outermost);
         }
-        if let Some(rule) = &plan.overwritten {
+        if let Some(rule) = &strategy.overwritten {
             return self.leave_overwritten(from, rule).ok_or(End::NoUnwindData);
         }
-        if let Some(rule) = plan.go.as_ref().and_then(|go| self.go.rule(go, &from.registers)) {
+        if let Some(rule) = strategy.go.as_ref().and_then(|go| self.go.rule(go, &from.registers)) {
             return self.follow(from, &rule?, Method::Table);
         }
-        let described = match &plan.described {
+        let described = match &strategy.described {
             Ok((rule, method)) => self.follow(from, rule, *method),
             Err(end) => Err(*end),
         };
-        if let Some(rule) = &plan.correction {
+        if let Some(rule) = &strategy.correction {
             return self.overrule(from, rule, described);
         }
         let end = match described {
@@ -178,14 +187,14 @@ impl<'a> Walk<'a> {
                 | End::MisalignedStack
                 | End::UnreadableMemory
                 | End::BadTable),
-            ) if !plan.misleading => end,
+            ) if !strategy.misleading => end,
             result => return result,
         };
-        match self.infer(from, plan) {
+        match self.infer(from, strategy) {
             Err(End::NoUnwindData) if end == End::NoUnwindData => {
                 let caller = match &self.arch.family {
                     Family::X86(_) => self.follow_frame_pointer(from),
-                    Family::Link(dialect) => self.follow_chain(from, dialect),
+                    Family::LinkRegister(abi) => self.follow_chain(from, abi),
                 };
                 caller.ok_or(end)
             }
@@ -214,21 +223,21 @@ impl<'a> Walk<'a> {
         Ok(described.ok().filter(agrees).unwrap_or(actual))
     }
 
-    fn is_root(&self, plan: &Plan, registers: &Registers) -> bool {
+    fn is_root(&self, strategy: &FrameStrategy, registers: &Registers) -> bool {
         let used = self.snapshot.initial_sp.checked_sub(registers.sp);
-        match plan.root {
+        match strategy.root {
             Some(Root::Always) => true,
             Some(Root::InChild) => registers.get(self.arch, self.arch.result) == Ok(0),
             Some(Root::AtEntry) => {
                 self.snapshot.initial_sp.abs_diff(registers.sp) <= ENTRY_FRAME_LIMIT
             }
             // The entry code's callees begin at the first SP, if a call pushes nothing.
-            None if self.arch.link().is_some() => {
+            None if self.arch.link.is_some() => {
                 let near = used.is_some_and(|used| used <= ENTRY_FRAME_LIMIT);
-                near && plan.described.is_err() && self.ends_the_chain(registers)
+                near && strategy.described.is_err() && self.ends_the_chain(registers)
             }
             // Above the first SP there are only the program's arguments.
-            None => plan.described.is_err() && used == Some(0) && registers.sp != 0,
+            None => strategy.described.is_err() && used == Some(0) && registers.sp != 0,
         }
     }
 
@@ -237,28 +246,26 @@ impl<'a> Walk<'a> {
     fn ends_the_chain(&self, registers: &Registers) -> bool {
         let (arch, sp) = (self.arch, registers.sp);
         let word = |offset| self.snapshot.number(sp.wrapping_add(offset), arch.word).ok();
-        matches!(&arch.family, Family::Link(dialect) if dialect.chains_records)
-            && !registers.interrupted
+        matches!(&arch.family, Family::LinkRegister(abi) if abi.chains_records)
+            && !registers.pc.is_instruction()
             && registers.get(arch, arch.fp) == Ok(sp)
             && word(0) == Some(0)
             && word(8).map(|saved| self.snapshot.return_address(saved, sp)) == Some(0)
     }
 
     /// The caller according to the instructions, if all readings that give one give the same.
-    fn infer(&mut self, from: &Position, plan: &Plan) -> Result<Position, End> {
+    fn infer(&mut self, from: &Position, strategy: &FrameStrategy) -> Result<Position, End> {
         let Position { frame, registers, .. } = from;
-        let rules = plan.inferred.get_or_init(|| match frame.object {
-            Frame::NO_OBJECT => {
-                self.generated_code().instructions.infer(registers.pc, frame.interrupted)
-            }
-            _ => self.library.infer(frame),
+        let rules = strategy.inferred.get_or_init(|| match frame.object {
+            Frame::NO_OBJECT => self.generated_code().analyser.infer(registers.pc),
+            _ => self.cache.infer(frame),
         });
         // A runtime's frame may reach past its frame record, so SP is then only a lower bound.
         let has_exact_sp = frame.object != Frame::NO_OBJECT || frame.method != Method::FramePointer;
         let arch = self.arch;
         let is_usable = |rule: &&Rule| match rule.cfa {
             Value::Register(base, size)
-                if base == arch.sp && !has_exact_sp && arch.link().is_none() =>
+                if base == arch.sp && !has_exact_sp && arch.link.is_none() =>
             {
                 let record = registers.sp.wrapping_add_signed(size - 2 * i64::from(arch.word));
                 registers.get(arch, arch.fp) == Ok(record)
@@ -275,7 +282,7 @@ impl<'a> Walk<'a> {
                 }
                 // Generated code is seldom in the snapshot, so its calls cannot be checked.
                 (Ok(caller), Err(_))
-                    if caller.plan.is_some() || caller.is_return_address().is_some() =>
+                    if caller.strategy.is_some() || caller.is_return_address().is_some() =>
                 {
                     found = Ok(caller);
                 }
@@ -293,8 +300,8 @@ impl<'a> Walk<'a> {
     fn leave_overwritten(&mut self, from: &Position, rule: &Rule) -> Option<Position> {
         let (arch, snapshot, word) = (self.arch, self.snapshot, self.arch.word);
         let mut rule = Rule::new(rule.cfa.clone(), Value::Constant(0));
-        let sp = rule.apply(Scope { arch, frame: &from.registers, snapshot }).ok()?.sp;
-        let cfa = sp.wrapping_add_signed(-arch.sp_off);
+        let sp = Scope { arch, frame: &from.registers, snapshot }.caller(&rule).ok()?.sp;
+        let cfa = sp.wrapping_add_signed(-arch.sp_off());
         let mut slots = (from.registers.sp..sp).step_by(word.into()).take(CONTEXT_REACH);
         slots.find_map(|slot| {
             snapshot.number(slot, word).ok().filter(|&value| value == cfa)?;

@@ -3,9 +3,10 @@
 //! Nothing that a process or a file holds may cause a panic or a hang.
 
 use fastrand::Rng;
-use runwind_handoff::{Architecture, End, Finisher, Frame, Mapping};
+use runwind_elf::Elf;
+use runwind_handoff::{Architecture, End, Finisher, Frame, Mapping, Method};
 
-use crate::fixture::{at, Fixture, BASE, FIXTURE, SP};
+use crate::fixture::{at, frame, Fixture, BASE, FIXTURE, SP};
 
 const DEPTH: usize = 20;
 
@@ -22,6 +23,25 @@ fn word(rng: &mut Rng, code: u64) -> u64 {
 #[test]
 fn an_endless_expression_is_a_bad_table() {
     assert_eq!(FIXTURE.thread(at("endless"), &[at("in_root")]).finish().end, End::BadTable);
+}
+
+#[test]
+fn a_damaged_fde_does_not_hide_those_after_it() {
+    // Without `.eh_frame_hdr` an FDE's length must hold, as nothing else leads to the next.
+    for (flags, field) in [("-Wl,--no-eh-frame-hdr", 4), ("", 4), ("", 0)] {
+        let mut fixture = Fixture::build(flags, "");
+        let section = Elf::from_bytes(fixture.image.clone()).unwrap().eh_frame().unwrap().unwrap();
+        // The entry after the first CIE is the FDE of the root.
+        let fde = section.address as usize + 4 + usize::from(section.bytes[0]);
+        fixture.image[fde + field..][..4].copy_from_slice(&0x7fff_0000_u32.to_le_bytes());
+        let [leaf, plain, root] = ["leaf", "in_plain", "in_root"].map(|label| fixture.at(label));
+        let frames = fixture.thread(leaf, &[plain, 0, root]).finish().frames;
+        assert_eq!(
+            frames[1..],
+            [frame(plain, Method::Dwarf), frame(root, Method::Dwarf)],
+            "{flags} {field}"
+        );
+    }
 }
 
 #[test]

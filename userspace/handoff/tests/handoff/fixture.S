@@ -40,6 +40,18 @@ in_cfa_in_rbx:
 	hlt
 	.cfi_endproc
 
+// The CFA goes from a register to an expression and back, as in OpenSSL's assembly.
+	.cfi_startproc
+	sub $8, %rsp
+	.cfi_def_cfa_offset 16
+	.cfi_escape 0x0f, 2, 0x77, 16
+	nop
+	.cfi_def_cfa_register %rsp
+	call *%rax
+in_cfa_register_again:
+	hlt
+	.cfi_endproc
+
 // The CFA's expression is a jump to itself.
 	.cfi_startproc
 	.cfi_escape 0x0f, 3, 0x2f, 0xfd, 0xff

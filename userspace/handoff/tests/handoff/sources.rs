@@ -19,6 +19,14 @@ fn cfi_and_instructions_label_their_frames() {
 }
 
 #[test]
+fn the_cfa_can_return_to_its_register_after_an_expression() {
+    let stack = [at("in_cfa_register_again"), 0, at("in_root")];
+    let finished = FIXTURE.thread(at("leaf"), &stack).finish();
+    assert_eq!(finished.frames.last(), Some(&frame(at("in_root"), Dwarf)));
+    assert_eq!((finished.frames.len(), finished.end), (3, End::Outermost));
+}
+
+#[test]
 fn sframe_serves_an_object_without_cfi() {
     let fixture = Fixture::build("-DSFRAME_ONLY -Wa,--gsframe", "-R .eh_frame -R .eh_frame_hdr");
     let [leaf, plain, root] = ["leaf", "in_plain", "in_root"].map(|label| fixture.at(label));

@@ -123,7 +123,8 @@ impl Word {
             (vec![first], 0, 0, !self.is(0x3be0_0c00, 0x3820_0800), 0)
         };
         let slots = (if indexing == AFTER { 0 } else { offset }..).step_by(width.max(1) as usize);
-        let general = registers.into_iter().zip(slots).filter(|it| !vector && it.0 != SP);
+        let general =
+            registers.into_iter().zip(slots).filter(|&(register, _)| !vector && register != SP);
         let moves = general.filter_map(|(register, slot)| match (loads, width) {
             (true, 8) => Some(Effect::Load(register, (base, slot))),
             (true, _) => Some(Effect::Clobber(register)),

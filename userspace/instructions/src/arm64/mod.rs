@@ -4,36 +4,37 @@
 
 mod effects;
 
+use runwind_core::arch::Architecture;
 use yaxpeax_arch::{Decoder, U8Reader};
 use yaxpeax_arm::armv8::a64::{self, InstDecoder, Opcode, SizeCode};
 
 use crate::{Class, Condition, Instruction, Operand, Register, Target};
 
-const LINK: Register = 30;
+const LINK: Register = Architecture::Arm64.convention().link.unwrap();
 /// In most forms this number means the zero register instead.
-const SP: Register = 31;
+const SP: Register = Architecture::Arm64.convention().sp;
 const NOP: u32 = 0xd503_201f;
 
 pub(crate) fn decode(bytes: &[u8], address: u64) -> Option<Instruction> {
     let bytes = bytes.first_chunk()?;
     let word = u32::from_le_bytes(*bytes);
-    let mut it = Instruction::other(address, bytes.len());
-    it.effects = effects::of(word, address);
-    it.is_nop = word == NOP;
-    it.literal = effects::literal(word, address);
+    let mut instruction = Instruction::other(address, bytes.len());
+    instruction.effects = effects::of(word, address);
+    instruction.is_nop = word == NOP;
+    instruction.literal = effects::literal(word, address);
     let is_branch_or_system = word & 0x1c00_0000 == 0x1400_0000 || word >> 16 == 0;
     // A write to TTBR0_EL1 or TTBR1_EL1.
     if word & !0x3f == 0xd518_2000 {
-        it.class = Class::Cr3Write;
+        instruction.class = Class::Cr3Write;
     } else if let Some(Ok(decoded)) =
         is_branch_or_system.then(|| InstDecoder::default().decode(&mut U8Reader::new(bytes)))
     {
-        classify(&decoded, &mut it);
+        classify(&decoded, &mut instruction);
     }
-    Some(it)
+    Some(instruction)
 }
 
-fn classify(decoded: &a64::Instruction, it: &mut Instruction) {
+fn classify(decoded: &a64::Instruction, instruction: &mut Instruction) {
     use Opcode::*;
     let (register, width) = match decoded.operands[0] {
         a64::Operand::Register(size, number) => (number, if size == SizeCode::W { 32 } else { 64 }),
@@ -41,7 +42,7 @@ fn classify(decoded: &a64::Instruction, it: &mut Instruction) {
     };
     let relative = decoded.operands.iter().find_map(|operand| match *operand {
         a64::Operand::PCOffset(displacement) => {
-            let address = it.address.wrapping_add_signed(displacement);
+            let address = instruction.address.wrapping_add_signed(displacement);
             Some(Target::Direct { address, displacement })
         }
         _ => None,
@@ -52,7 +53,7 @@ fn classify(decoded: &a64::Instruction, it: &mut Instruction) {
         a64::Operand::Imm16(number) => Some(number),
         _ => None,
     });
-    let mut jump_if = |condition| it.transfer(Class::Jump, target, Some(condition));
+    let mut jump_if = |condition| instruction.transfer(Class::Jump, target, Some(condition));
     match decoded.opcode {
         Bcc(code) | BCcc(code) if code < 14 => jump_if(flags(code)),
         // The zero register is not among those that a condition can name.
@@ -63,18 +64,25 @@ fn classify(decoded: &a64::Instruction, it: &mut Instruction) {
             jump_if(Condition::Bit { register, bit, is_set });
         }
         B | Bcc(_) | BCcc(_) | BR | BRAA | BRAAZ | BRAB | BRABZ => {
-            it.transfer(Class::Jump, target, None);
+            instruction.transfer(Class::Jump, target, None);
         }
-        BL | BLR | BLRAA | BLRAAZ | BLRAB | BLRABZ => it.transfer(Class::Call, target, None),
-        RET => it.transfer(Class::Return, target, None),
+        BL | BLR | BLRAA | BLRAAZ | BLRAB | BLRABZ => {
+            instruction.transfer(Class::Call, target, None)
+        }
+        RET => instruction.transfer(Class::Return, target, None),
         RETAA | RETAB | RETAASPPC | RETABSPPC | RETAASPPCR | RETABSPPCR => {
-            it.transfer(Class::Return, through(LINK), None);
+            instruction.transfer(Class::Return, through(LINK), None);
         }
-        SVC => (it.class, it.number) = (Class::SystemCall, immediate.map(u64::from)),
-        HVC | SMC => it.class = Class::VmCall,
-        ERET | ERETAA | ERETAB | DRPS => it.class = Class::InterruptReturn,
-        BRK => (it.class, it.number, it.traps) = (Class::Interrupt, immediate.map(u64::from), true),
-        UDF | HLT => it.traps = true,
+        SVC => {
+            (instruction.class, instruction.number) = (Class::SystemCall, immediate.map(u64::from))
+        }
+        HVC | SMC => instruction.class = Class::VmCall,
+        ERET | ERETAA | ERETAB | DRPS => instruction.class = Class::InterruptReturn,
+        BRK => {
+            (instruction.class, instruction.number, instruction.traps) =
+                (Class::Interrupt, immediate.map(u64::from), true)
+        }
+        UDF | HLT => instruction.traps = true,
         _ => {}
     }
 }

@@ -9,8 +9,8 @@ use crate::{Effect, Register, Sum};
 
 /// The DWARF number of a floating-point register.
 fn float(number: Register) -> Register {
-    16 + S390x::FLOAT_REGISTERS.iter().take_while(|&&it| Register::from(it) != number).count()
-        as u16
+    let earlier = S390x::FLOAT_REGISTERS.iter().take_while(|&&float| u16::from(float) != number);
+    16 + earlier.count() as u16
 }
 
 impl Bytes {

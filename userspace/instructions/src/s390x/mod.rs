@@ -6,18 +6,26 @@
 
 mod effects;
 
+use runwind_core::arch::Architecture;
+
 use crate::{Class, Comparand, Comparison, Condition, Instruction, Operand, Register, Sum, Target};
 
-const LINK: Register = 14;
+const LINK: Register = Architecture::S390x.convention().link.unwrap();
+
+/// The size of the instruction that starts with the byte `opcode`.
+#[inline]
+pub fn length(opcode: u8) -> usize {
+    [2, 4, 4, 6][usize::from(opcode >> 6)]
+}
 
 pub(crate) fn decode(bytes: &[u8], address: u64) -> Option<Instruction> {
-    let length = [2, 4, 4, 6][usize::from(bytes.first()? >> 6)];
+    let length = length(*bytes.first()?);
     let mut padded = Bytes([0; 6]);
     padded.0[..length].copy_from_slice(bytes.get(..length)?);
-    let mut it = Instruction::other(address, length);
-    it.effects = padded.effects(address);
-    padded.classify(&mut it);
-    Some(it)
+    let mut instruction = Instruction::other(address, length);
+    instruction.effects = padded.effects(address);
+    padded.classify(&mut instruction);
+    Some(instruction)
 }
 
 #[derive(Clone, Copy)]
@@ -60,15 +68,15 @@ impl Bytes {
         Some((self.nibble(4), self.displacement())).filter(|&(base, _)| base != 0)
     }
 
-    /// The same with an index. Register 0 stands for none.
+    /// The storage operand with an index. Register 0 stands for none.
     fn operand(self, index: Register) -> Operand {
         let mut registers = [self.nibble(4), index].into_iter().filter(|&register| register != 0);
         let (base, index) = (registers.next(), registers.next().map(|register| (register, 1)));
         Operand { base, index, offset: self.displacement(), is_relative: false }
     }
 
-    fn classify(self, it: &mut Instruction) {
-        let (first, second, here) = (self.nibble(2), self.nibble(3), it.address);
+    fn classify(self, instruction: &mut Instruction) {
+        let (first, second, here) = (self.nibble(2), self.nibble(3), instruction.address);
         let relative = |halfwords: i64| {
             let displacement = 2 * halfwords;
             Target::Direct { address: here.wrapping_add_signed(displacement), displacement }
@@ -82,13 +90,13 @@ impl Bytes {
             // With register 0 as their target, these go nowhere; and with no mask, neither do those.
             (0x05 | 0x06 | 0x0b | 0x0c | 0x0d, _) if second == 0 => return,
             (0xb9, 0x46) if self.nibble(7) == 0 => return,
-            (0x07, _) if second == 0 => return it.is_nop = first == 0,
+            (0x07, _) if second == 0 => return instruction.is_nop = first == 0,
             (0x07 | 0x47, _) | (0xa7 | 0xc0, 4) | (0xe3, 0x47) if first == 0 => {
-                return it.is_nop = true;
+                return instruction.is_nop = true;
             }
             // Compilers trap by a jump into its own second half, which is no instruction.
-            (0xa7, 4) if self.short() == 1 => return it.traps = first == 15,
-            (0x00, _) => return it.traps = true,
+            (0xa7, 4) if self.short() == 1 => return instruction.traps = first == 15,
+            (0x00, _) => return instruction.traps = true,
             // BCR, BC, BIC, BRC and BRCL; BSM.
             (0x07, _) => (through(second), by_mask),
             (0x47, _) => (indexed, by_mask),
@@ -112,29 +120,33 @@ impl Bytes {
             (0xec, 0x64 | 0x65 | 0x76 | 0x77 | 0x7c..=0x7f) => (near, Some(self.comparison())),
             (0xec, 0xe4 | 0xe5 | 0xf6 | 0xf7 | 0xfc..=0xff) => (based, Some(self.comparison())),
             // BALR, BASSM and BASR; BAL and BAS; BRAS and BRASL.
-            (0x05 | 0x0c | 0x0d, _) => return it.transfer(Class::Call, through(second), None),
-            (0x45 | 0x4d, _) => return it.transfer(Class::Call, indexed, None),
-            (0xc0, 5) => return it.transfer(Class::Call, far, None),
+            (0x05 | 0x0c | 0x0d, _) => {
+                return instruction.transfer(Class::Call, through(second), None)
+            }
+            (0x45 | 0x4d, _) => return instruction.transfer(Class::Call, indexed, None),
+            (0xc0, 5) => return instruction.transfer(Class::Call, far, None),
             (0xa7, 5) => {
-                it.transfer(Class::Call, near, None);
+                instruction.transfer(Class::Call, near, None);
                 // With another register, it skips a pool of constants and keeps their address.
-                let pool = it.direct_target().map(|target| it.end()..target);
-                return it.literal = pool.filter(|_| first != LINK);
+                let pool = instruction.direct_target().map(|target| instruction.end()..target);
+                return instruction.literal = pool.filter(|_| first != LINK);
             }
             (0x0a, _) => {
-                return (it.class, it.number) = (Class::SystemCall, Some(self.0[1].into()))
+                return (instruction.class, instruction.number) =
+                    (Class::SystemCall, Some(self.0[1].into()))
             }
-            _ => return it.class = self.control_class(),
+            _ => return instruction.class = self.control_class(),
         };
         let class = if target == through(LINK) { Class::Return } else { Class::Jump };
-        it.transfer(class, target, condition);
+        instruction.transfer(class, target, condition);
     }
 
     fn control_class(self) -> Class {
         let (first, last) = (self.nibble(2), self.nibble(3));
         // These control registers hold the roots of the primary, secondary and home spaces.
-        let loads_a_root =
-            || (0..=(last + 16 - first) % 16).any(|it| matches!((first + it) % 16, 1 | 7 | 13));
+        let loads_a_root = || {
+            (0..=(last + 16 - first) % 16).any(|index| matches!((first + index) % 16, 1 | 7 | 13))
+        };
         match self.opcode() {
             // PC and PR; LPSW, LPSWE and LPSWEY; SIE and DIAG; LCTLG.
             (0xb2, 0x18) => Class::FarCall,

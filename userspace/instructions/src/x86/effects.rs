@@ -12,14 +12,16 @@ pub(super) fn of(decoded: &Instruction, bitness: u32) -> Vec<Effect> {
     known.unwrap_or_else(|| {
         let mut factory = InstructionInfoFactory::new();
         let used = factory.info(decoded).used_registers().iter();
-        let written = used.filter(|it| !matches!(it.access(), OpAccess::Read | OpAccess::CondRead));
-        written.filter_map(|it| number(it.register()).map(Effect::Clobber)).collect()
+        let written =
+            used.filter(|used| !matches!(used.access(), OpAccess::Read | OpAccess::CondRead));
+        written.filter_map(|used| number(used.register()).map(Effect::Clobber)).collect()
     })
 }
 
 fn addition(decoded: &Instruction) -> Option<Vec<Effect>> {
     let adds = decoded.mnemonic() == Mnemonic::Add && decoded.try_immediate(1).is_err();
-    adds.then(|| Some(vec![Effect::AddOther(number(decoded.op0_register())?)]))?
+    let result = number(decoded.op0_register()).filter(|_| adds)?;
+    Some(vec![Effect::AddOther(result)])
 }
 
 fn spelled_out(decoded: &Instruction) -> Option<Vec<Effect>> {
@@ -32,7 +34,8 @@ fn spelled_out(decoded: &Instruction) -> Option<Vec<Effect>> {
     let is_whole = first.is_gpr64();
     let has_memory = decoded.op_kinds().any(|kind| kind == OpKind::Memory);
     let operand = has_memory.then(|| memory_operand(decoded)).flatten();
-    let sum = operand.and_then(|it| Some((it.base.filter(|_| it.index.is_none())?, it.offset)));
+    let sum = operand
+        .and_then(|place| Some((place.base.filter(|_| place.index.is_none())?, place.offset)));
     let amount = || decoded.try_immediate(1).ok().map(|amount| amount as i64);
     let effect = match (decoded.mnemonic(), number(first), number(second)) {
         (Push, Some(from), _) if is_whole => {

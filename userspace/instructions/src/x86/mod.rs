@@ -6,11 +6,12 @@ mod effects;
 
 use iced_x86 as iced;
 use iced_x86::{ConditionCode, Decoder, DecoderError, DecoderOptions, Mnemonic, OpKind};
+use runwind_core::arch::Architecture;
 
 use crate::{Class, Condition, Error, Instruction, Operand, Register, Target};
 
 const RCX: Register = 2;
-const RSP: Register = 7;
+const RSP: Register = Architecture::X86_64.convention().sp;
 
 pub(crate) fn decode(bitness: u32, bytes: &[u8], address: u64) -> Result<Instruction, Error> {
     let mut decoder = Decoder::with_ip(bitness, bytes, address, DecoderOptions::NONE);
@@ -27,8 +28,8 @@ pub(crate) fn decode(bitness: u32, bytes: &[u8], address: u64) -> Result<Instruc
 /// Classifies what iced-x86 has decoded already. The result has no effects.
 pub fn classify(decoded: &iced::Instruction) -> Instruction {
     use Mnemonic::*;
-    let mut it = Instruction::other(decoded.ip(), decoded.len());
-    it.class = match decoded.mnemonic() {
+    let mut instruction = Instruction::other(decoded.ip(), decoded.len());
+    instruction.class = match decoded.mnemonic() {
         Call if decoded.is_call_far() || decoded.is_call_far_indirect() => Class::FarCall,
         Jmp if decoded.is_jmp_far() || decoded.is_jmp_far_indirect() => Class::FarJump,
         Call => Class::Call,
@@ -46,17 +47,18 @@ pub fn classify(decoded: &iced::Instruction) -> Instruction {
         _ if decoded.is_jcc_short_or_near() => Class::ConditionalJump,
         _ => Class::Other,
     };
-    it.target = match it.class {
+    instruction.target = match instruction.class {
         Class::Call | Class::Jump | Class::ConditionalJump => Some(near_target(decoded)),
         Class::Return => Some(Target::Loaded(Operand::register(RSP))),
         Class::FarCall | Class::FarJump | Class::FarReturn => Some(far_target(decoded)),
         _ => None,
     };
-    it.condition = (it.class == Class::ConditionalJump).then(|| condition(decoded));
-    it.number = (decoded.mnemonic() == Int).then(|| decoded.immediate8().into());
-    it.traps = matches!(decoded.mnemonic(), Ud0 | Ud1 | Ud2 | Hlt | Int3);
-    it.is_nop = decoded.mnemonic() == Nop;
-    it
+    instruction.condition =
+        (instruction.class == Class::ConditionalJump).then(|| condition(decoded));
+    instruction.number = (decoded.mnemonic() == Int).then(|| decoded.immediate8().into());
+    instruction.traps = matches!(decoded.mnemonic(), Ud0 | Ud1 | Ud2 | Hlt | Int3);
+    instruction.is_nop = decoded.mnemonic() == Nop;
+    instruction
 }
 
 fn near_target(decoded: &iced::Instruction) -> Target {

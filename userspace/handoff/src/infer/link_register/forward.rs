@@ -7,42 +7,48 @@
 
 use std::ops::ControlFlow;
 
+use runwind_core::address::CodeAddress;
+
 use super::machine::{Machine, OWN_WORD};
-use super::{Flow, Reader, Target};
+use super::{Flow, LinkAnalyser, Target};
 use crate::rule::{Register, Rule, Value};
 
-impl Reader<'_> {
+impl LinkAnalyser<'_> {
     /// The rule for a frame at `pc`, by the way out that passes the fewest calls.
-    pub(super) fn rule_from_exit(&self, pc: u64, interrupted: bool) -> Option<Rule> {
+    pub(super) fn rule_from_exit(&self, pc: CodeAddress) -> Option<Rule> {
         let mut machine = Machine::new(self.arch);
-        if !interrupted {
-            machine.forget(self.dialect.link);
+        if !pc.is_instruction() {
+            machine.forget(self.link);
         }
-        self.explore(pc, machine, |address, instruction, machine| {
+        self.explore(pc.value(), machine, |instruction, machine| {
             machine.run(instruction);
-            let (Flow::Jump(target) | Flow::Branch(_, target)) = instruction.flow else {
+            let (Flow::Jump(target) | Flow::Branch(_, target)) = self.flow(instruction) else {
                 return ControlFlow::Continue(());
             };
-            self.leave(machine, address, target)
+            self.leave(machine, instruction.address, target)
                 .map_or(ControlFlow::Continue(()), ControlFlow::Break)
         })
     }
 
     /// The rule, if the jump at `address` leaves the function.
     fn leave(&self, machine: &Machine, address: u64, target: Target) -> Option<Rule> {
-        let Self { arch, dialect, .. } = self;
+        let arch = self.arch;
         let (ra, pushed) = match target {
             Target::Return(register) => (register, 0),
-            Target::Computed(register) => (dialect.link, self.tail_call(address, register)?),
+            Target::Computed(register) => (self.link, self.tail_call(address, register)?),
             Target::Address(target) => {
                 self.code.described(target).filter(|rule| *rule == arch.entry_rule())?;
-                (dialect.link, 0)
+                (self.link, 0)
             }
         };
         let known =
             |value: Value| matches!(value, Value::Register(..) | Value::Load(..)).then_some(value);
-        let cfa = known(machine.get(arch.sp).plus(pushed - arch.sp_off))?;
-        let saved = arch.callee_saved.iter().map(|&it| (it, machine.get(it).clone())).collect();
+        let cfa = known(machine.get(arch.sp).plus(pushed - arch.sp_off()))?;
+        let saved = arch
+            .callee_saved
+            .iter()
+            .map(|&register| (register, machine.get(register).clone()))
+            .collect();
         Some(Rule { saved, ..Rule::new(cfa, known(machine.get(ra).clone())?) })
     }
 
@@ -52,8 +58,7 @@ impl Reader<'_> {
         let start = Value::Register(self.arch.sp, 0);
         let pushed = self.approaches(address).filter_map(|machine| {
             let sp = machine.get(self.arch.sp);
-            let epilogue =
-                *sp != start && matches!(machine.get(self.dialect.link), Value::Load(..));
+            let epilogue = *sp != start && matches!(machine.get(self.link), Value::Load(..));
             let stub = *machine.get(register) == OWN_WORD;
             (epilogue || stub).then(|| start.above(sp).unwrap_or(0).max(0))
         });

@@ -3,9 +3,11 @@
 //! Recognises code that has no caller, where no unwind data says so.
 
 use iced_x86::Mnemonic;
+use runwind_core::address::CodeAddress;
+use runwind_elf::quirks;
 
-use super::{Flow, Reader};
-use crate::reader::Root;
+use super::{is_at, Flow, X86Analyser};
+use crate::infer::Root;
 
 /// The most bytes between the start of such code and a frame in it.
 pub const ENTRY_REACH: u64 = 256;
@@ -14,15 +16,15 @@ const CONTEXT_REACH: u64 = 48;
 /// The most bytes between the load of a system call's number and the call.
 const NUMBER_REACH: u64 = 64;
 
-impl Reader<'_> {
+impl X86Analyser<'_> {
     /// Whether a frame at `pc` is in the straight run of instructions that begins at `start`.
-    pub fn is_in_run(&self, start: u64, pc: u64, interrupted: bool) -> bool {
+    pub fn is_in_run(&self, start: u64, pc: CodeAddress) -> bool {
         let mut after_call = false;
-        for instruction in self.instructions(start).take_while(|next| next.ip() <= pc) {
+        for instruction in self.instructions(start).take_while(|next| next.ip() <= pc.value()) {
             if after_call && self.starts_function(&instruction) {
                 return false;
             }
-            if pc == if interrupted { instruction.ip() } else { instruction.next_ip() } {
+            if is_at(pc, &instruction) {
                 return true;
             }
             let flow = self.flow(&instruction);
@@ -51,7 +53,8 @@ impl Reader<'_> {
 
     /// Whether a frame at `pc` is in the code that a coroutine of makecontext returns to.
     pub fn follows_context_exit(&self, pc: u64) -> bool {
-        let starts = self.occurrences(self.dialect.context_exit, pc, CONTEXT_REACH);
+        let Some(exit) = quirks::context_exit(self.arch.architecture) else { return false };
+        let starts = self.occurrences(exit, pc, CONTEXT_REACH);
         starts.into_iter().any(|start| {
             let mut run = self.instructions(start).take_while(|next| next.ip() <= pc);
             let end = run.find(|next| next.ip() == pc || self.flow(next) == Flow::Stop);
@@ -60,28 +63,28 @@ impl Reader<'_> {
     }
 
     /// Whether a frame at `pc` is where a new thread begins, just after its clone.
-    pub fn root_after_clone(&self, pc: u64, interrupted: bool) -> Option<Root> {
-        let dialect = &self.dialect;
+    pub fn root_after_clone(&self, pc: CodeAddress) -> Option<Root> {
+        let abi = &self.abi;
         let loads_number = |call: u64, number: u32| {
             let precedes = |load: &[u8]| !self.occurrences(load, call, NUMBER_REACH).is_empty();
             // mov $number, %eax, or mov $number, %al
             precedes(&[&[0xb8][..], &number.to_le_bytes()].concat())
                 || u8::try_from(number).is_ok_and(|number| precedes(&[0xb0, number]))
         };
-        let calls = self.occurrences(&dialect.system_call, pc.checked_sub(2)?, CLONE_REACH);
+        let calls = self.occurrences(&abi.system_call, pc.value().checked_sub(2)?, CLONE_REACH);
         let mut clones = calls
             .into_iter()
-            .filter(|&call| dialect.clone_numbers.iter().any(|&number| loads_number(call, number)));
-        clones.find_map(|call| self.root_on_child_path(call + 2, pc, interrupted))
+            .filter(|&call| abi.clone_numbers.iter().any(|&number| loads_number(call, number)));
+        clones.find_map(|call| self.root_on_child_path(call + 2, pc))
     }
 
     /// Follows the way that a child takes from `address`, where the result of its clone is 0.
-    fn root_on_child_path(&self, mut address: u64, pc: u64, interrupted: bool) -> Option<Root> {
+    fn root_on_child_path(&self, mut address: u64, pc: CodeAddress) -> Option<Root> {
         let (mut root, mut found, mut called) = (Root::InChild, None, false);
         for _ in 0..CLONE_REACH {
             let Some(instruction) = self.decode(address) else { break };
             let flow = self.flow(&instruction);
-            if pc == if interrupted { address } else { instruction.next_ip() } {
+            if is_at(pc, &instruction) {
                 found = Some(root);
             }
             address = instruction.next_ip();

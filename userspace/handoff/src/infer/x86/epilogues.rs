@@ -3,19 +3,19 @@
 //! The last instructions of a function, where CFI is most often wrong.
 
 use iced_x86::{Instruction, Mnemonic, OpKind};
+use runwind_core::address::CodeAddress;
+use runwind_elf::quirks::{exception_registers, X86_HANDLER_JUMP};
 
-use super::{Flow, Reader};
-use crate::reader::Landing;
+use super::{Flow, X86Analyser};
+use crate::infer::Landing;
 use crate::rule::Rule;
 
 /// The most instructions in an epilogue.
 const EPILOGUE_LIMIT: usize = 24;
 /// The most instructions read in search of the jump to an exception's handler.
 const LANDING_SEARCH_LIMIT: usize = 256;
-/// `mov %ecx, %esp; pop %ecx; jmp *%ecx`. With a prefix, it is the 64-bit form too.
-const HANDLER_JUMP: &[u8] = &[0x89, 0xcc, 0x59, 0xff, 0xe1];
 
-impl Reader<'_> {
+impl X86Analyser<'_> {
     /// The first of the `limit` instructions from `pc` that does not go straight on.
     fn end_of_run(&self, pc: u64, limit: usize) -> Option<Instruction> {
         self.instructions(pc).take(limit).find(|next| self.flow(next) != Flow::Next)
@@ -29,18 +29,20 @@ impl Reader<'_> {
         if self.flow(&last) != Flow::Return || popped > 2 * self.word() {
             return None;
         }
-        self.rule_from_exit(pc, true).filter(|exit| exit.certain).map(|exit| exit.rule)
+        self.rule_from_exit(CodeAddress::Instruction(pc))
+            .filter(|exit| exit.certain)
+            .map(|exit| exit.rule)
     }
 
     /// If a frame at `pc`, where CFI gives `rule`, is leaving for an exception's handler: how far.
     pub fn landing_stage(&self, pc: u64, rule: &Rule) -> Option<Landing> {
-        let jumps = |last: Instruction| self.code.holds(last.ip().wrapping_sub(3), HANDLER_JUMP);
+        let jumps =
+            |last: Instruction| self.code.holds(last.ip().wrapping_sub(3), &X86_HANDLER_JUMP);
         if self.end_of_run(pc, 3).is_some_and(jumps) {
             return Some(Landing::Jumping);
         }
-        // Only a function that ends in __builtin_eh_return saves the registers of results.
-        let saves = |wanted| rule.saved.iter().any(|&(register, _)| register == wanted);
-        if rule.interrupts || !self.dialect.exception_registers.into_iter().all(saves) {
+        let saves = |&wanted: &u16| rule.saved.iter().any(|&(register, _)| register == wanted);
+        if rule.interrupts || !exception_registers(self.arch.architecture).iter().all(saves) {
             return None;
         }
         // The overwriting is the last call but one. The last is a hook for debuggers.

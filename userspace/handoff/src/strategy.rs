@@ -4,15 +4,17 @@
 
 use std::sync::OnceLock;
 
+use runwind_core::address::CodeAddress;
+
 use crate::go::GoFrame;
+use crate::infer::{AnalysedCode, Landing, Root};
 use crate::object::Object;
-use crate::reader::{Landing, Reader, Root};
 use crate::rule::{Rule, Value};
 use crate::sframe;
 use crate::snapshot::{Mapping, Snapshot};
 use crate::trace::{End, Method};
 
-pub struct Plan {
+pub struct FrameStrategy {
     /// Whether this can be a return address, if the code can be seen.
     pub is_return_address: Option<bool>,
     /// When the frame is the outermost, whatever a rule says.
@@ -31,70 +33,67 @@ pub struct Plan {
     pub inferred: OnceLock<Vec<Rule>>,
 }
 
-impl Plan {
-    /// The plan for a frame at the link-time address `pc`.
-    pub fn for_object(object: &Object, pc: u64, interrupted: bool) -> Self {
-        let reader = object.reader();
-        let address = pc.wrapping_sub(u64::from(!interrupted));
-        let function = object.go().and_then(|table| table.function(address));
-        let go = function.map(|function| GoFrame::new(&function, &reader, pc, interrupted));
-        let mut plan = Self::new(&reader, pc, interrupted, || match &go {
+impl FrameStrategy {
+    /// The strategy for a frame at the link-time address `pc`.
+    pub fn for_object(object: &Object, pc: CodeAddress) -> Self {
+        let analysed = object.analysed();
+        let address = pc.for_lookup();
+        let function = object.elf.go_table().and_then(|table| table.function(address));
+        let go = function.map(|function| GoFrame::new(&function, &analysed, pc));
+        let mut strategy = Self::new(&analysed, pc, || match &go {
             Some(go) => Ok((go.rule.clone().ok_or(End::NoUnwindData)?, Method::Table)),
             None => object.rule(address),
         });
-        let is_signal = matches!(plan.described, Ok((_, Method::Signal)));
+        let is_signal = matches!(strategy.described, Ok((_, Method::Signal)));
         if let Some(go) = go.filter(|_| !is_signal) {
             if go.has_misleading_code {
-                (plan.misleading, plan.correction) = (true, None);
+                (strategy.misleading, strategy.correction) = (true, None);
             }
             if go.is_planted {
-                plan.is_return_address = Some(true);
+                strategy.is_return_address = Some(true);
             }
             if go.is_entry {
-                plan.root = Some(Root::AtEntry);
+                strategy.root = Some(Root::AtEntry);
             }
-            plan.go = Some(go);
+            strategy.go = Some(go);
         }
-        if object.elf.is_program()
-            && reader.instructions.is_in_entry(object.elf.entry(), pc, interrupted)
-        {
-            plan.root = Some(Root::AtEntry);
+        if object.elf.is_program() && analysed.analyser.is_in_entry(object.elf.entry(), pc) {
+            strategy.root = Some(Root::AtEntry);
         }
-        plan
+        strategy
     }
 
-    /// The plan for a frame at `pc`, in the code without an object that `reader` reads.
+    /// The strategy for a frame at `pc`, in the code without an object that is `analysed`.
     pub fn for_generated(
-        reader: &Reader,
+        analysed: &AnalysedCode,
         snapshot: &Snapshot,
         mapping: &Mapping,
-        pc: u64,
-        interrupted: bool,
+        pc: CodeAddress,
     ) -> Self {
-        let mut plan = Self::new(reader, pc, interrupted, || {
+        let mut strategy = Self::new(analysed, pc, || {
             let section = mapping.section.as_ref().ok_or(End::NoUnwindData)?;
             let size = section.end.saturating_sub(section.start) as usize;
             let bytes = snapshot.bytes_from(section.start).get(..size);
-            let address = pc.wrapping_sub(u64::from(!interrupted));
             let rule = sframe::rule(
-                reader.arch,
+                analysed.arch,
                 bytes.ok_or(End::UnreadableMemory)?,
                 section.start,
-                address,
+                pc.for_lookup(),
             );
             Ok((rule.map_err(|_| End::BadTable)?.ok_or(End::NoUnwindData)?, Method::InPlace))
         });
         // A runtime may push a return address by hand, as HotSpot's interpreter does for each call.
-        plan.is_return_address = plan.is_return_address.filter(|&follows_call| follows_call);
-        plan
+        strategy.is_return_address =
+            strategy.is_return_address.filter(|&follows_call| follows_call);
+        strategy
     }
 
     fn new(
-        reader: &Reader,
-        pc: u64,
-        interrupted: bool,
+        analysed: &AnalysedCode,
+        pc: CodeAddress,
         find: impl FnOnce() -> Result<(Rule, Method), End>,
     ) -> Self {
+        let AnalysedCode { arch, code, analyser } = analysed;
         let planted = |root, described| Self {
             is_return_address: Some(true),
             root,
@@ -106,24 +105,26 @@ impl Plan {
             inferred: OnceLock::new(),
         };
         // These come first because the byte before a trampoline may belong to another function.
-        if let Some(rule) = (reader.arch.signal_rule)(reader.code, pc, interrupted) {
+        if let Some(rule) = (arch.signal_rule)(arch, *code, pc) {
             return planted(None, Ok((rule, Method::Signal)));
         }
-        let (arch, code, reader) = (reader.arch, reader.code, &reader.instructions);
-        if let Some(size) = interrupted.then(|| (arch.retpoline_frame)(code, pc)).flatten() {
-            let method = Method::Table;
-            return planted(None, Ok((arch.plain_rule(Value::Register(arch.sp, size)), method)));
+        if let CodeAddress::Instruction(pc) = pc {
+            if let Some(size) = (arch.retpoline_frame)(*code, pc) {
+                let rule = arch.plain_rule(Value::Register(arch.sp, size));
+                return planted(None, Ok((rule, Method::Table)));
+            }
         }
-        if reader.is_in_context_exit(pc) {
+        if analyser.is_in_context_exit(pc.value()) {
             return planted(Some(Root::Always), Err(End::NoUnwindData));
         }
         let mut described = find();
-        let landing = described.as_ref().ok().and_then(|(rule, _)| reader.landing(pc, rule));
+        let landing =
+            described.as_ref().ok().and_then(|(rule, _)| analyser.landing(pc.value(), rule));
         let mut overwritten = None;
         match (landing, &mut described) {
             (Some(Landing::Overwriting), described) => {
                 overwritten =
-                    std::mem::replace(described, Err(End::NoUnwindData)).ok().map(|it| it.0);
+                    std::mem::replace(described, Err(End::NoUnwindData)).ok().map(|(rule, _)| rule);
             }
             (Some(Landing::Jumping), Ok((rule, _))) => {
                 rule.saved.clear();
@@ -132,11 +133,16 @@ impl Plan {
             _ => {}
         }
         let ordinary = described.as_ref().is_ok_and(|(rule, _)| !rule.interrupts);
+        let (is_return_address, correction) = match pc {
+            CodeAddress::Instruction(pc) if ordinary => (None, analyser.correction(pc)),
+            CodeAddress::Instruction(_) => (None, None),
+            CodeAddress::Return(pc) => (analyser.follows_call(pc), None),
+        };
         Self {
-            is_return_address: if interrupted { None } else { reader.follows_call(pc) },
-            root: reader.thread_root(pc, interrupted, described.is_ok()),
+            is_return_address,
+            root: analyser.thread_root(pc, described.is_ok()),
             described,
-            correction: (interrupted && ordinary).then(|| reader.correction(pc)).flatten(),
+            correction,
             overwritten,
             misleading: landing.is_some(),
             go: None,

@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use gimli::{Endianity, RunTimeEndian};
 
-use crate::{cfi, Elf};
+use super::Elf;
 pub use frames::{GoFrameKind, GoSwitch};
 use module_data::ModuleData;
 pub use source::GoSourceFrame;
@@ -75,7 +75,7 @@ struct Encoding {
 
 impl Encoding {
     fn of(elf: &Elf) -> Self {
-        Self { word: if elf.is_64_bit() { 8 } else { 4 }, endian: cfi::endian(elf) }
+        Self { word: elf.word().into(), endian: elf.endian() }
     }
 
     fn number(mut self, bytes: &[u8], offset: usize, size: usize) -> Option<u64> {

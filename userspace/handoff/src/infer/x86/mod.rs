@@ -15,29 +15,14 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic};
+use runwind_core::address::CodeAddress;
 use runwind_instructions::{x86::classify, Class};
 use rustc_hash::FxHashMap;
 
-use crate::arch::Arch;
+use super::{Analyser, Landing, Root};
+use crate::arch::{Arch, X86Abi};
 use crate::code::Code;
-use crate::reader::{Instructions, Landing, Root};
-use crate::rule::{Register, Rule};
-
-/// What differs between the two.
-pub struct Dialect {
-    /// The general registers, by DWARF number.
-    pub registers: &'static [iced_x86::Register],
-    /// The instruction that makes a system call.
-    pub system_call: [u8; 2],
-    /// The numbers of clone and clone3.
-    pub clone_numbers: [u32; 2],
-    /// How the code begins that glibc's makecontext plants as a coroutine's return address.
-    pub context_exit: &'static [u8],
-    /// The registers that an exception is passed to its handler in.
-    pub exception_registers: [Register; 2],
-    /// What SP is a multiple of at a call to a function that the compiler cannot see into.
-    pub call_alignment: i64,
-}
+use crate::rule::Rule;
 
 /// What has been learnt about one body of code.
 #[derive(Default)]
@@ -49,19 +34,19 @@ pub struct Memo {
 
 /// Answers questions about a body of code from its instructions.
 #[derive(Clone, Copy)]
-pub struct Reader<'a> {
+pub struct X86Analyser<'a> {
     pub arch: &'static Arch,
-    pub dialect: &'static Dialect,
+    pub abi: &'static X86Abi,
     pub code: &'a dyn Code,
     pub memo: &'a Memo,
 }
 
-impl Instructions for Reader<'_> {
-    fn infer(&self, pc: u64, interrupted: bool) -> Vec<Rule> {
-        match self.rule_from_exit(pc, interrupted) {
+impl Analyser for X86Analyser<'_> {
+    fn infer(&self, pc: CodeAddress) -> Vec<Rule> {
+        match self.rule_from_exit(pc) {
             Some(exit) if exit.certain => vec![exit.rule],
             exit => {
-                let from_start = self.rule_from_start(pc, interrupted);
+                let from_start = self.rule_from_start(pc);
                 from_start.into_iter().chain(exit.map(|exit| exit.rule)).collect()
             }
         }
@@ -74,12 +59,15 @@ impl Instructions for Reader<'_> {
         (self.code.read(address.wrapping_sub(7), &mut [0; 7]) == 7).then_some(false)
     }
 
-    fn is_in_entry(&self, entry: u64, pc: u64, interrupted: bool) -> bool {
-        pc.wrapping_sub(entry) < roots::ENTRY_REACH && self.is_in_run(entry, pc, interrupted)
+    fn is_in_entry(&self, entry: u64, pc: CodeAddress) -> bool {
+        pc.value().wrapping_sub(entry) < roots::ENTRY_REACH && self.is_in_run(entry, pc)
     }
 
-    fn thread_root(&self, pc: u64, interrupted: bool, described: bool) -> Option<Root> {
-        (!described).then(|| self.root_after_clone(pc, interrupted))?
+    fn thread_root(&self, pc: CodeAddress, described: bool) -> Option<Root> {
+        if described {
+            return None;
+        }
+        self.root_after_clone(pc)
     }
 
     fn is_in_context_exit(&self, pc: u64) -> bool {
@@ -95,7 +83,7 @@ impl Instructions for Reader<'_> {
     }
 }
 
-impl Reader<'_> {
+impl X86Analyser<'_> {
     fn call_before(&self, address: u64) -> Option<Instruction> {
         // A longer call has prefixes, without which it is still a call.
         [5, 2, 3, 6, 4, 7].into_iter().find_map(|length| {
@@ -134,7 +122,8 @@ impl Reader<'_> {
     fn flow(&self, instruction: &Instruction) -> Flow {
         let classified = classify(instruction);
         let target = classified.direct_target();
-        let pops = |address| self.decode(address).is_some_and(|i| i.mnemonic() == Mnemonic::Pop);
+        let pops =
+            |address| self.decode(address).is_some_and(|next| next.mnemonic() == Mnemonic::Pop);
         match (classified.class, target) {
             (Class::Return, _) => Flow::Return,
             (Class::Call, Some(next)) if next == classified.end() && pops(next) => Flow::Next,
@@ -159,4 +148,12 @@ enum Flow {
     Call(Option<u64>),
     Return,
     Stop,
+}
+
+/// Whether a frame at `pc` was interrupted before `instruction`, or will return to just after it.
+fn is_at(pc: CodeAddress, instruction: &Instruction) -> bool {
+    match pc {
+        CodeAddress::Instruction(address) => address == instruction.ip(),
+        CodeAddress::Return(address) => address == instruction.next_ip(),
+    }
 }

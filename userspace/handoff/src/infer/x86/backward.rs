@@ -4,33 +4,31 @@
 //! return, and is a second opinion on the others.
 
 use iced_x86::Instruction;
+use runwind_core::address::CodeAddress;
 
 use super::callee::Callee;
 use super::machine::{Machine, Store};
 use super::search::{Path, Verdict, Visitor};
-use super::{Flow, Reader};
+use super::{is_at, Flow, X86Analyser};
 use crate::rule::{Register, Rule, Value};
 
 /// How many of the nearest function starts are tried. Some may be labels inside the function.
 const START_LIMIT: usize = 2;
 
 struct Arrival<'a> {
-    reader: &'a Reader<'a>,
-    pc: u64,
-    interrupted: bool,
+    analyser: &'a X86Analyser<'a>,
+    pc: CodeAddress,
     machine: Option<Machine>,
 }
 
 impl Visitor for Arrival<'_> {
     fn visit(&mut self, path: &Path, instruction: &Instruction, flow: Flow) -> Verdict {
-        if self.interrupted && path.address == self.pc {
+        let is_there = is_at(self.pc, instruction);
+        if is_there && self.pc.is_instruction() {
             self.machine = Some(path.machine.clone());
-        } else if !self.interrupted
-            && instruction.next_ip() == self.pc
-            && matches!(flow, Flow::Call(_))
-        {
+        } else if is_there && matches!(flow, Flow::Call(_)) {
             let machine = self.machine.insert(path.machine.clone());
-            match self.reader.callee_of(instruction) {
+            match self.analyser.callee_of(instruction) {
                 Callee::FetchesPc(register) => machine.forget(register),
                 _ => machine.return_from_call(0),
             }
@@ -44,29 +42,29 @@ impl Visitor for Arrival<'_> {
     }
 }
 
-impl Reader<'_> {
-    pub(super) fn rule_from_start(&self, pc: u64, interrupted: bool) -> Option<Rule> {
-        let starts = self.starts_before(pc - u64::from(!interrupted), START_LIMIT);
+impl X86Analyser<'_> {
+    pub(super) fn rule_from_start(&self, pc: CodeAddress) -> Option<Rule> {
+        let starts = self.starts_before(pc.for_lookup(), START_LIMIT);
         let machine = starts.into_iter().find_map(|start| {
-            let mut arrival = Arrival { reader: self, pc, interrupted, machine: None };
+            let mut arrival = Arrival { analyser: self, pc, machine: None };
             self.search(&self.path(start), &mut arrival);
             arrival.machine
         })?;
-        Inverse { reader: self, machine }.rule()
+        Inverse { analyser: self, machine }.rule()
     }
 }
 
 /// Finds again, in the machine's present registers and stack, what the function started with.
 struct Inverse<'a> {
-    reader: &'a Reader<'a>,
+    analyser: &'a X86Analyser<'a>,
     machine: Machine,
 }
 
 impl Inverse<'_> {
     fn rule(&self) -> Option<Rule> {
-        let arch = self.reader.arch;
+        let arch = self.analyser.arch;
         let entry_sp = Value::Register(arch.sp, 0);
-        let cfa = entry_sp.plus(self.reader.word());
+        let cfa = entry_sp.plus(self.analyser.word());
         let ra = entry_sp.clone().load();
         let saved = |&register: &Register| {
             let value = Value::Register(register, 0);
@@ -87,14 +85,14 @@ impl Inverse<'_> {
     }
 
     fn in_register(&self, value: &Value) -> Option<Value> {
-        let arch = self.reader.arch;
+        let arch = self.analyser.arch;
         [arch.sp, arch.fp].into_iter().chain(0..arch.pc).find_map(|register| {
             Some(Value::Register(register, value.above(self.machine.get(register))?))
         })
     }
 
     fn in_slot(&self, value: &Value) -> Option<Value> {
-        let sp = self.reader.arch.sp;
+        let sp = self.analyser.arch.sp;
         let on_stack = |store: &&Store| match store.address {
             Value::Register(base, _) => base == sp,
             _ => matches!(store.address, Value::Computed(..)),

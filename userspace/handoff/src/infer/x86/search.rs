@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::callee::Callee;
 use super::machine::Machine;
-use super::{Flow, Reader};
+use super::{Flow, X86Analyser};
 use crate::rule::Value;
 
 /// The most instructions that one search runs.
@@ -46,7 +46,7 @@ pub trait Visitor {
 }
 
 struct Search<'a> {
-    reader: &'a Reader<'a>,
+    analyser: &'a X86Analyser<'a>,
     factory: InstructionInfoFactory,
     /// By doubt, then in the order of arrival.
     queue: BTreeMap<(u32, u32), Path>,
@@ -63,7 +63,7 @@ enum Interruption {
     Restart,
 }
 
-impl Reader<'_> {
+impl X86Analyser<'_> {
     /// A path that begins at `address`.
     pub(super) fn path(&self, address: u64) -> Path {
         let machine = Machine::new(self);
@@ -96,7 +96,7 @@ impl Reader<'_> {
     /// Shows `visitor` each instruction that `start` leads to, once.
     pub(super) fn search(&self, start: &Path, visitor: &mut impl Visitor) {
         let mut search = Search {
-            reader: self,
+            analyser: self,
             factory: InstructionInfoFactory::new(),
             queue: BTreeMap::new(),
             seen: FxHashMap::default(),
@@ -153,8 +153,8 @@ impl Search<'_> {
             }
             let sp = path.machine.sp().clone();
             self.seen.insert(path.address, (sp.clone(), path.doubt));
-            let Some(instruction) = self.reader.decode(path.address) else { break };
-            let flow = self.reader.flow(&instruction);
+            let Some(instruction) = self.analyser.decode(path.address) else { break };
+            let flow = self.analyser.flow(&instruction);
             match visitor.visit(&path, &instruction, flow) {
                 Verdict::Follow => {}
                 Verdict::Drop => break,
@@ -178,7 +178,7 @@ impl Search<'_> {
                     self.enqueue(Path { address: target, released_stack: false, ..path })?;
                 }
                 Flow::Call(_) => {
-                    if let Some(path) = self.reader.cross(path, &instruction) {
+                    if let Some(path) = self.analyser.cross(path, &instruction) {
                         self.enqueue(path)?;
                     }
                 }

@@ -2,18 +2,17 @@
 
 //! The questions that the walk asks about instructions, whichever set they are from.
 
-use crate::arch::Arch;
+mod link_register;
+mod x86;
+
+use runwind_core::address::CodeAddress;
+
+use crate::arch::{Arch, Family};
 use crate::code::Code;
 use crate::rule::Rule;
-use crate::x86::Memo;
-use crate::{link, x86};
-
-/// The family of an instruction set, and what sets it apart within that.
-pub enum Family {
-    X86(x86::Dialect),
-    /// A call leaves its return address in a register.
-    Link(link::Dialect),
-}
+use link_register::LinkAnalyser;
+pub use x86::Memo;
+use x86::X86Analyser;
 
 /// When a frame at some instruction is the outermost one.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,18 +33,19 @@ pub enum Landing {
     Jumping,
 }
 
-pub trait Instructions {
+/// Reads the instructions of one [`Family`].
+pub trait Analyser {
     /// The rules that the instructions suggest for a frame at `pc`, the most trusted first.
-    fn infer(&self, pc: u64, interrupted: bool) -> Vec<Rule>;
+    fn infer(&self, pc: CodeAddress) -> Vec<Rule>;
 
     /// Whether a call ends at `address`. There is no answer if the code cannot be read.
     fn follows_call(&self, address: u64) -> Option<bool>;
 
     /// Whether a frame at `pc` is in the code at a program's `entry`.
-    fn is_in_entry(&self, entry: u64, pc: u64, interrupted: bool) -> bool;
+    fn is_in_entry(&self, entry: u64, pc: CodeAddress) -> bool;
 
     /// Whether a frame at `pc` is where a new thread begins, just after its clone.
-    fn thread_root(&self, pc: u64, interrupted: bool, described: bool) -> Option<Root>;
+    fn thread_root(&self, pc: CodeAddress, described: bool) -> Option<Root>;
 
     /// Whether a frame at `pc` is in code that makecontext plants, and that no call precedes.
     fn is_in_context_exit(&self, _pc: u64) -> bool {
@@ -60,18 +60,21 @@ pub trait Instructions {
 }
 
 /// A body of code, and the means to read it.
-pub struct Reader<'a> {
+pub struct AnalysedCode<'a> {
     pub arch: &'static Arch,
     pub code: &'a dyn Code,
-    pub instructions: Box<dyn Instructions + 'a>,
+    pub analyser: Box<dyn Analyser + 'a>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> AnalysedCode<'a> {
     pub fn new(arch: &'static Arch, code: &'a dyn Code, memo: &'a Memo) -> Self {
-        let instructions: Box<dyn Instructions> = match &arch.family {
-            Family::X86(dialect) => Box::new(x86::Reader { arch, dialect, code, memo }),
-            Family::Link(dialect) => Box::new(link::Reader { arch, dialect, code }),
+        let analyser: Box<dyn Analyser> = match &arch.family {
+            Family::X86(abi) => Box::new(X86Analyser { arch, abi, code, memo }),
+            Family::LinkRegister(abi) => {
+                let link = arch.link.expect("the family has a link register");
+                Box::new(LinkAnalyser { arch, abi, link, code })
+            }
         };
-        Self { arch, code, instructions }
+        Self { arch, code, analyser }
     }
 }

@@ -5,8 +5,8 @@
 
 use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind};
 
-use super::{Dialect, Reader};
-use crate::arch::Arch;
+use super::X86Analyser;
+use crate::arch::{Arch, X86Abi};
 use crate::rule::{Register, Value};
 
 /// Bytes that have been written.
@@ -20,7 +20,7 @@ pub struct Store {
 #[derive(Clone)]
 pub struct Machine {
     arch: &'static Arch,
-    dialect: &'static Dialect,
+    abi: &'static X86Abi,
     registers: Vec<Value>,
     /// Oldest first. Writes through a pointer that is not known are taken to miss the frame's
     /// saved registers.
@@ -32,9 +32,9 @@ fn writes(access: OpAccess) -> bool {
 }
 
 impl Machine {
-    pub fn new(&Reader { arch, dialect, .. }: &Reader) -> Self {
+    pub fn new(&X86Analyser { arch, abi, .. }: &X86Analyser) -> Self {
         let registers = (0..arch.pc).map(|register| Value::Register(register, 0)).collect();
-        Self { arch, dialect, registers, stores: Vec::new() }
+        Self { arch, abi, registers, stores: Vec::new() }
     }
 
     pub fn get(&self, register: Register) -> &Value {
@@ -73,7 +73,7 @@ impl Machine {
 
     /// Forgets the general register that `part` is part of.
     pub fn forget(&mut self, part: iced_x86::Register) {
-        let mut general = self.dialect.registers.iter();
+        let mut general = self.abi.registers.iter();
         if let Some(index) = general.position(|it| it.full_register() == part.full_register()) {
             self.registers[index] = Value::Unknown;
         }
@@ -111,7 +111,7 @@ impl Machine {
     }
 
     fn index(&self, register: iced_x86::Register) -> Option<usize> {
-        self.dialect.registers.iter().position(|&general| general == register)
+        self.abi.registers.iter().position(|&general| general == register)
     }
 
     fn whole(&self, register: iced_x86::Register) -> Value {

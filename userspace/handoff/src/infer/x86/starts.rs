@@ -7,14 +7,14 @@ use std::sync::Arc;
 
 use iced_x86::{Instruction, Mnemonic};
 
-use super::{Flow, Reader};
+use super::{Flow, X86Analyser};
 
 /// Code is searched in windows of this size, with as much again on either side.
 const WINDOW: u64 = 1 << 19;
 /// How much of the described code on either side is searched for calls too.
 const MARGIN: u64 = 1 << 15;
 
-impl Reader<'_> {
+impl X86Analyser<'_> {
     pub(super) fn starts_function(&self, instruction: &Instruction) -> bool {
         let address = instruction.ip();
         self.code.named_functions().binary_search(&address).is_ok()

@@ -3,10 +3,11 @@
 //! Infers a rule from how a function will leave: by a return, or by a jump to another function.
 
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
+use runwind_core::address::CodeAddress;
 
 use super::machine::Machine;
 use super::search::{Path, Verdict, Visitor};
-use super::{Flow, Reader};
+use super::{Flow, X86Analyser};
 use crate::rule::{Rule, Value};
 
 /// A way out of a function.
@@ -17,21 +18,21 @@ pub struct Exit {
 }
 
 struct ExitFinder<'a> {
-    reader: &'a Reader<'a>,
+    analyser: &'a X86Analyser<'a>,
     /// Unwind data may be used where the path reaches some.
     joins_described: bool,
     exit: Option<Exit>,
 }
 
-impl Reader<'_> {
-    pub(super) fn rule_from_exit(&self, pc: u64, interrupted: bool) -> Option<Exit> {
-        let start = match interrupted {
-            true => self.path(pc),
-            false => self.cross(self.path(pc), &self.call_before(pc)?)?,
+impl X86Analyser<'_> {
+    pub(super) fn rule_from_exit(&self, pc: CodeAddress) -> Option<Exit> {
+        let start = match pc {
+            CodeAddress::Instruction(pc) => self.path(pc),
+            CodeAddress::Return(pc) => self.cross(self.path(pc), &self.call_before(pc)?)?,
         };
         // Described code is read only because its description has failed.
-        let joins_described = self.code.described(pc - u64::from(!interrupted)).is_none();
-        let mut finder = ExitFinder { reader: self, joins_described, exit: None };
+        let joins_described = self.code.described(pc.for_lookup()).is_none();
+        let mut finder = ExitFinder { analyser: self, joins_described, exit: None };
         self.search(&start, &mut finder);
         finder.exit
     }
@@ -82,7 +83,7 @@ fn substitute(value: &Value, machine: &Machine, cfa: &Value) -> Value {
 impl ExitFinder<'_> {
     /// The rule at the start of `path`, given that `there` holds at its end.
     fn rule_at_start(&self, path: &Path, there: &Rule) -> Option<Rule> {
-        let arch = self.reader.arch;
+        let arch = self.analyser.arch;
         let cfa = substitute(&there.cfa, &path.machine, &Value::Unknown);
         let value = |value: &Value| substitute(value, &path.machine, &cfa);
         let ra = value(&there.ra);
@@ -94,7 +95,7 @@ impl ExitFinder<'_> {
         // address at that call's SP, or at some other place where the ABI would not have it.
         let fits = |sp: &Value| {
             cfa.above(sp).is_none_or(|size| {
-                size > self.reader.word() && size % self.reader.dialect.call_alignment == 0
+                size > self.analyser.word() && size % self.analyser.abi.call_alignment == 0
             })
         };
         if !path.doubtful_calls.iter().all(fits) {
@@ -113,7 +114,8 @@ impl ExitFinder<'_> {
     fn leave(&mut self, path: &Path, there: &Rule, assumed: bool) -> Verdict {
         let Some(rule) = self.rule_at_start(path, there) else { return Verdict::Drop };
         // A slot that is written through SP may be read back through FP, unnoticed.
-        let one_base = matches!(rule.cfa, Value::Register(base, _) if base == self.reader.arch.sp);
+        let one_base =
+            matches!(rule.cfa, Value::Register(base, _) if base == self.analyser.arch.sp);
         let may_alias = !one_base && !path.machine.stores.is_empty();
         let certain = !assumed && !may_alias && path.doubtful_calls.is_empty();
         self.exit = Some(Exit { rule, certain });
@@ -123,8 +125,8 @@ impl ExitFinder<'_> {
 
 impl Visitor for ExitFinder<'_> {
     fn visit(&mut self, path: &Path, instruction: &Instruction, flow: Flow) -> Verdict {
-        let Reader { arch, code, .. } = *self.reader;
-        let word = self.reader.word();
+        let X86Analyser { arch, code, .. } = *self.analyser;
+        let word = self.analyser.word();
         if self.joins_described {
             match code.described(path.address) {
                 Some(rule) if matches!(rule.cfa, Value::Expression(_)) => {}
@@ -135,16 +137,16 @@ impl Visitor for ExitFinder<'_> {
         let returning = |words: i64| arch.plain_rule(Value::Register(arch.sp, (words + 1) * word));
         match flow {
             Flow::Return => self.leave(path, &returning(0), false),
-            Flow::Jump(None) => match self.reader.words_pushed_by_plt(instruction) {
+            Flow::Jump(None) => match self.analyser.words_pushed_by_plt(instruction) {
                 Some(words) => self.leave(path, &returning(words), false),
                 // After an epilogue this is a tail call. Anywhere else it may be a switch.
                 None if path.released_stack => {
                     let popped = path.machine.load(&path.machine.sp().plus(-word));
                     let target = path.machine.operand(instruction, 0);
-                    match target != Value::Unknown && target == popped {
-                        true => Verdict::Drop,
-                        false => self.leave(path, &returning(0), true),
+                    if target != Value::Unknown && target == popped {
+                        return Verdict::Drop;
                     }
+                    self.leave(path, &returning(0), true)
                 }
                 None => Verdict::Drop,
             },

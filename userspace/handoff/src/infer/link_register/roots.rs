@@ -4,8 +4,8 @@
 
 use std::ops::Range;
 
-use super::{Condition, Flow, Reader, Target};
-use crate::reader::Root;
+use super::{Condition, Flow, LinkAnalyser, Target};
+use crate::infer::Root;
 use crate::rule::Value;
 
 /// The most bytes of a program's entry code.
@@ -16,21 +16,24 @@ const CLONE_REACH: u64 = 128;
 const TEST_LIMIT: usize = 3;
 const CHILD_LIMIT: usize = 12;
 
-impl Reader<'_> {
+impl LinkAnalyser<'_> {
     /// The straight run of instructions at `entry`. It is empty if `pc` is too far away to matter.
     pub(super) fn entry_code(&self, entry: u64, pc: u64) -> Range<u64> {
         let (mut end, mut after_call) = (entry, false);
         if pc.wrapping_sub(entry) >= ENTRY_REACH {
             return entry..end;
         }
-        for (address, instruction) in self.instructions(entry).take_while(|it| it.0 <= pc) {
-            if after_call && self.code.named_functions().binary_search(&address).is_ok() {
+        for instruction in self.instructions(entry).take_while(|next| next.address <= pc) {
+            if after_call && self.code.named_functions().binary_search(&instruction.address).is_ok()
+            {
                 break;
             }
-            end = address.saturating_add(instruction.size);
-            let calls = matches!(instruction.flow, Flow::Call { .. });
+            end = instruction.end();
+            let calls = self.is_call(&instruction);
             // The second of two calls is to abort, and another function follows.
-            if matches!(instruction.flow, Flow::Jump(_) | Flow::Stop) || (calls && after_call) {
+            if matches!(self.flow(&instruction), Flow::Jump(_) | Flow::Stop)
+                || (calls && after_call)
+            {
                 break;
             }
             after_call = calls;
@@ -40,7 +43,7 @@ impl Reader<'_> {
 
     /// Whether the instruction that holds `address` is one that a new thread runs first.
     pub(super) fn root_after_clone(&self, address: u64) -> Option<Root> {
-        let next = (address | (self.dialect.sizes[0] - 1)).checked_add(1)?;
+        let next = (address | (self.abi.sizes[0] - 1)).checked_add(1)?;
         let mut clones = self.before(next, CLONE_REACH).filter(|&call| self.is_clone(call));
         clones.find_map(|call| {
             let (both, child) = self.paths_from_clone(call)?;
@@ -50,37 +53,40 @@ impl Reader<'_> {
     }
 
     fn is_clone(&self, address: u64) -> bool {
-        let Some(Flow::SystemCall(number)) = self.decode(address).map(|it| it.flow) else {
+        let Some(Flow::SystemCall(number)) = self.decode(address).map(|call| self.flow(&call))
+        else {
             return false;
         };
         let number = number.or_else(|| {
-            self.approaches(address).find_map(|it| match it.get(self.dialect.number_register) {
-                Value::Constant(number) => Some(*number),
-                _ => None,
+            self.approaches(address).find_map(|machine| {
+                match machine.get(self.abi.number_register) {
+                    Value::Constant(number) => Some(*number),
+                    _ => None,
+                }
             })
         });
-        number.is_some_and(|number| self.dialect.clone_numbers.contains(&number))
+        number.is_some_and(|number| self.abi.clone_numbers.contains(&number))
     }
 
     /// The code that both threads run after the clone at `call`, and that which only the child does.
     fn paths_from_clone(&self, call: u64) -> Option<(Range<u64>, Range<u64>)> {
-        let after = call.checked_add(self.decode(call)?.size)?;
+        let after = self.decode(call)?.end();
         let mut shared = self.instructions(after).take(TEST_LIMIT);
-        let (address, test) = shared.find(|(_, it)| it.flow != Flow::Next)?;
-        let parted = address.checked_add(test.size)?;
-        let start = match test.flow {
+        let test = shared.find(|next| self.flow(next) != Flow::Next)?;
+        let parted = test.end();
+        let start = match self.flow(&test) {
             Flow::Branch(Condition::Zero, Target::Address(target)) => target,
             Flow::Branch(Condition::NotZero, _) => parted,
             _ => return None,
         };
         // A child that calls no thread function is a fork's, and has its parent's frames.
         let mut called = false;
-        for (address, instruction) in self.instructions(start).take(CHILD_LIMIT) {
-            match instruction.flow {
+        for instruction in self.instructions(start).take(CHILD_LIMIT) {
+            match self.flow(&instruction) {
                 Flow::Next => {}
                 Flow::Call { direct: false } => called = true,
                 Flow::SystemCall(_) if called => {
-                    return Some((after..parted, start..address.checked_add(instruction.size)?));
+                    return Some((after..parted, start..instruction.end()));
                 }
                 _ => break,
             }

@@ -5,7 +5,7 @@
 use iced_x86::{Instruction, Mnemonic, Register};
 use rustc_hash::FxHashSet;
 
-use super::{Flow, Reader};
+use super::{Flow, X86Analyser};
 
 /// The most instructions read in one function, and in all that one question leads to.
 const FUNCTION_LIMIT: usize = 600;
@@ -25,7 +25,7 @@ pub enum Callee {
     Unknown,
 }
 
-impl Reader<'_> {
+impl X86Analyser<'_> {
     pub(super) fn callee_of(&self, call: &Instruction) -> Callee {
         let Flow::Call(Some(start)) = self.flow(call) else { return Callee::Unknown };
         if let Some(&known) = self.memo.callees.borrow().get(&start) {

@@ -2,7 +2,9 @@
 
 //! Runs instructions on values that are in terms of the registers at the start.
 
-use super::{Effect, Flow, Instruction, Sum};
+use runwind_instructions::Class;
+
+use super::{Effect, Instruction, Sum};
 use crate::arch::Arch;
 use crate::rule::{Register, Value};
 
@@ -83,11 +85,11 @@ impl Machine {
             self.registers[usize::from(register)] = value;
         }
         let arch = self.arch;
-        match instruction.flow {
-            Flow::Call { .. } => (arch.registers())
+        match instruction.class {
+            Class::Call if instruction.literal.is_none() => (arch.registers())
                 .filter(|register| *register != arch.sp && !arch.callee_saved.contains(register))
                 .for_each(|register| self.forget(register)),
-            Flow::SystemCall(_) => self.forget(arch.result),
+            Class::SystemCall => self.forget(arch.result),
             _ => {}
         }
     }

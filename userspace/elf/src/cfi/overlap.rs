@@ -4,14 +4,14 @@
 
 use std::cmp::Reverse;
 
-use crate::cfi::IndexedFde;
+use super::IndexedFde;
 
 /// Disjoint pieces of `fdes`, outside `taken`, which is disjoint and in address order. The pieces
 /// of one FDE are side by side and in address order.
 ///
 /// Where FDEs overlap, the one that starts last wins, as in a search of `.eh_frame_hdr`; then
 /// the shorter; then the first in the section. The loser keeps the rest of its code.
-pub(super) fn share_out(mut fdes: Vec<IndexedFde>, taken: &[IndexedFde]) -> Vec<IndexedFde> {
+pub(crate) fn share_out(mut fdes: Vec<IndexedFde>, taken: &[IndexedFde]) -> Vec<IndexedFde> {
     // Linkers leave long runs in order, which the stable sort makes use of.
     fdes.sort_by_key(|fde| (fde.code.start, Reverse((fde.code.end, fde.offset))));
     if taken.is_empty() && fdes.is_sorted_by(|a, b| a.code.end <= b.code.start) {

@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! What this crate knows of each architecture that has SFrame, beyond its [`Convention`].
+
+use gimli::Vendor;
+use object::elf::{self, RelocationType};
+use runwind_core::arch::{Architecture, Convention};
+use runwind_core::sframe::Abi;
+
+pub(crate) struct Arch {
+    pub architecture: Architecture,
+    pub convention: &'static Convention,
+    /// SFrame's ABIs for its little-endian and its big-endian files.
+    pub abis: [Option<Abi>; 2],
+    /// Whose extensions its CFI has.
+    pub vendor: Vendor,
+    /// Rules may read the registers below this number.
+    pub register_count: u16,
+    /// The relocation that adds the load address to a pointer.
+    pub relative: RelocationType,
+    /// The PC-relative relocations, each with the size of its field.
+    pub pc_relative: [(RelocationType, usize); 2],
+    /// Which 32-bit word of `DT_HASH` has the number of symbols.
+    pub symbol_count_word: usize,
+}
+
+static ALL: [Arch; 3] = [
+    Arch {
+        architecture: Architecture::X86_64,
+        convention: Architecture::X86_64.convention(),
+        abis: [Some(Abi::Amd64), None],
+        vendor: Vendor::Default,
+        register_count: 16,
+        relative: elf::R_X86_64_RELATIVE,
+        pc_relative: [(elf::R_X86_64_PC32, 4), (elf::R_X86_64_PC64, 8)],
+        symbol_count_word: 1,
+    },
+    Arch {
+        architecture: Architecture::Arm64,
+        convention: Architecture::Arm64.convention(),
+        abis: [Some(Abi::Aarch64Little), Some(Abi::Aarch64Big)],
+        vendor: Vendor::AArch64,
+        register_count: 32,
+        relative: elf::R_AARCH64_RELATIVE,
+        pc_relative: [(elf::R_AARCH64_PREL32, 4), (elf::R_AARCH64_PREL64, 8)],
+        symbol_count_word: 1,
+    },
+    Arch {
+        architecture: Architecture::S390x,
+        convention: Architecture::S390x.convention(),
+        abis: [None, Some(Abi::S390x)],
+        vendor: Vendor::Default,
+        register_count: 32,
+        relative: elf::R_390_RELATIVE,
+        pc_relative: [(elf::R_390_PC32, 4), (elf::R_390_PC64, 8)],
+        // Its hash table has entries of 64 bits.
+        symbol_count_word: 3,
+    },
+];
+
+impl Arch {
+    pub(crate) fn of(architecture: Architecture) -> Option<&'static Self> {
+        ALL.iter().find(|arch| arch.architecture == architecture)
+    }
+}

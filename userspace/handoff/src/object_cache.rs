@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The objects met so far, and the strategies for their instructions.
+
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use runwind_core::address::CodeAddress;
+use runwind_elf::Elf;
+use rustc_hash::FxHashMap;
+
+use crate::arch::Arch;
+use crate::object::Object;
+use crate::rule::Rule;
+use crate::strategy::FrameStrategy;
+use crate::trace::Frame;
+
+/// The most strategies that are kept. Each takes a few hundred bytes.
+const STRATEGY_LIMIT: usize = 1 << 17;
+
+/// Where a [`Finisher`](crate::Finisher) gets objects from.
+pub trait Objects {
+    /// The file of `object`, which is never 0. It is asked for when a walk first needs it, and
+    /// again only if the answer was `None` or was forgotten. A number must always mean the same file.
+    fn elf(&mut self, object: u32) -> Option<Arc<Elf>>;
+}
+
+impl<F: FnMut(u32) -> Option<Arc<Elf>>> Objects for F {
+    fn elf(&mut self, object: u32) -> Option<Arc<Elf>> {
+        self(object)
+    }
+}
+
+#[derive(Default)]
+pub struct ObjectCache {
+    objects: FxHashMap<u32, Object>,
+    /// By object and file offset.
+    strategies: FxHashMap<(u32, CodeAddress), Arc<FrameStrategy>>,
+}
+
+/// The link-time address of `frame`. A return address may be just past the end of its segment.
+fn address_of(object: &Object, frame: &Frame) -> Option<CodeAddress> {
+    let inside = frame.address().for_lookup();
+    let address = object.elf.address_of(inside)?.checked_add(frame.offset.checked_sub(inside)?)?;
+    Some(CodeAddress::new(address, frame.interrupted))
+}
+
+impl ObjectCache {
+    /// The strategy for `frame`, if its object can be had.
+    pub fn strategy(
+        &mut self,
+        arch: &'static Arch,
+        frame: &Frame,
+        source: &mut dyn Objects,
+    ) -> Option<Arc<FrameStrategy>> {
+        let key = (frame.object, frame.address());
+        if let Some(strategy) = self.strategies.get(&key) {
+            return Some(strategy.clone());
+        }
+        let object = match self.objects.entry(frame.object) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                let elf = source
+                    .elf(frame.object)
+                    .filter(|elf| elf.architecture() == Some(arch.architecture))?;
+                entry.insert(Object::new(arch, elf))
+            }
+        };
+        let strategy = FrameStrategy::for_object(object, address_of(object, frame)?);
+        if self.strategies.len() >= STRATEGY_LIMIT {
+            self.strategies.clear();
+        }
+        Some(self.strategies.entry(key).or_insert(Arc::new(strategy)).clone())
+    }
+
+    pub fn forget(&mut self, objects: &[u32]) {
+        let count = self.objects.len();
+        for object in objects {
+            self.objects.remove(object);
+        }
+        if self.objects.len() < count {
+            self.strategies.retain(|(object, ..), _| self.objects.contains_key(object));
+        }
+    }
+
+    /// The rules that the instructions suggest for `frame`, which has a strategy.
+    pub fn infer(&self, frame: &Frame) -> Vec<Rule> {
+        let rules = self
+            .objects
+            .get(&frame.object)
+            .and_then(|object| Some(object.analysed().analyser.infer(address_of(object, frame)?)));
+        rules.unwrap_or_default()
+    }
+}
