@@ -11,7 +11,7 @@ use core::hint::black_box;
 use core::sync::atomic::AtomicU64;
 
 use runwind_core::address::{Address, SectionOffset};
-use runwind_core::arch::{Arch, Arm64, S390x, X86_64};
+use runwind_core::arch::{Arch, Architecture, Arm64, S390x, X86_64};
 use runwind_core::fetch::{self, Machine, Operation, Space};
 use runwind_core::frame_cache::{CachedFrame, FrameCache};
 use runwind_core::goroutine::GoThread;
@@ -127,6 +127,7 @@ fn walks() {
     unwind::<X86_64>();
     unwind::<Arm64>();
     unwind::<S390x>();
+    black_box(any::<Architecture>().convention().entry_cfa());
     black_box((RuleCache::bucket_count(any()), RuleCache::new(any::<&[Bucket]>(), any(), any())));
     black_box((FrameCache::new(any::<&mut [CachedFrame]>()), place_of(any())));
     black_box(GoThread::find(any::<[u64; 2]>(), &|address| Outside.word(address).ok()));
