@@ -4,7 +4,7 @@
 //!
 //! Inlined into the converter, these take a fraction of the time of gimli's general parser.
 
-use gimli::{CallFrameInstruction as Instruction, Reader, Register, RunTimeEndian};
+use gimli::{CallFrameInstruction as Instruction, Reader, Register, RunTimeEndian, Vendor};
 
 use super::{Cie, Slice};
 
@@ -45,6 +45,7 @@ impl<'a> UsualFde<'a> {
 pub(crate) fn usual_instruction(
     bytes: &[u8],
     endian: RunTimeEndian,
+    vendor: Vendor,
 ) -> Option<(Instruction<usize>, &[u8])> {
     let (&opcode, mut rest) = bytes.split_first()?;
     let operand = opcode & 0x3f;
@@ -77,6 +78,9 @@ pub(crate) fn usual_instruction(
         }
         gimli::DW_CFA_remember_state => Instruction::RememberState,
         gimli::DW_CFA_restore_state => Instruction::RestoreState,
+        gimli::DW_CFA_AARCH64_negate_ra_state if vendor == Vendor::AArch64 => {
+            Instruction::NegateRaState
+        }
         _ => return None,
     };
     Some((instruction, rest))

@@ -124,7 +124,8 @@ impl Machine<'_, '_> {
         let mut done = 0;
         if let Some(mut bytes) = fde.instructions {
             let endian = self.cfi.endian();
-            while let Some((instruction, rest)) = usual_instruction(bytes, endian) {
+            while let Some((instruction, rest)) = usual_instruction(bytes, endian, self.arch.vendor)
+            {
                 if !self.step(&instruction, emit)? {
                     return Ok(false);
                 }
