@@ -96,7 +96,7 @@ fn a_short_row_moves_the_cfa_of_the_last_full_row() {
 #[test]
 fn without_the_flag_the_extensions_bit_means_nothing() {
     let mut section = bytes(sections::V3_SPECIAL);
-    let control = section.windows(3).position(|it| it == [0x0a, 0x33, 0xf8]).unwrap() + 1;
+    let control = section.windows(3).position(|bytes| bytes == [0x0a, 0x33, 0xf8]).unwrap() + 1;
     section[control] |= 4;
     for dialect in [Dialect::Standard, Dialect::Extended] {
         let found =

@@ -33,7 +33,7 @@ impl Machine for OnePage {
 
     fn read(&self, space: Space, address: u64, buffer: &mut [u8]) -> bool {
         let rest = address.checked_sub(PAGE).and_then(|at| self.0.get(at as usize..));
-        let bytes = rest.and_then(|it| it.get(..buffer.len())).filter(|_| space == Space::User);
+        let bytes = rest.and_then(|rest| rest.get(..buffer.len())).filter(|_| space == Space::User);
         bytes.map(|bytes| buffer.copy_from_slice(bytes)).is_some()
     }
 }

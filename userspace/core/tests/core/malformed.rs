@@ -51,7 +51,8 @@ fn an_extended_row_is_refused_where_it_does_not_belong() {
     ] {
         let (mut table, replacement) = (bytes(listing), bytes(replacement));
         table[position..][..replacement.len()].copy_from_slice(&replacement);
-        let result = Section::parse_as(&table, Dialect::Extended).and_then(|it| it.validate());
+        let result =
+            Section::parse_as(&table, Dialect::Extended).and_then(|section| section.validate());
         assert_eq!(result, Err(error), "byte {position}");
     }
 }

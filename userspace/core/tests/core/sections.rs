@@ -9,7 +9,7 @@ use runwind_core::sframe::{Error, Section};
 /// The bytes of a listing in hexadecimal, in which `#` starts a comment.
 pub fn bytes(listing: &str) -> Vec<u8> {
     let code = listing.lines().map(|line| line.split('#').next().unwrap());
-    let digits: Vec<_> = code.flat_map(str::chars).filter(|it| !it.is_whitespace()).collect();
+    let digits: Vec<_> = code.flat_map(str::chars).filter(|digit| !digit.is_whitespace()).collect();
     assert_eq!(digits.len() % 2, 0);
     digits.chunks(2).map(|pair| u8::from_str_radix(&String::from_iter(pair), 16).unwrap()).collect()
 }

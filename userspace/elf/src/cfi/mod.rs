@@ -32,9 +32,9 @@ pub(crate) type Instructions<'a> = CallFrameInstructionIter<'a, Slice<'a>>;
 /// Which of the two encodings a section has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
-    /// That of `.eh_frame`.
+    /// `.eh_frame`, which is loaded.
     EhFrame,
-    /// That of `.debug_frame`.
+    /// `.debug_frame`, as DWARF defines it.
     DebugFrame,
 }
 

@@ -117,7 +117,8 @@ fn random_sections_decode_to_their_rules() {
             let edges =
                 rows.iter().flat_map(|(at, _)| [at.0.saturating_sub(1), at.0, at.0 + period]);
             for offset in edges.chain([size - 1]).filter(|&offset| offset < size) {
-                let expected = rows.iter().rfind(|(at, _)| at.0 <= offset % period).map(|it| it.1);
+                let expected =
+                    rows.iter().rfind(|(at, _)| at.0 <= offset % period).map(|row| row.1);
                 assert_eq!(find(&bytes, start + u64::from(offset)), expected, "seed {seed}");
             }
             assert_eq!(find(&bytes, start + u64::from(size)), None, "seed {seed}");

@@ -14,7 +14,7 @@ const FUNCTIONS: [&str; 3] = ["main", "worker", "distant"];
 fn assert_has_functions(workshop: &Workshop, elf: &Elf) {
     let (expected, symbols) = (workshop.symbols("out"), elf.symbols().unwrap());
     for name in FUNCTIONS {
-        let symbol = symbols.iter().find(|it| it.name == name.as_bytes()).unwrap();
+        let symbol = symbols.iter().find(|symbol| symbol.name == name.as_bytes()).unwrap();
         assert_eq!(symbol.address..symbol.address + symbol.size, expected[name]);
         assert!(elf.function_ranges().unwrap().contains(&expected[name]), "{name}");
     }
@@ -74,7 +74,7 @@ fn dynamic_symbols_are_found_through_either_hash_table() {
         ));
         let bare = workshop.elf("bare");
         assert_has_functions(&workshop, &bare);
-        let main = bare.symbols().unwrap().into_iter().find(|it| it.name == b"main");
+        let main = bare.symbols().unwrap().into_iter().find(|symbol| symbol.name == b"main");
         assert_eq!(main.unwrap().binding, Binding::Global);
     }
 }

@@ -149,7 +149,7 @@ fn the_plt_expression_repeats_from_any_alignment() {
         let entry = start + 160 + push_end;
         assert_eq!(
             [entry - 1, entry].map(|pc| rule_at(&table, pc)),
-            [8, 16].map(|it| Some(frame(it)))
+            [8, 16].map(|size| Some(frame(size)))
         );
         assert!(Section::parse(&table.bytes).unwrap().header().row_count <= 4);
     }

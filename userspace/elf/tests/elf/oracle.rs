@@ -137,8 +137,8 @@ pub fn checked_table(elf: &Elf) -> (Table, Coverage, usize) {
     let mut frames = EhFrame::new(&blob.bytes, endian);
     frames.set_vendor(Vendor::AArch64);
     let suspect_code = (elf.symbols().unwrap().into_iter())
-        .filter_map(|it| match (&it.name[..], it.address + it.size) {
-            (b"swapcontext", end) => Some(it.address..end),
+        .filter_map(|symbol| match (&symbol.name[..], symbol.address + symbol.size) {
+            (b"swapcontext", end) => Some(symbol.address..end),
             // The part that loads the registers has no symbol, and comes next.
             (b"_longjmp", end) if elf.architecture() == Some(Architecture::Arm64) => {
                 Some(end..end + 128)
@@ -157,7 +157,10 @@ pub fn checked_table(elf: &Elf) -> (Table, Coverage, usize) {
         let fde = partial.parse(EhFrame::cie_from_offset).unwrap();
         described += fde.len();
         // On s390x, each form of longjmp ends with `br %r4; j .`.
-        if elf.read(fde.end_address() - 6, 6).is_ok_and(|it| it == [0x07, 0xf4, 0xa7, 0xf4, 0, 0]) {
+        if elf
+            .read(fde.end_address() - 6, 6)
+            .is_ok_and(|code| code == [0x07, 0xf4, 0xa7, 0xf4, 0, 0])
+        {
             judge.suspect_code.push(fde.initial_address()..fde.end_address());
         }
         let mut rows = fde.rows(&frames, &bases, &mut context).unwrap();

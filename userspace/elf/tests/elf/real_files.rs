@@ -25,7 +25,8 @@ fn every_row_of_libc_and_python_equals_gimlis() {
 }
 
 fn assert_small(elf: &Elf, table: &Table, path: &str) {
-    let sources = [elf.eh_frame(), elf.eh_frame_hdr()].map(|it| it.unwrap().unwrap().bytes.len());
+    let sources =
+        [elf.eh_frame(), elf.eh_frame_hdr()].map(|blob| blob.unwrap().unwrap().bytes.len());
     let size = table.bytes.len();
     assert!(size * 4 <= (sources[0] + sources[1]) * 5, "{path}: {size} bytes from {sources:?}");
 }
@@ -80,13 +81,17 @@ fn libgccs_only_holes_are_where_it_installs_a_handler() {
         let (table, coverage) = convert_with_coverage(&elf).unwrap();
         let names = ["RaiseException", "ForcedUnwind", "Resume", "Resume_or_Rethrow"];
         let mut installers = elf.symbols().unwrap();
-        installers
-            .retain(|it| names.iter().any(|name| it.name == format!("_Unwind_{name}").as_bytes()));
+        installers.retain(|symbol| {
+            names.iter().any(|name| symbol.name == format!("_Unwind_{name}").as_bytes())
+        });
         assert_eq!(installers.len(), 4);
-        let inside =
-            |pc| installers.iter().any(|it| (it.address..it.address + it.size).contains(&pc));
+        let inside = |pc| {
+            installers
+                .iter()
+                .any(|symbol| (symbol.address..symbol.address + symbol.size).contains(&pc))
+        };
         let mut holes = coverage.holes.iter();
-        assert!(holes.all(|it| it.code.clone().all(inside)), "{cpu}: {:x?}", coverage.holes);
+        assert!(holes.all(|hole| hole.code.clone().all(inside)), "{cpu}: {:x?}", coverage.holes);
         for function in installers {
             assert_eq!(rule_at(&table, function.address + function.size / 2), None, "{cpu}");
         }
@@ -122,7 +127,7 @@ fn assert_read_back(table: &Table) -> usize {
             } else if matches!(fde.get_fde_type().unwrap(), SFrameFDEType::Flex) {
                 let rules = row.get_flex_recovery_rules().unwrap();
                 let (ra, fp) = (
-                    rules.ra.filter(|it| !it.control.is_padding()).map_or(usual.ra, flexible),
+                    rules.ra.filter(|rule| !rule.control.is_padding()).map_or(usual.ra, flexible),
                     rules.fp.map_or(usual.fp, flexible),
                 );
                 // It leaves a flexible CFA as it is stored.
@@ -136,7 +141,7 @@ fn assert_read_back(table: &Table) -> usize {
                 let cfa =
                     Recovery::Value(Base::Register(base), row.get_cfa_offset(&section).unwrap());
                 let is_padding = |offset: &i32| abi == Abi::S390x && *offset == 0;
-                let ra = row.get_ra_offset(&section).filter(|it| !is_padding(it));
+                let ra = row.get_ra_offset(&section).filter(|offset| !is_padding(offset));
                 let fp = row.get_fp_offset(&section);
                 Rule { cfa, ra: ra.map_or(usual.ra, slot), fp: fp.map_or(usual.fp, slot), ..usual }
             };

@@ -76,7 +76,7 @@ impl Workshop {
         let listing = self.run(&format!("nm -P --defined-only {name}"));
         let symbols = listing.lines().map(|line| {
             let fields: Vec<_> = line.split_whitespace().collect();
-            let number = |at| fields.get(at).map_or(0, |it: &&str| hex(it));
+            let number = |at| fields.get(at).map_or(0, |field: &&str| hex(field));
             (fields[0].to_owned(), number(2)..number(2) + number(3))
         });
         symbols.collect()

@@ -71,8 +71,9 @@ impl Run {
             let size = word(architecture, rest.split_off(..8)?);
             rest.split_off(..size as usize)
         };
-        let words =
-            |bytes: &[u8]| -> Vec<_> { bytes.chunks(8).map(|it| word(architecture, it)).collect() };
+        let words = |bytes: &[u8]| -> Vec<_> {
+            bytes.chunks(8).map(|bytes| word(architecture, bytes)).collect()
+        };
         let (mut mappings, mut objects, mut traps) = (Vec::new(), Vec::new(), Vec::<Trap>::new());
         let mut vdso = 0..0;
         while let [start, end, file_offset] = words(next().unwrap())[..] {
@@ -96,7 +97,7 @@ impl Run {
         while let Some(state) = next().map(words) {
             let (pc, registers): (_, [u64; 32]) = (state[0], state[1..].try_into().unwrap());
             let mut truth: Vec<_> =
-                words(next().unwrap()).into_iter().skip_while(|&it| it != pc).collect();
+                words(next().unwrap()).into_iter().skip_while(|&address| address != pc).collect();
             let in_plt =
                 plt.is_some_and(|[start, size]| pc.wrapping_sub(mappings[0].start + start) < size);
             if in_plt {
@@ -129,7 +130,7 @@ impl Run {
     }
 
     pub fn address(&self, object: u32, offset: u64) -> u64 {
-        let Some(mapping) = self.mappings.iter().find(|it| it.object == object) else {
+        let Some(mapping) = self.mappings.iter().find(|mapping| mapping.object == object) else {
             return offset;
         };
         mapping.start - mapping.file_offset + offset

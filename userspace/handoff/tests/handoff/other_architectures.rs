@@ -118,7 +118,7 @@ fn only_the_child_has_no_caller_after_a_clone() {
         let (elf, symbols) = (&run.objects[0], run.objects[0].symbols().unwrap());
         let clone = symbols.iter().find(|symbol| symbol.name == b"__clone3").unwrap().address;
         let index =
-            elf.read(clone, 64).unwrap().chunks(svc.len()).position(|it| it == svc).unwrap();
+            elf.read(clone, 64).unwrap().chunks(svc.len()).position(|code| code == svc).unwrap();
         let after = clone - elf.address_of(0).unwrap() + ((index + 1) * svc.len()) as u64;
         assert!(
             is_outermost(run, 1, after, 0) && !is_outermost(run, 1, after, 1234),
@@ -133,7 +133,7 @@ fn the_dynamic_linkers_entry_code_has_no_caller() {
     for run in RUNS.iter().filter(|run| !run.name.contains("-static")) {
         let linker = run.objects.len() - 2;
         let (object, elf) =
-            (1..).zip(&run.objects).skip(linker).find(|it| it.1.is_program()).unwrap();
+            (1..).zip(&run.objects).skip(linker).find(|object| object.1.is_program()).unwrap();
         assert!(is_outermost(run, object, elf.entry(), 0), "{}", run.name);
         assert!(is_outermost(run, object, elf.entry() + 8, 0), "{}", run.name);
     }
@@ -160,13 +160,18 @@ impl Memory for Stopped<'_> {
     fn read(&self, Address(address): Address, buffer: &mut [u8]) -> Result<(), Fault> {
         let Self(run, trap) = self;
         let mut objects = run.mappings.iter().zip(&run.objects);
-        let code =
-            objects.find(|(it, _)| (it.start..it.end).contains(&address)).and_then(|(it, elf)| {
-                elf.read(elf.address_of(address - it.start + it.file_offset)?, buffer.len()).ok()
+        let code = objects
+            .find(|(mapping, _)| (mapping.start..mapping.end).contains(&address))
+            .and_then(|(mapping, elf)| {
+                elf.read(
+                    elf.address_of(address - mapping.start + mapping.file_offset)?,
+                    buffer.len(),
+                )
+                .ok()
             });
         let bytes =
             code.as_deref().or(trap.stack.get(address.wrapping_sub(run.sp(trap)) as usize..));
-        buffer.copy_from_slice(bytes.and_then(|it| it.get(..buffer.len())).ok_or(Fault)?);
+        buffer.copy_from_slice(bytes.and_then(|bytes| bytes.get(..buffer.len())).ok_or(Fault)?);
         Ok(())
     }
 

@@ -28,9 +28,10 @@ fn each_distinct_instruction_of_libc_and_each_rare_one() {
     for (mode, bits) in [(Mode::X86_16, 16), (Mode::X86_32, 32), (Mode::X86_64, 64)] {
         let libc = if bits == 16 { Vec::new() } else { x86_libc(mode).0 };
         let all: BTreeSet<_> =
-            rare_x86(mode).0.into_iter().chain(libc).map(|it| it.bytes).collect();
-        let hexadecimal =
-            |bytes: &Vec<u8>| bytes.iter().map(|it| format!("{it:02x}")).collect::<String>() + "\n";
+            rare_x86(mode).0.into_iter().chain(libc).map(|line| line.bytes).collect();
+        let hexadecimal = |bytes: &Vec<u8>| {
+            bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>() + "\n"
+        };
         let input = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&input, all.iter().map(hexadecimal).collect::<String>()).unwrap();
         let theirs = shell(&format!(
@@ -41,7 +42,7 @@ fn each_distinct_instruction_of_libc_and_each_rare_one() {
 
         let differing = all.iter().zip(theirs.lines()).filter_map(|(bytes, theirs)| {
             let ours = decode(mode, bytes, 0x1000)
-                .map(|it| format!("{} {}", in_libipt(it.class), it.length));
+                .map(|ours| format!("{} {}", in_libipt(ours.class), ours.length));
             (ours.as_deref() != Ok(theirs)).then(|| format!("{bytes:02x?}: {ours:?}, not {theirs}"))
         });
         assert_eq!(differing.take(20).collect::<Vec<_>>(), [""; 0], "{mode:?}");

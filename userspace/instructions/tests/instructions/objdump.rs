@@ -28,14 +28,19 @@ fn compare(
             run = Some(image.instructions(line.mode, line.address));
         }
         let decoded = run.as_mut().unwrap().next().unwrap().ok();
-        next = decoded.as_ref().map(|it| (it.end(), line.mode));
+        next = decoded.as_ref().map(|ours| (ours.end(), line.mode));
         let (class, is_conditional) = read(line, &lines[index.saturating_sub(1)]);
         let target = line.target().filter(|_| matches!(class, Call | Jump | ConditionalJump));
         let expected = (line.bytes.len(), class, is_conditional, target);
-        let ours = decoded.as_ref().map(|it| {
-            let is_near = !matches!(it.class, FarCall | FarJump);
-            let is_conditional = it.condition.is_some() && it.target.is_some();
-            (it.length.into(), it.class, is_conditional, it.direct_target().filter(|_| is_near))
+        let ours = decoded.as_ref().map(|ours| {
+            let is_near = !matches!(ours.class, FarCall | FarJump);
+            let is_conditional = ours.condition.is_some() && ours.target.is_some();
+            (
+                ours.length.into(),
+                ours.class,
+                is_conditional,
+                ours.direct_target().filter(|_| is_near),
+            )
         });
         // objdump shows a wait and the x87 instruction after it as one.
         let is_joined = line.bytes[0] == 0x9b && line.mnemonic.starts_with('f');
@@ -57,7 +62,7 @@ fn compare(
 
 fn x86(line: &Line, _: &Line) -> (Class, bool) {
     let is = |stem: &str| {
-        line.mnemonic.strip_prefix(stem).is_some_and(|it| ["", "w", "l", "q"].contains(&it))
+        line.mnemonic.strip_prefix(stem).is_some_and(|suffix| ["", "w", "l", "q"].contains(&suffix))
     };
     let stems = [
         ("call", Call),
@@ -70,8 +75,8 @@ fn x86(line: &Line, _: &Line) -> (Class, bool) {
         ("sysret", SystemReturn),
         ("sysexit", SystemReturn),
     ];
-    let class =
-        stems.iter().find(|it| is(it.0)).map(|it| it.1).unwrap_or(match line.mnemonic.as_str() {
+    let class = stems.iter().find(|entry| is(entry.0)).map(|entry| entry.1).unwrap_or(
+        match line.mnemonic.as_str() {
             "syscall" | "sysenter" => SystemCall,
             "int" | "int1" | "int3" | "into" | "icebp" => Interrupt,
             "vmlaunch" | "vmresume" => VmEntry,
@@ -79,7 +84,8 @@ fn x86(line: &Line, _: &Line) -> (Class, bool) {
             "mov" if line.operands.ends_with(",%cr3") => Cr3Write,
             name if name.starts_with('j') || name.starts_with("loop") => ConditionalJump,
             _ => Other,
-        });
+        },
+    );
     (class, class == ConditionalJump)
 }
 
@@ -112,11 +118,11 @@ fn s390x(line: &Line, _: &Line) -> (Class, bool) {
     let compares = ["cr", "cgr", "clr", "clgr", "ci", "cgi", "cli", "clgi"];
     let is_comparing = compares
         .iter()
-        .any(|stem| ["j", "b"].iter().any(|it| form(&format!("{stem}{it}"), "").is_some()));
+        .any(|stem| ["j", "b"].iter().any(|letter| form(&format!("{stem}{letter}"), "").is_some()));
     let is_counting = ["brct", "brx", "bct", "bx"].iter().any(|stem| name.starts_with(stem));
     let masked = [("j", ""), ("jg", ""), ("b", "r"), ("b", ""), ("bi", "")]
         .iter()
-        .find_map(|it| form(it.0, it.1));
+        .find_map(|entry| form(entry.0, entry.1));
     let goes_nowhere = line.operands.ends_with("%r0") || line.target() == Some(line.address + 2);
     let class = match (name, masked.or((is_comparing || is_counting).then_some(true))) {
         ("svc", _) => SystemCall,
@@ -146,7 +152,7 @@ fn arm(line: &Line, previous: &Line) -> (Class, bool) {
         ["b", "bl", "blx", "bx", "cbz", "cbnz", "tbb", "tbh", "pop", "ldm", "ldmia", "ldmdb"];
     let stems = stems.into_iter().chain(["ldr", "mov", "add", "sub", "svc", "bkpt"]);
     let mut split = stems.filter_map(|stem| {
-        Some((stem, name.strip_prefix(stem).filter(|it| CONDITIONS.contains(it))?))
+        Some((stem, name.strip_prefix(stem).filter(|suffix| CONDITIONS.contains(suffix))?))
     });
     let Some((stem, condition)) = split.next() else { return (Other, false) };
     let (operands, sets_pc) = (line.operands.as_str(), line.operands.starts_with("pc,"));

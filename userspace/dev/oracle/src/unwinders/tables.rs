@@ -65,7 +65,7 @@ impl Tables {
     }
 
     pub fn walk(&mut self, tid: Pid, snapshot: &Snapshot, files: &Files) -> (Vec<Frame>, Outcome) {
-        let method = Method::Registers.into();
+        let method = Method::Registers;
         let blank = Frame { offset: 0, object: Frame::NO_OBJECT, method, interrupted: false };
         self.frames.resize(DEFAULT_DEPTH as usize, blank);
         if self.last_thread.replace(tid) != Some(tid) {

@@ -14,7 +14,8 @@ const BUDGET: u64 = 80_000;
 
 #[test]
 fn the_core_needs_the_hand_off_at_few_instructions() {
-    let program = Set::Full.programs().into_iter().find(|it| it.name == "crypto").unwrap();
+    let program =
+        Set::Full.programs().into_iter().find(|program| program.name == "crypto").unwrap();
     let built = program.build(&Path::new(env!("CARGO_TARGET_TMPDIR")).join("oracle")).unwrap();
     for capabilities in CAPABILITIES {
         let (mut run, mut core) =
