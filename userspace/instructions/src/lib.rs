@@ -3,7 +3,7 @@
 //! Classifies instructions by where they lead.
 //!
 //! [`decode`] reads one instruction from some bytes. An [`Image`] reads them from segments of
-//! memory, and follows them.
+//! memory, and follows them. [`symbolic`] runs them on unknown values.
 //!
 //! ```
 //! use runwind_instructions::{Class, Image, Mode};
@@ -26,6 +26,7 @@ mod effect;
 mod image;
 mod instruction;
 pub mod s390x;
+pub mod symbolic;
 pub mod x86;
 
 pub use condition::{Comparand, Comparison, Condition};

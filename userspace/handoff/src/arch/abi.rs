@@ -15,8 +15,6 @@ pub enum Family {
 }
 
 pub struct X86Abi {
-    /// The general registers, by DWARF number.
-    pub registers: &'static [iced_x86::Register],
     /// The instruction that makes a system call.
     pub system_call: [u8; 2],
     /// The numbers of clone and clone3.

@@ -2,7 +2,6 @@
 
 //! 32-bit x86.
 
-use iced_x86::Register::{EAX, EBP, EBX, ECX, EDI, EDX, ESI, ESP};
 use runwind_core::address::CodeAddress;
 use runwind_core::arch::Architecture;
 
@@ -15,12 +14,8 @@ pub static I386: Arch = Arch {
     ..Arch::new(Architecture::I386, signal_rule, Family::X86(ABI))
 };
 
-const ABI: X86Abi = X86Abi {
-    registers: &[EAX, ECX, EDX, EBX, ESP, EBP, ESI, EDI],
-    system_call: [0xcd, 0x80],
-    clone_numbers: [120, 435],
-    call_alignment: 4,
-};
+const ABI: X86Abi =
+    X86Abi { system_call: [0xcd, 0x80], clone_numbers: [120, 435], call_alignment: 4 };
 
 /// `pop %eax; mov $119, %eax; int $0x80`
 const SIGRETURN: &[u8] = &[0x58, 0xb8, 119, 0, 0, 0, 0xcd, 0x80];

@@ -3,6 +3,7 @@
 //! x86, through iced-x86.
 
 mod effects;
+mod execute;
 
 use iced_x86 as iced;
 use iced_x86::{ConditionCode, Decoder, DecoderError, DecoderOptions, Mnemonic, OpKind};

@@ -7,3 +7,4 @@ mod invalid;
 mod libipt;
 mod listing;
 mod objdump;
+mod symbolic;

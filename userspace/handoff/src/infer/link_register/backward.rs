@@ -8,8 +8,8 @@
 use std::ops::ControlFlow;
 
 use runwind_core::address::CodeAddress;
+use runwind_instructions::symbolic::Machine;
 
-use super::machine::Machine;
 use super::{Effect, Flow, Instruction, LinkAnalyser, Target};
 use crate::rule::{Register, Rule, Value};
 
@@ -73,7 +73,7 @@ impl LinkAnalyser<'_> {
     fn reach(&self, start: u64, pc: CodeAddress) -> Option<Machine> {
         let (sp, link) = (self.arch.sp, self.link);
         let mut at_switch = None;
-        let reached = self.explore(start, Machine::new(self.arch), |instruction, machine| {
+        let reached = self.explore(start, self.machine(), |instruction, machine| {
             if pc == CodeAddress::Instruction(instruction.address) {
                 return ControlFlow::Break(machine.clone());
             }
@@ -98,13 +98,12 @@ impl LinkAnalyser<'_> {
 
     /// Whether the code at `pc` can make a call without saving the link register first.
     fn will_call(&self, pc: u64) -> bool {
-        let next = self.explore(pc, Machine::new(self.arch), |instruction, _| {
-            match self.flow(instruction) {
+        let next =
+            self.explore(pc, self.machine(), |instruction, _| match self.flow(instruction) {
                 Flow::Call { .. } => ControlFlow::Break(true),
                 _ if self.saves_link(instruction) => ControlFlow::Break(false),
                 _ => ControlFlow::Continue(()),
-            }
-        });
+            });
         next == Some(true)
     }
 
@@ -115,7 +114,8 @@ impl LinkAnalyser<'_> {
         let size = entry.above(machine.get(base))?;
         let original = |register| {
             let value = Value::Register(register, 0);
-            let slot = machine.slot_of(&value).and_then(|slot| slot.above(machine.get(base)));
+            let store = machine.stores().find(|(_, stored)| **stored == value);
+            let slot = store.and_then(|(slot, _)| slot.above(machine.get(base)));
             // The slot comes first, since another path may have changed the register.
             match slot.filter(|&slot| base != arch.sp || slot >= 0) {
                 Some(slot) => Value::Register(base, slot).load(),

@@ -8,17 +8,17 @@
 use std::ops::ControlFlow;
 
 use runwind_core::address::CodeAddress;
+use runwind_instructions::symbolic::{Machine, OWN_WORD};
 
-use super::machine::{Machine, OWN_WORD};
 use super::{Flow, LinkAnalyser, Target};
 use crate::rule::{Register, Rule, Value};
 
 impl LinkAnalyser<'_> {
     /// The rule for a frame at `pc`, by the way out that passes the fewest calls.
     pub(super) fn rule_from_exit(&self, pc: CodeAddress) -> Option<Rule> {
-        let mut machine = Machine::new(self.arch);
+        let mut machine = self.machine();
         if !pc.is_instruction() {
-            machine.forget(self.link);
+            machine.set(self.link, Value::Unknown);
         }
         self.explore(pc.value(), machine, |instruction, machine| {
             machine.run(instruction);

@@ -6,27 +6,24 @@ mod backward;
 mod flow;
 mod forward;
 mod landing;
-mod machine;
 mod roots;
 
-use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
 use runwind_core::address::CodeAddress;
-use runwind_instructions::{decode, Effect, Instruction, Sum};
-use rustc_hash::FxHashSet;
+use runwind_instructions::symbolic::{Machine, Path, Search};
+use runwind_instructions::{decode, Effect, Instruction};
 
 use super::{Analyser, Landing, Root};
 use crate::arch::{Arch, LinkAbi};
 use crate::code::Code;
 use crate::rule::{Register, Rule};
 use flow::{Condition, Flow, Target};
-use machine::Machine;
 
 /// How many bytes before an instruction are read to learn what it works on.
 const LOOK_BACK: u64 = 32;
 /// The most instructions that one search reads.
-const INSTRUCTION_LIMIT: usize = 2048;
+const INSTRUCTION_LIMIT: u32 = 2048;
 
 pub struct LinkAnalyser<'a> {
     pub arch: &'static Arch,
@@ -47,6 +44,10 @@ impl LinkAnalyser<'_> {
         std::iter::successors(self.decode(address), |last| {
             self.decode(last.address.checked_add(last.length.into())?)
         })
+    }
+
+    fn machine(&self) -> Machine {
+        Machine::new(self.arch.architecture)
     }
 
     fn is_call(&self, instruction: &Instruction) -> bool {
@@ -71,7 +72,7 @@ impl LinkAnalyser<'_> {
 
     /// The outcome of the instructions from `start`, if they lead straight to `end`.
     fn approach(&self, start: u64, end: u64) -> Option<Machine> {
-        let mut machine = Machine::new(self.arch);
+        let mut machine = self.machine();
         for instruction in self.instructions(start) {
             if instruction.address >= end || !self.goes_straight_on(&instruction) {
                 return (instruction.address == end).then_some(machine);
@@ -88,23 +89,24 @@ impl LinkAnalyser<'_> {
         machine: Machine,
         mut visit: impl FnMut(&Instruction, &mut Machine) -> ControlFlow<T>,
     ) -> Option<T> {
-        let (mut pending, mut seen) = (VecDeque::from([(start, machine)]), FxHashSet::default());
-        while let Some((address, mut machine)) = pending.pop_front() {
-            let fresh = seen.len() < INSTRUCTION_LIMIT && seen.insert(address);
-            let Some(instruction) = fresh.then(|| self.decode(address)).flatten() else { continue };
-            if let ControlFlow::Break(found) = visit(&instruction, &mut machine) {
+        let mut search =
+            Search::new(Path { address: start, machine, doubt: 0, notes: () }, INSTRUCTION_LIMIT);
+        while let Some(mut path) = search.next() {
+            let Some(instruction) = self.decode(path.address) else { continue };
+            if let ControlFlow::Break(found) = visit(&instruction, &mut path.machine) {
                 return Some(found);
             }
-            if let Flow::Jump(Target::Address(target)) | Flow::Branch(_, Target::Address(target)) =
-                self.flow(&instruction)
+            let flow = self.flow(&instruction);
+            if let Flow::Jump(Target::Address(address))
+            | Flow::Branch(_, Target::Address(address)) = flow
             {
-                pending.push_front((target, machine.clone()));
+                search.follow(Path { address, ..path.clone() });
             }
-            let next = (instruction.end(), machine);
-            match self.flow(&instruction) {
+            path.address = instruction.end();
+            match flow {
                 Flow::Jump(_) | Flow::Stop => {}
-                Flow::Call { .. } => pending.push_back(next),
-                _ => pending.push_front(next),
+                Flow::Call { .. } => search.defer(path),
+                _ => search.follow(path),
             }
         }
         None

@@ -3,54 +3,47 @@
 //! Infers a rule from what a function has done since its start. This serves functions that never
 //! return, and is a second opinion on the others.
 
-use iced_x86::Instruction;
+use std::ops::ControlFlow;
+
 use runwind_core::address::CodeAddress;
+use runwind_instructions::symbolic::Machine;
 
 use super::callee::Callee;
-use super::machine::{Machine, Store};
-use super::search::{Path, Verdict, Visitor};
 use super::{is_at, Flow, X86Analyser};
 use crate::rule::{Register, Rule, Value};
 
 /// How many of the nearest function starts are tried. Some may be labels inside the function.
 const START_LIMIT: usize = 2;
 
-struct Arrival<'a> {
-    analyser: &'a X86Analyser<'a>,
-    pc: CodeAddress,
-    machine: Option<Machine>,
-}
-
-impl Visitor for Arrival<'_> {
-    fn visit(&mut self, path: &Path, instruction: &Instruction, flow: Flow) -> Verdict {
-        let is_there = is_at(self.pc, instruction);
-        if is_there && self.pc.is_instruction() {
-            self.machine = Some(path.machine.clone());
-        } else if is_there && matches!(flow, Flow::Call(_)) {
-            let machine = self.machine.insert(path.machine.clone());
-            match self.analyser.callee_of(instruction) {
-                Callee::FetchesPc(register) => machine.forget(register),
-                _ => machine.return_from_call(0),
-            }
-        }
-        // The search goes on, since a loop may come back here with another SP.
-        Verdict::Follow
-    }
-
-    fn restart(&mut self) {
-        self.machine = None;
-    }
-}
-
 impl X86Analyser<'_> {
     pub(super) fn rule_from_start(&self, pc: CodeAddress) -> Option<Rule> {
         let starts = self.starts_before(pc.for_lookup(), START_LIMIT);
-        let machine = starts.into_iter().find_map(|start| {
-            let mut arrival = Arrival { analyser: self, pc, machine: None };
-            self.search(&self.path(start), &mut arrival);
-            arrival.machine
-        })?;
+        let machine = starts.into_iter().find_map(|start| self.reach(start, pc))?;
         Inverse { analyser: self, machine }.rule()
+    }
+
+    /// What the instructions from `start` on have done when a frame is at `pc`.
+    fn reach(&self, start: u64, pc: CodeAddress) -> Option<Machine> {
+        let mut reached = None;
+        self.search::<()>(self.path(start), |path, instruction, flow| {
+            if path.address == start {
+                // The search begins, perhaps again: nothing that was found before holds.
+                reached = None;
+            }
+            let is_there = is_at(pc, instruction);
+            if is_there && pc.is_instruction() {
+                reached = Some(path.machine.clone());
+            } else if is_there && matches!(flow, Flow::Call(_)) {
+                let machine = reached.insert(path.machine.clone());
+                match self.callee_of(instruction) {
+                    Callee::FetchesPc(register) => machine.forget_x86(register),
+                    _ => machine.return_from_call(0),
+                }
+            }
+            // The search goes on, since a loop may come back here with another SP.
+            ControlFlow::Continue(())
+        });
+        reached
     }
 }
 
@@ -93,14 +86,14 @@ impl Inverse<'_> {
 
     fn in_slot(&self, value: &Value) -> Option<Value> {
         let sp = self.analyser.arch.sp;
-        let on_stack = |store: &&Store| match store.address {
+        let on_stack = |address: &Value| match *address {
             Value::Register(base, _) => base == sp,
-            _ => matches!(store.address, Value::Computed(..)),
+            _ => matches!(address, Value::Computed(..)),
         };
-        self.machine.stores.iter().filter(on_stack).find_map(|store| {
-            let offset = value.above(&self.machine.load(&store.address))?;
-            let slot = self.in_register(&store.address)?;
-            (!self.is_released(&store.address)).then(|| slot.load().plus(offset))
+        self.machine.stores().filter(|(address, _)| on_stack(address)).find_map(|(address, _)| {
+            let offset = value.above(&self.machine.load(address))?;
+            let slot = self.in_register(address)?;
+            (!self.is_released(address)).then(|| slot.load().plus(offset))
         })
     }
 }

@@ -2,11 +2,13 @@
 
 //! Infers a rule from how a function will leave: by a return, or by a jump to another function.
 
+use std::ops::ControlFlow;
+
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 use runwind_core::address::CodeAddress;
+use runwind_instructions::symbolic::Machine;
 
-use super::machine::Machine;
-use super::search::{Path, Verdict, Visitor};
+use super::search::Path;
 use super::{Flow, X86Analyser};
 use crate::rule::{Rule, Value};
 
@@ -17,13 +19,6 @@ pub struct Exit {
     pub certain: bool,
 }
 
-struct ExitFinder<'a> {
-    analyser: &'a X86Analyser<'a>,
-    /// Unwind data may be used where the path reaches some.
-    joins_described: bool,
-    exit: Option<Exit>,
-}
-
 impl X86Analyser<'_> {
     pub(super) fn rule_from_exit(&self, pc: CodeAddress) -> Option<Exit> {
         let start = match pc {
@@ -32,13 +27,41 @@ impl X86Analyser<'_> {
         };
         // Described code is read only because its description has failed.
         let joins_described = self.code.described(pc.for_lookup()).is_none();
-        let mut finder = ExitFinder { analyser: self, joins_described, exit: None };
-        self.search(&start, &mut finder);
-        finder.exit
+        self.search(start, |path, instruction, flow| {
+            let described = if joins_described { self.code.described(path.address) } else { None };
+            match (described.filter(|rule| !matches!(rule.cfa, Value::Expression(_))), flow) {
+                (Some(rule), _) => ControlFlow::Break(self.exit(path, &rule, false)),
+                (None, Flow::Return) => {
+                    ControlFlow::Break(self.exit(path, &self.returning(0), false))
+                }
+                (None, Flow::Jump(None)) => {
+                    ControlFlow::Break(self.exit_by_jump(path, instruction))
+                }
+                _ => ControlFlow::Continue(()),
+            }
+        })
+    }
+
+    /// The rule at an instruction where `words` lie on top of the return address.
+    fn returning(&self, words: i64) -> Rule {
+        self.arch.plain_rule(Value::Register(self.arch.sp, (words + 1) * self.word()))
+    }
+
+    fn exit_by_jump(&self, path: &Path, jump: &Instruction) -> Option<Exit> {
+        if let Some(words) = self.words_pushed_by_plt(jump) {
+            return self.exit(path, &self.returning(words), false);
+        }
+        // After an epilogue this is a tail call. Anywhere else it may be a switch.
+        let popped = path.machine.load(&path.machine.sp().plus(-self.word()));
+        let target = path.machine.x86_operand(jump, 0);
+        if !path.notes.released_stack || (target != Value::Unknown && target == popped) {
+            return None;
+        }
+        self.exit(path, &self.returning(0), true)
     }
 
     /// If `jump` is a PLT's, or another through a fixed slot: the words above the return address.
-    pub(super) fn words_pushed_by_plt(&self, jump: &Instruction) -> Option<i64> {
+    fn words_pushed_by_plt(&self, jump: &Instruction) -> Option<i64> {
         if jump.mnemonic() == Mnemonic::Call {
             // A retpoline. In a PLT's header, a push and a load of the GOT's slots come before it.
             let first = self.decode(jump.ip().wrapping_sub(13));
@@ -66,6 +89,38 @@ impl X86Analyser<'_> {
         }
         matches!(jump.memory_base(), Register::None | Register::RIP | Register::EBX).then_some(0)
     }
+
+    /// The way out from the start of `path`, given that `there` holds or is `assumed` at its end.
+    fn exit(&self, path: &Path, there: &Rule, assumed: bool) -> Option<Exit> {
+        let arch = self.arch;
+        let cfa = substitute(&there.cfa, &path.machine, &Value::Unknown);
+        let value = |value: &Value| substitute(value, &path.machine, &cfa);
+        let ra = value(&there.ra);
+        let usable = |value: &Value| matches!(value, Value::Register(..) | Value::Load(..));
+        if there.switches_stack || !usable(&cfa) || !usable(&ra) {
+            return None;
+        }
+        // A path that runs from a call that never returns into another function finds its return
+        // address at that call's SP, or at some other place where the ABI would not have it.
+        let fits = |sp: &Value| {
+            cfa.above(sp)
+                .is_none_or(|size| size > self.word() && size % self.abi.call_alignment == 0)
+        };
+        if !path.notes.doubtful_calls.iter().all(fits) {
+            return None;
+        }
+        let saved = arch.callee_saved.iter().map(|&register| {
+            match there.saved.iter().find(|(saved, _)| *saved == register) {
+                Some((_, recovery)) => (register, value(recovery)),
+                None => (register, path.machine.get(register).clone()),
+            }
+        });
+        // A slot that is written through SP may be read back through FP, unnoticed.
+        let one_base = matches!(cfa, Value::Register(base, _) if base == arch.sp);
+        let may_alias = !one_base && path.machine.stores().next().is_some();
+        let certain = !assumed && !may_alias && path.notes.doubtful_calls.is_empty();
+        Some(Exit { rule: Rule { saved: saved.collect(), ..Rule::new(cfa.clone(), ra) }, certain })
+    }
 }
 
 /// `value`, which is in terms of the registers in `machine`, in terms of those it started with.
@@ -77,80 +132,5 @@ fn substitute(value: &Value, machine: &Machine, cfa: &Value) -> Value {
             machine.load(&substitute(address, machine, cfa)).plus(*offset)
         }
         _ => Value::Unknown,
-    }
-}
-
-impl ExitFinder<'_> {
-    /// The rule at the start of `path`, given that `there` holds at its end.
-    fn rule_at_start(&self, path: &Path, there: &Rule) -> Option<Rule> {
-        let arch = self.analyser.arch;
-        let cfa = substitute(&there.cfa, &path.machine, &Value::Unknown);
-        let value = |value: &Value| substitute(value, &path.machine, &cfa);
-        let ra = value(&there.ra);
-        let usable = |value: &Value| matches!(value, Value::Register(..) | Value::Load(..));
-        if there.switches_stack || !usable(&cfa) || !usable(&ra) {
-            return None;
-        }
-        // A path that runs from a call that never returns into another function finds its return
-        // address at that call's SP, or at some other place where the ABI would not have it.
-        let fits = |sp: &Value| {
-            cfa.above(sp).is_none_or(|size| {
-                size > self.analyser.word() && size % self.analyser.abi.call_alignment == 0
-            })
-        };
-        if !path.doubtful_calls.iter().all(fits) {
-            return None;
-        }
-        let saved = arch.callee_saved.iter().map(|&register| {
-            match there.saved.iter().find(|(saved, _)| *saved == register) {
-                Some((_, recovery)) => (register, value(recovery)),
-                None => (register, path.machine.get(register).clone()),
-            }
-        });
-        Some(Rule { saved: saved.collect(), ..Rule::new(cfa.clone(), ra) })
-    }
-
-    /// Ends the search if `there`, the rule at the end of `path`, gives one for its start.
-    fn leave(&mut self, path: &Path, there: &Rule, assumed: bool) -> Verdict {
-        let Some(rule) = self.rule_at_start(path, there) else { return Verdict::Drop };
-        // A slot that is written through SP may be read back through FP, unnoticed.
-        let one_base =
-            matches!(rule.cfa, Value::Register(base, _) if base == self.analyser.arch.sp);
-        let may_alias = !one_base && !path.machine.stores.is_empty();
-        let certain = !assumed && !may_alias && path.doubtful_calls.is_empty();
-        self.exit = Some(Exit { rule, certain });
-        Verdict::StopSearch
-    }
-}
-
-impl Visitor for ExitFinder<'_> {
-    fn visit(&mut self, path: &Path, instruction: &Instruction, flow: Flow) -> Verdict {
-        let X86Analyser { arch, code, .. } = *self.analyser;
-        let word = self.analyser.word();
-        if self.joins_described {
-            match code.described(path.address) {
-                Some(rule) if matches!(rule.cfa, Value::Expression(_)) => {}
-                Some(rule) => return self.leave(path, &rule, false),
-                None => {}
-            }
-        }
-        let returning = |words: i64| arch.plain_rule(Value::Register(arch.sp, (words + 1) * word));
-        match flow {
-            Flow::Return => self.leave(path, &returning(0), false),
-            Flow::Jump(None) => match self.analyser.words_pushed_by_plt(instruction) {
-                Some(words) => self.leave(path, &returning(words), false),
-                // After an epilogue this is a tail call. Anywhere else it may be a switch.
-                None if path.released_stack => {
-                    let popped = path.machine.load(&path.machine.sp().plus(-word));
-                    let target = path.machine.operand(instruction, 0);
-                    if target != Value::Unknown && target == popped {
-                        return Verdict::Drop;
-                    }
-                    self.leave(path, &returning(0), true)
-                }
-                None => Verdict::Drop,
-            },
-            _ => Verdict::Follow,
-        }
     }
 }

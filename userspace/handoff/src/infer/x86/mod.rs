@@ -6,7 +6,6 @@ mod backward;
 mod callee;
 mod epilogues;
 mod forward;
-mod machine;
 mod roots;
 mod search;
 mod starts;
