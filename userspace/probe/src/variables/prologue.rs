@@ -9,7 +9,9 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use runwind_instructions::{Class, Effect, Instruction, Register, Sum};
+use runwind_elf::Architecture;
+use runwind_instructions::symbolic::{Machine, Value};
+use runwind_instructions::{Class, Effect, Instruction, Mode, Register, Sum};
 
 use crate::arch::Arch;
 
@@ -22,6 +24,24 @@ pub(crate) enum Origin {
     Sum(Sum),
     /// The word this far above the CFA, which the caller has put there.
     Stack(i64),
+}
+
+impl Origin {
+    fn of(value: &Value, arch: &Arch) -> Option<Self> {
+        match *value {
+            Value::Register(base, offset) if base < arch.register_count => {
+                Some(Self::Sum((base, offset)))
+            }
+            Value::Load(ref slot, 0) => {
+                above_cfa(slot, arch).filter(|&offset| offset >= 0).map(Self::Stack)
+            }
+            _ => None,
+        }
+    }
+}
+
+fn above_cfa(address: &Value, arch: &Arch) -> Option<i64> {
+    address.above(&Value::Register(arch.sp, arch.entry_cfa))
 }
 
 #[derive(Default)]
@@ -39,67 +59,64 @@ pub(crate) struct Prologue {
 impl Prologue {
     pub fn read(arch: &Arch, instructions: impl Iterator<Item = Instruction>) -> Self {
         let mut prologue = Self::default();
-        let mut values: HashMap<_, _> =
-            (0..arch.register_count).map(|it| (it, Origin::Sum((it, 0)))).collect();
-        let is_straight = |it: &Instruction| it.falls_through() && it.class != Class::Call;
+        let is_its = |&architecture: &Architecture| Mode::from(architecture) == arch.mode;
+        let Some(mut machine) = Architecture::ALL.into_iter().find(is_its).map(Machine::new) else {
+            return prologue;
+        };
+        let is_straight = |next: &Instruction| next.falls_through() && next.class != Class::Call;
         let mut is_padding = true;
         for instruction in instructions.take(MAX_INSTRUCTIONS).take_while(is_straight) {
             let is_landing_pad =
                 prologue.after_padding.is_empty() && instruction.effects.is_empty();
             is_padding &= is_landing_pad || instruction.is_nop;
             prologue.after_padding.extend(is_padding.then(|| instruction.end()));
-            let before = values.clone();
-            let value = |(register, offset): Sum| match *before.get(&register)? {
-                Origin::Sum((base, own)) => Some(Origin::Sum((base, own.wrapping_add(offset)))),
-                word => (offset == 0).then_some(word),
-            };
-            let from_cfa = |place| match value(place)? {
-                Origin::Sum((base, offset)) if base == arch.sp => {
-                    Some(offset.wrapping_sub(arch.entry_cfa))
-                }
-                _ => None,
-            };
+            let before = machine.clone();
+            machine.run(&instruction);
             for &effect in &instruction.effects {
-                let (register, value) = match effect {
-                    Effect::Store(register, place) | Effect::StorePart(register, place, _) => {
-                        let size = if let Effect::StorePart(.., size) = effect { size } else { 8 };
-                        if let Some((value, start)) = value((register, 0)).zip(from_cfa(place)) {
-                            prologue.note_store(
-                                arch,
-                                value,
-                                start..start.saturating_add(size.into()),
-                                &instruction,
-                            );
-                        }
-                        continue;
-                    }
-                    Effect::Set(register, sum) => (register, value(sum)),
-                    Effect::SetPart(register, from) => (register, value((from, 0))),
-                    Effect::Load(register, place) => {
-                        (register, from_cfa(place).filter(|&it| it >= 0).map(Origin::Stack))
-                    }
-                    other => (other.written().unwrap_or_default(), None),
+                let mut note_store = |register, place, size| {
+                    prologue.note_store(
+                        arch,
+                        before.get(register),
+                        &before.sum(place),
+                        size,
+                        &instruction,
+                    );
                 };
-                if let Some(Origin::Sum(sum)) = value {
+                match effect {
+                    Effect::Store(register, place) => note_store(register, place, 8),
+                    Effect::StorePart(register, place, size) => note_store(register, place, size),
+                    // An argument may be narrower than its register.
+                    Effect::SetPart(register, from) => {
+                        machine.set(register, before.get(from).clone())
+                    }
+                    // What comes back from the frame is for a local variable, and no longer the argument.
+                    Effect::Load(register, place) => {
+                        machine.set(register, before.sum(place).load())
+                    }
+                    _ => {}
+                }
+                let Some(register) = effect.written() else { continue };
+                if let Some(Origin::Sum(sum)) = Origin::of(machine.get(register), arch) {
                     let settled = prologue.settled.entry(register).or_insert(sum);
                     // SP may move down in several steps, and a leaf's epilogue moves it up again.
                     *settled = if register == arch.sp { sum.min(*settled) } else { *settled };
                 }
-                values.remove(&register);
-                values.extend(value.map(|value| (register, value)));
             }
         }
         prologue.settled.entry(arch.sp).or_insert((arch.sp, 0));
         prologue
     }
 
-    fn note_store(&mut self, arch: &Arch, value: Origin, slot: Range<i64>, by: &Instruction) {
-        let is_argument = match value {
+    fn note_store(&mut self, arch: &Arch, value: &Value, slot: &Value, size: u8, by: &Instruction) {
+        let Some((origin, start)) = Origin::of(value, arch).zip(above_cfa(slot, arch)) else {
+            return;
+        };
+        let is_argument = match origin {
             Origin::Sum((register, offset)) => offset == 0 && arch.arguments.contains(&register),
             Origin::Stack(_) => true,
         };
-        if is_argument && !self.slots.iter().any(|(bytes, _)| bytes.contains(&slot.start)) {
-            self.slots.push((slot, value));
+        if is_argument && !self.slots.iter().any(|(bytes, _)| bytes.contains(&start)) {
+            self.slots.push((start..start.saturating_add(size.into()), origin));
             self.end = by.end();
         }
     }
