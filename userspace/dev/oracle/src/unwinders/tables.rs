@@ -65,7 +65,7 @@ impl Tables {
     }
 
     pub fn walk(&mut self, tid: Pid, snapshot: &Snapshot, files: &Files) -> (Vec<Frame>, Outcome) {
-        let method = Method::Registers.into();
+        let method = Method::Registers;
         let blank = Frame { offset: 0, object: Frame::NO_OBJECT, method, interrupted: false };
         self.frames.resize(DEFAULT_DEPTH as usize, blank);
         if self.last_thread.replace(tid) != Some(tid) {
@@ -160,7 +160,9 @@ impl<M> CodeMap<M> for Map<'_> {
 
     fn discover(&mut self, address: Address) -> bool {
         let mut mappings = self.snapshot.mappings.iter();
-        let Some(mapping) = mappings.find(|it| (it.start..it.end).contains(&address.0)) else {
+        let Some(mapping) =
+            mappings.find(|mapping| (mapping.start..mapping.end).contains(&address.0))
+        else {
             return false;
         };
         let load = || self.files.elf(mapping.object).map(|elf| Rc::new(ObjectRules::new(elf)));
