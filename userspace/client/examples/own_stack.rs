@@ -21,10 +21,12 @@ fn describe_code(session: &Session) -> Result<()> {
         let (object, _) = session.find_object(u64::from_str_radix(start, 16)?)?;
         let elf = Elf::open(File::open(&line[path..])?)?;
         let table = runwind_elf::convert(&elf)?;
-        let segments = Vec::from_iter(elf.segments().iter().filter(|it| it.executable).map(|it| {
-            let section_offset = it.address.wrapping_sub(table.address) as i64;
-            Segment { file_offset: it.file_offset, size: it.file_size, section_offset }
-        }));
+        let mut segments = Vec::new();
+        for code in elf.segments().iter().filter(|segment| segment.executable) {
+            let (file_offset, size) = (code.file_offset, code.file_size);
+            let section_offset = code.address.wrapping_sub(table.address) as i64;
+            segments.push(Segment { file_offset, size, section_offset });
+        }
         session.upload_table(object, &segments, &table.bytes)?;
         println!("object {object} is {}", &line[path..]);
     }

@@ -52,11 +52,10 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn refusal(action: &'static str, errno: Errno, limit: Option<Limit>) -> Self {
-        limit.map_or(Self::Refused { action, errno }, |limit| Self::PastLimit {
-            action,
-            errno,
-            limit,
-        })
+        match limit {
+            Some(limit) => Self::PastLimit { action, errno, limit },
+            None => Self::Refused { action, errno },
+        }
     }
 
     /// The module's answer, if it gave one.

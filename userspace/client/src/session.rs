@@ -171,7 +171,7 @@ impl Session {
         }
     }
 
-    /// Has every session unwind the caller's code at `text` by `section`, which is read in place.
+    /// Registers `section` for the caller's code at `text`. Every session reads it in place.
     /// The section must not move or change until it is unregistered, or traces will be wrong.
     pub fn register_range(&self, text: Range<u64>, section: &[u8]) -> Result<()> {
         let range = argument!(rust_unwind_range {
@@ -260,15 +260,15 @@ impl Session {
         }
     }
 
-    /// Has the module let go of a retired object's file.
+    /// Drops the module's reference to a retired object's file.
     pub fn forget_object(&self, object: u32) -> Result<()> {
         let request = argument!(rust_unwind_forget { object });
         // SAFETY: It names no buffer.
         unsafe { self.call("forget an object", uapi::RUST_UNWIND_FORGET_OBJECT, request) }.map(drop)
     }
 
-    /// Has this session read the object's `.sframe`, which is at `file_offset`, from each target's
-    /// memory. `section` is a copy of it, to be checked.
+    /// Registers the object's `.sframe`, at `file_offset`, for this session to read from each
+/// target's memory. `section` is a copy of it, to be checked.
     pub fn register_section(
         &self,
         object: u32,
@@ -372,7 +372,7 @@ impl Session {
             .map(|sweep| sweep.remaining)
     }
 
-    /// Has the hits of `target` count. Call it before [`attach`](Self::attach), unless the target
+    /// Counts the hits of `target`. Call it before [`attach`](Self::attach), unless the target
     /// begins at an exec. This allocates nothing, so it may be called between fork and exec.
     pub fn watch(&self, target: Target) -> Result<()> {
         let (tid, flags) = target.fields();

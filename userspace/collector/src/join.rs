@@ -9,21 +9,20 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use runwind_client::{uapi, Hit, Sample, Values, Weighted};
-use runwind_profile::{End, RawSample};
+use runwind_profile::{RawSample, StackEnd};
 
 use crate::finish::UserStack;
 
 /// Each stand-in may bring a whole stack copy, and all must fit the ring.
 const STAND_INS_IN_FLIGHT: usize = 16;
-/// One that takes longer is stuck, and no longer holds up others.
+/// A stand-in that takes longer is stuck, and no longer holds up others.
 const STAND_IN_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// The id of a probe, and the values of its hit.
-pub(crate) type Probed<'a> = Option<(u32, Values<'a>)>;
+/// Takes a cookie, its sample, and for a hit the id of the probe and its values.
+pub(crate) trait Deliver: FnMut(u64, RawSample, Option<(u32, Values)>) {}
+impl<F: FnMut(u64, RawSample, Option<(u32, Values)>)> Deliver for F {}
 
-pub(crate) trait Deliver: FnMut(u64, RawSample, Probed) {}
-impl<F: FnMut(u64, RawSample, Probed)> Deliver for F {}
-
+/// A sample that has been copied out of its batch.
 struct Held {
     fields: uapi::rust_unwind_sample,
     kernel: Vec<u64>,
@@ -34,38 +33,28 @@ struct Held {
 
 impl Held {
     fn new(sample: &Sample, hit: Option<(u32, Vec<u8>)>) -> Self {
-        Self {
-            fields: sample.fields,
-            kernel: sample.kernel().collect(),
-            hit,
-            weight: 1,
-            off_cpu: false,
-        }
+        let (fields, kernel) = (sample.fields, sample.kernel().collect());
+        Self { fields, kernel, hit, weight: 1, off_cpu: false }
     }
 
     fn deliver(&self, user: &UserStack, deliver: &mut impl Deliver) {
         let uapi::rust_unwind_sample { cookie, time, pid, tid, cpu, ref comm, .. } = self.fields;
-        let UserStack { frames, end, handed_off } = user;
-        let (kernel, end, handed_off) = (&self.kernel, *end, *handed_off);
         let sample = RawSample {
             time,
             pid,
             tid,
             cpu,
             process: comm,
-            kernel,
-            user: frames,
-            end,
-            handed_off,
+            kernel: &self.kernel,
+            user: &user.frames,
+            end: user.end,
+            handed_off: user.handed_off,
             weight: self.weight,
             off_cpu: self.off_cpu,
             is_hit: self.hit.is_some(),
         };
-        deliver(
-            cookie,
-            sample,
-            self.hit.as_ref().map(|(probe, values)| (*probe, Values::new(values))),
-        );
+        let hit = self.hit.as_ref().map(|(probe, values)| (*probe, Values::new(values)));
+        deliver(cookie, sample, hit);
     }
 }
 
@@ -117,7 +106,7 @@ impl Join {
     fn add(&mut self, held: Held, not_reached: bool, deliver: &mut impl Deliver) {
         let cookie = held.fields.cookie;
         if cookie == 0 {
-            let end = if not_reached { End::NotReached } else { End::NoUserStack };
+            let end = if not_reached { StackEnd::NotReached } else { StackEnd::NoUserStack };
             held.deliver(&UserStack::empty(end), deliver);
         } else if let Some((user, missing)) = self.traces.get_mut(&cookie) {
             held.deliver(user, deliver);
@@ -169,12 +158,12 @@ impl Join {
     /// unless it was lost.
     fn borrow(&mut self, cookie: u64, user: UserStack, deliver: &mut impl Deliver) {
         let Some(waiting) = self.waiting.get_mut(&cookie) else { return };
-        if matches!(user.end, End::NotReached | End::NoRoom) {
+        if matches!(user.end, StackEnd::NotReached | StackEnd::NoRoom) {
             (waiting.since, waiting.has_stand_in) = (Instant::now(), false);
             return;
         }
         if waiting.samples[0].fields.time <= self.lost_traces.1 {
-            waiting.deliver(&UserStack::empty(End::NoRoom), deliver);
+            waiting.deliver(&UserStack::empty(StackEnd::NoRoom), deliver);
             self.waiting.remove(&cookie);
             return;
         }
@@ -194,12 +183,12 @@ impl Join {
         }
     }
 
-    /// Has `request` ask for the stacks of some threads whose samples have waited for `patience`.
-    /// It takes a thread, and gives the cookie of the answer. Returns how many threads are left to
+    /// Asks for the stacks of some threads whose samples have waited for `delay`. `request`
+    /// takes a thread, and gives the cookie of the answer. Returns how many threads are left to
     /// ask, or have yet to answer.
     pub(crate) fn ask_for_stand_ins(
         &mut self,
-        patience: Duration,
+        delay: Duration,
         mut request: impl FnMut(u32) -> Option<u64>,
     ) -> usize {
         let now = Instant::now();
@@ -210,7 +199,7 @@ impl Join {
         for (&cookie, waiting) in &mut self.waiting {
             let tid = waiting.samples[0].fields.tid;
             // A thread outside our PID namespace has no number to ask by.
-            if waiting.has_stand_in || now - waiting.since < patience || tid == 0 {
+            if waiting.has_stand_in || now - waiting.since < delay || tid == 0 {
                 continue;
             }
             if left < STAND_INS_IN_FLIGHT {
@@ -228,7 +217,7 @@ impl Join {
     }
 
     /// Delivers the samples that still have no trace.
-    pub(crate) fn give_up(&mut self, end: End, deliver: &mut impl Deliver) {
+    pub(crate) fn give_up(&mut self, end: StackEnd, deliver: &mut impl Deliver) {
         let user = UserStack::empty(end);
         for (_, waiting) in self.waiting.drain() {
             waiting.deliver(&user, deliver);

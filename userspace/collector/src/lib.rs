@@ -7,12 +7,14 @@
 //! and joins each sample to its trace.
 
 mod archives;
+mod file_mapping;
 mod finish;
 mod join;
 mod loader;
 mod naming;
 mod objects;
 mod opening;
+mod perf_maps;
 mod reader;
 mod release;
 
@@ -22,15 +24,16 @@ use std::time::{Duration, Instant};
 
 use runwind_client::{Config, Record, Records, Result, Session, Values};
 use runwind_elf::TableCache;
-use runwind_profile::{End, RawSample};
+use runwind_profile::{RawSample, StackEnd};
 use runwind_symbols::clock;
 
+pub use file_mapping::FileMapping;
 use finish::Finish;
-use join::{Join, Probed};
+use join::Join;
 use loader::Loader;
 pub use naming::Namer;
 pub use objects::{Object, Objects};
-use reader::Reader;
+use reader::RingReader;
 use release::Release;
 pub use runwind_symbols::Warnings;
 
@@ -40,7 +43,7 @@ const SETTLE_STEP: Duration = Duration::from_millis(10);
 /// The module samples only a few waiting threads at each call.
 const SWEEP_STEP: Duration = Duration::from_millis(1);
 /// A thread that has stayed in the kernel for this long is asked for its stack.
-const TRACE_PATIENCE: Duration = Duration::from_millis(200);
+const STAND_IN_DELAY: Duration = Duration::from_millis(200);
 
 /// A sample with its whole stack.
 pub struct Stack<'a> {
@@ -58,7 +61,7 @@ pub struct Stack<'a> {
 pub struct Collector {
     session: Arc<Session>,
     objects: Arc<Objects>,
-    reader: Reader,
+    reader: RingReader,
     loader: Option<Loader>,
     finish: Finish,
     join: Join,
@@ -83,10 +86,10 @@ impl Collector {
         session.read(&mut Vec::new(), Duration::ZERO)?;
         let objects = Arc::new(Objects::new(session.clone())?);
         if tables.is_some() {
-            objects.perf_maps.watch_new_maps(naming::timed_poll(&session)?);
+            objects.perf_maps.watch_new_maps(perf_maps::timed_poll(&session)?);
         }
         let loader = tables.map(|cache| Loader::spawn(session.clone(), objects.clone(), cache));
-        let reader = Reader::spawn(&objects, loader.clone(), config.ring_size);
+        let reader = RingReader::spawn(&objects, loader.clone(), config.ring_size);
         let (finish, join) = (Finish::new(config.depth), Join::default());
         let release = Release::new();
         Ok(Self { session, objects, reader, loader, finish, join, sweeps: None, release })
@@ -97,12 +100,12 @@ impl Collector {
         &self.session
     }
 
-    /// Has samples weigh their events or nanoseconds. Otherwise each weighs 1.
+    /// Makes samples weigh their events or nanoseconds. Otherwise each weighs 1.
     pub fn keep_weights(&mut self) {
         self.join.keeps_weights = true;
     }
 
-    /// For a session that [times waits](Session::start_waits): has those that go on sampled this
+    /// For a session that [times waits](Session::start_waits): samples those that go on this
     /// often, and at the [`stop`](Self::stop).
     pub fn sweep_every(&mut self, interval: Duration) {
         self.sweeps =
@@ -130,14 +133,15 @@ impl Collector {
     /// Waits up to `timeout` for a batch, and delivers the samples that it completes. Returns
     /// whether there was one.
     pub fn poll(&mut self, mut timeout: Duration, deliver: &mut impl FnMut(Stack)) -> Result<bool> {
-        if let Some(sweeps) = self.sweeps.as_mut().filter(|it| it.next <= Instant::now()) {
+        if let Some(sweeps) = self.sweeps.as_mut().filter(|sweeps| sweeps.next <= Instant::now()) {
             sweeps.is_under_way = self.session.sweep_waits(false)? > 0;
-            match sweeps.is_under_way {
-                true => timeout = timeout.min(SWEEP_STEP),
-                false => sweeps.next = Instant::now() + sweeps.interval,
+            if sweeps.is_under_way {
+                timeout = timeout.min(SWEEP_STEP);
+            } else {
+                sweeps.next = Instant::now() + sweeps.interval;
             }
         }
-        self.ask_for_stand_ins(TRACE_PATIENCE);
+        self.ask_for_stand_ins(STAND_IN_DELAY);
         let Some(batch) = self.reader.next(timeout)? else {
             return Ok(false);
         };
@@ -146,8 +150,8 @@ impl Collector {
     }
 
     /// Returns how many threads are left to ask, or have yet to answer.
-    fn ask_for_stand_ins(&mut self, patience: Duration) -> usize {
-        self.join.ask_for_stand_ins(patience, |tid| self.session.unwind_thread(tid).ok())
+    fn ask_for_stand_ins(&mut self, delay: Duration) -> usize {
+        self.join.ask_for_stand_ins(delay, |tid| self.session.unwind_thread(tid).ok())
     }
 
     /// Like [`poll`](Self::poll), for everything that is in the ring by now.
@@ -164,7 +168,7 @@ impl Collector {
             self.join.note_lost_traces(self.session.counters()?.traces_lost, clock::now());
         }
         let objects = &*self.objects;
-        let mut deliver = |cookie, sample: RawSample, hit: Probed| {
+        let mut deliver = |cookie, sample: RawSample, hit: Option<(u32, Values)>| {
             deliver(Stack { cookie, sample, hit, objects })
         };
         for record in Records::new(batch) {
@@ -208,10 +212,13 @@ impl Collector {
     /// Stops sampling and probing, and delivers every sample that is left.
     pub fn stop(&mut self, deliver: &mut impl FnMut(Stack)) -> Result<()> {
         // The last sweep would miss a wait that an earlier one is just cutting.
-        let is_sweeping = |it: &mut Self| Ok(it.sweeps.iter().filter(|it| it.is_under_way).count());
-        self.settle(SWEEP_STEP, deliver, is_sweeping)?;
+        self.settle(SWEEP_STEP, deliver, |collector| {
+            Ok(usize::from(collector.sweeps.as_ref().is_some_and(|sweeps| sweeps.is_under_way)))
+        })?;
         if self.sweeps.take().is_some() {
-            self.settle(SWEEP_STEP, deliver, |it| Ok(it.session.sweep_waits(true)? as usize))?;
+            let last_sweep =
+                |collector: &mut Self| Ok(collector.session.sweep_waits(true)? as usize);
+            self.settle(SWEEP_STEP, deliver, last_sweep)?;
         }
         self.session.stop()?;
         self.catch_up(deliver)?;
@@ -220,7 +227,7 @@ impl Collector {
         })?;
         self.catch_up(deliver)?;
         let objects = &*self.objects;
-        self.join.give_up(End::NotReached, &mut |cookie, sample, hit| {
+        self.join.give_up(StackEnd::NotReached, &mut |cookie, sample, hit| {
             deliver(Stack { cookie, sample, hit, objects });
         });
         Ok(())

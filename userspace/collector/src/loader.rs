@@ -13,14 +13,16 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use nix::libc;
-use nix::sys::mman::{mmap, munmap, MapFlags, ProtFlags};
 use runwind_client::{Errno, Segment, Session};
-use runwind_elf::{Elf, Machine, Table, TableCache};
+use runwind_elf::{Elf, Table, TableCache};
+use runwind_handoff::Architecture;
+use runwind_profile::{detach, ObjectId};
 
 use crate::objects::{lock, Objects};
+use crate::FileMapping;
 
 /// A program's file system may hang, and its table can just as well come later.
-const PRELOAD_PATIENCE: Duration = Duration::from_secs(1);
+const PRELOAD_TIMEOUT: Duration = Duration::from_secs(1);
 /// The most segments that the module takes for a section.
 const SEGMENT_LIMIT: usize = 256;
 
@@ -30,48 +32,44 @@ struct Shared {
     session: Arc<Session>,
     objects: Arc<Objects>,
     cache: TableCache,
-    asked: Mutex<HashSet<u32>>,
-    /// Those that have the table of a member.
-    archives: Mutex<HashSet<u32>>,
+    asked: Mutex<HashSet<ObjectId>>,
+    /// The archives that have the table of a member.
+    archives: Mutex<HashSet<ObjectId>>,
 }
 
 /// The thread ends when the last clone is dropped.
 #[derive(Clone)]
 pub(crate) struct Loader {
     shared: Arc<Shared>,
-    queue: Sender<u32>,
+    queue: Sender<ObjectId>,
 }
 
 impl Loader {
     pub(crate) fn spawn(session: Arc<Session>, objects: Arc<Objects>, cache: TableCache) -> Self {
-        let shared = Arc::new(Shared {
-            session,
-            objects,
-            cache,
-            asked: Mutex::default(),
-            archives: Mutex::default(),
-        });
+        let (asked, archives) = Default::default();
+        let shared = Arc::new(Shared { session, objects, cache, asked, archives });
         let (queue, requests) = channel();
         // A backlog of conversions must not keep the session open after its collector has gone.
         let worker = Arc::downgrade(&shared);
         std::thread::spawn(move || {
-            requests
-                .iter()
-                .try_for_each(|id| worker.upgrade().map(|shared| shared.load(id, &mut |_, _| {})))
+            for id in requests {
+                let Some(shared) = worker.upgrade() else { break };
+                shared.load(id, &mut |_, _| {});
+            }
         });
         Self { shared, queue }
     }
 
-    /// Has the object loaded soon, unless that was asked before.
-    pub(crate) fn request(&self, id: u32) {
+    /// Queues the object to be loaded, unless that was asked before.
+    pub(crate) fn request(&self, id: ObjectId) {
         if self.shared.is_new(id) {
             // Without the thread, stacks are still finished through hand-offs.
             let _ = self.queue.send(id);
         }
     }
 
-    /// Requests for these that are still queued come to nothing.
-    pub(crate) fn forget(&self, ids: &[u32]) {
+    /// Requests for these objects that are still queued come to nothing.
+    pub(crate) fn forget(&self, ids: &[ObjectId]) {
         let (mut asked, mut archives) = (lock(&self.shared.asked), lock(&self.shared.archives));
         for id in ids {
             asked.remove(id);
@@ -84,12 +82,13 @@ impl Loader {
         // SAFETY: It has no preconditions.
         let dynamic_linker = unsafe { libc::getauxval(libc::AT_BASE) };
         let c_library = libc::getpid as *const () as u64;
-        let ours =
-            [dynamic_linker, c_library].map(|at| session.find_object(at).ok().map(|it| it.0));
+        let ours = [dynamic_linker, c_library].map(|address| object_at(session, address));
         let theirs = program.and_then(|path| {
-            let ((sender, found), session, path) = (channel(), session.clone(), path.to_owned());
-            std::thread::spawn(move || sender.send(object_of(&session, &path)));
-            found.recv_timeout(PRELOAD_PATIENCE).ok()?
+            let (session, path) = (session.clone(), path.to_owned());
+            let search = detach(move |found| {
+                let _ = found.send(object_of(&session, &path));
+            });
+            search.ok()?.recv_timeout(PRELOAD_TIMEOUT).ok()?
         });
         for id in ours.into_iter().chain([theirs]).flatten().filter(|&id| self.shared.is_new(id)) {
             self.shared.load(id, progress);
@@ -102,32 +101,33 @@ fn is_retired(problem: &(dyn Error + 'static)) -> bool {
     problem.downcast_ref().and_then(runwind_client::Error::errno) == Some(Errno::ENOENT)
 }
 
-/// The module knows a file by its mapping. A script is not worth knowing.
-fn object_of(session: &Session, path: &Path) -> Option<u32> {
-    let file = path.metadata().ok()?.is_file().then(|| File::open(path))?.ok()?;
-    Elf::open(file.try_clone().ok()?).ok()?;
-    let size = NonZeroUsize::MIN;
-    // SAFETY: The mapping is new, is never touched, and is ours to remove.
-    unsafe {
-        let address =
-            mmap(None, size, ProtFlags::PROT_READ, MapFlags::MAP_PRIVATE, file, 0).ok()?;
-        let found = session.find_object(address.as_ptr() as u64);
-        munmap(address, size.get()).ok()?;
-        Some(found.ok()?.0)
+/// A script is not worth a number.
+fn object_of(session: &Session, path: &Path) -> Option<ObjectId> {
+    if !path.is_file() {
+        return None;
     }
+    let file = File::open(path).ok()?;
+    Elf::open(file.try_clone().ok()?).ok()?;
+    let mapping = FileMapping::new(file, NonZeroUsize::MIN).ok()?;
+    object_at(session, mapping.address())
+}
+
+fn object_at(session: &Session, address: u64) -> Option<ObjectId> {
+    ObjectId::new(session.find_object(address).ok()?.0)
 }
 
 impl Shared {
-    fn is_new(&self, id: u32) -> bool {
-        id != 0 && lock(&self.asked).insert(id)
+    fn is_new(&self, id: ObjectId) -> bool {
+        lock(&self.asked).insert(id)
     }
 
-    fn load(&self, id: u32, progress: runwind_elf::Progress) {
+    fn load(&self, id: ObjectId, progress: runwind_elf::Progress) {
         if !lock(&self.asked).contains(&id) {
             return;
         }
         let object = self.objects.get(id);
-        let Some(elf) = object.elf.as_deref().filter(|it| Some(it.machine()) == Machine::NATIVE)
+        let Some(elf) =
+            object.elf.as_deref().filter(|elf| elf.architecture() == Architecture::NATIVE)
         else {
             return;
         };
@@ -144,16 +144,23 @@ impl Shared {
         report(self.register_section(id, start, elf, table.as_ref().ok()));
         report(table.map_err(Into::into).and_then(|table| {
             let segments = code_segments(elf, start, table.address, &[]);
-            Ok(self.session.upload_table(id, &segments, &table.bytes)?)
+            Ok(self.session.upload_table(id.number(), &segments, &table.bytes)?)
         }));
     }
 
-    fn register_section(&self, id: u32, start: u64, elf: &Elf, table: Option<&Table>) -> Outcome {
-        let Some(section) = elf.sframe()?.filter(|it| it.address != 0 && !it.bytes.is_empty())
-        else {
-            return Ok(());
+    fn register_section(
+        &self,
+        id: ObjectId,
+        start: u64,
+        elf: &Elf,
+        table: Option<&Table>,
+    ) -> Outcome {
+        let section = match elf.sframe()? {
+            Some(section) if section.address != 0 && !section.bytes.is_empty() => section,
+            _ => return Ok(()),
         };
-        let Some(home) = elf.segments().iter().find(|it| it.addresses().contains(&section.address))
+        let mut loaded = elf.segments().iter();
+        let Some(home) = loaded.find(|segment| segment.addresses().contains(&section.address))
         else {
             return Ok(());
         };
@@ -164,7 +171,7 @@ impl Shared {
         // The table serves the rest.
         segments.truncate(SEGMENT_LIMIT);
         let file_offset = start.saturating_add(section.address - home.address + home.file_offset);
-        Ok(self.session.register_section(id, &segments, &section.bytes, file_offset)?)
+        Ok(self.session.register_section(id.number(), &segments, &section.bytes, file_offset)?)
     }
 }
 

@@ -2,14 +2,14 @@
 
 //! The files that frames refer to, each opened when it is first needed.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::fmt::Display;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use runwind_client::{uapi, Result, Session};
 use runwind_elf::{Archive, Elf, Error};
-use runwind_profile::text;
+use runwind_profile::{text, ObjectId};
 use runwind_symbols::{PerfMaps, Warnings};
 
 use crate::opening::{Code, CopyCharge, Failure, Opener};
@@ -24,8 +24,8 @@ pub struct Object {
     pub path: Vec<u8>,
     /// Its content, if that can be read and is ELF.
     pub elf: Option<Arc<Elf>>,
-    /// For a member of an archive: the module's number for that, and where the member starts.
-    pub(crate) container: Option<(u32, u64)>,
+    /// For a member of an archive: the archive, and where the member starts.
+    pub(crate) container: Option<(ObjectId, u64)>,
     members: Option<Mutex<Members>>,
     _copy: Option<CopyCharge>,
 }
@@ -39,7 +39,7 @@ impl Object {
 struct Members {
     archive: Archive,
     /// By where each starts.
-    numbers: HashMap<u64, u32>,
+    numbers: HashMap<u64, ObjectId>,
     has_warned: bool,
 }
 
@@ -47,9 +47,9 @@ struct Members {
 pub struct Objects {
     opener: Opener,
     /// The lock is not held while a file is opened, as its file system may hang.
-    opened: Mutex<HashMap<u32, Arc<OnceLock<Arc<Object>>>>>,
+    opened: Mutex<HashMap<ObjectId, Arc<OnceLock<Arc<Object>>>>>,
     /// Numbers that were asked for after the module had forgotten them.
-    strays: Mutex<Vec<u32>>,
+    strays: Mutex<Vec<ObjectId>>,
     warnings: Mutex<Warnings>,
     members_numbered: AtomicU32,
     /// What stands in for a file where code is generated.
@@ -77,17 +77,17 @@ impl Objects {
         self.opener.borrows
     }
 
-    /// The object with this number, which is not 0.
-    pub fn get(&self, id: u32) -> Arc<Object> {
+    /// The object with this number. The first call opens it.
+    pub fn get(&self, id: ObjectId) -> Arc<Object> {
         self.cell(id).get_or_init(|| Arc::new(self.open(id))).clone()
     }
 
-    fn cell(&self, id: u32) -> Arc<OnceLock<Arc<Object>>> {
+    fn cell(&self, id: ObjectId) -> Arc<OnceLock<Arc<Object>>> {
         lock(&self.opened).entry(id).or_default().clone()
     }
 
-    /// The object that has code at `offset` of the archive `id`, and the offset in that.
-    pub(crate) fn member_at(&self, id: u32, offset: u64) -> Option<(u32, u64)> {
+    /// The object that has code at `offset` of the archive `id`, and where that starts.
+    pub(crate) fn member_at(&self, id: ObjectId, offset: u64) -> Option<(ObjectId, u64)> {
         let container = self.get(id);
         let mut members = lock(container.members.as_ref()?);
         let Some(member) = members.archive.member_at(offset) else {
@@ -96,21 +96,26 @@ impl Objects {
             }
             return None;
         };
-        let number = *members.numbers.entry(member.start).or_insert_with(|| {
-            let number = FIRST_MEMBER | self.members_numbered.fetch_add(1, Relaxed);
-            let name = member.name.clone().unwrap_or_else(|| format!("{:#x}", member.start).into());
-            let path = [&container.path[..], b"!/", &name].concat();
-            let (elf, container) = (Some(member.elf.clone()), Some((id, member.start)));
-            self.cell(number)
-                .get_or_init(|| Arc::new(Object { path, elf, container, ..Object::default() }));
-            number
-        });
-        Some((number, offset - member.start))
+        let number = match members.numbers.entry(member.start) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => {
+                let number =
+                    ObjectId::new(FIRST_MEMBER | self.members_numbered.fetch_add(1, Relaxed))?;
+                let name =
+                    member.name.clone().unwrap_or_else(|| format!("{:#x}", member.start).into());
+                let path = [&container.path[..], b"!/", &name].concat();
+                let (elf, container) = (Some(member.elf.clone()), Some((id, member.start)));
+                self.cell(number)
+                    .get_or_init(|| Arc::new(Object { path, elf, container, ..Object::default() }));
+                *new.insert(number)
+            }
+        };
+        Some((number, member.start))
     }
 
-    fn open(&self, id: u32) -> Object {
-        let (path, code) = self.opener.open(id);
-        let label = path.clone().unwrap_or_else(|| format!("object {id}").into());
+    fn open(&self, id: ObjectId) -> Object {
+        let (path, code) = self.opener.open(id.number());
+        let label = path.clone().unwrap_or_else(|| format!("object {}", id.number()).into());
         let mut object = Object { path: path.unwrap_or_default(), ..Object::default() };
         match code {
             Ok(Code::Elf(elf)) => object.elf = Some(elf),
@@ -126,12 +131,12 @@ impl Objects {
     }
 
     /// The loader may ask for an object just as it is forgotten. That one must be forgotten again.
-    pub(crate) fn take_strays(&self) -> Vec<u32> {
+    pub(crate) fn take_strays(&self) -> Vec<ObjectId> {
         std::mem::take(&mut lock(&self.strays))
     }
 
     /// `ids`, and the members of the archives among them.
-    pub(crate) fn with_members(&self, ids: &[u32]) -> Vec<u32> {
+    pub(crate) fn with_members(&self, ids: &[ObjectId]) -> Vec<ObjectId> {
         let mut all = ids.to_vec();
         for id in ids {
             let object = lock(&self.opened).get(id).and_then(|cell| cell.get().cloned());
@@ -144,7 +149,7 @@ impl Objects {
 
     /// Closes the files of retired objects, here and in the module. That waits for their file
     /// systems, so another thread does it if one can be had.
-    pub(crate) fn forget(&self, ids: &[u32]) {
+    pub(crate) fn forget(&self, ids: &[ObjectId]) {
         let mut opened = lock(&self.opened);
         let closing = ids.iter().map(|&id| Closing {
             id,
@@ -168,9 +173,9 @@ impl Objects {
     }
 }
 
-/// Dropping it ends an object, and has the module forget that.
+/// Dropping it closes an object, here and in the module.
 struct Closing {
-    id: u32,
+    id: ObjectId,
     session: Arc<Session>,
     _object: Option<Arc<OnceLock<Arc<Object>>>>,
 }
@@ -178,7 +183,7 @@ struct Closing {
 impl Drop for Closing {
     fn drop(&mut self) {
         // The module refuses only what it does not have: a member or a stray.
-        let _ = self.session.forget_object(self.id);
+        let _ = self.session.forget_object(self.id.number());
     }
 }
 

@@ -6,16 +6,17 @@ use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::OsStringExt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::mpsc::{channel, Sender};
+use std::sync::mpsc::Sender;
 use std::sync::Arc;
 use std::time::Duration;
 
 use nix::sys::statfs::{fstatfs, FUSE_SUPER_MAGIC};
 use runwind_client::{uapi, Content, Errno, Session};
 use runwind_elf::{Archive, Elf, Error};
+use runwind_profile::detach;
 
 /// A file is given up once its file system has been silent for this long.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 /// A FUSE server may stop at any time, and then even a close waits for it. So its files are copied
 /// and closed at once, up to this many bytes at a time.
 const COPY_LIMIT: u64 = 256 << 20;
@@ -76,16 +77,18 @@ impl Opener {
     }
 
     pub(crate) fn open(&self, id: u32) -> Opened {
-        let ((sender, progress), opener, mut name) = (channel(), self.clone(), None);
-        let work = move || drop(sender.send(Progress::Done(opener.take(id, &sender))));
-        if let Err(error) = std::thread::Builder::new().spawn(work) {
-            return (
-                None,
-                Err(Failure::Other(format!("cannot start a thread to open it: {error}"))),
-            );
-        }
+        let (opener, mut name) = (self.clone(), None);
+        let started =
+            detach(move |sender| drop(sender.send(Progress::Done(opener.take(id, sender)))));
+        let progress = match started {
+            Ok(progress) => progress,
+            Err(error) => {
+                let problem = format!("cannot start a thread to open it: {error}");
+                return (None, Err(Failure::Other(problem)));
+            }
+        };
         loop {
-            match progress.recv_timeout(PATIENCE) {
+            match progress.recv_timeout(TIMEOUT) {
                 Ok(Progress::Named(path)) => name = Some(path),
                 Ok(Progress::Copying) => {}
                 Ok(Progress::Done(elf)) => return (name, elf),
@@ -127,7 +130,9 @@ impl Opener {
     /// The room for `file`, if it is on FUSE and fits.
     fn room_to_copy(&self, file: &File) -> Option<CopyCharge> {
         // A server need not implement statfs.
-        fstatfs(file).map_or(true, |it| it.filesystem_type() == FUSE_SUPER_MAGIC).then_some(())?;
+        if fstatfs(file).is_ok_and(|status| status.filesystem_type() != FUSE_SUPER_MAGIC) {
+            return None;
+        }
         let size = file.metadata().ok()?.len();
         let admit = |copied: u64| copied.checked_add(size).filter(|&total| total <= COPY_LIMIT);
         self.copied.fetch_update(Relaxed, Relaxed, admit).ok()?;

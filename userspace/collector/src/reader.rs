@@ -9,11 +9,12 @@ use std::sync::mpsc::{channel, Receiver, Sender};
 use std::sync::Arc;
 use std::time::Duration;
 
-use runwind_client::{Record, Records, Result, Session};
+use runwind_client::{uapi, Record, Records, Result, Session};
+use runwind_profile::ObjectId;
 use runwind_symbols::PerfMaps;
 
 use crate::loader::Loader;
-use crate::naming::follow_generated_code;
+use crate::perf_maps::follow_generated_code;
 use crate::Objects;
 
 /// Hand-offs pile up while a large table is converted. Past this many bytes the ring is left to
@@ -44,13 +45,13 @@ impl Shared {
     }
 }
 
-pub(crate) struct Reader {
+pub(crate) struct RingReader {
     messages: Receiver<Result<Message>>,
     shared: Arc<Shared>,
     passed: Cell<Mark>,
 }
 
-impl Reader {
+impl RingReader {
     pub(crate) fn spawn(objects: &Objects, loader: Option<Loader>, ring_size: u32) -> Self {
         let (session, perf_maps) = (objects.session().clone(), objects.perf_maps.clone());
         let (sender, messages) = channel();
@@ -102,7 +103,7 @@ impl Reader {
     }
 }
 
-impl Drop for Reader {
+impl Drop for RingReader {
     fn drop(&mut self) {
         self.shared.abandoned.store(true, SeqCst);
     }
@@ -152,13 +153,11 @@ fn read(
     Ok(())
 }
 
-/// These are asked for here, ahead of the backlog, because each delay costs more hand-offs.
-fn objects_that_stopped_walks(batch: &[u8]) -> impl Iterator<Item = u32> + '_ {
+/// Their tables are asked for here, ahead of the backlog, because each delay costs more hand-offs.
+fn objects_that_stopped_walks(batch: &[u8]) -> impl Iterator<Item = ObjectId> + '_ {
     Records::new(batch).filter_map(|record| match record {
-        Ok(Record::Trace(trace))
-            if trace.fields.end != runwind_client::uapi::RUST_UNWIND_END_OUTERMOST =>
-        {
-            Some(trace.frames().next_back()?.object)
+        Ok(Record::Trace(trace)) if trace.fields.end != uapi::RUST_UNWIND_END_OUTERMOST => {
+            ObjectId::new(trace.frames().next_back()?.object)
         }
         _ => None,
     })

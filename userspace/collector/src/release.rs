@@ -5,11 +5,12 @@
 use std::time::{Duration, Instant};
 
 use runwind_client::Result;
+use runwind_profile::ObjectId;
 
 use crate::reader::Mark;
 use crate::Collector;
 
-/// How often the module is asked for them.
+/// How often the module is asked to retire objects.
 const INTERVAL: Duration = Duration::from_secs(1);
 /// A program that is run again within this time, as a compiler is, keeps its table and symbols.
 const IDLE_TIME: Duration = Duration::from_secs(2);
@@ -17,9 +18,9 @@ const IDLE_TIME: Duration = Duration::from_secs(2);
 pub(crate) struct Release {
     asked: Instant,
     /// A walk that began before these were retired has until the next round to write its trace.
-    retired: Vec<u32>,
+    retired: Vec<ObjectId>,
     /// Every record that refers to these comes before the mark.
-    draining: Option<(Mark, Vec<u32>)>,
+    draining: Option<(Mark, Vec<ObjectId>)>,
 }
 
 impl Release {
@@ -31,7 +32,7 @@ impl Release {
 impl Collector {
     /// Call this between polls in a long run, or every object is kept until the end. `forget` gets
     /// the numbers that no stack will refer to again, and drops whatever it has of them.
-    pub fn release_unmapped(&mut self, forget: impl FnOnce(&[u32])) -> Result<()> {
+    pub fn release_unmapped(&mut self, forget: impl FnOnce(&[ObjectId])) -> Result<()> {
         let Self { release, reader, objects, .. } = self;
         if !objects.can_be_retired() {
             return Ok(());
@@ -41,7 +42,8 @@ impl Collector {
                 let retired = std::mem::take(&mut release.retired);
                 release.draining = Some((reader.request_mark(), retired));
             }
-            release.retired.extend(self.session.retire_objects(IDLE_TIME)?);
+            let numbers = self.session.retire_objects(IDLE_TIME)?;
+            release.retired.extend(numbers.into_iter().filter_map(ObjectId::new));
             release.retired.extend(objects.take_strays());
             release.asked = Instant::now();
         }

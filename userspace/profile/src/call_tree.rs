@@ -4,8 +4,9 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::tables::{intern, Interner};
 use crate::text::{incomplete_marker, place_name, printable, source_line};
-use crate::{Description, Detail, End, EventId, Frame, NameId, Sample, StackId, Tables};
+use crate::{Description, Detail, EventId, Frame, NameId, Sample, StackEnd, StackId, Tables};
 
 /// The last frame of a sample that was off the CPU, among others that were on it.
 pub(crate) const OFF_CPU_MARKER: &str = "[off CPU]";
@@ -13,7 +14,7 @@ pub(crate) const OFF_CPU_MARKER: &str = "[off CPU]";
 /// The weight of each distinct stack.
 #[derive(Default)]
 pub(crate) struct StackCounts {
-    weights: FxHashMap<(NameId, EventId, End, StackId, StackId, bool), u64>,
+    weights: FxHashMap<(NameId, EventId, StackEnd, StackId, StackId, bool), u64>,
     total: u64,
     any_on_cpu: bool,
 }
@@ -69,20 +70,19 @@ pub(crate) struct Sum {
 /// Under the root are the processes, then any markers of the event and of an incomplete stack, then
 /// the frames.
 pub(crate) struct CallTree {
-    pub(crate) labels: Vec<Label>,
+    pub(crate) labels: Interner<Label>,
     /// A parent comes before its children.
     pub(crate) nodes: Vec<Node>,
-    label_ids: FxHashMap<Label, usize>,
     node_ids: FxHashMap<(usize, usize), usize>,
 }
 
 impl CallTree {
     pub(crate) const ROOT: usize = 0;
 
-    /// Only a root. `labels[0]` is its label.
-    pub(crate) fn with_labels(labels: Vec<Label>) -> Self {
+    /// A tree that has only a root, whose label is `labels[0]`.
+    pub(crate) fn with_labels(labels: Interner<Label>) -> Self {
         let nodes = vec![Node::default()];
-        Self { labels, nodes, label_ids: FxHashMap::default(), node_ids: FxHashMap::default() }
+        Self { labels, nodes, node_ids: FxHashMap::default() }
     }
 
     pub(crate) fn new(
@@ -93,7 +93,7 @@ impl CallTree {
         adapt_root: impl Fn(String) -> String,
         adapt_label: impl Fn(&Frame, Label) -> Label,
     ) -> Self {
-        let mut tree = Self::with_labels(vec![Label::default()]);
+        let mut tree = Self::with_labels(Interner::from_iter([Label::default()]));
         let labels_of = |frame: &Frame| {
             let shown = tables.places(frame).filter(|place| detail.shows(place));
             let labels = shown.map(|place| {
@@ -136,7 +136,7 @@ impl CallTree {
                     let labels = frame_labels[frame.0 as usize].get_or_insert_with(|| {
                         labels_of(tables.frame(frame))
                             .into_iter()
-                            .map(|label| tree.label_id(label))
+                            .map(|label| intern(&mut tree.labels, label))
                             .collect()
                     });
                     node = labels.iter().rfold(node, |parent, &label| tree.child(parent, label));
@@ -204,14 +204,7 @@ impl CallTree {
     }
 
     fn named_child(&mut self, parent: usize, name: String) -> usize {
-        let label = self.label_id(Label { name, ..Label::default() });
+        let label = intern(&mut self.labels, Label { name, ..Label::default() });
         self.child(parent, label)
-    }
-
-    fn label_id(&mut self, label: Label) -> usize {
-        *self.label_ids.entry(label).or_insert_with_key(|label| {
-            self.labels.push(label.clone());
-            self.labels.len() - 1
-        })
     }
 }

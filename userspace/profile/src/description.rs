@@ -4,9 +4,10 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use runwind_symbols::text::printable;
 use rustc_hash::FxHashMap;
 
-use crate::text::printable;
+use crate::EventId;
 
 pub(crate) const SECOND: u64 = 1_000_000_000;
 /// The [`name`](Description::name) of a profile of hits.
@@ -48,10 +49,6 @@ impl Quantity {
     }
 }
 
-/// An index into [`Description::events`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct EventId(pub u32);
-
 /// How often samples were asked for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Rate {
@@ -66,14 +63,14 @@ pub enum Rate {
 
 /// One moment by two clocks, in nanoseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Moment {
+pub struct Timestamp {
     /// Since 1970, in UTC.
     pub wall: u64,
     /// `CLOCK_MONOTONIC`, as in samples.
     pub monotonic: u64,
 }
 
-impl Moment {
+impl Timestamp {
     /// Reads both clocks.
     pub fn now() -> Self {
         let wall = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
@@ -101,12 +98,12 @@ pub struct Description {
     /// How often it was sampled.
     pub rate: Rate,
     /// When sampling began.
-    pub start: Option<Moment>,
+    pub start: Option<Timestamp>,
     /// The name of each event, such as a probe's spec. Without any, `name` is the only event.
     pub events: Vec<String>,
 }
 
-/// All that is known of a recording of version 1.
+/// A recording of version 1 says no more than this.
 impl Default for Description {
     fn default() -> Self {
         let (quantity, rate, events) = Default::default();
@@ -117,7 +114,7 @@ impl Default for Description {
 impl Description {
     /// For sampling that is about to begin.
     pub fn starting_now(name: &str, quantity: Quantity, rate: Rate) -> Self {
-        let start = Some(Moment::now());
+        let start = Some(Timestamp::now());
         Self { name: name.to_owned(), quantity, rate, start, events: Vec::new() }
     }
 

@@ -1,84 +1,190 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Names, frames and samples as JSON text.
+//! Frames and samples as JSON, and the one way in which JSON is written.
 
-pub use runwind_symbols::text::json_string as string;
+use std::borrow::Cow;
+use std::io::{self, Write};
 
-use crate::{text, Description, End, Frame, Place, Sample, Site, Tables};
+use serde::{Serialize, Serializer};
+use serde_json::json;
+use serde_json::value::RawValue;
 
-/// An object with `function`, `object`, `offset`, `method` and `interrupted`; and, where they are
-/// known, `build_id`, `file`, `line` and `inlined`.
-pub fn frame(tables: &Tables, frame: &Frame) -> String {
-    let function = match frame.function {
-        Some(name) => string(tables.name(name)),
-        None => string(text::frame_name(tables, frame).as_bytes()),
-    };
-    let object = frame.object.map_or("null".to_owned(), |name| string(tables.name(name)));
-    let mut known = String::new();
-    if let Some(id) = frame.build_id {
-        known += &format!(r#","build_id":"{}""#, text::hexadecimal(tables.name(id)));
+use crate::{text, Description, NameId, Place, Tables, Value};
+
+/// Escapes more than JSON asks for, because the text often goes straight to a terminal.
+struct TerminalSafe;
+
+impl serde_json::ser::Formatter for TerminalSafe {
+    fn write_string_fragment<W: ?Sized + Write>(
+        &mut self,
+        out: &mut W,
+        fragment: &str,
+    ) -> io::Result<()> {
+        // serde_json has escaped the control characters below the space.
+        if fragment.bytes().all(|byte| byte <= b'~') {
+            return out.write_all(fragment.as_bytes());
+        }
+        for character in fragment.split_inclusive(|_| true) {
+            if text::printable(character.as_bytes()) == character {
+                out.write_all(character.as_bytes())?;
+            } else {
+                character.encode_utf16().try_for_each(|unit| write!(out, "\\u{unit:04x}"))?;
+            }
+        }
+        Ok(())
     }
-    let mut inlined = Vec::new();
-    for place in tables.places(frame) {
-        if place.is_inlined() {
-            let name = string(place.function.map_or(b"[unknown]", |name| tables.name(name)));
-            inlined.push(format!(r#"{{"function":{name}{}}}"#, source(tables, &place)));
-        } else {
-            known += &source(tables, &place);
+}
+
+/// Writes `value` as one line.
+pub fn write_line(value: &impl Serialize, out: &mut impl Write) -> io::Result<()> {
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, TerminalSafe))?;
+    out.write_all(b"\n")
+}
+
+/// `value` as text that later output takes in as it is.
+pub(crate) fn rendered(value: &impl Serialize) -> io::Result<Box<RawValue>> {
+    let mut line = Vec::new();
+    write_line(value, &mut line)?;
+    Ok(serde_json::from_slice(&line)?)
+}
+
+/// Invalid UTF-8 becomes U+FFFD.
+fn string(tables: &Tables, name: NameId) -> Cow<'_, str> {
+    String::from_utf8_lossy(tables.name(name))
+}
+
+/// The object for a frame.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
+pub struct Frame {
+    #[serde(flatten)]
+    own: Function,
+    object: Option<String>,
+    /// A string, because many parsers round numbers above 2^53.
+    offset: String,
+    method: &'static str,
+    interrupted: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    build_id: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    inlined: Vec<Function>,
+}
+
+#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize)]
+struct Function {
+    function: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<u32>,
+}
+
+impl Frame {
+    /// Looks up all that `frame` refers to.
+    pub fn new(tables: &Tables, frame: &crate::Frame) -> Self {
+        let owned = |name| string(tables, name).into_owned();
+        let function = |place: Place| {
+            let name = if place.is_inlined() { place.function } else { frame.function };
+            Function {
+                function: name.map_or_else(|| text::place_name(tables, frame, &place), owned),
+                file: place.file.map(owned),
+                line: place.known_line(),
+            }
+        };
+        let mut inlined = Vec::from_iter(tables.places(frame).map(function));
+        Self {
+            own: inlined.pop().unwrap_or_default(),
+            object: frame.object.map(owned),
+            offset: format!("{:#x}", frame.address.value()),
+            method: frame.method_text(),
+            interrupted: frame.address.is_instruction(),
+            build_id: frame.build_id.map(|id| text::hexadecimal(tables.name(id))),
+            inlined,
         }
     }
-    if !inlined.is_empty() {
-        known += &format!(r#","inlined":[{}]"#, inlined.join(","));
+}
+
+/// The object for a sample, as a line of a `.jsonl` file has it.
+#[derive(Serialize)]
+pub struct Sample<'a, F> {
+    #[serde(flatten)]
+    hit: Option<Hit<'a>>,
+    time: u64,
+    pid: u32,
+    tid: u32,
+    cpu: u32,
+    process: Cow<'a, str>,
+    complete: Option<bool>,
+    end: &'static str,
+    handed_off: bool,
+    weight: u64,
+    off_cpu: bool,
+    frames: Vec<F>,
+}
+
+#[derive(Serialize)]
+struct Hit<'a> {
+    probe: &'a str,
+    function: Cow<'a, str>,
+    site: &'static str,
+    offset: String,
+    #[serde(serialize_with = "as_object")]
+    args: Vec<(Cow<'a, str>, serde_json::Value)>,
+}
+
+impl<'a, F> Sample<'a, F> {
+    /// `frames` has a [`Frame`] for each of the sample's, or the text of one.
+    pub fn new(
+        tables: &'a Tables,
+        description: &'a Description,
+        sample: &crate::Sample,
+        frames: Vec<F>,
+    ) -> Self {
+        let crate::Sample { time, pid, tid, cpu, end, handed_off, weight, off_cpu, .. } = *sample;
+        let attributes = sample.attributes.iter();
+        let hit = sample.site.map(|site| Hit {
+            probe: description.event_name(sample.event),
+            function: string(tables, site.function),
+            site: site.kind.text(),
+            offset: text::offset_text(site.offset),
+            args: attributes.map(|arg| (string(tables, arg.name), value(&arg.value))).collect(),
+        });
+        let process = string(tables, sample.process);
+        let (complete, end) = (end.completeness(), end.text());
+        Self {
+            hit,
+            time,
+            pid,
+            tid,
+            cpu,
+            process,
+            complete,
+            end,
+            handed_off,
+            weight,
+            off_cpu,
+            frames,
+        }
     }
-    // The offset is a string because many parsers round numbers above 2^53.
-    let Frame { offset, method, interrupted, .. } = frame;
-    format!(
-        r#"{{"function":{function},"object":{object},"offset":"{offset:#x}","method":"{method}","interrupted":{interrupted}{known}}}"#
-    )
 }
 
-fn source(tables: &Tables, place: &Place) -> String {
-    let file = place.file.map(|file| format!(r#","file":{}"#, string(tables.name(file))));
-    let line = (place.line != 0).then(|| format!(r#","line":{}"#, place.line));
-    file.into_iter().chain(line).collect()
+/// Keeps the order of the members.
+fn as_object<S: Serializer>(
+    members: &[(Cow<str>, serde_json::Value)],
+    out: S,
+) -> Result<S::Ok, S::Error> {
+    out.collect_map(members.iter().map(|(name, value)| (name, value)))
 }
 
-/// Whether a stack is complete: `true`, `false`, or `null` if there is no user stack.
-pub fn complete(end: End) -> &'static str {
-    match end {
-        End::Outermost => "true",
-        End::NoUserStack => "null",
-        _ => "false",
+/// A number or a string. Whatever is less than a whole value is an object.
+fn value(value: &Value) -> serde_json::Value {
+    match value {
+        Value::Unsigned(number) => json!(number),
+        Value::Signed(number) => json!(number),
+        Value::Float(number) if number.is_finite() => json!(number),
+        Value::Float(_) | Value::Hexadecimal(_) => value.to_string().into(),
+        Value::String(bytes) => String::from_utf8_lossy(bytes).into(),
+        Value::Cut(bytes) => json!({"truncated": String::from_utf8_lossy(bytes)}),
+        Value::Fault => json!({"error": "fault"}),
+        Value::Unavailable(reason) => json!({"error": "unavailable", "reason": reason}),
     }
-}
-
-/// An object for the whole sample, as a line of a `.jsonl` file has it.
-pub fn sample(tables: &Tables, description: &Description, sample: &Sample) -> String {
-    let frames: Vec<_> = tables.frames_of(sample).map(|each| frame(tables, each)).collect();
-    let fields = sample_fields(tables, description, sample);
-    format!(r#"{{{fields},"frames":[{}]}}"#, frames.join(","))
-}
-
-/// The members of a sample's object, other than `frames`.
-pub(crate) fn sample_fields(tables: &Tables, description: &Description, sample: &Sample) -> String {
-    let Sample { time, pid, tid, cpu, end, handed_off, weight, off_cpu, .. } = sample;
-    let process = string(tables.name(sample.process));
-    let (hit, complete) = (hit_fields(tables, description, sample), complete(*end));
-    format!(
-        r#"{hit}"time":{time},"pid":{pid},"tid":{tid},"cpu":{cpu},"process":{process},"complete":{complete},"end":"{end}","handed_off":{handed_off},"weight":{weight},"off_cpu":{off_cpu}"#
-    )
-}
-
-/// The members that only a hit has, each followed by a comma.
-fn hit_fields(tables: &Tables, description: &Description, sample: &Sample) -> String {
-    let Some(Site { function, offset, kind }) = sample.site else { return String::new() };
-    let probe = string(description.event_name(sample.event).as_bytes());
-    let (function, offset) = (string(tables.name(function)), text::offset_text(offset));
-    let arguments = sample.attributes.iter().map(|attribute| {
-        format!("{}:{}", string(tables.name(attribute.name)), attribute.value.json())
-    });
-    let arguments = arguments.collect::<Vec<_>>().join(",");
-    format!(
-        r#""probe":{probe},"function":{function},"site":"{kind}","offset":"{offset}","args":{{{arguments}}},"#
-    )
 }

@@ -4,22 +4,23 @@
 //!
 //! A [`Symbolizer`] turns each [`RawSample`] into a [`Sample`], whose stacks and names live in
 //! [`Tables`]. An [`Output`] and a [`Summary`] take it from there. A [`recording::Reader`] gives
-//! the same samples back.
+//! the same samples back. An output is an [`Encoder`] and a file; a [`Rotation`] changes the file.
 //!
 //! Each sample has a weight, which outputs add up. A [`Description`] says what it measures,
 //! and names the events that samples come from.
 //!
 //! ```
-//! use runwind_profile::{End, Method, Output, RawFrame, RawSample, Summary, Symbolizer};
+//! use runwind_core::trace::{Frame, Method};
+//! use runwind_profile::{ObjectId, Output, RawSample, StackEnd, Summary, Symbolizer};
 //!
 //! # let folder = tempfile::tempdir()?;
 //! # let path = folder.path().join("out.folded");
 //! let mut output = Output::create(&path)?;
 //! let mut summary = Summary::default();
 //! let mut symbolizer = Symbolizer::new();
-//! symbolizer.add_object(1, b"/usr/bin/prog".to_vec(), None);
+//! symbolizer.add_object(ObjectId::new(1).unwrap(), b"/usr/bin/prog".to_vec(), None);
 //!
-//! let frame = RawFrame { object: 1, offset: 0x40, method: Method::Registers, interrupted: true };
+//! let frame = Frame { object: 1, offset: 0x40, method: Method::Registers, interrupted: true };
 //! let sample = symbolizer.symbolize(&RawSample {
 //!     time: 0,
 //!     pid: 7,
@@ -28,7 +29,7 @@
 //!     process: b"prog",
 //!     kernel: &[],
 //!     user: &[frame],
-//!     end: End::Outermost,
+//!     end: StackEnd::COMPLETE,
 //!     handed_off: false,
 //!     weight: 1,
 //!     off_cpu: false,
@@ -46,7 +47,12 @@
 
 mod call_tree;
 mod description;
+mod detached;
 mod detail;
+mod encode;
+mod format;
+mod frame;
+mod ids;
 pub mod json;
 mod layout;
 mod losses;
@@ -54,22 +60,30 @@ mod output;
 mod overview;
 pub mod recording;
 mod sample;
+mod stack_end;
 mod summary;
 mod symbols;
 mod tables;
 pub mod text;
 
-pub use description::{Description, EventId, Moment, Quantity, Rate};
+pub use description::{Description, Quantity, Rate, Timestamp};
+pub use detached::detach;
 pub use detail::Detail;
+pub use encode::{Context, Encoder, Metadata};
+pub use format::{Extension, Format};
+pub use frame::{lookup_offset, method_from_code, Frame, FrameKind, ObjectKey, Place};
+pub use ids::{EventId, FrameId, NameId, ObjectId, PlaceId, StackId};
 pub use layout::Layout;
-pub use losses::Losses;
+pub use losses::{Flaws, Losses};
 pub use output::{
-    is_standard_output, partial_path, write_file, Extension, Format, Output, OutputError,
-    STANDARD_STREAM,
+    is_standard_output, partial_path, write_file, Output, OutputError, Rotation, STANDARD_STREAM,
 };
 pub use overview::Overview;
+pub use runwind_core::address::CodeAddress;
+pub use runwind_core::trace::{End, Method};
 pub use runwind_symbols::Value;
-pub use sample::{Attribute, End, Method, RawFrame, RawSample, Sample, Site, SiteKind};
+pub use sample::{Attribute, RawSample, Sample, Site, SiteKind};
+pub use stack_end::StackEnd;
 pub use summary::Summary;
 pub use symbols::Symbolizer;
-pub use tables::{Frame, FrameId, NameId, ObjectKey, Place, PlaceId, StackId, Tables};
+pub use tables::Tables;

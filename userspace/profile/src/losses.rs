@@ -1,8 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! What a run did not sample.
+//! What a run did not sample, and what its recording has lost since.
 
 use crate::text::{counted, seconds};
+
+/// What is wrong with the file of a recording. A copy of the recording keeps it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Flaws {
+    /// The file stops before its end record.
+    pub is_cut: bool,
+    /// Parts of the file were skipped.
+    pub is_damaged: bool,
+    /// The samples in those parts. Any after the last intact block are not counted.
+    pub dropped_samples: u64,
+}
 
 /// What is missing from a profile, and in none of its other figures.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -8,7 +8,7 @@ use std::fmt;
 use rustc_hash::FxHashMap;
 
 use crate::text::{counted, object_name, percent, printable, seconds};
-use crate::{Description, End, EventId, Losses, NameId, Quantity, Sample, Tables};
+use crate::{Description, EventId, Losses, NameId, Quantity, Sample, StackEnd, Tables};
 
 const REASONS_SHOWN: usize = 4;
 /// A reason names an object, and a long run meets objects without end.
@@ -44,8 +44,8 @@ pub struct Summary {
     /// The number of samples of each event.
     events: FxHashMap<EventId, u64>,
     /// By reason and by the object of the last frame found: its name, and the count.
-    incomplete: FxHashMap<(End, Option<NameId>), (Option<String>, u64)>,
-    /// The same from earlier tables, by reason.
+    incomplete: FxHashMap<(StackEnd, Option<NameId>), (Option<String>, u64)>,
+    /// The counts of incomplete stacks from earlier tables, by reason.
     earlier: BTreeMap<String, u64>,
     /// Incomplete stacks from earlier tables whose reasons were too rare to keep.
     earlier_rare: u64,
@@ -64,14 +64,14 @@ impl Summary {
         self.handed_off += u64::from(sample.handed_off);
         self.guessed += u64::from(stack.is_some_and(|stack| stack.has_guess));
         match sample.end {
-            End::Outermost => self.complete += 1,
-            End::NoUserStack => self.without_user_stack += 1,
+            StackEnd::COMPLETE => self.complete += 1,
+            StackEnd::NoUserStack => self.without_user_stack += 1,
             end => {
                 let last = stack.map(|stack| tables.frame(stack.outermost));
                 let entry = self.incomplete.entry((end, last.and_then(|frame| frame.object)));
-                entry
-                    .or_insert_with(|| (last.and_then(|frame| object_name(tables, frame)), 0))
-                    .1 += 1;
+                let name = || last.and_then(|frame| object_name(tables, frame));
+                let (_, count) = entry.or_insert_with(|| (name(), 0));
+                *count += 1;
             }
         }
     }

@@ -5,14 +5,14 @@
 pub(crate) use runwind_symbols::text::{hexadecimal, offset_text, push_escaped};
 pub use runwind_symbols::text::{path, printable};
 
-use crate::{Attribute, End, Frame, Method, NameId, Place, Tables};
+use crate::{Attribute, Frame, FrameKind, NameId, Place, StackEnd, Tables};
 
 /// The symbol; without one, `[libfoo.so+0x1234]`, `[kernel]` or `[unknown]`.
 pub fn frame_name(tables: &Tables, frame: &Frame) -> String {
     match (frame.function, object_name(tables, frame)) {
-        _ if frame.method == Method::Gap => "[frames may be missing]".to_owned(),
+        _ if frame.kind == FrameKind::Gap => "[frames may be missing]".to_owned(),
         (Some(function), _) => printable(tables.name(function)),
-        (None, Some(object)) if frame.method == Method::Kernel => object,
+        (None, Some(object)) if frame.kind == FrameKind::Kernel => object,
         (None, Some(object)) => {
             let bare = object.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
             format!("[{}+{:#x}]", bare.unwrap_or(&object), frame.function_start)
@@ -44,22 +44,28 @@ pub fn frame_line(tables: &Tables, frame: &Frame) -> String {
     let mut source = String::new();
     for place in tables.places(frame) {
         line += &place_name(tables, frame, &place);
-        source = source_line(tables, &place).map_or(String::new(), |it| format!("  {it}"));
+        source = source_line(tables, &place).map_or(String::new(), |line| format!("  {line}"));
         if place.is_inlined() {
             line += &format!("{source}  (inlined)\n    ");
         }
     }
     if frame.function.is_some() {
-        line += &format!("+{:#x}", frame.offset.wrapping_sub(frame.function_start));
+        line += &format!("+{:#x}", frame.offset_in_function());
         if let Some(object) = object_name(tables, frame) {
             line += &format!("  {object}");
         }
     }
     line += &source;
-    if frame.method.is_guess() {
-        line += &format!("  ({})", frame.method);
+    if frame.is_guess() {
+        line += &format!("  ({})", frame.method_text());
     }
     line
+}
+
+/// A [`frame_line`] as a stack lists it: indented, with a `k` before a kernel frame.
+pub fn stack_line(tables: &Tables, frame: &Frame) -> String {
+    let mark = if frame.kind == FrameKind::Kernel { 'k' } else { ' ' };
+    format!("  {mark} {}\n", frame_line(tables, frame))
 }
 
 /// `size=16`.
@@ -77,7 +83,7 @@ pub(crate) fn file_name(tables: &Tables, path: NameId) -> String {
 }
 
 /// `[incomplete: REASON]`, for a stack that lacks frames.
-pub fn incomplete_marker(end: End) -> Option<String> {
+pub fn incomplete_marker(end: StackEnd) -> Option<String> {
     end.is_incomplete().then(|| format!("[incomplete: {end}]"))
 }
 

@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::process::Command;
 use std::time::Duration;
 
-use runwind_profile::{Moment, Output, Tables};
+use runwind_profile::{Format, Output, Rotation, Tables, Timestamp};
 
 #[test]
 fn outputs_need_no_descriptor_after_they_are_opened() {
@@ -18,14 +18,15 @@ fn outputs_need_no_descriptor_after_they_are_opened() {
         .success());
     let (folder, tables) = (tempfile::tempdir().unwrap(), Tables::default());
     let at = |name: &str| folder.path().join(name);
-    let mut rotating = Output::rotating(&at("a.pprof"), Duration::from_secs(1)).unwrap();
+    let (mut rotation, mut rotating) =
+        Rotation::start(&at("a.pprof"), Format::Pprof, Duration::from_secs(1)).unwrap();
     let mut removed = Output::create(&at("removed.data")).unwrap();
 
     let mut taken = Vec::new();
     let mut take_all = || taken.extend(std::iter::from_fn(|| File::open("/dev/null").ok()));
     for _ in 0..3 {
         take_all();
-        rotating.rotate(&tables, Moment::now()).unwrap();
+        rotation.rotate(&mut rotating, &tables, Timestamp::now()).unwrap();
     }
     take_all();
     removed.flush().unwrap();

@@ -39,6 +39,6 @@ pub fn run(Args {}: Args) -> Result<ExitCode> {
             writeln!(out, "{:17}fix: {}", "", shown(fix))?;
         }
     }
-    let is_broken = findings.iter().any(|it| it.verdict == Verdict::Broken);
+    let is_broken = findings.iter().any(|finding| finding.verdict == Verdict::Broken);
     Ok(if is_broken { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }

@@ -2,20 +2,19 @@
 
 //! The `runwind` command.
 
+mod console;
 mod destination;
 mod doctor;
-mod interrupt;
 mod manual;
+mod output_options;
 mod probe;
-mod process;
 mod progress;
 mod record;
 mod report;
 mod sframe;
-mod sink;
 mod sites;
 mod stack;
-mod targets;
+mod target_options;
 mod terminal;
 mod time_span;
 mod walk_options;
@@ -28,6 +27,7 @@ use anyhow::Result;
 use clap::Parser;
 use runwind_probe::spec::SyntaxError;
 use runwind_profile::text::printable;
+use runwind_recorder::{catch_size_limit, CannotRun};
 
 use crate::terminal::complain;
 
@@ -90,7 +90,7 @@ fn show_help_or_usage(error: clap::Error) -> Result<ExitCode> {
 }
 
 fn run() -> Result<ExitCode> {
-    interrupt::catch_size_limit()?;
+    catch_size_limit()?;
     let command = match Command::try_parse() {
         Ok(command) => command,
         Err(error) => return show_help_or_usage(error),
@@ -123,6 +123,6 @@ fn main() -> ExitCode {
             Some(three_lines) => complain!("runwind: {three_lines}"),
             None => complain!("runwind: {}", shown(format!("{error:#}"))),
         }
-        ExitCode::FAILURE
+        error.downcast_ref::<CannotRun>().map_or(ExitCode::FAILURE, |cause| cause.status.into())
     })
 }

@@ -2,29 +2,22 @@
 
 //! `runwind probe`.
 
-mod attach;
-mod features;
-mod hits;
-
-use std::collections::hash_map::{Entry, HashMap};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use runwind_client::Session;
 use runwind_elf::TableCache;
-use runwind_probe::{Kernel, Libraries, Spec};
+use runwind_probe::{Kernel, Spec};
 use runwind_profile::{is_standard_output, text, Format, Output, STANDARD_STREAM};
+use runwind_recorder::{Probes, Sink};
 
+use crate::console::Console;
 use crate::destination::{format_parser, Destination};
-use crate::sink::Sink;
-use crate::sites::open_program;
-use crate::targets::{preload, TargetOptions, Targets};
+use crate::progress::Progress;
+use crate::target_options::TargetOptions;
 use crate::terminal::{say, QuietOption};
 use crate::walk_options::WalkOptions;
-use attach::Planned;
-
-const SEE_WARNING: &str = "see the warning above";
 
 const EXAMPLES: &str = "\
 SPEC is OBJECT:FUNCTION:SITE [ARG...]
@@ -74,96 +67,26 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let specs = specs.iter().map(|text| text.parse()).collect::<Result<Vec<Spec>, _>>()?;
     let path = output.as_deref().unwrap_or(Path::new(STANDARD_STREAM));
     let Destination { path, format } = Destination::choose(path, format, Some(Format::Text))?;
-    let mut targets = Targets::find(targets)?;
+    let mut targets = targets.find()?;
     // Only the hits that are printed unasked are meant to be read among the command's own lines.
     if is_standard_output(&path) && (output.is_some() || format != Format::Text) {
         targets.reserve_standard_output();
     }
     let has_kernel = specs.iter().any(Spec::is_kernel);
     let kernel = has_kernel.then(|| Kernel::running(vmlinux, btf)).transpose()?;
-    let planned = plan(&specs, &targets, kernel.as_ref())?;
-    for Planned { spec, plan, .. } in &planned {
-        plan.warnings.iter().for_each(|warning| warn(&specs[*spec], warning));
-    }
+    let mut console = Console::default();
+    let probes = Probes::plan(specs, &targets, kernel.as_ref(), &mut console)?;
 
     let collector = walk.open(Some(TableCache::for_user()))?;
-    features::check(collector.session().info()?.features, &specs, &planned)?;
+    probes.check(collector.session())?;
     let output = Output::with_format(&path, format)?;
-    planned.iter().for_each(|object| preload(&collector, object.path.as_deref()));
-    targets.preload(&collector);
-    let output = output.described(hits::description(&specs));
-    targets.start(&collector, Session::watch)?;
-    let mut remarks = remarks_on_none(&specs, &planned);
-    let (sites, refusals) = attach::attach(collector.session(), &specs, planned)?;
-    for (spec, refusal) in refusals {
-        warn(&specs[spec], &refusal);
-        remarks[spec] = SEE_WARNING;
-    }
+    Progress::preload(&collector, probes.programs());
+    Progress::preload(&collector, targets.programs());
+    let output = output.described(probes.description());
+    targets.start(collector.session(), Session::watch, &mut console)?;
+    let hits = probes.attach(collector.session(), &mut console)?;
     if !targets.is_command() {
-        say!("runwind: probing {} site{}", sites.len(), if sites.len() == 1 { "" } else { "s" });
+        say!("runwind: probing {}", text::counted(hits.site_count() as u64, "site"));
     }
-    let sink = Sink::new(output, Some(hits::decoder(sites))).with_remarks_on_none(remarks);
-    targets.run(collector, Session::watch, sink)
-}
-
-/// Each warning may name calls that are missed, so none is left out.
-fn warn(spec: &Spec, warning: &str) {
-    say!("runwind: warning: {}: {warning}", text::printable(spec.name.as_bytes()));
-}
-
-/// What it means for each spec to have no hits.
-fn remarks_on_none(specs: &[Spec], planned: &[Planned]) -> Vec<&'static str> {
-    let remark = |spec| {
-        let plans = || planned.iter().filter(|own| own.spec == spec).map(|own| &own.plan);
-        if plans().any(|plan| !plan.warnings.is_empty()) {
-            SEE_WARNING
-        } else if plans().any(|plan| plan.may_miss_inlined) {
-            "never reached; calls that were inlined are not seen here"
-        } else {
-            "never reached"
-        }
-    };
-    (0..specs.len()).map(remark).collect()
-}
-
-/// What each spec comes to, in each object that it names.
-fn plan(specs: &[Spec], targets: &Targets, kernel: Option<&Kernel>) -> Result<Vec<Planned>> {
-    let mut libraries = Libraries::default();
-    let running = if specs.iter().all(Spec::is_kernel) { Vec::new() } else { targets.running() };
-    running.iter().for_each(|&pid| libraries.add_process(pid));
-    if specs.iter().any(|spec| !spec.is_kernel() && !spec.object.contains('/')) {
-        targets.program().inspect(|program| libraries.add_program(program));
-    }
-    let (mut planned, mut opened) = (Vec::new(), HashMap::new());
-    for (index, spec) in specs.iter().enumerate() {
-        let mut add = || -> Result<()> {
-            if let Some(kernel) = kernel.filter(|_| spec.is_kernel()) {
-                planned.push(Planned {
-                    spec: index,
-                    path: None,
-                    file: None,
-                    plan: kernel.plan(spec)?,
-                });
-                return Ok(());
-            }
-            for path in libraries.find(&spec.object)? {
-                let (program, file) = match opened.entry(path.clone()) {
-                    Entry::Occupied(known) => known.into_mut(),
-                    Entry::Vacant(new) => new.insert(open_program(&path)?),
-                };
-                features::check_machine(program.machine())?;
-                let (mut plan, file) = (program.plan(spec)?, Some(file.try_clone()?));
-                if !running.is_empty() && !libraries.is_used(&path) {
-                    let name = text::path(&path);
-                    plan.warnings.push(format!(
-                        "no target has loaded {name}, so it has no hits until one does"
-                    ));
-                }
-                planned.push(Planned { spec: index, path: Some(path), file, plan });
-            }
-            Ok(())
-        };
-        add().with_context(|| text::printable(spec.name.as_bytes()))?;
-    }
-    Ok(planned)
+    console.run(&targets, collector, Session::watch, Sink::new(output, None, Some(hits)))
 }

@@ -3,9 +3,11 @@
 //! A progress bar, for work that turns out to be long.
 
 use std::io::Read;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use runwind_collector::Collector;
 
 use crate::terminal::{can_redraw, is_in_background};
 
@@ -32,7 +34,7 @@ impl Progress {
     }
 
     fn update(&mut self, done: u64, total: u64) {
-        if self.appears.take_if(|it| *it <= Instant::now()).is_some() && !is_in_background() {
+        if self.appears.take_if(|time| *time <= Instant::now()).is_some() && !is_in_background() {
             self.bar.set_draw_target(ProgressDrawTarget::stderr());
         }
         if !self.bar.is_hidden() {
@@ -47,6 +49,15 @@ impl Progress {
     pub fn of_conversion<T>(work: impl FnOnce(runwind_elf::Progress) -> T) -> T {
         let mut progress = Self::new("converting");
         work(&mut |done, total| progress.update(done, total))
+    }
+
+    /// Gives the module the tables of programs that are about to be sampled.
+    pub fn preload(collector: &Collector, programs: Vec<Option<PathBuf>>) {
+        for program in programs {
+            Self::of_conversion(|progress| {
+                collector.preload_with_progress(program.as_deref(), progress)
+            });
+        }
     }
 
     /// Follows the reading of `size` bytes from `input`.
@@ -72,9 +83,10 @@ impl<R: Read> Read for Reading<R> {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
         let count = self.input.read(buffer)?;
         self.done += count as u64;
-        match self.done < self.size {
-            true => self.progress.update(self.done, self.size),
-            false => self.progress = Progress::hidden(),
+        if self.done < self.size {
+            self.progress.update(self.done, self.size);
+        } else {
+            self.progress = Progress::hidden();
         }
         Ok(count)
     }

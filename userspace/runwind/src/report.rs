@@ -17,8 +17,8 @@ use runwind_profile::{
 };
 
 use crate::destination::{format_parser, Destination};
+use crate::output_options::DetailOptions;
 use crate::progress::Progress;
-use crate::sink::DetailOptions;
 use crate::terminal::{complain, say, QuietOption};
 use crate::WRONG_USAGE;
 
@@ -106,7 +106,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     while let Some(sample) = next {
         summary.add(reader.tables(), &sample);
         match &mut output {
-            Some(_) if waits => held.extend((!reads_twice).then_some(sample)),
+            Some(_) if reads_twice => {}
+            Some(_) if waits => held.push(sample),
             Some(output) => output.write(reader.tables(), &sample)?,
             None => overview.add(&sample),
         }

@@ -131,7 +131,10 @@ fn convert(path: &Path, dialect: Dialect, output: &Path, out: &mut impl Write) -
     if coverage.described_bytes == 0 {
         bail!("no .eh_frame or .debug_frame to convert; build with -fasynchronous-unwind-tables");
     }
-    if output.canonicalize().is_ok_and(|output| path.canonicalize().is_ok_and(|it| it == output)) {
+    if output
+        .canonicalize()
+        .is_ok_and(|output| path.canonicalize().is_ok_and(|input| input == output))
+    {
         bail!("the table would overwrite this file; give -o another name");
     }
     write_file(output, &table.bytes)?;

@@ -15,11 +15,11 @@ pub fn parse(text: &str) -> Result<Duration, &'static str> {
         _ => f64::NAN,
     };
     let time = Duration::try_from_secs_f64(number.parse().unwrap_or(f64::NAN) * seconds);
-    time.ok().filter(|it| !it.is_zero()).ok_or("expected a time, such as 500ms, 10s, 5m or 1h")
+    time.ok().filter(|time| !time.is_zero()).ok_or("expected a time, such as 500ms, 10s, 5m or 1h")
 }
 
 pub fn a_second_or_more(text: &str) -> Result<Duration, &'static str> {
-    let time = parse(text).ok().filter(|it| it.as_secs() > 0);
+    let time = parse(text).ok().filter(|time| time.as_secs() > 0);
     time.ok_or("expected a second or more, such as 10s, 5m or 1h")
 }
 

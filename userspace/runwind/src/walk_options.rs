@@ -4,16 +4,10 @@
 
 use anyhow::Result;
 use clap::value_parser;
-use nix::sys::resource::{getrlimit, setrlimit, Resource};
 use runwind_client::Config;
-use runwind_collector::{Collector, Warnings};
+use runwind_collector::Collector;
 use runwind_core::walk::DEFAULT_DEPTH;
 use runwind_elf::TableCache;
-
-use crate::terminal::say;
-
-/// More would hide the summary.
-const WARNINGS_SHOWN: usize = 5;
 
 #[derive(clap::Args)]
 pub struct WalkOptions {
@@ -40,23 +34,5 @@ impl WalkOptions {
             no_handoff: false,
         };
         Ok(Collector::open(config, tables)?)
-    }
-}
-
-/// Spares opening files again and again. Call this after starting any command, which would inherit it.
-pub fn allow_many_objects() {
-    if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        // With the old limit, fewer of them are open at a time.
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
-    }
-}
-
-pub fn print_warnings(warnings: &[String]) {
-    for warning in warnings.iter().take(WARNINGS_SHOWN) {
-        say!("runwind: warning: {warning}");
-    }
-    if warnings.len() > WARNINGS_SHOWN {
-        let bound = if warnings.len() >= Warnings::MOST { "at least " } else { "" };
-        say!("runwind: warning: and {bound}{} more objects", warnings.len() - WARNINGS_SHOWN);
     }
 }

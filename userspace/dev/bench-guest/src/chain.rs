@@ -94,8 +94,8 @@ impl Chain {
             let names: Vec<_> = names.collect();
             if names.first() == Some(&"spin") && names.contains(&MEASURED) {
                 ensure!(!handed_off, "the tables were not warm");
-                let by_method = frames[1..=self.calls()].iter().all(|it| it.method == method);
-                ensure!(by_method, "not every frame was found by {method}");
+                let by_method = frames[1..=self.calls()].iter().all(|it| it.method == Some(method));
+                ensure!(by_method, "not every frame was found by {method:?}");
                 ensure!(self.threads > 0 || names.len() == self.frames, "wrong depth: {names:?}");
             }
             stacks.push((names, count));

@@ -7,9 +7,9 @@
 use std::error::Error;
 use std::os::fd::AsRawFd;
 
-use runwind_profile::recording::{Flaws, Reader};
+use runwind_profile::recording::Reader;
 use runwind_profile::text::printable;
-use runwind_profile::{json, Detail, Format, Output, Overview, Summary};
+use runwind_profile::{json, Detail, Flaws, Format, Output, Overview, Summary};
 
 fn detail(recording: &[u8]) -> Detail {
     Detail { lines: recording.len().is_multiple_of(2), ..Detail::default() }
@@ -52,10 +52,16 @@ fn read(recording: &[u8]) -> Result<(Vec<String>, String), Box<dyn Error>> {
     let mut text = Vec::new();
     overview.write(tables, 20, 1.0, &mut text).unwrap();
     let text = format!("{}{summary}", inert(&text));
-    Ok((
-        samples.iter().map(|sample| json::sample(tables, reader.description(), sample)).collect(),
-        text,
-    ))
+    let mut lines = Vec::new();
+    for sample in &samples {
+        let frames =
+            Vec::from_iter(tables.frames_of(sample).map(|frame| json::Frame::new(tables, frame)));
+        json::write_line(
+            &json::Sample::new(tables, reader.description(), sample, frames),
+            &mut lines,
+        )?;
+    }
+    Ok((inert(&lines).lines().map(str::to_owned).collect(), text))
 }
 
 fn flaws(recording: &[u8]) -> Flaws {

@@ -10,22 +10,11 @@ use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::Path;
 
 use super::draft::{is_at, Draft};
-use super::replacement::{Published, Replacement};
+use super::replacement::{Content, Published, Replacement, PRIVATE};
 use crate::recording::MAGIC;
 
 /// The path that stands for the standard output, or input.
 pub const STANDARD_STREAM: &str = "-";
-
-/// Outputs show what other users' programs and the kernel were doing, and where they are in memory.
-pub(super) const PRIVATE: u32 = 0o600;
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Content {
-    /// Private too, and what it replaces is kept.
-    Recording,
-    Private,
-    Public,
-}
 
 pub(super) enum Destination {
     /// A regular file, or none yet.

@@ -10,8 +10,18 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{fallocate, FallocateFlags};
 use rustix::io::Errno;
 
-use super::destination::{Content, PRIVATE};
 use super::draft::{claim_free_name, is_at, rename_to_free, with_suffix, Draft};
+
+/// Outputs show what other users' programs and the kernel were doing, and where they are in memory.
+pub(super) const PRIVATE: u32 = 0o600;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Content {
+    /// Private too, and what it replaces is kept.
+    Recording,
+    Private,
+    Public,
+}
 
 pub(super) struct Replacement {
     /// Without symbolic links.

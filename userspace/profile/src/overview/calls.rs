@@ -53,7 +53,7 @@ pub(super) fn write(
 }
 
 impl Drawing<'_> {
-    /// Those that are large enough, largest first.
+    /// The callees that are large enough to show, largest first.
     fn callees(&self, node: usize) -> Vec<usize> {
         let FoldedTree { tree, sums, .. } = self.folded;
         let mut shown = tree.nodes[node].children.clone();

@@ -17,7 +17,7 @@ pub(super) struct FoldedTree {
     pub(super) is_recursive: Vec<bool>,
 }
 
-/// Has a call of a function that is already on the stack lead back to that function's node.
+/// Makes each call of a function that is already on the stack lead back to that function's node.
 ///
 /// A dispatcher is on the stack twice as well, but the function between its frames is there only
 /// once, and explains what follows. So no call leads back past such a function, unless that is too

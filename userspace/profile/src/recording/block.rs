@@ -33,7 +33,7 @@ pub(super) fn is_within(bytes: &[u8]) -> bool {
     bytes.windows(HEADER_SIZE).any(|window| parse_header(window).is_some())
 }
 
-pub(super) fn write(body: &[u8], out: &mut impl Write) -> io::Result<()> {
+pub(super) fn write(body: &[u8], out: &mut dyn Write) -> io::Result<()> {
     let length = u32::try_from(body.len()).map_err(io::Error::other)?;
     out.write_all(&header(length, crc32fast::hash(body)))?;
     out.write_all(body)

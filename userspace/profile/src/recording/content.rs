@@ -7,14 +7,15 @@ use runwind_elf::Segment;
 use super::defined::{Defined, Entry};
 use super::varint::{self, apply};
 use super::{
-    unit, value, Flaws, FLAW_CUT, FLAW_DAMAGED, FRAME_INTERRUPTED, LAYOUT_PROGRAM,
-    SAMPLE_HANDED_OFF, SAMPLE_HAS_ATTRIBUTES, SAMPLE_HAS_EVENT, SAMPLE_HAS_SITE, SAMPLE_OFF_CPU,
-    SAMPLE_WEIGHTED, SEGMENT_EXECUTABLE,
+    unit, value, FLAW_CUT, FLAW_DAMAGED, FRAME_INTERRUPTED, LAYOUT_PROGRAM, SAMPLE_HANDED_OFF,
+    SAMPLE_HAS_ATTRIBUTES, SAMPLE_HAS_EVENT, SAMPLE_HAS_SITE, SAMPLE_OFF_CPU, SAMPLE_WEIGHTED,
+    SEGMENT_EXECUTABLE,
 };
 use crate::description::PROBE;
 use crate::{
-    Attribute, Description, End, EventId, Frame, FrameId, Layout, Losses, Method, Moment, NameId,
-    ObjectKey, Place, PlaceId, Quantity, Rate, Sample, Site, SiteKind, StackId, Tables, Value,
+    Attribute, CodeAddress, Description, EventId, Flaws, Frame, FrameId, Layout, Losses, NameId,
+    ObjectKey, Place, PlaceId, Quantity, Rate, Sample, Site, SiteKind, StackEnd, StackId, Tables,
+    Timestamp, Value,
 };
 
 /// Stands for a name that was lost, where there must be one.
@@ -98,7 +99,10 @@ impl<'a> Fields<'a> {
             value::SIGNED => Value::Signed(apply(0, self.number()?) as i64),
             value::HEXADECIMAL => Value::Hexadecimal(self.number()?),
             value::FLOAT => Value::Float(f64::from_bits(self.number()?)),
-            value::FAULT => self.number().map(|_| Value::Fault)?,
+            value::FAULT => {
+                self.number()?;
+                Value::Fault
+            }
             value::STRING => Value::String(self.bytes()?.into()),
             value::CUT => Value::Cut(self.bytes()?.into()),
             value::UNAVAILABLE => Value::Unavailable(self.text()?.into()),
@@ -167,7 +171,7 @@ impl Content {
 
     /// `callers` under the marker that stands for lost frames.
     fn with_gap(&mut self, callers: StackId) -> Stack {
-        let gap = self.tables.add_frame(Frame::at(0, Method::Gap, false));
+        let gap = self.tables.add_frame(Frame::gap());
         if self.tables.node(callers).is_some_and(|innermost| innermost.frame == gap) {
             return Stack { id: callers, is_whole: false };
         }
@@ -196,7 +200,7 @@ impl Content {
             (0, period) => Rate::Period(period),
             (frequency, _) => Rate::Frequency(frequency),
         };
-        let start = Moment { wall: fields.number()?, monotonic: fields.number()? };
+        let start = Timestamp { wall: fields.number()?, monotonic: fields.number()? };
         let start = Some(start).filter(|start| start.wall != 0);
         self.description = Description { name, quantity, rate, start, events: Vec::new() };
         Some(())
@@ -255,16 +259,15 @@ impl Content {
     pub(super) fn frame(&mut self, mut fields: Fields<'_>) -> Option<()> {
         let function = fields.optional(&self.names)?;
         let object = self.name_or_marker(&mut fields)?;
-        let offset = fields.number()?;
+        let (offset, distance, code) = (fields.number()?, fields.number()?, fields.number()?);
+        let address = CodeAddress::new(offset, fields.number()? & FRAME_INTERRUPTED != 0);
         self.frames.push(self.tables.add_distinct_frame(Frame {
             function,
             object,
-            offset,
-            function_start: offset.wrapping_sub(fields.number()?),
-            method: Method::from_code(fields.number()?),
-            interrupted: fields.number()? & FRAME_INTERRUPTED != 0,
+            function_start: offset.wrapping_sub(distance),
             build_id: if self.version > 1 { fields.optional(&self.names)? } else { None },
             place: if self.version > 1 { fields.optional(&self.places)? } else { None },
+            ..Frame::from_code(code, address, object.is_some())
         }));
         Some(())
     }
@@ -275,7 +278,7 @@ impl Content {
             entry => entry.known()?,
         };
         let function = fields.optional(&self.names)?;
-        let function_start = self.tables.frame(id).offset.wrapping_sub(fields.number()?);
+        let function_start = self.tables.frame(id).address.value().wrapping_sub(fields.number()?);
         self.tables.revise_frame(id, function, function_start, fields.optional(&self.places)?);
         Some(())
     }
@@ -311,9 +314,9 @@ impl Content {
         let cpu = fields.number()?.try_into().ok()?;
         let process = self.name_or_marker(&mut fields)??;
         let (kernel, user) = (self.stack(&mut fields)?, self.stack(&mut fields)?);
-        let (mut end, flags) = (End::from_code(fields.number()?), fields.number()?);
-        if !(kernel.is_whole && user.is_whole) && end != End::NoUserStack {
-            end = End::Damaged;
+        let (mut end, flags) = (StackEnd::from_code(fields.number()?), fields.number()?);
+        if !(kernel.is_whole && user.is_whole) && end != StackEnd::NoUserStack {
+            end = StackEnd::Damaged;
         }
         let has = |flag: u64| flags & flag != 0;
         self.has_samples = true;

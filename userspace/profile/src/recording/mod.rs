@@ -8,10 +8,10 @@ mod defined;
 mod input;
 mod reader;
 mod records;
-pub(crate) mod varint;
+mod varint;
 mod writer;
 
-pub use reader::{Error, Reader};
+pub use reader::Reader;
 pub(crate) use writer::Writer;
 
 /// Where `record` writes and `report` reads, unless told otherwise.
@@ -21,15 +21,21 @@ pub(crate) const MAGIC: &[u8; 8] = b"RUNWIND\0";
 const VERSION: u32 = 3;
 const FIRST_WITH_BLOCKS: u32 = 3;
 
-/// What is wrong with the file of a recording. A copy of the recording keeps it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Flaws {
-    /// The file stops before its end record.
-    pub is_cut: bool,
-    /// Parts of the file were skipped.
-    pub is_damaged: bool,
-    /// The samples in those parts. Any after the last intact block are not counted.
-    pub dropped_samples: u64,
+/// Why a recording cannot be read.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The file has no bytes.
+    #[error("the file is empty")]
+    Empty,
+    /// The file starts with something else.
+    #[error("not a recording made by `runwind record`")]
+    NotARecording,
+    /// The format is one that this version does not know.
+    #[error("the recording has format version {0}, and this runwind reads up to {VERSION}; use a newer runwind")]
+    NewerVersion(u32),
+    /// Reading failed.
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
 }
 
 mod kind {

@@ -2,29 +2,12 @@
 
 //! Reading a recording.
 
-use std::io::{self, Read};
+use std::io::Read;
 
 use super::content::{Content, Fields, Placement};
 use super::records::{Next, Records};
-use super::{kind, Flaws, FIRST_WITH_BLOCKS, VERSION};
-use crate::{Description, Losses, Sample, Tables};
-
-/// Why a recording cannot be read.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// The file has no bytes.
-    #[error("the file is empty")]
-    Empty,
-    /// The file starts with something else.
-    #[error("not a recording made by `runwind record`")]
-    NotARecording,
-    /// The format is one that this version does not know.
-    #[error("the recording has format version {0}, and this runwind reads up to {VERSION}; use a newer runwind")]
-    NewerVersion(u32),
-    /// Reading failed.
-    #[error(transparent)]
-    Io(#[from] io::Error),
-}
+use super::{kind, Error, FIRST_WITH_BLOCKS};
+use crate::{Description, Flaws, Losses, Sample, Tables};
 
 /// Gives the samples of a recording one by one, keeping only the tables in memory.
 ///

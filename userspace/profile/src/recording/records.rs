@@ -42,7 +42,8 @@ impl<R: Read> Records<R> {
         if start.is_empty() {
             return Err(Error::Empty);
         }
-        let is_cut = start.len() < HEADER_SIZE && MAGIC.iter().zip(start).all(|(a, b)| a == b);
+        let is_cut =
+            start.len() < HEADER_SIZE && MAGIC.starts_with(&start[..start.len().min(MAGIC.len())]);
         let stated = start.strip_prefix(MAGIC).and_then(<[u8]>::first_chunk);
         let stated = stated.map(|bytes| u32::from_le_bytes(*bytes));
         let has_block = start.get(HEADER_SIZE..) == Some(block::MARKER);

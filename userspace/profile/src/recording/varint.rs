@@ -2,7 +2,7 @@
 
 //! Unsigned LEB128 numbers, and differences in zigzag form.
 
-pub(crate) fn push(bytes: &mut Vec<u8>, mut value: u64) {
+pub(super) fn push(bytes: &mut Vec<u8>, mut value: u64) {
     while value >= 0x80 {
         bytes.push(value as u8 | 0x80);
         value >>= 7;

@@ -6,12 +6,13 @@ use std::io::{self, Write};
 
 use super::varint::{self, difference};
 use super::{
-    block, kind, unit, value, Flaws, FLAW_CUT, FLAW_DAMAGED, FRAME_INTERRUPTED, LAYOUT_PROGRAM,
-    MAGIC, SAMPLE_HANDED_OFF, SAMPLE_HAS_ATTRIBUTES, SAMPLE_HAS_EVENT, SAMPLE_HAS_SITE,
-    SAMPLE_OFF_CPU, SAMPLE_WEIGHTED, SEGMENT_EXECUTABLE, VERSION,
+    block, kind, unit, value, FLAW_CUT, FLAW_DAMAGED, FRAME_INTERRUPTED, LAYOUT_PROGRAM, MAGIC,
+    SAMPLE_HANDED_OFF, SAMPLE_HAS_ATTRIBUTES, SAMPLE_HAS_EVENT, SAMPLE_HAS_SITE, SAMPLE_OFF_CPU,
+    SAMPLE_WEIGHTED, SEGMENT_EXECUTABLE, VERSION,
 };
 use crate::{
-    Attribute, Description, EventId, Losses, NameId, PlaceId, Quantity, Rate, Sample, Tables, Value,
+    Attribute, Context, Description, Encoder, EventId, Flaws, Losses, Metadata, NameId, PlaceId,
+    Quantity, Rate, Sample, Tables, Value,
 };
 
 /// A block ends with the record that takes it to this size. Damage costs whole blocks.
@@ -45,7 +46,7 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    pub(crate) fn describe(&mut self, description: &Description) {
+    pub(crate) fn new(description: &Description) -> Self {
         let Description { name, quantity, rate, start, events } = description;
         let unit = match quantity {
             Quantity::Samples | Quantity::CpuTime | Quantity::Hits => unit::SAMPLES,
@@ -58,22 +59,21 @@ impl Writer {
             Rate::Period(period) => (0, period),
         };
         let (wall, monotonic) = start.map_or((0, 0), |start| (start.wall, start.monotonic));
-        self.push_bytes(name.as_bytes());
-        self.record(kind::DESCRIPTION, [unit, frequency, period, wall, monotonic]);
+        let mut writer = Self::default();
+        writer.push_bytes(name.as_bytes());
+        writer.record(kind::DESCRIPTION, [unit, frequency, period, wall, monotonic]);
         for event in events {
-            self.push_bytes(event.as_bytes());
-            self.record(kind::EVENT, []);
+            writer.push_bytes(event.as_bytes());
+            writer.record(kind::EVENT, []);
         }
-        self.description = std::mem::take(&mut self.records);
+        writer.description = std::mem::take(&mut writer.records);
+        writer
     }
+}
 
-    pub(crate) fn sample(
-        &mut self,
-        tables: &Tables,
-        sample: &Sample,
-        out: &mut impl Write,
-    ) -> io::Result<()> {
-        self.new_entries(tables, out)?;
+impl Encoder for Writer {
+    fn add(&mut self, context: Context, sample: &Sample, out: &mut dyn Write) -> io::Result<()> {
+        self.new_entries(context.tables, out)?;
         let weight = Some(sample.weight).filter(|&weight| weight != 1);
         let event = Some(sample.event).filter(|&event| event != EventId::default());
         let fields = [
@@ -84,7 +84,7 @@ impl Writer {
             name_number(Some(sample.process)),
             sample.kernel.0.into(),
             sample.user.0.into(),
-            sample.end as u64,
+            sample.end.code(),
             flag(sample.handed_off, SAMPLE_HANDED_OFF)
                 | flag(sample.off_cpu, SAMPLE_OFF_CPU)
                 | flag(weight.is_some(), SAMPLE_WEIGHTED)
@@ -107,6 +107,33 @@ impl Writer {
         self.end_full_block(out)
     }
 
+    fn flush(&mut self, metadata: &Metadata, out: &mut dyn Write) -> io::Result<bool> {
+        if metadata.losses != self.losses {
+            self.record_losses(metadata.losses);
+        }
+        if !self.records.is_empty() || self.written.blocks == 0 {
+            self.end_block(out)?;
+        }
+        Ok(true)
+    }
+
+    fn finish(&mut self, context: Context, out: &mut dyn Write) -> io::Result<()> {
+        let Context { tables, metadata } = context;
+        let Metadata { losses, flaws, end, .. } = *metadata;
+        self.new_entries(tables, out)?;
+        // With a block to itself, the end costs no samples if it is cut off.
+        self.flush(metadata, out)?;
+        self.record_losses(losses);
+        if flaws != Flaws::default() {
+            let flags = flag(flaws.is_cut, FLAW_CUT) | flag(flaws.is_damaged, FLAW_DAMAGED);
+            self.record(kind::FLAWS, [flags, flaws.dropped_samples]);
+        }
+        self.record(kind::END, [end.unwrap_or(0)]);
+        self.end_block(out)
+    }
+}
+
+impl Writer {
     fn push_attribute(&mut self, attribute: &Attribute) {
         self.push([name_number(Some(attribute.name))]);
         let (value_type, bytes) = match &attribute.value {
@@ -125,37 +152,6 @@ impl Writer {
         self.push_bytes(bytes);
     }
 
-    /// Hands on all that was written so far.
-    pub(crate) fn flush(&mut self, losses: Losses, out: &mut impl Write) -> io::Result<()> {
-        if losses != self.losses {
-            self.record_losses(losses);
-        }
-        if self.records.is_empty() && self.written.blocks > 0 {
-            return Ok(());
-        }
-        self.end_block(out)
-    }
-
-    pub(crate) fn finish(
-        &mut self,
-        tables: &Tables,
-        losses: Losses,
-        flaws: Flaws,
-        end: Option<u64>,
-        out: &mut impl Write,
-    ) -> io::Result<()> {
-        self.new_entries(tables, out)?;
-        // With a block to itself, the end costs no samples if it is cut off.
-        self.flush(losses, out)?;
-        self.record_losses(losses);
-        if flaws != Flaws::default() {
-            let flags = flag(flaws.is_cut, FLAW_CUT) | flag(flaws.is_damaged, FLAW_DAMAGED);
-            self.record(kind::FLAWS, [flags, flaws.dropped_samples]);
-        }
-        self.record(kind::END, [end.unwrap_or(0)]);
-        self.end_block(out)
-    }
-
     fn record_losses(&mut self, losses: Losses) {
         let Losses { samples, wait_time, missed_periods, throttles, unsampled_programs } = losses;
         self.record(
@@ -165,7 +161,7 @@ impl Writer {
         self.losses = losses;
     }
 
-    fn new_entries(&mut self, tables: &Tables, out: &mut impl Write) -> io::Result<()> {
+    fn new_entries(&mut self, tables: &Tables, out: &mut dyn Write) -> io::Result<()> {
         for name in &tables.names[self.written.names..] {
             self.body.extend_from_slice(name);
             self.record(kind::NAME, []);
@@ -198,7 +194,7 @@ impl Writer {
         for &id in &tables.revised[self.revisions_written..] {
             if (id.0 as usize) < self.written.frames {
                 let frame = tables.frame(id);
-                let distance = frame.offset.wrapping_sub(frame.function_start);
+                let distance = frame.offset_in_function();
                 let (function, place) = (name_number(frame.function), place_number(frame.place));
                 self.record(kind::REVISION, [u64::from(id.0) + 1, function, distance, place]);
             }
@@ -210,10 +206,10 @@ impl Writer {
             let fields = [
                 name_number(frame.function),
                 name_number(frame.object),
-                frame.offset,
-                frame.offset.wrapping_sub(frame.function_start),
-                frame.method as u64,
-                flag(frame.interrupted, FRAME_INTERRUPTED),
+                frame.address.value(),
+                frame.offset_in_function(),
+                frame.code(),
+                flag(frame.address.is_instruction(), FRAME_INTERRUPTED),
                 name_number(frame.build_id),
                 place_number(frame.place),
             ];
@@ -258,7 +254,7 @@ impl Writer {
         self.records.append(&mut self.body);
     }
 
-    fn end_full_block(&mut self, out: &mut impl Write) -> io::Result<()> {
+    fn end_full_block(&mut self, out: &mut dyn Write) -> io::Result<()> {
         // A long list of probes must not be most of each block.
         if self.records.len() < BLOCK_SIZE.max(8 * self.description.len()) {
             return Ok(());
@@ -266,7 +262,7 @@ impl Writer {
         self.end_block(out)
     }
 
-    fn end_block(&mut self, out: &mut impl Write) -> io::Result<()> {
+    fn end_block(&mut self, out: &mut dyn Write) -> io::Result<()> {
         let Counts { blocks, samples, names, places, frames, stacks } = self.before_block;
         if blocks == 0 {
             out.write_all(MAGIC)?;

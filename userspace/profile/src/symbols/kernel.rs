@@ -10,21 +10,20 @@ use runwind_symbols::{
 };
 use rustc_hash::FxHashMap;
 
-use super::{add_in_function, code_position, Function};
-use crate::{Frame, FrameId, Method, Tables};
+use super::{add_in_function, Function};
+use crate::{lookup_offset, CodeAddress, Frame, FrameId, FrameKind, Tables};
 
 /// What a frame was named by.
 enum Source {
     Image,
-    /// It may be another the next time.
+    /// A module or a BPF program, in whose place there may be another the next time.
     Loaded(Option<Arc<LoadedFunction>>),
 }
 
 pub(super) struct KernelFrames {
     symbols: KernelSymbols,
     build_id: Option<Vec<u8>>,
-    /// By the address, and whether that was interrupted.
-    known: FxHashMap<(u64, bool), (FrameId, Source)>,
+    known: FxHashMap<CodeAddress, (FrameId, Source)>,
 }
 
 impl KernelFrames {
@@ -42,33 +41,26 @@ impl KernelFrames {
     pub(super) fn frame(
         &mut self,
         tables: &mut Tables,
-        address: u64,
-        interrupted: bool,
+        address: CodeAddress,
         time: u64,
     ) -> FrameId {
-        let known = self.known.get(&(address, interrupted));
+        let known = self.known.get(&address);
         if let Some(&(frame, Source::Image)) = known {
             return frame;
         }
-        let position = code_position(address, interrupted);
+        let position = lookup_offset(address);
         let mut add = |object: &[u8], build_id: &Option<Vec<u8>>, function| {
             let frame = Frame {
                 object: Some(tables.add_name(object)),
                 build_id: build_id.as_ref().map(|id| tables.add_name(id)),
-                ..Frame::at(address, Method::Kernel, interrupted)
+                ..Frame::new(FrameKind::Kernel, address, None)
             };
             add_in_function(tables, frame, function)
         };
         let built_in = if known.is_none() { self.symbols.built_in(position) } else { None };
         let (frame, source) = if let Some(function) = built_in {
-            (
-                add(
-                    KERNEL,
-                    &self.build_id,
-                    Some(Function::named(function.name, function.code.start)),
-                ),
-                Source::Image,
-            )
+            let function = Function::named(function.name, function.code.start);
+            (add(KERNEL, &self.build_id, Some(function)), Source::Image)
         } else {
             let loaded = self.symbols.loaded(position, time);
             let frame = match (known, &loaded) {
@@ -82,7 +74,7 @@ impl KernelFrames {
             };
             (frame, Source::Loaded(loaded))
         };
-        self.known.insert((address, interrupted), (frame, source));
+        self.known.insert(address, (frame, source));
         frame
     }
 }

@@ -18,13 +18,14 @@ use runwind_elf::Elf;
 use runwind_symbols::{demangle, PerfMaps, STUB_SUFFIX};
 use rustc_hash::FxHashMap;
 
-use crate::{Frame, FrameId, Layout, Method, RawFrame, RawSample, Sample, StackId, Tables};
-use debug::{Question, Reviser};
+use crate::{
+    lookup_offset, CodeAddress, Frame, FrameId, FrameKind, Layout, Method, ObjectId, RawSample,
+    Sample, StackId, Tables,
+};
+use debug::{Lookup, Reviser};
 use generated::GeneratedFrames;
 use kernel::KernelFrames;
-use object::Object;
-
-const GENERATED: u32 = trace::Frame::NO_OBJECT;
+use object::ObjectSymbols;
 
 /// A symbol, or only the start of a function that has none.
 struct Function<'a> {
@@ -46,14 +47,14 @@ pub struct Symbolizer {
     root: PathBuf,
     reviser: Reviser,
     tables: Tables,
-    objects: FxHashMap<u32, Object>,
+    objects: FxHashMap<ObjectId, ObjectSymbols>,
     kernel: KernelFrames,
     generated: GeneratedFrames,
     /// By the frame and whether its offset is exact, as opposed to just past a call.
-    user_frames: FxHashMap<(RawFrame, bool), FrameId>,
+    user_frames: FxHashMap<(trace::Frame, bool), FrameId>,
     /// The last user stack from its root, with the stack that ends at each frame. The next one
     /// mostly starts the same, and comparing is cheaper than hashing.
-    previous: Vec<(RawFrame, StackId)>,
+    previous: Vec<(trace::Frame, StackId)>,
 }
 
 impl Default for Symbolizer {
@@ -83,30 +84,34 @@ impl Symbolizer {
     }
 
     /// Says what the frames with this object number lie in. Without `elf` they get no symbols.
-    pub fn add_object(&mut self, id: u32, path: Vec<u8>, elf: Option<Arc<Elf>>) {
+    pub fn add_object(&mut self, id: ObjectId, path: Vec<u8>, elf: Option<Arc<Elf>>) {
         let path = path.strip_suffix(b" (deleted)").unwrap_or(&path).to_vec();
-        if self.objects.insert(id, Object::new(path, elf)).is_some() {
-            self.user_frames.retain(|(frame, _), _| frame.object != id);
+        if self.objects.insert(id, ObjectSymbols::new(path, elf)).is_some() {
+            self.user_frames.retain(|(frame, _), _| frame.object != id.number());
             self.previous.clear();
         }
     }
 
     /// Whether the object with this number has been added, and not removed.
-    pub fn has_object(&self, id: u32) -> bool {
+    pub fn has_object(&self, id: ObjectId) -> bool {
         self.objects.contains_key(&id)
     }
 
     /// Lets go of objects that no more samples will be in. Their frames stay in the tables. The
     /// debug information for those is read now, and their files are closed after that.
-    pub fn remove_objects(&mut self, ids: &[u32]) {
+    pub fn remove_objects(&mut self, ids: &[ObjectId]) {
         // Nothing else may take the earlier answers until the run ends.
         self.await_debug_info(Duration::ZERO);
         for id in ids {
-            if let Some(subject) = self.objects.remove(id).and_then(Object::into_subject) {
-                self.reviser.finish_with(subject);
+            if let Some(debug_object) =
+                self.objects.remove(id).and_then(ObjectSymbols::into_debug_object)
+            {
+                self.reviser.finish_with(debug_object);
             }
         }
-        self.user_frames.retain(|(frame, _), _| self.objects.contains_key(&frame.object));
+        let is_known =
+            |number| ObjectId::new(number).is_some_and(|id| self.objects.contains_key(&id));
+        self.user_frames.retain(|(frame, _), _| is_known(frame.object));
         self.previous.clear();
     }
 
@@ -141,10 +146,10 @@ impl Symbolizer {
     }
 
     /// Revises the frames so far with their source lines, inlined functions, and names from debug
-    /// files. Returns false if that is not done after `patience`; it then goes on meanwhile.
-    pub fn read_debug_info(&mut self, patience: Duration) -> bool {
+    /// files. Returns false if that is not done after `timeout`; it then goes on meanwhile.
+    pub fn read_debug_info(&mut self, timeout: Duration) -> bool {
         let start = Instant::now();
-        while self.await_debug_info(patience.saturating_sub(start.elapsed())) {
+        while self.await_debug_info(timeout.saturating_sub(start.elapsed())) {
             if !self.reviser.has_unasked() {
                 return true;
             }
@@ -158,9 +163,9 @@ impl Symbolizer {
         self.reviser.ask();
     }
 
-    /// Revises the frames that were asked about. Returns false if some are left after `patience`.
-    pub fn await_debug_info(&mut self, patience: Duration) -> bool {
-        self.reviser.receive(&mut self.tables, patience)
+    /// Revises the frames that were asked about. Returns false if some are left after `timeout`.
+    pub fn await_debug_info(&mut self, timeout: Duration) -> bool {
+        self.reviser.receive(&mut self.tables, timeout)
     }
 
     /// Why objects went without debug information that they have, one line each.
@@ -181,12 +186,13 @@ impl Symbolizer {
     fn kernel_stack(&mut self, sample: &RawSample<'_>) -> StackId {
         let mut stack = StackId::EMPTY;
         for (depth, &offset) in sample.kernel.iter().enumerate().rev() {
-            let frame = self.kernel.frame(&mut self.tables, offset, depth == 0, sample.time);
+            let address = CodeAddress::new(offset, depth == 0);
+            let frame = self.kernel.frame(&mut self.tables, address, sample.time);
             // A hit keeps every frame, since the innermost is the one that was asked for.
-            if let Some(overhead) =
-                overhead::frame_for(&mut self.tables, frame).filter(|_| !sample.is_hit)
-            {
-                return self.tables.add_stack(stack, overhead);
+            if !sample.is_hit {
+                if let Some(overhead) = overhead::frame_for(&mut self.tables, frame) {
+                    return self.tables.add_stack(stack, overhead);
+                }
             }
             stack = self.tables.add_stack(stack, frame);
         }
@@ -196,7 +202,9 @@ impl Symbolizer {
     fn user_stack(&mut self, sample: &RawSample<'_>) -> StackId {
         // The name of generated code depends on the process and the time.
         let shared = std::iter::zip(sample.user.iter().rev(), &self.previous)
-            .take_while(|(frame, (previous, _))| *frame == previous && frame.object != GENERATED)
+            .take_while(|(frame, (previous, _))| {
+                *frame == previous && frame.object != trace::Frame::NO_OBJECT
+            })
             .count();
         self.previous.truncate(shared);
 
@@ -211,11 +219,13 @@ impl Symbolizer {
         self.previous.last().map_or(StackId::EMPTY, |&(_, stack)| stack)
     }
 
-    fn user_frame(&mut self, sample: &RawSample<'_>, raw: RawFrame, exact: bool) -> FrameId {
-        let RawFrame { offset, method, interrupted, .. } = raw;
-        let mut frame = Frame::at(offset, method, interrupted);
-        let position = code_position(offset, exact);
-        if raw.object == GENERATED {
+    fn user_frame(&mut self, sample: &RawSample<'_>, raw: trace::Frame, exact: bool) -> FrameId {
+        let position = lookup_offset(CodeAddress::new(raw.offset, exact));
+        let Some(object) = ObjectId::new(raw.object) else {
+            if raw == trace::Frame::GAP {
+                return self.tables.add_frame(Frame::gap());
+            }
+            let frame = Frame::new(FrameKind::Generated, raw.address(), Some(raw.method));
             return self.generated.frame(
                 &mut self.tables,
                 frame,
@@ -223,11 +233,12 @@ impl Symbolizer {
                 sample.pid,
                 sample.time,
             );
-        }
+        };
         if let Some(&known) = self.user_frames.get(&(raw, exact)) {
             return known;
         }
-        let object = self.objects.entry(raw.object).or_default();
+        let object = self.objects.entry(object).or_default();
+        let mut frame = Frame::new(FrameKind::Native, raw.address(), Some(raw.method));
         frame.object = object.path.as_ref().map(|path| self.tables.add_name(path));
         frame.build_id = object.build_id().map(|bytes| self.tables.add_name(bytes));
         if let (Some(key), Some(elf)) = (frame.object_key(), &object.elf) {
@@ -237,18 +248,13 @@ impl Symbolizer {
         let roots = || [self.root.join(format!("proc/{}/root", sample.pid)), self.root.clone()];
         let is_stub = |name| self.tables.name(name).ends_with(STUB_SUFFIX);
         if !self.tables.frame(id).function.is_some_and(is_stub) {
-            if let Some((address, subject)) = object.subject(position, roots) {
-                self.reviser.note(subject, Question { frame: id, address, position });
+            if let Some((address, debug_object)) = object.debug_object(position, roots) {
+                self.reviser.note(debug_object, Lookup { frame: id, address, position });
             }
         }
         self.user_frames.insert((raw, exact), id);
         id
     }
-}
-
-/// A call can be the last instruction of its function, so a return address may lie in the next.
-fn code_position(offset: u64, exact: bool) -> u64 {
-    offset.saturating_sub(u64::from(!exact))
 }
 
 fn add_in_function(

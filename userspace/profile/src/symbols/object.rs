@@ -11,42 +11,42 @@ use std::sync::Arc;
 use runwind_elf::{Elf, GoTable, Symbol};
 use runwind_symbols::{unversioned, CodeMap, StubTarget, Stubs, SymbolTable, STUB_SUFFIX};
 
-use super::debug::Subject;
+use super::debug::DebugObject;
 use super::Function;
 
 /// Each list is read when first needed, and is empty if that part of the file is damaged.
 #[derive(Default)]
-pub(super) struct Object {
+pub(super) struct ObjectSymbols {
     pub(super) path: Option<Vec<u8>>,
     pub(super) elf: Option<Arc<Elf>>,
     symbols: OnceCell<SymbolTable>,
     code: OnceCell<CodeMap>,
     stubs: OnceCell<Stubs>,
     go: OnceCell<Option<Arc<GoTable>>>,
-    subject: OnceCell<Arc<Subject>>,
+    debug_object: OnceCell<Arc<DebugObject>>,
 }
 
-impl Object {
+impl ObjectSymbols {
     pub(super) fn new(path: Vec<u8>, elf: Option<Arc<Elf>>) -> Self {
         Self { path: Some(path), elf, ..Self::default() }
     }
 
-    /// The link-time address of a file offset, and whom to ask about it. The first call looks for
-    /// debug files in `roots`.
-    pub(super) fn subject(
+    /// The link-time address of a file offset, and the object to look it up in. The first call
+    /// looks for debug files in `roots`.
+    pub(super) fn debug_object(
         &self,
         offset: u64,
         roots: impl FnOnce() -> [PathBuf; 2],
-    ) -> Option<(u64, &Arc<Subject>)> {
+    ) -> Option<(u64, &Arc<DebugObject>)> {
         let (elf, path) = (self.elf.as_ref()?, OsStr::from_bytes(self.path.as_ref()?));
         let open =
-            || Arc::new(Subject::new(elf.clone(), self.go(elf).cloned(), path.into(), roots()));
-        Some((elf.address_of(offset)?, self.subject.get_or_init(open)))
+            || Arc::new(DebugObject::new(elf.clone(), self.go(elf).cloned(), path.into(), roots()));
+        Some((elf.address_of(offset)?, self.debug_object.get_or_init(open)))
     }
 
     /// `None` if nobody was ever asked about it.
-    pub(super) fn into_subject(self) -> Option<Arc<Subject>> {
-        self.subject.into_inner()
+    pub(super) fn into_debug_object(self) -> Option<Arc<DebugObject>> {
+        self.debug_object.into_inner()
     }
 
     pub(super) fn build_id(&self) -> Option<&[u8]> {
@@ -100,6 +100,6 @@ impl Object {
     }
 }
 
-pub(super) fn named(symbol: &Symbol) -> Function<'_> {
+fn named(symbol: &Symbol) -> Function<'_> {
     Function::named(unversioned(&symbol.name), symbol.address)
 }

@@ -2,7 +2,7 @@
 
 //! The module's own work, which is not the profiled program's.
 
-use crate::{Frame, FrameId, Method, Tables};
+use crate::{CodeAddress, Frame, FrameId, FrameKind, Tables};
 
 const MODULE: &[u8] = b"[rust_unwind]";
 const MARKER: &[u8] = b"[runwind profiler overhead]";
@@ -14,10 +14,6 @@ pub(super) fn frame_for(tables: &mut Tables, frame: FrameId) -> Option<FrameId> 
         return None;
     }
     let function = Some(tables.add_name(MARKER));
-    Some(tables.add_frame(Frame {
-        function,
-        object,
-        build_id,
-        ..Frame::at(0, Method::Kernel, true)
-    }))
+    let blank = Frame::new(FrameKind::Kernel, CodeAddress::Instruction(0), None);
+    Some(tables.add_frame(Frame { function, object, build_id, ..blank }))
 }

@@ -4,8 +4,8 @@
 
 use std::ops::Range;
 
-use runwind_profile::recording::{Flaws, Reader};
-use runwind_profile::{text, Description, End, Format, Method, Quantity, Rate};
+use runwind_profile::recording::Reader;
+use runwind_profile::{text, Description, Flaws, Format, FrameKind, Quantity, Rate, StackEnd};
 
 use crate::recording::random_profile;
 use crate::support::Profile;
@@ -57,7 +57,7 @@ fn read(bytes: &[u8]) -> Outcome {
         let names =
             Vec::from_iter(tables.frames_of(sample).map(|frame| text::frame_name(tables, frame)));
         let has_gap = names.iter().any(|name| name == GAP);
-        assert_eq!(sample.end, if has_gap { End::Damaged } else { End::Outermost });
+        assert_eq!(sample.end, if has_gap { StackEnd::Damaged } else { StackEnd::COMPLETE });
         assert!(has_gap || names.len() == truth.len(), "{names:?}");
         for name in &names {
             let is_unknown = [GAP, "[prog+0x40]", "[damaged+0x40]"].contains(&name.as_str());
@@ -151,8 +151,10 @@ fn losing_a_block_of_tables_costs_no_samples_of_other_blocks() {
             assert_eq!(reader.description(), &profile.description);
             for sample in &samples {
                 let has_gap =
-                    reader.tables().frames_of(sample).any(|frame| frame.method == Method::Gap);
-                assert!(!has_gap || matches!(sample.end, End::Damaged | End::NoUserStack));
+                    reader.tables().frames_of(sample).any(|frame| frame.kind == FrameKind::Gap);
+                assert!(
+                    !has_gap || matches!(sample.end, StackEnd::Damaged | StackEnd::NoUserStack)
+                );
             }
         }
     }

@@ -66,7 +66,7 @@ impl Built {
             parts.collect::<Vec<_>>().join(" < ")
         };
         let truth: Vec<_> = answers.lines().map(tidy).collect();
-        assert!(truth.iter().any(|it| it.matches(" < ").count() >= 2), "{truth:#?}");
+        assert!(truth.iter().any(|line| line.matches(" < ").count() >= 2), "{truth:#?}");
         Self { root, addresses, truth }
     }
 
@@ -74,7 +74,7 @@ impl Built {
     pub fn found(&self) -> (Vec<String>, Vec<String>) {
         let (symbolizer, samples) = self.root.sample("prog", &self.addresses);
         (
-            samples.iter().map(|it| describe(symbolizer.tables(), it)).collect(),
+            samples.iter().map(|sample| describe(symbolizer.tables(), sample)).collect(),
             symbolizer.warnings(),
         )
     }
@@ -89,7 +89,7 @@ impl Built {
     pub fn assert_unnamed(&self) -> Vec<String> {
         let (found, warnings) = self.found();
         assert!(
-            found.iter().all(|it| it.starts_with("[prog+") && it.ends_with("] ?")),
+            found.iter().all(|line| line.starts_with("[prog+") && line.ends_with("] ?")),
             "{found:#?}"
         );
         warnings
@@ -172,7 +172,7 @@ fn a_return_address_has_the_line_of_its_call() {
         symbolizer.symbolize(&RawSample { user: &[returning(1, hex(after.trim()))], ..BLANK });
     assert!(symbolizer.read_debug_info(Duration::MAX));
     assert_eq!(
-        [&samples[0], &call].map(|it| describe(symbolizer.tables(), it)),
+        [&samples[0], &call].map(|sample| describe(symbolizer.tables(), sample)),
         ["main a.c:15", "main a.c:14"]
     );
 }
@@ -232,7 +232,13 @@ fn links_are_followed_inside_the_root_and_a_fifo_is_passed_over() {
 
     let roots = [built.root.path("proc/42/root")];
     let files = find_debug_files(&built.root.elf("prog"), Path::new("/bin/prog"), &roots);
-    assert!(files.separate.unwrap().symbols().unwrap().iter().any(|it| it.name == b"hidden"));
+    assert!(files
+        .separate
+        .unwrap()
+        .symbols()
+        .unwrap()
+        .iter()
+        .any(|symbol| symbol.name == b"hidden"));
 }
 
 #[test]
@@ -280,7 +286,7 @@ fn a_label_in_a_debug_file_reaches_as_far_as_the_next_function() {
     let tables = symbolizer.tables();
     let name = |sample| {
         let function = tables.frames_of(sample).next().unwrap().function;
-        function.map(|it| tables.name(it))
+        function.map(|name| tables.name(name))
     };
     let bare = Some(&b"bare"[..]);
     assert_eq!(samples.iter().map(name).collect::<Vec<_>>(), [bare, bare, None]);

@@ -7,11 +7,12 @@ use std::fs::{self, File};
 use std::ops::Range;
 use std::sync::Arc;
 
+use runwind_core::trace::Frame;
 use runwind_elf::Elf;
-use runwind_profile::{Method, RawFrame, RawSample, Symbolizer};
+use runwind_profile::{Method, RawSample, Symbolizer};
 
 use crate::program::{hex, shell};
-use crate::support::{interrupted, names, returning, BLANK};
+use crate::support::{interrupted, names, object_id, returning, BLANK};
 
 const PROGRAM: &str = r#"
 int puts(const char *);
@@ -82,10 +83,14 @@ impl Program {
 
     fn load(&mut self) {
         let elf = Elf::open(File::open(self.folder.path().join("prog")).unwrap()).unwrap();
-        self.symbolizer.add_object(1, b"/bin/prog (deleted)".to_vec(), Some(Arc::new(elf)));
+        self.symbolizer.add_object(
+            object_id(1),
+            b"/bin/prog (deleted)".to_vec(),
+            Some(Arc::new(elf)),
+        );
     }
 
-    fn stack(&mut self, user: &[RawFrame]) -> Vec<String> {
+    fn stack(&mut self, user: &[Frame]) -> Vec<String> {
         names(&mut self.symbolizer, RawSample { user, ..BLANK })
     }
 
@@ -158,7 +163,7 @@ fn return_addresses_belong_to_the_call_except_in_a_signal_trampoline() {
     let mut program = Program::build("a.s", ASSEMBLY, "gcc -shared -nostdlib");
     let boundary = program.symbols["next"].start;
     let (top, caller) = (interrupted(1, boundary), returning(1, boundary));
-    let signalled = RawFrame { method: Method::Signal, ..top };
+    let signalled = Frame { method: Method::Signal, ..top };
     for _ in 0..2 {
         assert_eq!(
             program.stack(&[top, caller, caller, caller]),
@@ -208,7 +213,7 @@ fn an_object_without_a_file_gives_offsets() {
     let mut symbolizer = Symbolizer::new();
     let user = [interrupted(1, 0x10), returning(1, 0)];
     assert_eq!(names(&mut symbolizer, RawSample { user: &user, ..BLANK }), ["[unknown]"; 2]);
-    symbolizer.add_object(1, b"[vdso]".to_vec(), None);
+    symbolizer.add_object(object_id(1), b"[vdso]".to_vec(), None);
     assert_eq!(
         names(&mut symbolizer, RawSample { user: &user, ..BLANK }),
         ["[vdso+0x10]", "[vdso+0x0]"]

@@ -6,7 +6,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use runwind_profile::{
-    Description, End, Format, Frame, Method, Moment, Output, Quantity, Rate, StackId,
+    CodeAddress, Description, Format, Frame, FrameKind, Output, Quantity, Rate, StackEnd, StackId,
+    Timestamp,
 };
 use serde_json::{json, Value};
 
@@ -24,7 +25,7 @@ fn parsed(profile: &Profile) -> Value {
 /// One thread with a sample at each of `running`, and `waits`, all in milliseconds.
 fn timeline(quantity: Quantity, rate: Rate, running: &[u64], waits: &[Range<u64>]) -> Value {
     let mut profile = Profile::of(&[("work", running.len()), ("wait", waits.len())]);
-    let start = Some(Moment { wall: 1, monotonic: 0 });
+    let start = Some(Timestamp { wall: 1, monotonic: 0 });
     profile.description = Description { quantity, rate, start, ..Description::default() };
     let (on_cpu, off_cpu) = profile.samples.split_at_mut(running.len());
     for (sample, time) in on_cpu.iter_mut().zip(running) {
@@ -123,10 +124,10 @@ fn a_function_has_one_address_of_its_own_in_all_threads() {
         let frame = profile.tables.add_frame(Frame {
             function,
             object,
-            ..Frame::at(address, Method::Kernel, true)
+            ..Frame::new(FrameKind::Kernel, CodeAddress::Instruction(address), None)
         });
         let kernel = profile.tables.add_stack(StackId::EMPTY, frame);
-        profile.add(1, "prog", StackId::EMPTY, kernel, End::NoUserStack);
+        profile.add(1, "prog", StackId::EMPTY, kernel, StackEnd::NoUserStack);
     }
     for (sample, tid) in profile.samples.iter_mut().zip(1..) {
         sample.tid = tid;

@@ -5,22 +5,26 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use runwind_profile::{json, End, Extension, Format, Method, StackId};
+use runwind_core::trace;
+use runwind_profile::{
+    json, Context, End, Extension, Format, Metadata, Method, RawSample, StackEnd, StackId,
+    Symbolizer,
+};
 use serde_json::{json, Value};
 
-use crate::support::{svg_titles, Profile};
+use crate::support::{interrupted, names, svg_titles, Profile, BLANK};
 
 fn mixed() -> Profile {
     let mut profile = Profile::of(&[("main;work", 2)]);
-    let kernel = profile.stack("[kernel]", Method::Kernel, ["entry", "?"]);
+    let kernel = profile.kernel_stack(["entry", "?"]);
     let broken = profile.stack("/lib/libfoo.so", Method::FramePointer, ["?", "leaf"]);
     let by_dwarf = profile.stack("/bin/prog", Method::Dwarf, ["main", "work"]);
     let vdso = profile.stack("[vdso]", Method::Registers, ["?"]);
     profile.add(1, "prog", broken, kernel, End::NoUnwindData);
     profile.add(3, "prog", by_dwarf, StackId::EMPTY, End::Outermost);
-    profile.add(4, "kworker/0:1", StackId::EMPTY, kernel, End::NoUserStack);
-    profile.add(1, "prog", StackId::EMPTY, StackId::EMPTY, End::NoRoom);
-    profile.add(1, "", StackId::EMPTY, StackId::EMPTY, End::NoUserStack);
+    profile.add(4, "kworker/0:1", StackId::EMPTY, kernel, StackEnd::NoUserStack);
+    profile.add(1, "prog", StackId::EMPTY, StackId::EMPTY, StackEnd::NoRoom);
+    profile.add(1, "", StackId::EMPTY, StackId::EMPTY, StackEnd::NoUserStack);
     profile.add(1, "prog", vdso, StackId::EMPTY, End::StackCopyTooShort);
     profile
 }
@@ -105,10 +109,12 @@ fn json_lines_have_an_object_for_each_sample() {
     });
     assert_eq!(objects[2], expected);
     assert_eq!((&objects[0]["complete"], &objects[6]["complete"]), (&json!(true), &Value::Null));
-    assert_eq!(
-        text.lines().nth(2).unwrap(),
-        json::sample(&profile.tables, &profile.description, &profile.samples[2])
-    );
+    let (tables, sample, mut line) = (&profile.tables, &profile.samples[2], Vec::new());
+    let frames =
+        Vec::from_iter(tables.frames_of(sample).map(|frame| json::Frame::new(tables, frame)));
+    json::write_line(&json::Sample::new(tables, &profile.description, sample, frames), &mut line)
+        .unwrap();
+    assert_eq!(text.split_inclusive('\n').nth(2).unwrap().as_bytes(), line);
 }
 
 #[test]
@@ -142,9 +148,9 @@ fn every_format_marks_where_frames_may_be_missing() {
     const MARKER: &str = "[frames may be missing]";
     let mut profile = Profile::default();
     let main = profile.stack("/bin/prog", Method::FramePointer, ["main"]);
-    let gap = profile.tables.add_frame(runwind_profile::Frame::at(0, Method::Gap, false));
+    let gap = profile.tables.add_frame(runwind_profile::Frame::gap());
     let stack = profile.tables.add_stack(main, gap);
-    profile.add(1, "prog", stack, StackId::EMPTY, End::Gap);
+    profile.add(1, "prog", stack, StackId::EMPTY, StackEnd::Gap);
 
     let folded = format!("prog;[incomplete: frames may be missing];main;{MARKER} 1\n");
     assert_eq!(profile.text(Format::Folded), folded);
@@ -154,6 +160,29 @@ fn every_format_marks_where_frames_may_be_missing() {
         assert!(profile.text(format).contains(MARKER), "{format:?}");
     }
     let compressed = profile.bytes(Format::Pprof);
-    let pprof = miniz_oxide::inflate::decompress_to_vec(&compressed[10..]).unwrap();
+    let mut pprof = Vec::new();
+    std::io::copy(&mut flate2::read::GzDecoder::new(&compressed[..]), &mut pprof).unwrap();
     assert!(pprof.windows(MARKER.len()).any(|text| text == MARKER.as_bytes()));
+}
+
+#[test]
+fn an_encoder_needs_no_file() {
+    let (profile, metadata) = (mixed(), Metadata::default());
+    let context = Context { tables: &profile.tables, metadata: &metadata };
+    for (name, format) in Format::ALL {
+        let (mut encoder, mut bytes) = (format.encoder(&metadata.description), Vec::new());
+        for sample in &profile.samples {
+            encoder.add(context, sample, &mut bytes).unwrap();
+        }
+        encoder.finish(context, &mut bytes).unwrap();
+        assert!(!bytes.is_empty() && bytes == profile.bytes(format), "{name}");
+    }
+}
+
+#[test]
+fn the_gap_of_a_hand_off_is_not_taken_for_generated_code() {
+    let user = &[interrupted(0, 0x1000), trace::Frame::GAP];
+    let names =
+        names(&mut Symbolizer::with_root("/nonexistent".into()), RawSample { user, ..BLANK });
+    assert_eq!(names, ["[unknown]", "[frames may be missing]"]);
 }

@@ -3,12 +3,12 @@
 //! Names that a program chose stay text in every output.
 
 use runwind_profile::{
-    text, Attribute, Description, Detail, End, Format, Frame, Method, Place, Quantity, Site,
-    SiteKind, StackId, Value,
+    text, Attribute, CodeAddress, Description, Detail, End, Format, Frame, Method, Place, Quantity,
+    Site, SiteKind, StackId, Value,
 };
 
 use crate::other_tools::{collapsed, firefox_stacks, pprof};
-use crate::support::{svg_titles, Profile};
+use crate::support::{native, svg_titles, Profile};
 
 const NAMES: [&[u8]; 25] = [
     b"a;b",
@@ -120,7 +120,7 @@ fn inlined(name: &[u8]) -> Profile {
         object: id,
         build_id: id,
         place,
-        ..Frame::at(8, Method::Table, true)
+        ..native(CodeAddress::Instruction(8), Method::Table)
     };
     let frame = tables.add_frame(frame);
     let user = tables.add_stack(StackId::EMPTY, frame);
@@ -178,7 +178,7 @@ fn perf_script_keeps_its_samples_and_frames() {
 fn firefox_and_pprof_hold_printable_names() {
     for name in NAMES {
         let json = inlined(name).text(Format::Firefox);
-        assert_inert(&json, 2);
+        assert_inert(&json, 1);
         let profile: serde_json::Value = serde_json::from_str(&json).unwrap();
         assert_eq!(
             firefox_stacks(&profile["threads"][0])[0],
@@ -215,8 +215,8 @@ fn specs_and_arguments_stay_text() {
         assert_inert(&profile.text(Format::Text), 3);
         assert_inert(&profile.overview(), 8);
         assert_inert(&profile.summary(), 5);
-        for (format, lines) in [(Format::JsonLines, 1), (Format::Firefox, 2)] {
-            assert_inert(&profile.text(format), lines);
+        for format in [Format::JsonLines, Format::Firefox] {
+            assert_inert(&profile.text(format), 1);
             serde_json::from_str::<serde_json::Value>(&profile.text(format)).unwrap();
         }
     }

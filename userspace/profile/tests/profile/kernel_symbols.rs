@@ -103,6 +103,6 @@ fn build_ids_come_from_the_notes_in_sysfs() {
     let sample = symbolizer.symbolize(&RawSample { kernel, ..BLANK });
     let tables = symbolizer.tables();
     let ids: Vec<_> =
-        tables.frames_of(&sample).map(|it| it.build_id.map(|id| tables.name(id))).collect();
+        tables.frames_of(&sample).map(|frame| frame.build_id.map(|id| tables.name(id))).collect();
     assert_eq!(ids, [Some(&[1, 2][..]), Some(&[3]), None]);
 }

@@ -7,16 +7,16 @@ use std::time::Duration;
 use inferno::collapse::perf::{Folder, Options};
 use inferno::collapse::Collapse;
 use runwind_profile::{
-    Description, Detail, End, Format, Frame, Losses, Method, Moment, Output, Place, Quantity, Rate,
-    StackId,
+    CodeAddress, Description, Detail, End, Format, Frame, Losses, Method, Output, Place, Quantity,
+    Rate, Rotation, StackId, Timestamp,
 };
 use serde_json::{json, Value};
 
 use crate::debug_info::Built;
 use crate::program::{hex, Root};
-use crate::support::{svg_titles, Profile};
+use crate::support::{native, svg_titles, Profile};
 
-const START: Moment = Moment { wall: 1_700_000_000_000_000_000, monotonic: 1_000_000 };
+const START: Timestamp = Timestamp { wall: 1_700_000_000_000_000_000, monotonic: 1_000_000 };
 
 /// `main` at a.c:9, with `get` inlined at list.h:3: twice on its own, and once in the kernel in
 /// another thread. And a broken stack.
@@ -35,7 +35,7 @@ fn inlining() -> Profile {
     let call = tables.add_place(Place { file: source, line: 9, ..Place::default() });
     let place =
         tables.add_place(Place { function: get, file: header, line: 3, inlined_at: Some(call) });
-    let frame = Frame::at(0x48, Method::Registers, true);
+    let frame = native(CodeAddress::Instruction(0x48), Method::Registers);
     let frame = Frame {
         function: main,
         function_start: 0x40,
@@ -46,7 +46,7 @@ fn inlining() -> Profile {
     };
     let frame = tables.add_frame(frame);
     let user = tables.add_stack(StackId::EMPTY, frame);
-    let kernel = profile.stack("[kernel]", Method::Kernel, ["entry"]);
+    let kernel = profile.kernel_stack(["entry"]);
     let broken = profile.stack("/my lib/b.so", Method::Table, ["?"]);
     profile.add(2, "prog", user, StackId::EMPTY, End::Outermost);
     profile.add(1, "helper", user, kernel, End::Outermost);
@@ -145,25 +145,26 @@ fn go_gets_the_build_id_and_file_offset_of_a_real_program() {
 #[test]
 fn each_interval_gets_a_file_of_its_own() {
     let root = Root::with(&[]);
-    let mut output = Output::rotating(&root.path("a.b.pb.gz"), Duration::from_secs(1000)).unwrap();
-    let begun = Moment::now();
+    let (mut rotation, mut output) =
+        Rotation::start(&root.path("a.b.pb.gz"), Format::Pprof, Duration::from_secs(1000)).unwrap();
+    let begun = Timestamp::now();
     let after = |seconds: u64| {
         let [wall, monotonic] =
-            [begun.wall, begun.monotonic].map(|it| it + seconds * 1_000_000_000);
-        Moment { wall, monotonic }
+            [begun.wall, begun.monotonic].map(|time| time + seconds * 1_000_000_000);
+        Timestamp { wall, monotonic }
     };
-    assert!(!output.is_due(begun) && output.is_due(after(1000)));
+    assert!(!rotation.is_due(begun) && rotation.is_due(after(1000)));
     // The second begins late, and the third with the clock set back.
     for (function, lost, end) in
-        [("first", 3, after(1400)), ("second", 7, Moment { wall: 1, ..after(2000) })]
+        [("first", 3, after(1400)), ("second", 7, Timestamp { wall: 1, ..after(2000) })]
     {
         let losses =
             Losses { samples: lost, throttles: 10 * lost, missed_periods: 6, ..Losses::default() };
         let profile = Profile { losses, ..Profile::of(&[(function, 2)]) };
         profile.write_to(&mut output);
-        assert!(output.is_due(end));
-        output.rotate(&profile.tables, end).unwrap();
-        assert!(!output.is_due(end));
+        assert!(rotation.is_due(end));
+        rotation.rotate(&mut output, &profile.tables, end).unwrap();
+        assert!(!rotation.is_due(end));
     }
     assert_eq!(root.run("ls -A").lines().count(), 2);
     output.finish(&Profile::default().tables).unwrap();
@@ -210,7 +211,7 @@ pub fn firefox_stacks(thread: &Value) -> Vec<String> {
         thread["stringArray"][cell("funcTable", "name", function)? as usize].as_str()
     };
     let describe = |top: &Value| {
-        let stacks = std::iter::successors(top.as_u64(), |&it| cell("stackTable", "prefix", it));
+        let stacks = std::iter::successors(top.as_u64(), |&row| cell("stackTable", "prefix", row));
         let mut names: Vec<_> = stacks.map(|stack| name(stack).unwrap()).collect();
         names.reverse();
         names.join(";")
@@ -228,7 +229,7 @@ fn firefox_profile_has_threads_and_times() {
     assert_eq!(profile["libs"][0]["breakpadId"], "0403020106050807FF000000000000000");
     let [main, helper] = &profile["threads"].as_array().unwrap()[..] else { panic!("{profile}") };
     let who = |thread: &Value| {
-        json!(["name", "processName", "tid", "isMainThread"].map(|it| &thread[it]))
+        json!(["name", "processName", "tid", "isMainThread"].map(|member| &thread[member]))
     };
     assert_eq!(
         [who(main), who(helper)],
@@ -265,8 +266,8 @@ fn inlined_functions_are_marked_and_left_out_of_folded_stacks_unless_asked_for()
     let profile = inlining();
     let line: Value =
         serde_json::from_str(profile.text(Format::JsonLines).lines().next().unwrap()).unwrap();
-    let members =
-        ["function", "build_id", "file", "line", "inlined"].map(|it| &line["frames"][0][it]);
+    let members = ["function", "build_id", "file", "line", "inlined"]
+        .map(|member| &line["frames"][0][member]);
     let inlined = json!([{"function": "get", "file": "/src/list.h", "line": 3}]);
     assert_eq!(json!(members), json!(["main", "0102030405060708ff", "/src/a.c", 9, inlined]));
     let frame = profile.tables.frames_of(&profile.samples[0]).next().unwrap();

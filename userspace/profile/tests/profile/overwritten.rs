@@ -8,7 +8,7 @@ use std::time::Duration;
 use runwind_profile::{RawSample, Symbolizer};
 
 use crate::debug_info::{describe, Built};
-use crate::support::{interrupted, BLANK};
+use crate::support::{interrupted, object_id, BLANK};
 
 /// Of the same size and layout, with other names.
 const REBUILD: &str =
@@ -22,7 +22,7 @@ fn found_after(built: &Built, script: &str) -> (Vec<String>, Vec<String>) {
     let elf = Arc::new(built.root.elf("prog"));
     elf.preserve();
     let mut symbolizer = Symbolizer::with_root(built.root.path(""));
-    symbolizer.add_object(1, b"/bin/prog".to_vec(), Some(elf.clone()));
+    symbolizer.add_object(object_id(1), b"/bin/prog".to_vec(), Some(elf.clone()));
     let mut sample = |&address| {
         let user = &[interrupted(1, elf.file_offset_of(address).unwrap())];
         symbolizer.symbolize(&RawSample { user, ..BLANK })

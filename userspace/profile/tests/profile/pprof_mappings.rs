@@ -5,12 +5,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use runwind_core::trace::Frame;
 use runwind_profile::recording::Reader;
-use runwind_profile::{Format, Output, RawFrame, RawSample, Sample, Symbolizer};
+use runwind_profile::{Format, Output, RawSample, Sample, Symbolizer};
 
 use crate::other_tools::{assert_has, go_pprof, pprof};
 use crate::program::{hex, Root};
-use crate::support::{interrupted, Profile, BLANK};
+use crate::support::{interrupted, object_id, Profile, BLANK};
 
 /// The multiplication is on line 3.
 const SOURCE: &str = "\
@@ -45,11 +46,11 @@ impl Sampled {
         hex(listing.trim())
     }
 
-    fn frame(&mut self, file: &str, address: u64) -> RawFrame {
+    fn frame(&mut self, file: &str, address: u64) -> Frame {
         let elf = Arc::new(self.root.elf(file));
         let path = self.root.path(file).into_os_string().into_encoded_bytes();
         self.objects += 1;
-        self.symbolizer.add_object(self.objects, path, Some(elf.clone()));
+        self.symbolizer.add_object(object_id(self.objects), path, Some(elf.clone()));
         interrupted(self.objects, elf.file_offset_of(address).unwrap())
     }
 

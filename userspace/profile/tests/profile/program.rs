@@ -11,7 +11,7 @@ use std::time::Duration;
 use runwind_elf::Elf;
 use runwind_profile::{RawSample, Sample, Symbolizer};
 
-use crate::support::{interrupted, BLANK};
+use crate::support::{interrupted, object_id, BLANK};
 
 pub struct Root(tempfile::TempDir);
 
@@ -50,7 +50,7 @@ impl Root {
     pub fn sample(&self, name: &str, addresses: &[u64]) -> (Symbolizer, Vec<Sample>) {
         let elf = Arc::new(self.elf(name));
         let mut symbolizer = Symbolizer::with_root(self.0.path().to_owned());
-        symbolizer.add_object(1, b"/bin/prog".to_vec(), Some(elf.clone()));
+        symbolizer.add_object(object_id(1), b"/bin/prog".to_vec(), Some(elf.clone()));
         let sample = |&address| {
             let user = &[interrupted(1, elf.file_offset_of(address).unwrap())];
             symbolizer.symbolize(&RawSample { user, ..BLANK })

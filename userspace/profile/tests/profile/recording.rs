@@ -5,11 +5,11 @@
 use runwind_elf::Segment;
 use runwind_profile::recording::{Error, Reader};
 use runwind_profile::{
-    Attribute, Description, End, EventId, Format, Frame, Layout, Losses, Method, Moment, Output,
-    Place, Quantity, Rate, Sample, Site, SiteKind, StackId, Tables, Value,
+    Attribute, CodeAddress, Description, EventId, Format, Frame, Layout, Losses, Method, Output,
+    Place, Quantity, Rate, Sample, Site, SiteKind, StackEnd, StackId, Tables, Timestamp, Value,
 };
 
-use crate::support::Profile;
+use crate::support::{native, Profile};
 
 const PAGE: &str = include_str!("../../../../Documentation/recording-format.md");
 
@@ -33,18 +33,28 @@ fn describe(tables: &Tables, sample: &Sample) -> String {
     let stack = |id| {
         let frames = tables.stack(id).map(|frame: &Frame| {
             let (function, object) = (frame.function.map(name), frame.object.map(name));
-            let Frame { offset, function_start, method, interrupted, .. } = frame;
+            let Frame { kind, address, function_start, method, .. } = frame;
+            let (offset, interrupted) = (address.value(), address.is_instruction());
+            let method = method.map_or(format!("{kind:?}"), |method| format!("{method:?}"));
             let (function, object) = (function.unwrap_or("-".into()), object.unwrap_or("-".into()));
             let mut more = frame.build_id.map_or(String::new(), |id| format!(" id {}", name(id)));
-            for Place { function, file, line, .. } in tables.places(frame).filter(|_| frame.place.is_some()) {
-                let [function, file] = [function, file].map(|it| it.map_or("-".into(), name));
+            for Place { function, file, line, .. } in
+                tables.places(frame).filter(|_| frame.place.is_some())
+            {
+                let [function, file] = [function, file].map(|id| id.map_or("-".into(), name));
                 more += &format!(" {function}@{file}:{line}");
             }
-            format!("<{function} {object} {offset:x} {function_start:x} {method:?} {interrupted}{more}>")
+            format!(
+                "<{function} {object} {offset:x} {function_start:x} {method} {interrupted}{more}>"
+            )
         });
         frames.collect::<String>()
     };
     let Sample { time, pid, tid, cpu, end, handed_off, .. } = sample;
+    let end = match end {
+        StackEnd::Walk(end) => format!("{end:?}"),
+        other => format!("{other:?}"),
+    };
     let (process, kernel, user) = (name(sample.process), stack(sample.kernel), stack(sample.user));
     let weight = match (sample.weight, sample.off_cpu) {
         (1, false) => String::new(),
@@ -52,14 +62,12 @@ fn describe(tables: &Tables, sample: &Sample) -> String {
     };
     let mut hit = String::new();
     if let Some(Site { function, offset, kind }) = sample.site {
-        hit = format!(" event {} at {} {offset} {kind}", sample.event.0, name(function));
+        hit = format!(" event {} at {} {offset} {}", sample.event.0, name(function), kind.text());
     }
     for attribute in &sample.attributes {
         hit += &format!(" {}={:?}", name(attribute.name), attribute.value);
     }
-    format!(
-        "{time} {pid} {tid} {cpu} {process} {end:?} {handed_off}{weight}{hit} k{kernel} u{user}"
-    )
+    format!("{time} {pid} {tid} {cpu} {process} {end} {handed_off}{weight}{hit} k{kernel} u{user}")
 }
 
 fn is_damaged(bytes: &[u8]) -> bool {
@@ -100,16 +108,15 @@ pub fn random_profile(seed: u64) -> Profile {
                 Some(tables.add_place(Place { function, file, line: number() as u32, inlined_at }))
             });
             let (offset, function_start) = (number(), number());
-            let (method, interrupted) = (Method::from_code(number() % 70), number() % 2 == 0);
+            let (code, address) = (number() % 70, CodeAddress::new(offset, number() % 2 == 0));
+            let blank = Frame::from_code(code, address, object.is_some());
             let frame = tables.add_frame(Frame {
                 function,
                 object,
-                offset,
                 function_start,
-                method,
-                interrupted,
                 build_id,
                 place,
+                ..blank
             });
             stack = tables.add_stack(stack, frame);
             stacks.push(stack);
@@ -143,7 +150,7 @@ pub fn random_profile(seed: u64) -> Profile {
             process: tables.add_name(&number().to_le_bytes()),
             kernel: stacks[number() as usize % stacks.len()],
             user: stack,
-            end: End::from_code(number() % 70),
+            end: StackEnd::from_code(number() % 70),
             handed_off: number() % 2 == 0,
             weight: number(),
             off_cpu: number() % 2 == 0,
@@ -164,7 +171,7 @@ fn assert_is_the_example(bytes: &[u8]) {
     let mut reader = Reader::new(bytes).unwrap();
     while reader.next_sample().unwrap().is_some() {}
     let (quantity, rate) = (Quantity::WallTime, Rate::Frequency(99));
-    let start = Some(Moment { wall: 5000, monotonic: 900 });
+    let start = Some(Timestamp { wall: 5000, monotonic: 900 });
     let expected = Description { name: "wall".into(), quantity, rate, start, events: Vec::new() };
     assert_eq!(reader.description(), &expected);
     assert_eq!(reader.end(), Some(2000));
@@ -182,12 +189,13 @@ fn methods_and_ends_have_the_numbers_on_the_page() {
     assert_eq!(rows.len(), 19);
     for row in rows {
         let cells: Vec<_> = row.split('|').map(str::trim).collect();
-        let code: u8 = cells[1].parse().unwrap();
+        let code: u64 = cells[1].parse().unwrap();
         let cell_or = |index: usize, unknown| {
             Some(cells[index]).filter(|cell| !cell.is_empty()).unwrap_or(unknown)
         };
-        assert_eq!(Method::from_code(code).text(), cell_or(2, "unknown"));
-        assert_eq!(End::from_code(code).text(), cell_or(3, "unknown reason"));
+        let frame = Frame::from_code(code, CodeAddress::Return(0), true);
+        assert_eq!(frame.method_text(), cell_or(2, "unknown"));
+        assert_eq!(StackEnd::from_code(code).text(), cell_or(3, "unknown reason"));
     }
 }
 
@@ -227,7 +235,7 @@ fn version_3_is_read_and_written_as_the_page_says() {
     let mut profile = Profile { losses, ..Profile::of(&[("main", 1)]) };
     profile.samples[0].time = 1000;
     let description = Description {
-        start: Some(Moment { wall: 5000, monotonic: 900 }),
+        start: Some(Timestamp { wall: 5000, monotonic: 900 }),
         ..Description::starting_now("cpu-clock", Quantity::CpuTime, Rate::Frequency(100))
     };
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -311,7 +319,7 @@ fn the_quantity_comes_back() {
 #[test]
 fn a_frame_that_was_written_can_be_revised() {
     let mut tables = Tables::default();
-    let frame = tables.add_frame(Frame::at(0x48, Method::Table, false));
+    let frame = tables.add_frame(native(CodeAddress::Return(0x48), Method::Table));
     let (user, process) = (tables.add_stack(StackId::EMPTY, frame), tables.add_name(b"prog"));
     let sample = Sample { user, process, ..Profile::of(&[("f", 1)]).samples.remove(0) };
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -343,7 +351,8 @@ fn endless_inlining_is_damage() {
 fn random_profiles_come_back_the_same() {
     for seed in 0..100 {
         let profile = random_profile(seed);
-        let expected = profile.samples.iter().map(|it| describe(&profile.tables, it)).collect();
+        let expected =
+            profile.samples.iter().map(|sample| describe(&profile.tables, sample)).collect();
         let bytes = profile.bytes(Format::Recording);
         assert_eq!(read(&bytes).unwrap(), (expected, profile.losses.samples, false), "seed {seed}");
     }

@@ -17,7 +17,7 @@ fn names(root: &Root, addresses: &[u64]) -> Vec<String> {
     let tables = symbolizer.tables();
     samples
         .iter()
-        .map(|it| text::frame_name(tables, tables.frames_of(it).next().unwrap()))
+        .map(|sample| text::frame_name(tables, tables.frames_of(sample).next().unwrap()))
         .collect()
 }
 
@@ -42,12 +42,12 @@ fn each_instruction_of_a_stub_is_named_after_its_target() {
             root.run(&format!("{prefix}objdump -dCw -j .plt -j .plt.sec -j .plt.got prog"));
         let (mut label, mut addresses, mut expected) = (None, Vec::new(), Vec::new());
         for line in listing.lines() {
-            if let Some((_, name)) = line.strip_suffix(">:").and_then(|it| it.split_once('<')) {
+            if let Some((_, name)) = line.strip_suffix(">:").and_then(|head| head.split_once('<')) {
                 // mold has symbols of its own for them.
                 let name =
                     name.replace("$pltgot", "@plt").replace("$plt", "@plt").replace("()", "");
                 label = Some(name.replace("_ZN5shape4areaEv", "shape::area"))
-                    .filter(|it| it.ends_with("@plt"));
+                    .filter(|name| name.ends_with("@plt"));
             } else if let Some((address, _)) = line.split_once(":\t") {
                 addresses.push(hex(address.trim()));
                 expected.push(label.clone());
@@ -58,7 +58,7 @@ fn each_instruction_of_a_stub_is_named_after_its_target() {
         root.run(&format!("{prefix}strip prog"));
         let found = names(&root, &addresses).into_iter();
         let found: Vec<_> =
-            found.map(|name| Some(name).filter(|it| !it.starts_with("[prog+"))).collect();
+            found.map(|name| Some(name).filter(|name| !name.starts_with("[prog+"))).collect();
         assert_eq!(found, expected, "{prefix}gcc {flags}");
     }
     assert!(has_demangled);

@@ -2,7 +2,9 @@
 
 //! The lines that end a run.
 
-use runwind_profile::{Description, End, Losses, Method, Moment, Quantity, Rate, StackId, Summary};
+use runwind_profile::{
+    Description, End, Losses, Method, Quantity, Rate, StackEnd, StackId, Summary, Timestamp,
+};
 
 use crate::support::Profile;
 
@@ -15,8 +17,8 @@ fn counts_each_kind_of_sample() {
     let leaf = profile.tables.add_frame(leaf);
     let broken = profile.tables.add_stack(foo, leaf);
     profile.add(2, "prog", broken, StackId::EMPTY, End::NoUnwindData);
-    profile.add(1, "prog", StackId::EMPTY, StackId::EMPTY, End::NoRoom);
-    profile.add(4, "kworker", StackId::EMPTY, StackId::EMPTY, End::NoUserStack);
+    profile.add(1, "prog", StackId::EMPTY, StackId::EMPTY, StackEnd::NoRoom);
+    profile.add(4, "kworker", StackId::EMPTY, StackId::EMPTY, StackEnd::NoUserStack);
     profile.samples[0].handed_off = true;
     profile.losses.samples = 9;
     let expected = "\
@@ -110,7 +112,7 @@ fn gives_the_time_covered() {
     profile.samples[7].time = 3_000_000_000;
     let second_line = |quantity, rate, end| {
         let mut summary = Summary::default();
-        let start = Some(Moment { wall: 1, monotonic: 1_000_000_000 });
+        let start = Some(Timestamp { wall: 1, monotonic: 1_000_000_000 });
         summary.description = Description { quantity, rate, start, ..Description::default() };
         summary.end = end;
         profile.samples.iter().for_each(|sample| summary.add(&profile.tables, sample));

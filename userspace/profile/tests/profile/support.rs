@@ -2,9 +2,10 @@
 
 //! Profiles made from names, and samples made from frames.
 
+use runwind_core::trace;
 use runwind_profile::{
-    text, Description, Detail, End, Format, Frame, Losses, Method, Output, Overview, RawFrame,
-    RawSample, Sample, StackId, Summary, Symbolizer, Tables,
+    text, CodeAddress, Description, Detail, End, Format, Frame, FrameKind, Losses, Method,
+    ObjectId, Output, Overview, RawSample, Sample, StackEnd, StackId, Summary, Symbolizer, Tables,
 };
 
 #[derive(Default)]
@@ -34,12 +35,25 @@ impl Profile {
         method: Method,
         functions: impl IntoIterator<Item = impl AsRef<[u8]>>,
     ) -> StackId {
-        let object = Some(self.tables.add_name(object.as_ref()));
+        self.stack_like(native(CodeAddress::Return(0x48), method), object.as_ref(), functions)
+    }
+
+    pub fn kernel_stack<const N: usize>(&mut self, functions: [&str; N]) -> StackId {
+        let blank = Frame::new(FrameKind::Kernel, CodeAddress::Return(0x48), None);
+        self.stack_like(blank, b"[kernel]", functions)
+    }
+
+    fn stack_like(
+        &mut self,
+        blank: Frame,
+        object: &[u8],
+        functions: impl IntoIterator<Item = impl AsRef<[u8]>>,
+    ) -> StackId {
+        let object = Some(self.tables.add_name(object));
         functions.into_iter().fold(StackId::EMPTY, |callers, name| {
             let name = name.as_ref();
             let function = (name != b"?").then(|| self.tables.add_name(name));
-            let frame =
-                Frame { function, object, function_start: 0x40, ..Frame::at(0x48, method, false) };
+            let frame = Frame { function, object, function_start: 0x40, ..blank };
             let frame = self.tables.add_frame(frame);
             self.tables.add_stack(callers, frame)
         })
@@ -51,10 +65,10 @@ impl Profile {
         process: impl AsRef<[u8]>,
         user: StackId,
         kernel: StackId,
-        end: End,
+        end: impl Into<StackEnd>,
     ) {
         let process = self.tables.add_name(process.as_ref());
-        let raw = RawSample { time: 5, pid: 6, tid: 7, cpu: 8, end, ..BLANK };
+        let raw = RawSample { time: 5, pid: 6, tid: 7, cpu: 8, end: end.into(), ..BLANK };
         let sample = Sample::new(&raw, process, kernel, user);
         self.samples.extend(std::iter::repeat_n(sample, count));
     }
@@ -123,19 +137,27 @@ pub const BLANK: RawSample<'static> = RawSample {
     process: b"prog\0left over",
     kernel: &[],
     user: &[],
-    end: End::Outermost,
+    end: StackEnd::COMPLETE,
     handed_off: false,
     weight: 1,
     off_cpu: false,
     is_hit: false,
 };
 
-pub fn interrupted(object: u32, offset: u64) -> RawFrame {
-    RawFrame { offset, object, method: Method::Registers, interrupted: true }
+pub fn object_id(number: u32) -> ObjectId {
+    ObjectId::new(number).unwrap()
 }
 
-pub fn returning(object: u32, offset: u64) -> RawFrame {
-    RawFrame { offset, object, method: Method::Table, interrupted: false }
+pub fn native(address: CodeAddress, method: Method) -> Frame {
+    Frame::new(FrameKind::Native, address, Some(method))
+}
+
+pub fn interrupted(object: u32, offset: u64) -> trace::Frame {
+    trace::Frame { offset, object, method: Method::Registers, interrupted: true }
+}
+
+pub fn returning(object: u32, offset: u64) -> trace::Frame {
+    trace::Frame { offset, object, method: Method::Table, interrupted: false }
 }
 
 /// The names of a sample's frames, innermost first.

@@ -54,7 +54,7 @@ fn no_weight_is_too_large_or_too_small() {
         profile.samples.iter_mut().for_each(|sample| sample.weight = weight);
         assert_eq!(profile.text(Format::Folded), folded);
         assert!(profile.summary().starts_with("4 samples") && profile.overview().contains("work"));
-        for (_, format) in Format::ALL.into_iter().filter(|it| it.1 != Format::Folded) {
+        for (_, format) in Format::ALL.into_iter().filter(|named| named.1 != Format::Folded) {
             assert!(!profile.bytes(format).is_empty());
         }
     }

@@ -65,9 +65,10 @@ pub fn all(facts: &Facts) -> Vec<Finding> {
 }
 
 fn kernel(Facts { release, device, .. }: &Facts) -> Finding {
-    let mut numbers = release.split(['.', '-', '+']).map(|it| it.parse().unwrap_or(0));
+    let mut numbers = release.split(['.', '-', '+']).map(|number| number.parse().unwrap_or(0));
     let version = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
-    let [oldest, newest] = [OLDEST_KERNEL, NEWEST_KERNEL].map(|it| format!("{}.{}", it.0, it.1));
+    let [oldest, newest] =
+        [OLDEST_KERNEL, NEWEST_KERNEL].map(|(major, minor)| format!("{major}.{minor}"));
     let fix = &format!("boot a Linux from {oldest} to {newest}, as in Debian 13's backports");
     match device {
         Device::Absent if version < OLDEST_KERNEL => {
@@ -100,10 +101,10 @@ fn options(facts: &Facts) -> Vec<Finding> {
             fault("options", verdict, text, &format!("boot a kernel with CONFIG_{option}=y"))
         })
         .collect();
-    match lacking.is_empty() {
-        true => vec![good("options", "CONFIG_RUST, and all that the features need")],
-        false => lacking,
+    if lacking.is_empty() {
+        return vec![good("options", "CONFIG_RUST, and all that the features need")];
     }
+    lacking
 }
 
 fn headers(Facts { release, headers, .. }: &Facts) -> Finding {
@@ -146,7 +147,7 @@ fn bindgen(facts: &Facts) -> Option<Finding> {
 }
 
 fn compiler(facts: &Facts, wanted: &str) -> Finding {
-    if facts.compilers.iter().any(|it| it == wanted) {
+    if facts.compilers.iter().any(|version| version == wanted) {
         return good("compiler", format!("{wanted}, which built the kernel"));
     }
     let found = facts.compilers.first().map_or("no rustc", String::as_str);

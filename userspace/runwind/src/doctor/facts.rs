@@ -2,16 +2,17 @@
 
 //! What this machine says about its kernel, the module and the caller.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
 use std::path::Path;
 use std::process::Command;
 
+use flate2::read::GzDecoder;
 use runwind_client::{Error, Session};
 
 use super::headers::Headers;
 
 const CAP_SYS_ADMIN: u32 = 21;
-const GZIP_HEADER_SIZE: usize = 10;
 
 pub enum Device {
     Absent,
@@ -55,7 +56,7 @@ impl Facts {
         let hides_kernel = lockdown.contains("[confidentiality]");
         let status = read("/proc/self/status");
         let capabilities = status.lines().find_map(|line| line.strip_prefix("CapEff:"));
-        let capabilities = capabilities.and_then(|it| u64::from_str_radix(it.trim(), 16).ok());
+        let capabilities = capabilities.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
         let users = read("/proc/self/uid_map");
         let named_source = std::env::var_os("KERNEL_SOURCE").map(Into::into);
         let mut facts = Self {
@@ -71,7 +72,7 @@ impl Facts {
                 || read("/sys/module/module/parameters/sig_enforce") == "Y",
             hides_kernel,
             hides_symbols: read("/proc/sys/kernel/kptr_restrict") == "2",
-            has_sys_admin: capabilities.is_some_and(|it| (it >> CAP_SYS_ADMIN) & 1 == 1),
+            has_sys_admin: capabilities.is_some_and(|mask| (mask >> CAP_SYS_ADMIN) & 1 == 1),
             is_in_user_namespace: !users.is_empty()
                 && !users.split_whitespace().eq(["0", "0", "4294967295"]),
         };
@@ -97,7 +98,7 @@ impl Facts {
     pub fn option(&self, name: &str) -> Option<&str> {
         let mut lines = self.config.as_ref()?.lines();
         let value = lines
-            .find_map(|it| it.strip_prefix("CONFIG_")?.strip_prefix(name)?.strip_prefix('='))?;
+            .find_map(|line| line.strip_prefix("CONFIG_")?.strip_prefix(name)?.strip_prefix('='))?;
         Some(value.trim_matches('"'))
     }
 }
@@ -112,21 +113,23 @@ fn output(program: &str, arguments: &[&str]) -> Option<String> {
     output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
-/// Those that `scripts/build-module` tries.
+/// The compilers that `scripts/build-module` tries.
 fn compilers() -> impl Iterator<Item = String> {
     let installed = fs::read_dir("/usr/bin").into_iter().flatten().flatten();
-    let versioned = installed.filter_map(|it| it.path().into_os_string().into_string().ok());
+    let versioned = installed.filter_map(|entry| entry.path().into_os_string().into_string().ok());
     let versioned = versioned.filter(|path| {
-        path.strip_prefix("/usr/bin/rustc-").is_some_and(|it| it.starts_with(char::is_numeric))
+        path.strip_prefix("/usr/bin/rustc-")
+            .is_some_and(|version| version.starts_with(char::is_numeric))
     });
     let usual = ["rustc", "/usr/bin/rustc"].map(String::from);
     std::env::var("RUSTC").into_iter().chain(usual).chain(versioned)
 }
 
 fn config(release: &str) -> Option<String> {
-    // The kernel's gzip header has no optional field.
-    let built_in = fs::read("/proc/config.gz").ok().and_then(|bytes| {
-        miniz_oxide::inflate::decompress_to_vec(bytes.get(GZIP_HEADER_SIZE..)?).ok()
+    let built_in = File::open("/proc/config.gz").ok().and_then(|file| {
+        let mut bytes = Vec::new();
+        GzDecoder::new(file).read_to_end(&mut bytes).ok()?;
+        Some(bytes)
     });
     let paths =
         [format!("/boot/config-{release}"), format!("/lib/modules/{release}/build/.config")];
@@ -148,7 +151,9 @@ fn device() -> Device {
 fn installed() -> Option<Installed> {
     // It is not on an ordinary user's path.
     let field = |name| {
-        ["modinfo", "/sbin/modinfo"].iter().find_map(|it| output(it, &["-F", name, "rust_unwind"]))
+        ["modinfo", "/sbin/modinfo"]
+            .iter()
+            .find_map(|path| output(path, &["-F", name, "rust_unwind"]))
     };
     Some(Installed { path: field("filename")?, is_signed: !field("sig_id")?.is_empty() })
 }

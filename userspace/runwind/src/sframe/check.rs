@@ -36,7 +36,7 @@ pub fn check(elf: &Elf, out: &mut impl Write) -> Result<ExitCode> {
         bail!(".sframe is for another architecture than the code; rebuild the file");
     }
     let comparison = runwind_elf::compare(elf, &blob, &table, coverage.entry_code.as_ref())?;
-    let differing = total(comparison.differences.iter().map(|it| it.code.clone()));
+    let differing = total(comparison.differences.iter().map(|difference| difference.code.clone()));
     writeln!(
         out,
         ".sframe:    {} bytes agree with the table, {differing} disagree, {} are not in it",

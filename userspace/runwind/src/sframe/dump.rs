@@ -6,9 +6,10 @@ use std::io::Write;
 
 use anyhow::Result;
 use runwind_core::address::Address;
+use runwind_core::arch::Architecture;
 use runwind_core::rule::{Base, Indirect, Recovery};
 use runwind_core::sframe::{Abi, Function, Header, Row, Section};
-use runwind_elf::{Elf, Machine};
+use runwind_elf::Elf;
 
 const FLAG_NAMES: [(u8, &str); 4] = [
     (Header::SORTED, "SFRAME_F_FDE_SORTED"),
@@ -19,16 +20,16 @@ const FLAG_NAMES: [(u8, &str); 4] = [
 
 /// What objdump calls the file's format.
 pub fn format_name(elf: &Elf) -> &'static str {
-    match (elf.machine(), elf.is_64_bit(), elf.is_little_endian()) {
-        (Machine::X86_64, ..) => "elf64-x86-64",
-        (Machine::I386, ..) => "elf32-i386",
-        (Machine::S390x, ..) => "elf64-s390",
-        (Machine::Aarch64, _, true) => "elf64-littleaarch64",
-        (Machine::Aarch64, _, false) => "elf64-bigaarch64",
-        (Machine::Other(_), true, true) => "elf64-little",
-        (Machine::Other(_), true, false) => "elf64-big",
-        (Machine::Other(_), false, true) => "elf32-little",
-        (Machine::Other(_), false, false) => "elf32-big",
+    match (elf.architecture(), elf.is_64_bit(), elf.is_little_endian()) {
+        (Some(Architecture::X86_64), ..) => "elf64-x86-64",
+        (Some(Architecture::I386), ..) => "elf32-i386",
+        (Some(Architecture::S390x), ..) => "elf64-s390",
+        (Some(Architecture::Arm64), _, true) => "elf64-littleaarch64",
+        (Some(Architecture::Arm64), _, false) => "elf64-bigaarch64",
+        (None, true, true) => "elf64-little",
+        (None, true, false) => "elf64-big",
+        (None, false, true) => "elf32-little",
+        (None, false, false) => "elf32-big",
     }
 }
 
@@ -132,7 +133,7 @@ pub fn notation(recovery: Recovery, abi: Abi) -> String {
         Recovery::Saved(base, offset) => format!("({}{offset:+})", name(base)),
         Recovery::Indirect(Indirect { base, index, offset, addend }) => {
             let index =
-                index.map(|it| format!("+{}*{}", name(Base::Register(it)), Indirect::SCALE));
+                index.map(|index| format!("+{}*{}", name(Base::Register(index)), Indirect::SCALE));
             format!(
                 "({}{}{offset:+}){addend:+}",
                 name(Base::Register(base)),

@@ -2,35 +2,28 @@
 
 //! Prints the stacks of a process.
 
-use std::collections::{BTreeMap, HashMap};
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use runwind_profile::{json, text, End};
+use indexmap::IndexMap;
+use runwind_profile::{json, text, StackEnd};
+use runwind_recorder::{Thread, Trace};
+use serde::Serialize;
 
-use super::ask::{Thread, Trace};
+/// The threads that have each stack, in the order of each group's first thread.
+type Groups<'a> = IndexMap<&'a Trace, Vec<(u32, &'a Thread)>>;
 
-/// Threads with the same stacks.
-pub struct Group<'a> {
-    trace: &'a Trace,
-    threads: Vec<(u32, &'a Thread)>,
-}
-
-/// In the order of each group's first thread.
-pub fn group(threads: &BTreeMap<u32, Thread>) -> Vec<Group<'_>> {
-    let mut groups = Vec::new();
-    let mut index_of = HashMap::new();
+pub fn group(threads: &BTreeMap<u32, Thread>) -> Groups<'_> {
+    let mut groups = Groups::new();
     for (&tid, thread) in threads {
-        let index = *index_of.entry(&thread.trace).or_insert_with(|| {
-            groups.push(Group { trace: &thread.trace, threads: Vec::new() });
-            groups.len() - 1
-        });
-        groups[index].threads.push((tid, thread));
+        groups.entry(&thread.trace).or_default().push((tid, thread));
     }
     groups
 }
 
-pub fn text(groups: &[Group], out: &mut impl Write) -> io::Result<()> {
-    for (index, Group { trace, threads }) in groups.iter().enumerate() {
+pub fn text(groups: &Groups, out: &mut impl Write) -> io::Result<()> {
+    for (index, (trace, threads)) in groups.iter().enumerate() {
         if index > 0 {
             writeln!(out)?;
         }
@@ -44,30 +37,50 @@ pub fn text(groups: &[Group], out: &mut impl Write) -> io::Result<()> {
             let name = text::printable(name);
             writeln!(out, "{count} {}: {name}, {state}", tids.join(" "))?;
         }
-        for frame in &trace.frames {
-            writeln!(out, "  {} {}", if frame.kernel { "k" } else { " " }, frame.text)?;
-        }
+        out.write_all(trace.lines.as_bytes())?;
         match text::incomplete_marker(trace.end) {
             Some(marker) => writeln!(out, "    {marker}")?,
-            None if trace.end == End::NoUserStack => writeln!(out, "    [{}]", trace.end)?,
+            None if trace.end == StackEnd::NoUserStack => writeln!(out, "    [{}]", trace.end)?,
             None => {}
         }
     }
     Ok(())
 }
 
-pub fn json(pid: u32, groups: &[Group], out: &mut impl Write) -> io::Result<()> {
-    let stacks = groups.iter().map(|Group { trace, threads }| {
-        let threads = threads.iter().map(|(tid, thread)| {
-            let [name, state] = [&thread.name, thread.state.as_bytes()].map(json::string);
-            format!(r#"{{"tid":{tid},"name":{name},"state":{state}}}"#)
+#[derive(Serialize)]
+struct JsonProcess<'a> {
+    pid: u32,
+    stacks: Vec<JsonStack<'a>>,
+}
+
+#[derive(Serialize)]
+struct JsonStack<'a> {
+    threads: Vec<JsonThread<'a>>,
+    complete: Option<bool>,
+    end: &'static str,
+    frames: &'a [json::Frame],
+}
+
+#[derive(Serialize)]
+struct JsonThread<'a> {
+    tid: u32,
+    name: Cow<'a, str>,
+    state: &'a str,
+}
+
+pub fn json(pid: u32, groups: &Groups, out: &mut impl Write) -> io::Result<()> {
+    let stacks = groups.iter().map(|(Trace { frames, end, .. }, threads)| {
+        let threads = threads.iter().map(|&(tid, Thread { name, state, .. })| JsonThread {
+            tid,
+            name: String::from_utf8_lossy(name),
+            state,
         });
-        let threads = threads.collect::<Vec<_>>().join(",");
-        let frames = trace.frames.iter().map(|it| it.json.as_str()).collect::<Vec<_>>().join(",");
-        let (end, complete) = (trace.end, json::complete(trace.end));
-        format!(
-            r#"{{"threads":[{threads}],"complete":{complete},"end":"{end}","frames":[{frames}]}}"#
-        )
+        JsonStack {
+            threads: threads.collect(),
+            complete: end.completeness(),
+            end: end.text(),
+            frames,
+        }
     });
-    writeln!(out, r#"{{"pid":{pid},"stacks":[{}]}}"#, stacks.collect::<Vec<_>>().join(","))
+    json::write_line(&JsonProcess { pid, stacks: stacks.collect() }, out)
 }

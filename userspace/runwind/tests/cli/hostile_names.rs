@@ -20,7 +20,7 @@ fn inert(shell: &Shell, arguments: &str, status: i32) -> String {
     let (found, output, errors) = shell.try_run(&format!("{SET_UP}; runwind {arguments}"));
     let text = output + &errors;
     assert!(
-        text.chars().all(|it| matches!(it, ' '..='~' | '\n' | '\u{fffd}')),
+        text.chars().all(|character| matches!(character, ' '..='~' | '\n' | '\u{fffd}')),
         "{arguments}: {text:?}"
     );
     assert_eq!(found, status, "{arguments}: {text}");

@@ -39,7 +39,8 @@ impl Folder {
             .current_dir(&self.0)
             .output()
             .unwrap();
-        let [out, errors] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+        let [out, errors] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         assert_eq!(output.status.code(), Some(status), "{script}: {errors}");
         (out, errors)
     }

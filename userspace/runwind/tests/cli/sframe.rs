@@ -34,7 +34,8 @@ impl Shell {
         let mut command = Command::new("sh");
         command.args(["-ec", &script, env!("CARGO_BIN_EXE_runwind")]).current_dir(&self.0);
         let output = command.output().unwrap();
-        let [out, errors] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+        let [out, errors] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         (output.status.code().unwrap(), out, errors)
     }
 

@@ -19,13 +19,10 @@ fn parsed_rows(dump: &str, has_fixed_ra: bool) -> Vec<Vec<&str>> {
 }
 
 #[test]
+#[ignore = "needs the vectors in ../shared/sframe-vectors, which are no part of this repository"]
 fn every_vector_is_dumped_as_binutils_did() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/sframe-vectors");
-    let Ok(entries) = folder.read_dir() else {
-        // Written directly, since the test harness hides what `eprintln!` prints.
-        let notice = format!("skipped: there is no {}\n", folder.display());
-        return std::io::Write::write_all(&mut std::io::stderr(), notice.as_bytes()).unwrap();
-    };
+    let entries = folder.read_dir().unwrap_or_else(|error| panic!("{}: {error}", folder.display()));
     let shell = Shell::new();
     let mut compared = 0;
     for path in entries.map(|entry| entry.unwrap().path()) {

@@ -26,7 +26,7 @@ fn text_and_json() {
 
     let rows = shell.run("runwind sites out '*' --json");
     let rows: Vec<serde_json::Value> =
-        rows.lines().map(|it| serde_json::from_str(it).unwrap()).collect();
+        rows.lines().map(|row| serde_json::from_str(row).unwrap()).collect();
     let second = serde_json::json!({
         "function": "f", "site": "tail call", "offset": "+0x2", "address": "0x1002",
         "conditional": true, "indirect": false, "target": "g",

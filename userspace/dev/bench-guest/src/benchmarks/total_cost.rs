@@ -127,8 +127,9 @@ fn common_calls(recording: &Recording, perfs: &[Vec<perf_script::Frame>]) -> f64
     for stack in recording.samples.iter().map(|sample| sample.user).collect::<HashSet<_>>() {
         // perf prints the address of the call's last byte.
         let callers = recording.tables().stack(stack).skip(1);
-        let callers: Vec<_> =
-            callers.map(|it| (recording.text(it.object), (it.offset - 1) & IN_PAGE)).collect();
+        let callers: Vec<_> = callers
+            .map(|it| (recording.text(it.object), (it.address.value() - 1) & IN_PAGE))
+            .collect();
         ours.extend(callers.windows(2).map(|pair| [pair[0], pair[1]]));
     }
     let pairs = perfs.iter().flat_map(|stack| stack.windows(2).skip(1));

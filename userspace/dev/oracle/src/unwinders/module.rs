@@ -8,8 +8,9 @@ use std::time::Duration;
 use anyhow::{ensure, Context, Result};
 use runwind_client::Config;
 use runwind_collector::{Collector, Stack};
+use runwind_core::trace::Frame;
 use runwind_elf::TableCache;
-use runwind_profile::{End, RawFrame};
+use runwind_profile::{ObjectId, StackEnd};
 
 use super::{Answer, Unwinder};
 use crate::process::{AddressSpace, Files};
@@ -65,11 +66,9 @@ impl Unwinder for Module {
 
 /// The module numbers objects in its own way, so they are matched to /proc's mappings by name.
 fn translate(stack: &Stack, space: &AddressSpace, files: &Files) -> Result<Answer> {
-    let address = |frame: &RawFrame| {
-        if frame.object == 0 {
-            return Some(frame.offset);
-        }
-        let path = &stack.objects.get(frame.object).path;
+    let address = |frame: &Frame| {
+        let Some(object) = ObjectId::new(frame.object) else { return Some(frame.offset) };
+        let path = &stack.objects.get(object).path;
         let mut objects = space.code.iter().map(|mapping| mapping.object);
         let ours =
             objects.find(|&id| files.name(id).is_some_and(|name| name.as_bytes() == path))?;
@@ -79,7 +78,7 @@ fn translate(stack: &Stack, space: &AddressSpace, files: &Files) -> Result<Answe
     let end = stack.sample.end;
     Answer::new(
         addresses.context("a frame is in no mapping that /proc shows")?,
-        (end != End::Outermost).then(|| end.to_string()),
+        (end != StackEnd::COMPLETE).then(|| end.to_string()),
         stack.sample.handed_off,
     )
 }

@@ -6,15 +6,13 @@ use std::sync::Arc;
 
 use runwind_elf::{Elf, GoTable, Symbol};
 use runwind_symbols::dwarf::{LineIndex, Purpose};
-use runwind_symbols::{demangle, CodeMap, DebugFiles, SourceFrame, SymbolTable};
-
-use crate::symbols::object::named;
+use runwind_symbols::{demangle, unversioned, CodeMap, DebugFiles, SourceFrame, SymbolTable};
 
 /// What there is to say of an address.
 pub(super) struct Finding {
     /// The name and the address of the symbol that covers it.
     pub(super) symbol: Option<(Vec<u8>, u64)>,
-    /// The same of a symbol without a size, for want of anything better.
+    /// The name and the address of a symbol without a size, for want of anything better.
     pub(super) label: Option<(Vec<u8>, u64)>,
     pub(super) lines: Vec<SourceFrame>,
 }
@@ -25,7 +23,7 @@ pub(super) struct DebugInfo {
     code: Option<CodeMap>,
     dwarf: Option<LineIndex>,
     go: Option<Arc<GoTable>>,
-    /// Of all but the DWARF, which grows as split units are read.
+    /// The bytes of all but the DWARF, which grows as split units are read.
     size: usize,
 }
 
@@ -51,18 +49,19 @@ impl DebugInfo {
         Self { symbols: SymbolTable::new(symbols), code, dwarf, go, size }
     }
 
-    /// Roughly, in memory. 0 if there is nothing.
+    /// Its rough size in memory, or 0 if there is nothing.
     pub(super) fn size(&self) -> usize {
         self.size + self.dwarf.as_ref().map_or(0, LineIndex::size)
     }
 
     pub(super) fn find(&self, elf: &Elf, address: u64, warnings: &mut Vec<String>) -> Finding {
-        let describe = |it: &Symbol| Some((demangle(&named(it).name?).into_owned(), it.address));
+        let describe =
+            |symbol: &Symbol| (demangle(unversioned(&symbol.name)).into_owned(), symbol.address);
         let label =
             self.code.as_ref().and_then(|code| self.symbols.label_reaching(elf, address, || code));
         Finding {
-            symbol: self.symbols.covering(address).and_then(describe),
-            label: label.and_then(describe),
+            symbol: self.symbols.covering(address).map(describe),
+            label: label.map(describe),
             lines: self
                 .go_lines(elf, address)
                 .unwrap_or_else(|| self.dwarf_lines(address, warnings)),

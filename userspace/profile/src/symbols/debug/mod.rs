@@ -16,12 +16,12 @@ use rustc_hash::FxHashMap;
 use crate::{Frame, Place, Tables};
 use info::Finding;
 use worker::{Answer, Job};
-pub(super) use worker::{Question, Subject};
+pub(super) use worker::{DebugObject, Lookup};
 
 #[derive(Default)]
 pub(super) struct Reviser {
-    /// By the address of the subject.
-    unasked: FxHashMap<usize, (Arc<Subject>, Vec<Question>)>,
+    /// By the address of the object.
+    unasked: FxHashMap<usize, (Arc<DebugObject>, Vec<Lookup>)>,
     worker: Option<(Sender<Job>, Receiver<Answer>)>,
     /// Jobs that await their answer.
     open: usize,
@@ -31,10 +31,10 @@ pub(super) struct Reviser {
 }
 
 impl Reviser {
-    pub(super) fn note(&mut self, subject: &Arc<Subject>, question: Question) {
-        if !subject.is_barren() {
-            let entry = self.unasked.entry(Arc::as_ptr(subject) as usize);
-            entry.or_insert_with(|| (subject.clone(), Vec::new())).1.push(question);
+    pub(super) fn note(&mut self, object: &Arc<DebugObject>, lookup: Lookup) {
+        if !object.has_no_debug_info() {
+            let entry = self.unasked.entry(Arc::as_ptr(object) as usize);
+            entry.or_insert_with(|| (object.clone(), Vec::new())).1.push(lookup);
         }
     }
 
@@ -49,39 +49,39 @@ impl Reviser {
 
     pub(super) fn ask(&mut self) {
         if self.open == 0 {
-            for (subject, questions) in std::mem::take(&mut self.unasked).into_values() {
-                self.send(subject, questions, false);
+            for (object, lookups) in std::mem::take(&mut self.unasked).into_values() {
+                self.send(object, lookups, false);
             }
         }
     }
 
-    /// Asks what is left to ask about `subject`, and then has the worker drop it.
-    pub(super) fn finish_with(&mut self, subject: Arc<Subject>) {
-        match self.unasked.remove(&(Arc::as_ptr(&subject) as usize)) {
-            Some((_, questions)) => self.send(subject, questions, true),
-            None if self.worker.is_some() => self.send(subject, Vec::new(), true),
+    /// Asks what is left to ask about `object`, after which the worker drops it.
+    pub(super) fn finish_with(&mut self, object: Arc<DebugObject>) {
+        match self.unasked.remove(&(Arc::as_ptr(&object) as usize)) {
+            Some((_, lookups)) => self.send(object, lookups, true),
+            None if self.worker.is_some() => self.send(object, Vec::new(), true),
             None => {}
         }
     }
 
-    fn send(&mut self, subject: Arc<Subject>, questions: Vec<Question>, is_last: bool) {
+    fn send(&mut self, object: Arc<DebugObject>, lookups: Vec<Lookup>, is_last: bool) {
         if self.worker.is_none() {
             match worker::spawn(self.generation.clone()) {
                 Ok(worker) => self.worker = Some(worker),
                 Err(error) => self.warnings.add(format!("cannot read debug information: {error}")),
             }
         }
-        let job = Job { subject, questions, generation: self.generation.load(Relaxed), is_last };
+        let job = Job { object, lookups, generation: self.generation.load(Relaxed), is_last };
         if self.worker.as_ref().is_some_and(|(jobs, _)| jobs.send(job).is_ok()) {
             self.open += 1;
         }
     }
 
     /// Whether all that was asked has been answered.
-    pub(super) fn receive(&mut self, tables: &mut Tables, patience: Duration) -> bool {
+    pub(super) fn receive(&mut self, tables: &mut Tables, timeout: Duration) -> bool {
         let start = Instant::now();
         while let (1.., Some((_, answers))) = (self.open, &self.worker) {
-            let answer = match answers.recv_timeout(patience.saturating_sub(start.elapsed())) {
+            let answer = match answers.recv_timeout(timeout.saturating_sub(start.elapsed())) {
                 Err(RecvTimeoutError::Timeout) => return false,
                 answer => answer.unwrap_or_default(),
             };
@@ -90,19 +90,21 @@ impl Reviser {
                 self.warnings.add(warning);
             }
             if answer.generation == self.generation.load(Relaxed) {
-                answer.findings.into_iter().for_each(|(question, it)| revise(tables, question, it));
+                for (lookup, finding) in answer.findings {
+                    revise(tables, lookup, finding);
+                }
             }
         }
         true
     }
 }
 
-fn revise(tables: &mut Tables, question: Question, Finding { symbol, label, mut lines }: Finding) {
-    let Frame { mut function, mut function_start, .. } = *tables.frame(question.frame);
+fn revise(tables: &mut Tables, lookup: Lookup, Finding { symbol, label, mut lines }: Finding) {
+    let Frame { mut function, mut function_start, .. } = *tables.frame(lookup.frame);
     let own_name = lines.last_mut().and_then(|line| line.function.take());
     let label = label.filter(|_| function.is_none() && own_name.is_none());
     let symbol = symbol.or(label).and_then(|(name, address)| {
-        Some((name, question.position.checked_sub(question.address - address)?))
+        Some((name, lookup.position.checked_sub(lookup.address - address)?))
     });
     match (symbol, own_name) {
         // Of two names for one function, people know the one that the object itself has.
@@ -121,5 +123,5 @@ fn revise(tables: &mut Tables, question: Question, Finding { symbol, label, mut 
         let file = line.file.map(|path| tables.add_name(&path));
         Some(tables.add_place(Place { function, file, line: line.line, inlined_at }))
     });
-    tables.revise_frame(question.frame, function, function_start, place);
+    tables.revise_frame(lookup.frame, function, function_start, place);
 }

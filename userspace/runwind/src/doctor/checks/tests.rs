@@ -9,7 +9,7 @@ const RUSTC: &str = "rustc 1.85.1 (4eb161250 2025-03-15) (built from a source ta
 fn healthy() -> Facts {
     let options = "MODULES RUST PERF_EVENTS STACKTRACE PREEMPTION TASKS_RCU TRACEPOINTS CGROUPS \
         UPROBES KRETPROBES KALLSYMS";
-    let config = options.split(' ').map(|it| format!("CONFIG_{it}=y\n"));
+    let config = options.split(' ').map(|option| format!("CONFIG_{option}=y\n"));
     Facts {
         release: "7.3.4+deb13-amd64".into(),
         config: Some(config.chain([format!("CONFIG_RUSTC_VERSION_TEXT=\"{RUSTC}\"")]).collect()),
@@ -32,7 +32,7 @@ fn unloaded() -> Facts {
 
 fn without(option: &str, mut facts: Facts) -> Facts {
     let (set, unset) = (format!("CONFIG_{option}=y"), format!("# CONFIG_{option} is not set"));
-    facts.config = facts.config.map(|it| it.replace(&set, &unset));
+    facts.config = facts.config.map(|config| config.replace(&set, &unset));
     facts
 }
 
@@ -43,7 +43,8 @@ fn installed(is_signed: bool) -> Option<Installed> {
 /// Exactly these are at fault, and each with its words in the text or the fix.
 #[track_caller]
 fn assert_faults(facts: Facts, expected: &[(&str, Verdict, &str)]) {
-    let faults: Vec<_> = all(&facts).into_iter().filter(|it| it.verdict != Good).collect();
+    let faults: Vec<_> =
+        all(&facts).into_iter().filter(|finding| finding.verdict != Good).collect();
     assert_eq!(faults.len(), expected.len(), "{faults:#?}");
     for (fault, &(subject, verdict, words)) in faults.iter().zip(expected) {
         let told = format!("{} {}", fault.text, fault.fix.as_ref().unwrap());

@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Whether this machine and its module can do what the probes ask.
+
+use std::fs::File;
+
+use anyhow::{ensure, Result};
+use runwind_client::uapi;
+use runwind_core::arch::Architecture;
+use runwind_core::fetch::Operation;
+use runwind_elf::Elf;
+use runwind_probe::Spec;
+
+use super::Planned;
+
+pub(super) fn check_architecture(file: &File) -> Result<()> {
+    let elf = Elf::open(file.try_clone()?)?;
+    let machine = elf.machine_name();
+    ensure!(
+        elf.architecture() == Architecture::NATIVE,
+        "its code is for {machine}, which cannot be probed here; `runwind sites` lists its sites"
+    );
+    Ok(())
+}
+
+pub(super) fn check(features: u64, specs: &[Spec], planned: &[Planned]) -> Result<()> {
+    let has = |feature: u32| features & u64::from(feature) != 0;
+    for Planned { spec, plan, .. } in planned {
+        let spec = &specs[*spec];
+        let (feature, option) = if spec.is_kernel() {
+            (uapi::RUST_UNWIND_FEATURE_KERNEL_PROBES, "CONFIG_KRETPROBES")
+        } else {
+            (uapi::RUST_UNWIND_FEATURE_USER_PROBES, "CONFIG_UPROBES")
+        };
+        let mut steps = plan.probes.iter().flat_map(|probe| &probe.steps);
+        let reads_user = spec.arguments.iter().any(|argument| argument.is_user)
+            || steps
+                .any(|step| matches!(step.operation, Operation::LoadUser | Operation::UserString));
+        ensure!(
+            !(spec.is_kernel() && reads_user) || has(uapi::RUST_UNWIND_FEATURE_USER_READS),
+            "the loaded module is too old for @user, +u and ustring; load a newer one"
+        );
+        ensure!(
+            has(feature),
+            "the loaded module is too old for probes, or its kernel lacks {option}"
+        );
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(features: u64, text: &str) -> Option<String> {
+        let planned = Planned { spec: 0, file: None, plan: Default::default() };
+        check(features, &[text.parse().unwrap()], &[planned]).err().map(|error| error.to_string())
+    }
+
+    #[test]
+    fn an_older_module_is_named_as_the_cause() {
+        const WITHOUT_PROBES: u64 = 0x1f;
+        const WITHOUT_USER_READS: u64 = 0x7f;
+        assert!(refusal(WITHOUT_PROBES, "libc:free:entry").unwrap().contains("too old for probes"));
+        assert!(refusal(WITHOUT_PROBES, "kernel:f:entry").unwrap().contains("CONFIG_KRETPROBES"));
+        let reads_user = "kernel:f:entry name:string@user";
+        assert!(refusal(WITHOUT_USER_READS, reads_user).unwrap().contains("too old for @user"));
+        assert_eq!(refusal(WITHOUT_USER_READS, "kernel:f:entry name:string"), None);
+        assert_eq!(refusal(0xff, reads_user), None);
+    }
+}

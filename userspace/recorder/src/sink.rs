@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Takes stacks from the collector, names them, and writes them.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use runwind_collector::{Collector, Namer, Stack};
+use runwind_profile::{Format, Losses, Output, OutputError, Rotation, Sample, Summary, Timestamp};
+
+use crate::{debug_wait, Hits, Observer};
+
+/// How soon the end of the target is noticed.
+const POLL_TIME: Duration = Duration::from_millis(20);
+/// The most of a recording that a SIGKILL can cost.
+const FLUSH_TIME: Duration = Duration::from_millis(250);
+/// How many samples may wait for debug information. Then they are written without it.
+const MOST_HELD: usize = 200_000;
+/// How long the end of an interval waits for that. Samples pile up in the collector meanwhile.
+const ROTATION_TIMEOUT: Duration = Duration::from_millis(500);
+
+/// An output, and all that a run's stacks pass on their way there.
+pub struct Sink {
+    hits: Option<Hits>,
+    rotation: Option<Rotation>,
+    namer: Namer,
+    summary: Summary,
+    output: Output,
+    failure: Option<OutputError>,
+    /// Samples that wait for debug information, for a format that spells out frames.
+    held: Vec<Sample>,
+    /// How many of those came before debug information was last asked for.
+    asked: usize,
+}
+
+impl Sink {
+    /// The summary speaks in terms of the [description](Output::described) of `output`.
+    pub fn new(output: Output, rotation: Option<Rotation>, hits: Option<Hits>) -> Self {
+        let mut summary = Summary::default();
+        summary.description = output.description().clone();
+        if let Some(hits) = &hits {
+            summary.remarks_on_none = hits.remarks_on_none.clone();
+        }
+        let (namer, failure, held, asked) = Default::default();
+        Self { hits, rotation, namer, summary, output, failure, held, asked }
+    }
+
+    fn add(&mut self, stack: Stack) {
+        let mut sample = match self.output.format() {
+            Format::Text => self.namer.name(&stack),
+            _ => self.namer.name_by_symbols(&stack),
+        };
+        if let Some(hits) = &mut self.hits {
+            if !hits.decode(&stack, self.namer.symbolizer().tables_mut(), &mut sample) {
+                return;
+            }
+        }
+        self.summary.add(self.namer.tables(), &sample);
+        self.held.push(sample);
+        if !self.holds_samples() || self.held.len() > MOST_HELD {
+            self.release(self.held.len());
+        }
+    }
+
+    /// Text is read as it comes, so it waits only as long as [`Namer::name`] does.
+    fn holds_samples(&self) -> bool {
+        let format = self.output.format();
+        format.spells_out_frames() && format != Format::Text
+    }
+
+    fn release(&mut self, count: usize) {
+        self.asked = self.asked.saturating_sub(count);
+        for sample in self.held.drain(..count) {
+            if self.failure.is_none() {
+                self.failure = self.output.write(self.namer.tables(), &sample).err();
+            }
+        }
+    }
+
+    /// Other outputs leave debug information until sampling is over, where it disturbs nothing.
+    fn follow_debug_info(&mut self) {
+        if !self.holds_samples() && self.rotation.is_none() {
+            return;
+        }
+        // Mostly there is nothing new to ask, and the second round releases all.
+        for _ in 0..2 {
+            if self.namer.symbolizer().await_debug_info(Duration::ZERO) {
+                self.release(self.asked);
+                self.namer.symbolizer().ask_for_debug_info();
+                self.asked = self.held.len();
+            }
+        }
+    }
+
+    fn rotate_if_due(&mut self, collector: &Collector) -> Result<()> {
+        let now = Timestamp::now();
+        if self.rotation.as_ref().is_some_and(|rotation| rotation.is_due(now)) {
+            self.namer.symbolizer().read_late_names();
+            self.namer.symbolizer().read_debug_info(ROTATION_TIMEOUT);
+            self.flush(collector)?;
+            if let Some(rotation) = &mut self.rotation {
+                rotation.rotate(&mut self.output, self.namer.tables(), now)?;
+            }
+            self.namer.symbolizer().start_afresh();
+            self.summary.forget_tables();
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self, collector: &Collector) -> Result<()> {
+        if let Some(error) = self.failure.take() {
+            return Err(error.into());
+        }
+        let counters = collector.session().counters()?;
+        self.summary.losses = Losses {
+            samples: counters.samples_lost,
+            wait_time: counters.wait_time_lost,
+            missed_periods: counters.periods_missed,
+            throttles: counters.throttles,
+            unsampled_programs: counters.programs_unsampled,
+        };
+        self.output.set_losses(self.summary.losses);
+        Ok(self.output.flush()?)
+    }
+
+    pub(crate) fn record(
+        &mut self,
+        collector: &mut Collector,
+        mut is_over: impl FnMut() -> bool,
+    ) -> Result<()> {
+        self.flush(collector)?;
+        let mut flushed = Instant::now();
+        while !is_over() {
+            collector.poll(POLL_TIME, &mut |stack| self.add(stack))?;
+            self.namer.release_unmapped(collector)?;
+            self.follow_debug_info();
+            self.rotate_if_due(collector)?;
+            if flushed.elapsed() >= FLUSH_TIME {
+                self.flush(collector)?;
+                flushed = Instant::now();
+            }
+        }
+        self.summary.end = Some(Timestamp::now().monotonic);
+        self.output.set_end(self.summary.end);
+        Ok(collector.stop(&mut |stack| self.add(stack))?)
+    }
+
+    /// Completes the output, and returns the summary.
+    pub(crate) fn finish(
+        mut self,
+        collector: &Collector,
+        observer: &mut dyn Observer,
+    ) -> Result<Summary> {
+        self.flush(collector)?;
+        let is_whole = debug_wait::read_debug_info(self.namer.symbolizer(), observer);
+        self.namer.symbolizer().read_late_names();
+        self.release(self.held.len());
+        self.flush(collector)?;
+        self.output.finish(self.namer.tables())?;
+        observer.warn_of_objects(&self.namer.symbolizer().warnings());
+        if !is_whole {
+            observer.warn("some debug information was not read");
+        }
+        Ok(self.summary)
+    }
+}

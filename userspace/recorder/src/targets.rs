@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! What is sampled or probed: a command, running processes or threads, or the whole machine.
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{bail, Result};
+use runwind_client::{Errno, Session, Target};
+
+use crate::{workload, Confinement, Observer, Process, Start};
+
+/// A process that makes threads faster than they are listed has them covered by inheritance.
+const ATTACH_ROUNDS: usize = 8;
+
+/// What a run follows, and for how long.
+pub struct Targets {
+    pub(crate) processes: Vec<Process>,
+    all_cpus: bool,
+    confinement: Option<Confinement>,
+    pub(crate) duration: Option<Duration>,
+    pub(crate) command: Vec<OsString>,
+    pub(crate) is_stdout_reserved: bool,
+}
+
+impl Targets {
+    /// A confinement without processes is of the whole machine. `command` may be empty.
+    pub fn new(
+        processes: Vec<Process>,
+        all_cpus: bool,
+        confinement: Option<Confinement>,
+        duration: Option<Duration>,
+        command: Vec<OsString>,
+    ) -> Self {
+        let all_cpus = all_cpus || (confinement.is_some() && processes.is_empty());
+        Self { processes, all_cpus, confinement, duration, command, is_stdout_reserved: false }
+    }
+
+    /// Whether the run starts a command.
+    pub fn has_command(&self) -> bool {
+        !self.command.is_empty()
+    }
+
+    /// Sends the command's standard output to standard error, since the profile takes the former.
+    pub fn reserve_standard_output(&mut self) {
+        self.is_stdout_reserved = true;
+    }
+
+    /// Whether the command is the target, and does not only say for how long.
+    pub fn is_command(&self) -> bool {
+        self.processes.is_empty() && !self.all_cpus
+    }
+
+    /// The processes that are targets now, unless all are.
+    pub(crate) fn running(&self) -> Vec<u32> {
+        match &self.confinement {
+            Some(confinement) if self.processes.is_empty() => confinement.processes(),
+            _ => self.processes.iter().map(|process| process.pid).collect(),
+        }
+    }
+
+    /// The command's program, if that is the target.
+    pub(crate) fn program(&self) -> Option<PathBuf> {
+        workload::locate(self.command.first().filter(|_| self.is_command())?)
+    }
+
+    /// The programs whose tables are worth loading beforehand. The first is the command's, if any.
+    pub fn programs(&self) -> Vec<Option<PathBuf>> {
+        let running = self.processes.iter().map(|process| Some(process.program()));
+        std::iter::once(self.program()).chain(running).collect()
+    }
+
+    /// Starts on all that runs already.
+    pub fn start(
+        &self,
+        session: &Session,
+        start: impl Start,
+        observer: &mut dyn Observer,
+    ) -> Result<()> {
+        if let Some(confinement) = &self.confinement {
+            confinement.apply(session)?;
+        }
+        for process in &self.processes {
+            attach(session, process, start)?;
+        }
+        self.mention_children(observer);
+        if self.all_cpus {
+            start(session, Target::AllCpus)?;
+        }
+        Ok(())
+    }
+
+    /// Only the children that a process makes from now on are followed with it.
+    fn mention_children(&self, observer: &mut dyn Observer) {
+        const MOST_NAMED: usize = 20;
+        let named = Vec::from_iter(self.processes.iter().map(|process| process.pid));
+        let mut children = Vec::from_iter(self.processes.iter().flat_map(Process::children));
+        children.retain(|child| !named.contains(child) && *child != std::process::id());
+        if children.is_empty() {
+            return;
+        }
+        let all = Vec::from_iter(named.iter().chain(&children).map(u32::to_string)).join(",");
+        let remedy =
+            if children.len() > MOST_NAMED { "-G or -a".into() } else { format!("-p {all}") };
+        let count = children.len();
+        observer.warn(&format!(
+            "children that run already are not followed ({count}); for them too, use {remedy}"
+        ));
+    }
+}
+
+/// Threads come and go meanwhile, so they are listed until no new one turns up.
+fn attach(session: &Session, process: &Process, start: impl Start) -> Result<()> {
+    let mut tried = HashSet::new();
+    let mut attached = false;
+    for _ in 0..ATTACH_ROUNDS {
+        let new: Vec<_> = process.threads().into_iter().filter(|&tid| tried.insert(tid)).collect();
+        if new.is_empty() {
+            break;
+        }
+        for tid in new {
+            let inherit = process.thread.is_none();
+            match start(session, Target::Thread { tid, inherit, on_exec: false }) {
+                Err(error) if error.errno() == Some(Errno::ESRCH) => {}
+                Err(error) if error.errno() != Some(Errno::EEXIST) => return Err(error.into()),
+                _ => attached = true,
+            }
+        }
+    }
+    if !attached {
+        if let Some(tid) = process.thread {
+            bail!("thread {tid} has exited; `ps -eL` lists those that run");
+        }
+        bail!("process {} has exited; `ps -e` lists those that run", process.pid);
+    }
+    Ok(())
+}
