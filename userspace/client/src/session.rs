@@ -268,7 +268,7 @@ impl Session {
     }
 
     /// Registers the object's `.sframe`, at `file_offset`, for this session to read from each
-/// target's memory. `section` is a copy of it, to be checked.
+    /// target's memory. `section` is a copy of it, to be checked.
     pub fn register_section(
         &self,
         object: u32,

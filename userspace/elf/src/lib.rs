@@ -27,5 +27,5 @@ pub use convert::{
 };
 pub use error::Error;
 pub use file::go::{GoFrameKind, GoFunction, GoSourceFrame, GoSwitch, GoTable};
-pub use file::{Archive, Binding, Blob, Elf, Machine, Member, Segment, Symbol, SymbolKind};
+pub use file::{Archive, Binding, Blob, Elf, Member, Segment, Symbol, SymbolKind};
 pub use runwind_core::arch::Architecture;

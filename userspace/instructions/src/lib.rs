@@ -68,8 +68,9 @@ impl Mode {
     }
 }
 
-impl From<Architecture> for Mode {
-    fn from(architecture: Architecture) -> Self {
+impl Mode {
+    /// The mode of an architecture's code.
+    pub const fn of(architecture: Architecture) -> Self {
         match architecture {
             Architecture::X86_64 => Self::X86_64,
             Architecture::I386 => Self::X86_32,

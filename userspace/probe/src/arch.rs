@@ -7,7 +7,6 @@ use std::ops::RangeInclusive;
 
 use runwind_elf::{Architecture, Elf};
 use runwind_instructions::{Effect, Instruction, Mode, Register};
-use runwind_symbols::instruction_set;
 
 use crate::expression::Expression;
 
@@ -16,7 +15,7 @@ pub(crate) const RETURN_THUNKS: [&str; 2] = ["__x86_return_thunk", "__s390_indir
 
 /// An architecture whose code can be probed. Its `Convention` gives the registers' roles.
 pub(crate) struct Arch {
-    architecture: Architecture,
+    pub architecture: Architecture,
     pub mode: Mode,
     pub register_count: Register,
     /// The CFA minus SP, when a function begins and ends. Arguments on the stack start at the CFA.
@@ -76,7 +75,7 @@ impl Arch {
     const fn new(architecture: Architecture) -> Self {
         Self {
             architecture,
-            mode: instruction_set(architecture),
+            mode: Mode::of(architecture),
             register_count: architecture.convention().general_registers,
             entry_cfa: architecture.convention().entry_cfa() as i64,
             go_registers: (&[], 0),
@@ -119,7 +118,7 @@ impl Arch {
 /// The instruction set of a file. The sites of 32-bit x86 and ARM can be listed, but not probed.
 pub(crate) fn mode_of(elf: &Elf) -> Option<Mode> {
     const EM_ARM: u16 = 40;
-    elf.architecture().map(instruction_set).or((elf.e_machine() == EM_ARM).then_some(Mode::Arm))
+    elf.architecture().map(Mode::of).or((elf.e_machine() == EM_ARM).then_some(Mode::Arm))
 }
 
 /// The address and the mode of a function whose symbol has `value`. That is odd for Thumb code.

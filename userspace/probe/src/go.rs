@@ -3,6 +3,7 @@
 //! What Go's own table says about a program's functions.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use runwind_elf::{Binding, Elf, GoFunction, GoTable, Symbol};
 
@@ -16,7 +17,7 @@ const STACK_SUFFIX: &[u8] = b".abi0";
 const CALLED_FROM_ASSEMBLY: &[u8] = b"runtime.schedinit";
 
 pub(crate) struct Go {
-    table: GoTable,
+    table: Arc<GoTable>,
     passes_in_registers: bool,
     has_symbols: bool,
 }
@@ -27,7 +28,7 @@ impl Go {
         elf: &Elf,
         known: impl Iterator<Item = &'a Symbol>,
     ) -> Option<(Self, Vec<Symbol>)> {
-        let table = GoTable::read(elf)?;
+        let table = elf.go_table()?.clone();
         let known: HashSet<_> = known.map(|symbol| (symbol.address, &symbol.name[..])).collect();
         let is_known =
             |function: &GoFunction| known.contains(&(function.code.start, function.name));

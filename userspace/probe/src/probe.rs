@@ -3,21 +3,9 @@
 //! One probe, as the module attaches it.
 
 use runwind_core::fetch::Step;
+use runwind_symbols::SiteKind;
 
 use crate::value::Argument;
-
-/// What a site is to its function.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Moment {
-    /// A call begins.
-    Entry,
-    /// The call returns.
-    Return,
-    /// The call goes on in another function.
-    TailCall,
-    /// Any other instruction.
-    Offset,
-}
 
 /// Where the module attaches a probe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,7 +37,7 @@ pub struct Probe {
     /// Its distance from the function's start, which a cold part may lie before.
     pub offset: i64,
     /// What it is to the function.
-    pub moment: Moment,
+    pub kind: SiteKind,
     /// Where the module attaches it.
     pub place: Place,
     /// What the module runs at each hit.

@@ -121,11 +121,6 @@ impl Program {
         &self.debug.warnings
     }
 
-    /// The instruction set of its code.
-    pub fn machine(&self) -> runwind_elf::Machine {
-        self.elf.machine()
-    }
-
     pub(crate) fn is_go(&self, address: u64) -> bool {
         self.go.as_ref().is_some_and(|go| go.holds(address))
     }

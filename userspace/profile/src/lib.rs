@@ -81,8 +81,9 @@ pub use output::{
 pub use overview::Overview;
 pub use runwind_core::address::CodeAddress;
 pub use runwind_core::trace::{End, Method};
+pub use runwind_symbols::SiteKind;
 pub use runwind_symbols::Value;
-pub use sample::{Attribute, RawSample, Sample, Site, SiteKind};
+pub use sample::{Attribute, RawSample, Sample, Site};
 pub use stack_end::StackEnd;
 pub use summary::Summary;
 pub use symbols::Symbolizer;

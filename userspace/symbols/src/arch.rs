@@ -7,16 +7,6 @@ use runwind_instructions::{decode, Effect, Mode};
 
 const BTI_C: u32 = 0xd503_245f;
 
-/// The decoder's mode for the code of `architecture`.
-pub const fn instruction_set(architecture: Architecture) -> Mode {
-    match architecture {
-        Architecture::X86_64 => Mode::X86_64,
-        Architecture::I386 => Mode::X86_32,
-        Architecture::Arm64 => Mode::Arm64,
-        Architecture::S390x => Mode::S390x,
-    }
-}
-
 /// Whether `code` is an instruction that compilers put only at the start of a function.
 pub(crate) fn is_function_entry(mode: Mode, code: [u8; 4]) -> bool {
     match mode {

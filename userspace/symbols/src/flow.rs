@@ -8,7 +8,7 @@ use std::ops::Range;
 use runwind_elf::Elf;
 use runwind_instructions::{Class, Image, Mode};
 
-use crate::arch::{instruction_set, is_function_entry};
+use crate::arch::is_function_entry;
 
 /// The most code that is followed from one label.
 const LONGEST_CODE: u64 = 256 << 10;
@@ -29,7 +29,7 @@ struct Code {
 
 /// The flow from the start of `bounds`, within them.
 pub(crate) fn follow(elf: &Elf, bounds: Range<u64>) -> Flow {
-    let Some(mode) = elf.architecture().map(instruction_set) else {
+    let Some(mode) = elf.architecture().map(Mode::of) else {
         return Flow { end: bounds.start, is_open: true };
     };
     let length = (bounds.end - bounds.start).min(LONGEST_CODE);

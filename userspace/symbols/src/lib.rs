@@ -20,13 +20,13 @@ mod kernel;
 mod perf_map;
 mod plt;
 pub mod rooted;
+mod site_kind;
 mod source;
 mod table;
 pub mod text;
 mod value;
 mod warnings;
 
-pub use arch::instruction_set;
 pub use code_map::CodeMap;
 pub use debug_files::{find_debug_files, Candidates, DebugFiles};
 pub use demangle::{demangle, demangle_with_parameters, STUB_SUFFIX};
@@ -35,7 +35,8 @@ pub use kernel::{
     RunningBpf, KERNEL,
 };
 pub use perf_map::{GeneratedFunction, Listing, PerfMap, PerfMaps, TimedPoll};
-pub use plt::{StubTarget, Stubs};
+pub use plt::{Plt, PltTarget};
+pub use site_kind::SiteKind;
 pub use source::SourceFrame;
 pub use table::{unversioned, SymbolTable};
 pub use value::Value;

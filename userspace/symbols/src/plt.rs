@@ -19,7 +19,7 @@ const SECTIONS: [&str; 4] = [".plt", ".plt.got", ".plt.sec", ".iplt"];
 const LONGEST_STUB: u64 = 32;
 
 /// What a slot will point to.
-pub enum StubTarget {
+pub enum PltTarget {
     /// The function with this symbol.
     Named(Vec<u8>),
     /// What the IFUNC resolver at this address chooses.
@@ -27,13 +27,13 @@ pub enum StubTarget {
 }
 
 /// The stubs of one file.
-pub struct Stubs {
+pub struct Plt {
     sections: Vec<Blob>,
     /// By address. Relocations can be many, so they are read only once a stub is sampled.
-    targets: OnceCell<Vec<(u64, Option<StubTarget>)>>,
+    targets: OnceCell<Vec<(u64, Option<PltTarget>)>>,
 }
 
-impl Stubs {
+impl Plt {
     /// Reads the sections that hold them.
     pub fn new(elf: &Elf) -> Self {
         let sections = SECTIONS.iter().filter_map(|name| elf.section(name).ok()?).collect();
@@ -41,7 +41,7 @@ impl Stubs {
     }
 
     /// The start and the target of the stub at `address`.
-    pub fn find(&self, elf: &Elf, address: u64) -> Option<(u64, &StubTarget)> {
+    pub fn find(&self, elf: &Elf, address: u64) -> Option<(u64, &PltTarget)> {
         let holds = |plt: &&Blob| address.wrapping_sub(plt.address) < plt.bytes.len() as u64;
         let section = self.sections.iter().find(holds)?;
         let read =
@@ -59,7 +59,7 @@ impl Stubs {
 fn targets<Header: FileHeader<Endian = Endianness>>(
     elf: &Elf,
     sections: &[Blob],
-) -> Vec<(u64, Option<StubTarget>)> {
+) -> Vec<(u64, Option<PltTarget>)> {
     let mut stubs: Vec<_> = sections.iter().flat_map(|plt| plt_stubs(elf, plt)).collect();
     stubs.sort_unstable();
     // A stub's first instruction may be optional, so its second can pass for another stub.
@@ -85,15 +85,15 @@ fn targets<Header: FileHeader<Endian = Endianness>>(
     let (symbols, names) = (bytes(".dynsym"), bytes(".dynstr"));
     let names: StringTable = StringTable::new(&names);
     let target = |slot: u64| match relocations[&slot]? {
-        (0, Some(addend)) => Some(StubTarget::ChosenBy(addend as u64)),
+        (0, Some(addend)) => Some(PltTarget::ChosenBy(addend as u64)),
         // A `Rel` record, as 32-bit x86 has them, leaves its addend in the slot.
         (0, None) => {
             let addend = u32::from_le_bytes(elf.read(slot, 4).ok()?.try_into().ok()?);
-            Some(StubTarget::ChosenBy(addend.into()))
+            Some(PltTarget::ChosenBy(addend.into()))
         }
         (index, _) => {
             let symbol = records::<Header::Sym>(&symbols).get(index as usize)?;
-            Some(StubTarget::Named(symbol.name(endian, names).ok()?.to_vec()))
+            Some(PltTarget::Named(symbol.name(endian, names).ok()?.to_vec()))
         }
     };
     stubs.into_iter().map(|(start, slot)| (start, target(slot))).collect()

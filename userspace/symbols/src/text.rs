@@ -40,23 +40,6 @@ pub fn push_escaped(text: &mut String, bytes: &[u8]) {
     }
 }
 
-/// A string of JSON. Invalid UTF-8 becomes U+FFFD.
-///
-/// This escapes more than JSON asks for, because the text often goes straight to a terminal.
-pub fn json_string(name: &[u8]) -> String {
-    let mut quoted = String::from('"');
-    for character in String::from_utf8_lossy(name).chars() {
-        match character {
-            '"' | '\\' => quoted.extend(['\\', character]),
-            _ if is_active(character) => {
-                let _ = write!(quoted, "\\u{:04x}", u32::from(character));
-            }
-            _ => quoted.push(character),
-        }
-    }
-    quoted + "\""
-}
-
 /// An offset in a function, as a site spells it: `+0x1c`.
 pub fn offset_text(offset: i64) -> String {
     format!("{}{:#x}", if offset < 0 { '-' } else { '+' }, offset.unsigned_abs())

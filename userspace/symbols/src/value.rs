@@ -28,24 +28,6 @@ pub enum Value {
     Unavailable(Cow<'static, str>),
 }
 
-impl Value {
-    /// A number or a string. Whatever is less than a whole value is an object.
-    pub fn json(&self) -> String {
-        match self {
-            Self::Unsigned(_) | Self::Signed(_) => self.to_string(),
-            Self::Float(number) if number.is_finite() => self.to_string(),
-            Self::Float(_) | Self::Hexadecimal(_) => format!("\"{self}\""),
-            Self::String(bytes) => text::json_string(bytes),
-            Self::Cut(bytes) => format!(r#"{{"truncated":{}}}"#, text::json_string(bytes)),
-            Self::Fault => r#"{"error":"fault"}"#.to_owned(),
-            Self::Unavailable(reason) => {
-                let reason = text::json_string(reason.as_bytes());
-                format!(r#"{{"error":"unavailable","reason":{reason}}}"#)
-            }
-        }
-    }
-}
-
 impl fmt::Display for Value {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -10,7 +10,7 @@ use gimli::{BaseAddresses, CfaRule, CieOrFde, EhFrame, RegisterRule, UnwindSecti
 use runwind_core::address::SectionOffset;
 use runwind_core::rule::{Base, Recovery, Register, Rule};
 use runwind_core::sframe::{self, Dialect, Section};
-use runwind_elf::{compare, convert_as, Coverage, Elf, Error, HoleReason, Machine, Table};
+use runwind_elf::{compare, convert_as, Architecture, Coverage, Elf, Error, HoleReason, Table};
 
 /// A library with 1 MiB of code from address 0, and `frames` in the middle of that.
 fn library(machine: u8, frames: &[u8]) -> Vec<u8> {
@@ -59,7 +59,7 @@ fn check_rules(elf: &Elf, table: &Table) -> Option<()> {
     use gimli::RunTimeEndian::{Big, Little};
     let blob = elf.eh_frame().ok()??;
     let mut frames = EhFrame::new(&blob.bytes, if elf.is_little_endian() { Little } else { Big });
-    if elf.machine() == Machine::Aarch64 {
+    if elf.architecture() == Some(Architecture::Arm64) {
         frames.set_vendor(gimli::Vendor::AArch64);
     }
     let bases = BaseAddresses::default().set_eh_frame(blob.address);

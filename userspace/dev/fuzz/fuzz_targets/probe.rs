@@ -47,7 +47,7 @@ fn check_plan(program: &Program, spec: &Spec) {
         for argument in &probe.arguments {
             let mut take = std::iter::from_fn(|| Some(values.pop().expect("it has a value")));
             let value = argument.value(&mut take);
-            assert_printable(&format!("{value} {}", value.json()));
+            assert_printable(&value.to_string());
         }
         assert_eq!(values.len(), usize::from(probe.reentry.is_some()), "{probe:?}");
     }

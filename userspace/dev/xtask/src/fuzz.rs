@@ -47,7 +47,8 @@ fn targets_of(project: &Path) -> Result<Vec<String>> {
     let mut cargo = script("cargo");
     cargo.args(["metadata", "--no-deps", "--format-version", "1", "--manifest-path"]);
     let metadata: Value = serde_json::from_str(&output_of(cargo.arg(project.join("Cargo.toml")))?)?;
-    let targets = metadata["packages"][0]["targets"].as_array().context("cargo lists no targets")?;
+    let targets =
+        metadata["packages"][0]["targets"].as_array().context("cargo lists no targets")?;
     Ok(targets.iter().filter_map(|target| target["name"].as_str()).map(String::from).collect())
 }
 
@@ -63,7 +64,8 @@ fn survives(target: &str, project: &Path, options: &Options) -> Result<bool> {
     let log = File::create(&log_path)?;
     let mut fuzzer = Command::new(fuzzer);
     fuzzer.arg(corpus).args(["-timeout=20", "-rss_limit_mb=1024", "-print_final_stats=1"]);
-    fuzzer.args([format!("-seed={}", options.seed), format!("-max_total_time={}", options.seconds)]);
+    fuzzer
+        .args([format!("-seed={}", options.seed), format!("-max_total_time={}", options.seconds)]);
     fuzzer.arg(format!("-artifact_prefix={}/", folder.display()));
     let seconds_before = children_s_cpu_seconds()?;
     let status = fuzzer.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).status()?;
@@ -77,7 +79,8 @@ fn survives(target: &str, project: &Path, options: &Options) -> Result<bool> {
         }
         verdict = format!("FAILED: see {}", log_path.display());
     }
-    let [runs, edges, inputs] = ["executed_units:", " cov:", " corp:"].map(|label| last_figure(&log, label));
+    let [runs, edges, inputs] =
+        ["executed_units:", " cov:", " corp:"].map(|label| last_figure(&log, label));
     println!("{target}: {runs} runs, {seconds} CPU seconds, {edges} edges, {inputs} inputs kept, {verdict}");
     Ok(status.success())
 }

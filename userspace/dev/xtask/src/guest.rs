@@ -77,7 +77,8 @@ impl Guest {
         let mut build = script("build-guest");
         build.args([name_of(&self.arch), name_of(&self.flavour)]).args(&self.series);
         let listing = output_of(&mut build)?;
-        let values: HashMap<_, _> = listing.lines().filter_map(|line| line.split_once('=')).collect();
+        let values: HashMap<_, _> =
+            listing.lines().filter_map(|line| line.split_once('=')).collect();
         let value = |name| values.get(name).with_context(|| format!("build-guest gives no {name}"));
         Ok(Parts {
             kernel: value("kernel")?.into(),

@@ -58,7 +58,9 @@ impl Qemu {
         };
         let mut qemu = Self { arguments: Vec::new(), kernel_options: vec![options.into()], bus };
         qemu.add_words(&format!("{accelerator} {machine} -smp {} -m 2G", guest.cpus));
-        qemu.add_words(&format!("-nodefaults -display none -no-reboot -device virtio-serial-{bus}"));
+        qemu.add_words(&format!(
+            "-nodefaults -display none -no-reboot -device virtio-serial-{bus}"
+        ));
         qemu.add("-kernel", parts.image.display());
         qemu.adapt_to(guest.flavour, parts);
         qemu
@@ -72,7 +74,9 @@ impl Qemu {
                 self.add("-global", "PIIX4_PM.acpi-root-pci-hotplug=off");
                 self.add("-global", "PIIX4_PM.acpi-pci-hotplug-with-bridge-support=off");
                 self.tell_kernel("pci=noacpi");
-                self.tell_kernel("sysctl.kernel.watchdog_thresh=60 rcupdate.rcu_cpu_stall_timeout=120");
+                self.tell_kernel(
+                    "sysctl.kernel.watchdog_thresh=60 rcupdate.rcu_cpu_stall_timeout=120",
+                );
                 // A debugged cache has no sheaves, whose stale pointers hide leaks from kmemleak.
                 self.tell_kernel("slab_debug=Z");
             }
@@ -107,7 +111,8 @@ impl Qemu {
     /// Connects the guest's three ports to QEMU's own input and to two files.
     pub fn connect(&mut self, stdout: &Path, stderr: &Path) {
         let file = |path| format!("file,path={}", escape(path));
-        for (number, backend) in (1..).zip(["stdio,signal=off".into(), file(stdout), file(stderr)]) {
+        for (number, backend) in (1..).zip(["stdio,signal=off".into(), file(stdout), file(stderr)])
+        {
             self.add("-chardev", format!("{backend},id=port{number}"));
             self.add("-device", format!("virtserialport,chardev=port{number},nr={number}"));
         }
@@ -116,7 +121,10 @@ impl Qemu {
     /// The arguments for a boot that runs `init`, and writes the kernel's messages to `console`.
     pub fn arguments(mut self, init: &str, console: &Path) -> Vec<String> {
         self.add("-serial", format!("file:{}", console.display()));
-        self.add("-append", format!("{} {KERNEL_OPTIONS} init={init}", self.kernel_options.join(" ")));
+        self.add(
+            "-append",
+            format!("{} {KERNEL_OPTIONS} init={init}", self.kernel_options.join(" ")),
+        );
         self.arguments
     }
 }

@@ -88,7 +88,8 @@ pub fn main(Options { guest, timeout, build_only, filters }: Options) -> Result<
     eprintln!("==> Tests in the {} guest", guest.arch);
     let folder = checkout::scratch()?;
     fs::copy(tests, folder.path().join("guest-tests"))?;
-    let options = vm::Options { guest, timeout, no_load: false, count_instructions: false, command };
+    let options =
+        vm::Options { guest, timeout, no_load: false, count_instructions: false, command };
     let mut log = Log::default();
     let status = vm::run(&options, &parts, folder.path(), Stdio::null(), &mut log)?;
     ensure!(status != 0 || has_passed_any(&String::from_utf8_lossy(&log.0)), "no test ran");
@@ -114,7 +115,9 @@ fn build_tests(guest: &Guest) -> Result<PathBuf> {
     build.args(["--test", "guest", "--no-run", "--message-format", "json-render-diagnostics"]);
     for line in output_of(&mut build)?.lines() {
         let message: Value = serde_json::from_str(line)?;
-        if let (Some("guest"), Some(path)) = (message["target"]["name"].as_str(), message["executable"].as_str()) {
+        if let (Some("guest"), Some(path)) =
+            (message["target"]["name"].as_str(), message["executable"].as_str())
+        {
             return Ok(path.into());
         }
     }
@@ -202,7 +205,8 @@ mod tests {
     #[test]
     fn options_that_are_not_ours_go_to_the_test_binary() {
         let words = "--nocapture stress:: --cpus 4 --skip storms".split(' ').map(OsString::from);
-        let options = Options::parse_from([vec!["test-guest".into()], separate_filters(words)].concat());
+        let options =
+            Options::parse_from([vec!["test-guest".into()], separate_filters(words)].concat());
         assert_eq!(options.guest.cpus, 4);
         assert_eq!(options.filters, ["--nocapture", "stress::", "--skip", "storms"]);
     }

@@ -83,14 +83,17 @@ pub fn run(
         status.context("cannot start QEMU")
     })?;
 
-    let read = |name| String::from_utf8_lossy(&fs::read(job.join(name)).unwrap_or_default()).into_owned();
+    let read =
+        |name| String::from_utf8_lossy(&fs::read(job.join(name)).unwrap_or_default()).into_owned();
     let console = read("console");
     let (status, problem) = match read("status").trim().parse() {
         // After five more seconds, timeout(1) kills QEMU.
         _ if matches!(status.code(), Some(124 | 137)) => {
             (TIMED_OUT, format!("the guest was still running after {} s", options.timeout))
         }
-        _ if console.lines().any(reports_fault) => (FAILED, "the guest's kernel reported a fault".into()),
+        _ if console.lines().any(reports_fault) => {
+            (FAILED, "the guest's kernel reported a fault".into())
+        }
         Err(_) => (FAILED, "the guest did not finish".into()),
         Ok(status) => return Ok(status),
     };
@@ -124,7 +127,8 @@ fn write_job(job: &Path, options: &Options, parts: &Parts, folder: &Path) -> Res
     }
     // The host's bash cannot run here, so a static busybox first covers /usr.
     let quoted = shlex::try_quote(&usr)?;
-    let bind = format!("{quoted}/bin/busybox mount --bind {quoted} /usr && exec /bin/bash \"$@\"\n");
+    let bind =
+        format!("{quoted}/bin/busybox mount --bind {quoted} /usr && exec /bin/bash \"$@\"\n");
     fs::write(format!("{job}/bind-usr"), bind)?;
     Ok(format!("\"{usr}/bin/busybox\" -- sh {job}/bind-usr {job}/guest-init"))
 }

@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use runwind_core::arch::Architecture;
-use runwind_instructions::{decode, Class};
+use runwind_instructions::{decode, Class, Mode};
 
 use crate::cfi::IndexedFde;
 use crate::{quirks, Elf};
@@ -38,7 +38,7 @@ fn straight_size(architecture: Architecture, code: &[u8]) -> Option<u64> {
     let (mut end, mut first_callee, mut next_call_is_last) = (0, u64::MAX, false);
     while end < first_callee {
         let rest = &code[end as usize..];
-        let instruction = decode(architecture.into(), rest, end).ok()?;
+        let instruction = decode(Mode::of(architecture), rest, end).ok()?;
         end = instruction.end();
         let calls = instruction.class == Class::Call && instruction.literal.is_none();
         if !instruction.falls_through() || (calls && next_call_is_last) {

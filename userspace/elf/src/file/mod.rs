@@ -31,46 +31,6 @@ use go::GoTable;
 use headers::Headers;
 pub use symbols::{Binding, Symbol, SymbolKind};
 
-/// The instruction set of a file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Machine {
-    /// x86-64, but not the x32 ABI.
-    X86_64,
-    /// 32-bit x86.
-    I386,
-    /// arm64.
-    Aarch64,
-    /// 64-bit s390.
-    S390x,
-    /// Any other, by its `e_machine`.
-    Other(u16),
-}
-
-impl Machine {
-    /// The one that this program runs on, if the module runs there too.
-    pub const NATIVE: Option<Self> = if cfg!(target_arch = "x86_64") {
-        Some(Self::X86_64)
-    } else if cfg!(target_arch = "aarch64") {
-        Some(Self::Aarch64)
-    } else if cfg!(target_arch = "s390x") {
-        Some(Self::S390x)
-    } else {
-        None
-    };
-}
-
-impl fmt::Display for Machine {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::X86_64 => f.write_str("x86-64"),
-            Self::I386 => f.write_str("32-bit x86"),
-            Self::Aarch64 => f.write_str("arm64"),
-            Self::S390x => f.write_str("s390x"),
-            Self::Other(number) => write!(f, "ELF machine {number}"),
-        }
-    }
-}
-
 /// A loadable segment. Neither of its ranges overflows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Segment {
@@ -155,17 +115,6 @@ impl Elf {
     /// The size of the file in bytes.
     pub(crate) fn size(&self) -> u64 {
         self.data.size()
-    }
-
-    /// Its instruction set.
-    pub fn machine(&self) -> Machine {
-        match (self.headers.machine, self.is_64_bit()) {
-            (elf::EM_X86_64, true) => Machine::X86_64,
-            (elf::EM_386, false) => Machine::I386,
-            (elf::EM_AARCH64, true) => Machine::Aarch64,
-            (elf::EM_S390, true) => Machine::S390x,
-            (other, _) => Machine::Other(other.0),
-        }
     }
 
     /// Its instruction set, if that is one that is unwound.

@@ -7,7 +7,7 @@ use std::cell::LazyCell;
 use std::collections::HashMap;
 
 use runwind_instructions::{Class, Instruction};
-use runwind_symbols::{demangle, unversioned, StubTarget, Stubs};
+use runwind_symbols::{demangle, unversioned, Plt, PltTarget};
 
 use crate::error::Result;
 use crate::names::{self, is_outer_variant};
@@ -46,7 +46,7 @@ impl Program {
         for (index, function) in functions.iter().enumerate() {
             groups.entry(demangle(names::original(&function.symbol).0)).or_default().push(index);
         }
-        let stubs = LazyCell::new(|| Stubs::new(&self.elf));
+        let stubs = LazyCell::new(|| Plt::new(&self.elf));
         for group in groups.values().filter(|group| (2..=MAX_ENTRIES).contains(&group.len())) {
             for &outer in group {
                 let function = &functions[outer];
@@ -61,7 +61,7 @@ impl Program {
                     let Some(target) = instruction.direct_target() else { continue };
                     let is_stub = !function.code.contains(&target)
                         && matches!(stubs.find(&self.elf, target),
-                            Some((_, StubTarget::Named(name))) if may_forward(function, name));
+                            Some((_, PltTarget::Named(name))) if may_forward(function, name));
                     let is_target =
                         |&&index: &&usize| is_stub || functions[index].code.start == target;
                     let mut is_jump = false;

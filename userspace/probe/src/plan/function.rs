@@ -13,11 +13,12 @@ use super::{bare_cfa, offset_matches, Planner};
 use crate::arch::Arch;
 use crate::error::{Error, Result};
 use crate::expression::Expression;
-use crate::probe::{Moment, Need, Place, Probe, Reentry};
+use crate::probe::{Need, Place, Probe, Reentry};
 use crate::program::{Function, Program};
 use crate::sites::{Exit, ExitKind, InlinedCall, Sites};
 use crate::spec::Site;
 use crate::variables::{CallingConvention, Prologue, SiteContext};
+use runwind_symbols::SiteKind;
 
 /// The most runs of code that a guard tests a jump's target against.
 const MAX_EXTENTS: usize = 24;
@@ -37,7 +38,7 @@ pub(super) struct FunctionPlanner<'a, 'p> {
 /// One site, before its arguments are known.
 struct Draft {
     address: u64,
-    moment: Moment,
+    kind: SiteKind,
     is_frameless: bool,
     no_result: Option<&'static str>,
     guard: Vec<Step>,
@@ -46,9 +47,9 @@ struct Draft {
 }
 
 impl Draft {
-    fn at(address: u64, moment: Moment, need: Need) -> Self {
+    fn at(address: u64, kind: SiteKind, need: Need) -> Self {
         let (no_result, guard, reentry) = (None, Vec::new(), None);
-        Self { address, moment, is_frameless: false, no_result, guard, reentry, need }
+        Self { address, kind, is_frameless: false, no_result, guard, reentry, need }
     }
 }
 
@@ -88,9 +89,9 @@ impl FunctionPlanner<'_, '_> {
     fn inside(&mut self, sites: &Sites, offset: u64, need: Need) -> Result<Probe> {
         let address = self.function.code.start + offset;
         let is_entry = address == sites.entry && sites.repeats.is_empty();
-        let moment = if is_entry { Moment::Entry } else { Moment::Offset };
+        let kind = if is_entry { SiteKind::Entry } else { SiteKind::Offset };
         let is_frameless = offset == 0 || is_entry;
-        self.probe(Draft { is_frameless, ..Draft::at(address, moment, need) })
+        self.probe(Draft { is_frameless, ..Draft::at(address, kind, need) })
     }
 
     /// The probe at `address`, after those that announce a hit there which is no call. Of two probes
@@ -118,14 +119,14 @@ impl FunctionPlanner<'_, '_> {
             let guard =
                 [test.map(require).unwrap_or_default(), self.not_forwarded(from.address)].concat();
             let reentry = Some(Reentry::Announces(*group));
-            let draft = Draft::at(from.address, Moment::Offset, Need::Wanted);
+            let draft = Draft::at(from.address, SiteKind::Offset, Need::Wanted);
             probes.push(self.probe(Draft { guard, reentry, ..draft })?);
         }
         probes.push(self.probe(Draft {
             is_frameless: self.inlined.is_none(),
             guard: self.not_forwarded(address),
             reentry: is_repeated.then_some(Reentry::MayFollow(*group)),
-            ..Draft::at(address, Moment::Entry, self.need)
+            ..Draft::at(address, SiteKind::Entry, self.need)
         })?);
         Ok(probes)
     }
@@ -169,21 +170,21 @@ impl FunctionPlanner<'_, '_> {
                 continue;
             };
             guard.extend(self.not_forwarded(address));
-            let (moment, no_result) = match exit.kind {
-                ExitKind::Return => (Moment::Return, None),
-                _ => (Moment::TailCall, Some("a tail call")),
+            let (kind, no_result) = match exit.kind {
+                ExitKind::Return => (SiteKind::Return, None),
+                _ => (SiteKind::TailCall, Some("a tail call")),
             };
             let substitute = match self.substitute_for(&exit, sites).filter(|_| guard.is_empty()) {
                 Some(before) => {
                     let no_result =
                         no_result.or(before.writes(self.arch.result).then_some("not computed yet"));
-                    let draft = Draft { no_result, ..Draft::at(before.address, moment, need) };
+                    let draft = Draft { no_result, ..Draft::at(before.address, kind, need) };
                     Some(Box::new(self.probe(draft)?))
                 }
                 None => None,
             };
             let draft =
-                Draft { is_frameless: true, no_result, guard, ..Draft::at(address, moment, need) };
+                Draft { is_frameless: true, no_result, guard, ..Draft::at(address, kind, need) };
             probes.push(Probe { substitute, ..self.probe(draft)? });
         }
         if sites.exits.is_empty() && self.need == Need::Essential {
@@ -209,7 +210,7 @@ impl FunctionPlanner<'_, '_> {
 
     fn probe(&mut self, draft: Draft) -> Result<Probe> {
         let Self { program, arch, function, prologue, convention, inlined, .. } = *self;
-        let Draft { address, moment, is_frameless, no_result, guard, reentry, need } = draft;
+        let Draft { address, kind, is_frameless, no_result, guard, reentry, need } = draft;
         let relocate = &|target| Expression::relocated(target, address);
         let cfa = match program.go.as_ref().and_then(|go| go.cfa_offset(arch, address)) {
             Some(offset) => Some(Expression::register(arch.sp).plus(offset)),
@@ -221,11 +222,11 @@ impl FunctionPlanner<'_, '_> {
             arch,
             symbol: &function.symbol,
             address,
-            view: inlined.map_or((moment == Moment::Entry).then_some(0), |call| call.start.view),
+            view: inlined.map_or((kind == SiteKind::Entry).then_some(0), |call| call.start.view),
             inlined: inlined.and_then(|call| call.start.entry),
             convention,
             // To the function that holds it, an inlined call begins at some offset.
-            moment: if inlined.is_some() { Moment::Offset } else { moment },
+            kind: if inlined.is_some() { SiteKind::Offset } else { kind },
             space: Space::User,
             is_frameless,
             cfa,
@@ -250,7 +251,7 @@ impl FunctionPlanner<'_, '_> {
         Ok(Probe {
             function: name.clone(),
             offset: address.wrapping_sub(start) as i64,
-            moment,
+            kind,
             place: Place::File(file_offset),
             steps,
             arguments,

@@ -15,10 +15,11 @@ use crate::error::{Error, Result};
 use crate::expression::Expression;
 use crate::kernel::{Kernel, KernelDebugInfo, KernelSelection};
 use crate::names;
-use crate::probe::{Moment, Need, Place, Probe};
+use crate::probe::{Need, Place, Probe};
 use crate::program::Program;
 use crate::spec::{Site, Spec};
 use crate::variables::{CallingConvention, Prologue, SiteContext};
+use runwind_symbols::SiteKind;
 
 impl Kernel {
     /// The probes that `spec` stands for.
@@ -52,15 +53,15 @@ impl Kernel {
                 None => Prologue::default(),
             };
             for offset in offsets(&spec.site, arch, &function, size)? {
-                let (moment, place) = match (&spec.site, offset) {
-                    (Site::Return, _) => (Moment::Return, Place::KernelReturn(code.start)),
-                    (_, 0) => (Moment::Entry, Place::Kernel(code.start)),
-                    _ => (Moment::Offset, Place::Kernel(code.start + offset)),
+                let (kind, place) = match (&spec.site, offset) {
+                    (Site::Return, _) => (SiteKind::Return, Place::KernelReturn(code.start)),
+                    (_, 0) => (SiteKind::Entry, Place::Kernel(code.start)),
+                    _ => (SiteKind::Offset, Place::Kernel(code.start + offset)),
                 };
                 let address = linked.wrapping_add(offset);
-                let cfa = match (moment, program) {
-                    (Moment::Entry, _) => Some(bare_cfa(arch)),
-                    (Moment::Offset, Some(program)) => {
+                let cfa = match (kind, program) {
+                    (SiteKind::Entry, _) => Some(bare_cfa(arch)),
+                    (SiteKind::Offset, Some(program)) => {
                         program.cfa_expression(address, Space::Kernel)
                     }
                     _ => None,
@@ -69,10 +70,10 @@ impl Kernel {
                     arch,
                     symbol,
                     address,
-                    view: (moment == Moment::Entry).then_some(0),
+                    view: (kind == SiteKind::Entry).then_some(0),
                     inlined: None,
                     convention: &CallingConvention::of_symbol(symbol),
-                    moment,
+                    kind,
                     space: Space::Kernel,
                     is_frameless: offset == 0,
                     cfa,
@@ -86,7 +87,7 @@ impl Kernel {
                 planner.plan.probes.push(Probe {
                     function: function.clone(),
                     offset: offset as i64,
-                    moment,
+                    kind,
                     place,
                     steps,
                     arguments,

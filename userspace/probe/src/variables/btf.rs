@@ -11,7 +11,7 @@ use super::storage::{Storage, TOO_COMPLEX};
 use super::types::{DebugInfo, Member, Role, Scope, Shape, TypeId, Variable};
 use super::{SiteContext, MAX_NESTING};
 use crate::error::{Error, Result};
-use crate::probe::Moment;
+use runwind_symbols::SiteKind;
 
 pub(crate) struct Btf {
     types: TypeInformation,
@@ -72,9 +72,9 @@ impl DebugInfo for Btf {
             // s390x passes a struct of any other size by its address.
             all_fit &=
                 matches!(size, 1 | 2 | 4 | 8) && !matches!(self.shape(kind)?, Shape::Float(_));
-            let storage = match site.moment {
-                Moment::Entry if all_fit => Storage::word(site.argument(position), size),
-                Moment::Entry => Storage::Missing(TOO_COMPLEX),
+            let storage = match site.kind {
+                SiteKind::Entry if all_fit => Storage::word(site.argument(position), size),
+                SiteKind::Entry => Storage::Missing(TOO_COMPLEX),
                 _ => Storage::Missing("known only at the entry"),
             };
             let role = Role::Parameter(Some(position));

@@ -10,7 +10,7 @@ use super::{GoConvention, SiteContext};
 use crate::error::Result;
 use crate::expression::Expression;
 use crate::names::{self, Change};
-use crate::probe::Moment;
+use runwind_symbols::SiteKind;
 use CallingConvention::*;
 
 const INLINED: Missing = "the call is inlined";
@@ -97,7 +97,7 @@ pub(super) fn apply(site: &SiteContext, scope: &mut Scope, debug: &dyn DebugInfo
         Go(go) => go.apply(site, scope, debug)?,
         // LLVM has no views, so it gives the value after a first statement that took no instruction.
         C | Llvm { is_local: false }
-            if site.moment == Moment::Entry && scope.has_usual_convention =>
+            if site.kind == SiteKind::Entry && scope.has_usual_convention =>
         {
             let integers = integers(scope, debug)?.into_iter().zip(site.arch.arguments);
             let places: Vec<_> =

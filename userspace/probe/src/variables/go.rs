@@ -13,7 +13,7 @@ use super::types::{DebugInfo, Role, Scope, Shape, TypeId};
 use super::SiteContext;
 use crate::error::Result;
 use crate::expression::Expression;
-use crate::probe::Moment;
+use runwind_symbols::SiteKind;
 
 /// Arguments on the stack start this far above SP, after the return address or the room for one.
 const FRAME_START: i64 = 8;
@@ -177,11 +177,11 @@ impl GoConvention {
         let [mut arguments, mut results] =
             self.places(site, scope, debug)?.map(|places| places.unwrap_or_default().into_iter());
         for variable in &mut scope.variables {
-            let place = match (variable.role, site.moment, site.no_result) {
-                (Role::Parameter(_), Moment::Entry, _) => arguments.next(),
-                (Role::Result, Moment::Entry, _) => Some(Storage::Missing(NOT_SET)),
+            let place = match (variable.role, site.kind, site.no_result) {
+                (Role::Parameter(_), SiteKind::Entry, _) => arguments.next(),
+                (Role::Result, SiteKind::Entry, _) => Some(Storage::Missing(NOT_SET)),
                 (Role::Result, _, Some(reason)) => Some(Storage::Missing(reason)),
-                (Role::Result, Moment::Return, _) => {
+                (Role::Result, SiteKind::Return, _) => {
                     results.next().or(Some(Storage::Missing(TOO_COMPLEX)))
                 }
                 _ => None,

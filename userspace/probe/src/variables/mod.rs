@@ -16,7 +16,6 @@ use runwind_core::fetch::{self, Space, Step};
 use crate::arch::Arch;
 use crate::error::{Error, Result};
 use crate::expression::Expression;
-use crate::probe::Moment;
 use crate::spec::{Access, ArgumentSpec, Source};
 use crate::value::{Argument, Form};
 pub(crate) use btf::Btf;
@@ -25,6 +24,7 @@ pub(crate) use dwarf::Dwarf;
 pub(crate) use go::GoConvention;
 use lvalue::Lvalue;
 pub(crate) use prologue::Prologue;
+use runwind_symbols::SiteKind;
 use storage::{Missing, Storage, AMBIGUOUS, TOO_COMPLEX};
 pub(crate) use types::{DebugInfo, Instance, Start};
 use types::{InlinedEntry, Role, Scope, Variable};
@@ -44,7 +44,7 @@ pub(crate) struct SiteContext<'a> {
     /// The inlined call whose variables are meant, in place of the function's.
     pub inlined: Option<InlinedEntry>,
     pub convention: &'a CallingConvention,
-    pub moment: Moment,
+    pub kind: SiteKind,
     /// The memory that the function's own variables are in.
     pub space: Space,
     /// The function's frame is not there: not yet, or no more.

@@ -9,9 +9,8 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use runwind_elf::Architecture;
 use runwind_instructions::symbolic::{Machine, Value};
-use runwind_instructions::{Class, Effect, Instruction, Mode, Register, Sum};
+use runwind_instructions::{Class, Effect, Instruction, Register, Sum};
 
 use crate::arch::Arch;
 
@@ -59,10 +58,7 @@ pub(crate) struct Prologue {
 impl Prologue {
     pub fn read(arch: &Arch, instructions: impl Iterator<Item = Instruction>) -> Self {
         let mut prologue = Self::default();
-        let is_its = |&architecture: &Architecture| Mode::from(architecture) == arch.mode;
-        let Some(mut machine) = Architecture::ALL.into_iter().find(is_its).map(Machine::new) else {
-            return prologue;
-        };
+        let mut machine = Machine::new(arch.architecture);
         let is_straight = |next: &Instruction| next.falls_through() && next.class != Class::Call;
         let mut is_padding = true;
         for instruction in instructions.take(MAX_INSTRUCTIONS).take_while(is_straight) {

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use runwind_core::fetch::{self, Machine, Space, Status, VALUE_BYTES};
 use runwind_elf::Elf;
-use runwind_probe::{Fetched, Moment, Place, Plan, Probe, Program, Reentries};
+use runwind_probe::{Fetched, Place, Plan, Probe, Program, Reentries, SiteKind};
 use tempfile::TempDir;
 
 use crate::support::{build_in_folder, TESTS};
@@ -86,7 +86,7 @@ impl Built {
                         .arguments
                         .iter()
                         .map(|argument| argument.value(&mut values).to_string());
-                    let mark = (probe.moment == Moment::TailCall).then(|| "tail".to_owned());
+                    let mark = (probe.kind == SiteKind::TailCall).then(|| "tail".to_owned());
                     hits[spec].push(mark.into_iter().chain(shown).collect::<Vec<_>>().join(" "));
                 }
             }

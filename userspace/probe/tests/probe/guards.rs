@@ -6,7 +6,7 @@
 //! and prints what they returned and the flags that the comparison left.
 
 use runwind_core::fetch::{run, Machine, Space, VALUE_BYTES};
-use runwind_probe::Moment;
+use runwind_probe::SiteKind;
 
 use crate::support::build;
 
@@ -65,8 +65,8 @@ fn check(cpu: &str, registers: [u64; 2], branches: &[String], jump: &str, end: &
         let machine = AtBranch { arguments: [(registers[0], a), (registers[1], b)], flags };
         let fires = run(&branch.steps, &machine, &mut [0; VALUE_BYTES]).is_some();
         assert_eq!(
-            (branch.moment, fires),
-            (Moment::TailCall, is_taken == 1),
+            (branch.kind, fires),
+            (SiteKind::TailCall, is_taken == 1),
             "{}: {line}",
             branches[index]
         );

@@ -8,8 +8,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use runwind_elf::{Elf, GoTable, Symbol};
-use runwind_symbols::{unversioned, CodeMap, StubTarget, Stubs, SymbolTable, STUB_SUFFIX};
+use runwind_elf::{Elf, Symbol};
+use runwind_symbols::{unversioned, CodeMap, Plt, PltTarget, SymbolTable, STUB_SUFFIX};
 
 use super::debug::DebugObject;
 use super::Function;
@@ -21,8 +21,7 @@ pub(super) struct ObjectSymbols {
     pub(super) elf: Option<Arc<Elf>>,
     symbols: OnceCell<SymbolTable>,
     code: OnceCell<CodeMap>,
-    stubs: OnceCell<Stubs>,
-    go: OnceCell<Option<Arc<GoTable>>>,
+    stubs: OnceCell<Plt>,
     debug_object: OnceCell<Arc<DebugObject>>,
 }
 
@@ -39,8 +38,9 @@ impl ObjectSymbols {
         roots: impl FnOnce() -> [PathBuf; 2],
     ) -> Option<(u64, &Arc<DebugObject>)> {
         let (elf, path) = (self.elf.as_ref()?, OsStr::from_bytes(self.path.as_ref()?));
-        let open =
-            || Arc::new(DebugObject::new(elf.clone(), self.go(elf).cloned(), path.into(), roots()));
+        let open = || {
+            Arc::new(DebugObject::new(elf.clone(), elf.go_table().cloned(), path.into(), roots()))
+        };
         Some((elf.address_of(offset)?, self.debug_object.get_or_init(open)))
     }
 
@@ -64,18 +64,14 @@ impl ObjectSymbols {
             .then_some(Function { name, start: start_offset })
     }
 
-    fn go(&self, elf: &Elf) -> Option<&Arc<GoTable>> {
-        self.go.get_or_init(|| GoTable::read(elf).map(Arc::new)).as_ref()
-    }
-
-    fn at_address(&self, elf: &Elf, address: u64) -> Option<Function<'_>> {
+    fn at_address<'a>(&'a self, elf: &'a Elf, address: u64) -> Option<Function<'a>> {
         let symbols =
             self.symbols.get_or_init(|| SymbolTable::new(elf.symbols().unwrap_or_default()));
-        let stubs = self.stubs.get_or_init(|| Stubs::new(elf));
+        let stubs = self.stubs.get_or_init(|| Plt::new(elf));
         let stub = stubs.find(elf, address).and_then(|(start, target)| {
             let target = match target {
-                StubTarget::Named(name) => name,
-                StubTarget::ChosenBy(resolver) => unversioned(&symbols.covering(*resolver)?.name),
+                PltTarget::Named(name) => name,
+                PltTarget::ChosenBy(resolver) => unversioned(&symbols.covering(*resolver)?.name),
             };
             Some(Function { name: Some([target, STUB_SUFFIX].concat().into()), start })
         });
@@ -84,7 +80,7 @@ impl ObjectSymbols {
         }
         // Go's table comes first, so that stripping changes no name. It does not know C's functions.
         let symbol = symbols.covering(address);
-        let in_go = self.go(elf).and_then(|table| table.function(address));
+        let in_go = elf.go_table().and_then(|table| table.function(address));
         if let Some(function) =
             in_go.filter(|go| symbol.is_none_or(|symbol| symbol.address <= go.code.start))
         {

@@ -11,7 +11,7 @@ use runwind_collector::FileMapping;
 use runwind_core::arch::Architecture;
 use runwind_instructions::Mode;
 use runwind_probe::spec::Site;
-use runwind_probe::{offset_text, Error, Moment, Need, Place, Probe, Reentry, Spec};
+use runwind_probe::{offset_text, Error, Need, Place, Probe, Reentry, SiteKind, Spec};
 
 use super::{name_of, Planned};
 
@@ -78,15 +78,15 @@ impl Attacher<'_> {
             self.attached.push(Attached { spec, probe });
             return Ok(());
         };
-        let Probe { function, offset, moment, reentry, need, substitute, .. } = probe;
+        let Probe { function, offset, kind, reentry, need, substitute, .. } = probe;
         let at = format!("{function}{}", offset_text(offset));
-        let is_exit = matches!(moment, Moment::Return | Moment::TailCall);
+        let is_exit = matches!(kind, SiteKind::Return | SiteKind::TailCall);
         let missed = match reentry {
             Some(Reentry::Announces(_)) => ", so a call may count several times",
             _ if is_exit => ", so returns would be missed",
             _ => "",
         };
-        let is_kernel_offset = moment == Moment::Offset && matches!(probe.place, Place::Kernel(_));
+        let is_kernel_offset = kind == SiteKind::Offset && matches!(probe.place, Place::Kernel(_));
         let errno = if is_kernel_offset { kernel_refusal(&error) } else { error.errno() };
         match (errno, substitute, need) {
             (Some(Errno::EOPNOTSUPP), Some(substitute), _) => {

@@ -2,8 +2,6 @@
 
 //! Whether this machine and its module can do what the probes ask.
 
-use std::fs::File;
-
 use anyhow::{ensure, Result};
 use runwind_client::uapi;
 use runwind_core::arch::Architecture;
@@ -13,8 +11,7 @@ use runwind_probe::Spec;
 
 use super::Planned;
 
-pub(super) fn check_architecture(file: &File) -> Result<()> {
-    let elf = Elf::open(file.try_clone()?)?;
+pub(super) fn check_architecture(elf: &Elf) -> Result<()> {
     let machine = elf.machine_name();
     ensure!(
         elf.architecture() == Architecture::NATIVE,

@@ -4,8 +4,8 @@
 
 use runwind_client::Value as Raw;
 use runwind_collector::Stack;
-use runwind_probe::{Fetched, Moment, Reentries};
-use runwind_profile::{Attribute, EventId, Sample, Site, SiteKind, Tables};
+use runwind_probe::{Fetched, Reentries};
+use runwind_profile::{Attribute, EventId, Sample, Site, Tables};
 
 use super::attach::Attached;
 
@@ -48,21 +48,12 @@ impl Hits {
         sample.site = Some(Site {
             function: tables.add_name(probe.function.as_bytes()),
             offset: probe.offset,
-            kind: site_kind(probe.moment),
+            kind: probe.kind,
         });
         sample.attributes.extend(probe.arguments.iter().map(|argument| Attribute {
             name: tables.add_name(argument.name.as_bytes()),
             value: argument.value(&mut values),
         }));
         true
-    }
-}
-
-fn site_kind(moment: Moment) -> SiteKind {
-    match moment {
-        Moment::Entry => SiteKind::Entry,
-        Moment::Return => SiteKind::Return,
-        Moment::TailCall => SiteKind::TailCall,
-        Moment::Offset => SiteKind::Offset,
     }
 }

@@ -66,7 +66,7 @@ impl Probes {
                         Entry::Occupied(known) => known.into_mut(),
                         Entry::Vacant(new) => new.insert(open_program(&path, observer)?),
                     };
-                    features::check_architecture(file)?;
+                    features::check_architecture(&program.elf)?;
                     let (mut plan, file) = (program.plan(spec)?, file.try_clone()?);
                     if !running.is_empty() && !libraries.is_used(&path) {
                         let name = text::path(&path);

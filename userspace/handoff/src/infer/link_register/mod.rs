@@ -12,7 +12,7 @@ use std::ops::ControlFlow;
 
 use runwind_core::address::CodeAddress;
 use runwind_instructions::symbolic::{Machine, Path, Search};
-use runwind_instructions::{decode, Effect, Instruction};
+use runwind_instructions::{decode, Effect, Instruction, Mode};
 
 use super::{Analyser, Landing, Root};
 use crate::arch::{Arch, LinkAbi};
@@ -36,7 +36,7 @@ impl LinkAnalyser<'_> {
     fn decode(&self, address: u64) -> Option<Instruction> {
         let mut bytes = [0; 8];
         let length = self.code.read(address, &mut bytes);
-        decode(self.arch.architecture.into(), &bytes[..length], address).ok()
+        decode(Mode::of(self.arch.architecture), &bytes[..length], address).ok()
     }
 
     /// The instructions from `address` on, in the order of their addresses.

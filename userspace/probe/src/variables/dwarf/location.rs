@@ -9,12 +9,12 @@ use runwind_instructions::Register;
 use super::{Die, Slice};
 use crate::error::Result;
 use crate::expression::Expression;
-use crate::probe::Moment;
 use crate::variables::prologue::Origin;
 use crate::variables::storage::{
     Missing, Storage, FLOAT_REGISTER, NOT_SET, OPTIMIZED_OUT, TOO_COMPLEX,
 };
 use crate::variables::SiteContext;
+use runwind_symbols::SiteKind;
 
 /// Copying the top of the stack can double an expression with each operation.
 const MAX_OPERATIONS: usize = 24;
@@ -40,18 +40,18 @@ pub(super) fn storage<'a>(
         }));
     }
     // A kernel function's return is probed in its caller.
-    if function.is_some() && site.space == Space::Kernel && site.moment == Moment::Return {
+    if function.is_some() && site.space == Space::Kernel && site.kind == SiteKind::Return {
         return Ok(Storage::Missing("known only until the function returns"));
     }
     let at = |address| match site.view {
         Some(view) => {
-            expression_in_view(die, (address, view), is_parameter && site.moment == Moment::Entry)
+            expression_in_view(die, (address, view), is_parameter && site.kind == SiteKind::Entry)
         }
         None => expression_at(die, dw::DW_AT_location, address),
     };
     let mut found = at(site.address)?;
     // clang starts a parameter's list after the function's `endbr64`.
-    if is_parameter && site.moment == Moment::Entry {
+    if is_parameter && site.kind == SiteKind::Entry {
         for &address in &site.prologue.after_padding {
             found = found.or(at(address)?);
         }
@@ -220,9 +220,9 @@ impl<'a> Translator<'a, '_> {
     }
 
     fn memory(&self, address: Word) -> Translated<Storage> {
-        let SiteContext { moment, prologue, space, .. } = *self.site;
+        let SiteContext { kind, prologue, space, .. } = *self.site;
         match address {
-            Word::Frame(start @ ..0) if moment == Moment::Entry && self.is_parameter => {
+            Word::Frame(start @ ..0) if kind == SiteKind::Entry && self.is_parameter => {
                 let slots = prologue.slots.iter().filter(|(bytes, _)| bytes.start >= start);
                 let pieces = slots.map(|(bytes, origin)| {
                     let word = match *origin {
@@ -236,14 +236,14 @@ impl<'a> Translator<'a, '_> {
                 });
                 Ok(Storage::Pieces(pieces.collect::<Translated<_>>()?, "not in a general register"))
             }
-            Word::Frame(..0) if moment == Moment::Entry || self.is_in_prologue() => Err(NOT_SET),
+            Word::Frame(..0) if kind == SiteKind::Entry || self.is_in_prologue() => Err(NOT_SET),
             address => Ok(Storage::Memory(self.value(address)?, space)),
         }
     }
 
     fn is_in_prologue(&self) -> bool {
         self.is_fixed
-            && self.site.moment == Moment::Offset
+            && self.site.kind == SiteKind::Offset
             && self.site.address < self.site.prologue.end
     }
 
@@ -258,7 +258,7 @@ impl<'a> Translator<'a, '_> {
 
     /// What a location means by a register.
     fn register(&self, number: Register) -> Translated<Word> {
-        let SiteContext { arch, prologue, moment, is_frameless, .. } = *self.site;
+        let SiteContext { arch, prologue, kind, is_frameless, .. } = *self.site;
         if number >= arch.register_count {
             return Err(FLOAT_REGISTER);
         }
@@ -272,14 +272,14 @@ impl<'a> Translator<'a, '_> {
             Some((base, offset)) if base == arch.sp => {
                 Ok(Word::Frame(offset.wrapping_sub(arch.entry_cfa)))
             }
-            Some((base, offset)) if moment == Moment::Entry && self.is_parameter => {
+            Some((base, offset)) if kind == SiteKind::Entry && self.is_parameter => {
                 Ok(Word::Other(Expression::register(base).plus(offset)))
             }
             // Go passes arguments in other registers than C does.
-            None if moment == Moment::Entry && self.is_parameter => {
+            None if kind == SiteKind::Entry && self.is_parameter => {
                 Ok(Word::Other(Expression::register(number)))
             }
-            _ if moment == Moment::Entry => Err(NOT_SET),
+            _ if kind == SiteKind::Entry => Err(NOT_SET),
             _ if number == arch.result => Ok(Word::Other(Expression::register(number))),
             _ => Err(OPTIMIZED_OUT),
         }
@@ -329,7 +329,7 @@ impl<'a> Translator<'a, '_> {
                 return Ok(Some(plus(self.register(register.0)?, offset)))
             }
             Op::PlusConstant { value } => return Ok(Some(plus(pop()?, value as i64))),
-            Op::EntryValue { expression } if self.site.moment == Moment::Entry => {
+            Op::EntryValue { expression } if self.site.kind == SiteKind::Entry => {
                 return self.nested(gimli::Expression(expression), false).map(Some);
             }
             Op::EntryValue { .. } | Op::ImplicitPointer { .. } | Op::ParameterRef { .. } => {
