@@ -11,14 +11,20 @@ use crate::support::*;
 
 #[test]
 fn short_threads_have_their_share_of_wall_time() {
-    let recording = Recording::start(|record| {
+    let mut recording = Recording::start(|record| {
         record.args(["--wall", "-F199", "--"]).arg(program("record/short_lives"));
-        record.args(["threads", "600"])
+        record.args(["threads", "600000"])
     });
-    let profile = recording.finish();
-    let running = |function| profile.select(|sample| !sample.off_cpu && sample.has(function)).len();
+    // On a slow kernel, making the threads takes most of the time, and few samples are of their work.
+    let works = |sample: &Sample| !sample.off_cpu && sample.has("take_turn");
+    recording.runwind.tell();
+    let recording = recording.until(2 * ENOUGH, works);
+    recording.runwind.signal(Signal::SIGINT);
+    let profile = recording.end();
+    let running = |function| profile.select(|sample| works(sample) && sample.has(function)).len();
     let (short, main) = (running("in_short_life"), running("in_main_thread"));
-    assert!(short < 3 * main && main < 3 * short, "{short} and {main}");
+    println!("{short} and {main}");
+    assert!(short < 3 * main && main < 3 * short);
 }
 
 /// The program exits if its one call returns, so every sample here has come before that.
