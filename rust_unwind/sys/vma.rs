@@ -92,7 +92,7 @@ impl Vma {
         // neither. Any fork or exit may have that lock, so the page itself is asked first.
         let is_locked = began % 2 == 1 && seen.lock_sequence == began;
         let offset = seen.file_offset.wrapping_add(address.0.wrapping_sub(seen.start));
-        // SAFETY: The file is alive.
+        // SAFETY: The file is alive, and the mm whose page table is read is the running task's.
         if is_locked && !unsafe { glue::ru_file_is_mapped_at(seen.file, offset, address.0) } {
             let _rmap = RmapReadGuard::try_for_file(&file).ok_or(Contended)?;
             confirm()?;
