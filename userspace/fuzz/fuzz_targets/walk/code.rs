@@ -172,6 +172,11 @@ impl<'a> CodeMap<Thread> for Code<'a> {
         true
     }
 
+    /// The answer must not depend on which regions happen to be known.
+    fn may_be_code(&self, Address(address): Address) -> bool {
+        (START..END).contains(&address)
+    }
+
     fn hijacked_return(&self, cursor: Cursor) -> Option<Address> {
         // Some lead nowhere, and some to the tracer again.
         let replaced = [START + 4, START + REGION_SIZE + 4, 1, HIJACKER];

@@ -16,7 +16,8 @@ fn short_threads_have_their_share_of_wall_time() {
         record.args(["threads", "600000"])
     });
     // On a slow kernel, making the threads takes most of the time, and few samples are of their work.
-    let works = |sample: &Sample| !sample.off_cpu && sample.has("take_turn");
+    // A thread's first walk costs the most, so samples in the kernel do not count.
+    let works = |sample: &Sample| sample.kernel.is_empty() && sample.has("take_turn");
     recording.runwind.tell();
     let recording = recording.until(2 * ENOUGH, works);
     recording.runwind.signal(Signal::SIGINT);
