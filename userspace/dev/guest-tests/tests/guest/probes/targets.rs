@@ -183,6 +183,8 @@ fn programs_on_any_file_system() {
     {
         let copy = folder.path().join("flow");
         fs::copy(program("probes/flow"), &copy).unwrap();
+        // The host stamps a shared file by its own clock, which can be ahead of the guest's.
+        fs::File::open(&copy).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
         assert_eq!(probe(&copy, &["PROG:probed_several:entry"]).len(), 3, "{copy:?}");
     }
 }
