@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use gimli::CallFrameInstruction::{DefCfaOffset, DefCfaOffsetSf};
 use gimli::{RegisterRule, UnwindExpression};
 
 use super::{next_position, share_out, Cfi, Change, Format, IndexedFde, State};
@@ -63,6 +64,8 @@ impl Index {
         let fde = cfi.fde(piece.offset)?;
         let (cie, mut position) = (&*fde.cie, fde.start);
         let (mut state, mut initial) = (State::<Columns>::default(), Columns::new());
+        // gcc ends an SVE frame with a bare offset, which in DWARF leaves the expression in force.
+        let mut overruled = None;
         for (instructions, is_cie) in
             [(cfi.initial_instructions(cie), true), (cfi.instructions(&fde)?, false)]
         {
@@ -75,6 +78,9 @@ impl Index {
                     }
                     position = end;
                     continue;
+                }
+                if let DefCfaOffset { .. } | DefCfaOffsetSf { .. } = instruction {
+                    overruled = state.cfa_expression;
                 }
                 let (register, rule) = match state.execute(&instruction, cie, &mut remembered)? {
                     Change::Set(register, rule) if register.0 < COLUMN_LIMIT => {
@@ -91,6 +97,9 @@ impl Index {
             if is_cie {
                 initial = state.columns.clone();
             }
+        }
+        if overruled.is_some() && overruled == state.cfa_expression {
+            return None;
         }
         let (ra_column, is_signal) = (cie.return_address_register().0, cie.is_signal_trampoline());
         Some(Row { state, ra_column, is_signal })
