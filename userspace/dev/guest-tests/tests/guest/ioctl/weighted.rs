@@ -34,7 +34,7 @@ pub fn finish(session: &Session) -> Vec<Taken> {
     let mut drain = || loop {
         let batch = session.read(&mut buffer, Duration::ZERO).unwrap();
         if batch.is_empty() {
-            return;
+            return samples.len() as u64;
         }
         for record in Records::new(batch) {
             match record.unwrap() {
@@ -52,7 +52,9 @@ pub fn finish(session: &Session) -> Vec<Taken> {
     };
     wait_until("the sweep is over", || (session.sweep_waits(true).unwrap(), drain()).0 == 0);
     session.stop().unwrap();
-    drain();
+    // A trace that another CPU is still writing holds up the records after it.
+    let counters = session.counters().unwrap();
+    wait_until("all samples are read", || drain() + counters.samples_lost >= counters.samples);
 
     let counters = session.counters().unwrap();
     assert_eq!(samples.len() as u64 + counters.samples_lost, counters.samples);
