@@ -38,7 +38,6 @@ _Bool ru_x86_has_smap(void);
 ru_u64 ru_x86_swap_pc(struct pt_regs *regs, ru_u64 pc);
 _Bool ru_arm64_emulates_pan(void);
 ru_u64 ru_arm64_vector_length(struct task_struct *task);
-ru_u64 ru_s390_get_user(ru_u64 address, ru_u64 on_fault);
 _Bool ru_s390_emulates_branches(void);
 void *ru_s390_psw(struct pt_regs *regs);
 const void *ru_s390_kprobe_instruction(struct kprobe *kp);
@@ -137,6 +136,8 @@ void ru_mm_unuse(struct mm_struct *mm);
 ru_u64 ru_mm_initial_sp(struct mm_struct *mm);
 ru_u64 ru_mm_code_start(struct mm_struct *mm);
 int ru_mm_users(struct mm_struct *mm);
+unsigned int ru_mm_map_count(struct mm_struct *mm);
+_Bool ru_mm_has_xol_area(struct mm_struct *mm);
 _Bool ru_mm_next_vma(struct mm_struct *mm, ru_u64 *start, ru_u64 *end, _Bool *executable);
 /* Takes a read fault. Returns false if that failed. */
 _Bool ru_vma_fault(struct vm_area_struct *vma, ru_u64 address, _Bool *unlocked);
@@ -237,6 +238,7 @@ struct ru_uretprobe {
 struct task_struct *ru_task_find(unsigned int tid);
 void ru_task_names(struct task_struct *task, struct pid_namespace *ns, struct ru_task_names *names);
 _Bool ru_task_has_user_stack(struct task_struct *task);
+ru_u64 ru_task_runtime(struct task_struct *task);
 ru_u64 ru_task_exec_id(struct task_struct *task);
 void ru_task_lock(struct task_struct *task);
 void ru_task_unlock(struct task_struct *task);

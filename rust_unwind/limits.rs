@@ -39,6 +39,8 @@ pub(crate) const VMAS_OF_A_FILE: usize = 1024;
 pub(crate) const MAX_RANGES: u32 = 65_536;
 /// The rule cache of a range stops growing at this many rows, which is 16 KiB.
 pub(crate) const CACHED_RANGE_ROWS: u32 = 4096;
+/// The rule cache of an object stops growing at this many buckets, which is 1 MiB.
+pub(crate) const MAX_CACHE_BUCKETS: usize = 1 << 14;
 pub(crate) const MAX_VDSO_SIZE: u64 = 64 << 10;
 
 /// Threads that have been sampled and have not yet returned to user mode.
@@ -47,10 +49,16 @@ pub(crate) const PENDING_REQUESTS: u32 = 1024;
 /// Threads whose wait is being timed.
 pub(crate) const WAITING_THREADS: usize = 1 << 17;
 
-/// Executable mappings that each CPU remembers.
+/// Each CPU remembers this many address spaces, or about this many bytes' worth.
+pub(crate) const CACHED_SPACES: usize = 256;
+pub(crate) const CACHED_SPACE_BYTES: u64 = 512 << 10;
+/// Executable regions that it remembers of one.
 pub(crate) const CACHED_REGIONS: usize = 1024;
-/// A hand-off looks at this many mappings, and lists this many executable ones.
-pub(crate) const HANDOFF_VMAS: usize = 65_536;
+/// A list of a process's executable mappings has at most this many, among this many in all.
+pub(crate) const LISTED_MAPPINGS: usize = 256;
+pub(crate) const SCANNED_MAPPINGS: usize = 65_536;
+/// A hand-off pays for a look at this many mappings, and has at most this many records for them.
+pub(crate) const HANDOFF_LOOKUPS: usize = 512;
 pub(crate) const HANDOFF_MAPPINGS: usize = 4096;
 /// The sections of registered ranges that one hand-off copies, in bytes.
 pub(crate) const HANDOFF_SECTION_BYTES: u64 = 256 << 10;

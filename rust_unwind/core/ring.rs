@@ -3,22 +3,44 @@
 //! A queue of records for many writers and one reader.
 //!
 //! A writer never waits and takes no lock, so it may interrupt another, even from an NMI. A record
-//! is a whole number of words. Its first word is never 0 and is stored last: until then the
-//! reader, which leaves zeros behind it, sees the end of the queue.
+//! is a whole number of words, and its time precedes it. Its first word is 0 until it is committed.
+//! The reader writes nothing that a writer does, so a ring that one CPU fills stays in its cache.
 
+use core::ops::Deref;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-/// A writer gives up after losing this many races in a row, so that its time is bounded.
+/// A writer gives up after losing this many races in a row, and so does the reader.
 const ATTEMPTS: usize = 256;
 
-/// The queue, over words that start as zeros.
-pub struct Ring<S> {
-    words: S,
+/// A value that shares no cache line with another.
+#[derive(Default)]
+#[repr(align(64))]
+pub struct CacheLine<T>(pub T);
+
+#[derive(Default)]
+struct Writers {
     /// Words ever reserved.
     head: AtomicU64,
-    /// Words ever released by the reader.
+    /// Words of the reservations whose time and first word are set. It is `head`, but for a moment.
+    opened: AtomicU64,
+}
+
+#[derive(Default)]
+struct Reader {
+    /// Words ever released.
     tail: AtomicU64,
+    /// Every record before this position has been opened.
+    limit: AtomicU64,
+    /// The time at which `limit` was the head.
+    settled_at: AtomicU64,
+}
+
+/// The queue, over any words.
+pub struct Ring<S> {
+    words: S,
+    writers: CacheLine<Writers>,
+    reader: CacheLine<Reader>,
 }
 
 /// Words of a ring, in two parts where they wrap around.
@@ -29,6 +51,15 @@ impl<'a> Span<'a> {
     /// The words up to the ring's end, and those after it.
     pub fn parts(self) -> [&'a [AtomicU64]; 2] {
         self.0
+    }
+
+    #[inline(always)]
+    fn pop_first(&mut self) -> Option<&'a AtomicU64> {
+        self.0.iter_mut().find_map(|part| {
+            let (word, rest) = part.split_first()?;
+            *part = rest;
+            Some(word)
+        })
     }
 
     /// The words in order.
@@ -70,11 +101,7 @@ impl<'a> Reservation<'a> {
 
     /// Takes the next word out of the order of writing, to be stored any time before the commit.
     pub fn defer(&mut self) -> Option<&'a AtomicU64> {
-        self.unwritten.0.iter_mut().find_map(|part| {
-            let (word, rest) = part.split_first()?;
-            *part = rest;
-            Some(word)
-        })
+        self.unwritten.pop_first()
     }
 
     /// Publishes the record. `first` must not be 0.
@@ -83,10 +110,10 @@ impl<'a> Reservation<'a> {
     }
 }
 
-impl<S: core::ops::Deref<Target = [AtomicU64]>> Ring<S> {
+impl<S: Deref<Target = [AtomicU64]>> Ring<S> {
     /// An empty queue.
     pub fn new(words: S) -> Self {
-        Self { words, head: AtomicU64::new(0), tail: AtomicU64::new(0) }
+        Self { words, writers: CacheLine::default(), reader: CacheLine::default() }
     }
 
     /// The number of words it can hold.
@@ -94,66 +121,84 @@ impl<S: core::ops::Deref<Target = [AtomicU64]>> Ring<S> {
         self.words.len()
     }
 
-    /// The number of words that are reserved or unread.
+    /// The number of words that are reserved or unread, with one for the time of each record.
+    #[inline]
     pub fn used(&self) -> usize {
-        let tail = self.tail.load(Acquire);
-        self.head.load(Relaxed).wrapping_sub(tail) as usize
+        let tail = self.reader.0.tail.load(Acquire);
+        self.writers.0.head.load(Relaxed).wrapping_sub(tail) as usize
     }
 
-    /// The number of words ever reserved.
-    pub fn reserved(&self) -> u64 {
-        self.head.load(Relaxed)
-    }
-
-    /// The number of words ever read.
-    pub fn released(&self) -> u64 {
-        self.tail.load(Acquire)
-    }
-
+    #[inline(always)]
     fn span(&self, position: u64, count: usize) -> Option<Span<'_>> {
         let start = position.checked_rem(self.capacity() as u64)? as usize;
         let (before, after) = self.words.split_at_checked(start)?;
-        let wrapped = before.get(..count.saturating_sub(after.len()))?;
-        Some(Span([after.get(..count).unwrap_or(after), wrapped]))
+        match after.get(..count) {
+            Some(whole) => Some(Span([whole, &[]])),
+            None => Some(Span([after, before.get(..count.wrapping_sub(after.len()))?])),
+        }
     }
 
     /// Reserves a record of `count` words, if that leaves `spare` words free.
-    pub fn reserve(&self, count: usize, spare: usize) -> Option<Reservation<'_>> {
+    #[inline(always)]
+    pub fn reserve(&self, count: usize, spare: usize, time: u64) -> Option<Reservation<'_>> {
+        let (Writers { head, opened }, count) = (&self.writers.0, count.checked_add(1)?);
         let most_used = self.capacity().checked_sub(count.checked_add(spare)?)? as u64;
         for _ in 0..ATTEMPTS {
-            let tail = self.tail.load(Acquire);
-            let head = self.head.load(Relaxed);
-            if head.wrapping_sub(tail) > most_used {
+            let tail = self.reader.0.tail.load(Acquire);
+            let start = head.load(Relaxed);
+            if start.wrapping_sub(tail) > most_used {
                 return None;
             }
-            let end = head.wrapping_add(count as u64);
-            if self.head.compare_exchange(head, end, Relaxed, Relaxed).is_ok() {
-                let Span([start, wrapped]) = self.span(head, count)?;
-                let (first, rest) = start.split_first()?;
-                return Some(Reservation { first, unwritten: Span([rest, wrapped]) });
+            let mut unwritten = self.span(start, count)?;
+            let (stamp, first) = (unwritten.pop_first()?, unwritten.pop_first()?);
+            let end = start.wrapping_add(count as u64);
+            if head.compare_exchange(start, end, Relaxed, Relaxed).is_ok() {
+                stamp.store(time, Relaxed);
+                first.store(0, Relaxed);
+                // It pairs with the acquire in `settle`, which must not see the words of an earlier lap.
+                opened.fetch_add(count as u64, Release);
+                return Some(Reservation { first, unwritten });
             }
         }
         None
     }
 
-    /// The first word of the oldest record, if that is committed. For the reader only.
-    pub fn peek(&self) -> Option<u64> {
-        let Span([start, _]) = self.span(self.tail.load(Relaxed), 1)?;
-        Some(start.first()?.load(Acquire)).filter(|&word| word != 0)
+    /// Lets the reader see the records so far. Returns `now`, or an earlier time by which it has
+    /// seen all, if a writer is caught in [`Ring::reserve`]. For the reader only, as are the rest.
+    pub fn settle(&self, now: u64) -> u64 {
+        let (Writers { head, opened }, reader) = (&self.writers.0, &self.reader.0);
+        for _ in 0..ATTEMPTS {
+            let opened = opened.load(Acquire);
+            if opened == head.load(Relaxed) {
+                reader.limit.store(opened, Relaxed);
+                reader.settled_at.store(now, Relaxed);
+                break;
+            }
+        }
+        reader.settled_at.load(Relaxed)
+    }
+
+    /// The time of the oldest record, and its first word, which is 0 unless it is committed.
+    #[inline]
+    pub fn peek(&self) -> Option<(u64, u64)> {
+        let tail = self.reader.0.tail.load(Relaxed);
+        if tail == self.reader.0.limit.load(Relaxed) {
+            return None;
+        }
+        let mut words = self.span(tail, 2)?;
+        Some((words.pop_first()?.load(Relaxed), words.pop_first()?.load(Acquire)))
     }
 
     /// The oldest record, whose length the reader knows from [`Ring::peek`].
+    #[inline]
     pub fn front(&self, count: usize) -> Option<Span<'_>> {
-        self.span(self.tail.load(Relaxed), count)
+        self.span(self.reader.0.tail.load(Relaxed).wrapping_add(1), count)
     }
 
-    /// Removes the oldest record, of `count` words. For the reader only.
+    /// Removes the oldest record, of `count` words.
+    #[inline]
     pub fn pop(&self, count: usize) {
-        if let Some(Span(parts)) = self.front(count) {
-            for word in parts.into_iter().flatten() {
-                word.store(0, Relaxed);
-            }
-            self.tail.fetch_add(count as u64, Release);
-        }
+        let tail = &self.reader.0.tail;
+        tail.store(tail.load(Relaxed).wrapping_add(count as u64).wrapping_add(1), Release);
     }
 }

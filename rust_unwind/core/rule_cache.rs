@@ -36,7 +36,7 @@ impl<'a> RuleCache<'a> {
     /// A cache that remembers nothing.
     pub const NONE: Self = Self { entries: &[], origin: Address(0), shift: 0 };
 
-    /// How many buckets serve `row_count` rows well. Few of a table's rows are ever hot.
+    /// How many buckets to begin with for `row_count` rows. Few of a table's rows are ever hot.
     pub fn bucket_count(row_count: u32) -> usize {
         (row_count as usize / 64).clamp(64, 4096).next_power_of_two()
     }
@@ -84,7 +84,22 @@ impl<'a> RuleCache<'a> {
     /// A sample can land on any instruction but has few callers to choose from, so return
     /// addresses get their homes, and are the last to be forgotten.
     pub fn insert(&self, cursor: &Cursor, rule: PackedRule) {
-        let key = self.key(cursor.pc, cursor.interrupted());
+        self.insert_entry(
+            (u64::from(rule.0) << 32) | u64::from(self.key(cursor.pc, cursor.interrupted())),
+        );
+    }
+
+    /// Remembers all that `other` does, which is a cache of the same code.
+    pub fn copy_from(&self, other: Self) {
+        for entry in
+            other.entries.iter().map(|entry| entry.load(Relaxed)).filter(|&entry| entry != 0)
+        {
+            self.insert_entry(entry);
+        }
+    }
+
+    fn insert_entry(&self, new: u64) {
+        let key = new as u32;
         let home = self.home(key);
         let entry = |way: usize| self.entries.get(home ^ way);
         let holding = |wanted: fn(u32) -> bool| {
@@ -96,8 +111,7 @@ impl<'a> RuleCache<'a> {
         let (Some(home), Some(victim)) = (entry(0), victim) else {
             return;
         };
-        let new = (u64::from(rule.0) << 32) | u64::from(key);
-        if cursor.interrupted() {
+        if key & INTERRUPTED != 0 {
             victim.store(new, Relaxed);
         } else {
             victim.store(home.load(Relaxed), Relaxed);

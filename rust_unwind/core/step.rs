@@ -183,7 +183,7 @@ impl Cursor {
     }
 
     #[inline(always)]
-    fn register<A: Arch>(
+    pub(super) fn register<A: Arch>(
         &self,
         register: Register,
         registers: &impl Registers,

@@ -9,6 +9,7 @@ use super::address::Address;
 use super::arch::{Arch, Correction};
 use super::fast_path::walk_cached;
 use super::frame_cache::{CachedFrame, FrameCache};
+use super::frame_pointer;
 use super::packed::PackedRule;
 use super::rule::{Base, Recovery, Rule};
 use super::rule_cache::RuleCache;
@@ -18,8 +19,6 @@ use super::trace::{End, Frame, Method};
 
 /// The number of frames in a trace, unless more are asked for.
 pub const DEFAULT_DEPTH: u32 = 1024;
-/// The largest frame that is searched for return addresses, and so left by its frame pointer.
-const CHAINED_FRAME_LIMIT: u64 = 4096;
 
 /// A run of executable memory that one set of rules describes.
 #[derive(Clone, Debug)]
@@ -57,6 +56,11 @@ pub trait Rules<M> {
 
     /// The rule for the instruction at `address`.
     fn find(&self, address: Address, memory: &M) -> Result<Option<Found>, sframe::Error>;
+
+    /// False for code that a tracer has put into the process, in which a thread has no frame.
+    fn is_the_program_s(&self) -> bool {
+        true
+    }
 }
 
 /// The result of a lookup.
@@ -83,6 +87,9 @@ pub trait CodeMap<M> {
     fn discover(&mut self, _address: Address) -> bool {
         false
     }
+
+    /// Says that no rule is cached for a frame in `region`, so that its code is about to be read.
+    fn note_miss(&self, _region: &Region<Self::Rules>) {}
 
     /// False only if `address` is surely not in executable memory, whether known or not.
     fn may_be_code(&self, address: Address) -> bool {
@@ -189,6 +196,7 @@ struct Watched<'a, M> {
 }
 
 impl<M: Memory> Memory for Watched<'_, M> {
+    #[inline(always)]
     fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Fault> {
         self.memory.read(address, buffer).inspect_err(|_| self.has_faulted.set(true))
     }
@@ -207,6 +215,7 @@ fn step_uncached<A: Arch, M: Memory, C: CodeMap<M>>(
     registers: &impl Registers,
     memory: &M,
 ) -> Result<(Cursor, Method), End> {
+    code.note_miss(region);
     // This comes first because the byte before a trampoline may belong to another function.
     let watched = Watched { memory, has_faulted: Cell::new(false) };
     if let Some(frame) = A::signal_frame(&cursor, &watched) {
@@ -232,36 +241,15 @@ fn step_uncached<A: Arch, M: Memory, C: CodeMap<M>>(
             }
             Ok((cursor.step::<A>(&rule, registers, memory)?, method))
         }
-        // Code in a file may have CFI, and an interrupted frame may not have set its frame
-        // pointer yet. Both are left to an unwinder that can find out.
-        Ok(None) if region.object != Frame::NO_OBJECT || cursor.interrupted() => {
+        // Code in a file may have CFI, so it is left to an unwinder that can find out.
+        Ok(None) if region.object != Frame::NO_OBJECT || !region.rules.is_the_program_s() => {
             Err(End::NoUnwindData)
         }
-        Ok(None) => match A::guess_caller(&cursor, memory) {
-            Some(caller) if skips_no_frame::<A, M>(&cursor, &caller, code, memory) => {
-                Ok((caller, Method::FramePointer))
-            }
-            _ => Err(End::NoUnwindData),
+        Ok(None) => match frame_pointer::caller::<A, M>(&cursor, code, registers, memory) {
+            Some(caller) => Ok((caller, Method::FramePointer)),
+            None => Err(End::NoUnwindData),
         },
         Err(sframe::Error::Unreadable) => Err(End::UnreadableMemory),
         Err(_) => Err(End::BadTable),
     }
-}
-
-/// Whether the chain of frames leads from `callee` to its own caller. If the callee does not keep
-/// the chain, the link is an older frame's, and the callee's return address lies in between.
-fn skips_no_frame<A: Arch, M: Memory>(
-    callee: &Cursor,
-    caller: &Cursor,
-    code: &impl CodeMap<M>,
-    memory: &M,
-) -> bool {
-    // Where there is a register save area, it holds what the callee's own callee has saved.
-    let start = callee.sp.0.saturating_add(A::SP_OFF.unsigned_abs());
-    let size = caller.sp.0.saturating_sub(A::CHAIN_RECORD_SIZE).saturating_sub(start);
-    let holds_no_code = |index: u64| {
-        let word = memory.word(Address(start.wrapping_add(index << 3)));
-        word.is_ok_and(|word| !code.may_be_code(A::strip_return_address(word)))
-    };
-    size <= CHAINED_FRAME_LIMIT && (0..size / 8).all(holds_no_code)
 }

@@ -122,7 +122,7 @@ impl OpenFile for Device {
 impl PinnedDrop for Device {
     fn drop(self: Pin<&mut Self>) {
         self.stop();
-        self.recorder.close();
+        Recorder::close(&self.recorder);
     }
 }
 
@@ -162,6 +162,7 @@ impl Device {
     fn read(&self, request: &mut uapi::rust_unwind_read) -> Result {
         let ring = &self.open_stream()?.ring;
         ring.wait(request.timeout_ms, || {
+            self.unwinder().objects.enlarge_crowded_cache();
             if let Some(mut sampling) = self.sampling.try_lock() {
                 sampling.follow_hotplug();
             }
@@ -175,16 +176,16 @@ impl Device {
     /// `walks_pending` is read first, so that the other counts include every walk that it does not.
     fn count(&self, out: &mut uapi::rust_unwind_counters) {
         let (recorder, probing) = (&self.recorder, self.probing.lock());
-        let (counters, walks) = (&recorder.counters, &self.unwinder().counters);
+        let (counters, walkers) = (&recorder.counters, &self.unwinder().walkers);
         let (stream, missed) = (recorder.stream(), probing.as_ref().map_or(0, Probing::missed));
         let waiting = stream.map_or(0, |stream| stream.pending.waiting()) as u64;
         out.walks_pending = waiting.saturating_add(recorder.requests.get());
         out.samples_lost = counters.samples_lost.get().saturating_add(missed);
-        out.samples = counters.samples.get().saturating_add(missed);
-        out.walks_complete = walks.complete.get();
-        out.walks = walks.walks.get();
-        out.cache_misses = walks.cache_misses.get();
-        out.frames = walks.frames.get();
+        out.samples = counters.cpus.sum(|cpu| cpu.samples.get()).saturating_add(missed);
+        out.walks_complete = walkers.sum(|cpu| cpu.complete.get());
+        out.walks = walkers.sum(|cpu| cpu.walks.get());
+        out.cache_misses = walkers.sum(|cpu| cpu.cache_misses.get());
+        out.frames = walkers.sum(|cpu| cpu.frames.get());
         out.handoffs = stream.map_or(0, |stream| stream.handoffs.get());
         out.handoffs_lost = stream.map_or(0, |stream| stream.handoffs_lost.get());
         (out.objects, out.table_bytes) = self.unwinder().objects.totals();
@@ -193,6 +194,7 @@ impl Device {
         out.traces_lost = stream.map_or(0, |stream| stream.traces_lost.get());
         out.throttles = counters.throttles.get();
         out.programs_unsampled = counters.programs_unsampled.get();
+        out.samples_merged = counters.cpus.sum(|cpu| cpu.samples_merged.get());
     }
 
     fn unwind_self(
@@ -201,8 +203,9 @@ impl Device {
         request: &mut uapi::rust_unwind_self,
     ) -> Result {
         reserved(request.reserved)?;
+        self.unwinder().objects.enlarge_crowded_cache();
         let depth = request.capacity.min(limits::MAX_DEPTH);
-        self.unwinder().walk(Thread(current!()), space, depth, |walk| {
+        self.unwinder().walk(Thread(current!()), space, depth, |walk, _| {
             request.depth = walk.frames.len() as u32;
             request.end = walk.end;
             let bytes = AsBytes::as_bytes(walk.frames);

@@ -4,12 +4,23 @@
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use kernel::prelude::*;
+
 use crate::sys::counter::Counter;
+use crate::sys::per_cpu::PerCpu;
+
+/// The counts that every sample changes.
+#[derive(Default)]
+pub(crate) struct CpuCounters {
+    pub(crate) samples: Counter,
+    pub(crate) samples_merged: Counter,
+    /// The nanoseconds of the walks for samples that a [`Pace`](super::pace::Pace) has let through.
+    pub(crate) paced_walk_time: Counter,
+}
 
 /// See `struct rust_unwind_counters`.
-#[derive(Default)]
 pub(crate) struct Counters {
-    pub(crate) samples: Counter,
+    pub(crate) cpus: PerCpu<CpuCounters>,
     pub(crate) samples_lost: Counter,
     pub(crate) wait_time_lost: Counter,
     pub(crate) periods_missed: Counter,
@@ -19,6 +30,26 @@ pub(crate) struct Counters {
 }
 
 impl Counters {
+    /// Sleeps.
+    pub(super) fn new() -> Result<Self> {
+        Ok(Self {
+            cpus: PerCpu::new()?,
+            samples_lost: Counter::default(),
+            wait_time_lost: Counter::default(),
+            periods_missed: Counter::default(),
+            throttles: Counter::default(),
+            programs_unsampled: Counter::default(),
+            last_unsampled: AtomicU64::new(0),
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn count_taken(&self, samples: u64) {
+        if let Some(own) = self.cpus.here() {
+            own.samples.add(samples);
+        }
+    }
+
     /// Each source of a session reports the same exec, one after the other.
     pub(crate) fn count_unsampled_program(&self, tid: u32, exec_id: u64) {
         let exec = (exec_id << 32) | u64::from(tid);
@@ -29,7 +60,7 @@ impl Counters {
 
     /// Counts samples that were never written.
     pub(crate) fn count_lost(&self, samples: u64) {
-        self.samples.add(samples);
+        self.count_taken(samples);
         self.samples_lost.add(samples);
     }
 }

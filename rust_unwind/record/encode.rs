@@ -4,7 +4,7 @@
 
 use super::stream::Stream;
 use crate::sys::task::{Names, Thread};
-use crate::uapi;
+use crate::{sys, uapi};
 
 /// A moment in a thread, as any source reports it.
 #[derive(Clone, Copy)]
@@ -15,6 +15,16 @@ pub(crate) struct Sample<'a> {
     /// The kernel stack, innermost first.
     pub(crate) kernel: &'a [u64],
     pub(crate) kind: Kind<'a>,
+    /// Its source lowers its rate if walks take too long.
+    pub(crate) is_paced: bool,
+}
+
+impl<'a> Sample<'a> {
+    /// A sample that is not paced.
+    #[inline(always)]
+    pub(crate) fn new(thread: Thread<'a>, time: u64, kernel: &'a [u64], kind: Kind<'a>) -> Self {
+        Self { thread, time, kernel, kind, is_paced: false }
+    }
 }
 
 /// What a sample stands for.
@@ -22,6 +32,10 @@ pub(crate) struct Sample<'a> {
 pub(crate) enum Kind<'a> {
     /// A period of START's clock, or the answer to a request.
     Plain,
+    /// So many nanoseconds of START's clock: several periods, as its rate was lowered.
+    Periods {
+        length: u64,
+    },
     /// So many events, or nanoseconds of a clock, of the source that was started with this id.
     Events {
         id: u32,
@@ -51,41 +65,47 @@ pub(super) enum UserStack {
 /// Writes the record of `sample`. Returns whether there was room.
 #[inline(always)]
 pub(super) fn write(stream: &Stream, sample: &Sample<'_>, names: Names, user: UserStack) -> bool {
-    let Sample { thread, time, kernel, kind } = *sample;
+    let Sample { thread, time, kernel, kind, .. } = *sample;
     let Names { pid, tid, comm } = names;
     let is_unreached = user == UserStack::NotReached;
     let cookie = match (user, kind) {
         (UserStack::Trace(cookie), _) => cookie,
         // A plain record has no flags, so a trace of its own says it.
-        (UserStack::NotReached, Kind::Plain) => stream.new_cookie(),
+        (UserStack::NotReached, Kind::Plain | Kind::Periods { .. }) => stream.new_cookie(),
         _ => 0,
     };
     let (record, cpu, kernel_depth) = (Default::default(), thread.cpu(), kernel.len() as u32);
     let sample =
         uapi::rust_unwind_sample { record, cookie, time, pid, tid, cpu, kernel_depth, comm };
     let if_unreached = |flag| if is_unreached { flag } else { 0 };
-    let write_weighted = |weight, flags, event| {
+    let ring = &stream.ring;
+    let write_weighted = |now, weight, flags, event| {
         let flags = flags | if_unreached(uapi::RUST_UNWIND_WEIGHTED_NOT_REACHED);
         let weighted = uapi::rust_unwind_weighted { sample, weight, flags, event };
-        stream.ring.write_sample(uapi::RUST_UNWIND_RECORD_WEIGHTED, &weighted, kernel, &[])
+        ring.write_sample(now, uapi::RUST_UNWIND_RECORD_WEIGHTED, &weighted, kernel, &[])
     };
-    match kind {
+    let is_written = match kind {
         Kind::Plain => {
-            let is_written =
-                stream.ring.write_sample(uapi::RUST_UNWIND_RECORD_SAMPLE, &sample, kernel, &[]);
-            if is_written && is_unreached {
-                write_not_reached(stream, cookie);
-            }
-            is_written
+            ring.write_sample(time, uapi::RUST_UNWIND_RECORD_SAMPLE, &sample, kernel, &[])
         }
-        Kind::Events { id, count } => write_weighted(count, 0, id),
-        Kind::Wait { length } => write_weighted(length, uapi::RUST_UNWIND_WEIGHTED_WAIT, 0),
+        Kind::Periods { length } => {
+            let longer = uapi::rust_unwind_weighted { sample, weight: length, flags: 0, event: 0 };
+            ring.write_sample(time, uapi::RUST_UNWIND_RECORD_SAMPLE, &longer, kernel, &[])
+        }
+        Kind::Events { id, count } => write_weighted(time, count, 0, id),
+        Kind::Wait { length } => {
+            write_weighted(sys::now(), length, uapi::RUST_UNWIND_WEIGHTED_WAIT, 0)
+        }
         Kind::Hit { probe, value_count, values } => {
             let flags = if_unreached(uapi::RUST_UNWIND_HIT_NOT_REACHED);
             let hit = uapi::rust_unwind_hit { sample, probe, flags, value_count, reserved: 0 };
-            stream.ring.write_sample(uapi::RUST_UNWIND_RECORD_HIT, &hit, kernel, values)
+            ring.write_sample(time, uapi::RUST_UNWIND_RECORD_HIT, &hit, kernel, values)
         }
+    };
+    if is_written && is_unreached && cookie != 0 {
+        write_not_reached(stream, cookie);
     }
+    is_written
 }
 
 #[cold]

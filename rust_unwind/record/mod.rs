@@ -7,6 +7,7 @@ mod encode;
 pub(crate) mod filter;
 mod handoff;
 mod header;
+pub(crate) mod pace;
 pub(crate) mod pending;
 mod reentry;
 mod ring;
@@ -17,12 +18,13 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use kernel::pid_namespace::PidNamespace;
 use kernel::prelude::*;
-use kernel::sync::{aref::ARef, new_mutex, Arc, ArcBorrow, Mutex};
+use kernel::sync::{aref::ARef, new_mutex, Arc, Mutex};
 
 use crate::sys::counter::Usage;
 use crate::sys::interrupt::Interrupted;
 use crate::sys::mm::{self, AddressSpace};
 use crate::sys::once::OnceBox;
+use crate::sys::sched::CpuTime;
 use crate::sys::task::Thread;
 use crate::sys::task_work::Owner;
 use crate::sys::unload::ModuleRef;
@@ -33,6 +35,7 @@ use counters::Counters;
 use encode::UserStack;
 pub(crate) use encode::{Kind, Sample};
 use filter::Filter;
+use pace::Pace;
 use pending::Pending;
 pub(crate) use reentry::{kernel_probe_origin, rule::Origin};
 use reentry::{rule::Verdict, Walking};
@@ -70,7 +73,7 @@ impl Recorder {
             filter: OnceBox::new(),
             stream: OnceBox::new(),
             requests: Usage::new(),
-            counters: Counters::default(),
+            counters: Counters::new()?,
             shows_kernel: AtomicBool::new(true),
             closed: AtomicBool::new(false),
             module: ModuleRef::new(),
@@ -126,36 +129,50 @@ impl Recorder {
         self.closed.load(SeqCst)
     }
 
-    /// Lets go of the threads that keep the recorder alive. All sources have stopped. Sleeps.
-    pub(crate) fn close(&self) {
-        self.closed.store(true, SeqCst);
-        if let Some(stream) = self.stream() {
-            stream.pending.cancel_all();
+    /// Ends the pending walks, or has them hold the recorder. All sources have stopped. Sleeps.
+    pub(crate) fn close(this: &Arc<Self>) {
+        this.closed.store(true, SeqCst);
+        if let Some(stream) = this.stream() {
+            stream.pending.cancel_all(this);
         }
+    }
+
+    /// The weight to record a sample with, or `None` if `pace` leaves it to the next. In the
+    /// interrupt of a source whose rate may be lowered.
+    #[inline(always)]
+    pub(crate) fn pace(&self, pace: &Pace, elapsed: u64, weight: u64) -> Option<u64> {
+        let own = self.counters.cpus.here()?;
+        let weight = pace.admit(own.paced_walk_time.get(), elapsed, weight);
+        if weight.is_none() {
+            own.samples_merged.add(1);
+        }
+        weight
     }
 
     /// Records a sample of the current thread, and sees to its user stack. Preemption is off, which
     /// keeps the walk from running before its sample is counted. At a uprobe, it sleeps instead.
     #[inline(always)]
-    pub(crate) fn record(this: ArcBorrow<'_, Self>, origin: Origin, sample: &Sample<'_>) {
-        let Some(stream) = this.stream() else { return };
+    pub(crate) fn record(&self, origin: Origin, sample: &Sample<'_>) {
+        let Some(stream) = self.stream() else { return };
         let own = || stream.pending.of_current();
         let pending = match reentry::judge(origin, own) {
             Verdict::Ignore => return,
-            Verdict::WalkNow => return this.record_and_walk(stream, sample),
+            Verdict::WalkNow => return self.record_and_walk(stream, sample),
             Verdict::NoUserStack => {
-                this.write(stream, sample, UserStack::None);
+                self.write(stream, sample, UserStack::None);
                 return;
             }
             Verdict::NotReached => None,
             Verdict::Share(pending) => Some(pending),
             Verdict::Queue { generation } => {
                 let may_wait_long = origin != Origin::UserModeInterrupt;
-                stream.pending.queue(this, stream.new_cookie(), generation, may_wait_long)
+                let queued =
+                    stream.pending.queue(self, stream.new_cookie(), generation, may_wait_long);
+                queued.inspect(|pending| pending.is_paced.store(sample.is_paced, Relaxed))
             }
         };
         let Some(pending) = pending else {
-            this.write(stream, sample, UserStack::NotReached);
+            self.write(stream, sample, UserStack::NotReached);
             return;
         };
         match origin {
@@ -165,34 +182,34 @@ impl Recorder {
             Origin::Switch => pending.has_switch.store(true, Relaxed),
             _ => {}
         }
-        if this.write(stream, sample, UserStack::Trace(pending.cookie())) {
+        if self.write(stream, sample, UserStack::Trace(pending.cookie())) {
             pending.count_sample();
         }
     }
 
-    /// Records the code that an interrupt or an event came upon.
+    /// Records `sample` with the kernel stack that an interrupt or an event came upon.
     #[inline(always)]
     pub(crate) fn record_interrupt(
-        this: ArcBorrow<'_, Self>,
+        &self,
         origin: Origin,
         interrupted: &Interrupted<'_>,
-        kind: Kind<'_>,
+        sample: Sample<'_>,
     ) {
-        let current = current!();
-        let (thread, time) = (Thread(current), sys::now());
         if interrupted.in_user_mode() {
-            Self::record(this, origin.in_user_mode(), &Sample { thread, time, kernel: &[], kind });
+            self.record(origin.in_user_mode(), &sample);
         } else {
             let mut buffer = [0; limits::KERNEL_DEPTH];
-            let kernel = interrupted.kernel_stack(&mut buffer);
-            Self::record_any(this, origin, &Sample { thread, time, kernel, kind });
+            self.record_any(
+                origin,
+                &Sample { kernel: interrupted.kernel_stack(&mut buffer), ..sample },
+            );
         }
     }
 
     /// [`Recorder::record`], for the paths that are not worth a copy of it.
     #[inline(never)]
-    pub(crate) fn record_any(this: ArcBorrow<'_, Self>, origin: Origin, sample: &Sample<'_>) {
-        Self::record(this, origin, sample);
+    pub(crate) fn record_any(&self, origin: Origin, sample: &Sample<'_>) {
+        self.record(origin, sample);
     }
 
     /// Sleeps.
@@ -217,7 +234,7 @@ impl Recorder {
         let kernel = if self.shows_kernel() { sample.kernel } else { &[] };
         let names = sample.thread.names(&self.pid_namespace);
         let counters = &self.counters;
-        counters.samples.add(1);
+        counters.count_taken(1);
         let is_written = encode::write(stream, &Sample { kernel, ..*sample }, names, user);
         if !is_written {
             counters.samples_lost.add(1);
@@ -275,6 +292,7 @@ impl Recorder {
         }
         let (current, cookie) = (current!(), pending.cookie());
         let thread = Thread(current);
+        let start = pending.is_paced.load(Relaxed).then(|| CpuTime::start(thread));
         let settle_switches = || {
             // Waking the reader, and the end of a time slice, are switches too. Now their samples
             // can still share this walk. Later each would queue another, perhaps without end.
@@ -289,6 +307,10 @@ impl Recorder {
             }
             _ => stream.bare_trace(cookie, uapi::RUST_UNWIND_END_NO_USER_STACK),
         };
+        if let (Some(start), Some(own)) = (start, self.counters.cpus.here()) {
+            let end = trace.as_ref().map_or_else(sys::now, OpenTrace::end_time);
+            own.paced_walk_time.add(start.until(thread, end));
+        }
         // It stays open this long so that the samples of a slow walk share it.
         let samples = pending.close();
         if let Some(trace) = trace {
@@ -302,8 +324,9 @@ impl Recorder {
     }
 }
 
-// SAFETY: The work is in the heap memory of the stream, which is set once and never resized. Whoever
-// queues it borrows a count that a source owns. A recorder holds the module.
+// SAFETY: `new` makes a recorder in an `Arc`, and it holds the module. The work is in the heap memory
+// of the stream, which is set once and never resized. Only sources queue it, and the device, which
+// holds a count, stops them all and then calls `close`.
 unsafe impl Owner for Recorder {
     type Data = Pending;
 

@@ -6,10 +6,10 @@
 //! stay share one walk, and one cookie.
 
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicU64, AtomicU8};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicU8};
 
 use kernel::prelude::*;
-use kernel::sync::ArcBorrow;
+use kernel::sync::Arc;
 
 use super::reentry::rule::OwnWalk;
 use crate::limits;
@@ -35,13 +35,16 @@ pub(super) fn ways<T>(table: &[T]) -> impl Iterator<Item = &T> {
 #[derive(Default)]
 pub(crate) struct Pending {
     cookie: AtomicU64,
-    exec_id: AtomicU64,
-    samples: AtomicU64,
+    /// The low half of the thread's, so that the work fits a cache line.
+    exec_id: AtomicU32,
+    samples: AtomicU32,
     /// Further samples may share the walk.
     is_open: AtomicBool,
     /// These two say that a sample which the walk causes could queue the next.
     pub(super) has_kernel_hit: AtomicBool,
     pub(super) has_switch: AtomicBool,
+    /// Its time counts against the [`Pace`](super::pace::Pace) of the source that queued it.
+    pub(super) is_paced: AtomicBool,
     generation: AtomicU8,
 }
 
@@ -49,10 +52,11 @@ impl Pending {
     /// Sets the walk up for the current thread.
     pub(crate) fn open(&self, cookie: u64, generation: u8) {
         self.cookie.store(cookie, Relaxed);
-        self.exec_id.store(Thread(current!()).exec_id(), Relaxed);
+        self.exec_id.store(Thread(current!()).exec_id() as u32, Relaxed);
         self.samples.store(0, Relaxed);
         self.has_kernel_hit.store(false, Relaxed);
         self.has_switch.store(false, Relaxed);
+        self.is_paced.store(false, Relaxed);
         self.generation.store(generation, Relaxed);
         self.is_open.store(true, SeqCst);
     }
@@ -67,7 +71,7 @@ impl Pending {
 
     /// Whether `thread` still has the stack of the samples, which an exec takes away.
     pub(crate) fn is_of_program_in(&self, thread: Thread<'_>) -> bool {
-        thread.exec_id() == self.exec_id.load(Relaxed)
+        thread.exec_id() as u32 == self.exec_id.load(Relaxed)
     }
 
     /// Notes that a sample with its cookie is in the ring.
@@ -78,7 +82,7 @@ impl Pending {
     /// Lets no more samples share the walk. Returns how many do.
     pub(crate) fn close(&self) -> u64 {
         self.is_open.store(false, SeqCst);
-        self.samples.load(SeqCst)
+        self.samples.load(SeqCst).into()
     }
 
     /// Closes the walk if all its samples were lost, and returns whether it has.
@@ -122,7 +126,7 @@ impl<O: Owner<Data = Pending>> PendingWalks<O> {
     #[inline(always)]
     pub(super) fn queue(
         &self,
-        owner: ArcBorrow<'_, O>,
+        owner: &O,
         cookie: u64,
         generation: u8,
         may_wait_long: bool,
@@ -140,11 +144,13 @@ impl<O: Owner<Data = Pending>> PendingWalks<O> {
         self.0.iter().filter(|work| work.is_claimed()).count()
     }
 
-    /// Withdraws the walks of threads that may sleep for ever. Those that are already running
-    /// are left to finish: the caller may be ahead of one in the same list. Sleeps.
-    pub(super) fn cancel_all(&self) {
+    /// Withdraws the walks of threads that may sleep for ever. Those that are already running get
+    /// a count of `owner`, and are left to finish: the caller may be ahead of one in the same list.
+    /// Nothing queues any more. Sleeps.
+    pub(super) fn cancel_all(&self, owner: &Arc<O>) {
         for work in self.0.iter().filter(|work| work.is_claimed()) {
-            drop(work.cancel());
+            work.keep_alive(owner);
+            work.cancel();
         }
     }
 }

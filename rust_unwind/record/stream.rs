@@ -12,11 +12,17 @@ use super::Recorder;
 use crate::runwind_core::walk::DEFAULT_DEPTH;
 use crate::sys::counter::Counter;
 use crate::sys::mm::AddressSpace;
+use crate::sys::per_cpu::PerCpu;
 use crate::sys::task::Thread;
 use crate::unwinder::budget::{Budget, Charge};
+use crate::unwinder::spaces::KnownSpace;
 use crate::unwinder::walker::Walk;
 use crate::unwinder::Unwinder;
-use crate::{limits, uapi};
+use crate::{limits, sys, uapi};
+
+/// The low bits of a cookie are the CPU that gave it out.
+const COOKIE_CPU_BITS: u32 = 14;
+static_assert!(kernel::bindings::NR_CPUS <= 1 << COOKIE_CPU_BITS);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Config {
@@ -39,7 +45,8 @@ pub(crate) struct Stream {
     pub(crate) ring: Pin<KBox<RecordRing>>,
     pub(crate) pending: PendingWalks<Recorder>,
     config: Config,
-    cookies: Counter,
+    /// How many each CPU has given out.
+    cookies: PerCpu<Counter>,
     pub(crate) handoffs: Counter,
     pub(crate) handoffs_lost: Counter,
     pub(crate) traces_lost: Counter,
@@ -52,13 +59,17 @@ impl Stream {
         let size = PendingWalks::<Recorder>::SIZE.saturating_add(config.ring_size as usize);
         let _charge = Charge::for_request(budget, size)?;
         let (ring, pending) = (RecordRing::new(config.ring_size)?, PendingWalks::new()?);
-        let (cookies, handoffs, handoffs_lost, traces_lost) = Default::default();
+        let (cookies, (handoffs, handoffs_lost, traces_lost)) =
+            (PerCpu::new()?, Default::default());
         Ok(Self { ring, pending, config, cookies, handoffs, handoffs_lost, traces_lost, _charge })
     }
 
     /// Any context.
+    #[inline(always)]
     pub(crate) fn new_cookie(&self) -> u64 {
-        self.cookies.add(1)
+        let cpu = sys::cpu();
+        let count = self.cookies.of(cpu).map_or(0, |own| own.add(1));
+        (count << COOKIE_CPU_BITS) | u64::from(cpu)
     }
 
     /// Unwinds `thread`, and writes as much of the result as there is room for. `after_walk` is the
@@ -72,9 +83,13 @@ impl Stream {
         space: &AddressSpace<'_>,
         after_walk: impl FnOnce(),
     ) -> Option<OpenTrace<'_>> {
-        let write = |walk: &Walk<'_>| {
+        let write = |walk: &Walk<'_>, known: &mut KnownSpace| {
             after_walk();
-            self.write_walk(unwinder, cookie, walk)
+            if self.config.handoff && walk.can_go_on {
+                self.hand_off(unwinder, cookie, walk, known)
+            } else {
+                self.open(cookie, walk.end, walk, None)
+            }
         };
         match unwinder.walk(thread, space, self.config.depth, write) {
             Ok(Some(trace)) => Some(trace),
@@ -92,31 +107,38 @@ impl Stream {
         trace
     }
 
-    fn write_walk(
+    #[inline(always)]
+    fn open(
+        &self,
+        cookie: u64,
+        end: u32,
+        walk: &Walk<'_>,
+        handoff: Option<Handoff<'_>>,
+    ) -> Option<OpenTrace<'_>> {
+        let trace = self.ring.open_trace(cookie, end, walk.frames, handoff);
+        if trace.is_none() {
+            self.ring.wake_if_ready();
+        }
+        trace
+    }
+
+    #[inline(never)]
+    fn hand_off(
         &self,
         unwinder: &Unwinder,
         cookie: u64,
         walk: &Walk<'_>,
+        known: &mut KnownSpace,
     ) -> Option<OpenTrace<'_>> {
-        let open = |end, handoff: Option<Handoff<'_>>| {
-            let trace = self.ring.open_trace(cookie, end, walk.frames, handoff);
-            if trace.is_none() {
-                self.ring.wake_if_ready();
-            }
-            trace
-        };
-        if !self.config.handoff || !walk.can_go_on {
-            return open(walk.end, None);
-        }
         let limit = StackLimit::new(self.config.stack_copy_size, self.ring.is_backed_up());
-        if let Ok(handoff) = Handoff::plan(walk, &unwinder.objects, limit) {
-            if let Some(trace) = open(walk.end, Some(handoff)) {
+        if let Ok(handoff) = Handoff::plan(walk, known, &unwinder.objects, limit) {
+            if let Some(trace) = self.open(cookie, walk.end, walk, Some(handoff)) {
                 self.handoffs.add(1);
                 return Some(trace);
             }
         }
         self.handoffs_lost.add(1);
         // The walk's own reason would blame the program for what the hand-off could have finished.
-        open(uapi::RUST_UNWIND_END_NO_ROOM, None)
+        self.open(cookie, uapi::RUST_UNWIND_END_NO_ROOM, walk, None)
     }
 }

@@ -15,12 +15,14 @@ use kernel::sync::Arc;
 
 use super::scope::{Scope, Target};
 use crate::limits;
+use crate::record::pace::Pace;
 use crate::record::{Kind, Origin, Recorder, Sample};
 use crate::sys::cpu_timer::{self, CpuTimers};
 use crate::sys::interrupt::{self, Interrupted};
+use crate::sys::per_cpu::PerCpu;
 use crate::sys::task::Thread;
 use crate::sys::tracepoint::{self, Hooks, Traced, Tracepoint};
-use crate::sys::{self, charged, filled};
+use crate::sys::{self, charged};
 
 const STOPPED: u64 = 0;
 
@@ -36,31 +38,27 @@ pub(crate) struct Settings {
 
 /// Only its own CPU touches a countdown, with interrupts off.
 #[derive(Default)]
-#[repr(align(64))]
 struct Countdown {
     /// When the period ends, or [`STOPPED`].
     due: AtomicU64,
     /// The rest of the period, while the timer is stopped.
     left: AtomicU64,
+    pace: Pace,
 }
 
 struct Ticker {
     settings: Settings,
     scope: Scope,
-    cpus: KVVec<Countdown>,
+    cpus: PerCpu<Countdown>,
     recorder: Arc<Recorder>,
 }
 
 impl Ticker {
-    fn countdown(&self) -> Option<&Countdown> {
-        self.cpus.get(sys::cpu() as usize)
-    }
-
     /// Begins the next period, if the running one has ended. Returns whether it had.
     #[inline(always)]
-    fn advance(&self, countdown: &Countdown) -> bool {
+    fn advance(&self, countdown: &Countdown, now: u64) -> bool {
         let (due, period) = (countdown.due.load(Relaxed), self.settings.period);
-        let Some(late) = sys::now().checked_sub(due).filter(|_| due != STOPPED) else {
+        let Some(late) = now.checked_sub(due).filter(|_| due != STOPPED) else {
             return false;
         };
         let mut next = due.saturating_add(period);
@@ -80,37 +78,53 @@ impl Ticker {
         self.scope.has(Thread(current)) && self.recorder.admits(Thread(current))
     }
 
-    fn kind(&self) -> Kind<'static> {
-        match self.settings.id {
-            Some(id) => Kind::Events { id, count: self.settings.period },
-            None => Kind::Plain,
-        }
+    /// The sample for a period that has ended at `now`, unless it is left to a later one.
+    #[inline(always)]
+    fn sample<'a>(
+        &self,
+        countdown: &Countdown,
+        thread: Thread<'a>,
+        now: u64,
+    ) -> Option<Sample<'a>> {
+        let Settings { period, id, .. } = self.settings;
+        let kind = match (id, self.recorder.pace(&countdown.pace, period, period)?) {
+            (Some(id), count) => Kind::Events { id, count },
+            (None, length) if length == period => Kind::Plain,
+            (None, length) => Kind::Periods { length },
+        };
+        Some(Sample { is_paced: true, ..Sample::new(thread, now, &[], kind) })
     }
 
     /// No timer can interrupt a device's handler, so a period that ends there is sampled after it.
     fn sample_irq_handler(&self, handler: tracepoint::IrqHandler) {
-        if self.settings.exclude_kernel || !self.countdown().is_some_and(|own| self.advance(own)) {
+        let (Some(countdown), current, now) = (self.cpus.here(), current!(), sys::now()) else {
+            return;
+        };
+        if self.settings.exclude_kernel || !self.advance(countdown, now) || !self.wants_current() {
             return;
         }
-        if self.wants_current() {
-            let (current, mut buffer) = (current!(), [0; limits::KERNEL_DEPTH]);
+        if let Some(sample) = self.sample(countdown, Thread(current), now) {
+            let mut buffer = [0; limits::KERNEL_DEPTH];
             let kernel = handler.kernel_stack(&mut buffer);
-            let sample =
-                Sample { thread: Thread(current), time: sys::now(), kernel, kind: self.kind() };
-            Recorder::record_any(self.recorder.as_arc_borrow(), Origin::Timer, &sample);
+            self.recorder.record_any(Origin::Timer, &Sample { kernel, ..sample });
         }
     }
 }
 
 impl cpu_timer::Handler for Ticker {
     fn expire(&self, interrupted: &Interrupted<'_>) -> Option<u64> {
-        let countdown = self.countdown()?;
+        let countdown = self.cpus.here()?;
         let Settings { exclude_user, exclude_kernel, .. } = self.settings;
         let is_excluded = if interrupted.in_user_mode() { exclude_user } else { exclude_kernel };
-        if self.advance(countdown) && !is_excluded && !interrupted.is_idle() && self.wants_current()
+        let (current, now) = (current!(), sys::now());
+        if self.advance(countdown, now)
+            && !is_excluded
+            && !interrupted.is_idle()
+            && self.wants_current()
         {
-            let recorder = self.recorder.as_arc_borrow();
-            Recorder::record_interrupt(recorder, Origin::Timer, interrupted, self.kind());
+            if let Some(sample) = self.sample(countdown, Thread(current), now) {
+                self.recorder.record_interrupt(Origin::Timer, interrupted, sample);
+            }
         }
         Some(countdown.due.load(Relaxed)).filter(|&due| due != STOPPED)
     }
@@ -120,7 +134,7 @@ impl CpuTimers<Ticker> {
     /// Starts or stops this CPU's timer, for the thread that runs next. Interrupts are off.
     fn switch_to(&self, next: Thread<'_>) {
         let (ticker, cpu) = (self.handler(), sys::cpu());
-        let Some(countdown) = ticker.countdown() else { return };
+        let Some(countdown) = ticker.cpus.of(cpu) else { return };
         let due = countdown.due.load(Relaxed);
         let should_run = ticker.scope.follows(next) && ticker.recorder.admits_cpu(cpu);
         if should_run && (due == STOPPED || !self.runs_here()) {
@@ -155,10 +169,10 @@ impl Clock {
         settings: Settings,
         target: &Target,
     ) -> Result<Self> {
-        let cpus = filled(nr_cpu_ids() as usize, charged(), Countdown::default)?;
+        let cpus = PerCpu::<Countdown>::new()?;
         // With whole first periods, a short run would lose half a sample on each CPU.
         let mut random = sys::now();
-        for countdown in &cpus {
+        for countdown in cpus.iter() {
             random = random.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(32);
             countdown.left.store(random.checked_rem(settings.period).unwrap_or(0), Relaxed);
         }

@@ -2,15 +2,19 @@
 
 //! Sampling by perf's counters and software events.
 
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use kernel::cpu::nr_cpu_ids;
 use kernel::prelude::*;
 use kernel::sync::Arc;
 
 use super::scope::{Inheritance, Scope, Target};
-use crate::record::{Kind, Origin, Recorder};
+use crate::record::pace::Pace;
+use crate::record::{Kind, Origin, Recorder, Sample};
+use crate::sys::per_cpu::PerCpu;
 use crate::sys::perf::{self, Attributes, Events, Overflow};
 use crate::sys::task::Thread;
-use crate::sys::{charged, errno};
+use crate::sys::{self, charged, errno};
 
 /// An event, and where its samples are taken.
 #[derive(Clone, Copy)]
@@ -21,7 +25,16 @@ pub(crate) struct Event {
     pub(crate) id: u32,
 }
 
+#[derive(Default)]
+struct Overflows {
+    /// When the last was on this CPU.
+    last_time: AtomicU64,
+    pace: Pace,
+}
+
 struct Sampler {
+    /// `None` for a software event with a fixed period, each of which the user has asked for.
+    paces: Option<PerCpu<Overflows>>,
     id: u32,
     origin: Origin,
     /// perf follows the threads itself. Their set only counts those that it lets go of.
@@ -31,7 +44,7 @@ struct Sampler {
 
 impl perf::Handler for Sampler {
     fn overflow(&self, overflow: &Overflow<'_>) {
-        let Self { id, origin, scope, recorder } = self;
+        let Self { paces, id, origin, scope, recorder } = self;
         let current = current!();
         let thread = Thread(current);
         if (scope.has_everything() && !scope.has(thread)) || !recorder.admits(thread) {
@@ -40,10 +53,17 @@ impl perf::Handler for Sampler {
         if overflow.is_throttled() {
             recorder.counters.throttles.add(1);
         }
-        if !overflow.interrupted.is_idle() {
-            let kind = Kind::Events { id: *id, count: overflow.period() };
-            let recorder = recorder.as_arc_borrow();
-            Recorder::record_interrupt(recorder, *origin, &overflow.interrupted, kind);
+        if overflow.interrupted.is_idle() {
+            return;
+        }
+        let (now, own) = (sys::now(), paces.as_ref().and_then(PerCpu::here));
+        let count = own.map_or(Some(overflow.period()), |Overflows { last_time, pace }| {
+            recorder.pace(pace, now.saturating_sub(last_time.swap(now, Relaxed)), overflow.period())
+        });
+        if let Some(count) = count {
+            let sample = Sample::new(thread, now, &[], Kind::Events { id: *id, count });
+            let sample = Sample { is_paced: own.is_some(), ..sample };
+            recorder.record_interrupt(*origin, &overflow.interrupted, sample);
         }
     }
 }
@@ -62,7 +82,9 @@ impl PerfEvents {
     pub(super) fn new(recorder: &Arc<Recorder>, event: Event, target: &Target) -> Result<Self> {
         let Event { id, origin, .. } = event;
         let scope = Scope::new(origin != Origin::Counter);
-        let events = Events::new(Sampler { id, origin, scope, recorder: recorder.clone() })?;
+        let is_paced = origin == Origin::Counter || event.attributes.freq;
+        let paces = is_paced.then(PerCpu::new).transpose()?;
+        let events = Events::new(Sampler { paces, id, origin, scope, recorder: recorder.clone() })?;
         let mut made = Self { events, on_cpus: None, pmu_types: KVec::new() };
         made.add(event, target)?;
         Ok(made)

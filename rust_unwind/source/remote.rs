@@ -31,7 +31,7 @@ struct Request {
 }
 
 // SAFETY: The work is a field of the request, which is only ever in an `Arc`. The worker holds a
-// count while the interrupt queues it. A recorder holds the module.
+// count while the interrupt queues the work and keeps it alive. A recorder holds the module.
 unsafe impl Owner for Request {
     type Data = Pending;
 
@@ -95,7 +95,7 @@ unsafe fn serve(request: &Arc<Request>) {
             return unsafe { request.take_over_walk() };
         }
     }
-    let sample = Sample { thread, time: sys::now(), kernel: &[], kind: Kind::Plain };
+    let sample = Sample::new(thread, sys::now(), &[], Kind::Plain);
     let is_written = recorder.write_sample(&sample, cookie);
     request.end_bare(uapi::RUST_UNWIND_END_NOT_REACHED, is_written.into());
 }
@@ -106,14 +106,15 @@ fn sample_running(request: &Arc<Request>, interrupted: &Interrupted<'_>) -> Caug
     let (thread, mut buffer) = (Thread(task), [0; limits::KERNEL_DEPTH]);
     let kernel =
         if interrupted.in_user_mode() { &[] } else { interrupted.kernel_stack(&mut buffer) };
-    let sample = Sample { thread, time: sys::now(), kernel, kind: Kind::Plain };
+    let sample = Sample::new(thread, sys::now(), kernel, Kind::Plain);
     if !thread.has_user_stack() {
         return Caught::WithoutUserStack(recorder.write_sample(&sample, *cookie));
     }
     work.data.open(*cookie, 0);
-    if !work.claim().is_some_and(|claim| claim.queue(request.as_arc_borrow())) {
+    if !work.claim().is_some_and(|claim| claim.queue(request)) {
         return Caught::Missed;
     }
+    work.keep_alive(request);
     if recorder.write_sample(&sample, *cookie) {
         work.data.count_sample();
     }
@@ -133,12 +134,12 @@ impl Request {
         }
         // The thread cannot reach user mode without running the work.
         let confirm = || {
-            let is_withdrawn = pending.is_of_program_in(thread) && self.work.cancel().is_some();
+            let is_withdrawn = pending.is_of_program_in(thread) && self.work.cancel();
             is_withdrawn.then(|| pending.close())
         };
         // SAFETY: The caller's promise.
         let is_answered = unsafe { self.recorder.trace_other(thread, self.cookie, confirm) };
-        if !is_answered && self.work.cancel().is_some() {
+        if !is_answered && self.work.cancel() {
             self.end_bare(uapi::RUST_UNWIND_END_NO_USER_STACK, pending.close());
         }
     }
@@ -172,7 +173,7 @@ pub(super) unsafe fn record_at_rest(
             return None;
         }
         let (time, kind) = claim()?;
-        Some(recorder.write_sample(&Sample { thread, time, kernel, kind }, cookie).into())
+        Some(recorder.write_sample(&Sample::new(thread, time, kernel, kind), cookie).into())
     };
     // SAFETY: The caller's promise.
     unsafe { recorder.trace_other(thread, cookie, confirm) }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Counts that all CPUs share. Any context.
+//! Counts that any CPU may change. Any context.
 
 use core::sync::atomic::{AtomicU64, Ordering};
 

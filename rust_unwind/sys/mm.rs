@@ -12,7 +12,7 @@ use kernel::sync::aref::ARef;
 use kernel::task::{CurrentTask, Task};
 use kernel::time::{delay::fsleep, Delta};
 
-use super::vma::{Contended, UprobesPage, Vma};
+use super::vma::{Contended, Stamp, UprobesPage, Vma};
 use crate::glue;
 use crate::runwind_core::address::Address;
 
@@ -76,6 +76,23 @@ impl<'a> AddressSpace<'a> {
     pub(crate) fn version(&self) -> Option<u32> {
         // SAFETY: The mm is alive.
         Some(unsafe { glue::ru_mm_sequence(self.raw()) }).filter(|sequence| sequence % 2 == 0)
+    }
+
+    /// How many mappings it has.
+    pub(crate) fn map_count(&self) -> usize {
+        // SAFETY: The mm is alive.
+        unsafe { glue::ru_mm_map_count(self.raw()) as usize }
+    }
+
+    /// Whether uprobes have put their page for returns and single steps into it.
+    pub(crate) fn has_uprobes_page(&self) -> bool {
+        // SAFETY: The mm is alive.
+        unsafe { glue::ru_mm_has_xol_area(self.raw()) }
+    }
+
+    /// If the mapping of `stamp` has not changed since: whether it may differ from its file.
+    pub(crate) fn confirm(&self, stamp: &Stamp) -> Option<bool> {
+        stamp.confirm(self.mm)
     }
 
     /// The stack pointer that the program started with.
@@ -166,6 +183,12 @@ impl<'a> AddressSpace<'a> {
 /// A number that no other address space has while `mm` exists.
 pub(crate) fn id(mm: &Mm) -> usize {
     mm.as_raw().addr()
+}
+
+/// Whether some thread can still run in `mm`.
+pub(crate) fn has_users(mm: &Mm) -> bool {
+    // SAFETY: The mm is alive.
+    unsafe { glue::ru_mm_users(mm.as_raw()) > 0 }
 }
 
 /// Repeats `attempt` a few times without sleeping, until it is not contended.

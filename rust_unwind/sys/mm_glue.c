@@ -31,6 +31,20 @@ int ru_mm_users(struct mm_struct *mm)
 	return atomic_read(&mm->mm_users);
 }
 
+unsigned int ru_mm_map_count(struct mm_struct *mm)
+{
+	return READ_ONCE(mm->map_count);
+}
+
+bool ru_mm_has_xol_area(struct mm_struct *mm)
+{
+#ifdef CONFIG_UPROBES
+	return READ_ONCE(mm->uprobes_state.xol_area);
+#else
+	return false;
+#endif
+}
+
 bool ru_mm_next_vma(struct mm_struct *mm, u64 *start, u64 *end, bool *executable)
 {
 	MA_STATE(state, &mm->mm_mt, *start, *start);

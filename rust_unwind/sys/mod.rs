@@ -10,6 +10,7 @@ pub(crate) mod interrupt;
 pub(crate) mod misc_device;
 pub(crate) mod mm;
 pub(crate) mod once;
+pub(crate) mod per_cpu;
 pub(crate) mod perf;
 pub(crate) mod poll;
 pub(crate) mod probe;

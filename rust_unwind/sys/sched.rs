@@ -143,3 +143,27 @@ impl Thread<'_> {
         rest
     }
 }
+
+/// The start of a span of the current thread's CPU time. Any context.
+pub(crate) struct CpuTime {
+    now: u64,
+    runtime: u64,
+}
+
+impl CpuTime {
+    #[inline(always)]
+    pub(crate) fn start(current: Thread<'_>) -> Self {
+        Self { now: super::now(), runtime: current.runtime() }
+    }
+
+    /// Roughly how long the thread has run since, up to the time `end`. Its runtime advances only at
+    /// ticks and switches, so while that stands still, it has been on the CPU throughout.
+    #[inline(always)]
+    pub(crate) fn until(self, current: Thread<'_>, end: u64) -> u64 {
+        let elapsed = end.saturating_sub(self.now);
+        match current.runtime().wrapping_sub(self.runtime) {
+            0 => elapsed,
+            accounted => elapsed.min(accounted),
+        }
+    }
+}

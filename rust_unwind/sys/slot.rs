@@ -14,14 +14,15 @@ use kernel::prelude::*;
 /// # Invariants
 ///
 /// The pointer is null, or owns a box from `KBox::into_raw`.
-#[repr(align(64))]
 pub(crate) struct Slot<T: Send>(AtomicPtr<T>, PhantomData<fn(T) -> T>);
 
-impl<T: Send> Slot<T> {
-    pub(crate) fn new() -> Self {
+impl<T: Send> Default for Slot<T> {
+    fn default() -> Self {
         Self(AtomicPtr::new(null_mut()), PhantomData)
     }
+}
 
+impl<T: Send> Slot<T> {
     /// Leaves `value` in the slot, and returns what was there.
     pub(crate) fn replace(&self, value: Option<KBox<T>>) -> Option<KBox<T>> {
         let previous = self.0.swap(value.map_or(null_mut(), KBox::into_raw), AcqRel);

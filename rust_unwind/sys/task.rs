@@ -99,6 +99,12 @@ impl Thread<'_> {
         unsafe { glue::ru_task_has_user_stack(self.raw()) }
     }
 
+    /// `sum_exec_runtime`, in nanoseconds.
+    pub(super) fn runtime(self) -> u64 {
+        // SAFETY: The task is alive.
+        unsafe { glue::ru_task_runtime(self.raw()) }
+    }
+
     /// `self_exec_id`, which changes with each exec.
     pub(crate) fn exec_id(self) -> u64 {
         // SAFETY: The task is alive.
@@ -116,14 +122,19 @@ impl Thread<'_> {
         let UserRegisters { pc: Address(pc), general, compat } = to;
         // SAFETY: The task is alive. A task clears its mm under `task_lock` before it exits, so
         // while the lock is held and the mm is set, the stack that holds the registers exists.
-        // The glue writes `REGISTER_COUNT` words.
+        // So does the caller's own. The glue writes `REGISTER_COUNT` words.
         let (present, stepping) = unsafe {
-            glue::ru_task_lock(self.raw());
+            let is_other = self.raw() != Task::current_raw();
+            if is_other {
+                glue::ru_task_lock(self.raw());
+            }
             let present = glue::ru_task_mm(self.raw()) == space.raw();
             if present {
                 *pc = glue::ru_arch_registers(self.raw(), general.as_mut_ptr(), compat);
             }
-            glue::ru_task_unlock(self.raw());
+            if is_other {
+                glue::ru_task_unlock(self.raw());
+            }
             (present, glue::ru_uprobe_stepping_address(self.raw()))
         };
         // An instruction under a uprobe runs from a copy, which stands for the original.

@@ -32,6 +32,11 @@ bool ru_task_has_user_stack(struct task_struct *task)
 	       !(READ_ONCE(task->flags) & (PF_KTHREAD | PF_USER_WORKER | PF_EXITING));
 }
 
+u64 ru_task_runtime(struct task_struct *task)
+{
+	return READ_ONCE(task->se.sum_exec_runtime);
+}
+
 u64 ru_task_exec_id(struct task_struct *task)
 {
 	return READ_ONCE(task->self_exec_id);

@@ -25,19 +25,34 @@ const FAULTED: u64 = 0xffff_ffff_a5c3_96e1;
 /// A page on disk takes two: one to start the read and wait for it, and one to map the page.
 const FAULT_ATTEMPTS: usize = 4;
 
-/// The mapping that holds a stack, in which words are read inline.
+/// An ordinary mapping, or a part of one, in which words are read inline.
 ///
 /// # Invariants
 ///
 /// `span` is 0, or else inline reads are possible and `start + span` is a user address.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct StackWindow {
+pub(crate) struct Window {
     start: u64,
+    end: u64,
     /// A word at any smaller distance from `start` is inside the mapping.
     span: u64,
 }
 
-impl StackWindow {
+impl Window {
+    /// The part of `vma` from `start` to `end`, if reading that has no side effects.
+    pub(crate) fn of(vma: &Vma, start: Address, end: Address) -> Option<Self> {
+        let (Address(start), Address(end)) = (start.max(vma.start), end.min(vma.end));
+        // INVARIANT: Both numbers are within a mapping, which lies in user space.
+        let span = end.saturating_sub(start).saturating_sub(WORD - 1);
+        let span = if Native::can_read_inline() { span } else { 0 };
+        (!vma.device).then_some(Self { start, end, span })
+    }
+
+    #[inline(always)]
+    fn contains(&self, address: Address) -> bool {
+        (self.start..self.end).contains(&address.0)
+    }
+
     /// # Safety
     ///
     /// Page faults are disabled.
@@ -49,13 +64,21 @@ impl StackWindow {
     }
 }
 
+/// Where reads are likely to go. These may be kept for as long as the mappings do not change.
+#[derive(Clone, Default)]
+pub(crate) struct Windows {
+    /// Where a stack word was read last.
+    stack: Cell<Window>,
+    /// The mapping that any other read had to look up last.
+    recent: Cell<Window>,
+    /// The code that the walk has reached.
+    pub(crate) code: Cell<Window>,
+}
+
 /// The memory of an address space. Page faults are disabled while it exists.
 pub(crate) struct UserMemory<'a> {
     pub(crate) space: &'a AddressSpace<'a>,
-    /// The window may be set to that of an earlier walk, if the mappings have not changed since.
-    pub(crate) stack: Cell<StackWindow>,
-    /// The start and end of the ordinary mapping that was read last.
-    recent: Cell<(Address, Address)>,
+    pub(crate) windows: Windows,
     may_fault: Cell<bool>,
     /// How many more reads a [`Metered`] section may make. Page faults count too.
     pub(crate) reads_left: Cell<u64>,
@@ -63,10 +86,15 @@ pub(crate) struct UserMemory<'a> {
 
 impl<'a> UserMemory<'a> {
     pub(crate) fn new(space: &'a AddressSpace<'a>) -> Self {
+        Self::with_windows(space, Windows::default())
+    }
+
+    /// `windows` are true of `space`.
+    #[inline(always)]
+    pub(crate) fn with_windows(space: &'a AddressSpace<'a>, windows: Windows) -> Self {
         // SAFETY: `drop` undoes it, in the same task since this type is not `Send`.
         unsafe { glue::ru_pagefault_disable() };
-        let (stack, recent) = Default::default();
-        Self { space, stack, recent, may_fault: Cell::new(true), reads_left: Cell::new(u64::MAX) }
+        Self { space, windows, may_fault: Cell::new(true), reads_left: Cell::new(u64::MAX) }
     }
 
     /// Fills as much of `buffer` as can be read, and returns how much that is.
@@ -110,8 +138,8 @@ impl<'a> UserMemory<'a> {
         self.space.stop_sleeping();
     }
 
-    /// The start and end of the mapping at `address`, if reading it has no side effects.
-    fn ordinary_mapping(&self, address: Address) -> Option<(Address, Address)> {
+    /// The mapping at `address`, if reading it has no side effects.
+    fn ordinary_mapping(&self, address: Address) -> Option<Window> {
         self.ordinary_mapping_by(address, || self.space.vma(address))
     }
 
@@ -119,19 +147,20 @@ impl<'a> UserMemory<'a> {
         &self,
         address: Address,
         look_up: impl FnOnce() -> Option<Vma>,
-    ) -> Option<(Address, Address)> {
-        let (start, end) = self.recent.get();
-        if !(start..end).contains(&address) {
-            let vma = look_up().filter(|vma| !vma.device)?;
-            self.recent.set((vma.start, vma.end));
+    ) -> Option<Window> {
+        let Windows { stack, recent, code } = &self.windows;
+        let mut known = [code, recent, stack].into_iter().map(Cell::get);
+        if let Some(window) = known.find(|window| window.contains(address)) {
+            return Some(window);
         }
-        Some(self.recent.get())
+        let vma = look_up()?;
+        Window::of(&vma, vma.start, vma.end).inspect(|&window| recent.set(window))
     }
 
     /// Reads from one mapping only, and returns how many bytes.
     fn read_mapping(&self, address: Address, buffer: &mut [u8]) -> Result<usize, Contended> {
-        let Some((_, end)) = self.ordinary_mapping(address) else { return Ok(0) };
-        let size = end.0.saturating_sub(address.0).min(buffer.len() as u64);
+        let Some(Window { end, .. }) = self.ordinary_mapping(address) else { return Ok(0) };
+        let size = end.saturating_sub(address.0).min(buffer.len() as u64);
         let buffer = buffer.get_mut(..size as usize).unwrap_or_default();
         match copy_present(address, buffer) {
             0 => self.read_absent(address, buffer),
@@ -189,16 +218,18 @@ impl<'a> UserMemory<'a> {
         self.reads_left.set(self.reads_left.get().saturating_sub(reads));
     }
 
+    /// The word at `address`, if it is present and in the code or the recent mapping, or else [`FAULTED`].
+    fn word_in_window(&self, address: Address) -> u64 {
+        let Windows { recent, code, .. } = &self.windows;
+        let window = if code.get().contains(address) { code } else { recent };
+        // SAFETY: Page faults are disabled while `self` exists.
+        unsafe { window.get().word_or(address, FAULTED) }
+    }
+
     #[cold]
     #[inline(never)]
     fn word_slowly(&self, address: Address) -> Result<u64, Fault> {
-        let (Address(start), end) =
-            self.ordinary_mapping(Native::untagged(address)).ok_or(Fault)?;
-        if Native::can_read_inline() {
-            // INVARIANT: Both numbers are from a mapping, which lies in user space.
-            let span = end.0.saturating_sub(start).saturating_sub(WORD - 1);
-            self.stack.set(StackWindow { start, span });
-        }
+        self.windows.stack.set(self.ordinary_mapping(Native::untagged(address)).ok_or(Fault)?);
         let mut bytes = [0; WORD as usize];
         self.read(address, &mut bytes)?;
         Ok(u64::from_ne_bytes(bytes))
@@ -221,7 +252,16 @@ impl Drop for UserMemory<'_> {
 }
 
 impl Memory for UserMemory<'_> {
+    #[inline(always)]
     fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Fault> {
+        if buffer.len() <= WORD as usize {
+            let word = self.word_in_window(address);
+            if let Some(bytes) = word.to_ne_bytes().get(..buffer.len()).filter(|_| word != FAULTED)
+            {
+                buffer.copy_from_slice(bytes);
+                return Ok(());
+            }
+        }
         if self.read_some(address, buffer) < buffer.len() {
             return Err(Fault);
         }
@@ -231,7 +271,7 @@ impl Memory for UserMemory<'_> {
     #[inline(always)]
     fn word(&self, address: Address) -> Result<u64, Fault> {
         // SAFETY: Page faults are disabled while `self` exists.
-        match unsafe { self.stack.get().word_or(address, FAULTED) } {
+        match unsafe { self.windows.stack.get().word_or(address, FAULTED) } {
             FAULTED => self.word_slowly(address),
             word => Ok(word),
         }
@@ -239,7 +279,7 @@ impl Memory for UserMemory<'_> {
 
     #[inline(always)]
     fn peeker(&self) -> impl Fn(Address) -> Option<u64> {
-        let stack = self.stack.get();
+        let stack = self.windows.stack.get();
         // SAFETY: The reader borrows `self`, and page faults are disabled while that exists.
         move |address| Some(unsafe { stack.word_or(address, 0) })
     }

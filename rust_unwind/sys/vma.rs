@@ -49,6 +49,34 @@ pub(crate) struct Vma {
     pub(crate) written: bool,
     /// Uprobes on its file apply to it.
     pub(crate) takes_breakpoints: bool,
+    /// There is none while a writer has it locked, nor on a kernel for one CPU.
+    pub(crate) stamp: Option<Stamp>,
+}
+
+/// Tells whether a mapping is as it was, without a write to anything that CPUs share.
+///
+/// Whoever adds or changes a mapping first locks it, which gives it a new `vm_lock_seq`.
+#[derive(Clone, Copy)]
+pub(crate) struct Stamp {
+    /// An address in the mapping.
+    start: u64,
+    lock_sequence: u32,
+    /// The address of the `vm_area_struct`, which is only compared.
+    vma: usize,
+}
+
+impl Stamp {
+    /// If the mapping in `mm`, which the running task is using, has not changed: whether it may
+    /// differ from its file. Never sleeps.
+    pub(super) fn confirm(&self, mm: &MmWithUser) -> Option<bool> {
+        let (mut now, _rcu) = (Snapshot::default(), rcu::read_lock());
+        // SAFETY: The mm has a user, so its tree is intact. This is under RCU.
+        let is_same = unsafe { glue::ru_vma_find(mm.as_raw(), self.start, &mut now) }
+            && (now.vma.addr(), now.lock_sequence) == (self.vma, self.lock_sequence)
+            && now.mm == mm.as_raw()
+            && now.attached;
+        is_same.then_some(now.written)
+    }
 }
 
 /// Another thread was changing the mappings. The next attempt may succeed.
@@ -80,17 +108,20 @@ impl Vma {
             return Err(Contended);
         }
 
+        let is_locked = began % 2 == 1 && seen.lock_sequence == began;
+        let Snapshot { start, lock_sequence, vma, .. } = seen;
+        let stamp = (!is_locked).then_some(Stamp { start, lock_sequence, vma: vma.addr() });
+
         // SAFETY: The pointer was to a file during this RCU section, so it is still to some file.
         let Some(file) = (unsafe { acquire(seen.file) })? else {
             // SAFETY: The mm is alive.
-            return Ok(Some(unsafe { Self::describe(&seen, None) }));
+            return Ok(Some(unsafe { Self::describe(&seen, None, stamp) }));
         };
         // The file might be a new one in the old one's memory, and half opened.
         confirm()?;
         // A split or a merge changes the start and the offset one after the other, and then the
         // tree, all under the file's `i_mmap_rwsem`. A fork has the mapping locked too, and changes
         // neither. Any fork or exit may have that lock, so the page itself is asked first.
-        let is_locked = began % 2 == 1 && seen.lock_sequence == began;
         let offset = seen.file_offset.wrapping_add(address.0.wrapping_sub(seen.start));
         // SAFETY: The file is alive, and the mm whose page table is read is the running task's.
         if is_locked && !unsafe { glue::ru_file_is_mapped_at(seen.file, offset, address.0) } {
@@ -101,7 +132,7 @@ impl Vma {
             }
         }
         // SAFETY: The mm is alive.
-        Ok(Some(unsafe { Self::describe(&seen, Some(file)) }))
+        Ok(Some(unsafe { Self::describe(&seen, Some(file), stamp) }))
     }
 
     pub(super) fn of_locked(vma: &VmaRef) -> Self {
@@ -111,14 +142,14 @@ impl Vma {
         unsafe {
             glue::ru_vma_copy(vma.as_ptr(), &mut copy);
             let file = (!copy.file.is_null()).then(|| File::from_raw_file(copy.file).into());
-            Self::describe(&copy, file)
+            Self::describe(&copy, file, None)
         }
     }
 
     /// # Safety
     ///
     /// The mm of `copy` is alive.
-    unsafe fn describe(copy: &Snapshot, file: Option<ARef<File>>) -> Self {
+    unsafe fn describe(copy: &Snapshot, file: Option<ARef<File>>, stamp: Option<Stamp>) -> Self {
         let kind = file.as_deref().map(Kind::of);
         let is_special = file.is_none() && !copy.private_data.is_null();
         // SAFETY: The caller's promise. It does not follow `private_data`.
@@ -138,6 +169,7 @@ impl Vma {
             served_by_userspace: copy.userfaultfd || kind.is_some_and(|kind| kind.is_fuse),
             written: copy.written,
             takes_breakpoints: copy.takes_breakpoints,
+            stamp,
             file,
         }
     }

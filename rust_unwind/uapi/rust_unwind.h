@@ -390,6 +390,7 @@ struct rust_unwind_counters {
 	__u64 throttles; /* times that the kernel paused an event until its next tick */
 	__u64 programs_unsampled; /* setuid, setgid or unreadable ones, at whose exec a thread was let go */
 	__u64 traces_lost; /* the ring had no room even for one without frames */
+	__u64 samples_merged; /* left out as walks took too long; each added its weight to the next */
 };
 
 enum rust_unwind_record_type {
@@ -413,7 +414,10 @@ struct rust_unwind_record {
 	__u16 fixed_size; /* of its structure: what follows that starts here */
 };
 
-/* Followed by kernel_depth addresses of type __u64, innermost first. */
+/*
+ * Followed by kernel_depth addresses of type __u64, innermost first. If it stands for several
+ * periods, its fixed_size is that of struct rust_unwind_weighted, whose weight has their length.
+ */
 struct rust_unwind_sample {
 	struct rust_unwind_record record;
 	__u64 cookie; /* names its trace; 0 if the thread has no user stack */

@@ -350,6 +350,7 @@ pub struct rust_unwind_counters {
     pub throttles: __u64,
     pub programs_unsampled: __u64,
     pub traces_lost: __u64,
+    pub samples_merged: __u64,
 }
 pub const RUST_UNWIND_RECORD_PADDING: rust_unwind_record_type = 0;
 pub const RUST_UNWIND_RECORD_SAMPLE: rust_unwind_record_type = 1;

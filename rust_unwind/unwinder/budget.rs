@@ -61,6 +61,25 @@ impl Charge {
         self.add(bytes, limit())
     }
 
+    /// Sees that a walk can push one more to `list`, whose growth this pays for.
+    pub(crate) fn make_room_in<T>(&mut self, list: &mut KVVec<T>) -> Result {
+        if list.len() < list.capacity() {
+            return Ok(());
+        }
+        let more = list.capacity().max(4);
+        let bytes = more.saturating_mul(size_of::<T>());
+        self.add_for_walk(bytes)?;
+        self.budget.opener.pay(|flags| list.reserve(more, flags)).map_err(|_| {
+            self.bytes = self.bytes.saturating_sub(bytes as u64);
+            self.budget.used().give_back(bytes as u64);
+            ENOMEM
+        })
+    }
+
+    pub(crate) fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
     fn add(&mut self, bytes: usize, limit: u64) -> Result {
         if !self.budget.used().try_take(bytes as u64, limit) {
             return Err(errno!(EDQUOT));

@@ -18,7 +18,7 @@ use crate::sys::file;
 use crate::sys::user_memory::UserMemory;
 
 /// No trampoline is longer.
-const REACH: u64 = 12;
+pub(super) const REACH: u64 = 12;
 
 /// The bytes around an instruction.
 struct Surroundings {
@@ -33,28 +33,23 @@ impl Surroundings {
         let start = Address(code.address.0.checked_sub(REACH)?);
         let offset = FileOffset(code.file_offset.0.checked_sub(REACH)?);
         let mut bytes = [0; 2 * REACH as usize];
-        let version = memory.space.version();
-        let was_read = memory.read(start, &mut bytes).is_ok();
-
-        // Checked after the read, so that another thread cannot have changed it in between.
-        let vma = moved_text::restore(memory.space.vma(code.address)?, code.address, memory);
-        if vma.inode() != code.inode {
-            return None;
-        }
-        let is_original = was_read
-            && !vma.written
-            && (vma.file.is_some() || vma.vdso.is_some())
-            && vma.file_base().0.wrapping_add(offset.0) == start.0
-            && (vma.start <= start && code.address.0.saturating_add(REACH) <= vma.end.0)
-            && (version.is_some() && version == memory.space.version());
-        if !is_original && !file::read_cached(vma.file.as_deref()?, offset, &mut bytes) {
-            return None;
+        // The mapping is checked after the read, so that no thread can have changed it in between.
+        let is_original = code.pristine.is_some_and(|stamp| {
+            memory.read(start, &mut bytes).is_ok() && memory.space.confirm(&stamp) == Some(false)
+        });
+        if !is_original {
+            let vma = moved_text::restore(memory.space.vma(code.address)?, code.address, memory);
+            let file = vma.file.as_deref().filter(|_| vma.inode() == code.inode)?;
+            if !file::read_cached(file, offset, &mut bytes) {
+                return None;
+            }
         }
         Some(Self { start, bytes, strayed: Cell::new(false) })
     }
 }
 
 impl Memory for Surroundings {
+    #[inline(always)]
     fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Fault> {
         let rest = self.bytes.get(address.0.wrapping_sub(self.start.0) as usize..);
         let Some(bytes) = rest.and_then(|rest| rest.get(..buffer.len())) else {

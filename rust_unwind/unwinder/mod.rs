@@ -4,10 +4,13 @@
 
 pub(crate) mod budget;
 pub(crate) mod code_map;
+mod executable;
 mod file_code;
 mod moved_text;
 pub(crate) mod objects;
 pub(crate) mod ranges;
+mod region;
+pub(crate) mod spaces;
 pub(crate) mod tables;
 mod trampolines;
 pub(crate) mod walker;
@@ -16,14 +19,17 @@ use kernel::prelude::*;
 use kernel::sync::Arc;
 
 use crate::sys::counter::Counter;
+use crate::sys::per_cpu::PerCpu;
 use crate::sys::slot::Slot;
-use crate::sys::{charged, filled};
 use budget::Budget;
 use objects::Objects;
 use walker::Scratch;
 
+/// What one CPU keeps between walks.
 #[derive(Default)]
-pub(crate) struct WalkCounters {
+pub(crate) struct Walker {
+    /// A walk that finds it in use makes its own.
+    scratch: Slot<Scratch>,
     pub(crate) walks: Counter,
     pub(crate) complete: Counter,
     pub(crate) frames: Counter,
@@ -34,22 +40,19 @@ pub(crate) struct WalkCounters {
 pub(crate) struct Unwinder {
     #[pin]
     pub(crate) objects: Objects,
-    /// One for each CPU. A walk that finds its CPU's in use makes its own.
-    scratch: KVVec<Slot<Scratch>>,
+    pub(crate) walkers: PerCpu<Walker>,
     pub(crate) budget: Arc<Budget>,
-    pub(crate) counters: WalkCounters,
 }
 
 impl Unwinder {
     /// Sleeps.
     pub(crate) fn new(is_privileged: bool) -> Result<impl PinInit<Self>> {
         let budget = Budget::new(is_privileged)?;
-        let scratch = filled(kernel::cpu::nr_cpu_ids() as usize, charged(), Slot::new)?;
+        let walkers = PerCpu::new()?;
         Ok(pin_init!(Self {
             objects <- Objects::new(budget.clone(), is_privileged),
-            scratch,
+            walkers,
             budget,
-            counters: WalkCounters::default(),
         }))
     }
 }

@@ -53,8 +53,8 @@ fn version_of(space_id: usize) -> Option<&'static AtomicU64> {
     VERSIONS.get(space_id.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56)
 }
 
-pub(crate) fn version(space: &AddressSpace<'_>) -> u64 {
-    version_of(space.id()).map_or(0, |version| version.load(Acquire))
+pub(crate) fn version(space_id: usize) -> u64 {
+    version_of(space_id).map_or(0, |version| version.load(Acquire))
 }
 
 fn note_change(space_id: usize) {
@@ -89,7 +89,8 @@ impl Range {
         let source = InPlace { memory: &UserMemory::new(space), address: section };
         let header = tables::validate(source, section_size, Dialect::Standard)?;
         let cached_rows = header.row_count.min(limits::CACHED_RANGE_ROWS);
-        let (buckets, _charge) = tables::new_buckets::<Self>(budget, cached_rows)?;
+        let (buckets, _charge) =
+            tables::new_buckets::<Self>(budget, RuleCache::bucket_count(cached_rows))?;
         let mm = space.grab();
         let range =
             Self { start, end, section, section_size, header, buckets, backing, mm, _charge };
@@ -115,7 +116,7 @@ pub(crate) fn around(
     address: Address,
 ) -> (Address, Address, Option<Arc<Range>>) {
     let (mut start, mut end) = (vma.start, vma.end);
-    if version(space) == 0 {
+    if version(space.id()) == 0 {
         return (start, end, None);
     }
     let mut ranges = RANGES.lock();

@@ -2,6 +2,8 @@
 
 //! The unwind data that a session holds for one object. Sleeping contexts only.
 
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
 use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
 use kernel::sync::Arc;
@@ -9,6 +11,7 @@ use kernel::uaccess::UserSliceReader;
 
 use super::budget::{Budget, Charge};
 use crate::arch::Native;
+use crate::limits;
 use crate::runwind_core::address::{Address, FileOffset, SectionOffset};
 use crate::runwind_core::arch::Arch;
 use crate::runwind_core::rule_cache::{Bucket, RuleCache};
@@ -17,6 +20,7 @@ use crate::runwind_core::trace::Method;
 use crate::runwind_core::walk::Found;
 use crate::sys::file::Inode;
 use crate::sys::user_memory::{InPlace, Metered, UserMemory};
+use crate::sys::vma::Stamp;
 use crate::sys::{charged, errno, filled};
 
 pub(crate) type Lookup = Result<Option<Found>, sframe::Error>;
@@ -43,12 +47,11 @@ pub(crate) fn validate(source: impl Source, size: u64, dialect: Dialect) -> Resu
     Ok(header)
 }
 
-/// An empty rule cache for `row_count` rows, and a charge for it and the `T` that will hold it.
+/// An empty rule cache of `count` buckets, and a charge for it and the `T` that will hold it.
 pub(crate) fn new_buckets<T>(
     budget: &Arc<Budget>,
-    row_count: u32,
+    count: usize,
 ) -> Result<(KVVec<Bucket>, Charge)> {
-    let count = RuleCache::bucket_count(row_count);
     let size = count.saturating_mul(size_of::<Bucket>()).saturating_add(size_of::<T>());
     let charge = Charge::for_request(budget, size)?;
     Ok((filled(count, charged(), Bucket::default)?, charge))
@@ -155,6 +158,8 @@ pub(crate) struct Code {
     pub(crate) address: Address,
     pub(crate) file_offset: FileOffset,
     pub(crate) inode: Option<Inode>,
+    /// Its mapping, if the bytes around it were the file's when that was looked up.
+    pub(crate) pristine: Option<Stamp>,
 }
 
 /// An object's sections.
@@ -168,6 +173,12 @@ pub(crate) struct Sections {
 pub(crate) struct ObjectRules {
     pub(crate) sections: Sections,
     pub(crate) buckets: KVVec<Bucket>,
+    /// How many rules have been offered to the cache, as long as that can grow.
+    offered: AtomicUsize,
+    /// The object has other rules by now. The change of [`Objects::version`] that follows orders it.
+    ///
+    /// [`Objects::version`]: super::objects::Objects::version
+    pub(crate) is_replaced: AtomicBool,
     _charge: Charge,
 }
 
@@ -177,8 +188,36 @@ impl ObjectRules {
         let Some(row_count) = present.map(|section| section.header.row_count).max() else {
             return Ok(None);
         };
-        let (buckets, _charge) = new_buckets::<Self>(budget, row_count)?;
-        Ok(Some(Arc::new(Self { sections, buckets, _charge }, charged())?))
+        Self::with_buckets(budget, sections, RuleCache::bucket_count(row_count)).map(Some)
+    }
+
+    fn with_buckets(budget: &Arc<Budget>, sections: Sections, count: usize) -> Result<Arc<Self>> {
+        let ((buckets, _charge), (offered, is_replaced)) =
+            (new_buckets::<Self>(budget, count)?, Default::default());
+        Ok(Arc::new(Self { sections, buckets, offered, is_replaced, _charge }, charged())?)
+    }
+
+    pub(crate) fn count_offered_rule(&self) {
+        if self.buckets.len() < limits::MAX_CACHE_BUCKETS {
+            self.offered.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// Whether the cache is so full that rules begin to drive each other out.
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.offered.load(Relaxed) > self.buckets.as_flattened().len() / 2
+    }
+
+    /// These rules with a larger cache, which has what the old one had.
+    pub(crate) fn enlarged(&self, budget: &Arc<Budget>) -> Result<Arc<Self>> {
+        // After a failure, the next attempt is as far off as this one was.
+        let offered = self.offered.swap(0, Relaxed);
+        let count = self.buckets.len().saturating_mul(2);
+        let larger = Self::with_buckets(budget, self.sections.clone(), count)?;
+        let cache = |buckets| RuleCache::new(buckets, Address(0), Address(0));
+        cache(&larger.buckets).copy_from(cache(&self.buckets));
+        larger.offered.store(if count < limits::MAX_CACHE_BUCKETS { offered } else { 0 }, Relaxed);
+        Ok(larger)
     }
 
     /// The memory that the table and the cache take.

@@ -15,6 +15,7 @@ use runwind_core::arch::{Arch, Architecture, Arm64, S390x, X86_64};
 use runwind_core::fetch::{self, Machine, Operation, Space};
 use runwind_core::frame_cache::{CachedFrame, FrameCache};
 use runwind_core::goroutine::GoThread;
+use runwind_core::merge::Merge;
 use runwind_core::ring::Ring;
 use runwind_core::rule::Register;
 use runwind_core::rule_cache::{Bucket, RuleCache};
@@ -129,6 +130,7 @@ fn walks() {
     unwind::<S390x>();
     black_box(any::<Architecture>().convention().entry_cfa());
     black_box((RuleCache::bucket_count(any()), RuleCache::new(any::<&[Bucket]>(), any(), any())));
+    any::<RuleCache<'_>>().copy_from(any());
     black_box((FrameCache::new(any::<&mut [CachedFrame]>()), place_of(any())));
     black_box(GoThread::find(any::<[u64; 2]>(), &|address| Outside.word(address).ok()));
     black_box(any::<&GoThread>().structures().map(black_box).last());
@@ -141,14 +143,17 @@ fn steps() {
 
 fn ring() {
     let ring = black_box(Ring::new(any::<&[AtomicU64]>()));
-    if let Some(mut reservation) = black_box(ring.reserve(any(), any())) {
+    if let Some(mut reservation) = black_box(ring.reserve(any(), any(), any())) {
         reservation.append(any());
         black_box(reservation.defer());
         reservation.commit(any());
     }
-    black_box((ring.used(), ring.reserved(), ring.released(), ring.peek()));
+    black_box((ring.used(), ring.settle(any()), ring.peek()));
     black_box(ring.front(any()).map(|span| (span.parts(), span.words().max())));
     ring.pop(any());
+    let mut merge = black_box(Merge::new(any::<&[Ring<&[AtomicU64]>]>(), any(), any()));
+    black_box((merge.peek(), merge.is_drained()));
+    merge.pop(any());
 }
 
 #[no_mangle]

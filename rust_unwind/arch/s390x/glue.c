@@ -23,6 +23,7 @@ static_assert(__SIGNAL_FRAMESIZE + offsetof(struct sigcontext, sregs) == 168);
 static_assert(offsetof(_sigregs, regs.psw.addr) == 8 && offsetof(_sigregs, regs.gprs) == 16);
 static_assert(offsetof(_sigregs, fpregs.fprs) == 216);
 static_assert(offsetof(struct pt_regs, gprs) == offsetof(struct pt_regs, psw) + 16);
+static_assert(sizeof(struct exception_table_entry) == 12 && EX_TYPE_FIXUP == 1);
 
 u64 ru_arch_general(struct pt_regs *regs, u64 *general, u64 *flags)
 {
@@ -63,13 +64,6 @@ bool ru_arch_irqs_off(struct pt_regs *regs)
 const void *ru_arch_vdso_image(struct mm_struct *mm, u64 start, void *private_data)
 {
 	return start == mm->context.vdso_base ? private_data : NULL;
-}
-
-u64 ru_s390_get_user(u64 address, u64 on_fault)
-{
-	u64 word;
-
-	return get_user(word, (u64 __user *)address) ? on_fault : word;
 }
 
 static bool emulate_branches;

@@ -4,6 +4,9 @@
 
 mod branch;
 
+use core::arch::asm;
+use core::mem::MaybeUninit;
+
 use kernel::page::PAGE_SIZE;
 
 use super::{KernelArch, UserAbi};
@@ -44,14 +47,37 @@ impl KernelArch for Native {
         true
     }
 
-    /// The kernel's `get_user` is a single `mvcos`.
+    /// Reads as `get_user` would.
     #[inline(always)]
     unsafe fn read_inline(start: u64, offset: u64, span: u64, otherwise: u64) -> u64 {
-        if offset >= span {
-            return otherwise;
+        /// Has `mvcos` take its source from the secondary address space, which is the user's.
+        const FROM_USER: u64 = 0x81;
+        let (mut word, mut copy) = (otherwise, MaybeUninit::<u64>::uninit());
+        if offset < span {
+            // SAFETY: It reads only user space, and writes only `copy`. A fault is reported at the
+            // `mvcos` or after it, and either exception table entry skips the load.
+            unsafe {
+                asm!(
+                    "2: mvcos 0({copy}), 0({address}), {size}",
+                    "3: lg {word}, 0({copy})",
+                    "4:",
+                    ".pushsection __ex_table, \"a\"",
+                    ".balign 4",
+                    ".long 2b - ., 4b - .",
+                    ".short 1, 0", // EX_TYPE_FIXUP
+                    ".long 3b - ., 4b - .",
+                    ".short 1, 0",
+                    ".popsection",
+                    copy = in(reg_addr) copy.as_mut_ptr(),
+                    address = in(reg_addr) start.wrapping_add(offset),
+                    size = in(reg) size_of::<u64>(),
+                    word = inout(reg) word,
+                    in("r0") FROM_USER,
+                    options(nostack),
+                );
+            }
         }
-        // SAFETY: It reads only user space, and cannot sleep while faults are disabled.
-        unsafe { glue::ru_s390_get_user(start.wrapping_add(offset), otherwise) }
+        word
     }
 
     unsafe fn around_uprobe(regs: *mut pt_regs, offset: u64, handler: impl FnOnce()) {

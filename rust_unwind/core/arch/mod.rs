@@ -27,6 +27,15 @@ pub enum Correction {
     Unknown,
 }
 
+/// Where a function that nothing describes was interrupted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Interruption {
+    /// At an instruction of its prologue or epilogue that shows this caller.
+    AtEdge(Cursor),
+    /// Its frame pointer may be set. If not, its return address is above SP or in a register.
+    Elsewhere,
+}
+
 /// Where a signal frame is, while its trampoline runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SignalFrame {
@@ -77,6 +86,16 @@ pub trait Arch {
     /// frames and its prologue has run.
     fn guess_caller(cursor: &Cursor, memory: &impl Memory) -> Option<Cursor>;
 
+    /// Judges an interrupted frame that nothing describes. `None` leaves it to another unwinder.
+    fn interruption(_cursor: &Cursor, _memory: &impl Memory) -> Option<Interruption> {
+        None
+    }
+
+    /// False only if the code at `address` shows that no call returns there.
+    fn may_be_return_address(_address: Address, _memory: &impl Memory) -> bool {
+        true
+    }
+
     /// For a frame that was interrupted at `pc`: what overrules its unwind data, if anything.
     fn correction(_pc: Address, _memory: &impl Memory) -> Option<Correction> {
         None
@@ -100,6 +119,7 @@ pub trait Arch {
 }
 
 /// The bytes that begin `offset` from `address`.
+#[inline(always)]
 fn code_at<const N: usize>(address: Address, offset: i64, memory: &impl Memory) -> Option<[u8; N]> {
     let mut code = [0; N];
     memory.read(address.offset(offset)?, &mut code).ok()?;

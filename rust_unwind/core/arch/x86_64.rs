@@ -6,7 +6,7 @@ use super::super::address::{Address, CodeAddress};
 use super::super::rule::{Base, Recovery, Register, Rule};
 use super::super::sframe::Abi;
 use super::super::step::{Context, Cursor, Memory};
-use super::{code_at, Arch, Architecture, Convention, Correction, SignalFrame};
+use super::{code_at, Arch, Architecture, Convention, Correction, Interruption, SignalFrame};
 
 pub(super) const CONVENTION: Convention = Convention {
     name: "x86-64",
@@ -37,6 +37,9 @@ const LOADS: [&[u8]; 2] = [&[0x48, 0xc7, 0xc0, 15, 0, 0, 0], &[0xb8, 15, 0, 0, 0
 const SYSCALL: [u8; 2] = [0x0f, 0x05];
 const CALL: u8 = 0xe8;
 const RETURN: u8 = 0xc3;
+const PUSH_FP: u8 = 0x55;
+/// The two ways to spell `mov %rsp, %rbp`.
+const SET_FP: [[u8; 3]; 2] = [[0x48, 0x89, 0xe5], [0x48, 0x8b, 0xec]];
 /// `pause; lfence`, where a retpoline holds the speculation that follows its own call.
 const SPECULATION_TRAP: [u8; 5] = [0xf3, 0x90, 0x0f, 0xae, 0xe8];
 /// `lea 8(%rsp), %rsp`, by which a return thunk drops the return address of that call.
@@ -51,6 +54,31 @@ const SIGNAL_SLOTS: [u8; 17] =
 /// Whether `code` is `mov %REGISTER, (%rsp)`.
 fn replaces_return_address(code: [u8; 4]) -> bool {
     matches!(code, [0x48 | 0x4c, 0x89, operands, 0x24] if operands & 0xc7 == 0x04)
+}
+
+/// Whether `code` ends with a direct call, or with one through a register or memory.
+fn ends_with_call(code: [u8; 8]) -> bool {
+    // ModRM has 2 in its middle field, and its other bits say how long the instruction is.
+    let is_indirect = |(length, start): (u8, &[u8])| {
+        let (operand, base) = match *start {
+            [0xff, operand, sib, ..] => (operand, sib & 7),
+            _ => return false,
+        };
+        operand & 0x38 == 0x10
+            && length
+                == match (operand >> 6, operand & 7) {
+                    (0, 4) if base == 5 => 7,
+                    (0, 4) => 3,
+                    (0, 5) => 6,
+                    (1, 4) => 4,
+                    (1, _) => 3,
+                    (2, 4) => 7,
+                    (2, _) => 6,
+                    _ => 2,
+                }
+    };
+    let [_, a, b, c, d, e, f, g] = code;
+    c == CALL || (2..=7).rev().zip([a, b, c, d, e, f, g, 0].windows(3)).any(is_indirect)
 }
 
 impl X86_64 {
@@ -79,6 +107,34 @@ impl Arch for X86_64 {
         let sp = cursor.caller_sp::<Self>(record.offset(16)?).ok()?;
         let (fp, pc) = (memory.word(record).ok()?, memory.word(record.offset(8)?).ok()?);
         Some(Cursor { pc: Address(pc), sp, fp: Some(fp), context: Context::Called })
+    }
+
+    #[inline(always)]
+    fn interruption(cursor: &Cursor, memory: &impl Memory) -> Option<Interruption> {
+        let code: [u8; 4] = code_at(cursor.pc, 0, memory)?;
+        let pushed = match code {
+            [RETURN, ..] => 0,
+            [PUSH_FP, rest @ ..] if SET_FP.contains(&rest) => 0,
+            [first @ .., _] if SET_FP.contains(&first) => {
+                (Some(memory.word(cursor.sp).ok()?) == cursor.fp).then_some(8)?
+            }
+            _ => return (cursor.fp? >= cursor.sp.0).then_some(Interruption::Elsewhere),
+        };
+        let slot = cursor.sp.offset(pushed)?;
+        let (pc, sp) =
+            (Address(memory.word(slot).ok()?), cursor.caller_sp::<Self>(slot.offset(8)?).ok()?);
+        let caller = Cursor { pc, sp, fp: cursor.fp, context: Context::Called };
+        // A `ret` may be a jump to what was pushed for it.
+        ends_with_call(code_at(pc, -8, memory)?).then_some(Interruption::AtEdge(caller))
+    }
+
+    /// Some runtimes push return addresses by hand. What is left in registers by a call or a system
+    /// call is the start of a function, or the instruction after `syscall`.
+    fn may_be_return_address(address: Address, memory: &impl Memory) -> bool {
+        let Some(before) = code_at(address, -8, memory) else { return true };
+        let is_prologue = || matches!(code_at(address, 0, memory), Some([PUSH_FP, a, b, c]) if SET_FP.contains(&[a, b, c]));
+        !before.ends_with(&SYSCALL)
+            && (ends_with_call(before) || !(address.0 % 16 == 0 || is_prologue()))
     }
 
     /// A retpoline jumps by calling itself, replacing that return address, and returning. No

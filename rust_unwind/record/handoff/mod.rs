@@ -5,6 +5,7 @@
 //! It is planned first and then copied straight into the ring, so a full ring costs no copy. All
 //! waiting is done while planning, because an unfinished record holds up every later one.
 
+mod mappings;
 mod plan;
 
 use core::slice;
@@ -22,12 +23,12 @@ use crate::runwind_core::arch::Arch;
 use crate::runwind_core::ring::Reservation;
 use crate::runwind_core::rule::Register;
 use crate::runwind_core::step::{Cursor, Registers};
-use crate::runwind_core::trace::Frame;
 use crate::sys::mm::VmaHint;
 use crate::sys::user_memory::UserMemory;
 use crate::sys::{filled, uncharged};
-use crate::unwinder::{code_map, objects::Objects, walker::Walk};
-use crate::{limits, uapi};
+use crate::uapi;
+use crate::unwinder::{code_map::CodeMap, objects::Objects, spaces::KnownSpace, walker::Walk};
+use mappings::Mappings;
 pub(crate) use plan::StackLimit;
 use plan::{Area, Chunk, ChunkList, NoMemory, Planner, Process, ThreadState};
 
@@ -36,8 +37,7 @@ const BOUNCE_WORDS: usize = 512;
 pub(crate) struct Handoff<'a> {
     walk: &'a Walk<'a>,
     memory: UserMemory<'a>,
-    mappings: KVVec<uapi::rust_unwind_mapping>,
-    hijacks: KVec<uapi::rust_unwind_hijack>,
+    mappings: Mappings,
     thread: ThreadState,
     chunks: KVVec<Chunk>,
     stack_cut: bool,
@@ -45,88 +45,28 @@ pub(crate) struct Handoff<'a> {
 }
 
 impl<'a> Handoff<'a> {
-    pub(crate) fn plan(walk: &'a Walk<'a>, objects: &Objects, limit: StackLimit) -> Result<Self> {
-        let mut handoff = Self {
-            walk,
-            memory: UserMemory::new(walk.space),
-            mappings: KVVec::new(),
-            hijacks: KVec::new(),
-            thread: thread_state(walk),
-            chunks: KVVec::new(),
-            stack_cut: false,
-            bounce: filled(BOUNCE_WORDS, uncharged(), || 0)?,
-        };
-        handoff.add_mappings(objects)?;
-        let Self { memory, thread, mappings, chunks, .. } = &mut handoff;
-        handoff.stack_cut = Planner { process: memory, thread, mappings, limit }.plan(chunks)?;
+    pub(crate) fn plan(
+        walk: &'a Walk<'a>,
+        known: &mut KnownSpace,
+        objects: &Objects,
+        limit: StackLimit,
+    ) -> Result<Self> {
+        let memory = UserMemory::with_windows(walk.space, known.windows.clone());
+        let (thread, mut chunks) = (thread_state(walk), KVVec::new());
+        let planner = Planner { process: &memory, thread: &thread, limit };
+        let stack_cut = planner.add_stacks(&mut chunks)?;
+        let mut code = CodeMap::new(known, objects, &memory, walk.thread);
+        let mappings = Mappings::find(walk, &mut code, &planner, &chunks)?;
+        mappings.add_sections(&mut chunks)?;
+        planner.add_generated_code(&mappings.records, &mut chunks)?;
+        chunks.keep_readable_parts(&memory)?;
         // Without all mappings, userspace would take an object's code for generated code.
         if walk.space.has_missed_a_mapping() {
             return Err(EAGAIN);
         }
-        handoff.memory.stop_waiting();
-        Ok(handoff)
-    }
-
-    fn add_mappings(&mut self, objects: &Objects) -> Result {
-        let mut next = Address(0);
-        let mut section_budget = limits::HANDOFF_SECTION_BYTES;
-        for _ in 0..limits::HANDOFF_VMAS {
-            let Some(hint) = self.walk.space.next_vma(next) else { break };
-            let start = hint.start.max(next);
-            let region = if hint.executable {
-                code_map::resolve(start, objects, &self.memory)
-            } else {
-                None
-            };
-            let Some(region) = region else {
-                next = hint.end;
-                continue;
-            };
-            next = region.end;
-            if region.rules.unidentified.is_some() {
-                continue;
-            }
-            if region.object == Frame::NO_OBJECT
-                && self.walk.space.is_uretprobe_trampoline(region.start)
-            {
-                self.add_hijacks(region.start)?;
-            }
-            let range = region.rules.range.as_ref();
-            let (section, section_size) =
-                range.map_or((0, 0), |range| (range.section.0, range.section_size));
-            if let Some(rest) = section_budget.checked_sub(section_size) {
-                section_budget = rest;
-                self.chunks.add(section, section.saturating_add(section_size))?;
-            }
-            let mapping = uapi::rust_unwind_mapping {
-                record: header::<uapi::rust_unwind_mapping>(uapi::RUST_UNWIND_RECORD_MAPPING, 0),
-                start: region.start.0,
-                end: region.end.0,
-                file_offset: region.start.0.wrapping_sub(region.object_base.0),
-                section,
-                section_size,
-                object: region.object,
-                reserved: 0,
-            };
-            self.mappings.push(mapping, uncharged())?;
-            if self.mappings.len() >= limits::HANDOFF_MAPPINGS {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    fn add_hijacks(&mut self, trampoline: Address) -> Result {
-        for probe in self.walk.thread.uretprobes() {
-            let hijack = uapi::rust_unwind_hijack {
-                record: header::<uapi::rust_unwind_hijack>(uapi::RUST_UNWIND_RECORD_HIJACK, 0),
-                sp: probe.sp.wrapping_add(Native::pushed_by_call(self.walk.registers.compat)),
-                return_address: Native::strip_return_address(probe.return_address).0,
-                trampoline: trampoline.0,
-            };
-            self.hijacks.push(hijack, uncharged())?;
-        }
-        Ok(())
+        memory.stop_waiting();
+        let bounce = filled(BOUNCE_WORDS, uncharged(), || 0)?;
+        Ok(Self { walk, memory, mappings, thread, chunks, stack_cut, bounce })
     }
 
     fn state(&self) -> uapi::rust_unwind_handoff {
@@ -181,7 +121,7 @@ impl<'a> Handoff<'a> {
 impl Payload for Handoff<'_> {
     fn words(&self) -> usize {
         let fixed = size_of::<uapi::rust_unwind_handoff>() / 8;
-        let lists = [words(&self.mappings).len(), words(&self.hijacks).len()];
+        let lists = [words(&self.mappings.records).len(), words(&self.mappings.hijacks).len()];
         let before_chunks = lists.into_iter().fold(fixed, usize::saturating_add);
         let record_words =
             |chunk: &Chunk| chunk.words().saturating_add(size_of::<uapi::rust_unwind_memory>() / 8);
@@ -190,8 +130,8 @@ impl Payload for Handoff<'_> {
 
     fn write(mut self, out: &mut Reservation<'_>) {
         out.append(words(slice::from_ref(&self.state())));
-        out.append(words(&self.mappings));
-        out.append(words(&self.hijacks));
+        out.append(words(&self.mappings.records));
+        out.append(words(&self.mappings.hijacks));
         for chunk in core::mem::take(&mut self.chunks) {
             self.write_chunk(chunk, out);
         }

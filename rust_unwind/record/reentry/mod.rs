@@ -16,6 +16,7 @@ use kernel::prelude::*;
 use kernel::task::Task;
 
 use super::pending::{ways, Pending};
+use crate::runwind_core::ring::CacheLine;
 use crate::sys::mm::AddressSpace;
 use crate::sys::probe::GeneralRegisters;
 use crate::sys::task::{self, Thread};
@@ -28,7 +29,7 @@ static_assert!(align_of::<Task>() > GENERATION_MASK);
 /// The threads that are in a pending walk, for any session: each task's address and the generation.
 /// Only a thread and its interrupts look for its entry, and `SeqCst` keeps the walk between the
 /// entry's two changes.
-static WALKING: [AtomicUsize; 1024] = [const { AtomicUsize::new(0) }; 1024];
+static WALKING: [CacheLine<AtomicUsize>; 4096] = [const { CacheLine(AtomicUsize::new(0)) }; 4096];
 
 /// A thread that loses its entry to another only does one more walk.
 static LAST_WALKS: [LastWalk; 256] = [const { LastWalk::new() }; 256];
@@ -55,7 +56,7 @@ fn has_user_stack() -> bool {
 }
 
 fn judge_in_kernel(origin: Origin, own: OwnWalk<&Pending>) -> Verdict<&Pending> {
-    let mut entries = ways(&WALKING).map(|entry| entry.load(SeqCst));
+    let mut entries = ways(&WALKING).map(|entry| entry.0.load(SeqCst));
     let mark = entries.find(|entry| entry & !GENERATION_MASK == Task::current_raw() as usize);
     rule::judge_in_kernel(origin, mark.map(|mark| (mark & GENERATION_MASK) as u8), own)
 }
@@ -66,7 +67,8 @@ pub(super) struct Walking(Option<&'static AtomicUsize>);
 impl Walking {
     pub(super) fn begin(generation: u8) -> Self {
         let mark = Task::current_raw() as usize | (usize::from(generation) & GENERATION_MASK);
-        Self(ways(&WALKING).find(|entry| entry.compare_exchange(0, mark, SeqCst, Relaxed).is_ok()))
+        let mut entries = ways(&WALKING).map(|entry| &entry.0);
+        Self(entries.find(|entry| entry.compare_exchange(0, mark, SeqCst, Relaxed).is_ok()))
     }
 }
 

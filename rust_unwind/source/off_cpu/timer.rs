@@ -84,8 +84,8 @@ impl OffCpuTimer {
         // A new thread has no stack of its own yet, and may have found a dead one's entry.
         let Some((time, kind)) = measure(wait, end).filter(|_| !thread.is_new()) else { return };
         let mut buffer = [0; limits::KERNEL_DEPTH];
-        let sample = Sample { thread, time, kernel: resumed.kernel_stack(&mut buffer), kind };
-        Recorder::record_any(self.recorder.as_arc_borrow(), Origin::Switch, &sample);
+        let sample = Sample::new(thread, time, resumed.kernel_stack(&mut buffer), kind);
+        self.recorder.record_any(Origin::Switch, &sample);
     }
 }
 

@@ -75,8 +75,8 @@ impl Probe {
 
     fn record(&self, origin: Origin, kernel: &[u64], kind: Kind<'_>) {
         let current = current!();
-        let sample = Sample { thread: Thread(current), time: sys::now(), kernel, kind };
-        Recorder::record_any(self.recorder.as_arc_borrow(), origin, &sample);
+        let sample = Sample::new(Thread(current), sys::now(), kernel, kind);
+        self.recorder.record_any(origin, &sample);
     }
 
     /// Sleeps.

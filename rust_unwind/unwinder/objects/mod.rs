@@ -5,8 +5,8 @@
 mod content;
 mod retire;
 
-use core::sync::atomic::AtomicU64;
-use core::sync::atomic::Ordering::{Acquire, Release};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use kernel::prelude::*;
 use kernel::rbtree::{RBTree, RBTreeNodeReservation};
@@ -103,6 +103,9 @@ impl Registry {
         let size = |rules: &Option<Arc<ObjectRules>>| rules.as_deref().map_or(0, ObjectRules::size);
         let added = size(&new);
         let old = core::mem::replace(&mut self.active_object(id)?.rules, new);
+        if let Some(old) = &old {
+            old.is_replaced.store(true, Relaxed);
+        }
         self.table_bytes = self.table_bytes.saturating_sub(size(&old)).saturating_add(added);
         Ok(old)
     }
@@ -116,6 +119,8 @@ pub(crate) struct Objects {
     changing: Mutex<()>,
     /// The release after a change pairs with the acquire of a walk, which then finds that change.
     version: AtomicU64,
+    /// An object whose rule cache a walk has found too small, or 0.
+    crowded: AtomicU32,
     budget: Arc<Budget>,
     /// A session that may not open objects has no reason to keep their mounts busy.
     keeps_content: bool,
@@ -134,6 +139,7 @@ impl Objects {
             }),
             changing <- new_mutex!(()),
             version: AtomicU64::new(0),
+            crowded: AtomicU32::new(0),
             budget,
             keeps_content,
         })
@@ -197,12 +203,36 @@ impl Objects {
 
     /// Lets `change` alter the sections of an object.
     pub(crate) fn change(&self, id: u32, change: impl FnOnce(&mut Sections) -> Result) -> Result {
+        self.replace_rules(id, |old| {
+            let mut sections = old.map(|rules| rules.sections.clone()).unwrap_or_default();
+            change(&mut sections)?;
+            ObjectRules::new(&self.budget, sections)
+        })
+    }
+
+    /// Asks for a larger rule cache, which a walk should not spend the target's time and memory on.
+    pub(crate) fn note_crowded_cache(&self, id: u32) {
+        self.crowded.store(id, Relaxed);
+    }
+
+    /// Serves the last [`Objects::note_crowded_cache`], if there is memory for it.
+    pub(crate) fn enlarge_crowded_cache(&self) {
+        if self.crowded.load(Relaxed) != 0 {
+            let _ = self.replace_rules(self.crowded.swap(0, Relaxed), |old| {
+                old.filter(|old| old.is_crowded()).ok_or(ENOENT)?.enlarged(&self.budget).map(Some)
+            });
+        }
+    }
+
+    fn replace_rules(
+        &self,
+        id: u32,
+        make: impl FnOnce(Option<&ObjectRules>) -> Result<Option<Arc<ObjectRules>>>,
+    ) -> Result {
         // Walks wait for the registry, so it is not locked while memory is allocated or freed.
         let _only_change = self.changing.lock();
         let old = self.registry.lock().active_object(id)?.rules.clone();
-        let mut sections = old.as_ref().map(|rules| rules.sections.clone()).unwrap_or_default();
-        change(&mut sections)?;
-        let new = ObjectRules::new(&self.budget, sections)?;
+        let new = make(old.as_deref())?;
         let mut registry = self.registry.lock();
         registry.replace_rules(id, new)?;
         self.version.fetch_add(1, Release);

@@ -110,8 +110,10 @@ fn ask_all(collector: &mut Collector, threads: &Mutex<Threads>) -> runwind_clien
                 thread.settled = !matches!(trace.end, StackEnd::NotReached | StackEnd::NoRoom);
                 thread.trace = trace;
                 if thread.settled {
-                    asked.remove(&tid);
-                    unasked.retain(|&other| other != tid);
+                    // A thread that is not there is waiting to be asked again.
+                    if asked.remove(&tid).is_none() {
+                        unasked.retain(|&other| other != tid);
+                    }
                 }
             }
         })?;

@@ -20,9 +20,14 @@ const WORD_LIMIT: u64 = 64;
 const SEARCH_LIMIT: u64 = 32 << 10;
 
 impl<P: Process> Planner<'_, P> {
-    /// Adds the code at the first and the last frame, and where the stack points to.
-    pub(super) fn add_generated_code(&self, chunks: &mut impl ChunkList) -> Result<(), NoMemory> {
-        let Self { process, thread, mappings, limit } = *self;
+    /// Adds the code at the first and the last frame, and where the stack points to. `mappings` are the
+    /// executable ones, in order.
+    pub(crate) fn add_generated_code(
+        &self,
+        mappings: &[uapi::rust_unwind_mapping],
+        chunks: &mut impl ChunkList,
+    ) -> Result<(), NoMemory> {
+        let Self { process, thread, limit } = *self;
         let is_generated =
             |mapping: &&uapi::rust_unwind_mapping| mapping.object == Frame::NO_OBJECT;
         // The kernel's page for uprobes has no object either.
@@ -31,7 +36,8 @@ impl<P: Process> Planner<'_, P> {
             return Ok(());
         }
         let around = |Address(pc), after: u64| {
-            let mapping = self.mapping_at(pc).filter(is_generated)?;
+            let next = mappings.get(mappings.partition_point(|mapping| mapping.end <= pc));
+            let mapping = next.filter(|next| next.start <= pc).filter(is_generated)?;
             let start = pc.saturating_sub(BEFORE).max(mapping.start);
             Some(start..pc.saturating_add(after).min(mapping.end))
         };

@@ -3,12 +3,12 @@
 //! Chooses the memory that a hand-off copies. Needs no kernel.
 
 mod chunks;
+mod code_pointers;
 mod generated_code;
 mod stacks;
 
 use crate::runwind_core::address::Address;
 use crate::runwind_core::step::{Cursor, Memory};
-use crate::uapi::rust_unwind_mapping;
 pub(crate) use chunks::{Chunk, ChunkList, NoMemory};
 
 /// The process that is handed off.
@@ -69,22 +69,5 @@ impl StackLimit {
 pub(crate) struct Planner<'a, P> {
     pub(crate) process: &'a P,
     pub(crate) thread: &'a ThreadState,
-    /// The executable mappings, in order.
-    pub(crate) mappings: &'a [rust_unwind_mapping],
     pub(crate) limit: StackLimit,
-}
-
-impl<P: Process> Planner<'_, P> {
-    /// Adds to `chunks`, and keeps what can be read. Returns whether a stack was cut.
-    pub(crate) fn plan(&self, chunks: &mut impl ChunkList) -> Result<bool, NoMemory> {
-        let is_cut = self.add_stacks(chunks)?;
-        self.add_generated_code(chunks)?;
-        chunks.keep_readable_parts(self.process)?;
-        Ok(is_cut)
-    }
-
-    fn mapping_at(&self, address: u64) -> Option<&rust_unwind_mapping> {
-        let next = self.mappings.partition_point(|mapping| mapping.end <= address);
-        self.mappings.get(next).filter(|mapping| mapping.start <= address)
-    }
 }

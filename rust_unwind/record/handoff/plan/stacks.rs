@@ -17,7 +17,7 @@ const STACK_PARTS: usize = 16;
 
 impl<P: Process> Planner<'_, P> {
     /// Returns whether some stack is larger than its copy.
-    pub(super) fn add_stacks<C: ChunkList>(&self, chunks: &mut C) -> Result<bool, NoMemory> {
+    pub(crate) fn add_stacks<C: ChunkList>(&self, chunks: &mut C) -> Result<bool, NoMemory> {
         let (top, go, mut is_cut) = (self.thread.top, self.go_thread(), false);
         let mut add = |sp, chunks: &mut C| {
             is_cut |= self.add_stack(sp, go.as_ref(), chunks)?;
@@ -112,10 +112,16 @@ impl<P: Process> Planner<'_, P> {
 
     /// Where the chain of frame pointers leaves the stacks found so far, as a coroutine's may.
     fn record_on_another_stack(&self, mut fp: u64, chunks: &impl ChunkList) -> Option<Address> {
+        let mut code: Option<Area> = None;
         for _ in 0..FRAME_RECORD_HOPS {
             let record = Native::untagged(Address(fp));
             let slot = record.offset(Native::FRAME_RECORD_RETURN_ADDRESS?)?;
-            self.mapping_at(Native::strip_return_address(self.process.word(slot).ok()?).0)?;
+            let caller = Native::strip_return_address(self.process.word(slot).ok()?);
+            // The callers are mostly in one mapping.
+            if !code.is_some_and(|code| (code.start..code.end).contains(&caller)) {
+                let area = self.process.next_area(caller);
+                code = Some(area.filter(|area| area.executable && area.start <= caller)?);
+            }
             if chunks.end_after(record.0).is_none() {
                 return Some(record);
             }

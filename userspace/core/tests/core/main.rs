@@ -5,6 +5,7 @@
 mod caching;
 mod decoding;
 mod fetching;
+mod generated_code;
 mod machine;
 mod malformed;
 mod ring;

@@ -15,6 +15,8 @@ mod kernel_stack;
 mod last_walk;
 #[path = "../../../../rust_unwind/limits.rs"]
 mod limits;
+#[path = "../../../../rust_unwind/record/pace.rs"]
+mod pace;
 #[path = "../../../../rust_unwind/record/handoff/plan/mod.rs"]
 mod plan;
 #[path = "../../../../rust_unwind/record/reentry/rule.rs"]
@@ -37,6 +39,7 @@ mod arch {
 }
 
 mod branches;
+mod pacing;
 mod planning;
 mod probe_stacks;
 mod reentry;

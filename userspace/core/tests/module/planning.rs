@@ -74,8 +74,10 @@ impl Mock {
         });
         let limit = StackLimit::new(COPY_SIZE as u32, self.reader_is_behind);
         let mut chunks = Vec::new();
-        let planner = Planner { process: self, thread, mappings: &mappings, limit };
-        let is_cut = planner.plan(&mut chunks).unwrap();
+        let planner = Planner { process: self, thread, limit };
+        let is_cut = planner.add_stacks(&mut chunks).unwrap();
+        planner.add_generated_code(&mappings, &mut chunks).unwrap();
+        chunks.keep_readable_parts(self).unwrap();
         (chunks.iter().map(|chunk| (chunk.start, chunk.end)).collect(), is_cut)
     }
 }
@@ -171,4 +173,28 @@ fn a_copy_skips_a_contended_page_and_ends_at_an_unreadable_one() {
     let process = Mock { contended_page, unreadable_page, ..Mock::default() };
     let expected = [(sp - RED_ZONE, contended_page), (contended_page + 0x1000, unreadable_page)];
     assert_eq!(process.plan(&thread_at(sp)).0, expected);
+}
+
+#[test]
+fn the_code_that_registers_and_copied_words_point_to_is_found() {
+    let sp = INITIAL_SP - 0x100;
+    let on_stack = [HEAP.start + 8, 7, TEXT.start + 1, u64::MAX, GENERATED.end, TEXT.end + 8];
+    let process = Mock { words: (sp..).step_by(8).zip(on_stack).collect(), ..Mock::default() };
+    let pointers = |thread: &ThreadState| {
+        let planner = Planner { process: &process, thread, limit: StackLimit::new(1, false) };
+        let (registers, mut found) =
+            ([sp, (TEXT.start + 2) << 32, GENERATED.start + 3], Vec::new());
+        let note = |Address(pointer)| {
+            found.push(pointer);
+            Ok::<_, ()>(())
+        };
+        let chunks = [Chunk { start: sp, end: INITIAL_SP }];
+        planner.visit_code_pointers(registers.into_iter(), &chunks, note).unwrap();
+        found
+    };
+    let expected = [GENERATED.start + 3, TEXT.start + 1, GENERATED.end - 1];
+    assert_eq!(pointers(&thread_at(sp)), expected);
+    // A word of a 32-bit program holds two pointers.
+    let compat = pointers(&ThreadState { compat: true, ..thread_at(sp) });
+    assert_eq!(compat, [&[TEXT.start + 2], &expected[..]].concat());
 }

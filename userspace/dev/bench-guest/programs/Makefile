@@ -13,16 +13,25 @@ FLAGS_frame-pointer := $(if $(filter s390x,$(ARCH)),-mbackchain,-fno-omit-frame-
 .DELETE_ON_ERROR:
 .PHONY: all
 all: $(OUT)/crowd $(foreach build,$(BUILDS),$(OUT)/calls-$(build) $(OUT)/chain-$(build) $(OUT)/hop-$(build))
+ifeq ($(ARCH),x86_64)
+all: $(addprefix $(OUT)/,goroutine sleepers $(foreach name,generated turns wander,$(name)-table $(name)-frame-pointer))
+endif
 
 # At a fixed address, so that a bare return address can be named.
-$(OUT)/chain-%: chain.c bench.h Makefile
+$(OUT)/chain-%: chain.c bench.h steps.h Makefile
 	$(CC) $(COMMON) $(FLAGS_$*) -no-pie -o $@ $<
 
-$(OUT)/calls-%: calls.c bench.h Makefile
-	$(CC) $(COMMON) $(FLAGS_$*) -o $@ $<
+define by_build
+$$(OUT)/$1-%: $1.c bench.h steps.h Makefile
+	$$(CC) $$(COMMON) $$(FLAGS_$$*) -o $$@ $$<
+endef
+$(foreach name,calls generated turns wander,$(eval $(call by_build,$(name))))
 
 $(OUT)/hop-%: hop.c bench.h Makefile
 	$(CC) $(COMMON) $(FLAGS_$*) -shared -fPIC -o $@ $<
 
-$(OUT)/crowd: crowd.c bench.h Makefile
+$(OUT)/crowd $(OUT)/sleepers: $(OUT)/%: %.c bench.h Makefile
 	$(CC) $(COMMON) -o $@ $<
+
+$(OUT)/goroutine: goroutine.go Makefile
+	GOCACHE=$(OUT).go CGO_ENABLED=0 go build -o $@ $<

@@ -13,7 +13,7 @@ use anyhow::{ensure, Result};
 use runwind_elf::Elf;
 use runwind_profile::Method;
 
-use crate::command::{self, line, Finished, Line};
+use crate::command::{self, line, Line};
 use crate::instructions;
 use crate::perf_event::Event;
 use crate::perf_script::{self, perf_record, PERF_SCRIPT};
@@ -77,7 +77,7 @@ impl Chain {
         let (bare, bare_machine) = instructions::count(|| self.bare(&target))?;
         let record = runwind_record(self.frequency, &target);
         let (finished, machine) = instructions::count(|| command::run(&record))?;
-        let added = cpu_time(&finished)? - bare;
+        let added = finished.cpu_time()? - bare;
 
         let recording = Recording::read()?;
         let mut counts = HashMap::<_, usize>::new();
@@ -111,9 +111,9 @@ impl Chain {
     pub fn under_perf(&self) -> Result<f64> {
         let target = self.command(Build::FramePointer)?;
         let bare = self.bare(&target)?;
-        let added =
-            cpu_time(&command::run(&perf_record("--call-graph fp", self.frequency, &target))?)?
-                - bare;
+        let added = command::run(&perf_record("--call-graph fp", self.frequency, &target))?
+            .cpu_time()?
+            - bare;
 
         let script = command::run(&line(PERF_SCRIPT, &[]))?.output()?;
         let program = Build::FramePointer.file("chain");
@@ -128,7 +128,7 @@ impl Chain {
         let target = self.command(Build::FramePointer)?;
         let bare = self.bare(&target)?;
         let event = Event::open(self.frequency)?;
-        let added = cpu_time(&command::run(&target)?)? - bare;
+        let added = command::run(&target)?.cpu_time()? - bare;
 
         let mut counts = HashMap::<_, usize>::new();
         event.stacks()?.into_iter().for_each(|stack| *counts.entry(stack).or_default() += 1);
@@ -163,7 +163,7 @@ impl Chain {
 
     /// The program's CPU time when nothing samples it. Only ticks and switches add to its work.
     fn bare(&self, target: &[String]) -> Result<f64> {
-        let time = cpu_time(&command::run(target)?)?;
+        let time = command::run(target)?.cpu_time()?;
         let ratio = time / self.instructions(self.samples) as f64;
         ensure!((0.995..1.03).contains(&ratio), "an instruction takes {ratio} ns rather than 1");
         Ok(time)
@@ -212,8 +212,4 @@ fn own_name<'a>(program: &str, object: &str, function: &'a str) -> &'a str {
     } else {
         OUTSIDE
     }
-}
-
-fn cpu_time(chain: &Finished) -> Result<f64> {
-    Ok(chain.output()?.trim().parse()?)
 }

@@ -32,6 +32,11 @@ impl Finished {
         Ok(fs::read_to_string(OUTPUT)?)
     }
 
+    /// The output of a program that prints the nanoseconds of its measured part.
+    pub fn cpu_time(&self) -> Result<f64> {
+        Ok(self.output()?.trim().parse()?)
+    }
+
     pub fn messages(&self) -> Result<String> {
         Ok(fs::read_to_string(MESSAGES)?)
     }

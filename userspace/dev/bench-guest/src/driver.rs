@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use anyhow::{ensure, Context, Result};
 use serde_json::Value;
 
-use crate::benchmarks::{self, Benchmark, Clock};
+use crate::benchmarks::{self, shared_writes::SAMPLED_CPUS, Benchmark, Clock};
 use crate::results::{Results, MAIN_ARCHITECTURE, NATIVE};
 
 const GUEST_SECONDS: &str = "3600";
@@ -51,7 +51,7 @@ pub fn run(args: Args) -> Result<()> {
 
     // A failure in one place does not cost the figures of the others.
     let mut outcomes = Vec::new();
-    for clock in [Clock::Instructions, Clock::Real] {
+    for clock in [Clock::Instructions, Clock::Real, Clock::Writes] {
         let names = chosen.iter().filter(|it| it.clock == clock).map(|it| it.name);
         outcomes.push(in_guest(&args, clock, names.collect(), &mut results));
     }
@@ -67,9 +67,18 @@ fn in_guest(args: &Args, clock: Clock, names: Vec<&str>, results: &mut Results) 
     if names.is_empty() {
         return Ok(());
     }
+    let options = match clock {
+        Clock::Instructions => vec!["--count-instructions".to_owned()],
+        Clock::Real => Vec::new(),
+        Clock::Writes => {
+            build(args, "runwind-write-counter")?;
+            let plugin = args.binaries.join("librunwind_write_counter.so");
+            vec![format!("--cpus={}", SAMPLED_CPUS + 1), format!("--plugin={}", plugin.display())]
+        }
+    };
     let guest = Command::new(args.scripts.join("vm"))
         .args(["--arch", &args.arch, "--timeout", GUEST_SECONDS])
-        .args((clock == Clock::Instructions).then_some("--count-instructions"))
+        .args(options)
         .args(["--", "./runwind-bench-guest", "measure"])
         .args(&names)
         .stderr(Stdio::inherit())
@@ -85,13 +94,17 @@ fn in_guest(args: &Args, clock: Clock, names: Vec<&str>, results: &mut Results) 
 fn on_host(args: &Args, names: Vec<&str>, results: &mut Results) -> Result<()> {
     eprintln!("==> {NATIVE}");
     // One at a time, or runwind's dependencies would be built again with other features.
-    for package in ["runwind", "runwind-bench-native"] {
-        let mut cargo = Command::new(args.scripts.join("cargo"));
-        cargo.args(["build", "--release", "--locked", "--quiet", "--package", package]);
-        ensure!(cargo.status()?.success(), "{package} does not build");
-    }
+    build(args, "runwind")?;
+    build(args, "runwind-bench-native")?;
     let (program, output) = (args.binaries.join("runwind-bench-native"), "native.json");
     let status = Command::new(program).arg(output).args(names).status()?;
     ensure!(status.success(), "the native benchmarks failed");
     results.add_native(serde_json::from_slice(&fs::read(output)?).context(output)?)
+}
+
+fn build(args: &Args, package: &str) -> Result<()> {
+    let mut cargo = Command::new(args.scripts.join("cargo"));
+    cargo.args(["build", "--release", "--locked", "--quiet", "--package", package]);
+    ensure!(cargo.status()?.success(), "{package} does not build");
+    Ok(())
 }

@@ -11,6 +11,7 @@ mod perf_event;
 mod perf_script;
 mod recording;
 mod results;
+mod sampler;
 mod stock;
 
 use std::path::Path;
@@ -21,6 +22,8 @@ use clap::Parser;
 
 /// In the guest's memory, so that the shared folder is not what is measured.
 const SCRATCH: &str = "/dev/shm/bench";
+/// The variable that names the folder which the guest shares with QEMU.
+const SHARED_FOLDER: &str = "BENCH_SHARED_FOLDER";
 
 #[derive(Parser)]
 enum Role {
@@ -44,6 +47,7 @@ fn measure(names: &[String]) -> Result<()> {
         let program = program?;
         fs::copy(program.path(), Path::new(SCRATCH).join(program.file_name()))?;
     }
+    env::set_var(SHARED_FOLDER, env::current_dir()?);
     env::set_current_dir(SCRATCH)?;
     env::set_var("TMPDIR", SCRATCH);
     env::set_var("RUNWIND_CACHE", Path::new(SCRATCH).join(recording::TABLE_CACHE));

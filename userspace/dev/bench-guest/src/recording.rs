@@ -33,7 +33,7 @@ pub struct Recording {
 }
 
 impl Recording {
-    /// The latest. One that saved work by losing samples or frames is refused.
+    /// The latest. One that saved work by losing samples or frames, or by a lower rate, is refused.
     pub fn read() -> Result<Self> {
         let mut reader = Reader::new(File::open(DEFAULT_PATH)?)?;
         let (mut samples, mut summary) = (Vec::new(), Summary::default());
@@ -46,6 +46,7 @@ impl Recording {
         ensure!(
             summary.complete > 0
                 && summary.losses.samples == 0
+                && samples.iter().all(|sample| sample.weight == samples[0].weight)
                 && incomplete * 1000 <= summary.complete,
             "runwind's recording has gaps: {summary}"
         );
@@ -54,6 +55,11 @@ impl Recording {
 
     pub fn tables(&self) -> &Tables {
         self.reader.tables()
+    }
+
+    /// The functions of a sample's user stack, innermost first.
+    pub fn names(&self, sample: &Sample) -> Vec<String> {
+        self.tables().stack(sample.user).map(|frame| self.text(frame.function).to_owned()).collect()
     }
 
     /// Empty if there is no name.

@@ -17,7 +17,15 @@ pub const MAIN_ARCHITECTURE: &str = "x86_64";
 pub const NATIVE: &str = "native";
 
 /// Each with the benchmark that measures it, and its limit.
-const HEADLINES: [(&str, &str, f64); 6] = [
+const HEADLINES: [(&str, &str, f64); 14] = [
+    ("whole_cost_vs_perf_fp", "changing_cost", 2.0),
+    ("changing_sample_vs_perf_fp", "changing_cost", 1.4),
+    ("go_sample_vs_perf_fp", "runtime_cost", 1.5),
+    ("jit_sample_vs_perf_fp", "runtime_cost", 1.5),
+    ("switching_sample_vs_perf_fp", "switching_cost", 2.0),
+    ("handoff_growth", "growth", 1.2),
+    ("stack_growth", "growth", 11.0),
+    ("report_peak_mib", NATIVE, 500.0),
     ("core_vs_best_peer", NATIVE, 0.6),
     ("kernel_instructions_per_frame", "sample_cost", 60.0),
     ("sample_cost_vs_perf_fp", "sample_cost", 1.5),

@@ -33,7 +33,12 @@ fn escape(path: &Path) -> String {
 
 impl Qemu {
     /// With `counts_instructions`, each of the guest's nanoseconds is one instruction.
-    pub fn new(guest: &Guest, parts: &Parts, counts_instructions: bool) -> Self {
+    pub fn new(
+        guest: &Guest,
+        parts: &Parts,
+        counts_instructions: bool,
+        plugin: Option<&str>,
+    ) -> Self {
         let emulator = if counts_instructions {
             "-accel tcg -icount shift=0,sleep=off"
         } else {
@@ -41,7 +46,7 @@ impl Qemu {
         };
         let x86_options = "console=ttyS0 tsc=reliable no_timer_check";
         let (accelerator, machine, bus, options) = match guest.arch {
-            Arch::X86_64 if !counts_instructions && has_kvm() => {
+            Arch::X86_64 if !counts_instructions && plugin.is_none() && has_kvm() => {
                 ("-accel kvm", "-cpu host", "pci", x86_options)
             }
             Arch::X86_64 => (emulator, "-cpu max,la57=off", "pci", x86_options),
@@ -62,6 +67,9 @@ impl Qemu {
             "-nodefaults -display none -no-reboot -device virtio-serial-{bus}"
         ));
         qemu.add("-kernel", parts.image.display());
+        if let Some(plugin) = plugin {
+            qemu.add("-plugin", plugin);
+        }
         qemu.adapt_to(guest.flavour, parts);
         qemu
     }

@@ -88,8 +88,14 @@ pub fn main(Options { guest, timeout, build_only, filters }: Options) -> Result<
     eprintln!("==> Tests in the {} guest", guest.arch);
     let folder = checkout::scratch()?;
     fs::copy(tests, folder.path().join("guest-tests"))?;
-    let options =
-        vm::Options { guest, timeout, no_load: false, count_instructions: false, command };
+    let options = vm::Options {
+        guest,
+        timeout,
+        no_load: false,
+        count_instructions: false,
+        plugin: None,
+        command,
+    };
     let mut log = Log::default();
     let status = vm::run(&options, &parts, folder.path(), Stdio::null(), &mut log)?;
     ensure!(status != 0 || has_passed_any(&String::from_utf8_lossy(&log.0)), "no test ran");

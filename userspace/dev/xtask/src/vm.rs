@@ -38,6 +38,9 @@ pub struct Options {
     /// Emulate one CPU, each of whose nanoseconds is one instruction
     #[arg(long)]
     pub count_instructions: bool,
+    /// Have QEMU load a TCG plugin
+    #[arg(long, value_name = "FILE[,NAME=VALUE]...")]
+    pub plugin: Option<String>,
     #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
     pub command: Vec<OsString>,
 }
@@ -64,7 +67,8 @@ pub fn run(
     let init = write_job(job, options, parts, folder)?;
     let ((stdout, stdout_writer), (stderr, stderr_writer)) = (io::pipe()?, io::pipe()?);
 
-    let mut qemu = Qemu::new(&options.guest, parts, options.count_instructions);
+    let mut qemu =
+        Qemu::new(&options.guest, parts, options.count_instructions, options.plugin.as_deref());
     qemu.share("host", Path::new("/"), true);
     qemu.share("folder", folder, false);
     qemu.share("job", job, false);

@@ -16,6 +16,7 @@ use runwind_elf::TableCache;
 use serde_json::{json, Value};
 
 use super::{Benchmark, Clock};
+use crate::command::line;
 use crate::recording::{runwind_record, Recording};
 use crate::{command, stock};
 
@@ -32,6 +33,8 @@ fn measure() -> Result<Value> {
         "python3": rates(&stock::python()?)?,
         "g++": rates(&stock::cpp_compiler()?)?,
         "openssl": rates(&stock::openssl())?,
+        "go": rates(&line("./goroutine tree 400", &[]))?,
+        "generated_code": rates(&line("./generated-table framed 30 50 changing 2000000000", &[]))?,
     }))
 }
 

@@ -2,11 +2,16 @@
 
 //! The benchmarks that run in a guest.
 
+mod changing_cost;
+mod growth;
 mod handoffs;
 mod memory;
 mod probe_cost;
+mod runtime_cost;
 mod sample_cost;
 mod scale;
+pub mod shared_writes;
+mod switching_cost;
 mod total_cost;
 
 use anyhow::{Context, Result};
@@ -18,6 +23,8 @@ pub enum Clock {
     Instructions,
     /// For figures that are no times. This guest is quicker, and has two CPUs.
     Real,
+    /// Real time too, while a plugin of QEMU counts the stores of three CPUs.
+    Writes,
 }
 
 pub struct Benchmark {
@@ -30,11 +37,16 @@ pub struct Benchmark {
 
 pub const ALL: &[Benchmark] = &[
     sample_cost::BENCHMARK,
+    changing_cost::BENCHMARK,
+    runtime_cost::BENCHMARK,
+    switching_cost::BENCHMARK,
+    growth::BENCHMARK,
     probe_cost::BENCHMARK,
     scale::BENCHMARK,
     total_cost::BENCHMARK,
     memory::BENCHMARK,
     handoffs::BENCHMARK,
+    shared_writes::BENCHMARK,
 ];
 
 pub fn named(name: &str) -> Result<&'static Benchmark> {

@@ -235,3 +235,11 @@ fn killed_between_requests() {
     waiters.assert_stacks(&stacks_now(waiters.pid, ""));
     waiters.assert_undisturbed();
 }
+
+#[test]
+fn a_stack_is_complete_among_thousands_of_executable_mappings() {
+    let mut crowded = Running::spawn(&mut Command::new(program("record/crowded")));
+    let pid = crowded.ready();
+    wait_for_state(pid, 'S');
+    stacks_now(pid, "")[0].stack.assert_chain("_start;*;*;main;wait_in_libc;**");
+}

@@ -8,7 +8,7 @@ use runwind_core::rule::Rule;
 
 use super::stub::{return_into_root, rule, section_of_copy, text, unwind_copy, Pages, PAGE};
 
-const CODE_OFFSET: u64 = 64;
+pub const CODE_OFFSET: u64 = 64;
 const SECTION_OFFSET: u64 = PAGE as u64;
 pub const SEGMENTS: [Segment; 1] =
     [Segment { file_offset: 0, size: SECTION_OFFSET, section_offset: -(SECTION_OFFSET as i64) }];

@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! A run of executable memory, with its object and unwind data. Sleeping contexts only.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use kernel::prelude::*;
+use kernel::sync::Arc;
+
+use super::objects::{ObjectRef, Objects};
+use super::ranges::{self, Range};
+use super::tables::{Code, Lookup, ObjectRules};
+use super::{file_code, moved_text};
+use crate::runwind_core::address::{Address, FileOffset};
+use crate::runwind_core::rule_cache::RuleCache;
+use crate::runwind_core::sframe;
+use crate::runwind_core::trace::Frame;
+use crate::runwind_core::walk::{self, Found};
+use crate::sys::file::Inode;
+use crate::sys::user_memory::{UserMemory, Window};
+use crate::sys::{self, vma::Stamp};
+
+pub(crate) type Region = walk::Region<RegionRules>;
+
+/// What describes one region.
+pub(crate) struct RegionRules {
+    pub(crate) range: Option<Arc<Range>>,
+    pub(super) object: Option<Arc<ObjectRules>>,
+    inode: Option<Inode>,
+    object_base: Address,
+    start: Address,
+    end: Address,
+    pub(super) window: Window,
+    pub(super) stamp: Option<Stamp>,
+    /// The generation of its address space in which it was last found to be unchanged.
+    pub(super) confirmed_in: u64,
+    /// Why its object could not be given a number. It must not pass for generated code.
+    pub(crate) unidentified: Option<Error>,
+    was_written: bool,
+    pub(crate) is_uprobes_page: bool,
+}
+
+impl<'a> walk::Rules<UserMemory<'a>> for RegionRules {
+    #[inline]
+    fn cache(&self) -> RuleCache<'_> {
+        match (&self.range, &self.object) {
+            (Some(range), _) => range.cache(),
+            (None, Some(object)) => RuleCache::new(&object.buckets, self.object_base, self.end),
+            (None, None) => RuleCache::NONE,
+        }
+    }
+
+    #[inline]
+    fn find(&self, address: Address, memory: &UserMemory<'a>) -> Lookup {
+        if let Some(range) = &self.range {
+            if let Some(found) = range.find(address, memory)? {
+                return Ok(Some(found));
+            }
+        }
+        match &self.object {
+            _ if self.unidentified.is_some() => Err(sframe::Error::Unreadable),
+            Some(object) => self.find_in(object, address, memory),
+            None => Ok(None),
+        }
+    }
+
+    fn is_the_program_s(&self) -> bool {
+        !self.is_uprobes_page
+    }
+}
+
+impl RegionRules {
+    #[inline(never)]
+    fn find_in(&self, object: &ObjectRules, address: Address, memory: &UserMemory<'_>) -> Lookup {
+        // A walk of many slow lookups must not hold up a SIGKILL.
+        if sys::is_dying() {
+            return Err(sframe::Error::Unreadable);
+        }
+        let margin = address.0.wrapping_sub(self.start.0).min(self.end.0.wrapping_sub(address.0));
+        let code = Code {
+            address,
+            file_offset: FileOffset(address.0.wrapping_sub(self.object_base.0)),
+            inode: self.inode,
+            pristine: self.stamp.filter(|_| !self.was_written && margin >= file_code::REACH),
+        };
+        let Some(found) = object.find(&code, memory)? else { return Ok(None) };
+        // A range's cache serves other sessions, which must not see this one's rules.
+        let cacheable =
+            found.cacheable && self.range.is_none() && file_code::is_ordinary(&code, memory);
+        if cacheable {
+            object.count_offered_rule();
+        }
+        Ok(Some(Found { cacheable, ..found }))
+    }
+}
+
+/// Whether the region's object may have other unwind data by now, or be retired.
+pub(super) fn may_be_outdated(region: &Region) -> bool {
+    match &region.rules.object {
+        Some(rules) => rules.is_replaced.load(Relaxed),
+        None => region.object != Frame::NO_OBJECT,
+    }
+}
+
+/// Looks up the executable region at `address`.
+pub(super) fn resolve(
+    address: Address,
+    objects: &Objects,
+    memory: &UserMemory<'_>,
+) -> Option<Region> {
+    let vma = memory.space.vma(address).filter(|vma| vma.executable)?;
+    let (start, end, range) = ranges::around(memory.space, &vma, address);
+    let vma = moved_text::restore(vma, address, memory);
+    let (start, end) = (start.max(vma.start), end.min(vma.end));
+    let object = objects.get_or_insert(&vma, memory);
+    let unidentified = object.as_ref().err().copied();
+    let ObjectRef { id, rules } = object.ok().flatten().unwrap_or_default();
+    let object_base = if id == Frame::NO_OBJECT { Address(0) } else { vma.file_base() };
+    let rules = RegionRules {
+        range,
+        object: rules,
+        inode: vma.inode(),
+        object_base,
+        start,
+        end,
+        window: Window::of(&vma, start, end).unwrap_or_default(),
+        // Without it, the next walk tries again.
+        stamp: vma.stamp.filter(|_| unidentified.is_none()),
+        confirmed_in: 0,
+        unidentified,
+        was_written: vma.written,
+        is_uprobes_page: vma.uprobes.is_some(),
+    };
+    Some(Region { start, end, object: id, object_base, rules })
+}
