@@ -9,6 +9,7 @@ use core::slice::IterMut;
 use super::address::{Address, CodeAddress};
 use super::arch::Arch;
 use super::frame_cache::{CachedFrame, OpenFrameCache};
+use super::out_of_line;
 use super::packed::PackedRule;
 use super::step::{Context, Cursor, Memory};
 use super::trace::{Frame, Method};
@@ -22,11 +23,6 @@ pub(super) struct Caller {
     /// Where FP was last saved, or 0. Many frames save it and few use it, so it is read on demand.
     fp_slot: u64,
 }
-
-/// Has the compiler lay out the other branch as the straight path.
-#[cold]
-#[inline]
-fn out_of_line() {}
 
 impl Caller {
     /// The cursor of this frame, which the fast path from `start` has reached.
@@ -92,7 +88,7 @@ fn follow<'t, A: Arch, F: From<Frame>>(
     while let Some(next) = sp.checked_add(rule.plain_size::<A>()) {
         let ra_slot = ra_slot::<A>(next, rule);
         let Some(pc) = peek(Address(ra_slot)).map(A::strip_return_address) else { break };
-        let Some(found) = frame_cache.get(cached.next_sp.into(), pc, plain) else { break };
+        let Some(found) = frame_cache.get(cached.next_sp.into(), pc, Some(plain)) else { break };
         let Some(slot) = slots.next() else { break };
         let frame;
         (sp, fp_slot, cached) = (next, saved_fp(fp_slot, ra_slot, rule), found);
@@ -103,19 +99,20 @@ fn follow<'t, A: Arch, F: From<Frame>>(
     rule
 }
 
-/// Writes into `free` the callers of `start`, a frame in `region`, and returns the last of them.
+/// Writes into `free` the callers of `start`, a frame with `rule` in `region`. Returns the last of
+/// them, and its rule.
 #[inline(never)]
 pub(super) fn walk_cached<'a, A: Arch, M: Memory, C: CodeMap<M>, F: From<Frame>>(
-    start: Cursor,
-    mut region: &'a Region<C::Rules>,
+    (start, mut rule, mut region): (&Cursor, PackedRule, &'a Region<C::Rules>),
     code: &'a C,
     memory: &M,
     mut frame_cache: OpenFrameCache<'_>,
     free: &mut IterMut<'_, F>,
-) -> Option<Caller> {
+) -> Option<(Caller, PackedRule)> {
+    if start.sp.0 & A::SP_ALIGNMENT_MASK != 0 {
+        return None;
+    }
     let mut cache = region.rules.cache();
-    let is_aligned = start.sp.0 & A::SP_ALIGNMENT_MASK == 0;
-    let mut rule = cache.get(start.pc, start.interrupted()).filter(|_| is_aligned)?;
     // It seldom changes, so a step only checks that it has not.
     let mut method = rule.method();
     let mut last = Caller { pc: start.pc, sp: start.sp.0, fp_slot: 0 };
@@ -129,7 +126,7 @@ pub(super) fn walk_cached<'a, A: Arch, M: Memory, C: CodeMap<M>, F: From<Frame>>
             }
             continue;
         };
-        if let Some(cached) = frame_cache.get(caller.sp, caller.pc, PackedRule::ANY) {
+        if let Some(cached) = frame_cache.get(caller.sp, caller.pc, None) {
             let Some(slot) = slots.next() else { break };
             let (frame, found) = cached.unpack(method);
             (*slot, last, rule) = (frame.into(), caller, found);
@@ -156,5 +153,5 @@ pub(super) fn walk_cached<'a, A: Arch, M: Memory, C: CodeMap<M>, F: From<Frame>>
     }
 
     *free = slots;
-    (last.sp != start.sp.0).then_some(last)
+    (last.sp != start.sp.0).then_some((last, rule))
 }

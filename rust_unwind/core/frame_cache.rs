@@ -16,11 +16,14 @@ use super::trace::{Frame, Method};
 /// The number of entries in a frame cache. Frames within 16 KiB of each other seldom share one.
 pub const FRAME_CACHE_LENGTH: usize = 1024;
 
+const EPOCH_STEP: u32 = PackedRule::KIND + 1;
+
 /// A return address, where it leads and the rule there.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CachedFrame {
-    /// The rule, below the epoch in which it is true.
-    stamp: u64,
+    /// The epoch in which it is true, above the bits of `rule` that say whether that is plain.
+    stamp: u32,
+    rule: u32,
     pub(super) pc: Address,
     offset: u64,
     object: u32,
@@ -37,14 +40,14 @@ pub struct FrameCache<S> {
 impl<S: DerefMut<Target = [CachedFrame]>> FrameCache<S> {
     /// An empty cache, in [`FRAME_CACHE_LENGTH`] default entries. With fewer, walks are only slower.
     pub fn new(frames: S) -> Self {
-        Self { frames, epoch: 1 }
+        Self { frames, epoch: EPOCH_STEP }
     }
 
     /// Empties the cache. A walk calls this when it discovers a region, as must whoever changes one.
     pub fn forget(&mut self) {
-        self.epoch = self.epoch.checked_add(1).unwrap_or_else(|| {
+        self.epoch = self.epoch.checked_add(EPOCH_STEP).unwrap_or_else(|| {
             self.frames.fill(CachedFrame::default());
-            1
+            EPOCH_STEP
         });
     }
 
@@ -70,33 +73,36 @@ impl CachedFrame {
     #[inline(always)]
     pub(super) fn unpack(&self, method: Method) -> (Frame, PackedRule) {
         let frame = Frame { offset: self.offset, object: self.object, method, interrupted: false };
-        (frame, PackedRule(self.stamp as u32))
+        (frame, PackedRule(self.rule))
     }
 }
 
 impl OpenFrameCache<'_> {
-    /// The entry of the frame that returns to `pc`, if that was last seen at `sp` and its rule's
-    /// bits under `mask` are `bits`. Whatever `sp` is, an entry that is found is true of `pc`.
+    /// The entry of the frame that returns to `pc`, if that was last seen at `sp` and its rule is of
+    /// this `kind`, if one is given. Whatever `sp` is, an entry that is found is true of `pc`.
     #[inline(always)]
-    pub(super) fn get(
-        &self,
-        sp: u64,
-        pc: Address,
-        (mask, bits): (u32, u32),
-    ) -> Option<&CachedFrame> {
+    pub(super) fn get(&self, sp: u64, pc: Address, kind: Option<u32>) -> Option<&CachedFrame> {
         let known = self.frames.get(index(sp))?;
-        let wanted = (u64::from(self.epoch) << 32) | u64::from(bits);
-        let differs = (known.stamp ^ wanted) & ((u64::MAX << 32) | u64::from(mask));
-        (known.pc == pc && differs == 0).then_some(known)
+        let is_current = || match kind {
+            Some(kind) => known.stamp == self.epoch | kind,
+            None => known.stamp & !PackedRule::KIND == self.epoch,
+        };
+        (known.pc == pc && is_current()).then_some(known)
     }
 
     #[inline(always)]
     pub(super) fn set<A: Arch>(&mut self, sp: u64, pc: Address, frame: Frame, rule: PackedRule) {
         if let Some(cached) = self.frames.get_mut(index(sp)) {
-            let stamp = (u64::from(self.epoch) << 32) | u64::from(rule.0);
+            let stamp = self.epoch | (rule.0 & PackedRule::KIND);
             let next_sp = sp.wrapping_add(rule.plain_size::<A>()) as u32;
-            *cached =
-                CachedFrame { stamp, pc, offset: frame.offset, object: frame.object, next_sp };
+            *cached = CachedFrame {
+                stamp,
+                rule: rule.0,
+                pc,
+                offset: frame.offset,
+                object: frame.object,
+                next_sp,
+            };
         }
     }
 }

@@ -5,56 +5,97 @@
 //! If a function has not set its frame pointer, the link is an older frame's. Its own return address
 //! then lies between SP and that link, or, if it was interrupted, perhaps in a register.
 
+use core::slice::IterMut;
+
 use super::address::Address;
 use super::arch::{Arch, Interruption};
 use super::rule::Register;
-use super::step::{Cursor, Memory, Registers};
-use super::walk::CodeMap;
+use super::step::{Context, Cursor, Memory, Registers};
+use super::trace::{Frame, Method};
+use super::walk::{CodeMap, Region};
 
 /// The largest frame that is searched for return addresses, and so left by its frame pointer.
 const CHAINED_FRAME_LIMIT: u64 = 4096;
 
-/// The caller of `callee`, which nothing describes.
-#[inline(always)]
-pub(super) fn caller<A: Arch, M: Memory>(
-    callee: &Cursor,
-    code: &impl CodeMap<M>,
-    registers: &impl Registers,
-    memory: &M,
-) -> Option<Cursor> {
-    if callee.interrupted() {
-        if let Interruption::AtEdge(caller) = A::interruption(callee, memory)? {
-            return Some(caller);
+/// The chain of frame pointers in one thread.
+pub(super) struct Chain<'a, C, R, M> {
+    pub(super) code: &'a C,
+    pub(super) registers: &'a R,
+    pub(super) memory: &'a M,
+}
+
+impl<C: CodeMap<M>, R: Registers, M: Memory> Chain<'_, C, R, M> {
+    /// Goes on from `last`, and writes into `free` the callers that are in `region` too. Returns the
+    /// caller of the new `last`, unless that takes more care.
+    #[inline(never)]
+    pub(super) fn follow<A: Arch, F: From<Frame>>(
+        &self,
+        last: &mut Cursor,
+        region: &Region<C::Rules>,
+        free: &mut IterMut<'_, F>,
+    ) -> Option<Cursor> {
+        self.code.note_miss(region);
+        if !A::is_ordinary(last.code_address(), self.memory) {
+            return None;
         }
-        let others = (0..A::CONVENTION.general_registers).map(Register);
-        for register in others.filter(|&register| register != A::SP && register != A::FP) {
-            let value =
-                A::strip_return_address(callee.register::<A>(register, registers, memory).ok()?);
-            if code.may_be_code(Address(value.0.wrapping_sub(1)))
-                && A::may_be_return_address(value, memory)
-            {
+        let mut next = self.caller::<A>(last)?;
+        loop {
+            // Saying so lets the compiler drop all that concerns an interrupted frame.
+            let callee = Cursor { context: Context::Called, ..next };
+            let is_inside = region.contains(callee.lookup_address());
+            let Some(slot) = is_inside.then(|| free.next()).flatten() else { return Some(callee) };
+            (*slot, *last) = (region.frame(callee.pc, Method::FramePointer, false).into(), callee);
+            if !A::is_ordinary(callee.code_address(), self.memory) {
+                return None;
+            }
+            next = self.chained_caller::<A>(&callee)?;
+        }
+    }
+
+    /// The caller of `callee`, which nothing describes.
+    #[inline(always)]
+    pub(super) fn caller<A: Arch>(&self, callee: &Cursor) -> Option<Cursor> {
+        match callee.context {
+            Context::Called => {}
+            Context::Thread => match A::interruption(callee, self.memory)? {
+                Interruption::AtEdge(caller) => return Some(caller),
+                Interruption::Elsewhere if self.may_have_popped_return_address::<A>() => {
+                    return None
+                }
+                Interruption::Elsewhere => {}
+            },
+            Context::Opaque | Context::Signal(_) => return None,
+        }
+        self.chained_caller::<A>(callee)
+    }
+
+    #[inline(always)]
+    fn may_have_popped_return_address<A: Arch>(&self) -> bool {
+        // Neither SP nor FP points to code, unless the stack is executable.
+        (0..A::CONVENTION.general_registers).any(|number| {
+            let Some(value) = self.registers.get_fixed(Register(number)) else { return true };
+            let address = A::strip_return_address(value);
+            self.code.may_be_code(Address(address.0.wrapping_sub(1)))
+                && A::may_be_return_address(address, self.memory)
+        })
+    }
+
+    /// The caller that the link leads to, if no word of the frame before it points to code.
+    #[inline(always)]
+    fn chained_caller<A: Arch>(&self, callee: &Cursor) -> Option<Cursor> {
+        let caller = A::guess_caller(callee, self.memory)?;
+        // Where there is a register save area, it holds what the callee's own callee has saved.
+        let start = callee.sp.0.saturating_add(A::SP_OFF.unsigned_abs());
+        let size = caller.sp.0.saturating_sub(A::CHAIN_RECORD_SIZE).saturating_sub(start);
+        if size > CHAINED_FRAME_LIMIT || !self.code.may_search(size / 8) {
+            return None;
+        }
+        for index in 0..size / 8 {
+            let word = self.memory.word(Address(start.wrapping_add(index << 3))).ok()?;
+            if self.code.may_be_code(A::strip_return_address(word)) {
                 return None;
             }
         }
+        Some(caller)
     }
-    A::guess_caller(callee, memory)
-        .filter(|caller| holds_no_code::<A, M>(callee, caller, code, memory))
-}
-
-/// Whether no word of the frame, up to its link to `caller`, points to code.
-#[inline(always)]
-fn holds_no_code<A: Arch, M: Memory>(
-    callee: &Cursor,
-    caller: &Cursor,
-    code: &impl CodeMap<M>,
-    memory: &M,
-) -> bool {
-    // Where there is a register save area, it holds what the callee's own callee has saved.
-    let start = callee.sp.0.saturating_add(A::SP_OFF.unsigned_abs());
-    let size = caller.sp.0.saturating_sub(A::CHAIN_RECORD_SIZE).saturating_sub(start);
-    let is_no_code = |index: u64| {
-        let word = memory.word(Address(start.wrapping_add(index << 3)));
-        word.is_ok_and(|word| !code.may_be_code(A::strip_return_address(word)))
-    };
-    size <= CHAINED_FRAME_LIMIT && (0..size / 8).all(is_no_code)
 }

@@ -27,6 +27,7 @@ pub mod address;
 pub mod arch;
 mod fast_path;
 pub mod fetch;
+pub mod flat_rules;
 pub mod frame_cache;
 mod frame_pointer;
 pub mod goroutine;
@@ -39,3 +40,8 @@ pub mod sframe;
 pub mod step;
 pub mod trace;
 pub mod walk;
+
+/// Has the compiler lay out the other branch as the straight path.
+#[cold]
+#[inline]
+fn out_of_line() {}

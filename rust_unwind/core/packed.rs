@@ -25,8 +25,8 @@ impl PackedRule {
     /// No other rule saves FP and leaves the return address in its register.
     const OUTERMOST: u32 = Self::IRREGULAR | Self::FP_GAP;
 
-    /// A mask, and the bits under it of every rule.
-    pub(super) const ANY: (u32, u32) = (0, 0);
+    /// The bits that say whether a rule is [`plain`](Self::plain).
+    pub(super) const KIND: u32 = Self::IRREGULAR | Self::FROM_FP | Self::UPLOADED;
 
     /// Packs `rule`, which `method` found, if it fits.
     pub fn new<A: Arch>(rule: &Rule, method: Method) -> Option<Self> {
@@ -90,17 +90,19 @@ impl PackedRule {
         }
     }
 
-    /// A mask, and the bits under it of the regular rules that `method` found and that count from SP.
+    /// The kind of the regular rules that `method` found and that count from SP.
     #[inline(always)]
-    pub(super) fn plain(method: Method) -> (u32, u32) {
-        let source = if method == Method::Table { Self::UPLOADED } else { 0 };
-        (Self::IRREGULAR | Self::FROM_FP | Self::UPLOADED, source)
+    pub(super) fn plain(method: Method) -> u32 {
+        if method == Method::Table {
+            Self::UPLOADED
+        } else {
+            0
+        }
     }
 
     #[inline(always)]
     fn has_flags(self, flags: u32, method: Method) -> bool {
-        let (mask, source) = Self::plain(method);
-        self.0 & mask == flags | source
+        self.0 & Self::KIND == flags | Self::plain(method)
     }
 
     /// The size of a rule that is known to be [`plain`](Self::plain).

@@ -10,6 +10,8 @@ use core::ops::Deref;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use super::out_of_line;
+
 /// A writer gives up after losing this many races in a row, and so does the reader.
 const ATTEMPTS: usize = 256;
 
@@ -55,11 +57,26 @@ impl<'a> Span<'a> {
 
     #[inline(always)]
     fn pop_first(&mut self) -> Option<&'a AtomicU64> {
-        self.0.iter_mut().find_map(|part| {
-            let (word, rest) = part.split_first()?;
-            *part = rest;
-            Some(word)
-        })
+        if self.0[0].is_empty() {
+            out_of_line();
+            self.0.reverse();
+        }
+        let (word, rest) = self.0[0].split_first()?;
+        self.0[0] = rest;
+        Some(word)
+    }
+
+    /// Stores `words` at the start, and returns the rest.
+    #[cold]
+    #[inline(never)]
+    fn fill_across(mut self, mut words: &[u64]) -> Self {
+        for part in &mut self.0 {
+            let count = part.len().min(words.len());
+            store(part, words);
+            *part = part.get(count..).unwrap_or_default();
+            words = words.get(count..).unwrap_or_default();
+        }
+        self
     }
 
     /// The words in order.
@@ -84,19 +101,14 @@ pub struct Reservation<'a> {
 
 impl<'a> Reservation<'a> {
     /// Appends `words` after the first word and what was appended before. Any excess is dropped.
-    #[inline]
-    pub fn append(&mut self, mut words: &[u64]) {
+    #[inline(always)]
+    pub fn append(&mut self, words: &[u64]) {
         // Nearly every record lies in one part, where the copy can be unrolled.
         if let Some((slots, rest)) = self.unwritten.0[0].split_at_checked(words.len()) {
             self.unwritten.0[0] = rest;
             return store(slots, words);
         }
-        for part in &mut self.unwritten.0 {
-            let count = part.len().min(words.len());
-            store(part, words);
-            *part = part.get(count..).unwrap_or_default();
-            words = words.get(count..).unwrap_or_default();
-        }
+        self.unwritten = self.unwritten.fill_across(words);
     }
 
     /// Takes the next word out of the order of writing, to be stored any time before the commit.
@@ -134,7 +146,10 @@ impl<S: Deref<Target = [AtomicU64]>> Ring<S> {
         let (before, after) = self.words.split_at_checked(start)?;
         match after.get(..count) {
             Some(whole) => Some(Span([whole, &[]])),
-            None => Some(Span([after, before.get(..count.wrapping_sub(after.len()))?])),
+            None => {
+                out_of_line();
+                Some(Span([after, before.get(..count.wrapping_sub(after.len()))?]))
+            }
         }
     }
 

@@ -46,6 +46,12 @@ pub trait Registers {
 
     /// The value of `register`, if it is known.
     fn get(&self, register: Register) -> Option<u64>;
+
+    /// The same, for a number that no table has chosen.
+    #[inline(always)]
+    fn get_fixed(&self, register: Register) -> Option<u64> {
+        self.get(register)
+    }
 }
 
 /// Where a frame's registers, other than PC, SP and FP, can be found.
@@ -79,8 +85,8 @@ impl Cursor {
     pub fn top<A: Arch>(registers: &impl Registers) -> Self {
         Self {
             pc: registers.pc(),
-            sp: Address(registers.get(A::SP).unwrap_or(0)),
-            fp: registers.get(A::FP),
+            sp: Address(registers.get_fixed(A::SP).unwrap_or(0)),
+            fp: registers.get_fixed(A::FP),
             context: Context::Thread,
         }
     }
@@ -183,7 +189,7 @@ impl Cursor {
     }
 
     #[inline(always)]
-    pub(super) fn register<A: Arch>(
+    fn register<A: Arch>(
         &self,
         register: Register,
         registers: &impl Registers,

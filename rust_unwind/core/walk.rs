@@ -5,11 +5,11 @@
 use core::cell::Cell;
 use core::ops::DerefMut;
 
-use super::address::Address;
+use super::address::{Address, CodeAddress};
 use super::arch::{Arch, Correction};
 use super::fast_path::walk_cached;
 use super::frame_cache::{CachedFrame, FrameCache};
-use super::frame_pointer;
+use super::frame_pointer::Chain;
 use super::packed::PackedRule;
 use super::rule::{Base, Recovery, Rule};
 use super::rule_cache::RuleCache;
@@ -57,6 +57,16 @@ pub trait Rules<M> {
     /// The rule for the instruction at `address`.
     fn find(&self, address: Address, memory: &M) -> Result<Option<Found>, sframe::Error>;
 
+    /// The same, if it is decoded already.
+    fn find_packed(&self, _address: Address) -> Option<PackedRule> {
+        None
+    }
+
+    /// Whether there are no rules at all, for code that the program has generated.
+    fn are_absent(&self) -> bool {
+        false
+    }
+
     /// False for code that a tracer has put into the process, in which a thread has no frame.
     fn is_the_program_s(&self) -> bool {
         true
@@ -94,6 +104,11 @@ pub trait CodeMap<M> {
     /// False only if `address` is surely not in executable memory, whether known or not.
     fn may_be_code(&self, address: Address) -> bool {
         self.region(address).is_some()
+    }
+
+    /// Whether the walk has the time to ask [`CodeMap::may_be_code`] about this many more words.
+    fn may_search(&self, _words: u64) -> bool {
+        true
     }
 
     /// If a tracer has replaced the return address in `cursor` by its own: the true one.
@@ -134,7 +149,7 @@ pub fn walk<A: Arch, M: Memory, F: From<Frame>>(
 
     let end = loop {
         let address = cursor.lookup_address();
-        let Some(mut region) = code.region(address) else {
+        let Some(region) = code.region(address) else {
             if discovered_at != Some(free.len()) && code.discover(address) {
                 frame_cache.forget();
                 discovered_at = Some(free.len());
@@ -160,20 +175,31 @@ pub fn walk<A: Arch, M: Memory, F: From<Frame>>(
         let Some(slot) = free.next() else { break End::DepthLimit };
         *slot = region.frame(cursor.pc, method, cursor.interrupted()).into();
         last = cursor;
-        let run = |frame_cache| {
-            walk_cached::<A, _, _, _>(cursor, region, code, memory, frame_cache, &mut free)
-        };
-        if let Some(reached) = frame_cache.open().and_then(run) {
-            cursor = reached.cursor(cursor, memory);
-            last = cursor;
-            let address = cursor.lookup_address();
-            if !region.contains(address) {
-                let Some(other) = code.region(address) else { break End::NoUnwindData };
-                region = other;
+        let mut rule = None;
+        if region.rules.are_absent() {
+            let chain = Chain { code, registers, memory };
+            if let Some(caller) = chain.follow::<A, _>(&mut last, region, &mut free) {
+                (cursor, method) = (caller, Method::FramePointer);
+                continue;
+            }
+            cursor = last;
+        } else {
+            rule = region.rules.cache().get(cursor.pc, cursor.interrupted());
+            if rule.is_none() && cursor.interrupted() {
+                rule = decoded_rule::<A, M, _>(cursor.pc, region, code, memory);
+            }
+        }
+        if let (Some(first), Some(frame_cache)) = (rule, frame_cache.open()) {
+            let start = (&cursor, first, region);
+            if let Some(reached) =
+                walk_cached::<A, _, _, _>(start, code, memory, frame_cache, &mut free)
+            {
+                (cursor, rule) = (reached.0.cursor(cursor, memory), Some(reached.1));
+                last = cursor;
             }
         }
 
-        let stepped = match region.rules.cache().get(cursor.pc, cursor.interrupted()) {
+        let stepped = match rule {
             Some(rule) => (cursor.step::<A>(&rule.unpack::<A>(), registers, memory))
                 .map(|caller| (caller, rule.method())),
             None => {
@@ -187,6 +213,19 @@ pub fn walk<A: Arch, M: Memory, F: From<Frame>>(
         }
     };
     Outcome { depth: capacity.saturating_sub(free.len()), end, last, cache_misses }
+}
+
+/// The rule for a frame that was interrupted at `pc`, if it is decoded and the code does not overrule it.
+#[inline(never)]
+fn decoded_rule<A: Arch, M: Memory, C: CodeMap<M>>(
+    pc: Address,
+    region: &Region<C::Rules>,
+    code: &C,
+    memory: &M,
+) -> Option<PackedRule> {
+    let rule = region.rules.find_packed(pc)?;
+    code.note_miss(region);
+    A::is_ordinary(CodeAddress::Instruction(pc.0), memory).then_some(rule)
 }
 
 /// Memory that notes whether any read has failed.
@@ -245,7 +284,7 @@ fn step_uncached<A: Arch, M: Memory, C: CodeMap<M>>(
         Ok(None) if region.object != Frame::NO_OBJECT || !region.rules.is_the_program_s() => {
             Err(End::NoUnwindData)
         }
-        Ok(None) => match frame_pointer::caller::<A, M>(&cursor, code, registers, memory) {
+        Ok(None) => match (Chain { code, registers, memory }).caller::<A>(&cursor) {
             Some(caller) => Ok((caller, Method::FramePointer)),
             None => Err(End::NoUnwindData),
         },

@@ -24,6 +24,7 @@ const WAYS: usize = 16;
 const KEPT_EVERY: usize = 8;
 
 /// The few entries of `table` that the current thread may use.
+#[inline(always)]
 pub(super) fn ways<T>(table: &[T]) -> impl Iterator<Item = &T> {
     let first = task::current_hash().checked_rem(table.len().saturating_sub(WAYS)).unwrap_or(0);
     table.get(first..).and_then(<[T]>::first_chunk::<WAYS>).map_or(&[][..], |ways| ways).iter()
@@ -50,6 +51,7 @@ pub(crate) struct Pending {
 
 impl Pending {
     /// Sets the walk up for the current thread.
+    #[inline(always)]
     pub(crate) fn open(&self, cookie: u64, generation: u8) {
         self.cookie.store(cookie, Relaxed);
         self.exec_id.store(Thread(current!()).exec_id() as u32, Relaxed);

@@ -65,7 +65,8 @@ impl Ticker {
         if late >= period {
             let missed = late.checked_div(period).unwrap_or(0);
             next = next.saturating_add(missed.saturating_mul(period));
-            if !Thread(current!()).is_idle() && self.wants_current() {
+            let current = current!();
+            if !Thread(current).is_idle() && self.wants(Thread(current)) {
                 self.recorder.counters.periods_missed.add(missed);
             }
         }
@@ -73,9 +74,9 @@ impl Ticker {
         true
     }
 
-    fn wants_current(&self) -> bool {
-        let current = current!();
-        self.scope.has(Thread(current)) && self.recorder.admits(Thread(current))
+    #[inline(always)]
+    fn wants(&self, thread: Thread<'_>) -> bool {
+        self.scope.has(thread) && self.recorder.admits(thread)
     }
 
     /// The sample for a period that has ended at `now`, unless it is left to a later one.
@@ -100,7 +101,10 @@ impl Ticker {
         let (Some(countdown), current, now) = (self.cpus.here(), current!(), sys::now()) else {
             return;
         };
-        if self.settings.exclude_kernel || !self.advance(countdown, now) || !self.wants_current() {
+        if self.settings.exclude_kernel
+            || !self.advance(countdown, now)
+            || !self.wants(Thread(current))
+        {
             return;
         }
         if let Some(sample) = self.sample(countdown, Thread(current), now) {
@@ -120,7 +124,7 @@ impl cpu_timer::Handler for Ticker {
         if self.advance(countdown, now)
             && !is_excluded
             && !interrupted.is_idle()
-            && self.wants_current()
+            && self.wants(Thread(current))
         {
             if let Some(sample) = self.sample(countdown, Thread(current), now) {
                 self.recorder.record_interrupt(Origin::Timer, interrupted, sample);

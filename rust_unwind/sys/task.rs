@@ -2,6 +2,7 @@
 
 //! Threads: their names, registers and kernel stacks.
 
+use core::mem::MaybeUninit;
 use core::ptr::NonNull;
 
 use kernel::bindings::task_struct;
@@ -49,7 +50,6 @@ pub(crate) fn own_kernel_stack(buffer: &mut [u64]) -> &[u64] {
 pub(crate) struct Thread<'a>(pub(crate) &'a Task);
 
 /// A thread's registers in user mode.
-#[derive(Default)]
 pub(crate) struct UserRegisters {
     pc: Address,
     general: [u64; Native::REGISTER_COUNT],
@@ -71,6 +71,7 @@ impl Registers for UserRegisters {
         self.pc
     }
 
+    #[inline(always)]
     fn get(&self, register: Register) -> Option<u64> {
         // The number is from a table, so even a mispredicted check must not lead past the array.
         let number = usize::from(register.0);
@@ -78,6 +79,11 @@ impl Registers for UserRegisters {
             return None;
         }
         self.general.get(core::hint::black_box(number) % Native::REGISTER_COUNT).copied()
+    }
+
+    #[inline(always)]
+    fn get_fixed(&self, register: Register) -> Option<u64> {
+        self.general.get(usize::from(register.0)).copied()
     }
 }
 
@@ -111,38 +117,39 @@ impl Thread<'_> {
         unsafe { glue::ru_task_exec_id(self.raw()) }
     }
 
-    /// Reads the registers that it entered the kernel with. Returns whether it still runs in `space`.
-    /// Those of another thread are consistent only if it is at rest. Not in interrupts.
+    /// The registers that it entered the kernel with, if it still runs in `space`. Those of another
+    /// thread are consistent only if it is at rest. Not in interrupts.
     #[inline(always)]
-    pub(crate) fn read_user_registers(
+    pub(crate) fn user_registers<'r>(
         self,
         space: &AddressSpace<'_>,
-        to: &mut UserRegisters,
-    ) -> bool {
-        let UserRegisters { pc: Address(pc), general, compat } = to;
+        place: &'r mut MaybeUninit<UserRegisters>,
+    ) -> Option<&'r mut UserRegisters> {
+        let (to, is_other) = (place.as_mut_ptr(), self.raw() != Task::current_raw());
         // SAFETY: The task is alive. A task clears its mm under `task_lock` before it exits, so
         // while the lock is held and the mm is set, the stack that holds the registers exists.
-        // So does the caller's own. The glue writes `REGISTER_COUNT` words.
-        let (present, stepping) = unsafe {
-            let is_other = self.raw() != Task::current_raw();
+        // So does the caller's own. The glue writes `REGISTER_COUNT` words and `compat`, so with
+        // `pc` all fields are set.
+        let (registers, stepping) = unsafe {
             if is_other {
                 glue::ru_task_lock(self.raw());
             }
-            let present = glue::ru_task_mm(self.raw()) == space.raw();
-            if present {
-                *pc = glue::ru_arch_registers(self.raw(), general.as_mut_ptr(), compat);
-            }
+            let registers = (glue::ru_task_mm(self.raw()) == space.raw()).then(|| {
+                let (general, compat) = (&raw mut (*to).general, &raw mut (*to).compat);
+                (*to).pc = Address(glue::ru_arch_registers(self.raw(), general.cast(), compat));
+                &mut *to
+            });
             if is_other {
                 glue::ru_task_unlock(self.raw());
             }
-            (present, glue::ru_uprobe_stepping_address(self.raw()))
+            (registers?, glue::ru_uprobe_stepping_address(self.raw()))
         };
         // An instruction under a uprobe runs from a copy, which stands for the original.
         if stepping != 0 {
-            *pc = stepping;
+            registers.pc = Address(stepping);
         }
-        Native::sort_by_dwarf_number(general);
-        present
+        Native::sort_by_dwarf_number(&mut registers.general);
+        Some(registers)
     }
 
     /// The thread pointer of the caller or of a thread at rest, or 0 if it has none.

@@ -65,20 +65,22 @@ impl Window {
 }
 
 /// Where reads are likely to go. These may be kept for as long as the mappings do not change.
-#[derive(Clone, Default)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Windows {
+    stack: Window,
+    recent: Window,
+}
+
+/// The memory of an address space. Page faults are disabled while it exists.
+pub(crate) struct UserMemory<'a> {
+    pub(crate) space: &'a AddressSpace<'a>,
     /// Where a stack word was read last.
     stack: Cell<Window>,
     /// The mapping that any other read had to look up last.
     recent: Cell<Window>,
     /// The code that the walk has reached.
     pub(crate) code: Cell<Window>,
-}
-
-/// The memory of an address space. Page faults are disabled while it exists.
-pub(crate) struct UserMemory<'a> {
-    pub(crate) space: &'a AddressSpace<'a>,
-    pub(crate) windows: Windows,
+    has_moved: Cell<bool>,
     may_fault: Cell<bool>,
     /// How many more reads a [`Metered`] section may make. Page faults count too.
     pub(crate) reads_left: Cell<u64>,
@@ -86,15 +88,29 @@ pub(crate) struct UserMemory<'a> {
 
 impl<'a> UserMemory<'a> {
     pub(crate) fn new(space: &'a AddressSpace<'a>) -> Self {
-        Self::with_windows(space, Windows::default())
+        Self::with_windows(space, &Windows::default())
     }
 
     /// `windows` are true of `space`.
     #[inline(always)]
-    pub(crate) fn with_windows(space: &'a AddressSpace<'a>, windows: Windows) -> Self {
+    pub(crate) fn with_windows(space: &'a AddressSpace<'a>, windows: &Windows) -> Self {
         // SAFETY: `drop` undoes it, in the same task since this type is not `Send`.
         unsafe { glue::ru_pagefault_disable() };
-        Self { space, windows, may_fault: Cell::new(true), reads_left: Cell::new(u64::MAX) }
+        Self {
+            space,
+            stack: windows.stack.into(),
+            recent: windows.recent.into(),
+            code: Cell::default(),
+            has_moved: Cell::new(false),
+            may_fault: Cell::new(true),
+            reads_left: Cell::new(u64::MAX),
+        }
+    }
+
+    /// The windows, if they are not those that it began with.
+    #[inline(always)]
+    pub(crate) fn moved_windows(&self) -> Option<Windows> {
+        self.has_moved.get().then(|| Windows { stack: self.stack.get(), recent: self.recent.get() })
     }
 
     /// Fills as much of `buffer` as can be read, and returns how much that is.
@@ -120,8 +136,13 @@ impl<'a> UserMemory<'a> {
     pub(crate) fn resident_word(&self, address: Address) -> Option<u64> {
         // An aligned word lies in one mapping.
         let address = Some(Native::untagged(address)).filter(|address| address.0 % WORD == 0)?;
-        self.ordinary_mapping_by(address, || self.space.vma_without_waiting(address))?;
-        let mut bytes = [0; WORD as usize];
+        let window =
+            self.ordinary_mapping_by(address, || self.space.vma_without_waiting(address))?;
+        // SAFETY: Page faults are disabled while `self` exists.
+        let (word, mut bytes) = (unsafe { window.word_or(address, FAULTED) }, [0; WORD as usize]);
+        if word != FAULTED {
+            return Some(word);
+        }
         (copy_present(address, &mut bytes) == bytes.len()).then_some(u64::from_ne_bytes(bytes))
     }
 
@@ -148,12 +169,13 @@ impl<'a> UserMemory<'a> {
         address: Address,
         look_up: impl FnOnce() -> Option<Vma>,
     ) -> Option<Window> {
-        let Windows { stack, recent, code } = &self.windows;
+        let Self { stack, recent, code, .. } = self;
         let mut known = [code, recent, stack].into_iter().map(Cell::get);
         if let Some(window) = known.find(|window| window.contains(address)) {
             return Some(window);
         }
         let vma = look_up()?;
+        self.has_moved.set(true);
         Window::of(&vma, vma.start, vma.end).inspect(|&window| recent.set(window))
     }
 
@@ -220,7 +242,7 @@ impl<'a> UserMemory<'a> {
 
     /// The word at `address`, if it is present and in the code or the recent mapping, or else [`FAULTED`].
     fn word_in_window(&self, address: Address) -> u64 {
-        let Windows { recent, code, .. } = &self.windows;
+        let Self { recent, code, .. } = self;
         let window = if code.get().contains(address) { code } else { recent };
         // SAFETY: Page faults are disabled while `self` exists.
         unsafe { window.get().word_or(address, FAULTED) }
@@ -229,7 +251,8 @@ impl<'a> UserMemory<'a> {
     #[cold]
     #[inline(never)]
     fn word_slowly(&self, address: Address) -> Result<u64, Fault> {
-        self.windows.stack.set(self.ordinary_mapping(Native::untagged(address)).ok_or(Fault)?);
+        self.has_moved.set(true);
+        self.stack.set(self.ordinary_mapping(Native::untagged(address)).ok_or(Fault)?);
         let mut bytes = [0; WORD as usize];
         self.read(address, &mut bytes)?;
         Ok(u64::from_ne_bytes(bytes))
@@ -271,7 +294,7 @@ impl Memory for UserMemory<'_> {
     #[inline(always)]
     fn word(&self, address: Address) -> Result<u64, Fault> {
         // SAFETY: Page faults are disabled while `self` exists.
-        match unsafe { self.windows.stack.get().word_or(address, FAULTED) } {
+        match unsafe { self.stack.get().word_or(address, FAULTED) } {
             FAULTED => self.word_slowly(address),
             word => Ok(word),
         }
@@ -279,7 +302,7 @@ impl Memory for UserMemory<'_> {
 
     #[inline(always)]
     fn peeker(&self) -> impl Fn(Address) -> Option<u64> {
-        let stack = self.windows.stack.get();
+        let stack = self.stack.get();
         // SAFETY: The reader borrows `self`, and page faults are disabled while that exists.
         move |address| Some(unsafe { stack.word_or(address, 0) })
     }

@@ -117,17 +117,21 @@ impl<'a> walk::CodeMap<UserMemory<'a>> for CodeMap<'a> {
 
     #[inline(always)]
     fn note_miss(&self, region: &Region) {
-        self.memory.windows.code.set(region.rules.window);
-        if region.rules.object.as_ref().is_some_and(|rules| rules.is_crowded()) {
+        self.memory.code.set(region.rules.window);
+        if region.rules.object.as_ref().is_some_and(|rules| rules.is_due_to_grow()) {
             self.objects.note_crowded_cache(region.object);
         }
     }
 
     #[inline(always)]
     fn may_be_code(&self, address: Address) -> bool {
-        self.memory.spend(1);
-        self.memory.reads_left.get() == 0
-            || self.known.executable.contains(address, self.memory.space)
+        self.known.executable.contains(address, self.memory.space)
+    }
+
+    #[inline(always)]
+    fn may_search(&self, words: u64) -> bool {
+        self.memory.spend(words);
+        self.memory.reads_left.get() != 0
     }
 
     fn hijacked_return(&self, cursor: Cursor) -> Option<Address> {

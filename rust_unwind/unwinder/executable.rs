@@ -8,6 +8,7 @@
 use core::cell::Cell;
 use core::ops::Range;
 
+use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
 
 use super::budget::Charge;
@@ -23,10 +24,16 @@ enum State {
     TooMany,
 }
 
+/// It is of use only after [`ExecutableRanges::forget`].
 #[derive(Default)]
 pub(super) struct ExecutableRanges {
     state: State,
     ranges: KVVec<Range<Address>>,
+    /// No code is below the first address, or this many bytes or more beyond it.
+    lowest: u64,
+    extent: u64,
+    /// The numbers of some pages that were found not to be executable.
+    data_pages: [Cell<u64>; 16],
     /// The lookups that the list would have saved since the mappings last changed.
     lookups: Cell<usize>,
 }
@@ -34,6 +41,8 @@ pub(super) struct ExecutableRanges {
 impl ExecutableRanges {
     pub(super) fn forget(&mut self) {
         (self.state, self.lookups) = (State::Unknown, Cell::new(0));
+        (self.lowest, self.extent) = (PAGE_SIZE as u64, u64::MAX / 2);
+        self.data_pages.iter().for_each(|page| page.set(0));
     }
 
     /// All of them in order, if they are known.
@@ -43,19 +52,24 @@ impl ExecutableRanges {
 
     #[inline(always)]
     pub(super) fn contains(&self, address: Address, space: &AddressSpace<'_>) -> bool {
-        let Some(ranges @ [first, ..]) = self.list() else { return self.look_up(address, space) };
         // Most words are small numbers, or point to the stack.
-        if address < first.start || ranges.last().is_some_and(|last| address >= last.end) {
+        if address.0.wrapping_sub(self.lowest) >= self.extent {
             return false;
         }
-        let next = ranges.get(ranges.partition_point(|range| range.end <= address));
-        next.is_some_and(|range| range.start <= address)
+        let page = address.0 / PAGE_SIZE as u64;
+        let Some(known) = self.data_pages.get(page as usize % 16) else { return true };
+        let is_code = known.get() != page && self.look_up(address, space);
+        if !is_code {
+            known.set(page);
+        }
+        is_code
     }
 
     #[inline(never)]
     fn look_up(&self, address: Address, space: &AddressSpace<'_>) -> bool {
-        if address.0 < kernel::page::PAGE_SIZE as u64 {
-            return false;
+        if let Some(ranges) = self.list() {
+            let next = ranges.get(ranges.partition_point(|range| range.end <= address));
+            return next.is_some_and(|range| range.start <= address);
         }
         self.count_lookups(1);
         space.next_vma(address).is_some_and(|hint| hint.executable && hint.start <= address)
@@ -71,6 +85,10 @@ impl ExecutableRanges {
         let lookups = self.lookups.get();
         if self.state == State::Unknown && lookups > 0 && lookups >= space.map_count() {
             self.state = self.scan(space, charge).unwrap_or(State::TooMany);
+            if let Some(all @ [first, ..]) = self.list() {
+                let end = all.last().map_or(0, |last| last.end.0);
+                (self.lowest, self.extent) = (first.start.0, end.wrapping_sub(first.start.0));
+            }
         }
     }
 

@@ -18,7 +18,7 @@ use crate::sys::file;
 use crate::sys::user_memory::UserMemory;
 
 /// No trampoline is longer.
-pub(super) const REACH: u64 = 12;
+const REACH: u64 = 12;
 
 /// The bytes around an instruction.
 struct Surroundings {
@@ -33,16 +33,10 @@ impl Surroundings {
         let start = Address(code.address.0.checked_sub(REACH)?);
         let offset = FileOffset(code.file_offset.0.checked_sub(REACH)?);
         let mut bytes = [0; 2 * REACH as usize];
-        // The mapping is checked after the read, so that no thread can have changed it in between.
-        let is_original = code.pristine.is_some_and(|stamp| {
-            memory.read(start, &mut bytes).is_ok() && memory.space.confirm(&stamp) == Some(false)
-        });
-        if !is_original {
-            let vma = moved_text::restore(memory.space.vma(code.address)?, code.address, memory);
-            let file = vma.file.as_deref().filter(|_| vma.inode() == code.inode)?;
-            if !file::read_cached(file, offset, &mut bytes) {
-                return None;
-            }
+        let vma = moved_text::restore(memory.space.vma(code.address)?, code.address, memory);
+        let file = vma.file.as_deref().filter(|_| vma.inode() == code.inode)?;
+        if !file::read_cached(file, offset, &mut bytes) {
+            return None;
         }
         Some(Self { start, bytes, strayed: Cell::new(false) })
     }
@@ -63,6 +57,7 @@ impl Memory for Surroundings {
 
 /// Whether a frame that is looked up at `code` is surely in no trampoline or retpoline of the
 /// unchanged object.
+#[cold]
 pub(crate) fn is_ordinary(code: &Code, memory: &UserMemory<'_>) -> bool {
     let Some(around) = Surroundings::of(code, memory) else {
         return false;

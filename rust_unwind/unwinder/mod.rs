@@ -7,6 +7,7 @@ pub(crate) mod code_map;
 mod executable;
 mod file_code;
 mod moved_text;
+mod object_rules;
 pub(crate) mod objects;
 pub(crate) mod ranges;
 mod region;

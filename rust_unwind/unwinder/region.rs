@@ -7,11 +7,13 @@ use core::sync::atomic::Ordering::Relaxed;
 use kernel::prelude::*;
 use kernel::sync::Arc;
 
+use super::object_rules::ObjectRules;
 use super::objects::{ObjectRef, Objects};
 use super::ranges::{self, Range};
-use super::tables::{Code, Lookup, ObjectRules};
+use super::tables::{Code, Lookup};
 use super::{file_code, moved_text};
 use crate::runwind_core::address::{Address, FileOffset};
+use crate::runwind_core::packed::PackedRule;
 use crate::runwind_core::rule_cache::RuleCache;
 use crate::runwind_core::sframe;
 use crate::runwind_core::trace::Frame;
@@ -19,6 +21,9 @@ use crate::runwind_core::walk::{self, Found};
 use crate::sys::file::Inode;
 use crate::sys::user_memory::{UserMemory, Window};
 use crate::sys::{self, vma::Stamp};
+
+/// The walk reads no code this far from a frame's address.
+const CHECKED_CODE: u64 = 32;
 
 pub(crate) type Region = walk::Region<RegionRules>;
 
@@ -37,6 +42,8 @@ pub(crate) struct RegionRules {
     /// Why its object could not be given a number. It must not pass for generated code.
     pub(crate) unidentified: Option<Error>,
     was_written: bool,
+    /// It is generated code, and no range.
+    is_undescribed: bool,
     pub(crate) is_uprobes_page: bool,
 }
 
@@ -64,6 +71,17 @@ impl<'a> walk::Rules<UserMemory<'a>> for RegionRules {
         }
     }
 
+    #[inline]
+    fn find_packed(&self, address: Address) -> Option<PackedRule> {
+        let object = self.object.as_ref().filter(|_| self.range.is_none())?;
+        object.find_packed(FileOffset(address.0.wrapping_sub(self.object_base.0)))
+    }
+
+    #[inline]
+    fn are_absent(&self) -> bool {
+        self.is_undescribed
+    }
+
     fn is_the_program_s(&self) -> bool {
         !self.is_uprobes_page
     }
@@ -76,21 +94,25 @@ impl RegionRules {
         if sys::is_dying() {
             return Err(sframe::Error::Unreadable);
         }
-        let margin = address.0.wrapping_sub(self.start.0).min(self.end.0.wrapping_sub(address.0));
-        let code = Code {
-            address,
-            file_offset: FileOffset(address.0.wrapping_sub(self.object_base.0)),
-            inode: self.inode,
-            pristine: self.stamp.filter(|_| !self.was_written && margin >= file_code::REACH),
-        };
+        let file_offset = FileOffset(address.0.wrapping_sub(self.object_base.0));
+        let code = Code { address, file_offset, inode: self.inode };
         let Some(found) = object.find(&code, memory)? else { return Ok(None) };
         // A range's cache serves other sessions, which must not see this one's rules.
-        let cacheable =
-            found.cacheable && self.range.is_none() && file_code::is_ordinary(&code, memory);
+        let cacheable = found.cacheable
+            && self.range.is_none()
+            && (self.shows_file_around(address, memory) || file_code::is_ordinary(&code, memory));
         if cacheable {
-            object.count_offered_rule();
+            object.count_lookup();
         }
         Ok(Some(Found { cacheable, ..found }))
+    }
+
+    /// Whether the code in which the walk has just found no trampoline is the file's own. The mapping
+    /// is checked after those reads, so that no thread can have changed it in between.
+    fn shows_file_around(&self, address: Address, memory: &UserMemory<'_>) -> bool {
+        let margin = address.0.wrapping_sub(self.start.0).min(self.end.0.wrapping_sub(address.0));
+        let stamp = self.stamp.filter(|_| !self.was_written && margin >= CHECKED_CODE);
+        stamp.is_some_and(|stamp| memory.space.confirm(&stamp) == Some(false))
     }
 }
 
@@ -116,7 +138,9 @@ pub(super) fn resolve(
     let unidentified = object.as_ref().err().copied();
     let ObjectRef { id, rules } = object.ok().flatten().unwrap_or_default();
     let object_base = if id == Frame::NO_OBJECT { Address(0) } else { vma.file_base() };
+    let is_generated = id == Frame::NO_OBJECT && unidentified.is_none() && vma.uprobes.is_none();
     let rules = RegionRules {
+        is_undescribed: is_generated && range.is_none(),
         range,
         object: rules,
         inode: vma.inode(),

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The unwind data that a session holds for one object. Sleeping contexts only.
-
-use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+//! The sections that a session holds for objects. Sleeping contexts only.
 
 use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
@@ -11,16 +9,14 @@ use kernel::uaccess::UserSliceReader;
 
 use super::budget::{Budget, Charge};
 use crate::arch::Native;
-use crate::limits;
 use crate::runwind_core::address::{Address, FileOffset, SectionOffset};
 use crate::runwind_core::arch::Arch;
-use crate::runwind_core::rule_cache::{Bucket, RuleCache};
+use crate::runwind_core::rule_cache::Bucket;
 use crate::runwind_core::sframe::{self, Dialect, Header, Section, Source};
 use crate::runwind_core::trace::Method;
 use crate::runwind_core::walk::Found;
 use crate::sys::file::Inode;
 use crate::sys::user_memory::{InPlace, Metered, UserMemory};
-use crate::sys::vma::Stamp;
 use crate::sys::{charged, errno, filled};
 
 pub(crate) type Lookup = Result<Option<Found>, sframe::Error>;
@@ -74,9 +70,9 @@ pub(crate) struct UserSection {
 
 /// A section, and how its object's file maps onto it.
 pub(crate) struct ObjectSection {
-    header: Header,
+    pub(super) header: Header,
     segments: KVec<Segment>,
-    size: u64,
+    pub(super) size: u64,
     /// None are kept of a section that is read in place. kmalloc would round up to a power of two.
     bytes: VVec<u8>,
     file_offset: FileOffset,
@@ -113,7 +109,7 @@ impl ObjectSection {
         Ok(Self { bytes: VVec::new(), _charge, ..copy })
     }
 
-    fn locate(&self, code: FileOffset) -> Option<SectionOffset> {
+    pub(super) fn locate(&self, code: FileOffset) -> Option<SectionOffset> {
         self.segments.iter().find_map(|segment| {
             let inside =
                 code.0.checked_sub(segment.file_offset.0).filter(|&at| at < segment.size)?;
@@ -121,7 +117,12 @@ impl ObjectSection {
         })
     }
 
-    fn find_uploaded(&self, code: FileOffset, memory: &UserMemory<'_>) -> Lookup {
+    /// The table, if it was uploaded.
+    pub(super) fn table(&self) -> Section<&[u8]> {
+        Section::new(self.bytes.as_slice(), self.header)
+    }
+
+    pub(super) fn find_uploaded(&self, code: FileOffset, memory: &UserMemory<'_>) -> Lookup {
         let Some(offset) = self.locate(code) else {
             return Ok(None);
         };
@@ -130,7 +131,7 @@ impl ObjectSection {
         Ok(rule.map(|rule| Found { rule, method: Method::Table, cacheable: true }))
     }
 
-    fn find_in_place(&self, code: &Code, memory: &UserMemory<'_>) -> Lookup {
+    pub(super) fn find_in_place(&self, code: &Code, memory: &UserMemory<'_>) -> Lookup {
         let Some(offset) = self.locate(code.file_offset) else {
             return Ok(None);
         };
@@ -158,85 +159,4 @@ pub(crate) struct Code {
     pub(crate) address: Address,
     pub(crate) file_offset: FileOffset,
     pub(crate) inode: Option<Inode>,
-    /// Its mapping, if the bytes around it were the file's when that was looked up.
-    pub(crate) pristine: Option<Stamp>,
-}
-
-/// An object's sections.
-#[derive(Clone, Default)]
-pub(crate) struct Sections {
-    pub(crate) in_place: Option<Arc<ObjectSection>>,
-    pub(crate) table: Option<Arc<ObjectSection>>,
-}
-
-/// An object's sections and their cache. A change replaces all of it, so no rule goes stale.
-pub(crate) struct ObjectRules {
-    pub(crate) sections: Sections,
-    pub(crate) buckets: KVVec<Bucket>,
-    /// How many rules have been offered to the cache, as long as that can grow.
-    offered: AtomicUsize,
-    /// The object has other rules by now. The change of [`Objects::version`] that follows orders it.
-    ///
-    /// [`Objects::version`]: super::objects::Objects::version
-    pub(crate) is_replaced: AtomicBool,
-    _charge: Charge,
-}
-
-impl ObjectRules {
-    pub(crate) fn new(budget: &Arc<Budget>, sections: Sections) -> Result<Option<Arc<Self>>> {
-        let present = [&sections.in_place, &sections.table].into_iter().flatten();
-        let Some(row_count) = present.map(|section| section.header.row_count).max() else {
-            return Ok(None);
-        };
-        Self::with_buckets(budget, sections, RuleCache::bucket_count(row_count)).map(Some)
-    }
-
-    fn with_buckets(budget: &Arc<Budget>, sections: Sections, count: usize) -> Result<Arc<Self>> {
-        let ((buckets, _charge), (offered, is_replaced)) =
-            (new_buckets::<Self>(budget, count)?, Default::default());
-        Ok(Arc::new(Self { sections, buckets, offered, is_replaced, _charge }, charged())?)
-    }
-
-    pub(crate) fn count_offered_rule(&self) {
-        if self.buckets.len() < limits::MAX_CACHE_BUCKETS {
-            self.offered.fetch_add(1, Relaxed);
-        }
-    }
-
-    /// Whether the cache is so full that rules begin to drive each other out.
-    pub(crate) fn is_crowded(&self) -> bool {
-        self.offered.load(Relaxed) > self.buckets.as_flattened().len() / 2
-    }
-
-    /// These rules with a larger cache, which has what the old one had.
-    pub(crate) fn enlarged(&self, budget: &Arc<Budget>) -> Result<Arc<Self>> {
-        // After a failure, the next attempt is as far off as this one was.
-        let offered = self.offered.swap(0, Relaxed);
-        let count = self.buckets.len().saturating_mul(2);
-        let larger = Self::with_buckets(budget, self.sections.clone(), count)?;
-        let cache = |buckets| RuleCache::new(buckets, Address(0), Address(0));
-        cache(&larger.buckets).copy_from(cache(&self.buckets));
-        larger.offered.store(if count < limits::MAX_CACHE_BUCKETS { offered } else { 0 }, Relaxed);
-        Ok(larger)
-    }
-
-    /// The memory that the table and the cache take.
-    pub(crate) fn size(&self) -> u64 {
-        let table = self.sections.table.as_ref().map_or(0, |table| table.size);
-        table.saturating_add(size_of_val(self.buckets.as_slice()) as u64)
-    }
-
-    /// The section comes first. The table fills its holes, and stands in if it cannot be read.
-    pub(crate) fn find(&self, code: &Code, memory: &UserMemory<'_>) -> Lookup {
-        let Sections { in_place, table } = &self.sections;
-        let first =
-            in_place.as_ref().map_or(Ok(None), |section| section.find_in_place(code, memory));
-        match (first, table) {
-            (Ok(Some(_)), _) | (_, None) => first,
-            (_, Some(table)) => match table.find_uploaded(code.file_offset, memory) {
-                Ok(None) => first,
-                second => second,
-            },
-        }
-    }
 }

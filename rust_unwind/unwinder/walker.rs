@@ -2,6 +2,8 @@
 
 //! Runs the core's walk on a thread, with buffers that each CPU keeps. Sleeping contexts only.
 
+use core::mem::MaybeUninit;
+
 use kernel::prelude::*;
 use kernel::sync::Arc;
 
@@ -50,7 +52,7 @@ impl Scratch {
 /// A finished walk, and what a hand-off would need.
 pub(crate) struct Walk<'a> {
     pub(crate) frames: &'a [FrameWords],
-    pub(crate) outcome: Outcome,
+    pub(crate) outcome: &'a Outcome,
     /// The number of the [`Limit`](super::code_map::Limit) that ended the walk, or else of its `End`.
     pub(crate) end: u32,
     /// Userspace might get further.
@@ -80,10 +82,9 @@ impl Unwinder {
         depth: u32,
         consume: impl FnOnce(&Walk<'_>, &mut KnownSpace) -> T,
     ) -> Result<T> {
-        let mut registers = UserRegisters::default();
-        if !thread.read_user_registers(space, &mut registers) || !space.has_program() {
-            return Err(ESRCH);
-        }
+        let mut place = MaybeUninit::uninit();
+        let registers = thread.user_registers(space, &mut place);
+        let registers = registers.filter(|_| space.has_program()).ok_or(ESRCH)?;
         let walker = self.walkers.here().ok_or(ENOMEM)?;
         let kept = walker.scratch.replace(None).filter(|kept| kept.frames.len() >= depth as usize);
         let mut scratch = kept.map_or_else(|| Scratch::new(&self.budget, depth as usize), Ok)?;
@@ -97,26 +98,24 @@ impl Unwinder {
         let is_finished =
             |outcome: &Outcome| matches!(outcome.end, End::Outermost | End::DepthLimit);
         let (outcome, limit) = {
-            let memory = &UserMemory::with_windows(space, known.windows.clone());
+            let memory = &UserMemory::with_windows(space, &known.windows);
             memory.reads_left.set(limits::WALK_READS);
             let mut code = CodeMap::new(known, &self.objects, memory, thread);
-            let mut may_be_in_trampoline = true;
-            let outcome = loop {
-                let outcome = if registers.compat {
-                    top_frame_only(&registers, &mut code, frames)
-                } else {
-                    walk::<Native, _, _>(&registers, memory, &mut code, frame_cache, frames)
-                };
-                // No rule leads out of the kernel's trampolines, so only then is it worth a look.
-                if outcome.depth != 1
-                    || !core::mem::take(&mut may_be_in_trampoline)
-                    || !trampolines::leave(&mut registers, thread, memory)
-                {
-                    break outcome;
+            let mut run = |registers: &UserRegisters| {
+                if registers.compat {
+                    return top_frame_only(registers, &mut code, frames);
                 }
+                walk::<Native, _, _>(registers, memory, &mut code, frame_cache, frames)
             };
+            let mut outcome = run(registers);
+            // No rule leads out of the kernel's trampolines, so only then is it worth a look.
+            if outcome.depth == 1 && trampolines::leave(registers, thread, memory) {
+                outcome = run(registers);
+            }
             let limit = if is_finished(&outcome) { None } else { code.limit_behind(&outcome) };
-            known.windows = memory.windows.clone();
+            if let Some(windows) = memory.moved_windows() {
+                known.windows = windows;
+            }
             (outcome, limit)
         };
         walker.walks.add(1);
@@ -129,7 +128,7 @@ impl Unwinder {
             limit.map_or(outcome.end as u32, |limit| limit as u32),
             limit.is_none() && !is_finished(&outcome),
         );
-        let registers = &registers;
+        let outcome = &outcome;
         let result =
             consume(&Walk { frames, outcome, end, can_go_on, registers, thread, space }, known);
         walker.scratch.replace(Some(scratch));

@@ -13,9 +13,11 @@ use core::sync::atomic::AtomicU64;
 use runwind_core::address::{Address, SectionOffset};
 use runwind_core::arch::{Arch, Architecture, Arm64, S390x, X86_64};
 use runwind_core::fetch::{self, Machine, Operation, Space};
+use runwind_core::flat_rules::{FlatRow, FlatRules};
 use runwind_core::frame_cache::{CachedFrame, FrameCache};
 use runwind_core::goroutine::GoThread;
 use runwind_core::merge::Merge;
+use runwind_core::packed::PackedRule;
 use runwind_core::ring::Ring;
 use runwind_core::rule::Register;
 use runwind_core::rule_cache::{Bucket, RuleCache};
@@ -58,6 +60,14 @@ impl Registers for Outside {
 
 impl Rules<Self> for Outside {
     fn cache(&self) -> RuleCache<'_> {
+        any()
+    }
+
+    fn find_packed(&self, _: Address) -> Option<PackedRule> {
+        any()
+    }
+
+    fn are_absent(&self) -> bool {
         any()
     }
 
@@ -115,6 +125,8 @@ fn decode(source: impl Source) {
 fn unwind<A: Arch>() {
     let (frame_cache, frames) = any::<(&mut FrameCache<&mut [CachedFrame]>, &mut [FrameWords])>();
     black_box(walk::<A, _, _>(&Outside, &Outside, &mut Outside, frame_cache, frames));
+    let flat = FlatRules::new::<A>(any::<&Section<&[u8]>>(), any::<&mut [FlatRow]>());
+    black_box((flat.map(|flat| flat.find(any())), FlatRules::<&mut [FlatRow]>::capacity(any())));
 }
 
 fn decoder() {

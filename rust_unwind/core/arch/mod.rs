@@ -114,6 +114,13 @@ pub trait Arch {
         }
     }
 
+    /// Whether the code at `pc` leaves its frame to the unwind data, or to the frame pointer.
+    #[inline(always)]
+    fn is_ordinary(pc: CodeAddress, memory: &impl Memory) -> bool {
+        Self::signal_trampoline(pc, memory).is_none()
+            && !(pc.is_instruction() && Self::correction(Address(pc.value()), memory).is_some())
+    }
+
     /// Where a signal frame keeps `register`.
     fn signal_slot(register: Register) -> Option<i32>;
 }

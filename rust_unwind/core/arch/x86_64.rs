@@ -81,6 +81,20 @@ fn ends_with_call(code: [u8; 8]) -> bool {
     c == CALL || (2..=7).rev().zip([a, b, c, d, e, f, g, 0].windows(3)).any(is_indirect)
 }
 
+#[cold]
+fn sigreturn_around(pc: CodeAddress, memory: &impl Memory) -> Option<SignalFrame> {
+    let starts_back = |distance: usize, load: &[u8]| {
+        let mut buffer = [0; 9];
+        let code = buffer.get_mut(..load.len().saturating_add(SYSCALL.len()))?;
+        memory.read(Address(pc.value().checked_sub(distance as u64)?), code).ok()?;
+        (code.strip_prefix(load)? == SYSCALL).then_some(SignalFrame::AtSp(0))
+    };
+    LOADS.iter().find_map(|load| match starts_back(0, load) {
+        None if pc.is_instruction() => starts_back(load.len(), load),
+        frame => frame,
+    })
+}
+
 impl X86_64 {
     /// `lea -128(%rsp), %rsp`. With a call after it, the kernel puts it over a probed no-op.
     pub const SKIP_RED_ZONE: [u8; 5] = [0x48, 0x8d, 0x64, 0x24, 0x80];
@@ -102,6 +116,7 @@ impl Arch for X86_64 {
     const SP_ALIGNMENT_MASK: u64 = 7;
     const CHAIN_RECORD_SIZE: u64 = 16;
 
+    #[inline(always)]
     fn guess_caller(cursor: &Cursor, memory: &impl Memory) -> Option<Cursor> {
         let record = Address(cursor.fp?);
         let sp = cursor.caller_sp::<Self>(record.offset(16)?).ok()?;
@@ -130,11 +145,14 @@ impl Arch for X86_64 {
 
     /// Some runtimes push return addresses by hand. What is left in registers by a call or a system
     /// call is the start of a function, or the instruction after `syscall`.
+    #[inline(never)]
     fn may_be_return_address(address: Address, memory: &impl Memory) -> bool {
         let Some(before) = code_at(address, -8, memory) else { return true };
+        if before.ends_with(&SYSCALL) {
+            return false;
+        }
         let is_prologue = || matches!(code_at(address, 0, memory), Some([PUSH_FP, a, b, c]) if SET_FP.contains(&[a, b, c]));
-        !before.ends_with(&SYSCALL)
-            && (ends_with_call(before) || !(address.0 % 16 == 0 || is_prologue()))
+        ends_with_call(before) || !(address.0 % 16 == 0 || is_prologue())
     }
 
     /// A retpoline jumps by calling itself, replacing that return address, and returning. No
@@ -163,22 +181,14 @@ impl Arch for X86_64 {
         places.any(|code| code == SPECULATION_TRAP).then_some(Correction::FrameSize(size))
     }
 
+    #[inline(always)]
     fn signal_trampoline(pc: CodeAddress, memory: &impl Memory) -> Option<SignalFrame> {
         // One read rules out nearly every frame.
-        let first = code_at(Address(pc.value()), 0, memory)?;
+        let first: [u8; 2] = code_at(Address(pc.value()), 0, memory)?;
         if first != SYSCALL && !LOADS.iter().any(|load| load.starts_with(&first)) {
             return None;
         }
-        let starts_back = |distance: usize, load: &[u8]| {
-            let mut buffer = [0; 9];
-            let code = buffer.get_mut(..load.len().saturating_add(SYSCALL.len()))?;
-            memory.read(Address(pc.value().checked_sub(distance as u64)?), code).ok()?;
-            (code.strip_prefix(load)? == SYSCALL).then_some(SignalFrame::AtSp(0))
-        };
-        LOADS.iter().find_map(|load| match starts_back(0, load) {
-            None if pc.is_instruction() => starts_back(load.len(), load),
-            frame => frame,
-        })
+        sigreturn_around(pc, memory)
     }
 
     fn signal_slot(register: Register) -> Option<i32> {

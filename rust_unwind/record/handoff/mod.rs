@@ -51,7 +51,7 @@ impl<'a> Handoff<'a> {
         objects: &Objects,
         limit: StackLimit,
     ) -> Result<Self> {
-        let memory = UserMemory::with_windows(walk.space, known.windows.clone());
+        let memory = UserMemory::with_windows(walk.space, &known.windows);
         let (thread, mut chunks) = (thread_state(walk), KVVec::new());
         let planner = Planner { process: &memory, thread: &thread, limit };
         let stack_cut = planner.add_stacks(&mut chunks)?;

@@ -13,7 +13,7 @@ use kernel::rbtree::{RBTree, RBTreeNodeReservation};
 use kernel::sync::{new_mutex, Arc, Mutex};
 
 use super::budget::{Budget, Charge};
-use super::tables::{ObjectRules, Sections};
+use super::object_rules::{ObjectRules, Sections};
 use crate::limits;
 use crate::sys::file::{self, Identity};
 use crate::sys::user_memory::UserMemory;
@@ -119,7 +119,7 @@ pub(crate) struct Objects {
     changing: Mutex<()>,
     /// The release after a change pairs with the acquire of a walk, which then finds that change.
     version: AtomicU64,
-    /// An object whose rule cache a walk has found too small, or 0.
+    /// An object whose caches a walk has found too small, or 0.
     crowded: AtomicU32,
     budget: Arc<Budget>,
     /// A session that may not open objects has no reason to keep their mounts busy.
@@ -210,16 +210,18 @@ impl Objects {
         })
     }
 
-    /// Asks for a larger rule cache, which a walk should not spend the target's time and memory on.
+    /// Asks for larger caches, which a walk should not spend the target's time and memory on.
     pub(crate) fn note_crowded_cache(&self, id: u32) {
-        self.crowded.store(id, Relaxed);
+        if self.crowded.load(Relaxed) == 0 {
+            self.crowded.store(id, Relaxed);
+        }
     }
 
     /// Serves the last [`Objects::note_crowded_cache`], if there is memory for it.
     pub(crate) fn enlarge_crowded_cache(&self) {
         if self.crowded.load(Relaxed) != 0 {
             let _ = self.replace_rules(self.crowded.swap(0, Relaxed), |old| {
-                old.filter(|old| old.is_crowded()).ok_or(ENOENT)?.enlarged(&self.budget).map(Some)
+                old.filter(|old| old.is_due_to_grow()).ok_or(ENOENT)?.grown(&self.budget).map(Some)
             });
         }
     }

@@ -132,6 +132,10 @@ impl Rules<Thread> for Table {
         RuleCache::new(&self.buckets, Address(self.code.start), Address(self.code.end))
     }
 
+    fn are_absent(&self) -> bool {
+        self.buckets.is_empty() && self.rows.is_empty()
+    }
+
     fn find(&self, address: Address, _: &Thread) -> Result<Option<Found>, Error> {
         let row = self.rows.iter().find(|(code, _)| code.contains(&address.0));
         let found = |rule| Found { rule, method: self.method, cacheable: self.cacheable };

@@ -18,7 +18,7 @@ pub const BENCHMARK: Benchmark =
     Benchmark { name: "growth", clock: Clock::Instructions, portable: false, measure };
 
 const PERIODS: [u64; 2] = [1_000_000, 250_000];
-const GENERATED_FRAMES: usize = 4;
+const GENERATED_FRAMES: usize = 1;
 
 fn measure() -> Result<Value> {
     let (mut figures, mut worst) = (json!({}), 0f64);
