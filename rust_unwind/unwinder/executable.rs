@@ -8,7 +8,7 @@
 use core::cell::Cell;
 use core::ops::Range;
 
-use kernel::page::PAGE_SIZE;
+use kernel::page::{PAGE_SHIFT, PAGE_SIZE};
 use kernel::prelude::*;
 
 use super::budget::Charge;
@@ -56,7 +56,7 @@ impl ExecutableRanges {
         if address.0.wrapping_sub(self.lowest) >= self.extent {
             return false;
         }
-        let page = address.0 / PAGE_SIZE as u64;
+        let page = address.0 >> PAGE_SHIFT;
         let Some(known) = self.data_pages.get(page as usize % 16) else { return true };
         let is_code = known.get() != page && self.look_up(address, space);
         if !is_code {

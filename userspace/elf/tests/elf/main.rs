@@ -8,6 +8,7 @@ mod damage;
 mod disputes;
 mod encoding;
 mod file_kinds;
+mod flat_rules;
 mod go_table;
 mod hard_frames;
 mod oracle;
