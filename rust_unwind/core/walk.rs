@@ -62,6 +62,9 @@ pub trait Rules<M> {
         None
     }
 
+    /// Says that the cache has been given a rule.
+    fn note_cached(&self) {}
+
     /// Whether there are no rules at all, for code that the program has generated.
     fn are_absent(&self) -> bool {
         false
@@ -277,6 +280,7 @@ fn step_uncached<A: Arch, M: Memory, C: CodeMap<M>>(
             let cacheable = cacheable && !watched.has_faulted.get();
             if let Some(packed) = PackedRule::new::<A>(&rule, method).filter(|_| cacheable) {
                 region.rules.cache().insert(&cursor, packed);
+                region.rules.note_cached();
             }
             Ok((cursor.step::<A>(&rule, registers, memory)?, method))
         }

@@ -225,6 +225,7 @@ fn query(info: &mut uapi::rust_unwind_info) -> Result {
             | uapi::RUST_UNWIND_FEATURE_SAMPLING
             | uapi::RUST_UNWIND_FEATURE_EVENTS
             | uapi::RUST_UNWIND_FEATURE_EVENT_IDS
+            | uapi::RUST_UNWIND_FEATURE_MERGED_SAMPLES
             | uapi::RUST_UNWIND_FEATURE_WAITS
             | uapi::RUST_UNWIND_FEATURE_POLL
             | if cfg!(CONFIG_CGROUPS) { uapi::RUST_UNWIND_FEATURE_CGROUP_FILTER } else { 0 }

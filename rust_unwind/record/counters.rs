@@ -6,6 +6,7 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use kernel::prelude::*;
 
+use super::pace::Debt;
 use crate::sys::counter::Counter;
 use crate::sys::per_cpu::PerCpu;
 
@@ -14,8 +15,7 @@ use crate::sys::per_cpu::PerCpu;
 pub(crate) struct CpuCounters {
     pub(crate) samples: Counter,
     pub(crate) samples_merged: Counter,
-    /// The nanoseconds of the walks for samples that a [`Pace`](super::pace::Pace) has let through.
-    pub(crate) paced_walk_time: Counter,
+    pub(super) debt: Debt,
 }
 
 /// See `struct rust_unwind_counters`.

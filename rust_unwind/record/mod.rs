@@ -142,7 +142,7 @@ impl Recorder {
     #[inline(always)]
     pub(crate) fn pace(&self, pace: &Pace, elapsed: u64, weight: u64) -> Option<u64> {
         let own = self.counters.cpus.here()?;
-        let weight = pace.admit(own.paced_walk_time.get(), elapsed, weight);
+        let weight = pace.admit(&own.debt, elapsed, weight);
         if weight.is_none() {
             own.samples_merged.add(1);
         }
@@ -309,7 +309,7 @@ impl Recorder {
         };
         if let (Some(start), Some(own)) = (start, self.counters.cpus.here()) {
             let end = trace.as_ref().map_or_else(sys::now, OpenTrace::end_time);
-            own.paced_walk_time.add(start.until(thread, end));
+            own.debt.add(start.until(thread, end));
         }
         // It stays open this long so that the samples of a slow walk share it.
         let samples = pending.close();

@@ -15,28 +15,37 @@ pub(crate) const ALLOWANCE: u64 = 50_000_000;
 /// that gap would go to whatever follows such walks.
 const SMOOTHING: u64 = 8;
 
-/// The state of one source on one CPU, which only that source's interrupts there change.
+/// The nanoseconds of one session's walks on one CPU that are not paid off yet.
+#[derive(Default)]
+pub(crate) struct Debt(AtomicU64);
+
+impl Debt {
+    pub(crate) fn add(&self, walk_time: u64) {
+        self.0.fetch_add(walk_time, Relaxed);
+    }
+
+    /// Returns the rest. In an interrupt of that CPU, so little can get between the two accesses.
+    #[inline(always)]
+    fn pay(&self, elapsed: u64) -> u64 {
+        let rest = self.0.load(Relaxed).saturating_sub(elapsed / WALK_FRACTION);
+        self.0.store(rest, Relaxed);
+        rest
+    }
+}
+
+/// The samples that one source has left out on one CPU, since its last there.
 #[derive(Default)]
 pub(crate) struct Pace {
-    walk_time_seen: AtomicU64,
-    debt: AtomicU64,
-    /// These two are of the samples that were left out since the last.
     held_time: AtomicU64,
     held_weight: AtomicU64,
 }
 
 impl Pace {
     /// Judges a sample of this `weight` that comes `elapsed` nanoseconds after the one before.
-    /// `walk_time` is the CPU's total so far. Returns the weight to record it with, if any.
+    /// Returns the weight to record it with, if any.
     #[inline(always)]
-    pub(crate) fn admit(&self, walk_time: u64, elapsed: u64, weight: u64) -> Option<u64> {
-        let spent = walk_time.wrapping_sub(self.walk_time_seen.load(Relaxed));
-        let debt =
-            self.debt.load(Relaxed).saturating_add(spent).saturating_sub(elapsed / WALK_FRACTION);
-        self.walk_time_seen.store(walk_time, Relaxed);
-        self.debt.store(debt, Relaxed);
-
-        let least_gap = debt.saturating_sub(ALLOWANCE) / (SMOOTHING / WALK_FRACTION);
+    pub(crate) fn admit(&self, debt: &Debt, elapsed: u64, weight: u64) -> Option<u64> {
+        let least_gap = debt.pay(elapsed).saturating_sub(ALLOWANCE) / (SMOOTHING / WALK_FRACTION);
         let time = self.held_time.load(Relaxed).saturating_add(elapsed);
         let weight = self.held_weight.load(Relaxed).saturating_add(weight);
         let is_due = time >= least_gap;

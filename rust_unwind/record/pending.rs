@@ -44,7 +44,7 @@ pub(crate) struct Pending {
     /// These two say that a sample which the walk causes could queue the next.
     pub(super) has_kernel_hit: AtomicBool,
     pub(super) has_switch: AtomicBool,
-    /// Its time counts against the [`Pace`](super::pace::Pace) of the source that queued it.
+    /// Its time adds to the [`Debt`](super::pace::Debt) of its CPU.
     pub(super) is_paced: AtomicBool,
     generation: AtomicU8,
 }

@@ -26,7 +26,7 @@ use crate::sys::{self, charged, filled};
 use crate::uapi;
 
 /// The lanes together take at most this part of the memory.
-const LANES_FRACTION: usize = 4;
+const LANES_FRACTION: usize = 8;
 /// The bytes of a lane. If they would be fewer, there are no lanes.
 const LANE_SIZES: core::ops::RangeInclusive<usize> = 8 << 10..=1 << 20;
 /// The reader is woken when the common part, or a lane, is this part full.

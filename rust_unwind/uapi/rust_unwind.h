@@ -58,6 +58,7 @@ enum rust_unwind_feature {
 	RUST_UNWIND_FEATURE_RETIRE_OBJECTS = 1 << 11, /* also FORGET_OBJECT and OBJECT_KEEP */
 	RUST_UNWIND_FEATURE_POLL = 1 << 12,
 	RUST_UNWIND_FEATURE_EVENT_IDS = 1 << 13,
+	RUST_UNWIND_FEATURE_MERGED_SAMPLES = 1 << 14, /* slow walks lower the rate */
 };
 
 /* QUERY */

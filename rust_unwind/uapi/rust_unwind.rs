@@ -51,6 +51,7 @@ pub const RUST_UNWIND_FEATURE_CGROUP_FILTER: rust_unwind_feature = 1024;
 pub const RUST_UNWIND_FEATURE_RETIRE_OBJECTS: rust_unwind_feature = 2048;
 pub const RUST_UNWIND_FEATURE_POLL: rust_unwind_feature = 4096;
 pub const RUST_UNWIND_FEATURE_EVENT_IDS: rust_unwind_feature = 8192;
+pub const RUST_UNWIND_FEATURE_MERGED_SAMPLES: rust_unwind_feature = 16384;
 pub type rust_unwind_feature = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]

@@ -111,7 +111,7 @@ impl<'a> walk::CodeMap<UserMemory<'a>> for CodeMap<'a> {
         if !region.contains(address) {
             return false;
         }
-        self.is_short_of_memory = self.known.insert(region).is_err();
+        self.is_short_of_memory = self.known.insert(region, self.memory.space).is_err();
         !self.is_short_of_memory
     }
 

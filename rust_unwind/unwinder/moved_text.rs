@@ -49,7 +49,12 @@ pub(crate) fn restore(mut vma: Vma, address: Address, memory: &UserMemory<'_>) -
     if vma.loaded_file().is_some() || vma.device || vma.vdso.is_some() {
         return vma;
     }
-    let Some((neighbour, base, text)) = find_original(&vma, memory) else { return vma };
+    let Some(neighbour) = find_neighbour(&vma, memory) else { return vma };
+    let Some((base, text)) = text_beside(&vma, &neighbour, memory) else {
+        // The copy may be unfinished, or the file out of the page cache, so this must not last.
+        vma.stamp = None;
+        return vma;
+    };
     if address < text.start {
         vma.end = text.start;
     } else if address >= text.end {
@@ -61,8 +66,8 @@ pub(crate) fn restore(mut vma: Vma, address: Address, memory: &UserMemory<'_>) -
     vma
 }
 
-/// A mapping of the file, where the file's first byte would be, and the part of `copy` that is its.
-fn find_original(copy: &Vma, memory: &UserMemory<'_>) -> Option<(Vma, Address, Range<Address>)> {
+/// A mapping of the file that `copy` may be a part of.
+fn find_neighbour(copy: &Vma, memory: &UserMemory<'_>) -> Option<Vma> {
     let mut next = copy.end;
     for _ in 0..NEIGHBOUR_LIMIT {
         let neighbour = memory.space.vma(memory.space.next_vma(next)?.start)?;
@@ -72,16 +77,14 @@ fn find_original(copy: &Vma, memory: &UserMemory<'_>) -> Option<(Vma, Address, R
             // Another file begins here.
             Some(_) if neighbour.file_offset.0 == 0 => return None,
             Some(_) if !neighbour.accessible => {}
-            Some(_) => {
-                let (base, text) = text_beside(copy, &neighbour, memory)?;
-                return Some((neighbour, base, text));
-            }
+            Some(_) => return Some(neighbour),
             None => return None,
         }
     }
     None
 }
 
+/// Where the first byte of `neighbour`'s file would be, and the part of `copy` that is that file's.
 fn text_beside(
     copy: &Vma,
     neighbour: &Vma,

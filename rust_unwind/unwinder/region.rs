@@ -71,6 +71,12 @@ impl<'a> walk::Rules<UserMemory<'a>> for RegionRules {
         }
     }
 
+    fn note_cached(&self) {
+        if let (None, Some(object)) = (&self.range, &self.object) {
+            object.count_lookup();
+        }
+    }
+
     #[inline]
     fn find_packed(&self, address: Address) -> Option<PackedRule> {
         let object = self.object.as_ref().filter(|_| self.range.is_none())?;
@@ -101,9 +107,6 @@ impl RegionRules {
         let cacheable = found.cacheable
             && self.range.is_none()
             && (self.shows_file_around(address, memory) || file_code::is_ordinary(&code, memory));
-        if cacheable {
-            object.count_lookup();
-        }
         Ok(Some(Found { cacheable, ..found }))
     }
 
@@ -148,8 +151,7 @@ pub(super) fn resolve(
         start,
         end,
         window: Window::of(&vma, start, end).unwrap_or_default(),
-        // Without it, the next walk tries again.
-        stamp: vma.stamp.filter(|_| unidentified.is_none()),
+        stamp: vma.stamp,
         confirmed_in: 0,
         unidentified,
         was_written: vma.written,

@@ -98,9 +98,10 @@ impl KnownSpace {
     }
 
     /// Adds `region`, in the place of those that it overlaps.
-    pub(super) fn insert(&mut self, mut region: Region) -> Result {
-        if region.rules.unidentified.is_some() {
-            self.version = None;
+    pub(super) fn insert(&mut self, mut region: Region, space: &AddressSpace<'_>) -> Result {
+        if region.rules.unidentified.is_some() || space.has_missed_a_mapping() {
+            // The next walk looks it up again.
+            (self.version, region.rules.stamp) = (None, None);
         }
         if self.regions.len() >= limits::CACHED_REGIONS {
             self.regions.clear();

@@ -32,7 +32,7 @@ impl Mappings {
         walk: &Walk<'_>,
         code: &mut CodeMap<'_>,
         planner: &Planner<'_, UserMemory<'_>>,
-        chunks: &[Chunk],
+        chunks: &mut KVVec<Chunk>,
     ) -> Result<Self> {
         let mut found = Self::default();
         if let Some(count) = code.list_executable() {
@@ -48,6 +48,8 @@ impl Mappings {
                 .filter_map(|number| walk.registers.get(Register(number)))
                 .chain([walk.registers.pc().0, walk.outcome.last.pc.0])
                 .chain(walk.thread.uretprobes().map(|probe| probe.return_address));
+            // A page that is not searched now must not be copied later.
+            chunks.keep_readable_parts(planner.process)?;
             let add = |address| found.add(address, walk, code).map(drop);
             planner.visit_code_pointers(registers, chunks, add)?;
         }

@@ -56,7 +56,7 @@ impl<'a> Handoff<'a> {
         let planner = Planner { process: &memory, thread: &thread, limit };
         let stack_cut = planner.add_stacks(&mut chunks)?;
         let mut code = CodeMap::new(known, objects, &memory, walk.thread);
-        let mappings = Mappings::find(walk, &mut code, &planner, &chunks)?;
+        let mappings = Mappings::find(walk, &mut code, &planner, &mut chunks)?;
         mappings.add_sections(&mut chunks)?;
         planner.add_generated_code(&mappings.records, &mut chunks)?;
         chunks.keep_readable_parts(&memory)?;

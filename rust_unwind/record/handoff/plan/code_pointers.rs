@@ -4,8 +4,9 @@
 
 use core::ops::Range;
 
-use super::{Chunk, Planner, Process};
+use super::{Chunk, NoMemory, Planner, Process};
 use crate::arch::Native;
+use crate::limits;
 use crate::runwind_core::address::Address;
 use crate::runwind_core::arch::Arch;
 
@@ -16,13 +17,14 @@ const ADDRESS_LIMIT: u64 = 1 << 56;
 
 impl<P: Process> Planner<'_, P> {
     /// Shows `visit` the `registers` and the words of `chunks` that point into executable memory.
-    pub(crate) fn visit_code_pointers<E>(
+    /// It fails rather than look up mappings without end.
+    pub(crate) fn visit_code_pointers<E: From<NoMemory>>(
         &self,
         registers: impl Iterator<Item = u64>,
         chunks: &[Chunk],
         mut visit: impl FnMut(Address) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut areas = Areas { recent: Default::default(), oldest: 0 };
+        let mut areas = Areas { recent: Default::default(), lookups: 0 };
         let mut consider = |word: u64| {
             let halves = [word & u64::from(u32::MAX), word >> 32];
             for &value in
@@ -39,6 +41,9 @@ impl<P: Process> Planner<'_, P> {
                         visit(Address(address))?;
                     }
                 }
+            }
+            if areas.lookups > limits::SCANNED_MAPPINGS {
+                return Err(E::from(NoMemory));
             }
             Ok(())
         };
@@ -61,7 +66,7 @@ impl<P: Process> Planner<'_, P> {
 /// The mappings and holes that were looked up last, and whether each is executable.
 struct Areas {
     recent: [(Range<Address>, bool); REMEMBERED_AREAS],
-    oldest: usize,
+    lookups: usize,
 }
 
 impl Areas {
@@ -74,10 +79,10 @@ impl Areas {
             Some(area) if area.start <= address => (area.start..area.end, area.executable),
             next => (address..next.map_or(Address(u64::MAX), |next| next.start), false),
         };
-        if let Some(slot) = self.recent.get_mut(self.oldest % REMEMBERED_AREAS) {
+        if let Some(slot) = self.recent.get_mut(self.lookups % REMEMBERED_AREAS) {
             *slot = (area, executable);
         }
-        self.oldest = self.oldest.wrapping_add(1);
+        self.lookups = self.lookups.wrapping_add(1);
         executable
     }
 }

@@ -2,17 +2,20 @@
 
 //! The lower rate of a source whose walks are slow.
 
-use crate::pace::{Pace, ALLOWANCE};
+use crate::pace::{Debt, Pace, ALLOWANCE};
 
 const PERIOD: u64 = 1_000_000;
 
 /// The weight of each sample in `periods`, and the time of all walks. `cost` is that of a period's.
 fn sample(periods: u64, cost: impl Fn(u64) -> u64) -> (Vec<u64>, u64) {
     let (pace, mut weights, mut walk_time) = (Pace::default(), Vec::new(), 0);
+    let debt = Debt::default();
     for period in 0..periods {
-        if let Some(weight) = pace.admit(walk_time, PERIOD, 1) {
+        if let Some(weight) = pace.admit(&debt, PERIOD, 1) {
             weights.push(weight);
-            walk_time += cost(period);
+            let cost = cost(period);
+            debt.add(cost);
+            walk_time += cost;
         }
     }
     (weights, walk_time)

@@ -186,7 +186,7 @@ fn the_code_that_registers_and_copied_words_point_to_is_found() {
             ([sp, (TEXT.start + 2) << 32, GENERATED.start + 3], Vec::new());
         let note = |Address(pointer)| {
             found.push(pointer);
-            Ok::<_, ()>(())
+            Ok::<_, NoMemory>(())
         };
         let chunks = [Chunk { start: sp, end: INITIAL_SP }];
         planner.visit_code_pointers(registers.into_iter(), &chunks, note).unwrap();

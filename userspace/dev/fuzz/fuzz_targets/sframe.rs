@@ -7,8 +7,12 @@
 use std::cell::Cell;
 
 use runwind_core::address::SectionOffset;
+use runwind_core::arch::X86_64;
+use runwind_core::flat_rules::{FlatRow, FlatRules};
+use runwind_core::packed::PackedRule;
 use runwind_core::rule::{Recovery, Rule};
 use runwind_core::sframe::{Dialect, Error, Function, Header, Row, Section, Source, Version};
+use runwind_core::trace::Method;
 
 /// How many functions, and rows of each, are searched for.
 const SEARCHES: usize = 6;
@@ -77,6 +81,8 @@ fn check(bytes: &[u8], header: Header, noise: u8) {
     }
 
     let is_orderly = is_valid && is_orderly(&listing);
+    let rows = vec![FlatRow::default(); bytes.len()];
+    let flat = FlatRules::new::<X86_64>(&section, rows).filter(|_| is_valid);
     let borders = listing.iter().take(SEARCHES).flat_map(|(function, rows)| {
         let starts = rows.iter().take(SEARCHES).map(|row| row.start.0).chain([function.size]);
         starts.map(|start| function.start.0.wrapping_add(start.into()))
@@ -86,6 +92,10 @@ fn check(bytes: &[u8], header: Header, noise: u8) {
         let found = section.find(SectionOffset(code));
         assert!(reads.get() <= 2 * bytes.len(), "a search takes linear time");
         assert!(found.is_ok() || !is_valid, "{code:#x}: {found:?}");
+        if let Some(packed) = flat.as_ref().and_then(|flat| flat.find(SectionOffset(code))) {
+            let rule = found.unwrap().expect("the table has what its flat rows have");
+            assert_eq!(PackedRule::new::<X86_64>(&rule, Method::Table), Some(packed));
+        }
         if is_orderly {
             assert_eq!(found, Ok(listed_rule(&listing, header.version, code)), "{code:#x}");
         }
