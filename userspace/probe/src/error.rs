@@ -3,6 +3,7 @@
 //! Why a probe cannot be made.
 
 use runwind_core::fetch::{MAX_STEPS, MAX_VALUES};
+use runwind_symbols::dwarf;
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
@@ -17,9 +18,9 @@ pub enum Error {
     #[error(transparent)]
     Elf(#[from] runwind_elf::Error),
     #[error("its DWARF is malformed: {0}")]
-    MalformedDwarf(#[from] gimli::Error),
+    MalformedDwarf(gimli::Error),
     #[error("cannot read its DWARF: {0}")]
-    UnreadableDwarf(#[from] runwind_symbols::dwarf::Error),
+    UnreadableDwarf(dwarf::Error),
     #[error("its BTF is malformed: {0}")]
     MalformedBtf(String),
     #[error("its code is for {0}, and only x86, arm64, s390x and ARM are known")]
@@ -105,6 +106,22 @@ pub enum Error {
     WholeArray,
     #[error("it is a struct; name a member")]
     WholeRecord,
+}
+
+// `#[from]` would make the cause a source too, and it would be printed twice.
+impl From<gimli::Error> for Error {
+    fn from(cause: gimli::Error) -> Self {
+        Self::MalformedDwarf(cause)
+    }
+}
+
+impl From<dwarf::Error> for Error {
+    fn from(cause: dwarf::Error) -> Self {
+        match cause {
+            dwarf::Error::Malformed(cause) => Self::MalformedDwarf(cause),
+            _ => Self::UnreadableDwarf(cause),
+        }
+    }
 }
 
 fn nearest_text(nearest: &[u64]) -> String {

@@ -12,7 +12,7 @@ use runwind_core::address::{Address, SectionOffset};
 use runwind_core::rule::Recovery;
 use runwind_elf::{Binding, Elf, Symbol, SymbolKind, Table};
 use runwind_instructions::{Image, Mode};
-use runwind_symbols::dwarf::{Purpose, Sections};
+use runwind_symbols::dwarf::Purpose;
 use runwind_symbols::{find_debug_files, rooted, CodeMap, DebugFiles};
 
 use crate::arch::{self, Arch};
@@ -20,14 +20,6 @@ use crate::error::{Error, Result};
 use crate::go::Go;
 use crate::names;
 use crate::variables::{CallingConvention, Dwarf, Prologue};
-
-self_cell::self_cell! {
-    struct IndexedDwarf {
-        owner: Sections,
-        #[covariant]
-        dependent: Dwarf,
-    }
-}
 
 /// A program or a library, of any architecture whose instructions can be classified.
 pub struct Program {
@@ -44,7 +36,7 @@ pub struct Program {
     has_llvm_code: OnceCell<bool>,
     code: CodeMap,
     table: OnceCell<Option<Table>>,
-    dwarf: OnceCell<Option<IndexedDwarf>>,
+    dwarf: OnceCell<Option<Dwarf>>,
 }
 
 pub(crate) struct ProgramSymbol {
@@ -244,12 +236,9 @@ impl Program {
     }
 
     /// Its DWARF, which is indexed once for all specs.
-    pub(crate) fn dwarf(&self) -> Result<Option<&Dwarf<'_>>> {
-        let indexed = self.dwarf.get_or_try_init(|| {
-            let sections = self.debug.dwarf(&self.elf, Purpose::Variables)?;
-            sections.map(|own| IndexedDwarf::try_new(own, |own| Dwarf::new(own))).transpose()
-        })?;
-        Ok(indexed.as_ref().map(IndexedDwarf::borrow_dependent))
+    pub(crate) fn dwarf(&self) -> Result<Option<&Dwarf>> {
+        let units = || self.debug.dwarf(&self.elf, Purpose::Variables);
+        Ok(self.dwarf.get_or_try_init(|| units().map(|units| units.map(Dwarf::new)))?.as_ref())
     }
 
     pub(crate) fn image(&self, code: Range<u64>) -> Result<Image> {

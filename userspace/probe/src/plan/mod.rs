@@ -42,7 +42,7 @@ struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    fn new(spec: &'a Spec, dwarf: Option<&'a Dwarf<'a>>, btf: Option<&'a Btf>) -> Self {
+    fn new(spec: &'a Spec, dwarf: Option<&'a Dwarf>, btf: Option<&'a Btf>) -> Self {
         let sources = [dwarf.map(|dwarf| dwarf as &dyn DebugInfo), btf.map(|btf| btf as _)];
         let sources = sources.into_iter().flatten().collect();
         let outcomes = spec.arguments.iter().map(|_| (None, false)).collect();

@@ -92,7 +92,7 @@ pub(crate) struct Scope {
     pub has_usual_convention: bool,
 }
 
-/// The positions of the entries that describe an inlined call's variables, and its frame.
+/// The IDs of the entries that describe an inlined call's variables, and its frame.
 #[derive(Clone, Copy)]
 pub(crate) struct InlinedEntry {
     pub(super) call: u64,

@@ -58,7 +58,7 @@ fn a_dwo_file_outlasts_the_container_that_had_it() {
         (built.root.elf("prog"), ["proc/42/root", ""].map(|root| built.root.path(root)));
     let files = find_debug_files(&elf, Path::new("/bin/prog"), &roots);
     built.root.run("rm -r proc");
-    let index = LineIndex::new(files.dwarf(&elf, Purpose::Lines).unwrap().unwrap()).unwrap();
+    let index = LineIndex::new(files.dwarf(&elf, Purpose::Lines).unwrap().unwrap());
     for (&address, truth) in built.addresses.iter().zip(&built.truth) {
         assert_eq!(index.frames(address, &mut Vec::new()).len(), truth.split(" < ").count());
     }

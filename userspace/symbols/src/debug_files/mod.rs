@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use runwind_elf::Elf;
 
-use crate::dwarf::{self, Purpose, Sections, SplitFiles};
+use crate::dwarf::{self, Purpose, SplitFiles, Units};
 use crate::rooted::{open_elves, open_file, path_of};
 use crate::text;
 
@@ -54,11 +54,9 @@ impl DebugFiles {
     }
 
     /// The DWARF of `elf`, if it has any.
-    pub fn dwarf(&self, elf: &Elf, purpose: Purpose) -> Result<Option<Sections>, dwarf::Error> {
-        let read = |holder| {
-            Sections::read(elf, holder, self.supplement.as_ref(), self.split.clone(), purpose)
-        };
-        self.with_dwarf(elf).map(read).transpose()
+    pub fn dwarf(&self, elf: &Elf, purpose: Purpose) -> Result<Option<Units>, dwarf::Error> {
+        let Some(holder) = self.with_dwarf(elf) else { return Ok(None) };
+        Units::read(elf, holder, self.supplement.as_ref(), self.split.clone(), purpose).map(Some)
     }
 
     /// The file that has the DWARF of `elf`, which may be `elf` itself.

@@ -7,8 +7,9 @@ use std::ops::Range;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
+use super::live_code::LiveCode;
 use super::range_index::RangeIndex;
-use super::{LiveCode, UnitRef};
+use super::UnitRef;
 
 /// A place in the source.
 #[derive(Clone, Copy, Default)]

@@ -5,14 +5,14 @@
 
 use std::ops::Range;
 
-use gimli::{constants as dw, RawRngListEntry};
+use gimli::{constants as dw, RangeListsOffset, RawRngListEntry, Result};
 use runwind_elf::Elf;
 
 use super::range_index::RangeIndex;
 use super::{Entry, UnitRef};
 
 /// The code that an object has.
-pub struct LiveCode(RangeIndex<()>);
+pub(super) struct LiveCode(RangeIndex<()>);
 
 impl LiveCode {
     pub(super) fn of(object: &Elf) -> Self {
@@ -26,11 +26,7 @@ impl LiveCode {
     }
 
     /// The code of a unit, a function or a block, as far as it was linked.
-    pub fn ranges<'a>(
-        &self,
-        unit: UnitRef<'_, 'a>,
-        entry: &Entry<'a>,
-    ) -> gimli::Result<Vec<Range<u64>>> {
+    pub fn ranges<'a>(&self, unit: UnitRef<'a>, entry: &Entry<'a>) -> Result<Vec<Range<u64>>> {
         let list = entry.attr_value(dw::DW_AT_ranges).map(|value| unit.attr_ranges_offset(value));
         let mut ranges = match list.transpose()?.flatten() {
             Some(offset) => self.listed(unit, offset)?,
@@ -43,17 +39,12 @@ impl LiveCode {
     }
 
     /// gimli would add offsets to a tombstone, after which they look like any address.
-    fn listed(
-        &self,
-        unit: UnitRef,
-        offset: gimli::RangeListsOffset,
-    ) -> gimli::Result<Vec<Range<u64>>> {
+    fn listed(&self, unit: UnitRef, offset: RangeListsOffset) -> Result<Vec<Range<u64>>> {
         use RawRngListEntry::*;
-        let (mut entries, mut base, mut ranges) =
-            (unit.raw_ranges(offset)?, unit.low_pc, Vec::new());
+        let (mut base, mut ranges) = (unit.low_pc, Vec::new());
         let sized = |start: u64, length| start..start.wrapping_add(length);
-        while let Some(entry) = entries.next()? {
-            match entry {
+        for entry in unit.raw_ranges(offset)? {
+            match entry? {
                 BaseAddress { addr } => base = addr,
                 BaseAddressx { addr } => base = unit.address(addr)?,
                 StartEnd { begin, end } => ranges.push(begin..end),

@@ -4,11 +4,11 @@
 
 use std::cell::OnceCell;
 
-use gimli::{constants as dw, Abbreviation, AttributeValue, UnitOffset};
+use gimli::{constants as dw, Abbreviation, AttributeValue, Result, UnitOffset};
 
 use super::line_table::Position;
 use super::range_index::RangeIndex;
-use super::{walk, Entry, LiveCode, UnitRef};
+use super::{walk, Die, Units};
 
 #[derive(Clone, Copy)]
 pub(super) struct InlinedCall {
@@ -20,8 +20,8 @@ pub(super) struct InlinedCall {
 }
 
 pub(super) struct Subprogram {
-    pub(super) entry: UnitOffset,
-    calls: OnceCell<gimli::Result<RangeIndex<InlinedCall>>>,
+    pub(super) id: u64,
+    calls: OnceCell<Result<RangeIndex<InlinedCall>>>,
 }
 
 pub(super) struct Subprograms {
@@ -36,14 +36,14 @@ fn has_code(abbreviation: &Abbreviation) -> bool {
 }
 
 impl Subprograms {
-    pub(super) fn read(unit: UnitRef, live: &LiveCode) -> gimli::Result<Self> {
+    pub(super) fn read(units: &Units, index: usize) -> Result<Self> {
         let (mut all, mut ranges) = (Vec::new(), Vec::new());
-        for step in walk(unit, None)? {
-            let (entry, _, abbreviation) = step?;
+        for step in walk(units.unit(index), None)? {
+            let (offset, _, abbreviation) = step?;
             if abbreviation.tag() == dw::DW_TAG_subprogram && has_code(abbreviation) {
-                let code = live.ranges(unit, &unit.entry(entry)?)?;
-                ranges.extend(code.into_iter().map(|code| (code, all.len())));
-                all.push(Subprogram { entry, calls: OnceCell::new() });
+                let die = units.die_at(index, offset)?;
+                ranges.extend(die.code()?.into_iter().map(|code| (code, all.len())));
+                all.push(Subprogram { id: die.id(), calls: OnceCell::new() });
             }
         }
         Ok(Self { all, by_address: RangeIndex::new(ranges) })
@@ -55,14 +55,9 @@ impl Subprograms {
 }
 
 impl Subprogram {
-    /// The inlined calls that are running at `address`, outermost first.
-    pub(super) fn calls_at(
-        &self,
-        unit: UnitRef,
-        live: &LiveCode,
-        address: u64,
-    ) -> gimli::Result<Vec<InlinedCall>> {
-        let calls = self.calls.get_or_init(|| self.read_calls(unit, live));
+    /// The inlined calls that are running at `address`, outermost first. `die` is its entry.
+    pub(super) fn calls_at(&self, die: &Die, address: u64) -> Result<Vec<InlinedCall>> {
+        let calls = self.calls.get_or_init(|| read_calls(die));
         let mut calls =
             Vec::from_iter(calls.as_ref().map_err(|error| *error)?.at(address).copied());
         calls.sort_by_key(|call| call.depth);
@@ -71,45 +66,37 @@ impl Subprogram {
         calls.truncate(nested);
         Ok(calls)
     }
-
-    fn read_calls(&self, unit: UnitRef, live: &LiveCode) -> gimli::Result<RangeIndex<InlinedCall>> {
-        // The levels in the tree of the calls around an entry, and of any local function around it.
-        let (mut open_calls, mut local_function, mut ranges) = (Vec::new(), None, Vec::new());
-        for step in walk(unit, Some(self.entry))? {
-            let (offset, level, abbreviation) = step?;
-            if level <= 0 && offset != self.entry {
-                break;
-            }
-            while open_calls.pop_if(|outer| *outer >= level).is_some() {}
-            local_function = local_function.filter(|&outer| outer < level);
-            match abbreviation.tag() {
-                _ if local_function.is_some() => {}
-                dw::DW_TAG_subprogram if level > 0 => local_function = Some(level),
-                dw::DW_TAG_inlined_subroutine => {
-                    let entry = unit.entry(offset)?;
-                    let call = InlinedCall {
-                        entry: offset,
-                        site: call_site(unit, &entry),
-                        depth: open_calls.len(),
-                    };
-                    ranges.extend(live.ranges(unit, &entry)?.into_iter().map(|code| (code, call)));
-                    open_calls.push(level);
-                }
-                _ => {}
-            }
-        }
-        Ok(RangeIndex::new(ranges))
-    }
 }
 
-fn call_site(unit: UnitRef, call: &Entry) -> Position {
-    let file = match call.attr_value(dw::DW_AT_call_file) {
+fn read_calls(function: &Die) -> Result<RangeIndex<InlinedCall>> {
+    // The levels in the tree of the calls around an entry, and of any local function around it.
+    let (mut open_calls, mut local_function, mut ranges) = (Vec::new(), None, Vec::new());
+    for step in walk(function.unit, Some(function.entry.offset()))?.skip(1) {
+        let (entry, level @ 1.., abbreviation) = step? else { break };
+        while open_calls.pop_if(|outer| *outer >= level).is_some() {}
+        local_function = local_function.filter(|&outer| outer < level);
+        match abbreviation.tag() {
+            _ if local_function.is_some() => {}
+            dw::DW_TAG_subprogram => local_function = Some(level),
+            dw::DW_TAG_inlined_subroutine => {
+                let die = function.at(entry)?;
+                let call = InlinedCall { entry, site: call_site(&die), depth: open_calls.len() };
+                ranges.extend(die.code()?.into_iter().map(|code| (code, call)));
+                open_calls.push(level);
+            }
+            _ => {}
+        }
+    }
+    Ok(RangeIndex::new(ranges))
+}
+
+fn call_site(call: &Die) -> Position {
+    let file = match call.entry.attr_value(dw::DW_AT_call_file) {
         // Before version 5, files count from 1.
-        Some(AttributeValue::FileIndex(index)) if index > 0 || unit.header.version() >= 5 => {
+        Some(AttributeValue::FileIndex(index)) if index > 0 || call.unit.header.version() >= 5 => {
             index.try_into().ok()
         }
         _ => None,
     };
-    let line = call.attr(dw::DW_AT_call_line).and_then(|line| line.udata_value());
-    Position { file, line: line.unwrap_or(0) as u32 }
+    Position { file, line: call.number(dw::DW_AT_call_line).unwrap_or(0) as u32 }
 }

@@ -5,8 +5,9 @@
 use gimli::{constants as dw, AttributeValue, Operation as Op, RawLocListEntry as Raw, Reader};
 use runwind_core::fetch::{Operation, Space};
 use runwind_instructions::Register;
+use runwind_symbols::dwarf::{Die, Slice};
+use runwind_symbols::SiteKind;
 
-use super::{Die, Slice};
 use crate::error::Result;
 use crate::expression::Expression;
 use crate::variables::prologue::Origin;
@@ -14,7 +15,6 @@ use crate::variables::storage::{
     Missing, Storage, FLOAT_REGISTER, NOT_SET, OPTIMIZED_OUT, TOO_COMPLEX,
 };
 use crate::variables::SiteContext;
-use runwind_symbols::SiteKind;
 
 /// Copying the top of the stack can double an expression with each operation.
 const MAX_OPERATIONS: usize = 24;
@@ -92,7 +92,7 @@ fn expression_in_view<'a>(
     point: (u64, u64),
     or_next: bool,
 ) -> Result<Option<(Location<'a>, bool)>> {
-    let Die { unit, entry } = die;
+    let Die { unit, entry, .. } = die;
     let list = entry.attr_value(dw::DW_AT_location).map(|value| unit.attr_locations_offset(value));
     let views = entry.attr(dw::DW_AT_GNU_locviews).and_then(|views| views.offset_value());
     let Some((list, views)) = list.transpose()?.flatten().zip(views) else {

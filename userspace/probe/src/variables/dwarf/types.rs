@@ -5,9 +5,10 @@
 use std::collections::{HashMap, HashSet};
 
 use gimli::{constants as dw, AttributeValue, Endianity, Reader, Section};
+use runwind_symbols::dwarf::Die;
 
-use super::scopes::{is_record, ANONYMOUS_NAMESPACE};
-use super::{Die, Dwarf};
+use super::scopes::{ANONYMOUS_NAMESPACE, RECORDS};
+use super::{is_declaration, type_of, Dwarf};
 use crate::error::Result;
 use crate::variables::types::{Member, Shape, TypeId};
 use crate::variables::MAX_NESTING;
@@ -15,12 +16,12 @@ use crate::variables::MAX_NESTING;
 /// The most records of one name and with different members that are told apart.
 const MAX_NAMESAKES: usize = 256;
 
-impl Dwarf<'_> {
+impl Dwarf {
     pub(super) fn shape_of(&self, mut kind: TypeId) -> Result<Shape> {
         for _ in 0..MAX_NESTING {
-            let die = self.die(kind.number)?;
-            let die = self.referent(&die, dw::DW_AT_signature)?.unwrap_or(die);
-            let (inner, size) = (self.type_of(&die)?, die.number(dw::DW_AT_byte_size).unwrap_or(0));
+            let die = self.units.die(kind.number)?;
+            let die = die.referent(dw::DW_AT_signature)?.unwrap_or(die);
+            let (inner, size) = (type_of(&die)?, die.number(dw::DW_AT_byte_size).unwrap_or(0));
             kind = match (die.entry.tag(), inner) {
                 (dw::DW_TAG_base_type, _) | (dw::DW_TAG_enumeration_type, None) => {
                     return Ok(number(&die, size))
@@ -30,7 +31,7 @@ impl Dwarf<'_> {
                     return Ok(Shape::Reference(inner));
                 }
                 (dw::DW_TAG_array_type, Some(element)) => return array(&die, kind, element),
-                (tag, _) if is_record(tag) => return self.record(die),
+                (tag, _) if RECORDS.contains(&tag) => return self.record(die),
                 // A function is a value in Go.
                 (dw::DW_TAG_subroutine_type, _) if size == 8 => return Ok(Shape::Pointer(None)),
                 (dw::DW_TAG_ptr_to_member_type, _) => {
@@ -46,41 +47,27 @@ impl Dwarf<'_> {
     }
 
     fn record<'s>(&'s self, mut die: Die<'s>) -> Result<Shape> {
-        let name = self.name(&die)?.unwrap_or_else(|| "the struct".into());
+        let name = die.name()?.unwrap_or_else(|| "the struct".into());
         // A unit that only passes a pointer on does not describe what that points to.
-        if die.is_declaration() {
+        if is_declaration(&die) {
             let definitions = self.definitions(&die, &name)?;
             die = match definitions[..] {
                 [] => return Ok(Shape::Opaque(name)),
-                [only] => self.die(only.number)?,
+                [only] => self.units.die(only.number)?,
                 _ => return Ok(Shape::Namesakes(definitions)),
             };
         }
         let size = die.number(dw::DW_AT_byte_size).unwrap_or(0);
-        Ok(Shape::Record { name, size, members: self.members(&die)? })
+        Ok(Shape::Record { name, size, members: members(&die)? })
     }
 
-    fn members<'s>(&'s self, record: &Die<'s>) -> Result<Vec<Member>> {
-        let mut members = Vec::new();
-        for child in record.children()?.iter().filter(|child| !child.is_declaration()) {
-            if matches!(child.entry.tag(), dw::DW_TAG_member | dw::DW_TAG_inheritance) {
-                members.extend(self.member(child)?);
-            }
-        }
-        Ok(members)
-    }
-
-    /// The positions of all definitions of records, by their names without scopes.
+    /// The IDs of all definitions of records, by their names without scopes.
     fn read_records(&self) -> Result<HashMap<String, Vec<u64>>> {
         let mut records = HashMap::<_, Vec<_>>::new();
-        self.find(None, true, |die, _| {
-            if is_record(die.entry.tag())
-                && !die.is_declaration()
-                && !die.entry.has_attr(dw::DW_AT_signature)
-            {
-                if let Some(name) = self.name(die)? {
-                    records.entry(name).or_default().push(self.id(die).number);
-                }
+        self.find(None, true, &RECORDS, |die, _| {
+            let is_definition = !is_declaration(die) && !die.entry.has_attr(dw::DW_AT_signature);
+            if let Some(name) = die.name()?.filter(|_| is_definition) {
+                records.entry(name).or_default().push(die.id());
             }
             Ok(false)
         })?;
@@ -89,26 +76,24 @@ impl Dwarf<'_> {
 
     /// The records that `declaration` may stand for, one of each layout. C lets each file have its
     /// own struct of some name.
-    fn definitions<'s>(&'s self, declaration: &Die<'s>, name: &str) -> Result<Vec<TypeId>> {
-        let position = self.id(declaration).number;
-        if let Some(known) = self.cache.definitions.borrow().get(&position) {
+    fn definitions(&self, declaration: &Die, name: &str) -> Result<Vec<TypeId>> {
+        if let Some(known) = self.definitions.borrow().get(&declaration.id()) {
             return Ok(known.clone());
         }
         let scopes = self.scopes(declaration)?;
         let is_private = scopes.iter().any(|scope| scope == ANONYMOUS_NAMESPACE);
         let is_union = |die: &Die| die.entry.tag() == dw::DW_TAG_union_type;
         let (mut definitions, mut layouts) = (Vec::new(), HashSet::new());
-        let records = self.cache.records.get_or_try_init(|| self.read_records())?;
+        let records = self.records.get_or_try_init(|| self.read_records())?;
         for &other in records.get(name).into_iter().flatten() {
-            let die = self.die(other)?;
-            let is_hidden =
-                is_private && self.index_of_unit(other)? != self.index_of_unit(position)?;
+            let die = self.units.die(other)?;
+            let is_hidden = is_private && die.unit_index != declaration.unit_index;
             if is_hidden || is_union(&die) != is_union(declaration) || self.scopes(&die)? != scopes
             {
                 continue;
             }
             let mut layout = Vec::new();
-            for Member { name, kind, offset, width } in self.members(&die)? {
+            for Member { name, kind, offset, width } in members(&die)? {
                 layout.push((name, offset, width, self.spelling(kind)?));
             }
             if layouts.insert(layout) {
@@ -119,7 +104,7 @@ impl Dwarf<'_> {
                 break;
             }
         }
-        self.cache.definitions.borrow_mut().insert(position, definitions.clone());
+        self.definitions.borrow_mut().insert(declaration.id(), definitions.clone());
         Ok(definitions)
     }
 
@@ -127,46 +112,56 @@ impl Dwarf<'_> {
     fn spelling(&self, mut kind: TypeId) -> Result<(usize, Option<String>)> {
         let mut pointers = 0;
         for _ in 0..MAX_NESTING {
-            let die = self.die(kind.number)?;
+            let die = self.units.die(kind.number)?;
             pointers += usize::from(die.entry.tag() == dw::DW_TAG_pointer_type);
-            match (self.name(&die)?, self.type_of(&die)?) {
+            match (die.name()?, type_of(&die)?) {
                 (None, Some(inner)) => kind = inner,
                 (name, _) => return Ok((pointers, name)),
             }
         }
         Ok((pointers, None))
     }
+}
 
-    /// A virtual base has no fixed place, and is left out.
-    fn member<'s>(&'s self, die: &Die<'s>) -> Result<Option<Member>> {
-        let Some(kind) = self.type_of(die)? else { return Ok(None) };
-        let bytes = match die.entry.attr(dw::DW_AT_data_member_location) {
-            None => Some(0),
-            Some(place) => match place.exprloc_value() {
-                None => place.udata_value(),
-                Some(expression) => match expression.operations(die.unit.encoding()).next()? {
-                    Some(gimli::Operation::PlusConstant { value }) => Some(value),
-                    _ => None,
-                },
-            },
-        };
-        let Some(start) = bytes.map(|bytes| bytes.saturating_mul(8)) else { return Ok(None) };
-        let width = die.number(dw::DW_AT_bit_size);
-        let from_top = die.entry.attr(dw::DW_AT_bit_offset).and_then(|bits| match bits.value() {
-            AttributeValue::Sdata(negative) => Some(negative as u64),
-            other => other.udata_value(),
-        });
-        let bits = match (from_top, die.unit.dwarf.debug_info.reader().endian().is_big_endian()) {
-            (None, _) => die.number(dw::DW_AT_data_bit_offset).unwrap_or(0),
-            // Before version 4, it counts from the highest bit of the unit that holds the field.
-            (Some(from_top), true) => from_top,
-            (Some(from_top), false) => {
-                let unit = die.number(dw::DW_AT_byte_size).unwrap_or(4);
-                unit.wrapping_mul(8).wrapping_sub(from_top).wrapping_sub(width.unwrap_or(0))
-            }
-        };
-        Ok(Some(Member { name: self.name(die)?, kind, offset: start.wrapping_add(bits), width }))
+fn members(record: &Die) -> Result<Vec<Member>> {
+    let mut members = Vec::new();
+    for child in record.children()?.iter().filter(|child| !is_declaration(child)) {
+        if matches!(child.entry.tag(), dw::DW_TAG_member | dw::DW_TAG_inheritance) {
+            members.extend(member(child)?);
+        }
     }
+    Ok(members)
+}
+
+/// A virtual base has no fixed place, and is left out.
+fn member(die: &Die) -> Result<Option<Member>> {
+    let Some(kind) = type_of(die)? else { return Ok(None) };
+    let bytes = match die.entry.attr(dw::DW_AT_data_member_location) {
+        None => Some(0),
+        Some(place) => match place.exprloc_value() {
+            None => place.udata_value(),
+            Some(expression) => match expression.operations(die.unit.encoding()).next()? {
+                Some(gimli::Operation::PlusConstant { value }) => Some(value),
+                _ => None,
+            },
+        },
+    };
+    let Some(start) = bytes.map(|bytes| bytes.saturating_mul(8)) else { return Ok(None) };
+    let width = die.number(dw::DW_AT_bit_size);
+    let from_top = die.entry.attr(dw::DW_AT_bit_offset).and_then(|bits| match bits.value() {
+        AttributeValue::Sdata(negative) => Some(negative as u64),
+        other => other.udata_value(),
+    });
+    let bits = match (from_top, die.unit.dwarf.debug_info.reader().endian().is_big_endian()) {
+        (None, _) => die.number(dw::DW_AT_data_bit_offset).unwrap_or(0),
+        // Before version 4, it counts from the highest bit of the unit that holds the field.
+        (Some(from_top), true) => from_top,
+        (Some(from_top), false) => {
+            let unit = die.number(dw::DW_AT_byte_size).unwrap_or(4);
+            unit.wrapping_mul(8).wrapping_sub(from_top).wrapping_sub(width.unwrap_or(0))
+        }
+    };
+    Ok(Some(Member { name: die.name()?, kind, offset: start.wrapping_add(bits), width }))
 }
 
 fn number(die: &Die, size: u64) -> Shape {

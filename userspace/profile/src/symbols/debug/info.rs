@@ -35,9 +35,7 @@ impl DebugInfo {
         warnings: &mut Vec<String>,
     ) -> Self {
         let symbols = files.symbols(elf, Elf::symbols, warnings);
-        let dwarf = files
-            .dwarf(elf, Purpose::Lines)
-            .and_then(|dwarf| dwarf.map(LineIndex::new).transpose());
+        let dwarf = files.dwarf(elf, Purpose::Lines).map(|units| units.map(LineIndex::new));
         let dwarf =
             dwarf.map_err(|problem| warnings.push(cannot_read_dwarf(problem))).unwrap_or_default();
         let has_labels = symbols.iter().any(|symbol| symbol.size == 0);

@@ -5,17 +5,16 @@
 
 mod files;
 
+use std::cell::OnceCell;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use gimli::{DwarfPackageSections, DwarfSections, DwoId};
-use once_cell::unsync::OnceCell;
+use gimli::{DwarfPackage, DwoId};
 use runwind_elf::Elf;
-use rustc_hash::FxHashMap;
 
-use super::{Error, Loader, Purpose, Slice, UnitRef};
+use super::{Dwarf, Error, Loader, Purpose, Slice};
 use crate::text;
 pub(crate) use files::SplitFiles;
 
@@ -28,26 +27,17 @@ struct SplitLink {
 }
 
 /// A unit that was split off, with the addresses of its skeleton.
-pub struct SplitUnit<'a> {
-    /// The sections that it is in.
-    pub dwarf: gimli::Dwarf<Slice<'a>>,
-    /// The unit.
+pub(super) struct SplitUnit<'a> {
+    pub dwarf: Dwarf<'a>,
     pub unit: gimli::Unit<Slice<'a>>,
 }
 
 impl SplitLink {
-    fn of(skeleton: UnitRef) -> Option<Self> {
+    fn of(skeleton: gimli::UnitRef<Slice>) -> Option<Self> {
         let path = |bytes: Slice| PathBuf::from(OsStr::from_bytes(bytes.slice()));
         let id = skeleton.dwo_id?;
         let name = path(skeleton.attr_string(skeleton.dwo_name().ok()??).ok()?);
         Some(Self { id, folder: skeleton.comp_dir.map(path).unwrap_or_default(), name })
-    }
-
-    fn all_in(dwarf: &gimli::Dwarf<Slice>) -> Vec<Self> {
-        if !may_have_skeletons(gimli::Section::reader(&dwarf.debug_abbrev).slice()) {
-            return Vec::new();
-        }
-        readable_units(dwarf).filter_map(|unit| Self::of(unit.unit_ref(dwarf))).collect()
     }
 }
 
@@ -64,95 +54,62 @@ fn split_links(holder: &Elf) -> Vec<SplitLink> {
         return Vec::new();
     }
     let loader = Loader::new(holder, Purpose::Lines);
-    let links =
-        |own: DwarfSections<Vec<u8>>| SplitLink::all_in(&own.borrow(|bytes| loader.slice(bytes)));
-    loader.sections(holder).map(links).unwrap_or_default()
+    let Ok(dwarf) = loader.dwarf(holder) else { return Vec::new() };
+    readable_units(&dwarf).filter_map(|unit| SplitLink::of(unit.unit_ref(&dwarf))).collect()
 }
 
-/// The sections of a `.dwo` file, once they have been read.
-type LazySections = OnceCell<DwarfSections<Vec<u8>>>;
-
-pub(super) struct SplitSections {
+/// Reads the units that one object's skeletons stand for.
+pub(super) struct SplitLoader<'a> {
+    loader: &'a Loader,
     files: Arc<SplitFiles>,
-    package: OnceCell<DwarfPackageSections<Vec<u8>>>,
-    /// The map has a place for each skeleton from the start, so that filling one moves no other.
-    objects: FxHashMap<DwoId, (SplitLink, LazySections)>,
+    package: OnceCell<Result<DwarfPackage<Slice<'a>>, Arc<Error>>>,
 }
 
-impl SplitSections {
-    pub(super) fn new(dwarf: &gimli::Dwarf<Slice>, files: Arc<SplitFiles>) -> Self {
-        let links = SplitLink::all_in(dwarf).into_iter();
-        let objects = links.map(|link| (link.id, (link, OnceCell::new()))).collect();
-        Self { files, package: OnceCell::new(), objects }
+impl<'a> SplitLoader<'a> {
+    pub fn new(loader: &'a Loader, files: Arc<SplitFiles>) -> Self {
+        Self { loader, files, package: OnceCell::new() }
     }
 
-    pub(super) fn unit<'a>(
-        &'a self,
-        loader: &Loader,
-        skeleton: UnitRef<'_, 'a>,
-    ) -> Result<Option<SplitUnit<'a>>, Error> {
-        let Some((link, loaded)) = skeleton.dwo_id.and_then(|id| self.objects.get(&id)) else {
-            return Ok(None);
-        };
-        let dwarf = match self.packaged(loader, link.id, skeleton.dwarf) {
-            Ok(Some(dwarf)) => dwarf,
-            packaged => {
-                // What is wrong with a package says more than that a file is missing.
-                let sections = loaded.get_or_try_init(|| self.read_object(loader, link));
-                let sections = sections.map_err(|error| packaged.err().unwrap_or(error))?;
-                let mut dwarf = sections.borrow(|bytes| loader.slice(bytes));
-                dwarf.make_dwo(skeleton.dwarf);
-                dwarf
-            }
-        };
-        let mut unit = find_unit(&dwarf, link.id).ok_or_else(|| stale(link))?;
-        unit.copy_relocated_attributes(&skeleton);
-        Ok(Some(SplitUnit { dwarf, unit }))
-    }
-
-    fn packaged<'a>(
-        &'a self,
-        loader: &Loader,
-        id: DwoId,
-        parent: &gimli::Dwarf<Slice<'a>>,
-    ) -> Result<Option<gimli::Dwarf<Slice<'a>>>, Error> {
-        let Some(file) = &self.files.package else { return Ok(None) };
-        let load = || DwarfPackageSections::load(|id| loader.section(file, id, id.dwo_name()));
-        let package = self.package.get_or_try_init(load)?;
-        let package = package.borrow(|bytes| loader.slice(bytes), loader.slice(&[]))?;
-        Ok(package.find_cu(id, parent)?)
-    }
-
-    fn read_object(
+    /// `None` for a unit that is no skeleton.
+    pub fn unit(
         &self,
-        loader: &Loader,
-        link: &SplitLink,
-    ) -> Result<DwarfSections<Vec<u8>>, Error> {
-        let mut problem = Error::SplitFileMissing(text::path(&link.folder.join(&link.name)));
-        for file in self.files.objects(link) {
-            let sections = DwarfSections::load(|id| loader.section(&file, id, id.dwo_name()))?;
-            let mut dwarf = sections.borrow(|bytes| loader.slice(bytes));
-            dwarf.file_type = gimli::DwarfFileType::Dwo;
-            if find_unit(&dwarf, link.id).is_some() {
-                return Ok(sections);
+        skeleton: gimli::UnitRef<Slice<'a>>,
+    ) -> Result<Option<Box<SplitUnit<'a>>>, Error> {
+        let Some(link) = SplitLink::of(skeleton) else { return Ok(None) };
+        let path = text::path(&link.folder.join(&link.name));
+        let found = |dwarf: Dwarf<'a>| {
+            let mut unit = readable_units(&dwarf).find(|unit| unit.dwo_id == Some(link.id))?;
+            unit.copy_relocated_attributes(&skeleton);
+            Some(Box::new(SplitUnit { dwarf, unit }))
+        };
+        // What is wrong with a package says more than that a file is missing.
+        let mut problem = match self.packaged(link.id, skeleton.dwarf) {
+            Ok(Some(dwarf)) => return found(dwarf).map(Some).ok_or(Error::SplitFileStale(path)),
+            packaged => packaged.err(),
+        };
+        for file in self.files.objects(&link) {
+            let mut dwarf = Dwarf::load(|id| self.loader.section(&file, id, id.dwo_name()))?;
+            dwarf.make_dwo(skeleton.dwarf);
+            if let Some(unit) = found(dwarf) {
+                return Ok(Some(unit));
             }
-            problem = stale(link);
+            problem.get_or_insert(Error::SplitFileStale(path.clone()));
         }
-        Err(problem)
+        Err(problem.unwrap_or(Error::SplitFileMissing(path)))
+    }
+
+    fn packaged(&self, id: DwoId, parent: &Dwarf<'a>) -> Result<Option<Dwarf<'a>>, Error> {
+        let Some(file) = &self.files.package else { return Ok(None) };
+        let package = self.package.get_or_init(|| {
+            let section = |id: gimli::SectionId| self.loader.section(file, id, id.dwo_name());
+            Ok(DwarfPackage::load(section, Slice::new(&[], self.loader.endian))?)
+        });
+        Ok(package.as_ref().map_err(Arc::clone)?.find_cu(id, parent)?)
     }
 }
 
 fn readable_units<'a, 'd>(
-    dwarf: &'d gimli::Dwarf<Slice<'a>>,
+    dwarf: &'d Dwarf<'a>,
 ) -> impl Iterator<Item = gimli::Unit<Slice<'a>>> + 'd {
-    let mut headers = dwarf.units();
-    std::iter::from_fn(move || headers.next().ok()?).flat_map(|header| dwarf.unit(header))
-}
-
-fn find_unit<'a>(dwarf: &gimli::Dwarf<Slice<'a>>, id: DwoId) -> Option<gimli::Unit<Slice<'a>>> {
-    readable_units(dwarf).find(|unit| unit.dwo_id == Some(id))
-}
-
-fn stale(link: &SplitLink) -> Error {
-    Error::SplitFileStale(text::path(&link.folder.join(&link.name)))
+    dwarf.units().map_while(Result::ok).flat_map(|header| dwarf.unit(header))
 }
