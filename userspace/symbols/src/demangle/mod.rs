@@ -5,7 +5,7 @@
 mod itanium;
 
 use std::borrow::Cow;
-use std::fmt::{self, Write};
+use std::io::{Cursor, Write};
 
 use itanium::Detail;
 
@@ -37,19 +37,7 @@ fn demangle_as(symbol: &[u8], detail: Detail) -> Cow<'_, [u8]> {
 
 fn rust(symbol: &[u8]) -> Option<Vec<u8>> {
     let parsed = rustc_demangle::try_demangle(std::str::from_utf8(symbol).ok()?).ok()?;
-    let mut name = Bounded::default();
+    let mut name = Cursor::new([0; LONGEST_NAME]);
     write!(name, "{parsed:#}").ok()?;
-    Some(name.0.into_bytes())
-}
-
-#[derive(Default)]
-struct Bounded(String);
-
-impl Write for Bounded {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        if self.0.len() + text.len() > LONGEST_NAME {
-            return Err(fmt::Error);
-        }
-        self.0.write_str(text)
-    }
+    Some(name.get_ref()[..name.position() as usize].to_vec())
 }

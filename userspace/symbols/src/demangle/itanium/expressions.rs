@@ -121,13 +121,8 @@ impl<'a> Parser<'a> {
                 [b'f', b'p', ..] | [b'f', b'L', b'0'..=b'9', ..] => parser.function_parameter(),
                 _ if parser.eat("u") => {
                     let name = parser.source_name()?;
-                    Some(sequence!(
-                        parser,
-                        name,
-                        "(",
-                        parser.list("E", Self::template_argument)?,
-                        ")"
-                    ))
+                    let arguments = parser.list("E", Self::template_argument)?;
+                    Some(sequence!(parser, name, "(", arguments, ")"))
                 }
                 _ => parser.special_expression(),
             }
@@ -146,6 +141,11 @@ impl<'a> Parser<'a> {
         sequence!(self, "(", expression, ")")
     }
 
+    /// The expressions up to `end`, in parentheses.
+    pub(super) fn argument_list(&mut self, end: &str) -> Option<Part<'a>> {
+        Some(sequence!(self, "(", self.list(end, Self::expression)?, ")"))
+    }
+
     fn operation(&mut self, symbol: &'static str, form: Form) -> Option<Part<'a>> {
         Some(match form {
             Form::Prefix => {
@@ -160,15 +160,11 @@ impl<'a> Parser<'a> {
                 }
                 sequence!(self, symbol, self.parenthesized(operand))
             }
-            Form::Infix => {
-                let operation = sequence!(self, self.operand()?, symbol, self.operand()?);
-                // A bare `>` would end a list of template arguments.
-                if symbol == ">" {
-                    self.parenthesized(operation)
-                } else {
-                    operation
-                }
+            // A bare `>` would end a list of template arguments.
+            Form::Infix if symbol == ">" => {
+                sequence!(self, "(", self.operand()?, symbol, self.operand()?, ")")
             }
+            Form::Infix => sequence!(self, self.operand()?, symbol, self.operand()?),
             Form::Increment if self.eat("_") => sequence!(self, symbol, self.operand()?),
             Form::Increment => sequence!(self, self.operand()?, symbol),
             Form::Call => {
@@ -176,13 +172,7 @@ impl<'a> Parser<'a> {
                 if let Some(&Node::Encoding { name, .. }) = self.tree.node(callee) {
                     callee = name;
                 }
-                sequence!(
-                    self,
-                    self.parenthesized(callee),
-                    "(",
-                    self.list("E", Self::expression)?,
-                    ")"
-                )
+                sequence!(self, self.parenthesized(callee), self.argument_list("E")?)
             }
             Form::Subscript => sequence!(self, self.operand()?, "[", self.expression()?, "]"),
             Form::Conditional => {
@@ -197,16 +187,13 @@ impl<'a> Parser<'a> {
     }
 
     fn new_expression(&mut self, symbol: &'static str) -> Option<Part<'a>> {
-        let placement = if self.eat("_") {
-            NOTHING
-        } else {
-            sequence!(self, "(", self.list("_", Self::expression)?, ") ")
-        };
+        let placement =
+            if self.eat("_") { NOTHING } else { sequence!(self, self.argument_list("_")?, " ") };
         let class = self.type_()?;
         let initializer = if self.eat("E") {
             NOTHING
         } else if self.eat("pi") {
-            sequence!(self, "(", self.list("E", Self::expression)?, ")")
+            self.argument_list("E")?
         } else {
             self.expression()?
         };
@@ -231,11 +218,7 @@ impl<'a> Parser<'a> {
             b"sP" => sequence!(self, "sizeof...(", self.list("E", Self::template_argument)?, ")"),
             b"cv" => {
                 let target = self.type_()?;
-                let value = if self.eat("_") {
-                    sequence!(self, "(", self.list("E", Self::expression)?, ")")
-                } else {
-                    self.operand()?
-                };
+                let value = if self.eat("_") { self.argument_list("E")? } else { self.operand()? };
                 sequence!(self, "(", target, ")", value)
             }
             b"il" | b"tl" => {
@@ -246,15 +229,8 @@ impl<'a> Parser<'a> {
             b"di" => sequence!(self, ".", self.source_name()?, "=", self.operand()?),
             b"dx" => sequence!(self, "[", self.expression()?, "]=", self.operand()?),
             b"dX" => {
-                sequence!(
-                    self,
-                    "[",
-                    self.expression()?,
-                    " ... ",
-                    self.expression()?,
-                    "]=",
-                    self.operand()?
-                )
+                let (first, last) = (self.expression()?, self.expression()?);
+                sequence!(self, "[", first, " ... ", last, "]=", self.operand()?)
             }
             [b'f', side] => self.fold_expression(*side)?,
             b"rq" | b"rQ" => self.requires_expression(code == b"rQ")?,

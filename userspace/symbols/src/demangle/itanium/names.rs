@@ -100,25 +100,16 @@ impl<'a> Parser<'a> {
         let parameters = sequence!(self, "(", this, self.parameters()?, ")", name.qualifiers);
         self.requires_clause()?;
         let result = result.filter(|_| detail == Detail::ReturnType);
-        Some(self.tree.add(Node::Encoding {
-            result,
-            name: name.part,
-            parameters,
-            is_qualified: name.qualifiers != NOTHING,
-        }))
+        let (name, is_qualified) = (name.part, name.qualifiers != NOTHING);
+        Some(self.tree.add(Node::Encoding { result, name, parameters, is_qualified }))
     }
 
     fn special_name(&mut self, detail: Detail) -> Option<Part<'a>> {
         if self.eat("TC") {
             let derived = self.type_()?;
             self.index(10)?;
-            return Some(sequence!(
-                self,
-                "construction vtable for ",
-                self.type_()?,
-                "-in-",
-                derived
-            ));
+            let base = self.type_()?;
+            return Some(sequence!(self, "construction vtable for ", base, "-in-", derived));
         }
         let (title, subject) = match self.peek() {
             [b'T', b'h', ..] if self.eat("T") => ("non-virtual thunk to ", Subject::Thunk(1)),
@@ -243,9 +234,7 @@ impl<'a> Parser<'a> {
                 sequence!(self, "{unnamed type#", Part::Number(self.index(10)? + 1), "}")
             }
             _ if self.eat("Ul") => self.closure()?,
-            _ if self.eat("DC") => {
-                sequence!(self, "[", self.list("E", Self::source_name)?, "]")
-            }
+            _ if self.eat("DC") => sequence!(self, "[", self.list("E", Self::source_name)?, "]"),
             [b'C' | b'D', ..] => self.structor(scope?)?,
             _ => self.operator_name()?,
         };
@@ -263,12 +252,10 @@ impl<'a> Parser<'a> {
 
     pub(super) fn source_name(&mut self) -> Option<Part<'a>> {
         let length = self.number(10).filter(|&length| length > 0)?;
-        let name = self.take(length)?;
-        Some(if name.starts_with(b"_GLOBAL__N") {
-            "(anonymous namespace)".into()
-        } else {
-            Part::Text(name)
-        })
+        match self.take(length)? {
+            name if name.starts_with(b"_GLOBAL__N") => Some("(anonymous namespace)".into()),
+            name => Some(Part::Text(name)),
+        }
     }
 
     /// The module that the next name is attached to, if any. It may extend an earlier `module`.

@@ -18,6 +18,8 @@ pub(super) enum Dialect {
     Gcc,
 }
 
+type Production<'a> = fn(&mut Parser<'a>) -> Option<Part<'a>>;
+
 pub(super) struct Parser<'a> {
     pub(super) rest: &'a [u8],
     pub(super) dialect: Dialect,
@@ -65,11 +67,7 @@ impl<'a> Parser<'a> {
     }
 
     pub(super) fn eat(&mut self, code: &str) -> bool {
-        let is_there = self.sees(code);
-        if is_there {
-            self.rest = &self.rest[code.len()..];
-        }
-        is_there
+        self.expect(code).is_some()
     }
 
     pub(super) fn expect(&mut self, code: &str) -> Option<()> {
@@ -111,11 +109,7 @@ impl<'a> Parser<'a> {
     }
 
     /// What `parse` makes of everything up to `end`, which is consumed.
-    pub(super) fn until(
-        &mut self,
-        end: &str,
-        mut parse: impl FnMut(&mut Self) -> Option<Part<'a>>,
-    ) -> Option<Vec<Part<'a>>> {
+    pub(super) fn until(&mut self, end: &str, parse: Production<'a>) -> Option<Vec<Part<'a>>> {
         let mut parts = Vec::new();
         while !self.eat(end) {
             parts.push(parse(self)?);
@@ -124,11 +118,7 @@ impl<'a> Parser<'a> {
     }
 
     /// A [`Node::List`] of what comes [`until`](Self::until) `end`.
-    pub(super) fn list(
-        &mut self,
-        end: &str,
-        parse: impl FnMut(&mut Self) -> Option<Part<'a>>,
-    ) -> Option<Part<'a>> {
+    pub(super) fn list(&mut self, end: &str, parse: Production<'a>) -> Option<Part<'a>> {
         let parts = self.until(end, parse)?;
         Some(self.tree.add(Node::List(parts)))
     }

@@ -22,6 +22,13 @@ struct Context<'c, 'a> {
     element: Option<usize>,
 }
 
+impl<'c, 'a> Context<'c, 'a> {
+    /// The context in a template that has `arguments`.
+    fn within(&'c self, arguments: &'c [Part<'a>]) -> Self {
+        Self { template: Some((arguments, self)), ..Self::default() }
+    }
+}
+
 struct Printer<'t, 'a> {
     tree: &'t Tree<'a>,
     text: Vec<u8>,
@@ -141,12 +148,6 @@ impl<'a> Printer<'_, 'a> {
         }
     }
 
-    /// Whether the type `part` already has `wanted`, as one that a parameter stands for may.
-    fn is_qualified(&mut self, part: Part<'a>, wanted: Part<'a>, context: Context<'_, 'a>) -> bool {
-        let (part, _) = self.resolve(part, context);
-        matches!(self.tree.node(part), Some(&Node::Qualified { qualifier, .. }) if qualifier == wanted)
-    }
-
     fn whole(&mut self, part: Part<'a>, context: Context<'_, 'a>) -> Option<()> {
         self.before(part, context)?;
         self.after(part, context)
@@ -189,7 +190,13 @@ impl<'a> Printer<'_, 'a> {
                 self.whole(signature, Context { lambda: Some(declared), ..Context::default() })
             }
             Node::Encoding { result, name, parameters, .. } => {
-                self.encoding(result, name, parameters, context)
+                let own = self.tree.arguments_of(name).map_or(context, |own| context.within(own));
+                if let Some(result) = result {
+                    self.result_before(result, own)?;
+                }
+                self.whole(name, context)?;
+                self.whole(parameters, own)?;
+                self.after(result.unwrap_or(NOTHING), own)
             }
             Node::Parameter(index) => match context.lambda.and_then(|declared| declared.get(index))
             {
@@ -206,10 +213,11 @@ impl<'a> Printer<'_, 'a> {
             }
             Node::Qualified { inner, qualifier } => {
                 self.before(inner, context)?;
-                if self.is_qualified(inner, qualifier, context) {
-                    return Some(());
+                // The type that a parameter stands for may have the qualifier already.
+                match self.tree.node(self.resolve(inner, context).0) {
+                    Some(&Node::Qualified { qualifier: own, .. }) if own == qualifier => Some(()),
+                    _ => self.whole(qualifier, context),
                 }
-                self.whole(qualifier, context)
             }
             Node::Pointer(_) | Node::Reference { .. } | Node::MemberPointer { .. } => {
                 let (inner, inner_context, sign) = self.indirection(node, context)?;
@@ -263,25 +271,6 @@ impl<'a> Printer<'_, 'a> {
         self.write(if encloses { "" } else { " " })
     }
 
-    fn encoding(
-        &mut self,
-        result: Option<Part<'a>>,
-        name: Part<'a>,
-        parameters: Part<'a>,
-        context: Context<'_, 'a>,
-    ) -> Option<()> {
-        let own = self.tree.arguments_of(name).map_or(context, |arguments| Context {
-            template: Some((arguments, &context)),
-            ..Context::default()
-        });
-        if let Some(result) = result {
-            self.result_before(result, own)?;
-        }
-        self.whole(name, context)?;
-        self.whole(parameters, own)?;
-        self.after(result.unwrap_or(NOTHING), own)
-    }
-
     fn template(
         &mut self,
         name: Part<'a>,
@@ -289,12 +278,9 @@ impl<'a> Printer<'_, 'a> {
         context: Context<'_, 'a>,
     ) -> Option<()> {
         // The type of a conversion operator refers to the arguments that follow it.
-        if matches!(self.tree.node(self.tree.unqualified(name)), Some(Node::Conversion(_))) {
-            let own = Context { template: Some((arguments, &context)), ..Context::default() };
-            self.whole(name, own)?;
-        } else {
-            self.whole(name, context)?;
-        }
+        let last = self.tree.node(self.tree.unqualified(name));
+        let is_conversion = matches!(last, Some(Node::Conversion(_)));
+        self.whole(name, if is_conversion { context.within(arguments) } else { context })?;
         self.write(if self.text.ends_with(b"<") { " <" } else { "<" })?;
         if self.templates_left == 0 {
             return self.write("...>");

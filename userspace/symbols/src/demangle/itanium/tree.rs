@@ -25,20 +25,11 @@ pub(super) enum Node<'a> {
     List(Vec<Part<'a>>),
 
     /// `scope::name`.
-    Scoped {
-        scope: Part<'a>,
-        name: Part<'a>,
-    },
+    Scoped { scope: Part<'a>, name: Part<'a> },
     /// `name<arguments>`.
-    Template {
-        name: Part<'a>,
-        arguments: Vec<Part<'a>>,
-    },
+    Template { name: Part<'a>, arguments: Vec<Part<'a>> },
     /// A name with an ABI tag or the like.
-    Tagged {
-        name: Part<'a>,
-        tag: Part<'a>,
-    },
+    Tagged { name: Part<'a>, tag: Part<'a> },
     /// The name of a C++20 module, which is attached to the next name.
     Module(Part<'a>),
     /// A constructor or a destructor.
@@ -46,17 +37,9 @@ pub(super) enum Node<'a> {
     /// `operator TYPE`.
     Conversion(Part<'a>),
     /// A lambda's type. It has the names of the template parameters that it declares.
-    Closure {
-        declared: Vec<Part<'a>>,
-        signature: Part<'a>,
-    },
+    Closure { declared: Vec<Part<'a>>, signature: Part<'a> },
     /// A function with its type, in which template parameters are those of `name`.
-    Encoding {
-        result: Option<Part<'a>>,
-        name: Part<'a>,
-        parameters: Part<'a>,
-        is_qualified: bool,
-    },
+    Encoding { result: Option<Part<'a>>, name: Part<'a>, parameters: Part<'a>, is_qualified: bool },
 
     /// A template parameter, by its index. It means another argument wherever it is substituted.
     Parameter(usize),
@@ -68,28 +51,17 @@ pub(super) enum Node<'a> {
     PackSize(Part<'a>),
 
     /// A type with `const` or the like.
-    Qualified {
-        inner: Part<'a>,
-        qualifier: Part<'a>,
-    },
+    Qualified { inner: Part<'a>, qualifier: Part<'a> },
+    /// `inner*`.
     Pointer(Part<'a>),
-    Reference {
-        inner: Part<'a>,
-        is_rvalue: bool,
-    },
-    MemberPointer {
-        class: Part<'a>,
-        member: Part<'a>,
-    },
-    Array {
-        element: Part<'a>,
-        length: Part<'a>,
-    },
+    /// `inner&` or `inner&&`.
+    Reference { inner: Part<'a>, is_rvalue: bool },
+    /// `member class::*`.
+    MemberPointer { class: Part<'a>, member: Part<'a> },
+    /// `element [length]`.
+    Array { element: Part<'a>, length: Part<'a> },
     /// A function type. `parameters` has the parentheses, and all that follows them.
-    Function {
-        result: Part<'a>,
-        parameters: Part<'a>,
-    },
+    Function { result: Part<'a>, parameters: Part<'a> },
 
     /// An expression that needs no parentheses as an operand.
     Primary(Part<'a>),

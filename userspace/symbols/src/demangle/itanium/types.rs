@@ -142,7 +142,7 @@ impl<'a> Parser<'a> {
         let exceptions = if self.eat("Do") {
             " noexcept".into()
         } else if self.eat("DO") {
-            sequence!(self, " noexcept(", self.list("E", Self::expression)?, ")")
+            sequence!(self, " noexcept", self.argument_list("E")?)
         } else if self.eat("Dw") {
             sequence!(self, " throw(", self.list("E", Self::type_)?, ")")
         } else {
@@ -169,7 +169,7 @@ impl<'a> Parser<'a> {
 
     pub(super) fn decltype(&mut self) -> Option<Part<'a>> {
         self.take(2)?;
-        Some(sequence!(self, "decltype (", self.list("E", Self::expression)?, ")"))
+        Some(sequence!(self, "decltype ", self.argument_list("E")?))
     }
 
     /// Only constraints and lambdas name a level of templates, so that is not kept.
