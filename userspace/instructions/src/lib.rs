@@ -66,9 +66,7 @@ impl Mode {
             Self::Arm64 | Self::Arm => 4,
         }
     }
-}
 
-impl Mode {
     /// The mode of an architecture's code.
     pub const fn of(architecture: Architecture) -> Self {
         match architecture {

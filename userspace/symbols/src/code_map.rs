@@ -22,11 +22,8 @@ pub struct CodeMap {
 impl CodeMap {
     /// Damaged unwind data describes nothing.
     pub fn new(elf: &Elf) -> Self {
-        Self {
-            sections: elf.code_ranges(),
-            fdes: elf.function_ranges().unwrap_or_default(),
-            flows: RefCell::default(),
-        }
+        let fdes = elf.function_ranges().unwrap_or_default();
+        Self { sections: elf.code_ranges(), fdes, flows: RefCell::default() }
     }
 
     /// Roughly the bytes of memory that the map takes.

@@ -24,64 +24,60 @@ pub(crate) struct Flow {
 struct Code {
     image: Image,
     mode: Mode,
-    bounds: Range<u64>,
 }
 
 /// The flow from the start of `bounds`, within them.
-pub(crate) fn follow(elf: &Elf, bounds: Range<u64>) -> Flow {
+pub(crate) fn follow(elf: &Elf, mut bounds: Range<u64>) -> Flow {
     let Some(mode) = elf.architecture().map(Mode::of) else {
         return Flow { end: bounds.start, is_open: true };
     };
     let length = (bounds.end - bounds.start).min(LONGEST_CODE);
     let mut image = Image::default();
     image.add(bounds.start, elf.read(bounds.start, length as usize).unwrap_or_default());
-    Code { image, mode, bounds }.flow()
+    let code = Code { image, mode };
+    let (mut reached, mut pending) = (BTreeMap::new(), vec![bounds.start]);
+    let mut is_open = false;
+    while let Some(address) = pending.pop() {
+        if !bounds.contains(&address) || reached.contains_key(&address) {
+            continue;
+        }
+        let Ok(instruction) = code.image.decode(mode, address) else { continue };
+        let (next, target) = (instruction.end(), instruction.direct_target());
+        reached.insert(address, next);
+        match instruction.class {
+            Class::Call => {
+                // What is called is another function, unless the call only fetches its own address.
+                if let Some(callee) = target.filter(|&callee| callee > next) {
+                    bounds.end = bounds.end.min(callee);
+                }
+                // A call that never returns is often the last instruction of its function.
+                if code.starts_function(next) {
+                    continue;
+                }
+            }
+            // A jump over nothing but padding is a tail call to the next function.
+            Class::Jump if target == Some(code.after_padding(next)) => {}
+            Class::Jump | Class::ConditionalJump => {
+                is_open |= target.is_none();
+                pending.extend(target);
+            }
+            _ => {}
+        }
+        if instruction.falls_through() {
+            pending.push(next);
+        }
+    }
+    let mut end = bounds.start;
+    for (&start, &next) in reached.range(..bounds.end) {
+        if start > end && code.after_padding(end) < start {
+            break;
+        }
+        end = end.max(next);
+    }
+    Flow { end: end.min(bounds.end), is_open }
 }
 
 impl Code {
-    fn flow(mut self) -> Flow {
-        let (mut reached, mut pending) = (BTreeMap::new(), vec![self.bounds.start]);
-        let mut is_open = false;
-        while let Some(address) = pending.pop() {
-            if !self.bounds.contains(&address) || reached.contains_key(&address) {
-                continue;
-            }
-            let Ok(instruction) = self.image.decode(self.mode, address) else { continue };
-            let (next, target) = (instruction.end(), instruction.direct_target());
-            reached.insert(address, next);
-            match instruction.class {
-                Class::Call => {
-                    // What is called is another function, unless the call only fetches its own address.
-                    if let Some(callee) = target.filter(|&callee| callee > next) {
-                        self.bounds.end = self.bounds.end.min(callee);
-                    }
-                    // A call that never returns is often the last instruction of its function.
-                    if self.starts_function(next) {
-                        continue;
-                    }
-                }
-                // A jump over nothing but padding is a tail call to the next function.
-                Class::Jump if target == Some(self.after_padding(next)) => {}
-                Class::Jump | Class::ConditionalJump => {
-                    is_open |= target.is_none();
-                    pending.extend(target);
-                }
-                _ => {}
-            }
-            if instruction.falls_through() {
-                pending.push(next);
-            }
-        }
-        let mut end = self.bounds.start;
-        for (&start, &next) in reached.range(..self.bounds.end) {
-            if start > end && self.after_padding(end) < start {
-                break;
-            }
-            end = end.max(next);
-        }
-        Flow { end: end.min(self.bounds.end), is_open }
-    }
-
     fn after_padding(&self, address: u64) -> u64 {
         const LONGEST_PADDING: usize = 64;
         let following = self.image.instructions(self.mode, address).map_while(Result::ok);

@@ -18,10 +18,7 @@ pub struct SourceFrame {
 impl From<GoSourceFrame<'_>> for SourceFrame {
     fn from(GoSourceFrame { function, position }: GoSourceFrame) -> Self {
         let (file, line) = position.unzip();
-        Self {
-            function: Some(function.to_vec()),
-            file: file.map(<[u8]>::to_vec),
-            line: line.unwrap_or(0),
-        }
+        let (function, file) = (Some(function.to_vec()), file.map(<[u8]>::to_vec));
+        Self { function, file, line: line.unwrap_or(0) }
     }
 }

@@ -73,11 +73,8 @@ impl<N: Clone> Search<N> {
         let Some((sp, doubt)) = self.seen.get(&path.address) else { return true };
         let has_moved = path.machine.sp().above(sp).is_some_and(|distance| distance != 0);
         let is_watching = self.start.is_some() && !self.must_restart;
-        if is_watching
-            && has_moved
-            && *doubt == path.doubt
-            && !self.unsteady.contains(&path.address)
-        {
+        let is_loop = has_moved && *doubt == path.doubt;
+        if is_watching && is_loop && !self.unsteady.contains(&path.address) {
             self.unsteady.push(path.address);
             self.must_restart = true;
         }

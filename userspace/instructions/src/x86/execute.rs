@@ -43,11 +43,8 @@ impl Machine {
     /// In 32-bit code, a register's DWARF number is its encoding.
     fn number(&self, part: iced::Register) -> Option<Register> {
         let number = super::number(part)?;
-        Some(if self.convention.word == 8 {
-            number
-        } else {
-            part.full_register().number() as Register
-        })
+        let encoding = || part.full_register().number() as Register;
+        Some(if self.convention.word == 8 { number } else { encoding() })
     }
 
     /// The number of `register`, if it holds a whole word.

@@ -120,13 +120,8 @@ impl Candidates {
     /// Opens what may describe `elf`, as [`find_debug_files`] does.
     pub fn open(elf: &Elf, path: &Path, roots: &[PathBuf]) -> Self {
         let link = link(elf, ".gnu_debuglink");
-        let checksum = link.as_ref().and_then(|(_, rest)| rest.last_chunk()).map(|&bytes| {
-            if elf.is_little_endian() {
-                u32::from_le_bytes(bytes)
-            } else {
-                u32::from_be_bytes(bytes)
-            }
-        });
+        let word = if elf.is_little_endian() { u32::from_le_bytes } else { u32::from_be_bytes };
+        let checksum = link.as_ref().and_then(|(_, rest)| Some(word(*rest.last_chunk()?)));
         let mut paths = Vec::from_iter(elf.build_id().and_then(path_of_build_id));
         if let (Some((name, _)), Some(folder)) = (&link, path.parent()) {
             let folders = [folder.to_owned(), folder.join(".debug"), in_debug_folder(folder)];

@@ -5,7 +5,7 @@
 use std::fs::{File, Metadata};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::sync::Arc;
+use std::sync::{atomic::Ordering::Relaxed, Arc};
 
 use super::history::{Arrival, History, Listing};
 use super::inotify::{Watch, Watches};
@@ -18,11 +18,13 @@ const LONGEST_LINE: u64 = 64 << 10;
 const SEARCH_INTERVAL: u64 = 10 * MILLISECOND;
 
 /// The map of one process.
+#[derive(Default)]
 pub(super) struct MapFile {
     /// `None` once the map is no longer followed.
     process: Option<Process>,
     /// Kept open, as the path goes away with the process's mount namespace.
-    file: Option<(File, Option<Watch>)>,
+    file: Option<Arc<File>>,
+    watch: Option<Watch>,
     watches: Arc<Watches>,
     history: History,
     /// All that was written by this time has been read.
@@ -38,22 +40,12 @@ pub(super) struct MapFile {
 
 impl MapFile {
     pub(super) fn new(process: Process, watches: Arc<Watches>) -> Self {
-        Self {
-            process: Some(process),
-            file: None,
-            watches,
-            history: History::default(),
-            looked_at: 0,
-            changed_at: 0,
-            version: (0, 0, 0),
-            consumed: 0,
-            last_line: Vec::new(),
-        }
+        Self { process: Some(process), watches, ..Self::default() }
     }
 
     pub(super) fn find(&mut self, address: u64, time: u64) -> Listing {
         let is_due = match &self.file {
-            Some((_, Some(_))) => self.awaits_watcher(time),
+            Some(_) if self.watch.is_some() => self.awaits_watcher(time),
             Some(_) => time >= self.looked_at,
             None => time >= self.looked_at + SEARCH_INTERVAL || self.looked_at == 0,
         };
@@ -63,25 +55,30 @@ impl MapFile {
         self.history.find(address, time)
     }
 
-    pub(super) fn is_watched(&self) -> bool {
-        matches!(self.file, Some((_, Some(_))))
-    }
-
     /// Whether something may have been written before `time` that the watcher is about to read.
     pub(super) fn awaits_watcher(&self, time: u64) -> bool {
-        let Some((file, Some(_))) = &self.file else { return false };
-        time >= self.looked_at.max(self.watches.quiet_at())
+        let (Some(file), Some(_)) = (&self.file, &self.watch) else { return false };
+        time >= self.looked_at.max(self.watches.quiet_at.load(Relaxed))
             && file
                 .metadata()
                 .is_ok_and(|status| status.nlink() == 0 || version_of(&status) != self.version)
     }
 
     pub(super) fn is_watched_by(&self, watch: i32) -> bool {
-        matches!(&self.file, Some((_, Some(own))) if own.id == watch)
+        self.watch.as_ref().is_some_and(|own| own.id == watch)
     }
 
-    pub(super) fn has_exited(&self) -> bool {
-        self.process.as_ref().is_some_and(Process::has_exited)
+    pub(super) fn close_if_exited(&mut self) {
+        if self.process.as_ref().is_some_and(Process::has_exited) {
+            self.close();
+        }
+    }
+
+    /// Looks for the file, unless that is being watched.
+    pub(super) fn find_file(&mut self) {
+        if self.watch.is_none() {
+            self.look(None);
+        }
     }
 
     /// Whether the map was closed by `time`, so that a sample then is of another process.
@@ -92,7 +89,7 @@ impl MapFile {
     /// Reads what is left, and lets go of the file and its file system. The names stay.
     pub(super) fn close(&mut self) {
         self.look(None);
-        (self.process, self.file) = (None, None);
+        (self.process, self.file, self.watch) = (None, None, None);
     }
 
     /// Reads the new lines. `notified` is the time of inotify's first event since the last look.
@@ -103,13 +100,13 @@ impl MapFile {
         let started = clock::now();
         // An earlier look may have found that write already.
         let notified = notified.filter(|&notified| notified > self.changed_at);
-        if self.is_watched() {
-            self.looked_at = self.looked_at.max(self.watches.quiet_at());
+        if self.watch.is_some() {
+            self.looked_at = self.looked_at.max(self.watches.quiet_at.load(Relaxed));
         }
         let status = self.read_changes(notified);
         if status.is_none_or(|status| status.nlink() == 0) {
             // The old file's watch will not tell of the file that takes its name.
-            self.file = self.file.take().map(|(file, _)| (file, None));
+            self.watch = None;
             self.open(started);
         }
         self.looked_at = started;
@@ -117,47 +114,40 @@ impl MapFile {
 
     fn open(&mut self, now: u64) {
         let Some(file) = self.process.as_mut().and_then(Process::open_map) else { return };
-        let watch = self.watches.add(&file);
-        self.file = Some((file, None));
+        self.watch = self.watches.add(&file);
+        self.file = Some(Arc::new(file));
         self.history.restart(now.max(self.changed_at));
         (self.version, self.consumed, self.last_line) = ((0, 0, 0), 0, Vec::new());
         // The lines so far were written while nothing watched.
         self.read_changes(None);
-        self.file = self.file.take().map(|(file, _)| (file, watch));
     }
 
     fn read_changes(&mut self, notified: Option<u64>) -> Option<Metadata> {
-        let (file, watch) = self.file.take()?;
-        let status = file.metadata().ok();
-        if let Some(status) = &status {
-            let version = version_of(status);
-            if std::mem::replace(&mut self.version, version) != version {
-                let stamp = status.modified().ok().and_then(clock::at_stamp);
-                let is_left_over = match (&self.process, stamp) {
-                    (Some(process), Some(stamp)) => {
-                        self.looked_at == 0 && process.began_after(stamp)
-                    }
-                    _ => false,
-                };
-                let arrival = self.arrival(stamp, notified);
-                self.changed_at = arrival.by;
-                // However late one line alone is found, the time of its write is known better.
-                let alone = match notified {
-                    Some(time) => Arrival { after: time, by: time },
-                    None => Arrival {
-                        after: stamp.unwrap_or(0).clamp(arrival.after, arrival.by),
-                        ..arrival
-                    },
-                };
-                // A map that cannot be read further keeps the names that it has.
-                let _ = self.read_lines(&file, status.len().min(LARGEST_FILE), arrival, alone);
-                if is_left_over {
-                    self.history = History::default();
-                }
-            }
+        let file = self.file.clone()?;
+        let status = file.metadata().ok()?;
+        if version_of(&status) == self.version {
+            return Some(status);
         }
-        self.file = Some((file, watch));
-        status
+        self.version = version_of(&status);
+        let stamp = status.modified().ok().and_then(clock::at_stamp);
+        let is_left_over = match (&self.process, stamp) {
+            (Some(process), Some(stamp)) => self.looked_at == 0 && process.began_after(stamp),
+            _ => false,
+        };
+        let Arrival { after, by } = self.arrival(stamp, notified);
+        self.changed_at = by;
+        // However late one line alone is found, the time of its write is known better.
+        let alone = match notified {
+            Some(time) => Arrival { after: time, by: time },
+            None => Arrival { after: stamp.unwrap_or(0).clamp(after, by), by },
+        };
+        // A map that cannot be read further keeps the names that it has.
+        let _ =
+            self.read_lines(&file, status.len().min(LARGEST_FILE), Arrival { after, by }, alone);
+        if is_left_over {
+            self.history = History::default();
+        }
+        Some(status)
     }
 
     /// When the lines appeared that have come since the last look. `stamp` is that of the last.

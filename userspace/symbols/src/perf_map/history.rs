@@ -136,16 +136,12 @@ impl History {
             line.arrival.after < time || (current.is_none() && line.arrival.after == first_later)
         });
 
-        let mut candidates = current.into_iter().chain(later);
-        let Some((start, line)) = candidates.next() else { return Listing::default() };
-        let mut is_final = line.number < self.count;
-        let is_agreed = candidates.fold(true, |is_agreed, (_, other)| {
-            is_final &= other.number < self.count;
-            is_agreed && other.name == line.name
-        });
+        let candidates: Vec<_> = current.into_iter().chain(later).collect();
+        let Some(&(start, line)) = candidates.first() else { return Listing::default() };
+        let is_agreed = candidates.iter().all(|(_, other)| other.name == line.name);
         Listing {
             function: is_agreed.then(|| GeneratedFunction { name: line.name.clone(), start }),
-            is_final,
+            is_final: candidates.iter().all(|(_, other)| other.number < self.count),
         }
     }
 }

@@ -5,7 +5,7 @@
 use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -23,7 +23,8 @@ pub type TimedPoll = Box<dyn Fn(BorrowedFd<'_>, Duration) -> Option<u64> + Send 
 pub(super) struct Watches {
     inotify: OnceLock<Option<OwnedFd>>,
     pub(super) timed_poll: OnceLock<TimedPoll>,
-    quiet_at: AtomicU64,
+    /// All that was written to a watched file by this time has been read.
+    pub(super) quiet_at: AtomicU64,
 }
 
 /// The watch of one file, until this is dropped.
@@ -63,15 +64,6 @@ impl Watches {
         if let Some(folder) = resolve(root, Path::new("/tmp")) {
             self.add_path(&folder, WatchFlags::CREATE);
         }
-    }
-
-    /// All that was written to a watched file by this time has been read.
-    pub(super) fn quiet_at(&self) -> u64 {
-        self.quiet_at.load(Relaxed)
-    }
-
-    pub(super) fn set_quiet_at(&self, time: u64) {
-        self.quiet_at.store(time, Relaxed);
     }
 
     /// Waits for an event as a [`TimedPoll`] does.

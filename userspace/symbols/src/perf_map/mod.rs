@@ -112,14 +112,6 @@ impl PerfMap {
         lock(&self.0).look(None);
     }
 
-    /// Looks for the file, unless that is being watched.
-    fn find_file(&self) {
-        let mut map = lock(&self.0);
-        if !map.is_watched() {
-            map.look(None);
-        }
-    }
-
     /// A number that the clones of this map share, and no other map that exists.
     pub fn id(&self) -> usize {
         Arc::as_ptr(&self.0) as usize

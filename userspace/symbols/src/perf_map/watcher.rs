@@ -6,13 +6,15 @@ use std::collections::BTreeSet;
 use std::ffi::CStr;
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use rustix::fs::inotify;
 
-use super::Registry;
+use super::{file::MapFile, Registry};
 use crate::clock::{self, MILLISECOND};
+use crate::lock;
 
 /// The longest that the thread sleeps before it looks for processes to follow.
 const HEARTBEAT: Duration = Duration::from_millis(20);
@@ -36,7 +38,7 @@ fn handle_events(inotify: &OwnedFd, registry: &Registry) {
         }
     }
     if written.is_empty() {
-        return registry.watches.set_quiet_at(woken);
+        return registry.watches.quiet_at.store(woken, Relaxed);
     }
     registry.for_each_map(|map| {
         // IN_Q_OVERFLOW has the watch -1: events were lost.
@@ -45,7 +47,7 @@ fn handle_events(inotify: &OwnedFd, registry: &Registry) {
         }
     });
     made.into_iter().for_each(|pid| registry.map_of(pid, None).look());
-    registry.watches.set_quiet_at(woken);
+    registry.watches.quiet_at.store(woken, Relaxed);
     std::thread::sleep(PAUSE);
 }
 
@@ -63,7 +65,7 @@ pub(super) fn run(registry: &Registry, sampled: &Receiver<u32>) {
         match sampled.recv_timeout(timeout) {
             Ok(first) => {
                 for pid in BTreeSet::from_iter(sampled.try_iter().chain([first])) {
-                    registry.map_of(pid, Some(clock::now())).find_file();
+                    lock(&registry.map_of(pid, Some(clock::now())).0).find_file();
                 }
             }
             Err(RecvTimeoutError::Timeout) => {}
@@ -73,11 +75,7 @@ pub(super) fn run(registry: &Registry, sampled: &Receiver<u32>) {
             handle_events(inotify, registry);
         }
         if clock::now() - checked_at > EXIT_CHECK_INTERVAL {
-            registry.for_each_map(|map| {
-                if map.has_exited() {
-                    map.close();
-                }
-            });
+            registry.for_each_map(MapFile::close_if_exited);
             registry.drop_unwanted();
             checked_at = clock::now();
         }

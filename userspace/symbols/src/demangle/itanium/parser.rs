@@ -10,9 +10,10 @@ const DEEPEST_NESTING: usize = 256;
 const LONGEST_SYMBOL: usize = 64 << 10;
 
 /// The compilers mangle a dependent `A::b` differently, and only failure tells which one it was.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Dialect {
     /// `sr1AE1b`
+    #[default]
     Clang,
     /// `sr1A1b`, where `A` is a type that can be substituted.
     Gcc,
@@ -20,6 +21,7 @@ pub(super) enum Dialect {
 
 type Production<'a> = fn(&mut Parser<'a>) -> Option<Part<'a>>;
 
+#[derive(Default)]
 pub(super) struct Parser<'a> {
     pub(super) rest: &'a [u8],
     pub(super) dialect: Dialect,
@@ -32,14 +34,7 @@ pub(super) struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     pub(super) fn new(mangled: &'a [u8], dialect: Dialect) -> Self {
-        Self {
-            rest: &mangled[..mangled.len().min(LONGEST_SYMBOL)],
-            dialect,
-            tree: Tree::default(),
-            substitutions: Vec::new(),
-            is_in_conversion: false,
-            depth: 0,
-        }
+        Self { rest: &mangled[..mangled.len().min(LONGEST_SYMBOL)], dialect, ..Self::default() }
     }
 
     /// Runs a production that can contain itself.

@@ -22,6 +22,9 @@ struct Context<'c, 'a> {
     element: Option<usize>,
 }
 
+/// A part, with the context that it is to be printed in.
+type Bound<'c, 'a> = (Part<'a>, Context<'c, 'a>);
+
 impl<'c, 'a> Context<'c, 'a> {
     /// The context in a template that has `arguments`.
     fn within(&'c self, arguments: &'c [Part<'a>]) -> Self {
@@ -87,11 +90,7 @@ impl<'a> Printer<'_, 'a> {
     }
 
     /// The argument that `part` stands for, if it is a template parameter, and the context of that.
-    fn resolve<'c>(
-        &mut self,
-        mut part: Part<'a>,
-        mut context: Context<'c, 'a>,
-    ) -> (Part<'a>, Context<'c, 'a>) {
+    fn resolve<'c>(&mut self, mut part: Part<'a>, mut context: Context<'c, 'a>) -> Bound<'c, 'a> {
         while let (Some(&Node::Parameter(index)), None) = (self.tree.node(part), context.lambda) {
             let Some((arguments, outer)) = context.template else { break };
             let Some(&argument) = arguments.get(index) else { break };
@@ -131,11 +130,7 @@ impl<'a> Printer<'_, 'a> {
     }
 
     /// What opens the parentheses that a pointer to `part` needs, if it needs any.
-    fn opening(
-        &mut self,
-        mut part: Part<'a>,
-        mut context: Context<'_, 'a>,
-    ) -> Option<&'static str> {
+    fn opening(&mut self, (mut part, mut context): Bound<'_, 'a>) -> Option<&'static str> {
         loop {
             self.step()?;
             (part, context) = self.resolve(part, context);
@@ -222,7 +217,7 @@ impl<'a> Printer<'_, 'a> {
             Node::Pointer(_) | Node::Reference { .. } | Node::MemberPointer { .. } => {
                 let (inner, inner_context, sign) = self.indirection(node, context)?;
                 self.before(inner, inner_context)?;
-                let opening = self.opening(inner, inner_context);
+                let opening = self.opening((inner, inner_context));
                 self.write(opening.unwrap_or_default())?;
                 if let Node::MemberPointer { class, .. } = *node {
                     self.write(if opening.is_some() { "" } else { " " })?;
@@ -242,7 +237,7 @@ impl<'a> Printer<'_, 'a> {
             Node::Qualified { inner, .. } => printer.after(inner, context),
             Node::Pointer(_) | Node::Reference { .. } | Node::MemberPointer { .. } => {
                 let (inner, context, _) = printer.indirection(node, context)?;
-                if printer.opening(inner, context).is_some() {
+                if printer.opening((inner, context)).is_some() {
                     printer.write(")")?;
                 }
                 printer.after(inner, context)
