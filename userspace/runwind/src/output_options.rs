@@ -68,15 +68,11 @@ impl OutputOptions {
         Destination::choose(path, self.format, Some(Format::Recording))
     }
 
-    pub fn create(
-        &self,
-        Destination { path, format }: &Destination,
-    ) -> Result<(Option<Rotation>, Output)> {
+    pub fn create(&self, destination: &Destination) -> Result<(Option<Rotation>, Output)> {
+        let Destination { path, format } = destination;
         let Some(interval) = self.rotate else {
-            return Ok((
-                None,
-                Output::with_format(path, *format)?.with_detail(self.detail.detail()),
-            ));
+            let output = Output::with_format(path, *format)?;
+            return Ok((None, output.with_detail(self.detail.detail())));
         };
         let (rotation, output) = Rotation::start(path, *format, interval)?;
         Ok((Some(rotation), output))

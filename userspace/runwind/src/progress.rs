@@ -29,10 +29,6 @@ impl Progress {
         Self { bar, appears: can_redraw().then(|| Instant::now() + DELAY) }
     }
 
-    fn hidden() -> Self {
-        Self { bar: ProgressBar::hidden(), appears: None }
-    }
-
     fn update(&mut self, done: u64, total: u64) {
         if self.appears.take_if(|time| *time <= Instant::now()).is_some() && !is_in_background() {
             self.bar.set_draw_target(ProgressDrawTarget::stderr());
@@ -86,7 +82,7 @@ impl<R: Read> Read for Reading<R> {
         if self.done < self.size {
             self.progress.update(self.done, self.size);
         } else {
-            self.progress = Progress::hidden();
+            self.progress = Progress { bar: ProgressBar::hidden(), appears: None };
         }
         Ok(count)
     }

@@ -131,24 +131,15 @@ fn convert(path: &Path, dialect: Dialect, output: &Path, out: &mut impl Write) -
     if coverage.described_bytes == 0 {
         bail!("no .eh_frame or .debug_frame to convert; build with -fasynchronous-unwind-tables");
     }
-    if output
-        .canonicalize()
-        .is_ok_and(|output| path.canonicalize().is_ok_and(|input| input == output))
-    {
+    if matches!((output.canonicalize(), path.canonicalize()), (Ok(to), Ok(from)) if to == from) {
         bail!("the table would overwrite this file; give -o another name");
     }
     write_file(output, &table.bytes)?;
     if output.is_file() && !is_standard_output(output) {
-        let header = *table.section()?.header();
-        writeln!(
-            out,
-            "{}: {} functions, {} rows, {} holes, {} bytes",
-            text::path(output),
-            header.function_count,
-            header.row_count,
-            coverage.holes.len(),
-            table.bytes.len()
-        )?;
+        let Header { function_count, row_count, .. } = *table.section()?.header();
+        let (holes, bytes) = (coverage.holes.len(), table.bytes.len());
+        write!(out, "{}: {function_count} functions, {row_count} rows, ", text::path(output))?;
+        writeln!(out, "{holes} holes, {bytes} bytes")?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -53,22 +53,14 @@ struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
-    fn new(
-        function: &'a Function,
-        site: &'static str,
-        address: u64,
-        target: Option<String>,
-    ) -> Self {
+    fn new(function: &'a Function, site: &'static str, address: u64) -> Self {
         let offset = offset_text(address.wrapping_sub(function.code.start) as i64);
         let (function, address) = (&function.name, format!("{address:#x}"));
-        Self { function, site, offset, address, conditional: false, indirect: false, target }
+        Self { function, site, offset, address, conditional: false, indirect: false, target: None }
     }
 
-    fn of_exit(
-        program: &Program,
-        function: &'a Function,
-        Exit { kind, instruction }: &Exit,
-    ) -> Self {
+    fn of_exit(program: &Program, function: &'a Function, exit: &Exit) -> Self {
+        let Exit { kind, instruction } = exit;
         let name = |address| match program.function_at(address) {
             Some(function) if function.code.start == address => function.name,
             Some(function) => function.name + &offset_text((address - function.code.start) as i64),
@@ -79,11 +71,11 @@ impl<'a> Row<'a> {
             ExitKind::TailCall => ("tail call", true),
             ExitKind::FallThrough => ("fall through", false),
         };
-        let target = instruction.direct_target().filter(|_| is_call).map(name);
         Self {
             conditional: instruction.condition.is_some(),
             indirect: is_call && instruction.is_indirect(),
-            ..Self::new(function, site, instruction.address, target)
+            target: instruction.direct_target().filter(|_| is_call).map(name),
+            ..Self::new(function, site, instruction.address)
         }
     }
 
@@ -118,22 +110,19 @@ pub fn run(args: Args) -> Result<ExitCode> {
         say!("runwind: warning: {warning}");
     }
     for function in &selection.functions {
-        let sites =
-            program.sites(function).with_context(|| format!("cannot read {}", function.name))?;
-        Row::new(function, "entry", sites.entry, None).write(args.json, &mut out)?;
+        let name = &function.name;
+        let sites = program.sites(function).with_context(|| format!("cannot read {name}"))?;
+        Row::new(function, "entry", sites.entry).write(args.json, &mut out)?;
         for exit in &sites.exits {
             Row::of_exit(&program, function, exit).write(args.json, &mut out)?;
         }
         for address in sites.unread() {
-            say!(
-                "runwind: warning: {}: the bytes at {address:#x} are not instructions",
-                function.name
-            );
+            say!("runwind: warning: {name}: the bytes at {address:#x} are not instructions");
         }
     }
     for call in &selection.inlined {
-        let row = Row::new(&call.host, "inlined call", call.address(), Some(call.name.clone()));
-        row.write(args.json, &mut out)?;
+        let row = Row::new(&call.host, "inlined call", call.address());
+        Row { target: Some(call.name.clone()), ..row }.write(args.json, &mut out)?;
     }
     out.flush()?;
     Ok(ExitCode::SUCCESS)

@@ -126,11 +126,9 @@ fn compilers() -> impl Iterator<Item = String> {
 }
 
 fn config(release: &str) -> Option<String> {
-    let built_in = File::open("/proc/config.gz").ok().and_then(|file| {
-        let mut bytes = Vec::new();
-        GzDecoder::new(file).read_to_end(&mut bytes).ok()?;
-        Some(bytes)
-    });
+    let mut bytes = Vec::new();
+    let unpack = |file| GzDecoder::new(file).read_to_end(&mut bytes);
+    let built_in = File::open("/proc/config.gz").and_then(unpack).is_ok().then_some(bytes);
     let paths =
         [format!("/boot/config-{release}"), format!("/lib/modules/{release}/build/.config")];
     let bytes = built_in.or_else(|| paths.iter().find_map(|path| fs::read(path).ok()))?;
@@ -150,10 +148,7 @@ fn device() -> Device {
 
 fn installed() -> Option<Installed> {
     // It is not on an ordinary user's path.
-    let field = |name| {
-        ["modinfo", "/sbin/modinfo"]
-            .iter()
-            .find_map(|path| output(path, &["-F", name, "rust_unwind"]))
-    };
+    let paths = ["modinfo", "/sbin/modinfo"];
+    let field = |name| paths.iter().find_map(|path| output(path, &["-F", name, "rust_unwind"]));
     Some(Installed { path: field("filename")?, is_signed: !field("sig_id")?.is_empty() })
 }

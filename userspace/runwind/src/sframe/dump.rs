@@ -52,8 +52,8 @@ pub fn write_section(section: &Section<&[u8]>, address: u64, out: &mut impl Writ
         writeln!(out, "\n    {title:16}{:10}{:10}{:13}", "CFA", "FP", "RA")?;
         for row in section.rows(&function) {
             let row = row?;
-            write!(out, "    {:016x}  ", origin.wrapping_add(row.start.0.into()))?;
-            write_rule(header, &function, &row, out)?;
+            let address = origin.wrapping_add(row.start.0.into());
+            writeln!(out, "    {address:016x}  {}", rule_text(header, &function, &row))?;
         }
     }
     Ok(())
@@ -74,15 +74,10 @@ fn write_header(header: &Header, out: &mut impl Write) -> std::io::Result<()> {
     writeln!(out, "    Num FREs: {}\n\n  Function Index :", header.row_count)
 }
 
-fn write_rule(
-    header: &Header,
-    function: &Function,
-    row: &Row,
-    out: &mut impl Write,
-) -> std::io::Result<()> {
+fn rule_text(header: &Header, function: &Function, row: &Row) -> String {
     let rule = &row.rule;
     if rule.is_outermost() {
-        return writeln!(out, "RA undefined");
+        return "RA undefined".into();
     }
     let place = |recovery| match recovery {
         // Only version 2 for s390x has a register in a default row, and it has no offset.
@@ -114,7 +109,7 @@ fn write_rule(
         // It may be wider than its column.
         cfa.push(' ');
     }
-    writeln!(out, "{cfa:10}{fp:10}{ra:13}")
+    format!("{cfa:10}{fp:10}{ra:13}")
 }
 
 /// `sp+8` is a sum, `(fp-8)` is loaded from there, `c-16` from the CFA, and `u` is unchanged.
@@ -134,11 +129,8 @@ pub fn notation(recovery: Recovery, abi: Abi) -> String {
         Recovery::Indirect(Indirect { base, index, offset, addend }) => {
             let index =
                 index.map(|index| format!("+{}*{}", name(Base::Register(index)), Indirect::SCALE));
-            format!(
-                "({}{}{offset:+}){addend:+}",
-                name(Base::Register(base)),
-                index.unwrap_or_default()
-            )
+            let (base, index) = (name(Base::Register(base)), index.unwrap_or_default());
+            format!("({base}{index}{offset:+}){addend:+}")
         }
     }
 }

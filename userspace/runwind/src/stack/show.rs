@@ -75,12 +75,8 @@ pub fn json(pid: u32, groups: &Groups, out: &mut impl Write) -> io::Result<()> {
             name: String::from_utf8_lossy(name),
             state,
         });
-        JsonStack {
-            threads: threads.collect(),
-            complete: end.completeness(),
-            end: end.text(),
-            frames,
-        }
+        let (complete, end) = (end.completeness(), end.text());
+        JsonStack { threads: threads.collect(), complete, end, frames }
     });
     json::write_line(&JsonProcess { pid, stacks: stacks.collect() }, out)
 }
