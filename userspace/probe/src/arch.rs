@@ -16,16 +16,14 @@ pub(crate) const RETURN_THUNKS: [&str; 2] = ["__x86_return_thunk", "__s390_indir
 /// An architecture whose code can be probed. Its `Convention` gives the registers' roles.
 pub(crate) struct Arch {
     pub architecture: Architecture,
-    pub mode: Mode,
-    pub register_count: Register,
-    /// The CFA minus SP, when a function begins and ends. Arguments on the stack start at the CFA.
-    pub entry_cfa: i64,
     /// Where Go passes integers, if it uses registers; and how many it has for floats.
     pub go_registers: (&'static [Register], usize),
     /// Compilers describe each epilogue in the CFI.
     pub describes_epilogues: bool,
     /// Every aligned offset is the start of an instruction.
     pub has_fixed_length: bool,
+    /// kprobes refuse the middle of an instruction as they refuse the few that they cannot probe.
+    pub has_one_refusal: bool,
     /// The prefix and the numbers of the registers that are called by their number.
     numbered: (&'static str, RangeInclusive<Register>),
     /// A register, and the names of it and of those that follow it.
@@ -38,28 +36,37 @@ pub(crate) struct Arch {
 
 static ALL: [Arch; 3] = [
     Arch {
+        architecture: Architecture::X86_64,
         go_registers: (&[0, 3, 2, 5, 4, 8, 9, 10, 11], 15),
         describes_epilogues: true,
+        has_fixed_length: false,
+        has_one_refusal: false,
         numbered: ("r", 8..=15),
         named: (0, &["ax", "dx", "cx", "bx", "si", "di", "bp", "sp"]),
         special: ["ip", "flags"],
         optional_prefix: "r",
-        ..Arch::new(Architecture::X86_64)
     },
     Arch {
+        architecture: Architecture::Arm64,
         go_registers: (&[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15], 16),
+        describes_epilogues: false,
         has_fixed_length: true,
+        has_one_refusal: false,
         numbered: ("x", 0..=30),
         named: (29, &["fp", "lr", "sp"]),
         special: ["pc", "pstate"],
-        ..Arch::new(Architecture::Arm64)
+        optional_prefix: "",
     },
     Arch {
+        architecture: Architecture::S390x,
         go_registers: (&[2, 3, 4, 5, 6, 7, 8, 9], 16),
+        describes_epilogues: false,
+        has_fixed_length: false,
+        has_one_refusal: true,
         numbered: ("r", 0..=15),
         named: (15, &["sp"]),
         special: ["pswa", "pswm"],
-        ..Arch::new(Architecture::S390x)
+        optional_prefix: "",
     },
 ];
 
@@ -72,20 +79,9 @@ impl std::ops::Deref for Arch {
 }
 
 impl Arch {
-    const fn new(architecture: Architecture) -> Self {
-        Self {
-            architecture,
-            mode: Mode::of(architecture),
-            register_count: architecture.convention().general_registers,
-            entry_cfa: architecture.convention().entry_cfa() as i64,
-            go_registers: (&[], 0),
-            describes_epilogues: false,
-            has_fixed_length: false,
-            numbered: ("", 0..=0),
-            named: (0, &[]),
-            special: [""; 2],
-            optional_prefix: "",
-        }
+    /// The CFA of a function whose frame is not there. Arguments on the stack start at it.
+    pub fn bare_cfa(&self) -> Expression {
+        Expression::register(self.sp).plus(self.entry_cfa().into())
     }
 
     pub fn of(architecture: Option<Architecture>) -> Option<&'static Self> {
@@ -97,7 +93,7 @@ impl Arch {
         let Self { numbered: (prefix, numbers), named: (first, names), .. } = self;
         let number = name.strip_prefix(prefix).and_then(|number| number.parse().ok());
         let number =
-            number.filter(|number| (*numbers.start()..self.register_count).contains(number));
+            number.filter(|number| (*numbers.start()..self.general_registers).contains(number));
         let name = name.strip_prefix(self.optional_prefix).unwrap_or(name);
         let named = names.iter().position(|known| *known == name);
         match (named.map(|index| first + index as Register).or(number), self.special) {

@@ -11,10 +11,11 @@ pub(crate) type Result<T> = std::result::Result<T, Error>;
 #[derive(Debug, thiserror::Error)]
 #[expect(missing_docs, reason = "each variant's message describes it")]
 pub enum Error {
-    #[error("{path}: {problem}")]
-    InFile { path: String, problem: Box<Error> },
-    #[error("{0}")]
-    Io(std::io::Error),
+    /// The subject is a file, or an argument.
+    #[error("{subject}: {problem}")]
+    In { subject: String, problem: Box<Error> },
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
     #[error(transparent)]
     Elf(#[from] runwind_elf::Error),
     #[error("its DWARF is malformed: {0}")]
@@ -57,9 +58,7 @@ pub enum Error {
     #[error("a probe can fetch at most {MAX_VALUES} values in {MAX_STEPS} steps")]
     TooManyValues,
 
-    /// The variants after this one are the problems of an argument.
-    #[error("{name}: {problem}")]
-    InArgument { name: String, problem: Box<Error> },
+    // The problems of an argument.
     #[error("the function has no debug information; {advice}, or use $arg1, %REGISTER or @SYMBOL")]
     NoDebugInfo { advice: &'static str },
     #[error("there is no such symbol")]

@@ -64,7 +64,8 @@ impl Expression {
     pub fn by(self, operation: Operation, right: u64) -> Self {
         use Operation::*;
         match (operation, right) {
-            (Add | ShiftLeft | ShiftRight | ShiftRightSigned | Xor, 0) | (Multiply, 1) => self,
+            (Add | ShiftLeft | ShiftRight | ShiftRightSigned | Xor, 0) => self,
+            (Multiply, 1) | (And, u64::MAX) => self,
             _ => self.with(operation, Self::constant(right)),
         }
     }

@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use runwind_elf::{Binding, Elf, GoFunction, GoTable, Symbol};
+use runwind_elf::{Binding, Elf, GoFunction, GoTable, Symbol, SymbolKind};
 
 use crate::arch::Arch;
 use crate::names::{shown, Pattern};
@@ -17,19 +17,16 @@ const STACK_SUFFIX: &[u8] = b".abi0";
 const CALLED_FROM_ASSEMBLY: &[u8] = b"runtime.schedinit";
 
 pub(crate) struct Go {
-    table: Arc<GoTable>,
+    pub table: Arc<GoTable>,
     passes_in_registers: bool,
     has_symbols: bool,
 }
 
 impl Go {
     /// Also returns the symbols of those functions that `known` lacks, or has under another name.
-    pub fn read<'a>(
-        elf: &Elf,
-        known: impl Iterator<Item = &'a Symbol>,
-    ) -> Option<(Self, Vec<Symbol>)> {
+    pub fn read(elf: &Elf, known: &[(SymbolKind, Symbol)]) -> Option<(Self, Vec<Symbol>)> {
         let table = elf.go_table()?.clone();
-        let known: HashSet<_> = known.map(|symbol| (symbol.address, &symbol.name[..])).collect();
+        let known: HashSet<_> = known.iter().map(|(_, own)| (own.address, &own.name[..])).collect();
         let is_known =
             |function: &GoFunction| known.contains(&(function.code.start, function.name));
         let missing = table.functions().filter(|function| !is_known(function));
@@ -48,14 +45,6 @@ impl Go {
         Some((Self { table, passes_in_registers, has_symbols }, missing))
     }
 
-    pub fn holds(&self, address: u64) -> bool {
-        self.table.code().contains(&address)
-    }
-
-    pub fn function(&self, address: u64) -> Option<GoFunction<'_>> {
-        self.table.function(address)
-    }
-
     /// How the function at `start`, whose symbols are `aliases`, is called, if it is Go's.
     pub fn convention<'a>(
         &self,
@@ -64,7 +53,7 @@ impl Go {
         start: u64,
         mut aliases: impl Iterator<Item = &'a Symbol>,
     ) -> Option<CallingConvention> {
-        let entry = self.function(start)?;
+        let entry = self.table.function(start)?;
         if self.passes_in_registers && entry.is_assembly() && !self.has_symbols {
             let reason = "it is assembly, which may have either of Go's conventions";
             return Some(CallingConvention::Unknown(reason));
@@ -84,7 +73,7 @@ impl Go {
 
     /// The CFA minus SP at `address`, if that is Go code.
     pub fn cfa_offset(&self, arch: &Arch, address: u64) -> Option<i64> {
-        let size = self.function(address)?.frame_size(address)?;
+        let size = self.table.function(address)?.frame_size(address)?;
         Some(i64::from(size) + if arch.link.is_some() { 0 } else { 8 })
     }
 

@@ -23,7 +23,7 @@ impl Program {
         let effects = body.instructions.into_values().flat_map(|instruction| instruction.effects);
         let mut taken = addresses_taken(resolver.mode, effects);
         let choice = |&address: &u64| {
-            let code = self.described_at(address).filter(|code| code.start == address)?;
+            let code = self.code.described_at(address).filter(|code| code.start == address)?;
             let name = self.function_at(address).map_or(resolver.name.clone(), |own| own.name);
             Some(Function { name, code, is_choice: true, ..resolver.clone() })
         };

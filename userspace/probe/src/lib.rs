@@ -37,4 +37,4 @@ pub use runwind_symbols::{text::offset_text, SiteKind, Value};
 pub use selection::Selection;
 pub use sites::{Exit, ExitKind, InlinedCall, Sites};
 pub use spec::Spec;
-pub use value::{Argument, Fetched};
+pub use value::Argument;

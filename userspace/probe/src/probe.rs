@@ -48,6 +48,8 @@ pub struct Probe {
     pub reentry: Option<Reentry>,
     /// What it means if the kernel refuses the probe.
     pub need: Need,
+    /// The kernel says `EOPNOTSUPP`, and not `EILSEQ`, if no instruction starts here.
+    pub has_vague_refusal: bool,
     /// A probe that fires exactly when this one would, for the case that this one is refused.
     pub substitute: Option<Box<Probe>>,
 }

@@ -33,8 +33,8 @@ pub struct Program {
     pub(crate) go: Option<Go>,
     /// The indices of the symbols of parts, by the symbol of their function.
     parts: OnceCell<HashMap<Vec<u8>, Vec<usize>>>,
-    has_llvm_code: OnceCell<bool>,
-    code: CodeMap,
+    has_llvm_code: bool,
+    pub(crate) code: CodeMap,
     table: OnceCell<Option<Table>>,
     dwarf: OnceCell<Option<Dwarf>>,
 }
@@ -84,10 +84,12 @@ impl Program {
             return Err(runwind_elf::Error::Relocatable.into());
         }
         let mode = arch::mode_of(&elf).ok_or_else(|| Error::UnknownMachine(elf.machine_name()))?;
-        let mut warnings = Vec::new();
-        let stripped = debug.symbols(&elf, Elf::all_symbols, &mut warnings);
+        let (mut symbols, mut warnings) = (elf.all_symbols()?, Vec::new());
+        symbols.extend(debug.symbols(&elf, Elf::all_symbols, &mut warnings));
         debug.warnings.extend(warnings);
-        let named = elf.all_symbols()?.into_iter().chain(stripped).map(|(kind, mut symbol)| {
+        let (go, unnamed) = Go::read(&elf, &symbols).unzip();
+        symbols.extend(unnamed.into_iter().flatten().map(|symbol| (SymbolKind::Function, symbol)));
+        let named = symbols.into_iter().map(|(kind, mut symbol)| {
             let mut mode = mode;
             if matches!(kind, SymbolKind::Function | SymbolKind::Indirect) {
                 (symbol.address, mode) = arch::function_start(mode, symbol.address);
@@ -95,16 +97,11 @@ impl Program {
             ProgramSymbol { kind, symbol, mode }
         });
         let mut symbols: Vec<_> = named.collect();
-        let (go, unnamed) = Go::read(&elf, symbols.iter().map(|named| &named.symbol)).unzip();
-        let kind = SymbolKind::Function;
-        symbols.extend(unnamed.into_iter().flatten().map(|symbol| ProgramSymbol {
-            kind,
-            symbol,
-            mode,
-        }));
         symbols.sort_by_key(|named| named.symbol.address);
         let (arch, code) = (Arch::of(elf.architecture()), CodeMap::new(&elf));
-        let (parts, has_llvm_code, table, dwarf) = Default::default();
+        let comment = elf.section(".comment").ok().flatten().map_or(Vec::new(), |own| own.bytes);
+        let has_llvm_code = comment.windows(5).any(|word| word == b"clang" || word == b"rustc");
+        let (parts, table, dwarf) = Default::default();
         Ok(Self { elf, arch, debug, symbols, go, parts, has_llvm_code, code, table, dwarf })
     }
 
@@ -114,7 +111,7 @@ impl Program {
     }
 
     pub(crate) fn is_go(&self, address: u64) -> bool {
-        self.go.as_ref().is_some_and(|go| go.holds(address))
+        self.go.as_ref().is_some_and(|go| go.table.code().contains(&address))
     }
 
     /// How `function` is called.
@@ -124,11 +121,6 @@ impl Program {
         function: &Function,
         prologue: &Prologue,
     ) -> CallingConvention {
-        let has_llvm_code = || {
-            let comment = self.elf.section(".comment").ok().flatten();
-            let comment = comment.map(|section| section.bytes).unwrap_or_default();
-            comment.windows(5).any(|word| word == b"clang" || word == b"rustc")
-        };
         // Unoptimised C stores its arguments first. Optimised Rust often does too.
         let is_unoptimised =
             prologue.stores(arch.arguments[0]) && !names::is_rust(&function.symbol);
@@ -136,9 +128,7 @@ impl Program {
         let (start, aliases) = (function.code.start, self.aliases(function));
         let go = self.go.as_ref().and_then(|go| go.convention(&self.elf, arch, start, aliases));
         match go.unwrap_or_else(|| CallingConvention::of_symbol(&function.symbol)) {
-            CallingConvention::C if *self.has_llvm_code.get_or_init(has_llvm_code) => {
-                CallingConvention::Llvm { is_local }
-            }
+            CallingConvention::C if self.has_llvm_code => CallingConvention::Llvm { is_local },
             other => other,
         }
     }
@@ -215,11 +205,6 @@ impl Program {
         marks.filter_map(|mark| {
             Some((mark.symbol.address, arch::mapping_symbol(&mark.symbol.name)?))
         })
-    }
-
-    /// The code of the FDE that covers `address`.
-    pub(crate) fn described_at(&self, address: u64) -> Option<Range<u64>> {
-        self.code.described_at(address)
     }
 
     /// The address and size of each symbol that `name` may mean. The most visible hides the others.

@@ -8,24 +8,23 @@
 
 use std::collections::HashSet;
 
+use runwind_client::Value;
+
 use crate::probe::{Probe, Reentry};
-use crate::value::Fetched;
+use crate::value::word;
 
 /// A thread that dies between two hits leaves its announcement behind.
 const MOST_ANNOUNCED: usize = 1 << 16;
 
 /// The announcements whose entry has not fired yet.
 #[derive(Default)]
-pub struct Reentries(HashSet<(usize, usize, u32, [u8; 8])>);
+pub struct Reentries(HashSet<(usize, usize, u32, Option<u64>)>);
 
 impl Reentries {
     /// Whether the user is to see this hit in the process `pid`. Hits must come in their order.
     /// `spec` is any number that tells the probe's spec from the others.
-    pub fn is_hit(&mut self, spec: usize, probe: &Probe, pid: u32, last: Option<Fetched>) -> bool {
-        let sp = match last {
-            Some(Fetched::Whole(bytes)) => bytes.try_into().unwrap_or_default(),
-            _ => [0; 8],
-        };
+    pub fn is_hit(&mut self, spec: usize, probe: &Probe, pid: u32, last: Option<Value>) -> bool {
+        let sp = word(last);
         match probe.reentry {
             Some(Reentry::Announces(entry)) => {
                 if self.0.len() == MOST_ANNOUNCED {

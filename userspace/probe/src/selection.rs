@@ -11,7 +11,6 @@ use crate::error::{Error, Result};
 use crate::names::{self, listed, Change, Pattern};
 use crate::program::{Function, Program, ProgramSymbol};
 use crate::sites::{Body, InlinedCall};
-use crate::variables::Dwarf;
 
 /// What a name or a glob stands for in one [`Program`].
 #[derive(Default)]
@@ -45,60 +44,40 @@ fn far_fetched(selection: &Selection) -> String {
     format!("no function has just this name, so it is a glob, which matches {names}")
 }
 
-/// The warning for functions that have a remainder, where nothing says where their start is inlined.
-pub(crate) fn partly_inlined<'a>(remainders: impl Iterator<Item = &'a [u8]>) -> Option<String> {
+/// The warning for the functions that have a remainder among `symbols`, where nothing says where
+/// their start is inlined.
+pub(crate) fn partly_inlined<'a>(
+    pattern: &Pattern,
+    symbols: impl Iterator<Item = &'a [u8]>,
+) -> Option<String> {
+    let remainders = symbols.filter(|symbol| pattern.matches_remainder(symbol));
     let names = listed(remainders.map(|symbol| names::shown(names::original(symbol).0)));
     (!names.is_empty())
         .then(|| format!("the compiler has inlined the start of {names}, so calls are missed"))
 }
 
 impl Program {
-    /// The functions that a name or a glob stands for, by address, without their inlined calls.
-    pub fn functions(&self, name: &str) -> Result<Vec<Function>> {
-        Ok(self.select_by(name, |pattern| self.match_symbols(pattern))?.functions)
-    }
-
     /// All that a name or a glob stands for. An exact name wins over a glob.
     pub fn select(&self, name: &str) -> Result<Selection> {
-        let dwarf = self.dwarf();
-        self.select_by(name, |pattern| {
+        for pattern in &Pattern::readings(name) {
             let mut selection = self.match_symbols(pattern)?;
-            let problem = match dwarf {
-                Ok(dwarf) => self
-                    .add_inlined(&mut selection, pattern, dwarf)
-                    .err()
-                    .map(|error| error.to_string()),
-                Err(ref error) => Some(error.to_string()),
-            };
-            if let Some(problem) = problem {
+            if let Err(problem) = self.add_inlined(&mut selection, pattern) {
                 selection.warnings.push(format!("inlined calls are missed: {problem}"));
+            }
+            let Selection { functions, inlined, in_vdso, .. } = &selection;
+            if functions.is_empty() && inlined.is_empty() && in_vdso.is_empty() {
+                continue;
             }
             if !selection.is_described {
                 let symbols = self.symbols.iter().filter(|named| !self.is_go(named.symbol.address));
-                let symbols = symbols.map(|named| &named.symbol.name[..]);
-                let remainders = symbols.filter(|symbol| pattern.matches_remainder(symbol));
-                let warning = partly_inlined(remainders);
+                let warning = partly_inlined(pattern, symbols.map(|named| &named.symbol.name[..]));
                 selection.warnings.extend(warning.map(|text| text + "; build it with -g"));
             }
             selection.warnings.extend(self.shared_code(&selection, pattern));
             if pattern.is_far_fetched {
                 selection.warnings.push(far_fetched(&selection));
             }
-            Ok(selection)
-        })
-    }
-
-    fn select_by(
-        &self,
-        name: &str,
-        select: impl Fn(&Pattern) -> Result<Selection>,
-    ) -> Result<Selection> {
-        for pattern in Pattern::readings(name) {
-            let selection = select(&pattern)?;
-            let Selection { functions, inlined, in_vdso, .. } = &selection;
-            if !functions.is_empty() || !inlined.is_empty() || !in_vdso.is_empty() {
-                return Ok(selection);
-            }
+            return Ok(selection);
         }
         let hint = if self.symbols.iter().any(|named| named.symbol.binding == Binding::Local) {
             "; it may be inlined everywhere, or in another object"
@@ -109,23 +88,15 @@ impl Program {
         Err(Error::NoFunction { name: names::shown(name.as_bytes()), hint })
     }
 
-    fn is_match(
-        &self,
-        pattern: &Pattern,
-        ProgramSymbol { kind, symbol, .. }: &ProgramSymbol,
-    ) -> bool {
-        match kind {
+    fn match_symbols(&self, pattern: &Pattern) -> Result<Selection> {
+        let mut selection = Selection { is_glob: pattern.is_glob, ..Selection::default() };
+        let is_match = |ProgramSymbol { kind, symbol, .. }: &&ProgramSymbol| match kind {
             SymbolKind::Data | SymbolKind::Mark => false,
             SymbolKind::Label if pattern.is_glob && symbol.binding == Binding::Local => false,
             _ if self.is_go(symbol.address) => pattern.matches_name(&symbol.name),
             _ => pattern.matches(&symbol.name),
-        }
-    }
-
-    fn match_symbols(&self, pattern: &Pattern) -> Result<Selection> {
-        let mut selection = Selection { is_glob: pattern.is_glob, ..Selection::default() };
-        let mut matching: Vec<_> =
-            self.symbols.iter().filter(|named| self.is_match(pattern, named)).collect();
+        };
+        let mut matching: Vec<_> = self.symbols.iter().filter(is_match).collect();
         // Of several names for one address, people know the shortest.
         matching.sort_by_key(|named| named.symbol.name.len());
         let mut functions = BTreeMap::new();
@@ -163,7 +134,7 @@ impl Program {
 
     /// Whether `function` only passes its calls on to another of its name, in another convention.
     fn is_go_wrapper(&self, function: &Function) -> bool {
-        let go_function = |address| self.go.as_ref()?.function(address);
+        let go_function = |address| self.go.as_ref()?.table.function(address);
         let Some(own) = go_function(function.code.start) else { return false };
         let is_namesake = |target: u64| {
             let other = go_function(target).filter(|other| other.code.start == target);
@@ -176,25 +147,17 @@ impl Program {
             })
     }
 
-    fn add_inlined(
-        &self,
-        selection: &mut Selection,
-        pattern: &Pattern,
-        dwarf: Option<&Dwarf>,
-    ) -> Result<()> {
-        let starts = selection.functions.iter().map(|function| function.code.start);
-        let mut instances = match dwarf {
-            Some(dwarf) => dwarf.instances(pattern, &starts.clone().collect())?,
-            None => Vec::new(),
-        };
+    fn add_inlined(&self, selection: &mut Selection, pattern: &Pattern) -> Result<()> {
+        let starts = selection.functions.iter().map(|function| function.code.start).collect();
+        let dwarf = self.dwarf()?;
+        let mut instances = dwarf.map_or(Ok(Vec::new()), |own| own.instances(pattern, &starts))?;
         if !instances.iter().any(|instance| self.is_go(instance.host)) {
             instances.extend(self.go.iter().flat_map(|go| go.instances(&self.elf, pattern)));
         }
-        let is_described =
-            |start| self.is_go(start) || dwarf.is_some_and(|dwarf| dwarf.describes(start));
-        let is_described = starts.into_iter().all(is_described);
-        (selection.inlined, selection.is_described) =
-            (self.inlined_calls(instances)?, is_described);
+        selection.inlined = self.inlined_calls(instances)?;
+        selection.is_described = starts
+            .into_iter()
+            .all(|start| self.is_go(start) || dwarf.is_some_and(|dwarf| dwarf.describes(start)));
         Ok(())
     }
 
@@ -210,7 +173,7 @@ impl Program {
         };
         let own = selection.functions.iter().filter(|function| !self.is_go(function.code.start));
         let own: HashMap<_, _> = own.map(|function| (function.code.start, function)).collect();
-        let (mut shared, mut others) = (Vec::new(), Vec::new());
+        let mut pairs = Vec::new();
         for named in self.symbols.iter().filter(|_| !own.is_empty()) {
             let starts = match named.kind {
                 SymbolKind::Function => vec![named.symbol.address],
@@ -225,19 +188,12 @@ impl Program {
                 // A resolver's choice has a name of its own, by which nobody calls it.
                 let is_choice = named.kind == SymbolKind::Function && function.is_choice;
                 let names = source_name(&function.symbol).zip(source_name(&named.symbol.name));
-                if let Some((name, other)) =
-                    names.filter(|(name, other)| name != other && !is_choice)
-                {
-                    shared.push(name);
-                    others.push(other);
-                }
+                pairs.extend(names.filter(|(name, other)| name != other && !is_choice));
             }
         }
-        (!shared.is_empty()).then(|| {
-            let (shared, others) = (listed(shared), listed(others));
-            format!(
-                "{shared} shares its code with {others}, whose calls cannot be told from its own"
-            )
-        })
+        let (shared, others): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
+        let (shared, others) = (listed(shared), listed(others));
+        let problem = "whose calls cannot be told from its own";
+        (!shared.is_empty()).then(|| format!("{shared} shares its code with {others}, {problem}"))
     }
 }

@@ -2,6 +2,7 @@
 
 //! The values of a hit.
 
+use runwind_client::Value as Fetched;
 use runwind_symbols::Value;
 
 /// How to make a [`Value`] of what a probe has fetched.
@@ -15,11 +16,8 @@ pub struct Argument {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Form {
     /// The low bits that were read, and those that are shown.
-    Number {
-        read: Bits,
-        shown: Bits,
-        is_hexadecimal: bool,
-    },
+    Number { read: Bits, shown: Bits, is_hexadecimal: bool },
+    /// A float of this many bits.
     Float(u8),
     /// A string, with the size of the array that holds it.
     String(Option<u64>),
@@ -50,22 +48,9 @@ impl Bits {
     }
 }
 
-/// One of the values that a hit carries.
-#[derive(Clone, Copy, Debug)]
-pub enum Fetched<'a> {
-    /// A word in the machine's byte order, or a string.
-    Whole(&'a [u8]),
-    /// The start of a string.
-    Cut(&'a [u8]),
-    /// The memory could not be read.
-    Fault,
-}
-
-impl Fetched<'_> {
-    fn word(self) -> Option<u64> {
-        let Self::Whole(bytes) = self else { return None };
-        bytes.try_into().ok().map(u64::from_ne_bytes)
-    }
+pub(crate) fn word(value: Option<Fetched>) -> Option<u64> {
+    let Fetched::Whole(bytes) = value? else { return None };
+    bytes.try_into().ok().map(u64::from_ne_bytes)
 }
 
 impl Argument {
@@ -86,15 +71,15 @@ impl Argument {
         Some(match self.form {
             Form::Missing(reason) => Value::Unavailable(reason.into()),
             Form::Number { read, shown, is_hexadecimal } => {
-                match shown.extend(read.extend(values.next()?.word()?)) {
+                match shown.extend(read.extend(word(values.next())?)) {
                     number if is_hexadecimal => Value::Hexadecimal(number),
                     number if shown.is_signed => Value::Signed(number as i64),
                     number => Value::Unsigned(number),
                 }
             }
-            Form::Float(32) => Value::Float(f32::from_bits(values.next()?.word()? as u32).into()),
-            Form::Float(_) => Value::Float(f64::from_bits(values.next()?.word()?)),
-            Form::CountedString => match (values.next().and_then(Fetched::word), values.next()) {
+            Form::Float(32) => Value::Float(f32::from_bits(word(values.next())? as u32).into()),
+            Form::Float(_) => Value::Float(f64::from_bits(word(values.next())?)),
+            Form::CountedString => match (word(values.next()), values.next()) {
                 (Some(0), _) => Value::String(Vec::new()),
                 (Some(length), Some(Fetched::Whole(bytes) | Fetched::Cut(bytes))) => {
                     match bytes.get(..length as usize) {

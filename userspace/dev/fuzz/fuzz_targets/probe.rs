@@ -10,8 +10,9 @@ use std::fs::File;
 use std::io::Write;
 use std::process::Command;
 
+use runwind_client::Value as Fetched;
 use runwind_core::fetch;
-use runwind_probe::{Fetched, Program, Spec};
+use runwind_probe::{Program, Spec};
 use runwind_symbols::text::printable;
 
 const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../guest-tests/programs");
@@ -77,7 +78,7 @@ fn check_program(bytes: &[u8]) {
         File::from(rustix::fs::memfd_create("", rustix::fs::MemfdFlags::empty()).unwrap());
     file.write_all(bytes).unwrap();
     let Ok(program) = Program::open(file) else { return };
-    for function in program.functions("*").unwrap_or_default().iter().take(8) {
+    for function in program.select("*").unwrap_or_default().functions.iter().take(8) {
         let _ = program.sites(function);
     }
     for text in [

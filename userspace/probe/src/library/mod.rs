@@ -49,9 +49,8 @@ impl Libraries {
         let Some((mapped, folder)) = shown.find(|(mapped, _)| !mapped.is_empty()) else { return };
         let root = Root(folder.join("root"));
         let used = mapped.into_iter().filter_map(|(name, addresses)| {
-            let exact =
-                Some(folder.join("map_files").join(addresses)).filter(|exact| exact.exists());
-            let opened = exact.or_else(|| root.resolve(&name))?;
+            let exact = folder.join("map_files").join(addresses);
+            let opened = if exact.exists() { exact } else { root.resolve(&name)? };
             Some((name, opened))
         });
         self.targets.push(Target { used: used.collect(), root });
@@ -106,9 +105,8 @@ impl Libraries {
         };
         let targets = || self.targets.iter().filter(means_path);
         let own = self.is_used(path).then(|| path.to_owned());
-        let mut found = distinct(
-            own.into_iter().chain(targets().filter_map(|target| target.used_at(&absolute))),
-        );
+        let used = targets().filter_map(|target| target.used_at(&absolute));
+        let mut found = distinct(own.into_iter().chain(used));
         if found.is_empty() {
             let foreign = targets().filter(|target| !target.root.is_own());
             found = distinct(foreign.filter_map(|target| target.root.resolve(&absolute)));

@@ -89,10 +89,8 @@ impl Target {
         let is_removed =
             |opened: &Path| opened.metadata().is_ok_and(|metadata| metadata.nlink() == 0);
         let is_exact = |used: &Path| used.file_name() == path.file_name();
-        let mut used = self.used.iter();
-        let found =
-            used.find(|(used, opened)| was_there(used) && (is_exact(used) || is_removed(opened)));
-        found.map(|(_, opened)| opened.clone())
+        let mut earlier = self.used.iter().filter(|(used, _)| was_there(used));
+        Some(earlier.find(|(used, opened)| is_exact(used) || is_removed(opened))?.1.clone())
     }
 }
 

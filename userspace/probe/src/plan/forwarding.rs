@@ -50,10 +50,9 @@ impl Program {
         for group in groups.values().filter(|group| (2..=MAX_ENTRIES).contains(&group.len())) {
             for &outer in group {
                 let function = &functions[outer];
-                let is_inner = |&&other: &&usize| {
-                    other != outer && may_forward(function, &functions[other].symbol)
-                };
-                let inner: Vec<_> = group.iter().filter(is_inner).copied().collect();
+                all[outer].group = group[0];
+                let mut inner = group.clone();
+                inner.retain(|&own| own != outer && may_forward(function, &functions[own].symbol));
                 if inner.is_empty() {
                     continue;
                 }
@@ -76,9 +75,6 @@ impl Program {
                         all[outer].jumps.push(instruction.clone());
                     }
                 }
-            }
-            for &index in group {
-                all[index].group = group[0];
             }
         }
         Ok(all)

@@ -6,19 +6,18 @@ use std::ops::Range;
 
 use runwind_core::fetch::{Operation, Space, Step};
 use runwind_instructions::{Class, Instruction, Target};
-use runwind_symbols::text::offset_text;
+use runwind_symbols::{text::offset_text, SiteKind};
 
 use super::forwarding::Forwarding;
-use super::{bare_cfa, offset_matches, Planner};
+use super::{offset_matches, Planner};
 use crate::arch::Arch;
 use crate::error::{Error, Result};
 use crate::expression::Expression;
 use crate::probe::{Need, Place, Probe, Reentry};
 use crate::program::{Function, Program};
-use crate::sites::{Exit, ExitKind, InlinedCall, Sites};
+use crate::sites::{jump_target, Exit, ExitKind, InlinedCall, Sites};
 use crate::spec::Site;
 use crate::variables::{CallingConvention, Prologue, SiteContext};
-use runwind_symbols::SiteKind;
 
 /// The most runs of code that a guard tests a jump's target against.
 const MAX_EXTENTS: usize = 24;
@@ -54,13 +53,13 @@ impl Draft {
 }
 
 impl FunctionPlanner<'_, '_> {
-    pub fn add(&mut self, site: &Site) -> Result<()> {
+    pub fn probes(&mut self, site: &Site) -> Result<Vec<Probe>> {
         let Function { name, code, .. } = self.function;
         let sites = &self.program.sites(self.function)?;
         let own = || sites.instructions().filter(|instruction| code.contains(&instruction.address));
-        let probes = match site {
-            Site::Entry => self.entry(sites.entry, &sites.repeats)?,
-            Site::Return => self.exits(sites)?,
+        match site {
+            Site::Entry => self.entry(sites.entry, &sites.repeats),
+            Site::Return => self.exits(sites),
             &Site::Offset(offset) => {
                 let starts = || own().map(|instruction| instruction.address - code.start);
                 if offset != 0 && !starts().any(|start| start == offset) {
@@ -69,21 +68,17 @@ impl FunctionPlanner<'_, '_> {
                     let nearest = before.into_iter().chain(after).collect();
                     return Err(Error::NotBoundary { function: name.clone(), offset, nearest });
                 }
-                vec![self.inside(sites, offset, self.need)?]
+                Ok(vec![self.inside(sites, offset, self.need)?])
             }
             Site::Offsets(glob) => {
-                let mut probes = Vec::new();
-                for &Instruction { address, is_nop, traps, .. } in own() {
-                    if offset_matches(glob, address - code.start) {
-                        let need = if is_nop || traps { Need::Optional } else { Need::Wanted };
-                        probes.push(self.inside(sites, address - code.start, need)?);
-                    }
-                }
-                probes
+                let matching = own().filter(|own| offset_matches(glob, own.address - code.start));
+                let probes = matching.map(|&Instruction { address, is_nop, traps, .. }| {
+                    let need = if is_nop || traps { Need::Optional } else { Need::Wanted };
+                    self.inside(sites, address - code.start, need)
+                });
+                probes.collect()
             }
-        };
-        self.planner.plan.probes.extend(probes);
-        Ok(())
+        }
     }
 
     fn inside(&mut self, sites: &Sites, offset: u64, need: Need) -> Result<Probe> {
@@ -99,17 +94,12 @@ impl FunctionPlanner<'_, '_> {
     pub fn entry(&mut self, address: u64, repeats: &[Instruction]) -> Result<Vec<Probe>> {
         let Forwarding { group, jumps, is_jumped_to, .. } = self.forwarding;
         let mut probes = Vec::new();
-        let repeats = repeats
-            .iter()
-            .map(|from| (from, from.direct_target() == Some(address) && from.class != Class::Call));
+        let repeats = repeats.iter().map(|from| (from, jump_target(from) == Some(address)));
         let is_repeated = repeats.len() > 0 || *is_jumped_to;
         for (from, is_taken) in repeats.chain(jumps.iter().map(|jump| (jump, true))) {
             let condition = from.condition.map(Expression::condition);
             // Both probes must see the same SP.
-            if condition == Some(None)
-                || from.writes(self.arch.sp)
-                || from.class == Class::Jump && from.is_indirect()
-            {
+            if condition == Some(None) || from.writes(self.arch.sp) || is_computed_jump(from) {
                 let problem =
                     format!("the way on from {} is not understood", self.place(from.address));
                 self.planner.warn(format!("a call may count several times: {problem}"));
@@ -162,7 +152,7 @@ impl FunctionPlanner<'_, '_> {
             if self.forwarding.jumps.contains(&exit.instruction) {
                 continue;
             }
-            let Some(mut guard) = guard(&exit, &extents, sites.parts[0].start) else {
+            let Some(mut guard) = guard(&exit, &extents, sites.start) else {
                 if need != Need::Optional {
                     let place = self.place(address);
                     self.may_miss_returns(&format!("the condition at {place} is not understood"));
@@ -174,15 +164,13 @@ impl FunctionPlanner<'_, '_> {
                 ExitKind::Return => (SiteKind::Return, None),
                 _ => (SiteKind::TailCall, Some("a tail call")),
             };
-            let substitute = match self.substitute_for(&exit, sites).filter(|_| guard.is_empty()) {
-                Some(before) => {
-                    let no_result =
-                        no_result.or(before.writes(self.arch.result).then_some("not computed yet"));
-                    let draft = Draft { no_result, ..Draft::at(before.address, kind, need) };
-                    Some(Box::new(self.probe(draft)?))
-                }
-                None => None,
-            };
+            let mut substitute = None;
+            if let Some(before) = self.substitute_for(&exit, sites).filter(|_| guard.is_empty()) {
+                let is_early = before.writes(self.arch.result);
+                let no_result = no_result.or(is_early.then_some("not computed yet"));
+                let draft = Draft { no_result, ..Draft::at(before.address, kind, need) };
+                substitute = Some(Box::new(self.probe(draft)?));
+            }
             let draft =
                 Draft { is_frameless: true, no_result, guard, ..Draft::at(address, kind, need) };
             probes.push(Probe { substitute, ..self.probe(draft)? });
@@ -203,8 +191,7 @@ impl FunctionPlanner<'_, '_> {
         let before = sites.body.before(address).next().filter(|own| own.class == Class::Other)?;
         // No case of a switch begins between the end of a frame and its return.
         let ends_frame = before.writes(self.arch.sp);
-        let has_cases =
-            || sites.instructions().any(|jump| jump.class == Class::Jump && jump.is_indirect());
+        let has_cases = || sites.instructions().any(is_computed_jump);
         (!sites.body.targets.contains(&address) && (ends_frame || !has_cases())).then_some(before)
     }
 
@@ -214,7 +201,7 @@ impl FunctionPlanner<'_, '_> {
         let relocate = &|target| Expression::relocated(target, address);
         let cfa = match program.go.as_ref().and_then(|go| go.cfa_offset(arch, address)) {
             Some(offset) => Some(Expression::register(arch.sp).plus(offset)),
-            None if is_frameless => Some(bare_cfa(arch)),
+            None if is_frameless => Some(arch.bare_cfa()),
             None if self.planner.sources.is_empty() => None,
             None => program.cfa_expression(address, Space::User),
         };
@@ -239,10 +226,11 @@ impl FunctionPlanner<'_, '_> {
             },
             advice: "build it with -g, install its debug file",
         };
-        let sp = reentry.map(|_| Expression::register(arch.sp).then(Operation::Number, 0));
-        let (steps, arguments) = match (reentry, sp.unwrap_or_default()) {
-            (Some(Reentry::Announces(_)), sp) => ([guard, sp].concat(), Vec::new()),
-            (_, sp) => self.planner.arguments(&site, guard, sp)?,
+        let sp = Expression::register(arch.sp).then(Operation::Number, 0);
+        let (steps, arguments) = match reentry {
+            Some(Reentry::Announces(_)) => ([guard, sp].concat(), Vec::new()),
+            Some(Reentry::MayFollow(_)) => self.planner.arguments(&site, guard, &sp)?,
+            None => self.planner.arguments(&site, guard, &[])?,
         };
         let file_offset =
             program.elf.file_offset_of(address).ok_or(runwind_elf::Error::Unmapped(address))?;
@@ -257,9 +245,14 @@ impl FunctionPlanner<'_, '_> {
             arguments,
             reentry,
             need,
+            has_vague_refusal: false,
             substitute: None,
         })
     }
+}
+
+fn is_computed_jump(instruction: &Instruction) -> bool {
+    instruction.class == Class::Jump && instruction.is_indirect()
 }
 
 /// The steps that rule a hit out unless the instruction does leave the function, whose code is
@@ -273,9 +266,7 @@ fn guard(exit: &Exit, extents: &[Range<u64>], start: u64) -> Option<Vec<Step>> {
     }
     let computed = match target.filter(|_| exit.kind == ExitKind::TailCall) {
         Some(Target::Computed(operand)) => Some(Expression::operand(operand, address)),
-        Some(Target::Loaded(operand)) => {
-            Some(Expression::operand(operand, address).load(Space::User, 8))
-        }
+        Some(Target::Loaded(slot)) => Some(Expression::operand(slot, address).load(Space::User, 8)),
         _ => None,
     };
     if let Some(target) = computed {

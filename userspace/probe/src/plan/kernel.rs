@@ -6,46 +6,55 @@
 //! offset that could be one is planned, and it refuses the others.
 
 use runwind_core::fetch::Space;
-
 use runwind_elf::Architecture;
+use runwind_instructions::Mode;
+use runwind_symbols::{KernelFunction, SiteKind};
 
-use super::{bare_cfa, offset_matches, wants_types, Plan, Planner};
+use super::{offset_matches, wants_types, Plan, Planner};
 use crate::arch::Arch;
 use crate::error::{Error, Result};
 use crate::expression::Expression;
-use crate::kernel::{Kernel, KernelDebugInfo, KernelSelection};
-use crate::names;
+use crate::kernel::{Kernel, KernelDebugInfo};
+use crate::names::{self, Change, Pattern};
 use crate::probe::{Need, Place, Probe};
 use crate::program::Program;
+use crate::selection::partly_inlined;
 use crate::spec::{Site, Spec};
 use crate::variables::{CallingConvention, Prologue, SiteContext};
-use runwind_symbols::SiteKind;
 
 impl Kernel {
     /// The probes that `spec` stands for.
     pub fn plan(&self, spec: &Spec) -> Result<Plan> {
         let arch = Arch::of(Architecture::NATIVE).ok_or(Error::NotProbeable)?;
-        let KernelSelection { functions, warning, is_glob } = self.functions(&spec.function)?;
-        let is_copy =
-            |symbol| !matches!(CallingConvention::of_symbol(symbol), CallingConvention::C);
-        let has_copies = functions.iter().any(|(symbol, _)| is_copy(symbol));
+        // No symbol of the kernel's has a wildcard in it, so only the last reading can match.
+        let pattern = Pattern::readings(&spec.function).pop().expect("a name has a reading");
+        let all = || self.symbols.functions().filter(|function| !function.is_preamble());
+        let mut functions: Vec<_> =
+            all().filter(|function| pattern.matches(function.name)).collect();
+        functions.dedup_by_key(|function| function.code.clone());
+        if functions.is_empty() {
+            let hint = "; it may be inlined everywhere, or in a module that is not loaded";
+            return Err(Error::NoFunction { name: names::shown(spec.function.as_bytes()), hint });
+        }
+        let has_copies = functions.iter().any(|own| names::original(own.name).1 != Change::None);
         let none = KernelDebugInfo::default();
         let KernelDebugInfo { program, slide, btf } =
             if wants_types(spec, has_copies) { self.debug_info()? } else { &none };
-        let (program, slide) = (program.as_ref(), *slide);
+        let (program, slide, space) = (program.as_ref(), *slide, Space::Kernel);
         let dwarf = program.map(Program::dwarf).transpose()?.flatten();
         let mut planner = Planner::new(spec, dwarf, btf.as_ref());
 
-        planner.plan.warnings.extend(warning);
+        planner.plan.warnings.extend(partly_inlined(&pattern, all().map(|function| function.name)));
         planner.plan.may_miss_inlined = true;
-        let is_glob = is_glob || matches!(spec.site, Site::Offsets(_));
+        let is_glob = pattern.is_glob || matches!(spec.site, Site::Offsets(_));
         let need = if is_glob { Need::Wanted } else { Need::Essential };
         let find_symbol = &|name: &str| {
             let in_vmlinux = program.and_then(|program| program.symbols_called(name).pop());
             let size = in_vmlinux.map_or(0, |(_, size)| size);
-            Vec::from_iter(self.address_of(name).map(|at| (Expression::constant(at), size)))
+            let address = self.symbols.address_of(name.as_bytes());
+            Vec::from_iter(address.map(|at| (Expression::constant(at), size)))
         };
-        for (symbol, code) in functions {
+        for KernelFunction { name: symbol, code, .. } in functions {
             let (function, size) = (names::shown(symbol), code.end - code.start);
             let linked = code.start.wrapping_sub(slide);
             let prologue = &match program.zip(program.and_then(|own| own.function_at(linked))) {
@@ -59,11 +68,9 @@ impl Kernel {
                     _ => (SiteKind::Offset, Place::Kernel(code.start + offset)),
                 };
                 let address = linked.wrapping_add(offset);
-                let cfa = match (kind, program) {
-                    (SiteKind::Entry, _) => Some(bare_cfa(arch)),
-                    (SiteKind::Offset, Some(program)) => {
-                        program.cfa_expression(address, Space::Kernel)
-                    }
+                let cfa = match kind {
+                    SiteKind::Entry => Some(arch.bare_cfa()),
+                    SiteKind::Offset => program.and_then(|own| own.cfa_expression(address, space)),
                     _ => None,
                 };
                 let site = SiteContext {
@@ -74,7 +81,7 @@ impl Kernel {
                     inlined: None,
                     convention: &CallingConvention::of_symbol(symbol),
                     kind,
-                    space: Space::Kernel,
+                    space,
                     is_frameless: offset == 0,
                     cfa,
                     prologue,
@@ -83,7 +90,7 @@ impl Kernel {
                     find_symbol,
                     advice: "name one that has it with --vmlinux or --btf",
                 };
-                let (steps, arguments) = planner.arguments(&site, Vec::new(), Vec::new())?;
+                let (steps, arguments) = planner.arguments(&site, Vec::new(), &[])?;
                 planner.plan.probes.push(Probe {
                     function: function.clone(),
                     offset: offset as i64,
@@ -93,6 +100,7 @@ impl Kernel {
                     arguments,
                     reentry: None,
                     need,
+                    has_vague_refusal: kind == SiteKind::Offset && arch.has_one_refusal,
                     substitute: None,
                 });
             }
@@ -102,7 +110,7 @@ impl Kernel {
 }
 
 fn offsets(site: &Site, arch: &Arch, function: &str, size: u64) -> Result<Vec<u64>> {
-    let alignment = arch.mode.alignment();
+    let alignment = Mode::of(arch.architecture).alignment();
     match *site {
         Site::Entry | Site::Return => Ok(vec![0]),
         Site::Offset(offset) if offset >= size => {

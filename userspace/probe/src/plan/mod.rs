@@ -10,7 +10,7 @@ mod user;
 use std::collections::BTreeSet;
 
 use runwind_core::fetch::{self, Step, MAX_STEPS, MAX_VALUES};
-use runwind_core::rule::{Base, Recovery};
+use runwind_core::rule::{Base, Recovery, Register};
 
 use crate::arch::Arch;
 use crate::error::{Error, Result};
@@ -58,11 +58,11 @@ impl<'a> Planner<'a> {
         &mut self,
         site: &SiteContext,
         guard: Vec<Step>,
-        last: Vec<Step>,
+        last: &[Step],
     ) -> Result<(Vec<Step>, Vec<Argument>)> {
         let (mut steps, mut arguments) = (guard, Vec::<Argument>::new());
         if self.spec.arguments.is_empty() {
-            return Ok(([steps, last].concat(), arguments));
+            return Ok(([&steps, last].concat(), arguments));
         }
         let outcomes = fetch_all(&self.spec.arguments, site, &self.sources)?;
         for ((wanted, all), (problem, is_known)) in
@@ -80,7 +80,7 @@ impl<'a> Planner<'a> {
                 if is_list && (is_listed || arguments.iter().any(|own| own.name == argument.name)) {
                     continue;
                 }
-                let all = [&steps[..], &own, &last].concat();
+                let all = [&steps[..], &own, last].concat();
                 let fits = fetch::value_count(&all) <= MAX_VALUES && all.len() <= MAX_STEPS;
                 if fits || own.is_empty() {
                     steps.extend(own);
@@ -92,7 +92,7 @@ impl<'a> Planner<'a> {
                 arguments.push(argument);
             }
         }
-        Ok(([steps, last].concat(), arguments))
+        Ok(([&steps, last].concat(), arguments))
     }
 
     fn finish(mut self) -> Result<Plan> {
@@ -134,11 +134,6 @@ fn offset_matches(glob: &str, offset: u64) -> bool {
     wildmatch::WildMatch::new(glob).matches(&format!("{offset:x}"))
 }
 
-/// The CFA of a function whose frame is not there.
-fn bare_cfa(arch: &Arch) -> Expression {
-    Expression::register(arch.sp).plus(arch.entry_cfa)
-}
-
 impl Program {
     fn prologue(&self, arch: &Arch, function: &Function) -> Result<Prologue> {
         let image = self.image(function.code.clone())?;
@@ -147,9 +142,7 @@ impl Program {
     }
 
     fn cfa_expression(&self, address: u64, space: fetch::Space) -> Option<Expression> {
-        let sum = |base: runwind_core::rule::Register, offset: i32| {
-            Expression::register(base.0).plus(offset.into())
-        };
+        let sum = |base: Register, offset: i32| Expression::register(base.0).plus(offset.into());
         match self.cfa(address)? {
             Recovery::Value(Base::Register(base), offset) => Some(sum(base, offset)),
             Recovery::Saved(Base::Register(base), offset) => Some(sum(base, offset).load(space, 8)),

@@ -2,8 +2,6 @@
 
 //! The probes of a spec in a program or a library.
 
-use std::collections::hash_map::{Entry, HashMap};
-
 use super::forwarding::Forwarding;
 use super::function::FunctionPlanner;
 use super::{wants_types, Plan, Planner};
@@ -13,7 +11,7 @@ use crate::probe::Need;
 use crate::program::Program;
 use crate::selection::Selection;
 use crate::spec::{Site, Spec};
-use crate::variables::CallingConvention;
+use crate::variables::{CallingConvention, Prologue};
 
 impl Program {
     /// The probes that `spec` stands for in this object.
@@ -44,26 +42,25 @@ impl Program {
                 need,
                 planner: &mut planner,
             };
-            match own.add(&spec.site) {
+            match own.probes(&spec.site) {
                 Err(refusal @ Error::NotBoundary { .. }) if need == Need::Wanted => {
                     planner.warn(refusal.to_string());
                     first_refusal.get_or_insert(refusal);
                 }
-                other => other?,
+                probes => planner.plan.probes.extend(probes?),
             }
         }
-        let mut prologues = HashMap::new();
+        let (mut host, mut prologue) = (None, Prologue::default());
         for (index, call) in inlined.iter().enumerate().filter(|_| spec.site == Site::Entry) {
-            let prologue = match prologues.entry(call.host.code.clone()) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => new.insert(self.prologue(arch, &call.host)?),
-            };
+            if host.replace(&call.host.code) != Some(&call.host.code) {
+                prologue = self.prologue(arch, &call.host)?;
+            }
             let mut own = FunctionPlanner {
                 program: self,
                 arch,
                 function: &call.host,
-                prologue,
-                convention: &CallingConvention::of_inlined(self.is_go(call.address())),
+                prologue: &prologue,
+                convention: &CallingConvention::Inlined { is_go: self.is_go(call.address()) },
                 forwarding: &Forwarding { group: functions.len() + index, ..Forwarding::default() },
                 inlined: Some(call),
                 need: Need::Wanted,

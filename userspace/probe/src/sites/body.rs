@@ -216,12 +216,11 @@ impl Disassembler<'_> {
             self.image.read(end, &mut bytes[..entry_size.into()]);
             let entry = i64::from(i32::from_le_bytes(bytes));
             let target = origin.wrapping_add_signed(entry * scale as i64) & !1;
-            if !self.code.contains(&target)
-                || (start..end + u64::from(entry_size)).contains(&target)
-            {
+            let next = end + u64::from(entry_size);
+            if !self.code.contains(&target) || (start..next).contains(&target) {
                 break;
             }
-            end += u64::from(entry_size);
+            end = next;
             limit = if target >= end { limit.min(target) } else { limit };
             self.branch_to(target);
         }

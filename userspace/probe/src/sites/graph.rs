@@ -28,7 +28,7 @@ impl<'a> ControlFlowGraph<'a> {
         let none = vec![Vec::new(); instructions.len()];
         let (successors, predecessors, back_edges) = (none.clone(), none, BTreeSet::new());
         let mut graph = Self { instructions, successors, predecessors, entry: 0, back_edges };
-        graph.entry = graph.index(sites.parts[0].start).unwrap_or(0);
+        graph.entry = graph.index(sites.start).unwrap_or(0);
         let mut switch = None;
         for (index, instruction) in graph.instructions.clone().into_iter().enumerate() {
             let is_reached = index == graph.entry

@@ -48,9 +48,8 @@ impl Program {
                     return Err(Error::TooManyInlinedCalls);
                 }
                 let is_member = graph.members(code);
-                let marked =
-                    starts.iter().filter_map(|start| Some((graph.index(start.address)?, *start)));
-                let mut starts: Vec<_> = marked.collect();
+                let with_index = |start: &Start| Some((graph.index(start.address)?, *start));
+                let mut starts: Vec<_> = starts.iter().filter_map(with_index).collect();
                 let is_marked = !starts.is_empty();
                 if !is_marked {
                     starts.extend(graph.first_members(&is_member).into_iter().map(|index| {

@@ -48,8 +48,8 @@ pub struct Exit {
 /// What a function's instructions say about it.
 #[derive(Default)]
 pub struct Sites {
-    /// Its code: the function itself, and then its other parts.
-    pub parts: Vec<Range<u64>>,
+    /// The function's first address.
+    pub(crate) start: u64,
     /// The end of each part, by its start.
     ends: BTreeMap<u64, u64>,
     /// Where a call has begun: at the first instruction, or in Go once the stack is large enough.
@@ -75,17 +75,11 @@ impl Sites {
     }
 
     fn contains(&self, address: u64) -> bool {
-        self.end_of_part_before(address).is_some_and(|end| address < end)
-    }
-
-    /// The end of the last part that starts at `address` or before it.
-    fn end_of_part_before(&self, address: u64) -> Option<u64> {
-        self.ends.range(..=address).next_back().map(|(_, &end)| end)
+        self.ends.range(..=address).next_back().is_some_and(|(_, &end)| address < end)
     }
 
     fn add(&mut self, part: Range<u64>, body: Body) {
         self.ends.insert(part.start, part.end);
-        self.parts.push(part);
         self.body.instructions.extend(body.instructions);
         self.body.targets.extend(body.targets);
         self.body.unread.extend(body.unread);
@@ -93,7 +87,7 @@ impl Sites {
 }
 
 /// The address that a jump holds.
-fn jump_target(instruction: &Instruction) -> Option<u64> {
+pub(crate) fn jump_target(instruction: &Instruction) -> Option<u64> {
     instruction.direct_target().filter(|_| is_jump(instruction))
 }
 
@@ -108,7 +102,7 @@ fn is_return(instruction: &Instruction) -> bool {
 impl Program {
     /// Reads the instructions of one of its functions.
     pub fn sites(&self, function: &Function) -> Result<Sites> {
-        let mut sites = Sites::default();
+        let mut sites = Sites { start: function.code.start, ..Sites::default() };
         self.read_parts(function, &mut sites)?;
         let across: Vec<_> = sites.instructions().filter_map(jump_target).collect();
         sites.body.targets.extend(across);
@@ -127,8 +121,8 @@ impl Program {
                 Some(target) if self.is_return_thunk(target) => add(ExitKind::Return),
                 Some(_) => add(ExitKind::TailCall),
                 None if is_jump(instruction) => {
-                    match (self.is_switch(&sites, instruction), self.has_frame(&sites, instruction))
-                    {
+                    let is_switch = self.is_switch(&sites, instruction);
+                    match (is_switch, self.has_frame(&sites, instruction)) {
                         (false, false) => add(ExitKind::TailCall),
                         (true, true) => {}
                         (false, true) if describes_epilogues => {}
@@ -178,10 +172,9 @@ impl Program {
     /// Whether the function's frame is sure to be in place at `jump`, which is then no tail call.
     fn has_frame(&self, sites: &Sites, jump: &Instruction) -> bool {
         let Some(arch) = self.arch else { return false };
-        let bare = Recovery::Value(Base::Register(Register(arch.sp)), arch.entry_cfa as i32);
-        let mut before = sites.body.before(jump.address).take(LOOK_BACK);
+        let bare = Recovery::Value(Base::Register(Register(arch.sp)), arch.entry_cfa());
         self.cfa(jump.address).is_some_and(|cfa| cfa != bare && cfa != Recovery::Undefined)
-            && (arch.describes_epilogues || !before.any(|earlier| earlier.writes(arch.sp)))
+            && (arch.describes_epilogues || !self.ends_frame(sites, jump))
     }
 
     /// A switch adds an entry of its table to a base, or has a table of the function's own addresses.

@@ -76,7 +76,7 @@ impl Program {
 
     /// Whether no function begins in `gap`, which lies between two.
     fn is_padding(&self, gap: Range<u64>) -> bool {
-        let is_taken = |at| self.described_at(at).is_some() || self.function_at(at).is_some();
+        let is_taken = |at| self.code.described_at(at).is_some() || self.function_at(at).is_some();
         gap.end.saturating_sub(gap.start) < MAX_PADDING && !gap.into_iter().any(is_taken)
     }
 
@@ -101,7 +101,7 @@ impl Program {
         jump: &Instruction,
         target: u64,
     ) -> Option<Range<u64>> {
-        let part = self.described_at(target).filter(|_| self.function_at(target).is_none())?;
+        let part = self.code.described_at(target).filter(|_| self.function_at(target).is_none())?;
         let jumps_back = || {
             let body = Body::read(self, part.clone(), function.mode).ok()?;
             let mut targets = body.instructions.values().filter_map(jump_target);

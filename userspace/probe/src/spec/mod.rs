@@ -5,7 +5,6 @@
 mod parser;
 
 use std::fmt;
-use std::str::FromStr;
 
 use runwind_symbols::text::printable;
 
@@ -122,14 +121,6 @@ impl Spec {
     /// Whether it probes the kernel.
     pub fn is_kernel(&self) -> bool {
         self.object == KERNEL
-    }
-}
-
-impl FromStr for Spec {
-    type Err = SyntaxError;
-
-    fn from_str(text: &str) -> Result<Self, SyntaxError> {
-        parser::parse(text)
     }
 }
 

@@ -2,6 +2,8 @@
 
 //! Reads the text of a probe.
 
+use std::str::FromStr;
+
 use super::{Access, ArgumentSpec, Site, Source, Spec, SyntaxError, Type, KERNEL};
 
 /// How deep `+0(+0(...))` may nest.
@@ -17,26 +19,31 @@ struct Parser<'a> {
     position: usize,
 }
 
-pub(super) fn parse(text: &str) -> Result<Spec> {
-    let mut parser = Parser { text, position: 0 };
-    parser.take_while(char::is_whitespace);
-    let start = parser.position;
-    let (object, function, site) = parser.place()?;
-    let name = text[start..parser.position].to_owned();
+impl FromStr for Spec {
+    type Err = SyntaxError;
 
-    let mut arguments: Vec<ArgumentSpec> = Vec::new();
-    loop {
+    fn from_str(text: &str) -> Result<Self> {
+        let mut parser = Parser { text, position: 0 };
         parser.take_while(char::is_whitespace);
-        if parser.rest().is_empty() {
-            let (object, function) = (object.to_owned(), function.to_owned());
-            return Ok(Spec { name, object, function, site, arguments });
-        }
         let start = parser.position;
-        let wanted = parser.argument(object == KERNEL, &site)?;
-        if arguments.iter().any(|earlier| earlier.name == wanted.name) {
-            return parser.fail_at(start, "an earlier argument has this name; give one a NAME=");
+        let (object, function, site) = parser.place()?;
+        let name = text[start..parser.position].to_owned();
+
+        let mut arguments: Vec<ArgumentSpec> = Vec::new();
+        loop {
+            parser.take_while(char::is_whitespace);
+            if parser.rest().is_empty() {
+                let (object, function) = (object.to_owned(), function.to_owned());
+                return Ok(Spec { name, object, function, site, arguments });
+            }
+            let start = parser.position;
+            let wanted = parser.argument(object == KERNEL, &site)?;
+            if arguments.iter().any(|earlier| earlier.name == wanted.name) {
+                return parser
+                    .fail_at(start, "an earlier argument has this name; give one a NAME=");
+            }
+            arguments.push(wanted);
         }
-        arguments.push(wanted);
     }
 }
 

@@ -6,12 +6,12 @@
 use std::collections::HashMap;
 
 use btfparse::{Offset, Readable, TypeInformation, TypeVariant};
+use runwind_symbols::SiteKind;
 
 use super::storage::{Storage, TOO_COMPLEX};
 use super::types::{DebugInfo, Member, Role, Scope, Shape, TypeId, Variable};
 use super::{SiteContext, MAX_NESTING};
 use crate::error::{Error, Result};
-use runwind_symbols::SiteKind;
 
 pub(crate) struct Btf {
     types: TypeInformation,
@@ -36,11 +36,9 @@ impl Btf {
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         let types = TypeInformation::new(&Bytes(bytes))
             .map_err(|error| Error::MalformedBtf(error.message().to_string()))?;
-        let prototypes = types.get().values().filter_map(|variant| match variant {
-            TypeVariant::Func(func) => {
-                Some((func.name().clone()?.into_bytes(), *func.prototype_tid()))
-            }
-            _ => None,
+        let prototypes = types.get().values().filter_map(|variant| {
+            let TypeVariant::Func(func) = variant else { return None };
+            Some((func.name().clone()?.into_bytes(), *func.prototype_tid()))
         });
         Ok(Self { prototypes: prototypes.collect(), types })
     }
@@ -50,9 +48,8 @@ fn record(name: &Option<String>, size: usize, members: &[btfparse::Member]) -> S
     let members = members.iter().map(|member| {
         let (offset, width) = match member.offset() {
             Offset::ByteOffset(bytes) => (8 * u64::from(bytes), None),
-            Offset::BitOffsetAndSize(bits, width) => {
-                (bits.into(), Some(width.into()).filter(|&width| width != 0))
-            }
+            Offset::BitOffsetAndSize(bits, 0) => (bits.into(), None),
+            Offset::BitOffsetAndSize(bits, width) => (bits.into(), Some(width.into())),
         };
         Member { name: member.name(), kind: u64::from(member.tid()).into(), offset, width }
     });

@@ -3,14 +3,14 @@
 //! Where a function's arguments and its result are, given how it is called.
 
 use runwind_core::fetch::Operation;
+use runwind_symbols::SiteKind;
 
 use super::storage::{Missing, Storage, FLOAT_REGISTER, TOO_COMPLEX};
-use super::types::{DebugInfo, Role, Scope, Shape, Variable};
+use super::types::{DebugInfo, Role, Scope, Shape};
 use super::{GoConvention, SiteContext};
 use crate::error::Result;
 use crate::expression::Expression;
 use crate::names::{self, Change};
-use runwind_symbols::SiteKind;
 use CallingConvention::*;
 
 const INLINED: Missing = "the call is inlined";
@@ -24,15 +24,13 @@ pub(crate) enum CallingConvention {
     C,
     /// The ABI's, but LLVM's callers do not set an argument that the function ignores. It may drop
     /// arguments and the result of a local function under the same name, which only DWARF shows.
-    Llvm {
-        is_local: bool,
-    },
+    Llvm { is_local: bool },
     /// A compiler's copy. Only DWARF says where its arguments are.
-    Specialized {
-        keeps_result: bool,
-    },
-    /// There is no call. Only DWARF says where the arguments are.
-    Inlined,
+    Specialized { keeps_result: bool },
+    /// There is no call. Only DWARF says where the arguments are, and Go's leaves out those that
+    /// have no name.
+    Inlined { is_go: bool },
+    /// One of Go's own two.
     Go(GoConvention),
     /// Nothing says where its arguments and its result are, for this reason.
     Unknown(Missing),
@@ -47,29 +45,17 @@ impl CallingConvention {
             change => Self::Specialized { keeps_result: change == Change::Parameters },
         }
     }
-
-    /// The convention of an inlined call. Go's DWARF leaves out the parameters that have no name.
-    pub fn of_inlined(is_go: bool) -> Self {
-        if is_go {
-            Self::Unknown(INLINED)
-        } else {
-            Self::Inlined
-        }
-    }
 }
 
 /// What debug information says about the function of a site.
 pub(super) type Described<'a> = Option<(&'a Scope, &'a dyn DebugInfo)>;
 
-/// The parameters that C's convention passes as the first integers, as far as that is sure.
-fn integers<'a>(scope: &'a Scope, debug: &dyn DebugInfo) -> Result<Vec<(&'a Variable, Shape)>> {
+/// The indices and shapes of the variables that C's convention is sure to pass as the first integers.
+fn integers(scope: &Scope, debug: &dyn DebugInfo) -> Result<Vec<(usize, Shape)>> {
+    use Shape::{Integer, Pointer, Reference};
     let shape = |kind: Option<_>| kind.map_or(Ok(Shape::Void), |kind| debug.shape(kind));
-    let is_word = |shape: &Shape| {
-        matches!(
-            shape,
-            Shape::Integer { size: 1..=8, .. } | Shape::Pointer(_) | Shape::Reference(_)
-        )
-    };
+    let is_word =
+        |shape: &Shape| matches!(shape, Integer { size: 1..=8, .. } | Pointer(_) | Reference(_));
     let is_float = |shape: &Shape| matches!(shape, Shape::Float(..=8));
     // The address for any other result may come first.
     let result = shape(scope.result)?;
@@ -79,11 +65,9 @@ fn integers<'a>(scope: &'a Scope, debug: &dyn DebugInfo) -> Result<Vec<(&'a Vari
     }
     for position in 0.. {
         let role = Role::Parameter(Some(position));
-        let Some(parameter) = scope.variables.iter().find(|known| known.role == role) else {
-            break;
-        };
-        match shape(parameter.kind)? {
-            shape if is_word(&shape) => integers.push((parameter, shape)),
+        let Some(index) = scope.variables.iter().position(|own| own.role == role) else { break };
+        match shape(scope.variables[index].kind)? {
+            shape if is_word(&shape) => integers.push((index, shape)),
             shape if is_float(&shape) => {}
             _ => break,
         }
@@ -99,17 +83,12 @@ pub(super) fn apply(site: &SiteContext, scope: &mut Scope, debug: &dyn DebugInfo
         C | Llvm { is_local: false }
             if site.kind == SiteKind::Entry && scope.has_usual_convention =>
         {
-            let integers = integers(scope, debug)?.into_iter().zip(site.arch.arguments);
-            let places: Vec<_> =
-                integers.map(|((parameter, _), &register)| (parameter.role, register)).collect();
-            for variable in &mut scope.variables {
-                let place = places.iter().find(|(role, _)| *role == variable.role);
-                if let (Storage::Word(word, _), Some(&(_, register))) =
-                    (&mut variable.storage, place)
-                {
-                    if !word.is_register() {
-                        *word = Expression::register(register);
+            for ((index, _), &register) in integers(scope, debug)?.iter().zip(site.arch.arguments) {
+                match &mut scope.variables[*index].storage {
+                    Storage::Word(word, _) if !word.is_register() => {
+                        *word = Expression::register(register)
                     }
+                    _ => {}
                 }
             }
         }
@@ -129,7 +108,8 @@ pub(super) fn argument(
     let otherwise = match *site.convention {
         Go(ref go) => return Ok(go.argument(site, position)),
         Unknown(reason) => return Ok(Storage::Missing(reason)),
-        Inlined => Storage::Missing(INLINED),
+        Inlined { is_go: true } => return Ok(Storage::Missing(INLINED)),
+        Inlined { is_go: false } => Storage::Missing(INLINED),
         Specialized { .. } => Storage::Missing(CHANGED),
         _ if !is_usual => Storage::Missing(CHANGED),
         C => return Ok(in_place),
@@ -138,7 +118,8 @@ pub(super) fn argument(
     };
     let Some((scope, debug)) = described else { return Ok(otherwise) };
     let integers = integers(scope, debug)?;
-    let Some((parameter, shape)) = integers.get(position) else { return Ok(otherwise) };
+    let Some((index, shape)) = integers.get(position) else { return Ok(otherwise) };
+    let parameter = &scope.variables[*index];
     if is_usual && parameter.is_kept && matches!(site.convention, Llvm { is_local: false }) {
         return Ok(otherwise);
     }

@@ -7,13 +7,13 @@
 use std::ops::Range;
 
 use runwind_instructions::Register;
+use runwind_symbols::SiteKind;
 
 use super::storage::{Storage, FLOAT_REGISTER, NOT_SET, TOO_COMPLEX};
 use super::types::{DebugInfo, Role, Scope, Shape, TypeId};
 use super::SiteContext;
 use crate::error::Result;
 use crate::expression::Expression;
-use runwind_symbols::SiteKind;
 
 /// Arguments on the stack start this far above SP, after the return address or the room for one.
 const FRAME_START: i64 = 8;
@@ -89,6 +89,8 @@ impl Layout {
     }
 }
 
+type Places = [Vec<Storage>; 2];
+
 const END_OF_LIST: Layout = Layout { size: 0, alignment: 8, numbers: None };
 
 fn in_frame(site: &SiteContext, offset: u64) -> Storage {
@@ -116,12 +118,9 @@ impl GoConvention {
             for (bits, is_float) in numbers {
                 floats -= usize::from(*is_float);
                 let register = if *is_float { None } else { registers.next() };
-                let piece = match register {
-                    Some(&register) => {
-                        Storage::Word(Expression::register(register), bits.end - bits.start)
-                    }
-                    None => Storage::Missing(FLOAT_REGISTER),
-                };
+                let piece = register.map_or(Storage::Missing(FLOAT_REGISTER), |&register| {
+                    Storage::Word(Expression::register(register), bits.end - bits.start)
+                });
                 pieces.push((bits.clone(), piece));
             }
             places.push(Storage::Pieces(pieces, TOO_COMPLEX));
@@ -130,17 +129,12 @@ impl GoConvention {
         places
     }
 
-    /// Where the arguments and the results of `scope` are. Each is `None` where that is not sure.
-    fn places(
-        &self,
-        site: &SiteContext,
-        scope: &Scope,
-        debug: &dyn DebugInfo,
-    ) -> Result<[Option<Vec<Storage>>; 2]> {
+    /// Where the arguments and the results of `scope` are. Each list is empty where that is not sure.
+    fn places(&self, site: &SiteContext, scope: &Scope, debug: &dyn DebugInfo) -> Result<Places> {
         let (mut arguments, mut results) = (Vec::new(), Vec::new());
         for variable in scope.variables.iter().filter(|variable| variable.role != Role::Local) {
             let layout = variable.kind.map(|kind| Layout::of(kind, debug)).transpose()?;
-            let Some(layout) = layout.flatten() else { return Ok([None, None]) };
+            let Some(layout) = layout.flatten() else { return Ok(Places::default()) };
             match variable.role {
                 Role::Result => results.push(layout),
                 _ => arguments.push(layout),
@@ -163,9 +157,10 @@ impl GoConvention {
             _ => None,
         });
         if self.frame_size.map(u64::from) == Some(used) && positions.is_sorted() {
-            return Ok([Some(argument_places), Some(result_places)]);
+            return Ok([argument_places, result_places]);
         }
-        Ok([None, Some(result_places).filter(|places| places.iter().all(is_in_registers))])
+        let are_sure = result_places.iter().all(is_in_registers);
+        Ok([Vec::new(), if are_sure { result_places } else { Vec::new() }])
     }
 
     pub(super) fn apply(
@@ -174,8 +169,7 @@ impl GoConvention {
         scope: &mut Scope,
         debug: &dyn DebugInfo,
     ) -> Result<()> {
-        let [mut arguments, mut results] =
-            self.places(site, scope, debug)?.map(|places| places.unwrap_or_default().into_iter());
+        let [mut arguments, mut results] = self.places(site, scope, debug)?.map(Vec::into_iter);
         for variable in &mut scope.variables {
             let place = match (variable.role, site.kind, site.no_result) {
                 (Role::Parameter(_), SiteKind::Entry, _) => arguments.next(),

@@ -14,7 +14,7 @@ use crate::names::shown;
 use crate::spec::{Access, Type};
 use crate::value::{Bits, Form};
 
-type Fetch = std::result::Result<(Form, Vec<Step>), Missing>;
+pub(super) type Fetch = std::result::Result<(Form, Vec<Step>), Missing>;
 
 /// The members of Go's and Rust's strings and slices: the pointer, and the length. Their bytes do not
 /// end in a NUL.
@@ -86,18 +86,19 @@ impl<'a> Lvalue<'a> {
     }
 
     fn pointee(self, kind: Option<TypeId>) -> Self {
-        let storage = match self.read(64) {
-            Ok(address) => Storage::Memory(address, self.pointees),
-            Err(missing) => Storage::Missing(missing),
-        };
+        let storage = self.pointed_to(0, self.pointees);
         Self { storage, offset: 0, width: None, kind, length: None, ..self }
     }
 
-    /// Its value as an address.
-    pub fn word(self) -> Result<std::result::Result<Expression, Missing>> {
+    fn pointed_to(&self, offset: i64, space: Space) -> Storage {
+        self.read(64).map_or_else(Storage::Missing, |at| Storage::Memory(at.plus(offset), space))
+    }
+
+    /// The memory that lies `offset` bytes after its value, as an address.
+    pub fn memory_at(self, offset: i64, space: Space) -> Result<Storage> {
         match self.resolved()? {
             (own, None | Some(Shape::Pointer(_) | Shape::Integer { size: 8, .. })) => {
-                Ok(own.read(64))
+                Ok(own.pointed_to(offset, space))
             }
             _ => Err(Error::NotAddress),
         }
@@ -201,17 +202,17 @@ impl<'a> Lvalue<'a> {
     }
 
     /// The steps that make it the next value, as `wanted` or else as its own type has it.
-    pub fn fetch(self, wanted: Option<Type>) -> Result<(Form, Vec<Step>)> {
+    pub fn fetch(self, wanted: Option<Type>) -> Result<Fetch> {
         let (lvalue, shape) = self.resolved()?;
         let is_text =
             matches!(&shape, Some(Shape::Record { name, .. }) if TEXTS.contains(&name.as_str()));
         if wanted == Some(Type::String) || wanted.is_none() && is_text {
             if let Some((pointer, _)) = shape.as_ref().and_then(counted) {
-                return lvalue.access(&Access::Member(pointer.into()))?.counted_string();
+                return Ok(lvalue.access(&Access::Member(pointer.into()))?.counted_string());
             }
         }
-        let fetch = match (wanted, shape) {
-            (Some(Type::String), _) if lvalue.length.is_some() => return lvalue.counted_string(),
+        Ok(match (wanted, shape) {
+            (Some(Type::String), _) if lvalue.length.is_some() => lvalue.counted_string(),
             (Some(Type::String), shape) => lvalue.string(shape, None)?,
             (Some(Type::UserString), shape) => lvalue.string(shape, Some(Space::User))?,
             (None, Some(shape @ Shape::Array { .. })) => {
@@ -227,8 +228,7 @@ impl<'a> Lvalue<'a> {
                 return Err(Error::NotScalar);
             }
             (wanted, shape) => lvalue.number(wanted, shape),
-        };
-        Ok(fetch.unwrap_or_else(|missing| (Form::Missing(missing), Vec::new())))
+        })
     }
 
     /// A number is converted to the wanted type. Other memory is read as that type.
@@ -261,26 +261,17 @@ impl<'a> Lvalue<'a> {
     }
 
     /// Its length, and then the bytes that it points to.
-    fn counted_string(self) -> Result<(Form, Vec<Step>)> {
-        let length =
-            self.length.ok_or(AMBIGUOUS).and_then(|at| self.storage.read(self.arch, at, 64));
-        Ok(match (length, self.read(64)) {
-            (Ok(length), Ok(address)) => {
-                let bytes = address.fetch_string(self.pointees, MAX_COUNTED_STRING);
-                let steps = [length.then(Operation::Number, 0), bytes];
-                (Form::CountedString, steps.concat())
-            }
-            (Err(missing), _) | (_, Err(missing)) => (Form::Missing(missing), Vec::new()),
-        })
+    fn counted_string(self) -> Fetch {
+        let length = self.storage.read(self.arch, self.length.ok_or(AMBIGUOUS)?, 64)?;
+        let bytes = self.read(64)?.fetch_string(self.pointees, MAX_COUNTED_STRING);
+        Ok((Form::CountedString, [length.then(Operation::Number, 0), bytes].concat()))
     }
 
     /// An array, and memory of no known type, hold the string themselves. All else points to it.
     fn string(self, shape: Option<Shape>, forced: Option<Space>) -> Result<Fetch> {
         let (holder, length) = match shape {
             Some(Shape::Array { element, length }) => match self.shape_of(Some(element))? {
-                Some(Shape::Integer { size: 1, .. }) => {
-                    (self, Some(length).filter(|&length| length != 0))
-                }
+                Some(Shape::Integer { size: 1, .. }) => (self, (length != 0).then_some(length)),
                 _ => return Err(Error::NotCharacters),
             },
             None if matches!(self.storage, Storage::Memory(..)) => (self, None),

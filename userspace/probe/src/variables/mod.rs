@@ -12,6 +12,7 @@ mod storage;
 mod types;
 
 use runwind_core::fetch::{self, Space, Step};
+use runwind_symbols::SiteKind;
 
 use crate::arch::Arch;
 use crate::error::{Error, Result};
@@ -22,9 +23,8 @@ pub(crate) use btf::Btf;
 pub(crate) use convention::CallingConvention;
 pub(crate) use dwarf::Dwarf;
 pub(crate) use go::GoConvention;
-use lvalue::Lvalue;
+use lvalue::{Fetch, Lvalue};
 pub(crate) use prologue::Prologue;
-use runwind_symbols::SiteKind;
 use storage::{Missing, Storage, AMBIGUOUS, TOO_COMPLEX};
 pub(crate) use types::{DebugInfo, Instance, Start};
 use types::{InlinedEntry, Role, Scope, Variable};
@@ -64,13 +64,9 @@ pub(crate) struct SiteContext<'a> {
 impl SiteContext<'_> {
     /// Where the argument at `position` is at the entry, if all before it fit a register too.
     fn argument(&self, position: usize) -> Expression {
-        let (arguments, sp) = (self.arch.arguments, self.arch.sp);
-        match arguments.get(position) {
-            Some(&register) => Expression::register(register),
-            None => {
-                let offset = self.arch.entry_cfa + 8 * (position - arguments.len()) as i64;
-                Expression::register(sp).plus(offset).load(self.space, 8)
-            }
+        match position.checked_sub(self.arch.arguments.len()) {
+            None => Expression::register(self.arch.arguments[position]),
+            Some(slot) => self.arch.bare_cfa().plus(8 * slot as i64).load(self.space, 8),
         }
     }
 }
@@ -103,15 +99,16 @@ struct Fetcher<'a> {
 
 impl<'a> Fetcher<'a> {
     fn expand(&self, wanted: &ArgumentSpec) -> Vec<Outcome> {
-        let finish = |name: &str, fetched: Result<(Form, Vec<Step>)>| {
+        let finish = |name: &str, fetched: Result<Fetch>| {
             let name = name.to_owned();
-            match fetched {
-                Ok((_, steps)) if fetch::validate(&steps, u64::MAX, true).is_err() => {
-                    Ok((Argument { name, form: Form::Missing(TOO_COMPLEX) }, Vec::new()))
+            let (form, steps) = match fetched {
+                Ok(Ok((form, steps))) if fetch::validate(&steps, u64::MAX, true).is_ok() => {
+                    (form, steps)
                 }
-                Ok((form, steps)) => Ok((Argument { name, form }, steps)),
-                Err(problem) => Err(Error::InArgument { name, problem: problem.into() }),
-            }
+                Ok(other) => (Form::Missing(other.err().unwrap_or(TOO_COMPLEX)), Vec::new()),
+                Err(problem) => return Err(Error::In { subject: name, problem: problem.into() }),
+            };
+            Ok((Argument { name, form }, steps))
         };
         if !matches!(wanted.source, Source::Parameters | Source::Variables) {
             let lvalue = self.lvalue(&wanted.source, wanted.is_user);
@@ -120,45 +117,40 @@ impl<'a> Fetcher<'a> {
         let Some(scope) = &self.scope else {
             return vec![finish(&wanted.name, Err(self.undescribed()))];
         };
-        let is_hidden = |index: usize, name: &str| {
-            scope.variables[index + 1..].iter().any(|inner| inner.name == name)
-        };
-        let chosen = scope.variables.iter().enumerate().filter(|(index, variable)| {
+        let mut outcomes = Vec::new();
+        for (index, Variable { name, role, .. }) in scope.variables.iter().enumerate() {
             let is_listed =
-                matches!(variable.role, Role::Parameter(_)) || wanted.source == Source::Variables;
-            is_listed && !variable.name.is_empty() && !is_hidden(*index, &variable.name)
-        });
-        let fetch = |variable: &Variable| {
-            let fetched = self.of_variable(variable.clone(), wanted.is_user).fetch(None);
-            fetched.or(Ok((Form::Missing("not a number or a string"), Vec::new())))
-        };
-        chosen.map(|(_, variable)| finish(&variable.name, fetch(variable))).collect()
-    }
-
-    fn described(&self) -> convention::Described<'_> {
-        self.scope.as_ref().zip(self.debug)
+                matches!(role, Role::Parameter(_)) || wanted.source == Source::Variables;
+            let is_hidden = || scope.variables[index + 1..].iter().any(|inner| inner.name == *name);
+            if is_listed && !name.is_empty() && !is_hidden() {
+                let lvalue =
+                    self.lvalue(&Source::Variable(name.clone(), Vec::new()), wanted.is_user);
+                let fetched = lvalue.and_then(|lvalue| lvalue.fetch(None));
+                outcomes.push(finish(name, fetched.or(Ok(Err("not a number or a string")))));
+            }
+        }
+        outcomes
     }
 
     fn undescribed(&self) -> Error {
         Error::NoDebugInfo { advice: self.site.advice }
     }
 
-    fn untyped(&self, storage: Storage, is_user: bool) -> Lvalue<'a> {
-        let pointees = if is_user { Space::User } else { self.site.space };
-        Lvalue::new(self.site.arch, self.debug, storage, pointees)
-    }
-
-    fn of_variable(&self, variable: Variable, is_user: bool) -> Lvalue<'a> {
-        self.untyped(variable.storage, is_user).of_type(variable.kind)
-    }
-
     fn lvalue(&self, source: &Source, is_user: bool) -> Result<Lvalue<'a>> {
         let SiteContext { arch, space, .. } = *self.site;
-        let word = |word| self.untyped(Storage::word(word, 8), is_user);
+        let described = self.scope.as_ref().zip(self.debug);
         let reached = if is_user { Space::User } else { space };
+        let untyped = |storage| Lvalue::new(arch, self.debug, storage, reached);
         let (lvalue, path): (_, &[Access]) = match source {
-            Source::Variable(name, path) => (self.of_variable(self.variable(name)?, is_user), path),
-            Source::Result(path) => (self.result(is_user)?, path),
+            Source::Variable(name, path) => {
+                let Variable { storage, kind, .. } = self.variable(name)?;
+                (untyped(storage).of_type(kind), path)
+            }
+            Source::Result(path) => {
+                let kind = self.scope.as_ref().map(|scope| scope.result.ok_or(Error::NoResult));
+                let kind = kind.transpose()?;
+                (untyped(convention::result(self.site, described)?).of_type(kind), path)
+            }
             Source::Symbol(name, path) => {
                 let global = self.debug.and_then(|debug| debug.global(name, self.site).ok()?);
                 let space = if path.is_empty() { reached } else { space };
@@ -169,27 +161,21 @@ impl<'a> Fetcher<'a> {
                     (_, None) => (Storage::Missing(AMBIGUOUS), 0),
                 };
                 let kind = global.and_then(|global| global.kind);
-                (self.untyped(storage, is_user).of_size(size).of_type(kind), path)
+                (untyped(storage).of_size(size).of_type(kind), path)
             }
             Source::Address(address) => {
-                let storage = Storage::Memory(Expression::constant(*address), reached);
-                (self.untyped(storage, is_user), &[])
+                (untyped(Storage::Memory(Expression::constant(*address), reached)), &[])
             }
             Source::Register(name) => {
                 let unknown = || Error::NoRegister { known: arch.register_names() };
-                (word(arch.register(name).ok_or_else(unknown)?), &[])
+                (untyped(Storage::word(arch.register(name).ok_or_else(unknown)?, 8)), &[])
             }
             Source::Position(position) => {
-                let storage = convention::argument(self.site, self.described(), *position);
-                (self.untyped(storage?, is_user), &[])
+                (untyped(convention::argument(self.site, described, *position)?), &[])
             }
             Source::Memory { base, offset, is_user: is_marked } => {
                 let space = if *is_marked { Space::User } else { reached };
-                let storage = match self.lvalue(base, is_user)?.word()? {
-                    Ok(address) => Storage::Memory(address.plus(*offset), space),
-                    Err(missing) => Storage::Missing(missing),
-                };
-                (self.untyped(storage, is_user), &[])
+                (untyped(self.lvalue(base, is_user)?.memory_at(*offset, space)?), &[])
             }
             Source::Parameters | Source::Variables => return Err(Error::SeveralValues),
         };
@@ -209,12 +195,5 @@ impl<'a> Fetcher<'a> {
             Some(_) if names.is_empty() => Error::NoVariables,
             Some(_) => Error::NoVariable { known: names.join(", ") },
         })
-    }
-
-    fn result(&self, is_user: bool) -> Result<Lvalue<'a>> {
-        let kind =
-            self.scope.as_ref().map(|scope| scope.result.ok_or(Error::NoResult)).transpose()?;
-        let storage = convention::result(self.site, self.described())?;
-        Ok(self.untyped(storage, is_user).of_type(kind))
     }
 }

@@ -16,31 +16,16 @@ use crate::arch::Arch;
 
 const MAX_INSTRUCTIONS: usize = 256;
 
-/// A value, in terms of the state at the entry.
-#[derive(Clone, Copy)]
+/// Where an argument is at the entry.
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Origin {
-    /// A register plus an offset.
-    Sum(Sum),
+    Register(Register),
     /// The word this far above the CFA, which the caller has put there.
     Stack(i64),
 }
 
-impl Origin {
-    fn of(value: &Value, arch: &Arch) -> Option<Self> {
-        match *value {
-            Value::Register(base, offset) if base < arch.register_count => {
-                Some(Self::Sum((base, offset)))
-            }
-            Value::Load(ref slot, 0) => {
-                above_cfa(slot, arch).filter(|&offset| offset >= 0).map(Self::Stack)
-            }
-            _ => None,
-        }
-    }
-}
-
 fn above_cfa(address: &Value, arch: &Arch) -> Option<i64> {
-    address.above(&Value::Register(arch.sp, arch.entry_cfa))
+    address.above(&Value::Register(arch.sp, arch.entry_cfa().into()))
 }
 
 #[derive(Default)]
@@ -52,7 +37,7 @@ pub(crate) struct Prologue {
     /// The addresses after each of its first instructions that do nothing, such as `endbr64`.
     pub after_padding: Vec<u64>,
     /// What registers hold in the function's body, in terms of those at its entry.
-    settled: HashMap<Register, Sum>,
+    pub settled: HashMap<Register, Sum>,
 }
 
 impl Prologue {
@@ -69,18 +54,12 @@ impl Prologue {
             let before = machine.clone();
             machine.run(&instruction);
             for &effect in &instruction.effects {
-                let mut note_store = |register, place, size| {
-                    prologue.note_store(
-                        arch,
-                        before.get(register),
-                        &before.sum(place),
-                        size,
-                        &instruction,
-                    );
-                };
                 match effect {
-                    Effect::Store(register, place) => note_store(register, place, 8),
-                    Effect::StorePart(register, place, size) => note_store(register, place, size),
+                    Effect::Store(register, place) | Effect::StorePart(register, place, _) => {
+                        let size = if let Effect::StorePart(.., size) = effect { size } else { 8 };
+                        let (value, slot) = (before.get(register), before.sum(place));
+                        prologue.note_store(arch, value, &slot, size, &instruction);
+                    }
                     // An argument may be narrower than its register.
                     Effect::SetPart(register, from) => {
                         machine.set(register, before.get(from).clone())
@@ -92,7 +71,9 @@ impl Prologue {
                     _ => {}
                 }
                 let Some(register) = effect.written() else { continue };
-                if let Some(Origin::Sum(sum)) = Origin::of(machine.get(register), arch) {
+                let Value::Register(base, offset) = *machine.get(register) else { continue };
+                if base < arch.general_registers {
+                    let sum = (base, offset);
                     let settled = prologue.settled.entry(register).or_insert(sum);
                     // SP may move down in several steps, and a leaf's epilogue moves it up again.
                     *settled = if register == arch.sp { sum.min(*settled) } else { *settled };
@@ -104,14 +85,16 @@ impl Prologue {
     }
 
     fn note_store(&mut self, arch: &Arch, value: &Value, slot: &Value, size: u8, by: &Instruction) {
-        let Some((origin, start)) = Origin::of(value, arch).zip(above_cfa(slot, arch)) else {
-            return;
+        let origin = match value {
+            &Value::Register(from, 0) if arch.arguments.contains(&from) => Origin::Register(from),
+            Value::Load(from, 0) => match above_cfa(from, arch) {
+                Some(offset @ 0..) => Origin::Stack(offset),
+                _ => return,
+            },
+            _ => return,
         };
-        let is_argument = match origin {
-            Origin::Sum((register, offset)) => offset == 0 && arch.arguments.contains(&register),
-            Origin::Stack(_) => true,
-        };
-        if is_argument && !self.slots.iter().any(|(bytes, _)| bytes.contains(&start)) {
+        let Some(start) = above_cfa(slot, arch) else { return };
+        if !self.slots.iter().any(|(bytes, _)| bytes.contains(&start)) {
             self.slots.push((start..start.saturating_add(size.into()), origin));
             self.end = by.end();
         }
@@ -119,13 +102,6 @@ impl Prologue {
 
     /// Whether it stores the argument in `register` in the frame.
     pub fn stores(&self, register: Register) -> bool {
-        self.slots
-            .iter()
-            .any(|(_, origin)| matches!(origin, Origin::Sum((from, _)) if *from == register))
-    }
-
-    /// What `register` holds in the function's body, in terms of the registers at the entry.
-    pub fn settled(&self, register: Register) -> Option<Sum> {
-        self.settled.get(&register).copied()
+        self.slots.iter().any(|(_, origin)| *origin == Origin::Register(register))
     }
 }

@@ -51,7 +51,7 @@ impl Storage {
             }
             Self::Word(..) => Err(TOO_COMPLEX),
             Self::Pieces(pieces, missing) => {
-                let (mut whole, mut from) = (None::<Expression>, offset);
+                let (mut parts, mut from) = (Vec::new(), offset);
                 while from < end {
                     let (bits, piece) =
                         pieces.iter().find(|(bits, _)| bits.contains(&from)).ok_or(*missing)?;
@@ -61,16 +61,11 @@ impl Storage {
                         return Ok(part);
                     }
                     let shift = if arch.is_big_endian { end - to } else { from - offset };
-                    let part = part
-                        .by(Operation::And, (1 << (to - from)) - 1)
-                        .by(Operation::ShiftLeft, shift);
-                    whole = Some(match whole {
-                        Some(rest) => rest.with(Operation::Or, part),
-                        None => part,
-                    });
+                    let mask = (1 << (to - from)) - 1;
+                    parts.push(part.by(Operation::And, mask).by(Operation::ShiftLeft, shift));
                     from = to;
                 }
-                whole.ok_or(*missing)
+                parts.into_iter().reduce(|low, next| low.with(Operation::Or, next)).ok_or(*missing)
             }
             Self::Missing(reason) => Err(reason),
         }

@@ -25,26 +25,22 @@ impl From<u64> for TypeId {
 /// A type without its qualifiers and its other names. Sizes are in bytes.
 #[derive(Clone, Debug)]
 pub(crate) enum Shape {
+    /// Nothing, or a type that is not understood.
     Void,
-    Integer {
-        size: u64,
-        is_signed: bool,
-    },
+    /// An enumeration or a truth value too.
+    Integer { size: u64, is_signed: bool },
+    /// A real number, of this size.
     Float(u64),
     /// Two floats, of this size together.
     Complex(u64),
+    /// `None` stands for void.
     Pointer(Option<TypeId>),
+    /// C++'s, which is read as what it refers to.
     Reference(TypeId),
     /// The length is 0 if it is not known.
-    Array {
-        element: TypeId,
-        length: u64,
-    },
-    Record {
-        name: String,
-        size: u64,
-        members: Vec<Member>,
-    },
+    Array { element: TypeId, length: u64 },
+    /// A struct, a class or a union.
+    Record { name: String, size: u64, members: Vec<Member> },
     /// It is only declared here, and each of these records has its name.
     Namesakes(Vec<TypeId>),
     /// Only its name is known, or it is a function.
@@ -131,18 +127,17 @@ pub(crate) trait DebugInfo {
     fn size(&self, mut kind: TypeId) -> Result<u64> {
         let mut count = 1u64;
         for _ in 0..super::MAX_NESTING {
-            return Ok(count.saturating_mul(match self.shape(kind)? {
+            let size = match self.shape(kind)? {
                 Shape::Array { element, length } => {
                     (kind, count) = (element, count.saturating_mul(length));
                     continue;
                 }
-                Shape::Integer { size, .. }
-                | Shape::Float(size)
-                | Shape::Complex(size)
-                | Shape::Record { size, .. } => size,
+                Shape::Integer { size, .. } | Shape::Record { size, .. } => size,
+                Shape::Float(size) | Shape::Complex(size) => size,
                 Shape::Pointer(_) | Shape::Reference(_) => 8,
                 Shape::Void | Shape::Opaque(_) | Shape::Namesakes(_) => 0,
-            }));
+            };
+            return Ok(count.saturating_mul(size));
         }
         Ok(0)
     }

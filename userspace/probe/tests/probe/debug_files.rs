@@ -20,6 +20,10 @@ const SHARE: &str = "cp out twin; dwz -m shared out twin";
 const SPLIT: &str =
     "objcopy --only-keep-debug out out.debug; objcopy --strip-all --add-gnu-debuglink=out.debug out";
 const SPEC: &str = "out:hidden:entry job->next->name:string file->_fileno last.id";
+/// Overwrites the header of the compressed `.debug_info`.
+const DAMAGE_COMPRESSION: &str = r"objcopy --compress-debug-sections out
+    at=$(objdump -h out | sed -n 's/.* \.debug_info .* \([0-9a-f]*\)  2\*\*.*/\1/p')
+    echo bad | dd of=out bs=1 seek=$((0x$at)) conv=notrunc";
 
 fn after(steps: &[&str]) -> Program {
     build(&format!("{COMPILE}\n{}", steps.join("\n"))).0
@@ -78,5 +82,19 @@ fn split_dwarf_gives_the_probes_of_the_whole_program() {
         let (_folder, split, _) =
             build_in_folder(&format!("{COMPILE}\n{}", compile("-gsplit-dwarf")));
         assert_eq!(plan(&split, SPEC).unwrap(), plan(&after(&[&compile("")]), SPEC).unwrap());
+    }
+}
+
+#[test]
+fn the_cause_of_unusable_dwarf_is_told_once() {
+    for (damage, problem) in [
+        ("echo bad >junk; objcopy --update-section .debug_info=junk out", "its DWARF is malformed"),
+        (DAMAGE_COMPRESSION, "cannot read its DWARF"),
+    ] {
+        let error = after(&[damage]).plan(&SPEC.parse().unwrap()).unwrap_err();
+        let told = error.to_string();
+        assert!(told.starts_with(&format!("{problem}: ")), "{told}");
+        // runwind prints each source after the message.
+        assert!(std::error::Error::source(&error).is_none(), "{told}");
     }
 }

@@ -11,9 +11,10 @@ use std::os::unix::net::UnixStream;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
+use runwind_client::Value as Fetched;
 use runwind_core::fetch::{self, Machine, Space, Status, VALUE_BYTES};
 use runwind_elf::Elf;
-use runwind_probe::{Fetched, Place, Plan, Probe, Program, Reentries, SiteKind};
+use runwind_probe::{Place, Plan, Probe, Program, Reentries, SiteKind};
 use tempfile::TempDir;
 
 use crate::support::{build_in_folder, TESTS};

@@ -13,8 +13,9 @@ const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../dev/guest-tests/
 /// Whether each exit of the functions is a return, by its address.
 fn exits(program: &Program, functions: &str) -> BTreeMap<u64, bool> {
     let sites = program
-        .functions(functions)
+        .select(functions)
         .unwrap()
+        .functions
         .into_iter()
         .map(|function| program.sites(&function).unwrap());
     let exits =
@@ -53,7 +54,7 @@ fn arm_and_thumb_with_mapping_symbols_and_without() {
         let mut found = exits(&program, "arm_*");
         found.extend(exits(&program, "thumb_*"));
         assert_eq!(found, labelled(&listing), "{strip}");
-        assert_eq!(program.functions("thumb_returns").unwrap()[0].code.start % 4, 2);
+        assert_eq!(program.select("thumb_returns").unwrap().functions[0].code.start % 4, 2);
     }
 }
 
@@ -68,8 +69,9 @@ fn no_literal_pool_of_the_arm_c_library_is_read_as_an_exit() {
     let [marked, unmarked] = [":".into(), format!("{tool}-objcopy -w -N '$*' out")].map(|strip| {
         let (program, _) = build(&format!("{link}; {strip}"));
         let sites = program
-            .functions("*")
+            .select("*")
             .unwrap()
+            .functions
             .into_iter()
             .map(|function| (program.sites(&function).unwrap(), function.name));
         let named = sites.flat_map(|(sites, name)| {
@@ -106,7 +108,8 @@ fn a_compiled_switch_is_no_exit_and_a_call_through_a_pointer_is_one() {
         let flags =
             format!("-O2 -D_GNU_SOURCE -w -I{PROGRAMS} -Wl,--unresolved-symbols=ignore-all");
         let (program, _) = build(&format!("{compiler} {flags} {PROGRAMS}/probes/flow.c -o out"));
-        let exits_of = |name| program.sites(&program.functions(name).unwrap()[0]).unwrap().exits;
+        let exits_of =
+            |name| program.sites(&program.select(name).unwrap().functions[0]).unwrap().exits;
         let indirect_calls = |name| {
             exits_of(name)
                 .iter()
@@ -131,7 +134,7 @@ fn names_may_be_mangled_or_not_and_globs_leave_out_pieces() {
         extern \"C\" { int h() __asm__(\"h.constprop.0\"); int h() { return 3; }
                        int i() __asm__(\"h.part.0\"); int i() { return 4; } }";
     let (program, _) = build(&format!("echo '{source}' | g++ -xc++ -shared - -o out"));
-    let count = |name| program.functions(name).map_or(0, |found| found.len());
+    let count = |name| program.select(name).map_or(0, |found| found.functions.len());
     assert_eq!(
         ["n::f", "n::f(long)", "_ZN1n1fEi", "n::*", "_ZN1n*", "?::g", "f"].map(count),
         [2, 1, 1, 3, 3, 1, 0]
@@ -146,8 +149,13 @@ fn an_indirect_function_stands_for_its_choices() {
     for compiler in ["gcc", "aarch64-linux-gnu-gcc", "s390x-linux-gnu-gcc"] {
         let (program, _) =
             build(&format!("echo '{source}' | {compiler} -O2 -xc -fPIC -shared - -o out"));
-        let mut names: Vec<_> =
-            program.functions("f").unwrap().into_iter().map(|function| function.name).collect();
+        let mut names: Vec<_> = program
+            .select("f")
+            .unwrap()
+            .functions
+            .into_iter()
+            .map(|function| function.name)
+            .collect();
         names.sort();
         assert_eq!(names, ["one", "two"], "{compiler}");
     }

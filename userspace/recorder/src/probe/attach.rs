@@ -8,55 +8,63 @@ use std::num::NonZeroUsize;
 use anyhow::{bail, ensure, Context, Result};
 use runwind_client::{Errno, Session, Step};
 use runwind_collector::FileMapping;
-use runwind_core::arch::Architecture;
 use runwind_instructions::Mode;
 use runwind_probe::spec::Site;
-use runwind_probe::{offset_text, Error, Need, Place, Probe, Reentry, SiteKind, Spec};
+use runwind_probe::{offset_text, Error, Need, Place, Probe, Reentry, SiteKind};
 
-use super::{name_of, Planned};
+use super::{name_of, Hits, Planned, Probes};
+use crate::Observer;
 
-/// A probe whose id is its index.
-pub(super) struct Attached {
-    pub spec: usize,
-    pub probe: Probe,
-}
+const SEE_WARNING: &str = "see the warning above";
 
-/// The index of a spec, and the warning that the kernel has refused one of its probes.
-pub(super) type Refusal = (usize, String);
-
-/// Returns the probes that are attached, and those that are not.
-pub(super) fn attach(
-    session: &Session,
-    specs: &[Spec],
-    mut planned: Vec<Planned>,
-) -> Result<(Vec<Attached>, Vec<Refusal>)> {
-    // At one address, the probe that came last runs first. An entry has to run before the return of
-    // a function of one instruction, and before the kernel replaces a return address.
-    planned.sort_by_key(|planned| specs[planned.spec].site != Site::Return);
-    let mut attacher = Attacher { session, attached: Vec::new(), warnings: Vec::new() };
-    for Planned { spec: index, file, plan } in planned {
-        let name = name_of(&specs[index]);
-        let before = attacher.attached.len();
-        let mapping = file.map(|(_, file)| map_whole(file)).transpose();
-        let mapping = mapping.with_context(|| format!("{name}: cannot map the file"))?;
-        let base = mapping.as_ref().map_or(0, FileMapping::address);
-        let needs_one = specs[index].site != Site::Return
-            || plan.probes.iter().any(|probe| probe.need != Need::Optional);
-        for probe in plan.probes {
-            attacher.add(index, probe, base).with_context(|| name.clone())?;
+impl Probes {
+    /// Attaches them, and warns of each that the kernel refuses.
+    pub fn attach(self, session: &Session, observer: &mut dyn Observer) -> Result<Hits> {
+        let mut attacher = Attacher { session, hits: Hits::default(), warnings: Vec::new() };
+        attacher.hits.remarks_on_none =
+            (0..self.specs.len()).map(|at| self.remark_on_none(at)).collect();
+        let Self { specs, mut planned } = self;
+        // At one address, the probe that came last runs first. An entry has to run before the return
+        // of a function of one instruction, and before the kernel replaces a return address.
+        planned.sort_by_key(|planned| specs[planned.spec].site != Site::Return);
+        for Planned { spec: index, file, plan } in planned {
+            let (name, before) = (name_of(&specs[index]), attacher.hits.site_count());
+            let mapping = file.map(|(_, file)| map_whole(file)).transpose();
+            let mapping = mapping.with_context(|| format!("{name}: cannot map the file"))?;
+            let base = mapping.as_ref().map_or(0, FileMapping::address);
+            let needs_one = specs[index].site != Site::Return
+                || plan.probes.iter().any(|probe| probe.need != Need::Optional);
+            for probe in plan.probes {
+                attacher.add(index, probe, base).with_context(|| name.clone())?;
+            }
+            let has_one = attacher.hits.site_count() > before;
+            ensure!(has_one || !needs_one, "{name}: there is no instruction that can be probed");
         }
-        ensure!(
-            attacher.attached.len() > before || !needs_one,
-            "{name}: there is no instruction that can be probed"
-        );
+        for (spec, warning) in attacher.warnings {
+            observer.warn(&format!("{}: {warning}", name_of(&specs[spec])));
+            attacher.hits.remarks_on_none[spec] = SEE_WARNING;
+        }
+        Ok(attacher.hits)
     }
-    Ok((attacher.attached, attacher.warnings))
+
+    /// What it means for a spec to have no hits.
+    fn remark_on_none(&self, spec: usize) -> &'static str {
+        let plans = || self.planned.iter().filter(|own| own.spec == spec).map(|own| &own.plan);
+        if plans().any(|plan| !plan.warnings.is_empty()) {
+            SEE_WARNING
+        } else if plans().any(|plan| plan.may_miss_inlined) {
+            "never reached; calls that were inlined are not seen here"
+        } else {
+            "never reached"
+        }
+    }
 }
 
 struct Attacher<'a> {
     session: &'a Session,
-    attached: Vec<Attached>,
-    warnings: Vec<Refusal>,
+    hits: Hits,
+    /// Each with the index of its spec.
+    warnings: Vec<(usize, String)>,
 }
 
 impl Attacher<'_> {
@@ -72,23 +80,20 @@ impl Attacher<'_> {
             reserved: 0,
             operand: step.operand,
         });
-        let Err(error) =
-            self.session.attach(place, self.attached.len() as u32, &steps.collect::<Vec<_>>())
-        else {
-            self.attached.push(Attached { spec, probe });
+        let id = self.hits.site_count() as u32;
+        let Err(error) = self.session.attach(place, id, &steps.collect::<Vec<_>>()) else {
+            self.hits.sites.push((spec, probe));
             return Ok(());
         };
-        let Probe { function, offset, kind, reentry, need, substitute, .. } = probe;
-        let at = format!("{function}{}", offset_text(offset));
+        let Probe { offset, kind, reentry, need, .. } = probe;
+        let at = format!("{}{}", probe.function, offset_text(offset));
         let is_exit = matches!(kind, SiteKind::Return | SiteKind::TailCall);
         let missed = match reentry {
             Some(Reentry::Announces(_)) => ", so a call may count several times",
             _ if is_exit => ", so returns would be missed",
             _ => "",
         };
-        let is_kernel_offset = kind == SiteKind::Offset && matches!(probe.place, Place::Kernel(_));
-        let errno = if is_kernel_offset { kernel_refusal(&error) } else { error.errno() };
-        match (errno, substitute, need) {
+        match (refusal(&error, &probe), probe.substitute.clone(), need) {
             (Some(Errno::EOPNOTSUPP), Some(substitute), _) => {
                 self.add(spec, Probe { offset, ..*substitute }, base)?
             }
@@ -100,8 +105,8 @@ impl Attacher<'_> {
                 self.warnings.push((spec, format!("the kernel will not probe {at}{missed}")));
             }
             (Some(Errno::EILSEQ), _, Need::Essential) => {
-                let nearest = self.nearest_in_kernel(probe.place, offset as u64);
-                return Err(Error::NotBoundary { function, offset: offset as u64, nearest }.into());
+                let (offset, nearest) = (offset as u64, self.nearest_in_kernel(&probe));
+                bail!(Error::NotBoundary { function: probe.function, offset, nearest })
             }
             (Some(Errno::EOPNOTSUPP | Errno::EILSEQ), ..) => {}
             _ => return Err(error).context(at),
@@ -110,14 +115,13 @@ impl Attacher<'_> {
     }
 
     /// Only the kernel knows where its instructions start, so it is asked. The run ends after this.
-    fn nearest_in_kernel(&self, place: Place, offset: u64) -> Vec<u64> {
-        let Place::Kernel(address) = place else { return Vec::new() };
+    fn nearest_in_kernel(&self, probe: &Probe) -> Vec<u64> {
+        let Place::Kernel(address) = probe.place else { return Vec::new() };
+        let offset = probe.offset as u64;
         let is_start = |other: &u64| {
             let place = runwind_client::Place::Kernel(address - offset + other);
-            match self.session.attach(place, u32::MAX, &[]) {
-                Ok(()) => true,
-                Err(error) => kernel_refusal(&error) != Some(Errno::EILSEQ),
-            }
+            let error = self.session.attach(place, u32::MAX, &[]).err();
+            error.is_none_or(|error| refusal(&error, probe) != Some(Errno::EILSEQ))
         };
         let longest = Mode::MAX_LENGTH as u64;
         let before = (offset.saturating_sub(longest)..offset).rfind(is_start);
@@ -126,12 +130,9 @@ impl Attacher<'_> {
     }
 }
 
-/// s390x's kernel has one answer for the middle of an instruction and for the few that it will not probe.
-fn kernel_refusal(error: &runwind_client::Error) -> Option<Errno> {
+fn refusal(error: &runwind_client::Error, probe: &Probe) -> Option<Errno> {
     match error.errno() {
-        Some(Errno::EOPNOTSUPP) if Architecture::NATIVE == Some(Architecture::S390x) => {
-            Some(Errno::EILSEQ)
-        }
+        Some(Errno::EOPNOTSUPP) if probe.has_vague_refusal => Some(Errno::EILSEQ),
         other => other,
     }
 }

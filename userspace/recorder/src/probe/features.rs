@@ -1,24 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Whether this machine and its module can do what the probes ask.
+//! Whether the loaded module can do what the probes ask.
 
 use anyhow::{ensure, Result};
 use runwind_client::uapi;
-use runwind_core::arch::Architecture;
 use runwind_core::fetch::Operation;
-use runwind_elf::Elf;
 use runwind_probe::Spec;
 
 use super::Planned;
-
-pub(super) fn check_architecture(elf: &Elf) -> Result<()> {
-    let machine = elf.machine_name();
-    ensure!(
-        elf.architecture() == Architecture::NATIVE,
-        "its code is for {machine}, which cannot be probed here; `runwind sites` lists its sites"
-    );
-    Ok(())
-}
 
 pub(super) fn check(features: u64, specs: &[Spec], planned: &[Planned]) -> Result<()> {
     let has = |feature: u32| features & u64::from(feature) != 0;

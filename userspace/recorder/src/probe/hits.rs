@@ -2,26 +2,21 @@
 
 //! From hits to samples: each spec is an event, and its arguments are attributes.
 
-use runwind_client::Value as Raw;
 use runwind_collector::Stack;
-use runwind_probe::{Fetched, Reentries};
+use runwind_probe::{Probe, Reentries};
 use runwind_profile::{Attribute, EventId, Sample, Site, Tables};
 
-use super::attach::Attached;
-
 /// The probes that are attached, by which their hits are read.
+#[derive(Default)]
 pub struct Hits {
-    sites: Vec<Attached>,
+    /// Each with the index of its spec. A probe's id is its own index.
+    pub(super) sites: Vec<(usize, Probe)>,
     reentries: Reentries,
     /// For each spec: what the summary says if it has no hits.
     pub(crate) remarks_on_none: Vec<&'static str>,
 }
 
 impl Hits {
-    pub(super) fn new(sites: Vec<Attached>, remarks_on_none: Vec<&'static str>) -> Self {
-        Self { sites, reentries: Reentries::default(), remarks_on_none }
-    }
-
     /// How many probes are attached.
     pub fn site_count(&self) -> usize {
         self.sites.len()
@@ -34,13 +29,8 @@ impl Hits {
         tables: &mut Tables,
         sample: &mut Sample,
     ) -> bool {
-        let Some((id, values)) = stack.hit.clone() else { return true };
-        let Some(Attached { spec, probe }) = self.sites.get(id as usize) else { return true };
-        let mut values = values.map(|value| match value {
-            Raw::Whole(bytes) => Fetched::Whole(bytes),
-            Raw::Cut(bytes) => Fetched::Cut(bytes),
-            Raw::Fault => Fetched::Fault,
-        });
+        let Some((id, mut values)) = stack.hit.clone() else { return true };
+        let Some((spec, probe)) = self.sites.get(id as usize) else { return true };
         if !self.reentries.is_hit(*spec, probe, sample.pid, values.clone().last()) {
             return false;
         }

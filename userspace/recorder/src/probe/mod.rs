@@ -10,15 +10,14 @@ use std::collections::hash_map::{Entry, HashMap};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{ensure, Context, Result};
 use runwind_client::Session;
+use runwind_core::arch::Architecture;
 use runwind_probe::{Kernel, Libraries, Plan, Program, Spec};
 use runwind_profile::{text, Description};
 
 use crate::{Observer, Targets};
 pub use hits::Hits;
-
-const SEE_WARNING: &str = "see the warning above";
 
 /// The probes of one spec in one object.
 struct Planned {
@@ -66,7 +65,11 @@ impl Probes {
                         Entry::Occupied(known) => known.into_mut(),
                         Entry::Vacant(new) => new.insert(open_program(&path, observer)?),
                     };
-                    features::check_architecture(&program.elf)?;
+                    ensure!(
+                        program.elf.architecture() == Architecture::NATIVE,
+                        "its code is for {}, which cannot be probed here; `runwind sites` lists its sites",
+                        program.elf.machine_name()
+                    );
                     let (mut plan, file) = (program.plan(spec)?, file.try_clone()?);
                     if !running.is_empty() && !libraries.is_used(&path) {
                         let name = text::path(&path);
@@ -96,39 +99,12 @@ impl Probes {
 
     /// The path of each object. The kernel has none.
     pub fn programs(&self) -> Vec<Option<PathBuf>> {
-        self.planned
-            .iter()
-            .map(|planned| planned.file.as_ref().map(|(path, _)| path.clone()))
-            .collect()
+        self.planned.iter().map(|planned| Some(planned.file.as_ref()?.0.clone())).collect()
     }
 
     /// Describes a run that begins now, in which each spec is an event.
     pub fn description(&self) -> Description {
         Description::of_probes(self.specs.iter().map(|spec| spec.name.clone()).collect())
-    }
-
-    /// Attaches them, and warns of each that the kernel refuses.
-    pub fn attach(self, session: &Session, observer: &mut dyn Observer) -> Result<Hits> {
-        let mut remarks =
-            Vec::from_iter((0..self.specs.len()).map(|spec| self.remark_on_none(spec)));
-        let (sites, refusals) = attach::attach(session, &self.specs, self.planned)?;
-        for (spec, refusal) in refusals {
-            observer.warn(&format!("{}: {refusal}", name_of(&self.specs[spec])));
-            remarks[spec] = SEE_WARNING;
-        }
-        Ok(Hits::new(sites, remarks))
-    }
-
-    /// What it means for a spec to have no hits.
-    fn remark_on_none(&self, spec: usize) -> &'static str {
-        let plans = || self.planned.iter().filter(|own| own.spec == spec).map(|own| &own.plan);
-        if plans().any(|plan| !plan.warnings.is_empty()) {
-            SEE_WARNING
-        } else if plans().any(|plan| plan.may_miss_inlined) {
-            "never reached; calls that were inlined are not seen here"
-        } else {
-            "never reached"
-        }
     }
 }
 

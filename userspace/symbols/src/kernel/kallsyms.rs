@@ -3,7 +3,6 @@
 //! The running kernel's symbols and build IDs.
 
 use std::ffi::OsStr;
-use std::io;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -16,14 +15,12 @@ use crate::text::leading_hexadecimal;
 
 /// What stands for the kernel itself, where a module has `[NAME]`.
 pub const KERNEL: &[u8] = b"[kernel]";
-pub(super) const PATH: &str = "proc/kallsyms";
 /// kallsyms has no sizes. This keeps a module's last symbol from claiming all that follows it.
 const LARGEST_FUNCTION: u64 = 128 << 10;
 /// Symbols in the text that only mark the bounds of a section.
 const SECTION_BOUNDS: [&[u8]; 4] = [b"_stext", b"_etext", b"_sinittext", b"_einittext"];
 
 /// `/proc/kallsyms` as it was at one time.
-#[derive(Default)]
 pub struct Kallsyms {
     text: Vec<u8>,
     /// Sorted addresses, each with the place of the rest of its line. Few lines are ever needed.
@@ -55,12 +52,8 @@ struct Line<'a> {
 }
 
 impl Kallsyms {
-    /// Reads `proc/kallsyms` in `root`.
-    pub fn read(root: &Path) -> io::Result<Self> {
-        std::fs::read(root.join(PATH)).map(Self::parse)
-    }
-
-    pub(super) fn parse(text: Vec<u8>) -> Self {
+    /// The symbols in the text of such a file.
+    pub fn parse(text: Vec<u8>) -> Self {
         let (mut lines, mut position) = (Vec::new(), 0);
         for line in text.split(|&byte| byte == b'\n') {
             let end = position + line.len();

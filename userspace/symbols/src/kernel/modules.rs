@@ -6,7 +6,7 @@ use std::fs;
 use std::os::unix::fs::DirEntryExt;
 use std::path::Path;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// One load of a module, in one state.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -28,7 +28,7 @@ impl Module {
     }
 }
 
-pub(super) fn list(root: &Path) -> Vec<Module> {
+pub(super) fn list(root: &Path) -> FxHashSet<Module> {
     let folders = fs::read_dir(root.join("sys/module")).into_iter().flatten().flatten();
     let inodes: FxHashMap<_, _> =
         folders.map(|folder| (folder.file_name(), folder.ino())).collect();

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::bpf::BpfPrograms;
-use super::kallsyms::{kernel_build_id, Kallsyms, KernelFunction, PATH};
+use super::kallsyms::{kernel_build_id, Kallsyms, KernelFunction};
 use super::modules::{self, Module};
 use super::POLL_INTERVAL;
 use crate::clock;
@@ -68,9 +68,12 @@ impl Region {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Timeline {
     root: PathBuf,
     bpf: Option<Box<dyn BpfPrograms>>,
+    /// The modules at the last poll.
+    modules: FxHashSet<Module>,
     present: Vec<Region>,
     gone: Vec<Region>,
     polled_at: u64,
@@ -79,13 +82,14 @@ pub(super) struct Timeline {
 
 impl Timeline {
     pub(super) fn new(root: PathBuf, bpf: Option<Box<dyn BpfPrograms>>) -> Self {
-        Self { root, bpf, present: Vec::new(), gone: Vec::new(), polled_at: 0, read_at: 0 }
+        Self { root, bpf, ..Self::default() }
     }
 
     /// Notes what has come and gone. That is quick, unlike reading kallsyms.
     pub(super) fn poll(&mut self) {
         let started = clock::now();
-        let modules = modules::list(&self.root).into_iter().map(Owner::Module);
+        self.modules = modules::list(&self.root);
+        let modules = self.modules.iter().cloned().map(Owner::Module);
         let programs = self.bpf.iter().flat_map(|bpf| bpf.ids()).map(Owner::Bpf);
         let mut listed: FxHashSet<_> = modules.chain(programs).collect();
         let (ended, known) = (clock::now(), self.gone.len());
@@ -127,20 +131,13 @@ impl Timeline {
         self.present.iter().any(|region| region.functions.is_none() && *region.possible.start() > 0)
     }
 
-    fn modules(&self) -> FxHashSet<Module> {
-        let module = |region: &Region| match &region.owner {
-            Owner::Module(module) => Some(module.clone()),
-            Owner::Bpf(_) | Owner::Other => None,
-        };
-        self.present.iter().filter_map(module).collect()
-    }
-
     /// Reads kallsyms, takes the functions of all that has none yet, and returns the lines of the
     /// kernel's image. Those come first, and take nearly all of the time.
     pub(super) fn read(&mut self) -> Vec<u8> {
-        let Ok(file) = File::open(self.root.join(PATH)) else { return Vec::new() };
+        let Ok(file) = File::open(self.root.join("proc/kallsyms")) else { return Vec::new() };
         self.poll();
-        let (earlier, mut file, mut image) = (self.modules(), BufReader::new(file), Vec::new());
+        let (earlier, mut file, mut image) =
+            (self.modules.clone(), BufReader::new(file), Vec::new());
         // Only the lines of what is loaded have a tab.
         while let Ok(chunk @ [_, ..]) = file.fill_buf() {
             let tab = memchr::memchr(b'\t', chunk);
@@ -157,11 +154,11 @@ impl Timeline {
         let whole_lines = memchr::memrchr(b'\n', &image).map_or(0, |last| last + 1);
         let mut loaded = image.split_off(whole_lines);
         self.poll();
-        let (modules, started) = (self.modules(), self.polled_at);
+        let (modules, started) = (self.modules.clone(), self.polled_at);
         let is_whole = file.read_to_end(&mut loaded).is_ok();
         self.poll();
         // The kernel lists symbols by their number, so it skips some if a module goes meanwhile.
-        if is_whole && self.modules() == modules {
+        if is_whole && self.modules == modules {
             self.take_functions(&Kallsyms::parse(loaded), &earlier, started);
         }
         image
@@ -221,14 +218,12 @@ impl Timeline {
         }
         let is_unread =
             |region: &Region| region.possible.contains(&time) && region.may_hold_unread(address);
-        match self.known_at(address, time) {
-            Some((function, true)) => Some(function),
-            _ if self.present.iter().any(is_unread) => {
-                self.read();
-                self.known_at(address, time).map(|(function, _)| function)
-            }
-            found => found.map(|(function, _)| function),
+        let mut found = self.known_at(address, time);
+        if !matches!(found, Some((_, true))) && self.present.iter().any(is_unread) {
+            self.read();
+            found = self.known_at(address, time);
         }
+        found.map(|(function, _)| function)
     }
 
     /// The function, and whether it was certainly there.

@@ -20,6 +20,8 @@ use crate::variables::SiteContext;
 const MAX_OPERATIONS: usize = 24;
 
 type Location<'a> = gimli::Expression<Slice<'a>>;
+/// A location, and whether it is the only one: fixed for the whole function.
+type Found<'a> = Option<(Location<'a>, bool)>;
 type Translated<T> = std::result::Result<T, Missing>;
 
 /// Where the variable `die`, of `size` bytes, is in `site`.
@@ -43,35 +45,28 @@ pub(super) fn storage<'a>(
     if function.is_some() && site.space == Space::Kernel && site.kind == SiteKind::Return {
         return Ok(Storage::Missing("known only until the function returns"));
     }
+    let is_argument = is_parameter && site.kind == SiteKind::Entry;
     let at = |address| match site.view {
-        Some(view) => {
-            expression_in_view(die, (address, view), is_parameter && site.kind == SiteKind::Entry)
-        }
+        Some(view) => expression_in_view(die, (address, view), is_argument),
         None => expression_at(die, dw::DW_AT_location, address),
     };
     let mut found = at(site.address)?;
     // clang starts a parameter's list after the function's `endbr64`.
-    if is_parameter && site.kind == SiteKind::Entry {
+    if is_argument {
         for &address in &site.prologue.after_padding {
             found = found.or(at(address)?);
         }
     }
-    let Some((location, is_fixed)) = found else {
-        return Ok(Storage::Missing(OPTIMIZED_OUT));
-    };
+    let Some((location, is_fixed)) = found else { return Ok(Storage::Missing(OPTIMIZED_OUT)) };
     let base = function
         .map(|function| expression_at(function, dw::DW_AT_frame_base, site.address))
         .transpose()?;
-    let translator = Translator { die, site, frame_base: base.flatten(), is_fixed, is_parameter };
+    let translator = Translator { die, site, frame_base: base.flatten(), is_fixed, is_argument };
     Ok(translator.storage(location, size.saturating_mul(8)).unwrap_or_else(Storage::Missing))
 }
 
-/// The expression that holds at `address`, and whether it is the only one.
-fn expression_at<'a>(
-    die: &Die<'a>,
-    name: gimli::DwAt,
-    address: u64,
-) -> Result<Option<(Location<'a>, bool)>> {
+/// The expression that holds at `address`.
+fn expression_at<'a>(die: &Die<'a>, name: gimli::DwAt, address: u64) -> Result<Found<'a>> {
     let Some(value) = die.entry.attr_value(name) else { return Ok(None) };
     let Some(mut list) = die.unit.attr_locations(value)? else {
         return Ok(value.exprloc_value().map(|expression| (expression, true)));
@@ -87,11 +82,7 @@ fn expression_at<'a>(
 /// The location in one view of an address. gcc lists one for each statement, even if that takes no
 /// instruction, and gimli leaves out those that cover no bytes. With `or_next`, the first location
 /// that begins in a later view of the address serves too.
-fn expression_in_view<'a>(
-    die: &Die<'a>,
-    point: (u64, u64),
-    or_next: bool,
-) -> Result<Option<(Location<'a>, bool)>> {
+fn expression_in_view<'a>(die: &Die<'a>, point: (u64, u64), or_next: bool) -> Result<Found<'a>> {
     let Die { unit, entry, .. } = die;
     let list = entry.attr_value(dw::DW_AT_location).map(|value| unit.attr_locations_offset(value));
     let views = entry.attr(dw::DW_AT_GNU_locviews).and_then(|views| views.offset_value());
@@ -162,18 +153,18 @@ enum Word {
 struct Translator<'a, 's> {
     die: &'s Die<'a>,
     site: &'s SiteContext<'s>,
-    frame_base: Option<(Location<'a>, bool)>,
+    frame_base: Found<'a>,
     /// The location is given for the whole function, so it ignores the prologue and the epilogue.
     is_fixed: bool,
-    is_parameter: bool,
+    /// It is a parameter, at the entry.
+    is_argument: bool,
 }
 
 impl<'a> Translator<'a, '_> {
     fn storage(&self, location: Location<'a>, bits: u64) -> Translated<Storage> {
-        let mut operations = location.operations(self.die.unit.encoding());
         let (mut pieces, mut current, mut start) = (Vec::new(), Vec::new(), 0u64);
-        while let Some(operation) = operations.next().map_err(|_| TOO_COMPLEX)? {
-            match operation {
+        for operation in location.operations(self.die.unit.encoding()) {
+            match operation.map_err(|_| TOO_COMPLEX)? {
                 Op::Piece { size_in_bits, bit_offset } => {
                     let piece = self.piece(&std::mem::take(&mut current), size_in_bits);
                     let piece = match (piece.unwrap_or_else(Storage::Missing), bit_offset) {
@@ -204,12 +195,8 @@ impl<'a> Translator<'a, '_> {
             [Op::Register { register }] => {
                 Storage::Word(self.value(self.register(register.0)?)?, bits)
             }
-            [Op::ImplicitValue { data }] if data.len() <= 8 => {
-                let mut bytes = data.to_vec();
-                if !self.site.arch.is_big_endian {
-                    bytes.reverse();
-                }
-                let number = bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte));
+            &[Op::ImplicitValue { mut data }] if (1..=8).contains(&data.len()) => {
+                let number = data.read_uint(data.len()).map_err(|_| TOO_COMPLEX)?;
                 Storage::Word(Expression::constant(number), bits)
             }
             [computation @ .., Op::StackValue] => {
@@ -222,11 +209,11 @@ impl<'a> Translator<'a, '_> {
     fn memory(&self, address: Word) -> Translated<Storage> {
         let SiteContext { kind, prologue, space, .. } = *self.site;
         match address {
-            Word::Frame(start @ ..0) if kind == SiteKind::Entry && self.is_parameter => {
+            Word::Frame(start @ ..0) if self.is_argument => {
                 let slots = prologue.slots.iter().filter(|(bytes, _)| bytes.start >= start);
                 let pieces = slots.map(|(bytes, origin)| {
                     let word = match *origin {
-                        Origin::Sum((register, _)) => Expression::register(register),
+                        Origin::Register(register) => Expression::register(register),
                         Origin::Stack(offset) => self.value(Word::Frame(offset))?.load(space, 8),
                     };
                     let word = Storage::word(word, bytes.end.abs_diff(bytes.start));
@@ -259,36 +246,35 @@ impl<'a> Translator<'a, '_> {
     /// What a location means by a register.
     fn register(&self, number: Register) -> Translated<Word> {
         let SiteContext { arch, prologue, kind, is_frameless, .. } = *self.site;
-        if number >= arch.register_count {
+        if number >= arch.general_registers {
             return Err(FLOAT_REGISTER);
         }
         if self.is_in_prologue() && !arch.arguments.contains(&number) {
             return Err(NOT_SET);
         }
+        let itself = Word::Other(Expression::register(number));
         if !self.is_fixed || !is_frameless || arch.arguments.contains(&number) {
-            return Ok(Word::Other(Expression::register(number)));
+            return Ok(itself);
         }
-        match prologue.settled(number) {
-            Some((base, offset)) if base == arch.sp => {
-                Ok(Word::Frame(offset.wrapping_sub(arch.entry_cfa)))
+        match prologue.settled.get(&number) {
+            Some(&(base, offset)) if base == arch.sp => {
+                Ok(Word::Frame(offset.wrapping_sub(arch.entry_cfa().into())))
             }
-            Some((base, offset)) if kind == SiteKind::Entry && self.is_parameter => {
+            Some(&(base, offset)) if self.is_argument => {
                 Ok(Word::Other(Expression::register(base).plus(offset)))
             }
             // Go passes arguments in other registers than C does.
-            None if kind == SiteKind::Entry && self.is_parameter => {
-                Ok(Word::Other(Expression::register(number)))
-            }
+            None if self.is_argument => Ok(itself),
             _ if kind == SiteKind::Entry => Err(NOT_SET),
-            _ if number == arch.result => Ok(Word::Other(Expression::register(number))),
+            _ if number == arch.result => Ok(itself),
             _ => Err(OPTIMIZED_OUT),
         }
     }
 
     /// The value of an expression that may only name a register.
     fn nested(&self, expression: Location<'a>, is_fixed: bool) -> Translated<Word> {
-        let mut parsed = expression.operations(self.die.unit.encoding());
-        let operations: Vec<_> = std::iter::from_fn(|| parsed.next().ok()?).collect();
+        let parsed = expression.operations(self.die.unit.encoding());
+        let operations: Vec<_> = parsed.map_while(std::result::Result::ok).collect();
         let inner = Self { frame_base: None, is_fixed, ..*self };
         match operations[..] {
             [Op::Register { register }] => inner.register(register.0),
@@ -350,11 +336,7 @@ impl<'a> Translator<'a, '_> {
             Op::Deref { size, space: false, .. } => {
                 let width = 8 * u64::from(size);
                 let word = self.memory(pop()?)?.read(self.site.arch, 0, width)?;
-                if size == 8 {
-                    word
-                } else {
-                    word.by(Operation::And, (1 << width) - 1)
-                }
+                word.by(Operation::And, u64::MAX >> (64 - width))
             }
             Op::Not => self.value(pop()?)?.by(Operation::Xor, u64::MAX),
             Op::Neg => self.value(pop()?)?.by(Operation::Multiply, u64::MAX),

@@ -4,7 +4,7 @@
 
 use std::collections::hash_map::Entry;
 
-use gimli::{constants as dw, AttributeValue, DwTag, UnitOffset};
+use gimli::{constants as dw, DwTag, UnitOffset};
 use runwind_symbols::dwarf::{walk, Die};
 
 use super::Dwarf;
@@ -21,10 +21,7 @@ pub(super) const RECORDS: [DwTag; 3] =
 
 pub(super) fn language(die: &Die) -> Result<Option<gimli::DwLang>> {
     let root = die.at(die.unit.header.root_offset())?;
-    Ok(match root.entry.attr_value(dw::DW_AT_language) {
-        Some(AttributeValue::Language(language)) => Some(language),
-        _ => None,
-    })
+    Ok(root.number(dw::DW_AT_language).map(|code| gimli::DwLang(code as u16)))
 }
 
 /// The map of the unit that `die` is in.

@@ -88,8 +88,8 @@ impl Dwarf {
         for &other in records.get(name).into_iter().flatten() {
             let die = self.units.die(other)?;
             let is_hidden = is_private && die.unit_index != declaration.unit_index;
-            if is_hidden || is_union(&die) != is_union(declaration) || self.scopes(&die)? != scopes
-            {
+            let is_alike = is_union(&die) == is_union(declaration);
+            if is_hidden || !is_alike || self.scopes(&die)? != scopes {
                 continue;
             }
             let mut layout = Vec::new();

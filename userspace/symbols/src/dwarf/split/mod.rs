@@ -55,7 +55,8 @@ fn split_links(holder: &Elf) -> Vec<SplitLink> {
     }
     let loader = Loader::new(holder, Purpose::Lines);
     let Ok(dwarf) = loader.dwarf(holder) else { return Vec::new() };
-    readable_units(&dwarf).filter_map(|unit| SplitLink::of(unit.unit_ref(&dwarf))).collect()
+    let units = dwarf.units().flatten().flat_map(|header| dwarf.unit(header));
+    units.filter_map(|unit| SplitLink::of(unit.unit_ref(&dwarf))).collect()
 }
 
 /// Reads the units that one object's skeletons stand for.
@@ -78,7 +79,8 @@ impl<'a> SplitLoader<'a> {
         let Some(link) = SplitLink::of(skeleton) else { return Ok(None) };
         let path = text::path(&link.folder.join(&link.name));
         let found = |dwarf: Dwarf<'a>| {
-            let mut unit = readable_units(&dwarf).find(|unit| unit.dwo_id == Some(link.id))?;
+            let mut units = dwarf.units().flatten().flat_map(|header| dwarf.unit(header));
+            let mut unit = units.find(|unit| unit.dwo_id == Some(link.id))?;
             unit.copy_relocated_attributes(&skeleton);
             Some(Box::new(SplitUnit { dwarf, unit }))
         };
@@ -106,10 +108,4 @@ impl<'a> SplitLoader<'a> {
         });
         Ok(package.as_ref().map_err(Arc::clone)?.find_cu(id, parent)?)
     }
-}
-
-fn readable_units<'a, 'd>(
-    dwarf: &'d Dwarf<'a>,
-) -> impl Iterator<Item = gimli::Unit<Slice<'a>>> + 'd {
-    dwarf.units().map_while(Result::ok).flat_map(|header| dwarf.unit(header))
 }
