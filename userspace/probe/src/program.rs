@@ -12,7 +12,7 @@ use runwind_core::address::{Address, SectionOffset};
 use runwind_core::rule::Recovery;
 use runwind_elf::{Binding, Elf, Symbol, SymbolKind, Table};
 use runwind_instructions::{Image, Mode};
-use runwind_symbols::dwarf::{Purpose, Sections};
+use runwind_symbols::dwarf::Purpose;
 use runwind_symbols::{find_debug_files, rooted, CodeMap, DebugFiles};
 
 use crate::arch::{self, Arch};
@@ -20,14 +20,6 @@ use crate::error::{Error, Result};
 use crate::go::Go;
 use crate::names;
 use crate::variables::{CallingConvention, Dwarf, Prologue};
-
-self_cell::self_cell! {
-    struct IndexedDwarf {
-        owner: Sections,
-        #[covariant]
-        dependent: Dwarf,
-    }
-}
 
 /// A program or a library, of any architecture whose instructions can be classified.
 pub struct Program {
@@ -41,10 +33,10 @@ pub struct Program {
     pub(crate) go: Option<Go>,
     /// The indices of the symbols of parts, by the symbol of their function.
     parts: OnceCell<HashMap<Vec<u8>, Vec<usize>>>,
-    has_llvm_code: OnceCell<bool>,
-    code: CodeMap,
+    has_llvm_code: bool,
+    pub(crate) code: CodeMap,
     table: OnceCell<Option<Table>>,
-    dwarf: OnceCell<Option<IndexedDwarf>>,
+    dwarf: OnceCell<Option<Dwarf>>,
 }
 
 pub(crate) struct ProgramSymbol {
@@ -92,10 +84,12 @@ impl Program {
             return Err(runwind_elf::Error::Relocatable.into());
         }
         let mode = arch::mode_of(&elf).ok_or_else(|| Error::UnknownMachine(elf.machine_name()))?;
-        let mut warnings = Vec::new();
-        let stripped = debug.symbols(&elf, Elf::all_symbols, &mut warnings);
+        let (mut symbols, mut warnings) = (elf.all_symbols()?, Vec::new());
+        symbols.extend(debug.symbols(&elf, Elf::all_symbols, &mut warnings));
         debug.warnings.extend(warnings);
-        let named = elf.all_symbols()?.into_iter().chain(stripped).map(|(kind, mut symbol)| {
+        let (go, unnamed) = Go::read(&elf, &symbols).unzip();
+        symbols.extend(unnamed.into_iter().flatten().map(|symbol| (SymbolKind::Function, symbol)));
+        let named = symbols.into_iter().map(|(kind, mut symbol)| {
             let mut mode = mode;
             if matches!(kind, SymbolKind::Function | SymbolKind::Indirect) {
                 (symbol.address, mode) = arch::function_start(mode, symbol.address);
@@ -103,16 +97,11 @@ impl Program {
             ProgramSymbol { kind, symbol, mode }
         });
         let mut symbols: Vec<_> = named.collect();
-        let (go, unnamed) = Go::read(&elf, symbols.iter().map(|named| &named.symbol)).unzip();
-        let kind = SymbolKind::Function;
-        symbols.extend(unnamed.into_iter().flatten().map(|symbol| ProgramSymbol {
-            kind,
-            symbol,
-            mode,
-        }));
         symbols.sort_by_key(|named| named.symbol.address);
         let (arch, code) = (Arch::of(elf.architecture()), CodeMap::new(&elf));
-        let (parts, has_llvm_code, table, dwarf) = Default::default();
+        let comment = elf.section(".comment").ok().flatten().map_or(Vec::new(), |own| own.bytes);
+        let has_llvm_code = comment.windows(5).any(|word| word == b"clang" || word == b"rustc");
+        let (parts, table, dwarf) = Default::default();
         Ok(Self { elf, arch, debug, symbols, go, parts, has_llvm_code, code, table, dwarf })
     }
 
@@ -122,7 +111,7 @@ impl Program {
     }
 
     pub(crate) fn is_go(&self, address: u64) -> bool {
-        self.go.as_ref().is_some_and(|go| go.holds(address))
+        self.go.as_ref().is_some_and(|go| go.table.code().contains(&address))
     }
 
     /// How `function` is called.
@@ -132,11 +121,6 @@ impl Program {
         function: &Function,
         prologue: &Prologue,
     ) -> CallingConvention {
-        let has_llvm_code = || {
-            let comment = self.elf.section(".comment").ok().flatten();
-            let comment = comment.map(|section| section.bytes).unwrap_or_default();
-            comment.windows(5).any(|word| word == b"clang" || word == b"rustc")
-        };
         // Unoptimised C stores its arguments first. Optimised Rust often does too.
         let is_unoptimised =
             prologue.stores(arch.arguments[0]) && !names::is_rust(&function.symbol);
@@ -144,9 +128,7 @@ impl Program {
         let (start, aliases) = (function.code.start, self.aliases(function));
         let go = self.go.as_ref().and_then(|go| go.convention(&self.elf, arch, start, aliases));
         match go.unwrap_or_else(|| CallingConvention::of_symbol(&function.symbol)) {
-            CallingConvention::C if *self.has_llvm_code.get_or_init(has_llvm_code) => {
-                CallingConvention::Llvm { is_local }
-            }
+            CallingConvention::C if self.has_llvm_code => CallingConvention::Llvm { is_local },
             other => other,
         }
     }
@@ -225,11 +207,6 @@ impl Program {
         })
     }
 
-    /// The code of the FDE that covers `address`.
-    pub(crate) fn described_at(&self, address: u64) -> Option<Range<u64>> {
-        self.code.described_at(address)
-    }
-
     /// The address and size of each symbol that `name` may mean. The most visible hides the others.
     pub(crate) fn symbols_called(&self, name: &str) -> Vec<(u64, u64)> {
         let symbols = self.symbols.iter().map(|named| &named.symbol);
@@ -244,12 +221,9 @@ impl Program {
     }
 
     /// Its DWARF, which is indexed once for all specs.
-    pub(crate) fn dwarf(&self) -> Result<Option<&Dwarf<'_>>> {
-        let indexed = self.dwarf.get_or_try_init(|| {
-            let sections = self.debug.dwarf(&self.elf, Purpose::Variables)?;
-            sections.map(|own| IndexedDwarf::try_new(own, |own| Dwarf::new(own))).transpose()
-        })?;
-        Ok(indexed.as_ref().map(IndexedDwarf::borrow_dependent))
+    pub(crate) fn dwarf(&self) -> Result<Option<&Dwarf>> {
+        let units = || self.debug.dwarf(&self.elf, Purpose::Variables);
+        Ok(self.dwarf.get_or_try_init(|| units().map(|units| units.map(Dwarf::new)))?.as_ref())
     }
 
     pub(crate) fn image(&self, code: Range<u64>) -> Result<Image> {

@@ -10,14 +10,18 @@ const DEEPEST_NESTING: usize = 256;
 const LONGEST_SYMBOL: usize = 64 << 10;
 
 /// The compilers mangle a dependent `A::b` differently, and only failure tells which one it was.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Dialect {
     /// `sr1AE1b`
+    #[default]
     Clang,
     /// `sr1A1b`, where `A` is a type that can be substituted.
     Gcc,
 }
 
+type Production<'a> = fn(&mut Parser<'a>) -> Option<Part<'a>>;
+
+#[derive(Default)]
 pub(super) struct Parser<'a> {
     pub(super) rest: &'a [u8],
     pub(super) dialect: Dialect,
@@ -30,14 +34,7 @@ pub(super) struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     pub(super) fn new(mangled: &'a [u8], dialect: Dialect) -> Self {
-        Self {
-            rest: &mangled[..mangled.len().min(LONGEST_SYMBOL)],
-            dialect,
-            tree: Tree::default(),
-            substitutions: Vec::new(),
-            is_in_conversion: false,
-            depth: 0,
-        }
+        Self { rest: &mangled[..mangled.len().min(LONGEST_SYMBOL)], dialect, ..Self::default() }
     }
 
     /// Runs a production that can contain itself.
@@ -65,11 +62,7 @@ impl<'a> Parser<'a> {
     }
 
     pub(super) fn eat(&mut self, code: &str) -> bool {
-        let is_there = self.sees(code);
-        if is_there {
-            self.rest = &self.rest[code.len()..];
-        }
-        is_there
+        self.expect(code).is_some()
     }
 
     pub(super) fn expect(&mut self, code: &str) -> Option<()> {
@@ -111,11 +104,7 @@ impl<'a> Parser<'a> {
     }
 
     /// What `parse` makes of everything up to `end`, which is consumed.
-    pub(super) fn until(
-        &mut self,
-        end: &str,
-        mut parse: impl FnMut(&mut Self) -> Option<Part<'a>>,
-    ) -> Option<Vec<Part<'a>>> {
+    pub(super) fn until(&mut self, end: &str, parse: Production<'a>) -> Option<Vec<Part<'a>>> {
         let mut parts = Vec::new();
         while !self.eat(end) {
             parts.push(parse(self)?);
@@ -124,11 +113,7 @@ impl<'a> Parser<'a> {
     }
 
     /// A [`Node::List`] of what comes [`until`](Self::until) `end`.
-    pub(super) fn list(
-        &mut self,
-        end: &str,
-        parse: impl FnMut(&mut Self) -> Option<Part<'a>>,
-    ) -> Option<Part<'a>> {
+    pub(super) fn list(&mut self, end: &str, parse: Production<'a>) -> Option<Part<'a>> {
         let parts = self.until(end, parse)?;
         Some(self.tree.add(Node::List(parts)))
     }
