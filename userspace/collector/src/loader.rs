@@ -140,7 +140,7 @@ impl Shared {
             Err(problem) if !is_retired(&*problem) => self.objects.warn(&object.path, problem),
             _ => {}
         };
-        let table = self.cache.table_with_progress(elf, progress);
+        let table = self.cache.table(elf, progress);
         report(self.register_section(id, start, elf, table.as_ref().ok()));
         report(table.map_err(Into::into).and_then(|table| {
             let segments = code_segments(elf, start, table.address, &[]);

@@ -16,9 +16,10 @@ use rustix::fs::{AtFlags, Mode, OFlags};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::convert::{self, Sources};
+use crate::entry::ENTRY_CODE_LIMIT;
 use crate::eviction::Room;
 use crate::private_folder::{self, is_private};
-use crate::{quirks, Elf, Error, Table};
+use crate::{quirks, Elf, Error, Progress, Table};
 
 /// A larger file is not read.
 const ENTRY_SIZE_LIMIT: u64 = 1 << 30;
@@ -57,16 +58,7 @@ impl TableCache {
     }
 
     /// What [`convert`](crate::convert()) gives for `elf`: from the cache, or converted and stored.
-    pub fn table(&self, elf: &Elf) -> Result<Table, Error> {
-        self.table_with_progress(elf, &mut |_, _| {})
-    }
-
-    /// Like [`table`](Self::table), for a caller who shows how far a conversion has come.
-    pub fn table_with_progress(
-        &self,
-        elf: &Elf,
-        progress: crate::Progress,
-    ) -> Result<Table, Error> {
+    pub fn table(&self, elf: &Elf, progress: Progress) -> Result<Table, Error> {
         let sources = Sources::read(elf)?;
         let entry =
             self.folder.as_ref().and_then(|folder| Some((folder, entry_name(elf, &sources)?)));
@@ -95,7 +87,7 @@ fn entry_name(elf: &Elf, sources: &Sources) -> Option<String> {
         elf.build_id()?.hash(&mut key);
     }
     if elf.is_program() {
-        let entry_code = elf.read(elf.entry(), convert::ENTRY_CODE_LIMIT).ok();
+        let entry_code = elf.read(elf.entry(), ENTRY_CODE_LIMIT).ok();
         (elf.entry(), entry_code, elf.static_symbols_size()).hash(&mut key);
     }
     let id = elf.build_id().unwrap_or_default().iter().take(NAMED_ID_SIZE);

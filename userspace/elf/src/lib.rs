@@ -13,6 +13,7 @@ pub mod cfi;
 mod compare;
 mod convert;
 pub mod encode;
+mod entry;
 mod error;
 mod eviction;
 mod file;
@@ -21,10 +22,7 @@ pub mod quirks;
 
 pub use cache::TableCache;
 pub use compare::{compare, Comparison, Difference};
-pub use convert::{
-    convert, convert_as, convert_with_coverage, convert_with_progress, Coverage, Hole, HoleReason,
-    Progress, Table,
-};
+pub use convert::{convert, convert_with_progress, Coverage, Hole, HoleReason, Progress, Table};
 pub use error::Error;
 pub use file::go::{GoFrameKind, GoFunction, GoSourceFrame, GoSwitch, GoTable};
 pub use file::{Archive, Binding, Blob, Elf, Member, Segment, Symbol, SymbolKind};

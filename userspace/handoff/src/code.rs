@@ -5,7 +5,9 @@
 use std::ops::Range;
 
 use runwind_core::address::Address;
+use runwind_core::arch::Architecture;
 use runwind_core::step::{self, Fault};
+use runwind_instructions::{decode, Instruction, Mode};
 
 use crate::rule::Rule;
 
@@ -39,6 +41,28 @@ pub trait Code {
         let mut buffer = [0; 16];
         let length = self.read(address, &mut buffer);
         buffer[..length].starts_with(expected)
+    }
+}
+
+impl dyn Code + '_ {
+    /// The instruction at `address`.
+    pub fn decode(&self, architecture: Architecture, address: u64) -> Option<Instruction> {
+        let mut bytes = [0; Mode::MAX_LENGTH];
+        let length = self.read(address, &mut bytes);
+        decode(Mode::of(architecture), &bytes[..length], address).ok()
+    }
+
+    /// Each place within `reach` bytes before `address`, or at it, where `pattern` starts.
+    pub fn occurrences(&self, pattern: &[u8], address: u64, reach: u64) -> Vec<u64> {
+        let mut bytes = vec![0; reach as usize + pattern.len()];
+        // The code may begin less than `reach` bytes back.
+        let found = (0..=reach.min(address)).rev().find_map(|back| {
+            let length = self.read(address - back, &mut bytes[..back as usize + pattern.len()]);
+            (length > 0).then_some((address - back, length))
+        });
+        let Some((start, length)) = found else { return Vec::new() };
+        let places = (start..=address).zip(bytes[..length].windows(pattern.len()));
+        places.filter(|(_, window)| *window == pattern).map(|(place, _)| place).collect()
     }
 }
 

@@ -8,7 +8,7 @@ use runwind_elf::quirks;
 
 use crate::arch::Arch;
 use crate::rule::{Register, Rule, Value};
-use crate::trace::End;
+use crate::End;
 
 /// The rule that the section of `index` has for the instruction at `address`.
 pub fn rule(arch: &Arch, index: &Index, address: u64) -> Result<Rule, End> {
@@ -52,7 +52,7 @@ impl Translator<'_> {
         }
         rule.interrupts = *is_signal;
         // Where the CFA is not the caller's SP, ordinary prologues save that too.
-        let restores_sp = rule.saved.iter().any(|(register, _)| *register == arch.sp);
+        let restores_sp = rule.saved(arch.sp).is_some();
         rule.switches_stack = rule.interrupts || (restores_sp && arch.sp_off == 0);
         if let (&RegisterRule::Offset(slot), false) = (ra, restores_sp) {
             if quirks::cfa_omits_plt_push(arch.architecture, slot) {
@@ -100,11 +100,8 @@ impl Translator<'_> {
         let given = || {
             self.index.expression(self.index.row(self.address, gives_slot)?.state.cfa_expression?)
         };
-        let moved = quirks::moved_sve_slot(
-            self.index.expression(slot)?,
-            self.index.expression(now)?,
-            given,
-        )?;
+        let (slot, now) = (self.index.expression(slot)?, self.index.expression(now)?);
+        let moved = quirks::moved_sve_slot(slot, now, given)?;
         Some(Value::Expression(moved.into()))
     }
 }

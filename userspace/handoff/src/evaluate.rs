@@ -9,7 +9,7 @@ use crate::arch::Arch;
 use crate::registers::Registers;
 use crate::rule::{Rule, Value};
 use crate::snapshot::Snapshot;
-use crate::trace::End;
+use crate::End;
 
 /// The most operations that an expression may run. It can loop.
 const OPERATION_LIMIT: u32 = 1000;
@@ -30,8 +30,8 @@ impl Scope<'_> {
         }
         let Self { arch, frame, .. } = *self;
         let cfa = self.evaluate(&rule.cfa, None)?;
-        let sp = match rule.saved.iter().find(|(register, _)| *register == arch.sp) {
-            Some((_, value)) => self.evaluate(value, Some(cfa))?,
+        let sp = match rule.saved(arch.sp) {
+            Some(value) => self.evaluate(value, Some(cfa))?,
             None => cfa.wrapping_add_signed(arch.sp_off()),
         };
         if !rule.switches_stack && (sp < frame.sp || (sp == frame.sp && !frame.pc.is_instruction()))

@@ -6,8 +6,8 @@ use crate::arch::Arch;
 use crate::object_cache::{ObjectCache, Objects};
 use crate::registers::Registers;
 use crate::snapshot::{Snapshot, SpecialRegisters};
-use crate::trace::{End, Finished, Frame, Method};
-use crate::walk::Walk;
+use crate::walk::{Finished, Walk};
+use crate::{End, Frame, Method};
 
 /// Finishes stacks, and remembers what it learns about each object. Keep one for each session.
 pub struct Finisher {

@@ -22,10 +22,10 @@ mod rule;
 mod sframe;
 mod snapshot;
 mod strategy;
-mod trace;
 mod walk;
 
 pub use finisher::Finisher;
 pub use object_cache::Objects;
+pub use runwind_core::trace::{End, Frame, Method};
 pub use snapshot::{Architecture, Chunk, Hijack, Mapping, Snapshot, SpecialRegisters, Walked};
-pub use trace::{End, Finished, Frame, Method};
+pub use walk::Finished;

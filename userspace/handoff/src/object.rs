@@ -14,13 +14,15 @@ use crate::arch::Arch;
 use crate::code::{fill, Code};
 use crate::infer::{AnalysedCode, Memo};
 use crate::rule::Rule;
-use crate::trace::{End, Method};
 use crate::{dwarf, sframe};
+use crate::{End, Method};
 
 /// Code is read from the file in blocks of this many bytes.
 const BLOCK_SIZE: u64 = 4096;
 /// The most blocks kept for one object.
 const BLOCK_LIMIT: usize = 1024;
+/// The most bytes of a program's entry code.
+const ENTRY_REACH: u64 = 256;
 
 pub struct Object {
     pub arch: &'static Arch,
@@ -30,6 +32,7 @@ pub struct Object {
     cfi: [OnceCell<Option<Index>>; 2],
     sframe: OnceCell<Option<Blob>>,
     named_functions: OnceCell<Vec<u64>>,
+    entry_code: OnceCell<Range<u64>>,
     memo: Memo,
 }
 
@@ -42,6 +45,7 @@ impl Object {
             cfi: Default::default(),
             sframe: OnceCell::new(),
             named_functions: OnceCell::new(),
+            entry_code: OnceCell::new(),
             memo: Memo::default(),
         }
     }
@@ -50,10 +54,16 @@ impl Object {
         AnalysedCode::new(self.arch, self, &self.memo)
     }
 
+    /// Whether the instruction at `address` is of a program's entry code.
+    pub fn is_in_entry(&self, address: u64) -> bool {
+        // Finding that code means reading all symbols.
+        let code = || self.entry_code.get_or_init(|| self.elf.entry_code().unwrap_or_default());
+        address.wrapping_sub(self.elf.entry()) < ENTRY_REACH && code().contains(&address)
+    }
+
     /// The executable segment that holds `address`.
     fn text(&self, address: u64) -> Option<Range<u64>> {
-        let executable = self.elf.segments().iter().filter(|segment| segment.executable);
-        executable.map(|segment| segment.addresses()).find(|range| range.contains(&address))
+        Some(self.elf.code_segment(address)?.addresses())
     }
 
     fn cfi(&self, format: Format) -> Option<&Index> {

@@ -13,7 +13,7 @@ use crate::arch::Arch;
 use crate::object::Object;
 use crate::rule::Rule;
 use crate::strategy::FrameStrategy;
-use crate::trace::Frame;
+use crate::Frame;
 
 /// The most strategies that are kept. Each takes a few hundred bytes.
 const STRATEGY_LIMIT: usize = 1 << 17;
@@ -85,10 +85,7 @@ impl ObjectCache {
 
     /// The rules that the instructions suggest for `frame`, which has a strategy.
     pub fn infer(&self, frame: &Frame) -> Vec<Rule> {
-        let rules = self
-            .objects
-            .get(&frame.object)
-            .and_then(|object| Some(object.analysed().analyser.infer(address_of(object, frame)?)));
-        rules.unwrap_or_default()
+        let Some(object) = self.objects.get(&frame.object) else { return Vec::new() };
+        address_of(object, frame).map_or(Vec::new(), |pc| object.analysed().analyser.infer(pc))
     }
 }

@@ -7,7 +7,7 @@ use runwind_core::address::CodeAddress;
 use crate::arch::Arch;
 use crate::rule::Register;
 use crate::snapshot::{Snapshot, Walked};
-use crate::trace::End;
+use crate::End;
 
 /// What is known of one frame's registers.
 #[derive(Clone, Debug)]

@@ -27,6 +27,11 @@ impl Rule {
         Self { cfa, ra, saved: Vec::new(), interrupts: false, switches_stack: false }
     }
 
+    /// The caller's value of `register`, if this frame has changed that.
+    pub fn saved(&self, register: Register) -> Option<&Value> {
+        self.saved.iter().find(|(saved, _)| *saved == register).map(|(_, value)| value)
+    }
+
     pub fn is_outermost(&self) -> bool {
         matches!(self.ra, Value::Unknown)
     }

@@ -7,7 +7,7 @@ use std::ops::Range;
 pub use runwind_core::arch::Architecture;
 
 use crate::code::{fill, Code};
-use crate::trace::{End, Frame};
+use crate::{End, Frame};
 
 /// A run of executable memory.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -12,7 +12,7 @@ use crate::object::Object;
 use crate::rule::{Rule, Value};
 use crate::sframe;
 use crate::snapshot::{Mapping, Snapshot};
-use crate::trace::{End, Method};
+use crate::{End, Method};
 
 pub struct FrameStrategy {
     /// Whether this can be a return address, if the code can be seen.
@@ -57,7 +57,7 @@ impl FrameStrategy {
             }
             strategy.go = Some(go);
         }
-        if object.elf.is_program() && analysed.analyser.is_in_entry(object.elf.entry(), pc) {
+        if object.is_in_entry(address) {
             strategy.root = Some(Root::AtEntry);
         }
         strategy
@@ -74,12 +74,8 @@ impl FrameStrategy {
             let section = mapping.section.as_ref().ok_or(End::NoUnwindData)?;
             let size = section.end.saturating_sub(section.start) as usize;
             let bytes = snapshot.bytes_from(section.start).get(..size);
-            let rule = sframe::rule(
-                analysed.arch,
-                bytes.ok_or(End::UnreadableMemory)?,
-                section.start,
-                pc.for_lookup(),
-            );
+            let bytes = bytes.ok_or(End::UnreadableMemory)?;
+            let rule = sframe::rule(analysed.arch, bytes, section.start, pc.for_lookup());
             Ok((rule.map_err(|_| End::BadTable)?.ok_or(End::NoUnwindData)?, Method::InPlace))
         });
         // A runtime may push a return address by hand, as HotSpot's interpreter does for each call.
@@ -114,7 +110,7 @@ impl FrameStrategy {
                 return planted(None, Ok((rule, Method::Table)));
             }
         }
-        if analyser.is_in_context_exit(pc.value()) {
+        if analysed.is_in_context_exit(pc.value()) {
             return planted(Some(Root::Always), Err(End::NoUnwindData));
         }
         let mut described = find();
@@ -140,7 +136,7 @@ impl FrameStrategy {
         };
         Self {
             is_return_address,
-            root: analyser.thread_root(pc, described.is_ok()),
+            root: analysed.thread_root(pc, described.is_ok()),
             described,
             correction,
             overwritten,

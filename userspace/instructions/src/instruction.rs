@@ -165,6 +165,11 @@ impl Instruction {
         self.target.is_some() && self.direct_target().is_none()
     }
 
+    /// Whether it is a near call that comes back, unlike one that only skips its constants.
+    pub fn calls_function(&self) -> bool {
+        self.class == Class::Call && self.literal.is_none()
+    }
+
     /// Whether it can change the privilege level.
     pub fn changes_privilege(&self) -> bool {
         use Class::*;

@@ -10,7 +10,9 @@ use gimli::{BaseAddresses, CfaRule, CieOrFde, EhFrame, RegisterRule, UnwindSecti
 use runwind_core::address::SectionOffset;
 use runwind_core::rule::{Base, Recovery, Register, Rule};
 use runwind_core::sframe::{self, Dialect, Section};
-use runwind_elf::{compare, convert_as, Architecture, Coverage, Elf, Error, HoleReason, Table};
+use runwind_elf::{
+    compare, convert_with_progress, Architecture, Coverage, Elf, Error, HoleReason, Table,
+};
 
 /// A library with 1 MiB of code from address 0, and `frames` in the middle of that.
 fn library(machine: u8, frames: &[u8]) -> Vec<u8> {
@@ -109,7 +111,7 @@ fn check_rules(elf: &Elf, table: &Table) -> Option<()> {
 fn check(elf: &Elf) {
     let _ = (elf.all_symbols(), elf.code_ranges(), elf.interpreter(), elf.address_of(0x100));
     let own = elf.sframe().ok().flatten();
-    let (table, coverage) = match convert_as(elf, Dialect::Extended) {
+    let (table, coverage) = match convert_with_progress(elf, Dialect::Extended, &mut |_, _| {}) {
         Ok(converted) => converted,
         Err(error) => return assert!(!matches!(error, Error::Encode(_)), "{error}"),
     };
@@ -125,7 +127,8 @@ fn check(elf: &Elf) {
     // Such a hole takes in the instruction before it, where the standard table may have another kind.
     let misleading =
         Vec::from_iter(coverage.holes.iter().filter(|it| it.reason == HoleReason::Misleading));
-    let (standard, standard_coverage) = convert_as(elf, Dialect::Standard).unwrap();
+    let (standard, standard_coverage) =
+        convert_with_progress(elf, Dialect::Standard, &mut |_, _| {}).unwrap();
     check_coverage(&standard, &standard_coverage);
     let section = Section::parse(&standard.bytes).unwrap();
     for function in section.functions().flatten() {

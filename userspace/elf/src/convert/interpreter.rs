@@ -72,11 +72,10 @@ impl<'a> Interpreter<'a> {
         mut emit: impl Emit,
     ) -> Result<(), EncodeError> {
         let cie = &*fde.cie;
+        let exception_registers = quirks::exception_registers(self.arch.architecture);
         let mut machine = Machine {
             arch: self.arch,
-            exception_register: quirks::exception_registers(self.arch.architecture)
-                .first()
-                .copied(),
+            exception_register: exception_registers.first().copied(),
             dialect: self.dialect,
             cfi,
             cie,

@@ -5,13 +5,11 @@
 //! A rule is converted exactly or not at all. What is left out is a hole, which sends a walk to
 //! an unwinder that reads the DWARF itself.
 
-mod entry;
 mod expression;
 mod go;
 mod interpreter;
 mod writer;
 
-use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -22,12 +20,11 @@ use crate::arch::Arch;
 use crate::cfi::{share_out, Cfi, Format, IndexedFde};
 use crate::encode::EncodeError;
 use crate::{quirks, Blob, Elf, Error, GoTable};
-pub(crate) use entry::ENTRY_CODE_LIMIT;
 use interpreter::{Interpreter, Row};
 use writer::Writer;
 
 /// Raise this whenever the same file would convert differently: it retires cached tables.
-pub(crate) const VERSION: u32 = 8;
+pub(crate) const VERSION: u32 = 9;
 /// No larger function is searched for a switch of contexts.
 const SWITCH_CODE_LIMIT: u64 = 1024;
 /// The most code of one row that is searched for epilogues.
@@ -60,33 +57,26 @@ impl Table {
 }
 
 /// Why call frame information was left out of a table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
 pub enum HoleReason {
     /// SFrame has no rule for the CFA.
+    #[error("SFrame cannot express the CFA")]
     Cfa,
     /// SFrame has no rule for the return address.
+    #[error("SFrame cannot express the return address")]
     ReturnAddress,
     /// The frame pointer is undefined, or SFrame has no rule for it.
+    #[error("the frame pointer is undefined, or SFrame cannot express it")]
     FramePointer,
     /// The caller's stack pointer does not follow from the CFA.
+    #[error("the stack pointer has a rule of its own")]
     StackPointer,
     /// The FDE or its CIE cannot be interpreted.
+    #[error("the call frame instructions are malformed")]
     Malformed,
     /// The CFI is of a kind that is known to be wrong at some instructions.
+    #[error("such CFI is known to be wrong in places")]
     Misleading,
-}
-
-impl fmt::Display for HoleReason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Cfa => "SFrame cannot express the CFA",
-            Self::ReturnAddress => "SFrame cannot express the return address",
-            Self::FramePointer => "the frame pointer is undefined, or SFrame cannot express it",
-            Self::StackPointer => "the stack pointer has a rule of its own",
-            Self::Malformed => "the call frame instructions are malformed",
-            Self::Misleading => "such CFI is known to be wrong in places",
-        })
-    }
 }
 
 /// Code that has call frame information, but no rule in the table.
@@ -114,23 +104,13 @@ pub struct Coverage {
 /// The table to upload for `elf`: its `.eh_frame`, and its `.debug_frame` for the code that lacks.
 /// Go code on x86-64 has its rules from Go's function table.
 pub fn convert(elf: &Elf) -> Result<Table, Error> {
-    Ok(convert_with_coverage(elf)?.0)
-}
-
-/// The table to upload for `elf`, and what is missing from it.
-pub fn convert_with_coverage(elf: &Elf) -> Result<(Table, Coverage), Error> {
-    convert_as(elf, Dialect::Extended)
-}
-
-/// The table for `elf` in `dialect`, and what is missing from it.
-pub fn convert_as(elf: &Elf, dialect: Dialect) -> Result<(Table, Coverage), Error> {
-    convert_with_progress(elf, dialect, &mut |_, _| {})
+    Ok(convert_with_progress(elf, Dialect::Extended, &mut |_, _| {})?.0)
 }
 
 /// Is told now and then how much of some work is done, and how much there is. It may start over.
 pub type Progress<'a> = &'a mut dyn FnMut(u64, u64);
 
-/// Like [`convert_as`], for a caller who shows how far that has come.
+/// The table for `elf` in `dialect`, and what is missing from it.
 pub fn convert_with_progress(
     elf: &Elf,
     dialect: Dialect,
@@ -239,13 +219,21 @@ impl Sources {
         }
         coverage.described_bytes = described.iter().map(|fde| fde.code.end - fde.code.start).sum();
         coverage.described_bytes -= go_padding;
-        coverage.entry_code = entry::undescribed_code(elf, &described);
+        coverage.entry_code = undescribed_entry_code(elf, &described);
         if let Some(code) = coverage.entry_code.clone() {
             writer.rule(code, &Rule::OUTERMOST)?;
             writer.end_function()?;
         }
         Ok((writer, coverage))
     }
+}
+
+/// The entry code of `elf`, unless it is among the `described` code, which is in address order.
+fn undescribed_entry_code(elf: &Elf, described: &[IndexedFde]) -> Option<Range<u64>> {
+    let next = described.get(described.partition_point(|fde| fde.code.end <= elf.entry()));
+    let next = next.map_or(u64::MAX, |fde| fde.code.start);
+    let code = (next > elf.entry()).then(|| elf.entry_code())??;
+    Some(code.start..code.end.min(next))
 }
 
 /// Converts the FDEs of one section.
@@ -269,10 +257,8 @@ impl SectionConverter<'_> {
         let Some(fde) = &self.cfi.fde(pieces[0].offset) else { return Ok(()) };
         let reads_code = quirks::are_found_in_code(arch.architecture);
         if Some(fde.start) == self.swapcontext || (reads_code && switches_context(elf, pieces)) {
-            let hole = Row::Hole(HoleReason::Misleading);
-            return pieces
-                .iter()
-                .try_for_each(|piece| writer.row(piece.code.clone(), &hole, false));
+            pieces.iter().for_each(|piece| writer.hole(piece.code.clone(), HoleReason::Misleading));
+            return Ok(());
         }
         self.interpreter.run(
             &self.cfi,
@@ -304,10 +290,8 @@ impl SectionConverter<'_> {
 fn switches_context(elf: &Elf, pieces: &[IndexedFde]) -> bool {
     let [IndexedFde { code, .. }] = pieces else { return false };
     let size = code.end - code.start;
-    size <= SWITCH_CODE_LIMIT
-        && elf
-            .read(code.start, size as usize)
-            .is_ok_and(|code| quirks::s390x_switches_context(&code))
+    let switches = |code: Vec<u8>| quirks::s390x_switches_context(&code);
+    size <= SWITCH_CODE_LIMIT && elf.read(code.start, size as usize).is_ok_and(switches)
 }
 
 /// Writes `row` for `code`, but for the instructions there that run after the frame has gone.

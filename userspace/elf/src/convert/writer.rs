@@ -140,7 +140,7 @@ impl Writer {
         self.encoder.add(&Function { block_size: NonZeroU8::new(period as u8), ..function })
     }
 
-    fn hole(&mut self, mut code: Range<u64>, reason: HoleReason) {
+    pub(super) fn hole(&mut self, mut code: Range<u64>, reason: HoleReason) {
         // The rule for a landing pad is no better than the one that follows it.
         let landing_pad = code.start.wrapping_sub(quirks::ARM64_LANDING_PAD.len() as u64);
         if (self.format.abi, reason) == (Abi::Aarch64Little, HoleReason::Misleading)

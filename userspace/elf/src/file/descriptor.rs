@@ -12,7 +12,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use rustix::fs::{Mode, OFlags};
 use rustix::mm::{MapFlags, ProtFlags};
@@ -45,11 +45,11 @@ impl Descriptor {
     }
 
     pub(super) fn file(self: &Arc<Self>) -> io::Result<Arc<File>> {
-        if let Some(file) = &*lock(&self.file) {
+        if let Some(file) = &*self.file.lock().unwrap() {
             return Ok(file.clone());
         }
         let file = Arc::new(self.anchor.get().ok_or(io::ErrorKind::NotFound)?.open()?);
-        let earlier = lock(&self.file).replace(file.clone());
+        let earlier = self.file.lock().unwrap().replace(file.clone());
         if earlier.is_none() {
             self.count_as_open();
         }
@@ -59,7 +59,7 @@ impl Descriptor {
     /// Closes another, if this is one too many.
     fn count_as_open(self: &Arc<Self>) {
         let is_over = |open: &VecDeque<_>| open.len() > MOST_OPEN.load(Relaxed);
-        let mut open = lock(&OPEN);
+        let mut open = OPEN.lock().unwrap();
         if open.len() == open.capacity() || is_over(&open) {
             open.retain(|descriptor| descriptor.strong_count() > 0);
             let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
@@ -76,12 +76,12 @@ impl Descriptor {
 
     /// A file that could not be opened again stays open.
     fn close(&self) {
-        let Some(file) = lock(&self.file).clone() else { return };
+        let Some(file) = self.file.lock().unwrap().clone() else { return };
         if self.anchor.get().is_none() {
             let Some(anchor) = Anchor::of(&file) else { return };
             self.anchor.get_or_init(|| anchor);
         }
-        *lock(&self.file) = None;
+        *self.file.lock().unwrap() = None;
     }
 }
 
@@ -122,8 +122,4 @@ impl Drop for Anchor {
         let _ = unsafe { rustix::mm::munmap(self.start as *mut _, self.size) };
         ANCHORS.fetch_sub(1, Relaxed);
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

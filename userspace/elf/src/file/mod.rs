@@ -10,7 +10,6 @@ mod headers;
 mod open_file;
 mod sections;
 mod symbols;
-mod unwind_data;
 
 use std::fmt;
 use std::fs::File;
@@ -224,7 +223,7 @@ impl Elf {
 
     /// The executable segment that holds `address`.
     #[inline]
-    pub(crate) fn code_segment(&self, address: u64) -> Option<&Segment> {
+    pub fn code_segment(&self, address: u64) -> Option<&Segment> {
         self.segments()
             .iter()
             .find(|segment| segment.executable && segment.addresses().contains(&address))

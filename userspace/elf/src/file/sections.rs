@@ -31,6 +31,45 @@ impl Elf {
         Ok(Some(Blob { address: section.address, bytes }))
     }
 
+    /// The `.eh_frame_hdr` section.
+    pub fn eh_frame_hdr(&self) -> Result<Option<Blob>, Error> {
+        self.section_or_segment(".eh_frame_hdr", elf::PT_GNU_EH_FRAME)
+    }
+
+    /// The size of `.eh_frame_hdr`, or 0 if none is loaded.
+    pub(crate) fn eh_frame_hdr_size(&self) -> u64 {
+        self.headers.segment(elf::PT_GNU_EH_FRAME).map_or(0, |segment| segment.file_size)
+    }
+
+    /// The `.debug_frame` section. It is not loaded, so only section headers lead to it.
+    pub fn debug_frame(&self) -> Result<Option<Blob>, Error> {
+        self.section(".debug_frame")
+    }
+
+    /// The `.sframe` section; in a relocatable object, with every section placed at address 0.
+    pub fn sframe(&self) -> Result<Option<Blob>, Error> {
+        let mut sframe = self.section_or_segment(".sframe", elf::PT_GNU_SFRAME)?;
+        if let (Some(blob), Some((index, _))) = (&mut sframe, self.headers.section(".sframe")) {
+            if self.is_relocatable() && self.is_64_bit() {
+                self.relocate(index, &mut blob.bytes)?;
+            }
+        }
+        Ok(sframe)
+    }
+
+    fn section_or_segment(
+        &self,
+        name: &str,
+        kind: elf::ProgramType,
+    ) -> Result<Option<Blob>, Error> {
+        if self.has_sections() {
+            return self.section(name);
+        }
+        let Some(segment) = self.headers.segment(kind) else { return Ok(None) };
+        let bytes = self.data.read(segment.file_offset, segment.file_size)?;
+        Ok(Some(Blob { address: segment.address, bytes }))
+    }
+
     pub(crate) fn has_sections(&self) -> bool {
         !self.headers.sections.is_empty()
     }
@@ -104,7 +143,7 @@ impl Elf {
     }
 
     /// Applies the PC-relative relocations of the section at `index`, in a 64-bit object.
-    pub(super) fn relocate(&self, index: usize, bytes: &mut [u8]) -> Result<(), Error> {
+    fn relocate(&self, index: usize, bytes: &mut [u8]) -> Result<(), Error> {
         let endian = self.headers.endian;
         let mut sections = self.headers.sections.iter();
         let Some(table) =

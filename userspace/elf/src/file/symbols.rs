@@ -72,13 +72,12 @@ impl Elf {
         wanted: fn(SymbolKind) -> bool,
     ) -> Result<Vec<(SymbolKind, Symbol)>, Error> {
         let mut symbols = Vec::new();
-        let add_symbols = if self.is_64_bit() {
-            Self::add_symbols::<Sym64<Endianness>>
-        } else {
-            Self::add_symbols::<Sym32<Endianness>>
-        };
         let mut add = |table: Vec<u8>, names: Vec<u8>| {
-            add_symbols(self, &table, &names, wanted, &mut symbols)
+            if self.is_64_bit() {
+                self.add_symbols(records::<Sym64<_>>(&table), &names, wanted, &mut symbols)
+            } else {
+                self.add_symbols(records::<Sym32<_>>(&table), &names, wanted, &mut symbols)
+            }
         };
         for kind in [elf::SHT_SYMTAB, elf::SHT_DYNSYM] {
             if let Some(table) = self.headers.section_of_kind(kind) {
@@ -116,14 +115,14 @@ impl Elf {
 
     fn add_symbols<S: Sym<Endian = Endianness>>(
         &self,
-        table: &[u8],
+        table: &[S],
         names: &[u8],
         wanted: fn(SymbolKind) -> bool,
         symbols: &mut Vec<(SymbolKind, Symbol)>,
     ) -> Result<(), Error> {
         let endian = self.headers.endian;
         let mut name_bytes = 0;
-        for symbol in records::<S>(table) {
+        for symbol in table {
             let Some(kind) = self.kind_of(symbol).filter(|&kind| wanted(kind)) else { continue };
             let stored = names.get(symbol.st_name(endian) as usize..).unwrap_or_default();
             let name = CStr::from_bytes_until_nul(stored).map_or(stored, CStr::to_bytes);
@@ -136,19 +135,13 @@ impl Elf {
             if name.is_empty() || !wanted(kind) {
                 continue;
             }
-            symbols.push((
-                kind,
-                Symbol {
-                    address: symbol.st_value(endian).into(),
-                    size: symbol.st_size(endian).into(),
-                    name: name.to_vec(),
-                    binding: match symbol.st_bind() {
-                        elf::STB_LOCAL => Binding::Local,
-                        elf::STB_WEAK => Binding::Weak,
-                        _ => Binding::Global,
-                    },
-                },
-            ));
+            let binding = match symbol.st_bind() {
+                elf::STB_LOCAL => Binding::Local,
+                elf::STB_WEAK => Binding::Weak,
+                _ => Binding::Global,
+            };
+            let (address, size) = (symbol.st_value(endian).into(), symbol.st_size(endian).into());
+            symbols.push((kind, Symbol { address, size, name: name.to_vec(), binding }));
         }
         Ok(())
     }

@@ -18,7 +18,7 @@ fn entries(workshop: &Workshop) -> Vec<PathBuf> {
 
 fn assert_right_table(workshop: &Workshop, name: &str) {
     let elf = workshop.elf(name);
-    let cached = TableCache::at(workshop.path("cache")).table(&elf).unwrap();
+    let cached = TableCache::at(workshop.path("cache")).table(&elf, &mut |_, _| {}).unwrap();
     assert!(cached == convert(&elf).unwrap(), "{name}");
 }
 
@@ -121,7 +121,7 @@ fn the_folder_that_was_checked_is_the_one_that_is_used() {
     let workshop = Workshop::after(BUILD);
     let cache = TableCache::at(workshop.path("cache"));
     workshop.run("mv cache checked; mkdir -m 777 cache");
-    cache.table(&workshop.elf("out")).unwrap();
+    cache.table(&workshop.elf("out"), &mut |_, _| {}).unwrap();
     assert_eq!(workshop.run("dirname */*.table"), "checked\n");
 }
 
@@ -144,7 +144,7 @@ fn an_unusable_folder_only_means_no_caching() {
     let workshop = Workshop::after(BUILD);
     let (cache, elf) = (TableCache::at(workshop.path("cache")), workshop.elf("out"));
     fs::remove_dir(workshop.path("cache")).unwrap();
-    assert!(cache.table(&elf).unwrap() == convert(&elf).unwrap());
+    assert!(cache.table(&elf, &mut |_, _| {}).unwrap() == convert(&elf).unwrap());
 }
 
 #[test]

@@ -3,10 +3,10 @@
 //! Files as compilers, linkers and strippers leave them.
 
 use runwind_core::rule::Rule;
-use runwind_elf::{convert, convert_with_coverage, Architecture, Binding, Elf, Error};
+use runwind_elf::{convert, Architecture, Binding, Elf, Error};
 
 use crate::oracle::checked_table;
-use crate::support::{frame, rule_at, Workshop};
+use crate::support::{convert_with_coverage, frame, rule_at, Workshop};
 
 const FUNCTIONS: [&str; 3] = ["main", "worker", "distant"];
 

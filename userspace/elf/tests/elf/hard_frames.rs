@@ -5,10 +5,10 @@
 use runwind_core::rule::Recovery::{Saved, Value};
 use runwind_core::rule::{Base, Indirect, Recovery, Register, Rule};
 use runwind_core::sframe::{Dialect, Section};
-use runwind_elf::{convert_as, convert_with_coverage, Hole, HoleReason};
+use runwind_elf::{Hole, HoleReason};
 
 use crate::oracle::checked_table;
-use crate::support::{frame, rule_at, Workshop, RBP, RSP};
+use crate::support::{convert_as, convert_with_coverage, frame, rule_at, Workshop, RBP, RSP};
 
 /// Links a library whose function `f`, aligned to 16 bytes, has this body.
 fn library(body: &str) -> (Workshop, u64) {

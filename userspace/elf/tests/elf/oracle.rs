@@ -11,9 +11,9 @@ use gimli::{
 };
 use runwind_core::rule::{Base, Indirect, Recovery};
 use runwind_core::sframe::Abi;
-use runwind_elf::{convert_with_coverage, Architecture, Coverage, Elf, HoleReason, Table};
+use runwind_elf::{Architecture, Coverage, Elf, HoleReason, Table};
 
-use crate::support::rule_at;
+use crate::support::{convert_with_coverage, rule_at};
 
 type Frames<'a> = EhFrame<EndianSlice<'a, RunTimeEndian>>;
 

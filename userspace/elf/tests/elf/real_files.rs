@@ -4,11 +4,11 @@
 
 use runwind_core::rule::{Base, Recovery, Register, Rule};
 use runwind_core::sframe::{Abi, Dialect, Error, Section};
-use runwind_elf::{convert, convert_as, convert_with_coverage, Elf, HoleReason, Table};
+use runwind_elf::{convert, Elf, HoleReason, Table};
 use simple_frame_rs::v3::{SFrameFDEType, SFrameFlexRecoveryRule, SFrameSection};
 
 use crate::oracle::checked_table;
-use crate::support::{open, rule_at, Workshop, LIBC, LIBCRYPTO};
+use crate::support::{convert_as, convert_with_coverage, open, rule_at, Workshop, LIBC, LIBCRYPTO};
 
 #[test]
 fn every_row_of_libc_and_python_equals_gimlis() {

@@ -11,7 +11,8 @@ use std::process::Command;
 
 use runwind_core::address::{Address, SectionOffset};
 use runwind_core::rule::{Base, Recovery, Register, Rule};
-use runwind_elf::{Elf, Table};
+use runwind_core::sframe::Dialect;
+use runwind_elf::{convert_with_progress, Coverage, Elf, Error, Table};
 
 pub const LIBC: &str = "/usr/lib/x86_64-linux-gnu/libc.so.6";
 pub const LIBCRYPTO: &str = "/usr/lib/x86_64-linux-gnu/libcrypto.so.3";
@@ -97,6 +98,14 @@ fn hex(text: &str) -> u64 {
 
 pub fn open(path: impl AsRef<Path>) -> Elf {
     Elf::open(File::open(path).unwrap()).unwrap()
+}
+
+pub fn convert_as(elf: &Elf, dialect: Dialect) -> Result<(Table, Coverage), Error> {
+    convert_with_progress(elf, dialect, &mut |_, _| {})
+}
+
+pub fn convert_with_coverage(elf: &Elf) -> Result<(Table, Coverage), Error> {
+    convert_as(elf, Dialect::Extended)
 }
 
 pub fn rule_at(table: &Table, pc: u64) -> Option<Rule> {

@@ -12,6 +12,7 @@ use std::ops::{Deref, Range};
 
 use runwind_core::address::CodeAddress;
 use runwind_core::arch::{Architecture, Convention, SignalFrame};
+use runwind_instructions::symbolic::{Inverse, Machine};
 
 use crate::code::Code;
 use crate::rule::{Register, Rule, Value};
@@ -121,10 +122,21 @@ impl Arch {
         Rule { saved, ..self.plain_rule(cfa) }
     }
 
+    /// The callee-saved registers of a caller, each with its `value`.
+    pub fn saving(&self, value: impl Fn(Register) -> Value) -> Vec<(Register, Value)> {
+        self.callee_saved.iter().map(|&register| (register, value(register))).collect()
+    }
+
     /// The callee-saved registers of a caller whose FP is `fp`, and whose others are lost.
     pub fn saving_only_fp(&self, fp: Value) -> Vec<(Register, Value)> {
-        let value = |register| if register == self.fp { fp.clone() } else { Value::Unknown };
-        self.callee_saved.iter().map(|&register| (register, value(register))).collect()
+        self.saving(|register| if register == self.fp { fp.clone() } else { Value::Unknown })
+    }
+
+    /// The rule that leads from the state of `machine` back to its start, by one of the `bases`.
+    pub fn undoing_rule(&self, machine: &Machine, bases: &[Register]) -> Option<Rule> {
+        let inverse = Inverse { machine, bases };
+        let saved = self.saving(|register| inverse.original(register).unwrap_or(Value::Unknown));
+        Some(Rule { saved, ..Rule::new(inverse.cfa()?, inverse.return_address()?) })
     }
 
     /// The rule of a function that keeps a frame pointer, once its prologue has run.

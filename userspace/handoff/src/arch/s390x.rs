@@ -65,17 +65,14 @@ fn commits_to_handler(_: &dyn Code, instruction: &Instruction, rule: &Rule) -> b
         to == *base && offset.checked_sub(*size).is_some_and(|offset| **slot == Value::Cfa(offset))
     };
     matches!(&instruction.effects[..], [Effect::Store(_, place)] if overwrites(place))
-        && S390X
-            .callee_saved
-            .iter()
-            .all(|&wanted| rule.saved.iter().any(|&(saved, _)| saved == wanted))
+        && S390X.callee_saved.iter().all(|&register| rule.saved(register).is_some())
 }
 
 /// The word at SP is the caller's SP. Above that, register N is saved at 8 * N, and
 /// r14 has the return address.
 fn chain_rule() -> Rule {
     let chain = Value::Register(S390X.sp, 0).load();
-    let saved = S390X.callee_saved.iter().map(|&register| (register, Value::Unknown)).collect();
+    let saved = S390X.saving(|_| Value::Unknown);
     let ra = chain.plus(8 * 14).load();
     Rule { saved, ..Rule::new(chain.plus(-S390X.sp_off()), ra) }
 }

@@ -113,17 +113,8 @@ impl GoFrame {
             [function.code.start, function.code.end].map(|at| at.wrapping_sub(pc.value()) as i64);
         let is_entry = kind == GoFrameKind::Ordinary
             && (function.name.starts_with(b"_rt0_") || function.name == b"main");
-        let is_planted = function.name == b"runtime.goexit";
-        Self {
-            rule,
-            has_misleading_code,
-            is_planted,
-            is_entry,
-            role,
-            switch,
-            cgo_call,
-            extent: start..end,
-        }
+        let (is_planted, extent) = (function.name == b"runtime.goexit", start..end);
+        Self { rule, has_misleading_code, is_planted, is_entry, role, switch, cgo_call, extent }
     }
 }
 
@@ -133,14 +124,9 @@ fn sized_rule(arch: &Arch, sp: Value, size: i64) -> Rule {
         Some(link) => {
             // A function with a frame keeps its return address at SP.
             let ra = if size == 0 { Value::Register(link, 0) } else { sp.clone().load() };
-            let saved = arch.callee_saved.iter().map(|&register| (register, Value::Unknown));
+            let (cfa, saved) = (sp.plus(size - arch.sp_off()), arch.saving(|_| Value::Unknown));
             // One that calls `morestack` has no frame, though it has made a call.
-            let switches_stack = size == 0;
-            Rule {
-                saved: saved.collect(),
-                switches_stack,
-                ..Rule::new(sp.plus(size - arch.sp_off()), ra)
-            }
+            Rule { saved, switches_stack: size == 0, ..Rule::new(cfa, ra) }
         }
         None => arch.pushed_fp_rule(sp.plus(size + i64::from(arch.word))),
     };

@@ -14,7 +14,7 @@ use crate::arch::{Arch, CgoCall};
 use crate::registers::Registers;
 use crate::rule::{Rule, Value};
 use crate::snapshot::Snapshot;
-use crate::trace::End;
+use crate::End;
 
 /// The most bytes that `mcall` and `morestack` put on the system stack.
 const ROOT_FRAME_LIMIT: u64 = 16;
@@ -34,16 +34,8 @@ pub struct Switches<'a> {
 
 impl<'a> Switches<'a> {
     pub fn new(arch: &'static Arch, snapshot: &'a Snapshot<'a>, thread_pointer: u64) -> Self {
-        let (callee, departure) = (Role::Other, Role::Other);
-        Self {
-            arch,
-            snapshot,
-            thread_pointer,
-            thread: None,
-            outer_system_sp: None,
-            callee,
-            departure,
-        }
+        let (thread, callee, departure) = (None, Role::Other, Role::Other);
+        Self { arch, snapshot, thread_pointer, thread, outer_system_sp: None, callee, departure }
     }
 
     /// Notes a frame that the walk has left.

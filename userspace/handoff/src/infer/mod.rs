@@ -3,6 +3,7 @@
 //! The questions that the walk asks about instructions, whichever set they are from.
 
 mod link_register;
+mod roots;
 mod x86;
 
 use runwind_core::address::CodeAddress;
@@ -11,18 +12,9 @@ use crate::arch::{Arch, Family};
 use crate::code::Code;
 use crate::rule::Rule;
 use link_register::LinkAnalyser;
+pub use roots::Root;
 pub use x86::Memo;
 use x86::X86Analyser;
-
-/// When a frame at some instruction is the outermost one.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Root {
-    Always,
-    /// When the register of results is 0: a clone has just returned, in both threads.
-    InChild,
-    /// When SP is close to the program's first.
-    AtEntry,
-}
 
 /// How far the runtime has got with leaving for an exception's handler.
 #[derive(Clone, Copy)]
@@ -41,16 +33,8 @@ pub trait Analyser {
     /// Whether a call ends at `address`. There is no answer if the code cannot be read.
     fn follows_call(&self, address: u64) -> Option<bool>;
 
-    /// Whether a frame at `pc` is in the code at a program's `entry`.
-    fn is_in_entry(&self, entry: u64, pc: CodeAddress) -> bool;
-
-    /// Whether a frame at `pc` is where a new thread begins, just after its clone.
-    fn thread_root(&self, pc: CodeAddress, described: bool) -> Option<Root>;
-
-    /// Whether a frame at `pc` is in code that makecontext plants, and that no call precedes.
-    fn is_in_context_exit(&self, _pc: u64) -> bool {
-        false
-    }
+    /// Where each clone returns to that comes shortly before the instruction that holds `address`.
+    fn clones_before(&self, address: u64) -> Vec<u64>;
 
     /// The rule at `pc`, if CFI is not to be trusted there, as in an epilogue.
     fn correction(&self, pc: u64) -> Option<Rule>;

@@ -7,7 +7,7 @@ use runwind_core::address::CodeAddress;
 use super::{Position, Walk};
 use crate::arch::LinkAbi;
 use crate::rule::Value;
-use crate::trace::{Frame, Method};
+use crate::{Frame, Method};
 
 /// The largest frame that is left by its frame pointer alone.
 const UNDESCRIBED_FRAME_LIMIT: u64 = 1 << 16;
@@ -62,11 +62,10 @@ impl Walk<'_> {
             let least = caller.registers.sp;
             caller.registers.sp = self.sp_from_record(&caller).filter(|&sp| sp >= least)?;
         }
-        let size = caller
-            .registers
-            .sp
-            .checked_sub(registers.sp)
-            .filter(|&size| size <= UNDESCRIBED_FRAME_LIMIT)?;
+        let size = caller.registers.sp.checked_sub(registers.sp)?;
+        if size > UNDESCRIBED_FRAME_LIMIT {
+            return None;
+        }
         let mut count = 0;
         for offset in (0..size).step_by(8) {
             let slot = (registers.sp + offset).wrapping_add_signed(-arch.sp_off());
@@ -86,11 +85,7 @@ impl Walk<'_> {
         if matches!(rule.cfa, Value::Register(base, _) if base == arch.fp) {
             return Some(position.registers.sp);
         }
-        let (_, Value::Load(record, 0)) =
-            rule.saved.iter().find(|(register, _)| *register == arch.fp)?
-        else {
-            return None;
-        };
+        let Value::Load(record, 0) = rule.saved(arch.fp)? else { return None };
         let (&Value::Cfa(slot), &Value::Register(base, size)) = (&**record, &rule.cfa) else {
             return None;
         };

@@ -17,12 +17,21 @@ use crate::registers::Registers;
 use crate::rule::{Rule, Value};
 use crate::snapshot::{Mapping, Snapshot, SpecialRegisters};
 use crate::strategy::FrameStrategy;
-use crate::trace::{End, Finished, Frame, Method};
+use crate::{End, Frame, Method};
 
 /// The most bytes that a program's entry code puts on the stack.
 const ENTRY_FRAME_LIMIT: u64 = 256;
 /// How many words of libgcc's frame are searched for its context.
 const CONTEXT_REACH: usize = 1024;
+
+/// A whole stack.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finished {
+    /// Its frames, innermost first, the module's included.
+    pub frames: Vec<Frame>,
+    /// Why there are no more.
+    pub end: End,
+}
 
 pub struct Walk<'a> {
     arch: &'static Arch,
@@ -35,7 +44,6 @@ pub struct Walk<'a> {
     recent: Option<&'a Mapping>,
     /// What is learnt about generated code holds for this snapshot only.
     generated: Memo,
-    go: Switches<'a>,
 }
 
 /// A frame that the walk has reached.
@@ -66,10 +74,8 @@ impl<'a> Walk<'a> {
         objects: &'a mut dyn Objects,
         depth: usize,
     ) -> Self {
-        let arch = Arch::of(snapshot.architecture);
-        let (generated, go) =
-            (Memo::default(), Switches::new(arch, snapshot, special.thread_pointer));
-        Self { arch, snapshot, special, cache, objects, depth, recent: None, generated, go }
+        let (arch, generated) = (Arch::of(snapshot.architecture), Memo::default());
+        Self { arch, snapshot, special, cache, objects, depth, recent: None, generated }
     }
 
     /// Adds to `frames` the frame that has `registers`, which `method` found, and its callers.
@@ -81,10 +87,10 @@ impl<'a> Walk<'a> {
     ) -> Finished {
         registers.vector_granules =
             Some(self.special.vector_length / 8).filter(|&count| count != 0);
-        self.go = Switches::new(self.arch, self.snapshot, self.special.thread_pointer);
+        let mut go = Switches::new(self.arch, self.snapshot, self.special.thread_pointer);
         for frame in frames.iter().filter(|frame| frame.object != Frame::NO_OBJECT) {
             let strategy = self.cache.strategy(self.arch, frame, self.objects);
-            self.go.pass(strategy.as_ref().and_then(|strategy| strategy.go.as_ref()));
+            go.pass(strategy.as_ref().and_then(|strategy| strategy.go.as_ref()));
         }
         let mut position = self.locate(registers, method);
         let end = loop {
@@ -95,10 +101,9 @@ impl<'a> Walk<'a> {
                 break End::DepthLimit;
             }
             frames.push(position.frame);
-            match self.step(&position) {
+            match self.step(&position, &mut go) {
                 Ok(caller) => {
-                    self.go
-                        .pass(position.strategy.as_ref().and_then(|strategy| strategy.go.as_ref()));
+                    go.pass(position.strategy.as_ref().and_then(|strategy| strategy.go.as_ref()));
                     position = caller;
                 }
                 Err(End::Outermost) if frames.contains(&Frame::GAP) => break End::NoUnwindData,
@@ -128,24 +133,20 @@ impl<'a> Walk<'a> {
         let (offset, interrupted) = (pc.value(), pc.is_instruction());
         let mut frame = Frame { offset, object: Frame::NO_OBJECT, method, interrupted };
         let mut mappings = self.recent.into_iter().chain(self.snapshot.mappings);
-        let Some(mapping) = mappings.find(|mapping| mapping.contains(address)) else {
-            return Position {
-                registers,
-                frame,
-                mapped: false,
-                strategy: None,
-                follows_gap: false,
-            };
+        let mapping = mappings.find(|mapping| mapping.contains(address));
+        self.recent = mapping.or(self.recent);
+        let strategy = match mapping {
+            None => None,
+            Some(mapping) if mapping.object == Frame::NO_OBJECT => {
+                let analysed = self.generated_code();
+                Some(Arc::new(FrameStrategy::for_generated(&analysed, self.snapshot, mapping, pc)))
+            }
+            Some(mapping) => {
+                (frame.object, frame.offset) = (mapping.object, mapping.offset_of(offset));
+                self.cache.strategy(self.arch, &frame, self.objects)
+            }
         };
-        self.recent = Some(mapping);
-        let strategy = if mapping.object == Frame::NO_OBJECT {
-            let analysed = self.generated_code();
-            Some(Arc::new(FrameStrategy::for_generated(&analysed, self.snapshot, mapping, pc)))
-        } else {
-            (frame.object, frame.offset) = (mapping.object, mapping.offset_of(offset));
-            self.cache.strategy(self.arch, &frame, self.objects)
-        };
-        Position { registers, frame, mapped: true, strategy, follows_gap: false }
+        Position { registers, frame, mapped: mapping.is_some(), strategy, follows_gap: false }
     }
 
     /// The caller that `rule` gives, unless it cannot be one.
@@ -158,7 +159,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn step(&mut self, from: &Position) -> Result<Position, End> {
+    fn step(&mut self, from: &Position, go: &mut Switches) -> Result<Position, End> {
         let Some(strategy) = &from.strategy else {
             return if from.mapped { Err(End::NoUnwindData) } else { self.leave_wild_call(from) };
         };
@@ -168,7 +169,7 @@ impl<'a> Walk<'a> {
         if let Some(rule) = &strategy.overwritten {
             return self.leave_overwritten(from, rule).ok_or(End::NoUnwindData);
         }
-        if let Some(rule) = strategy.go.as_ref().and_then(|go| self.go.rule(go, &from.registers)) {
+        if let Some(rule) = strategy.go.as_ref().and_then(|frame| go.rule(frame, &from.registers)) {
             return self.follow(from, &rule?, Method::Table);
         }
         let described = match &strategy.described {
@@ -307,7 +308,7 @@ impl<'a> Walk<'a> {
             snapshot.number(slot, word).ok().filter(|&value| value == cfa)?;
             let address = snapshot.number(slot + u64::from(word), word).ok()?;
             rule = Rule::new(rule.cfa.clone(), Value::Constant(address));
-            rule.saved.extend(arch.callee_saved.iter().map(|&register| (register, Value::Unknown)));
+            rule.saved = arch.saving(|_| Value::Unknown);
             let caller = self.follow(from, &rule, Method::Inferred).ok()?;
             (caller.is_return_address() == Some(true)).then_some(caller)
         })

@@ -3,12 +3,14 @@
 //! Runs instructions on symbols: a [`Machine`] knows what each register and stack slot holds, in
 //! terms of what the registers held at its start. A [`Search`] takes one along each path.
 
+mod inverse;
 mod search;
 mod value;
 
 use runwind_core::arch::{Architecture, Convention};
 
 use crate::{Class, Effect, Instruction, Register, Sum};
+pub use inverse::Inverse;
 pub use search::{Path, Search};
 pub use value::Value;
 
@@ -118,11 +120,10 @@ impl Machine {
     /// Runs 64-bit code by its [effects](Instruction::effects). A call is taken to return.
     pub fn run(&mut self, instruction: &Instruction) {
         self.apply(&instruction.effects);
-        match instruction.class {
-            // A call with a literal only skips its constants.
-            Class::Call if instruction.literal.is_none() => self.return_from_call(0),
-            Class::SystemCall => self.set(self.convention.result, Value::Unknown),
-            _ => {}
+        if instruction.calls_function() {
+            self.return_from_call(0);
+        } else if instruction.class == Class::SystemCall {
+            self.set(self.convention.result, Value::Unknown);
         }
     }
 

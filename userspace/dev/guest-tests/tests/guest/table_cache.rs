@@ -33,9 +33,9 @@ fn nothing_of_another_user_is_on_the_way() {
 fn an_entry_of_another_user_is_replaced() {
     let folder = scratch();
     let elf = Elf::open(std::fs::File::open(program("files/chain")).unwrap()).unwrap();
-    TableCache::at(&folder).table(&elf).unwrap();
+    TableCache::at(&folder).table(&elf, &mut |_, _| {}).unwrap();
     let entry = folder.path().join(shell(&folder, "chown 65534 *.table; ls").trim());
-    TableCache::at(&folder).table(&elf).unwrap();
+    TableCache::at(&folder).table(&elf, &mut |_, _| {}).unwrap();
     assert_eq!(entry.metadata().unwrap().uid(), 0);
 }
 

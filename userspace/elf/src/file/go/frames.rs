@@ -2,7 +2,7 @@
 
 //! The functions of Go's runtime whose frame sizes alone do not lead to their callers.
 
-use super::GoFunction;
+use super::{GoFunction, WRITES_SP};
 
 /// How the frame of a Go function is left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +59,7 @@ impl GoFunction<'_> {
             b"gogo" => GoFrameKind::Switch(GoSwitch::Gogo),
             b"runtime.asmcgocall" => GoFrameKind::Switch(GoSwitch::Asmcgocall),
             b"runtime.cgocallback" => GoFrameKind::Switch(GoSwitch::Cgocallback),
-            _ if self.writes_sp() => GoFrameKind::WritesSp,
+            _ if self.flags & WRITES_SP != 0 => GoFrameKind::WritesSp,
             _ => GoFrameKind::Ordinary,
         }
     }

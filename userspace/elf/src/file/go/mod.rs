@@ -197,11 +197,6 @@ pub struct GoFunction<'a> {
 }
 
 impl<'a> GoFunction<'a> {
-    /// Whether it writes SP in a way that its frame sizes do not show.
-    pub fn writes_sp(&self) -> bool {
-        self.flags & WRITES_SP != 0
-    }
-
     /// Whether it is written in assembly.
     pub fn is_assembly(&self) -> bool {
         self.flags & IS_ASSEMBLY != 0

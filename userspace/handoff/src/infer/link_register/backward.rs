@@ -9,9 +9,10 @@ use std::ops::ControlFlow;
 
 use runwind_core::address::CodeAddress;
 use runwind_instructions::symbolic::Machine;
+use runwind_instructions::{Class, Effect, Instruction, Operand, Target};
 
-use super::{Effect, Flow, Instruction, LinkAnalyser, Target};
-use crate::rule::{Register, Rule, Value};
+use super::{goes_straight_on, LinkAnalyser};
+use crate::rule::{Rule, Value};
 
 /// The most bytes between a prologue and a frame in its function.
 const FUNCTION_REACH: u64 = 1 << 14;
@@ -24,7 +25,7 @@ impl LinkAnalyser<'_> {
         let machine = self.prologue(pc).and_then(|start| self.reach(start, pc));
         let Some(machine) = machine else { return Vec::new() };
         let bases = [self.arch.sp, self.arch.fp];
-        bases.into_iter().filter_map(|base| self.undo(&machine, base)).collect()
+        bases.into_iter().filter_map(|base| self.arch.undoing_rule(&machine, &[base])).collect()
     }
 
     pub(super) fn saves_link(&self, instruction: &Instruction) -> bool {
@@ -40,24 +41,10 @@ impl LinkAnalyser<'_> {
 
     /// An address at or before `pc` where its function has not yet touched the stack.
     fn prologue(&self, pc: CodeAddress) -> Option<u64> {
-        let ahead = self.instructions(pc.value()).take(if pc.is_instruction() {
-            PROLOGUE_LIMIT
-        } else {
-            0
-        });
-        let mut ahead = ahead.take_while(|next| self.goes_straight_on(next));
-        let store =
-            ahead.find(|next| self.saves_link(next)).map(|store| store.address).or_else(|| {
-                let names = self.code.named_functions();
-                let floor = names[..names.partition_point(|&start| start <= pc.for_lookup())]
-                    .last()
-                    .copied();
-                let behind = self
-                    .before(pc.value(), FUNCTION_REACH)
-                    .take_while(|&address| Some(address) >= floor);
-                let mut behind = behind.filter_map(|address| self.decode(address));
-                Some(behind.find(|earlier| self.saves_link(earlier))?.address)
-            })?;
+        let limit = if pc.is_instruction() { PROLOGUE_LIMIT } else { 0 };
+        let mut ahead = self.instructions(pc.value()).take(limit).take_while(goes_straight_on);
+        let store = ahead.find(|next| self.saves_link(next)).or_else(|| self.store_before(pc))?;
+        let store = store.address;
         // Room for the frame may have been made a little earlier.
         let entry = Value::Register(self.arch.sp, 0);
         let reach = PROLOGUE_LIMIT as u64 * self.abi.sizes[0];
@@ -69,21 +56,31 @@ impl LinkAnalyser<'_> {
         Some(start.min(pc.value()))
     }
 
+    /// The nearest store of the link register before `pc`, unless a function starts in between.
+    fn store_before(&self, pc: CodeAddress) -> Option<Instruction> {
+        let starts = self.code.named_functions();
+        let floor = starts[..starts.partition_point(|&start| start <= pc.for_lookup())].last();
+        let behind = self.before(pc.value(), FUNCTION_REACH).take_while(|at| Some(at) >= floor);
+        behind.filter_map(|address| self.decode(address)).find(|earlier| self.saves_link(earlier))
+    }
+
     /// What the instructions from `start` on have done when a frame is at `pc`.
     fn reach(&self, start: u64, pc: CodeAddress) -> Option<Machine> {
         let (sp, link) = (self.arch.sp, self.link);
+        let through_link = Target::Computed(Operand::register(link));
         let mut at_switch = None;
         let reached = self.explore(start, self.machine(), |instruction, machine| {
             if pc == CodeAddress::Instruction(instruction.address) {
                 return ControlFlow::Break(machine.clone());
             }
             machine.run(instruction);
-            if pc == CodeAddress::Return(instruction.end()) && self.is_call(instruction) {
+            if pc == CodeAddress::Return(instruction.end()) && instruction.calls_function() {
                 return ControlFlow::Break(machine.clone());
             }
             // A jump from within a frame is a switch, and any later instruction may be a case.
             let in_frame = Value::Register(sp, 0).above(machine.get(sp)) > Some(0);
-            if in_frame && matches!(self.flow(instruction), Flow::Jump(Target::Computed(_))) {
+            let is_computed = instruction.is_indirect() && instruction.class == Class::Jump;
+            if in_frame && is_computed && instruction.target != Some(through_link) {
                 at_switch.get_or_insert_with(|| machine.clone());
             }
             ControlFlow::Continue(())
@@ -98,37 +95,12 @@ impl LinkAnalyser<'_> {
 
     /// Whether the code at `pc` can make a call without saving the link register first.
     fn will_call(&self, pc: u64) -> bool {
-        let next =
-            self.explore(pc, self.machine(), |instruction, _| match self.flow(instruction) {
-                Flow::Call { .. } => ControlFlow::Break(true),
-                _ if self.saves_link(instruction) => ControlFlow::Break(false),
-                _ => ControlFlow::Continue(()),
-            });
-        next == Some(true)
-    }
-
-    /// The rule that leads from the state of `machine` back to its start, by the register `base`.
-    fn undo(&self, machine: &Machine, base: Register) -> Option<Rule> {
-        let arch = self.arch;
-        let entry = Value::Register(arch.sp, 0);
-        let size = entry.above(machine.get(base))?;
-        let original = |register| {
-            let value = Value::Register(register, 0);
-            let store = machine.stores().find(|(_, stored)| **stored == value);
-            let slot = store.and_then(|(slot, _)| slot.above(machine.get(base)));
-            // The slot comes first, since another path may have changed the register.
-            match slot.filter(|&slot| base != arch.sp || slot >= 0) {
-                Some(slot) => Value::Register(base, slot).load(),
-                None if *machine.get(register) == value => value,
-                None => Value::Unknown,
+        let next = self.explore(pc, self.machine(), |instruction, _| {
+            if instruction.calls_function() || self.saves_link(instruction) {
+                return ControlFlow::Break(instruction.calls_function());
             }
-        };
-        let ra = Some(original(self.link)).filter(|ra| *ra != Value::Unknown)?;
-        let saved =
-            arch.callee_saved.iter().map(|&register| (register, original(register))).collect();
-        Some(Rule {
-            saved,
-            ..Rule::new(Value::Register(base, size.checked_sub(arch.sp_off())?), ra)
-        })
+            ControlFlow::Continue(())
+        });
+        next == Some(true)
     }
 }

@@ -9,8 +9,9 @@ use std::ops::ControlFlow;
 
 use runwind_core::address::CodeAddress;
 use runwind_instructions::symbolic::{Machine, OWN_WORD};
+use runwind_instructions::{Class, Instruction, Target};
 
-use super::{Flow, LinkAnalyser, Target};
+use super::LinkAnalyser;
 use crate::rule::{Register, Rule, Value};
 
 impl LinkAnalyser<'_> {
@@ -22,33 +23,25 @@ impl LinkAnalyser<'_> {
         }
         self.explore(pc.value(), machine, |instruction, machine| {
             machine.run(instruction);
-            let (Flow::Jump(target) | Flow::Branch(_, target)) = self.flow(instruction) else {
-                return ControlFlow::Continue(());
-            };
-            self.leave(machine, instruction.address, target)
-                .map_or(ControlFlow::Continue(()), ControlFlow::Break)
+            self.leave(machine, instruction).map_or(ControlFlow::Continue(()), ControlFlow::Break)
         })
     }
 
-    /// The rule, if the jump at `address` leaves the function.
-    fn leave(&self, machine: &Machine, address: u64, target: Target) -> Option<Rule> {
+    /// The rule, if `jump` leaves the function.
+    fn leave(&self, machine: &Machine, jump: &Instruction) -> Option<Rule> {
         let arch = self.arch;
-        let (ra, pushed) = match target {
-            Target::Return(register) => (register, 0),
-            Target::Computed(register) => (self.link, self.tail_call(address, register)?),
-            Target::Address(target) => {
-                self.code.described(target).filter(|rule| *rule == arch.entry_rule())?;
-                (self.link, 0)
-            }
+        let (ra, pushed) = match jump.target.filter(|_| !jump.calls_function())? {
+            Target::Computed(operand) => match operand.as_register()? {
+                register if register == self.link || jump.class == Class::Return => (register, 0),
+                register => (self.link, self.tail_call(jump.address, register)?),
+            },
+            _ if self.code.described(jump.direct_target()?)? == arch.entry_rule() => (self.link, 0),
+            _ => return None,
         };
         let known =
             |value: Value| matches!(value, Value::Register(..) | Value::Load(..)).then_some(value);
         let cfa = known(machine.get(arch.sp).plus(pushed - arch.sp_off()))?;
-        let saved = arch
-            .callee_saved
-            .iter()
-            .map(|&register| (register, machine.get(register).clone()))
-            .collect();
+        let saved = arch.saving(|register| machine.get(register).clone());
         Some(Rule { saved, ..Rule::new(cfa, known(machine.get(ra).clone())?) })
     }
 

@@ -3,27 +3,27 @@
 //! Reads the instructions of architectures with a link register.
 
 mod backward;
-mod flow;
 mod forward;
-mod landing;
-mod roots;
 
 use std::ops::ControlFlow;
 
 use runwind_core::address::CodeAddress;
 use runwind_instructions::symbolic::{Machine, Path, Search};
-use runwind_instructions::{decode, Effect, Instruction, Mode};
+use runwind_instructions::{Class, Instruction};
 
-use super::{Analyser, Landing, Root};
+use super::{Analyser, Landing};
 use crate::arch::{Arch, LinkAbi};
 use crate::code::Code;
-use crate::rule::{Register, Rule};
-use flow::{Condition, Flow, Target};
+use crate::rule::{Register, Rule, Value};
 
 /// How many bytes before an instruction are read to learn what it works on.
 const LOOK_BACK: u64 = 32;
 /// The most instructions that one search reads.
 const INSTRUCTION_LIMIT: u32 = 2048;
+/// The most bytes between a clone and the end of its child's code.
+const CLONE_REACH: u64 = 128;
+/// The most instructions between libgcc's call that overwrites the saved registers and the way out.
+const LANDING_LIMIT: usize = 48;
 
 pub struct LinkAnalyser<'a> {
     pub arch: &'static Arch,
@@ -34,9 +34,7 @@ pub struct LinkAnalyser<'a> {
 
 impl LinkAnalyser<'_> {
     fn decode(&self, address: u64) -> Option<Instruction> {
-        let mut bytes = [0; 8];
-        let length = self.code.read(address, &mut bytes);
-        decode(Mode::of(self.arch.architecture), &bytes[..length], address).ok()
+        self.code.decode(self.arch.architecture, address)
     }
 
     /// The instructions from `address` on, in the order of their addresses.
@@ -48,15 +46,6 @@ impl LinkAnalyser<'_> {
 
     fn machine(&self) -> Machine {
         Machine::new(self.arch.architecture)
-    }
-
-    fn is_call(&self, instruction: &Instruction) -> bool {
-        matches!(self.flow(instruction), Flow::Call { .. })
-    }
-
-    /// Whether the next instruction can follow `instruction`, with no call in between.
-    fn goes_straight_on(&self, instruction: &Instruction) -> bool {
-        matches!(self.flow(instruction), Flow::Next | Flow::Branch(..))
     }
 
     /// The places up to `reach` bytes before `address` where an instruction could start.
@@ -74,7 +63,7 @@ impl LinkAnalyser<'_> {
     fn approach(&self, start: u64, end: u64) -> Option<Machine> {
         let mut machine = self.machine();
         for instruction in self.instructions(start) {
-            if instruction.address >= end || !self.goes_straight_on(&instruction) {
+            if instruction.address >= end || !goes_straight_on(&instruction) {
                 return (instruction.address == end).then_some(machine);
             }
             machine.run(&instruction);
@@ -96,21 +85,38 @@ impl LinkAnalyser<'_> {
             if let ControlFlow::Break(found) = visit(&instruction, &mut path.machine) {
                 return Some(found);
             }
-            let flow = self.flow(&instruction);
-            if let Flow::Jump(Target::Address(address))
-            | Flow::Branch(_, Target::Address(address)) = flow
-            {
-                search.follow(Path { address, ..path.clone() });
+            if let Some(address) = instruction.direct_target() {
+                if !instruction.calls_function() {
+                    search.follow(Path { address, ..path.clone() });
+                }
             }
             path.address = instruction.end();
-            match flow {
-                Flow::Jump(_) | Flow::Stop => {}
-                Flow::Call { .. } => search.defer(path),
-                _ => search.follow(path),
+            if instruction.calls_function() {
+                search.defer(path);
+            } else if instruction.falls_through() && instruction.class != Class::Call {
+                search.follow(path);
             }
         }
         None
     }
+
+    fn is_clone(&self, instruction: &Instruction) -> bool {
+        let loaded = |machine: Machine| match *machine.get(self.abi.number_register) {
+            Value::Constant(number) => Some(number),
+            _ => None,
+        };
+        let number = match instruction.number {
+            _ if instruction.class != Class::SystemCall => None,
+            Some(number @ 1..) if self.abi.has_immediate_number => Some(number),
+            _ => self.approaches(instruction.address).find_map(loaded),
+        };
+        number.is_some_and(|number| self.abi.clone_numbers.contains(&number))
+    }
+}
+
+/// Whether the next instruction can follow `instruction`, with no call in between.
+fn goes_straight_on(instruction: &Instruction) -> bool {
+    instruction.falls_through() && !matches!(instruction.class, Class::Call | Class::SystemCall)
 }
 
 impl Analyser for LinkAnalyser<'_> {
@@ -124,26 +130,35 @@ impl Analyser for LinkAnalyser<'_> {
     fn follows_call(&self, address: u64) -> Option<bool> {
         let before = self.abi.sizes.iter().filter_map(|&size| {
             let instruction = self.decode(address.checked_sub(size)?)?;
-            Some(instruction.end() == address && self.is_call(&instruction))
+            Some(instruction.end() == address && instruction.calls_function())
         });
         let misaligned = !address.is_multiple_of(self.abi.sizes[0]);
         before.max().or(misaligned.then_some(false))
     }
 
-    fn is_in_entry(&self, entry: u64, pc: CodeAddress) -> bool {
-        self.entry_code(entry, pc.value()).contains(&pc.for_lookup())
-    }
-
-    // glibc's CFI for the instructions after a clone is the parent's, so it settles nothing.
-    fn thread_root(&self, pc: CodeAddress, _described: bool) -> Option<Root> {
-        self.root_after_clone(pc.for_lookup())
+    fn clones_before(&self, address: u64) -> Vec<u64> {
+        let next = (address | (self.abi.sizes[0] - 1)).wrapping_add(1);
+        let earlier = self.before(next, CLONE_REACH).filter_map(|address| self.decode(address));
+        earlier.filter(|call| self.is_clone(call)).map(|call| call.end()).collect()
     }
 
     fn correction(&self, pc: u64) -> Option<Rule> {
         (self.abi.correction)(self.code, pc)
     }
 
-    fn landing(&self, pc: u64, rule: &Rule) -> Option<Landing> {
-        self.leaves_for_handler(pc, rule).then_some(Landing::Overwriting)
+    // No branch lies between the overwriting and the commitment to a handler, and one precedes it.
+    fn landing(&self, mut pc: u64, rule: &Rule) -> Option<Landing> {
+        for _ in 0..LANDING_LIMIT {
+            let instruction = self.decode(pc)?;
+            if (self.abi.commits_to_handler)(self.code, &instruction, rule) {
+                return Some(Landing::Overwriting);
+            }
+            pc = match instruction.next_ip() {
+                _ if instruction.calls_function() => instruction.end(),
+                Some(next) if !self.saves_link(&instruction) => next,
+                _ => break,
+            };
+        }
+        None
     }
 }

@@ -41,7 +41,7 @@ impl X86Analyser<'_> {
         if self.end_of_run(pc, 3).is_some_and(jumps) {
             return Some(Landing::Jumping);
         }
-        let saves = |&wanted: &u16| rule.saved.iter().any(|&(register, _)| register == wanted);
+        let saves = |&register: &u16| rule.saved(register).is_some();
         if rule.interrupts || !exception_registers(self.arch.architecture).iter().all(saves) {
             return None;
         }

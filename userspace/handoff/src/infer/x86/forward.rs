@@ -109,17 +109,15 @@ impl X86Analyser<'_> {
         if !path.notes.doubtful_calls.iter().all(fits) {
             return None;
         }
-        let saved = arch.callee_saved.iter().map(|&register| {
-            match there.saved.iter().find(|(saved, _)| *saved == register) {
-                Some((_, recovery)) => (register, value(recovery)),
-                None => (register, path.machine.get(register).clone()),
-            }
+        let saved = arch.saving(|register| match there.saved(register) {
+            Some(recovery) => value(recovery),
+            None => path.machine.get(register).clone(),
         });
         // A slot that is written through SP may be read back through FP, unnoticed.
         let one_base = matches!(cfa, Value::Register(base, _) if base == arch.sp);
         let may_alias = !one_base && path.machine.stores().next().is_some();
         let certain = !assumed && !may_alias && path.notes.doubtful_calls.is_empty();
-        Some(Exit { rule: Rule { saved: saved.collect(), ..Rule::new(cfa.clone(), ra) }, certain })
+        Some(Exit { rule: Rule { saved, ..Rule::new(cfa, ra) }, certain })
     }
 }
 

@@ -6,7 +6,6 @@ mod backward;
 mod callee;
 mod epilogues;
 mod forward;
-mod roots;
 mod search;
 mod starts;
 
@@ -18,10 +17,15 @@ use runwind_core::address::CodeAddress;
 use runwind_instructions::{x86::classify, Class};
 use rustc_hash::FxHashMap;
 
-use super::{Analyser, Landing, Root};
+use super::{Analyser, Landing};
 use crate::arch::{Arch, X86Abi};
 use crate::code::Code;
 use crate::rule::Rule;
+
+/// The most bytes between a clone and a frame in its child's code.
+const CLONE_REACH: u64 = 50;
+/// The most bytes between the load of a system call's number and the call.
+const NUMBER_REACH: u64 = 64;
 
 /// What has been learnt about one body of code.
 #[derive(Default)]
@@ -58,19 +62,18 @@ impl Analyser for X86Analyser<'_> {
         (self.code.read(address.wrapping_sub(7), &mut [0; 7]) == 7).then_some(false)
     }
 
-    fn is_in_entry(&self, entry: u64, pc: CodeAddress) -> bool {
-        pc.value().wrapping_sub(entry) < roots::ENTRY_REACH && self.is_in_run(entry, pc)
-    }
-
-    fn thread_root(&self, pc: CodeAddress, described: bool) -> Option<Root> {
-        if described {
-            return None;
-        }
-        self.root_after_clone(pc)
-    }
-
-    fn is_in_context_exit(&self, pc: u64) -> bool {
-        self.follows_context_exit(pc)
+    fn clones_before(&self, address: u64) -> Vec<u64> {
+        let loads_number = |call: u64, number: u32| {
+            let precedes =
+                |load: &[u8]| !self.code.occurrences(load, call, NUMBER_REACH).is_empty();
+            // mov $number, %eax, or mov $number, %al
+            precedes(&[&[0xb8][..], &number.to_le_bytes()].concat())
+                || u8::try_from(number).is_ok_and(|number| precedes(&[0xb0, number]))
+        };
+        let X86Abi { system_call, clone_numbers, .. } = self.abi;
+        let mut calls = self.code.occurrences(system_call, address, CLONE_REACH);
+        calls.retain(|&call| clone_numbers.iter().any(|&number| loads_number(call, number)));
+        calls.iter().map(|call| call + system_call.len() as u64).collect()
     }
 
     fn correction(&self, pc: u64) -> Option<Rule> {
@@ -147,12 +150,4 @@ enum Flow {
     Call(Option<u64>),
     Return,
     Stop,
-}
-
-/// Whether a frame at `pc` was interrupted before `instruction`, or will return to just after it.
-fn is_at(pc: CodeAddress, instruction: &Instruction) -> bool {
-    match pc {
-        CodeAddress::Instruction(address) => address == instruction.ip(),
-        CodeAddress::Return(address) => address == instruction.next_ip(),
-    }
 }
