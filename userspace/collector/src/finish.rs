@@ -2,7 +2,7 @@
 
 //! From a trace to a user stack, through the hand-off if it has one.
 
-use runwind_client::{uapi, Error, Record, Records, Result, Trace};
+use runwind_client::{uapi, Error, Record, Result, Trace};
 use runwind_handoff::{
     Architecture, Chunk, End, Finisher, Frame, Hijack, Mapping, Method, Snapshot, SpecialRegisters,
     Walked,
@@ -61,24 +61,41 @@ impl Finish {
             return Ok(UserStack { frames, end, handed_off: false });
         };
 
-        let mut handoff = Handoff::parse(records)?;
+        let (mut state, mut mappings, mut memory, mut hijacks) =
+            (None, Vec::new(), Vec::new(), Vec::new());
+        for record in records {
+            match record? {
+                Record::Handoff(registers) => state = Some(registers),
+                Record::Mapping(record) => mappings.push(mapping(record)),
+                Record::Memory(address, bytes) => memory.push(Chunk { address, bytes }),
+                Record::Hijack(uapi::rust_unwind_hijack {
+                    sp, return_address, trampoline, ..
+                }) => {
+                    hijacks.push(Hijack { sp, return_address, trampoline });
+                }
+                _ => {}
+            }
+        }
+        let state = state.ok_or(Error::BadRecord)?;
         let mut special = SpecialRegisters::default();
         (special.thread_pointer, special.vector_length) =
-            (handoff.state.thread_pointer, handoff.state.vector_length);
-        archives.place_mappings(&mut handoff.mappings, objects);
+            (state.thread_pointer, state.vector_length);
+        let snapshot =
+            Snapshot { memory: &memory, hijacks: &hijacks, ..snapshot(&state, &frames)? };
+        archives.place_mappings(&mut mappings, objects);
         loop {
             let mut has_met_archive = false;
-            let finished =
-                finisher.finish_with(&handoff.snapshot(&frames)?, special, &mut |number| {
-                    let id = ObjectId::new(number)?;
-                    // The module will want this object as soon as it gets past the one that stopped it.
-                    if let Some(loader) = loader {
-                        loader.request(id);
-                    }
-                    has_met_archive |= archives.learn(id, objects);
-                    objects.get(id).elf.clone()
-                });
-            if !has_met_archive || !archives.place_mappings(&mut handoff.mappings, objects) {
+            let snapshot = Snapshot { mappings: &mappings, ..snapshot };
+            let finished = finisher.finish_with(&snapshot, special, &mut |number| {
+                let id = ObjectId::new(number)?;
+                // The module will want this object as soon as it gets past the one that stopped it.
+                if let Some(loader) = loader {
+                    loader.request(id);
+                }
+                has_met_archive |= archives.learn(id, objects);
+                objects.get(id).elf.clone()
+            });
+            if !has_met_archive || !archives.place_mappings(&mut mappings, objects) {
                 let end = match finished.end {
                     End::NoUnwindData if finished.frames.contains(&Frame::GAP) => StackEnd::Gap,
                     end => StackEnd::Walk(end),
@@ -89,66 +106,35 @@ impl Finish {
     }
 }
 
-/// The records of a hand-off.
-struct Handoff<'a> {
-    state: Box<uapi::rust_unwind_handoff>,
-    mappings: Vec<Mapping>,
-    memory: Vec<Chunk<'a>>,
-    hijacks: Vec<Hijack>,
+fn mapping(record: uapi::rust_unwind_mapping) -> Mapping {
+    let uapi::rust_unwind_mapping { start, end, file_offset, object, section, .. } = record;
+    let section = (section != 0).then(|| section..section.saturating_add(record.section_size));
+    Mapping { start, end, file_offset, object, section }
 }
 
-impl<'a> Handoff<'a> {
-    fn parse(records: Records<'a>) -> Result<Self> {
-        let (mut state, mut mappings, mut memory, mut hijacks) =
-            (None, Vec::new(), Vec::new(), Vec::new());
-        for record in records {
-            match record? {
-                Record::Handoff(registers) => state = Some(registers),
-                Record::Mapping(mapping) => {
-                    let uapi::rust_unwind_mapping {
-                        start, end, file_offset, object, section, ..
-                    } = mapping;
-                    let section = (section != 0)
-                        .then(|| section..section.saturating_add(mapping.section_size));
-                    mappings.push(Mapping { start, end, file_offset, object, section });
-                }
-                Record::Memory(address, bytes) => memory.push(Chunk { address, bytes }),
-                Record::Hijack(uapi::rust_unwind_hijack {
-                    sp, return_address, trampoline, ..
-                }) => {
-                    hijacks.push(Hijack { sp, return_address, trampoline });
-                }
-                _ => {}
-            }
-        }
-        Ok(Self { state: state.ok_or(Error::BadRecord)?, mappings, memory, hijacks })
-    }
-
-    /// `frames` are those that the module found.
-    fn snapshot<'b>(&'b self, frames: &'b [Frame]) -> Result<Snapshot<'b>> {
-        let Self { state, mappings, memory, hijacks } = self;
-        let has = |flag| state.flags & flag != 0;
-        let native = Architecture::NATIVE.ok_or(Error::BadRecord)?;
-        Ok(Snapshot {
-            architecture: match native.convention().compat {
-                Some(compat) if has(uapi::RUST_UNWIND_HANDOFF_COMPAT) => compat,
-                _ => native,
-            },
-            pc: state.pc,
-            registers: state.registers,
-            known_registers: state.known_registers,
-            initial_sp: state.initial_sp,
-            return_address_mask: state.return_address_mask,
-            hijacks,
-            stack_cut: has(uapi::RUST_UNWIND_HANDOFF_STACK_CUT),
-            walked: Some(Walked {
-                frames,
-                last_pc: state.last_pc,
-                last_sp: state.last_sp,
-                last_fp: (!has(uapi::RUST_UNWIND_HANDOFF_NO_LAST_FP)).then_some(state.last_fp),
-            }),
-            mappings,
-            memory,
-        })
-    }
+/// The thread without its memory. `frames` are those that the module found.
+fn snapshot<'a>(state: &uapi::rust_unwind_handoff, frames: &'a [Frame]) -> Result<Snapshot<'a>> {
+    let has = |flag| state.flags & flag != 0;
+    let native = Architecture::NATIVE.ok_or(Error::BadRecord)?;
+    Ok(Snapshot {
+        architecture: match native.convention().compat {
+            Some(compat) if has(uapi::RUST_UNWIND_HANDOFF_COMPAT) => compat,
+            _ => native,
+        },
+        pc: state.pc,
+        registers: state.registers,
+        known_registers: state.known_registers,
+        initial_sp: state.initial_sp,
+        return_address_mask: state.return_address_mask,
+        stack_cut: has(uapi::RUST_UNWIND_HANDOFF_STACK_CUT),
+        walked: Some(Walked {
+            frames,
+            last_pc: state.last_pc,
+            last_sp: state.last_sp,
+            last_fp: (!has(uapi::RUST_UNWIND_HANDOFF_NO_LAST_FP)).then_some(state.last_fp),
+        }),
+        hijacks: &[],
+        mappings: &[],
+        memory: &[],
+    })
 }

@@ -88,7 +88,7 @@ impl Collector {
         if tables.is_some() {
             objects.perf_maps.watch_new_maps(perf_maps::timed_poll(&session)?);
         }
-        let loader = tables.map(|cache| Loader::spawn(session.clone(), objects.clone(), cache));
+        let loader = tables.map(|cache| Loader::spawn(objects.clone(), cache));
         let reader = RingReader::spawn(&objects, loader.clone(), config.ring_size);
         let (finish, join) = (Finish::new(config.depth), Join::default());
         let release = Release::new();
@@ -114,12 +114,7 @@ impl Collector {
 
     /// Loads the table of a program that is about to be sampled, and that of our own C library,
     /// which it probably shares. This only saves hand-offs, so a failure does not matter.
-    pub fn preload(&self, program: Option<&Path>) {
-        self.preload_with_progress(program, &mut |_, _| {});
-    }
-
-    /// Like [`preload`](Self::preload), for a caller who shows how far a conversion has come.
-    pub fn preload_with_progress(&self, program: Option<&Path>, progress: runwind_elf::Progress) {
+    pub fn preload(&self, program: Option<&Path>, progress: runwind_elf::Progress) {
         if let Some(loader) = &self.loader {
             loader.preload(program, progress);
         }

@@ -3,7 +3,6 @@
 //! Gives the module the unwind data of objects, in a thread of its own.
 
 use std::collections::HashSet;
-use std::error::Error;
 use std::fs::File;
 use std::num::NonZeroUsize;
 use std::ops::Range;
@@ -12,24 +11,23 @@ use std::sync::mpsc::{channel, Sender};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use anyhow::Result;
 use nix::libc;
-use runwind_client::{Errno, Segment, Session};
+use runwind_client::{Segment, Session};
 use runwind_elf::{Elf, Table, TableCache};
 use runwind_handoff::Architecture;
 use runwind_profile::{detach, ObjectId};
+use runwind_symbols::lock;
 
-use crate::objects::{lock, Objects};
-use crate::FileMapping;
+use crate::opening::is_retired;
+use crate::{FileMapping, Objects};
 
 /// A program's file system may hang, and its table can just as well come later.
 const PRELOAD_TIMEOUT: Duration = Duration::from_secs(1);
 /// The most segments that the module takes for a section.
 const SEGMENT_LIMIT: usize = 256;
 
-type Outcome = Result<(), Box<dyn Error>>;
-
 struct Shared {
-    session: Arc<Session>,
     objects: Arc<Objects>,
     cache: TableCache,
     asked: Mutex<HashSet<ObjectId>>,
@@ -45,9 +43,9 @@ pub(crate) struct Loader {
 }
 
 impl Loader {
-    pub(crate) fn spawn(session: Arc<Session>, objects: Arc<Objects>, cache: TableCache) -> Self {
+    pub(crate) fn spawn(objects: Arc<Objects>, cache: TableCache) -> Self {
         let (asked, archives) = Default::default();
-        let shared = Arc::new(Shared { session, objects, cache, asked, archives });
+        let shared = Arc::new(Shared { objects, cache, asked, archives });
         let (queue, requests) = channel();
         // A backlog of conversions must not keep the session open after its collector has gone.
         let worker = Arc::downgrade(&shared);
@@ -78,7 +76,7 @@ impl Loader {
     }
 
     pub(crate) fn preload(&self, program: Option<&Path>, progress: runwind_elf::Progress) {
-        let session = &self.shared.session;
+        let session = self.shared.objects.session();
         // SAFETY: It has no preconditions.
         let dynamic_linker = unsafe { libc::getauxval(libc::AT_BASE) };
         let c_library = libc::getpid as *const () as u64;
@@ -94,11 +92,6 @@ impl Loader {
             self.shared.load(id, progress);
         }
     }
-}
-
-/// A program may end before its table is ready, and then needs none.
-fn is_retired(problem: &(dyn Error + 'static)) -> bool {
-    problem.downcast_ref().and_then(runwind_client::Error::errno) == Some(Errno::ENOENT)
 }
 
 /// A script is not worth a number.
@@ -136,15 +129,16 @@ impl Shared {
         if object.container.is_some() && !lock(&self.archives).insert(id) {
             return;
         }
-        let report = |outcome: Outcome| match outcome {
-            Err(problem) if !is_retired(&*problem) => self.objects.warn(&object.path, problem),
+        // A program may end before its table is ready, and then needs none.
+        let report = |outcome: Result<()>| match outcome {
+            Err(problem) if !is_retired(&problem) => self.objects.warn(&object.path, problem),
             _ => {}
         };
         let table = self.cache.table_with_progress(elf, progress);
         report(self.register_section(id, start, elf, table.as_ref().ok()));
         report(table.map_err(Into::into).and_then(|table| {
             let segments = code_segments(elf, start, table.address, &[]);
-            Ok(self.session.upload_table(id.number(), &segments, &table.bytes)?)
+            Ok(self.objects.session().upload_table(id.number(), &segments, &table.bytes)?)
         }));
     }
 
@@ -154,7 +148,7 @@ impl Shared {
         start: u64,
         elf: &Elf,
         table: Option<&Table>,
-    ) -> Outcome {
+    ) -> Result<()> {
         let section = match elf.sframe()? {
             Some(section) if section.address != 0 && !section.bytes.is_empty() => section,
             _ => return Ok(()),
@@ -171,7 +165,12 @@ impl Shared {
         // The table serves the rest.
         segments.truncate(SEGMENT_LIMIT);
         let file_offset = start.saturating_add(section.address - home.address + home.file_offset);
-        Ok(self.session.register_section(id.number(), &segments, &section.bytes, file_offset)?)
+        Ok(self.objects.session().register_section(
+            id.number(),
+            &segments,
+            &section.bytes,
+            file_offset,
+        )?)
     }
 }
 

@@ -18,7 +18,8 @@ const WAITING_SHARE: u32 = 10;
 /// A [`Symbolizer`] that is told of each object when a frame first refers to it.
 #[derive(Default)]
 pub struct Namer {
-    symbolizer: Symbolizer,
+    /// It reads debug information.
+    pub symbolizer: Symbolizer,
     has_perf_maps: bool,
     /// How much of [`TIMEOUT`] was used up, and when.
     waited: Option<(Duration, Instant)>,
@@ -68,11 +69,6 @@ impl Namer {
             elf = None;
         }
         self.symbolizer.add_object(id, object.path.clone(), elf);
-    }
-
-    /// The symbolizer, which reads debug information.
-    pub fn symbolizer(&mut self) -> &mut Symbolizer {
-        &mut self.symbolizer
     }
 
     /// What the samples refer to.

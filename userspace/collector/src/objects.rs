@@ -5,14 +5,14 @@
 use std::collections::hash_map::{Entry, HashMap};
 use std::fmt::Display;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use runwind_client::{uapi, Result, Session};
 use runwind_elf::{Archive, Elf, Error};
 use runwind_profile::{text, ObjectId};
-use runwind_symbols::{PerfMaps, Warnings};
+use runwind_symbols::{lock, PerfMaps, Warnings};
 
-use crate::opening::{Code, CopyCharge, Failure, Opener};
+use crate::opening::{is_retired, Code, CopyCharge, Opener};
 
 /// The members of archives are numbered from here, which is past any number of the module's.
 const FIRST_MEMBER: u32 = uapi::RUST_UNWIND_MAX_OBJECT + 1;
@@ -45,7 +45,7 @@ struct Members {
 
 /// The objects of a session.
 pub struct Objects {
-    opener: Opener,
+    pub(crate) opener: Opener,
     /// The lock is not held while a file is opened, as its file system may hang.
     opened: Mutex<HashMap<ObjectId, Arc<OnceLock<Arc<Object>>>>>,
     /// Numbers that were asked for after the module had forgotten them.
@@ -70,11 +70,6 @@ impl Objects {
 
     pub(crate) fn session(&self) -> &Arc<Session> {
         &self.opener.session
-    }
-
-    /// An older module keeps every object.
-    pub(crate) fn can_be_retired(&self) -> bool {
-        self.opener.borrows
     }
 
     /// The object with this number. The first call opens it.
@@ -124,8 +119,8 @@ impl Objects {
                 let members = Members { archive, numbers: HashMap::new(), has_warned: false };
                 object.members = Some(Mutex::new(members));
             }
-            Err(Failure::Forgotten) => lock(&self.strays).push(id),
-            Err(Failure::Other(problem)) => self.warn(&label, problem),
+            Err(problem) if is_retired(&problem) => lock(&self.strays).push(id),
+            Err(problem) => self.warn(&label, problem),
         }
         object
     }
@@ -194,9 +189,4 @@ fn trim_heap() {
     unsafe {
         nix::libc::malloc_trim(0);
     }
-}
-
-/// A thread that panicked must not take the objects of all others with it.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

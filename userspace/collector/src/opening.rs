@@ -10,6 +10,7 @@ use std::sync::mpsc::Sender;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::{anyhow, bail, Result};
 use nix::sys::statfs::{fstatfs, FUSE_SUPER_MAGIC};
 use runwind_client::{uapi, Content, Errno, Session};
 use runwind_elf::{Archive, Elf, Error};
@@ -22,25 +23,15 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 const COPY_LIMIT: u64 = 256 << 20;
 const COPY_STEP: u64 = 256 << 10;
 
-/// An object's name, as far as that is known, and its content or what went wrong.
-pub(crate) type Opened = (Option<Vec<u8>>, Result<Code, Failure>);
-
 pub(crate) enum Code {
     Elf(Arc<Elf>),
     Copied(Arc<Elf>, CopyCharge),
     Archive(Archive),
 }
 
-pub(crate) enum Failure {
-    /// The module no longer has the object.
-    Forgotten,
-    Other(String),
-}
-
-impl Failure {
-    fn other(problem: impl ToString) -> Self {
-        Self::Other(problem.to_string())
-    }
+/// Whether the module has failed a call because it no longer has the object.
+pub(crate) fn is_retired(problem: &anyhow::Error) -> bool {
+    problem.downcast_ref().and_then(runwind_client::Error::errno) == Some(Errno::ENOENT)
 }
 
 /// Part of [`COPY_LIMIT`], until it is dropped.
@@ -58,7 +49,7 @@ impl Drop for CopyCharge {
 enum Progress {
     Named(Vec<u8>),
     Copying,
-    Done(Result<Code, Failure>),
+    Done(Result<Code>),
 }
 
 #[derive(Clone)]
@@ -76,54 +67,47 @@ impl Opener {
         Ok(Self { session, borrows, copied: Arc::default() })
     }
 
-    pub(crate) fn open(&self, id: u32) -> Opened {
+    /// The object's name, as far as that is known, and its content.
+    pub(crate) fn open(&self, id: u32) -> (Option<Vec<u8>>, Result<Code>) {
         let (opener, mut name) = (self.clone(), None);
         let started =
             detach(move |sender| drop(sender.send(Progress::Done(opener.take(id, sender)))));
         let progress = match started {
             Ok(progress) => progress,
-            Err(error) => {
-                let problem = format!("cannot start a thread to open it: {error}");
-                return (None, Err(Failure::Other(problem)));
-            }
+            Err(error) => return (None, Err(anyhow!("cannot start a thread to open it: {error}"))),
         };
         loop {
             match progress.recv_timeout(TIMEOUT) {
                 Ok(Progress::Named(path)) => name = Some(path),
                 Ok(Progress::Copying) => {}
-                Ok(Progress::Done(elf)) => return (name, elf),
-                Err(_) => return (name, Err(Failure::other("its file system does not answer"))),
+                Ok(Progress::Done(code)) => return (name, code),
+                Err(_) => return (name, Err(anyhow!("its file system does not answer"))),
             }
         }
     }
 
-    fn take(&self, id: u32, progress: &Sender<Progress>) -> Result<Code, Failure> {
+    fn take(&self, id: u32, progress: &Sender<Progress>) -> Result<Code> {
         let session = &self.session;
-        let taken = if self.borrows { session.borrow_object(id) } else { session.open_object(id) };
-        let object = match taken {
-            Ok(object) => object,
-            Err(error) if error.errno() == Some(Errno::ENOENT) => return Err(Failure::Forgotten),
-            Err(error) => return Err(Failure::other(error)),
-        };
+        let object =
+            if self.borrows { session.borrow_object(id) } else { session.open_object(id) }?;
         let _ = progress.send(Progress::Named(object.name.into_os_string().into_vec()));
-        let in_memory = |bytes| Elf::from_bytes(bytes).map(Arc::new).map_err(Failure::other);
         match object.content {
             Content::File(file) => match self.room_to_copy(&file) {
                 Some(charge) => {
-                    let bytes = copy(file, charge.size, progress).map_err(Failure::Other)?;
-                    Ok(Code::Copied(in_memory(bytes)?, charge))
+                    let elf = Elf::from_bytes(copy(file, charge.size, progress)?)?;
+                    Ok(Code::Copied(elf.into(), charge))
                 }
-                None => elf_or_archive(file).map_err(Failure::other),
+                None => match Elf::open(file.try_clone()?) {
+                    Err(Error::NotElf) => Ok(Code::Archive(Archive::open(file)?)),
+                    elf => Ok(Code::Elf(elf.inspect(Elf::preserve)?.into())),
+                },
             },
-            Content::Image(bytes) => Ok(Code::Elf(in_memory(bytes)?)),
-            Content::Unavailable(Errno::EACCES) => {
-                let way_in =
-                    "a user's FUSE mount needs allow_other, or fuse.allow_sys_admin_access=1";
-                Err(Failure::Other(format!("no permission to open it; {way_in}")))
-            }
-            Content::Unavailable(errno) => {
-                Err(Failure::Other(format!("cannot open it: {}", errno.desc())))
-            }
+            Content::Image(bytes) => Ok(Code::Elf(Elf::from_bytes(bytes)?.into())),
+            Content::Unavailable(Errno::EACCES) => bail!(
+                "no permission to open it; a user's FUSE mount needs allow_other, or \
+                 fuse.allow_sys_admin_access=1"
+            ),
+            Content::Unavailable(errno) => bail!("cannot open it: {}", errno.desc()),
         }
     }
 
@@ -140,18 +124,11 @@ impl Opener {
     }
 }
 
-fn elf_or_archive(file: File) -> Result<Code, Error> {
-    match Elf::open(file.try_clone()?) {
-        Err(Error::NotElf) => Ok(Code::Archive(Archive::open(file)?)),
-        elf => Ok(Code::Elf(Arc::new(elf.inspect(Elf::preserve)?))),
-    }
-}
-
-fn copy(file: File, size: u64, progress: &Sender<Progress>) -> Result<Vec<u8>, String> {
+fn copy(file: File, size: u64, progress: &Sender<Progress>) -> Result<Vec<u8>> {
     let (mut rest, mut bytes) = (file.take(size), Vec::with_capacity(size as usize));
-    let failure = |error| format!("cannot read it: {error}");
+    let failure = |error| anyhow!("cannot read it: {error}");
     while (&mut rest).take(COPY_STEP).read_to_end(&mut bytes).map_err(failure)? > 0 {
-        progress.send(Progress::Copying).map_err(|_| "nobody waits for it any more")?;
+        progress.send(Progress::Copying).map_err(|_| anyhow!("nobody waits for it any more"))?;
     }
     Ok(bytes)
 }

@@ -34,7 +34,8 @@ impl Collector {
     /// the numbers that no stack will refer to again, and drops whatever it has of them.
     pub fn release_unmapped(&mut self, forget: impl FnOnce(&[ObjectId])) -> Result<()> {
         let Self { release, reader, objects, .. } = self;
-        if !objects.can_be_retired() {
+        // An older module keeps every object.
+        if !objects.opener.borrows {
             return Ok(());
         }
         if release.asked.elapsed() >= INTERVAL {

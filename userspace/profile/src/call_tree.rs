@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::tables::{intern, Interner};
 use crate::text::{incomplete_marker, place_name, printable, source_line};
-use crate::{Description, Detail, EventId, Frame, NameId, Sample, StackEnd, StackId, Tables};
+use crate::{Context, Detail, EventId, Frame, NameId, Sample, StackEnd, StackId, Tables};
 
 /// The last frame of a sample that was off the CPU, among others that were on it.
 pub(crate) const OFF_CPU_MARKER: &str = "[off CPU]";
@@ -86,9 +86,8 @@ impl CallTree {
     }
 
     pub(crate) fn new(
-        tables: &Tables,
+        Context { tables, metadata }: Context,
         counts: &StackCounts,
-        description: &Description,
         detail: Detail,
         adapt_root: impl Fn(String) -> String,
         adapt_label: impl Fn(&Frame, Label) -> Label,
@@ -106,7 +105,7 @@ impl CallTree {
             labels.collect::<Vec<_>>()
         };
         let mut frame_labels = vec![None::<Vec<usize>>; tables.frames.len()];
-        let event_markers = description.event_markers();
+        let event_markers = metadata.description.event_markers();
         let mut tops = FxHashMap::default();
         // Where each stack ends when it starts at a given node, so that shared frames cost once.
         let mut placed = FxHashMap::<(usize, StackId), usize>::default();

@@ -7,7 +7,7 @@ use std::time::UNIX_EPOCH;
 use runwind_symbols::text::printable;
 use rustc_hash::FxHashMap;
 
-use crate::EventId;
+use crate::{EventId, Rate};
 
 pub(crate) const SECOND: u64 = 1_000_000_000;
 /// The [`name`](Description::name) of a profile of hits.
@@ -16,10 +16,9 @@ pub(crate) const PROBE: &str = "probe";
 pub(crate) const EVENT_MARKER: &str = "[probe: ";
 
 /// What the [`weight`](crate::Sample::weight) of a sample measures.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Quantity {
     /// Each weight is 1, and nothing more is known.
-    #[default]
     Samples,
     /// Each weight is 1, for one period of a CPU clock.
     CpuTime,
@@ -49,18 +48,6 @@ impl Quantity {
     }
 }
 
-/// How often samples were asked for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Rate {
-    /// At no fixed rate, or at one that is not known.
-    #[default]
-    Unknown,
-    /// So many times a second.
-    Frequency(u64),
-    /// Once in so many events, or nanoseconds of a clock.
-    Period(u64),
-}
-
 /// One moment by two clocks, in nanoseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timestamp {
@@ -80,24 +67,14 @@ impl Timestamp {
 }
 
 /// What a profile measures. Give it to [`Output::described`](crate::Output::described).
-///
-/// ```
-/// use runwind_profile::{Description, Output, Quantity, Rate};
-///
-/// # let folder = tempfile::tempdir()?;
-/// # let path = folder.path().join("out.svg");
-/// let wall = Description::starting_now("wall", Quantity::WallTime, Rate::Frequency(999));
-/// let output = Output::create(&path)?.described(wall);
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Description {
     /// What was sampled: `off-cpu`, `wall`, `probe`, or perf's name for an event.
     pub name: String,
     /// What weights measure.
     pub quantity: Quantity,
-    /// How often it was sampled.
-    pub rate: Rate,
+    /// How often it was sampled, if that was at a known, fixed rate.
+    pub rate: Option<Rate>,
     /// When sampling began.
     pub start: Option<Timestamp>,
     /// The name of each event, such as a probe's spec. Without any, `name` is the only event.
@@ -107,15 +84,14 @@ pub struct Description {
 /// A recording of version 1 says no more than this.
 impl Default for Description {
     fn default() -> Self {
-        let (quantity, rate, events) = Default::default();
-        Self { name: "samples".to_owned(), quantity, rate, start: None, events }
+        Self { start: None, ..Self::starting_now("samples", Quantity::Samples, None) }
     }
 }
 
 impl Description {
     /// For sampling that is about to begin.
-    pub fn starting_now(name: &str, quantity: Quantity, rate: Rate) -> Self {
-        let start = Some(Timestamp::now());
+    pub fn starting_now(name: &str, quantity: Quantity, rate: impl Into<Option<Rate>>) -> Self {
+        let (rate, start) = (rate.into(), Some(Timestamp::now()));
         Self { name: name.to_owned(), quantity, rate, start, events: Vec::new() }
     }
 
@@ -131,12 +107,10 @@ impl Description {
 
     /// The nanoseconds of CPU time from one sample to the next, if a clock took them.
     pub(crate) fn clock_period(&self) -> Option<u64> {
-        match (self.quantity, self.rate) {
-            (Quantity::CpuTime | Quantity::WallTime, Rate::Period(period)) => Some(period),
-            (Quantity::CpuTime | Quantity::WallTime, Rate::Frequency(frequency)) => {
-                SECOND.checked_div(frequency)
-            }
-            _ => None,
+        match self.rate? {
+            _ if !matches!(self.quantity, Quantity::CpuTime | Quantity::WallTime) => None,
+            Rate::Period(period) => Some(period),
+            Rate::Frequency(frequency) => SECOND.checked_div(frequency.into()),
         }
     }
 

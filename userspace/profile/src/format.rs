@@ -44,10 +44,11 @@ impl Format {
 
     /// An encoder for one profile of such samples.
     pub fn encoder(self, description: &Description) -> Box<dyn Encoder + Send> {
+        let folded = |write| Box::new(folded::Folded { counts: Default::default(), write });
         match self {
             Self::Recording => Box::new(recording::Writer::new(description)),
-            Self::Folded => Box::<folded::Folded>::default(),
-            Self::Svg => Box::<flame_graph::FlameGraph>::default(),
+            Self::Folded => folded(folded::write),
+            Self::Svg => folded(flame_graph::write),
             Self::JsonLines => Box::new(Listing::new(json_lines::JsonLines)),
             Self::Pprof => Box::<pprof::Pprof>::default(),
             Self::Firefox => Box::<firefox::Firefox>::default(),

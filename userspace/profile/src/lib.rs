@@ -11,13 +11,13 @@
 //!
 //! ```
 //! use runwind_core::trace::{Frame, Method};
-//! use runwind_profile::{ObjectId, Output, RawSample, StackEnd, Summary, Symbolizer};
+//! use runwind_profile::{Format, ObjectId, Output, RawSample, StackEnd, Summary, Symbolizer};
 //!
 //! # let folder = tempfile::tempdir()?;
 //! # let path = folder.path().join("out.folded");
-//! let mut output = Output::create(&path)?;
+//! let mut output = Output::with_format(&path, Format::Folded)?;
 //! let mut summary = Summary::default();
-//! let mut symbolizer = Symbolizer::new();
+//! let mut symbolizer = Symbolizer::default();
 //! symbolizer.add_object(ObjectId::new(1).unwrap(), b"/usr/bin/prog".to_vec(), None);
 //!
 //! let frame = Frame { object: 1, offset: 0x40, method: Method::Registers, interrupted: true };
@@ -66,7 +66,7 @@ mod symbols;
 mod tables;
 pub mod text;
 
-pub use description::{Description, Quantity, Rate, Timestamp};
+pub use description::{Description, Quantity, Timestamp};
 pub use detached::detach;
 pub use detail::Detail;
 pub use encode::{Context, Encoder, Metadata};
@@ -79,10 +79,10 @@ pub use output::{
     is_standard_output, partial_path, write_file, Output, OutputError, Rotation, STANDARD_STREAM,
 };
 pub use overview::Overview;
+pub use runwind_client::Rate;
 pub use runwind_core::address::CodeAddress;
 pub use runwind_core::trace::{End, Method};
-pub use runwind_symbols::SiteKind;
-pub use runwind_symbols::Value;
+pub use runwind_symbols::{SiteKind, Value};
 pub use sample::{Attribute, RawSample, Sample, Site};
 pub use stack_end::StackEnd;
 pub use summary::Summary;

@@ -44,31 +44,21 @@ impl Losses {
 
     /// A line for each figure that is not zero, with its remedy. `noun` is what a sample is called.
     pub(crate) fn lines(&self, noun: &str) -> Vec<String> {
-        let mut lines = Vec::new();
-        if self.samples > 0 {
-            let samples = counted(self.samples, noun);
-            lines.push(format!("{samples} lost to a full ring; raise --ring"));
-        }
-        if self.wait_time > 0 {
-            let time = seconds(self.wait_time);
-            lines.push(format!("{time} of waits lost to a full ring; raise --ring"));
-        }
-        if self.missed_periods > 0 {
-            let periods = counted(self.missed_periods, "period");
-            lines.push(format!("{periods} missed, with interrupts off or the CPU taken away"));
-        }
-        if self.throttles > 0 {
-            let times = counted(self.throttles, "time");
-            lines.push(format!(
-                "{times} throttled; sample less often, or raise kernel.perf_event_max_sample_rate"
-            ));
-        }
-        if self.unsampled_programs > 0 {
-            let programs = counted(self.unsampled_programs, "program");
-            lines.push(format!(
-                "{programs} not sampled, being setuid, setgid or execute-only; use -a"
-            ));
-        }
-        lines
+        let Self { samples, wait_time, missed_periods, throttles, unsampled_programs } = *self;
+        let (full, missed, throttled, unsampled) = (
+            "lost to a full ring; raise --ring",
+            "missed, with interrupts off or the CPU taken away",
+            "throttled; sample less often, or raise kernel.perf_event_max_sample_rate",
+            "not sampled, being setuid, setgid or execute-only; use -a",
+        );
+        let rows = [
+            (samples, counted(samples, noun), full),
+            (wait_time, seconds(wait_time) + " of waits", full),
+            (missed_periods, counted(missed_periods, "period"), missed),
+            (throttles, counted(throttles, "time"), throttled),
+            (unsampled_programs, counted(unsampled_programs, "program"), unsampled),
+        ];
+        let lost = rows.into_iter().filter(|&(figure, ..)| figure > 0);
+        lost.map(|(_, amount, fate)| format!("{amount} {fate}")).collect()
     }
 }

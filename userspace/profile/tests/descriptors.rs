@@ -20,7 +20,7 @@ fn outputs_need_no_descriptor_after_they_are_opened() {
     let at = |name: &str| folder.path().join(name);
     let (mut rotation, mut rotating) =
         Rotation::start(&at("a.pprof"), Format::Pprof, Duration::from_secs(1)).unwrap();
-    let mut removed = Output::create(&at("removed.data")).unwrap();
+    let mut removed = Output::with_format(&at("removed.data"), Format::Recording).unwrap();
 
     let mut taken = Vec::new();
     let mut take_all = || taken.extend(std::iter::from_fn(|| File::open("/dev/null").ok()));

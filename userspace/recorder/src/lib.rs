@@ -7,7 +7,6 @@
 //! of each thread instead. Errors are worded for the user.
 
 mod confinement;
-mod debug_wait;
 mod events;
 mod measure;
 mod probe;

@@ -75,15 +75,12 @@ impl Measure {
 
     /// Describes a run that begins now.
     pub fn description(&self) -> Description {
-        use runwind_profile::Rate::{Frequency, Period, Unknown};
-        let Some((event, rate)) = &self.running else {
-            return Description::starting_now("off-cpu", self.quantity(), Unknown);
+        let name = match &self.running {
+            None => "off-cpu",
+            Some(_) if self.waits => "wall",
+            Some((event, _)) => &event.name,
         };
-        let rate = match *rate {
-            Rate::Frequency(frequency) => Frequency(frequency.into()),
-            Rate::Period(period) => Period(period),
-        };
-        let name = if self.waits { "wall" } else { &event.name };
+        let rate = self.running.as_ref().map(|&(_, rate)| rate);
         Description::starting_now(name, self.quantity(), rate)
     }
 

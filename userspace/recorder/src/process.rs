@@ -65,24 +65,18 @@ impl Process {
 
     /// Its threads now, in order.
     pub(crate) fn threads(&self) -> Vec<u32> {
-        if let Some(tid) = self.thread {
-            return vec![tid];
+        match self.thread {
+            Some(tid) => vec![tid],
+            None => numbered_entries(&format!("/proc/{}/task", self.pid)),
         }
-        let entries = fs::read_dir(format!("/proc/{}/task", self.pid)).into_iter().flatten();
-        let mut threads: Vec<_> =
-            entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect();
-        threads.sort_unstable();
-        threads
     }
 
     /// Its children now, in order. There are none if the user named only a thread.
     pub(crate) fn children(&self) -> Vec<u32> {
-        let entries = fs::read_dir("/proc").into_iter().flatten().filter(|_| self.thread.is_none());
-        let pids = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        let mut children =
+            if self.thread.is_none() { numbered_entries("/proc") } else { Vec::new() };
         let own = Some(self.pid.to_string());
-        let mut children: Vec<u32> =
-            pids.filter(|pid| status_field(&format!("/proc/{pid}"), "PPid") == own).collect();
-        children.sort_unstable();
+        children.retain(|pid| status_field(&format!("/proc/{pid}"), "PPid") == own);
         children
     }
 
@@ -90,6 +84,15 @@ impl Process {
     pub(crate) fn thread_status(&self, tid: u32, field: &str) -> Option<String> {
         status_field(&format!("/proc/{}/task/{tid}", self.pid), field)
     }
+}
+
+/// In order.
+fn numbered_entries(folder: &str) -> Vec<u32> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut numbers =
+        Vec::from_iter(entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()));
+    numbers.sort_unstable();
+    numbers
 }
 
 fn status_field(folder: &str, field: &str) -> Option<String> {

@@ -8,7 +8,7 @@ use anyhow::Result;
 use runwind_collector::{Collector, Namer, Stack};
 use runwind_profile::{Format, Losses, Output, OutputError, Rotation, Sample, Summary, Timestamp};
 
-use crate::{debug_wait, Hits, Observer};
+use crate::{signals, Hits, Observer};
 
 /// How soon the end of the target is noticed.
 const POLL_TIME: Duration = Duration::from_millis(20);
@@ -18,6 +18,8 @@ const FLUSH_TIME: Duration = Duration::from_millis(250);
 const MOST_HELD: usize = 200_000;
 /// How long the end of an interval waits for that. Samples pile up in the collector meanwhile.
 const ROTATION_TIMEOUT: Duration = Duration::from_millis(500);
+/// How long the end of a run waits for it without saying so. A download can take far longer.
+const SILENT_TIME: Duration = Duration::from_secs(1);
 
 /// An output, and all that a run's stacks pass on their way there.
 pub struct Sink {
@@ -35,9 +37,9 @@ pub struct Sink {
 
 impl Sink {
     /// The summary speaks in terms of the [description](Output::described) of `output`.
-    pub fn new(output: Output, rotation: Option<Rotation>, hits: Option<Hits>) -> Self {
+    pub fn new(mut output: Output, rotation: Option<Rotation>, hits: Option<Hits>) -> Self {
         let mut summary = Summary::default();
-        summary.description = output.description().clone();
+        summary.description = output.metadata().description.clone();
         if let Some(hits) = &hits {
             summary.remarks_on_none = hits.remarks_on_none.clone();
         }
@@ -51,7 +53,7 @@ impl Sink {
             _ => self.namer.name_by_symbols(&stack),
         };
         if let Some(hits) = &mut self.hits {
-            if !hits.decode(&stack, self.namer.symbolizer().tables_mut(), &mut sample) {
+            if !hits.decode(&stack, self.namer.symbolizer.tables_mut(), &mut sample) {
                 return;
             }
         }
@@ -84,9 +86,9 @@ impl Sink {
         }
         // Mostly there is nothing new to ask, and the second round releases all.
         for _ in 0..2 {
-            if self.namer.symbolizer().await_debug_info(Duration::ZERO) {
+            if self.namer.symbolizer.await_debug_info(Duration::ZERO) {
                 self.release(self.asked);
-                self.namer.symbolizer().ask_for_debug_info();
+                self.namer.symbolizer.ask_for_debug_info();
                 self.asked = self.held.len();
             }
         }
@@ -95,13 +97,13 @@ impl Sink {
     fn rotate_if_due(&mut self, collector: &Collector) -> Result<()> {
         let now = Timestamp::now();
         if self.rotation.as_ref().is_some_and(|rotation| rotation.is_due(now)) {
-            self.namer.symbolizer().read_late_names();
-            self.namer.symbolizer().read_debug_info(ROTATION_TIMEOUT);
+            self.namer.symbolizer.read_late_names();
+            self.namer.symbolizer.read_debug_info(ROTATION_TIMEOUT);
             self.flush(collector)?;
             if let Some(rotation) = &mut self.rotation {
                 rotation.rotate(&mut self.output, self.namer.tables(), now)?;
             }
-            self.namer.symbolizer().start_afresh();
+            self.namer.symbolizer.start_afresh();
             self.summary.forget_tables();
         }
         Ok(())
@@ -141,8 +143,21 @@ impl Sink {
             }
         }
         self.summary.end = Some(Timestamp::now().monotonic);
-        self.output.set_end(self.summary.end);
+        self.output.metadata().end = self.summary.end;
         Ok(collector.stop(&mut |stack| self.add(stack))?)
+    }
+
+    /// Returns false if a signal cut the wait short. The one that ended the run does not count.
+    fn await_debug_info(&mut self, observer: &mut dyn Observer) -> bool {
+        let earlier_signals = signals::count();
+        let mut is_done = self.namer.symbolizer.read_debug_info(SILENT_TIME);
+        if !is_done {
+            observer.awaiting_debug_info();
+        }
+        while !is_done && signals::count() == earlier_signals {
+            is_done = self.namer.symbolizer.read_debug_info(POLL_TIME);
+        }
+        is_done
     }
 
     /// Completes the output, and returns the summary.
@@ -152,12 +167,12 @@ impl Sink {
         observer: &mut dyn Observer,
     ) -> Result<Summary> {
         self.flush(collector)?;
-        let is_whole = debug_wait::read_debug_info(self.namer.symbolizer(), observer);
-        self.namer.symbolizer().read_late_names();
+        let is_whole = self.await_debug_info(observer);
+        self.namer.symbolizer.read_late_names();
         self.release(self.held.len());
         self.flush(collector)?;
         self.output.finish(self.namer.tables())?;
-        observer.warn_of_objects(&self.namer.symbolizer().warnings());
+        observer.warn_of_objects(&self.namer.symbolizer.warnings());
         if !is_whole {
             observer.warn("some debug information was not read");
         }

@@ -54,9 +54,7 @@ impl Progress {
     /// Gives the module the tables of programs that are about to be sampled.
     pub fn preload(collector: &Collector, programs: Vec<Option<PathBuf>>) {
         for program in programs {
-            Self::of_conversion(|progress| {
-                collector.preload_with_progress(program.as_deref(), progress)
-            });
+            Self::of_conversion(|progress| collector.preload(program.as_deref(), progress));
         }
     }
 

@@ -13,7 +13,7 @@ use anyhow::{bail, Context, Result};
 use runwind_profile::recording::{Reader, DEFAULT_PATH};
 use runwind_profile::text::{self, counted};
 use runwind_profile::{
-    is_standard_output, partial_path, Format, Output, Overview, Summary, STANDARD_STREAM,
+    is_standard_output, partial_path, Format, Metadata, Output, Overview, Summary, STANDARD_STREAM,
 };
 
 use crate::destination::{format_parser, Destination};
@@ -90,15 +90,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut reader = pass("reading").with_context(cannot_read)?;
     let output = destination.map(|chosen| open_output(&chosen, &input)).transpose()?;
     let mut next = reader.next_sample().with_context(cannot_read)?;
-    let mut output = output.map(|output| {
-        output.described(reader.description().clone()).with_detail(args.detail.detail())
-    });
+    let (description, detail) = (reader.metadata().description.clone(), args.detail.detail());
+    let mut output = output.map(|output| output.described(description.clone()).with_detail(detail));
 
-    let mut overview = Overview::default();
-    let mut summary = Summary::default();
-    overview.detail = args.detail.detail();
-    overview.description = reader.description().clone();
-    summary.description = reader.description().clone();
+    let (mut overview, mut summary) = (Overview::default(), Summary::default());
     // Frames may be revised at the very end, so some formats must wait for that.
     let waits = output.as_ref().is_some_and(|output| output.format().spells_out_frames());
     let reads_twice = waits && input.metadata()?.is_file();
@@ -113,7 +108,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
         next = reader.next_sample().with_context(cannot_read)?;
     }
-    (summary.losses, summary.end) = (reader.losses(), reader.end());
+    let metadata = Metadata { detail, ..reader.metadata().clone() };
+    (summary.description, summary.losses, summary.end) =
+        (description, metadata.losses, metadata.end);
 
     if let Some(mut output) = output {
         held.iter().try_for_each(|sample| output.write(reader.tables(), sample))?;
@@ -125,13 +122,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
                 output.write(reader.tables(), &sample)?;
             }
         }
-        output.set_losses(reader.losses());
-        output.set_flaws(reader.flaws());
-        output.set_end(reader.end());
+        *output.metadata() = metadata;
         output.finish(reader.tables())?;
     } else {
         let mut out = BufWriter::new(io::stdout().lock());
-        overview.write(reader.tables(), args.functions, args.min_percent, &mut out)?;
+        let context = runwind_profile::Context { tables: reader.tables(), metadata: &metadata };
+        overview.write(context, args.functions, args.min_percent, &mut out)?;
         out.flush()?;
     }
     warn_of_flaws(&name, &reader);
@@ -146,9 +142,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 /// `--quiet` does not hide these, since the output would pass for that of the whole file.
 fn warn_of_flaws(name: &str, reader: &Reader<impl io::Read>) {
-    let flaws = reader.flaws();
+    let flaws = reader.metadata().flaws;
     if flaws.is_damaged {
-        let dropped = counted(flaws.dropped_samples, reader.description().quantity.noun());
+        let dropped = counted(flaws.dropped_samples, reader.metadata().description.quantity.noun());
         let cost =
             if flaws.dropped_samples > 0 { format!(", with {dropped}") } else { String::new() };
         complain!("runwind: warning: {name} is damaged; the damaged parts are left out{cost}");

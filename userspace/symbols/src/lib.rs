@@ -43,6 +43,6 @@ pub use value::Value;
 pub use warnings::Warnings;
 
 /// A thread that panicked must not take the names of all others with it.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -41,7 +41,7 @@ impl Recording {
             summary.add(reader.tables(), &sample);
             samples.push(sample);
         }
-        summary.losses = reader.losses();
+        summary.losses = reader.metadata().losses;
         let incomplete = summary.samples - summary.without_user_stack - summary.complete;
         ensure!(
             summary.complete > 0

@@ -9,7 +9,7 @@ use std::os::fd::AsRawFd;
 
 use runwind_profile::recording::Reader;
 use runwind_profile::text::printable;
-use runwind_profile::{json, Detail, Flaws, Format, Output, Overview, Summary};
+use runwind_profile::{json, Context, Detail, Flaws, Format, Metadata, Output, Overview, Summary};
 
 fn detail(recording: &[u8]) -> Detail {
     Detail { lines: recording.len().is_multiple_of(2), ..Detail::default() }
@@ -21,16 +21,15 @@ fn report(recording: &[u8], format: Format) -> Result<Vec<u8>, Box<dyn Error>> {
     let path = format!("/proc/self/fd/{}", file.as_raw_fd());
     let mut reader = Reader::new(recording)?;
     let mut next = reader.next_sample()?;
-    let mut output =
-        Output::with_format(path.as_ref(), format)?.described(reader.description().clone());
+    let mut output = Output::with_format(path.as_ref(), format)?
+        .described(reader.metadata().description.clone());
     output = output.with_detail(detail(recording));
     while let Some(sample) = next {
         output.write(reader.tables(), &sample)?;
         next = reader.next_sample()?;
     }
-    output.set_losses(reader.losses());
-    output.set_flaws(reader.flaws());
-    output.set_end(reader.end());
+    *output.metadata() = reader.metadata().clone();
+    output.metadata().detail = detail(recording);
     output.finish(reader.tables())?;
     Ok(std::fs::read(path)?)
 }
@@ -42,22 +41,22 @@ fn read(recording: &[u8]) -> Result<(Vec<String>, String), Box<dyn Error>> {
     let samples = samples.collect::<Result<Vec<_>, _>>()?;
     let (mut overview, mut summary, tables) =
         (Overview::default(), Summary::default(), reader.tables());
-    (overview.description, summary.losses) = (reader.description().clone(), reader.losses());
-    summary.end = reader.end();
-    (overview.detail, summary.description) = (detail(recording), reader.description().clone());
+    let metadata = &Metadata { detail: detail(recording), ..reader.metadata().clone() };
+    (summary.losses, summary.end) = (metadata.losses, metadata.end);
+    summary.description = metadata.description.clone();
     for sample in &samples {
         overview.add(sample);
         summary.add(tables, sample);
     }
     let mut text = Vec::new();
-    overview.write(tables, 20, 1.0, &mut text).unwrap();
+    overview.write(Context { tables, metadata }, 20, 1.0, &mut text).unwrap();
     let text = format!("{}{summary}", inert(&text));
     let mut lines = Vec::new();
     for sample in &samples {
         let frames =
             Vec::from_iter(tables.frames_of(sample).map(|frame| json::Frame::new(tables, frame)));
         json::write_line(
-            &json::Sample::new(tables, reader.description(), sample, frames),
+            &json::Sample::new(tables, &reader.metadata().description, sample, frames),
             &mut lines,
         )?;
     }
@@ -67,7 +66,7 @@ fn read(recording: &[u8]) -> Result<(Vec<String>, String), Box<dyn Error>> {
 fn flaws(recording: &[u8]) -> Flaws {
     let mut reader = Reader::new(recording).unwrap();
     while reader.next_sample().unwrap().is_some() {}
-    reader.flaws()
+    reader.metadata().flaws
 }
 
 /// The input with its checksums put right, which mutation alone would never achieve.

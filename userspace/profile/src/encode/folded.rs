@@ -21,19 +21,25 @@ pub(super) enum Order {
     Frames,
 }
 
-#[derive(Default)]
-pub(crate) struct Folded(StackCounts);
+/// Adds up the weight of each stack, for a format that is written at the end.
+pub(crate) struct Folded {
+    pub(crate) counts: StackCounts,
+    pub(crate) write: fn(Context, &StackCounts, &mut dyn Write) -> io::Result<()>,
+}
 
 impl Encoder for Folded {
     fn add(&mut self, _: Context, sample: &Sample, _: &mut dyn Write) -> io::Result<()> {
-        self.0.add(sample);
+        self.counts.add(sample);
         Ok(())
     }
 
     fn finish(&mut self, context: Context, out: &mut dyn Write) -> io::Result<()> {
-        let detail = context.metadata.detail.or_inlined(false);
-        write_in_order(context, &self.0, detail, Order::Bytes, out)
+        (self.write)(context, &self.counts, out)
     }
+}
+
+pub(crate) fn write(context: Context, counts: &StackCounts, out: &mut dyn Write) -> io::Result<()> {
+    write_in_order(context, counts, context.metadata.detail.or_inlined(false), Order::Bytes, out)
 }
 
 /// Walks the call tree, so that only one line at a time is in memory.
@@ -44,8 +50,7 @@ pub(super) fn write_in_order(
     order: Order,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let (tables, description) = (context.tables, &context.metadata.description);
-    let tree = CallTree::new(tables, counts, description, detail, process_field, |frame, label| {
+    let tree = CallTree::new(context, counts, detail, process_field, |frame, label| {
         let suffix = match frame.kind {
             _ if label.is_inlined => INLINED_SUFFIX,
             FrameKind::Kernel => KERNEL_SUFFIX,

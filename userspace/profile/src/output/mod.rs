@@ -11,7 +11,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use crate::{
-    text, Context, Description, Detail, Encoder, Flaws, Format, Losses, Metadata, Sample, Tables,
+    text, Context, Description, Detail, Encoder, Format, Losses, Metadata, Sample, Tables,
     Timestamp,
 };
 use destination::Destination;
@@ -66,11 +66,6 @@ pub struct Output {
 }
 
 impl Output {
-    /// Opens a file for `path`. Its extension picks the format; any other is a recording.
-    pub fn create(path: &Path) -> Result<Self, OutputError> {
-        Self::with_format(path, Format::of_path(path).unwrap_or(Format::Recording))
-    }
-
     /// Opens a file for `path`, which has no name until there is something to keep.
     pub fn with_format(path: &Path, format: Format) -> Result<Self, OutputError> {
         let (path, metadata) = (path.to_owned(), Metadata::default());
@@ -101,9 +96,9 @@ impl Output {
         self.format
     }
 
-    /// What the samples measure.
-    pub fn description(&self) -> &Description {
-        &self.metadata.description
+    /// What the file will hold besides its samples.
+    pub fn metadata(&mut self) -> &mut Metadata {
+        &mut self.metadata
     }
 
     /// Adds a sample.
@@ -116,16 +111,6 @@ impl Output {
     pub fn set_losses(&mut self, totals: Losses) {
         self.metadata.losses = totals.since(self.earlier_losses);
         self.total_losses = totals;
-    }
-
-    /// Notes what was wrong with the recording that the samples come from.
-    pub fn set_flaws(&mut self, flaws: Flaws) {
-        self.metadata.flaws = flaws;
-    }
-
-    /// Notes when sampling ended, by `CLOCK_MONOTONIC`.
-    pub fn set_end(&mut self, time: Option<u64>) {
-        self.metadata.end = time;
     }
 
     /// Puts the samples so far in the file, if the format can be appended to. Call it when the

@@ -10,7 +10,7 @@ use std::io::{self, Write};
 
 use crate::call_tree::{CallTree, Label, StackCounts, Sum};
 use crate::text::{object_name, percent};
-use crate::{Description, Detail, Quantity, Sample, Tables};
+use crate::{Context, Quantity, Sample};
 
 const NAME_WIDTH: usize = 100;
 const OBJECT_WIDTH: usize = 24;
@@ -19,34 +19,28 @@ const SPREAD_PERCENT: f64 = 5.0;
 
 /// Gathers samples for `runwind report`.
 #[derive(Default)]
-pub struct Overview {
-    /// What the samples measure.
-    pub description: Description,
-    /// What to show.
-    pub detail: Detail,
-    counts: StackCounts,
-}
+pub struct Overview(StackCounts);
 
 impl Overview {
     /// Counts a sample.
     pub fn add(&mut self, sample: &Sample) {
         // Time off the CPU belongs to the function that waited, and not to a marker.
-        self.counts.add(&Sample { off_cpu: false, attributes: Vec::new(), ..*sample });
+        self.0.add(&Sample { off_cpu: false, attributes: Vec::new(), ..*sample });
     }
 
     /// Prints up to `functions` functions, and the calls that have `min_percent` of the weight.
     pub fn write(
         &self,
-        tables: &Tables,
+        context: Context,
         functions: usize,
         min_percent: f64,
         out: &mut impl Write,
     ) -> io::Result<()> {
+        let Context { tables, metadata } = context;
         let tree = CallTree::new(
-            tables,
-            &self.counts,
-            &self.description,
-            self.detail,
+            context,
+            &self.0,
+            metadata.detail,
             std::convert::identity,
             |frame, label| Label {
                 name: label.name + if label.is_inlined { " (inlined)" } else { "" },
@@ -72,7 +66,7 @@ impl Overview {
             out,
         )?;
         writeln!(out)?;
-        let whole = match self.description.quantity {
+        let whole = match metadata.description.quantity {
             Quantity::Samples | Quantity::CpuTime => "samples",
             Quantity::OffCpuTime | Quantity::WallTime => "time",
             Quantity::Events => "events",

@@ -6,14 +6,10 @@ use runwind_elf::Segment;
 
 use super::defined::{Defined, Entry};
 use super::varint::{self, apply};
-use super::{
-    unit, value, FLAW_CUT, FLAW_DAMAGED, FRAME_INTERRUPTED, LAYOUT_PROGRAM, SAMPLE_HANDED_OFF,
-    SAMPLE_HAS_ATTRIBUTES, SAMPLE_HAS_EVENT, SAMPLE_HAS_SITE, SAMPLE_OFF_CPU, SAMPLE_WEIGHTED,
-    SEGMENT_EXECUTABLE,
-};
+use super::{flag, unit, value};
 use crate::description::PROBE;
 use crate::{
-    Attribute, CodeAddress, Description, EventId, Flaws, Frame, FrameId, Layout, Losses, NameId,
+    Attribute, CodeAddress, Description, EventId, Frame, FrameId, Layout, Metadata, NameId,
     ObjectKey, Place, PlaceId, Quantity, Rate, Sample, Site, SiteKind, StackEnd, StackId, Tables,
     Timestamp, Value,
 };
@@ -25,11 +21,8 @@ const LOST_NAME: &[u8] = b"[damaged]";
 #[derive(Default)]
 pub(super) struct Content {
     version: u32,
-    pub(super) description: Description,
-    pub(super) end: Option<u64>,
+    pub(super) metadata: Metadata,
     pub(super) tables: Tables,
-    pub(super) losses: Losses,
-    pub(super) flaws: Flaws,
     names: Defined<NameId>,
     places: Defined<PlaceId>,
     frames: Defined<FrameId>,
@@ -38,12 +31,12 @@ pub(super) struct Content {
     /// With those that were dropped.
     samples: u64,
     /// Outputs take the description at the first sample, so it must not change after that.
-    has_samples: bool,
+    pub(super) has_samples: bool,
     /// What tells the blocks of this recording from those of another.
     identity: Option<u64>,
     next_block: u64,
     /// The present block repeats the description of an earlier one.
-    is_described: bool,
+    pub(super) is_described: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -67,10 +60,7 @@ pub(super) struct Fields<'a>(pub(super) &'a [u8]);
 
 impl<'a> Fields<'a> {
     fn number(&mut self) -> Option<u64> {
-        let mut bytes = self.0.iter();
-        let number = varint::read(bytes.by_ref().copied());
-        self.0 = bytes.as_slice();
-        number
+        varint::read(&mut self.0)
     }
 
     fn entry<T: Copy>(&mut self, defined: &Defined<T>) -> Option<Entry<T>> {
@@ -84,9 +74,7 @@ impl<'a> Fields<'a> {
 
     fn bytes(&mut self) -> Option<&'a [u8]> {
         let length = usize::try_from(self.number()?).ok()?;
-        let (bytes, rest) = self.0.split_at_checked(length)?;
-        self.0 = rest;
-        Some(bytes)
+        self.0.split_off(..length)
     }
 
     fn text(&mut self) -> Option<String> {
@@ -133,7 +121,7 @@ impl Content {
         if *self.identity.get_or_insert(identity) != identity {
             return Some(Placement::OtherRecording);
         }
-        self.flaws.is_damaged |= block.checked_sub(self.next_block)? > 0;
+        self.metadata.flaws.is_damaged |= block.checked_sub(self.next_block)? > 0;
         self.next_block = block.checked_add(1)?;
         let samples = fields.number()?;
         self.drop_samples(samples.checked_sub(self.samples)?);
@@ -146,13 +134,14 @@ impl Content {
     }
 
     fn drop_samples(&mut self, count: u64) {
-        self.flaws.dropped_samples = self.flaws.dropped_samples.saturating_add(count);
+        let dropped = &mut self.metadata.flaws.dropped_samples;
+        *dropped = dropped.saturating_add(count);
     }
 
     pub(super) fn earlier_flaws(&mut self, mut fields: Fields<'_>) -> Option<()> {
         let flags = fields.number()?;
-        self.flaws.is_cut |= flags & FLAW_CUT != 0;
-        self.flaws.is_damaged |= flags & FLAW_DAMAGED != 0;
+        self.metadata.flaws.is_cut |= flags & flag::FLAW_CUT != 0;
+        self.metadata.flaws.is_damaged |= flags & flag::FLAW_DAMAGED != 0;
         self.drop_samples(fields.number()?);
         Some(())
     }
@@ -187,38 +176,26 @@ impl Content {
     }
 
     pub(super) fn description(&mut self, mut fields: Fields<'_>) -> Option<()> {
-        if self.is_described {
-            return Some(());
-        }
-        if self.has_samples {
-            return None;
-        }
         let name = fields.text()?;
         let quantity = quantity(&name, fields.number()?)?;
         let rate = match (fields.number()?, fields.number()?) {
-            (0, 0) => Rate::Unknown,
-            (0, period) => Rate::Period(period),
-            (frequency, _) => Rate::Frequency(frequency),
+            (0, 0) => None,
+            (0, period) => Some(Rate::Period(period)),
+            (frequency, _) => u32::try_from(frequency).ok().map(Rate::Frequency),
         };
         let start = Timestamp { wall: fields.number()?, monotonic: fields.number()? };
         let start = Some(start).filter(|start| start.wall != 0);
-        self.description = Description { name, quantity, rate, start, events: Vec::new() };
+        self.metadata.description = Description { name, quantity, rate, start, events: Vec::new() };
         Some(())
     }
 
     pub(super) fn event(&mut self, mut fields: Fields<'_>) -> Option<()> {
-        if self.is_described {
-            return Some(());
-        }
-        if self.has_samples {
-            return None;
-        }
-        self.description.events.push(fields.text()?);
+        self.metadata.description.events.push(fields.text()?);
         Some(())
     }
 
     pub(super) fn end(&mut self, mut fields: Fields<'_>) {
-        self.end = fields.number().filter(|&time| time != 0 && self.version > 1);
+        self.metadata.end = fields.number().filter(|&time| time != 0 && self.version > 1);
     }
 
     pub(super) fn layout(&mut self, mut fields: Fields<'_>) -> Option<()> {
@@ -226,7 +203,7 @@ impl Content {
             (Entry::Lost, _) | (_, Entry::Lost) => return Some(()),
             (path, build_id) => ObjectKey { path: path.known()?, build_id: build_id.known() },
         };
-        let is_program = fields.number()? & LAYOUT_PROGRAM != 0;
+        let is_program = fields.number()? & flag::LAYOUT_PROGRAM != 0;
         let mut segments = Vec::new();
         for _ in 0..fields.number().filter(|&count| count <= Layout::MOST_SEGMENTS as u64)? {
             segments.push(Segment {
@@ -234,7 +211,7 @@ impl Content {
                 file_size: fields.number()?,
                 address: fields.number()?,
                 alignment: fields.number()?,
-                executable: fields.number()? & SEGMENT_EXECUTABLE != 0,
+                executable: fields.number()? & flag::SEGMENT_EXECUTABLE != 0,
             });
         }
         self.tables.add_layout(object, || Layout { is_program, segments });
@@ -260,7 +237,7 @@ impl Content {
         let function = fields.optional(&self.names)?;
         let object = self.name_or_marker(&mut fields)?;
         let (offset, distance, code) = (fields.number()?, fields.number()?, fields.number()?);
-        let address = CodeAddress::new(offset, fields.number()? & FRAME_INTERRUPTED != 0);
+        let address = CodeAddress::new(offset, fields.number()? & flag::FRAME_INTERRUPTED != 0);
         self.frames.push(self.tables.add_distinct_frame(Frame {
             function,
             object,
@@ -297,12 +274,12 @@ impl Content {
 
     /// Versions 1 and 2 have only the first field.
     pub(super) fn losses(&mut self, mut fields: Fields<'_>) -> Option<()> {
-        self.losses.samples = fields.number()?;
+        self.metadata.losses.samples = fields.number()?;
         if self.version > 2 {
-            self.losses.wait_time = fields.number()?;
-            self.losses.missed_periods = fields.number()?;
-            self.losses.throttles = fields.number()?;
-            self.losses.unsampled_programs = fields.number()?;
+            self.metadata.losses.wait_time = fields.number()?;
+            self.metadata.losses.missed_periods = fields.number()?;
+            self.metadata.losses.throttles = fields.number()?;
+            self.metadata.losses.unsampled_programs = fields.number()?;
         }
         Some(())
     }
@@ -329,16 +306,16 @@ impl Content {
             kernel: kernel.id,
             user: user.id,
             end,
-            handed_off: has(SAMPLE_HANDED_OFF),
-            weight: if has(SAMPLE_WEIGHTED) { fields.number()? } else { 1 },
-            off_cpu: has(SAMPLE_OFF_CPU),
-            event: if has(SAMPLE_HAS_EVENT) {
+            handed_off: has(flag::SAMPLE_HANDED_OFF),
+            weight: if has(flag::SAMPLE_WEIGHTED) { fields.number()? } else { 1 },
+            off_cpu: has(flag::SAMPLE_OFF_CPU),
+            event: if has(flag::SAMPLE_HAS_EVENT) {
                 self.event_id(&mut fields)?
             } else {
                 EventId::default()
             },
-            site: if has(SAMPLE_HAS_SITE) { Some(self.site(&mut fields)?) } else { None },
-            attributes: if has(SAMPLE_HAS_ATTRIBUTES) {
+            site: if has(flag::SAMPLE_HAS_SITE) { Some(self.site(&mut fields)?) } else { None },
+            attributes: if has(flag::SAMPLE_HAS_ATTRIBUTES) {
                 self.attributes(&mut fields)?
             } else {
                 Vec::new()
@@ -350,7 +327,7 @@ impl Content {
 
     fn event_id(&self, fields: &mut Fields<'_>) -> Option<EventId> {
         let index = u32::try_from(fields.number()?).ok()?;
-        self.description.events.get(index as usize).map(|_| EventId(index))
+        self.metadata.description.events.get(index as usize).map(|_| EventId(index))
     }
 
     fn site(&mut self, fields: &mut Fields<'_>) -> Option<Site> {

@@ -56,17 +56,19 @@ mod kind {
     pub(super) const FLAWS: u64 = 13;
 }
 
-const FLAW_CUT: u64 = 1;
-const FLAW_DAMAGED: u64 = 2;
-const FRAME_INTERRUPTED: u64 = 1;
-const LAYOUT_PROGRAM: u64 = 1;
-const SEGMENT_EXECUTABLE: u64 = 1;
-const SAMPLE_HANDED_OFF: u64 = 1;
-const SAMPLE_OFF_CPU: u64 = 2;
-const SAMPLE_WEIGHTED: u64 = 4;
-const SAMPLE_HAS_EVENT: u64 = 8;
-const SAMPLE_HAS_SITE: u64 = 16;
-const SAMPLE_HAS_ATTRIBUTES: u64 = 32;
+mod flag {
+    pub(super) const FLAW_CUT: u64 = 1;
+    pub(super) const FLAW_DAMAGED: u64 = 2;
+    pub(super) const FRAME_INTERRUPTED: u64 = 1;
+    pub(super) const LAYOUT_PROGRAM: u64 = 1;
+    pub(super) const SEGMENT_EXECUTABLE: u64 = 1;
+    pub(super) const SAMPLE_HANDED_OFF: u64 = 1;
+    pub(super) const SAMPLE_OFF_CPU: u64 = 2;
+    pub(super) const SAMPLE_WEIGHTED: u64 = 4;
+    pub(super) const SAMPLE_HAS_EVENT: u64 = 8;
+    pub(super) const SAMPLE_HAS_SITE: u64 = 16;
+    pub(super) const SAMPLE_HAS_ATTRIBUTES: u64 = 32;
+}
 
 /// The units of weights.
 mod unit {

@@ -7,12 +7,12 @@ use std::io::Read;
 use super::content::{Content, Fields, Placement};
 use super::records::{Next, Records};
 use super::{kind, Error, FIRST_WITH_BLOCKS};
-use crate::{Description, Flaws, Losses, Sample, Tables};
+use crate::{Metadata, Sample, Tables};
 
 /// Gives the samples of a recording one by one, keeping only the tables in memory.
 ///
 /// Later records may revise the frames of earlier samples, so the tables are best used at the end.
-/// What is damaged is skipped, and shows in [`flaws`](Self::flaws).
+/// What is damaged is skipped, and shows in [`Metadata::flaws`].
 pub struct Reader<R> {
     records: Records<R>,
     content: Content,
@@ -36,11 +36,11 @@ impl<R: Read> Reader<R> {
             let (kind, body) = match self.records.next()? {
                 Next::Record(kind, body) => (kind, body),
                 Next::Damage => {
-                    content.flaws.is_damaged = true;
+                    content.metadata.flaws.is_damaged = true;
                     continue;
                 }
                 Next::End => {
-                    (content.flaws.is_cut, self.is_over) = (true, true);
+                    (content.metadata.flaws.is_cut, self.is_over) = (true, true);
                     break;
                 }
             };
@@ -57,8 +57,9 @@ impl<R: Read> Reader<R> {
                         None
                     }
                     Some(Placement::NewRecording) => {
-                        (content.flaws.is_cut, self.is_over, self.is_followed) = (true, true, true);
-                        Some(())
+                        content.metadata.flaws.is_cut = true;
+                        (self.is_over, self.is_followed) = (true, true);
+                        break;
                     }
                     None => None,
                 },
@@ -72,6 +73,8 @@ impl<R: Read> Reader<R> {
                     content.name(body);
                     Some(())
                 }
+                kind::DESCRIPTION | kind::EVENT if content.is_described => Some(()),
+                kind::DESCRIPTION | kind::EVENT if content.has_samples => None,
                 kind::DESCRIPTION => content.description(fields),
                 kind::EVENT => content.event(fields),
                 kind::LAYOUT => content.layout(fields),
@@ -84,7 +87,7 @@ impl<R: Read> Reader<R> {
                 _ => Some(()),
             };
             if understood.is_none() {
-                self.content.flaws.is_damaged = true;
+                self.content.metadata.flaws.is_damaged = true;
                 self.records.abandon_block();
             }
         }
@@ -96,24 +99,9 @@ impl<R: Read> Reader<R> {
         &self.content.tables
     }
 
-    /// What the samples measure. It is known once the first has been asked for.
-    pub fn description(&self) -> &Description {
-        &self.content.description
-    }
-
-    /// When sampling ended, by `CLOCK_MONOTONIC`. It is known after the last sample, if at all.
-    pub fn end(&self) -> Option<u64> {
-        self.content.end
-    }
-
-    /// What was not sampled up to here.
-    pub fn losses(&self) -> Losses {
-        self.content.losses
-    }
-
-    /// What has turned out to be wrong with the file, or with the one that it was copied from.
-    pub fn flaws(&self) -> Flaws {
-        self.content.flaws
+    /// What is known so far. The description is whole once the first sample has been asked for.
+    pub fn metadata(&self) -> &Metadata {
+        &self.content.metadata
     }
 
     /// Whether the file has turned out to hold more than this recording. The rest is not read.

@@ -122,9 +122,8 @@ impl<R: Read> Records<R> {
 
 /// The kind, the length of the body, and the size of those two.
 fn record_header(bytes: &[u8]) -> Option<(u64, u64, usize)> {
-    let mut rest = bytes.iter();
-    let kind = varint::read(rest.by_ref().copied())?;
-    let length = varint::read(rest.by_ref().copied())?;
+    let mut rest = bytes;
+    let (kind, length) = (varint::read(&mut rest)?, varint::read(&mut rest)?);
     Some((kind, length, bytes.len() - rest.len()))
 }
 

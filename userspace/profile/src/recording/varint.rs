@@ -10,13 +10,11 @@ pub(super) fn push(bytes: &mut Vec<u8>, mut value: u64) {
     bytes.push(value as u8);
 }
 
-/// `None` if the bytes run out, or the number has more than 64 bits.
-pub(super) fn read(bytes: impl Iterator<Item = u8>) -> Option<u64> {
+/// Takes a number off the front. `None` if the bytes run out, or it has more than 64 bits.
+pub(super) fn read(bytes: &mut &[u8]) -> Option<u64> {
     let mut value = 0;
-    for (shift, byte) in (0..64).step_by(7).zip(bytes) {
-        if shift == 63 && byte > 1 {
-            return None;
-        }
+    for shift in (0..64).step_by(7) {
+        let &byte = bytes.split_off_first().filter(|&&byte| shift < 63 || byte <= 1)?;
         value |= u64::from(byte & 0x7f) << shift;
         if byte < 0x80 {
             return Some(value);

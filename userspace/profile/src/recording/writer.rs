@@ -5,11 +5,7 @@
 use std::io::{self, Write};
 
 use super::varint::{self, difference};
-use super::{
-    block, kind, unit, value, FLAW_CUT, FLAW_DAMAGED, FRAME_INTERRUPTED, LAYOUT_PROGRAM, MAGIC,
-    SAMPLE_HANDED_OFF, SAMPLE_HAS_ATTRIBUTES, SAMPLE_HAS_EVENT, SAMPLE_HAS_SITE, SAMPLE_OFF_CPU,
-    SAMPLE_WEIGHTED, SEGMENT_EXECUTABLE, VERSION,
-};
+use super::{block, flag, kind, unit, value, MAGIC, VERSION};
 use crate::{
     Attribute, Context, Description, Encoder, EventId, Flaws, Losses, Metadata, NameId, PlaceId,
     Quantity, Rate, Sample, Tables, Value,
@@ -54,9 +50,9 @@ impl Writer {
             Quantity::Events => unit::EVENTS,
         };
         let (frequency, period) = match *rate {
-            Rate::Unknown => (0, 0),
-            Rate::Frequency(frequency) => (frequency, 0),
-            Rate::Period(period) => (0, period),
+            None => (0, 0),
+            Some(Rate::Frequency(frequency)) => (frequency.into(), 0),
+            Some(Rate::Period(period)) => (0, period),
         };
         let (wall, monotonic) = start.map_or((0, 0), |start| (start.wall, start.monotonic));
         let mut writer = Self::default();
@@ -85,12 +81,12 @@ impl Encoder for Writer {
             sample.kernel.0.into(),
             sample.user.0.into(),
             sample.end.code(),
-            flag(sample.handed_off, SAMPLE_HANDED_OFF)
-                | flag(sample.off_cpu, SAMPLE_OFF_CPU)
-                | flag(weight.is_some(), SAMPLE_WEIGHTED)
-                | flag(event.is_some(), SAMPLE_HAS_EVENT)
-                | flag(sample.site.is_some(), SAMPLE_HAS_SITE)
-                | flag(!sample.attributes.is_empty(), SAMPLE_HAS_ATTRIBUTES),
+            flag(sample.handed_off, flag::SAMPLE_HANDED_OFF)
+                | flag(sample.off_cpu, flag::SAMPLE_OFF_CPU)
+                | flag(weight.is_some(), flag::SAMPLE_WEIGHTED)
+                | flag(event.is_some(), flag::SAMPLE_HAS_EVENT)
+                | flag(sample.site.is_some(), flag::SAMPLE_HAS_SITE)
+                | flag(!sample.attributes.is_empty(), flag::SAMPLE_HAS_ATTRIBUTES),
         ];
         self.time = sample.time;
         self.push(fields.into_iter().chain(weight).chain(event.map(|event| event.0.into())));
@@ -125,7 +121,8 @@ impl Encoder for Writer {
         self.flush(metadata, out)?;
         self.record_losses(losses);
         if flaws != Flaws::default() {
-            let flags = flag(flaws.is_cut, FLAW_CUT) | flag(flaws.is_damaged, FLAW_DAMAGED);
+            let flags =
+                flag(flaws.is_cut, flag::FLAW_CUT) | flag(flaws.is_damaged, flag::FLAW_DAMAGED);
             self.record(kind::FLAWS, [flags, flaws.dropped_samples]);
         }
         self.record(kind::END, [end.unwrap_or(0)]);
@@ -171,10 +168,13 @@ impl Writer {
 
         for (object, layout) in &tables.layouts[self.layouts_written..] {
             self.push([name_number(Some(object.path)), name_number(object.build_id)]);
-            self.push([flag(layout.is_program, LAYOUT_PROGRAM), layout.segments.len() as u64]);
+            self.push([
+                flag(layout.is_program, flag::LAYOUT_PROGRAM),
+                layout.segments.len() as u64,
+            ]);
             for segment in &layout.segments {
                 self.push([segment.file_offset, segment.file_size, segment.address]);
-                self.push([segment.alignment, flag(segment.executable, SEGMENT_EXECUTABLE)]);
+                self.push([segment.alignment, flag(segment.executable, flag::SEGMENT_EXECUTABLE)]);
             }
             self.record(kind::LAYOUT, []);
             self.layouts_written += 1;
@@ -209,7 +209,7 @@ impl Writer {
                 frame.address.value(),
                 frame.offset_in_function(),
                 frame.code(),
-                flag(frame.address.is_instruction(), FRAME_INTERRUPTED),
+                flag(frame.address.is_instruction(), flag::FRAME_INTERRUPTED),
                 name_number(frame.build_id),
                 place_number(frame.place),
             ];

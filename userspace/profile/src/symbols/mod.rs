@@ -57,18 +57,14 @@ pub struct Symbolizer {
     previous: Vec<(trace::Frame, StackId)>,
 }
 
+/// For this machine. From now on it notes the modules that come and go.
 impl Default for Symbolizer {
     fn default() -> Self {
-        Self::new()
+        Self::with_root("/".into())
     }
 }
 
 impl Symbolizer {
-    /// For this machine. From now on it notes the modules that come and go.
-    pub fn new() -> Self {
-        Self::with_root("/".into())
-    }
-
     /// Finds `proc/`, `sys/`, `tmp/` and debug files in `root` instead of `/`.
     pub fn with_root(root: PathBuf) -> Self {
         Self {
@@ -103,9 +99,8 @@ impl Symbolizer {
         // Nothing else may take the earlier answers until the run ends.
         self.await_debug_info(Duration::ZERO);
         for id in ids {
-            if let Some(debug_object) =
-                self.objects.remove(id).and_then(ObjectSymbols::into_debug_object)
-            {
+            let object = self.objects.remove(id).unwrap_or_default();
+            if let Some(debug_object) = object.debug_object.into_inner() {
                 self.reviser.finish_with(debug_object);
             }
         }

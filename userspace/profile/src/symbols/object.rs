@@ -22,7 +22,8 @@ pub(super) struct ObjectSymbols {
     symbols: OnceCell<SymbolTable>,
     code: OnceCell<CodeMap>,
     stubs: OnceCell<Plt>,
-    debug_object: OnceCell<Arc<DebugObject>>,
+    /// Empty if nobody was ever asked about it.
+    pub(super) debug_object: OnceCell<Arc<DebugObject>>,
 }
 
 impl ObjectSymbols {
@@ -38,15 +39,8 @@ impl ObjectSymbols {
         roots: impl FnOnce() -> [PathBuf; 2],
     ) -> Option<(u64, &Arc<DebugObject>)> {
         let (elf, path) = (self.elf.as_ref()?, OsStr::from_bytes(self.path.as_ref()?));
-        let open = || {
-            Arc::new(DebugObject::new(elf.clone(), elf.go_table().cloned(), path.into(), roots()))
-        };
+        let open = || Arc::new(DebugObject::new(elf.clone(), path.into(), roots()));
         Some((elf.address_of(offset)?, self.debug_object.get_or_init(open)))
-    }
-
-    /// `None` if nobody was ever asked about it.
-    pub(super) fn into_debug_object(self) -> Option<Arc<DebugObject>> {
-        self.debug_object.into_inner()
     }
 
     pub(super) fn build_id(&self) -> Option<&[u8]> {

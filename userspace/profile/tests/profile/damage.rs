@@ -49,7 +49,7 @@ struct Outcome {
 fn read(bytes: &[u8]) -> Outcome {
     let mut reader = Reader::new(bytes).unwrap();
     let samples = Vec::from_iter(std::iter::from_fn(|| reader.next_sample().unwrap()));
-    assert!(samples.is_empty() || reader.description().rate == Rate::Period(9));
+    assert!(samples.is_empty() || reader.metadata().description.rate == Some(Rate::Period(9)));
     assert!(samples.is_sorted_by(|one, next| one.time < next.time));
     let tables = reader.tables();
     for sample in &samples {
@@ -65,7 +65,11 @@ fn read(bytes: &[u8]) -> Outcome {
         }
         assert!(matches!(tables.name(sample.process), b"prog" | b"[damaged]"));
     }
-    Outcome { samples: samples.len(), flaws: reader.flaws(), is_followed: reader.is_followed() }
+    Outcome {
+        samples: samples.len(),
+        flaws: reader.metadata().flaws,
+        is_followed: reader.is_followed(),
+    }
 }
 
 #[track_caller]
@@ -145,10 +149,10 @@ fn losing_a_block_of_tables_costs_no_samples_of_other_blocks() {
             let damaged = [&bytes[..block.start], &bytes[block.end..]].concat();
             let mut reader = Reader::new(&damaged[..]).unwrap();
             let samples = Vec::from_iter(std::iter::from_fn(|| reader.next_sample().unwrap()));
-            let dropped = reader.flaws().dropped_samples as usize;
+            let dropped = reader.metadata().flaws.dropped_samples as usize;
             assert_eq!(samples.len() + dropped, profile.samples.len());
-            assert!(reader.flaws().is_damaged && (block.start > 12 || dropped == 0));
-            assert_eq!(reader.description(), &profile.description);
+            assert!(reader.metadata().flaws.is_damaged && (block.start > 12 || dropped == 0));
+            assert_eq!(&reader.metadata().description, &profile.description);
             for sample in &samples {
                 let has_gap =
                     reader.tables().frames_of(sample).any(|frame| frame.kind == FrameKind::Gap);

@@ -59,7 +59,8 @@ impl Program {
     fn build(name: &str, source: &str, command: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join(name), source).unwrap();
-        let mut program = Self { folder, symbolizer: Symbolizer::new(), symbols: HashMap::new() };
+        let mut program =
+            Self { folder, symbolizer: Symbolizer::default(), symbols: HashMap::new() };
         program.run(&format!("{command} {name} -o prog"));
 
         let load = program.run("readelf -lW prog | grep 'LOAD.* R E'");
@@ -210,7 +211,7 @@ fn cpp_and_rust_are_demangled() {
 
 #[test]
 fn an_object_without_a_file_gives_offsets() {
-    let mut symbolizer = Symbolizer::new();
+    let mut symbolizer = Symbolizer::default();
     let user = [interrupted(1, 0x10), returning(1, 0)];
     assert_eq!(names(&mut symbolizer, RawSample { user: &user, ..BLANK }), ["[unknown]"; 2]);
     symbolizer.add_object(object_id(1), b"[vdso]".to_vec(), None);

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use runwind_profile::{
-    CodeAddress, Description, Format, Frame, FrameKind, Output, Quantity, Rate, StackEnd, StackId,
+    CodeAddress, Description, Format, Frame, FrameKind, Quantity, Rate, StackEnd, StackId,
     Timestamp,
 };
 use serde_json::{json, Value};
@@ -14,7 +14,7 @@ use serde_json::{json, Value};
 use crate::debug_info::Built;
 use crate::hits::hits;
 use crate::other_tools::firefox_stacks;
-use crate::support::Profile;
+use crate::support::{create_output, Profile};
 
 const MILLISECOND: u64 = 1_000_000;
 
@@ -23,10 +23,16 @@ fn parsed(profile: &Profile) -> Value {
 }
 
 /// One thread with a sample at each of `running`, and `waits`, all in milliseconds.
-fn timeline(quantity: Quantity, rate: Rate, running: &[u64], waits: &[Range<u64>]) -> Value {
+fn timeline(
+    quantity: Quantity,
+    rate: impl Into<Option<Rate>>,
+    running: &[u64],
+    waits: &[Range<u64>],
+) -> Value {
     let mut profile = Profile::of(&[("work", running.len()), ("wait", waits.len())]);
     let start = Some(Timestamp { wall: 1, monotonic: 0 });
-    profile.description = Description { quantity, rate, start, ..Description::default() };
+    profile.description =
+        Description { quantity, rate: rate.into(), start, ..Description::default() };
     let (on_cpu, off_cpu) = profile.samples.split_at_mut(running.len());
     for (sample, time) in on_cpu.iter_mut().zip(running) {
         sample.time = time * MILLISECOND;
@@ -63,11 +69,11 @@ fn painted(profile: &Value, range: Range<u64>) -> f64 {
 fn an_idle_thread_is_not_painted_as_busy() {
     let bursts = Vec::from_iter((0..=10).chain(1000..=1010));
     for (quantity, rate) in [
-        (Quantity::CpuTime, Rate::Frequency(1000)),
-        (Quantity::CpuTime, Rate::Period(MILLISECOND)),
-        (Quantity::Events, Rate::Period(5000)),
-        (Quantity::Hits, Rate::Period(1)),
-        (Quantity::Samples, Rate::Unknown),
+        (Quantity::CpuTime, Some(Rate::Frequency(1000))),
+        (Quantity::CpuTime, Some(Rate::Period(MILLISECOND))),
+        (Quantity::Events, Some(Rate::Period(5000))),
+        (Quantity::Hits, Some(Rate::Period(1))),
+        (Quantity::Samples, None),
     ] {
         let profile = timeline(quantity, rate, &bursts, &[]);
         let areas = [0..10, 10..1000, 1000..1010].map(|range| painted(&profile, range).round());
@@ -95,7 +101,7 @@ fn a_wait_is_blank_from_its_start_to_its_end() {
     let weights = profile["threads"][0]["samples"]["weight"].as_array().unwrap();
     assert_eq!(weights.iter().map(|weight| weight.as_u64().unwrap()).sum::<u64>(), 9 + 291);
 
-    let profile = timeline(Quantity::OffCpuTime, Rate::Unknown, &[], &waits);
+    let profile = timeline(Quantity::OffCpuTime, None, &[], &waits);
     assert_eq!(painted(&profile, 0..300), 0.0);
 }
 
@@ -139,7 +145,7 @@ fn a_function_has_one_address_of_its_own_in_all_threads() {
 fn the_address_of_a_symbol_is_the_one_that_nm_gives() {
     let built = Built::c("-pie -fPIE -Wl,--section-start=.init=0x5230");
     let (symbolizer, samples) = built.root.sample("prog", &built.addresses[..1]);
-    let mut output = Output::create(&built.root.path("a.json")).unwrap();
+    let mut output = create_output(&built.root.path("a.json")).unwrap();
     output.write(symbolizer.tables(), &samples[0]).unwrap();
     output.finish(symbolizer.tables()).unwrap();
     let profile = serde_json::from_str(&built.root.run("cat a.json")).unwrap();

@@ -106,7 +106,7 @@ fn a_recording_gives_each_format_back() {
         let samples = Vec::from_iter(std::iter::from_fn(|| reader.next_sample().unwrap()));
         let file = tempfile::NamedTempFile::new().unwrap();
         let output = Output::with_format(file.path(), format).unwrap();
-        let mut output = output.described(reader.description().clone());
+        let mut output = output.described(reader.metadata().description.clone());
         samples.iter().for_each(|sample| output.write(reader.tables(), sample).unwrap());
         output.finish(reader.tables()).unwrap();
         assert!(std::fs::read(file.path()).unwrap() == live.bytes(format), "{name}");

@@ -7,14 +7,14 @@ use std::time::Duration;
 use inferno::collapse::perf::{Folder, Options};
 use inferno::collapse::Collapse;
 use runwind_profile::{
-    CodeAddress, Description, Detail, End, Format, Frame, Losses, Method, Output, Place, Quantity,
-    Rate, Rotation, StackId, Timestamp,
+    CodeAddress, Description, Detail, End, Format, Frame, Losses, Method, Place, Quantity, Rate,
+    Rotation, StackId, Timestamp,
 };
 use serde_json::{json, Value};
 
 use crate::debug_info::Built;
 use crate::program::{hex, Root};
-use crate::support::{native, svg_titles, Profile};
+use crate::support::{create_output, native, svg_titles, Profile};
 
 const START: Timestamp = Timestamp { wall: 1_700_000_000_000_000_000, monotonic: 1_000_000 };
 
@@ -129,7 +129,7 @@ fn go_reads_time_off_the_cpu_and_events() {
 fn go_gets_the_build_id_and_file_offset_of_a_real_program() {
     let built = Built::c("-no-pie");
     let (symbolizer, samples) = built.root.sample("prog", &built.addresses[..1]);
-    let mut output = Output::create(&built.root.path("a.pb.gz")).unwrap();
+    let mut output = create_output(&built.root.path("a.pb.gz")).unwrap();
     output.write(symbolizer.tables(), &samples[0]).unwrap();
     output.finish(symbolizer.tables()).unwrap();
 

@@ -11,7 +11,7 @@ use std::process::Command;
 use runwind_profile::recording::Reader;
 use runwind_profile::{Format, Output};
 
-use crate::support::Profile;
+use crate::support::{create_output, Profile};
 
 fn profile() -> Profile {
     Profile::of(&[("main", 1)])
@@ -27,7 +27,7 @@ fn names_in(folder: &Path) -> Vec<String> {
 
 /// A run that has begun, and has written `count` samples.
 fn begin(path: &Path, count: usize) -> Output {
-    let mut output = Output::create(path).unwrap();
+    let mut output = create_output(path).unwrap();
     Profile::of(&[("main", count)]).write_to(&mut output);
     output.flush().unwrap();
     output
@@ -45,7 +45,7 @@ fn samples_in(path: &Path) -> usize {
     }
     let mut reader = Reader::new(&bytes[..]).unwrap();
     let count = std::iter::from_fn(|| reader.next_sample().unwrap()).count();
-    assert_eq!(reader.flaws(), Default::default());
+    assert_eq!(reader.metadata().flaws, Default::default());
     count
 }
 
@@ -97,7 +97,7 @@ fn an_output_outlasts_its_folder() {
         end(output);
         assert_eq!((samples_in(&path), names_in(&folder).len()), (5, 1));
 
-        let mut output = Output::create(&path).unwrap();
+        let mut output = create_output(&path).unwrap();
         fs::remove_dir_all(&folder).unwrap();
         profile().write_to(&mut output);
         output.flush().unwrap();
@@ -118,7 +118,7 @@ fn an_unfinished_output_leaves_the_folder_as_it_was() {
         let old = folder.path().join("old").with_extension(extension);
         fs::write(&old, "precious").unwrap();
         for path in [&old, &folder.path().join("new").with_extension(extension)] {
-            profile.write_to(&mut Output::create(path).unwrap());
+            profile.write_to(&mut create_output(path).unwrap());
         }
         assert_eq!(fs::read_to_string(&old).unwrap(), "precious");
         assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
@@ -147,7 +147,7 @@ fn a_recording_is_readable_after_each_flush() {
         let path = folder.path().join("out");
         old.inspect(|old| fs::write(&path, old).unwrap());
         let mut profile = profile();
-        let mut output = Output::create(&path).unwrap();
+        let mut output = create_output(&path).unwrap();
         for round in 1..=3 {
             profile.losses.samples = round * 10;
             profile.write_to(&mut output);
@@ -157,7 +157,7 @@ fn a_recording_is_readable_after_each_flush() {
                 Reader::new(fs::File::open(folder.path().join(written)).unwrap()).unwrap();
             let samples = std::iter::from_fn(|| reader.next_sample().unwrap()).count() as u64;
             assert_eq!(
-                (samples, reader.losses().samples, reader.flaws().is_cut),
+                (samples, reader.metadata().losses.samples, reader.metadata().flaws.is_cut),
                 (round, round * 10, true)
             );
         }
@@ -175,7 +175,7 @@ fn failed_runs_harm_neither_the_old_file_nor_each_other() {
     fs::write(at("a.jsonl"), "precious").unwrap();
     symlink("a.jsonl", at("link.jsonl")).unwrap();
     for (name, count) in [("a.jsonl", 1), ("link.jsonl", 2)] {
-        let mut output = Output::create(&at(name)).unwrap();
+        let mut output = create_output(&at(name)).unwrap();
         Profile::of(&[("main", count)]).write_to(&mut output);
         output.flush().unwrap();
     }
@@ -189,7 +189,7 @@ fn an_open_file_is_filled_only_at_the_end() {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, "longer than what replaces it").unwrap();
     let path = PathBuf::from(format!("/dev/fd/{}", file.as_raw_fd()));
-    Profile::of(&[("main", 20_000)]).write_to(&mut Output::create(&path).unwrap());
+    Profile::of(&[("main", 20_000)]).write_to(&mut create_output(&path).unwrap());
     assert_eq!(fs::read_to_string(&file).unwrap(), "longer than what replaces it");
     profile().save(&path, Format::Folded);
     assert_eq!(std::io::read_to_string(&mut file).unwrap(), "prog;main 1\n");
@@ -213,10 +213,10 @@ fn a_link_is_written_through_once_there_is_something_to_write() {
     let folder = tempfile::tempdir().unwrap();
     let (link, target) = (folder.path().join("link"), folder.path().join("target"));
     symlink(&target, &link).unwrap();
-    drop(Output::create(&link).unwrap());
+    drop(create_output(&link).unwrap());
     assert!(!target.exists());
     fs::write(&target, "longer than what replaces it").unwrap();
-    drop(Output::create(&link).unwrap());
+    drop(create_output(&link).unwrap());
     assert_eq!(fs::read_to_string(&target).unwrap(), "longer than what replaces it");
     profile().save(&link, Format::Folded);
     assert_eq!(fs::read_to_string(&target).unwrap(), "prog;main 1\n");
@@ -227,7 +227,7 @@ fn a_link_is_written_through_once_there_is_something_to_write() {
 fn a_path_that_cannot_be_written_fails_at_once() {
     let folder = tempfile::tempdir().unwrap();
     for path in [folder.path(), &folder.path().join("missing/out.svg")] {
-        let error = Output::create(path).err().unwrap();
+        let error = create_output(path).err().unwrap();
         assert_eq!(error.to_string(), format!("cannot write {}", path.display()));
     }
 }

@@ -11,7 +11,7 @@ use runwind_profile::{Format, Output, RawSample, Sample, Symbolizer};
 
 use crate::other_tools::{assert_has, go_pprof, pprof};
 use crate::program::{hex, Root};
-use crate::support::{interrupted, object_id, Profile, BLANK};
+use crate::support::{create_output, interrupted, object_id, Profile, BLANK};
 
 /// The multiplication is on line 3.
 const SOURCE: &str = "\
@@ -33,7 +33,7 @@ struct Sampled {
 
 impl Sampled {
     fn new() -> Self {
-        let (root, symbolizer) = (Root::with(&[("a.c", SOURCE)]), Symbolizer::new());
+        let (root, symbolizer) = (Root::with(&[("a.c", SOURCE)]), Symbolizer::default());
         Self { root, symbolizer, objects: 0, samples: Vec::new() }
     }
 
@@ -67,7 +67,7 @@ impl Sampled {
     fn pprof(&mut self, report: &str) -> String {
         assert!(self.symbolizer.read_debug_info(Duration::MAX));
         let (tables, path) = (self.symbolizer.tables(), self.root.path("a.data"));
-        let mut recording = Output::create(&path).unwrap();
+        let mut recording = create_output(&path).unwrap();
         self.samples.iter().for_each(|sample| recording.write(tables, sample).unwrap());
         recording.finish(tables).unwrap();
 

@@ -5,11 +5,11 @@
 use runwind_elf::Segment;
 use runwind_profile::recording::{Error, Reader};
 use runwind_profile::{
-    Attribute, CodeAddress, Description, EventId, Format, Frame, Layout, Losses, Method, Output,
-    Place, Quantity, Rate, Sample, Site, SiteKind, StackEnd, StackId, Tables, Timestamp, Value,
+    Attribute, CodeAddress, Description, EventId, Format, Frame, Layout, Losses, Method, Place,
+    Quantity, Rate, Sample, Site, SiteKind, StackEnd, StackId, Tables, Timestamp, Value,
 };
 
-use crate::support::{native, Profile};
+use crate::support::{create_output, native, Profile};
 
 const PAGE: &str = include_str!("../../../../Documentation/reference/recording-format.md");
 
@@ -73,7 +73,7 @@ fn describe(tables: &Tables, sample: &Sample) -> String {
 fn is_damaged(bytes: &[u8]) -> bool {
     let mut reader = Reader::new(bytes).unwrap();
     while reader.next_sample().unwrap().is_some() {}
-    reader.flaws().is_damaged
+    reader.metadata().flaws.is_damaged
 }
 
 /// The samples, the lost count, and whether the file was cut.
@@ -84,8 +84,8 @@ fn read(bytes: &[u8]) -> Result<(Vec<String>, u64, bool), Error> {
         samples.push(sample);
     }
     let samples = samples.iter().map(|sample| describe(reader.tables(), sample)).collect();
-    assert!(!reader.flaws().is_damaged && !reader.is_followed());
-    Ok((samples, reader.losses().samples, reader.flaws().is_cut))
+    assert!(!reader.metadata().flaws.is_damaged && !reader.is_followed());
+    Ok((samples, reader.metadata().losses.samples, reader.metadata().flaws.is_cut))
 }
 
 pub fn random_profile(seed: u64) -> Profile {
@@ -170,11 +170,11 @@ fn assert_is_the_example(bytes: &[u8]) {
 
     let mut reader = Reader::new(bytes).unwrap();
     while reader.next_sample().unwrap().is_some() {}
-    let (quantity, rate) = (Quantity::WallTime, Rate::Frequency(99));
+    let (quantity, rate) = (Quantity::WallTime, Some(Rate::Frequency(99)));
     let start = Some(Timestamp { wall: 5000, monotonic: 900 });
     let expected = Description { name: "wall".into(), quantity, rate, start, events: Vec::new() };
-    assert_eq!(reader.description(), &expected);
-    assert_eq!(reader.end(), Some(2000));
+    assert_eq!(&reader.metadata().description, &expected);
+    assert_eq!(reader.metadata().end, Some(2000));
 }
 
 #[test]
@@ -239,9 +239,9 @@ fn version_3_is_read_and_written_as_the_page_says() {
         ..Description::starting_now("cpu-clock", Quantity::CpuTime, Rate::Frequency(100))
     };
     let file = tempfile::NamedTempFile::new().unwrap();
-    let mut output = Output::create(file.path()).unwrap().described(description);
+    let mut output = create_output(file.path()).unwrap().described(description);
     profile.write_to(&mut output);
-    output.set_end(Some(250_000_900));
+    output.metadata().end = Some(250_000_900);
     output.finish(&profile.tables).unwrap();
     assert_eq!(std::fs::read(file.path()).unwrap(), bytes);
 }
@@ -312,7 +312,7 @@ fn the_quantity_comes_back() {
         let bytes = profile.bytes(Format::Recording);
         let mut reader = Reader::new(&bytes[..]).unwrap();
         assert_eq!(reader.next_sample().unwrap(), None);
-        assert_eq!(reader.description(), &profile.description);
+        assert_eq!(&reader.metadata().description, &profile.description);
     }
 }
 
@@ -323,7 +323,7 @@ fn a_frame_that_was_written_can_be_revised() {
     let (user, process) = (tables.add_stack(StackId::EMPTY, frame), tables.add_name(b"prog"));
     let sample = Sample { user, process, ..Profile::of(&[("f", 1)]).samples.remove(0) };
     let file = tempfile::NamedTempFile::new().unwrap();
-    let mut output = Output::create(file.path()).unwrap();
+    let mut output = create_output(file.path()).unwrap();
     output.write(&tables, &sample).unwrap();
 
     let [function, source] = [&b"main"[..], b"a.c"].map(|name| Some(tables.add_name(name)));

@@ -113,7 +113,8 @@ fn gives_the_time_covered() {
     let second_line = |quantity, rate, end| {
         let mut summary = Summary::default();
         let start = Some(Timestamp { wall: 1, monotonic: 1_000_000_000 });
-        summary.description = Description { quantity, rate, start, ..Description::default() };
+        summary.description =
+            Description { quantity, rate: Some(rate), start, ..Description::default() };
         summary.end = end;
         profile.samples.iter().for_each(|sample| summary.add(&profile.tables, sample));
         summary.to_string().lines().nth(1).unwrap().to_owned()

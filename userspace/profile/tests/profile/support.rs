@@ -4,8 +4,9 @@
 
 use runwind_core::trace;
 use runwind_profile::{
-    text, CodeAddress, Description, Detail, End, Format, Frame, FrameKind, Losses, Method,
-    ObjectId, Output, Overview, RawSample, Sample, StackEnd, StackId, Summary, Symbolizer, Tables,
+    text, CodeAddress, Context, Description, Detail, End, Format, Frame, FrameKind, Losses,
+    Metadata, Method, ObjectId, Output, OutputError, Overview, RawSample, Sample, StackEnd,
+    StackId, Summary, Symbolizer, Tables,
 };
 
 #[derive(Default)]
@@ -109,13 +110,18 @@ impl Profile {
 
     pub fn overview(&self) -> String {
         let mut overview = Overview::default();
-        overview.detail = self.detail;
-        overview.description = self.description.clone();
+        let (description, detail) = (self.description.clone(), self.detail);
+        let metadata = &Metadata { description, detail, ..Metadata::default() };
         self.samples.iter().for_each(|sample| overview.add(sample));
         let mut text = Vec::new();
-        overview.write(&self.tables, 20, 1.0, &mut text).unwrap();
+        overview.write(Context { tables: &self.tables, metadata }, 20, 1.0, &mut text).unwrap();
         String::from_utf8(text).unwrap()
     }
+}
+
+/// The extension picks the format; any other is a recording.
+pub fn create_output(path: &std::path::Path) -> Result<Output, OutputError> {
+    Output::with_format(path, Format::of_path(path).unwrap_or(Format::Recording))
 }
 
 /// The tooltips of a flame graph's boxes, sorted.

@@ -29,7 +29,7 @@ impl Module {
     /// Opens a session.
     pub fn open() -> Result<Self> {
         let collector = Collector::open(Config::default(), Some(TableCache::for_user()))?;
-        collector.preload(None);
+        collector.preload(None, &mut |_, _| {});
         Ok(Self { collector, files: Files::default(), space: None })
     }
 }
@@ -56,7 +56,7 @@ impl Unwinder for Module {
     }
 
     fn prepare(&mut self, program: &Path) {
-        self.collector.preload(Some(program));
+        self.collector.preload(Some(program), &mut |_, _| {});
     }
 
     fn mappings_changed(&mut self) {

@@ -22,8 +22,8 @@ pub(super) struct Point<'a> {
 /// The nanoseconds that a sample stands for.
 pub(super) fn interval(description: &Description) -> u64 {
     let interval = match description.rate {
-        Rate::Frequency(frequency) => SECOND.checked_div(frequency),
-        Rate::Period(_) | Rate::Unknown => description.clock_period(),
+        Some(Rate::Frequency(frequency)) => SECOND.checked_div(frequency.into()),
+        Some(Rate::Period(_)) | None => description.clock_period(),
     };
     interval.filter(|&interval| interval > 0).unwrap_or(DEFAULT_INTERVAL)
 }

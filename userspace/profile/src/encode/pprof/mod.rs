@@ -81,8 +81,8 @@ impl Encoder for Pprof {
         let mut builder = Builder::new(tables, description);
         let event = printable(description.name.as_bytes());
         let period = match description.rate {
-            Rate::Period(period) => Some(period),
-            Rate::Frequency(_) | Rate::Unknown => description.clock_period(),
+            Some(Rate::Period(period)) => Some(period),
+            Some(Rate::Frequency(_)) | None => description.clock_period(),
         };
         // The second value of each sample: its type, and what a weight is multiplied by.
         let measure = match description.quantity {

@@ -2,9 +2,7 @@
 
 //! All that is known of an object beyond its own symbols.
 
-use std::sync::Arc;
-
-use runwind_elf::{Elf, GoTable, Symbol};
+use runwind_elf::{Elf, Symbol};
 use runwind_symbols::dwarf::{LineIndex, Purpose};
 use runwind_symbols::{demangle, unversioned, CodeMap, DebugFiles, SourceFrame, SymbolTable};
 
@@ -22,18 +20,12 @@ pub(super) struct DebugInfo {
     /// What bounds a label, if there is any.
     code: Option<CodeMap>,
     dwarf: Option<LineIndex>,
-    go: Option<Arc<GoTable>>,
     /// The bytes of all but the DWARF, which grows as split units are read.
     size: usize,
 }
 
 impl DebugInfo {
-    pub(super) fn read(
-        elf: &Elf,
-        go: Option<Arc<GoTable>>,
-        files: &DebugFiles,
-        warnings: &mut Vec<String>,
-    ) -> Self {
+    pub(super) fn read(elf: &Elf, files: &DebugFiles, warnings: &mut Vec<String>) -> Self {
         let symbols = files.symbols(elf, Elf::symbols, warnings);
         let dwarf = files
             .dwarf(elf, Purpose::Lines)
@@ -44,9 +36,9 @@ impl DebugInfo {
         let code = has_labels.then(|| CodeMap::new(elf));
         let size =
             symbols.iter().map(|symbol| size_of_val(symbol) + symbol.name.len()).sum::<usize>()
-                + go.as_deref().map_or(0, size_of_val)
+                + elf.go_table().map_or(0, |table| size_of_val(&**table))
                 + code.as_ref().map_or(0, CodeMap::size);
-        Self { symbols: SymbolTable::new(symbols), code, dwarf, go, size }
+        Self { symbols: SymbolTable::new(symbols), code, dwarf, size }
     }
 
     /// Its rough size in memory, or 0 if there is nothing.
@@ -62,17 +54,8 @@ impl DebugInfo {
         Finding {
             symbol: self.symbols.covering(address).map(describe),
             label: label.map(describe),
-            lines: self
-                .go_lines(elf, address)
-                .unwrap_or_else(|| self.dwarf_lines(address, warnings)),
+            lines: go_lines(elf, address).unwrap_or_else(|| self.dwarf_lines(address, warnings)),
         }
-    }
-
-    /// Go's table comes before its DWARF, so that stripping changes nothing.
-    fn go_lines(&self, elf: &Elf, address: u64) -> Option<Vec<SourceFrame>> {
-        let frames = self.go.as_ref()?.function(address)?.source_frames(elf, address);
-        frames.first()?.position?;
-        Some(frames.into_iter().map(SourceFrame::from).collect())
     }
 
     fn dwarf_lines(&self, address: u64, warnings: &mut Vec<String>) -> Vec<SourceFrame> {
@@ -82,6 +65,13 @@ impl DebugInfo {
         warnings.extend(problems.into_iter().map(cannot_read_dwarf));
         lines
     }
+}
+
+/// Go's table comes before its DWARF, so that stripping changes nothing.
+fn go_lines(elf: &Elf, address: u64) -> Option<Vec<SourceFrame>> {
+    let frames = elf.go_table()?.function(address)?.source_frames(elf, address);
+    frames.first()?.position?;
+    Some(frames.into_iter().map(SourceFrame::from).collect())
 }
 
 fn cannot_read_dwarf(problem: impl std::fmt::Display) -> String {

@@ -10,7 +10,7 @@ use std::sync::mpsc::{channel, Receiver, Sender};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use runwind_elf::{Elf, GoTable};
+use runwind_elf::Elf;
 use runwind_symbols::{Candidates, DebugFiles};
 
 use super::info::{DebugInfo, Finding};
@@ -26,7 +26,6 @@ const STACK_BYTES: usize = 64 << 20;
 /// An object, and where its debug information may be.
 pub(in crate::symbols) struct DebugObject {
     elf: Arc<Elf>,
-    go: Option<Arc<GoTable>>,
     path: PathBuf,
     /// `None` if the search could not start.
     candidates: Option<Mutex<Receiver<Candidates>>>,
@@ -37,18 +36,13 @@ pub(in crate::symbols) struct DebugObject {
 
 impl DebugObject {
     /// The search starts at once, while the process still has its mounts.
-    pub(in crate::symbols) fn new(
-        elf: Arc<Elf>,
-        go: Option<Arc<GoTable>>,
-        path: PathBuf,
-        roots: [PathBuf; 2],
-    ) -> Self {
+    pub(in crate::symbols) fn new(elf: Arc<Elf>, path: PathBuf, roots: [PathBuf; 2]) -> Self {
         let (object, name) = (elf.clone(), path.clone());
         let search =
             detach(move |found| drop(found.send(Candidates::open(&object, &name, &roots))));
         let (candidates, sought_since) = (search.ok().map(Mutex::new), Instant::now());
         let (files, has_no_debug_info) = Default::default();
-        Self { elf, go, path, candidates, sought_since, files, has_no_debug_info }
+        Self { elf, path, candidates, sought_since, files, has_no_debug_info }
     }
 
     pub(super) fn has_no_debug_info(&self) -> bool {
@@ -68,7 +62,7 @@ impl DebugObject {
             found.unwrap_or_default().choose(&self.elf)
         });
         warnings.extend_from_slice(&files.warnings);
-        DebugInfo::read(&self.elf, self.go.clone(), files, warnings)
+        DebugInfo::read(&self.elf, files, warnings)
     }
 }
 
