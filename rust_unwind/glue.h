@@ -17,7 +17,6 @@ struct mem_cgroup;
 struct mm_struct;
 struct path;
 struct perf_event;
-struct perf_sample_data;
 struct pid_namespace;
 struct pt_regs;
 struct return_instance;
@@ -30,7 +29,6 @@ struct workqueue_struct;
 ru_u64 ru_arch_general(struct pt_regs *regs, ru_u64 *general, ru_u64 *flags);
 ru_u64 ru_arch_registers(struct task_struct *task, ru_u64 *general, _Bool *compat);
 ru_u64 ru_arch_thread_pointer(struct task_struct *task);
-_Bool ru_arch_irqs_off(struct pt_regs *regs);
 const void *ru_arch_vdso_image(struct mm_struct *mm, ru_u64 start, void *private_data);
 
 /* Each of these is in the one folder of arch/ that calls it. */
@@ -91,11 +89,11 @@ struct ru_file_kind {
 	_Bool is_fuse;
 	_Bool is_hugetlb;
 	_Bool has_links;
+	_Bool is_roots;
 };
 
-void ru_file_identity(struct file *file, struct ru_file_identity *identity);
-void ru_file_kind(struct file *file, struct ru_file_kind *kind);
-_Bool ru_file_is_roots(struct file *file);
+struct ru_file_identity ru_file_identity(struct file *file);
+struct ru_file_kind ru_file_kind(struct file *file);
 _Bool ru_file_is_unlinked_and_read_only(struct file *file);
 void ru_file_get_paths(struct file *file, struct path *real, struct path *shown);
 /* The mount that the file was opened through, above any overlay. */
@@ -116,6 +114,7 @@ struct vm_area_struct *ru_rmap_next(struct address_space *mapping, struct vm_are
 /* sys/interrupt_glue.c */
 _Bool ru_regs_in_user_mode(struct pt_regs *regs);
 ru_u64 ru_regs_pc(struct pt_regs *regs);
+_Bool ru_regs_irqs_off(struct pt_regs *regs);
 /* Whether the running handler has interrupted a softirq or another handler. */
 _Bool ru_in_nested_interrupt(void);
 void ru_call_on_cpu(unsigned int cpu, void (*function)(void *data, struct pt_regs *regs),
@@ -146,8 +145,8 @@ ru_u64 ru_copy_from_user(void *to, ru_u64 from, ru_u64 size);
 
 /* sys/perf_glue.c */
 struct ru_perf_ops {
-	void (*overflow)(const struct ru_perf_ops *ops, struct perf_event *event,
-			 struct perf_sample_data *data, struct pt_regs *regs);
+	void (*overflow)(const struct ru_perf_ops *ops, struct pt_regs *regs, ru_u64 period,
+			 _Bool is_throttled);
 };
 
 /* As in struct perf_event_attr, whose bit-fields depend on the byte order. */
@@ -170,10 +169,9 @@ int ru_perf_allow_tracepoint(void);
 struct perf_event *ru_perf_create(struct task_struct *task, int cpu,
 				  const struct ru_perf_attributes *attributes,
 				  const struct ru_perf_ops *ops);
-void ru_perf_release(struct perf_event *event);
-ru_u64 ru_perf_period(struct perf_sample_data *data);
+/* The kernel's own, which its crate has no binding for. */
+int perf_event_release_kernel(struct perf_event *event);
 _Bool ru_perf_can_interrupt(struct perf_event *event);
-_Bool ru_perf_is_throttled(struct perf_event *event);
 _Bool ru_perf_is_off(struct perf_event *event);
 unsigned int ru_perf_pmu_type(struct perf_event *event);
 _Bool ru_perf_task_has(struct task_struct *task, const struct ru_perf_ops *ops);
@@ -194,8 +192,8 @@ struct ru_probe_ops {
 	void (*kretprobe_hit)(const struct ru_probe_ops *ops, struct pt_regs *regs, ru_u64 address);
 };
 
+/* The result is for kfree. */
 struct ru_probe *ru_probe_new(const struct ru_probe_ops *ops);
-void ru_probe_free(struct ru_probe *probe);
 int ru_uprobe_register(struct ru_probe *probe, struct file *file, ru_u64 offset);
 int ru_kprobe_register(struct ru_probe *probe, ru_u64 address, _Bool disabled, _Bool post_handler);
 int ru_kretprobe_register(struct ru_probe *probe, ru_u64 address, unsigned int active_calls);
@@ -318,8 +316,6 @@ void ru_vma_copy(struct vm_area_struct *vma, struct ru_vma_snapshot *copy);
 _Bool ru_vma_find(struct mm_struct *mm, ru_u64 address, struct ru_vma_snapshot *copy);
 /* Copies the first bytes of a vm_special_mapping's name. It tolerates any pointer. */
 _Bool ru_special_mapping_name(void *private_data, unsigned char *name, unsigned int size);
-/* Takes a count, unless the last one is gone. */
-struct file *ru_file_try_get(struct file *file);
 /* Whether the running task's page table has that page of the file there. It takes no lock. */
 _Bool ru_file_is_mapped_at(struct file *file, ru_u64 offset, ru_u64 address);
 

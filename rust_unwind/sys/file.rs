@@ -30,9 +30,8 @@ pub(crate) struct Identity {
 
 impl Identity {
     pub(crate) fn of(file: &File) -> Self {
-        let mut raw = glue::ru_file_identity::default();
-        // SAFETY: The file is alive, and `raw` is writable.
-        unsafe { glue::ru_file_identity(file.as_ptr(), &mut raw) };
+        // SAFETY: The file is alive.
+        let raw = unsafe { glue::ru_file_identity(file.as_ptr()) };
         let inode = Inode([raw.device, raw.inode, raw.generation]);
         Self { inode, size: raw.size, changed_ns: raw.changed_ns }
     }
@@ -43,10 +42,8 @@ pub(super) use glue::ru_file_kind as Kind;
 /// The policy on which files a walk may read.
 impl Kind {
     pub(super) fn of(file: &File) -> Self {
-        let mut kind = Self::default();
-        // SAFETY: The file is alive, and `kind` is writable.
-        unsafe { glue::ru_file_kind(file.as_ptr(), &mut kind) };
-        kind
+        // SAFETY: The file is alive.
+        unsafe { glue::ru_file_kind(file.as_ptr()) }
     }
 
     /// A read may have side effects, or the memory is secretmem or a virtual machine's own.
@@ -61,8 +58,7 @@ impl Kind {
 }
 
 pub(crate) fn belongs_to_root(file: &File) -> bool {
-    // SAFETY: The file is alive.
-    unsafe { glue::ru_file_is_roots(file.as_ptr()) }
+    Kind::of(file).is_roots
 }
 
 /// Fills `buffer`, of a page or less, from the page cache of a regular file, if it is all there.

@@ -8,12 +8,12 @@
 
 #include "../glue.h"
 
-void ru_file_identity(struct file *file, struct ru_file_identity *identity)
+struct ru_file_identity ru_file_identity(struct file *file)
 {
 	struct inode *inode = file_inode(file);
 	struct timespec64 changed = inode_get_ctime(inode);
 
-	*identity = (struct ru_file_identity){
+	return (struct ru_file_identity){
 		.device = inode->i_sb->s_dev,
 		.inode = inode->i_ino,
 		.generation = inode->i_generation,
@@ -22,23 +22,19 @@ void ru_file_identity(struct file *file, struct ru_file_identity *identity)
 	};
 }
 
-void ru_file_kind(struct file *file, struct ru_file_kind *kind)
+struct ru_file_kind ru_file_kind(struct file *file)
 {
 	struct inode *inode = file_inode(file);
 
-	*kind = (struct ru_file_kind){
+	return (struct ru_file_kind){
 		.is_regular = S_ISREG(inode->i_mode),
 		.is_secretmem = inode->i_sb->s_magic == SECRETMEM_MAGIC,
 		.is_inaccessible = mapping_inaccessible(file->f_mapping),
 		.is_fuse = inode->i_sb->s_magic == FUSE_SUPER_MAGIC,
 		.is_hugetlb = is_file_hugepages(file),
 		.has_links = READ_ONCE(inode->i_nlink),
+		.is_roots = uid_eq(inode->i_uid, GLOBAL_ROOT_UID),
 	};
-}
-
-bool ru_file_is_roots(struct file *file)
-{
-	return uid_eq(file_inode(file)->i_uid, GLOBAL_ROOT_UID);
 }
 
 bool ru_file_is_unlinked_and_read_only(struct file *file)

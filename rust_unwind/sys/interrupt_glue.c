@@ -19,6 +19,11 @@ u64 ru_regs_pc(struct pt_regs *regs)
 	return instruction_pointer(regs);
 }
 
+bool ru_regs_irqs_off(struct pt_regs *regs)
+{
+	return regs_irqs_disabled(regs);
+}
+
 bool ru_in_nested_interrupt(void)
 {
 	/* An NMI counts as one hardirq too. */

@@ -12,7 +12,7 @@ use kernel::prelude::*;
 use super::interrupt::Interrupted;
 use super::task::Thread;
 use super::{charged, errno, filled, WithOps};
-use crate::glue::{self, perf_event, perf_sample_data, pt_regs, ru_perf_ops};
+use crate::glue::{self, perf_event, pt_regs, ru_perf_ops};
 use crate::limits;
 
 pub(crate) use glue::ru_perf_attributes as Attributes;
@@ -60,27 +60,21 @@ impl Handler for () {
 }
 
 /// An event has counted a whole period.
-///
-/// # Invariants
-///
-/// The event and its data last as long as the registers.
 pub(crate) struct Overflow<'a> {
     pub(crate) interrupted: Interrupted<'a>,
-    event: *mut perf_event,
-    data: *mut perf_sample_data,
+    period: u64,
+    is_throttled: bool,
 }
 
 impl Overflow<'_> {
     /// The number of events that the sample stands for.
     pub(crate) fn period(&self) -> u64 {
-        // SAFETY: The data last as long as the handler runs.
-        unsafe { glue::ru_perf_period(self.data) }
+        self.period
     }
 
     /// Whether the kernel has just stopped the event until the next tick, as it overflows too often.
     pub(crate) fn is_throttled(&self) -> bool {
-        // SAFETY: The event lasts as long as the handler runs.
-        unsafe { glue::ru_perf_is_throttled(self.event) }
+        self.is_throttled
     }
 }
 
@@ -140,7 +134,7 @@ impl<H: Handler> Events<H> {
             if event.is_null() || glue::ru_perf_is_off(*event) {
                 let new = create(None, cpu.try_into()?, attributes, self.context.cast())?;
                 if let Some(old) = NonNull::new(core::mem::replace(event, new)) {
-                    glue::ru_perf_release(old.as_ptr());
+                    glue::perf_event_release_kernel(old.as_ptr());
                 }
             }
             Ok(glue::ru_perf_pmu_type(*event))
@@ -149,17 +143,17 @@ impl<H: Handler> Events<H> {
 
     /// # Safety
     ///
-    /// `ops` is the context of `event`, which is one of these. All outlast the call.
+    /// `ops` is the context of one of these events, and `regs` outlasts the call.
     unsafe extern "C" fn overflow(
         ops: *const ru_perf_ops,
-        event: *mut perf_event,
-        data: *mut perf_sample_data,
         regs: *mut pt_regs,
+        period: u64,
+        is_throttled: bool,
     ) {
         // SAFETY: The caller's promise. `drop` waits for handlers before it frees the context.
         let (handler, interrupted) =
             unsafe { (WithOps::<_, H>::handler(ops), Interrupted::new(regs)) };
-        handler.overflow(&Overflow { interrupted, event, data });
+        handler.overflow(&Overflow { interrupted, period, is_throttled });
     }
 }
 
@@ -176,7 +170,7 @@ fn create(
         let event = from_err_ptr(glue::ru_perf_create(task, cpu, &attributes, ops.as_ptr()))?;
         // Only the system call refuses a counter that can never interrupt.
         if !glue::ru_perf_can_interrupt(event) {
-            glue::ru_perf_release(event);
+            glue::perf_event_release_kernel(event);
             return Err(errno!(EOPNOTSUPP));
         }
         Ok(event)
@@ -190,7 +184,7 @@ impl<H: Handler> Drop for Events<H> {
         unsafe {
             for &event in [&self.of_threads, &self.of_cpus].into_iter().flatten() {
                 if !event.is_null() {
-                    glue::ru_perf_release(event);
+                    glue::perf_event_release_kernel(event);
                 }
             }
             bindings::synchronize_rcu();

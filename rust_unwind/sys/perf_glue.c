@@ -24,24 +24,15 @@ static void ru_perf_overflow(struct perf_event *event, struct perf_sample_data *
 			     struct pt_regs *regs)
 {
 	const struct ru_perf_ops *ops = event->overflow_handler_context;
+	/* MAX_INTERRUPTS, which kernel/events/core.c keeps to itself. */
+	bool is_throttled = event->hw.interrupts == ~0ULL;
 
-	ops->overflow(ops, event, data, regs);
-}
-
-u64 ru_perf_period(struct perf_sample_data *data)
-{
-	return data->period;
+	ops->overflow(ops, regs, data->period, is_throttled);
 }
 
 bool ru_perf_can_interrupt(struct perf_event *event)
 {
 	return !(event->pmu->capabilities & PERF_PMU_CAP_NO_INTERRUPT);
-}
-
-bool ru_perf_is_throttled(struct perf_event *event)
-{
-	/* MAX_INTERRUPTS, which kernel/events/core.c keeps to itself. */
-	return event->hw.interrupts == ~0ULL;
 }
 
 bool ru_perf_is_off(struct perf_event *event)
@@ -73,11 +64,6 @@ struct perf_event *ru_perf_create(struct task_struct *task, int cpu,
 	};
 
 	return perf_event_create_kernel_counter(&attr, cpu, task, ru_perf_overflow, (void *)ops);
-}
-
-void ru_perf_release(struct perf_event *event)
-{
-	perf_event_release_kernel(event);
 }
 
 bool ru_perf_task_has(struct task_struct *task, const struct ru_perf_ops *ops)

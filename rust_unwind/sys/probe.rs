@@ -4,7 +4,7 @@
 
 use core::ptr::NonNull;
 
-use kernel::bindings::{copy_from_kernel_nofault, copy_from_user_nofault, mm_struct};
+use kernel::bindings::{copy_from_kernel_nofault, copy_from_user_nofault, kfree, mm_struct};
 use kernel::error::to_result;
 use kernel::fs::File;
 use kernel::prelude::*;
@@ -71,7 +71,7 @@ impl Hit {
     unsafe fn new(regs: *mut pt_regs, address: u64, is_kernel_entry: bool) -> Self {
         // SAFETY: The caller's promise.
         let (registers, are_interrupts_off) =
-            unsafe { (GeneralRegisters::of(regs), glue::ru_arch_irqs_off(regs)) };
+            unsafe { (GeneralRegisters::of(regs), glue::ru_regs_irqs_off(regs)) };
         Self { registers, address: Address(address), is_kernel_entry, are_interrupts_off }
     }
 }
@@ -196,7 +196,7 @@ impl<H: Handler> Probes<H> {
                 (glue::ru_probe_new(context.as_ptr().cast()), &context.as_ref().handler);
             let registered = if probe.is_null() { Err(ENOMEM) } else { site.register(probe) };
             if let Err(error) = registered {
-                glue::ru_probe_free(probe);
+                kfree(probe.cast());
                 drop(KBox::from_raw(context.as_ptr()));
                 return Err(error);
             }
@@ -292,7 +292,7 @@ impl<H: Handler> Drop for Probes<H> {
             glue::ru_kretprobes_unregister(returns.as_mut_ptr(), returns.len() as u32);
             glue::ru_uprobes_unregister(user.as_mut_ptr(), user.len() as u32);
             for &probe in [&*user, &*kernel, &*returns].into_iter().flatten() {
-                glue::ru_probe_free(probe);
+                kfree(probe.cast());
             }
             for context in contexts.iter() {
                 drop(KBox::from_raw(context.as_ptr()));

@@ -32,11 +32,6 @@ struct ru_probe *ru_probe_new(const struct ru_probe_ops *ops)
 	return probe;
 }
 
-void ru_probe_free(struct ru_probe *probe)
-{
-	kfree(probe);
-}
-
 static int ru_uprobe_hit(struct uprobe_consumer *consumer, struct pt_regs *regs, __u64 *data)
 {
 	const struct ru_probe *probe = container_of(consumer, struct ru_probe, consumer);

@@ -8,6 +8,7 @@
 
 use core::ptr::NonNull;
 
+use kernel::bindings;
 use kernel::fs::File;
 use kernel::mm::{virt::VmaRef, MmWithUser};
 use kernel::prelude::*;
@@ -182,12 +183,12 @@ impl UprobesPage {
 /// # Safety
 ///
 /// `file` is null, or pointed to a file at some time in the caller's RCU section.
-unsafe fn acquire(file: *mut kernel::bindings::file) -> Result<Option<ARef<File>>, Contended> {
+unsafe fn acquire(mut file: *mut bindings::file) -> Result<Option<ARef<File>>, Contended> {
     if file.is_null() {
         return Ok(None);
     }
-    // SAFETY: The caller's promise.
-    let file = NonNull::new(unsafe { glue::ru_file_try_get(file) }).ok_or(Contended)?;
+    // SAFETY: The caller's promise. This takes a count, unless the last one is gone.
+    let file = NonNull::new(unsafe { bindings::get_file_active(&mut file) }).ok_or(Contended)?;
     // SAFETY: This takes over the count. The file's position is never used.
     Ok(Some(unsafe { ARef::from_raw(file.cast()) }))
 }

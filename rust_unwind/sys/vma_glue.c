@@ -89,11 +89,6 @@ bool ru_special_mapping_name(void *private_data, unsigned char *name, unsigned i
 	       !copy_from_kernel_nofault(name, whole, size);
 }
 
-struct file *ru_file_try_get(struct file *file)
-{
-	return get_file_active(&file);
-}
-
 bool ru_file_is_mapped_at(struct file *file, u64 offset, u64 address)
 {
 	struct folio *folio;

@@ -51,11 +51,6 @@ u64 ru_arm64_vector_length(struct task_struct *task)
 	return thread_get_cur_vl(&task->thread);
 }
 
-bool ru_arch_irqs_off(struct pt_regs *regs)
-{
-	return regs_irqs_disabled(regs);
-}
-
 const void *ru_arch_vdso_image(struct mm_struct *mm, u64 start, void *private_data)
 {
 	return start == (unsigned long)mm->context.vdso ? private_data : NULL;

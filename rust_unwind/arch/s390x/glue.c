@@ -55,11 +55,6 @@ u64 ru_arch_thread_pointer(struct task_struct *task)
 	return (u64)access[0] << 32 | access[1];
 }
 
-bool ru_arch_irqs_off(struct pt_regs *regs)
-{
-	return arch_irqs_disabled_flags(regs->psw.mask);
-}
-
 const void *ru_arch_vdso_image(struct mm_struct *mm, u64 start, void *private_data)
 {
 	return start == mm->context.vdso_base ? private_data : NULL;

@@ -48,11 +48,6 @@ u64 ru_arch_thread_pointer(struct task_struct *task)
 	return task == current ? x86_fsbase_read_cpu() : READ_ONCE(task->thread.fsbase);
 }
 
-bool ru_arch_irqs_off(struct pt_regs *regs)
-{
-	return regs_irqs_disabled(regs);
-}
-
 const void *ru_arch_vdso_image(struct mm_struct *mm, u64 start, void *private_data)
 {
 	return start == (unsigned long)mm->context.vdso ? mm->context.vdso_image : NULL;
