@@ -29,10 +29,6 @@ impl Progress {
         Self { bar, appears: can_redraw().then(|| Instant::now() + DELAY) }
     }
 
-    fn hidden() -> Self {
-        Self { bar: ProgressBar::hidden(), appears: None }
-    }
-
     fn update(&mut self, done: u64, total: u64) {
         if self.appears.take_if(|time| *time <= Instant::now()).is_some() && !is_in_background() {
             self.bar.set_draw_target(ProgressDrawTarget::stderr());
@@ -54,9 +50,7 @@ impl Progress {
     /// Gives the module the tables of programs that are about to be sampled.
     pub fn preload(collector: &Collector, programs: Vec<Option<PathBuf>>) {
         for program in programs {
-            Self::of_conversion(|progress| {
-                collector.preload_with_progress(program.as_deref(), progress)
-            });
+            Self::of_conversion(|progress| collector.preload(program.as_deref(), progress));
         }
     }
 
@@ -86,7 +80,7 @@ impl<R: Read> Read for Reading<R> {
         if self.done < self.size {
             self.progress.update(self.done, self.size);
         } else {
-            self.progress = Progress::hidden();
+            self.progress = Progress { bar: ProgressBar::hidden(), appears: None };
         }
         Ok(count)
     }

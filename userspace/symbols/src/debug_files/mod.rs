@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use runwind_elf::Elf;
 
-use crate::dwarf::{self, Purpose, Sections, SplitFiles};
+use crate::dwarf::{self, Purpose, SplitFiles, Units};
 use crate::rooted::{open_elves, open_file, path_of};
 use crate::text;
 
@@ -54,11 +54,9 @@ impl DebugFiles {
     }
 
     /// The DWARF of `elf`, if it has any.
-    pub fn dwarf(&self, elf: &Elf, purpose: Purpose) -> Result<Option<Sections>, dwarf::Error> {
-        let read = |holder| {
-            Sections::read(elf, holder, self.supplement.as_ref(), self.split.clone(), purpose)
-        };
-        self.with_dwarf(elf).map(read).transpose()
+    pub fn dwarf(&self, elf: &Elf, purpose: Purpose) -> Result<Option<Units>, dwarf::Error> {
+        let Some(holder) = self.with_dwarf(elf) else { return Ok(None) };
+        Units::read(elf, holder, self.supplement.as_ref(), self.split.clone(), purpose).map(Some)
     }
 
     /// The file that has the DWARF of `elf`, which may be `elf` itself.
@@ -122,13 +120,8 @@ impl Candidates {
     /// Opens what may describe `elf`, as [`find_debug_files`] does.
     pub fn open(elf: &Elf, path: &Path, roots: &[PathBuf]) -> Self {
         let link = link(elf, ".gnu_debuglink");
-        let checksum = link.as_ref().and_then(|(_, rest)| rest.last_chunk()).map(|&bytes| {
-            if elf.is_little_endian() {
-                u32::from_le_bytes(bytes)
-            } else {
-                u32::from_be_bytes(bytes)
-            }
-        });
+        let word = if elf.is_little_endian() { u32::from_le_bytes } else { u32::from_be_bytes };
+        let checksum = link.as_ref().and_then(|(_, rest)| Some(word(*rest.last_chunk()?)));
         let mut paths = Vec::from_iter(elf.build_id().and_then(path_of_build_id));
         if let (Some((name, _)), Some(folder)) = (&link, path.parent()) {
             let folders = [folder.to_owned(), folder.join(".debug"), in_debug_folder(folder)];
