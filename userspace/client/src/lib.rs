@@ -22,6 +22,7 @@
 //! # Ok::<(), runwind_client::Error>(())
 //! ```
 
+mod device;
 mod error;
 mod event;
 mod limit;
@@ -33,9 +34,10 @@ mod session;
 #[path = "../../../rust_unwind/uapi/rust_unwind.rs"]
 pub mod uapi;
 
+pub use device::Device;
 pub use error::{Error, Result};
 pub use event::{Event, Rate};
 pub use limit::Limit;
 pub use nix::errno::Errno;
-pub use record::{Hit, Record, Records, Sample, Trace, Value, Values, Weighted};
+pub use record::{Hit, PackedFrame, Record, Records, Sample, Trace, Value, Values, Weighted};
 pub use session::{Config, Content, Object, Place, Segment, Session, Step, Target};

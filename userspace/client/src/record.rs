@@ -2,6 +2,8 @@
 
 //! The records that a read returns.
 
+use std::hash::{Hash, Hasher};
+
 use crate::{uapi, Error, Result};
 
 /// A type that is nothing but integers.
@@ -37,13 +39,20 @@ plain!(
 #[inline]
 fn decode<T: Plain>(bytes: &[u8]) -> T {
     let mut value = T::default();
-    let size = bytes.len().min(size_of::<T>());
-    // SAFETY: Both sides have `size` bytes, and any bytes make a valid `T`.
-    unsafe { (&raw mut value).cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), size) };
+    let place = (&raw mut value).cast::<u8>();
+    // SAFETY: Both sides have the bytes that are copied, and any bytes make a valid `T`.
+    unsafe {
+        match bytes.get(..size_of::<T>()) {
+            // A constant size takes no call.
+            Some(whole) => place.copy_from_nonoverlapping(whole.as_ptr(), size_of::<T>()),
+            None => place.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()),
+        }
+    }
     value
 }
 
 /// Splits off an array of `count` values of type `T`.
+#[inline]
 fn split_array<T>(bytes: &[u8], count: u32) -> Result<(&[u8], &[u8])> {
     bytes.split_at_checked(count as usize * size_of::<T>()).ok_or(Error::BadRecord)
 }
@@ -62,6 +71,7 @@ pub struct Sample<'a> {
 
 impl<'a> Sample<'a> {
     /// Kernel addresses, innermost first.
+    #[inline]
     pub fn kernel(&self) -> impl ExactSizeIterator<Item = u64> + 'a {
         elements(self.kernel)
     }
@@ -136,6 +146,35 @@ impl<'a> Iterator for Values<'a> {
     }
 }
 
+/// A frame that may lie at any address, so that it can be compared where the module wrote it.
+#[derive(Clone, Copy, Debug)]
+#[repr(C, packed)]
+pub struct PackedFrame(pub uapi::rust_unwind_frame);
+
+impl PackedFrame {
+    #[inline]
+    fn bits(self) -> u128 {
+        // SAFETY: The sizes are equal, and a frame has no padding.
+        unsafe { std::mem::transmute(self) }
+    }
+}
+
+impl PartialEq for PackedFrame {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.bits() == other.bits()
+    }
+}
+
+impl Eq for PackedFrame {}
+
+impl Hash for PackedFrame {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u128(self.bits());
+    }
+}
+
 /// The user stack of the samples with one cookie.
 #[derive(Clone, Copy, Debug)]
 pub struct Trace<'a> {
@@ -153,7 +192,16 @@ impl<'a> Trace<'a> {
         elements(self.frames)
     }
 
+    /// The same frames, without a copy.
+    #[inline]
+    pub fn packed_frames(&self) -> &'a [PackedFrame] {
+        let depth = self.frames.len() / size_of::<PackedFrame>();
+        // SAFETY: There are bytes for that many frames, which need no alignment and may have any bits.
+        unsafe { std::slice::from_raw_parts(self.frames.as_ptr().cast(), depth) }
+    }
+
     /// The records of its hand-off, if it has one.
+    #[inline]
     pub fn handoff(&self) -> Option<Records<'a>> {
         (!self.handoff.is_empty()).then(|| Records::new(self.handoff))
     }
@@ -193,6 +241,7 @@ impl<'a> Records<'a> {
         Self(bytes)
     }
 
+    #[inline(always)]
     fn parse(&mut self) -> Result<Record<'a>> {
         let bytes = std::mem::take(&mut self.0);
         let header: uapi::rust_unwind_record = decode(bytes);
@@ -248,7 +297,11 @@ impl<'a> Records<'a> {
 impl<'a> Iterator for Records<'a> {
     type Item = Result<Record<'a>>;
 
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        (!self.0.is_empty()).then(|| self.parse())
+        if self.0.is_empty() {
+            return None;
+        }
+        Some(self.parse())
     }
 }

@@ -14,8 +14,9 @@ use std::time::Duration;
 use nix::errno::Errno;
 use nix::libc;
 
+use crate::device::Module;
 use crate::error::ATTACHING;
-use crate::{uapi, Error, Event, Limit, Rate, Result};
+use crate::{uapi, Device, Error, Event, Limit, Rate, Result};
 
 pub use uapi::rust_unwind_segment as Segment;
 pub use uapi::rust_unwind_step as Step;
@@ -114,7 +115,7 @@ pub enum Content {
 
 /// One open of the device. Dropping it frees all that it registered and started.
 #[derive(Debug)]
-pub struct Session(File);
+pub struct Session(Box<dyn Device>);
 
 impl AsFd for Session {
     fn as_fd(&self) -> BorrowedFd<'_> {
@@ -125,12 +126,18 @@ impl AsFd for Session {
 impl Session {
     /// Opens the device, and checks that the module speaks our ABI.
     pub fn open() -> Result<Self> {
-        let session = Self(File::open(DEVICE).map_err(|error| match error.kind() {
+        let file = File::open(DEVICE).map_err(|error| match error.kind() {
             ErrorKind::NotFound => Error::NotLoaded,
             ErrorKind::PermissionDenied => Error::NoAccess,
             _ if error.raw_os_error() == Some(libc::ENODEV) => Error::NotLoaded,
             _ => Error::Open(error),
-        })?);
+        })?;
+        Self::with_device(Module(file))
+    }
+
+    /// Like [`open`](Self::open), for a test or a benchmark that stands in for the module.
+    pub fn with_device(device: impl Device + 'static) -> Result<Self> {
+        let session = Self(Box::new(device));
         match session.info()?.abi_version {
             uapi::RUST_UNWIND_ABI_VERSION => Ok(session),
             other => Err(Error::AbiVersion(other)),
@@ -142,9 +149,9 @@ impl Session {
     /// `argument` is of the command's type, and the buffers that it names for output are writable.
     unsafe fn call<T>(&self, action: &'static str, command: u32, mut argument: T) -> Result<T> {
         // SAFETY: The caller's promise.
-        let status = unsafe { libc::ioctl(self.0.as_raw_fd(), command as _, &raw mut argument) };
+        let status = unsafe { self.0.ioctl(command, (&raw mut argument).cast()) };
         let refusal = |errno| Error::refusal(action, errno, Limit::behind(command, errno));
-        Errno::result(status).map(|_| argument).map_err(refusal)
+        status.map(|()| argument).map_err(refusal)
     }
 
     /// The module's version, features and limits.

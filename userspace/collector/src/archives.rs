@@ -2,8 +2,8 @@
 
 //! Moves frames and mappings from an archive, which is all that the module knows, to its members.
 
-use runwind_handoff::{Frame, Mapping};
-use runwind_profile::{lookup_offset, ObjectId};
+use runwind_handoff::Mapping;
+use runwind_profile::{lookup_offset, unpack_frame, ObjectId, PackedFrame};
 use rustc_hash::FxHashMap;
 
 use crate::Objects;
@@ -13,17 +13,16 @@ use crate::Objects;
 pub(crate) struct Archives(FxHashMap<ObjectId, bool>);
 
 impl Archives {
-    pub(crate) fn place_frame(&mut self, frame: Frame, objects: &Objects) -> Frame {
-        let Some(archive) = ObjectId::new(frame.object).filter(|&id| self.learn(id, objects))
+    pub(crate) fn place_frame(&mut self, mut frame: PackedFrame, objects: &Objects) -> PackedFrame {
+        let Some(archive) = ObjectId::new(frame.0.object).filter(|&id| self.learn(id, objects))
         else {
             return frame;
         };
-        match objects.member_at(archive, lookup_offset(frame.address())) {
-            Some((member, start)) => {
-                Frame { object: member.number(), offset: frame.offset - start, ..frame }
-            }
-            None => frame,
+        let position = lookup_offset(unpack_frame(frame).address());
+        if let Some((member, start)) = objects.member_at(archive, position) {
+            (frame.0.object, frame.0.offset) = (member.number(), frame.0.offset - start);
         }
+        frame
     }
 
     /// Returns whether any has moved. No object is opened for this, as most are in no stack.

@@ -2,27 +2,33 @@
 
 //! From a trace to a user stack, through the hand-off if it has one.
 
-use runwind_client::{uapi, Error, Record, Result, Trace};
+use std::borrow::Cow;
+
+use runwind_client::{uapi, Error, Record, Records, Result, Trace};
 use runwind_handoff::{
-    Architecture, Chunk, End, Finisher, Frame, Hijack, Mapping, Method, Snapshot, SpecialRegisters,
-    Walked,
+    Architecture, Chunk, End, Finisher, Frame, Hijack, Mapping, Snapshot, SpecialRegisters, Walked,
 };
-use runwind_profile::{method_from_code, ObjectId, StackEnd};
+use runwind_profile::{pack_frame, unpack_frame, ObjectId, PackedFrame, StackEnd};
 
 use crate::archives::Archives;
 use crate::loader::Loader;
 use crate::Objects;
 
 /// The user half of a sample.
-pub(crate) struct UserStack {
-    pub(crate) frames: Vec<Frame>,
+pub(crate) struct UserStack<'a> {
+    pub(crate) frames: Cow<'a, [PackedFrame]>,
     pub(crate) end: StackEnd,
     pub(crate) handed_off: bool,
 }
 
-impl UserStack {
+impl UserStack<'_> {
     pub(crate) fn empty(end: StackEnd) -> Self {
-        Self { frames: Vec::new(), end, handed_off: false }
+        Self { frames: Cow::Borrowed(&[]), end, handed_off: false }
+    }
+
+    /// Copies it out of its batch.
+    pub(crate) fn into_owned(self) -> UserStack<'static> {
+        UserStack { frames: self.frames.into_owned().into(), ..self }
     }
 }
 
@@ -41,26 +47,32 @@ impl Finish {
         self.archives.forget(ids);
     }
 
-    pub(crate) fn user_stack(
+    #[inline]
+    pub(crate) fn user_stack<'a>(
         &mut self,
-        trace: &Trace,
+        trace: &Trace<'a>,
         objects: &Objects,
         loader: Option<&Loader>,
-    ) -> Result<UserStack> {
-        let Self { finisher, archives } = self;
-        let frames = trace.frames().map(|frame| Frame {
-            offset: frame.offset,
-            object: frame.object,
-            // A method of a later module counts as a guess.
-            method: method_from_code(frame.method.into()).unwrap_or(Method::Inferred),
-            interrupted: u32::from(frame.flags) & uapi::RUST_UNWIND_FRAME_INTERRUPTED != 0,
-        });
-        let frames = Vec::from_iter(frames.map(|frame| archives.place_frame(frame, objects)));
-        let Some(records) = trace.handoff() else {
-            let end = StackEnd::from_code(trace.fields.end.into());
-            return Ok(UserStack { frames, end, handed_off: false });
-        };
+    ) -> Result<UserStack<'a>> {
+        let (frames, end) = (trace.packed_frames(), StackEnd::from_code(trace.fields.end.into()));
+        match trace.handoff() {
+            Some(records) => self.finish(frames, records, objects, loader),
+            None => Ok(UserStack { frames: frames.into(), end, handed_off: false }),
+        }
+    }
 
+    /// Goes on from the frames that the module has `walked`.
+    fn finish(
+        &mut self,
+        walked: &[PackedFrame],
+        records: Records,
+        objects: &Objects,
+        loader: Option<&Loader>,
+    ) -> Result<UserStack<'static>> {
+        let Self { finisher, archives } = self;
+        let walked =
+            Vec::from_iter(walked.iter().map(|&frame| archives.place_frame(frame, objects)));
+        let frames = Vec::from_iter(walked.iter().copied().map(unpack_frame));
         let (mut state, mut mappings, mut memory, mut hijacks) =
             (None, Vec::new(), Vec::new(), Vec::new());
         for record in records {
@@ -100,7 +112,15 @@ impl Finish {
                     End::NoUnwindData if finished.frames.contains(&Frame::GAP) => StackEnd::Gap,
                     end => StackEnd::Walk(end),
                 };
-                return Ok(UserStack { frames: finished.frames, end, handed_off: true });
+                // The module's own frames keep a method that only a later version knows.
+                let packed = finished.frames.iter().enumerate().map(|(depth, frame)| {
+                    if frames.get(depth) == Some(frame) {
+                        walked[depth]
+                    } else {
+                        pack_frame(*frame)
+                    }
+                });
+                return Ok(UserStack { frames: packed.collect(), end, handed_off: true });
             }
         }
     }

@@ -4,19 +4,27 @@
 //!
 //! A trace comes when its thread returns to user mode, which may be never. Until then the thread
 //! keeps its user stack, so the answer to a request for that can stand in for the trace.
+//!
+//! The module may return the records of different CPUs in any order, so nothing is concluded from
+//! the absence of a record until the reader has passed a mark.
 
-use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::time::{Duration, Instant};
 
 use runwind_client::{uapi, Hit, Sample, Values, Weighted};
 use runwind_profile::{RawSample, StackEnd};
+use rustc_hash::FxHashMap;
 
 use crate::finish::UserStack;
+use crate::reader::{Mark, RingReader};
 
 /// Each stand-in may bring a whole stack copy, and all must fit the ring.
 const STAND_INS_IN_FLIGHT: usize = 16;
 /// A stand-in that takes longer is stuck, and no longer holds up others.
 const STAND_IN_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// How many emptied buffers are kept for later kernel stacks.
+const MOST_SPARE: usize = 1024;
 
 /// Takes a cookie, its sample, and for a hit the id of the probe and its values.
 pub(crate) trait Deliver: FnMut(u64, RawSample, Option<(u32, Values)>) {}
@@ -32,11 +40,7 @@ struct Held {
 }
 
 impl Held {
-    fn new(sample: &Sample, hit: Option<(u32, Vec<u8>)>) -> Self {
-        let (fields, kernel) = (sample.fields, sample.kernel().collect());
-        Self { fields, kernel, hit, weight: 1, off_cpu: false }
-    }
-
+    #[inline]
     fn deliver(&self, user: &UserStack, deliver: &mut impl Deliver) {
         let uapi::rust_unwind_sample { cookie, time, pid, tid, cpu, ref comm, .. } = self.fields;
         let sample = RawSample {
@@ -58,12 +62,23 @@ impl Held {
     }
 }
 
-/// The samples of one cookie, whose trace has not come.
+/// The samples of one cookie, whose trace has not come. Most have only one.
 struct Waiting {
-    samples: Vec<Held>,
-    /// When the first came, or a stand-in last failed.
-    since: Instant,
+    first: Held,
+    others: Vec<Held>,
+    /// When it was first found waiting, or a stand-in last failed.
+    since: Option<Instant>,
     has_stand_in: bool,
+}
+
+/// The stack that a stand-in has brought.
+struct Answer {
+    /// The cookie that it stands in for.
+    original: u64,
+    user: UserStack<'static>,
+    /// Had the thread gone back to user mode before the answer, its own trace would come before
+    /// this mark, unless that was lost.
+    mark: Option<Mark>,
 }
 
 /// A request whose own sample is not wanted.
@@ -77,32 +92,47 @@ struct StandIn {
 #[derive(Default)]
 pub(crate) struct Join {
     pub(crate) keeps_weights: bool,
-    waiting: HashMap<u64, Waiting>,
+    waiting: FxHashMap<u64, Waiting>,
     /// Traces, and how many of their samples have not come.
-    traces: HashMap<u64, (UserStack, u64)>,
+    traces: FxHashMap<u64, (UserStack<'static>, u64)>,
     /// The stacks that stand in for traces which have not come, and how many samples each has served.
-    borrowed: HashMap<u64, (UserStack, u64)>,
-    stand_ins: HashMap<u64, StandIn>,
+    borrowed: FxHashMap<u64, (UserStack<'static>, u64)>,
+    stand_ins: FxHashMap<u64, StandIn>,
+    answers: Vec<Answer>,
+    spare: Vec<Vec<u64>>,
     /// How many traces the module has lost, and a time by which it had.
     lost_traces: (u64, u64),
 }
 
 impl Join {
+    #[inline]
+    fn hold(&mut self, sample: &Sample) -> Held {
+        let mut kernel = Vec::new();
+        if sample.fields.kernel_depth > 0 {
+            kernel = self.spare.pop().unwrap_or_default();
+            kernel.extend(sample.kernel());
+        }
+        Held { fields: sample.fields, kernel, hit: None, weight: 1, off_cpu: false }
+    }
+
     pub(crate) fn add_sample(&mut self, sample: &Sample, deliver: &mut impl Deliver) {
-        self.add(Held::new(sample, None), false, deliver);
+        let held = self.hold(sample);
+        self.add(held, false, deliver);
     }
 
     pub(crate) fn add_hit(&mut self, hit: &Hit, deliver: &mut impl Deliver) {
-        let held = Held::new(&hit.sample, Some((hit.probe, hit.values.as_bytes().to_vec())));
+        let values = hit.values.as_bytes().to_vec();
+        let held = Held { hit: Some((hit.probe, values)), ..self.hold(&hit.sample) };
         self.add(held, hit.not_reached, deliver);
     }
 
     pub(crate) fn add_weighted(&mut self, taken: &Weighted, deliver: &mut impl Deliver) {
         let weight = if self.keeps_weights { taken.weight } else { 1 };
-        let held = Held { weight, off_cpu: taken.is_wait, ..Held::new(&taken.sample, None) };
+        let held = Held { weight, off_cpu: taken.is_wait, ..self.hold(&taken.sample) };
         self.add(held, taken.not_reached, deliver);
     }
 
+    #[inline]
     fn add(&mut self, held: Held, not_reached: bool, deliver: &mut impl Deliver) {
         let cookie = held.fields.cookie;
         if cookie == 0 {
@@ -123,10 +153,37 @@ impl Join {
                 self.stand_ins.remove(&cookie);
             }
         } else {
-            let new =
-                || Waiting { samples: Vec::new(), since: Instant::now(), has_stand_in: false };
-            self.waiting.entry(cookie).or_insert_with(new).samples.push(held);
+            return match self.waiting.entry(cookie) {
+                Entry::Occupied(waiting) => waiting.into_mut().others.push(held),
+                Entry::Vacant(new) => {
+                    new.insert(Waiting {
+                        first: held,
+                        others: Vec::new(),
+                        since: None,
+                        has_stand_in: false,
+                    });
+                }
+            };
         }
+        self.recycle(held);
+    }
+
+    #[inline]
+    fn recycle(&mut self, Held { mut kernel, .. }: Held) {
+        if !kernel.is_empty() && self.spare.len() < MOST_SPARE {
+            kernel.clear();
+            self.spare.push(kernel);
+        }
+    }
+
+    /// Delivers the samples that wait for `cookie`, and returns how many those are.
+    #[inline]
+    fn serve(&mut self, cookie: u64, user: &UserStack, deliver: &mut impl Deliver) -> Option<u64> {
+        let Waiting { first, others, .. } = self.waiting.remove(&cookie)?;
+        first.deliver(user, deliver);
+        others.iter().for_each(|held| held.deliver(user, deliver));
+        self.recycle(first);
+        Some(1 + others.len() as u64)
     }
 
     pub(crate) fn add_trace(
@@ -141,35 +198,46 @@ impl Join {
                 self.stand_ins.remove(&trace.cookie);
             }
             if let Some(original) = original {
-                self.borrow(original, user, deliver);
+                self.answers.push(Answer { original, user: user.into_owned(), mark: None });
             }
             return;
         }
-        let served = match self.waiting.remove(&trace.cookie) {
-            Some(waiting) => waiting.deliver(&user, deliver),
+        let served = match self.serve(trace.cookie, &user, deliver) {
+            Some(served) => served,
             None => self.borrowed.remove(&trace.cookie).map_or(0, |(_, served)| served),
         };
         if trace.sample_count > served {
-            self.traces.insert(trace.cookie, (user, trace.sample_count - served));
+            self.traces.insert(trace.cookie, (user.into_owned(), trace.sample_count - served));
         }
     }
 
-    /// Had the thread gone back to user mode, the trace of `cookie` would have come before `user`,
-    /// unless it was lost.
-    fn borrow(&mut self, cookie: u64, user: UserStack, deliver: &mut impl Deliver) {
+    /// Lends the answers whose marks have passed to the samples that still wait. Returns whether
+    /// there were any.
+    pub(crate) fn use_answers(&mut self, reader: &RingReader, deliver: &mut impl Deliver) -> bool {
+        let is_due = |answer: &mut Answer| {
+            reader.has_passed(*answer.mark.get_or_insert_with(|| reader.request_mark()))
+        };
+        let due = Vec::from_iter(self.answers.extract_if(.., is_due));
+        let has_any = !due.is_empty();
+        for Answer { original, user, .. } in due {
+            self.borrow(original, user, deliver);
+        }
+        has_any
+    }
+
+    fn borrow(&mut self, cookie: u64, user: UserStack<'static>, deliver: &mut impl Deliver) {
         let Some(waiting) = self.waiting.get_mut(&cookie) else { return };
+        let earliest = waiting
+            .others
+            .iter()
+            .fold(waiting.first.fields.time, |time, held| time.min(held.fields.time));
         if matches!(user.end, StackEnd::NotReached | StackEnd::NoRoom) {
-            (waiting.since, waiting.has_stand_in) = (Instant::now(), false);
-            return;
+            (waiting.since, waiting.has_stand_in) = (None, false);
+        } else if earliest <= self.lost_traces.1 {
+            self.serve(cookie, &UserStack::empty(StackEnd::NoRoom), deliver);
+        } else if let Some(served) = self.serve(cookie, &user, deliver) {
+            self.borrowed.insert(cookie, (user, served));
         }
-        if waiting.samples[0].fields.time <= self.lost_traces.1 {
-            waiting.deliver(&UserStack::empty(StackEnd::NoRoom), deliver);
-            self.waiting.remove(&cookie);
-            return;
-        }
-        let served = waiting.deliver(&user, deliver);
-        self.waiting.remove(&cookie);
-        self.borrowed.insert(cookie, (user, served));
     }
 
     pub(crate) fn awaits_stand_ins(&self) -> bool {
@@ -197,14 +265,15 @@ impl Join {
         };
         let mut left = self.stand_ins.values().filter(is_awaited).count();
         for (&cookie, waiting) in &mut self.waiting {
-            let tid = waiting.samples[0].fields.tid;
+            let tid = waiting.first.fields.tid;
+            let since = *waiting.since.get_or_insert(now);
             // A thread outside our PID namespace has no number to ask by.
-            if waiting.has_stand_in || now - waiting.since < delay || tid == 0 {
+            if waiting.has_stand_in || now - since < delay || tid == 0 {
                 continue;
             }
             if left < STAND_INS_IN_FLIGHT {
                 let Some(answer) = request(tid) else {
-                    waiting.since = now;
+                    waiting.since = Some(now);
                     continue;
                 };
                 let stand_in = StandIn { original: Some(cookie), asked_at: now, has_sample: false };
@@ -213,22 +282,13 @@ impl Join {
             }
             left += 1;
         }
-        left
+        left + self.answers.len()
     }
 
     /// Delivers the samples that still have no trace.
     pub(crate) fn give_up(&mut self, end: StackEnd, deliver: &mut impl Deliver) {
-        let user = UserStack::empty(end);
-        for (_, waiting) in self.waiting.drain() {
-            waiting.deliver(&user, deliver);
+        for cookie in Vec::from_iter(self.waiting.keys().copied()) {
+            self.serve(cookie, &UserStack::empty(end), deliver);
         }
-    }
-}
-
-impl Waiting {
-    /// Returns how many samples there are.
-    fn deliver(&self, user: &UserStack, deliver: &mut impl Deliver) -> u64 {
-        self.samples.iter().for_each(|held| held.deliver(user, deliver));
-        self.samples.len() as u64
     }
 }

@@ -29,7 +29,7 @@ use runwind_symbols::clock;
 
 pub use file_mapping::FileMapping;
 use finish::Finish;
-use join::Join;
+use join::{Deliver, Join};
 use loader::Loader;
 pub use naming::Namer;
 pub use objects::{Object, Objects};
@@ -80,7 +80,12 @@ impl Collector {
     /// Opens a session. Without `tables`, nothing is converted and every stack is handed off,
     /// which is quicker for a few stacks.
     pub fn open(config: Config, tables: Option<TableCache>) -> Result<Self> {
-        let session = Arc::new(Session::open()?);
+        Self::new(Session::open()?, config, tables)
+    }
+
+    /// Like [`open`](Self::open), with a session that has not been used yet.
+    pub fn new(session: Session, config: Config, tables: Option<TableCache>) -> Result<Self> {
+        let session = Arc::new(session);
         let config = session.configure(config)?;
         // A lack of privilege shows here, rather than in another thread.
         session.read(&mut Vec::new(), Duration::ZERO)?;
@@ -138,10 +143,14 @@ impl Collector {
         }
         self.ask_for_stand_ins(STAND_IN_DELAY);
         let Some(batch) = self.reader.next(timeout)? else {
-            return Ok(false);
+            return Ok(self.use_answers(deliver));
         };
-        self.digest(&batch, deliver)?;
+        self.digest(batch, deliver)?;
         Ok(true)
+    }
+
+    fn use_answers(&mut self, deliver: &mut impl FnMut(Stack)) -> bool {
+        self.join.use_answers(&self.reader, &mut with_objects(&self.objects, deliver))
     }
 
     /// Returns how many threads are left to ask, or have yet to answer.
@@ -153,20 +162,19 @@ impl Collector {
     fn catch_up(&mut self, deliver: &mut impl FnMut(Stack)) -> Result<()> {
         self.reader.request_mark();
         while let Some(batch) = self.reader.next_before_mark()? {
-            self.digest(&batch, deliver)?;
+            self.digest(batch, deliver)?;
         }
+        self.use_answers(deliver);
         Ok(())
     }
 
-    fn digest(&mut self, batch: &[u8], deliver: &mut impl FnMut(Stack)) -> Result<()> {
+    fn digest(&mut self, batch: Vec<u8>, deliver: &mut impl FnMut(Stack)) -> Result<()> {
         if self.join.awaits_stand_ins() {
             self.join.note_lost_traces(self.session.counters()?.traces_lost, clock::now());
         }
         let objects = &*self.objects;
-        let mut deliver = |cookie, sample: RawSample, hit: Option<(u32, Values)>| {
-            deliver(Stack { cookie, sample, hit, objects })
-        };
-        for record in Records::new(batch) {
+        let mut deliver = with_objects(objects, deliver);
+        for record in Records::new(&batch) {
             match record? {
                 Record::Sample(sample) => self.join.add_sample(&sample, &mut deliver),
                 Record::Hit(hit) => self.join.add_hit(&hit, &mut deliver),
@@ -178,6 +186,8 @@ impl Collector {
                 _ => {}
             }
         }
+        self.reader.recycle(batch);
+        self.join.use_answers(&self.reader, &mut deliver);
         Ok(())
     }
 
@@ -221,10 +231,13 @@ impl Collector {
             Ok(collector.ask_for_stand_ins(Duration::ZERO))
         })?;
         self.catch_up(deliver)?;
-        let objects = &*self.objects;
-        self.join.give_up(StackEnd::NotReached, &mut |cookie, sample, hit| {
-            deliver(Stack { cookie, sample, hit, objects });
-        });
+        self.join.give_up(StackEnd::NotReached, &mut with_objects(&self.objects, deliver));
         Ok(())
+    }
+}
+
+fn with_objects<'a>(objects: &'a Objects, deliver: &'a mut impl FnMut(Stack)) -> impl Deliver + 'a {
+    move |cookie, sample: RawSample, hit: Option<(u32, Values)>| {
+        deliver(Stack { cookie, sample, hit, objects })
     }
 }

@@ -2,7 +2,6 @@
 
 //! Gives the module the unwind data of objects, in a thread of its own.
 
-use std::collections::HashSet;
 use std::fs::File;
 use std::num::NonZeroUsize;
 use std::ops::Range;
@@ -18,6 +17,7 @@ use runwind_elf::{Elf, Table, TableCache};
 use runwind_handoff::Architecture;
 use runwind_profile::{detach, ObjectId};
 use runwind_symbols::lock;
+use rustc_hash::FxHashSet;
 
 use crate::opening::is_retired;
 use crate::{FileMapping, Objects};
@@ -30,9 +30,9 @@ const SEGMENT_LIMIT: usize = 256;
 struct Shared {
     objects: Arc<Objects>,
     cache: TableCache,
-    asked: Mutex<HashSet<ObjectId>>,
+    asked: Mutex<FxHashSet<ObjectId>>,
     /// The archives that have the table of a member.
-    archives: Mutex<HashSet<ObjectId>>,
+    archives: Mutex<FxHashSet<ObjectId>>,
 }
 
 /// The thread ends when the last clone is dropped.

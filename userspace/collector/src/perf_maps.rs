@@ -2,37 +2,21 @@
 
 //! Follows the perf maps of processes that run generated code.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use runwind_client::{uapi, Record, Records, Result, Session};
-use runwind_handoff::Frame;
 use runwind_symbols::{PerfMaps, TimedPoll};
+use rustc_hash::FxHashSet;
 
-/// Follows the perf map of each process that a batch of records shows in generated code. That
-/// cannot wait until the batch is named, as a line that is seen late has no time.
-pub(crate) fn follow_generated_code(batch: &[u8], perf_maps: &PerfMaps) {
-    let records = || Records::new(batch).flatten();
-    let cookies: BTreeSet<_> = records()
-        .filter_map(|record| match record {
-            Record::Trace(trace)
-                if trace.frames().any(|frame| frame.object == Frame::NO_OBJECT) =>
-            {
-                Some(trace.fields.cookie)
-            }
-            _ => None,
-        })
-        .collect();
-    if cookies.is_empty() {
-        return;
-    }
-    let samples = records().filter_map(|record| match record {
+/// Follows the perf map of each process that has a sample with one of these cookies in the batch.
+pub(crate) fn follow_generated_code(batch: &[u8], cookies: &FxHashSet<u64>, perf_maps: &PerfMaps) {
+    let samples = Records::new(batch).flatten().filter_map(|record| match record {
         Record::Sample(sample) => Some(sample.fields),
         Record::Hit(hit) => Some(hit.sample.fields),
         Record::Weighted(weighted) => Some(weighted.sample.fields),
         _ => None,
     });
-    let pids: BTreeSet<_> = samples
+    let pids: FxHashSet<_> = samples
         .filter(|sample| cookies.contains(&sample.cookie))
         .map(|sample| sample.pid)
         .collect();

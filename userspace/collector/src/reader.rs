@@ -6,12 +6,14 @@ use std::cell::Cell;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::mpsc::{channel, Receiver, Sender};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use runwind_client::{uapi, Record, Records, Result, Session};
+use runwind_handoff::Frame;
 use runwind_profile::ObjectId;
-use runwind_symbols::PerfMaps;
+use runwind_symbols::{lock, PerfMaps};
+use rustc_hash::FxHashSet;
 
 use crate::loader::Loader;
 use crate::perf_maps::follow_generated_code;
@@ -20,6 +22,8 @@ use crate::Objects;
 /// Hand-offs pile up while a large table is converted. Past this many bytes the ring is left to
 /// fill, and the module counts what it loses.
 const BACKLOG_LIMIT: usize = 96 << 20;
+/// Up to this backlog, a batch stays in the buffer that it was read into, and that is used again.
+const SHORT_BACKLOG: usize = 8 << 20;
 const BATCH_TIME: Duration = Duration::from_millis(50);
 const BACKLOG_PAUSE: Duration = Duration::from_millis(5);
 
@@ -37,6 +41,7 @@ struct Shared {
     backlog: AtomicUsize,
     marks_requested: AtomicU64,
     abandoned: AtomicBool,
+    spare_buffers: Mutex<Vec<Vec<u8>>>,
 }
 
 impl Shared {
@@ -70,6 +75,14 @@ impl RingReader {
         self.unpack(self.messages.recv_timeout(timeout).ok())
     }
 
+    /// Takes back a batch, whose pages then need not be faulted in again.
+    pub(crate) fn recycle(&self, batch: Vec<u8>) {
+        let mut spare = lock(&self.shared.spare_buffers);
+        if spare.iter().map(Vec::capacity).sum::<usize>() + batch.capacity() <= SHORT_BACKLOG {
+            spare.push(batch);
+        }
+    }
+
     pub(crate) fn request_mark(&self) -> Mark {
         Mark(self.shared.marks_requested.fetch_add(1, SeqCst) + 1)
     }
@@ -93,7 +106,7 @@ impl RingReader {
     fn unpack(&self, message: Option<Result<Message>>) -> Result<Option<Vec<u8>>> {
         match message.transpose()? {
             Some(Message::Batch(batch)) => {
-                self.shared.backlog.fetch_sub(batch.len(), SeqCst);
+                self.shared.backlog.fetch_sub(batch.capacity(), SeqCst);
                 return Ok(Some(batch));
             }
             Some(Message::Mark(mark)) => self.passed.set(mark),
@@ -131,34 +144,49 @@ fn read(
             (mark, before_mark) = (shared.latest_mark(), Some(ring_size));
         }
         let timeout = if before_mark.is_some() { Duration::ZERO } else { BATCH_TIME };
-        let batch = session.read(&mut buffer, timeout)?;
-        if !batch.is_empty() {
-            if let Some(loader) = loader {
-                objects_that_stopped_walks(batch).for_each(|id| loader.request(id));
+        let size = session.read(&mut buffer, timeout)?.len();
+        if size > 0 {
+            look_ahead(&buffer, loader, perf_maps);
+            let spare = lock(&shared.spare_buffers).pop().unwrap_or_default();
+            let mut batch = std::mem::replace(&mut buffer, spare);
+            if shared.backlog.load(SeqCst) > SHORT_BACKLOG {
+                batch.shrink_to_fit();
             }
-            follow_generated_code(batch, perf_maps);
-            shared.backlog.fetch_add(batch.len(), SeqCst);
-            send(Message::Batch(batch.to_vec()));
+            shared.backlog.fetch_add(batch.capacity(), SeqCst);
+            send(Message::Batch(batch));
         }
         match before_mark {
             // On a busy machine the ring may never be empty.
-            Some(bytes) if batch.is_empty() || batch.len() >= bytes => {
+            Some(bytes) if size == 0 || size >= bytes => {
                 send(Message::Mark(mark));
                 before_mark = None;
             }
-            Some(bytes) => before_mark = Some(bytes - batch.len()),
+            Some(bytes) => before_mark = Some(bytes - size),
             None => {}
         }
     }
     Ok(())
 }
 
-/// Their tables are asked for here, ahead of the backlog, because each delay costs more hand-offs.
-fn objects_that_stopped_walks(batch: &[u8]) -> impl Iterator<Item = ObjectId> + '_ {
-    Records::new(batch).filter_map(|record| match record {
-        Ok(Record::Trace(trace)) if trace.fields.end != uapi::RUST_UNWIND_END_OUTERMOST => {
-            ObjectId::new(trace.frames().next_back()?.object)
+/// Does what cannot wait behind the backlog. Each delay of a table costs more hand-offs, and a line
+/// of a perf map that is seen late has no time.
+fn look_ahead(batch: &[u8], loader: Option<&Loader>, perf_maps: &PerfMaps) {
+    let mut in_generated_code = FxHashSet::default();
+    for record in Records::new(batch) {
+        let Ok(Record::Trace(trace)) = record else { continue };
+        let mut objects = trace.packed_frames().iter().map(|frame| frame.0.object);
+        // Without an early exit, the loop is unrolled.
+        if objects.clone().fold(u32::MAX, u32::min) == Frame::NO_OBJECT {
+            in_generated_code.insert(trace.fields.cookie);
         }
-        _ => None,
-    })
+        if trace.fields.end != uapi::RUST_UNWIND_END_OUTERMOST {
+            if let (Some(loader), Some(id)) = (loader, objects.next_back().and_then(ObjectId::new))
+            {
+                loader.request(id);
+            }
+        }
+    }
+    if !in_generated_code.is_empty() {
+        follow_generated_code(batch, &in_generated_code, perf_maps);
+    }
 }

@@ -81,6 +81,11 @@ impl Format {
         matches!(self, Self::Recording | Self::Pprof)
     }
 
+    /// Whether each sample is written as it comes, after which its stacks are not needed.
+    pub fn is_streamed(self) -> bool {
+        self == Self::Recording || self.spells_out_frames()
+    }
+
     /// Whether each sample's frames are written with it, and so miss any later revision.
     pub fn spells_out_frames(self) -> bool {
         matches!(self, Self::JsonLines | Self::PerfScript | Self::Text)

@@ -2,7 +2,10 @@
 
 //! A frame that has been named.
 
-use crate::{CodeAddress, Method, NameId, PlaceId};
+use runwind_client::uapi;
+use runwind_core::trace;
+
+use crate::{CodeAddress, Method, NameId, PackedFrame, PlaceId};
 
 /// The methods, as outputs spell them.
 const METHODS: [(Method, &str); 7] = [
@@ -22,8 +25,32 @@ const UNKNOWN_CODE: u64 = 127;
 
 /// The method that has this number in the ioctl ABI and in a recording.
 #[inline]
-pub fn method_from_code(code: u64) -> Option<Method> {
+pub(crate) fn method_from_code(code: u64) -> Option<Method> {
     METHODS.iter().map(|&(method, _)| method).find(|&method| method as u64 == code)
+}
+
+/// A frame of the hand-off's, as the module would write it.
+pub fn pack_frame(
+    trace::Frame { offset, object, method, interrupted }: trace::Frame,
+) -> PackedFrame {
+    let flags = if interrupted { uapi::RUST_UNWIND_FRAME_INTERRUPTED as u8 } else { 0 };
+    PackedFrame(uapi::rust_unwind_frame {
+        offset,
+        object,
+        method: method as u8,
+        flags,
+        reserved: 0,
+    })
+}
+
+/// A frame of the module's, as the hand-off takes it. A method of a later module counts as a guess.
+pub fn unpack_frame(PackedFrame(frame): PackedFrame) -> trace::Frame {
+    trace::Frame {
+        offset: frame.offset,
+        object: frame.object,
+        method: method_from_code(frame.method.into()).unwrap_or(Method::Inferred),
+        interrupted: u32::from(frame.flags) & uapi::RUST_UNWIND_FRAME_INTERRUPTED != 0,
+    }
 }
 
 /// [`CodeAddress::for_lookup`], but a return address of 0, as a gap has, does not wrap around.
@@ -123,6 +150,7 @@ impl Frame {
     }
 
     /// Whether it is a user frame that no unwind data vouches for.
+    #[inline]
     pub fn is_guess(&self) -> bool {
         matches!(self.kind, FrameKind::Native | FrameKind::Generated)
             && matches!(self.method, None | Some(Method::FramePointer | Method::Inferred))

@@ -25,6 +25,24 @@ impl StackId {
     pub const EMPTY: Self = Self(0);
 }
 
+/// An id in the tables, which count up in order of arrival.
+pub(crate) trait Id: Copy + PartialEq {
+    /// The id that came `distance` later.
+    fn after(self, distance: u32) -> Self;
+}
+
+macro_rules! ids {
+    ($($type:ty),*) => {
+        $(impl Id for $type {
+            fn after(self, distance: u32) -> Self {
+                Self(self.0 + distance)
+            }
+        })*
+    };
+}
+
+ids!(NameId, FrameId, PlaceId, StackId);
+
 /// An index into [`Description::events`](crate::Description::events).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct EventId(pub u32);

@@ -48,6 +48,47 @@ pub(crate) fn rendered(value: &impl Serialize) -> io::Result<Box<RawValue>> {
     Ok(serde_json::from_slice(&line)?)
 }
 
+/// An object that is written member by member, for one too large to build first.
+pub(crate) struct Object<'a, W> {
+    out: &'a mut W,
+    is_empty: bool,
+}
+
+impl<W: Write> Object<'_, W> {
+    /// Writes the object that `fill` gives its members.
+    pub(crate) fn write(
+        out: &mut W,
+        fill: impl FnOnce(&mut Object<W>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        out.write_all(b"{")?;
+        fill(&mut Object { out, is_empty: true })?;
+        out.write_all(b"}")
+    }
+
+    /// Starts a member, whose value the caller writes. `name` needs no escapes.
+    pub(crate) fn start(&mut self, name: &str) -> io::Result<&mut W> {
+        let comma = if std::mem::take(&mut self.is_empty) { "" } else { "," };
+        write!(self.out, "{comma}\"{name}\":")?;
+        Ok(self.out)
+    }
+
+    pub(crate) fn member(&mut self, name: &str, value: impl Serialize) -> io::Result<()> {
+        Ok(value.serialize(&mut serde_json::Serializer::with_formatter(
+            self.start(name)?,
+            TerminalSafe,
+        ))?)
+    }
+
+    pub(crate) fn array(
+        &mut self,
+        name: &str,
+        items: impl IntoIterator<Item: Serialize>,
+    ) -> io::Result<()> {
+        Ok(serde_json::Serializer::with_formatter(self.start(name)?, TerminalSafe)
+            .collect_seq(items)?)
+    }
+}
+
 /// Invalid UTF-8 becomes U+FFFD.
 fn string(tables: &Tables, name: NameId) -> Cow<'_, str> {
     String::from_utf8_lossy(tables.name(name))

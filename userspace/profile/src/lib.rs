@@ -11,7 +11,7 @@
 //!
 //! ```
 //! use runwind_core::trace::{Frame, Method};
-//! use runwind_profile::{Format, ObjectId, Output, RawSample, StackEnd, Summary, Symbolizer};
+//! use runwind_profile::{pack_frame, Format, ObjectId, Output, RawSample, StackEnd, Summary, Symbolizer};
 //!
 //! # let folder = tempfile::tempdir()?;
 //! # let path = folder.path().join("out.folded");
@@ -28,7 +28,7 @@
 //!     cpu: 0,
 //!     process: b"prog",
 //!     kernel: &[],
-//!     user: &[frame],
+//!     user: &[pack_frame(frame)],
 //!     end: StackEnd::COMPLETE,
 //!     handed_off: false,
 //!     weight: 1,
@@ -45,7 +45,7 @@
 
 #![deny(unsafe_code)]
 
-mod call_tree;
+mod call_paths;
 mod description;
 mod detached;
 mod detail;
@@ -60,7 +60,9 @@ mod output;
 mod overview;
 pub mod recording;
 mod sample;
+mod sorting;
 mod stack_end;
+mod stacks;
 mod summary;
 mod symbols;
 mod tables;
@@ -71,7 +73,7 @@ pub use detached::detach;
 pub use detail::Detail;
 pub use encode::{Context, Encoder, Metadata};
 pub use format::{Extension, Format};
-pub use frame::{lookup_offset, method_from_code, Frame, FrameKind, ObjectKey, Place};
+pub use frame::{lookup_offset, pack_frame, unpack_frame, Frame, FrameKind, ObjectKey, Place};
 pub use ids::{EventId, FrameId, NameId, ObjectId, PlaceId, StackId};
 pub use layout::Layout;
 pub use losses::{Flaws, Losses};
@@ -79,12 +81,12 @@ pub use output::{
     is_standard_output, partial_path, write_file, Output, OutputError, Rotation, STANDARD_STREAM,
 };
 pub use overview::Overview;
-pub use runwind_client::Rate;
+pub use runwind_client::{PackedFrame, Rate};
 pub use runwind_core::address::CodeAddress;
 pub use runwind_core::trace::{End, Method};
 pub use runwind_symbols::{SiteKind, Value};
 pub use sample::{Attribute, RawSample, Sample, Site};
 pub use stack_end::StackEnd;
 pub use summary::Summary;
-pub use symbols::Symbolizer;
+pub use symbols::{Prepare, Symbolizer};
 pub use tables::Tables;

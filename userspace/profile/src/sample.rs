@@ -2,10 +2,9 @@
 
 //! A sample, before and after its frames are named.
 
-use runwind_core::trace;
 use runwind_symbols::{SiteKind, Value};
 
-use crate::{EventId, Frame, FrameId, NameId, StackEnd, StackId, Tables};
+use crate::{EventId, Frame, NameId, PackedFrame, StackEnd, StackId, Tables};
 
 /// Where a probe fired.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,7 +42,7 @@ pub struct RawSample<'a> {
     /// Kernel addresses, innermost first. All but the first are return addresses.
     pub kernel: &'a [u64],
     /// User frames, innermost first.
-    pub user: &'a [trace::Frame],
+    pub user: &'a [PackedFrame],
     /// Why `user` ends.
     pub end: StackEnd,
     /// Userspace finished the walk.
@@ -91,6 +90,7 @@ pub struct Sample {
 
 impl Sample {
     /// `raw` with its names and stacks. Its event is the first, and it has no attributes yet.
+    #[inline]
     pub fn new(raw: &RawSample<'_>, process: NameId, kernel: StackId, user: StackId) -> Self {
         Self {
             time: raw.time,
@@ -114,10 +114,6 @@ impl Sample {
 impl Tables {
     /// The kernel frames of a sample and then its user frames, innermost first.
     pub fn frames_of(&self, sample: &Sample) -> impl Iterator<Item = &Frame> {
-        self.frame_ids_of(sample).map(|frame| self.frame(frame))
-    }
-
-    pub(crate) fn frame_ids_of(&self, sample: &Sample) -> impl Iterator<Item = FrameId> + '_ {
-        self.frame_ids(sample.kernel).chain(self.frame_ids(sample.user))
+        self.stack(sample.kernel).chain(self.stack(sample.user))
     }
 }

@@ -54,7 +54,6 @@ pub struct Summary {
 impl Summary {
     /// Counts a sample.
     pub fn add(&mut self, tables: &Tables, sample: &Sample) {
-        let stack = tables.node(sample.user);
         self.samples += 1;
         self.latest = self.latest.max(Some(sample.time));
         *self.events.entry(sample.event).or_default() += 1;
@@ -62,12 +61,12 @@ impl Summary {
             if sample.off_cpu { &mut self.weight_off_cpu } else { &mut self.weight_on_cpu };
         *weight = weight.saturating_add(sample.weight);
         self.handed_off += u64::from(sample.handed_off);
-        self.guessed += u64::from(stack.is_some_and(|stack| stack.has_guess));
+        self.guessed += u64::from(tables.stacks.has_guess(sample.user));
         match sample.end {
             StackEnd::COMPLETE => self.complete += 1,
             StackEnd::NoUserStack => self.without_user_stack += 1,
             end => {
-                let last = stack.map(|stack| tables.frame(stack.outermost));
+                let last = tables.stacks.outermost(sample.user).map(|frame| tables.frame(frame));
                 let entry = self.incomplete.entry((end, last.and_then(|frame| frame.object)));
                 let name = || last.and_then(|frame| object_name(tables, frame));
                 let (_, count) = entry.or_insert_with(|| (name(), 0));

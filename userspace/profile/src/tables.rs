@@ -7,7 +7,8 @@ use std::hash::Hash;
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::{Frame, FrameId, Layout, NameId, ObjectKey, Place, PlaceId, StackId};
+use crate::stacks::Stacks;
+use crate::{Frame, FrameId, Layout, NameId, ObjectKey, Place, PlaceId, Sample, StackId};
 
 /// Distinct items, numbered in order of arrival.
 pub(crate) type Interner<T> = IndexSet<T, FxBuildHasher>;
@@ -17,16 +18,6 @@ pub(crate) type OrderedMap<K, V> = IndexMap<K, V, FxBuildHasher>;
 /// The index of `item`, which is added if it is new.
 pub(crate) fn intern<T: Hash + Eq>(items: &mut Interner<T>, item: T) -> usize {
     items.insert_full(item).0
-}
-
-/// A stack: its innermost frame on top of a shorter stack.
-#[derive(Clone, Copy)]
-pub(crate) struct Node {
-    pub(crate) callers: StackId,
-    pub(crate) frame: FrameId,
-    // These two sum up the whole stack, so that counting a sample need not walk it.
-    pub(crate) outermost: FrameId,
-    pub(crate) has_guess: bool,
 }
 
 /// What samples refer to. Entries are numbered in order of arrival. Only frames ever change, through
@@ -40,11 +31,9 @@ pub struct Tables {
     pub(crate) places: Interner<Place>,
     /// The frames that were revised, in that order.
     pub(crate) revised: Vec<FrameId>,
-    /// Stack N is at index N - 1.
-    pub(crate) nodes: Vec<Node>,
+    pub(crate) stacks: Stacks,
     pub(crate) layouts: OrderedMap<ObjectKey, Layout>,
     frame_ids: FxHashMap<Frame, FrameId>,
-    stack_ids: FxHashMap<(StackId, FrameId), StackId>,
 }
 
 impl Tables {
@@ -91,19 +80,18 @@ impl Tables {
     /// The id of the stack that has `frame` on top of `callers`.
     #[inline]
     pub fn add_stack(&mut self, callers: StackId, frame: FrameId) -> StackId {
-        if let Some(&id) = self.stack_ids.get(&(callers, frame)) {
-            return id;
+        self.stacks.add(callers, frame, self.frame(frame).is_guess())
+    }
+
+    /// Drops all stacks but those of `samples`, which get new ids.
+    pub(crate) fn keep_stacks_of(&mut self, samples: &mut [Sample]) {
+        let (old, mut frames) = (self.stacks.take(), Vec::new());
+        for stack in samples.iter_mut().flat_map(|sample| [&mut sample.kernel, &mut sample.user]) {
+            frames.extend(old.frames(*stack));
+            *stack = frames
+                .drain(..)
+                .rfold(StackId::EMPTY, |callers, frame| self.add_stack(callers, frame));
         }
-        let below = self.node(callers);
-        self.nodes.push(Node {
-            callers,
-            frame,
-            outermost: below.map_or(frame, |node| node.outermost),
-            has_guess: self.frame(frame).is_guess() || below.is_some_and(|node| node.has_guess),
-        });
-        let id = StackId(self.nodes.len() as u32);
-        self.stack_ids.insert((callers, frame), id);
-        id
     }
 
     /// Notes how an object is loaded. `layout` is called only if that is not known yet.
@@ -122,6 +110,7 @@ impl Tables {
     }
 
     /// The frame with this id.
+    #[inline]
     pub fn frame(&self, id: FrameId) -> &Frame {
         &self.frames[id.0 as usize]
     }
@@ -140,14 +129,6 @@ impl Tables {
 
     /// The frames of a stack, innermost first.
     pub fn stack(&self, id: StackId) -> impl Iterator<Item = &Frame> {
-        self.frame_ids(id).map(|frame| self.frame(frame))
-    }
-
-    pub(crate) fn frame_ids(&self, id: StackId) -> impl Iterator<Item = FrameId> + '_ {
-        std::iter::successors(self.node(id), |node| self.node(node.callers)).map(|node| node.frame)
-    }
-
-    pub(crate) fn node(&self, id: StackId) -> Option<Node> {
-        id.0.checked_sub(1).map(|index| self.nodes[index as usize])
+        self.stacks.frames(id).map(|frame| self.frame(frame))
     }
 }

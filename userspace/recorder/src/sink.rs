@@ -58,8 +58,11 @@ impl Sink {
             }
         }
         self.summary.add(self.namer.tables(), &sample);
+        if !self.holds_samples() {
+            return self.write(&sample);
+        }
         self.held.push(sample);
-        if !self.holds_samples() || self.held.len() > MOST_HELD {
+        if self.held.len() > MOST_HELD {
             self.release(self.held.len());
         }
     }
@@ -72,9 +75,16 @@ impl Sink {
 
     fn release(&mut self, count: usize) {
         self.asked = self.asked.saturating_sub(count);
-        for sample in self.held.drain(..count) {
-            if self.failure.is_none() {
-                self.failure = self.output.write(self.namer.tables(), &sample).err();
+        let mut held = std::mem::take(&mut self.held);
+        held.drain(..count).for_each(|sample| self.write(&sample));
+        self.held = held;
+    }
+
+    #[inline]
+    fn write(&mut self, sample: &Sample) {
+        if self.failure.is_none() {
+            if let Err(error) = self.output.write(self.namer.tables(), sample) {
+                self.failure = Some(error);
             }
         }
     }
@@ -103,7 +113,7 @@ impl Sink {
             if let Some(rotation) = &mut self.rotation {
                 rotation.rotate(&mut self.output, self.namer.tables(), now)?;
             }
-            self.namer.symbolizer.start_afresh();
+            self.namer.symbolizer.end_interval();
             self.summary.forget_tables();
         }
         Ok(())
@@ -125,7 +135,8 @@ impl Sink {
         Ok(self.output.flush()?)
     }
 
-    pub(crate) fn record(
+    /// Takes in stacks until the run `is_over`, and then stops the collector.
+    pub fn record(
         &mut self,
         collector: &mut Collector,
         mut is_over: impl FnMut() -> bool,
@@ -136,6 +147,9 @@ impl Sink {
             collector.poll(POLL_TIME, &mut |stack| self.add(stack))?;
             self.namer.release_unmapped(collector)?;
             self.follow_debug_info();
+            if self.output.format().is_streamed() {
+                self.namer.symbolizer.limit_stacks(&mut self.held);
+            }
             self.rotate_if_due(collector)?;
             if flushed.elapsed() >= FLUSH_TIME {
                 self.flush(collector)?;
@@ -161,11 +175,7 @@ impl Sink {
     }
 
     /// Completes the output, and returns the summary.
-    pub(crate) fn finish(
-        mut self,
-        collector: &Collector,
-        observer: &mut dyn Observer,
-    ) -> Result<Summary> {
+    pub fn finish(mut self, collector: &Collector, observer: &mut dyn Observer) -> Result<Summary> {
         self.flush(collector)?;
         let is_whole = self.await_debug_info(observer);
         self.namer.symbolizer.read_late_names();

@@ -86,8 +86,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let is_shown = destination.as_ref().is_some_and(|chosen| is_standard_output(&chosen.path))
         && io::stdout().is_terminal();
     let size = if is_shown { 0 } else { input.metadata()?.len() };
-    let pass = |title| Reader::new(Progress::new(title).reading(&input, size));
-    let mut reader = pass("reading").with_context(cannot_read)?;
+    let pass = |title| Progress::new(title).reading(&input, size);
+    let mut reader = Reader::new(pass("reading")).with_context(cannot_read)?;
     let output = destination.map(|chosen| open_output(&chosen, &input)).transpose()?;
     let mut next = reader.next_sample().with_context(cannot_read)?;
     let (description, detail) = (reader.metadata().description.clone(), args.detail.detail());
@@ -108,6 +108,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
         next = reader.next_sample().with_context(cannot_read)?;
     }
+    let is_followed = reader.is_followed();
     let metadata = Metadata { detail, ..reader.metadata().clone() };
     (summary.description, summary.losses, summary.end) =
         (description, metadata.losses, metadata.end);
@@ -116,13 +117,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
         held.iter().try_for_each(|sample| output.write(reader.tables(), sample))?;
         if reads_twice {
             (&input).seek(SeekFrom::Start(start.unwrap_or(0))).with_context(cannot_read)?;
-            let mut again = pass("writing").with_context(cannot_read)?;
+            reader.rewind(pass("writing")).with_context(cannot_read)?;
             for _ in 0..summary.samples {
-                let Some(sample) = again.next_sample().with_context(cannot_read)? else { break };
+                let Some(sample) = reader.next_sample().with_context(cannot_read)? else { break };
                 output.write(reader.tables(), &sample)?;
             }
         }
-        *output.metadata() = metadata;
+        *output.metadata() = metadata.clone();
         output.finish(reader.tables())?;
     } else {
         let mut out = BufWriter::new(io::stdout().lock());
@@ -130,7 +131,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         overview.write(context, args.functions, args.min_percent, &mut out)?;
         out.flush()?;
     }
-    warn_of_flaws(&name, &reader);
+    warn_of_flaws(&name, &metadata, is_followed);
     let partial = partial_path(path);
     if partial.exists() {
         let partial = text::path(&partial);
@@ -141,10 +142,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 /// `--quiet` does not hide these, since the output would pass for that of the whole file.
-fn warn_of_flaws(name: &str, reader: &Reader<impl io::Read>) {
-    let flaws = reader.metadata().flaws;
+fn warn_of_flaws(name: &str, metadata: &Metadata, is_followed: bool) {
+    let flaws = metadata.flaws;
     if flaws.is_damaged {
-        let dropped = counted(flaws.dropped_samples, reader.metadata().description.quantity.noun());
+        let dropped = counted(flaws.dropped_samples, metadata.description.quantity.noun());
         let cost =
             if flaws.dropped_samples > 0 { format!(", with {dropped}") } else { String::new() };
         complain!("runwind: warning: {name} is damaged; the damaged parts are left out{cost}");
@@ -152,7 +153,7 @@ fn warn_of_flaws(name: &str, reader: &Reader<impl io::Read>) {
     if flaws.is_cut {
         complain!("runwind: warning: {name} is cut short; read as far as it is whole");
     }
-    if reader.is_followed() {
+    if is_followed {
         complain!(
             "runwind: warning: {name} holds more than one recording, or other data after one; \
              only the first is read"

@@ -5,9 +5,11 @@
 mod chain;
 mod conversion;
 mod library;
+mod many_cpus;
 mod object;
 mod race;
 mod replay;
+mod report;
 mod sample;
 mod statistics;
 mod tools;
@@ -22,18 +24,20 @@ use serde_json::{json, Value};
 struct Benchmark {
     name: &'static str,
     run: fn() -> Result<Value>,
-    /// Its `ratio` is a figure that the project has a target for.
-    headline: bool,
+    /// Which of its figures the project has a target for.
+    headline: Option<&'static str>,
 }
 
-const BENCHMARKS: [Benchmark; 7] = [
-    Benchmark { name: "core_vs_best_peer", run: walks::warm, headline: true },
-    Benchmark { name: "cold_lookups", run: walks::cold, headline: false },
-    Benchmark { name: "thousands_of_rows", run: walks::thousands_of_rows, headline: false },
-    Benchmark { name: "library_per_frame", run: walks::library_per_frame, headline: false },
-    Benchmark { name: "gxx_replay", run: walks::gxx_replay, headline: false },
-    Benchmark { name: "convert_vs_readelf", run: conversion::time, headline: true },
-    Benchmark { name: "table_sizes", run: conversion::sizes, headline: false },
+const BENCHMARKS: [Benchmark; 9] = [
+    Benchmark { name: "core_vs_best_peer", run: walks::warm, headline: Some("ratio") },
+    Benchmark { name: "cold_lookups", run: walks::cold, headline: None },
+    Benchmark { name: "thousands_of_rows", run: walks::thousands_of_rows, headline: None },
+    Benchmark { name: "library_per_frame", run: walks::library_per_frame, headline: None },
+    Benchmark { name: "gxx_replay", run: walks::gxx_replay, headline: None },
+    Benchmark { name: "convert_vs_readelf", run: conversion::time, headline: Some("ratio") },
+    Benchmark { name: "table_sizes", run: conversion::sizes, headline: None },
+    Benchmark { name: "many_cpus", run: many_cpus::measure, headline: None },
+    Benchmark { name: "report_peak_mib", run: report::peak, headline: Some("peak_mib") },
 ];
 
 fn main() -> Result<()> {
@@ -52,8 +56,8 @@ fn main() -> Result<()> {
         if names.is_empty() || names.iter().any(|it| it == name) {
             println!("\n{name}");
             let figures = race::in_new_thread(run).context(name)?;
-            if headline {
-                results[name] = figures["ratio"].clone();
+            if let Some(figure) = headline {
+                results[name] = figures[figure].clone();
             }
             results["native"][name] = figures;
         }

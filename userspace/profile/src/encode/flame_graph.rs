@@ -7,10 +7,15 @@ use std::io::{self, Write};
 use inferno::flamegraph::color::{MultiPalette, Palette};
 use inferno::flamegraph::{self, Options, TextTruncateDirection};
 
-use super::folded::{self, Order};
-use crate::call_tree::StackCounts;
+use super::folded;
+use crate::call_paths::StackCounts;
 use crate::text::printable;
 use crate::{Context, Quantity};
+
+/// It sorts before all that a name can have, so the stacks through one frame are adjacent.
+const SEPARATOR: char = '\0';
+/// inferno draws a box that has one part in 10,000 of the weight.
+const NARROW_PARTS: u64 = 10_001;
 
 /// inferno fails without samples.
 const NO_SAMPLES: &str = r#"<?xml version="1.0" encoding="UTF-8"?>
@@ -22,8 +27,12 @@ const NO_SAMPLES: &str = r#"<?xml version="1.0" encoding="UTF-8"?>
 
 pub(crate) fn write(context: Context, counts: &StackCounts, out: &mut dyn Write) -> io::Result<()> {
     let (description, detail) = (&context.metadata.description, context.metadata.detail);
-    let mut lines = Vec::new();
-    folded::write_in_order(context, counts, detail, Order::Frames, &mut lines)?;
+    let paths = folded::paths(context, counts, detail);
+    let stacks =
+        without_narrow_frames(folded::sorted(&paths, SEPARATOR, ""), counts.total / NARROW_PARTS);
+    let line =
+        |(stack, weight): (String, u64)| format!("{} {weight}", stack.replace(SEPARATOR, ";"));
+    let lines = Vec::from_iter(stacks.into_iter().map(line));
     if lines.is_empty() {
         return out.write_all(NO_SAMPLES.as_bytes());
     }
@@ -46,5 +55,40 @@ pub(crate) fn write(context: Context, counts: &StackCounts, out: &mut dyn Write)
     options.colors = Palette::Multi(MultiPalette::Java);
     // inferno's own sorting can draw one function as two boxes. For a chart it only reverses.
     options.flame_chart = true;
-    flamegraph::from_lines(&mut options, String::from_utf8_lossy(&lines).lines().rev(), out)
+    flamegraph::from_lines(&mut options, lines.iter().rev().map(String::as_str), out)
+}
+
+/// Cuts sorted stacks at the first frame that has less than `least` in all. inferno would not draw
+/// it, but would hold it in memory. The weight stays in its place, so the other boxes do too.
+fn without_narrow_frames(
+    sorted: impl Iterator<Item = (String, u64)>,
+    least: u64,
+) -> Vec<(String, u64)> {
+    let (mut kept, mut passed) = (Vec::<(String, u64)>::new(), 0);
+    // For each frame of the previous stack: the stacks and the weight before its box.
+    let (mut previous, mut boxes) = (String::new(), Vec::<(usize, u64)>::new());
+    for (stack, weight) in sorted.chain([(String::new(), 0)]) {
+        let pairs = std::iter::zip(previous.split(SEPARATOR), stack.split(SEPARATOR));
+        let shared = pairs.take_while(|(earlier, frame)| earlier == frame).count();
+        // The name of a process cannot end a line, as it may end in a number.
+        let mut ended = boxes.iter().enumerate().skip(shared.max(2));
+        if let Some((depth, &(first, start))) = ended.find(|(_, (_, start))| passed - start < least)
+        {
+            let length: usize =
+                previous.split(SEPARATOR).take(depth).map(|frame| frame.len() + 1).sum();
+            let callers = &previous[..length - 1];
+            kept.truncate(first);
+            match kept.last_mut() {
+                Some((last, sum)) if last == callers => *sum += passed - start,
+                _ => kept.push((callers.to_owned(), passed - start)),
+            }
+        }
+        boxes.truncate(shared);
+        boxes.resize(stack.split(SEPARATOR).count(), (kept.len(), passed));
+        if weight > 0 {
+            kept.push((stack.clone(), weight));
+        }
+        (previous, passed) = (stack, passed + weight);
+    }
+    kept
 }

@@ -2,24 +2,18 @@
 
 //! Folded stacks: `process;caller;callee COUNT`.
 
+use std::cmp::Reverse;
+use std::collections::binary_heap::{BinaryHeap, PeekMut};
 use std::io::{self, Write};
 
-use crate::call_tree::{CallTree, Label, StackCounts, OFF_CPU_MARKER};
+use crate::call_paths::{CallPaths, Label, StackCounts, OFF_CPU_MARKER};
 use crate::description::EVENT_MARKER;
+use crate::sorting::sorted_by_key;
 use crate::text::push_escaped;
 use crate::{Context, Detail, Encoder, FrameKind, Sample};
 
 const KERNEL_SUFFIX: &str = "_[k]";
 const INLINED_SUFFIX: &str = "_[i]";
-
-/// The order of lines.
-#[derive(Clone, Copy)]
-pub(super) enum Order {
-    /// As `LC_ALL=C sort` has it, which puts `f.cold` between `f` and `f;g`.
-    Bytes,
-    /// All lines through one frame are adjacent.
-    Frames,
-}
 
 /// Adds up the weight of each stack, for a format that is written at the end.
 pub(crate) struct Folded {
@@ -38,55 +32,61 @@ impl Encoder for Folded {
     }
 }
 
+/// The lines are in the order of `LC_ALL=C sort`, which puts `f.cold` between `f` and `f;g`.
 pub(crate) fn write(context: Context, counts: &StackCounts, out: &mut dyn Write) -> io::Result<()> {
-    write_in_order(context, counts, context.metadata.detail.or_inlined(false), Order::Bytes, out)
+    let paths = paths(context, counts, context.metadata.detail.or_inlined(false));
+    // A count can put its line after later ones, as `f 3` follows `f 2nd;g 1`.
+    let mut held = BinaryHeap::<Reverse<String>>::new();
+    for (stem, weight) in sorted(&paths, ';', " ") {
+        while let Some(line) = held.peek_mut().filter(|line| line.0 <= stem) {
+            out.write_all(PeekMut::pop(line).0.as_bytes())?;
+        }
+        held.push(Reverse(stem + &format!("{weight}\n")));
+    }
+    held.into_sorted_vec().iter().rev().try_for_each(|line| out.write_all(line.0.as_bytes()))
 }
 
-/// Walks the call tree, so that only one line at a time is in memory.
-pub(super) fn write_in_order(
-    context: Context,
-    counts: &StackCounts,
+/// Paths whose labels are fit to be fields of a line.
+pub(super) fn paths<'a>(
+    context: Context<'a>,
+    counts: &'a StackCounts,
     detail: Detail,
-    order: Order,
-    out: &mut dyn Write,
-) -> io::Result<()> {
-    let tree = CallTree::new(context, counts, detail, process_field, |frame, label| {
+) -> CallPaths<'a> {
+    CallPaths::new(context, counts, detail, process_field, |frame, label| {
         let suffix = match frame.kind {
             _ if label.is_inlined => INLINED_SUFFIX,
             FrameKind::Kernel => KERNEL_SUFFIX,
             _ => "",
         };
         Label { name: frame_field(label.name) + suffix, ..Label::default() }
+    })
+}
+
+/// Each distinct path that has any weight, as text, and that weight.
+pub(super) fn sorted<'a>(
+    paths: &'a CallPaths,
+    separator: char,
+    end: &'a str,
+) -> impl Iterator<Item = (String, u64)> + 'a {
+    let text = move |index| {
+        let mut text = String::new();
+        for label in paths.path(index) {
+            text.push_str(&paths.labels[label].name);
+            text.push(separator);
+        }
+        text.pop();
+        text + end
+    };
+    let mut texts = sorted_by_key(paths.count(), text).peekable();
+    let merged = std::iter::from_fn(move || {
+        let (text, index) = texts.next()?;
+        let mut weight = paths.weight(index);
+        while let Some((_, index)) = texts.next_if(|(next, _)| *next == text) {
+            weight += paths.weight(index);
+        }
+        Some((text, weight))
     });
-
-    let mut line = String::new();
-    // Text to put at a position of the line, and the node to go on with unless that ends the line.
-    let mut pending = vec![(String::new(), 0, Some(CallTree::ROOT))];
-    while let Some((text, position, parent)) = pending.pop() {
-        line.truncate(position);
-        line.push_str(&text);
-        let Some(parent) = parent else {
-            out.write_all(line.as_bytes())?;
-            continue;
-        };
-
-        let first = pending.len();
-        let mut children = tree.nodes[parent].children.clone();
-        children.sort_unstable_by_key(|&child| std::cmp::Reverse(tree.label(child)));
-        for child in children {
-            let (node, name) = (&tree.nodes[child], &tree.label(child).name);
-            if !node.children.is_empty() {
-                pending.push((format!("{name};"), line.len(), Some(child)));
-            }
-            if node.own > 0 {
-                pending.push((format!("{name} {}\n", node.own), line.len(), None));
-            }
-        }
-        if let Order::Bytes = order {
-            pending[first..].sort_unstable_by(|left, right| right.0.cmp(&left.0));
-        }
-    }
-    Ok(())
+    merged.filter(|&(_, weight)| weight > 0)
 }
 
 /// Readers trim a line, and skip it if it starts with `#`.

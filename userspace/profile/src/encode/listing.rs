@@ -52,7 +52,7 @@ impl<S: Style> Encoder for Listing<S> {
 
         self.ids.clear();
         for stack in [sample.kernel, sample.user] {
-            self.ids.extend(tables.frame_ids(stack));
+            self.ids.extend(tables.stacks.frames(stack));
         }
         for &id in &self.ids {
             if let text @ None = &mut self.texts[id.0 as usize] {

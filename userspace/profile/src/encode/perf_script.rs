@@ -6,7 +6,7 @@ use std::io::{self, Write};
 
 use super::folded::process_field;
 use super::listing::Style;
-use crate::call_tree::{process_name, OFF_CPU_MARKER};
+use crate::call_paths::{process_name, OFF_CPU_MARKER};
 use crate::description::SECOND;
 use crate::text::{self, incomplete_marker, printable};
 use crate::{Context, Description, Detail, Frame, FrameKind, Quantity, Sample, Tables};

@@ -5,7 +5,7 @@
 use std::io::{self, Write};
 
 use super::listing::Style;
-use crate::call_tree::OFF_CPU_MARKER;
+use crate::call_paths::OFF_CPU_MARKER;
 use crate::description::SECOND;
 use crate::text::{self, printable};
 use crate::{Context, Detail, Frame, Sample, Tables};

@@ -8,7 +8,6 @@ use std::io::{self, Write};
 
 use super::recursion::FoldedTree;
 use super::{shorten, Threshold, NAME_WIDTH};
-use crate::call_tree::CallTree;
 use crate::text::percent;
 
 /// Branches that would be drawn further to the right are continued at the left margin.
@@ -26,7 +25,7 @@ struct Run {
 }
 
 struct Drawing<'a> {
-    folded: &'a FoldedTree,
+    folded: &'a FoldedTree<'a>,
     threshold: Threshold,
     /// By label.
     is_shown: Vec<bool>,
@@ -39,9 +38,9 @@ pub(super) fn write(
     threshold: Threshold,
     out: &mut impl Write,
 ) -> io::Result<Vec<bool>> {
-    let is_shown = vec![false; folded.tree.labels.len()];
+    let is_shown = vec![false; folded.labels.len()];
     let mut drawing = Drawing { folded, threshold, is_shown, continuations: 0 };
-    for first in drawing.callees(CallTree::ROOT) {
+    for first in drawing.callees(FoldedTree::ROOT) {
         let process = Run { first, first_indent: String::new(), indent: String::new() };
         let mut blocks = VecDeque::from([process]);
         while let Some(top) = blocks.pop_front() {
@@ -55,10 +54,10 @@ pub(super) fn write(
 impl Drawing<'_> {
     /// The callees that are large enough to show, largest first.
     fn callees(&self, node: usize) -> Vec<usize> {
-        let FoldedTree { tree, sums, .. } = self.folded;
+        let tree = self.folded;
         let mut shown = tree.nodes[node].children.clone();
-        shown.retain(|&child| self.threshold.admits(sums[child].total));
-        shown.sort_by_key(|&child| (Reverse(sums[child].total), tree.label(child)));
+        shown.retain(|&child| self.threshold.admits(tree.nodes[child].sum.total));
+        shown.sort_by_key(|&child| (Reverse(tree.nodes[child].sum.total), tree.label(child)));
         shown
     }
 
@@ -73,7 +72,7 @@ impl Drawing<'_> {
                 branches = self.callees(only);
             }
             for &node in &nodes {
-                self.is_shown[self.folded.tree.nodes[node].label] = true;
+                self.is_shown[self.folded.nodes[node].label] = true;
             }
             self.write_run(&run, &nodes, out)?;
 
@@ -97,7 +96,7 @@ impl Drawing<'_> {
 
     fn write_run(&self, run: &Run, nodes: &[usize], out: &mut impl Write) -> io::Result<()> {
         let ends_chain = |&node: &usize| {
-            let own = self.folded.sums[node].own;
+            let own = self.folded.nodes[node].sum.own;
             own > 0 && self.threshold.admits(own)
         };
         for chain in nodes.split_inclusive(ends_chain) {
@@ -119,11 +118,11 @@ impl Drawing<'_> {
     }
 
     fn write_line(&self, node: usize, indent: &str, out: &mut impl Write) -> io::Result<()> {
-        let (sum, all) = (self.folded.sums[node], self.threshold.all);
+        let (sum, all) = (self.folded.nodes[node].sum, self.threshold.all);
         let own = if sum.own == 0 { String::new() } else { percent(sum.own, all) };
         let total = percent(sum.total, all);
-        let name = shorten(&self.folded.tree.label(node).name, NAME_WIDTH);
-        let note = if self.folded.is_recursive[node] { " (recursive)" } else { "" };
+        let name = shorten(&self.folded.label(node).name, NAME_WIDTH);
+        let note = if self.folded.nodes[node].is_recursive { " (recursive)" } else { "" };
         writeln!(out, "{own:>6}  {total:>6}  {indent}{name}{note}")
     }
 }

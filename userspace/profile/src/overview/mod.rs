@@ -8,7 +8,7 @@ mod recursion;
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use crate::call_tree::{CallTree, Label, StackCounts, Sum};
+use crate::call_paths::{CallPaths, Label, StackCounts};
 use crate::text::{object_name, percent};
 use crate::{Context, Quantity, Sample};
 
@@ -37,7 +37,7 @@ impl Overview {
         out: &mut impl Write,
     ) -> io::Result<()> {
         let Context { tables, metadata } = context;
-        let tree = CallTree::new(
+        let paths = CallPaths::new(
             context,
             &self.0,
             metadata.detail,
@@ -48,17 +48,18 @@ impl Overview {
                 is_inlined: label.is_inlined,
             },
         );
-        if tree.nodes[CallTree::ROOT].children.is_empty() {
+        if paths.count() == 0 {
             return Ok(());
         }
-        let sums = tree.sums(tree.labels.len(), |node| tree.nodes[node].label);
-        let all = tree.nodes.iter().map(|node| node.own).sum();
-        let mut rows: Vec<_> =
-            (0..sums.len()).filter(|&label| tree.labels[label].object.is_some()).collect();
+        let (sums, all) = (sum_by_label(&paths), self.0.total);
+        let is_listed = |&label: &usize| {
+            paths.labels[label].object.is_some() && sums[label].last_path.is_some()
+        };
+        let mut rows: Vec<_> = (0..sums.len()).filter(is_listed).collect();
         rows.sort_unstable_by_key(|&label| {
-            (Reverse((sums[label].own, sums[label].total)), &tree.labels[label])
+            (Reverse((sums[label].own, sums[label].total)), &paths.labels[label])
         });
-        let row = |&label: &usize| (&tree.labels[label], sums[label]);
+        let row = |&label: &usize| (&paths.labels[label], sums[label]);
         write_functions(
             &Vec::from_iter(rows.iter().take(functions).map(row)),
             all,
@@ -74,7 +75,7 @@ impl Overview {
         };
         writeln!(out, "  self   total  calls with at least {min_percent}% of the {whole}")?;
         let threshold = Threshold { all, percent: min_percent };
-        let is_shown = calls::write(&recursion::fold(&tree, &sums, threshold), threshold, out)?;
+        let is_shown = calls::write(&recursion::fold(&paths, &sums, threshold), threshold, out)?;
 
         let threshold = Threshold { all, percent: min_percent.max(SPREAD_PERCENT) };
         rows.retain(|&label| !is_shown[label] && threshold.admits(sums[label].total));
@@ -85,6 +86,39 @@ impl Overview {
         }
         Ok(())
     }
+}
+
+/// The samples of a function, or of a node of the tree.
+#[derive(Clone, Copy, Default)]
+struct Sum {
+    /// The weight of those that end in it.
+    own: u64,
+    /// The weight of those that pass through it, however often.
+    total: u64,
+    /// Some stack passes through it more than once.
+    repeats: bool,
+    last_path: Option<usize>,
+}
+
+impl Sum {
+    /// The path with this index passes through it.
+    fn visit(&mut self, path: usize, weight: u64) {
+        if self.last_path.replace(path) == Some(path) {
+            self.repeats = true;
+        } else {
+            self.total += weight;
+        }
+    }
+}
+
+fn sum_by_label(paths: &CallPaths) -> Vec<Sum> {
+    let mut sums = vec![Sum::default(); paths.labels.len()];
+    for index in 0..paths.count() {
+        let (path, weight) = (paths.path(index), paths.weight(index));
+        path.iter().for_each(|&label| sums[label].visit(index, weight));
+        sums[path[path.len() - 1]].own += weight;
+    }
+    sums
 }
 
 /// The least share that is worth a line.

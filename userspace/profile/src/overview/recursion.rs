@@ -1,57 +1,164 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
 //! A call tree in which each recursion appears once.
+//!
+//! The whole tree can have a node for every frame of every sample. So a first pass adds up weights
+//! by a hash of the node, which never gives too little, and a second builds only what may be shown.
 
-use super::Threshold;
-use crate::call_tree::{CallTree, Sum};
+use std::hash::BuildHasher;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::{Sum, Threshold};
+use crate::call_paths::{CallPaths, Label};
+use crate::tables::Interner;
 
 /// The longest cycle of calls that is recognised as recursion.
 const LONGEST_CYCLE: usize = 128;
+const BUCKETS: usize = 1 << 20;
 
-/// Each node's parent really called it.
-pub(super) struct FoldedTree {
-    pub(super) tree: CallTree,
-    /// By node. A node of a cycle counts what it called by way of the cycle's first node too.
-    pub(super) sums: Vec<Sum>,
-    /// By node: whether it is part of a cycle that was folded.
-    pub(super) is_recursive: Vec<bool>,
+#[derive(Default)]
+pub(super) struct Node {
+    pub(super) label: usize,
+    pub(super) children: Vec<usize>,
+    /// A node of a cycle counts what it called by way of the cycle's first node too.
+    pub(super) sum: Sum,
+    /// It is part of a cycle that was folded.
+    pub(super) is_recursive: bool,
+}
+
+/// Each node's parent really called it. Nodes below the threshold may be missing.
+pub(super) struct FoldedTree<'a> {
+    pub(super) labels: &'a Interner<Label>,
+    pub(super) nodes: Vec<Node>,
+}
+
+impl FoldedTree<'_> {
+    pub(super) const ROOT: usize = 0;
+
+    pub(super) fn label(&self, node: usize) -> &Label {
+        &self.labels[self.nodes[node].label]
+    }
+}
+
+struct Function {
+    leads_back: bool,
+    may_be_skipped: bool,
+    times_on_stack: u32,
+}
+
+struct Call {
+    label: usize,
+    /// Of all labels from the root.
+    hash: u64,
+    node: Option<usize>,
+}
+
+impl Call {
+    fn bucket(&self) -> usize {
+        self.hash as usize % BUCKETS
+    }
+}
+
+/// The part of a path so far, without its cycles.
+struct FoldedStack {
+    /// By label.
+    functions: Vec<Function>,
+    calls: Vec<Call>,
+}
+
+impl FoldedStack {
+    /// Where a call of `label` leads back to, if it closes a cycle.
+    fn cycle_start(&self, label: usize) -> Option<usize> {
+        let Function { leads_back: true, times_on_stack: 1.., .. } = self.functions[label] else {
+            return None;
+        };
+        let callers = self.calls.iter().rev().take(LONGEST_CYCLE);
+        let mut skipped = callers.take_while(|call| self.functions[call.label].may_be_skipped);
+        Some(self.calls.len() - 1 - skipped.position(|call| call.label == label)?)
+    }
+
+    fn push(&mut self, label: usize) -> &mut Call {
+        let depth = self.calls.len();
+        let hash =
+            FxBuildHasher.hash_one((self.calls.last().map_or(1, |caller| caller.hash), label));
+        self.functions[label].times_on_stack += 1;
+        self.calls.push(Call { label, hash, node: None });
+        &mut self.calls[depth]
+    }
+
+    fn truncate(&mut self, depth: usize) {
+        for call in self.calls.drain(depth..) {
+            self.functions[call.label].times_on_stack -= 1;
+        }
+    }
+
+    /// The node of the innermost call, if the tree has that.
+    fn node(&self) -> Option<usize> {
+        self.calls.last().map_or(Some(FoldedTree::ROOT), |call| call.node)
+    }
 }
 
 /// Makes each call of a function that is already on the stack lead back to that function's node.
 ///
 /// A dispatcher is on the stack twice as well, but the function between its frames is there only
 /// once, and explains what follows. So no call leads back past such a function, unless that is too
-/// small to be shown. `functions` has the sum of each label.
-pub(super) fn fold(tree: &CallTree, functions: &[Sum], threshold: Threshold) -> FoldedTree {
-    let mut folded = CallTree::with_labels(tree.labels.clone());
-    let mut is_recursive = vec![false; tree.nodes.len()];
-    let may_be_skipped = |label: usize| {
-        let function = functions[label];
-        tree.labels[label].object.is_some()
-            && (function.repeats || !threshold.admits(function.total))
-    };
-    // For each node of `tree`, its node in `folded`.
-    let mut places = vec![CallTree::ROOT];
-    let mut cycle = Vec::new();
-    for node in &tree.nodes[1..] {
-        let caller = places[node.parent];
-        cycle.clear();
+/// small to be shown. `sums` has the sum of each label.
+pub(super) fn fold<'a>(paths: &'a CallPaths, sums: &[Sum], threshold: Threshold) -> FoldedTree<'a> {
+    let functions = std::iter::zip(&paths.labels, sums).map(|(label, sum)| Function {
         // A small helper is often inlined into several functions of one stack.
-        if functions[node.label].repeats && !tree.labels[node.label].is_inlined {
-            let callers = std::iter::successors(Some(caller), |&at| Some(folded.nodes[at].parent));
-            cycle.extend(
-                callers
-                    .take(LONGEST_CYCLE)
-                    .take_while(|&at| may_be_skipped(folded.nodes[at].label)),
-            );
-            let start = cycle.iter().position(|&at| folded.nodes[at].label == node.label);
-            cycle.truncate(start.map_or(0, |start| start + 1));
+        leads_back: !label.is_inlined,
+        may_be_skipped: label.object.is_some() && (sum.repeats || !threshold.admits(sum.total)),
+        times_on_stack: 0,
+    });
+    let mut stack = FoldedStack { functions: functions.collect(), calls: Vec::new() };
+    let bounds = upper_bounds(paths, &mut stack);
+
+    let (mut nodes, mut children) = (vec![Node::default()], FxHashMap::default());
+    for index in 0..paths.count() {
+        for label in paths.path(index) {
+            if let Some(start) = stack.cycle_start(label) {
+                for member in stack.calls[start..].iter().filter_map(|call| call.node) {
+                    nodes[member].is_recursive = true;
+                }
+                stack.truncate(start + 1);
+                continue;
+            }
+            let (caller, call) = (stack.node(), stack.push(label));
+            let Some(caller) = caller.filter(|_| threshold.admits(bounds[call.bucket()])) else {
+                continue;
+            };
+            let node = *children.entry((caller, label)).or_insert_with(|| {
+                let node = nodes.len();
+                nodes.push(Node { label, ..Node::default() });
+                nodes[caller].children.push(node);
+                node
+            });
+            nodes[node].sum.visit(index, paths.weight(index));
+            call.node = Some(node);
         }
-        for &member in &cycle {
-            is_recursive[member] = true;
+        if let Some(node) = stack.node() {
+            nodes[node].sum.own += paths.weight(index);
         }
-        places.push(cycle.last().copied().unwrap_or_else(|| folded.child(caller, node.label)));
+        stack.truncate(0);
     }
-    let sums = tree.sums(folded.nodes.len(), |node| places[node]);
-    FoldedTree { tree: folded, sums, is_recursive }
+    FoldedTree { labels: &paths.labels, nodes }
+}
+
+/// By bucket: at least the total of each node that falls into it.
+fn upper_bounds(paths: &CallPaths, stack: &mut FoldedStack) -> Vec<u64> {
+    let mut bounds = vec![0u64; BUCKETS];
+    for index in 0..paths.count() {
+        for label in paths.path(index) {
+            match stack.cycle_start(label) {
+                Some(start) => stack.truncate(start + 1),
+                None => {
+                    let bound = &mut bounds[stack.push(label).bucket()];
+                    *bound = bound.saturating_add(paths.weight(index));
+                }
+            }
+        }
+        stack.truncate(0);
+    }
+    bounds
 }

@@ -33,10 +33,12 @@ pub(super) fn is_within(bytes: &[u8]) -> bool {
     bytes.windows(HEADER_SIZE).any(|window| parse_header(window).is_some())
 }
 
-pub(super) fn write(body: &[u8], out: &mut dyn Write) -> io::Result<()> {
-    let length = u32::try_from(body.len()).map_err(io::Error::other)?;
-    out.write_all(&header(length, crc32fast::hash(body)))?;
-    out.write_all(body)
+pub(super) fn write(body: [&[u8]; 2], out: &mut dyn Write) -> io::Result<()> {
+    let length = u32::try_from(body[0].len() + body[1].len()).map_err(io::Error::other)?;
+    let mut checksum = crc32fast::Hasher::new();
+    body.iter().for_each(|part| checksum.update(part));
+    out.write_all(&header(length, checksum.finalize()))?;
+    body.iter().try_for_each(|part| out.write_all(part))
 }
 
 pub(super) enum Found {

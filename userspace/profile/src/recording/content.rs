@@ -8,6 +8,7 @@ use super::defined::{Defined, Entry};
 use super::varint::{self, apply};
 use super::{flag, unit, value};
 use crate::description::PROBE;
+use crate::ids::Id;
 use crate::{
     Attribute, CodeAddress, Description, EventId, Frame, FrameId, Layout, Metadata, NameId,
     ObjectKey, Place, PlaceId, Quantity, Rate, Sample, Site, SiteKind, StackEnd, StackId, Tables,
@@ -26,7 +27,11 @@ pub(super) struct Content {
     names: Defined<NameId>,
     places: Defined<PlaceId>,
     frames: Defined<FrameId>,
-    stacks: Defined<Stack>,
+    stacks: Defined<StackId>,
+    /// The frame that stands for lost ones, once there are any.
+    gap: Option<FrameId>,
+    /// In a second reading: the frames of the first, which have had all their revisions.
+    final_frames: Option<Defined<FrameId>>,
     time: u64,
     /// With those that were dropped.
     samples: u64,
@@ -37,13 +42,6 @@ pub(super) struct Content {
     next_block: u64,
     /// The present block repeats the description of an earlier one.
     pub(super) is_described: bool,
-}
-
-#[derive(Clone, Copy)]
-struct Stack {
-    id: StackId,
-    /// None of its frames was lost.
-    is_whole: bool,
 }
 
 /// Where a block belongs.
@@ -63,12 +61,12 @@ impl<'a> Fields<'a> {
         varint::read(&mut self.0)
     }
 
-    fn entry<T: Copy>(&mut self, defined: &Defined<T>) -> Option<Entry<T>> {
+    fn entry<T: Id>(&mut self, defined: &Defined<T>) -> Option<Entry<T>> {
         defined.get(self.number()?)
     }
 
     /// An entry that a record can do without, and so is left out if it was lost.
-    fn optional<T: Copy>(&mut self, defined: &Defined<T>) -> Option<Option<T>> {
+    fn optional<T: Id>(&mut self, defined: &Defined<T>) -> Option<Option<T>> {
         Some(self.entry(defined)?.known())
     }
 
@@ -109,6 +107,12 @@ impl<'a> Fields<'a> {
 impl Content {
     pub(super) fn of_version(version: u32) -> Self {
         Self { version, ..Self::default() }
+    }
+
+    /// Goes back to the start, and keeps the tables.
+    pub(super) fn rewind(&mut self) {
+        let Self { version, tables, frames, .. } = std::mem::take(self);
+        *self = Self { version, tables, final_frames: Some(frames), ..Self::default() };
     }
 
     /// Starts a block. All that it says came before it, and that was not met, is lost.
@@ -159,17 +163,21 @@ impl Content {
     }
 
     /// `callers` under the marker that stands for lost frames.
-    fn with_gap(&mut self, callers: StackId) -> Stack {
-        let gap = self.tables.add_frame(Frame::gap());
-        if self.tables.node(callers).is_some_and(|innermost| innermost.frame == gap) {
-            return Stack { id: callers, is_whole: false };
+    fn with_gap(&mut self, callers: StackId) -> StackId {
+        let gap = *self.gap.insert(self.tables.add_frame(Frame::gap()));
+        if self.tables.stacks.frames(callers).next() == Some(gap) {
+            return callers;
         }
-        Stack { id: self.tables.add_stack(callers, gap), is_whole: false }
+        self.tables.add_stack(callers, gap)
     }
 
-    fn stack(&mut self, fields: &mut Fields<'_>) -> Option<Stack> {
+    fn lacks_frames(&self, stack: StackId) -> bool {
+        self.gap.is_some_and(|gap| self.tables.stacks.frames(stack).any(|frame| frame == gap))
+    }
+
+    fn stack(&mut self, fields: &mut Fields<'_>) -> Option<StackId> {
         Some(match fields.entry(&self.stacks)? {
-            Entry::Nothing => Stack { id: StackId::EMPTY, is_whole: true },
+            Entry::Nothing => StackId::EMPTY,
             Entry::Known(stack) => stack,
             Entry::Lost => self.with_gap(StackId::EMPTY),
         })
@@ -238,14 +246,18 @@ impl Content {
         let object = self.name_or_marker(&mut fields)?;
         let (offset, distance, code) = (fields.number()?, fields.number()?, fields.number()?);
         let address = CodeAddress::new(offset, fields.number()? & flag::FRAME_INTERRUPTED != 0);
-        self.frames.push(self.tables.add_distinct_frame(Frame {
+        let frame = Frame {
             function,
             object,
             function_start: offset.wrapping_sub(distance),
             build_id: if self.version > 1 { fields.optional(&self.names)? } else { None },
             place: if self.version > 1 { fields.optional(&self.places)? } else { None },
             ..Frame::from_code(code, address, object.is_some())
-        }));
+        };
+        self.frames.push(match &self.final_frames {
+            Some(frames) => frames.get(self.frames.count + 1)?.known()?,
+            None => self.tables.add_distinct_frame(frame),
+        });
         Some(())
     }
 
@@ -256,7 +268,10 @@ impl Content {
         };
         let function = fields.optional(&self.names)?;
         let function_start = self.tables.frame(id).address.value().wrapping_sub(fields.number()?);
-        self.tables.revise_frame(id, function, function_start, fields.optional(&self.places)?);
+        let place = fields.optional(&self.places)?;
+        if self.final_frames.is_none() {
+            self.tables.revise_frame(id, function, function_start, place);
+        }
         Some(())
     }
 
@@ -264,8 +279,8 @@ impl Content {
         let mut stack = self.stack(&mut fields)?;
         for _ in 0..fields.number()? {
             match fields.entry(&self.frames)? {
-                Entry::Lost => stack = self.with_gap(stack.id),
-                entry => stack.id = self.tables.add_stack(stack.id, entry.known()?),
+                Entry::Lost => stack = self.with_gap(stack),
+                entry => stack = self.tables.add_stack(stack, entry.known()?),
             }
             self.stacks.push(stack);
         }
@@ -292,7 +307,7 @@ impl Content {
         let process = self.name_or_marker(&mut fields)??;
         let (kernel, user) = (self.stack(&mut fields)?, self.stack(&mut fields)?);
         let (mut end, flags) = (StackEnd::from_code(fields.number()?), fields.number()?);
-        if !(kernel.is_whole && user.is_whole) && end != StackEnd::NoUserStack {
+        if (self.lacks_frames(kernel) || self.lacks_frames(user)) && end != StackEnd::NoUserStack {
             end = StackEnd::Damaged;
         }
         let has = |flag: u64| flags & flag != 0;
@@ -303,8 +318,8 @@ impl Content {
             tid,
             cpu,
             process,
-            kernel: kernel.id,
-            user: user.id,
+            kernel,
+            user,
             end,
             handed_off: has(flag::SAMPLE_HANDED_OFF),
             weight: if has(flag::SAMPLE_WEIGHTED) { fields.number()? } else { 1 },

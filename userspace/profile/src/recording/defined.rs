@@ -2,6 +2,8 @@
 
 //! The numbered entries of one table of a recording, some of which damage may have taken.
 
+use crate::ids::Id;
+
 /// What a number in a record stands for.
 #[derive(Clone, Copy)]
 pub(super) enum Entry<T> {
@@ -21,36 +23,44 @@ impl<T> Entry<T> {
     }
 }
 
-/// Lost entries take no memory, however many a file claims.
+/// Consecutive numbers that stand for consecutive ids.
+struct Run<T> {
+    number: u64,
+    id: T,
+    length: u32,
+}
+
+/// Most tables are a single run. Lost entries take no memory, however many a file claims.
 pub(super) struct Defined<T> {
-    known: Vec<T>,
-    /// For each gap, in order: the index in `known` of the entry after it, and that entry's number.
-    gaps: Vec<(usize, u64)>,
+    runs: Vec<Run<T>>,
     /// With the lost ones.
-    count: u64,
+    pub(super) count: u64,
 }
 
 impl<T> Default for Defined<T> {
     fn default() -> Self {
-        Self { known: Vec::new(), gaps: Vec::new(), count: 0 }
+        Self { runs: Vec::new(), count: 0 }
     }
 }
 
-impl<T: Copy> Defined<T> {
-    pub(super) fn push(&mut self, value: T) {
-        self.known.push(value);
+impl<T: Id> Defined<T> {
+    pub(super) fn push(&mut self, id: T) {
         self.count += 1;
+        match self.runs.last_mut() {
+            Some(run)
+                if run.number + u64::from(run.length) == self.count
+                    && run.id.after(run.length) == id =>
+            {
+                run.length += 1;
+            }
+            _ => self.runs.push(Run { number: self.count, id, length: 1 }),
+        }
     }
 
     /// Takes the entries up to number `count` as lost. `None` if there are more already.
     pub(super) fn skip_to(&mut self, count: u64) -> Option<()> {
-        if count < self.count || count > u32::MAX.into() {
-            return None;
-        }
-        if count > self.count {
-            self.gaps.push((self.known.len(), count + 1));
-            self.count = count;
-        }
+        // The limit leaves room for all that a file can go on to define.
+        self.count = Some(count).filter(|count| (self.count..u64::MAX / 2).contains(count))?;
         Some(())
     }
 
@@ -66,12 +76,11 @@ impl<T: Copy> Defined<T> {
         if number > self.count {
             return None;
         }
-        let gaps_before = self.gaps.partition_point(|&(_, first)| first <= number);
-        let (start, first) = self.gaps[..gaps_before].last().copied().unwrap_or((0, 1));
-        let end = self.gaps.get(gaps_before).map_or(self.known.len(), |&(end, _)| end);
-        match self.known[start..end].get((number - first) as usize) {
-            Some(&value) => Some(Entry::Known(value)),
-            None => Some(Entry::Lost),
+        match self.runs[..self.runs.partition_point(|run| run.number <= number)].last() {
+            Some(run) if number - run.number < run.length.into() => {
+                Some(Entry::Known(run.id.after((number - run.number) as u32)))
+            }
+            _ => Some(Entry::Lost),
         }
     }
 }

@@ -28,6 +28,15 @@ impl<R: Read> Reader<R> {
         Ok(Self { records, content, is_over: false, is_followed: false })
     }
 
+    /// Starts again, with the same file as `input`. Frames keep the revisions that have been read, so
+    /// the samples that were given before come with their final names.
+    pub fn rewind(&mut self, input: R) -> Result<(), Error> {
+        self.records = Records::open(input)?;
+        self.content.rewind();
+        (self.is_over, self.is_followed) = (false, false);
+        Ok(())
+    }
+
     /// The next sample, or `None` after the last whole one.
     pub fn next_sample(&mut self) -> Result<Option<Sample>, Error> {
         let has_blocks = self.records.version >= FIRST_WITH_BLOCKS;

@@ -2,7 +2,16 @@
 
 //! Unsigned LEB128 numbers, and differences in zigzag form.
 
-pub(super) fn push(bytes: &mut Vec<u8>, mut value: u64) {
+#[inline(always)]
+pub(super) fn push(bytes: &mut Vec<u8>, value: u64) {
+    match value {
+        ..0x80 => bytes.push(value as u8),
+        0x80..0x4000 => bytes.extend_from_slice(&[value as u8 | 0x80, (value >> 7) as u8]),
+        _ => push_long(bytes, value),
+    }
+}
+
+fn push_long(bytes: &mut Vec<u8>, mut value: u64) {
     while value >= 0x80 {
         bytes.push(value as u8 | 0x80);
         value >>= 7;
@@ -11,6 +20,7 @@ pub(super) fn push(bytes: &mut Vec<u8>, mut value: u64) {
 }
 
 /// Takes a number off the front. `None` if the bytes run out, or it has more than 64 bits.
+#[inline]
 pub(super) fn read(bytes: &mut &[u8]) -> Option<u64> {
     let mut value = 0;
     for shift in (0..64).step_by(7) {
@@ -24,6 +34,7 @@ pub(super) fn read(bytes: &mut &[u8]) -> Option<u64> {
 }
 
 /// A number that is small when `value` is near `base`, on either side.
+#[inline]
 pub(super) fn difference(base: u64, value: u64) -> u64 {
     let signed = value.wrapping_sub(base) as i64;
     ((signed << 1) ^ (signed >> 63)) as u64

@@ -8,7 +8,7 @@ use super::varint::{self, difference};
 use super::{block, flag, kind, unit, value, MAGIC, VERSION};
 use crate::{
     Attribute, Context, Description, Encoder, EventId, Flaws, Losses, Metadata, NameId, PlaceId,
-    Quantity, Rate, Sample, Tables, Value,
+    Quantity, Rate, Sample, StackId, Tables, Value,
 };
 
 /// A block ends with the record that takes it to this size. Damage costs whole blocks.
@@ -35,6 +35,9 @@ pub(crate) struct Writer {
     body: Vec<u8>,
     written: Counts,
     before_block: Counts,
+    /// The generation of the tables' stacks, and how many stacks the file has of earlier ones.
+    generation: u64,
+    earlier_stacks: usize,
     layouts_written: usize,
     revisions_written: usize,
     time: u64,
@@ -78,8 +81,8 @@ impl Encoder for Writer {
             difference(sample.pid.into(), sample.tid.into()),
             sample.cpu.into(),
             name_number(Some(sample.process)),
-            sample.kernel.0.into(),
-            sample.user.0.into(),
+            self.stack_number(sample.kernel),
+            self.stack_number(sample.user),
             sample.end.code(),
             flag(sample.handed_off, flag::SAMPLE_HANDED_OFF)
                 | flag(sample.off_cpu, flag::SAMPLE_OFF_CPU)
@@ -89,7 +92,9 @@ impl Encoder for Writer {
                 | flag(!sample.attributes.is_empty(), flag::SAMPLE_HAS_ATTRIBUTES),
         ];
         self.time = sample.time;
-        self.push(fields.into_iter().chain(weight).chain(event.map(|event| event.0.into())));
+        self.push(fields);
+        self.push(weight);
+        self.push(event.map(|event| event.0.into()));
         if let Some(site) = sample.site {
             let offset = difference(0, site.offset as u64);
             self.push([name_number(Some(site.function)), offset, site.kind as u64]);
@@ -218,23 +223,29 @@ impl Writer {
             self.end_full_block(out)?;
         }
 
-        while let new @ [first, rest @ ..] = &tables.nodes[self.written.stacks..] {
-            // One record takes all the stacks that each extend the one before.
-            let previous = self.written.stacks + 1..;
-            let extending = rest.iter().zip(previous);
-            let count =
-                1 + extending.take_while(|(node, id)| node.callers.0 as usize == *id).count();
-            let frames = new[..count].iter().map(|node| u64::from(node.frame.0) + 1);
-            self.record(
-                kind::STACKS,
-                [first.callers.0.into(), count as u64].into_iter().chain(frames),
-            );
-            self.written.stacks += count;
+        if self.generation != tables.stacks.generation {
+            (self.generation, self.earlier_stacks) =
+                (tables.stacks.generation, self.written.stacks);
+        }
+        while let Some((callers, frames)) =
+            tables.stacks.run_after(self.written.stacks - self.earlier_stacks)
+        {
+            self.written.stacks += frames.len();
+            self.push([self.stack_number(callers), frames.len() as u64]);
+            self.record(kind::STACKS, frames.map(|frame| u64::from(frame.0) + 1));
             self.end_full_block(out)?;
         }
         Ok(())
     }
 
+    fn stack_number(&self, stack: StackId) -> u64 {
+        match stack {
+            StackId::EMPTY => 0,
+            _ => self.earlier_stacks as u64 + u64::from(stack.0),
+        }
+    }
+
+    #[inline]
     fn push(&mut self, fields: impl IntoIterator<Item = u64>) {
         for field in fields {
             varint::push(&mut self.body, field);
@@ -247,6 +258,7 @@ impl Writer {
     }
 
     /// Makes a record of `self.body` followed by `fields`.
+    #[inline]
     fn record(&mut self, kind: u64, fields: impl IntoIterator<Item = u64>) {
         self.push(fields);
         varint::push(&mut self.records, kind);
@@ -254,6 +266,7 @@ impl Writer {
         self.records.append(&mut self.body);
     }
 
+    #[inline]
     fn end_full_block(&mut self, out: &mut dyn Write) -> io::Result<()> {
         // A long list of probes must not be most of each block.
         if self.records.len() < BLOCK_SIZE.max(8 * self.description.len()) {
@@ -268,14 +281,14 @@ impl Writer {
             out.write_all(MAGIC)?;
             out.write_all(&VERSION.to_le_bytes())?;
         }
-        let own_records = std::mem::take(&mut self.records);
+        let own_size = self.records.len();
         // The description has the start in nanoseconds, which no other run shares.
         self.push([crc32fast::hash(&self.description).into()]);
         let position = [blocks, samples, names, places, frames, stacks];
         self.record(kind::POSITION, position.map(|count| count as u64));
         self.records.extend_from_slice(&self.description);
-        self.records.extend_from_slice(&own_records);
-        let result = block::write(&self.records, out);
+        let (own, head) = self.records.split_at(own_size);
+        let result = block::write([head, own], out);
 
         self.records.clear();
         self.written.blocks += 1;

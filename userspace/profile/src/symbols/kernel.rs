@@ -6,11 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use runwind_symbols::{
-    kernel_build_id, BpfPrograms, KernelSymbols, LoadedFunction, RunningBpf, KERNEL,
+    demangle, kernel_build_id, BpfPrograms, KernelSymbols, LoadedFunction, RunningBpf, KERNEL,
 };
 use rustc_hash::FxHashMap;
 
-use super::{add_in_function, Function};
 use crate::{lookup_offset, CodeAddress, Frame, FrameId, FrameKind, Tables};
 
 /// What a frame was named by.
@@ -49,17 +48,20 @@ impl KernelFrames {
             return frame;
         }
         let position = lookup_offset(address);
-        let mut add = |object: &[u8], build_id: &Option<Vec<u8>>, function| {
-            let frame = Frame {
-                object: Some(tables.add_name(object)),
-                build_id: build_id.as_ref().map(|id| tables.add_name(id)),
-                ..Frame::new(FrameKind::Kernel, address, None)
+        let mut add =
+            |object: &[u8], build_id: &Option<Vec<u8>>, function: Option<(&[u8], u64)>| {
+                let frame = Frame {
+                    object: Some(tables.add_name(object)),
+                    build_id: build_id.as_ref().map(|id| tables.add_name(id)),
+                    function: function.map(|(name, _)| tables.add_name(&demangle(name))),
+                    function_start: function.map_or(address.value(), |(_, start)| start),
+                    ..Frame::new(FrameKind::Kernel, address, None)
+                };
+                tables.add_frame(frame)
             };
-            add_in_function(tables, frame, function)
-        };
         let built_in = if known.is_none() { self.symbols.built_in(position) } else { None };
         let (frame, source) = if let Some(function) = built_in {
-            let function = Function::named(function.name, function.code.start);
+            let function = (function.name, function.code.start);
             (add(KERNEL, &self.build_id, Some(function)), Source::Image)
         } else {
             let loaded = self.symbols.loaded(position, time);
@@ -68,7 +70,7 @@ impl KernelFrames {
                 (_, Some(function)) => add(
                     &function.object,
                     &function.build_id,
-                    Some(Function::named(&function.name, function.code.start)),
+                    Some((&function.name, function.code.start)),
                 ),
                 (_, None) => add(KERNEL, &self.build_id, None),
             };

@@ -8,36 +8,30 @@ mod kernel;
 mod object;
 mod overhead;
 
-use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use runwind_core::trace;
 use runwind_elf::Elf;
-use runwind_symbols::{demangle, PerfMaps, STUB_SUFFIX};
-use rustc_hash::FxHashMap;
+use runwind_symbols::{PerfMaps, STUB_SUFFIX};
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::frame::method_from_code;
 use crate::{
-    lookup_offset, CodeAddress, Frame, FrameId, FrameKind, Layout, Method, ObjectId, RawSample,
-    Sample, StackId, Tables,
+    lookup_offset, unpack_frame, CodeAddress, Frame, FrameId, FrameKind, Method, NameId, ObjectId,
+    PackedFrame, RawSample, Sample, StackId, Tables,
 };
 use debug::{Lookup, Reviser};
 use generated::GeneratedFrames;
 use kernel::KernelFrames;
 use object::ObjectSymbols;
 
-/// A symbol, or only the start of a function that has none.
-struct Function<'a> {
-    name: Option<Cow<'a, [u8]>>,
-    start: u64,
-}
-
-impl<'a> Function<'a> {
-    fn named(name: &'a [u8], start: u64) -> Self {
-        Self { name: Some(name.into()), start }
-    }
-}
+const THREAD_SLOTS: usize = 1024;
+/// [`Symbolizer::limit_stacks`] lets stacks grow by this many bytes.
+const MOST_STACK_BYTES: usize = 16 << 20;
+/// Frames and names outlast an interval while they are at most this many for each frame in use.
+const MOST_ENTRIES_PER_FRAME: usize = 8;
 
 /// Names frames. Symbols are read when a frame first needs them, and each frame is named once.
 ///
@@ -50,12 +44,33 @@ pub struct Symbolizer {
     objects: FxHashMap<ObjectId, ObjectSymbols>,
     kernel: KernelFrames,
     generated: GeneratedFrames,
-    /// By the frame and whether its offset is exact, as opposed to just past a call.
-    user_frames: FxHashMap<(trace::Frame, bool), FrameId>,
-    /// The last user stack from its root, with the stack that ends at each frame. The next one
-    /// mostly starts the same, and comparing is cheaper than hashing.
-    previous: Vec<(trace::Frame, StackId)>,
+    /// The frames of objects. One that is a signal trampoline has its `reserved` field set.
+    user_frames: FxHashMap<PackedFrame, Named>,
+    /// By TID modulo [`THREAD_SLOTS`].
+    last_samples: Vec<LastSample>,
+    /// The size of the stacks that were last kept.
+    kept_size: usize,
 }
+
+/// What adding a frame to a stack takes.
+#[derive(Clone, Copy)]
+struct Named {
+    id: FrameId,
+    is_guess: bool,
+}
+
+/// A thread's next sample mostly starts the same, and comparing is cheaper than hashing.
+#[derive(Clone, Default)]
+struct LastSample {
+    process: Option<(Vec<u8>, NameId)>,
+    /// From the root, with the stack that ends at each frame. It stops before generated code, whose
+    /// name depends on the process and the time.
+    user: Vec<(PackedFrame, StackId)>,
+}
+
+/// Sees each user frame that has no name yet. It may add the frame's object, and returns the frame
+/// to be named, which may be in another.
+pub type Prepare<'a> = &'a mut dyn FnMut(&mut Symbolizer, PackedFrame) -> PackedFrame;
 
 /// For this machine. From now on it notes the modules that come and go.
 impl Default for Symbolizer {
@@ -75,7 +90,8 @@ impl Symbolizer {
             root,
             reviser: Reviser::default(),
             user_frames: FxHashMap::default(),
-            previous: Vec::new(),
+            last_samples: vec![LastSample::default(); THREAD_SLOTS],
+            kept_size: 0,
         }
     }
 
@@ -83,8 +99,8 @@ impl Symbolizer {
     pub fn add_object(&mut self, id: ObjectId, path: Vec<u8>, elf: Option<Arc<Elf>>) {
         let path = path.strip_suffix(b" (deleted)").unwrap_or(&path).to_vec();
         if self.objects.insert(id, ObjectSymbols::new(path, elf)).is_some() {
-            self.user_frames.retain(|(frame, _), _| frame.object != id.number());
-            self.previous.clear();
+            self.user_frames.retain(|frame, _| frame.0.object != id.number());
+            self.last_samples.fill_with(LastSample::default);
         }
     }
 
@@ -106,8 +122,8 @@ impl Symbolizer {
         }
         let is_known =
             |number| ObjectId::new(number).is_some_and(|id| self.objects.contains_key(&id));
-        self.user_frames.retain(|(frame, _), _| is_known(frame.object));
-        self.previous.clear();
+        self.user_frames.retain(|frame, _| is_known(frame.0.object));
+        self.last_samples.fill_with(LastSample::default);
     }
 
     /// Names generated code from these maps, which may have been followed for longer.
@@ -130,12 +146,38 @@ impl Symbolizer {
         &mut self.tables
     }
 
-    /// Empties the tables, so that a run of any length takes bounded memory. Objects stay known.
+    /// For an output that has written the samples so far, except `held`: drops the stacks of the
+    /// others once they take much memory. One that comes again is then stored anew.
+    pub fn limit_stacks(&mut self, held: &mut [Sample]) {
+        if self.tables.stacks.size() > self.kept_size + MOST_STACK_BYTES {
+            self.keep_stacks_of(held);
+        }
+    }
+
+    fn keep_stacks_of(&mut self, samples: &mut [Sample]) {
+        self.tables.keep_stacks_of(samples);
+        self.kept_size = self.tables.stacks.size();
+        self.last_samples.iter_mut().for_each(|last| last.user.clear());
+    }
+
+    /// Drops all stacks, so that a run of any length takes bounded memory. Frames keep their names,
+    /// unless most have fallen out of use.
+    pub fn end_interval(&mut self) {
+        let in_use = FxHashSet::from_iter(self.tables.stacks.all_frames()).len();
+        if self.tables.frames.len() + self.tables.names.len() > MOST_ENTRIES_PER_FRAME * in_use {
+            self.start_afresh();
+        } else {
+            self.keep_stacks_of(&mut []);
+        }
+    }
+
+    /// Empties the tables. Objects stay known.
     pub fn start_afresh(&mut self) {
-        self.tables = Tables::default();
+        (self.tables, self.kept_size) = (Tables::default(), 0);
         self.user_frames.clear();
+        self.objects.values_mut().for_each(ObjectSymbols::forget_ids);
         self.kernel.forget();
-        self.previous.clear();
+        self.last_samples.fill_with(LastSample::default);
         self.generated.forget();
         self.reviser.forget();
     }
@@ -170,11 +212,25 @@ impl Symbolizer {
         warnings
     }
 
-    /// Names the frames of a sample.
+    /// Names the frames of a sample whose objects have been added.
     pub fn symbolize(&mut self, raw: &RawSample<'_>) -> Sample {
-        let process = raw.process.split(|&byte| byte == 0).next().unwrap_or_default();
-        let process = self.tables.add_name(process);
-        let (kernel, user) = (self.kernel_stack(raw), self.user_stack(raw));
+        self.symbolize_with(raw, &mut |_, frame| frame)
+    }
+
+    /// Names the frames of a sample.
+    pub fn symbolize_with(&mut self, raw: &RawSample<'_>, prepare: Prepare) -> Sample {
+        let slot = raw.tid as usize % THREAD_SLOTS;
+        let process = match &mut self.last_samples[slot].process {
+            Some((comm, name)) if comm == raw.process => *name,
+            other => {
+                let name = raw.process.split(|&byte| byte == 0).next().unwrap_or_default();
+                other.insert((raw.process.to_vec(), self.tables.add_name(name))).1
+            }
+        };
+        let kernel = self.kernel_stack(raw);
+        let mut last = std::mem::take(&mut self.last_samples[slot].user);
+        let user = self.user_stack(raw, &mut last, prepare);
+        self.last_samples[slot].user = last;
         Sample::new(raw, process, kernel, user)
     }
 
@@ -194,72 +250,82 @@ impl Symbolizer {
         stack
     }
 
-    fn user_stack(&mut self, sample: &RawSample<'_>) -> StackId {
-        // The name of generated code depends on the process and the time.
-        let shared = std::iter::zip(sample.user.iter().rev(), &self.previous)
-            .take_while(|(frame, (previous, _))| {
-                *frame == previous && frame.object != trace::Frame::NO_OBJECT
-            })
+    #[inline(never)]
+    fn user_stack(
+        &mut self,
+        sample: &RawSample<'_>,
+        last: &mut Vec<(PackedFrame, StackId)>,
+        prepare: Prepare,
+    ) -> StackId {
+        let shared = std::iter::zip(sample.user.iter().rev(), last.iter())
+            .take_while(|(frame, (earlier, _))| *frame == earlier)
             .count();
-        self.previous.truncate(shared);
-
-        for &raw in sample.user.iter().rev().skip(shared) {
-            let caller = self.previous.last();
-            let callers = caller.map_or(StackId::EMPTY, |&(_, stack)| stack);
+        last.truncate(shared);
+        let (mut caller_method, mut stack) = match last.last() {
+            Some(&(caller, stack)) => (caller.0.method, stack),
+            None => (Method::Registers as u8, StackId::EMPTY),
+        };
+        let mut reusable = usize::MAX;
+        for &raw in sample.user[..sample.user.len() - shared].iter().rev() {
             // A handler returns to the first byte of its trampoline, which no call precedes.
-            let is_trampoline = caller.is_some_and(|(caller, _)| caller.method == Method::Signal);
-            let frame = self.user_frame(sample, raw, raw.interrupted || is_trampoline);
-            self.previous.push((raw, self.tables.add_stack(callers, frame)));
+            let mut key = raw;
+            key.0.reserved = u16::from(caller_method == Method::Signal as u8);
+            let frame = match self.user_frames.get(&key) {
+                Some(&known) => known,
+                None => {
+                    if raw.0.object == trace::Frame::NO_OBJECT {
+                        reusable = reusable.min(last.len());
+                    }
+                    self.name_user_frame(sample, key, prepare)
+                }
+            };
+            stack = self.tables.stacks.add(stack, frame.id, frame.is_guess);
+            last.push((raw, stack));
+            caller_method = raw.0.method;
         }
-        self.previous.last().map_or(StackId::EMPTY, |&(_, stack)| stack)
+        last.truncate(reusable);
+        stack
     }
 
-    fn user_frame(&mut self, sample: &RawSample<'_>, raw: trace::Frame, exact: bool) -> FrameId {
-        let position = lookup_offset(CodeAddress::new(raw.offset, exact));
-        let Some(object) = ObjectId::new(raw.object) else {
-            if raw == trace::Frame::GAP {
-                return self.tables.add_frame(Frame::gap());
+    #[inline(never)]
+    fn name_user_frame(
+        &mut self,
+        sample: &RawSample<'_>,
+        key: PackedFrame,
+        prepare: Prepare,
+    ) -> Named {
+        let raw = unpack_frame(prepare(self, key));
+        let is_exact = raw.interrupted || key.0.reserved != 0;
+        let position = lookup_offset(CodeAddress::new(raw.offset, is_exact));
+        let frame =
+            Frame::new(FrameKind::Native, raw.address(), method_from_code(key.0.method.into()));
+        let object = ObjectId::new(raw.object);
+        let id = match object {
+            Some(object) => self.object_frame(object, frame, position, sample.pid),
+            None if raw == trace::Frame::GAP => self.tables.add_frame(Frame::gap()),
+            None => {
+                let frame = Frame { kind: FrameKind::Generated, ..frame };
+                self.generated.frame(&mut self.tables, frame, position, sample.pid, sample.time)
             }
-            let frame = Frame::new(FrameKind::Generated, raw.address(), Some(raw.method));
-            return self.generated.frame(
-                &mut self.tables,
-                frame,
-                position,
-                sample.pid,
-                sample.time,
-            );
         };
-        if let Some(&known) = self.user_frames.get(&(raw, exact)) {
-            return known;
+        let named = Named { id, is_guess: self.tables.frame(id).is_guess() };
+        if object.is_some() {
+            self.user_frames.insert(key, named);
         }
+        named
+    }
+
+    /// Names `frame` by the symbol at the file offset `position`, and notes it for debug information.
+    fn object_frame(&mut self, object: ObjectId, frame: Frame, position: u64, pid: u32) -> FrameId {
         let object = self.objects.entry(object).or_default();
-        let mut frame = Frame::new(FrameKind::Native, raw.address(), Some(raw.method));
-        frame.object = object.path.as_ref().map(|path| self.tables.add_name(path));
-        frame.build_id = object.build_id().map(|bytes| self.tables.add_name(bytes));
-        if let (Some(key), Some(elf)) = (frame.object_key(), &object.elf) {
-            self.tables.add_layout(key, || Layout::of(elf));
-        }
-        let id = add_in_function(&mut self.tables, frame, object.find(position));
-        let roots = || [self.root.join(format!("proc/{}/root", sample.pid)), self.root.clone()];
-        let is_stub = |name| self.tables.name(name).ends_with(STUB_SUFFIX);
-        if !self.tables.frame(id).function.is_some_and(is_stub) {
+        let frame = object.name(&mut self.tables, frame, position);
+        let id = self.tables.add_frame(frame);
+        let roots = || [self.root.join(format!("proc/{pid}/root")), self.root.clone()];
+        if !frame.function.is_some_and(|name| self.tables.name(name).ends_with(STUB_SUFFIX)) {
             if let Some((address, debug_object)) = object.debug_object(position, roots) {
                 self.reviser.note(debug_object, Lookup { frame: id, address, position });
             }
         }
-        self.user_frames.insert((raw, exact), id);
         id
     }
-}
-
-fn add_in_function(
-    tables: &mut Tables,
-    mut frame: Frame,
-    function: Option<Function<'_>>,
-) -> FrameId {
-    if let Some(Function { name, start }) = function {
-        frame.function = name.map(|name| tables.add_name(&demangle(&name)));
-        frame.function_start = start;
-    }
-    tables.add_frame(frame)
 }

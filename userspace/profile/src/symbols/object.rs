@@ -2,23 +2,46 @@
 
 //! The functions of one ELF file.
 
-use std::cell::OnceCell;
+use std::borrow::Cow;
+use std::cell::{OnceCell, RefCell};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use runwind_elf::{Elf, Symbol};
-use runwind_symbols::{unversioned, CodeMap, Plt, PltTarget, SymbolTable, STUB_SUFFIX};
+use runwind_symbols::{demangle, unversioned, CodeMap, Plt, PltTarget, SymbolTable, STUB_SUFFIX};
+use rustc_hash::FxHashMap;
 
 use super::debug::DebugObject;
-use super::Function;
+use crate::{Frame, Layout, NameId, ObjectKey, Tables};
+
+/// A symbol, or only the start of a function that has none.
+struct Function<'a> {
+    name: Option<Cow<'a, [u8]>>,
+    start: u64,
+}
+
+impl<'a> Function<'a> {
+    fn named(name: &'a [u8], start: u64) -> Self {
+        Self { name: Some(name.into()), start }
+    }
+}
+
+/// What the tables call the things that many frames share.
+struct Ids {
+    path: Option<NameId>,
+    build_id: Option<NameId>,
+    /// Demangled names, by the function's start and by where its symbol's name is in our memory.
+    functions: FxHashMap<(u64, usize), NameId>,
+}
 
 /// Each list is read when first needed, and is empty if that part of the file is damaged.
 #[derive(Default)]
 pub(super) struct ObjectSymbols {
-    pub(super) path: Option<Vec<u8>>,
-    pub(super) elf: Option<Arc<Elf>>,
+    path: Option<Vec<u8>>,
+    elf: Option<Arc<Elf>>,
+    ids: RefCell<Option<Ids>>,
     symbols: OnceCell<SymbolTable>,
     code: OnceCell<CodeMap>,
     stubs: OnceCell<Plt>,
@@ -43,12 +66,35 @@ impl ObjectSymbols {
         Some((elf.address_of(offset)?, self.debug_object.get_or_init(open)))
     }
 
-    pub(super) fn build_id(&self) -> Option<&[u8]> {
-        self.elf.as_ref()?.build_id()
+    /// `frame` with this object, and with the function at the file offset `position`.
+    pub(super) fn name(&self, tables: &mut Tables, mut frame: Frame, position: u64) -> Frame {
+        let mut ids = self.ids.borrow_mut();
+        let ids = ids.get_or_insert_with(|| self.add_to(tables));
+        (frame.object, frame.build_id) = (ids.path, ids.build_id);
+        let Some(Function { name, start }) = self.find(position) else { return frame };
+        let function = name.map(|name| {
+            let known = ids.functions.entry((start, name.as_ptr() as usize));
+            *known.or_insert_with(|| tables.add_name(&demangle(&name)))
+        });
+        Frame { function, function_start: start, ..frame }
+    }
+
+    fn add_to(&self, tables: &mut Tables) -> Ids {
+        let path = self.path.as_ref().map(|path| tables.add_name(path));
+        let build_id = self.elf.as_ref().and_then(|elf| Some(tables.add_name(elf.build_id()?)));
+        if let (Some(path), Some(elf)) = (path, &self.elf) {
+            tables.add_layout(ObjectKey { path, build_id }, || Layout::of(elf));
+        }
+        Ids { path, build_id, functions: FxHashMap::default() }
+    }
+
+    /// Further frames go to other tables.
+    pub(super) fn forget_ids(&mut self) {
+        self.ids.take();
     }
 
     /// The function at a file offset, with its start as a file offset too.
-    pub(super) fn find(&self, offset: u64) -> Option<Function<'_>> {
+    fn find(&self, offset: u64) -> Option<Function<'_>> {
         let elf = self.elf.as_deref()?;
         let address = elf.address_of(offset)?;
         let Function { name, start } = self.at_address(elf, address)?;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use runwind_core::trace::Frame;
 use runwind_elf::Elf;
-use runwind_profile::{Method, RawSample, Symbolizer};
+use runwind_profile::{pack_frame, unpack_frame, Method, PackedFrame, RawSample, Symbolizer};
 
 use crate::program::{hex, shell};
 use crate::support::{interrupted, names, object_id, returning, BLANK};
@@ -91,7 +91,7 @@ impl Program {
         );
     }
 
-    fn stack(&mut self, user: &[Frame]) -> Vec<String> {
+    fn stack(&mut self, user: &[PackedFrame]) -> Vec<String> {
         names(&mut self.symbolizer, RawSample { user, ..BLANK })
     }
 
@@ -164,7 +164,7 @@ fn return_addresses_belong_to_the_call_except_in_a_signal_trampoline() {
     let mut program = Program::build("a.s", ASSEMBLY, "gcc -shared -nostdlib");
     let boundary = program.symbols["next"].start;
     let (top, caller) = (interrupted(1, boundary), returning(1, boundary));
-    let signalled = Frame { method: Method::Signal, ..top };
+    let signalled = pack_frame(Frame { method: Method::Signal, ..unpack_frame(top) });
     for _ in 0..2 {
         assert_eq!(
             program.stack(&[top, caller, caller, caller]),

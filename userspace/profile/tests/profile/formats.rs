@@ -181,7 +181,7 @@ fn an_encoder_needs_no_file() {
 
 #[test]
 fn the_gap_of_a_hand_off_is_not_taken_for_generated_code() {
-    let user = &[interrupted(0, 0x1000), trace::Frame::GAP];
+    let user = &[interrupted(0, 0x1000), runwind_profile::pack_frame(trace::Frame::GAP)];
     let names =
         names(&mut Symbolizer::with_root("/nonexistent".into()), RawSample { user, ..BLANK });
     assert_eq!(names, ["[unknown]", "[frames may be missing]"]);

@@ -17,6 +17,7 @@ mod hostile_names;
 mod kernel_symbols;
 mod labels;
 mod loaded_code;
+mod many_stacks;
 mod other_tools;
 mod output_files;
 mod overview;

@@ -5,9 +5,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use runwind_core::trace::Frame;
 use runwind_profile::recording::Reader;
-use runwind_profile::{Format, Output, RawSample, Sample, Symbolizer};
+use runwind_profile::{Format, Output, PackedFrame, RawSample, Sample, Symbolizer};
 
 use crate::other_tools::{assert_has, go_pprof, pprof};
 use crate::program::{hex, Root};
@@ -46,7 +45,7 @@ impl Sampled {
         hex(listing.trim())
     }
 
-    fn frame(&mut self, file: &str, address: u64) -> Frame {
+    fn frame(&mut self, file: &str, address: u64) -> PackedFrame {
         let elf = Arc::new(self.root.elf(file));
         let path = self.root.path(file).into_os_string().into_encoded_bytes();
         self.objects += 1;

@@ -4,9 +4,9 @@
 
 use runwind_core::trace;
 use runwind_profile::{
-    text, CodeAddress, Context, Description, Detail, End, Format, Frame, FrameKind, Losses,
-    Metadata, Method, ObjectId, Output, OutputError, Overview, RawSample, Sample, StackEnd,
-    StackId, Summary, Symbolizer, Tables,
+    pack_frame, text, CodeAddress, Context, Description, Detail, End, Format, Frame, FrameKind,
+    Losses, Metadata, Method, ObjectId, Output, OutputError, Overview, PackedFrame, RawSample,
+    Sample, StackEnd, StackId, Summary, Symbolizer, Tables,
 };
 
 #[derive(Default)]
@@ -158,12 +158,12 @@ pub fn native(address: CodeAddress, method: Method) -> Frame {
     Frame::new(FrameKind::Native, address, Some(method))
 }
 
-pub fn interrupted(object: u32, offset: u64) -> trace::Frame {
-    trace::Frame { offset, object, method: Method::Registers, interrupted: true }
+pub fn interrupted(object: u32, offset: u64) -> PackedFrame {
+    pack_frame(trace::Frame { offset, object, method: Method::Registers, interrupted: true })
 }
 
-pub fn returning(object: u32, offset: u64) -> trace::Frame {
-    trace::Frame { offset, object, method: Method::Table, interrupted: false }
+pub fn returning(object: u32, offset: u64) -> PackedFrame {
+    pack_frame(trace::Frame { offset, object, method: Method::Table, interrupted: false })
 }
 
 /// The names of a sample's frames, innermost first.

@@ -8,9 +8,8 @@ use std::time::Duration;
 use anyhow::{ensure, Context, Result};
 use runwind_client::Config;
 use runwind_collector::{Collector, Stack};
-use runwind_core::trace::Frame;
 use runwind_elf::TableCache;
-use runwind_profile::{ObjectId, StackEnd};
+use runwind_profile::{ObjectId, PackedFrame, StackEnd};
 
 use super::{Answer, Unwinder};
 use crate::process::{AddressSpace, Files};
@@ -66,7 +65,7 @@ impl Unwinder for Module {
 
 /// The module numbers objects in its own way, so they are matched to /proc's mappings by name.
 fn translate(stack: &Stack, space: &AddressSpace, files: &Files) -> Result<Answer> {
-    let address = |frame: &Frame| {
+    let address = |&PackedFrame(frame): &PackedFrame| {
         let Some(object) = ObjectId::new(frame.object) else { return Some(frame.offset) };
         let path = &stack.objects.get(object).path;
         let mut objects = space.code.iter().map(|mapping| mapping.object);

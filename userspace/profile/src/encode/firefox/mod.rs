@@ -2,6 +2,7 @@
 
 //! The Firefox Profiler's processed format. Each thread has tables of its own, stored by column.
 
+mod code;
 mod libraries;
 mod thread;
 mod timeline;
@@ -9,45 +10,45 @@ mod timeline;
 use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Write};
 
-use serde::Serialize;
-use serde_json::value::RawValue;
 use serde_json::{json, Value};
 
-use crate::call_tree::process_name;
+use crate::json::Object;
 use crate::text::printable;
-use crate::{Context, Description, Encoder, Sample};
+use crate::{Context, Description, Encoder, Sample, Tables};
+use code::CATEGORIES;
 use libraries::Libraries;
-use thread::{Shared, Thread, CATEGORIES};
+use thread::Thread;
 
 /// Nanoseconds.
 const MILLISECOND: f64 = 1e6;
 
-#[derive(Serialize)]
-struct Profile {
-    meta: Value,
-    pages: [(); 0],
-    /// As text, a thread takes a fraction of the memory.
-    threads: Vec<Box<RawValue>>,
-    libs: Vec<Value>,
+/// What all threads share.
+struct Shared<'a> {
+    tables: &'a Tables,
+    description: &'a Description,
+    /// When the profile starts, by `CLOCK_MONOTONIC`.
+    zero: u64,
+    event_labels: Vec<String>,
+    event_markers: Vec<String>,
+    libraries: Libraries,
 }
 
 #[derive(Default)]
 pub(crate) struct Firefox {
-    threads: BTreeMap<(u32, u32), Vec<Sample>>,
+    /// By PID and TID.
+    threads: BTreeMap<(u32, u32), Thread>,
 }
 
 impl Encoder for Firefox {
     fn add(&mut self, _: Context, sample: &Sample, _: &mut dyn Write) -> io::Result<()> {
-        self.threads.entry((sample.pid, sample.tid)).or_default().push(sample.clone());
+        self.threads.entry((sample.pid, sample.tid)).or_default().add(sample);
         Ok(())
     }
 
     fn finish(&mut self, context: Context, out: &mut dyn Write) -> io::Result<()> {
         let (tables, description) = (context.tables, &context.metadata.description);
-        for samples in self.threads.values_mut() {
-            samples.sort_by_key(|sample| sample.time);
-        }
-        let first = self.threads.values().map(|samples| samples[0].time).min().unwrap_or(0);
+        self.threads.values_mut().for_each(Thread::sort);
+        let first = self.threads.values().map(|thread| thread.moments[0].time).min().unwrap_or(0);
         let mut shared = Shared {
             tables,
             description,
@@ -56,27 +57,39 @@ impl Encoder for Firefox {
             event_markers: description.event_markers(),
             libraries: Libraries::default(),
         };
-        let name_of = |samples: &[Sample]| process_name(tables, samples[samples.len() - 1].process);
-        let mut threads = Vec::new();
-        for (&(pid, tid), samples) in &self.threads {
-            let any = || self.threads.range((pid, 0)..).next().map(|(_, samples)| samples);
-            let main = self.threads.get(&(pid, pid)).or_else(any).unwrap_or(samples);
-            let mut thread = json!({
-                "name": name_of(samples), "processName": name_of(main), "processType": "default",
+        let mut out = BufWriter::new(out);
+        Object::write(&mut out, |profile| {
+            profile.member("meta", meta(description))?;
+            profile.member("pages", [(); 0])?;
+            self.write_threads(&mut shared, profile.start("threads")?)?;
+            profile.member("libs", shared.libraries.json(tables))
+        })?;
+        writeln!(out)?;
+        out.flush()
+    }
+}
+
+impl Firefox {
+    fn write_threads(&self, shared: &mut Shared, out: &mut impl Write) -> io::Result<()> {
+        out.write_all(b"[")?;
+        for (index, (&(pid, tid), thread)) in self.threads.iter().enumerate() {
+            let any = || self.threads.range((pid, 0)..).next().map(|(_, thread)| thread);
+            let main = self.threads.get(&(pid, pid)).or_else(any).unwrap_or(thread);
+            let members = json!({
+                "name": thread.name(shared.tables), "processName": main.name(shared.tables),
                 "pid": pid.to_string(), "tid": tid, "isMainThread": pid == tid,
-                "processStartupTime": 0, "processShutdownTime": null,
+                "processType": "default", "processStartupTime": 0, "processShutdownTime": null,
                 "registerTime": 0, "unregisterTime": null, "pausedRanges": [],
             });
-            Thread::default().add_tables(&mut shared, samples, &mut thread);
-            threads.push(crate::json::rendered(&thread)?);
+            out.write_all(if index > 0 { b"," } else { b"" })?;
+            Object::write(out, |object| {
+                for (name, value) in members.as_object().into_iter().flatten() {
+                    object.member(name, value)?;
+                }
+                thread.write_tables(shared, object)
+            })?;
         }
-        let libs = shared.libraries.json(tables);
-        let mut out = BufWriter::new(out);
-        crate::json::write_line(
-            &Profile { meta: meta(description), pages: [], threads, libs },
-            &mut out,
-        )?;
-        out.flush()
+        out.write_all(b"]")
     }
 }
 
@@ -100,6 +113,19 @@ fn meta(description: &Description) -> Value {
             "tableLabel": "{marker.data.args}",
             "data": [field("site", "Site"), field("args", "Arguments")],
         }],
+    })
+}
+
+/// Writes a table of `length` rows, whose columns `fill` gives.
+fn write_table<W: Write>(
+    thread: &mut Object<W>,
+    name: &str,
+    length: usize,
+    fill: impl FnOnce(&mut Object<W>) -> io::Result<()>,
+) -> io::Result<()> {
+    Object::write(thread.start(name)?, |table| {
+        table.member("length", length)?;
+        fill(table)
     })
 }
 

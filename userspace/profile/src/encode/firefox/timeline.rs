@@ -6,13 +6,22 @@
 //! is a share of it. Each half has the colour of the nearer sample.
 
 use crate::description::SECOND;
-use crate::{Description, Quantity, Rate, Sample};
+use crate::{Description, Quantity, Rate};
 
 const DEFAULT_INTERVAL: u64 = SECOND / 1000;
 
+/// What is kept of a sample.
+pub(super) struct Moment {
+    pub(super) time: u64,
+    pub(super) weight: u64,
+    /// An index into the thread's distinct stacks.
+    pub(super) stack: u32,
+    pub(super) off_cpu: bool,
+}
+
 /// A row of a thread's samples. Times are in nanoseconds.
 pub(super) struct Point<'a> {
-    pub(super) sample: &'a Sample,
+    pub(super) sample: &'a Moment,
     pub(super) time: u64,
     pub(super) weight: u64,
     /// Since the previous point.
@@ -29,8 +38,8 @@ pub(super) fn interval(description: &Description) -> u64 {
 }
 
 /// A point for each of a thread's samples, and one without weight at the end of each wait.
-pub(super) fn points<'a>(samples: &'a [Sample], description: &Description) -> Vec<Point<'a>> {
-    let end_of_wait = |sample: &Sample| sample.time.saturating_add(sample.weight);
+pub(super) fn points<'a>(samples: &'a [Moment], description: &Description) -> Vec<Point<'a>> {
+    let end_of_wait = |sample: &Moment| sample.time.saturating_add(sample.weight);
     let mut points = Vec::with_capacity(samples.len());
     for sample in samples {
         points.push(Point { sample, time: sample.time, weight: sample.weight, cpu_time: 0 });

@@ -36,7 +36,10 @@ impl Mappings {
         let in_program = |frame| Key::of(tables, frame).filter(|key| key.is_program(tables));
         let programs = Vec::from_iter(tables.frames.iter().map(in_program));
         let program = heaviest(stacks.clone().filter_map(|(_, stack, weight)| {
-            Some((tables.frame_ids(stack).find_map(|frame| programs[frame.0 as usize])?, weight))
+            Some((
+                tables.stacks.frames(stack).find_map(|frame| programs[frame.0 as usize])?,
+                weight,
+            ))
         }));
         // Where only libraries ran, an empty mapping keeps them from passing for the program.
         let stand_in = || {

@@ -5,7 +5,7 @@
 mod mappings;
 mod proto;
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 
 use flate2::write::GzEncoder;
 use flate2::Compression;
@@ -102,14 +102,12 @@ impl Encoder for Pprof {
         let stacks = self.sums.iter().map(|(key, &(_, weight))| (key.process, key.user, weight));
         builder.mappings = Mappings::with_program(tables, stacks);
         // A reader merges messages that follow each other, so each sample is encoded at once.
-        let mut bytes = Vec::new();
+        let mut gzip = BufWriter::new(GzEncoder::new(out, Compression::new(3)));
         for (key, &(count, weight)) in &self.sums {
             let measured = measure.map(|(.., factor)| weight.saturating_mul(factor));
             let value = std::iter::once(count).chain(measured).map(signed).collect();
             let sample = vec![builder.sample(key, description.quantity, value)];
-            Profile { sample, ..Profile::default() }
-                .encode(&mut bytes)
-                .map_err(io::Error::other)?;
+            gzip.write_all(&Profile { sample, ..Profile::default() }.encode_to_vec())?;
         }
 
         let losses = metadata.losses;
@@ -122,10 +120,8 @@ impl Encoder for Pprof {
             (profile.time_nanos, profile.duration_nanos) = (signed(start.wall), signed(duration));
         }
         builder.add_tables(&mut profile);
-        let mut gzip = GzEncoder::new(out, Compression::new(3));
         gzip.write_all(&profile.encode_to_vec())?;
-        gzip.write_all(&bytes)?;
-        gzip.try_finish()
+        gzip.into_inner()?.try_finish()
     }
 }
 
@@ -171,7 +167,8 @@ impl<'a> Builder<'a> {
     }
 
     fn sample(&mut self, key: &Key, quantity: Quantity, value: Vec<i64>) -> proto::Sample {
-        let frames = self.tables.frame_ids(key.kernel).chain(self.tables.frame_ids(key.user));
+        let frames =
+            self.tables.stacks.frames(key.kernel).chain(self.tables.stacks.frames(key.user));
         let marker = key.end.is_incomplete().then_some(Location::Incomplete(key.end));
         let locations = frames.map(Location::Frame).chain(marker);
         let ids = locations.map(|location| intern(&mut self.locations, location) as u64 + 1);
