@@ -5,14 +5,16 @@
 use std::fs::{self, File};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use runwind_elf::{Elf, Segment};
 
 /// An executable segment of a file, in memory.
+#[derive(Clone)]
 pub struct Object {
     pub path: PathBuf,
-    pub elf: Elf,
+    pub elf: Arc<Elf>,
     pub segment: Segment,
     /// What was added to the link-time addresses.
     pub bias: u64,
@@ -34,7 +36,7 @@ impl Object {
     }
 
     fn mapped(path: &Path, start: u64, file_offset: u64) -> Result<Self> {
-        let elf = open_elf(path)?;
+        let elf = Arc::new(open_elf(path)?);
         let mut segments = elf.segments().iter();
         let segment = segments.find(|it| it.executable && it.file_offset >= file_offset);
         let segment = *segment.with_context(|| format!("{} has no code", path.display()))?;

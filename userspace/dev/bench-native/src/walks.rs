@@ -28,6 +28,7 @@ struct Contenders {
     libunwind: Libunwind,
     framehop: Framehop,
     core_without_frame_cache: Core,
+    core_already_converted: Core,
 }
 
 impl Contenders {
@@ -37,6 +38,7 @@ impl Contenders {
             libunwind: Libunwind::new(images, depth)?,
             framehop: Framehop::new(objects, depth)?,
             core_without_frame_cache: Core::new(objects, depth)?.without_frame_cache(),
+            core_already_converted: Core::new(objects, depth)?.already_converted(),
         })
     }
 
@@ -44,18 +46,19 @@ impl Contenders {
         Self::new(&chain.objects()?, &[], chain::DEPTH)
     }
 
-    fn on<'a>(&'a mut self, workload: &'a dyn Workload) -> Vec<Entry<'a>> {
-        let Self { core, libunwind, framehop, core_without_frame_cache } = self;
-        vec![
-            (core, workload),
-            (libunwind, workload),
-            (framehop, workload),
-            (core_without_frame_cache, workload),
-        ]
+    /// The core and its peers, and a variant of the core that tells where its time goes.
+    fn on<'a>(&'a mut self, workload: &'a dyn Workload, forget: Forget) -> Vec<Entry<'a>> {
+        let variant = match forget {
+            Forget::Never => &mut self.core_without_frame_cache,
+            Forget::EachRound | Forget::EachBatch => &mut self.core_already_converted,
+        };
+        let (core, libunwind, framehop) = (&mut self.core, &mut self.libunwind, &mut self.framehop);
+        vec![(core, workload), (libunwind, workload), (framehop, workload), (variant, workload)]
     }
 
     fn cold(&mut self, chain: &Chain) -> Result<Value> {
-        race("empty caches", &mut self.on(&chain.walks(1)), Forget::EachBatch, COLD_ROUNDS)
+        let (walks, forget) = (chain.walks(1), Forget::EachBatch);
+        race("empty caches", &mut self.on(&walks, forget), forget, COLD_ROUNDS)
     }
 
     /// The depth of `sample`, or the name of the first unwinder that fails on it.
@@ -103,7 +106,7 @@ pub fn warm() -> Result<Value> {
     let (walks, reference) = (chain.walks(WALKS_PER_BATCH), with_pointers.walks(WALKS_PER_BATCH));
     let mut contenders = Contenders::for_chain(&chain)?;
     let mut frame_pointers = FramePointers::new(chain::LENGTH);
-    let mut entries = contenders.on(&walks);
+    let mut entries = contenders.on(&walks, Forget::Never);
     entries.push((&mut frame_pointers, &reference));
     race("warm", &mut entries, Forget::Never, WARM_ROUNDS)
 }
@@ -116,7 +119,8 @@ pub fn cold() -> Result<Value> {
 fn warm_and_cold(chain: &Chain) -> Result<Value> {
     let mut contenders = Contenders::for_chain(chain)?;
     let walks = chain.walks(WALKS_PER_BATCH);
-    let warm = race("warm", &mut contenders.on(&walks), Forget::Never, WARM_ROUNDS / 4)?;
+    let warm =
+        race("warm", &mut contenders.on(&walks, Forget::Never), Forget::Never, WARM_ROUNDS / 4)?;
     Ok(json!({ "warm": warm, "cold": contenders.cold(chain)? }))
 }
 
@@ -154,7 +158,7 @@ pub fn gxx_replay() -> Result<Value> {
     let few: Vec<_> = stacks.iter().copied().step_by(COLD_REPLAY_STEP).collect();
     let singly = Replay { stacks: &few, batch_size: 1 };
     let mut run = |title, replay: &Replay, forget| {
-        race(title, &mut contenders.on(replay), forget, REPLAY_ROUNDS)
+        race(title, &mut contenders.on(replay, forget), forget, REPLAY_ROUNDS)
     };
     Ok(json!({
         "stacks": count,

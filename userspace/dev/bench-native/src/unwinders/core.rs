@@ -91,16 +91,31 @@ impl<M> Rules<M> for RegionRules {
     }
 }
 
-/// In address order. An object's number is its index plus one.
-struct Regions(Vec<Region<RegionRules>>);
+struct Regions {
+    /// In address order. An object's number is its index plus one.
+    objects: Vec<Object>,
+    /// Those whose tables have been converted, in address order.
+    known: Vec<Region<RegionRules>>,
+}
 
 impl<M> CodeMap<M> for Regions {
     type Rules = RegionRules;
 
     #[inline]
     fn region(&self, address: Address) -> Option<&Region<RegionRules>> {
-        let index = self.0.partition_point(|region| region.end <= address);
-        self.0.get(index).filter(|region| region.contains(address))
+        let index = self.known.partition_point(|region| region.end <= address);
+        self.known.get(index).filter(|region| region.contains(address))
+    }
+
+    /// As in runwind, an object is converted when a walk first reaches it.
+    #[cold]
+    fn discover(&mut self, address: Address) -> bool {
+        let mut objects = self.objects.iter().zip(1..);
+        let found = objects.find(|(object, _)| object.code().contains(&address.0));
+        let Some((object, number)) = found else { return false };
+        let index = self.known.partition_point(|region| region.end <= address);
+        self.known.insert(index, region(object, number).expect("it was converted before"));
+        true
     }
 }
 
@@ -122,6 +137,7 @@ pub struct Core {
     code: Vec<Range<u64>>,
     frame_cache: FrameCache<Vec<CachedFrame>>,
     keeps_frame_cache: bool,
+    keeps_tables: bool,
     frames: Vec<FrameWords>,
     end: End,
     misses: u64,
@@ -132,10 +148,11 @@ impl Core {
     pub fn new(objects: &[Object], depth: usize) -> Result<Self> {
         let regions = objects.iter().zip(1..).map(|(object, number)| region(object, number));
         Ok(Self {
-            regions: Regions(regions.collect::<Result<_>>()?),
+            regions: Regions { objects: objects.to_vec(), known: regions.collect::<Result<_>>()? },
             code: objects.iter().map(Object::code).collect(),
             frame_cache: FrameCache::new(vec![CachedFrame::default(); FRAME_CACHE_LENGTH]),
             keeps_frame_cache: true,
+            keeps_tables: false,
             frames: vec![FrameWords::default(); depth],
             end: End::NoUnwindData,
             misses: 0,
@@ -147,6 +164,11 @@ impl Core {
         Self { keeps_frame_cache: false, ..self }
     }
 
+    /// Has the tables outlast the caches, so that no conversion is timed.
+    pub fn already_converted(self) -> Self {
+        Self { keeps_tables: true, ..self }
+    }
+
     /// Whether the last walk reached the outermost frame.
     pub fn was_complete(&self) -> bool {
         self.end == End::Outermost
@@ -155,10 +177,10 @@ impl Core {
 
 impl Unwinder for Core {
     fn name(&self) -> &'static str {
-        if self.keeps_frame_cache {
-            "core"
-        } else {
-            "core_without_frame_cache"
+        match (self.keeps_frame_cache, self.keeps_tables) {
+            (false, _) => "core_without_frame_cache",
+            (true, false) => "core",
+            (true, true) => "core_already_converted",
         }
     }
 
@@ -176,7 +198,7 @@ impl Unwinder for Core {
 
     fn addresses(&self, depth: usize) -> Vec<u64> {
         let base = |object| {
-            let region = self.regions.0.iter().find(|region| region.object == object);
+            let region = self.regions.known.iter().find(|region| region.object == object);
             region.map_or(0, |region| region.object_base.0)
         };
         self.frames[..depth].iter().map(place_of).map(|(object, at)| base(object) + at).collect()
@@ -184,7 +206,10 @@ impl Unwinder for Core {
 
     fn forget(&mut self) {
         self.frame_cache.forget();
-        for region in &mut self.regions.0 {
+        if !self.keeps_tables {
+            self.regions.known.clear();
+        }
+        for region in &mut self.regions.known {
             let table = Arc::get_mut(&mut region.rules.table).expect("no table is shared");
             table.buckets.fill_with(Bucket::default);
         }

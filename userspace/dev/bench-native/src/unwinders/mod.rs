@@ -31,7 +31,7 @@ pub trait Unwinder: Send {
     /// The first `depth` addresses of the last walk.
     fn addresses(&self, depth: usize) -> Vec<u64>;
 
-    /// Empties the caches. It must be the first use of the unwinder in its thread.
+    /// Empties the caches, and drops what was made from DWARF. It must be the first use of the unwinder in its thread.
     fn forget(&mut self);
 
     /// The number of cache misses since the last call, if they are counted.
