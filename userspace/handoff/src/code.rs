@@ -52,8 +52,13 @@ impl dyn Code + '_ {
         decode(Mode::of(architecture), &bytes[..length], address).ok()
     }
 
-    /// Each place within `reach` bytes before `address`, or at it, where `pattern` starts.
+    /// Each place within `reach` bytes before `address`, or at it, where `pattern` starts. There is
+    /// none unless there is code at `address`.
     pub fn occurrences(&self, pattern: &[u8], address: u64, reach: u64) -> Vec<u64> {
+        // A snapshot has little generated code, so most of its frames end the search here.
+        if self.read(address, &mut [0]) == 0 {
+            return Vec::new();
+        }
         let mut bytes = vec![0; reach as usize + pattern.len()];
         // The code may begin less than `reach` bytes back.
         let found = (0..=reach.min(address)).rev().find_map(|back| {

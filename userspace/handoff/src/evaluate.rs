@@ -24,6 +24,7 @@ pub struct Scope<'a> {
 
 impl Scope<'_> {
     /// The caller that `rule` gives.
+    #[inline(always)]
     pub fn caller(&self, rule: &Rule) -> Result<Registers, End> {
         if rule.is_outermost() {
             return Err(End::Outermost);

@@ -8,6 +8,7 @@
 
 #![forbid(unsafe_code)]
 
+mod address_space;
 mod arch;
 mod code;
 mod dwarf;

@@ -52,11 +52,15 @@ impl ObjectCache {
         arch: &'static Arch,
         frame: &Frame,
         source: &mut dyn Objects,
-    ) -> Option<Arc<FrameStrategy>> {
-        let key = (frame.object, frame.address());
-        if let Some(strategy) = self.strategies.get(&key) {
-            return Some(strategy.clone());
+    ) -> Option<&Arc<FrameStrategy>> {
+        if self.strategies.len() >= STRATEGY_LIMIT {
+            self.strategies.clear();
         }
+        let vacancy = match self.strategies.entry((frame.object, frame.address())) {
+            Entry::Occupied(entry) => return Some(entry.into_mut()),
+            Entry::Vacant(_) if frame.object == Frame::NO_OBJECT => return None,
+            Entry::Vacant(vacancy) => vacancy,
+        };
         let object = match self.objects.entry(frame.object) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
@@ -67,10 +71,7 @@ impl ObjectCache {
             }
         };
         let strategy = FrameStrategy::for_object(object, address_of(object, frame)?);
-        if self.strategies.len() >= STRATEGY_LIMIT {
-            self.strategies.clear();
-        }
-        Some(self.strategies.entry(key).or_insert(Arc::new(strategy)).clone())
+        Some(vacancy.insert(Arc::new(strategy)))
     }
 
     pub fn forget(&mut self, objects: &[u32]) {

@@ -47,6 +47,7 @@ impl Registers {
     }
 
     /// The registers of this frame's caller, if this frame has changed none that a call preserves.
+    #[inline]
     pub fn caller(&self, arch: &Arch, pc: CodeAddress, sp: u64) -> Self {
         // A compiler keeps the CFA in a scratch register across a call to a leaf that it knows.
         let known = if self.pc.is_instruction() { self.known } else { self.known & arch.preserved };
@@ -55,6 +56,7 @@ impl Registers {
         Self { pc, sp, known, ..*self }
     }
 
+    #[inline]
     pub fn get(&self, arch: &Arch, register: Register) -> Result<u64, End> {
         match register {
             _ if register == arch.sp => Ok(self.sp),
@@ -66,6 +68,7 @@ impl Registers {
         }
     }
 
+    #[inline]
     pub fn set(&mut self, register: Register, value: Option<u64>) {
         if let Some(slot) = self.values.get_mut(usize::from(register)) {
             *slot = value.unwrap_or(0);

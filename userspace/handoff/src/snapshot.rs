@@ -6,7 +6,6 @@ use std::ops::Range;
 
 pub use runwind_core::arch::Architecture;
 
-use crate::code::{fill, Code};
 use crate::{End, Frame};
 
 /// A run of executable memory.
@@ -25,10 +24,12 @@ pub struct Mapping {
 }
 
 impl Mapping {
+    #[inline]
     pub(crate) fn contains(&self, address: u64) -> bool {
         self.start <= address && address < self.end
     }
 
+    #[inline]
     pub(crate) fn offset_of(&self, address: u64) -> u64 {
         address.wrapping_sub(self.start).wrapping_add(self.file_offset)
     }
@@ -41,6 +42,15 @@ pub struct Chunk<'a> {
     pub address: u64,
     /// The copy.
     pub bytes: &'a [u8],
+}
+
+impl<'a> Chunk<'a> {
+    /// Its bytes from `address` on.
+    #[inline]
+    fn bytes_from(&self, address: u64) -> &'a [u8] {
+        let skipped = address.checked_sub(self.address).and_then(|size| usize::try_from(size).ok());
+        skipped.and_then(|skipped| self.bytes.get(skipped..)).unwrap_or(&[])
+    }
 }
 
 /// A return address that a uretprobe has replaced.
@@ -88,7 +98,7 @@ pub struct Snapshot<'a> {
     pub stack_cut: bool,
     /// What the module found. Without it, the walk starts from the registers.
     pub walked: Option<Walked<'a>>,
-    /// The process's executable memory, in any order.
+    /// The process's executable memory, in any order. Address order is the fastest to search.
     pub mappings: &'a [Mapping],
     /// The memory that was copied, in any order.
     pub memory: &'a [Chunk<'a>],
@@ -106,6 +116,7 @@ pub struct SpecialRegisters {
 
 impl<'a> Snapshot<'a> {
     /// Where a call returns to, given the address that it `saved` and the caller's `sp`.
+    #[inline]
     pub(crate) fn return_address(&self, saved: u64, sp: u64) -> u64 {
         let address = saved & self.return_address_mask;
         let hijack =
@@ -115,15 +126,16 @@ impl<'a> Snapshot<'a> {
 
     /// The longest run of copied bytes that starts at `address`.
     pub(crate) fn bytes_from(&self, address: u64) -> &'a [u8] {
-        let rest = |chunk: &Chunk<'a>| {
-            chunk.bytes.get(usize::try_from(address.checked_sub(chunk.address)?).ok()?..)
-        };
-        self.memory.iter().filter_map(rest).max_by_key(|bytes| bytes.len()).unwrap_or(&[])
+        let runs = self.memory.iter().map(|chunk| chunk.bytes_from(address));
+        runs.max_by_key(|bytes| bytes.len()).unwrap_or(&[])
     }
 
     /// The number of `size` bytes at `address`, in the architecture's byte order.
+    #[inline]
     pub(crate) fn number(&self, address: u64, size: u8) -> Result<u64, End> {
-        let bytes = self.bytes_from(address);
+        let has_all = |bytes: &&[u8]| bytes.len() >= size.into();
+        let bytes =
+            self.memory.iter().map(|chunk| chunk.bytes_from(address)).find(has_all).unwrap_or(&[]);
         let is_big_endian = self.architecture.convention().is_big_endian;
         let append = |high, &low| high << 8 | u64::from(low);
         match bytes.first_chunk::<8>() {
@@ -136,16 +148,5 @@ impl<'a> Snapshot<'a> {
                 None => Err(End::UnreadableMemory),
             },
         }
-    }
-}
-
-/// Generated code, as far as it was copied.
-impl Code for Snapshot<'_> {
-    fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
-        fill(buffer, self.bytes_from(address))
-    }
-
-    fn may_be_code(&self, address: u64) -> bool {
-        self.mappings.iter().any(|mapping| mapping.contains(address))
     }
 }

@@ -31,10 +31,7 @@ impl Walk<'_> {
             if registers.pc == CodeAddress::Return(word) {
                 continue;
             }
-            let above = slot.wrapping_add(arch.word.into());
-            let skipped =
-                self.locate(registers.caller(arch, CodeAddress::Return(word), above), frame.method);
-            if skipped.is_return_address() != Some(false) {
+            if self.may_return_to(from, word, slot.wrapping_add(arch.word.into())) {
                 // In generated code it is often a stale one, and nothing else leads on.
                 caller.follows_gap = true;
                 return (frame.object == Frame::NO_OBJECT).then_some(caller);
@@ -70,11 +67,20 @@ impl Walk<'_> {
         for offset in (0..size).step_by(8) {
             let slot = (registers.sp + offset).wrapping_add_signed(-arch.sp_off());
             let word = self.snapshot.number(slot, arch.word).ok()?;
-            let held = registers.caller(arch, CodeAddress::Return(word), caller.registers.sp);
-            let held = self.locate(held, Method::FramePointer);
-            count += u32::from(held.is_return_address() != Some(false));
+            count += u32::from(self.may_return_to(from, word, caller.registers.sp));
         }
         (count == 1).then_some(caller)
+    }
+
+    /// Whether `word`, in the frame at `from`, may be the return address of a caller that has `sp`.
+    fn may_return_to(&mut self, from: &Position, word: u64, sp: u64) -> bool {
+        let address = CodeAddress::Return(self.snapshot.return_address(word, sp));
+        // Most words point to no code, and are told by that alone.
+        if self.space.mapping(address.for_lookup()).is_none() {
+            return false;
+        }
+        let caller = from.registers.caller(self.arch, CodeAddress::Return(word), sp);
+        self.locate(caller, Method::FramePointer).is_return_address() != Some(false)
     }
 
     /// The SP of a frame whose FP points to its record, by where its rule says that record is.

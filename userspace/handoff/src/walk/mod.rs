@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use runwind_core::address::CodeAddress;
 
+use crate::address_space::AddressSpace;
 use crate::arch::{Arch, Family};
 use crate::evaluate::Scope;
 use crate::go::Switches;
@@ -15,7 +16,7 @@ use crate::infer::{AnalysedCode, Memo, Root};
 use crate::object_cache::{ObjectCache, Objects};
 use crate::registers::Registers;
 use crate::rule::{Rule, Value};
-use crate::snapshot::{Mapping, Snapshot, SpecialRegisters};
+use crate::snapshot::{Snapshot, SpecialRegisters, Walked};
 use crate::strategy::FrameStrategy;
 use crate::{End, Frame, Method};
 
@@ -23,6 +24,8 @@ use crate::{End, Frame, Method};
 const ENTRY_FRAME_LIMIT: u64 = 256;
 /// How many words of libgcc's frame are searched for its context.
 const CONTEXT_REACH: usize = 1024;
+/// Most walks add fewer frames than this, and so allocate once.
+const USUAL_DEPTH: usize = 48;
 
 /// A whole stack.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,8 +43,7 @@ pub struct Walk<'a> {
     cache: &'a mut ObjectCache,
     objects: &'a mut dyn Objects,
     depth: usize,
-    /// The mapping that the last address was in. The next one usually is too.
-    recent: Option<&'a Mapping>,
+    space: AddressSpace<'a>,
     /// What is learnt about generated code holds for this snapshot only.
     generated: Memo,
 }
@@ -75,23 +77,51 @@ impl<'a> Walk<'a> {
         depth: usize,
     ) -> Self {
         let (arch, generated) = (Arch::of(snapshot.architecture), Memo::default());
-        Self { arch, snapshot, special, cache, objects, depth, recent: None, generated }
+        let space = AddressSpace::new(snapshot);
+        Self { arch, snapshot, special, cache, objects, depth, space, generated }
     }
 
-    /// Adds to `frames` the frame that has `registers`, which `method` found, and its callers.
-    pub fn run(
+    /// The stack according to the thread's registers.
+    pub fn walk_from_top(&mut self) -> Finished {
+        let registers = Registers::top(self.arch, self.snapshot);
+        self.run(&[], registers, Method::Registers, self.switches())
+    }
+
+    /// Goes on from the last of the module's frames, and says how many of those are sound. The
+    /// module does not look at the code, so a wrong rule can lead it to where no call precedes.
+    pub fn resume(&mut self, walked: &Walked) -> (Finished, usize) {
+        let (frames, mut go) = (walked.frames, self.switches());
+        for (index, frame) in frames.iter().enumerate() {
+            let strategy = self.cache.strategy(self.arch, frame, self.objects);
+            let is_return_address = strategy.and_then(|strategy| strategy.is_return_address);
+            if is_return_address == Some(false) && !frame.interrupted {
+                let frames = frames[..index.min(self.depth)].to_vec();
+                return (Finished { frames, end: End::BadReturnAddress }, index);
+            }
+            if index + 1 < frames.len() {
+                go.pass(strategy.and_then(|strategy| strategy.go.as_ref()));
+            }
+        }
+        let [passed @ .., last] = frames else { return (self.walk_from_top(), 0) };
+        (self.run(passed, Registers::last(self.arch, walked), last.method, go), frames.len())
+    }
+
+    fn switches(&self) -> Switches<'a> {
+        Switches::new(self.arch, self.snapshot, self.special.thread_pointer)
+    }
+
+    /// The `passed` frames, the one that has `registers`, which `method` found, and its callers.
+    fn run(
         &mut self,
-        mut frames: Vec<Frame>,
+        passed: &[Frame],
         mut registers: Registers,
         method: Method,
+        mut go: Switches,
     ) -> Finished {
+        let mut frames = Vec::with_capacity(self.depth.min(passed.len() + USUAL_DEPTH));
+        frames.extend_from_slice(&passed[..passed.len().min(self.depth)]);
         registers.vector_granules =
             Some(self.special.vector_length / 8).filter(|&count| count != 0);
-        let mut go = Switches::new(self.arch, self.snapshot, self.special.thread_pointer);
-        for frame in frames.iter().filter(|frame| frame.object != Frame::NO_OBJECT) {
-            let strategy = self.cache.strategy(self.arch, frame, self.objects);
-            go.pass(strategy.as_ref().and_then(|strategy| strategy.go.as_ref()));
-        }
         let mut position = self.locate(registers, method);
         let end = loop {
             if position.follows_gap && frames.len() < self.depth {
@@ -113,18 +143,11 @@ impl<'a> Walk<'a> {
         Finished { frames, end }
     }
 
-    /// Whether `frame` claims a return address that no call precedes.
-    pub fn is_impossible(&mut self, frame: &Frame) -> bool {
-        !frame.interrupted
-            && frame.object != Frame::NO_OBJECT
-            && (self.cache.strategy(self.arch, frame, self.objects))
-                .is_some_and(|strategy| strategy.is_return_address == Some(false))
-    }
-
     fn generated_code(&self) -> AnalysedCode<'_> {
-        AnalysedCode::new(self.arch, self.snapshot, &self.generated)
+        AnalysedCode::new(self.arch, &self.space, &self.generated)
     }
 
+    #[inline(always)]
     fn locate(&mut self, mut registers: Registers, method: Method) -> Position {
         if let CodeAddress::Return(saved) = registers.pc {
             registers.pc = CodeAddress::Return(self.snapshot.return_address(saved, registers.sp));
@@ -132,9 +155,7 @@ impl<'a> Walk<'a> {
         let (pc, address) = (registers.pc, registers.pc.for_lookup());
         let (offset, interrupted) = (pc.value(), pc.is_instruction());
         let mut frame = Frame { offset, object: Frame::NO_OBJECT, method, interrupted };
-        let mut mappings = self.recent.into_iter().chain(self.snapshot.mappings);
-        let mapping = mappings.find(|mapping| mapping.contains(address));
-        self.recent = mapping.or(self.recent);
+        let mapping = self.space.mapping(address);
         let strategy = match mapping {
             None => None,
             Some(mapping) if mapping.object == Frame::NO_OBJECT => {
@@ -143,7 +164,7 @@ impl<'a> Walk<'a> {
             }
             Some(mapping) => {
                 (frame.object, frame.offset) = (mapping.object, mapping.offset_of(offset));
-                self.cache.strategy(self.arch, &frame, self.objects)
+                self.cache.strategy(self.arch, &frame, self.objects).cloned()
             }
         };
         Position { registers, frame, mapped: mapping.is_some(), strategy, follows_gap: false }
@@ -159,6 +180,7 @@ impl<'a> Walk<'a> {
         }
     }
 
+    #[inline(always)]
     fn step(&mut self, from: &Position, go: &mut Switches) -> Result<Position, End> {
         let Some(strategy) = &from.strategy else {
             return if from.mapped { Err(End::NoUnwindData) } else { self.leave_wild_call(from) };

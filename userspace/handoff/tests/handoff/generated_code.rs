@@ -52,6 +52,21 @@ fn without_a_section_it_takes_a_frame_pointer() {
     assert_eq!(thread.finish().frames[1..], callers(Method::FramePointer));
 }
 
+#[test]
+fn mappings_are_found_among_many_in_any_order() {
+    let mut thread = called_from_generated_code();
+    thread.registers[RBP] = SP + 16;
+    let expected = thread.finish();
+    for start in (1..=500).flat_map(|index| [index << 16, SP + (index << 16)]) {
+        let (end, object) = (start + 4096, Frame::NO_OBJECT);
+        thread.mappings.push(Mapping { start, end, file_offset: start, object, section: None });
+    }
+    thread.mappings.sort_by_key(|mapping| mapping.start);
+    assert_eq!((thread.finish(), expected.end), (expected.clone(), End::Outermost));
+    fastrand::Rng::with_seed(1).shuffle(&mut thread.mappings);
+    assert_eq!(thread.finish(), expected);
+}
+
 /// The same, with `local` in the generated frame, between its SP and where FP points.
 fn with_local(local: u64) -> Thread {
     let mut thread = called_from_generated_code();

@@ -23,7 +23,9 @@ impl X86Analyser<'_> {
     pub(super) fn rule_from_exit(&self, pc: CodeAddress) -> Option<Exit> {
         let start = match pc {
             CodeAddress::Instruction(pc) => self.path(pc),
-            CodeAddress::Return(pc) => self.cross(self.path(pc), &self.call_before(pc)?)?,
+            CodeAddress::Return(pc) => {
+                self.call_before(pc).and_then(|call| self.cross(self.path(pc), &call))?
+            }
         };
         // Described code is read only because its description has failed.
         let joins_described = self.code.described(pc.for_lookup()).is_none();

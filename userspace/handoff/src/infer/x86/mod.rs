@@ -87,6 +87,10 @@ impl Analyser for X86Analyser<'_> {
 
 impl X86Analyser<'_> {
     fn call_before(&self, address: u64) -> Option<Instruction> {
+        // Every call has its last byte there.
+        if self.code.read(address.checked_sub(1)?, &mut [0]) == 0 {
+            return None;
+        }
         // A longer call has prefixes, without which it is still a call.
         [5, 2, 3, 6, 4, 7].into_iter().find_map(|length| {
             let call = self.decode(address.checked_sub(length)?)?;
