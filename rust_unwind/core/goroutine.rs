@@ -9,6 +9,7 @@
 use core::ops::Range;
 
 use super::address::Address;
+use super::rule::{Base, Indirect, Recovery, Register};
 
 /// Offsets in a `g`. The runtime's linker and its C code rely on the first three.
 const STACK_START: i64 = 0;
@@ -19,6 +20,49 @@ const SAVED_PC: i64 = 64;
 const SAVED_G: i64 = 72;
 /// The link register is in the first since Go 1.25. Until then, that word is always 0.
 const SAVED_LINK: [i64; 2] = [88, 96];
+
+/// The most bytes that `mcall` and `morestack` put on the system stack.
+pub const ROOT_FRAME_LIMIT: u64 = 16;
+
+/// The pseudo-registers that an extended table counts a CFA from, where Go switches stacks. Each
+/// stands in for SP, and may lie on another stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u16)]
+pub enum GoRegister {
+    /// The goroutine's SP: SP on its own stack, and its saved one at the top of the system stack.
+    Goroutine = 4096,
+    /// The goroutine's saved SP. The caller is where it goes on, and there is none without it.
+    Resumed,
+    /// SP, while the thread has no goroutine. The scheduler may find another than it came with.
+    Idle,
+    /// FP.
+    Chained,
+    /// The goroutine's SP while C runs. The CFA is indirect, and its offset leads from SP to the
+    /// depth that `asmcgocall` has saved. The `g` is in the next word.
+    CgoDepthFirst,
+    /// Like [`Self::CgoDepthFirst`], but the `g` is in the word before.
+    CgoDepthLast,
+}
+
+impl GoRegister {
+    /// Its number in a table.
+    pub const fn register(self) -> Register {
+        Register(self as u16)
+    }
+
+    /// The one that `cfa` counts from, if it counts from any.
+    #[inline(always)]
+    pub fn of(cfa: Recovery) -> Option<Self> {
+        use GoRegister::*;
+        let (Recovery::Value(Base::Register(base), _) | Recovery::Indirect(Indirect { base, .. })) =
+            cfa
+        else {
+            return None;
+        };
+        let all = [Goroutine, Resumed, Idle, Chained, CgoDepthFirst, CgoDepthLast];
+        all.into_iter().find(|candidate| candidate.register() == base)
+    }
+}
 
 /// A `g`: a goroutine, or a thread's system stack.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,6 +94,15 @@ impl Goroutine {
             saved_pc: field(SAVED_PC)?,
             saved_link: link.filter(|&link| link != 0).or(older_link)?,
         })
+    }
+
+    /// The SP that `asmcgocall` goes back to, by the `g` and the `depth` that it has saved. A
+    /// callback may move the stack. Without a `g` it has not switched, and has saved SP itself.
+    pub fn sp_beneath_c(g: u64, depth: u64, word: &impl Fn(Address) -> Option<u64>) -> Option<u64> {
+        if g == 0 {
+            return Some(depth);
+        }
+        Some(word(Address(g).offset(STACK_END)?)?.wrapping_sub(depth))
     }
 }
 

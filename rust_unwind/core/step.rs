@@ -4,6 +4,7 @@
 
 use super::address::{Address, CodeAddress};
 use super::arch::Arch;
+use super::goroutine::{GoRegister, GoThread, Goroutine, ROOT_FRAME_LIMIT};
 use super::rule::{Base, Indirect, Recovery, Register, Rule};
 use super::trace::End;
 
@@ -53,6 +54,8 @@ pub trait Registers {
 pub enum Context {
     /// Nowhere: the frame made a call.
     Called,
+    /// Only the link register is known: the frame called Go's `morestack` before it had saved that.
+    Linked(u64),
     /// Nowhere: the frame was interrupted, but only a table says so.
     Opaque,
     /// In the thread's [`Registers`].
@@ -88,7 +91,7 @@ impl Cursor {
     /// Whether the frame was stopped at an arbitrary instruction, and so is a topmost one.
     #[inline]
     pub fn interrupted(&self) -> bool {
-        !matches!(self.context, Context::Called)
+        !matches!(self.context, Context::Called | Context::Linked(_))
     }
 
     /// `pc`, with what kind of address it is.
@@ -107,7 +110,7 @@ impl Cursor {
     #[inline]
     pub(super) fn caller_sp<A: Arch>(&self, cfa: Address) -> Result<Address, End> {
         let sp = cfa.offset(A::SP_OFF).ok_or(End::WrongDirection)?;
-        if sp <= self.sp && !(sp == self.sp && self.interrupted()) {
+        if sp <= self.sp && !(sp == self.sp && self.context != Context::Called) {
             return Err(End::WrongDirection);
         }
         if sp.0 & A::SP_ALIGNMENT_MASK != 0 {
@@ -127,6 +130,79 @@ impl Cursor {
         if rule.is_outermost() {
             return Err(End::Outermost);
         }
+        match GoRegister::of(rule.cfa) {
+            None => self.step_on_stack::<A>(rule, registers, memory),
+            Some(base) => self.step_across::<A>(base, rule, registers, memory),
+        }
+    }
+
+    /// The caller of a frame in which Go switches stacks. `rule` counts from `base`.
+    #[cold]
+    #[inline(never)]
+    fn step_across<A: Arch>(
+        &self,
+        base: GoRegister,
+        rule: &Rule,
+        registers: &impl Registers,
+        memory: &impl Memory,
+    ) -> Result<Self, End> {
+        let word = |address| memory.word(address).ok();
+        // C code may use the register for something else. Then only the hand-off finds the thread.
+        let thread = || {
+            let g = A::GO_G.and_then(|register| registers.get(register));
+            GoThread::find(g, &word).ok_or(End::UnknownRegister)
+        };
+        let (slot, offset) = match rule.cfa {
+            Recovery::Indirect(Indirect { offset, addend, .. }) => (offset.into(), addend),
+            Recovery::Value(_, offset) => (0, offset),
+            _ => return Err(End::BadTable),
+        };
+        let beneath_c = |distance: i64| {
+            let depth = self.sp.offset(slot)?;
+            Goroutine::sp_beneath_c(word(depth.offset(distance)?)?, word(depth)?, &word)
+        };
+        let sp = match base {
+            GoRegister::Goroutine => {
+                let GoThread { system, current, .. } = thread()?;
+                match current {
+                    Some(goroutine) if self.sp.0 == system.saved_sp => Some(goroutine.saved_sp),
+                    Some(goroutine) if goroutine.stack.contains(&self.sp.0) => Some(self.sp.0),
+                    _ => None,
+                }
+            }
+            GoRegister::Resumed => return self.resume_goroutine::<A>(thread()?),
+            GoRegister::Idle => {
+                let GoThread { system, current, .. } = thread()?;
+                (current.is_none() && system.stack.contains(&self.sp.0)).then_some(self.sp.0)
+            }
+            GoRegister::Chained => self.fp,
+            GoRegister::CgoDepthFirst => beneath_c(8),
+            GoRegister::CgoDepthLast => beneath_c(-8),
+        };
+        let home = Self { sp: Address(sp.ok_or(End::UnknownRegister)?), ..*self };
+        let rule = Rule { cfa: Recovery::Value(Base::Register(A::SP), offset), ..*rule };
+        home.step_on_stack::<A>(&rule, registers, memory)
+    }
+
+    /// The caller of `morestack`, once that is at the top of the system stack of `thread`.
+    fn resume_goroutine<A: Arch>(&self, thread: GoThread) -> Result<Self, End> {
+        if thread.system.saved_sp.wrapping_sub(self.sp.0) > ROOT_FRAME_LIMIT {
+            return Err(End::UnknownRegister);
+        }
+        // A goroutine that was preempted has left the thread.
+        let Goroutine { saved_pc, saved_sp, saved_link, .. } =
+            thread.current.ok_or(End::Outermost)?;
+        let context = if A::LINK.is_some() { Context::Linked(saved_link) } else { Context::Called };
+        Ok(Self { pc: Address(saved_pc), sp: Address(saved_sp), fp: None, context })
+    }
+
+    #[inline(always)]
+    fn step_on_stack<A: Arch>(
+        &self,
+        rule: &Rule,
+        registers: &impl Registers,
+        memory: &impl Memory,
+    ) -> Result<Self, End> {
         let register = |register| self.register::<A>(register, registers, memory);
         let recover = |recovery, cfa: Option<Address>| {
             let (Recovery::Value(base, offset) | Recovery::Saved(base, offset)) = recovery else {
@@ -192,7 +268,8 @@ impl Cursor {
         match self.context {
             _ if register == A::SP => Ok(self.sp.0),
             _ if register == A::FP => self.fp.ok_or(End::UnknownRegister),
-            Context::Called | Context::Opaque => Err(End::UnknownRegister),
+            Context::Linked(link) if Some(register) == A::LINK => Ok(link),
+            Context::Called | Context::Linked(_) | Context::Opaque => Err(End::UnknownRegister),
             Context::Thread => registers.get(register).ok_or(End::UnknownRegister),
             Context::Signal(frame) if register.0 < REGISTER_LIMIT => {
                 // The number is from a table, and indexes one: a mispredicted check must not count.

@@ -5,6 +5,7 @@
 use gimli::Vendor;
 use object::elf::{self, RelocationType};
 use runwind_core::arch::{Architecture, Convention};
+use runwind_core::rule::{Base, Recovery, Register, Rule};
 use runwind_core::sframe::Abi;
 
 pub(crate) struct Arch {
@@ -22,6 +23,8 @@ pub(crate) struct Arch {
     pub pc_relative: [(RelocationType, usize); 2],
     /// Which 32-bit word of `DT_HASH` has the number of symbols.
     pub symbol_count_word: usize,
+    /// Go code saves FP in the word below the return address, and points FP there.
+    pub go_keeps_fp: bool,
 }
 
 static ALL: [Arch; 3] = [
@@ -34,6 +37,7 @@ static ALL: [Arch; 3] = [
         relative: elf::R_X86_64_RELATIVE,
         pc_relative: [(elf::R_X86_64_PC32, 4), (elf::R_X86_64_PC64, 8)],
         symbol_count_word: 1,
+        go_keeps_fp: true,
     },
     Arch {
         architecture: Architecture::Arm64,
@@ -44,6 +48,7 @@ static ALL: [Arch; 3] = [
         relative: elf::R_AARCH64_RELATIVE,
         pc_relative: [(elf::R_AARCH64_PREL32, 4), (elf::R_AARCH64_PREL64, 8)],
         symbol_count_word: 1,
+        go_keeps_fp: true,
     },
     Arch {
         architecture: Architecture::S390x,
@@ -55,11 +60,20 @@ static ALL: [Arch; 3] = [
         pc_relative: [(elf::R_390_PC32, 4), (elf::R_390_PC64, 8)],
         // Its hash table has entries of 64 bits.
         symbol_count_word: 3,
+        go_keeps_fp: false,
     },
 ];
 
 impl Arch {
     pub(crate) fn of(architecture: Architecture) -> Option<&'static Self> {
         ALL.iter().find(|arch| arch.architecture == architecture)
+    }
+
+    /// The rule at a function's first instruction.
+    pub(crate) fn entry_rule(&self) -> Rule {
+        let Convention { sp, link, .. } = *self.convention;
+        let cfa = Recovery::Value(Base::Register(Register(sp)), self.convention.entry_cfa());
+        let ra = if link.is_some() { Recovery::Retained } else { Recovery::Saved(Base::Cfa, -8) };
+        Rule { cfa, ra, fp: Recovery::Retained, ..Rule::OUTERMOST }
     }
 }

@@ -19,7 +19,7 @@ use crate::convert::{self, Sources};
 use crate::entry::ENTRY_CODE_LIMIT;
 use crate::eviction::Room;
 use crate::private_folder::{self, is_private};
-use crate::{quirks, Elf, Error, Progress, Table};
+use crate::{Elf, Error, Progress, Table};
 
 /// A larger file is not read.
 const ENTRY_SIZE_LIMIT: u64 = 1 << 30;
@@ -83,8 +83,8 @@ fn entry_name(elf: &Elf, sources: &Sources) -> Option<String> {
     let mut key = Xxh3::new();
     (convert::VERSION, env!("CARGO_PKG_VERSION")).hash(&mut key);
     (elf.architecture(), elf.is_little_endian(), elf.segments(), sources).hash(&mut key);
-    if quirks::are_found_in_code(elf.architecture()?) {
-        elf.build_id()?.hash(&mut key);
+    if convert::reads_all_code(elf.architecture()?) {
+        (elf.build_id()?, elf.code_ranges(), elf.has_section(".sframe")).hash(&mut key);
     }
     if elf.is_program() {
         let entry_code = elf.read(elf.entry(), ENTRY_CODE_LIMIT).ok();

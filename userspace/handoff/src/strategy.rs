@@ -39,7 +39,7 @@ impl FrameStrategy {
         let analysed = object.analysed();
         let address = pc.for_lookup();
         let function = object.elf.go_table().and_then(|table| table.function(address));
-        let go = function.map(|function| GoFrame::new(&function, &analysed, pc));
+        let go = function.map(|function| GoFrame::new(&object.elf, &function, &analysed, pc));
         let mut strategy = Self::new(&analysed, pc, || match &go {
             Some(go) => Ok((go.rule.clone().ok_or(End::NoUnwindData)?, Method::Table)),
             None => object.rule(address),

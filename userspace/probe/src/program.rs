@@ -9,6 +9,7 @@ use std::path::Path;
 
 use once_cell::unsync::OnceCell;
 use runwind_core::address::{Address, SectionOffset};
+use runwind_core::goroutine::GoRegister;
 use runwind_core::rule::Recovery;
 use runwind_elf::{Binding, Elf, Symbol, SymbolKind, Table};
 use runwind_instructions::{Image, Mode};
@@ -262,6 +263,7 @@ impl Program {
     pub(crate) fn cfa(&self, address: u64) -> Option<Recovery> {
         let table = self.table.get_or_init(|| runwind_elf::convert(&self.elf).ok()).as_ref()?;
         let offset = SectionOffset::between(Address(table.address), Address(address));
-        Some(table.section().ok()?.find(offset).ok()??.cfa)
+        let cfa = table.section().ok()?.find(offset).ok()??.cfa;
+        GoRegister::of(cfa).is_none().then_some(cfa)
     }
 }

@@ -5,6 +5,7 @@
 mod caching;
 mod decoding;
 mod fetching;
+mod goroutines;
 mod machine;
 mod malformed;
 mod ring;

@@ -53,7 +53,10 @@ fn check_coverage(table: &Table, coverage: &Coverage) {
     all.sort_unstable();
     assert!(all.is_sorted_by(|a, b| a.0 + a.1 <= b.0), "{all:x?}");
     let entry_code = coverage.entry_code.as_ref().map_or(0, |code| code.end - code.start);
-    assert_eq!(all.iter().map(|it| it.1).sum::<u64>(), coverage.described_bytes + entry_code);
+    assert_eq!(
+        all.iter().map(|it| it.1).sum::<u64>(),
+        coverage.described_bytes + coverage.derived_bytes + entry_code
+    );
 }
 
 /// Compares the plain rules at the start of each row, if gimli can read the section.

@@ -88,7 +88,8 @@ impl Elf {
         Ok(sorted(listings.flat_map(|listing| listing.fdes).map(|fde| fde.code).collect()))
     }
 
-    fn sframe_ranges(&self) -> Result<Vec<Range<u64>>, Error> {
+    /// The code of each `.sframe` function.
+    pub(crate) fn sframe_ranges(&self) -> Result<Vec<Range<u64>>, Error> {
         let Some(blob) = self.sframe()? else { return Ok(Vec::new()) };
         let section = Section::parse(&blob.bytes)?;
         let ranges = section.functions().flatten().map(|function| {

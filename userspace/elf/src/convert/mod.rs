@@ -5,6 +5,7 @@
 //! A rule is converted exactly or not at all. What is left out is a hole, which sends a walk to
 //! an unwinder that reads the DWARF itself.
 
+mod derive;
 mod expression;
 mod go;
 mod interpreter;
@@ -13,7 +14,8 @@ mod writer;
 use std::ops::Range;
 use std::sync::Arc;
 
-use runwind_core::rule::{Base, Recovery, Register, Rule};
+use runwind_core::arch::Architecture;
+use runwind_core::rule::Rule;
 use runwind_core::sframe::{self, Abi, Dialect, Section};
 
 use crate::arch::Arch;
@@ -24,7 +26,7 @@ use interpreter::{Interpreter, Row};
 use writer::Writer;
 
 /// Raise this whenever the same file would convert differently: it retires cached tables.
-pub(crate) const VERSION: u32 = 9;
+pub(crate) const VERSION: u32 = 10;
 /// No larger function is searched for a switch of contexts.
 const SWITCH_CODE_LIMIT: u64 = 1024;
 /// The most code of one row that is searched for epilogues.
@@ -99,10 +101,12 @@ pub struct Coverage {
     pub unreadable_entries: usize,
     /// The entry code, if it had no FDE and was marked as outermost.
     pub entry_code: Option<Range<u64>>,
+    /// The bytes of code that have no FDE, and whose rules were derived from their instructions.
+    pub derived_bytes: u64,
 }
 
 /// The table to upload for `elf`: its `.eh_frame`, and its `.debug_frame` for the code that lacks.
-/// Go code on x86-64 has its rules from Go's function table.
+/// Go code has its rules from Go's function table, and other code on arm64 from its instructions.
 pub fn convert(elf: &Elf) -> Result<Table, Error> {
     Ok(convert_with_progress(elf, Dialect::Extended, &mut |_, _| {})?.0)
 }
@@ -117,6 +121,11 @@ pub fn convert_with_progress(
     progress: Progress,
 ) -> Result<(Table, Coverage), Error> {
     Sources::read(elf)?.convert(elf, dialect, progress)
+}
+
+/// Whether a table for `architecture` depends on any of a file's instructions.
+pub(crate) fn reads_all_code(architecture: Architecture) -> bool {
+    architecture == derive::ARCHITECTURE || quirks::are_found_in_code(architecture)
 }
 
 /// The sections that a table is made from.
@@ -137,8 +146,7 @@ impl Sources {
             other => other?,
         };
         let debug_frame = debug_frame.filter(|_| !quirks::has_go_debug_frame(elf));
-        let has_go_rules = elf.architecture() == Some(go::ARCHITECTURE);
-        let go = if has_go_rules { elf.go_table().cloned() } else { None };
+        let go = elf.go_table().cloned();
         Ok(Self { eh_frame, debug_frame, eh_frame_hdr_size: elf.eh_frame_hdr_size(), go })
     }
 
@@ -191,7 +199,8 @@ impl Sources {
         let mut go_padding = 0;
         if let Some(table) = &self.go {
             let code = table.code();
-            go_padding = code.end - code.start - go::write(table, &mut writer)?;
+            go_padding =
+                code.end - code.start - go::write((elf, table), arch, dialect, &mut writer)?;
             described.push(IndexedFde { code, offset: 0 });
         }
         let swapcontext = elf.code_symbol(quirks::SWAPCONTEXT).map(|symbol| symbol.address);
@@ -223,6 +232,13 @@ impl Sources {
         if let Some(code) = coverage.entry_code.clone() {
             writer.rule(code, &Rule::OUTERMOST)?;
             writer.end_function()?;
+        }
+        if arch.architecture == derive::ARCHITECTURE && elf.is_little_endian() {
+            let mut taken = elf.sframe_ranges().unwrap_or_default();
+            taken.extend(
+                described.into_iter().map(|fde| fde.code).chain(coverage.entry_code.clone()),
+            );
+            coverage.derived_bytes = derive::write(elf, arch, taken, &mut writer)?;
         }
         Ok((writer, coverage))
     }
@@ -302,15 +318,6 @@ fn write_around_tails(
     code: Range<u64>,
     row: &Row,
 ) -> Result<(), EncodeError> {
-    let at_entry = Rule {
-        cfa: Recovery::Value(
-            Base::Register(Register(arch.convention.sp)),
-            arch.convention.entry_cfa(),
-        ),
-        ra: Recovery::Retained,
-        fp: Recovery::Retained,
-        ..Rule::OUTERMOST
-    };
     let mut next = code.start;
     if matches!(row, Row::Rule(rule) if !rule.is_outermost() && !rule.signal) {
         let bytes = elf.read(code.start, (code.end - code.start).min(ROW_CODE_LIMIT) as usize);
@@ -318,7 +325,7 @@ fn write_around_tails(
             let tail = code.start + tail.start as u64..code.start + tail.end as u64;
             writer.row(next..tail.start, row, false)?;
             next = tail.end;
-            writer.rule(tail, &at_entry)?;
+            writer.rule(tail, &arch.entry_rule())?;
         }
     }
     if next < code.end {

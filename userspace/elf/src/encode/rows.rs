@@ -5,6 +5,7 @@
 //! Most rows differ from the one before only in the CFA's offset. Those are kept as that number
 //! alone, which spares copying, comparing and encoding a whole rule for each.
 
+use runwind_core::goroutine::GoRegister;
 use runwind_core::rule::{Recovery, Rule};
 use runwind_core::sframe::Width;
 
@@ -109,6 +110,7 @@ impl Rows {
                 } else {
                     words.fill_plain(format, rule).ok_or(start)?;
                 }
+                is_extended |= style.flexible && GoRegister::of(rule.cfa).is_some();
                 match rule.cfa {
                     Recovery::Value(_, offset) => written_offset = offset,
                     Recovery::Indirect(_) => is_extended |= !rule.is_outermost(),

@@ -2,9 +2,11 @@
 
 //! Go's function table, judged by what the Go runtime reads from it and by nm.
 
-use runwind_elf::{Elf, GoTable};
+use runwind_core::goroutine::GoRegister;
+use runwind_core::sframe::Dialect;
+use runwind_elf::{convert, Elf, GoTable};
 
-use crate::support::Workshop;
+use crate::support::{convert_as, rule_at, Workshop};
 
 /// Prints its own stack: for each return address, the offset in its function and every frame.
 const PROGRAM: &str = r#"package main
@@ -82,6 +84,45 @@ fn a_stripped_program_has_names_lines_and_inlined_calls() {
     for (name, cpu) in [("arm64", "aarch64"), ("s390x", "s390x")] {
         let environment = format!("CGO_ENABLED=0 GOARCH={name} STRIP={cpu}-linux-gnu-strip");
         agrees_with_the_runtime(&build(&environment, "", ""), &format!("qemu-{cpu}"));
+    }
+}
+
+#[test]
+fn only_an_extended_table_crosses_the_switches_of_stack() {
+    use GoRegister::*;
+    for (name, cpu, cgo, vdso) in [
+        ("amd64", "x86_64", CgoDepthFirst, Some(Chained)),
+        ("arm64", "aarch64", CgoDepthLast, Some(Chained)),
+        ("s390x", "s390x", CgoDepthFirst, None),
+    ] {
+        let environment = format!("CGO_ENABLED=0 GOARCH={name} STRIP={cpu}-linux-gnu-strip");
+        let elf = build(&environment, "", "").elf("stripped");
+        let (extended, standard) =
+            (convert(&elf).unwrap(), convert_as(&elf, Dialect::Standard).unwrap().0);
+        let code = |name: &str| {
+            let functions = elf.go_table().unwrap().functions();
+            let named = functions.filter(|function| function.name == name.as_bytes());
+            named.flat_map(|function| function.code).collect::<Vec<_>>()
+        };
+        let base = |table, name| {
+            code(name).into_iter().find_map(|pc| GoRegister::of(rule_at(table, pc)?.cfa))
+        };
+        for (function, expected) in [
+            ("main.main", None),
+            ("runtime.systemstack", Some(Goroutine)),
+            ("runtime.morestack", Some(Resumed)),
+            ("runtime.goschedImpl", Some(Idle)),
+            ("runtime.asmcgocall", Some(cgo)),
+            ("runtime.nanotime1", vdso),
+        ] {
+            assert!(rule_at(&extended, code(function)[0]).is_some(), "{name} {function}");
+            let bases = (base(&extended, function), base(&standard, function));
+            assert_eq!(bases, (expected, None), "{name} {function}");
+        }
+        for function in ["runtime.goexit", "runtime.mcall"] {
+            let mut rules = code(function).into_iter().filter_map(|pc| rule_at(&standard, pc));
+            assert!(rules.any(|rule| rule.is_outermost()), "{name} {function}");
+        }
     }
 }
 

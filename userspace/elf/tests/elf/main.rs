@@ -5,6 +5,7 @@
 mod archives;
 mod caching;
 mod damage;
+mod derived;
 mod disputes;
 mod encoding;
 mod file_kinds;

@@ -48,19 +48,6 @@ pub struct LinkAbi {
 pub struct GoAbi {
     /// Where a function that has no frame yet puts its link register, to call `morestack`.
     pub caller_link: Option<Register>,
-    /// The frame of the `asmcgocall` that has these instructions.
-    pub cgo_call: fn(code: &[u8]) -> CgoCall,
     /// From the SP of `cgocallback` to where it keeps the system stack's previous top.
     pub callback_slot: u64,
-}
-
-/// The frame that `asmcgocall` makes on the system stack.
-pub struct CgoCall {
-    pub size: u64,
-    pub alignment: u64,
-    /// The assembler has added it to the function's own frame sizes.
-    pub is_counted: bool,
-    pub goroutine_slot: u64,
-    /// How far SP was below the top of the goroutine's stack, which a callback may move.
-    pub depth_slot: u64,
 }

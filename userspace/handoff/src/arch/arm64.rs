@@ -6,7 +6,7 @@ use runwind_core::arch::{Architecture, Arm64};
 use runwind_elf::quirks;
 use runwind_instructions::Instruction;
 
-use super::{Arch, CgoCall, Family, GoAbi, LinkAbi};
+use super::{Arch, Family, GoAbi, LinkAbi};
 use crate::code::Code;
 use crate::rule::Rule;
 
@@ -14,12 +14,9 @@ pub static ARM64: Arch = Arch {
     // The top byte of a pointer is a tag.
     address_mask: u64::MAX >> 8,
     vector_granules: Some(46),
-    go: Some(GoAbi { caller_link: Some(3), cgo_call: |_| CGO_CALL, callback_slot: 16 }),
+    go: Some(GoAbi { caller_link: Some(3), callback_slot: 16 }),
     ..Arch::new(Architecture::Arm64, Arch::core_signal_rule::<Arm64>, Family::LinkRegister(ABI))
 };
-
-const CGO_CALL: CgoCall =
-    CgoCall { size: 16, alignment: 1, is_counted: false, goroutine_slot: 0, depth_slot: 8 };
 
 const ABI: LinkAbi = LinkAbi {
     stack_alignment: 16,

@@ -16,7 +16,7 @@ use runwind_instructions::symbolic::{Inverse, Machine};
 
 use crate::code::Code;
 use crate::rule::{Register, Rule, Value};
-pub use abi::{CgoCall, Family, GoAbi, LinkAbi, X86Abi};
+pub use abi::{Family, GoAbi, LinkAbi, X86Abi};
 
 /// For an architecture whose snapshots have its own DWARF numbers.
 const SAME_NUMBERS: [u8; 32] = [

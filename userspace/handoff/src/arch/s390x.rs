@@ -6,17 +6,14 @@ use runwind_core::arch::{Architecture, S390x};
 use runwind_elf::quirks::{s390x_epilogue_tail, S390X_EPILOGUE_SIZE, S390X_LONGJMP};
 use runwind_instructions::{Effect, Instruction, Sum};
 
-use super::{Arch, CgoCall, Family, GoAbi, LinkAbi};
+use super::{Arch, Family, GoAbi, LinkAbi};
 use crate::code::Code;
 use crate::rule::{Rule, Value};
 
 pub static S390X: Arch = Arch {
-    go: Some(GoAbi { caller_link: Some(5), cgo_call: |_| CGO_CALL, callback_slot: 8 }),
+    go: Some(GoAbi { caller_link: Some(5), callback_slot: 8 }),
     ..Arch::new(Architecture::S390x, Arch::core_signal_rule::<S390x>, Family::LinkRegister(ABI))
 };
-
-const CGO_CALL: CgoCall =
-    CgoCall { size: 176, alignment: 8, is_counted: true, goroutine_slot: 168, depth_slot: 160 };
 
 const ABI: LinkAbi = LinkAbi {
     stack_alignment: 8,

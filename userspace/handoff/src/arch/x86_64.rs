@@ -5,13 +5,13 @@
 use runwind_core::address::Address;
 use runwind_core::arch::{self as shared, Arch as _, Architecture, Correction};
 
-use super::{Arch, CgoCall, Family, GoAbi, X86Abi, SAME_NUMBERS};
+use super::{Arch, Family, GoAbi, X86Abi, SAME_NUMBERS};
 use crate::code::Code;
 
 pub static X86_64: Arch = Arch {
     snapshot_numbers: SAME_NUMBERS.split_at(16).0,
     retpoline_frame,
-    go: Some(GoAbi { caller_link: None, cgo_call, callback_slot: 0 }),
+    go: Some(GoAbi { caller_link: None, callback_slot: 0 }),
     ..Arch::new(Architecture::X86_64, Arch::core_signal_rule::<shared::X86_64>, Family::X86(ABI))
 };
 
@@ -23,11 +23,4 @@ fn retpoline_frame(code: &dyn Code, pc: u64) -> Option<i64> {
         Correction::FrameSize(size) => Some(size.into()),
         Correction::Unknown => None,
     }
-}
-
-/// Older versions of Go leave room for Windows's arguments too, by `sub $64, %rsp`.
-fn cgo_call(code: &[u8]) -> CgoCall {
-    let is_older = code.windows(4).any(|instruction| instruction == [0x48, 0x83, 0xec, 64]);
-    let (size, depth_slot) = if is_older { (64, 40) } else { (16, 0) };
-    CgoCall { size, alignment: 16, is_counted: false, goroutine_slot: depth_slot + 8, depth_slot }
 }

@@ -10,17 +10,15 @@ mod switches;
 use std::ops::Range;
 
 use runwind_core::address::CodeAddress;
-use runwind_elf::{GoFrameKind, GoFunction, GoSwitch};
+use runwind_elf::{CgoCall, Elf, GoFrameKind, GoFunction, GoSwitch};
 
-use crate::arch::{Arch, CgoCall, Family};
+use crate::arch::{Arch, Family};
 use crate::infer::AnalysedCode;
 use crate::rule::{Rule, Value};
 pub use switches::Switches;
 
 /// `push %rbp; mov %rsp, %rbp`
 const FRAME_POINTER_PROLOGUE: &[u8] = &[0x55, 0x48, 0x89, 0xe5];
-/// `asmcgocall` is shorter than this.
-const CGO_CALL_CODE_LIMIT: usize = 512;
 
 /// What a callee tells about the switch of stacks that is beneath it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,19 +52,16 @@ pub struct GoFrame {
 }
 
 impl GoFrame {
-    pub fn new(function: &GoFunction, analysed: &AnalysedCode, pc: CodeAddress) -> Self {
+    pub fn new(elf: &Elf, function: &GoFunction, analysed: &AnalysedCode, pc: CodeAddress) -> Self {
         let (arch, kind) = (analysed.arch, function.frame_kind());
         let address = pc.for_lookup();
         let size = function.frame_size(address).map(i64::from);
         let is_at_entry = address == function.code.start;
-        let (mut switch, mut cgo_call) = (None, None);
+        let (mut switch, cgo_call) = (None, function.cgo_call(elf));
         let rule = match kind {
             GoFrameKind::Outermost => Some(Rule::OUTERMOST),
             GoFrameKind::Ordinary => size.map(|size| {
-                // Assembly may lower SP further, and its return address stays where it was.
-                let mut sizes = function.frame_sizes().map(|(_, size)| i64::from(size));
-                let own = sizes.find(|&size| size != 0).filter(|_| arch.link.is_some());
-                let own = own.map_or(size, |own| own.min(size));
+                let own = arch.link.map_or(size, |_| size.min(function.prologue_size().into()));
                 sized_rule(arch, Value::Register(arch.sp, size - own), own)
             }),
             GoFrameKind::Injected => size.map(|size| injected_rule(arch, size)),
@@ -81,11 +76,6 @@ impl GoFrame {
                 let is_tail = pc.is_instruction()
                     && made == GoSwitch::Systemstack
                     && has_popped_frame(analysed, pc);
-                if made == GoSwitch::Asmcgocall {
-                    let mut code = vec![0; function.code.clone().count().min(CGO_CALL_CODE_LIMIT)];
-                    analysed.code.read(function.code.start, &mut code);
-                    cgo_call = arch.go.as_ref().map(|go| (go.cgo_call)(&code));
-                }
                 let counted = cgo_call
                     .as_ref()
                     .filter(|call| call.is_counted)
@@ -105,7 +95,7 @@ impl GoFrame {
             b"gosave_systemstack_switch" | b"runtime.save_g" | b"runtime.load_g" => {
                 Role::SavesState
             }
-            b"runtime.goschedImpl" | b"runtime.preemptPark" => Role::Preempts,
+            _ if function.preempts() => Role::Preempts,
             b"runtime.schedule" => Role::Schedules,
             _ => Role::Other,
         };

@@ -6,18 +6,15 @@
 //! its SP, and where it came from is in the runtime's structures.
 
 use runwind_core::address::Address;
-use runwind_core::goroutine::{GoThread, Goroutine};
-use runwind_elf::GoSwitch;
+use runwind_core::goroutine::{GoThread, Goroutine, ROOT_FRAME_LIMIT};
+use runwind_elf::{CgoCall, GoSwitch};
 
 use super::{sized_rule, GoFrame, Role};
-use crate::arch::{Arch, CgoCall};
+use crate::arch::Arch;
 use crate::registers::Registers;
 use crate::rule::{Rule, Value};
 use crate::snapshot::Snapshot;
 use crate::End;
-
-/// The most bytes that `mcall` and `morestack` put on the system stack.
-const ROOT_FRAME_LIMIT: u64 = 16;
 
 /// What one walk has learnt of the thread, from the frames that it has passed.
 pub struct Switches<'a> {
@@ -136,14 +133,11 @@ impl<'a> Switches<'a> {
     fn leave_c(&self, call: &CgoCall, size: i64, sp: u64) -> Result<Rule, End> {
         let g = self.word(sp.wrapping_add(call.goroutine_slot))?;
         let depth = self.word(sp.wrapping_add(call.depth_slot))?;
-        if g == 0 {
-            // It was on the system stack already, and has kept its SP itself.
-            return Ok(sized_rule(self.arch, Value::Constant(depth), size));
-        }
-        let goroutine = Goroutine::read(Address(g), &|at| self.word(at.0).ok());
-        let home = goroutine.ok_or(End::UnreadableMemory)?.stack.end.wrapping_sub(depth);
-        let mut rule = sized_rule(self.arch, Value::Constant(home), size);
-        rule.saved.extend(self.arch.go_g.map(|register| (register, Value::Constant(g))));
+        let home = Goroutine::sp_beneath_c(g, depth, &|at| self.word(at.0).ok());
+        let mut rule =
+            sized_rule(self.arch, Value::Constant(home.ok_or(End::UnreadableMemory)?), size);
+        let register = self.arch.go_g.filter(|_| g != 0);
+        rule.saved.extend(register.map(|register| (register, Value::Constant(g))));
         Ok(rule)
     }
 

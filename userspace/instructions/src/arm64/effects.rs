@@ -70,11 +70,13 @@ impl Word {
             || self.is(0x3fe0_0000, 0x0b20_0000)
             || self.is(0xffa0_f800, 0x0420_5000)
             || (self.is(0x1f80_0000, 0x1200_0000) && self.field(29, 2) != 3);
-        // Data processing, MRS, and moves from floating-point registers.
+        // Data processing, MRS, and moves and conversions from floating-point and vector registers.
         let writes = self.is(0x1c00_0000, 0x1000_0000)
             || self.is(0x0e00_0000, 0x0a00_0000)
             || self.is(0xffe0_0000, 0xd520_0000)
-            || self.is(0x7f27_fc00, 0x1e26_0000);
+            || (self.is(0x7f20_fc00, 0x1e20_0000) && matches!(self.field(16, 3), 0 | 1 | 4..=6))
+            || self.is(0x7f3e_0000, 0x1e18_0000)
+            || self.is(0xbfe0_ec00, 0x0e00_2c00);
         match result {
             // ADD of a shifted or an extended register.
             _ if self.is(0xff00_0000, 0x8b00_0000) && result != SP => {

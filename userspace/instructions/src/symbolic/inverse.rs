@@ -29,7 +29,7 @@ impl Inverse<'_> {
         }
         let slot = Value::Register(convention.sp, 0);
         let pushed = slot.clone().load();
-        if self.machine.load(&slot) == pushed && !self.is_released(&slot) {
+        if self.machine.load(&slot) == pushed && self.machine.is_on_stack(&slot) {
             return Some(Value::Cfa(-i64::from(convention.word)).load());
         }
         self.in_register(&pushed)
@@ -41,10 +41,6 @@ impl Inverse<'_> {
         self.in_slot(&value).or_else(|| (*self.machine.get(register) == value).then_some(value))
     }
 
-    fn is_released(&self, address: &Value) -> bool {
-        self.machine.sp().above(address).is_some_and(|distance| distance > 0)
-    }
-
     fn in_register(&self, value: &Value) -> Option<Value> {
         self.bases.iter().find_map(|&register| {
             Some(Value::Register(register, value.above(self.machine.get(register))?))
@@ -52,14 +48,10 @@ impl Inverse<'_> {
     }
 
     fn in_slot(&self, value: &Value) -> Option<Value> {
-        let is_on_stack = |address: &&Value| match **address {
-            Value::Register(base, _) => base == self.machine.convention.sp,
-            _ => matches!(address, Value::Computed(..)),
-        };
-        self.machine.stores().map(|(address, _)| address).filter(is_on_stack).find_map(|address| {
+        let addresses = self.machine.stores().map(|(address, _)| address);
+        addresses.filter(|address| self.machine.is_on_stack(address)).find_map(|address| {
             let offset = value.above(&self.machine.load(address))?;
-            let slot = self.in_register(address)?;
-            (!self.is_released(address)).then(|| slot.load().plus(offset))
+            Some(self.in_register(address)?.load().plus(offset))
         })
     }
 }

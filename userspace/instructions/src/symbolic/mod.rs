@@ -20,7 +20,7 @@ const OWN_ADDRESS: Value = Value::Computed(0, 0);
 pub const OWN_WORD: Value = Value::Computed(1, 0);
 
 /// Bytes that have been written.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 struct Store {
     address: Value,
     size: i64,
@@ -104,6 +104,42 @@ impl Machine {
     /// Each address that has been written and what was written there, oldest first.
     pub fn stores(&self) -> impl Iterator<Item = (&Value, &Value)> {
         self.stores.iter().map(|store| (&store.address, &store.value))
+    }
+
+    /// Forgets all stores but the first of what each of `registers` started with, and that too once
+    /// it is overwritten or SP has risen above it.
+    pub fn keep_only_saves(&mut self, registers: &[Register]) {
+        let save = |&register: &Register| {
+            let value = Value::Register(register, 0);
+            let is_save = |store: &&Store| {
+                store.value == value
+                    && self.is_on_stack(&store.address)
+                    && self.load(&store.address) == value
+            };
+            self.stores.iter().find(is_save).cloned()
+        };
+        self.stores = registers.iter().filter_map(save).collect();
+    }
+
+    /// Keeps only what `other`, which has come another way, has too. Returns whether any was lost.
+    pub fn join(&mut self, other: &Self) -> bool {
+        let (count, mut has_lost) = (self.stores.len(), false);
+        self.stores.retain(|store| other.stores.contains(store));
+        for (value, theirs) in self.registers.iter_mut().zip(&other.registers) {
+            if value != theirs && *value != Value::Unknown {
+                (*value, has_lost) = (Value::Unknown, true);
+            }
+        }
+        has_lost || self.stores.len() < count
+    }
+
+    /// Whether `address` counts from some SP, and the present one is not known to be above it.
+    fn is_on_stack(&self, address: &Value) -> bool {
+        let is_from_sp = match *address {
+            Value::Register(base, _) => base == self.convention.sp,
+            _ => matches!(address, Value::Computed(..)),
+        };
+        is_from_sp && self.sp().above(address).is_none_or(|distance| distance <= 0)
     }
 
     /// Forgets what a callee may change, given that it takes `popped` bytes off the stack.

@@ -76,6 +76,13 @@ fn write_coverage(elf: &Elf, coverage: &Coverage, out: &mut impl Write) -> std::
         let (count, size) = (holes.len(), total(holes.into_iter()));
         writeln!(out, "  {count} of {size} bytes in all: {reason} ({examples}{more})")?;
     }
+    if coverage.derived_bytes > 0 {
+        writeln!(
+            out,
+            "Derived:    {} of the code), without CFI",
+            share(coverage.derived_bytes, code)
+        )?;
+    }
     if coverage.unreadable_entries > 0 {
         writeln!(out, "Unreadable: {} CFI entries", coverage.unreadable_entries)?;
     }

@@ -17,7 +17,7 @@ fn count_of(sample: &Sample, function: &str) -> usize {
 #[test]
 fn an_ordinary_chain() {
     let spinning = |sample: &Sample| sample.is_in("main.spin");
-    let in_module = |it: &Sample| spinning(it) && it.handed_off == by_arch(false, true, true);
+    let in_module = |sample: &Sample| spinning(sample) && !sample.handed_off;
     for sample in record("frames/go-chain", "", 2 * ENOUGH, in_module).select(spinning) {
         sample.assert_chain(&format!("{MIDDLE};main.spin"));
     }
@@ -26,7 +26,8 @@ fn an_ordinary_chain() {
 #[test]
 fn work_on_the_system_stack_is_beneath_its_goroutine_once() {
     let traces = |sample: &Sample| sample.has("runtime.tracebackPCs");
-    for sample in record("frames/go-chain", "callers", 2 * ENOUGH, traces).select(traces) {
+    let in_module = |sample: &Sample| traces(sample) && !sample.handed_off;
+    for sample in record("frames/go-chain", "callers", 2 * ENOUGH, in_module).select(traces) {
         sample.assert_chain(&format!(
             "{MIDDLE};runtime.callers;*;runtime.callers.func1;runtime.tracebackPCs;**"
         ));
@@ -39,7 +40,8 @@ fn a_stack_that_grows_keeps_its_goroutine() {
     // In a few instructions of copystack itself, the goroutine is between its two stacks.
     let copies =
         |sample: &Sample| sample.has("runtime.copystack") && !sample.is_in("runtime.copystack");
-    for sample in record("frames/go-chain", "grow", ENOUGH, copies).select(copies) {
+    let in_module = |sample: &Sample| copies(sample) && !sample.handed_off;
+    for sample in record("frames/go-chain", "grow", ENOUGH, in_module).select(copies) {
         sample.assert_chain("*;**;*;runtime.newstack;**");
         assert_eq!(
             count_of(sample, "runtime.goexit") + count_of(sample, "runtime.morestack"),
@@ -68,7 +70,7 @@ fn a_stripped_pie_goes_from_go_to_c_and_back() {
     };
     let profile = Recording::of(program("frames/cgo"), "")
         .until(ENOUGH, |sample| in_c(sample) && sample.has("main.large"))
-        .until(1, |sample| in_c(sample) && sample.has("main.outer") && !sample.has("main.large"))
+        .until(1, |sample| in_c(sample) && sample.has("main.outer") && !sample.handed_off)
         .until(1, |sample| sample.is_in("main.spin"))
         .finish();
     let from_go = "runtime.goexit;**;main.outer;main._Cfunc_c_outer;runtime.cgocall;**";

@@ -11,7 +11,7 @@ use std::ops::Range;
 use gimli::{Endianity, RunTimeEndian};
 
 use super::Elf;
-pub use frames::{GoFrameKind, GoSwitch};
+pub use frames::{CgoCall, GoFrameKind, GoSwitch};
 use module_data::ModuleData;
 pub use source::GoSourceFrame;
 
