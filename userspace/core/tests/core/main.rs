@@ -6,6 +6,7 @@ mod caching;
 mod decoding;
 mod fetching;
 mod generated_code;
+mod goroutines;
 mod machine;
 mod malformed;
 mod ring;
