@@ -77,7 +77,7 @@ impl<'a> Sample<'a> {
     }
 }
 
-/// A sample of an event or a wait.
+/// A sample of an event or a wait, or one that stands for several periods as the rate was lowered.
 #[derive(Clone, Copy, Debug)]
 pub struct Weighted<'a> {
     /// The moment and the kernel stack. A wait has the time at which it began.
@@ -252,7 +252,9 @@ impl<'a> Records<'a> {
             .filter(|(fixed, _)| fixed.len() >= size_of_val(&header))
             .ok_or(Error::BadRecord)?;
         let record = match header.type_.into() {
-            uapi::RUST_UNWIND_RECORD_SAMPLE => {
+            uapi::RUST_UNWIND_RECORD_SAMPLE
+                if fixed.len() < size_of::<uapi::rust_unwind_weighted>() =>
+            {
                 let fields: uapi::rust_unwind_sample = decode(fixed);
                 let (kernel, _) = split_array::<u64>(tail, fields.kernel_depth)?;
                 Record::Sample(Sample { fields, kernel })
@@ -264,7 +266,7 @@ impl<'a> Records<'a> {
                 let (sample, values) = (Sample { fields, kernel }, Values(values));
                 Record::Hit(Hit { sample, probe, not_reached, values })
             }
-            uapi::RUST_UNWIND_RECORD_WEIGHTED => {
+            uapi::RUST_UNWIND_RECORD_SAMPLE | uapi::RUST_UNWIND_RECORD_WEIGHTED => {
                 let uapi::rust_unwind_weighted { sample: fields, weight, flags, .. } =
                     decode(fixed);
                 let (kernel, _) = split_array::<u64>(tail, fields.kernel_depth)?;

@@ -9,6 +9,7 @@
 //! the absence of a record until the reader has passed a mark.
 
 use std::collections::hash_map::Entry;
+use std::num::NonZeroU64;
 use std::time::{Duration, Instant};
 
 use runwind_client::{uapi, Hit, Sample, Values, Weighted};
@@ -91,7 +92,7 @@ struct StandIn {
 
 #[derive(Default)]
 pub(crate) struct Join {
-    pub(crate) keeps_weights: bool,
+    pub(crate) unit: Option<NonZeroU64>,
     waiting: FxHashMap<u64, Waiting>,
     /// Traces, and how many of their samples have not come.
     traces: FxHashMap<u64, (UserStack<'static>, u64)>,
@@ -127,7 +128,7 @@ impl Join {
     }
 
     pub(crate) fn add_weighted(&mut self, taken: &Weighted, deliver: &mut impl Deliver) {
-        let weight = if self.keeps_weights { taken.weight } else { 1 };
+        let weight = self.unit.map_or(1, |unit| taken.weight / unit);
         let held = Held { weight, off_cpu: taken.is_wait, ..self.hold(&taken.sample) };
         self.add(held, taken.not_reached, deliver);
     }

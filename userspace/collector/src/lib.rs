@@ -18,7 +18,8 @@ mod perf_maps;
 mod reader;
 mod release;
 
-use std::path::Path;
+use std::num::NonZeroU64;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -105,9 +106,9 @@ impl Collector {
         &self.session
     }
 
-    /// Makes samples weigh their events or nanoseconds. Otherwise each weighs 1.
-    pub fn keep_weights(&mut self) {
-        self.join.keeps_weights = true;
+    /// Makes samples weigh their events or nanoseconds, in multiples of `unit`. Otherwise each weighs 1.
+    pub fn weigh_in(&mut self, unit: NonZeroU64) {
+        self.join.unit = Some(unit);
     }
 
     /// For a session that [times waits](Session::start_waits): samples those that go on this
@@ -122,6 +123,14 @@ impl Collector {
     pub fn preload(&self, program: Option<&Path>, progress: runwind_elf::Progress) {
         if let Some(loader) = &self.loader {
             loader.preload(program, progress);
+        }
+    }
+
+    /// Loads the vDSO's table, and those that the cache has for any of `files`. That is called in
+    /// another thread, since the files of a running process may hang, and so may its list of them.
+    pub fn preload_cached(&self, files: impl FnOnce() -> Vec<PathBuf> + Send + 'static) {
+        if let Some(loader) = &self.loader {
+            loader.preload_cached(files);
         }
     }
 

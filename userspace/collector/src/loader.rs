@@ -5,7 +5,7 @@
 use std::fs::File;
 use std::num::NonZeroUsize;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{channel, Sender};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -84,7 +84,7 @@ impl Loader {
         let theirs = program.and_then(|path| {
             let (session, path) = (session.clone(), path.to_owned());
             let search = detach(move |found| {
-                let _ = found.send(object_of(&session, &path));
+                let _ = found.send(object_of(&session, &path, |_| true));
             });
             search.ok()?.recv_timeout(PRELOAD_TIMEOUT).ok()?
         });
@@ -92,15 +92,37 @@ impl Loader {
             self.shared.load(id, progress);
         }
     }
+
+    pub(crate) fn preload_cached(&self, files: impl FnOnce() -> Vec<PathBuf> + Send + 'static) {
+        let worker = Arc::downgrade(&self.shared);
+        let search = detach(move |done| {
+            for path in files() {
+                let Some(shared) = worker.upgrade() else { break };
+                let id = object_of(shared.objects.session(), &path, |elf| shared.cache.has(elf));
+                if let Some(id) = id.filter(|&id| shared.is_new(id)) {
+                    shared.load(id, &mut |_, _| {});
+                }
+            }
+            let _ = done.send(());
+        });
+        // SAFETY: It has no preconditions.
+        let vdso = unsafe { libc::getauxval(libc::AT_SYSINFO_EHDR) };
+        if let Some(id) = object_at(self.shared.objects.session(), vdso) {
+            self.request(id);
+        }
+        if let Ok(search) = search {
+            let _ = search.recv_timeout(PRELOAD_TIMEOUT);
+        }
+    }
 }
 
 /// A script is not worth a number.
-fn object_of(session: &Session, path: &Path) -> Option<ObjectId> {
+fn object_of(session: &Session, path: &Path, is_wanted: impl Fn(&Elf) -> bool) -> Option<ObjectId> {
     if !path.is_file() {
         return None;
     }
     let file = File::open(path).ok()?;
-    Elf::open(file.try_clone().ok()?).ok()?;
+    Elf::open(file.try_clone().ok()?).ok().filter(is_wanted)?;
     let mapping = FileMapping::new(file, NonZeroUsize::MIN).ok()?;
     object_at(session, mapping.address())
 }

@@ -57,6 +57,13 @@ impl TableCache {
         self.folder.is_some()
     }
 
+    /// Whether there is an entry for `elf`, so that its table will probably need no conversion.
+    pub fn has(&self, elf: &Elf) -> bool {
+        let name = Sources::read(elf).ok().and_then(|sources| entry_name(elf, &sources));
+        let (Some(folder), Some(name)) = (&self.folder, name) else { return false };
+        rustix::fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW).is_ok()
+    }
+
     /// What [`convert`](crate::convert()) gives for `elf`: from the cache, or converted and stored.
     pub fn table(&self, elf: &Elf, progress: Progress) -> Result<Table, Error> {
         let sources = Sources::read(elf)?;

@@ -20,7 +20,7 @@ pub(crate) const EVENT_MARKER: &str = "[probe: ";
 pub enum Quantity {
     /// Each weight is 1, and nothing more is known.
     Samples,
-    /// Each weight is 1, for one period of a CPU clock.
+    /// The periods of a CPU clock: 1, unless the rate was lowered.
     CpuTime,
     /// The nanoseconds for which the thread was away.
     OffCpuTime,
@@ -106,7 +106,7 @@ impl Description {
     }
 
     /// The nanoseconds of CPU time from one sample to the next, if a clock took them.
-    pub(crate) fn clock_period(&self) -> Option<u64> {
+    pub fn clock_period(&self) -> Option<u64> {
         match self.rate? {
             _ if !matches!(self.quantity, Quantity::CpuTime | Quantity::WallTime) => None,
             Rate::Period(period) => Some(period),

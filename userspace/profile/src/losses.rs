@@ -28,6 +28,8 @@ pub struct Losses {
     pub throttles: u64,
     /// Setuid, setgid and execute-only programs, from which the kernel removed the event.
     pub unsampled_programs: u64,
+    /// Samples that were left out as walks took too long. Later ones have their weight.
+    pub merged_samples: u64,
 }
 
 impl Losses {
@@ -39,17 +41,26 @@ impl Losses {
             missed_periods: self.missed_periods.saturating_sub(earlier.missed_periods),
             throttles: self.throttles.saturating_sub(earlier.throttles),
             unsampled_programs: self.unsampled_programs.saturating_sub(earlier.unsampled_programs),
+            merged_samples: self.merged_samples.saturating_sub(earlier.merged_samples),
         }
     }
 
     /// A line for each figure that is not zero, with its remedy. `noun` is what a sample is called.
     pub(crate) fn lines(&self, noun: &str) -> Vec<String> {
-        let Self { samples, wait_time, missed_periods, throttles, unsampled_programs } = *self;
-        let (full, missed, throttled, unsampled) = (
+        let Self {
+            samples,
+            wait_time,
+            missed_periods,
+            throttles,
+            unsampled_programs,
+            merged_samples,
+        } = *self;
+        let (full, missed, throttled, unsampled, merged) = (
             "lost to a full ring; raise --ring",
             "missed, with interrupts off or the CPU taken away",
             "throttled; sample less often, or raise kernel.perf_event_max_sample_rate",
             "not sampled, being setuid, setgid or execute-only; use -a",
+            "merged into later ones, as walks took over a quarter of the time; sample less often",
         );
         let rows = [
             (samples, counted(samples, noun), full),
@@ -57,6 +68,7 @@ impl Losses {
             (missed_periods, counted(missed_periods, "period"), missed),
             (throttles, counted(throttles, "time"), throttled),
             (unsampled_programs, counted(unsampled_programs, "program"), unsampled),
+            (merged_samples, counted(merged_samples, noun), merged),
         ];
         let lost = rows.into_iter().filter(|&(figure, ..)| figure > 0);
         lost.map(|(_, amount, fate)| format!("{amount} {fate}")).collect()

@@ -2,6 +2,7 @@
 
 //! What a recording measures: time on the CPU, off it or both, or an event.
 
+use std::num::NonZeroU64;
 use std::time::Duration;
 
 use anyhow::{bail, ensure, Result};
@@ -65,9 +66,8 @@ impl Measure {
 
     /// Tells the collector what to do with weights and waits.
     pub fn prepare(&self, collector: &mut Collector, output_rotates: bool) {
-        if self.quantity() != Quantity::CpuTime {
-            collector.keep_weights();
-        }
+        let period = self.description().clock_period().filter(|_| !self.waits);
+        collector.weigh_in(period.and_then(NonZeroU64::new).unwrap_or(NonZeroU64::MIN));
         if self.waits {
             collector.sweep_every(if output_rotates { ROTATING_SWEEP_TIME } else { SWEEP_TIME });
         }

@@ -130,6 +130,7 @@ impl Sink {
             missed_periods: counters.periods_missed,
             throttles: counters.throttles,
             unsampled_programs: counters.programs_unsampled,
+            merged_samples: counters.samples_merged,
         };
         self.output.set_losses(self.summary.losses);
         Ok(self.output.flush()?)

@@ -9,6 +9,8 @@ use std::time::Duration;
 
 use anyhow::{bail, Result};
 use runwind_client::{Errno, Session, Target};
+use runwind_collector::Collector;
+use runwind_probe::Libraries;
 
 use crate::{workload, Confinement, Observer, Process, Start};
 
@@ -70,6 +72,19 @@ impl Targets {
     pub fn programs(&self) -> Vec<Option<PathBuf>> {
         let running = self.processes.iter().map(|process| Some(process.program()));
         std::iter::once(self.program()).chain(running).collect()
+    }
+
+    /// Gives the module the cached tables of what the processes have mapped, which saves hand-offs.
+    pub fn preload_libraries(&self, collector: &Collector) {
+        let pids = Vec::from_iter(self.processes.iter().map(Process::pid));
+        if pids.is_empty() {
+            return;
+        }
+        collector.preload_cached(|| {
+            let mut libraries = Libraries::default();
+            pids.into_iter().for_each(|pid| libraries.add_process(pid));
+            libraries.into_paths()
+        });
     }
 
     /// Starts on all that runs already.

@@ -82,6 +82,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let output = Output::with_format(&path, format)?;
     Progress::preload(&collector, probes.programs());
     Progress::preload(&collector, targets.programs());
+    targets.preload_libraries(&collector);
     let output = output.described(probes.description());
     targets.start(collector.session(), Session::watch, &mut console)?;
     let hits = probes.attach(collector.session(), &mut console)?;

@@ -103,6 +103,7 @@ pub fn run(Args { measure, output: options, walk, quiet, targets, .. }: Args) ->
         console.show_status(&targets);
     }
     Progress::preload(&collector, targets.programs());
+    targets.preload_libraries(&collector);
     // The description has the start of the run, which the conversion of tables is no part of.
     let sink = Sink::new(output.described(measure.description()), rotation, None);
     targets.start(collector.session(), measure.start(), &mut console)?;

@@ -33,7 +33,7 @@ pub struct Recording {
 }
 
 impl Recording {
-    /// The latest. One that saved work by losing samples or frames, or by a lower rate, is refused.
+    /// The latest. One that saved work by losing samples or frames is refused.
     pub fn read() -> Result<Self> {
         let mut reader = Reader::new(File::open(DEFAULT_PATH)?)?;
         let (mut samples, mut summary) = (Vec::new(), Summary::default());
@@ -46,7 +46,6 @@ impl Recording {
         ensure!(
             summary.complete > 0
                 && summary.losses.samples == 0
-                && samples.iter().all(|sample| sample.weight == samples[0].weight)
                 && incomplete * 1000 <= summary.complete,
             "runwind's recording has gaps: {summary}"
         );

@@ -51,7 +51,8 @@ impl Sampler {
         let command = self.command(options, period, target);
         let (finished, in_machine) = instructions::count(|| command::run(&command))?;
         let messages = finished.messages()?;
-        ensure!(self == Self::Runwind || !messages.contains(" lost "), "{messages}");
+        let cheaper = if self == Self::Runwind { " merged into " } else { " lost " };
+        ensure!(!messages.contains(cheaper), "not every period was sampled: {messages}");
         Ok(Run { in_target: finished.cpu_time()?, in_machine })
     }
 

@@ -34,11 +34,13 @@ pub fn measure() -> Result<Value> {
     ensure!(threads > 1, "this needs two CPUs");
     let buckets = Vec::from_iter((0..64).map(|_| Bucket::default()));
     let cache = RuleCache::new(&buckets, Address(0), Address(1 << 20));
-    let rule = PackedRule::new::<X86_64>(&X86_64::FRAME_POINTER_RULE, Method::Table).context("no rule")?;
+    let rule =
+        PackedRule::new::<X86_64>(&X86_64::FRAME_POINTER_RULE, Method::Table).context("no rule")?;
     for pc in return_addresses() {
         cache.insert(&Cursor { pc, sp: Address(0), fp: None, context: Kind::Called }, rule);
     }
-    let (alone, lanes, one_ring) = (time(1, 1, cache)?, time(threads, threads, cache)?, time(threads, 1, cache)?);
+    let (alone, lanes, one_ring) =
+        (time(1, 1, cache)?, time(threads, threads, cache)?, time(threads, 1, cache)?);
     println!("  ns a sample: {alone:.0} alone; {threads} threads: {lanes:.0} in lanes, {one_ring:.0} in one ring");
     Ok(json!({
         "threads": threads,
@@ -55,12 +57,15 @@ fn return_addresses() -> impl Iterator<Item = Address> {
 /// The median nanoseconds of a sample, while `threads` write to so many `rings` at once.
 fn time(threads: usize, rings: usize, cache: RuleCache) -> Result<f64> {
     let words = threads / rings * SAMPLES * (RECORD_WORDS.iter().sum::<usize>() + 2);
-    let lanes = Vec::from_iter((0..rings).map(|_| Lane::new((0..words).map(|_| AtomicU64::new(0)).collect())));
+    let lanes = Vec::from_iter(
+        (0..rings).map(|_| Lane::new((0..words).map(|_| AtomicU64::new(0)).collect())),
+    );
     let (together, mut times) = (Barrier::new(threads), Vec::new());
     for _ in 0..ROUNDS {
         thread::scope(|scope| {
             let (lanes, together) = (&lanes, &together);
-            let writers = (0..threads).map(|index| scope.spawn(move || write(&lanes[index % rings], cache, together)));
+            let writers = (0..threads)
+                .map(|index| scope.spawn(move || write(&lanes[index % rings], cache, together)));
             times.extend(Vec::from_iter(writers).into_iter().flat_map(|writer| writer.join()));
         });
         let (mut fronts, mut records) = (vec![Front::default(); rings], 0);

@@ -3,6 +3,7 @@
 //! The benchmarks that run on the host, in real time.
 
 mod chain;
+mod contention;
 mod conversion;
 mod library;
 mod many_cpus;
@@ -28,7 +29,7 @@ struct Benchmark {
     headline: Option<&'static str>,
 }
 
-const BENCHMARKS: [Benchmark; 9] = [
+const BENCHMARKS: [Benchmark; 10] = [
     Benchmark { name: "core_vs_best_peer", run: walks::warm, headline: Some("ratio") },
     Benchmark { name: "cold_lookups", run: walks::cold, headline: None },
     Benchmark { name: "thousands_of_rows", run: walks::thousands_of_rows, headline: None },
@@ -36,6 +37,7 @@ const BENCHMARKS: [Benchmark; 9] = [
     Benchmark { name: "gxx_replay", run: walks::gxx_replay, headline: None },
     Benchmark { name: "convert_vs_readelf", run: conversion::time, headline: Some("ratio") },
     Benchmark { name: "table_sizes", run: conversion::sizes, headline: None },
+    Benchmark { name: "contention", run: contention::measure, headline: None },
     Benchmark { name: "many_cpus", run: many_cpus::measure, headline: None },
     Benchmark { name: "report_peak_mib", run: report::peak, headline: Some("peak_mib") },
 ];

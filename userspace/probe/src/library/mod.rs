@@ -63,6 +63,11 @@ impl Libraries {
         self.targets.push(Target { root: Root::own(), used });
     }
 
+    /// A path that opens each object of each target.
+    pub fn into_paths(self) -> Vec<PathBuf> {
+        self.targets.into_iter().flat_map(|target| target.used).map(|(_, path)| path).collect()
+    }
+
     /// Whether any of the targets uses the file at `path`.
     pub fn is_used(&self, path: &Path) -> bool {
         self.targets.iter().any(|target| target.uses(path))

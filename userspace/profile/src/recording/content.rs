@@ -295,6 +295,7 @@ impl Content {
             self.metadata.losses.missed_periods = fields.number()?;
             self.metadata.losses.throttles = fields.number()?;
             self.metadata.losses.unsampled_programs = fields.number()?;
+            self.metadata.losses.merged_samples = fields.number().unwrap_or(0);
         }
         Some(())
     }

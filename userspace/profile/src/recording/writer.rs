@@ -155,11 +155,11 @@ impl Writer {
     }
 
     fn record_losses(&mut self, losses: Losses) {
-        let Losses { samples, wait_time, missed_periods, throttles, unsampled_programs } = losses;
-        self.record(
-            kind::LOST,
-            [samples, wait_time, missed_periods, throttles, unsampled_programs],
-        );
+        let Losses { samples, wait_time, missed_periods, throttles, unsampled_programs, .. } =
+            losses;
+        let always = [samples, wait_time, missed_periods, throttles, unsampled_programs];
+        let merged = Some(losses.merged_samples).filter(|&count| count != 0);
+        self.record(kind::LOST, always.into_iter().chain(merged));
         self.losses = losses;
     }
 

@@ -230,8 +230,14 @@ fn version_3_is_read_and_written_as_the_page_says() {
     let sample = "1000 6 7 8 prog Outermost false k u<main /bin/prog 48 40 Table false>";
     assert_eq!(read(bytes).unwrap(), (vec![sample.to_owned()], 7, false));
 
-    let losses =
-        Losses { samples: 7, wait_time: 0, missed_periods: 3, throttles: 2, unsampled_programs: 1 };
+    let losses = Losses {
+        samples: 7,
+        wait_time: 0,
+        missed_periods: 3,
+        throttles: 2,
+        unsampled_programs: 1,
+        merged_samples: 0,
+    };
     let mut profile = Profile { losses, ..Profile::of(&[("main", 1)]) };
     profile.samples[0].time = 1000;
     let description = Description {

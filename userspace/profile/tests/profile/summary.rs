@@ -95,6 +95,7 @@ fn each_loss_has_a_line() {
         missed_periods: 3,
         throttles: 2,
         unsampled_programs: 5,
+        merged_samples: 6,
     };
     let expected = "\
 0 samples, 1 lost
@@ -102,7 +103,8 @@ fn each_loss_has_a_line() {
   4.000 s of waits lost to a full ring; raise --ring
   3 periods missed, with interrupts off or the CPU taken away
   2 times throttled; sample less often, or raise kernel.perf_event_max_sample_rate
-  5 programs not sampled, being setuid, setgid or execute-only; use -a";
+  5 programs not sampled, being setuid, setgid or execute-only; use -a
+  6 samples merged into later ones, as walks took over a quarter of the time; sample less often";
     assert_eq!(Profile { losses, ..Profile::default() }.summary(), expected);
 }
 

@@ -17,7 +17,7 @@ use crate::sampler::Sampler;
 pub const BENCHMARK: Benchmark =
     Benchmark { name: "growth", clock: Clock::Instructions, portable: false, measure };
 
-const PERIODS: [u64; 2] = [1_000_000, 250_000];
+const PERIODS: [u64; 2] = [2_000_000, 500_000];
 const GENERATED_FRAMES: usize = 1;
 
 fn measure() -> Result<Value> {

@@ -2,9 +2,10 @@
 
 //! How often the module finds a rule in its cache, and how often it needs userspace.
 //!
-//! A session is warm once it has seen the command run. A new `runwind record` is not, even with
-//! every table on disk: it hands off until it has uploaded them. Both are reported.
+//! A session is warm once it has seen the command run. A new `runwind record` of a command is not, even
+//! with every table on disk: it hands off until it has uploaded them. Both are reported.
 
+use std::process::Command;
 use std::thread;
 use std::time::Duration;
 
@@ -33,6 +34,7 @@ fn measure() -> Result<Value> {
         "python3": rates(&stock::python()?)?,
         "g++": rates(&stock::cpp_compiler()?)?,
         "openssl": rates(&stock::openssl())?,
+        "attached_with_cached_tables": attached()?,
         "go": rates(&line("./goroutine tree 400", &[]))?,
         "generated_code": rates(&line("./generated-table framed 30 50 changing 2000000000", &[]))?,
     }))
@@ -60,6 +62,24 @@ fn rates(program: &[String]) -> Result<Value> {
             100.0 - percent(warm(|it| it.cache_misses), warm(|it| it.frames)),
         "first_run_rule_cache_hit_percent": 100.0 - percent(first.cache_misses, first.frames),
         "new_session_handoff_percent": percent(summary.handed_off, summary.samples),
+    }))
+}
+
+/// A short recording of a process that runs already, in libraries that an earlier one has met.
+fn attached() -> Result<Value> {
+    let work = "import decimal, hashlib, json, time, zlib\nwhile True: time.time(); \
+        zlib.compress(hashlib.sha256(json.dumps(str(decimal.Decimal(2).sqrt())).encode()).digest())";
+    let mut python = Command::new("/usr/bin/python3").args(["-c", work]).spawn()?;
+    let record = |seconds| {
+        command::run(&line(&format!("runwind record --duration {seconds} -p {}", python.id()), &[]))
+    };
+    let recorded = record(20).and_then(|_| record(1));
+    python.kill()?;
+    python.wait()?;
+    let summary = recorded.and_then(|_| Recording::read())?.summary;
+    Ok(json!({
+        "samples": summary.samples,
+        "warm_handoff_percent": percent(summary.handed_off, summary.samples),
     }))
 }
 

@@ -119,3 +119,16 @@ fn children_that_a_process_has_already_are_mentioned() {
     let said = run(&mut runwind(&format!("{record},{child}"))).success().stderr;
     assert!(!said.contains("warning"), "{said}");
 }
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn slow_walks_lower_the_rate_and_the_summary_and_the_weights_say_so() {
+    let target = program("record/huge_frame-bare");
+    let recording = Recording::start(|record| record.args(["-F", "5000", "--"]).arg(target));
+    let profile = recording.until(20, |sample| sample.weight > 1).finish();
+    let mut lines = profile.finished.stderr.lines();
+    let line = lines.find(|line| line.contains("merged into later ones")).unwrap();
+    let merged: u64 = line.split_whitespace().next().unwrap().parse().unwrap();
+    let extra: u64 = profile.samples.iter().map(|sample| sample.weight - 1).sum();
+    assert!((merged / 2..=merged).contains(&extra), "{extra} of {merged}");
+}

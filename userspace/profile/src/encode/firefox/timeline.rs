@@ -57,7 +57,7 @@ pub(super) fn points<'a>(samples: &'a [Moment], description: &Description) -> Ve
         let could_run = previous.max(back).map_or(0, |since| point.time.saturating_sub(since));
         point.cpu_time = match description.quantity {
             Quantity::OffCpuTime => 0,
-            Quantity::CpuTime => interval,
+            Quantity::CpuTime => interval.saturating_mul(point.sample.weight),
             Quantity::WallTime if !borders_on_wait => point.weight,
             // A thread that had run for longer would have another sample in between.
             Quantity::WallTime => could_run.min(interval),
