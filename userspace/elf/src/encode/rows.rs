@@ -7,7 +7,7 @@
 
 use runwind_core::goroutine::GoRegister;
 use runwind_core::rule::{Recovery, Rule};
-use runwind_core::sframe::Width;
+use runwind_core::sframe::{Dialect, Width};
 
 use super::output::Output;
 use super::words::{short_row, unsigned_width, Words};
@@ -107,10 +107,11 @@ impl Rows {
                 words = Words::EMPTY;
                 if style.flexible {
                     words.fill_flexible(format, rule).ok_or(start)?;
+                    is_extended |=
+                        format.dialect == Dialect::Extended && GoRegister::of(rule.cfa).is_some();
                 } else {
                     words.fill_plain(format, rule).ok_or(start)?;
                 }
-                is_extended |= style.flexible && GoRegister::of(rule.cfa).is_some();
                 match rule.cfa {
                     Recovery::Value(_, offset) => written_offset = offset,
                     Recovery::Indirect(_) => is_extended |= !rule.is_outermost(),
