@@ -64,7 +64,7 @@ impl<C: CodeMap<M>, R: Registers, M: Memory> Chain<'_, C, R, M> {
                 }
                 Interruption::Elsewhere => {}
             },
-            Context::Opaque | Context::Signal(_) => return None,
+            Context::Opaque | Context::Signal(_) | Context::Linked(_) => return None,
         }
         self.chained_caller::<A>(callee)
     }
