@@ -95,9 +95,11 @@ impl Sampler {
         let bare = command::run(target)?.cpu_time()?;
         let sampled = self.record(options, period, target)?.in_target;
         let (stacks, due) = (self.stacks()?, sampled / period as f64);
-        let (right, wrong): (Vec<_>, Vec<_>) = stacks.iter().partition(|stack| is_right(stack));
+        let (right, mut wrong): (Vec<_>, Vec<_>) = stacks.iter().partition(|stack| is_right(stack));
+        // The others are of the start-up, system calls and other programs.
+        wrong.retain(|stack| right.first().is_some_and(|first| first.first() == stack.first()));
         ensure!(
-            right.len() as f64 >= due && right.len() >= wrong.len() * 4,
+            right.len() as f64 >= due && right.len() >= wrong.len() * 20,
             "{self:?} has {} right stacks, {due:.0} are due, and {} are like {:?}",
             right.len(),
             wrong.len(),
