@@ -11,7 +11,7 @@ use crate::{uapi, Error, Result};
 /// # Safety
 ///
 /// Every bit pattern is a valid value.
-unsafe trait Plain: Copy + Default + 'static {}
+unsafe trait Plain: Copy + 'static {}
 
 macro_rules! plain {
     ($($type:ty),*) => {
@@ -38,23 +38,42 @@ plain!(
 /// The `T` at the start of `bytes`. Fields that an older module does not send are 0.
 #[inline]
 fn decode<T: Plain>(bytes: &[u8]) -> T {
-    let mut value = T::default();
-    let place = (&raw mut value).cast::<u8>();
-    // SAFETY: Both sides have the bytes that are copied, and any bytes make a valid `T`.
-    unsafe {
-        match bytes.get(..size_of::<T>()) {
-            // A constant size takes no call.
-            Some(whole) => place.copy_from_nonoverlapping(whole.as_ptr(), size_of::<T>()),
-            None => place.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()),
-        }
+    if bytes.len() < size_of::<T>() {
+        return decode_short(bytes);
     }
-    value
+    // SAFETY: There are enough bytes, and any bytes make a valid `T`.
+    unsafe { bytes.as_ptr().cast::<T>().read_unaligned() }
+}
+
+#[cold]
+fn decode_short<T: Plain>(bytes: &[u8]) -> T {
+    let mut whole = bytes.to_vec();
+    whole.resize(size_of::<T>(), 0);
+    decode(&whole)
+}
+
+/// Takes a record off the front: its header, its structure, and what follows that.
+#[inline(always)]
+fn split_record<'a>(
+    bytes: &mut &'a [u8],
+) -> Result<(uapi::rust_unwind_record, &'a [u8], &'a [u8])> {
+    let header: uapi::rust_unwind_record = decode(bytes);
+    match bytes
+        .split_off(..header.size as usize)
+        .and_then(|record| record.split_at_checked(header.fixed_size.into()))
+    {
+        Some((fixed, tail)) if fixed.len() >= size_of_val(&header) => Ok((header, fixed, tail)),
+        _ => Err(Error::BadRecord),
+    }
 }
 
 /// Splits off an array of `count` values of type `T`.
 #[inline]
 fn split_array<T>(bytes: &[u8], count: u32) -> Result<(&[u8], &[u8])> {
-    bytes.split_at_checked(count as usize * size_of::<T>()).ok_or(Error::BadRecord)
+    match bytes.split_at_checked(count as usize * size_of::<T>()) {
+        Some(parts) => Ok(parts),
+        None => Err(Error::BadRecord),
+    }
 }
 
 fn elements<T: Plain>(bytes: &[u8]) -> impl ExactSizeIterator<Item = T> + DoubleEndedIterator + '_ {
@@ -185,6 +204,13 @@ pub struct Trace<'a> {
 }
 
 impl<'a> Trace<'a> {
+    #[inline(always)]
+    fn new(fixed: &[u8], tail: &'a [u8]) -> Result<Self> {
+        let fields: uapi::rust_unwind_trace = decode(fixed);
+        let (frames, handoff) = split_array::<uapi::rust_unwind_frame>(tail, fields.depth)?;
+        Ok(Self { fields, frames, handoff })
+    }
+
     /// The frames, innermost first.
     pub fn frames(
         &self,
@@ -241,16 +267,22 @@ impl<'a> Records<'a> {
         Self(bytes)
     }
 
+    /// Only the traces, which is quicker. They end silently at the first error.
+    #[inline]
+    pub fn traces(self) -> impl Iterator<Item = Trace<'a>> {
+        let mut bytes = self.0;
+        std::iter::from_fn(move || loop {
+            let (header, fixed, tail) = split_record(&mut bytes).ok()?;
+            if u32::from(header.type_) == uapi::RUST_UNWIND_RECORD_TRACE {
+                return Trace::new(fixed, tail).ok();
+            }
+        })
+    }
+
     #[inline(always)]
     fn parse(&mut self) -> Result<Record<'a>> {
-        let bytes = std::mem::take(&mut self.0);
-        let header: uapi::rust_unwind_record = decode(bytes);
-        let (record, rest) =
-            bytes.split_at_checked(header.size as usize).ok_or(Error::BadRecord)?;
-        let (fixed, tail) = record
-            .split_at_checked(header.fixed_size.into())
-            .filter(|(fixed, _)| fixed.len() >= size_of_val(&header))
-            .ok_or(Error::BadRecord)?;
+        let mut rest = std::mem::take(&mut self.0);
+        let (header, fixed, tail) = split_record(&mut rest)?;
         let record = match header.type_.into() {
             uapi::RUST_UNWIND_RECORD_SAMPLE => {
                 let fields: uapi::rust_unwind_sample = decode(fixed);
@@ -275,11 +307,7 @@ impl<'a> Records<'a> {
                     not_reached: flags & uapi::RUST_UNWIND_WEIGHTED_NOT_REACHED != 0,
                 })
             }
-            uapi::RUST_UNWIND_RECORD_TRACE => {
-                let fields: uapi::rust_unwind_trace = decode(fixed);
-                let (frames, handoff) = split_array::<uapi::rust_unwind_frame>(tail, fields.depth)?;
-                Record::Trace(Trace { fields, frames, handoff })
-            }
+            uapi::RUST_UNWIND_RECORD_TRACE => Record::Trace(Trace::new(fixed, tail)?),
             uapi::RUST_UNWIND_RECORD_HANDOFF => Record::Handoff(Box::new(decode(fixed))),
             uapi::RUST_UNWIND_RECORD_MAPPING => Record::Mapping(decode(fixed)),
             uapi::RUST_UNWIND_RECORD_HIJACK => Record::Hijack(decode(fixed)),

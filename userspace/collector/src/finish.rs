@@ -47,7 +47,7 @@ impl Finish {
         self.archives.forget(ids);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn user_stack<'a>(
         &mut self,
         trace: &Trace<'a>,

@@ -31,12 +31,14 @@ pub(crate) trait Deliver: FnMut(u64, RawSample, Option<(u32, Values)>) {}
 impl<F: FnMut(u64, RawSample, Option<(u32, Values)>)> Deliver for F {}
 
 /// A sample that has been copied out of its batch.
+#[derive(Default)]
 struct Held {
     fields: uapi::rust_unwind_sample,
     kernel: Vec<u64>,
     hit: Option<(u32, Vec<u8>)>,
     weight: u64,
     off_cpu: bool,
+    not_reached: bool,
 }
 
 impl Held {
@@ -92,6 +94,9 @@ struct StandIn {
 #[derive(Default)]
 pub(crate) struct Join {
     pub(crate) keeps_weights: bool,
+    /// A trace mostly follows its only sample, which then needs no place in a table.
+    latest: Held,
+    has_latest: bool,
     waiting: FxHashMap<u64, Waiting>,
     /// Traces, and how many of their samples have not come.
     traces: FxHashMap<u64, (UserStack<'static>, u64)>,
@@ -106,37 +111,53 @@ pub(crate) struct Join {
 
 impl Join {
     #[inline]
-    fn hold(&mut self, sample: &Sample) -> Held {
-        let mut kernel = Vec::new();
-        if sample.fields.kernel_depth > 0 {
-            kernel = self.spare.pop().unwrap_or_default();
-            kernel.extend(sample.kernel());
-        }
-        Held { fields: sample.fields, kernel, hit: None, weight: 1, off_cpu: false }
-    }
-
-    pub(crate) fn add_sample(&mut self, sample: &Sample, deliver: &mut impl Deliver) {
-        let held = self.hold(sample);
-        self.add(held, false, deliver);
-    }
-
-    pub(crate) fn add_hit(&mut self, hit: &Hit, deliver: &mut impl Deliver) {
-        let values = hit.values.as_bytes().to_vec();
-        let held = Held { hit: Some((hit.probe, values)), ..self.hold(&hit.sample) };
-        self.add(held, hit.not_reached, deliver);
-    }
-
-    pub(crate) fn add_weighted(&mut self, taken: &Weighted, deliver: &mut impl Deliver) {
-        let weight = if self.keeps_weights { taken.weight } else { 1 };
-        let held = Held { weight, off_cpu: taken.is_wait, ..self.hold(&taken.sample) };
-        self.add(held, taken.not_reached, deliver);
+    fn hold(
+        &mut self,
+        sample: &Sample,
+        not_reached: bool,
+        deliver: &mut impl Deliver,
+    ) -> &mut Held {
+        self.file_latest(deliver);
+        let held = &mut self.latest;
+        (held.fields, held.not_reached, self.has_latest) = (sample.fields, not_reached, true);
+        (held.hit, held.weight, held.off_cpu) = (None, 1, false);
+        held.kernel.clear();
+        held.kernel.extend(sample.kernel());
+        held
     }
 
     #[inline]
-    fn add(&mut self, held: Held, not_reached: bool, deliver: &mut impl Deliver) {
+    pub(crate) fn add_sample(&mut self, sample: &Sample, deliver: &mut impl Deliver) {
+        self.hold(sample, false, deliver);
+    }
+
+    pub(crate) fn add_hit(&mut self, hit: &Hit, deliver: &mut impl Deliver) {
+        self.hold(&hit.sample, hit.not_reached, deliver).hit =
+            Some((hit.probe, hit.values.as_bytes().to_vec()));
+    }
+
+    #[inline]
+    pub(crate) fn add_weighted(&mut self, taken: &Weighted, deliver: &mut impl Deliver) {
+        let weight = if self.keeps_weights { taken.weight } else { 1 };
+        let held = self.hold(&taken.sample, taken.not_reached, deliver);
+        (held.weight, held.off_cpu) = (weight, taken.is_wait);
+    }
+
+    /// Delivers the latest sample or makes it wait, as its trace is not next. Each batch ends so.
+    #[inline]
+    pub(crate) fn file_latest(&mut self, deliver: &mut impl Deliver) {
+        if std::mem::take(&mut self.has_latest) {
+            self.file(deliver);
+        }
+    }
+
+    #[inline(never)]
+    fn file(&mut self, deliver: &mut impl Deliver) {
+        let blank = Held { kernel: self.spare.pop().unwrap_or_default(), ..Held::default() };
+        let held = std::mem::replace(&mut self.latest, blank);
         let cookie = held.fields.cookie;
         if cookie == 0 {
-            let end = if not_reached { StackEnd::NotReached } else { StackEnd::NoUserStack };
+            let end = if held.not_reached { StackEnd::NotReached } else { StackEnd::NoUserStack };
             held.deliver(&UserStack::empty(end), deliver);
         } else if let Some((user, missing)) = self.traces.get_mut(&cookie) {
             held.deliver(user, deliver);
@@ -169,9 +190,8 @@ impl Join {
     }
 
     #[inline]
-    fn recycle(&mut self, Held { mut kernel, .. }: Held) {
-        if !kernel.is_empty() && self.spare.len() < MOST_SPARE {
-            kernel.clear();
+    fn recycle(&mut self, Held { kernel, .. }: Held) {
+        if kernel.capacity() > 0 && self.spare.len() < MOST_SPARE {
             self.spare.push(kernel);
         }
     }
@@ -186,7 +206,25 @@ impl Join {
         Some(1 + others.len() as u64)
     }
 
+    #[inline]
     pub(crate) fn add_trace(
+        &mut self,
+        trace: &uapi::rust_unwind_trace,
+        user: UserStack,
+        deliver: &mut impl Deliver,
+    ) {
+        let is_of_latest = self.has_latest && self.latest.fields.cookie == trace.cookie;
+        if is_of_latest && trace.sample_count == 1 && !self.stand_ins.contains_key(&trace.cookie) {
+            self.has_latest = false;
+            self.latest.deliver(&user, deliver);
+        } else {
+            self.file_latest(deliver);
+            self.file_trace(trace, user, deliver);
+        }
+    }
+
+    #[inline(never)]
+    fn file_trace(
         &mut self,
         trace: &uapi::rust_unwind_trace,
         user: UserStack,

@@ -186,6 +186,7 @@ impl Collector {
                 _ => {}
             }
         }
+        self.join.file_latest(&mut deliver);
         self.reader.recycle(batch);
         self.join.use_answers(&self.reader, &mut deliver);
         Ok(())

@@ -9,7 +9,7 @@ use std::sync::mpsc::{channel, Receiver, Sender};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use runwind_client::{uapi, Record, Records, Result, Session};
+use runwind_client::{uapi, Records, Result, Session};
 use runwind_handoff::Frame;
 use runwind_profile::ObjectId;
 use runwind_symbols::{lock, PerfMaps};
@@ -24,6 +24,9 @@ use crate::Objects;
 const BACKLOG_LIMIT: usize = 96 << 20;
 /// Up to this backlog, a batch stays in the buffer that it was read into, and that is used again.
 const SHORT_BACKLOG: usize = 8 << 20;
+/// So many traces of a batch are searched for generated code. With more, a process that runs any
+/// turns up among them soon enough, and naming finds the rest.
+const TRACES_SEARCHED: usize = 64;
 const BATCH_TIME: Duration = Duration::from_millis(50);
 const BACKLOG_PAUSE: Duration = Duration::from_millis(5);
 
@@ -172,11 +175,9 @@ fn read(
 /// of a perf map that is seen late has no time.
 fn look_ahead(batch: &[u8], loader: Option<&Loader>, perf_maps: &PerfMaps) {
     let mut in_generated_code = FxHashSet::default();
-    for record in Records::new(batch) {
-        let Ok(Record::Trace(trace)) = record else { continue };
+    for (index, trace) in Records::new(batch).traces().enumerate() {
         let mut objects = trace.packed_frames().iter().map(|frame| frame.0.object);
-        // Without an early exit, the loop is unrolled.
-        if objects.clone().fold(u32::MAX, u32::min) == Frame::NO_OBJECT {
+        if index < TRACES_SEARCHED && objects.clone().any(|object| object == Frame::NO_OBJECT) {
             in_generated_code.insert(trace.fields.cookie);
         }
         if trace.fields.end != uapi::RUST_UNWIND_END_OUTERMOST {

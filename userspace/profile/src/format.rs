@@ -87,6 +87,7 @@ impl Format {
     }
 
     /// Whether each sample's frames are written with it, and so miss any later revision.
+    #[inline]
     pub fn spells_out_frames(self) -> bool {
         matches!(self, Self::JsonLines | Self::PerfScript | Self::Text)
     }

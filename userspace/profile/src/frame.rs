@@ -44,6 +44,7 @@ pub fn pack_frame(
 }
 
 /// A frame of the module's, as the hand-off takes it. A method of a later module counts as a guess.
+#[inline]
 pub fn unpack_frame(PackedFrame(frame): PackedFrame) -> trace::Frame {
     trace::Frame {
         offset: frame.offset,
@@ -104,6 +105,7 @@ pub struct Frame {
 
 impl Frame {
     /// A frame of which nothing is known but where it is.
+    #[inline]
     pub fn new(kind: FrameKind, address: CodeAddress, method: Option<Method>) -> Self {
         let (function, object, build_id, place) = (None, None, None, None);
         let function_start = address.value();

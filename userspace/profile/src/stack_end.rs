@@ -65,10 +65,12 @@ impl StackEnd {
         ENDS.iter().find(|row| u64::from(row.1) == code).unwrap_or(&UNKNOWN).0
     }
 
+    #[inline]
     fn row(self) -> &'static (Self, u8, &'static str) {
         ENDS.iter().find(|row| row.0 == self).unwrap_or(&UNKNOWN)
     }
 
+    #[inline]
     pub(crate) fn code(self) -> u64 {
         self.row().1.into()
     }

@@ -8,7 +8,7 @@ use std::fmt;
 use rustc_hash::FxHashMap;
 
 use crate::text::{counted, object_name, percent, printable, seconds};
-use crate::{Description, EventId, Losses, NameId, Quantity, Sample, StackEnd, Tables};
+use crate::{Description, Losses, NameId, Quantity, Sample, StackEnd, Tables};
 
 const REASONS_SHOWN: usize = 4;
 /// A reason names an object, and a long run meets objects without end.
@@ -42,7 +42,7 @@ pub struct Summary {
     /// The time of the latest sample, where a recording that was cut ends.
     latest: Option<u64>,
     /// The number of samples of each event.
-    events: FxHashMap<EventId, u64>,
+    events: Vec<u64>,
     /// By reason and by the object of the last frame found: its name, and the count.
     incomplete: FxHashMap<(StackEnd, Option<NameId>), (Option<String>, u64)>,
     /// The counts of incomplete stacks from earlier tables, by reason.
@@ -56,7 +56,11 @@ impl Summary {
     pub fn add(&mut self, tables: &Tables, sample: &Sample) {
         self.samples += 1;
         self.latest = self.latest.max(Some(sample.time));
-        *self.events.entry(sample.event).or_default() += 1;
+        let event = sample.event.0 as usize;
+        if event >= self.events.len() {
+            self.events.resize(event + 1, 0);
+        }
+        self.events[event] += 1;
         let weight =
             if sample.off_cpu { &mut self.weight_off_cpu } else { &mut self.weight_on_cpu };
         *weight = weight.saturating_add(sample.weight);
@@ -159,10 +163,10 @@ impl fmt::Display for Summary {
         if with_user_stack > 0 {
             write!(out, "\n  {guessed} with guessed frames, {handed_off} handed off")?;
         }
-        for (event, name) in (0..).map(EventId).zip(&self.description.events) {
-            let count = self.events.get(&event).unwrap_or(&0);
+        for (event, name) in self.description.events.iter().enumerate() {
+            let count = self.events.get(event).unwrap_or(&0);
             write!(out, "\n  {count} {}", printable(name.as_bytes()))?;
-            if let (0, Some(remark)) = (count, self.remarks_on_none.get(event.0 as usize)) {
+            if let (0, Some(remark)) = (count, self.remarks_on_none.get(event)) {
                 write!(out, " ({remark})")?;
             }
         }

@@ -52,6 +52,7 @@ impl Tables {
     }
 
     /// A new id for this frame, so that it can be revised apart from any that is equal so far.
+    #[inline]
     pub fn add_distinct_frame(&mut self, frame: Frame) -> FrameId {
         self.frames.push(frame);
         FrameId(self.frames.len() as u32 - 1)

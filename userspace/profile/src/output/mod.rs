@@ -92,6 +92,7 @@ impl Output {
     }
 
     /// What it writes.
+    #[inline]
     pub fn format(&self) -> Format {
         self.format
     }
@@ -102,6 +103,7 @@ impl Output {
     }
 
     /// Adds a sample.
+    #[inline]
     pub fn write(&mut self, tables: &Tables, sample: &Sample) -> Result<(), OutputError> {
         let context = Context { tables, metadata: &self.metadata };
         self.encoder.add(context, sample, &mut self.file).map_err(|source| self.error(source))

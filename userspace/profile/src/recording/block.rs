@@ -33,8 +33,9 @@ pub(super) fn is_within(bytes: &[u8]) -> bool {
     bytes.windows(HEADER_SIZE).any(|window| parse_header(window).is_some())
 }
 
-pub(super) fn write(body: [&[u8]; 2], out: &mut dyn Write) -> io::Result<()> {
-    let length = u32::try_from(body[0].len() + body[1].len()).map_err(io::Error::other)?;
+pub(super) fn write(body: [&[u8]; 3], out: &mut dyn Write) -> io::Result<()> {
+    let length = u32::try_from(body.iter().map(|part| part.len()).sum::<usize>())
+        .map_err(io::Error::other)?;
     let mut checksum = crc32fast::Hasher::new();
     body.iter().for_each(|part| checksum.update(part));
     out.write_all(&header(length, checksum.finalize()))?;

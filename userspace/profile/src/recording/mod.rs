@@ -3,6 +3,7 @@
 //! The recording, as Documentation/reference/recording-format.md specifies it.
 
 mod block;
+mod buffer;
 mod content;
 mod defined;
 mod input;

@@ -2,21 +2,33 @@
 
 //! Unsigned LEB128 numbers, and differences in zigzag form.
 
+/// The most bytes of a number.
+pub(super) const LONGEST: usize = 10;
+
+/// Returns what is left of `room`, which must have [`LONGEST`] bytes.
 #[inline(always)]
-pub(super) fn push(bytes: &mut Vec<u8>, value: u64) {
-    match value {
-        ..0x80 => bytes.push(value as u8),
-        0x80..0x4000 => bytes.extend_from_slice(&[value as u8 | 0x80, (value >> 7) as u8]),
-        _ => push_long(bytes, value),
+pub(super) fn write(room: &mut [u8], value: u64) -> &mut [u8] {
+    if value < 0x80 {
+        room[0] = value as u8;
+        &mut room[1..]
+    } else if value < 0x4000 {
+        let (bytes, rest) = room.split_at_mut(2);
+        bytes.copy_from_slice(&[value as u8 | 0x80, (value >> 7) as u8]);
+        rest
+    } else {
+        write_long(room, value)
     }
 }
 
-fn push_long(bytes: &mut Vec<u8>, mut value: u64) {
+#[inline]
+fn write_long(room: &mut [u8], mut value: u64) -> &mut [u8] {
+    let mut length = 0;
     while value >= 0x80 {
-        bytes.push(value as u8 | 0x80);
-        value >>= 7;
+        room[length] = value as u8 | 0x80;
+        (length, value) = (length + 1, value >> 7);
     }
-    bytes.push(value as u8);
+    room[length] = value as u8;
+    &mut room[length + 1..]
 }
 
 /// Takes a number off the front. `None` if the bytes run out, or it has more than 64 bits.

@@ -4,7 +4,8 @@
 
 use std::io::{self, Write};
 
-use super::varint::{self, difference};
+use super::buffer::RecordBuffer;
+use super::varint::difference;
 use super::{block, flag, kind, unit, value, MAGIC, VERSION};
 use crate::{
     Attribute, Context, Description, Encoder, EventId, Flaws, Losses, Metadata, NameId, PlaceId,
@@ -31,8 +32,7 @@ pub(crate) struct Writer {
     /// The Description and Event records, which every block repeats.
     description: Vec<u8>,
     /// The other records of the block that is being filled.
-    records: Vec<u8>,
-    body: Vec<u8>,
+    buffer: RecordBuffer,
     written: Counts,
     before_block: Counts,
     /// The generation of the tables' stacks, and how many stacks the file has of earlier ones.
@@ -59,13 +59,14 @@ impl Writer {
         };
         let (wall, monotonic) = start.map_or((0, 0), |start| (start.wall, start.monotonic));
         let mut writer = Self::default();
-        writer.push_bytes(name.as_bytes());
+        writer.buffer.push_string(name.as_bytes());
         writer.record(kind::DESCRIPTION, [unit, frequency, period, wall, monotonic]);
         for event in events {
-            writer.push_bytes(event.as_bytes());
+            writer.buffer.push_string(event.as_bytes());
             writer.record(kind::EVENT, []);
         }
-        writer.description = std::mem::take(&mut writer.records);
+        writer.description = writer.buffer.records().to_vec();
+        writer.buffer.clear();
         writer
     }
 }
@@ -92,18 +93,22 @@ impl Encoder for Writer {
                 | flag(!sample.attributes.is_empty(), flag::SAMPLE_HAS_ATTRIBUTES),
         ];
         self.time = sample.time;
-        self.push(fields);
-        self.push(weight);
-        self.push(event.map(|event| event.0.into()));
+        self.buffer.push(fields);
+        if let Some(weight) = weight {
+            self.buffer.push([weight]);
+        }
+        if let Some(event) = event {
+            self.buffer.push([event.0.into()]);
+        }
         if let Some(site) = sample.site {
             let offset = difference(0, site.offset as u64);
-            self.push([name_number(Some(site.function)), offset, site.kind as u64]);
+            self.buffer.push([name_number(Some(site.function)), offset, site.kind as u64]);
         }
         if !sample.attributes.is_empty() {
-            self.push([sample.attributes.len() as u64]);
+            self.buffer.push([sample.attributes.len() as u64]);
             sample.attributes.iter().for_each(|attribute| self.push_attribute(attribute));
         }
-        self.record(kind::SAMPLE, []);
+        self.buffer.end_record(kind::SAMPLE);
         self.written.samples += 1;
         self.end_full_block(out)
     }
@@ -112,7 +117,7 @@ impl Encoder for Writer {
         if metadata.losses != self.losses {
             self.record_losses(metadata.losses);
         }
-        if !self.records.is_empty() || self.written.blocks == 0 {
+        if !self.buffer.records().is_empty() || self.written.blocks == 0 {
             self.end_block(out)?;
         }
         Ok(true)
@@ -137,21 +142,21 @@ impl Encoder for Writer {
 
 impl Writer {
     fn push_attribute(&mut self, attribute: &Attribute) {
-        self.push([name_number(Some(attribute.name))]);
+        self.buffer.push([name_number(Some(attribute.name))]);
         let (value_type, bytes) = match &attribute.value {
-            Value::Unsigned(number) => return self.push([value::UNSIGNED, *number]),
+            Value::Unsigned(number) => return self.buffer.push([value::UNSIGNED, *number]),
             Value::Signed(number) => {
-                return self.push([value::SIGNED, difference(0, *number as u64)])
+                return self.buffer.push([value::SIGNED, difference(0, *number as u64)])
             }
-            Value::Hexadecimal(number) => return self.push([value::HEXADECIMAL, *number]),
-            Value::Float(number) => return self.push([value::FLOAT, number.to_bits()]),
-            Value::Fault => return self.push([value::FAULT, 0]),
+            Value::Hexadecimal(number) => return self.buffer.push([value::HEXADECIMAL, *number]),
+            Value::Float(number) => return self.buffer.push([value::FLOAT, number.to_bits()]),
+            Value::Fault => return self.buffer.push([value::FAULT, 0]),
             Value::String(bytes) => (value::STRING, &bytes[..]),
             Value::Cut(bytes) => (value::CUT, &bytes[..]),
             Value::Unavailable(reason) => (value::UNAVAILABLE, reason.as_bytes()),
         };
-        self.push([value_type]);
-        self.push_bytes(bytes);
+        self.buffer.push([value_type]);
+        self.buffer.push_string(bytes);
     }
 
     fn record_losses(&mut self, losses: Losses) {
@@ -163,23 +168,37 @@ impl Writer {
         self.losses = losses;
     }
 
+    #[inline]
     fn new_entries(&mut self, tables: &Tables, out: &mut dyn Write) -> io::Result<()> {
+        if self.written.names < tables.names.len()
+            || self.layouts_written < tables.layouts.len()
+            || self.written.places < tables.places.len()
+            || self.revisions_written < tables.revised.len()
+        {
+            self.new_rare_entries(tables, out)?;
+        }
+        self.new_frames_and_stacks(tables, out)
+    }
+
+    #[inline(never)]
+    fn new_rare_entries(&mut self, tables: &Tables, out: &mut dyn Write) -> io::Result<()> {
         for name in &tables.names[self.written.names..] {
-            self.body.extend_from_slice(name);
+            self.buffer.push_raw(name);
             self.record(kind::NAME, []);
             self.written.names += 1;
             self.end_full_block(out)?;
         }
 
         for (object, layout) in &tables.layouts[self.layouts_written..] {
-            self.push([name_number(Some(object.path)), name_number(object.build_id)]);
-            self.push([
+            self.buffer.push([name_number(Some(object.path)), name_number(object.build_id)]);
+            self.buffer.push([
                 flag(layout.is_program, flag::LAYOUT_PROGRAM),
                 layout.segments.len() as u64,
             ]);
             for segment in &layout.segments {
-                self.push([segment.file_offset, segment.file_size, segment.address]);
-                self.push([segment.alignment, flag(segment.executable, flag::SEGMENT_EXECUTABLE)]);
+                self.buffer.push([segment.file_offset, segment.file_size, segment.address]);
+                self.buffer
+                    .push([segment.alignment, flag(segment.executable, flag::SEGMENT_EXECUTABLE)]);
             }
             self.record(kind::LAYOUT, []);
             self.layouts_written += 1;
@@ -206,7 +225,11 @@ impl Writer {
             self.revisions_written += 1;
             self.end_full_block(out)?;
         }
+        Ok(())
+    }
 
+    #[inline]
+    fn new_frames_and_stacks(&mut self, tables: &Tables, out: &mut dyn Write) -> io::Result<()> {
         for frame in &tables.frames[self.written.frames..] {
             let fields = [
                 name_number(frame.function),
@@ -231,7 +254,7 @@ impl Writer {
             tables.stacks.run_after(self.written.stacks - self.earlier_stacks)
         {
             self.written.stacks += frames.len();
-            self.push([self.stack_number(callers), frames.len() as u64]);
+            self.buffer.push([self.stack_number(callers), frames.len() as u64]);
             self.record(kind::STACKS, frames.map(|frame| u64::from(frame.0) + 1));
             self.end_full_block(out)?;
         }
@@ -245,31 +268,21 @@ impl Writer {
         }
     }
 
-    #[inline]
-    fn push(&mut self, fields: impl IntoIterator<Item = u64>) {
-        for field in fields {
-            varint::push(&mut self.body, field);
-        }
-    }
-
-    fn push_bytes(&mut self, bytes: &[u8]) {
-        self.push([bytes.len() as u64]);
-        self.body.extend_from_slice(bytes);
-    }
-
-    /// Makes a record of `self.body` followed by `fields`.
-    #[inline]
-    fn record(&mut self, kind: u64, fields: impl IntoIterator<Item = u64>) {
-        self.push(fields);
-        varint::push(&mut self.records, kind);
-        varint::push(&mut self.records, self.body.len() as u64);
-        self.records.append(&mut self.body);
+    /// Makes a record of what has been pushed, followed by `fields`.
+    #[inline(always)]
+    fn record(
+        &mut self,
+        kind: u64,
+        fields: impl IntoIterator<Item = u64, IntoIter: ExactSizeIterator>,
+    ) {
+        self.buffer.push(fields);
+        self.buffer.end_record(kind);
     }
 
     #[inline]
     fn end_full_block(&mut self, out: &mut dyn Write) -> io::Result<()> {
         // A long list of probes must not be most of each block.
-        if self.records.len() < BLOCK_SIZE.max(8 * self.description.len()) {
+        if self.buffer.records().len() < BLOCK_SIZE.max(8 * self.description.len()) {
             return Ok(());
         }
         self.end_block(out)
@@ -281,16 +294,15 @@ impl Writer {
             out.write_all(MAGIC)?;
             out.write_all(&VERSION.to_le_bytes())?;
         }
-        let own_size = self.records.len();
+        let own_size = self.buffer.records().len();
         // The description has the start in nanoseconds, which no other run shares.
-        self.push([crc32fast::hash(&self.description).into()]);
+        self.buffer.push([crc32fast::hash(&self.description).into()]);
         let position = [blocks, samples, names, places, frames, stacks];
         self.record(kind::POSITION, position.map(|count| count as u64));
-        self.records.extend_from_slice(&self.description);
-        let (own, head) = self.records.split_at(own_size);
-        let result = block::write([head, own], out);
+        let (own, position) = self.buffer.records().split_at(own_size);
+        let result = block::write([position, &self.description, own], out);
 
-        self.records.clear();
+        self.buffer.clear();
         self.written.blocks += 1;
         (self.before_block, self.time) = (self.written, 0);
         result

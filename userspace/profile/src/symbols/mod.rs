@@ -5,6 +5,7 @@
 mod debug;
 mod generated;
 mod kernel;
+mod last_stack;
 mod object;
 mod overhead;
 
@@ -14,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use runwind_core::trace;
 use runwind_elf::Elf;
-use runwind_symbols::{PerfMaps, STUB_SUFFIX};
+use runwind_symbols::PerfMaps;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::frame::method_from_code;
@@ -25,6 +26,7 @@ use crate::{
 use debug::{Lookup, Reviser};
 use generated::GeneratedFrames;
 use kernel::KernelFrames;
+use last_stack::LastStack;
 use object::ObjectSymbols;
 
 const THREAD_SLOTS: usize = 1024;
@@ -59,16 +61,14 @@ struct Named {
     is_guess: bool,
 }
 
-/// A thread's next sample mostly starts the same, and comparing is cheaper than hashing.
 #[derive(Clone, Default)]
 struct LastSample {
     process: Option<(Vec<u8>, NameId)>,
-    /// From the root, with the stack that ends at each frame. It stops before generated code, whose
-    /// name depends on the process and the time.
-    user: Vec<(PackedFrame, StackId)>,
+    /// It stops before generated code, whose name depends on the process and the time.
+    user: LastStack,
 }
 
-/// Sees each user frame that has no name yet. It may add the frame's object, and returns the frame
+/// Sees each new frame whose object is unknown, or has no content. It may add the frame's object, and returns the frame
 /// to be named, which may be in another.
 pub type Prepare<'a> = &'a mut dyn FnMut(&mut Symbolizer, PackedFrame) -> PackedFrame;
 
@@ -137,6 +137,7 @@ impl Symbolizer {
     }
 
     /// What the samples refer to.
+    #[inline]
     pub fn tables(&self) -> &Tables {
         &self.tables
     }
@@ -157,7 +158,7 @@ impl Symbolizer {
     fn keep_stacks_of(&mut self, samples: &mut [Sample]) {
         self.tables.keep_stacks_of(samples);
         self.kept_size = self.tables.stacks.size();
-        self.last_samples.iter_mut().for_each(|last| last.user.clear());
+        self.last_samples.iter_mut().for_each(|last| last.user.truncate(0));
     }
 
     /// Drops all stacks, so that a run of any length takes bounded memory. Frames keep their names,
@@ -254,34 +255,31 @@ impl Symbolizer {
     fn user_stack(
         &mut self,
         sample: &RawSample<'_>,
-        last: &mut Vec<(PackedFrame, StackId)>,
+        last: &mut LastStack,
         prepare: Prepare,
     ) -> StackId {
-        let shared = std::iter::zip(sample.user.iter().rev(), last.iter())
-            .take_while(|(frame, (earlier, _))| *frame == earlier)
-            .count();
+        let is_signal = |frame: &PackedFrame| frame.0.method == Method::Signal as u8;
+        let shared = last.shared_with(sample.user);
+        let new = sample.user[..sample.user.len() - shared].iter().rev();
         last.truncate(shared);
-        let (mut caller_method, mut stack) = match last.last() {
-            Some(&(caller, stack)) => (caller.0.method, stack),
-            None => (Method::Registers as u8, StackId::EMPTY),
-        };
+        let mut stack = last.stacks.last().copied().unwrap_or(StackId::EMPTY);
+        // A handler returns to the first byte of its trampoline, which no call precedes.
+        let mut is_trampoline = last.frames.last().is_some_and(is_signal);
         let mut reusable = usize::MAX;
-        for &raw in sample.user[..sample.user.len() - shared].iter().rev() {
-            // A handler returns to the first byte of its trampoline, which no call precedes.
-            let mut key = raw;
-            key.0.reserved = u16::from(caller_method == Method::Signal as u8);
-            let frame = match self.user_frames.get(&key) {
-                Some(&known) => known,
-                None => {
+        last.frames.extend(new.clone());
+        for raw in new {
+            let frame = match self.user_frames.get(raw) {
+                Some(&known) if !is_trampoline => known,
+                _ => {
                     if raw.0.object == trace::Frame::NO_OBJECT {
-                        reusable = reusable.min(last.len());
+                        reusable = reusable.min(last.stacks.len());
                     }
-                    self.name_user_frame(sample, key, prepare)
+                    self.name_user_frame(sample, raw, is_trampoline, prepare)
                 }
             };
             stack = self.tables.stacks.add(stack, frame.id, frame.is_guess);
-            last.push((raw, stack));
-            caller_method = raw.0.method;
+            last.stacks.push(stack);
+            is_trampoline = is_signal(raw);
         }
         last.truncate(reusable);
         stack
@@ -291,41 +289,44 @@ impl Symbolizer {
     fn name_user_frame(
         &mut self,
         sample: &RawSample<'_>,
-        key: PackedFrame,
+        packed: &PackedFrame,
+        is_trampoline: bool,
         prepare: Prepare,
     ) -> Named {
-        let raw = unpack_frame(prepare(self, key));
-        let is_exact = raw.interrupted || key.0.reserved != 0;
-        let position = lookup_offset(CodeAddress::new(raw.offset, is_exact));
+        let mut key = *packed;
+        if is_trampoline {
+            key.0.reserved = 1;
+            if let Some(&known) = self.user_frames.get(&key) {
+                return known;
+            }
+        }
+        let needs_object = ObjectId::new(key.0.object)
+            .is_some_and(|id| self.objects.get(&id).is_none_or(|object| !object.has_content()));
+        let raw = unpack_frame(if needs_object { prepare(self, *packed) } else { *packed });
+        let position =
+            lookup_offset(CodeAddress::new(raw.offset, raw.interrupted || is_trampoline));
         let frame =
             Frame::new(FrameKind::Native, raw.address(), method_from_code(key.0.method.into()));
-        let object = ObjectId::new(raw.object);
-        let id = match object {
-            Some(object) => self.object_frame(object, frame, position, sample.pid),
-            None if raw == trace::Frame::GAP => self.tables.add_frame(Frame::gap()),
-            None => {
-                let frame = Frame { kind: FrameKind::Generated, ..frame };
+        let Some(object) = ObjectId::new(raw.object) else {
+            let frame = Frame { kind: FrameKind::Generated, ..frame };
+            let id = if raw == trace::Frame::GAP {
+                self.tables.add_frame(Frame::gap())
+            } else {
                 self.generated.frame(&mut self.tables, frame, position, sample.pid, sample.time)
-            }
+            };
+            return Named { id, is_guess: self.tables.frame(id).is_guess() };
         };
-        let named = Named { id, is_guess: self.tables.frame(id).is_guess() };
-        if object.is_some() {
-            self.user_frames.insert(key, named);
-        }
-        named
-    }
 
-    /// Names `frame` by the symbol at the file offset `position`, and notes it for debug information.
-    fn object_frame(&mut self, object: ObjectId, frame: Frame, position: u64, pid: u32) -> FrameId {
         let object = self.objects.entry(object).or_default();
-        let frame = object.name(&mut self.tables, frame, position);
-        let id = self.tables.add_frame(frame);
-        let roots = || [self.root.join(format!("proc/{pid}/root")), self.root.clone()];
-        if !frame.function.is_some_and(|name| self.tables.name(name).ends_with(STUB_SUFFIX)) {
-            if let Some((address, debug_object)) = object.debug_object(position, roots) {
-                self.reviser.note(debug_object, Lookup { frame: id, address, position });
-            }
+        let (id, address) = object.add_frame(&mut self.tables, frame, position);
+        let roots = || [self.root.join(format!("proc/{}/root", sample.pid)), self.root.clone()];
+        if let Some((address, debug_object)) =
+            address.and_then(|address| Some((address, object.debug_object(roots)?)))
+        {
+            self.reviser.note(debug_object, Lookup { frame: id, address, position });
         }
-        id
+        let named = Named { id, is_guess: frame.is_guess() };
+        self.user_frames.insert(key, named);
+        named
     }
 }

@@ -14,7 +14,7 @@ use runwind_symbols::{demangle, unversioned, CodeMap, Plt, PltTarget, SymbolTabl
 use rustc_hash::FxHashMap;
 
 use super::debug::DebugObject;
-use crate::{Frame, Layout, NameId, ObjectKey, Tables};
+use crate::{Frame, FrameId, Layout, NameId, ObjectKey, Tables};
 
 /// A symbol, or only the start of a function that has none.
 struct Function<'a> {
@@ -34,6 +34,9 @@ struct Ids {
     build_id: Option<NameId>,
     /// Demangled names, by the function's start and by where its symbol's name is in our memory.
     functions: FxHashMap<(u64, usize), NameId>,
+    /// The tables have not met this file before, so its frames need not be looked for there. Those
+    /// of a program that comes again and again are, and so are stored at most twice.
+    is_first: bool,
 }
 
 /// Each list is read when first needed, and is empty if that part of the file is damaged.
@@ -54,38 +57,63 @@ impl ObjectSymbols {
         Self { path: Some(path), elf, ..Self::default() }
     }
 
-    /// The link-time address of a file offset, and the object to look it up in. The first call
-    /// looks for debug files in `roots`.
-    pub(super) fn debug_object(
-        &self,
-        offset: u64,
-        roots: impl FnOnce() -> [PathBuf; 2],
-    ) -> Option<(u64, &Arc<DebugObject>)> {
-        let (elf, path) = (self.elf.as_ref()?, OsStr::from_bytes(self.path.as_ref()?));
-        let open = || Arc::new(DebugObject::new(elf.clone(), path.into(), roots()));
-        Some((elf.address_of(offset)?, self.debug_object.get_or_init(open)))
+    pub(super) fn has_content(&self) -> bool {
+        self.elf.is_some()
     }
 
-    /// `frame` with this object, and with the function at the file offset `position`.
-    pub(super) fn name(&self, tables: &mut Tables, mut frame: Frame, position: u64) -> Frame {
+    /// The first call looks for debug files in `roots`.
+    #[inline]
+    pub(super) fn debug_object(
+        &self,
+        roots: impl FnOnce() -> [PathBuf; 2],
+    ) -> Option<&Arc<DebugObject>> {
+        let (elf, path) = (self.elf.as_ref()?, OsStr::from_bytes(self.path.as_ref()?));
+        Some(
+            self.debug_object
+                .get_or_init(|| Arc::new(DebugObject::new(elf.clone(), path.into(), roots()))),
+        )
+    }
+
+    /// Adds `frame` with this object, and with the function at the file offset `position`. Returns
+    /// its link-time address too, if debug information may say more of that.
+    #[inline]
+    pub(super) fn add_frame(
+        &self,
+        tables: &mut Tables,
+        mut frame: Frame,
+        position: u64,
+    ) -> (FrameId, Option<u64>) {
         let mut ids = self.ids.borrow_mut();
         let ids = ids.get_or_insert_with(|| self.add_to(tables));
         (frame.object, frame.build_id) = (ids.path, ids.build_id);
-        let Some(Function { name, start }) = self.find(position) else { return frame };
-        let function = name.map(|name| {
-            let known = ids.functions.entry((start, name.as_ptr() as usize));
-            *known.or_insert_with(|| tables.add_name(&demangle(&name)))
-        });
-        Frame { function, function_start: start, ..frame }
+        let Some(elf) = self.elf.as_deref() else { return (tables.add_frame(frame), None) };
+        let mut address = elf.address_of(position);
+        if let Some((Function { name, start }, start_offset)) =
+            address.and_then(|address| self.find(elf, address, position))
+        {
+            frame.function_start = start_offset;
+            if let Some(name) = name {
+                let known = ids.functions.entry((start, name.as_ptr() as usize));
+                frame.function = Some(*known.or_insert_with(|| tables.add_name(&demangle(&name))));
+                address = address.filter(|_| !name.ends_with(STUB_SUFFIX));
+            }
+        }
+        (
+            if ids.is_first { tables.add_distinct_frame(frame) } else { tables.add_frame(frame) },
+            address,
+        )
     }
 
+    #[cold]
     fn add_to(&self, tables: &mut Tables) -> Ids {
         let path = self.path.as_ref().map(|path| tables.add_name(path));
         let build_id = self.elf.as_ref().and_then(|elf| Some(tables.add_name(elf.build_id()?)));
+        let mut is_first = false;
         if let (Some(path), Some(elf)) = (path, &self.elf) {
+            is_first = tables.layout(ObjectKey { path, build_id }).is_none();
             tables.add_layout(ObjectKey { path, build_id }, || Layout::of(elf));
         }
-        Ids { path, build_id, functions: FxHashMap::default() }
+        Ids { path, build_id, functions: FxHashMap::default(), is_first }
     }
 
     /// Further frames go to other tables.
@@ -93,15 +121,18 @@ impl ObjectSymbols {
         self.ids.take();
     }
 
-    /// The function at a file offset, with its start as a file offset too.
-    fn find(&self, offset: u64) -> Option<Function<'_>> {
-        let elf = self.elf.as_deref()?;
-        let address = elf.address_of(offset)?;
-        let Function { name, start } = self.at_address(elf, address)?;
+    /// The function at `address`, which is at the file offset `position`, and its start as one too.
+    #[inline]
+    fn find<'a>(
+        &'a self,
+        elf: &'a Elf,
+        address: u64,
+        position: u64,
+    ) -> Option<(Function<'a>, u64)> {
+        let function = self.at_address(elf, address)?;
         // A function cannot start in another segment.
-        let start_offset = offset.checked_sub(address - start)?;
-        (elf.address_of(start_offset) == Some(start))
-            .then_some(Function { name, start: start_offset })
+        let start_offset = position.checked_sub(address - function.start)?;
+        (elf.address_of(start_offset) == Some(function.start)).then_some((function, start_offset))
     }
 
     fn at_address<'a>(&'a self, elf: &'a Elf, address: u64) -> Option<Function<'a>> {

@@ -89,6 +89,9 @@ impl Stack {
 
 /// The records of a walk that stopped at its first frame, which leaves runwind the most to do.
 fn handoff(&Sample { pc, sp, fp, stack }: &Sample, objects: &[Object]) -> Vec<u8> {
+    let address = (sp & !7) - RED_ZONE;
+    let words = Vec::from_iter((address..).step_by(8).map_while(|address| stack.word(address)));
+    let length = size_of_val(&words[..]);
     let mut state = rust_unwind_handoff {
         record: header::<rust_unwind_handoff>(RUST_UNWIND_RECORD_HANDOFF, 0),
         known_registers: 1 << RBP | 1 << RSP,
@@ -96,6 +99,9 @@ fn handoff(&Sample { pc, sp, fp, stack }: &Sample, objects: &[Object]) -> Vec<u8
         last_pc: pc,
         last_sp: sp,
         last_fp: fp,
+        // The captured stack ends with the word that the program started at.
+        initial_sp: address + length as u64 - 8,
+        return_address_mask: u64::MAX,
         ..Default::default()
     };
     (state.registers[RBP], state.registers[RSP]) = (fp, sp);
@@ -108,9 +114,6 @@ fn handoff(&Sample { pc, sp, fp, stack }: &Sample, objects: &[Object]) -> Vec<u8
             object: number,
             ..Default::default()
         }));
-    let address = (sp & !7) - RED_ZONE;
-    let words = Vec::from_iter((address..).step_by(8).map_while(|address| stack.word(address)));
-    let length = size_of_val(&words[..]);
     let record = header::<rust_unwind_memory>(RUST_UNWIND_RECORD_MEMORY, length);
     let memory = rust_unwind_memory { record, address, length: length as u64 };
     [bytes_of(&[state]), bytes_of(&mappings), bytes_of(&[memory]), bytes_of(&words)].concat()

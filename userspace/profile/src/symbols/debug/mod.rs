@@ -31,6 +31,7 @@ pub(super) struct Reviser {
 }
 
 impl Reviser {
+    #[inline]
     pub(super) fn note(&mut self, object: &Arc<DebugObject>, lookup: Lookup) {
         if !object.has_no_debug_info() {
             let entry = self.unasked.entry(Arc::as_ptr(object) as usize);
