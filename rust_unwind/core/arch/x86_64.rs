@@ -152,7 +152,7 @@ impl Arch for X86_64 {
             return false;
         }
         let is_prologue = || matches!(code_at(address, 0, memory), Some([PUSH_FP, a, b, c]) if SET_FP.contains(&[a, b, c]));
-        ends_with_call(before) || !(address.0 % 16 == 0 || is_prologue())
+        ends_with_call(before) || !(address.0 & 15 == 0 || is_prologue())
     }
 
     /// A retpoline jumps by calling itself, replacing that return address, and returning. No

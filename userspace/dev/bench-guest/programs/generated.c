@@ -70,6 +70,9 @@ int main(int argc, char **argv)
 	for (long i = atol(argv[2]); i > 0; i--)
 		code = generate(code);
 
+	// Every recording then reads the kernel's symbols, so that drops out of a comparison.
+	for (int i = 0; i < 200000; i++)
+		getppid();
 	work((void (*)(long))code, WARM_UP);
 	sleep(2);
 	work((void (*)(long))code, WARM_UP);

@@ -162,9 +162,9 @@ impl Writer {
     fn record_losses(&mut self, losses: Losses) {
         let Losses { samples, wait_time, missed_periods, throttles, unsampled_programs, .. } =
             losses;
-        let always = [samples, wait_time, missed_periods, throttles, unsampled_programs];
-        let merged = Some(losses.merged_samples).filter(|&count| count != 0);
-        self.record(kind::LOST, always.into_iter().chain(merged));
+        let merged = losses.merged_samples;
+        let fields = [samples, wait_time, missed_periods, throttles, unsampled_programs, merged];
+        self.record(kind::LOST, fields.into_iter().take(if merged == 0 { 5 } else { 6 }));
         self.losses = losses;
     }
 
