@@ -80,10 +80,8 @@ fn a_region_outlasts_other_mappings_but_not_another_file_in_its_place() {
         let (access, flags) =
             (libc::PROT_READ | libc::PROT_EXEC, libc::MAP_PRIVATE | libc::MAP_FIXED);
         // SAFETY: The new pages have the same bytes.
-        assert_eq!(
-            unsafe { libc::mmap(*address as _, *size, access, flags, fd, 0) } as u64,
-            *address
-        );
+        let mapped = unsafe { libc::mmap(*address as _, *size, access, flags, fd, 0) };
+        assert_eq!(mapped as u64, *address);
     };
     in_new_thread(|| {
         move_to_cpu(0);
