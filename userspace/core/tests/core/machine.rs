@@ -123,6 +123,7 @@ pub struct Table {
     pub rows: Vec<(Range<u64>, Result<Rule, Error>)>,
     pub method: Method,
     pub cacheable: bool,
+    is_generated: bool,
     buckets: Vec<Bucket>,
     code: Range<u64>,
 }
@@ -133,7 +134,7 @@ impl Rules<Thread> for Table {
     }
 
     fn are_absent(&self) -> bool {
-        self.buckets.is_empty() && self.rows.is_empty()
+        self.is_generated && self.rows.is_empty()
     }
 
     fn find(&self, address: Address, _: &Thread) -> Result<Option<Found>, Error> {
@@ -170,6 +171,7 @@ impl Code {
             rows: rows.collect(),
             method: Method::Table,
             cacheable: true,
+            is_generated: object == Frame::NO_OBJECT,
             buckets: (0..bucket_count).map(|_| Bucket::default()).collect(),
             code: start..end,
         };

@@ -134,7 +134,7 @@ fn a_walk_that_cannot_go_on_says_why() {
 }
 
 #[test]
-fn the_frame_pointer_is_followed_only_from_a_call_in_code_without_a_file() {
+fn the_frame_pointer_is_followed_only_in_code_without_a_file() {
     let walk = |pc, object, return_address| {
         let mut code = Code::new(&[frame(8), Rule::OUTERMOST]);
         code.map(0x5000, object, &[], 0);
