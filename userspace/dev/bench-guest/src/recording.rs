@@ -13,6 +13,8 @@ use crate::command::{line, Line};
 
 /// The folder of converted tables.
 pub const TABLE_CACHE: &str = "tables";
+/// A new thread of Go has no caller that can be found, until it has set up its stack.
+const GAPS_AT_START: u64 = 4;
 
 pub fn empty_table_cache() -> Result<()> {
     match fs::remove_dir_all(TABLE_CACHE) {
@@ -46,7 +48,7 @@ impl Recording {
         ensure!(
             summary.complete > 0
                 && summary.losses.samples == 0
-                && incomplete * 1000 <= summary.complete,
+                && incomplete <= GAPS_AT_START + summary.complete / 1000,
             "runwind's recording has gaps: {summary}"
         );
         Ok(Self { reader, samples, summary, bytes: fs::metadata(DEFAULT_PATH)?.len() })
