@@ -14,6 +14,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicU8, Ordering::Relaxed};
 const START: &[u8] = b"\x0f\x1f\x80ru:1";
 const STOP: &[u8] = b"\x0f\x1f\x80ru:0";
 const RET: &[u8] = b"\xc3";
+/// An interrupt begins with the first and ends with the second. Its stores are not the module's.
+const CLD: &[u8] = b"\xfc";
 const IRETQ: &[u8] = b"\x48\xcf";
 const KERNEL_START: u64 = 1 << 63;
 /// The test kernel has no other module.
@@ -95,7 +97,7 @@ unsafe extern "C" fn translate(_: u64, block: Opaque) {
             let callback: Option<OnExecution> = match &bytes[..length] {
                 START => Some(start),
                 STOP => Some(stop),
-                IRETQ => Some(leave_module),
+                CLD | IRETQ => Some(leave_module),
                 RET if MODULES.contains(&address) => Some(leave_module),
                 _ if index == 0 && MODULES.contains(&address) => Some(enter_module),
                 _ => None,

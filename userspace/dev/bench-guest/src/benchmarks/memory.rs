@@ -39,8 +39,11 @@ fn measure() -> Result<Value> {
 fn compilation() -> Result<Value> {
     // As an orphan, the compiler does not count towards runwind's peak.
     let compiler = stock::cpp_compiler()?.join(" ");
-    let script = format!("({compiler} &) | cat; rm input.o && sleep 2 && cat /proc/meminfo");
-    let record = format!("runwind record -F {FREQUENCY} --ring {RING_MIB} -- sh -c");
+    // A second one waits for its input, or the tables of the first would be freed as it ends.
+    let idle = "exec 3> >( (g++ -pipe -x c++ -c - -o /dev/null <&0 &) )";
+    let script =
+        format!("{idle}; ({compiler} &) | cat; rm input.o && sleep 2 && cat /proc/meminfo");
+    let record = format!("runwind record -F {FREQUENCY} --ring {RING_MIB} -- bash -c");
     let before = settled_kernel_bytes()?;
     let finished = command::run(&line(&record, &[script]))?;
     let code: f64 = fs::read_to_string("/sys/module/rust_unwind/coresize")?.trim().parse()?;
