@@ -98,6 +98,10 @@ BEGIN(without_cfi)
 	stp x19, x30, [sp, -16]!
 	adr x19, .Lafter_call
 	stp x19, x19, [sp, -16]!
+	// The converter derives no rows across a computed jump, so this stays the hand-off's.
+	adr x9, 1f
+	br x9
+1:	hint 36 // bti j
 	blr x0
 	add sp, sp, 16
 	ldp x19, x30, [sp], 16
