@@ -39,8 +39,8 @@ pub(crate) const VMAS_OF_A_FILE: usize = 1024;
 pub(crate) const MAX_RANGES: u32 = 65_536;
 /// The rule cache of a range stops growing at this many rows, which is 16 KiB.
 pub(crate) const CACHED_RANGE_ROWS: u32 = 4096;
-/// The rule cache of an object stops growing at this many buckets, which is 1 MiB.
-pub(crate) const MAX_CACHE_BUCKETS: usize = 1 << 14;
+/// The rule cache of an object stops growing at this many buckets, which is 256 KiB.
+pub(crate) const MAX_CACHE_BUCKETS: usize = 4096;
 /// A table is decoded ahead only if it has no more rows than this, which take 32 MiB.
 pub(crate) const MAX_FLAT_ROWS: usize = 1 << 22;
 pub(crate) const MAX_VDSO_SIZE: u64 = 64 << 10;

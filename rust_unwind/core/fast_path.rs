@@ -88,7 +88,9 @@ fn follow<'t, A: Arch, F: From<Frame>>(
     while let Some(next) = sp.checked_add(rule.plain_size::<A>()) {
         let ra_slot = ra_slot::<A>(next, rule);
         let Some(pc) = peek(Address(ra_slot)).map(A::strip_return_address) else { break };
-        let Some(found) = frame_cache.get(cached.next_sp.into(), pc, Some(plain)) else { break };
+        let Some(found) = frame_cache.get::<A>(cached.next_sp.into(), pc, Some(plain)) else {
+            break;
+        };
         let Some(slot) = slots.next() else { break };
         let frame;
         (sp, fp_slot, cached) = (next, saved_fp(fp_slot, ra_slot, rule), found);
@@ -126,11 +128,11 @@ pub(super) fn walk_cached<'a, A: Arch, M: Memory, C: CodeMap<M>, F: From<Frame>>
             }
             continue;
         };
-        if let Some(cached) = frame_cache.get(caller.sp, caller.pc, None) {
+        if let Some(cached) = frame_cache.get::<A>(caller.sp, caller.pc, None) {
             let Some(slot) = slots.next() else { break };
             let (frame, found) = cached.unpack(method);
             (*slot, last, rule) = (frame.into(), caller, found);
-            if A::FOLLOWS_LINKS && rule.size_from_sp::<A>(method).is_some() {
+            if rule.size_from_sp::<A>(method).is_some() {
                 // With copies, the originals can stay in registers.
                 let (mut reached, mut rest) = (last, slots);
                 rule =

@@ -13,7 +13,7 @@ use super::arch::Arch;
 use super::packed::PackedRule;
 use super::trace::{Frame, Method};
 
-/// The number of entries in a frame cache. Frames within 16 KiB of each other seldom share one.
+/// The number of entries in a frame cache. Frames within this many of the smallest seldom share one.
 pub const FRAME_CACHE_LENGTH: usize = 1024;
 
 const EPOCH_STEP: u32 = PackedRule::KIND + 1;
@@ -64,8 +64,8 @@ pub(super) struct OpenFrameCache<'a> {
 }
 
 #[inline(always)]
-fn index(sp: u64) -> usize {
-    (sp / 16) as usize % FRAME_CACHE_LENGTH
+fn index<A: Arch>(sp: u64) -> usize {
+    (sp >> A::LEAST_FRAME_SIZE.trailing_zeros()) as usize % FRAME_CACHE_LENGTH
 }
 
 impl CachedFrame {
@@ -81,8 +81,13 @@ impl OpenFrameCache<'_> {
     /// The entry of the frame that returns to `pc`, if that was last seen at `sp` and its rule is of
     /// this `kind`, if one is given. Whatever `sp` is, an entry that is found is true of `pc`.
     #[inline(always)]
-    pub(super) fn get(&self, sp: u64, pc: Address, kind: Option<u32>) -> Option<&CachedFrame> {
-        let known = self.frames.get(index(sp))?;
+    pub(super) fn get<A: Arch>(
+        &self,
+        sp: u64,
+        pc: Address,
+        kind: Option<u32>,
+    ) -> Option<&CachedFrame> {
+        let known = self.frames.get(index::<A>(sp))?;
         let is_current = || match kind {
             Some(kind) => known.stamp == self.epoch | kind,
             None => known.stamp & !PackedRule::KIND == self.epoch,
@@ -92,7 +97,7 @@ impl OpenFrameCache<'_> {
 
     #[inline(always)]
     pub(super) fn set<A: Arch>(&mut self, sp: u64, pc: Address, frame: Frame, rule: PackedRule) {
-        if let Some(cached) = self.frames.get_mut(index(sp)) {
+        if let Some(cached) = self.frames.get_mut(index::<A>(sp)) {
             let stamp = self.epoch | (rule.0 & PackedRule::KIND);
             let next_sp = sp.wrapping_add(rule.plain_size::<A>()) as u32;
             *cached = CachedFrame {

@@ -70,8 +70,8 @@ pub trait Arch {
     const SP_OFF: i64 = Self::CONVENTION.sp_off as i64;
     /// The register that Go code keeps its `g` in.
     const GO_G: Option<Register> = register(Self::CONVENTION.go_g);
-    /// Whether a run of frames in the frame cache pays for a loop of its own.
-    const FOLLOWS_LINKS: bool = true;
+    /// A power of two that few frames of callers are smaller than.
+    const LEAST_FRAME_SIZE: u64 = 16;
     /// The low bits of a stack pointer that are clear at every call.
     const SP_ALIGNMENT_MASK: u64;
     /// The bytes at the top of a chained frame that hold the link to its caller.

@@ -54,8 +54,7 @@ impl S390x {
 impl Arch for S390x {
     const ABI: Abi = Abi::S390x;
     const CONVENTION: &'static Convention = &CONVENTION;
-    // Measured, it takes a third more instructions here.
-    const FOLLOWS_LINKS: bool = false;
+    const LEAST_FRAME_SIZE: u64 = 128;
     const SP_ALIGNMENT_MASK: u64 = 7;
 
     /// By the back chain: the word at SP is the caller's SP.

@@ -29,7 +29,7 @@ static_assert!(align_of::<Task>() > GENERATION_MASK);
 /// The threads that are in a pending walk, for any session: each task's address and the generation.
 /// Only a thread and its interrupts look for its entry, and `SeqCst` keeps the walk between the
 /// entry's two changes.
-static WALKING: [CacheLine<AtomicUsize>; 4096] = [const { CacheLine(AtomicUsize::new(0)) }; 4096];
+static WALKING: [CacheLine<AtomicUsize>; 2048] = [const { CacheLine(AtomicUsize::new(0)) }; 2048];
 
 /// A thread that loses its entry to another only does one more walk.
 static LAST_WALKS: [LastWalk; 256] = [const { LastWalk::new() }; 256];
