@@ -85,6 +85,8 @@ fn elements<T: Plain>(bytes: &[u8]) -> impl ExactSizeIterator<Item = T> + Double
 pub struct Sample<'a> {
     /// Which thread, when, and the cookie of its trace.
     pub fields: uapi::rust_unwind_sample,
+    /// The nanoseconds of a [`Record::Sample`] that stands for several periods, as the rate was lowered.
+    pub length: Option<u64>,
     kernel: &'a [u8],
 }
 
@@ -96,7 +98,7 @@ impl<'a> Sample<'a> {
     }
 }
 
-/// A sample of an event or a wait, or one that stands for several periods as the rate was lowered.
+/// A sample of an event or a wait.
 #[derive(Clone, Copy, Debug)]
 pub struct Weighted<'a> {
     /// The moment and the kernel stack. A wait has the time at which it began.
@@ -284,26 +286,29 @@ impl<'a> Records<'a> {
         let mut rest = std::mem::take(&mut self.0);
         let (header, fixed, tail) = split_record(&mut rest)?;
         let record = match header.type_.into() {
-            uapi::RUST_UNWIND_RECORD_SAMPLE
-                if fixed.len() < size_of::<uapi::rust_unwind_weighted>() =>
-            {
+            uapi::RUST_UNWIND_RECORD_SAMPLE => {
                 let fields: uapi::rust_unwind_sample = decode(fixed);
                 let (kernel, _) = split_array::<u64>(tail, fields.kernel_depth)?;
-                Record::Sample(Sample { fields, kernel })
+                let weight = fixed.get(size_of_val(&fields)..).and_then(|rest| rest.first_chunk());
+                Record::Sample(Sample {
+                    fields,
+                    kernel,
+                    length: weight.copied().map(u64::from_ne_bytes),
+                })
             }
             uapi::RUST_UNWIND_RECORD_HIT => {
                 let uapi::rust_unwind_hit { sample: fields, probe, flags, .. } = decode(fixed);
                 let (kernel, values) = split_array::<u64>(tail, fields.kernel_depth)?;
                 let not_reached = flags & uapi::RUST_UNWIND_HIT_NOT_REACHED != 0;
-                let (sample, values) = (Sample { fields, kernel }, Values(values));
+                let (sample, values) = (Sample { fields, kernel, length: None }, Values(values));
                 Record::Hit(Hit { sample, probe, not_reached, values })
             }
-            uapi::RUST_UNWIND_RECORD_SAMPLE | uapi::RUST_UNWIND_RECORD_WEIGHTED => {
+            uapi::RUST_UNWIND_RECORD_WEIGHTED => {
                 let uapi::rust_unwind_weighted { sample: fields, weight, flags, .. } =
                     decode(fixed);
                 let (kernel, _) = split_array::<u64>(tail, fields.kernel_depth)?;
                 Record::Weighted(Weighted {
-                    sample: Sample { fields, kernel },
+                    sample: Sample { fields, kernel, length: None },
                     weight,
                     is_wait: flags & uapi::RUST_UNWIND_WEIGHTED_WAIT != 0,
                     not_reached: flags & uapi::RUST_UNWIND_WEIGHTED_NOT_REACHED != 0,

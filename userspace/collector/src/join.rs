@@ -129,7 +129,8 @@ impl Join {
 
     #[inline]
     pub(crate) fn add_sample(&mut self, sample: &Sample, deliver: &mut impl Deliver) {
-        self.hold(sample, false, deliver);
+        let weight = sample.length.zip(self.unit).map_or(1, |(length, unit)| length / unit);
+        self.hold(sample, false, deliver).weight = weight;
     }
 
     pub(crate) fn add_hit(&mut self, hit: &Hit, deliver: &mut impl Deliver) {

@@ -40,10 +40,8 @@ fn slow_walks_lower_the_rate_and_the_weights_make_up_for_it() {
     let (mut buffer, mut weights) = (Vec::new(), Vec::new());
     let mut read = || {
         for record in Records::new(session.read(&mut buffer, Duration::ZERO).unwrap()) {
-            match record.unwrap() {
-                Record::Sample(_) => weights.push(PERIOD),
-                Record::Weighted(sample) => weights.push(sample.weight),
-                _ => {}
+            if let Record::Sample(sample) = record.unwrap() {
+                weights.push(sample.length.unwrap_or(PERIOD));
             }
         }
     };
