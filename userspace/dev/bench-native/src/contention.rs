@@ -3,8 +3,7 @@
 //! The ring and the rule cache under native threads: whether a second CPU slows the first.
 
 use std::hint::black_box;
-use std::sync::atomic::AtomicU64;
-use std::sync::Barrier;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::thread;
 use std::time::Instant;
 
@@ -24,7 +23,7 @@ use crate::statistics::{median, rounded};
 const FRAMES: usize = 46;
 /// A sample's record, and then its trace.
 const RECORD_WORDS: [usize; 2] = [7, 4 + 2 * FRAMES];
-const SAMPLES: usize = 1000;
+const SAMPLES: usize = 4000;
 const ROUNDS: usize = 200;
 
 type Lane = Ring<Vec<AtomicU64>>;
@@ -60,12 +59,13 @@ fn time(threads: usize, rings: usize, cache: RuleCache) -> Result<f64> {
     let lanes = Vec::from_iter(
         (0..rings).map(|_| Lane::new((0..words).map(|_| AtomicU64::new(0)).collect())),
     );
-    let (together, mut times) = (Barrier::new(threads), Vec::new());
+    let mut times = Vec::new();
     for _ in 0..ROUNDS {
+        let absent = AtomicUsize::new(threads);
         thread::scope(|scope| {
-            let (lanes, together) = (&lanes, &together);
+            let (lanes, absent) = (&lanes, &absent);
             let writers = (0..threads)
-                .map(|index| scope.spawn(move || write(&lanes[index % rings], cache, together)));
+                .map(|index| scope.spawn(move || write(&lanes[index % rings], cache, absent)));
             times.extend(Vec::from_iter(writers).into_iter().flat_map(|writer| writer.join()));
         });
         let (mut fronts, mut records) = (vec![Front::default(); rings], 0);
@@ -79,8 +79,12 @@ fn time(threads: usize, rings: usize, cache: RuleCache) -> Result<f64> {
     Ok(median(&times))
 }
 
-fn write(lane: &Lane, cache: RuleCache, together: &Barrier) -> f64 {
-    together.wait();
+fn write(lane: &Lane, cache: RuleCache, absent: &AtomicUsize) -> f64 {
+    // A thread that slept at a barrier would wake when the others are done.
+    absent.fetch_sub(1, SeqCst);
+    while absent.load(SeqCst) > 0 {
+        std::hint::spin_loop();
+    }
     let start = Instant::now();
     for time in 0..SAMPLES as u64 {
         assert!(return_addresses().all(|pc| black_box(cache).get(pc, false).is_some()));
