@@ -10,7 +10,7 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 /// In the long run, walks take at most this part of the time.
 pub(crate) const WALK_FRACTION: u64 = 4;
 /// The nanoseconds that they may take beyond that, as the hand-offs of a new program do.
-pub(crate) const ALLOWANCE: u64 = 50_000_000;
+pub(crate) const ALLOWANCE: u64 = 500_000_000;
 /// The debt is spread over this many samples. If one slow walk alone set the gap, the weight of
 /// that gap would go to whatever follows such walks.
 const SMOOTHING: u64 = 8;
