@@ -16,6 +16,7 @@ mod debug_files;
 mod demangle;
 pub mod dwarf;
 mod flow;
+mod interpreted;
 mod kernel;
 mod perf_map;
 mod plt;
@@ -30,6 +31,7 @@ mod warnings;
 pub use code_map::CodeMap;
 pub use debug_files::{find_debug_files, Candidates, DebugFiles};
 pub use demangle::{demangle, demangle_with_parameters, STUB_SUFFIX};
+pub use interpreted::{InterpretedFrame, Language, Omission, SourceFunction, SourceFunctions};
 pub use kernel::{
     kernel_build_id, BpfPrograms, Kallsyms, KernelFunction, KernelSymbols, LoadedFunction,
     RunningBpf, KERNEL,
