@@ -238,6 +238,7 @@ void ru_task_names(struct task_struct *task, struct pid_namespace *ns, struct ru
 _Bool ru_task_has_user_stack(struct task_struct *task);
 ru_u64 ru_task_runtime(struct task_struct *task);
 ru_u64 ru_task_exec_id(struct task_struct *task);
+unsigned int ru_task_process(struct task_struct *task, ru_u64 *start_time);
 void ru_task_lock(struct task_struct *task);
 void ru_task_unlock(struct task_struct *task);
 struct mm_struct *ru_task_mm(struct task_struct *task);

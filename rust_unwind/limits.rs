@@ -64,3 +64,15 @@ pub(crate) const HANDOFF_LOOKUPS: usize = 512;
 pub(crate) const HANDOFF_MAPPINGS: usize = 4096;
 /// The sections of registered ranges that one hand-off copies, in bytes.
 pub(crate) const HANDOFF_SECTION_BYTES: u64 = 256 << 10;
+
+/// The interpreters of one process whose frames are found.
+pub(crate) const INTERPRETERS: usize = 4;
+/// An interpreter's table of known code begins with this many slots, and stops growing at 6 MiB.
+pub(crate) const CODE_SLOTS: core::ops::RangeInclusive<usize> = 1 << 12..=1 << 18;
+/// A definition counts as one more for each time that it has this many bytes.
+pub(crate) const BYTES_PER_CODE: usize = 1024;
+/// The bytes of definitions that one walk sends, and what it sends while the reader is behind.
+pub(crate) const DEFINITION_BYTES: usize = 1 << 20;
+pub(crate) const DEFINITION_BYTES_IF_BEHIND: usize = 128 << 10;
+/// The words that the threads of one interpreter remember, together.
+pub(crate) const HINTS: usize = 4096;

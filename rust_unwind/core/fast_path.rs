@@ -12,7 +12,7 @@ use super::frame_cache::{CachedFrame, OpenFrameCache};
 use super::out_of_line;
 use super::packed::PackedRule;
 use super::step::{Context, Cursor, Memory};
-use super::trace::{Frame, Method};
+use super::trace::{FrameRecord, Method};
 use super::walk::{CodeMap, Region, Rules};
 
 /// A frame whose SP is aligned.
@@ -75,7 +75,7 @@ fn saved_fp(before: u64, ra_slot: u64, rule: PackedRule) -> u64 {
 /// Goes on from `last`, whose entry is `cached`, for as long as the frames are in the frame cache
 /// and have plain rules. It is a function of its own so that all it needs is in registers.
 #[inline(never)]
-fn follow<'t, A: Arch, F: From<Frame>>(
+fn follow<'t, A: Arch, F: FrameRecord>(
     (last, mut cached): (&mut Caller, &'t CachedFrame),
     frame_cache: &'t OpenFrameCache<'_>,
     method: Method,
@@ -95,7 +95,7 @@ fn follow<'t, A: Arch, F: From<Frame>>(
         let frame;
         (sp, fp_slot, cached) = (next, saved_fp(fp_slot, ra_slot, rule), found);
         (frame, rule) = found.unpack(method);
-        *slot = frame.into();
+        *slot = F::of(frame, Address(sp));
     }
     (*last, *free) = (Caller { pc: cached.pc, sp, fp_slot }, slots);
     rule
@@ -104,7 +104,7 @@ fn follow<'t, A: Arch, F: From<Frame>>(
 /// Writes into `free` the callers of `start`, a frame with `rule` in `region`. Returns the last of
 /// them, and its rule.
 #[inline(never)]
-pub(super) fn walk_cached<'a, A: Arch, M: Memory, C: CodeMap<M>, F: From<Frame>>(
+pub(super) fn walk_cached<'a, A: Arch, M: Memory, C: CodeMap<M>, F: FrameRecord>(
     (start, mut rule, mut region): (&Cursor, PackedRule, &'a Region<C::Rules>),
     code: &'a C,
     memory: &M,
@@ -131,7 +131,7 @@ pub(super) fn walk_cached<'a, A: Arch, M: Memory, C: CodeMap<M>, F: From<Frame>>
         if let Some(cached) = frame_cache.get::<A>(caller.sp, caller.pc, None) {
             let Some(slot) = slots.next() else { break };
             let (frame, found) = cached.unpack(method);
-            (*slot, last, rule) = (frame.into(), caller, found);
+            (*slot, last, rule) = (F::of(frame, Address(caller.sp)), caller, found);
             if rule.size_from_sp::<A>(method).is_some() {
                 // With copies, the originals can stay in registers.
                 let (mut reached, mut rest) = (last, slots);
@@ -150,7 +150,7 @@ pub(super) fn walk_cached<'a, A: Arch, M: Memory, C: CodeMap<M>, F: From<Frame>>
         let Some(found) = cache.get(caller.pc, false) else { break };
         let Some(slot) = slots.next() else { break };
         let frame = region.frame(caller.pc, method, false);
-        (*slot, last, rule) = (frame.into(), caller, found);
+        (*slot, last, rule) = (F::of(frame, Address(caller.sp)), caller, found);
         frame_cache.set::<A>(caller.sp, caller.pc, frame, rule);
     }
 

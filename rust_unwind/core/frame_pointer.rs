@@ -11,7 +11,7 @@ use super::address::Address;
 use super::arch::{Arch, Interruption};
 use super::rule::Register;
 use super::step::{Context, Cursor, Memory, Registers};
-use super::trace::{Frame, Method};
+use super::trace::{FrameRecord, Method};
 use super::walk::{CodeMap, Region};
 
 /// The largest frame that is searched for return addresses, and so left by its frame pointer.
@@ -28,7 +28,7 @@ impl<C: CodeMap<M>, R: Registers, M: Memory> Chain<'_, C, R, M> {
     /// Goes on from `last`, and writes into `free` the callers that are in `region` too. Returns the
     /// caller of the new `last`, unless that takes more care.
     #[inline(never)]
-    pub(super) fn follow<A: Arch, F: From<Frame>>(
+    pub(super) fn follow<A: Arch, F: FrameRecord>(
         &self,
         last: &mut Cursor,
         region: &Region<C::Rules>,
@@ -44,7 +44,8 @@ impl<C: CodeMap<M>, R: Registers, M: Memory> Chain<'_, C, R, M> {
             let callee = Cursor { context: Context::Called, ..next };
             let is_inside = region.contains(callee.lookup_address());
             let Some(slot) = is_inside.then(|| free.next()).flatten() else { return Some(callee) };
-            (*slot, *last) = (region.frame(callee.pc, Method::FramePointer, false).into(), callee);
+            let frame = region.frame(callee.pc, Method::FramePointer, false);
+            (*slot, *last) = (F::of(frame, callee.sp), callee);
             if !A::is_ordinary(callee.code_address(), self.memory) {
                 return None;
             }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The unwinder's core: SFrame decoding, the rule cache, the walk, a probe's steps and the record ring.
+//! The unwinder's core: SFrame decoding, the rule cache, the walk, the steps of probes and
+//! interpreters, and the record ring.
 //!
 //! These files compile into both the module and userspace. They allocate nothing, cannot panic
 //! and import nothing, so every function may be called in any context that its readers allow.
@@ -31,6 +32,7 @@ pub mod flat_rules;
 pub mod frame_cache;
 mod frame_pointer;
 pub mod goroutine;
+pub mod interpreter;
 pub mod merge;
 pub mod packed;
 pub mod ring;

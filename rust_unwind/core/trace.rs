@@ -3,7 +3,7 @@
 //! What a walk produces. Numbers below 64 are those of the ioctl ABI, and the others are only
 //! for a walk that userspace has finished. A recording has both.
 
-use super::address::CodeAddress;
+use super::address::{Address, CodeAddress};
 
 /// How a frame was found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -96,6 +96,30 @@ impl From<Frame> for FrameWords {
             | ((frame.method as u64) << method)
             | (u64::from(frame.interrupted) << flags);
         [frame.offset, fields]
+    }
+}
+
+/// A frame's words and then its stack pointer, by which an interpreter's frames find their place.
+pub type PlacedFrame = [u64; 3];
+
+/// What a walk keeps of each frame.
+pub trait FrameRecord {
+    /// `frame`, whose stack pointer is `sp`.
+    fn of(frame: Frame, sp: Address) -> Self;
+}
+
+impl<F: From<Frame>> FrameRecord for F {
+    #[inline(always)]
+    fn of(frame: Frame, _: Address) -> Self {
+        frame.into()
+    }
+}
+
+impl FrameRecord for PlacedFrame {
+    #[inline(always)]
+    fn of(frame: Frame, sp: Address) -> Self {
+        let [offset, fields] = frame.into();
+        [offset, fields, sp.0]
     }
 }
 

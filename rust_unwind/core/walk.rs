@@ -15,7 +15,7 @@ use super::rule::{Base, Recovery, Rule};
 use super::rule_cache::RuleCache;
 use super::sframe;
 use super::step::{Cursor, Fault, Memory, Registers};
-use super::trace::{End, Frame, Method};
+use super::trace::{End, Frame, FrameRecord, Method};
 
 /// The number of frames in a trace, unless more are asked for.
 pub const DEFAULT_DEPTH: u32 = 1024;
@@ -135,7 +135,7 @@ pub struct Outcome {
 
 /// Writes a thread's frames, innermost first, until the stack or `frames` ends. `frame_cache` is
 /// the one that was used with `code` before.
-pub fn walk<A: Arch, M: Memory, F: From<Frame>>(
+pub fn walk<A: Arch, M: Memory, F: FrameRecord>(
     registers: &impl Registers,
     memory: &M,
     code: &mut impl CodeMap<M>,
@@ -162,7 +162,7 @@ pub fn walk<A: Arch, M: Memory, F: From<Frame>>(
                 // A jump into nowhere: the address is a fact, though nothing describes it.
                 let Some(slot) = free.next() else { break End::DepthLimit };
                 let (offset, object) = (cursor.pc.0, Frame::NO_OBJECT);
-                *slot = Frame { offset, object, method, interrupted: true }.into();
+                *slot = F::of(Frame { offset, object, method, interrupted: true }, cursor.sp);
                 last = cursor;
                 break End::NoUnwindData;
             }
@@ -176,7 +176,7 @@ pub fn walk<A: Arch, M: Memory, F: From<Frame>>(
         };
 
         let Some(slot) = free.next() else { break End::DepthLimit };
-        *slot = region.frame(cursor.pc, method, cursor.interrupted()).into();
+        *slot = F::of(region.frame(cursor.pc, method, cursor.interrupted()), cursor.sp);
         last = cursor;
         let mut rule = None;
         if region.rules.are_absent() {

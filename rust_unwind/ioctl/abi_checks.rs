@@ -7,6 +7,7 @@ use core::mem::offset_of;
 use kernel::prelude::*;
 
 use crate::runwind_core::fetch::{Operation, Status};
+use crate::runwind_core::interpreter::{Entry, Stop};
 use crate::runwind_core::trace::{End, FrameWords, Method};
 use crate::uapi::{self, rust_unwind_frame};
 use crate::unwinder::code_map::Limit;
@@ -53,6 +54,31 @@ same_numbers!(
     Operation::UserString => RUST_UNWIND_STEP_USER_STRING,
     Operation::KernelString => RUST_UNWIND_STEP_KERNEL_STRING,
     Operation::Require => RUST_UNWIND_STEP_REQUIRE,
+    Operation::Get => RUST_UNWIND_STEP_GET,
+    Operation::Set => RUST_UNWIND_STEP_SET,
+    Operation::Field => RUST_UNWIND_STEP_FIELD,
+    Operation::FaultAsZero => RUST_UNWIND_STEP_FAULT_AS_ZERO,
+    Operation::ThreadPointer => RUST_UNWIND_STEP_THREAD_POINTER,
+    Operation::ProgramCounter => RUST_UNWIND_STEP_PROGRAM_COUNTER,
+    Operation::Jump => RUST_UNWIND_STEP_JUMP,
+    Operation::JumpIf => RUST_UNWIND_STEP_JUMP_IF,
+    Operation::JumpUnless => RUST_UNWIND_STEP_JUMP_UNLESS,
+    Operation::Recall => RUST_UNWIND_STEP_RECALL,
+    Operation::Remember => RUST_UNWIND_STEP_REMEMBER,
+    Operation::Digest => RUST_UNWIND_STEP_DIGEST,
+    Operation::UserBytes => RUST_UNWIND_STEP_USER_BYTES,
+    Operation::Scope => RUST_UNWIND_STEP_SCOPE,
+    Operation::FindCode => RUST_UNWIND_STEP_FIND_CODE,
+    Operation::DefineCode => RUST_UNWIND_STEP_DEFINE_CODE,
+    Operation::Frame => RUST_UNWIND_STEP_FRAME,
+    Operation::Anchor => RUST_UNWIND_STEP_ANCHOR,
+    Operation::Follow => RUST_UNWIND_STEP_FOLLOW,
+    Stop::Finished => RUST_UNWIND_END_OUTERMOST,
+    Stop::DepthLimit => RUST_UNWIND_END_DEPTH_LIMIT,
+    Stop::Unreadable => RUST_UNWIND_END_UNREADABLE_MEMORY,
+    Stop::NoRoom => RUST_UNWIND_END_NO_ROOM,
+    Stop::WorkLimit => RUST_UNWIND_END_WORK_LIMIT,
+    Stop::Inconsistent => RUST_UNWIND_END_INCONSISTENT,
     Status::Whole => RUST_UNWIND_VALUE_WHOLE,
     Status::Fault => RUST_UNWIND_VALUE_FAULT,
     Status::Cut => RUST_UNWIND_VALUE_CUT,
@@ -63,6 +89,7 @@ static_assert!(size_of::<rust_unwind_frame>() == size_of::<FrameWords>());
 static_assert!(offset_of!(rust_unwind_frame, object) == 8);
 static_assert!(offset_of!(rust_unwind_frame, method) == 12);
 static_assert!(offset_of!(rust_unwind_frame, flags) == 13);
+static_assert!(size_of::<uapi::rust_unwind_entry>() == size_of::<Entry>());
 
 // A reader takes the start of any kind of sample for a plain one.
 static_assert!(offset_of!(uapi::rust_unwind_weighted, sample) == 0);

@@ -7,7 +7,11 @@ use kernel::prelude::*;
 use kernel::transmute::{AsBytes, FromBytes};
 use kernel::uaccess::UserSlice;
 
+use crate::arch::Native;
+use crate::runwind_core::arch::Arch;
+use crate::runwind_core::fetch::{Invalid, Operation, Step};
 use crate::sys::charged;
+use crate::uapi;
 
 /// The user's buffer at `address`.
 pub(super) fn user_slice(address: u64, size: usize) -> UserSlice {
@@ -26,6 +30,28 @@ pub(super) fn read_array<T: FromBytes, U>(
         values.push(parse(reader.read()?)?, charged())?;
     }
     Ok(values)
+}
+
+/// Reads the user's steps, of which there may be `most`. `validate` is also given the number of registers.
+pub(super) fn read_steps(
+    address: u64,
+    count: u32,
+    most: usize,
+    validate: impl FnOnce(&[Step], u64) -> Result<(), Invalid>,
+) -> Result<KVec<Step>> {
+    if count as usize > most {
+        return Err(ERANGE);
+    }
+    let steps = read_array(address, count, |step: uapi::rust_unwind_step| {
+        reserved(step.reserved)?;
+        let operation = Operation::from_code(step.operation).ok_or(EINVAL)?;
+        Ok(Step { operation, operand: step.operand })
+    })?;
+    match validate(&steps, Native::CONVENTION.general_registers.into()) {
+        Ok(()) => Ok(steps),
+        Err(Invalid::TooLarge) => Err(ERANGE),
+        Err(Invalid::Malformed | Invalid::ReadsKernel) => Err(EINVAL),
+    }
 }
 
 /// Refuses a reserved field that is set, so that it can get a meaning later.

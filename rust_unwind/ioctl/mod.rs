@@ -81,6 +81,10 @@ impl OpenFile for Device {
             uapi::RUST_UNWIND_REGISTER_SECTION => self.register_section(argument.read(0)?),
             uapi::RUST_UNWIND_UNREGISTER_SECTION => self.unregister_section(argument.read(0)?),
             uapi::RUST_UNWIND_UPLOAD_TABLE => self.upload_table(argument.read(0)?),
+            uapi::RUST_UNWIND_DESCRIBE_INTERPRETER => {
+                self.require_admin()?;
+                self.describe_interpreter(argument.read(0)?)
+            }
             uapi::RUST_UNWIND_UNWIND_SELF => {
                 argument.update(0, |request| self.unwind_self(space, request))
             }
@@ -205,7 +209,7 @@ impl Device {
         reserved(request.reserved)?;
         self.unwinder().objects.enlarge_crowded_cache();
         let depth = request.capacity.min(limits::MAX_DEPTH);
-        self.unwinder().walk(Thread(current!()), space, depth, |walk, _| {
+        self.unwinder().walk(Thread(current!()), space, depth, |walk, _, _| {
             request.depth = walk.frames.len() as u32;
             request.end = walk.end;
             let bytes = AsBytes::as_bytes(walk.frames);
@@ -228,6 +232,7 @@ fn query(info: &mut uapi::rust_unwind_info) -> Result {
             | uapi::RUST_UNWIND_FEATURE_MERGED_SAMPLES
             | uapi::RUST_UNWIND_FEATURE_WAITS
             | uapi::RUST_UNWIND_FEATURE_POLL
+            | uapi::RUST_UNWIND_FEATURE_INTERPRETERS
             | if cfg!(CONFIG_CGROUPS) { uapi::RUST_UNWIND_FEATURE_CGROUP_FILTER } else { 0 }
             | uapi::RUST_UNWIND_FEATURE_RETIRE_OBJECTS
             | uapi::RUST_UNWIND_FEATURE_HANDOFF

@@ -6,12 +6,14 @@ use kernel::fs::file::{flags::O_CLOEXEC, FileDescriptorReservation};
 use kernel::prelude::*;
 use kernel::sync::Arc;
 
-use super::argument::{read_array, reserved, user_slice, Argument};
+use super::argument::{read_array, read_steps, reserved, user_slice, Argument};
 use super::Device;
 use crate::runwind_core::address::{Address, FileOffset};
+use crate::runwind_core::fetch::{validate_interpreter, MAX_INTERPRETER_STEPS};
 use crate::sys::mm::AddressSpace;
 use crate::sys::user_memory::UserMemory;
 use crate::sys::{self, charged, errno};
+use crate::unwinder::interpreter::Interpreter;
 use crate::unwinder::objects::Content;
 use crate::unwinder::ranges::Range;
 use crate::unwinder::tables::{ObjectSection, Segment, UserSection};
@@ -91,6 +93,17 @@ impl Device {
             Ok(())
         })
     }
+
+    pub(super) fn describe_interpreter(&self, request: uapi::rust_unwind_interpreter) -> Result {
+        reserved(request.reserved)?;
+        let segments = read_segments(request.segments, request.segment_count)?;
+        let steps =
+            read_steps(request.steps, request.step_count, MAX_INTERPRETER_STEPS, validate_interpreter)?;
+        let interpreter = Interpreter::new(&self.unwinder().budget, steps, segments)?;
+        self.unwinder().objects.change(request.object, |sections| {
+            sections.interpreter.replace(interpreter).map_or(Ok(()), |_| Err(EEXIST))
+        })
+    }
 }
 
 /// Refuses a section that is too large to accept.
@@ -103,14 +116,18 @@ fn section_size(size: u64) -> Result<u64> {
 
 fn user_section(request: &uapi::rust_unwind_section) -> Result<UserSection> {
     let bytes = user_slice(request.data, section_size(request.data_size)? as usize).reader();
-    if !(1..=limits::MAX_SEGMENTS).contains(&request.segment_count) {
+    let segments = read_segments(request.segments, request.segment_count)?;
+    Ok(UserSection { bytes, segments, file_offset: FileOffset(request.file_offset) })
+}
+
+fn read_segments(address: u64, count: u32) -> Result<KVec<Segment>> {
+    if !(1..=limits::MAX_SEGMENTS).contains(&count) {
         return Err(ERANGE);
     }
     let parse = |uapi::rust_unwind_segment { file_offset, size, section_offset }| {
         Ok(Segment { file_offset: FileOffset(file_offset), size, section_offset })
     };
-    let segments = read_array(request.segments, request.segment_count, parse)?;
-    Ok(UserSection { bytes, segments, file_offset: FileOffset(request.file_offset) })
+    read_array(address, count, parse)
 }
 
 fn hand_over(content: &Content, mut answer: uapi::rust_unwind_object, to: Argument) -> Result {

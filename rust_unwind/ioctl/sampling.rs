@@ -8,14 +8,13 @@ use core::ops::RangeInclusive;
 use kernel::prelude::*;
 use kernel::time::{delay::fsleep, Delta};
 
-use super::argument::{read_array, reserved, Argument};
+use super::argument::{read_array, read_steps, reserved, Argument};
 use super::Device;
 use crate::arch::{KernelArch, Native};
 use crate::record::filter::Filter;
 use crate::record::{Config, Origin};
 use crate::runwind_core::address::Address;
-use crate::runwind_core::arch::Arch;
-use crate::runwind_core::fetch::{self, Invalid, Operation, Step};
+use crate::runwind_core::fetch;
 use crate::source::perf_event::Event;
 use crate::source::probe::{ProbeSpec, Probing, SiteKind};
 use crate::source::sampling::Trigger;
@@ -264,18 +263,7 @@ fn probe_spec(request: &uapi::rust_unwind_probe) -> Result<ProbeSpec> {
         PROBE_FLAGS => SiteKind::KernelReturn,
         _ => return Err(EINVAL),
     };
-    if request.step_count as usize > fetch::MAX_STEPS {
-        return Err(ERANGE);
-    }
-    let steps = read_array(request.steps, request.step_count, |step: uapi::rust_unwind_step| {
-        reserved(step.reserved)?;
-        let operation = Operation::from_code(step.operation).ok_or(EINVAL)?;
-        Ok(Step { operation, operand: step.operand })
-    })?;
-    let registers = Native::CONVENTION.general_registers.into();
-    match fetch::validate(&steps, registers, kind != SiteKind::User) {
-        Ok(()) => Ok(ProbeSpec { id: request.id, kind, address: Address(request.address), steps }),
-        Err(Invalid::TooLarge) => Err(ERANGE),
-        Err(Invalid::Malformed | Invalid::ReadsKernel) => Err(EINVAL),
-    }
+    let validate = |steps: &[_], registers| fetch::validate(steps, registers, kind != SiteKind::User);
+    let steps = read_steps(request.steps, request.step_count, fetch::MAX_STEPS, validate)?;
+    Ok(ProbeSpec { id: request.id, kind, address: Address(request.address), steps })
 }

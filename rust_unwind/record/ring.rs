@@ -207,10 +207,12 @@ impl RecordRing {
         cookie: u64,
         end: u32,
         frames: &[FrameWords],
+        interpreted: Option<impl Payload>,
         handoff: Option<impl Payload>,
     ) -> Option<OpenTrace<'_>> {
         let handoff_words = handoff.as_ref().map_or(0, Payload::words);
         let extra = frames.as_flattened().len().saturating_add(handoff_words);
+        let extra = extra.saturating_add(interpreted.as_ref().map_or(0, Payload::words));
         let (words, time) =
             (extra.saturating_add(size_of::<uapi::rust_unwind_trace>() / 8), sys::now());
         let reservation = match (&handoff, frames) {
@@ -225,6 +227,9 @@ impl RecordRing {
         let sample_count = reservation.defer();
         reservation.append(&[cookie, pair_word(frames.len() as u32, end)]);
         reservation.append(frames.as_flattened());
+        if let Some(interpreted) = interpreted {
+            interpreted.write(&mut reservation);
+        }
         let has_handoff = handoff.is_some();
         if let Some(handoff) = handoff {
             handoff.write(&mut reservation);

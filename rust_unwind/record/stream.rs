@@ -6,6 +6,7 @@ use kernel::prelude::*;
 use kernel::sync::Arc;
 
 use super::handoff::{Handoff, StackLimit};
+use super::interpreted::InterpretedFrames;
 use super::pending::PendingWalks;
 use super::ring::{OpenTrace, RecordRing};
 use super::Recorder;
@@ -15,6 +16,7 @@ use crate::sys::mm::AddressSpace;
 use crate::sys::per_cpu::PerCpu;
 use crate::sys::task::Thread;
 use crate::unwinder::budget::{Budget, Charge};
+use crate::unwinder::interpreter::Entries;
 use crate::unwinder::spaces::KnownSpace;
 use crate::unwinder::walker::Walk;
 use crate::unwinder::Unwinder;
@@ -83,13 +85,12 @@ impl Stream {
         space: &AddressSpace<'_>,
         after_walk: impl FnOnce(),
     ) -> Option<OpenTrace<'_>> {
-        let write = |walk: &Walk<'_>, known: &mut KnownSpace| {
-            after_walk();
-            if self.config.handoff && walk.can_go_on {
-                self.hand_off(unwinder, cookie, walk, known)
-            } else {
-                self.open(cookie, walk.end, walk, None)
+        let write = |walk: &Walk<'_>, known: &mut KnownSpace, entries: &mut Entries| {
+            if known.interpreters.count() != 0 || (self.config.handoff && walk.can_go_on) {
+                return self.open_nested(unwinder, cookie, walk, known, entries, after_walk);
             }
+            after_walk();
+            self.open(cookie, walk.end, walk, None, None)
         };
         match unwinder.walk(thread, space, self.config.depth, write) {
             Ok(Some(trace)) => Some(trace),
@@ -100,7 +101,7 @@ impl Stream {
 
     /// A trace with a reason and no frames. Any context.
     pub(crate) fn bare_trace(&self, cookie: u64, end: u32) -> Option<OpenTrace<'_>> {
-        let trace = self.ring.open_trace(cookie, end, &[], None::<Handoff<'_>>);
+        let trace = self.ring.open_trace(cookie, end, &[], None::<InterpretedFrames<'_>>, None::<Handoff<'_>>);
         if trace.is_none() {
             self.traces_lost.add(1);
         }
@@ -113,32 +114,54 @@ impl Stream {
         cookie: u64,
         end: u32,
         walk: &Walk<'_>,
+        interpreted: Option<InterpretedFrames<'_>>,
         handoff: Option<Handoff<'_>>,
     ) -> Option<OpenTrace<'_>> {
-        let trace = self.ring.open_trace(cookie, end, walk.frames, handoff);
+        let trace = self.ring.open_trace(cookie, end, walk.frames, interpreted, handoff);
         if trace.is_none() {
             self.ring.wake_if_ready();
         }
         trace
     }
 
+    /// A trace with the records of interpreters, or of a hand-off.
     #[inline(never)]
-    fn hand_off(
+    fn open_nested(
         &self,
         unwinder: &Unwinder,
         cookie: u64,
         walk: &Walk<'_>,
         known: &mut KnownSpace,
+        entries: &mut Entries,
+        after_walk: impl FnOnce(),
     ) -> Option<OpenTrace<'_>> {
-        let limit = StackLimit::new(self.config.stack_copy_size, self.ring.is_backed_up());
-        if let Ok(handoff) = Handoff::plan(walk, known, &unwinder.objects, limit) {
-            if let Some(trace) = self.open(cookie, walk.end, walk, Some(handoff)) {
+        let (ring, interpreters) = (&*self.ring, known.interpreters.count());
+        let mut interpreted = None;
+        if interpreters != 0 {
+            interpreted = Some(InterpretedFrames::find(ring, unwinder, walk, known, entries));
+        }
+        after_walk();
+        if !(self.config.handoff && walk.can_go_on) {
+            return self.open(cookie, walk.end, walk, interpreted, None);
+        }
+
+        let limit = StackLimit::new(self.config.stack_copy_size, ring.is_backed_up());
+        let mut handoff = Handoff::plan(walk, known, &unwinder.objects, limit).ok();
+        // The plan looks at the mappings that the walk has not reached. Its hold on user memory must
+        // end before another can take faults.
+        if known.interpreters.count() > interpreters {
+            drop(handoff);
+            interpreted = Some(InterpretedFrames::find(ring, unwinder, walk, known, entries));
+            handoff = Handoff::plan(walk, known, &unwinder.objects, limit).ok();
+        }
+        if handoff.is_some() {
+            if let Some(trace) = self.open(cookie, walk.end, walk, interpreted, handoff) {
                 self.handoffs.add(1);
                 return Some(trace);
             }
         }
         self.handoffs_lost.add(1);
         // The walk's own reason would blame the program for what the hand-off could have finished.
-        self.open(cookie, uapi::RUST_UNWIND_END_NO_ROOM, walk, None)
+        self.open(cookie, uapi::RUST_UNWIND_END_NO_ROOM, walk, interpreted, None)
     }
 }

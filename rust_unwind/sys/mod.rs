@@ -6,6 +6,7 @@ pub(crate) mod cgroup;
 pub(crate) mod counter;
 pub(crate) mod cpu_timer;
 pub(crate) mod file;
+pub(crate) mod heap;
 pub(crate) mod interrupt;
 pub(crate) mod misc_device;
 pub(crate) mod mm;

@@ -117,6 +117,14 @@ impl Thread<'_> {
         unsafe { glue::ru_task_exec_id(self.raw()) }
     }
 
+    /// The global number of its process, and a word that differs for each program that has had it.
+    pub(crate) fn program(self) -> (u32, u64) {
+        let mut start_time = 0;
+        // SAFETY: The task is alive, and `start_time` is writable.
+        let process = unsafe { glue::ru_task_process(self.raw(), &mut start_time) };
+        (process, start_time ^ self.exec_id().rotate_right(24) ^ u64::from(process) << 32)
+    }
+
     /// The registers that it entered the kernel with, if it still runs in `space`. Those of another
     /// thread are consistent only if it is at rest. Not in interrupts.
     #[inline(always)]

@@ -42,6 +42,14 @@ u64 ru_task_exec_id(struct task_struct *task)
 	return READ_ONCE(task->self_exec_id);
 }
 
+unsigned int ru_task_process(struct task_struct *task, u64 *start_time)
+{
+	guard(rcu)();
+	/* Once a thread is released, its leader may be gone too. */
+	*start_time = pid_alive(task) ? READ_ONCE(task->group_leader)->start_time : 0;
+	return task_tgid_nr(task);
+}
+
 void ru_task_lock(struct task_struct *task)
 {
 	task_lock(task);

@@ -21,7 +21,7 @@ use crate::{glue, limits};
 
 const WORD: u64 = 8;
 /// What a faulting read yields. A word that really has this value is only read a second time.
-const FAULTED: u64 = 0xffff_ffff_a5c3_96e1;
+pub(super) const FAULTED: u64 = 0xffff_ffff_a5c3_96e1;
 /// A page on disk takes two: one to start the read and wait for it, and one to map the page.
 const FAULT_ATTEMPTS: usize = 4;
 
@@ -49,7 +49,7 @@ impl Window {
     }
 
     #[inline(always)]
-    fn contains(&self, address: Address) -> bool {
+    pub(super) fn contains(&self, address: Address) -> bool {
         (self.start..self.end).contains(&address.0)
     }
 
@@ -57,7 +57,7 @@ impl Window {
     ///
     /// Page faults are disabled.
     #[inline(always)]
-    unsafe fn word_or(self, address: Address, otherwise: u64) -> u64 {
+    pub(super) unsafe fn word_or(self, address: Address, otherwise: u64) -> u64 {
         let offset = Native::untagged(address).0.wrapping_sub(self.start);
         // SAFETY: The invariant and the caller's promise are all that it asks for.
         unsafe { Native::read_inline(self.start, offset, self.span, otherwise) }
@@ -160,7 +160,7 @@ impl<'a> UserMemory<'a> {
     }
 
     /// The mapping at `address`, if reading it has no side effects.
-    fn ordinary_mapping(&self, address: Address) -> Option<Window> {
+    pub(super) fn ordinary_mapping(&self, address: Address) -> Option<Window> {
         self.ordinary_mapping_by(address, || self.space.vma(address))
     }
 

@@ -41,6 +41,7 @@ enum rust_unwind_ioctl {
 	RUST_UNWIND_RETIRE_OBJECTS = _IO(RUST_UNWIND_IOCTL_TYPE, 21),
 	RUST_UNWIND_FORGET_OBJECT = _IO(RUST_UNWIND_IOCTL_TYPE, 22),
 	RUST_UNWIND_POLL = _IO(RUST_UNWIND_IOCTL_TYPE, 23),
+	RUST_UNWIND_DESCRIBE_INTERPRETER = _IO(RUST_UNWIND_IOCTL_TYPE, 24),
 };
 
 enum rust_unwind_feature {
@@ -59,6 +60,7 @@ enum rust_unwind_feature {
 	RUST_UNWIND_FEATURE_POLL = 1 << 12,
 	RUST_UNWIND_FEATURE_EVENT_IDS = 1 << 13,
 	RUST_UNWIND_FEATURE_MERGED_SAMPLES = 1 << 14, /* slow walks lower the rate */
+	RUST_UNWIND_FEATURE_INTERPRETERS = 1 << 15,
 };
 
 /* QUERY */
@@ -191,6 +193,7 @@ enum rust_unwind_end {
 	RUST_UNWIND_END_NOT_REACHED = 11, /* the thread could not be caught at rest */
 	RUST_UNWIND_END_WORK_LIMIT = 12, /* too many reads of unwind data, or tries at a mapping */
 	RUST_UNWIND_END_OBJECT_LIMIT = 13, /* the session has too many objects to number the last frame's */
+	RUST_UNWIND_END_INCONSISTENT = 14, /* an interpreter's frames failed a STEP_REQUIRE */
 };
 
 enum rust_unwind_frame_flag {
@@ -303,7 +306,7 @@ struct rust_unwind_watch {
 enum rust_unwind_operation {
 	RUST_UNWIND_STEP_CONSTANT = 1, /* push the operand */
 	RUST_UNWIND_STEP_REGISTER = 2, /* push the general register with this DWARF number */
-	RUST_UNWIND_STEP_ADDRESS = 3, /* push the probed instruction's address */
+	RUST_UNWIND_STEP_ADDRESS = 3, /* push the probed instruction's address, or the load bias */
 	RUST_UNWIND_STEP_FLAGS = 4, /* push the register with the condition code */
 	RUST_UNWIND_STEP_ADD = 5, /* from here to BELOW: pop right, pop left, push the result */
 	RUST_UNWIND_STEP_SUBTRACT = 6,
@@ -321,7 +324,40 @@ enum rust_unwind_operation {
 	RUST_UNWIND_STEP_USER_STRING = 18, /* pop the address of the next value; operand: its most bytes */
 	RUST_UNWIND_STEP_KERNEL_STRING = 19,
 	RUST_UNWIND_STEP_REQUIRE = 20, /* pop; 0 or a fault means no hit */
+
+	/* The rest are for DESCRIBE_INTERPRETER, which has 32 variables that begin as 0. */
+	RUST_UNWIND_STEP_GET = 21, /* push the variable with this number */
+	RUST_UNWIND_STEP_SET = 22, /* pop into it */
+	RUST_UNWIND_STEP_FIELD = 23, /* push the number that RUST_UNWIND_FIELD names */
+	RUST_UNWIND_STEP_FAULT_AS_ZERO = 24, /* replace a fault by 0 */
+	RUST_UNWIND_STEP_THREAD_POINTER = 25, /* push it */
+	RUST_UNWIND_STEP_PROGRAM_COUNTER = 26, /* push it */
+	RUST_UNWIND_STEP_JUMP = 27, /* go on at the step with this index */
+	RUST_UNWIND_STEP_JUMP_IF = 28, /* pop, and jump unless that is 0 */
+	RUST_UNWIND_STEP_JUMP_UNLESS = 29, /* pop, and jump if that is 0 */
+	RUST_UNWIND_STEP_RECALL = 30, /* replace a key by what the thread remembered, or by any word */
+	RUST_UNWIND_STEP_REMEMBER = 31, /* pop a word, pop its key */
+	RUST_UNWIND_STEP_DIGEST = 32, /* pop a length, an address and a seed; push their digest */
+	RUST_UNWIND_STEP_USER_BYTES = 33, /* pop the length and address of the next value; operand: its most bytes */
+	RUST_UNWIND_STEP_SCOPE = 34, /* pop a word that is part of every later stamp */
+	RUST_UNWIND_STEP_FIND_CODE = 35, /* pop a stamp, pop an address; push the code's number, or 0 */
+	RUST_UNWIND_STEP_DEFINE_CODE = 36, /* the same, but send the values so far and push a new number */
+	RUST_UNWIND_STEP_FRAME = 37, /* pop a position, pop the number of its code */
+	RUST_UNWIND_STEP_ANCHOR = 38, /* pop an address on the native stack, or 0 */
+	RUST_UNWIND_STEP_FOLLOW = 39, /* add the frames of a RUST_UNWIND_CHAIN while their code has a number */
 };
+
+/* The size bytes that are offset bytes from the address in a variable. */
+#define RUST_UNWIND_FIELD(variable, size, offset) \
+	((__u64)(variable) | (__u64)(size) << 8 | (__u64)(__u32)(offset) << 32)
+
+/*
+ * The variable points to a frame. That has words for its caller, its code and its position at these
+ * offsets, and the code has one for its stamp. Each is below 4096. tag_mask is cleared from the code.
+ */
+#define RUST_UNWIND_CHAIN(variable, tag_mask, caller, code, position, stamp) \
+	((__u64)(variable) | (__u64)(tag_mask) << 8 | (__u64)(caller) << 16 | (__u64)(code) << 28 | \
+	 (__u64)(position) << 40 | (__u64)(stamp) << 52)
 
 struct rust_unwind_step {
 	__u32 operation; /* enum rust_unwind_operation */
@@ -342,6 +378,18 @@ struct rust_unwind_probe {
 	__u64 steps; /* in: an array of struct rust_unwind_step */
 	__u32 step_count; /* in */
 	__u32 id; /* in: what its hits will carry */
+};
+
+/* DESCRIBE_INTERPRETER: how to find the frames of the interpreter in an object. */
+struct rust_unwind_interpreter {
+	__u32 size;
+	__u32 flags;
+	__u32 object; /* in */
+	__u32 segment_count; /* in */
+	__u64 segments; /* in: an array of struct rust_unwind_segment, for a section at address 0 */
+	__u64 steps; /* in: an array of struct rust_unwind_step */
+	__u32 step_count; /* in */
+	__u32 reserved;
 };
 
 /* STOP */
@@ -406,6 +454,10 @@ enum rust_unwind_record_type {
 
 	RUST_UNWIND_RECORD_HIT = 7,
 	RUST_UNWIND_RECORD_WEIGHTED = 8,
+
+	/* These two occur only after DESCRIBE_INTERPRETER. */
+	RUST_UNWIND_RECORD_CODE = 9,
+	RUST_UNWIND_RECORD_INTERPRETED = 10, /* inside a trace, before any hand-off */
 };
 
 /* The start of every record. Skip the types that you do not know. */
@@ -471,13 +523,38 @@ struct rust_unwind_value {
 	__u32 length; /* bytes */
 };
 
-/* Followed by depth frames, innermost first, then by the records of a hand-off, if any. */
+/* Followed by depth frames, innermost first, then by the records of interpreters and of a hand-off. */
 struct rust_unwind_trace {
 	struct rust_unwind_record record;
 	__u64 sample_count; /* how many samples have this cookie, before or after */
 	__u64 cookie;
 	__u32 depth;
 	__u32 end; /* enum rust_unwind_end */
+};
+
+/* The definition of an interpreter's code. It precedes the traces that use it. Followed by its values. */
+struct rust_unwind_code {
+	struct rust_unwind_record record;
+	__u32 object;
+	__u32 number; /* an object's numbers grow, with gaps, and wrap around */
+	__u32 oldest; /* new walks use none of its numbers before this one */
+	__u32 reserved;
+	__u64 address;
+};
+
+/* A frame of an interpreter, or an anchor. */
+struct rust_unwind_entry {
+	__u64 position; /* or the anchor's address */
+	__u64 code; /* its number; 0 for an anchor */
+};
+
+/* Followed by entry_count entries, innermost first, then by sp_count words of type __u64. */
+struct rust_unwind_interpreted {
+	struct rust_unwind_record record;
+	__u32 object;
+	__u32 end; /* enum rust_unwind_end */
+	__u64 entry_count;
+	__u64 sp_count; /* the stack pointers of the trace's frames; may be 0 if none of those is in object */
 };
 
 enum rust_unwind_handoff_flag {

@@ -36,6 +36,7 @@ pub const RUST_UNWIND_SWEEP_WAITS: rust_unwind_ioctl = 48404;
 pub const RUST_UNWIND_RETIRE_OBJECTS: rust_unwind_ioctl = 48405;
 pub const RUST_UNWIND_FORGET_OBJECT: rust_unwind_ioctl = 48406;
 pub const RUST_UNWIND_POLL: rust_unwind_ioctl = 48407;
+pub const RUST_UNWIND_DESCRIBE_INTERPRETER: rust_unwind_ioctl = 48408;
 pub type rust_unwind_ioctl = ::core::ffi::c_uint;
 pub const RUST_UNWIND_FEATURE_IN_PLACE: rust_unwind_feature = 1;
 pub const RUST_UNWIND_FEATURE_TABLES: rust_unwind_feature = 2;
@@ -52,6 +53,7 @@ pub const RUST_UNWIND_FEATURE_RETIRE_OBJECTS: rust_unwind_feature = 2048;
 pub const RUST_UNWIND_FEATURE_POLL: rust_unwind_feature = 4096;
 pub const RUST_UNWIND_FEATURE_EVENT_IDS: rust_unwind_feature = 8192;
 pub const RUST_UNWIND_FEATURE_MERGED_SAMPLES: rust_unwind_feature = 16384;
+pub const RUST_UNWIND_FEATURE_INTERPRETERS: rust_unwind_feature = 32768;
 pub type rust_unwind_feature = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -170,6 +172,7 @@ pub const RUST_UNWIND_END_NO_ROOM: rust_unwind_end = 10;
 pub const RUST_UNWIND_END_NOT_REACHED: rust_unwind_end = 11;
 pub const RUST_UNWIND_END_WORK_LIMIT: rust_unwind_end = 12;
 pub const RUST_UNWIND_END_OBJECT_LIMIT: rust_unwind_end = 13;
+pub const RUST_UNWIND_END_INCONSISTENT: rust_unwind_end = 14;
 pub type rust_unwind_end = ::core::ffi::c_uint;
 pub const RUST_UNWIND_FRAME_INTERRUPTED: rust_unwind_frame_flag = 1;
 pub type rust_unwind_frame_flag = ::core::ffi::c_uint;
@@ -283,6 +286,25 @@ pub const RUST_UNWIND_STEP_NUMBER: rust_unwind_operation = 17;
 pub const RUST_UNWIND_STEP_USER_STRING: rust_unwind_operation = 18;
 pub const RUST_UNWIND_STEP_KERNEL_STRING: rust_unwind_operation = 19;
 pub const RUST_UNWIND_STEP_REQUIRE: rust_unwind_operation = 20;
+pub const RUST_UNWIND_STEP_GET: rust_unwind_operation = 21;
+pub const RUST_UNWIND_STEP_SET: rust_unwind_operation = 22;
+pub const RUST_UNWIND_STEP_FIELD: rust_unwind_operation = 23;
+pub const RUST_UNWIND_STEP_FAULT_AS_ZERO: rust_unwind_operation = 24;
+pub const RUST_UNWIND_STEP_THREAD_POINTER: rust_unwind_operation = 25;
+pub const RUST_UNWIND_STEP_PROGRAM_COUNTER: rust_unwind_operation = 26;
+pub const RUST_UNWIND_STEP_JUMP: rust_unwind_operation = 27;
+pub const RUST_UNWIND_STEP_JUMP_IF: rust_unwind_operation = 28;
+pub const RUST_UNWIND_STEP_JUMP_UNLESS: rust_unwind_operation = 29;
+pub const RUST_UNWIND_STEP_RECALL: rust_unwind_operation = 30;
+pub const RUST_UNWIND_STEP_REMEMBER: rust_unwind_operation = 31;
+pub const RUST_UNWIND_STEP_DIGEST: rust_unwind_operation = 32;
+pub const RUST_UNWIND_STEP_USER_BYTES: rust_unwind_operation = 33;
+pub const RUST_UNWIND_STEP_SCOPE: rust_unwind_operation = 34;
+pub const RUST_UNWIND_STEP_FIND_CODE: rust_unwind_operation = 35;
+pub const RUST_UNWIND_STEP_DEFINE_CODE: rust_unwind_operation = 36;
+pub const RUST_UNWIND_STEP_FRAME: rust_unwind_operation = 37;
+pub const RUST_UNWIND_STEP_ANCHOR: rust_unwind_operation = 38;
+pub const RUST_UNWIND_STEP_FOLLOW: rust_unwind_operation = 39;
 pub type rust_unwind_operation = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -303,6 +325,18 @@ pub struct rust_unwind_probe {
     pub steps: __u64,
     pub step_count: __u32,
     pub id: __u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_interpreter {
+    pub size: __u32,
+    pub flags: __u32,
+    pub object: __u32,
+    pub segment_count: __u32,
+    pub segments: __u64,
+    pub steps: __u64,
+    pub step_count: __u32,
+    pub reserved: __u32,
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -362,6 +396,8 @@ pub const RUST_UNWIND_RECORD_MEMORY: rust_unwind_record_type = 5;
 pub const RUST_UNWIND_RECORD_HIJACK: rust_unwind_record_type = 6;
 pub const RUST_UNWIND_RECORD_HIT: rust_unwind_record_type = 7;
 pub const RUST_UNWIND_RECORD_WEIGHTED: rust_unwind_record_type = 8;
+pub const RUST_UNWIND_RECORD_CODE: rust_unwind_record_type = 9;
+pub const RUST_UNWIND_RECORD_INTERPRETED: rust_unwind_record_type = 10;
 pub type rust_unwind_record_type = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -422,6 +458,31 @@ pub struct rust_unwind_trace {
     pub cookie: __u64,
     pub depth: __u32,
     pub end: __u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_code {
+    pub record: rust_unwind_record,
+    pub object: __u32,
+    pub number: __u32,
+    pub oldest: __u32,
+    pub reserved: __u32,
+    pub address: __u64,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_entry {
+    pub position: __u64,
+    pub code: __u64,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_interpreted {
+    pub record: rust_unwind_record,
+    pub object: __u32,
+    pub end: __u32,
+    pub entry_count: __u64,
+    pub sp_count: __u64,
 }
 pub const RUST_UNWIND_HANDOFF_COMPAT: rust_unwind_handoff_flag = 1;
 pub const RUST_UNWIND_HANDOFF_NO_LAST_FP: rust_unwind_handoff_flag = 2;

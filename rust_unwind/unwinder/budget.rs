@@ -7,7 +7,7 @@ use kernel::sync::Arc;
 
 use crate::sys::cgroup::MemoryCgroup;
 use crate::sys::counter::Usage;
-use crate::sys::{self, charged, errno};
+use crate::sys::{self, charged, errno, filled};
 
 /// Requests leave this part of the budget free, so that tables cannot starve the walks.
 const WALK_FRACTION: u64 = 16;
@@ -90,6 +90,33 @@ impl Charge {
 
     pub(crate) fn budget(&self) -> &Arc<Budget> {
         &self.budget
+    }
+}
+
+/// A buffer that few walks need, so that the first of those makes it.
+#[derive(Default)]
+pub(super) struct GrownBuffer<T>(Option<(KVVec<T>, Charge)>);
+
+impl<T: Default> GrownBuffer<T> {
+    /// Its first `length` values, whatever they are.
+    #[inline(always)]
+    pub(super) fn first(&mut self, budget: &Arc<Budget>, length: usize) -> Result<&mut [T]> {
+        if self.as_slice().len() < length {
+            self.grow(budget, length)?;
+        }
+        self.0.as_mut().and_then(|(values, _)| values.get_mut(..length)).ok_or(ENOMEM)
+    }
+
+    #[cold]
+    fn grow(&mut self, budget: &Arc<Budget>, length: usize) -> Result {
+        let mut charge = Charge::nothing(budget);
+        charge.add_for_walk(length.saturating_mul(size_of::<T>()))?;
+        self.0 = Some((budget.opener.pay(|flags| filled(length, flags, T::default))?, charge));
+        Ok(())
+    }
+
+    pub(super) fn as_slice(&self) -> &[T] {
+        self.0.as_ref().map_or(&[], |(values, _)| values)
     }
 }
 

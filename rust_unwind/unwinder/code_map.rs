@@ -48,6 +48,12 @@ impl<'a> CodeMap<'a> {
         Self { known, objects, is_short_of_memory: false, memory, thread }
     }
 
+    /// Whether walks of this process have met an interpreter.
+    #[inline(always)]
+    pub(super) fn has_interpreters(&self) -> bool {
+        self.known.interpreters.count() != 0
+    }
+
     /// The region at `address`, whether it was known or not.
     pub(crate) fn find(&mut self, address: Address) -> Option<&Region> {
         if self.known.region(address).is_none() {

@@ -6,6 +6,7 @@ pub(crate) mod budget;
 pub(crate) mod code_map;
 mod executable;
 mod file_code;
+pub(crate) mod interpreter;
 mod moved_text;
 mod object_rules;
 pub(crate) mod objects;

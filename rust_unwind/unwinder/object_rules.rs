@@ -10,6 +10,7 @@ use kernel::prelude::*;
 use kernel::sync::Arc;
 
 use super::budget::{Budget, Charge};
+use super::interpreter::Interpreter;
 use super::tables::{new_buckets, Code, Lookup, ObjectSection};
 use crate::arch::Native;
 use crate::limits;
@@ -30,6 +31,7 @@ type Rows = FlatRules<KVVec<FlatRow>>;
 pub(crate) struct Sections {
     pub(crate) in_place: Option<Arc<ObjectSection>>,
     pub(crate) table: Option<Arc<ObjectSection>>,
+    pub(crate) interpreter: Option<Arc<Interpreter>>,
 }
 
 impl Sections {
@@ -73,7 +75,8 @@ pub(crate) struct ObjectRules {
 impl ObjectRules {
     pub(crate) fn new(budget: &Arc<Budget>, sections: Sections) -> Result<Option<Arc<Self>>> {
         let present = [&sections.in_place, &sections.table].into_iter().flatten();
-        let Some(row_count) = present.map(|section| section.header.row_count).max() else {
+        let row_count = present.map(|section| section.header.row_count).max();
+        let Some(row_count) = row_count.or(sections.interpreter.as_ref().map(|_| 0)) else {
             return Ok(None);
         };
         let mut rules = Self::empty(budget, sections, RuleCache::bucket_count(row_count))?;
@@ -109,6 +112,11 @@ impl ObjectRules {
         self.lookups.0.load(Relaxed) >= self.enlarge_at.min(self.flatten_at)
     }
 
+    /// Whether [`Self::grown`] would change anything.
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.is_due_to_grow() || self.sections.interpreter.as_deref().is_some_and(Interpreter::is_crowded)
+    }
+
     /// These rules with the caches that are due, and all that the old ones held.
     pub(crate) fn grown(&self, budget: &Arc<Budget>) -> Result<Arc<Self>> {
         // After a failure, the next attempt is as far off as this one was.
@@ -116,6 +124,9 @@ impl ObjectRules {
         let count =
             self.buckets.len().saturating_mul(if lookups >= self.enlarge_at { 2 } else { 1 });
         let mut grown = Self::empty(budget, self.sections.clone(), count)?;
+        if let Some(crowded) = grown.sections.interpreter.as_mut().filter(|known| known.is_crowded()) {
+            *crowded = crowded.renewed(budget)?;
+        }
         let cache = |buckets| RuleCache::new(buckets, Address(0), Address(0));
         cache(&grown.buckets).copy_from(cache(&self.buckets));
         grown.lookups.0.store(lookups, Relaxed);
@@ -140,7 +151,7 @@ impl ObjectRules {
 
     /// The section comes first. The table fills its holes, and stands in if it cannot be read.
     pub(crate) fn find(&self, code: &Code, memory: &UserMemory<'_>) -> Lookup {
-        let Sections { in_place, table } = &self.sections;
+        let Sections { in_place, table, .. } = &self.sections;
         let first =
             in_place.as_ref().map_or(Ok(None), |section| section.find_in_place(code, memory));
         match (first, table) {

@@ -7,6 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use kernel::prelude::*;
 use kernel::sync::Arc;
 
+use super::interpreter::Interpreter;
 use super::object_rules::ObjectRules;
 use super::objects::{ObjectRef, Objects};
 use super::ranges::{self, Range};
@@ -94,6 +95,10 @@ impl<'a> walk::Rules<UserMemory<'a>> for RegionRules {
 }
 
 impl RegionRules {
+    pub(super) fn interpreter(&self) -> Option<&Interpreter> {
+        self.object.as_ref()?.sections.interpreter.as_deref()
+    }
+
     #[inline(never)]
     fn find_in(&self, object: &ObjectRules, address: Address, memory: &UserMemory<'_>) -> Lookup {
         // A walk of many slow lookups must not hold up a SIGKILL.

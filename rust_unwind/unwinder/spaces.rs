@@ -11,11 +11,13 @@ use kernel::sync::{aref::ARef, Arc};
 
 use super::budget::{Budget, Charge};
 use super::executable::ExecutableRanges;
+use super::interpreter::LoadedInterpreters;
 use super::objects::Objects;
 use super::ranges;
 use super::region::{self, Region};
 use crate::limits;
 use crate::runwind_core::address::Address;
+use crate::sys::heap::HeapWindows;
 use crate::sys::mm::{self, AddressSpace};
 use crate::sys::user_memory::Windows;
 
@@ -33,6 +35,8 @@ pub(crate) struct KnownSpace {
     regions: KVVec<Region>,
     pub(super) executable: ExecutableRanges,
     pub(crate) windows: Windows,
+    pub(super) heap_windows: HeapWindows,
+    pub(crate) interpreters: LoadedInterpreters,
     pub(super) charge: Charge,
 }
 
@@ -50,6 +54,8 @@ impl KnownSpace {
             regions: KVVec::new(),
             executable: ExecutableRanges::default(),
             windows: Windows::default(),
+            heap_windows: HeapWindows::default(),
+            interpreters: LoadedInterpreters::default(),
             charge,
         };
         Ok(budget.opener.pay(|flags| KBox::new(known, flags))?)
@@ -70,6 +76,7 @@ impl KnownSpace {
         (self.has_uprobes_page, self.windows) = (has_uprobes_page, Windows::default());
         self.generation = self.generation.wrapping_add(1);
         self.executable.forget();
+        self.heap_windows.forget();
         false
     }
 
@@ -111,6 +118,7 @@ impl KnownSpace {
             self.regions.remove(index)?;
         }
         region.rules.confirmed_in = self.generation;
+        self.interpreters.note(&region);
         self.charge.make_room_in(&mut self.regions)?;
         Ok(self.regions.insert_within_capacity(index, region)?)
     }

@@ -7,15 +7,16 @@ use core::mem::MaybeUninit;
 use kernel::prelude::*;
 use kernel::sync::Arc;
 
-use super::budget::{Budget, Charge};
+use super::budget::{Budget, Charge, GrownBuffer};
 use super::code_map::CodeMap;
+use super::interpreter::Entries;
 use super::spaces::{KnownSpace, Spaces};
 use super::{trampolines, Unwinder};
 use crate::arch::Native;
 use crate::limits;
 use crate::runwind_core::frame_cache::{CachedFrame, FrameCache, FRAME_CACHE_LENGTH};
 use crate::runwind_core::step::Cursor;
-use crate::runwind_core::trace::{End, Frame, FrameWords, Method};
+use crate::runwind_core::trace::{End, Frame, FrameWords, Method, PlacedFrame};
 use crate::runwind_core::walk::{walk, Outcome};
 use crate::sys::filled;
 use crate::sys::mm::AddressSpace;
@@ -26,6 +27,9 @@ pub(super) struct Scratch {
     frames: KVVec<FrameWords>,
     spaces: Spaces,
     frame_cache: FrameCache<KVVec<CachedFrame>>,
+    /// These two are for processes that have an interpreter.
+    placed: GrownBuffer<PlacedFrame>,
+    entries: Entries,
     _charge: Charge,
 }
 
@@ -41,10 +45,8 @@ impl Scratch {
             let frames = filled(depth, flags, Default::default)?;
             let frame_cache =
                 FrameCache::new(filled(FRAME_CACHE_LENGTH, flags, CachedFrame::default)?);
-            Ok(KBox::new(
-                Self { frames, spaces: Spaces::new(budget), frame_cache, _charge },
-                flags,
-            )?)
+            let (spaces, (placed, entries)) = (Spaces::new(budget), Default::default());
+            Ok(KBox::new(Self { frames, spaces, frame_cache, placed, entries, _charge }, flags)?)
         })
     }
 }
@@ -52,6 +54,10 @@ impl Scratch {
 /// A finished walk, and what a hand-off would need.
 pub(crate) struct Walk<'a> {
     pub(crate) frames: &'a [FrameWords],
+    /// The same frames with their stack pointers, if the process was known to have an interpreter.
+    pub(crate) placed: &'a [PlacedFrame],
+    /// The most frames that were asked for.
+    pub(crate) depth: usize,
     pub(crate) outcome: &'a Outcome,
     /// The number of the [`Limit`](super::code_map::Limit) that ended the walk, or else of its `End`.
     pub(crate) end: u32,
@@ -80,7 +86,7 @@ impl Unwinder {
         thread: Thread<'_>,
         space: &AddressSpace<'_>,
         depth: u32,
-        consume: impl FnOnce(&Walk<'_>, &mut KnownSpace) -> T,
+        consume: impl FnOnce(&Walk<'_>, &mut KnownSpace, &mut Entries) -> T,
     ) -> Result<T> {
         let mut place = MaybeUninit::uninit();
         let registers = thread.user_registers(space, &mut place);
@@ -88,7 +94,7 @@ impl Unwinder {
         let walker = self.walkers.here().ok_or(ENOMEM)?;
         let kept = walker.scratch.replace(None).filter(|kept| kept.frames.len() >= depth as usize);
         let mut scratch = kept.map_or_else(|| Scratch::new(&self.budget, depth as usize), Ok)?;
-        let Scratch { frames, spaces, frame_cache, .. } = &mut *scratch;
+        let Scratch { frames, spaces, frame_cache, placed, entries, .. } = &mut *scratch;
         let frames = frames.get_mut(..depth as usize).ok_or(ENOMEM)?;
         let (known, is_unchanged) = spaces.open(space, &self.objects)?;
         if !is_unchanged {
@@ -97,20 +103,29 @@ impl Unwinder {
 
         let is_finished =
             |outcome: &Outcome| matches!(outcome.end, End::Outermost | End::DepthLimit);
+        let mut is_placed = false;
         let (outcome, limit) = {
             let memory = &UserMemory::with_windows(space, &known.windows);
             memory.reads_left.set(limits::WALK_READS);
             let mut code = CodeMap::new(known, &self.objects, memory, thread);
             let mut run = |registers: &UserRegisters| {
                 if registers.compat {
-                    return top_frame_only(registers, &mut code, frames);
+                    return Ok(top_frame_only(registers, &mut code, frames));
                 }
-                walk::<Native, _, _>(registers, memory, &mut code, frame_cache, frames)
+                if !code.has_interpreters() {
+                    let outcome = walk::<Native, _, _>(registers, memory, &mut code, frame_cache, frames);
+                    if !code.has_interpreters() {
+                        return Ok(outcome);
+                    }
+                }
+                is_placed = true;
+                let placed = placed.first(&self.budget, frames.len())?;
+                Ok::<_, Error>(walk_placed(registers, memory, &mut code, frame_cache, placed, frames))
             };
-            let mut outcome = run(registers);
+            let mut outcome = run(registers)?;
             // No rule leads out of the kernel's trampolines, so only then is it worth a look.
             if outcome.depth == 1 && trampolines::leave(registers, thread, memory) {
-                outcome = run(registers);
+                outcome = run(registers)?;
             }
             let limit = if is_finished(&outcome) { None } else { code.limit_behind(&outcome) };
             if let Some(windows) = memory.moved_windows() {
@@ -128,12 +143,30 @@ impl Unwinder {
             limit.map_or(outcome.end as u32, |limit| limit as u32),
             limit.is_none() && !is_finished(&outcome),
         );
-        let outcome = &outcome;
-        let result =
-            consume(&Walk { frames, outcome, end, can_go_on, registers, thread, space }, known);
+        let placed = if is_placed { placed.as_slice().get(..outcome.depth) } else { None };
+        let (placed, depth, outcome) = (placed.unwrap_or_default(), depth as usize, &outcome);
+        let walk = Walk { frames, placed, depth, outcome, end, can_go_on, registers, thread, space };
+        let result = consume(&walk, known, entries);
         walker.scratch.replace(Some(scratch));
         Ok(result)
     }
+}
+
+/// A walk that also keeps stack pointers, which no other should pay for.
+#[inline(never)]
+fn walk_placed<'a>(
+    registers: &UserRegisters,
+    memory: &UserMemory<'a>,
+    code: &mut CodeMap<'a>,
+    frame_cache: &mut FrameCache<KVVec<CachedFrame>>,
+    placed: &mut [PlacedFrame],
+    frames: &mut [FrameWords],
+) -> Outcome {
+    let outcome = walk::<Native, _, _>(registers, memory, code, frame_cache, placed);
+    for (frame, &[offset, fields, _]) in frames.iter_mut().zip(placed.iter().take(outcome.depth)) {
+        *frame = [offset, fields];
+    }
+    outcome
 }
 
 /// SFrame has no ABI for 32-bit code, so all but the first frame is left to the hand-off.

@@ -221,7 +221,7 @@ impl Objects {
     pub(crate) fn enlarge_crowded_cache(&self) {
         if self.crowded.load(Relaxed) != 0 {
             let _ = self.replace_rules(self.crowded.swap(0, Relaxed), |old| {
-                old.filter(|old| old.is_due_to_grow()).ok_or(ENOENT)?.grown(&self.budget).map(Some)
+                old.filter(|old| old.is_crowded()).ok_or(ENOENT)?.grown(&self.budget).map(Some)
             });
         }
     }

@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Steps: a stack machine that fetches a probe's arguments, or an interpreter's frames.
+//!
+//! A word on the stack is a number or a fault, and whatever is computed from a fault is one too.
+//! A probe's steps have no jumps, so they may run in any context.
+
+mod check;
+pub(super) mod stack;
+mod step;
+pub(super) mod values;
+
+pub use check::{validate, validate_interpreter, Invalid};
+pub use check::{MAX_BYTES, MAX_INTERPRETER_STEPS, VARIABLES};
+use stack::Stack;
+pub use step::{Chain, Field, Operation, Step};
+pub use values::Status;
+use values::NUMBER_SIZE;
+
+/// The most steps of one probe.
+pub const MAX_STEPS: usize = 512;
+/// The most values of one hit.
+pub const MAX_VALUES: usize = 32;
+/// The most bytes of one string.
+pub const MAX_STRING: u64 = 1024;
+/// The most words on the stack.
+pub const MAX_HEIGHT: usize = 8;
+/// The room for all the values of one hit. Strings are cut so that every value fits.
+pub const VALUE_BYTES: usize = 1280;
+
+/// Whose memory an address names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Space {
+    /// The current process's.
+    User,
+    /// The kernel's.
+    Kernel,
+}
+
+/// The thread that steps look at.
+pub trait Machine {
+    /// A general register, by its DWARF number.
+    fn register(&self, number: u64) -> Option<u64>;
+    /// Where the probed instruction is, or the interpreter's load bias.
+    fn address(&self) -> u64;
+    /// The register that holds the condition code.
+    fn flags(&self) -> u64;
+    /// Fills `buffer`, and says whether that worked.
+    fn read(&self, space: Space, address: u64, buffer: &mut [u8]) -> bool;
+    /// The user's word at `address`, if there is a quicker way to it than [`Machine::read`].
+    fn word_at_hand(&self, _address: u64) -> Option<u64> {
+        None
+    }
+}
+
+/// How many values each hit has.
+pub fn value_count(steps: &[Step]) -> usize {
+    use Operation::*;
+    let values =
+        steps.iter().filter(|step| matches!(step.operation, Number | UserString | KernelString));
+    // `count` would check for overflow, which is a way to panic.
+    values.fold(0, |count, _| count.wrapping_add(1))
+}
+
+/// Runs a probe's validated `steps`. Unless they rule the hit out, returns how many bytes of `out` its
+/// values fill. Each is its [`Status`] and its length, as `u32`s, and its bytes padded to a multiple of 8.
+pub fn run(steps: &[Step], machine: &impl Machine, out: &mut [u8; VALUE_BYTES]) -> Option<usize> {
+    let mut stack = Stack::default();
+    let (mut used, mut to_come) = (0usize, value_count(steps));
+    for &step in steps {
+        if step.operation == Operation::Require {
+            stack.pop().filter(|&word| word != 0)?;
+        } else if let Some(value) = stack.take(step, machine) {
+            to_come = to_come.saturating_sub(1);
+            let end = VALUE_BYTES.checked_sub(to_come.saturating_mul(NUMBER_SIZE))?;
+            used = used.checked_add(value.write(machine, out.get_mut(used..end)?)?)?;
+        }
+    }
+    Some(used)
+}

@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The stack of words, and the steps that probes and interpreters share.
+
+use super::values::Source;
+use super::{Machine, Operation, Space, Step, MAX_HEIGHT};
+
+/// `None` is a fault.
+#[derive(Default)]
+pub(crate) struct Stack {
+    words: [Option<u64>; MAX_HEIGHT],
+    height: usize,
+}
+
+impl Stack {
+    #[inline(always)]
+    pub(crate) fn push(&mut self, word: Option<u64>) {
+        if let Some(slot) = self.words.get_mut(self.height % MAX_HEIGHT) {
+            *slot = word;
+        }
+        self.height = self.height.wrapping_add(1);
+    }
+
+    #[inline(always)]
+    pub(crate) fn pop(&mut self) -> Option<u64> {
+        self.height = self.height.wrapping_sub(1);
+        *self.words.get(self.height % MAX_HEIGHT)?
+    }
+
+    /// `left` and `right`, unless one is a fault.
+    #[inline(always)]
+    pub(crate) fn pop_pair(&mut self) -> Option<(u64, u64)> {
+        let right = self.pop();
+        self.pop().zip(right)
+    }
+
+    #[inline(always)]
+    fn combine(&mut self, compute: impl FnOnce(u64, u64) -> u64) {
+        let word = self.pop_pair().map(|(left, right)| compute(left, right));
+        self.push(word);
+    }
+
+    /// Takes a step that computes a word, or one that names the next value, which it returns.
+    #[inline(always)]
+    pub(crate) fn take(&mut self, step: Step, machine: &impl Machine) -> Option<Source> {
+        use Operation::*;
+        let Step { operation, operand } = step;
+        let distance = |right: u64| right.min(64) as u32;
+        let space = |of_kernel| if operation == of_kernel { Space::Kernel } else { Space::User };
+        match operation {
+            Constant => self.push(Some(operand)),
+            Register => self.push(machine.register(operand)),
+            Address => self.push(Some(machine.address())),
+            Flags => self.push(Some(machine.flags())),
+            Add => self.combine(u64::wrapping_add),
+            Subtract => self.combine(u64::wrapping_sub),
+            Multiply => self.combine(u64::wrapping_mul),
+            And => self.combine(|left, right| left & right),
+            Or => self.combine(|left, right| left | right),
+            Xor => self.combine(|left, right| left ^ right),
+            ShiftLeft => self.combine(|left, right| left.checked_shl(distance(right)).unwrap_or(0)),
+            ShiftRight => self.combine(|left, right| left.checked_shr(distance(right)).unwrap_or(0)),
+            ShiftRightSigned => {
+                self.combine(|left, right| (left as i64).wrapping_shr(distance(right).min(63)) as u64)
+            }
+            Below => self.combine(|left, right| (left < right).into()),
+            LoadUser | LoadKernel => {
+                let word = self.pop().and_then(|at| load(machine, space(LoadKernel), at, operand));
+                self.push(word);
+            }
+            Number => return Some(Source::Number(self.pop())),
+            UserString | KernelString => {
+                let (space, address) = (space(KernelString), self.pop());
+                return Some(Source::String { space, address, most: operand });
+            }
+            UserBytes => {
+                let (address, length) = self.pop_pair().unzip();
+                return Some(Source::Bytes { address, length: length.unwrap_or(1), most: operand });
+            }
+            _ => {}
+        }
+        None
+    }
+}
+
+/// The number of `size` bytes at `address`.
+#[inline(always)]
+pub(crate) fn load(machine: &impl Machine, space: Space, address: u64, size: u64) -> Option<u64> {
+    // An aligned word lies in one page, so all of it can be read if any part can.
+    let (before, end) = (address % 8, (address % 8).wrapping_add(size));
+    let word = if space == Space::User && end <= 8 { machine.word_at_hand(address & !7) } else { None };
+    let Some(word) = word else { return load_slowly(machine, space, address, size) };
+    let above = if cfg!(target_endian = "big") { before } else { 8u64.wrapping_sub(end) };
+    let bits = |bytes: u64| bytes.wrapping_mul(8) as u32;
+    Some(word.wrapping_shl(bits(above)).wrapping_shr(bits(8u64.wrapping_sub(size))))
+}
+
+#[inline(never)]
+fn load_slowly(machine: &impl Machine, space: Space, address: u64, size: u64) -> Option<u64> {
+    let (mut bytes, size) = ([0; 8], size as usize);
+    let start = if cfg!(target_endian = "big") { bytes.len().checked_sub(size)? } else { 0 };
+    let low_end = bytes.get_mut(start..)?.get_mut(..size)?;
+    machine.read(space, address, low_end).then(|| u64::from_ne_bytes(bytes))
+}

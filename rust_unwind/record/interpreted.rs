@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The records of interpreters: their frames, and the definitions of their code. Sleeping contexts only.
+
+use core::slice;
+
+use super::header::{header, words};
+use super::ring::{Payload, RecordRing};
+use crate::runwind_core::ring::Reservation;
+use crate::runwind_core::trace::PlacedFrame;
+use crate::unwinder::interpreter::{Definition, Entries};
+use crate::unwinder::{spaces::KnownSpace, walker::Walk, Unwinder};
+use crate::{limits, sys, uapi};
+
+/// What a trace has of the interpreters in its thread.
+#[derive(Clone, Copy)]
+pub(super) struct InterpretedFrames<'a> {
+    found: &'a Entries,
+    native: &'a [PlacedFrame],
+}
+
+impl<'a> InterpretedFrames<'a> {
+    /// Definitions are records of their own, since later traces rely on them even if this one is lost.
+    pub(super) fn find(
+        ring: &RecordRing,
+        unwinder: &Unwinder,
+        walk: &Walk<'a>,
+        known: &mut KnownSpace,
+        found: &'a mut Entries,
+    ) -> Self {
+        let send = |Definition { object, number, oldest, address, values }: Definition<'_>| {
+            let code = uapi::rust_unwind_code { object, number, oldest, address, ..Default::default() };
+            ring.write_sample(sys::now(), uapi::RUST_UNWIND_RECORD_CODE, &code, values, &[])
+        };
+        let most_bytes =
+            if ring.is_backed_up() { limits::DEFINITION_BYTES_IF_BEHIND } else { limits::DEFINITION_BYTES };
+        unwinder.walk_interpreters(walk, known, found, most_bytes, &send);
+        Self { found, native: walk.placed }
+    }
+}
+
+impl Payload for InterpretedFrames<'_> {
+    fn words(&self) -> usize {
+        let fixed = self.native.len().saturating_add(size_of::<uapi::rust_unwind_interpreted>() / 8);
+        let sizes = self.found.iter().map(|part| part.entries.as_flattened().len().saturating_add(fixed));
+        sizes.fold(0, usize::saturating_add)
+    }
+
+    fn write(self, out: &mut Reservation<'_>) {
+        for part in self.found.iter() {
+            let entries = part.entries.as_flattened();
+            let extra = entries.len().saturating_add(self.native.len());
+            let interpreted = uapi::rust_unwind_interpreted {
+                record: header::<uapi::rust_unwind_interpreted>(uapi::RUST_UNWIND_RECORD_INTERPRETED, extra),
+                object: part.object,
+                end: part.stop as u32,
+                entry_count: part.entries.len() as u64,
+                sp_count: self.native.len() as u64,
+            };
+            out.append(words(slice::from_ref(&interpreted)));
+            out.append(entries);
+            self.native.iter().for_each(|&[.., sp]| out.append(&[sp]));
+        }
+    }
+}

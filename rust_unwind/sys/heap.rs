@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Reads of an interpreter's structures, which lie in several mappings. Sleeping contexts only.
+
+use core::cell::Cell;
+
+use super::user_memory::{UserMemory, Window, FAULTED};
+use crate::arch::{Native, UserAbi};
+use crate::runwind_core::address::Address;
+use crate::runwind_core::step::Memory;
+
+/// The mappings that were read lately. They may be kept for as long as the mappings do not change.
+#[derive(Default)]
+pub(crate) struct HeapWindows {
+    latest: Cell<Window>,
+    known: [Cell<Window>; 16],
+    /// How many have been looked up.
+    count: Cell<usize>,
+}
+
+impl HeapWindows {
+    pub(crate) fn forget(&mut self) {
+        if self.count.get() != 0 {
+            *self = Self::default();
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Heap<'a> {
+    pub(crate) memory: &'a UserMemory<'a>,
+    /// They are true of the memory's address space.
+    pub(crate) windows: &'a HeapWindows,
+}
+
+impl<'a> Heap<'a> {
+    #[inline(always)]
+    pub(crate) fn word(&self, address: u64) -> Option<u64> {
+        // SAFETY: Page faults are disabled while the memory exists.
+        match unsafe { self.windows.latest.get().word_or(Address(address), FAULTED) } {
+            FAULTED => self.word_elsewhere(Address(address)),
+            word => Some(word),
+        }
+    }
+
+    /// A reader that keeps to the mapping that it has read last, whatever others read.
+    #[inline(always)]
+    pub(crate) fn reader(&self) -> impl FnMut(u64) -> Option<u64> + use<'_, 'a> {
+        let mut window = self.windows.latest.get();
+        // SAFETY: The reader borrows the memory, and page faults are disabled while that exists.
+        move |address| match unsafe { window.word_or(Address(address), FAULTED) } {
+            FAULTED => {
+                let word = self.word_elsewhere(Address(address));
+                window = self.windows.latest.get();
+                word
+            }
+            word => Some(word),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn word_elsewhere(&self, address: Address) -> Option<u64> {
+        let (HeapWindows { latest, known, count }, address) = (self.windows, Native::untagged(address));
+        let found = known.iter().map(Cell::get).find(|window| window.contains(address));
+        latest.set(found.or_else(|| {
+            let window = self.memory.ordinary_mapping(address)?;
+            known.get(count.replace(count.get().wrapping_add(1)).checked_rem(known.len())?)?.set(window);
+            Some(window)
+        })?);
+        // SAFETY: Page faults are disabled while the memory exists.
+        match unsafe { latest.get().word_or(address, FAULTED) } {
+            FAULTED => self.word_slowly(address),
+            word => Some(word),
+        }
+    }
+
+    #[inline(never)]
+    fn word_slowly(&self, address: Address) -> Option<u64> {
+        let mut bytes = [0; 8];
+        self.read(address.0, &mut bytes).then(|| u64::from_ne_bytes(bytes))
+    }
+
+    pub(crate) fn read(&self, address: u64, buffer: &mut [u8]) -> bool {
+        self.memory.read(Address(address), buffer).is_ok()
+    }
+}

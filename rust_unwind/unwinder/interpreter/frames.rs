@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Runs the descriptions of a process's interpreters on one of its threads. Sleeping contexts only.
+
+use kernel::prelude::*;
+use kernel::transmute::AsBytes;
+
+use super::loaded::Loaded;
+use super::Interpreter;
+use crate::limits;
+use crate::runwind_core::fetch::{Machine, Space};
+use crate::runwind_core::interpreter::{self, Definitions, Entry, KnownCode, Stop};
+use crate::runwind_core::rule::Register;
+use crate::runwind_core::step::Registers;
+use crate::runwind_core::trace::{place_of, End};
+use crate::sys::heap::Heap;
+use crate::sys::task::UserRegisters;
+use crate::sys::uncharged;
+use crate::sys::user_memory::UserMemory;
+use crate::unwinder::budget::GrownBuffer;
+use crate::unwinder::code_map::CodeMap;
+use crate::unwinder::spaces::KnownSpace;
+use crate::unwinder::walker::Walk;
+use crate::unwinder::Unwinder;
+
+/// The definition of some code, to be sent before any trace that uses its number.
+pub(crate) struct Definition<'a> {
+    pub(crate) object: u32,
+    pub(crate) number: u32,
+    pub(crate) oldest: u32,
+    pub(crate) address: u64,
+    pub(crate) values: &'a [u64],
+}
+
+/// The frames of one interpreter.
+pub(crate) struct Interpreted<'a> {
+    pub(crate) object: u32,
+    pub(crate) stop: Stop,
+    pub(crate) entries: &'a [Entry],
+}
+
+/// The frames that the last walk has found of each interpreter, one after the other.
+#[derive(Default)]
+pub(crate) struct Entries {
+    buffer: GrownBuffer<Entry>,
+    /// Each one's object, why it ends, and its number of entries.
+    parts: [Option<(u32, Stop, usize)>; limits::INTERPRETERS],
+}
+
+impl Entries {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Interpreted<'_>> {
+        let mut rest = self.buffer.as_slice();
+        self.parts.iter().map_while(move |part| {
+            let (object, stop, count) = (*part)?;
+            let entries;
+            (entries, rest) = rest.split_at_checked(count)?;
+            Some(Interpreted { object, stop, entries })
+        })
+    }
+}
+
+impl Unwinder {
+    /// Fills `found` from the interpreters that the thread of `walk` may be in. `send` is given up
+    /// to `most_bytes` of definitions, and says whether there was room.
+    #[inline(never)]
+    pub(crate) fn walk_interpreters(
+        &self,
+        walk: &Walk<'_>,
+        known: &mut KnownSpace,
+        found: &mut Entries,
+        most_bytes: usize,
+        send: &dyn Fn(Definition<'_>) -> bool,
+    ) {
+        found.parts = Default::default();
+        // Each frame may have an anchor.
+        let room = found.buffer.first(&self.budget, walk.depth.saturating_add(1).saturating_mul(2));
+        let has_room = room.is_ok();
+        let (mut free, mut parts) = (room.unwrap_or_default(), found.parts.iter_mut());
+        let memory = &UserMemory::new(walk.space);
+        memory.reads_left.set(limits::WALK_READS);
+        let (listed, mut bytes_left) = (known.interpreters, most_bytes);
+        for loaded in listed.all().iter().filter(|loaded| may_be_in(walk, loaded.object)) {
+            if known.region(loaded.code).is_none() {
+                CodeMap::new(known, &self.objects, memory, walk.thread).find(loaded.code);
+            }
+            let region = known.region(loaded.code);
+            let region = region.filter(|region| Loaded::of(region).is_some_and(|now| now.is_same(loaded)));
+            let Some(interpreter) = region.and_then(|region| region.rules.interpreter()) else {
+                known.interpreters.remove(loaded);
+                continue;
+            };
+            let thread = InInterpreter {
+                heap: Heap { memory, windows: &known.heap_windows },
+                registers: walk.registers,
+                thread_pointer: walk.thread.thread_pointer().0,
+                bias: loaded.bias,
+            };
+            let (object, values) = (loaded.object, KVVec::new());
+            let mut sender = Sender { interpreter, object, values, bytes_left, send };
+            let (process, program) = walk.thread.program();
+            let (steps, hints) = (&interpreter.description.steps, &interpreter.description.hints);
+            let known = KnownCode(&interpreter.slots);
+            let described = interpreter::Interpreter { steps, known, hints, process, program };
+            let (count, stop) = interpreter::walk(&described, &thread, &mut sender, free, walk.depth);
+            if sender.bytes_left != bytes_left && interpreter.is_crowded() {
+                self.objects.note_crowded_cache(object);
+            }
+            (free, bytes_left) = (free.get_mut(count..).unwrap_or_default(), sender.bytes_left);
+            if let Some(part) = parts.next() {
+                *part = Some((object, if has_room { stop } else { Stop::NoRoom }, count));
+            }
+        }
+    }
+}
+
+/// A stack that is complete shows whether it passes through `object`.
+fn may_be_in(walk: &Walk<'_>, object: u32) -> bool {
+    !walk.registers.compat
+        && (walk.outcome.end != End::Outermost
+            || walk.frames.iter().rev().any(|frame| place_of(frame).0 == object))
+}
+
+struct InInterpreter<'a> {
+    heap: Heap<'a>,
+    registers: &'a UserRegisters,
+    thread_pointer: u64,
+    bias: u64,
+}
+
+impl Machine for InInterpreter<'_> {
+    fn register(&self, number: u64) -> Option<u64> {
+        self.registers.get(Register(number as u16))
+    }
+
+    fn address(&self) -> u64 {
+        self.bias
+    }
+
+    fn flags(&self) -> u64 {
+        0
+    }
+
+    fn read(&self, _: Space, address: u64, buffer: &mut [u8]) -> bool {
+        self.heap.read(address, buffer)
+    }
+
+    #[inline(always)]
+    fn word_at_hand(&self, address: u64) -> Option<u64> {
+        self.heap.word(address)
+    }
+}
+
+impl interpreter::Thread for InInterpreter<'_> {
+    fn thread_pointer(&self) -> u64 {
+        self.thread_pointer
+    }
+
+    fn pc(&self) -> u64 {
+        self.registers.pc().0
+    }
+
+    #[inline(always)]
+    fn reader(&self) -> impl FnMut(u64) -> Option<u64> {
+        self.heap.reader()
+    }
+}
+
+struct Sender<'a> {
+    interpreter: &'a Interpreter,
+    object: u32,
+    /// Like a hand-off's lists, it lasts only for the walk.
+    values: KVVec<u64>,
+    bytes_left: usize,
+    send: &'a dyn Fn(Definition<'_>) -> bool,
+}
+
+impl Definitions for Sender<'_> {
+    fn room(&mut self, size: usize) -> Result<&mut [u8], Stop> {
+        if size > self.bytes_left {
+            return Err(Stop::WorkLimit);
+        }
+        let more = size.div_ceil(8).saturating_sub(self.values.len());
+        self.values.extend_with(more, 0, uncharged()).map_err(|_| Stop::NoRoom)?;
+        AsBytes::as_bytes_mut(self.values.as_mut_slice()).get_mut(..size).ok_or(Stop::NoRoom)
+    }
+
+    fn send(&mut self, address: u64, size: usize) -> Result<u32, Stop> {
+        let cost = size.saturating_add(size_of::<Definition<'_>>());
+        self.bytes_left = self.bytes_left.checked_sub(cost).ok_or(Stop::WorkLimit)?;
+        let values = self.values.get(..size / 8).ok_or(Stop::NoRoom)?;
+        let number = self.interpreter.new_number(size).ok_or(Stop::NoRoom)?;
+        let (object, oldest) = (self.object, self.interpreter.oldest_number);
+        (self.send)(Definition { object, number, oldest, address, values }).then_some(number).ok_or(Stop::NoRoom)
+    }
+}
