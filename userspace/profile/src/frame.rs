@@ -5,7 +5,7 @@
 use runwind_client::uapi;
 use runwind_core::trace;
 
-use crate::{CodeAddress, Method, NameId, PackedFrame, PlaceId};
+use crate::{CodeAddress, Language, Method, NameId, Omission, PackedFrame, PlaceId};
 
 /// The methods, as outputs spell them.
 const METHODS: [(Method, &str); 7] = [
@@ -21,6 +21,8 @@ const METHODS: [(Method, &str); 7] = [
 // A recording has these numbers in the place of a method's.
 const KERNEL_CODE: u64 = 66;
 const GAP_CODE: u64 = 80;
+pub(crate) const INTERPRETED_CODE: u64 = 96;
+pub(crate) const OMISSION_CODE: u64 = 97;
 const UNKNOWN_CODE: u64 = 127;
 
 /// The method that has this number in the ioctl ABI and in a recording.
@@ -71,6 +73,18 @@ pub enum FrameKind {
     Kernel,
     /// None: it marks where frames may be missing.
     Gap,
+    /// A function that an interpreter runs. The language is `None` if only a later version knows it.
+    Interpreted(Option<Language>),
+    /// None: it marks that an interpreter's frames are missing, or out of place, and says why.
+    Omission(Option<Language>, Option<Omission>),
+}
+
+impl FrameKind {
+    /// Whether it is an interpreter's call or mark. Those have neither an object nor an address.
+    #[inline]
+    pub fn is_from_interpreter(self) -> bool {
+        matches!(self, Self::Interpreted(_) | Self::Omission(..))
+    }
 }
 
 /// What tells the objects of frames apart.
@@ -89,7 +103,7 @@ pub struct Frame {
     pub kind: FrameKind,
     /// The demangled symbol, if there is one.
     pub function: Option<NameId>,
-    /// A path, `[vdso]`, `[kernel]` or `[MODULE]`. Generated code has none.
+    /// A path, `[vdso]`, `[kernel]` or `[MODULE]`. Generated and interpreted code have none.
     pub object: Option<NameId>,
     /// The file offset; the address for kernel and generated code.
     pub address: CodeAddress,
@@ -101,6 +115,8 @@ pub struct Frame {
     pub build_id: Option<NameId>,
     /// Where it is in the source: in the innermost function, if some were inlined here.
     pub place: Option<PlaceId>,
+    /// It is an interpreter's own machinery, in a stack that has the calls which that runs.
+    pub is_interpreter: bool,
 }
 
 impl Frame {
@@ -109,7 +125,17 @@ impl Frame {
     pub fn new(kind: FrameKind, address: CodeAddress, method: Option<Method>) -> Self {
         let (function, object, build_id, place) = (None, None, None, None);
         let function_start = address.value();
-        Self { kind, function, object, address, function_start, method, build_id, place }
+        Self {
+            kind,
+            function,
+            object,
+            address,
+            function_start,
+            method,
+            build_id,
+            place,
+            is_interpreter: false,
+        }
     }
 
     /// The marker for frames that may be missing.
@@ -122,6 +148,8 @@ impl Frame {
         let kind = match code {
             KERNEL_CODE => FrameKind::Kernel,
             GAP_CODE => FrameKind::Gap,
+            INTERPRETED_CODE => FrameKind::Interpreted(None),
+            OMISSION_CODE => FrameKind::Omission(None, None),
             _ if has_object => FrameKind::Native,
             _ => FrameKind::Generated,
         };
@@ -133,6 +161,8 @@ impl Frame {
         match self.kind {
             FrameKind::Kernel => KERNEL_CODE,
             FrameKind::Gap => GAP_CODE,
+            FrameKind::Interpreted(_) => INTERPRETED_CODE,
+            FrameKind::Omission(..) => OMISSION_CODE,
             FrameKind::Native | FrameKind::Generated => {
                 self.method.map_or(UNKNOWN_CODE, |method| method as u64)
             }
@@ -144,6 +174,8 @@ impl Frame {
         match self.kind {
             FrameKind::Kernel => "kernel",
             FrameKind::Gap => "gap",
+            FrameKind::Interpreted(_) => "interpreted",
+            FrameKind::Omission(..) => "omission",
             FrameKind::Native | FrameKind::Generated => {
                 let known = METHODS.iter().find(|(method, _)| Some(*method) == self.method);
                 known.map_or("unknown", |(_, text)| text)
@@ -163,7 +195,7 @@ impl Frame {
         self.address.value().wrapping_sub(self.function_start)
     }
 
-    /// `None` for generated code.
+    /// `None` for generated and interpreted code.
     pub fn object_key(&self) -> Option<ObjectKey> {
         Some(ObjectKey { path: self.object?, build_id: self.build_id })
     }
@@ -178,6 +210,8 @@ pub struct Place {
     pub file: Option<NameId>,
     /// From 1, or 0 if it is not known.
     pub line: u32,
+    /// Where an interpreted function is defined, or 0.
+    pub first_line: u32,
     /// The call that the function was inlined at. `None` in the frame's own function.
     pub inlined_at: Option<PlaceId>,
 }

@@ -53,6 +53,7 @@ mod encode;
 mod format;
 mod frame;
 mod ids;
+mod interpreted;
 pub mod json;
 mod layout;
 mod losses;
@@ -75,6 +76,7 @@ pub use encode::{Context, Encoder, Metadata};
 pub use format::{Extension, Format};
 pub use frame::{lookup_offset, pack_frame, unpack_frame, Frame, FrameKind, ObjectKey, Place};
 pub use ids::{EventId, FrameId, NameId, ObjectId, PlaceId, StackId};
+pub use interpreted::{mark_as_interpreter, pack_interpreted};
 pub use layout::Layout;
 pub use losses::{Flaws, Losses};
 pub use output::{
@@ -84,7 +86,9 @@ pub use overview::Overview;
 pub use runwind_client::{PackedFrame, Rate};
 pub use runwind_core::address::CodeAddress;
 pub use runwind_core::trace::{End, Method};
-pub use runwind_symbols::{SiteKind, Value};
+pub use runwind_symbols::{
+    InterpretedFrame, Language, Omission, SiteKind, SourceFunction, SourceFunctions, Value,
+};
 pub use sample::{Attribute, RawSample, Sample, Site};
 pub use stack_end::StackEnd;
 pub use summary::Summary;

@@ -5,10 +5,13 @@
 pub(crate) use runwind_symbols::text::{hexadecimal, offset_text, push_escaped};
 pub use runwind_symbols::text::{path, printable};
 
-use crate::{Attribute, Frame, FrameKind, NameId, Place, StackEnd, Tables};
+use crate::{Attribute, Frame, FrameKind, Language, NameId, Omission, Place, StackEnd, Tables};
 
 /// The symbol; without one, `[libfoo.so+0x1234]`, `[kernel]` or `[unknown]`.
 pub fn frame_name(tables: &Tables, frame: &Frame) -> String {
+    if let FrameKind::Omission(language, reason) = frame.kind {
+        return format!("[{}]", omission(language, reason));
+    }
     match (frame.function, object_name(tables, frame)) {
         _ if frame.kind == FrameKind::Gap => "[frames may be missing]".to_owned(),
         (Some(function), _) => printable(tables.name(function)),
@@ -85,6 +88,37 @@ pub(crate) fn file_name(tables: &Tables, path: NameId) -> String {
 /// `[incomplete: REASON]`, for a stack that lacks frames.
 pub fn incomplete_marker(end: StackEnd) -> Option<String> {
     end.is_incomplete().then(|| format!("[incomplete: {end}]"))
+}
+
+/// `Python`.
+pub(crate) fn language_name(language: Option<Language>) -> &'static str {
+    match language {
+        Some(Language::Python) => "Python",
+        Some(Language::Ruby) => "Ruby",
+        Some(Language::Php) => "PHP",
+        None => "interpreted",
+    }
+}
+
+/// `unknown version`.
+pub(crate) fn omission_reason(reason: Option<Omission>) -> &'static str {
+    match reason {
+        Some(Omission::UnknownVersion) => "unknown version",
+        Some(Omission::TooEarly) => "too early",
+        Some(Omission::HalfMade) => "half made",
+        Some(Omission::Unreadable) => "unreadable memory",
+        Some(Omission::DepthLimit) => "depth limit",
+        Some(Omission::WorkLimit) => "work limit",
+        Some(Omission::NoRoom) => "no room",
+        Some(Omission::Unplaced) => "out of place",
+        None => "unknown reason",
+    }
+}
+
+/// `Python frames missing: unknown version`, or `Python frames out of place`.
+pub(crate) fn omission(language: Option<Language>, reason: Option<Omission>) -> String {
+    let missing = if reason == Some(Omission::Unplaced) { "" } else { "missing: " };
+    format!("{} frames {missing}{}", language_name(language), omission_reason(reason))
 }
 
 /// A share with one decimal. Only the whole is `100.0%`, and only nothing is `0.0%`.

@@ -6,7 +6,7 @@ use runwind_elf::Segment;
 
 use super::defined::{Defined, Entry};
 use super::varint::{self, apply};
-use super::{flag, unit, value};
+use super::{flag, interpreted, unit, value};
 use crate::description::PROBE;
 use crate::ids::Id;
 use crate::{
@@ -237,7 +237,14 @@ impl Content {
         if self.tables.places_from(inlined_at).count() >= Place::MOST {
             return None;
         }
-        self.places.push(self.tables.add_place(Place { function, file, line, inlined_at }));
+        let first_line = fields.number().and_then(|line| line.try_into().ok()).unwrap_or(0);
+        self.places.push(self.tables.add_place(Place {
+            function,
+            file,
+            line,
+            first_line,
+            inlined_at,
+        }));
         Some(())
     }
 
@@ -245,8 +252,10 @@ impl Content {
         let function = fields.optional(&self.names)?;
         let object = self.name_or_marker(&mut fields)?;
         let (offset, distance, code) = (fields.number()?, fields.number()?, fields.number()?);
-        let address = CodeAddress::new(offset, fields.number()? & flag::FRAME_INTERRUPTED != 0);
-        let frame = Frame {
+        let flags = fields.number()?;
+        let address = CodeAddress::new(offset, flags & flag::FRAME_INTERRUPTED != 0);
+        let mut frame = Frame {
+            is_interpreter: flags & flag::FRAME_INTERPRETER != 0,
             function,
             object,
             function_start: offset.wrapping_sub(distance),
@@ -254,6 +263,7 @@ impl Content {
             place: if self.version > 1 { fields.optional(&self.places)? } else { None },
             ..Frame::from_code(code, address, object.is_some())
         };
+        frame.kind = interpreted::with_fields(frame.kind, || fields.number().unwrap_or(0));
         self.frames.push(match &self.final_frames {
             Some(frames) => frames.get(self.frames.count + 1)?.known()?,
             None => self.tables.add_distinct_frame(frame),

@@ -7,6 +7,7 @@ mod buffer;
 mod content;
 mod defined;
 mod input;
+mod interpreted;
 mod reader;
 mod records;
 mod varint;
@@ -61,6 +62,7 @@ mod flag {
     pub(super) const FLAW_CUT: u64 = 1;
     pub(super) const FLAW_DAMAGED: u64 = 2;
     pub(super) const FRAME_INTERRUPTED: u64 = 1;
+    pub(super) const FRAME_INTERPRETER: u64 = 2;
     pub(super) const LAYOUT_PROGRAM: u64 = 1;
     pub(super) const SEGMENT_EXECUTABLE: u64 = 1;
     pub(super) const SAMPLE_HANDED_OFF: u64 = 1;

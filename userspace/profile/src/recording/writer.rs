@@ -6,7 +6,7 @@ use std::io::{self, Write};
 
 use super::buffer::RecordBuffer;
 use super::varint::difference;
-use super::{block, flag, kind, unit, value, MAGIC, VERSION};
+use super::{block, flag, interpreted, kind, unit, value, MAGIC, VERSION};
 use crate::{
     Attribute, Context, Description, Encoder, EventId, Flaws, Losses, Metadata, NameId, PlaceId,
     Quantity, Rate, Sample, StackId, Tables, Value,
@@ -207,10 +207,8 @@ impl Writer {
 
         for place in &tables.places[self.written.places..] {
             let (function, file) = (name_number(place.function), name_number(place.file));
-            self.record(
-                kind::PLACE,
-                [function, file, place.line.into(), place_number(place.inlined_at)],
-            );
+            self.buffer.push([function, file, place.line.into(), place_number(place.inlined_at)]);
+            self.record(kind::PLACE, (place.first_line != 0).then_some(place.first_line.into()));
             self.written.places += 1;
             self.end_full_block(out)?;
         }
@@ -237,11 +235,16 @@ impl Writer {
                 frame.address.value(),
                 frame.offset_in_function(),
                 frame.code(),
-                flag(frame.address.is_instruction(), flag::FRAME_INTERRUPTED),
+                flag(frame.address.is_instruction(), flag::FRAME_INTERRUPTED)
+                    | flag(frame.is_interpreter, flag::FRAME_INTERPRETER),
                 name_number(frame.build_id),
                 place_number(frame.place),
             ];
-            self.record(kind::FRAME, fields);
+            self.buffer.push(fields);
+            if let Some(fields) = interpreted::fields(frame.kind) {
+                self.buffer.push(fields);
+            }
+            self.buffer.end_record(kind::FRAME);
             self.written.frames += 1;
             self.end_full_block(out)?;
         }

@@ -4,6 +4,7 @@
 
 mod debug;
 mod generated;
+mod interpreted;
 mod kernel;
 mod last_stack;
 mod object;
@@ -18,7 +19,8 @@ use runwind_elf::Elf;
 use runwind_symbols::PerfMaps;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::frame::method_from_code;
+use crate::frame::{method_from_code, INTERPRETED_CODE};
+use crate::interpreted::{is_marked_as_interpreter, unpack_interpreted};
 use crate::{
     lookup_offset, unpack_frame, CodeAddress, Frame, FrameId, FrameKind, Method, NameId, ObjectId,
     PackedFrame, RawSample, Sample, StackId, Tables,
@@ -48,6 +50,8 @@ pub struct Symbolizer {
     generated: GeneratedFrames,
     /// The frames of objects. One that is a signal trampoline has its `reserved` field set.
     user_frames: FxHashMap<PackedFrame, Named>,
+    /// At most so many of those are interpreted.
+    interpreted_remembered: usize,
     /// By TID modulo [`THREAD_SLOTS`].
     last_samples: Vec<LastSample>,
     /// The size of the stacks that were last kept.
@@ -69,7 +73,8 @@ struct LastSample {
 }
 
 /// Sees each new frame whose object is unknown, or has no content. It may add the frame's object, and returns the frame
-/// to be named, which may be in another.
+/// to be named, which may be in another. It also sees each interpreted frame whose interpreter is
+/// unknown, and may add that.
 pub type Prepare<'a> = &'a mut dyn FnMut(&mut Symbolizer, PackedFrame) -> PackedFrame;
 
 /// For this machine. From now on it notes the modules that come and go.
@@ -90,6 +95,7 @@ impl Symbolizer {
             root,
             reviser: Reviser::default(),
             user_frames: FxHashMap::default(),
+            interpreted_remembered: 0,
             last_samples: vec![LastSample::default(); THREAD_SLOTS],
             kept_size: 0,
         }
@@ -259,12 +265,14 @@ impl Symbolizer {
         prepare: Prepare,
     ) -> StackId {
         let is_signal = |frame: &PackedFrame| frame.0.method == Method::Signal as u8;
+        let is_native = |frame: &PackedFrame| u64::from(frame.0.method) < INTERPRETED_CODE;
         let shared = last.shared_with(sample.user);
         let new = sample.user[..sample.user.len() - shared].iter().rev();
         last.truncate(shared);
         let mut stack = last.stacks.last().copied().unwrap_or(StackId::EMPTY);
         // A handler returns to the first byte of its trampoline, which no call precedes.
-        let mut is_trampoline = last.frames.last().is_some_and(is_signal);
+        let mut is_trampoline =
+            last.frames.iter().rfind(|frame| is_native(frame)).is_some_and(is_signal);
         let mut reusable = usize::MAX;
         last.frames.extend(new.clone());
         for raw in new {
@@ -279,7 +287,7 @@ impl Symbolizer {
             };
             stack = self.tables.stacks.add(stack, frame.id, frame.is_guess);
             last.stacks.push(stack);
-            is_trampoline = is_signal(raw);
+            is_trampoline = is_signal(raw) || is_trampoline && !is_native(raw);
         }
         last.truncate(reusable);
         stack
@@ -293,6 +301,9 @@ impl Symbolizer {
         is_trampoline: bool,
         prepare: Prepare,
     ) -> Named {
+        if let Some(frame) = unpack_interpreted(*packed) {
+            return self.name_interpreted_frame(*packed, frame, prepare);
+        }
         let mut key = *packed;
         if is_trampoline {
             key.0.reserved = 1;
@@ -307,6 +318,7 @@ impl Symbolizer {
             lookup_offset(CodeAddress::new(raw.offset, raw.interrupted || is_trampoline));
         let frame =
             Frame::new(FrameKind::Native, raw.address(), method_from_code(key.0.method.into()));
+        let frame = Frame { is_interpreter: is_marked_as_interpreter(key), ..frame };
         let Some(object) = ObjectId::new(raw.object) else {
             let frame = Frame { kind: FrameKind::Generated, ..frame };
             let id = if raw == trace::Frame::GAP {

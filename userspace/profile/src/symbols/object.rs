@@ -10,7 +10,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use runwind_elf::{Elf, Symbol};
-use runwind_symbols::{demangle, unversioned, CodeMap, Plt, PltTarget, SymbolTable, STUB_SUFFIX};
+use runwind_symbols::{
+    demangle, unversioned, CodeMap, Plt, PltTarget, SourceFunctions, SymbolTable, STUB_SUFFIX,
+};
 use rustc_hash::FxHashMap;
 
 use super::debug::DebugObject;
@@ -50,6 +52,8 @@ pub(super) struct ObjectSymbols {
     stubs: OnceCell<Plt>,
     /// Empty if nobody was ever asked about it.
     pub(super) debug_object: OnceCell<Arc<DebugObject>>,
+    /// Set if it is an interpreter.
+    pub(super) source_functions: Option<Arc<dyn SourceFunctions>>,
 }
 
 impl ObjectSymbols {

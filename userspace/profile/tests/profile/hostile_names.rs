@@ -113,8 +113,13 @@ fn inlined(name: &[u8]) -> Profile {
     let tables = &mut profile.tables;
     let (id, main) = (Some(tables.add_name(name)), Some(tables.add_name(b"main")));
     let call = tables.add_place(Place { file: id, line: 1, ..Place::default() });
-    let place =
-        Some(tables.add_place(Place { function: id, file: id, line: 0, inlined_at: Some(call) }));
+    let place = Some(tables.add_place(Place {
+        function: id,
+        file: id,
+        line: 0,
+        first_line: 0,
+        inlined_at: Some(call),
+    }));
     let frame = Frame {
         function: main,
         object: id,

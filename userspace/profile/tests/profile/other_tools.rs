@@ -33,8 +33,13 @@ fn inlining() -> Profile {
     ]
     .map(|name| Some(tables.add_name(name)));
     let call = tables.add_place(Place { file: source, line: 9, ..Place::default() });
-    let place =
-        tables.add_place(Place { function: get, file: header, line: 3, inlined_at: Some(call) });
+    let place = tables.add_place(Place {
+        function: get,
+        file: header,
+        line: 3,
+        first_line: 0,
+        inlined_at: Some(call),
+    });
     let frame = native(CodeAddress::Instruction(0x48), Method::Registers);
     let frame = Frame {
         function: main,

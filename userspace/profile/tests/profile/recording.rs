@@ -105,7 +105,13 @@ pub fn random_profile(seed: u64) -> Profile {
             };
             let (function, object, build_id, file) = (name(), name(), name(), name());
             let place = (0..number() % 4).fold(None, |inlined_at, _| {
-                Some(tables.add_place(Place { function, file, line: number() as u32, inlined_at }))
+                Some(tables.add_place(Place {
+                    function,
+                    file,
+                    line: number() as u32,
+                    first_line: number() as u32,
+                    inlined_at,
+                }))
             });
             let (offset, function_start) = (number(), number());
             let (code, address) = (number() % 70, CodeAddress::new(offset, number() % 2 == 0));

@@ -122,7 +122,7 @@ fn revise(tables: &mut Tables, lookup: Lookup, Finding { symbol, label, mut line
     let place = lines.into_iter().rfold(None, |inlined_at, line| {
         let function = line.function.map(|name| tables.add_name(&name));
         let file = line.file.map(|path| tables.add_name(&path));
-        Some(tables.add_place(Place { function, file, line: line.line, inlined_at }))
+        Some(tables.add_place(Place { function, file, line: line.line, first_line: 0, inlined_at }))
     });
     tables.revise_frame(lookup.frame, function, function_start, place);
 }
