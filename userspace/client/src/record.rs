@@ -22,10 +22,13 @@ macro_rules! plain {
 
 plain!(
     u64,
+    uapi::rust_unwind_code,
+    uapi::rust_unwind_entry,
     uapi::rust_unwind_frame,
     uapi::rust_unwind_handoff,
     uapi::rust_unwind_hijack,
     uapi::rust_unwind_hit,
+    uapi::rust_unwind_interpreted,
     uapi::rust_unwind_mapping,
     uapi::rust_unwind_memory,
     uapi::rust_unwind_record,
@@ -196,21 +199,60 @@ impl Hash for PackedFrame {
     }
 }
 
+/// The definition of an interpreter's code.
+#[derive(Clone, Debug)]
+pub struct Code<'a> {
+    /// The interpreter, and the number and address of the code.
+    pub fields: uapi::rust_unwind_code,
+    /// What the interpreter's steps copied.
+    pub values: Values<'a>,
+}
+
+/// The frames of one interpreter in a trace.
+#[derive(Clone, Copy, Debug)]
+pub struct Interpreted<'a> {
+    /// The interpreter, and why its frames end.
+    pub fields: uapi::rust_unwind_interpreted,
+    entries: &'a [u8],
+    stack_pointers: &'a [u8],
+}
+
+impl<'a> Interpreted<'a> {
+    fn new(fixed: &[u8], tail: &'a [u8]) -> Result<Self> {
+        let fields: uapi::rust_unwind_interpreted = decode(fixed);
+        let count = |count: u64| u32::try_from(count).map_err(|_| Error::BadRecord);
+        let (entries, rest) = split_array::<uapi::rust_unwind_entry>(tail, count(fields.entry_count)?)?;
+        let (stack_pointers, _) = split_array::<u64>(rest, count(fields.sp_count)?)?;
+        Ok(Self { fields, entries, stack_pointers })
+    }
+
+    /// Its frames and their anchors, innermost first.
+    pub fn entries(&self) -> impl ExactSizeIterator<Item = uapi::rust_unwind_entry> + 'a {
+        elements(self.entries)
+    }
+
+    /// Those of the trace's native frames. There may be none if no such frame is the interpreter's.
+    pub fn stack_pointers(&self) -> impl ExactSizeIterator<Item = u64> + 'a {
+        elements(self.stack_pointers)
+    }
+}
+
 /// The user stack of the samples with one cookie.
 #[derive(Clone, Copy, Debug)]
 pub struct Trace<'a> {
     /// The cookie, the number of its samples, and why the frames end.
     pub fields: uapi::rust_unwind_trace,
     frames: &'a [u8],
-    handoff: &'a [u8],
+    /// The records of interpreters, and then those of a hand-off.
+    nested: &'a [u8],
 }
 
 impl<'a> Trace<'a> {
     #[inline(always)]
     fn new(fixed: &[u8], tail: &'a [u8]) -> Result<Self> {
         let fields: uapi::rust_unwind_trace = decode(fixed);
-        let (frames, handoff) = split_array::<uapi::rust_unwind_frame>(tail, fields.depth)?;
-        Ok(Self { fields, frames, handoff })
+        let (frames, nested) = split_array::<uapi::rust_unwind_frame>(tail, fields.depth)?;
+        Ok(Self { fields, frames, nested })
     }
 
     /// The frames, innermost first.
@@ -231,7 +273,29 @@ impl<'a> Trace<'a> {
     /// The records of its hand-off, if it has one.
     #[inline]
     pub fn handoff(&self) -> Option<Records<'a>> {
-        (!self.handoff.is_empty()).then(|| Records::new(self.handoff))
+        let mut rest = self.nested;
+        while !rest.is_empty() {
+            let handoff = Records::new(rest);
+            match split_record(&mut rest) {
+                Ok((header, ..)) if u32::from(header.type_) == uapi::RUST_UNWIND_RECORD_INTERPRETED => {}
+                _ => return Some(handoff),
+            }
+        }
+        None
+    }
+
+    /// Whether it has neither a hand-off nor the frames of an interpreter.
+    #[inline]
+    pub fn is_plain(&self) -> bool {
+        self.nested.is_empty()
+    }
+
+    /// The frames of each interpreter that has been [described](crate::Session::describe_interpreter).
+    pub fn interpreted(&self) -> impl Iterator<Item = Interpreted<'a>> {
+        Records::new(self.nested).map_while(|record| match record {
+            Ok(Record::Interpreted(interpreted)) => Some(interpreted),
+            _ => None,
+        })
     }
 }
 
@@ -257,6 +321,10 @@ pub enum Record<'a> {
     Unknown(u16),
     /// A sample of an event or a wait.
     Weighted(Weighted<'a>),
+    /// The definition of an interpreter's code.
+    Code(Code<'a>),
+    /// In a trace: the frames of an interpreter.
+    Interpreted(Interpreted<'a>),
 }
 
 /// The records in a batch. They end at the first error.
@@ -315,6 +383,8 @@ impl<'a> Records<'a> {
                 })
             }
             uapi::RUST_UNWIND_RECORD_TRACE => Record::Trace(Trace::new(fixed, tail)?),
+            uapi::RUST_UNWIND_RECORD_CODE => Record::Code(Code { fields: decode(fixed), values: Values(tail) }),
+            uapi::RUST_UNWIND_RECORD_INTERPRETED => Record::Interpreted(Interpreted::new(fixed, tail)?),
             uapi::RUST_UNWIND_RECORD_HANDOFF => Record::Handoff(Box::new(decode(fixed))),
             uapi::RUST_UNWIND_RECORD_MAPPING => Record::Mapping(decode(fixed)),
             uapi::RUST_UNWIND_RECORD_HIJACK => Record::Hijack(decode(fixed)),

@@ -305,6 +305,20 @@ impl Session {
         unsafe { self.call("upload a table", uapi::RUST_UNWIND_UPLOAD_TABLE, request) }.map(drop)
     }
 
+    /// Has traces carry the frames of the interpreter in the object, which `steps` find. The
+    /// `segments` are those for a section at address 0. This works once for each object.
+    pub fn describe_interpreter(&self, object: u32, segments: &[Segment], steps: &[Step]) -> Result<()> {
+        let request = argument!(rust_unwind_interpreter {
+            object,
+            segment_count: u32::try_from(segments.len()).unwrap_or(u32::MAX),
+            segments: segments.as_ptr() as u64,
+            steps: steps.as_ptr() as u64,
+            step_count: u32::try_from(steps.len()).unwrap_or(u32::MAX),
+        });
+        // SAFETY: The module only reads.
+        unsafe { self.call("describe an interpreter", uapi::RUST_UNWIND_DESCRIBE_INTERPRETER, request) }.map(drop)
+    }
+
     /// The caller's frames, innermost first, and the `RUST_UNWIND_END_*` that says why they end.
     pub fn unwind_self(&self, depth: u32) -> Result<(Vec<uapi::rust_unwind_frame>, u32)> {
         let mut frames = vec![uapi::rust_unwind_frame::default(); depth as usize];

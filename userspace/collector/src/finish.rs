@@ -11,6 +11,7 @@ use runwind_handoff::{
 use runwind_profile::{pack_frame, unpack_frame, ObjectId, PackedFrame, StackEnd};
 
 use crate::archives::Archives;
+use crate::interpreters::Interpreters;
 use crate::loader::Loader;
 use crate::Objects;
 
@@ -35,16 +36,19 @@ impl UserStack<'_> {
 pub(crate) struct Finish {
     finisher: Finisher,
     archives: Archives,
+    pub(crate) interpreters: Interpreters,
 }
 
 impl Finish {
     pub(crate) fn new(depth: u32) -> Self {
-        Self { finisher: Finisher::new(depth as usize), archives: Archives::default() }
+        let (archives, interpreters) = Default::default();
+        Self { finisher: Finisher::new(depth as usize), archives, interpreters }
     }
 
     pub(crate) fn forget(&mut self, ids: &[ObjectId]) {
         self.finisher.forget(&Vec::from_iter(ids.iter().map(|id| id.number())));
         self.archives.forget(ids);
+        self.interpreters.forget(ids);
     }
 
     #[inline(always)]
@@ -55,10 +59,28 @@ impl Finish {
         loader: Option<&Loader>,
     ) -> Result<UserStack<'a>> {
         let (frames, end) = (trace.packed_frames(), StackEnd::from_code(trace.fields.end.into()));
-        match trace.handoff() {
-            Some(records) => self.finish(frames, records, objects, loader),
-            None => Ok(UserStack { frames: frames.into(), end, handed_off: false }),
+        let walked = UserStack { frames: frames.into(), end, handed_off: false };
+        if trace.is_plain() {
+            return Ok(walked);
         }
+        self.extend(walked, trace, objects, loader)
+    }
+
+    /// Adds what the records inside `trace` lead to.
+    #[inline(never)]
+    fn extend<'a>(
+        &mut self,
+        walked: UserStack<'a>,
+        trace: &Trace<'a>,
+        objects: &Objects,
+        loader: Option<&Loader>,
+    ) -> Result<UserStack<'a>> {
+        let (mut stack, stack_pointers) = match trace.handoff() {
+            Some(records) => (self.finish(&walked.frames, records, objects, loader)?, self.finisher.stack_pointers()),
+            None => (walked, &[][..]),
+        };
+        self.interpreters.merge(&mut stack, trace, stack_pointers, objects);
+        Ok(stack)
     }
 
     /// Goes on from the frames that the module has `walked`.
@@ -69,7 +91,7 @@ impl Finish {
         objects: &Objects,
         loader: Option<&Loader>,
     ) -> Result<UserStack<'static>> {
-        let Self { finisher, archives } = self;
+        let Self { finisher, archives, .. } = self;
         let walked =
             Vec::from_iter(walked.iter().map(|&frame| archives.place_frame(frame, objects)));
         let frames = Vec::from_iter(walked.iter().copied().map(unpack_frame));

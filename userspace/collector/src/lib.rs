@@ -9,6 +9,7 @@
 mod archives;
 mod file_mapping;
 mod finish;
+mod interpreters;
 mod join;
 mod loader;
 mod naming;
@@ -126,6 +127,12 @@ impl Collector {
         }
     }
 
+    /// Tells the module of the interpreters among `files`, so that their first samples have all
+    /// their frames. Like [`preload_cached`](Self::preload_cached), it waits only a short time.
+    pub fn preload_interpreters(&self, files: impl FnOnce() -> Vec<PathBuf> + Send + 'static) {
+        loader::preload_interpreters(&self.objects, files);
+    }
+
     /// Loads the vDSO's table, and those that the cache has for any of `files`. That is called in
     /// another thread, since the files of a running process may hang, and so may its list of them.
     pub fn preload_cached(&self, files: impl FnOnce() -> Vec<PathBuf> + Send + 'static) {
@@ -192,6 +199,7 @@ impl Collector {
                     let user = self.finish.user_stack(&trace, objects, self.loader.as_ref())?;
                     self.join.add_trace(&trace.fields, user, &mut deliver);
                 }
+                Record::Code(code) => self.finish.interpreters.define(code, objects),
                 _ => {}
             }
         }

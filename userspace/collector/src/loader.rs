@@ -16,6 +16,7 @@ use runwind_client::{Segment, Session};
 use runwind_elf::{Elf, Table, TableCache};
 use runwind_handoff::Architecture;
 use runwind_profile::{detach, ObjectId};
+use runwind_runtimes::Interpreter;
 use runwind_symbols::lock;
 use rustc_hash::FxHashSet;
 
@@ -116,6 +117,24 @@ impl Loader {
     }
 }
 
+pub(crate) fn preload_interpreters(objects: &Arc<Objects>, files: impl FnOnce() -> Vec<PathBuf> + Send + 'static) {
+    let worker = Arc::downgrade(objects);
+    let search = detach(move |done| {
+        for path in files() {
+            let Some(objects) = worker.upgrade() else { break };
+            // One that cannot be described would only bring a warning, of a program that may never run.
+            let is_known = |elf: &Elf| Interpreter::recognise(elf).is_some_and(|found| found.unknown_version().is_none());
+            if let Some(id) = object_of(objects.session(), &path, is_known) {
+                objects.get(id);
+            }
+        }
+        let _ = done.send(());
+    });
+    if let Ok(search) = search {
+        let _ = search.recv_timeout(PRELOAD_TIMEOUT);
+    }
+}
+
 /// A script is not worth a number.
 fn object_of(session: &Session, path: &Path, is_wanted: impl Fn(&Elf) -> bool) -> Option<ObjectId> {
     if !path.is_file() {
@@ -198,7 +217,7 @@ impl Shared {
 
 /// The code of `elf` that is not in dispute, as seen from a section at the address `section`.
 /// `elf` begins at `file_start` of the module's object.
-fn code_segments(
+pub(crate) fn code_segments(
     elf: &Elf,
     file_start: u64,
     section: u64,

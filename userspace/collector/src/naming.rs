@@ -83,4 +83,7 @@ fn add_object(symbolizer: &mut Symbolizer, stack: &Stack, id: ObjectId) {
         elf = None;
     }
     symbolizer.add_object(id, object.path.clone(), elf);
+    if let Some(interpreter) = &object.interpreter {
+        symbolizer.add_interpreter(id, interpreter.clone());
+    }
 }

@@ -10,8 +10,10 @@ use std::sync::{Arc, Mutex, OnceLock};
 use runwind_client::{uapi, Result, Session};
 use runwind_elf::{Archive, Elf, Error};
 use runwind_profile::{text, ObjectId};
+use runwind_runtimes::Interpreter;
 use runwind_symbols::{lock, PerfMaps, Warnings};
 
+use crate::interpreters;
 use crate::opening::{is_retired, Code, CopyCharge, Opener};
 
 /// The members of archives are numbered from here, which is past any number of the module's.
@@ -24,6 +26,8 @@ pub struct Object {
     pub path: Vec<u8>,
     /// Its content, if that can be read and is ELF.
     pub elf: Option<Arc<Elf>>,
+    /// The module was told of it when the object was opened, and so before it had any table.
+    pub(crate) interpreter: Option<Arc<Interpreter>>,
     /// For a member of an archive: the archive, and where the member starts.
     pub(crate) container: Option<(ObjectId, u64)>,
     members: Option<Mutex<Members>>,
@@ -122,6 +126,9 @@ impl Objects {
             Err(problem) if is_retired(&problem) => lock(&self.strays).push(id),
             Err(problem) => self.warn(&label, problem),
         }
+        object.interpreter = object.elf.as_deref().and_then(|elf| {
+            interpreters::describe(self.session(), id, elf, |problem| self.warn(&label, problem))
+        });
         object
     }
 

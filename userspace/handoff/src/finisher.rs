@@ -11,17 +11,24 @@ use crate::{End, Frame};
 pub struct Finisher {
     depth: usize,
     cache: ObjectCache,
+    stack_pointers: Vec<u64>,
 }
 
 impl Finisher {
     /// A finisher for stacks of at most `depth` frames.
     pub fn new(depth: usize) -> Self {
-        Self { depth, cache: ObjectCache::default() }
+        Self { depth, cache: ObjectCache::default(), stack_pointers: Vec::new() }
     }
 
     /// Drops the files of these objects and all that was learnt of them. It would ask for them anew.
     pub fn forget(&mut self, objects: &[u32]) {
         self.cache.forget(objects);
+    }
+
+    /// The stack pointers of the frames of the stack that was finished last. Those of frames that
+    /// only the module has walked are 0, or are left out at the end.
+    pub fn stack_pointers(&self) -> &[u64] {
+        &self.stack_pointers
     }
 
     /// The whole stack of the thread in `snapshot`.
@@ -38,9 +45,12 @@ impl Finisher {
     ) -> Finished {
         let mut walk = Walk::new(snapshot, special, &mut self.cache, objects, self.depth);
         let Some(walked) = snapshot.walked.filter(|walked| walked.frames.len() > 1) else {
-            return walk.walk_from_top();
+            let finished = walk.walk_from_top();
+            self.stack_pointers = walk.stack_pointers;
+            return finished;
         };
         let (resumed, sound) = walk.resume(&walked);
+        self.stack_pointers = std::mem::take(&mut walk.stack_pointers);
         if matches!(resumed.end, End::Outermost | End::DepthLimit | End::StackCopyTooShort) {
             return resumed;
         }
@@ -55,6 +65,7 @@ impl Finisher {
             return resumed;
         }
         again.frames[..agreed].copy_from_slice(&walked.frames[..agreed]);
+        self.stack_pointers = walk.stack_pointers;
         again
     }
 }

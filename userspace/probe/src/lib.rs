@@ -10,7 +10,6 @@
 
 mod arch;
 mod error;
-mod expression;
 mod go;
 mod ifunc;
 mod kernel;

@@ -73,8 +73,7 @@ impl Process {
 
     /// Its children now, in order. There are none if the user named only a thread.
     pub(crate) fn children(&self) -> Vec<u32> {
-        let mut children =
-            if self.thread.is_none() { numbered_entries("/proc") } else { Vec::new() };
+        let mut children = if self.thread.is_none() { all() } else { Vec::new() };
         let own = Some(self.pid.to_string());
         children.retain(|pid| status_field(&format!("/proc/{pid}"), "PPid") == own);
         children
@@ -84,6 +83,11 @@ impl Process {
     pub(crate) fn thread_status(&self, tid: u32, field: &str) -> Option<String> {
         status_field(&format!("/proc/{}/task/{tid}", self.pid), field)
     }
+}
+
+/// The processes that run now, in order.
+pub(crate) fn all() -> Vec<u32> {
+    numbered_entries("/proc")
 }
 
 /// In order.

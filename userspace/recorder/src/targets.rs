@@ -11,8 +11,9 @@ use anyhow::{bail, Result};
 use runwind_client::{Errno, Session, Target};
 use runwind_collector::Collector;
 use runwind_probe::Libraries;
+use runwind_runtimes::PROGRAMS;
 
-use crate::{workload, Confinement, Observer, Process, Start};
+use crate::{process, workload, Confinement, Observer, Process, Start};
 
 /// A process that makes threads faster than they are listed has them covered by inheritance.
 const ATTACH_ROUNDS: usize = 8;
@@ -74,17 +75,20 @@ impl Targets {
         std::iter::once(self.program()).chain(running).collect()
     }
 
-    /// Gives the module the cached tables of what the processes have mapped, which saves hand-offs.
+    /// Tells the module of the interpreters that the targets have or may start. Gives it the cached
+    /// tables of what the processes have mapped, which saves hand-offs.
     pub fn preload_libraries(&self, collector: &Collector) {
-        let pids = Vec::from_iter(self.processes.iter().map(Process::pid));
-        if pids.is_empty() {
-            return;
-        }
-        collector.preload_cached(|| {
-            let mut libraries = Libraries::default();
-            pids.into_iter().for_each(|pid| libraries.add_process(pid));
-            libraries.into_paths()
+        let is_everything = self.all_cpus && self.confinement.is_none();
+        let running = if is_everything { process::all() } else { self.running() };
+        let (program, may_start_any) = (self.program(), self.processes.is_empty());
+        collector.preload_interpreters(move || {
+            let usual = PROGRAMS.iter().filter(|_| may_start_any).filter_map(|name| workload::locate(name.as_ref()));
+            files_of(running, program.map(workload::interpreter_of).into_iter().chain(usual))
         });
+        let pids = Vec::from_iter(self.processes.iter().map(Process::pid));
+        if !pids.is_empty() {
+            collector.preload_cached(|| files_of(pids, []));
+        }
     }
 
     /// Starts on all that runs already.
@@ -124,6 +128,14 @@ impl Targets {
             "children that run already are not followed ({count}); for them too, use {remedy}"
         ));
     }
+}
+
+/// The files that `processes` have mapped, and those that `programs` would.
+pub(crate) fn files_of(processes: Vec<u32>, programs: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
+    let mut libraries = Libraries::default();
+    programs.into_iter().for_each(|program| libraries.add_program(&program));
+    processes.into_iter().for_each(|pid| libraries.add_process(pid));
+    libraries.into_paths()
 }
 
 /// Threads come and go meanwhile, so they are listed until no new one turns up.

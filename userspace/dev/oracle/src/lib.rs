@@ -21,4 +21,4 @@ pub use process::{AddressSpace, Files};
 pub use programs::{Program, Set};
 pub use report::{Mistake, Report};
 pub use tracer::{check, Run};
-pub use unwinders::{Answer, Module, Unwinder, Userspace};
+pub use unwinders::{Answer, Module, Unwinder, Unwound, Userspace};

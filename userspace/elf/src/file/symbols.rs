@@ -96,16 +96,22 @@ impl Elf {
 
     /// The code symbol called `name`. Few files have the name at all, and those are quickly told.
     pub(crate) fn code_symbol(&self, name: &[u8]) -> Option<Symbol> {
-        let sections = &self.headers.sections;
-        let tables = [elf::SHT_SYMTAB, elf::SHT_DYNSYM].into_iter();
-        let mut names = tables
-            .filter_map(|kind| sections.get(self.headers.section_of_kind(kind)?.link as usize));
-        if !sections.is_empty()
-            && !names.any(|table| self.data.contains(table.file_offset, table.size, name))
-        {
+        let is_named = |kind| self.has_among_names(kind, name);
+        if !self.headers.sections.is_empty() && !is_named(elf::SHT_SYMTAB) && !is_named(elf::SHT_DYNSYM) {
             return None;
         }
         self.symbols().ok()?.into_iter().find(|symbol| symbol.name == name)
+    }
+
+    /// False only if no dynamic symbol has `text` in its name. That is far quicker than a list.
+    pub fn may_export(&self, text: &[u8]) -> bool {
+        self.headers.sections.is_empty() || self.has_among_names(elf::SHT_DYNSYM, text)
+    }
+
+    fn has_among_names(&self, kind: elf::SectionType, text: &[u8]) -> bool {
+        let table = self.headers.section_of_kind(kind);
+        let names = table.and_then(|table| self.headers.sections.get(table.link as usize));
+        names.is_some_and(|names| self.data.contains(names.file_offset, names.size, text))
     }
 
     /// The size in bytes of the static symbol table, which stripping removes.

@@ -46,6 +46,8 @@ pub struct Walk<'a> {
     space: AddressSpace<'a>,
     /// What is learnt about generated code holds for this snapshot only.
     generated: Memo,
+    /// Those of the frames of the last run, or 0 for the frames that it was given.
+    pub stack_pointers: Vec<u64>,
 }
 
 /// A frame that the walk has reached.
@@ -78,7 +80,7 @@ impl<'a> Walk<'a> {
     ) -> Self {
         let (arch, generated) = (Arch::of(snapshot.architecture), Memo::default());
         let space = AddressSpace::new(snapshot);
-        Self { arch, snapshot, special, cache, objects, depth, space, generated }
+        Self { arch, snapshot, special, cache, objects, depth, space, generated, stack_pointers: Vec::new() }
     }
 
     /// The stack according to the thread's registers.
@@ -120,17 +122,21 @@ impl<'a> Walk<'a> {
     ) -> Finished {
         let mut frames = Vec::with_capacity(self.depth.min(passed.len() + USUAL_DEPTH));
         frames.extend_from_slice(&passed[..passed.len().min(self.depth)]);
+        self.stack_pointers = Vec::with_capacity(frames.capacity());
+        self.stack_pointers.resize(frames.len(), 0);
         registers.vector_granules =
             Some(self.special.vector_length / 8).filter(|&count| count != 0);
         let mut position = self.locate(registers, method);
         let end = loop {
             if position.follows_gap && frames.len() < self.depth {
                 frames.push(Frame::GAP);
+                self.stack_pointers.push(position.registers.sp);
             }
             if frames.len() >= self.depth {
                 break End::DepthLimit;
             }
             frames.push(position.frame);
+            self.stack_pointers.push(position.registers.sp);
             match self.step(&position, &mut go) {
                 Ok(caller) => {
                     go.pass(position.strategy.as_ref().and_then(|strategy| strategy.go.as_ref()));

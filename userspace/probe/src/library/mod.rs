@@ -63,9 +63,9 @@ impl Libraries {
         self.targets.push(Target { root: Root::own(), used });
     }
 
-    /// A path that opens each object of each target.
+    /// A path that opens each object, once.
     pub fn into_paths(self) -> Vec<PathBuf> {
-        self.targets.into_iter().flat_map(|target| target.used).map(|(_, path)| path).collect()
+        distinct(self.targets.into_iter().flat_map(|target| target.used).map(|(_, path)| path))
     }
 
     /// Whether any of the targets uses the file at `path`.

@@ -7,12 +7,12 @@ use std::ops::Range;
 use runwind_core::fetch::{Operation, Space, Step};
 use runwind_instructions::{Class, Instruction, Target};
 use runwind_symbols::{text::offset_text, SiteKind};
+use runwind_steps::Expression;
 
 use super::forwarding::Forwarding;
 use super::{offset_matches, Planner};
 use crate::arch::Arch;
 use crate::error::{Error, Result};
-use crate::expression::Expression;
 use crate::probe::{Need, Place, Probe, Reentry};
 use crate::program::{Function, Program};
 use crate::sites::{jump_target, Exit, ExitKind, InlinedCall, Sites};
@@ -105,7 +105,7 @@ impl FunctionPlanner<'_, '_> {
                 self.planner.warn(format!("a call may count several times: {problem}"));
                 continue;
             }
-            let test = condition.flatten().map(|holds| if is_taken { holds } else { holds.not() });
+            let test = condition.flatten().map(|holds| if is_taken { holds } else { !holds });
             let guard =
                 [test.map(require).unwrap_or_default(), self.not_forwarded(from.address)].concat();
             let reentry = Some(Reentry::Announces(*group));
@@ -262,7 +262,7 @@ fn guard(exit: &Exit, extents: &[Range<u64>], start: u64) -> Option<Vec<Step>> {
     let mut tests = Vec::new();
     if let Some(condition) = condition {
         let is_taken = Expression::condition(condition)?;
-        tests.push(if exit.kind == ExitKind::FallThrough { is_taken.not() } else { is_taken });
+        tests.push(if exit.kind == ExitKind::FallThrough { !is_taken } else { is_taken });
     }
     let computed = match target.filter(|_| exit.kind == ExitKind::TailCall) {
         Some(Target::Computed(operand)) => Some(Expression::operand(operand, address)),

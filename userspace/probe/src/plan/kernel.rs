@@ -9,11 +9,11 @@ use runwind_core::fetch::Space;
 use runwind_elf::Architecture;
 use runwind_instructions::Mode;
 use runwind_symbols::{KernelFunction, SiteKind};
+use runwind_steps::Expression;
 
 use super::{offset_matches, wants_types, Plan, Planner};
 use crate::arch::Arch;
 use crate::error::{Error, Result};
-use crate::expression::Expression;
 use crate::kernel::{Kernel, KernelDebugInfo};
 use crate::names::{self, Change, Pattern};
 use crate::probe::{Need, Place, Probe};

@@ -11,10 +11,10 @@ use std::collections::BTreeSet;
 
 use runwind_core::fetch::{self, Step, MAX_STEPS, MAX_VALUES};
 use runwind_core::rule::{Base, Recovery, Register};
+use runwind_steps::Expression;
 
 use crate::arch::Arch;
 use crate::error::{Error, Result};
-use crate::expression::Expression;
 use crate::probe::Probe;
 use crate::program::{Function, Program};
 use crate::spec::{Source, Spec};

@@ -4,12 +4,12 @@
 
 use runwind_core::fetch::Operation;
 use runwind_symbols::SiteKind;
+use runwind_steps::Expression;
 
 use super::storage::{Missing, Storage, FLOAT_REGISTER, TOO_COMPLEX};
 use super::types::{DebugInfo, Role, Scope, Shape};
 use super::{GoConvention, SiteContext};
 use crate::error::Result;
-use crate::expression::Expression;
 use crate::names::{self, Change};
 use CallingConvention::*;
 

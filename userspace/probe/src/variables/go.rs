@@ -8,12 +8,12 @@ use std::ops::Range;
 
 use runwind_instructions::Register;
 use runwind_symbols::SiteKind;
+use runwind_steps::Expression;
 
 use super::storage::{Storage, FLOAT_REGISTER, NOT_SET, TOO_COMPLEX};
 use super::types::{DebugInfo, Role, Scope, Shape, TypeId};
 use super::SiteContext;
 use crate::error::Result;
-use crate::expression::Expression;
 
 /// Arguments on the stack start this far above SP, after the return address or the room for one.
 const FRAME_START: i64 = 8;

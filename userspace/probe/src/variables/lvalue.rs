@@ -3,13 +3,13 @@
 //! A variable or a part of one: the way into it, and the steps that fetch it.
 
 use runwind_core::fetch::{Operation, Space, Step, MAX_STRING};
+use runwind_steps::Expression;
 
 use super::storage::{Missing, Storage, AMBIGUOUS};
 use super::types::{DebugInfo, Member, Shape, TypeId};
 use super::MAX_NESTING;
 use crate::arch::Arch;
 use crate::error::{Error, Result};
-use crate::expression::Expression;
 use crate::names::shown;
 use crate::spec::{Access, Type};
 use crate::value::{Bits, Form};

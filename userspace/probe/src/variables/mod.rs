@@ -13,10 +13,10 @@ mod types;
 
 use runwind_core::fetch::{self, Space, Step};
 use runwind_symbols::SiteKind;
+use runwind_steps::Expression;
 
 use crate::arch::Arch;
 use crate::error::{Error, Result};
-use crate::expression::Expression;
 use crate::spec::{Access, ArgumentSpec, Source};
 use crate::value::{Argument, Form};
 pub(crate) use btf::Btf;

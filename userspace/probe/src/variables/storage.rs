@@ -5,9 +5,9 @@
 use std::ops::Range;
 
 use runwind_core::fetch::{Operation, Space};
+use runwind_steps::Expression;
 
 use crate::arch::Arch;
-use crate::expression::Expression;
 
 /// Why a value cannot be fetched.
 pub(crate) type Missing = &'static str;

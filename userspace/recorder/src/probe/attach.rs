@@ -6,7 +6,7 @@ use std::fs::File;
 use std::num::NonZeroUsize;
 
 use anyhow::{bail, ensure, Context, Result};
-use runwind_client::{Errno, Session, Step};
+use runwind_client::{Errno, Session};
 use runwind_collector::FileMapping;
 use runwind_instructions::Mode;
 use runwind_probe::spec::Site;
@@ -75,13 +75,9 @@ impl Attacher<'_> {
             Place::Kernel(address) => runwind_client::Place::Kernel(address),
             Place::KernelReturn(address) => runwind_client::Place::KernelReturn(address),
         };
-        let steps = probe.steps.iter().map(|step| Step {
-            operation: step.operation as u32,
-            reserved: 0,
-            operand: step.operand,
-        });
+        let steps = runwind_steps::encode(&probe.steps);
         let id = self.hits.site_count() as u32;
-        let Err(error) = self.session.attach(place, id, &steps.collect::<Vec<_>>()) else {
+        let Err(error) = self.session.attach(place, id, &steps) else {
             self.hits.sites.push((spec, probe));
             return Ok(());
         };

@@ -11,7 +11,7 @@ use std::path::Path;
 use anyhow::Context;
 
 pub use module::Module;
-pub use userspace::Userspace;
+pub use userspace::{Unwound, Userspace};
 
 /// What an unwinder says about a thread.
 #[derive(Clone, Debug, PartialEq, Eq)]

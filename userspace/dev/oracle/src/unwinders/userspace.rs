@@ -72,8 +72,23 @@ fn ranges_to_copy(space: &AddressSpace, tid: Pid, registers: &Registers) -> Vec<
     ranges.into_iter().chain(own).map(cut).collect()
 }
 
-impl Unwinder for Userspace {
-    fn unwind(&mut self, tid: i32) -> Result<Answer> {
+/// The stack of a thread, as the product has it.
+pub struct Unwound<'a> {
+    /// Its frames.
+    pub finished: Finished,
+    /// Those of the frames that the hand-off has walked.
+    pub stack_pointers: &'a [u64],
+    /// The core's walk did not get to the end on its own.
+    pub handed_off: bool,
+    /// The thread's mappings.
+    pub space: &'a AddressSpace,
+    /// What the frames' objects are.
+    pub files: &'a Files,
+}
+
+impl Userspace {
+    /// The stack of the thread `tid`, which the calling thread has stopped with ptrace.
+    pub fn stack(&mut self, tid: i32) -> Result<Unwound<'_>> {
         let Self { tables, finisher, files, spaces } = self;
         let space = match spaces.entry(tid) {
             Entry::Occupied(entry) => entry.into_mut(),
@@ -112,7 +127,7 @@ impl Unwinder for Userspace {
             tables.as_mut().filter(|_| wide).map(|tables| tables.walk(tid, &snapshot, files));
         let handed_off =
             walk.as_ref().is_none_or(|(_, outcome)| outcome.end != trace::End::Outermost);
-        let Finished { frames, end } = match walk {
+        let finished = match walk {
             None => finish(None),
             Some((frames, _)) if !handed_off => Finished { frames, end: End::Outermost },
             Some((frames, outcome)) => {
@@ -121,6 +136,14 @@ impl Unwinder for Userspace {
                 finish(Some(Walked { frames: &frames, last_pc, last_sp, last_fp }))
             }
         };
+        let stack_pointers = if handed_off { finisher.stack_pointers() } else { &[] };
+        Ok(Unwound { finished, stack_pointers, handed_off, space, files })
+    }
+}
+
+impl Unwinder for Userspace {
+    fn unwind(&mut self, tid: i32) -> Result<Answer> {
+        let Unwound { finished: Finished { frames, end }, handed_off, space, .. } = self.stack(tid)?;
         let addresses = frames.iter().map(|frame| space.address_of(frame.object, frame.offset));
         Answer::new(
             addresses.collect::<Option<_>>().context("a frame is in no mapping")?,

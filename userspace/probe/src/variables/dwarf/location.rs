@@ -7,9 +7,9 @@ use runwind_core::fetch::{Operation, Space};
 use runwind_instructions::Register;
 use runwind_symbols::dwarf::{Die, Slice};
 use runwind_symbols::SiteKind;
+use runwind_steps::Expression;
 
 use crate::error::Result;
-use crate::expression::Expression;
 use crate::variables::prologue::Origin;
 use crate::variables::storage::{
     Missing, Storage, FLOAT_REGISTER, NOT_SET, OPTIMIZED_OUT, TOO_COMPLEX,

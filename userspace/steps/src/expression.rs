@@ -2,36 +2,51 @@
 
 //! Steps that leave one word on the stack.
 
-use std::ops::Range;
+use std::ops::{Add, BitAnd, BitOr, BitXor, Mul, Not, Range, Shl, Shr, Sub};
 
 use runwind_core::fetch::{Operation, Space, Step};
 use runwind_instructions::{Comparand, Comparison, Condition, Operand, Register};
 
+/// A number, as the steps that compute it. Arithmetic wraps around.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Expression(Vec<Step>);
+pub struct Expression(Vec<Step>);
 
 impl Expression {
-    fn of(operation: Operation, operand: u64) -> Self {
+    pub(crate) fn of(operation: Operation, operand: u64) -> Self {
         Self(vec![Step { operation, operand }])
     }
 
+    /// A number that is known now.
     pub fn constant(number: u64) -> Self {
         Self::of(Operation::Constant, number)
     }
 
+    /// The general register with this DWARF number.
     pub fn register(number: Register) -> Self {
         Self::of(Operation::Register, number.into())
     }
 
+    /// Whether it is nothing but a register.
     pub fn is_register(&self) -> bool {
         matches!(self.0[..], [Step { operation: Operation::Register, .. }])
     }
 
-    /// The address of the probed instruction.
+    /// The address of the probed instruction, or an interpreter's load bias.
     pub fn here() -> Self {
         Self::of(Operation::Address, 0)
     }
 
+    /// In an interpreter's steps: where the thread has its thread-local variables.
+    pub fn thread_pointer() -> Self {
+        Self::of(Operation::ThreadPointer, 0)
+    }
+
+    /// In an interpreter's steps: the address of the thread's next instruction.
+    pub fn program_counter() -> Self {
+        Self::of(Operation::ProgramCounter, 0)
+    }
+
+    /// The register that holds the condition code.
     pub fn flags() -> Self {
         Self::of(Operation::Flags, 0)
     }
@@ -55,12 +70,14 @@ impl Expression {
         })
     }
 
+    /// The result of `operation` on this and `right`.
     pub fn with(mut self, operation: Operation, right: Self) -> Self {
         self.0.extend(right.0);
         self.0.push(Step { operation, operand: 0 });
         self
     }
 
+    /// Like [`with`](Self::with), for a constant. It takes no step if that would change nothing.
     pub fn by(self, operation: Operation, right: u64) -> Self {
         use Operation::*;
         match (operation, right) {
@@ -70,6 +87,7 @@ impl Expression {
         }
     }
 
+    /// The address that is `offset` bytes from this one.
     pub fn plus(self, offset: i64) -> Self {
         self.by(Operation::Add, offset as u64)
     }
@@ -95,9 +113,39 @@ impl Expression {
         self.0
     }
 
-    /// 1 for 0, and 0 for 1.
-    pub fn not(self) -> Self {
-        self.by(Operation::Xor, 1)
+    /// The user's word that is `offset` bytes from this address.
+    pub fn word(self, offset: u64) -> Self {
+        (self + offset).load(Space::User, 8)
+    }
+
+    /// 1 if this is less than `right`, unsigned, or else 0.
+    pub fn is_below(self, right: impl Into<Self>) -> Self {
+        self.with(Operation::Below, right.into())
+    }
+
+    /// 1 if this is `right`, or else 0.
+    pub fn equals(self, right: impl Into<Self>) -> Self {
+        (self ^ right).is_below(1)
+    }
+
+    /// In an interpreter's steps: this, or 0 if it is a fault.
+    pub fn or_zero(self) -> Self {
+        Self(self.then(Operation::FaultAsZero, 0))
+    }
+
+    /// In an interpreter's steps: what the thread has remembered for this key, or any other word.
+    pub fn recall(self) -> Self {
+        Self(self.then(Operation::Recall, 0))
+    }
+
+    /// In an interpreter's steps: a digest of this, and of the `length` bytes at `address`.
+    pub fn digest(mut self, address: impl Into<Self>, length: impl Into<Self>) -> Self {
+        self.0.extend(address.into().0);
+        self.with(Operation::Digest, length.into())
+    }
+
+    pub(crate) fn into_steps(self) -> Vec<Step> {
+        self.0
     }
 
     /// 1 if this address lies outside the link-time `range`, or else 0.
@@ -142,4 +190,46 @@ impl Expression {
             Condition::Other => return None,
         })
     }
+}
+
+impl From<u64> for Expression {
+    fn from(number: u64) -> Self {
+        Self::constant(number)
+    }
+}
+
+/// 1 for 0, and 0 for 1.
+impl Not for Expression {
+    type Output = Self;
+
+    fn not(self) -> Self {
+        self.by(Operation::Xor, 1)
+    }
+}
+
+macro_rules! operators {
+    ($($name:ident $method:ident $operation:ident,)*) => {$(
+        impl<R: Into<Expression>> $name<R> for Expression {
+            type Output = Self;
+
+            fn $method(self, right: R) -> Self {
+                let right = right.into();
+                match right.0[..] {
+                    [Step { operation: Operation::Constant, operand }] => self.by(Operation::$operation, operand),
+                    _ => self.with(Operation::$operation, right),
+                }
+            }
+        }
+    )*};
+}
+
+operators! {
+    Add add Add,
+    Sub sub Subtract,
+    Mul mul Multiply,
+    BitAnd bitand And,
+    BitOr bitor Or,
+    BitXor bitxor Xor,
+    Shl shl ShiftLeft,
+    Shr shr ShiftRight,
 }

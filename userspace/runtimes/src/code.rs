@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! A piece of an interpreter's code, and the line at each position in it.
+
+use runwind_symbols::SourceFunction;
+
+/// What a frame's position stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Line {
+    /// From 1, or 0 if it has none.
+    Number(u32),
+    /// The interpreter's own backtraces leave such a frame out: it has not begun, or is a shim.
+    Hidden,
+    /// It is not in the code, so the frame is half made.
+    Outside,
+}
+
+/// The lines of some code.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) enum Lines {
+    /// Each position is its line.
+    #[default]
+    Positions,
+    /// Each line holds from its position to the next one's. The last has no end.
+    Table(Vec<(u32, Line)>),
+}
+
+impl Lines {
+    /// The table of `rows`, whose positions do not decrease. Of those with one position, the last holds.
+    pub(crate) fn table(rows: impl IntoIterator<Item = (u32, Line)>) -> Self {
+        let mut table = Vec::<(u32, Line)>::new();
+        for (start, line) in rows {
+            table.pop_if(|last| last.0 >= start);
+            if table.last().is_none_or(|last| last.1 != line) {
+                table.push((start, line));
+            }
+        }
+        table.shrink_to_fit();
+        Self::Table(table)
+    }
+
+    pub(crate) fn at(&self, position: u64) -> Line {
+        let Ok(position) = u32::try_from(position) else { return Line::Outside };
+        match self {
+            Self::Positions => Line::Number(position),
+            Self::Table(rows) => {
+                let before = &rows[..rows.partition_point(|row| row.0 <= position)];
+                before.last().map_or(Line::Outside, |row| row.1)
+            }
+        }
+    }
+}
+
+/// What the values of a definition say.
+pub(crate) struct Definition {
+    pub(crate) function: SourceFunction,
+    pub(crate) lines: Lines,
+    /// It is subtracted from a frame's position first.
+    pub(crate) origin: u64,
+}

@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The code that the module has defined for one interpreter, for as long as it may be referred to.
+
+use std::sync::Arc;
+
+use runwind_symbols::{InterpretedFrame, Omission, SourceFunction};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::code::{Definition, Line, Lines};
+
+struct Code {
+    function: u32,
+    lines: Arc<Lines>,
+    origin: u64,
+}
+
+/// Processes that run the same source share its functions and lines.
+#[derive(Default)]
+pub(crate) struct Definitions {
+    /// `None` is for values that made no sense.
+    code: FxHashMap<u32, Option<Code>>,
+    oldest: u32,
+    lines: FxHashSet<Arc<Lines>>,
+    functions: FxHashMap<u32, Arc<SourceFunction>>,
+    function_numbers: FxHashMap<Arc<SourceFunction>, u32>,
+    next_function: u32,
+}
+
+/// The module's numbers wrap around.
+fn is_before(number: u32, other: u32) -> bool {
+    (number.wrapping_sub(other) as i32) < 0
+}
+
+impl Definitions {
+    /// Adds the code with this `number`, and forgets any before `oldest`.
+    pub(crate) fn add(&mut self, number: u32, oldest: u32, definition: Option<Definition>) {
+        if is_before(self.oldest, oldest) {
+            self.forget_before(oldest);
+        }
+        let code = definition.map(|Definition { function, lines, origin }| {
+            let shared = self.lines.get(&lines).cloned().unwrap_or_else(|| Arc::new(lines));
+            self.lines.insert(shared.clone());
+            Code { function: self.number_for(function), lines: shared, origin }
+        });
+        self.code.insert(number, code);
+    }
+
+    fn number_for(&mut self, function: SourceFunction) -> u32 {
+        if let Some(&known) = self.function_numbers.get(&function) {
+            return known;
+        }
+        let (number, function) = (self.next_function, Arc::new(function));
+        self.next_function = number.wrapping_add(1);
+        self.function_numbers.insert(function.clone(), number);
+        self.functions.insert(number, function);
+        number
+    }
+
+    fn forget_before(&mut self, oldest: u32) {
+        // Functions go a round later than their code, as stacks that are not yet named refer to them.
+        let used = FxHashSet::from_iter(self.code.values().flatten().map(|code| code.function));
+        self.functions.retain(|number, _| used.contains(number));
+        self.function_numbers.retain(|_, number| used.contains(number));
+        self.code.retain(|&number, _| !is_before(number, oldest));
+        self.lines.retain(|lines| Arc::strong_count(lines) > 1);
+        self.oldest = oldest;
+    }
+
+    pub(crate) fn function(&self, number: u32) -> Option<Arc<SourceFunction>> {
+        self.functions.get(&number).cloned()
+    }
+
+    /// The frame at `position` in the code with this `number`, unless it is a hidden one.
+    pub(crate) fn frame(&self, number: u64, position: u64) -> Option<InterpretedFrame> {
+        let omitted = |reason| Some(InterpretedFrame::Omitted(reason));
+        let Some(code) = self.code.get(&(number as u32)) else { return omitted(Omission::NoRoom) };
+        let Some(code) = code else { return omitted(Omission::Unreadable) };
+        match code.lines.at(position.wrapping_sub(code.origin)) {
+            Line::Number(line) => Some(InterpretedFrame::Call { function: code.function, line }),
+            Line::Hidden => None,
+            Line::Outside => omitted(Omission::HalfMade),
+        }
+    }
+}

@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Where an interpreter's frames stand among the native ones.
+//!
+//! Each frame of the evaluator runs a group of them. A group's anchor is an address in that frame.
+//! Without anchors, groups and the evaluator's frames are paired from the root, where none is half made.
+
+use std::ops::Range;
+
+use runwind_symbols::{InterpretedFrame, Omission};
+
+/// An evaluator that is setting up or leaving its group calls no deeper than this.
+const CALLS_WITHOUT_GROUP: usize = 2;
+
+/// A native frame.
+#[derive(Clone, Copy, Debug)]
+pub struct NativeFrame {
+    /// The object that holds its code.
+    pub object: u32,
+    /// The file offset of a byte of the instruction that it is in.
+    pub offset: u64,
+    /// Its stack pointer. It may be 0 if neither the frame nor its callee is in an interpreter.
+    pub sp: u64,
+}
+
+/// A thread's native frames.
+#[derive(Clone, Copy, Debug)]
+pub struct NativeStack<'a> {
+    /// Innermost first.
+    pub frames: &'a [NativeFrame],
+    /// The last of them has no caller.
+    pub is_complete: bool,
+}
+
+/// An interpreted frame or a mark. Those with one place come innermost first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Placed {
+    /// How many of the native frames are further in.
+    pub callee_count: usize,
+    /// What stands there.
+    pub frame: InterpretedFrame,
+}
+
+pub(crate) struct Group {
+    pub(crate) frames: Range<usize>,
+    /// 0 if the interpreter has none.
+    pub(crate) anchor: u64,
+}
+
+/// What the steps have found. Frames after the last group did not get as far as their anchor.
+#[derive(Clone, Copy)]
+pub(crate) struct Found<'a> {
+    pub(crate) frames: &'a [InterpretedFrame],
+    pub(crate) groups: &'a [Group],
+    /// Why the steps did not come to their end.
+    pub(crate) omission: Option<Omission>,
+}
+
+/// `evaluators` are the indices of the evaluator's frames in `native`, as far as symbols tell.
+pub(crate) fn place(
+    object: u32,
+    native: NativeStack<'_>,
+    evaluators: &[usize],
+    found: Found<'_>,
+    placed: &mut Vec<Placed>,
+) {
+    let Found { frames, groups, omission } = found;
+    let is_counted = groups.first().is_some_and(|group| group.anchor == 0);
+    let (homes, is_sure) = if is_counted {
+        count(native, evaluators, found)
+    } else {
+        (find_anchors(object, native, groups), true)
+    };
+    let mut add = |callee_count, frames: &[InterpretedFrame]| {
+        placed.extend(frames.iter().map(|&frame| Placed { callee_count, frame }));
+    };
+    let mark = |reason| [InterpretedFrame::Omitted(reason)];
+
+    let mut has_stray = false;
+    for (group, home) in groups.iter().zip(&homes) {
+        match home {
+            Some(home) => add(*home, &frames[group.frames.clone()]),
+            None => has_stray |= !is_counted && !group.frames.is_empty(),
+        }
+    }
+    let mut taken = Vec::from_iter(homes.into_iter().flatten());
+    taken.sort_unstable();
+    let mut idle = evaluators.iter().copied().filter(|index| taken.binary_search(index).is_err());
+    // Until a frame's extent is known, nothing shows whether an anchor lies in it.
+    let is_due_a_group = |&index: &usize| index > CALLS_WITHOUT_GROUP && index + 1 < native.frames.len();
+    let outermost = taken.last().copied();
+    if let Some(reason) = omission {
+        let next = idle.find(|&index| Some(index) > outermost);
+        let home = next.or(outermost).unwrap_or(native.frames.len());
+        // What led the steps astray may have been wrong before they noticed.
+        if !matches!(reason, Omission::HalfMade | Omission::Unreadable) {
+            add(home, &frames[groups.last().map_or(0, |group| group.frames.end)..]);
+        }
+        add(home, &mark(reason));
+    } else if !is_sure {
+        add(outermost.unwrap_or(native.frames.len()), &mark(Omission::Unplaced));
+    } else if let Some(home) = idle.find(|index| has_stray || is_due_a_group(index)) {
+        add(home, &mark(Omission::HalfMade));
+    } else if has_stray {
+        add(outermost.unwrap_or(native.frames.len()), &mark(Omission::HalfMade));
+    }
+}
+
+/// The index of the native frame that holds each group's anchor. One that lies past the end of an
+/// incomplete stack is further out than all.
+fn find_anchors(object: u32, native: NativeStack<'_>, groups: &[Group]) -> Vec<Option<usize>> {
+    let pairs = native.frames.windows(2).enumerate().filter(|(_, pair)| pair[0].object == object);
+    let mut extents = Vec::from_iter(pairs.map(|(index, pair)| (pair[0].sp..pair[1].sp, index)));
+    // A signal handler may have a stack of its own.
+    extents.sort_by_key(|(extent, _)| extent.start);
+    let last_sp = native.frames.last().map_or(0, |last| last.sp);
+    let home = |Group { frames, anchor }: &Group| {
+        let below = &extents[..extents.partition_point(|(extent, _)| extent.start <= *anchor)];
+        let inside = below.last().filter(|(extent, _)| extent.contains(anchor));
+        let is_beyond = !native.is_complete && *anchor >= last_sp && !frames.is_empty();
+        inside.map(|&(_, index)| index).or(is_beyond.then_some(native.frames.len()))
+    };
+    groups.iter().map(home).collect()
+}
+
+/// The evaluator's frame for each group, and whether that is sure. Either may be one ahead of the
+/// other at the top: a group that has no evaluator yet has not begun, and is left out.
+fn count(native: NativeStack<'_>, evaluators: &[usize], found: Found<'_>) -> (Vec<Option<usize>>, bool) {
+    let groups = found.groups.len();
+    let from_top = |skipped: usize| {
+        let homes = evaluators.iter().copied().skip(skipped).chain(std::iter::repeat(native.frames.len()));
+        homes.map(Some).take(groups).collect()
+    };
+    let has_root = native.is_complete && found.omission.is_none();
+    match evaluators.len().checked_sub(groups) {
+        Some(surplus @ (0 | 1)) if has_root => (from_top(surplus), true),
+        None if has_root && groups == evaluators.len() + 1 => {
+            (std::iter::once(None).chain(evaluators.iter().copied().map(Some)).collect(), true)
+        }
+        _ => (from_top(0), false),
+    }
+}

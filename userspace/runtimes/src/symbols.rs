@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! What an interpreter's symbols say of its native code.
+
+use std::ops::Range;
+
+use runwind_elf::{Binding, Elf, Symbol, SymbolKind};
+use runwind_instructions::{decode, Mode};
+
+/// The `main` of an interpreter's own program only calls its library.
+const TRIVIAL_MAIN: u64 = 128;
+/// The linker adds these to every program and library.
+const START_UP_CODE: [&[u8]; 6] =
+    [b"_start", b"_init", b"_fini", b"__libc_csu_init", b"__libc_csu_fini", b"_dl_relocate_static_pie"];
+/// No evaluator is larger.
+const MOST_EVALUATOR_BYTES: u64 = 1 << 20;
+
+pub(crate) struct Symbols<'a> {
+    elf: &'a Elf,
+    /// In the order of their addresses.
+    all: Vec<(SymbolKind, Symbol)>,
+}
+
+impl<'a> Symbols<'a> {
+    pub(crate) fn read(elf: &'a Elf) -> Self {
+        let mut all = elf.all_symbols().unwrap_or_default();
+        all.sort_by_key(|(_, symbol)| symbol.address);
+        Self { elf, all }
+    }
+
+    /// The function or variable called `name`, if the object defines it.
+    pub(crate) fn find(&self, name: &str) -> Option<&Symbol> {
+        self.all.iter().map(|(_, symbol)| symbol).find(|symbol| symbol.name == name.as_bytes())
+    }
+
+    /// The code of the function `name`, with the part that the compiler has moved away as cold.
+    pub(crate) fn function(&self, name: &str) -> Vec<Range<u64>> {
+        let code = |symbol: &Symbol| symbol.address..symbol.address.saturating_add(symbol.size);
+        let Some(hot) = self.find(name).map(code) else { return Vec::new() };
+        let cold = self.find(&format!("{name}.cold")).map(code).or_else(|| self.unnamed_cold_part(&hot));
+        [hot].into_iter().chain(cold).collect()
+    }
+
+    /// The function without a name that most branches out of `hot` lead into, past its start.
+    fn unnamed_cold_part(&self, hot: &Range<u64>) -> Option<Range<u64>> {
+        let mode = Mode::of(self.elf.architecture()?);
+        let bytes = self.elf.read(hot.start, (hot.end - hot.start).min(MOST_EVALUATOR_BYTES) as usize).ok()?;
+        let (mut address, mut targets) = (hot.start, Vec::new());
+        while let Ok(instruction) = decode(mode, bytes.get((address - hot.start) as usize..)?, address) {
+            let branch = instruction.direct_target().filter(|_| !instruction.calls_function());
+            targets.extend(branch.filter(|target| !hot.contains(target)));
+            address = instruction.end();
+        }
+        targets.sort_unstable();
+        let middle = *targets.get(targets.len() / 2)?;
+        let is_entered = |function: &Range<u64>| {
+            targets.iter().any(|target| (function.start + 1..function.end).contains(target))
+        };
+        let functions = self.elf.function_ranges().ok()?;
+        functions.into_iter().find(|function| function.contains(&middle)).filter(is_entered)
+    }
+
+    /// The interpreter's own code, whose global functions `is_own` tells by their names. Other
+    /// functions go with their global neighbours, so that a program which embeds it keeps its frames.
+    pub(crate) fn own_code(&self, is_own: impl Fn(&[u8]) -> bool) -> Vec<Range<u64>> {
+        let is_neutral = |symbol: &Symbol| {
+            START_UP_CODE.contains(&&symbol.name[..]) || (symbol.name == b"main" && symbol.size <= TRIVIAL_MAIN)
+        };
+        let globals = self.all.iter().filter(|(kind, symbol)| {
+            *kind == SymbolKind::Function && symbol.binding != Binding::Local && !is_neutral(symbol)
+        });
+        let globals = Vec::from_iter(globals.map(|(_, symbol)| symbol));
+        let runs = globals.chunk_by(|one, next| is_own(&one.name) == is_own(&next.name));
+        let mut own = Vec::from_iter(runs.filter(|run| is_own(&run[0].name)).map(|run| {
+            let last = run[run.len() - 1];
+            run[0].address..last.address.saturating_add(last.size)
+        }));
+        // Where the interpreter is nearly all, the code before and after all globals is its own too.
+        let size = |code: &[Range<u64>]| code.iter().map(|range| range.end - range.start).fold(0, u64::saturating_add);
+        if size(&own) >= size(&self.elf.code_ranges()) / 3 * 2 {
+            let is_own = |end: Option<&&Symbol>| end.is_some_and(|symbol| is_own(&symbol.name));
+            if let Some(first) = own.first_mut().filter(|_| is_own(globals.first())) {
+                first.start = 0;
+            }
+            if let Some(last) = own.last_mut().filter(|_| is_own(globals.last())) {
+                last.end = u64::MAX;
+            }
+        }
+        own
+    }
+}

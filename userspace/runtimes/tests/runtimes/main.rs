@@ -1,0 +1,11 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Runs the module's steps on real interpreters, with ptrace in the module's place.
+
+#![cfg(target_arch = "x86_64")]
+
+mod installed;
+mod notes;
+mod observer;
+mod python;
+mod tracer;
