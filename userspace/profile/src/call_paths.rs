@@ -5,9 +5,12 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::short_paths::ShortPaths;
 use crate::tables::{intern, Interner, OrderedMap};
 use crate::text::{incomplete_marker, place_name, printable, source_line};
-use crate::{Context, Detail, EventId, Frame, NameId, Sample, StackEnd, StackId, Tables};
+use crate::{
+    Context, Detail, EventId, Frame, FrameKind, NameId, Sample, StackEnd, StackId, Tables,
+};
 
 /// The last frame of a sample that was off the CPU, among others that were on it.
 pub(crate) const OFF_CPU_MARKER: &str = "[off CPU]";
@@ -39,6 +42,26 @@ pub(crate) struct Label {
     /// Set where frames of different objects are kept apart.
     pub(crate) object: Option<String>,
     pub(crate) is_inlined: bool,
+    pub(crate) role: Role,
+}
+
+/// What sets a label's colour, where its name does not.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Role {
+    #[default]
+    Other,
+    Interpreted,
+    Omission,
+}
+
+impl Role {
+    fn of(frame: &Frame) -> Self {
+        match frame.kind {
+            FrameKind::Interpreted(_) => Self::Interpreted,
+            FrameKind::Omission(..) => Self::Omission,
+            _ => Self::Other,
+        }
+    }
 }
 
 pub(crate) fn process_name(tables: &Tables, process: NameId) -> String {
@@ -56,7 +79,7 @@ pub(crate) struct CallPaths<'a> {
     counts: &'a StackCounts,
     /// What comes before the frames.
     roots: FxHashMap<(NameId, EventId, StackEnd), Vec<usize>>,
-    /// By frame, innermost first.
+    /// By frame, innermost first. A hidden frame has none.
     frames: Vec<Box<[usize]>>,
     no_frames: usize,
     off_cpu: usize,
@@ -71,15 +94,24 @@ impl<'a> CallPaths<'a> {
         adapt_label: impl Fn(&Frame, Label) -> Label,
     ) -> Self {
         let mut labels = Interner::default();
-        let mut frames = Vec::new();
+        let (mut frames, short_paths) = (Vec::new(), ShortPaths::new(tables));
         for frame in &tables.frames {
-            let shown = tables.places(frame).filter(|place| detail.shows(place));
+            let shown = tables
+                .places(frame)
+                .filter(|place| detail.shows_frame(frame) && detail.shows(place));
             frames.push(Box::from_iter(shown.map(|place| {
                 let mut name = place_name(tables, frame, &place);
-                if let Some(line) = source_line(tables, &place).filter(|_| detail.lines) {
-                    name += &format!(" ({line})");
+                let line = || source_line(tables, &place).filter(|_| detail.lines);
+                if let Some(origin) = short_paths.origin(frame, &place, detail.lines).or_else(line)
+                {
+                    name += &format!(" ({origin})");
                 }
-                let label = Label { name, object: None, is_inlined: place.is_inlined() };
+                let label = Label {
+                    name,
+                    object: None,
+                    is_inlined: place.is_inlined(),
+                    role: Role::of(frame),
+                };
                 intern(&mut labels, adapt_label(frame, label))
             })));
         }

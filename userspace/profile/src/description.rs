@@ -14,6 +14,8 @@ pub(crate) const SECOND: u64 = 1_000_000_000;
 pub(crate) const PROBE: &str = "probe";
 /// How the marker of an event starts.
 pub(crate) const EVENT_MARKER: &str = "[probe: ";
+/// In characters. So many fit the title of a flame graph.
+const LONGEST_TARGET: usize = 72;
 
 /// What the [`weight`](crate::Sample::weight) of a sample measures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,6 +81,8 @@ pub struct Description {
     pub start: Option<Timestamp>,
     /// The name of each event, such as a probe's spec. Without any, `name` is the only event.
     pub events: Vec<String>,
+    /// The command or whatever else was followed, for people. It is empty if that is not known.
+    pub target: String,
 }
 
 /// A recording of version 1 says no more than this.
@@ -92,12 +96,28 @@ impl Description {
     /// For sampling that is about to begin.
     pub fn starting_now(name: &str, quantity: Quantity, rate: impl Into<Option<Rate>>) -> Self {
         let (rate, start) = (rate.into(), Some(Timestamp::now()));
-        Self { name: name.to_owned(), quantity, rate, start, events: Vec::new() }
+        Self {
+            name: name.to_owned(),
+            quantity,
+            rate,
+            start,
+            events: Vec::new(),
+            target: String::new(),
+        }
     }
 
     /// For probes with these specs, which are about to be attached.
     pub fn of_probes(specs: Vec<String>) -> Self {
         Self { events: specs, ..Self::starting_now(PROBE, Quantity::Hits, Rate::Period(1)) }
+    }
+
+    /// Says what is followed. A long text is cut, since each block of a recording repeats it.
+    pub fn with_target(self, target: &str) -> Self {
+        let target = match target.char_indices().nth(LONGEST_TARGET) {
+            Some((end, _)) => format!("{}...", &target[..end]),
+            None => target.to_owned(),
+        };
+        Self { target, ..self }
     }
 
     /// The name as the user gave it. Show it through [`text`](crate::text).

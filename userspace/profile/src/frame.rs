@@ -225,6 +225,11 @@ impl Place {
         (self.line != 0).then_some(self.line)
     }
 
+    /// The first line, if it is known.
+    pub(crate) fn known_first_line(&self) -> Option<u32> {
+        (self.first_line != 0).then_some(self.first_line)
+    }
+
     /// Whether its function has no frame of its own.
     pub fn is_inlined(&self) -> bool {
         self.inlined_at.is_some()

@@ -9,7 +9,7 @@ use serde::{Serialize, Serializer};
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use crate::{text, Description, NameId, Place, Tables, Value};
+use crate::{text, Description, FrameKind, NameId, Place, Tables, Value};
 
 /// Escapes more than JSON asks for, because the text often goes straight to a terminal.
 struct TerminalSafe;
@@ -99,11 +99,16 @@ fn string(tables: &Tables, name: NameId) -> Cow<'_, str> {
 pub struct Frame {
     #[serde(flatten)]
     own: Function,
+    kind: String,
     object: Option<String>,
     /// A string, because many parsers round numbers above 2^53.
-    offset: String,
+    offset: Option<String>,
     method: &'static str,
     interrupted: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    interpreter: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     build_id: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -117,6 +122,8 @@ struct Function {
     file: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     line: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    first_line: Option<u32>,
 }
 
 impl Frame {
@@ -129,17 +136,37 @@ impl Frame {
                 function: name.map_or_else(|| text::place_name(tables, frame, &place), owned),
                 file: place.file.map(owned),
                 line: place.known_line(),
+                first_line: place.known_first_line(),
             }
         };
         let mut inlined = Vec::from_iter(tables.places(frame).map(function));
+        let has_address = !frame.kind.is_from_interpreter();
         Self {
             own: inlined.pop().unwrap_or_default(),
+            kind: kind_text(frame.kind).to_lowercase(),
             object: frame.object.map(owned),
-            offset: format!("{:#x}", frame.address.value()),
+            offset: has_address.then(|| format!("{:#x}", frame.address.value())),
             method: frame.method_text(),
             interrupted: frame.address.is_instruction(),
+            interpreter: frame.is_interpreter,
+            reason: match frame.kind {
+                FrameKind::Omission(_, reason) => Some(text::omission_reason(reason)),
+                _ => None,
+            },
             build_id: frame.build_id.map(|id| text::hexadecimal(tables.name(id))),
             inlined,
+        }
+    }
+}
+
+fn kind_text(kind: FrameKind) -> &'static str {
+    match kind {
+        FrameKind::Native => "native",
+        FrameKind::Generated => "generated",
+        FrameKind::Kernel => "kernel",
+        FrameKind::Gap => "gap",
+        FrameKind::Interpreted(language) | FrameKind::Omission(language, _) => {
+            text::language_name(language)
         }
     }
 }

@@ -7,6 +7,7 @@ use std::fmt;
 
 use rustc_hash::FxHashMap;
 
+use crate::interpreted_counts::InterpretedCounts;
 use crate::text::{counted, object_name, percent, printable, seconds};
 use crate::{Description, Losses, NameId, Quantity, Sample, StackEnd, Tables};
 
@@ -49,6 +50,7 @@ pub struct Summary {
     earlier: BTreeMap<String, u64>,
     /// Incomplete stacks from earlier tables whose reasons were too rare to keep.
     earlier_rare: u64,
+    interpreted: InterpretedCounts,
 }
 
 impl Summary {
@@ -66,6 +68,7 @@ impl Summary {
         *weight = weight.saturating_add(sample.weight);
         self.handed_off += u64::from(sample.handed_off);
         self.guessed += u64::from(tables.stacks.has_guess(sample.user));
+        self.interpreted.add(tables, sample.user);
         match sample.end {
             StackEnd::COMPLETE => self.complete += 1,
             StackEnd::NoUserStack => self.without_user_stack += 1,
@@ -85,6 +88,7 @@ impl Summary {
         self.earlier = reasons.by_ref().take(REASONS_KEPT).collect();
         self.earlier_rare += reasons.map(|(_, count)| count).sum::<u64>();
         self.incomplete.clear();
+        self.interpreted.forget_tables();
     }
 
     /// The reasons for incomplete stacks, commonest first.
@@ -162,6 +166,9 @@ impl fmt::Display for Summary {
         }
         if with_user_stack > 0 {
             write!(out, "\n  {guessed} with guessed frames, {handed_off} handed off")?;
+        }
+        for line in self.interpreted.lines() {
+            write!(out, "\n  {line}")?;
         }
         for (event, name) in self.description.events.iter().enumerate() {
             let count = self.events.get(event).unwrap_or(&0);

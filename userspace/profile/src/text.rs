@@ -5,6 +5,7 @@
 pub(crate) use runwind_symbols::text::{hexadecimal, offset_text, push_escaped};
 pub use runwind_symbols::text::{path, printable};
 
+use crate::interpreted::LANGUAGES;
 use crate::{Attribute, Frame, FrameKind, Language, NameId, Omission, Place, StackEnd, Tables};
 
 /// The symbol; without one, `[libfoo.so+0x1234]`, `[kernel]` or `[unknown]`.
@@ -41,8 +42,13 @@ pub fn source_line(tables: &Tables, place: &Place) -> Option<String> {
 
 /// A line of a stack: `main+0x1c  prog  main.c:12`, and how the frame was found if that is a guess.
 ///
+/// An interpreted function has `main  Python  /app/main.py:12`.
+///
 /// Before it come lines such as `get  list.h:3  (inlined)`. All but the first are indented by four.
 pub fn frame_line(tables: &Tables, frame: &Frame) -> String {
+    if frame.kind.is_from_interpreter() {
+        return interpreted_line(tables, frame);
+    }
     let mut line = String::new();
     let mut source = String::new();
     for place in tables.places(frame) {
@@ -65,6 +71,19 @@ pub fn frame_line(tables: &Tables, frame: &Frame) -> String {
     line
 }
 
+fn interpreted_line(tables: &Tables, frame: &Frame) -> String {
+    let mut line = frame_name(tables, frame);
+    if let FrameKind::Interpreted(language) = frame.kind {
+        line += &format!("  {}", language_name(language));
+    }
+    let place = tables.places(frame).last().unwrap_or_default();
+    if let Some(file) = place.file {
+        line += &format!("  {}", printable(tables.name(file)));
+        line.extend(place.known_line().map(|number| format!(":{number}")));
+    }
+    line
+}
+
 /// A [`frame_line`] as a stack lists it: indented, with a `k` before a kernel frame.
 pub fn stack_line(tables: &Tables, frame: &Frame) -> String {
     let mark = if frame.kind == FrameKind::Kernel { 'k' } else { ' ' };
@@ -79,6 +98,16 @@ pub(crate) fn attribute(tables: &Tables, Attribute { name, value }: &Attribute) 
 /// The last part of the path of the frame's object.
 pub fn object_name(tables: &Tables, frame: &Frame) -> Option<String> {
     Some(file_name(tables, frame.object?))
+}
+
+/// The [`object_name`], or the language of an interpreter's call or mark.
+pub(crate) fn origin_name(tables: &Tables, frame: &Frame) -> Option<String> {
+    match frame.kind {
+        FrameKind::Interpreted(language) | FrameKind::Omission(language, _) => {
+            Some(language_name(language).to_owned())
+        }
+        _ => object_name(tables, frame),
+    }
 }
 
 pub(crate) fn file_name(tables: &Tables, path: NameId) -> String {
@@ -119,6 +148,18 @@ pub(crate) fn omission_reason(reason: Option<Omission>) -> &'static str {
 pub(crate) fn omission(language: Option<Language>, reason: Option<Omission>) -> String {
     let missing = if reason == Some(Omission::Unplaced) { "" } else { "missing: " };
     format!("{} frames {missing}{}", language_name(language), omission_reason(reason))
+}
+
+/// Whether a name starts as the frame of an [`omission`] does.
+pub(crate) fn resembles_omission(name: &str) -> bool {
+    let words = name.strip_prefix('[').and_then(|rest| rest.split_once(" frames "));
+    words.is_some_and(|(first, _)| {
+        LANGUAGES
+            .map(Some)
+            .into_iter()
+            .chain([None])
+            .any(|language| language_name(language) == first)
+    })
 }
 
 /// A share with one decimal. Only the whole is `100.0%`, and only nothing is `0.0%`.

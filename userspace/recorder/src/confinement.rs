@@ -60,6 +60,14 @@ impl Confinement {
         Ok(Some(Self { cpus: Vec::from_iter(cpus.0), cgroup }))
     }
 
+    /// `cgroup nginx.service` and `CPU 0,2`, as far as it has them.
+    pub(crate) fn texts(&self) -> impl Iterator<Item = String> {
+        let name = self.cgroup.as_ref().map(|(path, _)| path.file_name().unwrap_or_default());
+        let cgroup = name.map(|name| format!("cgroup {}", name.to_string_lossy()));
+        let list = Vec::from_iter(self.cpus.iter().map(u32::to_string)).join(",");
+        cgroup.into_iter().chain((!list.is_empty()).then(|| format!("CPU {list}")))
+    }
+
     /// The processes of its cgroup, and of those beneath it.
     pub(crate) fn processes(&self) -> Vec<u32> {
         let mut folders = Vec::from_iter(self.cgroup.as_ref().map(|(path, _)| path.clone()));

@@ -55,6 +55,25 @@ impl Targets {
         self.processes.is_empty() && !self.all_cpus
     }
 
+    /// What is followed, for people: `make -j4`, `nginx (71)` or `all CPUs`.
+    pub fn text(&self) -> String {
+        if self.is_command() {
+            return Vec::from_iter(self.command.iter().map(|word| word.to_string_lossy()))
+                .join(" ");
+        }
+        let named = self.processes.iter().map(|process| {
+            let id = process.thread.unwrap_or(process.pid);
+            format!("{} ({id})", process.thread_status(id, "Name").unwrap_or_default())
+        });
+        let parts =
+            Vec::from_iter(named.chain(self.confinement.iter().flat_map(Confinement::texts)));
+        if parts.is_empty() {
+            "all CPUs".to_owned()
+        } else {
+            parts.join(", ")
+        }
+    }
+
     /// The processes that are targets now, unless all are.
     pub(crate) fn running(&self) -> Vec<u32> {
         match &self.confinement {
@@ -151,4 +170,39 @@ fn attach(session: &Session, process: &Process, start: impl Start) -> Result<()>
         bail!("process {} has exited; `ps -e` lists those that run", process.pid);
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::CpuList;
+
+    #[test]
+    fn the_text_has_the_command_only_if_that_is_the_target() {
+        let text = |all_cpus, confinement| {
+            let command = vec!["sleep".into(), "1".into()];
+            Targets::new(Vec::new(), all_cpus, confinement, None, command).text()
+        };
+        assert_eq!(text(false, None), "sleep 1");
+        assert_eq!(text(true, None), "all CPUs");
+        assert_eq!(
+            text(false, Confinement::find(CpuList::parse("0").ok(), None).unwrap()),
+            "CPU 0"
+        );
+    }
+
+    #[test]
+    fn the_text_has_the_name_and_number_of_a_process() {
+        let mut child =
+            std::process::Command::new("cat").stdin(std::process::Stdio::piped()).spawn().unwrap();
+        // The name changes a moment after `spawn` has seen the exec.
+        let comm = format!("/proc/{}/comm", child.id());
+        while std::fs::read(&comm).unwrap() != b"cat\n" {
+            std::thread::yield_now();
+        }
+        let processes = vec![Process::find(child.id()).unwrap()];
+        let text = Targets::new(processes, false, None, None, Vec::new()).text();
+        child.wait().unwrap();
+        assert_eq!(text, format!("cat ({})", child.id()));
+    }
 }

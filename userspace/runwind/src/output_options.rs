@@ -22,6 +22,21 @@ pub struct DetailOptions {
     /// Show each frame's source file and line
     #[arg(long)]
     lines: bool,
+    #[command(flatten)]
+    native: NativeOption,
+}
+
+#[derive(clap::Args)]
+pub struct NativeOption {
+    /// Show an interpreter's own native frames beside the Python, Ruby or PHP functions that it runs
+    #[arg(long)]
+    native: bool,
+}
+
+impl NativeOption {
+    pub fn detail(&self) -> Detail {
+        Detail { native: self.native, ..Detail::default() }
+    }
 }
 
 impl DetailOptions {
@@ -29,6 +44,7 @@ impl DetailOptions {
         Detail {
             inlined: (self.inline || self.no_inline).then_some(self.inline),
             lines: self.lines,
+            ..self.native.detail()
         }
     }
 }

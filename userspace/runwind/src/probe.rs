@@ -14,6 +14,7 @@ use runwind_recorder::{Probes, Sink};
 
 use crate::console::Console;
 use crate::destination::{format_parser, Destination};
+use crate::output_options::NativeOption;
 use crate::progress::Progress;
 use crate::target_options::TargetOptions;
 use crate::terminal::{say, QuietOption};
@@ -54,6 +55,8 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     btf: Option<PathBuf>,
     #[command(flatten)]
+    native: NativeOption,
+    #[command(flatten)]
     walk: WalkOptions,
     #[command(flatten)]
     quiet: QuietOption,
@@ -62,7 +65,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let Args { specs, output, format, vmlinux, btf, walk, quiet, targets } = args;
+    let Args { specs, output, format, vmlinux, btf, native, walk, quiet, targets } = args;
     quiet.apply();
     let specs = specs.iter().map(|text| text.parse()).collect::<Result<Vec<Spec>, _>>()?;
     let path = output.as_deref().unwrap_or(Path::new(STANDARD_STREAM));
@@ -79,11 +82,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let collector = walk.open(Some(TableCache::for_user()))?;
     probes.check(collector.session())?;
-    let output = Output::with_format(&path, format)?;
+    let output = Output::with_format(&path, format)?.with_detail(native.detail());
     Progress::preload(&collector, probes.programs());
     Progress::preload(&collector, targets.programs());
     targets.preload_libraries(&collector);
-    let output = output.described(probes.description());
+    let output = output.described(probes.description().with_target(&targets.text()));
     targets.start(collector.session(), Session::watch, &mut console)?;
     let hits = probes.attach(collector.session(), &mut console)?;
     if !targets.is_command() {

@@ -105,7 +105,8 @@ pub fn run(Args { measure, output: options, walk, quiet, targets, .. }: Args) ->
     Progress::preload(&collector, targets.programs());
     targets.preload_libraries(&collector);
     // The description has the start of the run, which the conversion of tables is no part of.
-    let sink = Sink::new(output.described(measure.description()), rotation, None);
+    let description = measure.description().with_target(&targets.text());
+    let sink = Sink::new(output.described(description), rotation, None);
     targets.start(collector.session(), measure.start(), &mut console)?;
     console.run(&targets, collector, measure.start(), sink)
 }

@@ -12,6 +12,7 @@ use anyhow::{bail, Result};
 use runwind_recorder::{thread_stacks, Observer, Process};
 
 use crate::console::Console;
+use crate::output_options::NativeOption;
 use crate::walk_options::WalkOptions;
 
 #[derive(clap::Args)]
@@ -31,22 +32,24 @@ pub struct Args {
     #[arg(value_parser = crate::time_span::parse)]
     timeout: Duration,
     #[command(flatten)]
+    native: NativeOption,
+    #[command(flatten)]
     walk: WalkOptions,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let process = Process::find(args.pid.or(args.pid_option).expect("clap requires one"))?;
-    let (threads, warnings) = thread_stacks(&process, args.walk.open(None)?, args.timeout)?;
+    let (threads, warnings) =
+        thread_stacks(&process, args.walk.open(None)?, args.native.detail(), args.timeout)?;
     let mut out = BufWriter::new(io::stdout().lock());
-    let groups = show::group(&threads);
     if args.json {
-        show::json(process.pid(), &groups, &mut out)?;
+        show::json(process.pid(), &threads, &mut out)?;
     } else {
-        show::text(&groups, &mut out)?;
+        show::text(&threads, &mut out)?;
     }
     out.flush()?;
     Console::default().warn_of_objects(&warnings);
-    match threads.values().filter(|thread| !thread.settled).count() {
+    match threads.values().filter(|thread| !thread.trace.is_answer()).count() {
         0 => Ok(ExitCode::SUCCESS),
         late => bail!("{late} of the threads did not answer in time; a longer --timeout may help"),
     }

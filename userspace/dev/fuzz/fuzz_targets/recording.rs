@@ -12,7 +12,8 @@ use runwind_profile::text::printable;
 use runwind_profile::{json, Context, Detail, Flaws, Format, Metadata, Output, Overview, Summary};
 
 fn detail(recording: &[u8]) -> Detail {
-    Detail { lines: recording.len().is_multiple_of(2), ..Detail::default() }
+    let length = recording.len();
+    Detail { lines: length.is_multiple_of(2), native: length.is_multiple_of(3), inlined: None }
 }
 
 /// What `runwind report` writes in `format`.

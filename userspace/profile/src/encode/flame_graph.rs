@@ -2,15 +2,17 @@
 
 //! The flame graph.
 
+use std::hash::BuildHasher;
 use std::io::{self, Write};
 
-use inferno::flamegraph::color::{MultiPalette, Palette};
+use inferno::flamegraph::color::{Color, MultiPalette, Palette, PaletteMap};
 use inferno::flamegraph::{self, Options, TextTruncateDirection};
+use rustc_hash::FxBuildHasher;
 
 use super::folded;
-use crate::call_paths::StackCounts;
+use crate::call_paths::{CallPaths, Role, StackCounts};
 use crate::text::printable;
-use crate::{Context, Quantity};
+use crate::{Context, Description, Quantity};
 
 /// It sorts before all that a name can have, so the stacks through one frame are adjacent.
 const SEPARATOR: char = '\0';
@@ -37,7 +39,9 @@ pub(crate) fn write(context: Context, counts: &StackCounts, out: &mut dyn Write)
         return out.write_all(NO_SAMPLES.as_bytes());
     }
 
+    let mut colours = interpreted_colours(&paths);
     let mut options = Options::default();
+    options.title = title(description);
     let name = printable(description.name.as_bytes());
     let unit = match description.quantity {
         Quantity::Samples | Quantity::CpuTime => None,
@@ -46,16 +50,47 @@ pub(crate) fn write(context: Context, counts: &StackCounts, out: &mut dyn Write)
         Quantity::Hits => Some("hits"),
     };
     if let Some(unit) = unit {
-        options.title = format!("Flame Graph: {name}");
         options.count_name = unit.to_owned();
     }
     options.deterministic = true;
     options.text_truncate_direction = TextTruncateDirection::Right;
     // This palette tells kernel, inlined, C++ and other frames apart.
     options.colors = Palette::Multi(MultiPalette::Java);
+    options.palette_map = Some(&mut colours);
     // inferno's own sorting can draw one function as two boxes. For a chart it only reverses.
     options.flame_chart = true;
     flamegraph::from_lines(&mut options, lines.iter().rev().map(String::as_str), out)
+}
+
+/// `Flame Graph: cpu-clock of python3 app.py`, or as much of that as is known.
+fn title(description: &Description) -> String {
+    let Description { name, events, target, .. } = description;
+    let event = match &events[..] {
+        [] if *name == Description::default().name && target.is_empty() => {
+            return "Flame Graph".to_owned()
+        }
+        [] => name.clone(),
+        [only] => format!("{name} {only}"),
+        [first, others @ ..] => format!("{name} {first} and {} more", others.len()),
+    };
+    let of = if target.is_empty() { "" } else { " of " };
+    printable(format!("Flame Graph: {event}{of}{target}").as_bytes())
+}
+
+/// Violet for calls and grey for marks, neither of which the palette has.
+fn interpreted_colours(paths: &CallPaths) -> PaletteMap {
+    let mut colours = PaletteMap::default();
+    for label in &paths.labels {
+        // Neighbours differ in shade, since boxes have no border.
+        let shade = (FxBuildHasher.hash_one(&label.name) % 48) as u8;
+        let colour = match label.role {
+            Role::Interpreted => Color::new(160 + shade, 135 + shade, 250),
+            Role::Omission => Color::new(190, 190, 190),
+            Role::Other => continue,
+        };
+        colours.insert(&label.name, colour);
+    }
+    colours
 }
 
 /// Cuts sorted stacks at the first frame that has less than `least` in all. inferno would not draw

@@ -6,10 +6,10 @@ use std::cmp::Reverse;
 use std::collections::binary_heap::{BinaryHeap, PeekMut};
 use std::io::{self, Write};
 
-use crate::call_paths::{CallPaths, Label, StackCounts, OFF_CPU_MARKER};
+use crate::call_paths::{CallPaths, Label, Role, StackCounts, OFF_CPU_MARKER};
 use crate::description::EVENT_MARKER;
 use crate::sorting::sorted_by_key;
-use crate::text::push_escaped;
+use crate::text::{push_escaped, resembles_omission};
 use crate::{Context, Detail, Encoder, FrameKind, Sample};
 
 const KERNEL_SUFFIX: &str = "_[k]";
@@ -53,12 +53,16 @@ pub(super) fn paths<'a>(
     detail: Detail,
 ) -> CallPaths<'a> {
     CallPaths::new(context, counts, detail, process_field, |frame, label| {
+        // Without a place, which only a forged recording gives it, a mark's text is all our own.
+        if label.role == Role::Omission && frame.place.is_none() {
+            return label;
+        }
         let suffix = match frame.kind {
             _ if label.is_inlined => INLINED_SUFFIX,
             FrameKind::Kernel => KERNEL_SUFFIX,
             _ => "",
         };
-        Label { name: frame_field(label.name) + suffix, ..Label::default() }
+        Label { name: frame_field(label.name) + suffix, role: label.role, ..Label::default() }
     })
 }
 
@@ -107,6 +111,7 @@ fn frame_field(name: String) -> String {
     if field.starts_with("[incomplete")
         || field.starts_with(EVENT_MARKER)
         || field == OFF_CPU_MARKER
+        || resembles_omission(&field)
     {
         escape_at(&mut field, 0);
     }

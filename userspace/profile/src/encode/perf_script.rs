@@ -29,12 +29,15 @@ impl Style for PerfScript {
             Some(b"[kernel]") if frame.kind == FrameKind::Kernel => "[kernel.kallsyms]".to_owned(),
             object => one_word(object.unwrap_or(b"[unknown]")),
         };
+        let object = interpreted_object(tables, frame).unwrap_or(object);
         let mut lines = String::new();
         for place in tables.places(frame).filter(|place| detail.shows(place)) {
             let name = text::place_name(tables, frame, &place);
             let distance = match frame.function {
-                Some(_) => format!("+{:#x}", frame.offset_in_function()),
-                None => String::new(),
+                Some(_) if !frame.kind.is_from_interpreter() => {
+                    format!("+{:#x}", frame.offset_in_function())
+                }
+                _ => String::new(),
             };
             let object = if place.is_inlined() { "inlined" } else { &object };
             lines += &format!("\t{:16x} {name}{distance} ({object})\n", frame.address.value());
@@ -78,6 +81,15 @@ impl Style for PerfScript {
         }
         writeln!(out)
     }
+}
+
+/// An interpreted function has its file in the place of an object, or else its language.
+fn interpreted_object(tables: &Tables, frame: &Frame) -> Option<String> {
+    let FrameKind::Interpreted(language) = frame.kind else { return None };
+    Some(match tables.places(frame).last()?.file {
+        Some(file) => one_word(tables.name(file)),
+        None => format!("[{}]", text::language_name(language)),
+    })
 }
 
 /// Readers take the first number after a space for the PID.

@@ -15,8 +15,8 @@ pub(crate) struct PlainText;
 impl Style for PlainText {
     type Text = String;
 
-    fn frame(tables: &Tables, frame: &Frame, _: Detail) -> io::Result<String> {
-        Ok(text::stack_line(tables, frame))
+    fn frame(tables: &Tables, frame: &Frame, detail: Detail) -> io::Result<String> {
+        Ok(if detail.shows_frame(frame) { text::stack_line(tables, frame) } else { String::new() })
     }
 
     fn sample(

@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use crate::call_paths::{CallPaths, Label, StackCounts};
-use crate::text::{object_name, percent};
+use crate::text::{origin_name, percent};
 use crate::{Context, Quantity, Sample};
 
 const NAME_WIDTH: usize = 100;
@@ -44,8 +44,8 @@ impl Overview {
             std::convert::identity,
             |frame, label| Label {
                 name: label.name + if label.is_inlined { " (inlined)" } else { "" },
-                object: Some(object_name(tables, frame).unwrap_or_default()),
-                is_inlined: label.is_inlined,
+                object: Some(origin_name(tables, frame).unwrap_or_default()),
+                ..label
             },
         );
         if paths.count() == 0 {

@@ -193,7 +193,8 @@ impl Content {
         };
         let start = Timestamp { wall: fields.number()?, monotonic: fields.number()? };
         let start = Some(start).filter(|start| start.wall != 0);
-        self.metadata.description = Description { name, quantity, rate, start, events: Vec::new() };
+        let (events, target) = (Vec::new(), fields.text().unwrap_or_default());
+        self.metadata.description = Description { name, quantity, rate, start, events, target };
         Some(())
     }
 

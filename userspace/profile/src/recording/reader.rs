@@ -108,6 +108,11 @@ impl<R: Read> Reader<R> {
         &self.content.tables
     }
 
+    /// The [`tables`](Self::tables), for samples that outlive the reader.
+    pub fn into_tables(self) -> Tables {
+        self.content.tables
+    }
+
     /// What is known so far. The description is whole once the first sample has been asked for.
     pub fn metadata(&self) -> &Metadata {
         &self.content.metadata

@@ -46,7 +46,7 @@ pub(crate) struct Writer {
 
 impl Writer {
     pub(crate) fn new(description: &Description) -> Self {
-        let Description { name, quantity, rate, start, events } = description;
+        let Description { name, quantity, rate, start, events, target } = description;
         let unit = match quantity {
             Quantity::Samples | Quantity::CpuTime | Quantity::Hits => unit::SAMPLES,
             Quantity::OffCpuTime | Quantity::WallTime => unit::NANOSECONDS,
@@ -60,7 +60,11 @@ impl Writer {
         let (wall, monotonic) = start.map_or((0, 0), |start| (start.wall, start.monotonic));
         let mut writer = Self::default();
         writer.buffer.push_string(name.as_bytes());
-        writer.record(kind::DESCRIPTION, [unit, frequency, period, wall, monotonic]);
+        writer.buffer.push([unit, frequency, period, wall, monotonic]);
+        if !target.is_empty() {
+            writer.buffer.push_string(target.as_bytes());
+        }
+        writer.record(kind::DESCRIPTION, []);
         for event in events {
             writer.buffer.push_string(event.as_bytes());
             writer.record(kind::EVENT, []);

@@ -9,8 +9,11 @@ use std::sync::Arc;
 
 use runwind_core::trace::Frame;
 use runwind_elf::Elf;
-use runwind_profile::{pack_frame, unpack_frame, Method, PackedFrame, RawSample, Symbolizer};
+use runwind_profile::{
+    pack_frame, unpack_frame, Method, Omission, PackedFrame, RawSample, Symbolizer,
+};
 
+use crate::interpreted_frames::mark;
 use crate::program::{hex, shell};
 use crate::support::{interrupted, names, object_id, returning, BLANK};
 
@@ -174,6 +177,11 @@ fn return_addresses_belong_to_the_call_except_in_a_signal_trampoline() {
             program.stack(&[top, caller, signalled, caller]),
             ["next", "next", "next", "sized"]
         );
+    }
+    // Interpreted frames may stand between. The later stacks share all up to those with the one before.
+    for trampoline in [caller, returning(1, boundary + 1), caller] {
+        let names = program.stack(&[trampoline, mark(Omission::HalfMade), signalled]);
+        assert_eq!(names[0], "next");
     }
 }
 

@@ -95,16 +95,16 @@ fn json_lines_have_an_object_for_each_sample() {
     let objects: Vec<Value> =
         text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(objects.len(), 13);
-    let frame = |function, object, method| json!({"function": function, "object": object, "offset": "0x48", "method": method, "interrupted": false});
+    let frame = |function, kind, object, method| json!({"function": function, "kind": kind, "object": object, "offset": "0x48", "method": method, "interrupted": false});
     let expected = json!({
         "time": 5, "pid": 6, "tid": 7, "cpu": 8, "process": "prog",
         "complete": false, "end": "no unwind data", "handed_off": false,
         "weight": 1, "off_cpu": false,
         "frames": [
-            frame("[kernel]", "[kernel]", "kernel"),
-            frame("entry", "[kernel]", "kernel"),
-            frame("leaf", "/lib/libfoo.so", "frame pointer"),
-            frame("[libfoo.so+0x40]", "/lib/libfoo.so", "frame pointer"),
+            frame("[kernel]", "kernel", "[kernel]", "kernel"),
+            frame("entry", "kernel", "[kernel]", "kernel"),
+            frame("leaf", "native", "/lib/libfoo.so", "frame pointer"),
+            frame("[libfoo.so+0x40]", "native", "/lib/libfoo.so", "frame pointer"),
         ],
     });
     assert_eq!(objects[2], expected);

@@ -3,14 +3,15 @@
 //! Names that a program chose stay text in every output.
 
 use runwind_profile::{
-    text, Attribute, CodeAddress, Description, Detail, End, Format, Frame, Method, Place, Quantity,
-    Site, SiteKind, StackId, Value,
+    text, Attribute, CodeAddress, Description, Detail, End, Format, Frame, Language, Method, Place,
+    Quantity, Site, SiteKind, StackId, Value,
 };
 
+use crate::interpreted_frames::{call, Functions};
 use crate::other_tools::{collapsed, firefox_stacks, pprof};
 use crate::support::{native, svg_titles, Profile};
 
-const NAMES: [&[u8]; 25] = [
+const NAMES: [&[u8]; 26] = [
     b"a;b",
     b"a 1\nforged 99",
     b"a\rb\tc\0d",
@@ -29,6 +30,7 @@ const NAMES: [&[u8]; 25] = [
     b"[incomplete: depth limit]",
     b"[off CPU]",
     b"[probe: x]",
+    b"[Python frames missing: no room]",
     b"user_[i]",
     b"a 1/2 [000] 3.0: 9 x:",
     b"f (g) (h",
@@ -63,6 +65,7 @@ fn folded_keeps_its_fields() {
             text.lines().find(|line| line.ends_with(" 3")).unwrap().split(';').collect();
         let [process, frame] = fields[..] else { panic!("{text}") };
         assert!(!process.trim().is_empty() && !process.trim().starts_with('#'), "{text}");
+        assert!(!frame.starts_with("[Python"), "{text}");
         assert!(frame != "[off CPU] 3" && !frame.starts_with("[probe"), "{text}");
         assert!(!frame.starts_with("[incomplete") && !frame.ends_with("_[k] 3"), "{text}");
     }
@@ -106,8 +109,10 @@ fn terminal_output_has_no_escapes_or_extra_lines() {
 
 /// Two samples that have the name as their event, process, file, inlined function and source file.
 fn inlined(name: &[u8]) -> Profile {
-    let mut profile =
-        Profile { detail: Detail { inlined: Some(true), lines: true }, ..Profile::default() };
+    let mut profile = Profile {
+        detail: Detail { inlined: Some(true), lines: true, native: false },
+        ..Profile::default()
+    };
     (profile.description.name, profile.description.quantity) =
         (String::from_utf8_lossy(name).into(), Quantity::Events);
     let tables = &mut profile.tables;
@@ -227,6 +232,48 @@ fn specs_and_arguments_stay_text() {
     }
     let lines = pprof(&hit(b"plain"), "-raw").lines().count();
     assert_inert(&pprof(&hit(&NAMES.concat()), "-raw"), lines);
+}
+
+/// Two samples of an interpreted function that has the name as its own, as its file's, and as the command.
+fn interpreted(name: &[u8]) -> Profile {
+    let functions = Functions::new(Language::Python, &[(name, name, 1)]);
+    let mut profile = functions.profile(&[(&[call(0, 2)], 2)]);
+    profile.description = Description::default().with_target(&String::from_utf8_lossy(name));
+    profile
+}
+
+#[test]
+fn interpreted_functions_and_their_files_stay_text() {
+    for (name, lines) in NAMES.into_iter().flat_map(|name| [(name, false), (name, true)]) {
+        let profile =
+            Profile { detail: Detail { lines, ..Detail::default() }, ..interpreted(name) };
+        let folded = profile.text(Format::Folded);
+        assert_inert(&folded, 1);
+        assert!(folded.matches(';').count() == 1 && folded.ends_with(") 2\n"), "{folded}");
+        assert!(!folded.contains(";[Python") && !folded.contains(";[incomplete"), "{folded}");
+        let svg = profile.text(Format::Svg);
+        assert_inert(&svg_titles(&svg).join("\n"), 3);
+        assert!(!svg.contains("<script>alert") && !svg.contains('\x1b'));
+        assert_inert(&profile.overview(), 7);
+        assert_inert(&profile.summary(), 3);
+        assert_inert(&profile.text(Format::Text), 6);
+        let has_source = lines && !name.is_empty();
+        let script = profile.text(Format::PerfScript).replace("\n\t", "\n");
+        assert_inert(&script, if has_source { 8 } else { 6 });
+        assert_inert(&profile.text(Format::Firefox), 1);
+
+        let json = profile.text(Format::JsonLines);
+        assert_inert(&json, 2);
+        let object: serde_json::Value = serde_json::from_str(json.lines().next().unwrap()).unwrap();
+        for member in ["function", "file"].into_iter().filter(|_| !name.is_empty()) {
+            assert_eq!(
+                object["frames"][0][member].as_str().unwrap(),
+                String::from_utf8_lossy(name)
+            );
+        }
+    }
+    let lines = pprof(&interpreted(b"plain"), "-raw").lines().count();
+    assert_inert(&pprof(&interpreted(&NAMES.concat()), "-raw"), lines);
 }
 
 #[test]

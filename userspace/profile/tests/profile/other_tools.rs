@@ -254,7 +254,8 @@ fn firefox_profile_has_threads_and_times() {
 
 #[test]
 fn inlined_functions_are_marked_and_left_out_of_folded_stacks_unless_asked_for() {
-    let with = |inlined, lines| Profile { detail: Detail { inlined, lines }, ..inlining() };
+    let with =
+        |inlined, lines| Profile { detail: Detail { inlined, lines, native: false }, ..inlining() };
     assert_has(&with(None, false).text(Format::Folded), &["prog;main 2\n"]);
     assert_has(&with(Some(true), false).text(Format::Folded), &["prog;main;get_[i] 2\n"]);
     assert_has(

@@ -38,6 +38,9 @@ fn describe(tables: &Tables, sample: &Sample) -> String {
             let method = method.map_or(format!("{kind:?}"), |method| format!("{method:?}"));
             let (function, object) = (function.unwrap_or("-".into()), object.unwrap_or("-".into()));
             let mut more = frame.build_id.map_or(String::new(), |id| format!(" id {}", name(id)));
+            if frame.is_interpreter {
+                more += " interpreter";
+            }
             for Place { function, file, line, .. } in
                 tables.places(frame).filter(|_| frame.place.is_some())
             {
@@ -114,7 +117,8 @@ pub fn random_profile(seed: u64) -> Profile {
                 }))
             });
             let (offset, function_start) = (number(), number());
-            let (code, address) = (number() % 70, CodeAddress::new(offset, number() % 2 == 0));
+            let code = if number() % 8 == 7 { 96 + number() % 2 } else { number() % 70 };
+            let address = CodeAddress::new(offset, number() % 2 == 0);
             let blank = Frame::from_code(code, address, object.is_some());
             let frame = tables.add_frame(Frame {
                 function,
@@ -122,6 +126,7 @@ pub fn random_profile(seed: u64) -> Profile {
                 function_start,
                 build_id,
                 place,
+                is_interpreter: number() % 4 == 0,
                 ..blank
             });
             stack = tables.add_stack(stack, frame);
@@ -178,7 +183,8 @@ fn assert_is_the_example(bytes: &[u8]) {
     while reader.next_sample().unwrap().is_some() {}
     let (quantity, rate) = (Quantity::WallTime, Some(Rate::Frequency(99)));
     let start = Some(Timestamp { wall: 5000, monotonic: 900 });
-    let expected = Description { name: "wall".into(), quantity, rate, start, events: Vec::new() };
+    let expected =
+        Description { name: "wall".into(), quantity, rate, start, ..Description::default() };
     assert_eq!(&reader.metadata().description, &expected);
     assert_eq!(reader.metadata().end, Some(2000));
 }
@@ -192,7 +198,7 @@ fn the_example_on_the_page_reads_as_it_says() {
 fn methods_and_ends_have_the_numbers_on_the_page() {
     let table = PAGE.split("| Number | Method | End |").nth(1).unwrap().lines().skip(2);
     let rows: Vec<_> = table.take_while(|line| !line.is_empty()).collect();
-    assert_eq!(rows.len(), 19);
+    assert_eq!(rows.len(), 21);
     for row in rows {
         let cells: Vec<_> = row.split('|').map(str::trim).collect();
         let code: u64 = cells[1].parse().unwrap();
@@ -287,6 +293,26 @@ fn hits_read_as_the_page_says() {
             Some(&Layout { is_program: true, segments: vec![code] })
         );
     }
+}
+
+/// Never regenerate this file either.
+#[test]
+fn interpreted_frames_read_as_the_page_says() {
+    let bytes = include_bytes!("../data/version-2-interpreted.data");
+    assert_eq!(example_on_the_page(3).concat(), bytes);
+    let frames = "<- - 0 0 Omission(Some(Python), Some(HalfMade)) false>\
+        <f - 0 0 Interpreted(Some(Python)) false -@a.py:9><- vm 40 40 Table false interpreter>";
+    assert_eq!(read(bytes).unwrap().0, [format!("1000 42 42 0 vm Outermost false k u{frames}")]);
+}
+
+#[test]
+fn a_later_language_and_reason_are_not_taken_for_known_ones() {
+    let mut records = example_on_the_page(3);
+    (records[7][10], records[8][10], records[8][11]) = (100, 100, 100);
+    let (samples, ..) = read(&records.concat()).unwrap();
+    assert!(
+        samples[0].contains("Omission(None, None)") && samples[0].contains("Interpreted(None)")
+    );
 }
 
 #[test]

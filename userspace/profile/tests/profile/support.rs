@@ -3,6 +3,7 @@
 //! Profiles made from names, and samples made from frames.
 
 use runwind_core::trace;
+use runwind_profile::recording::Reader;
 use runwind_profile::{
     pack_frame, text, CodeAddress, Context, Description, Detail, End, Format, Frame, FrameKind,
     Losses, Metadata, Method, ObjectId, Output, OutputError, Overview, PackedFrame, RawSample,
@@ -98,6 +99,15 @@ impl Profile {
 
     pub fn text(&self, format: Format) -> String {
         String::from_utf8(self.bytes(format)).unwrap()
+    }
+
+    /// What a recording of it holds.
+    pub fn read_back(&self) -> Self {
+        let bytes = self.bytes(Format::Recording);
+        let mut reader = Reader::new(&bytes[..]).unwrap();
+        let samples = Vec::from_iter(std::iter::from_fn(|| reader.next_sample().unwrap()));
+        let Metadata { description, losses, .. } = reader.metadata().clone();
+        Self { tables: reader.into_tables(), samples, losses, description, ..Self::default() }
     }
 
     pub fn summary(&self) -> String {

@@ -4,6 +4,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::hash::Hash;
 use std::io::{self, Write};
 
 use indexmap::IndexMap;
@@ -11,19 +12,21 @@ use runwind_profile::{json, text, StackEnd};
 use runwind_recorder::{Thread, Trace};
 use serde::Serialize;
 
-/// The threads that have each stack, in the order of each group's first thread.
-type Groups<'a> = IndexMap<&'a Trace, Vec<(u32, &'a Thread)>>;
-
-pub fn group(threads: &BTreeMap<u32, Thread>) -> Groups<'_> {
-    let mut groups = Groups::new();
+/// The threads of which the same is `shown`, in the order of each group's first thread.
+fn group<'a, T: Eq + Hash>(
+    threads: &'a BTreeMap<u32, Thread>,
+    shown: impl Fn(&'a Trace) -> T,
+) -> IndexMap<T, Vec<(u32, &'a Thread)>> {
+    let mut groups = IndexMap::<T, Vec<_>>::new();
     for (&tid, thread) in threads {
-        groups.entry(&thread.trace).or_default().push((tid, thread));
+        groups.entry(shown(&thread.trace)).or_default().push((tid, thread));
     }
     groups
 }
 
-pub fn text(groups: &Groups, out: &mut impl Write) -> io::Result<()> {
-    for (index, (trace, threads)) in groups.iter().enumerate() {
+pub fn text(threads: &BTreeMap<u32, Thread>, out: &mut impl Write) -> io::Result<()> {
+    let groups = group(threads, |trace| (&trace.lines, trace.end));
+    for (index, (&(lines, end), threads)) in groups.iter().enumerate() {
         if index > 0 {
             writeln!(out)?;
         }
@@ -37,10 +40,10 @@ pub fn text(groups: &Groups, out: &mut impl Write) -> io::Result<()> {
             let name = text::printable(name);
             writeln!(out, "{count} {}: {name}, {state}", tids.join(" "))?;
         }
-        out.write_all(trace.lines.as_bytes())?;
-        match text::incomplete_marker(trace.end) {
+        out.write_all(lines.as_bytes())?;
+        match text::incomplete_marker(end) {
             Some(marker) => writeln!(out, "    {marker}")?,
-            None if trace.end == StackEnd::NoUserStack => writeln!(out, "    [{}]", trace.end)?,
+            None if end == StackEnd::NoUserStack => writeln!(out, "    [{end}]")?,
             None => {}
         }
     }
@@ -68,8 +71,9 @@ struct JsonThread<'a> {
     state: &'a str,
 }
 
-pub fn json(pid: u32, groups: &Groups, out: &mut impl Write) -> io::Result<()> {
-    let stacks = groups.iter().map(|(Trace { frames, end, .. }, threads)| {
+pub fn json(pid: u32, threads: &BTreeMap<u32, Thread>, out: &mut impl Write) -> io::Result<()> {
+    let groups = group(threads, |trace| (&trace.frames, trace.end));
+    let stacks = groups.iter().map(|(&(frames, end), threads)| {
         let threads = threads.iter().map(|&(tid, Thread { name, state, .. })| JsonThread {
             tid,
             name: String::from_utf8_lossy(name),

@@ -7,6 +7,7 @@ use std::process::Command;
 
 const RECORDING: &[u8] = include_bytes!("../../../profile/tests/data/version-1.data");
 const VERSION_3: &[u8] = include_bytes!("../../../profile/tests/data/version-3.data");
+const INTERPRETED: &[u8] = include_bytes!("../../../profile/tests/data/version-2-interpreted.data");
 
 const FOLDED: &str = r"\xff;[incomplete: stack copy too short];[a.so+0x40];entry_[k];[kernel]_[k] 1
 kworker;entry_[k];[kernel]_[k] 1
@@ -206,4 +207,18 @@ fn a_recording_of_probes_gives_hits() {
     assert!(out.starts_with("0.000001 a 42/42 a:f:entry n=-5 s=\"hi\"\n    f+0x0  a\n\n"), "{out}");
     assert!(errors.starts_with("2 hits, "), "{errors}");
     assert!(errors.ends_with("\n  1 a:f:entry\n  1 a:f:return\n"), "{errors}");
+}
+
+#[test]
+fn the_interpreter_is_hidden_without_native() {
+    let folder = Folder::with(INTERPRETED);
+    let (hidden, summary) = folder.run(0, "report --format folded");
+    assert_eq!(hidden, "vm;f (a.py);[Python frames missing: half made] 1\n");
+    let counts = "  1 with Python frames\n  1 with Python frames missing: half made\n";
+    assert!(summary.ends_with(counts), "{summary}");
+
+    let (all, _) =
+        folder.run(0, "report -o copy.data; report copy.data --native --lines --format folded");
+    assert_eq!(all, "vm;[vm+0x40];f (a.py:9);[Python frames missing: half made] 1\n");
+    assert!(folder.run(0, "report --format svg").0.contains(">Flame Graph: wall of vm<"));
 }

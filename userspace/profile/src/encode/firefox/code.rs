@@ -21,17 +21,27 @@ pub(super) enum Category {
     User,
     Kernel,
     OffCpu,
+    Interpreted,
 }
 
 /// In the order above, with their colours.
-pub(super) const CATEGORIES: [(&str, &str); 4] =
-    [("Other", "grey"), ("User", "yellow"), ("Kernel", "orange"), ("Off CPU", "transparent")];
+pub(super) const CATEGORIES: [(&str, &str); 5] = [
+    ("Other", "grey"),
+    ("User", "yellow"),
+    ("Kernel", "orange"),
+    ("Off CPU", "transparent"),
+    ("Interpreted", "purple"),
+];
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 struct Function {
     name: usize,
     file: Option<usize>,
     resource: Option<usize>,
+    first_line: Option<u32>,
+    /// The profiler's filter for scripts, which it calls JavaScript, keeps these two.
+    is_interpreted: bool,
+    is_omission: bool,
 }
 
 /// A function that has code of its own, and that others may be inlined into.
@@ -80,7 +90,7 @@ impl Code {
     /// The row of a frame that stands for no code.
     pub(super) fn marker(&mut self, name: String, category: Category) -> usize {
         let name = intern(&mut self.strings, name);
-        let function = intern(&mut self.functions, Function { name, file: None, resource: None });
+        let function = intern(&mut self.functions, Function { name, ..Function::default() });
         intern(
             &mut self.frames,
             Row { function, category, line: None, inline_depth: 0, symbol: None },
@@ -95,8 +105,12 @@ impl Code {
         let (tables, libraries) = (shared.tables, &mut shared.libraries);
         let library = frame.object_key().map(|object| intern(&mut libraries.objects, object));
         let resource = library.map(|library| intern(&mut self.resources, library));
-        let category =
-            if frame.kind == FrameKind::Kernel { Category::Kernel } else { Category::User };
+        let category = match frame.kind {
+            FrameKind::Kernel => Category::Kernel,
+            FrameKind::Interpreted(_) => Category::Interpreted,
+            FrameKind::Omission(..) => Category::Other,
+            FrameKind::Native | FrameKind::Generated | FrameKind::Gap => Category::User,
+        };
         let symbol = library.map(|library| {
             let address = libraries.symbol_address(tables, library, frame);
             let name = intern(&mut self.strings, text::frame_name(tables, frame));
@@ -107,7 +121,15 @@ impl Code {
             let name = intern(&mut self.strings, text::place_name(tables, frame, &place));
             let file =
                 place.file.map(|file| intern(&mut self.strings, printable(tables.name(file))));
-            let function = intern(&mut self.functions, Function { name, file, resource });
+            let function = Function {
+                name,
+                file,
+                resource,
+                first_line: place.known_first_line(),
+                is_interpreted: matches!(frame.kind, FrameKind::Interpreted(_)),
+                is_omission: matches!(frame.kind, FrameKind::Omission(..)),
+            };
+            let function = intern(&mut self.functions, function);
             let line = place.known_line();
             intern(&mut self.frames, Row { function, category, line, inline_depth, symbol })
         };
@@ -139,9 +161,9 @@ impl Code {
             table.array("name", functions.iter().map(|row| row.name))?;
             table.array("fileName", functions.iter().map(|row| row.file))?;
             table.array("resource", functions.iter().map(resource))?;
-            table.array("isJS", repeat_n(false, length))?;
-            table.array("relevantForJS", repeat_n(false, length))?;
-            table.array("lineNumber", repeat_n((), length))?;
+            table.array("isJS", functions.iter().map(|row| row.is_interpreted))?;
+            table.array("relevantForJS", functions.iter().map(|row| row.is_omission))?;
+            table.array("lineNumber", functions.iter().map(|row| row.first_line))?;
             table.array("columnNumber", repeat_n((), length))
         })?;
         write_table(thread, "resourceTable", resources.len(), |table| {

@@ -59,7 +59,7 @@ impl Encoder for Firefox {
         };
         let mut out = BufWriter::new(out);
         Object::write(&mut out, |profile| {
-            profile.member("meta", meta(description))?;
+            profile.member("meta", meta(description, tables))?;
             profile.member("pages", [(); 0])?;
             self.write_threads(&mut shared, profile.start("threads")?)?;
             profile.member("libs", shared.libraries.json(tables))
@@ -93,7 +93,9 @@ impl Firefox {
     }
 }
 
-fn meta(description: &Description) -> Value {
+fn meta(description: &Description, tables: &Tables) -> Value {
+    // With one type of stack, the profiler does not offer its filter for scripts.
+    let is_all_native = !tables.frames.iter().any(|frame| frame.kind.is_from_interpreter());
     let category =
         |(name, colour)| json!({"name": name, "color": colour, "subcategories": ["Other"]});
     let field =
@@ -106,7 +108,7 @@ fn meta(description: &Description) -> Value {
         "interval": number(timeline::interval(description) as f64 / MILLISECOND),
         "categories": CATEGORIES.map(category),
         "processType": 0, "stackwalk": 1, "symbolicated": true,
-        "usesOnlyOneStackType": true, "sourceCodeIsNotOnSearchfox": true,
+        "usesOnlyOneStackType": is_all_native, "sourceCodeIsNotOnSearchfox": true,
         "sampleUnits": {"time": "ms", "eventDelay": "ms", "threadCPUDelta": "µs"},
         "markerSchema": [{
             "name": "hit", "display": ["marker-chart", "marker-table"],

@@ -14,7 +14,7 @@ use prost::Message;
 use crate::tables::{intern, Interner, OrderedMap};
 use crate::text::{self, incomplete_marker, printable};
 use crate::{
-    Context, Description, Encoder, EventId, FrameId, Losses, NameId, Quantity, Rate, Sample,
+    Context, Description, Encoder, EventId, FrameId, Losses, NameId, Place, Quantity, Rate, Sample,
     StackEnd, StackId, Tables, Value,
 };
 use mappings::Mappings;
@@ -141,8 +141,8 @@ struct Builder<'a> {
     strings: Interner<String>,
     mappings: Mappings,
     locations: Interner<Location>,
-    /// The strings of the name and the file.
-    functions: Interner<(i64, i64)>,
+    /// The strings of the name and the file, and the first line.
+    functions: Interner<(i64, i64, i64)>,
 }
 
 impl<'a> Builder<'a> {
@@ -212,8 +212,8 @@ impl<'a> Builder<'a> {
         Label { key: self.string(name), str, num, num_unit: 0 }
     }
 
-    fn line(&mut self, function: String, file: Option<NameId>, line: u32) -> Line {
-        let function = (self.string(function), self.name(file));
+    fn line(&mut self, function: String, Place { file, line, first_line, .. }: Place) -> Line {
+        let function = (self.string(function), self.name(file), first_line.into());
         Line { function_id: intern(&mut self.functions, function) as u64 + 1, line: line.into() }
     }
 
@@ -225,11 +225,13 @@ impl<'a> Builder<'a> {
                 (message.mapping_id, message.address) = self.mappings.locate(tables, frame);
                 for place in tables.places(frame) {
                     let name = text::place_name(tables, frame, &place);
-                    message.line.push(self.line(name, place.file, place.line));
+                    message.line.push(self.line(name, place));
                 }
             }
             Location::Incomplete(end) => {
-                message.line.push(self.line(incomplete_marker(end).unwrap_or_default(), None, 0));
+                message
+                    .line
+                    .push(self.line(incomplete_marker(end).unwrap_or_default(), Place::default()));
             }
         }
         message
@@ -246,8 +248,8 @@ impl<'a> Builder<'a> {
             mapping.build_id = self.string(build_id.unwrap_or_default());
             profile.mapping.push(mapping);
         }
-        for (id, (name, filename)) in (1..).zip(self.functions) {
-            profile.function.push(proto::Function { id, name, filename });
+        for (id, (name, filename, start_line)) in (1..).zip(self.functions) {
+            profile.function.push(proto::Function { id, name, filename, start_line });
         }
         profile.string_table.extend(self.strings);
     }

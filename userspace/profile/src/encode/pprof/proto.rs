@@ -111,4 +111,6 @@ pub(super) struct Function {
     pub name: i64,
     #[prost(int64, tag = "4")]
     pub filename: i64,
+    #[prost(int64, tag = "5")]
+    pub start_line: i64,
 }
