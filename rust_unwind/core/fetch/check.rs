@@ -62,7 +62,9 @@ pub fn validate_interpreter(steps: &[Step], register_count: u64) -> Result<(), I
     let mut next = 0u64;
     for &Step { operation, operand } in steps {
         next = next.wrapping_add(1);
-        if matches!(operation, Jump | JumpIf | JumpUnless) && !(is_target(operand) && is_target(next)) {
+        if matches!(operation, Jump | JumpIf | JumpUnless)
+            && !(is_target(operand) && is_target(next))
+        {
             return Err(Invalid::Malformed);
         }
     }

@@ -59,10 +59,11 @@ impl Stack {
             Or => self.combine(|left, right| left | right),
             Xor => self.combine(|left, right| left ^ right),
             ShiftLeft => self.combine(|left, right| left.checked_shl(distance(right)).unwrap_or(0)),
-            ShiftRight => self.combine(|left, right| left.checked_shr(distance(right)).unwrap_or(0)),
-            ShiftRightSigned => {
-                self.combine(|left, right| (left as i64).wrapping_shr(distance(right).min(63)) as u64)
+            ShiftRight => {
+                self.combine(|left, right| left.checked_shr(distance(right)).unwrap_or(0))
             }
+            ShiftRightSigned => self
+                .combine(|left, right| (left as i64).wrapping_shr(distance(right).min(63)) as u64),
             Below => self.combine(|left, right| (left < right).into()),
             LoadUser | LoadKernel => {
                 let word = self.pop().and_then(|at| load(machine, space(LoadKernel), at, operand));
@@ -88,7 +89,8 @@ impl Stack {
 pub(crate) fn load(machine: &impl Machine, space: Space, address: u64, size: u64) -> Option<u64> {
     // An aligned word lies in one page, so all of it can be read if any part can.
     let (before, end) = (address % 8, (address % 8).wrapping_add(size));
-    let word = if space == Space::User && end <= 8 { machine.word_at_hand(address & !7) } else { None };
+    let word =
+        if space == Space::User && end <= 8 { machine.word_at_hand(address & !7) } else { None };
     let Some(word) = word else { return load_slowly(machine, space, address, size) };
     let above = if cfg!(target_endian = "big") { before } else { 8u64.wrapping_sub(end) };
     let bits = |bytes: u64| bytes.wrapping_mul(8) as u32;

@@ -162,9 +162,17 @@ impl Chain {
     /// The chain that `operand` names.
     #[inline(always)]
     pub fn from_operand(operand: u64) -> Self {
-        let [caller, code, position, stamp] = [operand >> 16, operand >> 28, operand >> 40, operand >> 52]
-            .map(|bits| bits as u16 & Self::OFFSET_MASK);
-        Self { cursor: operand as u8, tag_mask: (operand >> 8) as u8, caller, code, position, stamp }
+        let [caller, code, position, stamp] =
+            [operand >> 16, operand >> 28, operand >> 40, operand >> 52]
+                .map(|bits| bits as u16 & Self::OFFSET_MASK);
+        Self {
+            cursor: operand as u8,
+            tag_mask: (operand >> 8) as u8,
+            caller,
+            code,
+            position,
+            stamp,
+        }
     }
 
     /// The operand that names it, unless an offset is too large.

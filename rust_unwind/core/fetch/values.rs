@@ -44,7 +44,8 @@ impl Source {
     pub(crate) fn write(self, machine: &impl Machine, out: &mut [u8]) -> Option<usize> {
         let (header, rest) = out.split_first_chunk_mut::<HEADER_SIZE>()?;
         let size = rest.len().min(self.most());
-        let (status, length) = self.read(machine, rest.get_mut(..size)?).unwrap_or((Status::Fault, 0));
+        let (status, length) =
+            self.read(machine, rest.get_mut(..size)?).unwrap_or((Status::Fault, 0));
         let ([a, b, c, d], [e, f, g, h]) =
             ((status as u32).to_ne_bytes(), (length as u32).to_ne_bytes());
         *header = [a, b, c, d, e, f, g, h];

@@ -56,7 +56,8 @@ impl<'a> KnownCode<'a> {
     /// The number of the code, or 0.
     #[inline(always)]
     pub(super) fn find(self, key: Key) -> u32 {
-        self.number_in(key, 0).unwrap_or_else(|| self.find_displaced(key.process, key.address, key.stamp))
+        self.number_in(key, 0)
+            .unwrap_or_else(|| self.find_displaced(key.process, key.address, key.stamp))
     }
 
     #[inline(never)]

@@ -174,7 +174,9 @@ impl<T: Thread> Walk<'_, '_, T> {
                     let (bytes, seed) = (stack.pop_pair().ok_or(FAULT)?, stack.pop().ok_or(FAULT)?);
                     stack.push(Some(self.digest(seed, bytes)?));
                 }
-                Operation::Scope => self.salt = mix(self.interpreter.program, stack.pop().ok_or(FAULT)?),
+                Operation::Scope => {
+                    self.salt = mix(self.interpreter.program, stack.pop().ok_or(FAULT)?)
+                }
                 Operation::FindCode => {
                     let key = stack.pop_pair().map(|(address, stamp)| self.key(address, stamp));
                     stack.push(key.map(|key| self.interpreter.known.find(key).into()));
@@ -195,7 +197,9 @@ impl<T: Thread> Walk<'_, '_, T> {
                     let address = stack.pop().ok_or(FAULT)?;
                     *self.free.next().ok_or(Stop::DepthLimit)? = [address, 0];
                 }
-                Operation::Follow => *variable = self.follow(Chain::from_operand(operand), *variable),
+                Operation::Follow => {
+                    *variable = self.follow(Chain::from_operand(operand), *variable)
+                }
                 _ => {
                     if let Some(value) = stack.take(step, thread) {
                         self.add_value(value, definitions)?;
@@ -235,7 +239,10 @@ impl<T: Thread> Walk<'_, '_, T> {
         }
         match length % 8 {
             0 => Ok(digest),
-            size => Ok(mix(digest, load(self.thread, Space::User, address, size).ok_or(Stop::Unreadable)?)),
+            size => Ok(mix(
+                digest,
+                load(self.thread, Space::User, address, size).ok_or(Stop::Unreadable)?,
+            )),
         }
     }
 
@@ -243,7 +250,8 @@ impl<T: Thread> Walk<'_, '_, T> {
     fn add_value(&mut self, value: Source, definitions: &mut impl Definitions) -> Result<(), Stop> {
         let size = value.most().saturating_add(7) & !7;
         self.spend(size as u64 / 8)?;
-        let room = definitions.room(self.defined.saturating_add(size).saturating_add(HEADER_SIZE))?;
+        let room =
+            definitions.room(self.defined.saturating_add(size).saturating_add(HEADER_SIZE))?;
         let written = room.get_mut(self.defined..).and_then(|out| value.write(self.thread, out));
         self.defined = self.defined.saturating_add(written.ok_or(Stop::NoRoom)?);
         Ok(())

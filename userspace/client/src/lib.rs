@@ -39,5 +39,7 @@ pub use error::{Error, Result};
 pub use event::{Event, Rate};
 pub use limit::Limit;
 pub use nix::errno::Errno;
-pub use record::{Code, Hit, Interpreted, PackedFrame, Record, Records, Sample, Trace, Value, Values, Weighted};
+pub use record::{
+    Code, Hit, Interpreted, PackedFrame, Record, Records, Sample, Trace, Value, Values, Weighted,
+};
 pub use session::{Config, Content, Object, Place, Segment, Session, Step, Target};

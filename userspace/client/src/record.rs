@@ -221,7 +221,8 @@ impl<'a> Interpreted<'a> {
     fn new(fixed: &[u8], tail: &'a [u8]) -> Result<Self> {
         let fields: uapi::rust_unwind_interpreted = decode(fixed);
         let count = |count: u64| u32::try_from(count).map_err(|_| Error::BadRecord);
-        let (entries, rest) = split_array::<uapi::rust_unwind_entry>(tail, count(fields.entry_count)?)?;
+        let (entries, rest) =
+            split_array::<uapi::rust_unwind_entry>(tail, count(fields.entry_count)?)?;
         let (stack_pointers, _) = split_array::<u64>(rest, count(fields.sp_count)?)?;
         Ok(Self { fields, entries, stack_pointers })
     }
@@ -277,7 +278,8 @@ impl<'a> Trace<'a> {
         while !rest.is_empty() {
             let handoff = Records::new(rest);
             match split_record(&mut rest) {
-                Ok((header, ..)) if u32::from(header.type_) == uapi::RUST_UNWIND_RECORD_INTERPRETED => {}
+                Ok((header, ..))
+                    if u32::from(header.type_) == uapi::RUST_UNWIND_RECORD_INTERPRETED => {}
                 _ => return Some(handoff),
             }
         }
@@ -383,8 +385,12 @@ impl<'a> Records<'a> {
                 })
             }
             uapi::RUST_UNWIND_RECORD_TRACE => Record::Trace(Trace::new(fixed, tail)?),
-            uapi::RUST_UNWIND_RECORD_CODE => Record::Code(Code { fields: decode(fixed), values: Values(tail) }),
-            uapi::RUST_UNWIND_RECORD_INTERPRETED => Record::Interpreted(Interpreted::new(fixed, tail)?),
+            uapi::RUST_UNWIND_RECORD_CODE => {
+                Record::Code(Code { fields: decode(fixed), values: Values(tail) })
+            }
+            uapi::RUST_UNWIND_RECORD_INTERPRETED => {
+                Record::Interpreted(Interpreted::new(fixed, tail)?)
+            }
             uapi::RUST_UNWIND_RECORD_HANDOFF => Record::Handoff(Box::new(decode(fixed))),
             uapi::RUST_UNWIND_RECORD_MAPPING => Record::Mapping(decode(fixed)),
             uapi::RUST_UNWIND_RECORD_HIJACK => Record::Hijack(decode(fixed)),

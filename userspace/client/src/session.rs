@@ -307,7 +307,12 @@ impl Session {
 
     /// Has traces carry the frames of the interpreter in the object, which `steps` find. The
     /// `segments` are those for a section at address 0. This works once for each object.
-    pub fn describe_interpreter(&self, object: u32, segments: &[Segment], steps: &[Step]) -> Result<()> {
+    pub fn describe_interpreter(
+        &self,
+        object: u32,
+        segments: &[Segment],
+        steps: &[Step],
+    ) -> Result<()> {
         let request = argument!(rust_unwind_interpreter {
             object,
             segment_count: u32::try_from(segments.len()).unwrap_or(u32::MAX),
@@ -316,7 +321,10 @@ impl Session {
             step_count: u32::try_from(steps.len()).unwrap_or(u32::MAX),
         });
         // SAFETY: The module only reads.
-        unsafe { self.call("describe an interpreter", uapi::RUST_UNWIND_DESCRIBE_INTERPRETER, request) }.map(drop)
+        unsafe {
+            self.call("describe an interpreter", uapi::RUST_UNWIND_DESCRIBE_INTERPRETER, request)
+        }
+        .map(drop)
     }
 
     /// The caller's frames, innermost first, and the `RUST_UNWIND_END_*` that says why they end.

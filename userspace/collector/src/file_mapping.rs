@@ -15,6 +15,9 @@ pub struct FileMapping {
     size: NonZeroUsize,
 }
 
+// SAFETY: Its memory is never touched, and any thread may unmap it.
+unsafe impl Send for FileMapping {}
+
 impl FileMapping {
     /// Maps the first `size` bytes of `file`.
     pub fn new(file: File, size: NonZeroUsize) -> nix::Result<Self> {

@@ -76,7 +76,10 @@ impl Finish {
         loader: Option<&Loader>,
     ) -> Result<UserStack<'a>> {
         let (mut stack, stack_pointers) = match trace.handoff() {
-            Some(records) => (self.finish(&walked.frames, records, objects, loader)?, self.finisher.stack_pointers()),
+            Some(records) => (
+                self.finish(&walked.frames, records, objects, loader)?,
+                self.finisher.stack_pointers(),
+            ),
             None => (walked, &[][..]),
         };
         self.interpreters.merge(&mut stack, trace, stack_pointers, objects);

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use runwind_client::{uapi, Code, Errno, Session, Trace};
 use runwind_elf::Elf;
 use runwind_profile::{
-    lookup_offset, mark_as_interpreter, pack_interpreted, unpack_frame, InterpretedFrame, ObjectId, StackEnd,
+    lookup_offset, mark_as_interpreter, pack_interpreted, unpack_frame, InterpretedFrame, ObjectId,
+    StackEnd,
 };
 use runwind_runtimes::{Interpreter, NativeFrame, NativeStack, Placed};
 use rustc_hash::FxHashMap;
@@ -17,12 +18,18 @@ use crate::loader::code_segments;
 use crate::Objects;
 
 /// The interpreter in the object `id`, if it has one.
-pub(crate) fn describe(session: &Session, id: ObjectId, elf: &Elf, warn: impl Fn(String)) -> Option<Arc<Interpreter>> {
+pub(crate) fn describe(
+    session: &Session,
+    id: ObjectId,
+    elf: &Elf,
+    warn: impl Fn(String),
+) -> Option<Arc<Interpreter>> {
     let interpreter = Interpreter::recognise(elf)?;
     if let Some(version) = interpreter.unknown_version() {
         warn(format!("the frames of {version} cannot be read"));
     }
-    let (segments, steps) = (code_segments(elf, 0, 0, &[]), runwind_steps::encode(&interpreter.steps()));
+    let (segments, steps) =
+        (code_segments(elf, 0, 0, &[]), runwind_steps::encode(&interpreter.steps()));
     match session.describe_interpreter(id.number(), &segments, &steps) {
         // A program may have ended already.
         Err(error) if error.errno() == Some(Errno::ENOENT) => {}
@@ -53,15 +60,25 @@ impl Interpreters {
     }
 
     pub(crate) fn define(&mut self, code: Code<'_>, objects: &Objects) {
-        if let Some(interpreter) = ObjectId::new(code.fields.object).and_then(|id| self.of(id, objects)) {
+        if let Some(interpreter) =
+            ObjectId::new(code.fields.object).and_then(|id| self.of(id, objects))
+        {
             interpreter.define(code);
         }
     }
 
     /// Adds the interpreted frames of `trace` to `stack`, which has its native ones. `finished` has
     /// the stack pointers that a hand-off has found.
-    pub(crate) fn merge(&mut self, stack: &mut UserStack<'_>, trace: &Trace<'_>, finished: &[u64], objects: &Objects) {
-        let mut ids = Vec::from_iter(trace.interpreted().filter_map(|found| ObjectId::new(found.fields.object)));
+    pub(crate) fn merge(
+        &mut self,
+        stack: &mut UserStack<'_>,
+        trace: &Trace<'_>,
+        finished: &[u64],
+        objects: &Objects,
+    ) {
+        let mut ids = Vec::from_iter(
+            trace.interpreted().filter_map(|found| ObjectId::new(found.fields.object)),
+        );
         // The module has no table for an interpreter that it has not been told of.
         if stack.handed_off {
             for run in stack.frames.chunk_by(|one, next| { one.0.object } == { next.0.object }) {
@@ -69,12 +86,15 @@ impl Interpreters {
                 ids.extend(id.filter(|&id| self.of(id, objects).is_some()));
             }
         }
-        let interpreters = Vec::from_iter(ids.into_iter().filter_map(|id| Some((id, self.of(id, objects)?.clone()))));
+        let interpreters = Vec::from_iter(
+            ids.into_iter().filter_map(|id| Some((id, self.of(id, objects)?.clone()))),
+        );
         if interpreters.is_empty() {
             return;
         }
         self.list_native_frames(stack, trace, finished);
-        let native = NativeStack { frames: &self.native, is_complete: stack.end == StackEnd::COMPLETE };
+        let native =
+            NativeStack { frames: &self.native, is_complete: stack.end == StackEnd::COMPLETE };
 
         let (mut all, mut running) = (Vec::new(), Vec::new());
         for (id, interpreter) in &interpreters {
@@ -82,11 +102,17 @@ impl Interpreters {
             self.entries.clear();
             self.entries.extend(found.iter().flat_map(|found| found.entries()));
             let mut placed = Vec::with_capacity(self.entries.len());
-            interpreter.place(id.number(), native, found.map(|found| (&self.entries[..], found.fields.end)), &mut placed);
+            interpreter.place(
+                id.number(),
+                native,
+                found.map(|found| (&self.entries[..], found.fields.end)),
+                &mut placed,
+            );
             if placed.iter().any(|placed| matches!(placed.frame, InterpretedFrame::Call { .. })) {
                 running.push((id.number(), interpreter));
             }
-            let packed = |Placed { callee_count, frame }| (callee_count, pack_interpreted(*id, frame));
+            let packed =
+                |Placed { callee_count, frame }| (callee_count, pack_interpreted(*id, frame));
             all.extend(placed.into_iter().map(packed));
         }
         all.sort_by_key(|&(callee_count, _)| callee_count);
@@ -94,10 +120,14 @@ impl Interpreters {
         let mut merged = Vec::with_capacity(stack.frames.len() + all.len());
         let mut all = all.into_iter().peekable();
         for (index, (&packed, frame)) in stack.frames.iter().zip(native.frames).enumerate() {
-            merged.extend(std::iter::from_fn(|| all.next_if(|next| next.0 == index)).map(|next| next.1));
+            merged.extend(
+                std::iter::from_fn(|| all.next_if(|next| next.0 == index)).map(|next| next.1),
+            );
             // The root stays, since it shows that the stack is complete.
             let is_machinery = !(native.is_complete && index + 1 == native.frames.len())
-                && running.iter().any(|(object, interpreter)| *object == frame.object && interpreter.owns(frame.offset));
+                && running.iter().any(|(object, interpreter)| {
+                    *object == frame.object && interpreter.owns(frame.offset)
+                });
             merged.push(if is_machinery { mark_as_interpreter(packed) } else { packed });
         }
         merged.extend(all.map(|next| next.1));
@@ -105,11 +135,13 @@ impl Interpreters {
     }
 
     fn list_native_frames(&mut self, stack: &UserStack<'_>, trace: &Trace<'_>, finished: &[u64]) {
-        let mut walked = trace.interpreted().next().into_iter().flat_map(|found| found.stack_pointers());
+        let mut walked =
+            trace.interpreted().next().into_iter().flat_map(|found| found.stack_pointers());
         self.native.clear();
         self.native.extend(stack.frames.iter().enumerate().map(|(index, &packed)| {
             let frame = unpack_frame(packed);
-            let sp = finished.get(index).copied().filter(|&sp| sp != 0).or(walked.next()).unwrap_or(0);
+            let sp =
+                finished.get(index).copied().filter(|&sp| sp != 0).or(walked.next()).unwrap_or(0);
             NativeFrame { object: frame.object, offset: lookup_offset(frame.address()), sp }
         }));
     }

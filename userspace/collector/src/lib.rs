@@ -129,8 +129,13 @@ impl Collector {
 
     /// Tells the module of the interpreters among `files`, so that their first samples have all
     /// their frames. Like [`preload_cached`](Self::preload_cached), it waits only a short time.
-    pub fn preload_interpreters(&self, files: impl FnOnce() -> Vec<PathBuf> + Send + 'static) {
-        loader::preload_interpreters(&self.objects, files);
+    /// Those that `are_expected` to run later stay known while nothing else maps them.
+    pub fn preload_interpreters(
+        &self,
+        files: impl FnOnce() -> Vec<PathBuf> + Send + 'static,
+        are_expected: bool,
+    ) {
+        loader::preload_interpreters(&self.objects, files, are_expected);
     }
 
     /// Loads the vDSO's table, and those that the cache has for any of `files`. That is called in

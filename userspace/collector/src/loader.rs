@@ -117,15 +117,22 @@ impl Loader {
     }
 }
 
-pub(crate) fn preload_interpreters(objects: &Arc<Objects>, files: impl FnOnce() -> Vec<PathBuf> + Send + 'static) {
+pub(crate) fn preload_interpreters(
+    objects: &Arc<Objects>,
+    files: impl FnOnce() -> Vec<PathBuf> + Send + 'static,
+    are_expected: bool,
+) {
     let worker = Arc::downgrade(objects);
     let search = detach(move |done| {
         for path in files() {
             let Some(objects) = worker.upgrade() else { break };
             // One that cannot be described would only bring a warning, of a program that may never run.
-            let is_known = |elf: &Elf| Interpreter::recognise(elf).is_some_and(|found| found.unknown_version().is_none());
-            if let Some(id) = object_of(objects.session(), &path, is_known) {
+            let is_known = |elf: &Elf| {
+                Interpreter::recognise(elf).is_some_and(|found| found.unknown_version().is_none())
+            };
+            if let Some((id, mapping)) = map_object(objects.session(), &path, is_known) {
                 objects.get(id);
+                lock(&objects.expected).extend(are_expected.then_some(mapping));
             }
         }
         let _ = done.send(());
@@ -135,15 +142,23 @@ pub(crate) fn preload_interpreters(objects: &Arc<Objects>, files: impl FnOnce() 
     }
 }
 
-/// A script is not worth a number.
 fn object_of(session: &Session, path: &Path, is_wanted: impl Fn(&Elf) -> bool) -> Option<ObjectId> {
+    Some(map_object(session, path, is_wanted)?.0)
+}
+
+/// A script is not worth a number.
+fn map_object(
+    session: &Session,
+    path: &Path,
+    is_wanted: impl Fn(&Elf) -> bool,
+) -> Option<(ObjectId, FileMapping)> {
     if !path.is_file() {
         return None;
     }
     let file = File::open(path).ok()?;
     Elf::open(file.try_clone().ok()?).ok().filter(is_wanted)?;
     let mapping = FileMapping::new(file, NonZeroUsize::MIN).ok()?;
-    object_at(session, mapping.address())
+    Some((object_at(session, mapping.address())?, mapping))
 }
 
 fn object_at(session: &Session, address: u64) -> Option<ObjectId> {

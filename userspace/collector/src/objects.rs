@@ -13,8 +13,8 @@ use runwind_profile::{text, ObjectId};
 use runwind_runtimes::Interpreter;
 use runwind_symbols::{lock, PerfMaps, Warnings};
 
-use crate::interpreters;
 use crate::opening::{is_retired, Code, CopyCharge, Opener};
+use crate::{interpreters, FileMapping};
 
 /// The members of archives are numbered from here, which is past any number of the module's.
 const FIRST_MEMBER: u32 = uapi::RUST_UNWIND_MAX_OBJECT + 1;
@@ -56,6 +56,8 @@ pub struct Objects {
     strays: Mutex<Vec<ObjectId>>,
     warnings: Mutex<Warnings>,
     members_numbered: AtomicU32,
+    /// These keep the module from retiring the interpreters that may yet be run.
+    pub(crate) expected: Mutex<Vec<FileMapping>>,
     /// What stands in for a file where code is generated.
     pub(crate) perf_maps: Arc<PerfMaps>,
 }
@@ -68,6 +70,7 @@ impl Objects {
             strays: Mutex::default(),
             warnings: Mutex::default(),
             members_numbered: AtomicU32::new(0),
+            expected: Mutex::default(),
             perf_maps: Arc::new(PerfMaps::new("/".into())),
         })
     }

@@ -9,7 +9,6 @@ use runwind_elf::{Architecture, Elf};
 use runwind_instructions::{Effect, Instruction, Mode, Register};
 use runwind_steps::Expression;
 
-
 /// Code that guards against speculation returns by a jump to one of these.
 pub(crate) const RETURN_THUNKS: [&str; 2] = ["__x86_return_thunk", "__s390_indirect_jump_r14"];
 

@@ -99,11 +99,15 @@ impl Targets {
     pub fn preload_libraries(&self, collector: &Collector) {
         let is_everything = self.all_cpus && self.confinement.is_none();
         let running = if is_everything { process::all() } else { self.running() };
-        let (program, may_start_any) = (self.program(), self.processes.is_empty());
-        collector.preload_interpreters(move || {
-            let usual = PROGRAMS.iter().filter(|_| may_start_any).filter_map(|name| workload::locate(name.as_ref()));
-            files_of(running, program.map(workload::interpreter_of).into_iter().chain(usual))
-        });
+        if !running.is_empty() {
+            collector.preload_interpreters(|| files_of(running, []), false);
+        }
+        let program = self.program();
+        let expected = || {
+            let usual = PROGRAMS.iter().filter_map(|name| workload::locate(name.as_ref()));
+            files_of(Vec::new(), program.map(workload::interpreter_of).into_iter().chain(usual))
+        };
+        collector.preload_interpreters(expected, true);
         let pids = Vec::from_iter(self.processes.iter().map(Process::pid));
         if !pids.is_empty() {
             collector.preload_cached(|| files_of(pids, []));
@@ -150,7 +154,10 @@ impl Targets {
 }
 
 /// The files that `processes` have mapped, and those that `programs` would.
-pub(crate) fn files_of(processes: Vec<u32>, programs: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
+pub(crate) fn files_of(
+    processes: Vec<u32>,
+    programs: impl IntoIterator<Item = PathBuf>,
+) -> Vec<PathBuf> {
     let mut libraries = Libraries::default();
     programs.into_iter().for_each(|program| libraries.add_program(&program));
     processes.into_iter().for_each(|pid| libraries.add_process(pid));

@@ -11,6 +11,7 @@ use runwind_client::Errno;
 use runwind_collector::{Collector, Namer, Stack};
 use runwind_profile::{detach, json, text, Detail, FrameKind, Omission, StackEnd};
 
+use crate::targets::files_of;
 use crate::{raise_open_file_limit, Process};
 
 /// Each answer may bring a whole stack copy, and all must fit the ring.
@@ -104,7 +105,9 @@ pub fn thread_stacks(
     // Reading the target's files can hang just as the target does.
     let threads = Arc::new(Mutex::new(threads));
     let shared = threads.clone();
+    let pid = process.pid;
     let outcome = detach(move |done| {
+        collector.preload_interpreters(move || files_of(vec![pid], []), false);
         let _ = done.send(ask_all(&mut collector, detail, &shared).map(|()| collector.warnings()));
     })?;
     let warnings = outcome.recv_timeout(timeout).ok().transpose()?;

@@ -3,7 +3,10 @@
 //! The command that a recording runs.
 
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::io;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitCode};
@@ -43,6 +46,21 @@ pub(crate) fn locate(name: &OsStr) -> Option<PathBuf> {
     std::env::split_paths(&std::env::var_os("PATH")?)
         .map(|folder| folder.join(name))
         .find(|path| Path::is_file(path))
+}
+
+/// The program that runs `path`: the one that its `#!` line names, or else itself.
+pub(crate) fn interpreter_of(path: PathBuf) -> PathBuf {
+    /// The kernel reads no more.
+    const LINE_SIZE: u64 = 256;
+    let mut start = Vec::new();
+    if path.is_file() {
+        let _ = File::open(&path).and_then(|file| file.take(LINE_SIZE).read_to_end(&mut start));
+    }
+    let line = start.strip_prefix(b"#!").and_then(|rest| rest.split(|&byte| byte == b'\n').next());
+    let mut words = line.unwrap_or_default().split(u8::is_ascii_whitespace);
+    let is_program =
+        |word: &&[u8]| !(word.is_empty() || word.ends_with(b"/env") || word.starts_with(b"-"));
+    words.find(is_program).and_then(|word| locate(OsStr::from_bytes(word))).unwrap_or(path)
 }
 
 impl Workload {

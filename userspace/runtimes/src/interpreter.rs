@@ -8,7 +8,9 @@ use std::sync::{Arc, Mutex};
 use runwind_client::{uapi, Code};
 use runwind_core::fetch::Step;
 use runwind_elf::{Architecture, Elf};
-use runwind_symbols::{lock, InterpretedFrame, Language, Omission, SourceFunction, SourceFunctions};
+use runwind_symbols::{
+    lock, InterpretedFrame, Language, Omission, SourceFunction, SourceFunctions,
+};
 
 use crate::definitions::Definitions;
 use crate::placement::{self, Group, NativeFrame, NativeStack, Placed};
@@ -71,14 +73,18 @@ impl Interpreter {
         let is_evaluator =
             |frame: &NativeFrame| frame.object == object && contains(&self.evaluator, frame.offset);
         let indices = 0..native.frames.len();
-        let evaluators = Vec::from_iter(indices.filter(|&index| is_evaluator(&native.frames[index])));
+        let evaluators =
+            Vec::from_iter(indices.filter(|&index| is_evaluator(&native.frames[index])));
         let Some((entries, end)) = found.filter(|_| self.layout.is_ok()) else {
-            let reason = if self.layout.is_ok() { Omission::TooEarly } else { Omission::UnknownVersion };
+            let reason =
+                if self.layout.is_ok() { Omission::TooEarly } else { Omission::UnknownVersion };
             let frame = InterpretedFrame::Omitted(reason);
-            return placed.extend(evaluators.first().map(|&callee_count| Placed { callee_count, frame }));
+            return placed
+                .extend(evaluators.first().map(|&callee_count| Placed { callee_count, frame }));
         };
         let definitions = lock(&self.definitions);
-        let (mut frames, mut groups, mut start) = (Vec::with_capacity(entries.len()), Vec::new(), 0);
+        let (mut frames, mut groups, mut start) =
+            (Vec::with_capacity(entries.len()), Vec::new(), 0);
         for &uapi::rust_unwind_entry { position, code } in entries {
             if code == 0 {
                 groups.push(Group { frames: start..frames.len(), anchor: position });
@@ -127,5 +133,7 @@ fn file_offsets(elf: &Elf, code: &[Range<u64>]) -> Vec<Range<u64>> {
 }
 
 fn contains(ranges: &[Range<u64>], offset: u64) -> bool {
-    ranges.get(ranges.partition_point(|range| range.end <= offset)).is_some_and(|range| range.start <= offset)
+    ranges
+        .get(ranges.partition_point(|range| range.end <= offset))
+        .is_some_and(|range| range.start <= offset)
 }

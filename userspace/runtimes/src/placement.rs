@@ -87,7 +87,8 @@ pub(crate) fn place(
     taken.sort_unstable();
     let mut idle = evaluators.iter().copied().filter(|index| taken.binary_search(index).is_err());
     // Until a frame's extent is known, nothing shows whether an anchor lies in it.
-    let is_due_a_group = |&index: &usize| index > CALLS_WITHOUT_GROUP && index + 1 < native.frames.len();
+    let is_due_a_group =
+        |&index: &usize| index > CALLS_WITHOUT_GROUP && index + 1 < native.frames.len();
     let outermost = taken.last().copied();
     if let Some(reason) = omission {
         let next = idle.find(|&index| Some(index) > outermost);
@@ -125,10 +126,15 @@ fn find_anchors(object: u32, native: NativeStack<'_>, groups: &[Group]) -> Vec<O
 
 /// The evaluator's frame for each group, and whether that is sure. Either may be one ahead of the
 /// other at the top: a group that has no evaluator yet has not begun, and is left out.
-fn count(native: NativeStack<'_>, evaluators: &[usize], found: Found<'_>) -> (Vec<Option<usize>>, bool) {
+fn count(
+    native: NativeStack<'_>,
+    evaluators: &[usize],
+    found: Found<'_>,
+) -> (Vec<Option<usize>>, bool) {
     let groups = found.groups.len();
     let from_top = |skipped: usize| {
-        let homes = evaluators.iter().copied().skip(skipped).chain(std::iter::repeat(native.frames.len()));
+        let homes =
+            evaluators.iter().copied().skip(skipped).chain(std::iter::repeat(native.frames.len()));
         homes.map(Some).take(groups).collect()
     };
     let has_root = native.is_complete && found.omission.is_none();

@@ -5,15 +5,35 @@
 use std::ops::Range;
 
 use runwind_elf::{Binding, Elf, Symbol, SymbolKind};
-use runwind_instructions::{decode, Mode};
+use runwind_instructions::{decode, Instruction, Mode};
 
 /// The `main` of an interpreter's own program only calls its library.
 const TRIVIAL_MAIN: u64 = 128;
 /// The linker adds these to every program and library.
-const START_UP_CODE: [&[u8]; 6] =
-    [b"_start", b"_init", b"_fini", b"__libc_csu_init", b"__libc_csu_fini", b"_dl_relocate_static_pie"];
+const START_UP_CODE: [&[u8]; 6] = [
+    b"_start",
+    b"_init",
+    b"_fini",
+    b"__libc_csu_init",
+    b"__libc_csu_fini",
+    b"_dl_relocate_static_pie",
+];
 /// No evaluator is larger.
-const MOST_EVALUATOR_BYTES: u64 = 1 << 20;
+const MOST_FUNCTION_BYTES: u64 = 1 << 20;
+
+/// The instructions of a function, up to the first that is invalid.
+pub(crate) fn instructions(elf: &Elf, code: &Range<u64>) -> impl Iterator<Item = Instruction> {
+    let (mode, start) = (elf.architecture().map(Mode::of), code.start);
+    let bytes =
+        elf.read(start, (code.end - start).min(MOST_FUNCTION_BYTES) as usize).unwrap_or_default();
+    let mut address = start;
+    std::iter::from_fn(move || {
+        let instruction =
+            decode(mode?, bytes.get(address.wrapping_sub(start) as usize..)?, address).ok()?;
+        address = instruction.end();
+        Some(instruction)
+    })
+}
 
 pub(crate) struct Symbols<'a> {
     elf: &'a Elf,
@@ -37,20 +57,17 @@ impl<'a> Symbols<'a> {
     pub(crate) fn function(&self, name: &str) -> Vec<Range<u64>> {
         let code = |symbol: &Symbol| symbol.address..symbol.address.saturating_add(symbol.size);
         let Some(hot) = self.find(name).map(code) else { return Vec::new() };
-        let cold = self.find(&format!("{name}.cold")).map(code).or_else(|| self.unnamed_cold_part(&hot));
+        let cold =
+            self.find(&format!("{name}.cold")).map(code).or_else(|| self.unnamed_cold_part(&hot));
         [hot].into_iter().chain(cold).collect()
     }
 
     /// The function without a name that most branches out of `hot` lead into, past its start.
     fn unnamed_cold_part(&self, hot: &Range<u64>) -> Option<Range<u64>> {
-        let mode = Mode::of(self.elf.architecture()?);
-        let bytes = self.elf.read(hot.start, (hot.end - hot.start).min(MOST_EVALUATOR_BYTES) as usize).ok()?;
-        let (mut address, mut targets) = (hot.start, Vec::new());
-        while let Ok(instruction) = decode(mode, bytes.get((address - hot.start) as usize..)?, address) {
-            let branch = instruction.direct_target().filter(|_| !instruction.calls_function());
-            targets.extend(branch.filter(|target| !hot.contains(target)));
-            address = instruction.end();
-        }
+        let branches =
+            instructions(self.elf, hot).filter(|instruction| !instruction.calls_function());
+        let targets = branches.filter_map(|branch| branch.direct_target());
+        let mut targets = Vec::from_iter(targets.filter(|target| !hot.contains(target)));
         targets.sort_unstable();
         let middle = *targets.get(targets.len() / 2)?;
         let is_entered = |function: &Range<u64>| {
@@ -64,7 +81,8 @@ impl<'a> Symbols<'a> {
     /// functions go with their global neighbours, so that a program which embeds it keeps its frames.
     pub(crate) fn own_code(&self, is_own: impl Fn(&[u8]) -> bool) -> Vec<Range<u64>> {
         let is_neutral = |symbol: &Symbol| {
-            START_UP_CODE.contains(&&symbol.name[..]) || (symbol.name == b"main" && symbol.size <= TRIVIAL_MAIN)
+            START_UP_CODE.contains(&&symbol.name[..])
+                || (symbol.name == b"main" && symbol.size <= TRIVIAL_MAIN)
         };
         let globals = self.all.iter().filter(|(kind, symbol)| {
             *kind == SymbolKind::Function && symbol.binding != Binding::Local && !is_neutral(symbol)
@@ -76,7 +94,9 @@ impl<'a> Symbols<'a> {
             run[0].address..last.address.saturating_add(last.size)
         }));
         // Where the interpreter is nearly all, the code before and after all globals is its own too.
-        let size = |code: &[Range<u64>]| code.iter().map(|range| range.end - range.start).fold(0, u64::saturating_add);
+        let size = |code: &[Range<u64>]| {
+            code.iter().map(|range| range.end - range.start).fold(0, u64::saturating_add)
+        };
         if size(&own) >= size(&self.elf.code_ranges()) / 3 * 2 {
             let is_own = |end: Option<&&Symbol>| end.is_some_and(|symbol| is_own(&symbol.name));
             if let Some(first) = own.first_mut().filter(|_| is_own(globals.first())) {

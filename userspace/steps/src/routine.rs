@@ -156,7 +156,12 @@ impl Routine {
     }
 
     /// Adds the `length` bytes at `address` to the next definition, or the first `most` of them.
-    pub fn copy_bytes(&mut self, address: impl Into<Expression>, length: impl Into<Expression>, most: u64) {
+    pub fn copy_bytes(
+        &mut self,
+        address: impl Into<Expression>,
+        length: impl Into<Expression>,
+        most: u64,
+    ) {
         self.add([address.into(), length.into()], Operation::UserBytes, most);
     }
 
@@ -174,7 +179,8 @@ impl Routine {
     /// Adds the frames from `cursor` on whose code is known, and leaves it at the first other one.
     /// The offsets are those of a [`Chain`]. If one is too large for that, there is no such shortcut.
     pub fn follow(&mut self, cursor: Variable, tag_mask: u8, offsets: [u64; 4]) {
-        let [caller, code, position, stamp] = offsets.map(|offset| offset.try_into().unwrap_or(u16::MAX));
+        let [caller, code, position, stamp] =
+            offsets.map(|offset| offset.try_into().unwrap_or(u16::MAX));
         let chain = Chain { cursor: cursor.0, tag_mask, caller, code, position, stamp };
         if let Some(operand) = chain.operand() {
             self.add([], Operation::Follow, operand);

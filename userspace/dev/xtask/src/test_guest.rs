@@ -153,7 +153,7 @@ fn variables(parts: &Parts) -> Vec<OsString> {
         ("RUST_UNWIND_PROGRAMS", parts.programs.clone().into_os_string()),
         ("RUST_UNWIND_KERNEL", parts.kernel.file_name().unwrap_or_default().to_owned()),
     ];
-    for name in ["RUST_UNWIND_STRESS", "RUST_UNWIND_SEED"] {
+    for name in ["RUST_UNWIND_STRESS", "RUST_UNWIND_SEED", "RUST_UNWIND_RUNTIMES"] {
         variables.extend(env::var_os(name).map(|value| (name, value)));
     }
     variables.into_iter().map(|(name, value)| [name.into(), value].join("=".as_ref())).collect()

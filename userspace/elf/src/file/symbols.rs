@@ -97,7 +97,10 @@ impl Elf {
     /// The code symbol called `name`. Few files have the name at all, and those are quickly told.
     pub(crate) fn code_symbol(&self, name: &[u8]) -> Option<Symbol> {
         let is_named = |kind| self.has_among_names(kind, name);
-        if !self.headers.sections.is_empty() && !is_named(elf::SHT_SYMTAB) && !is_named(elf::SHT_DYNSYM) {
+        if !self.headers.sections.is_empty()
+            && !is_named(elf::SHT_SYMTAB)
+            && !is_named(elf::SHT_DYNSYM)
+        {
             return None;
         }
         self.symbols().ok()?.into_iter().find(|symbol| symbol.name == name)

@@ -80,7 +80,17 @@ impl<'a> Walk<'a> {
     ) -> Self {
         let (arch, generated) = (Arch::of(snapshot.architecture), Memo::default());
         let space = AddressSpace::new(snapshot);
-        Self { arch, snapshot, special, cache, objects, depth, space, generated, stack_pointers: Vec::new() }
+        Self {
+            arch,
+            snapshot,
+            special,
+            cache,
+            objects,
+            depth,
+            space,
+            generated,
+            stack_pointers: Vec::new(),
+        }
     }
 
     /// The stack according to the thread's registers.

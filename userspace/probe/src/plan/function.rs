@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use runwind_core::fetch::{Operation, Space, Step};
 use runwind_instructions::{Class, Instruction, Target};
-use runwind_symbols::{text::offset_text, SiteKind};
 use runwind_steps::Expression;
+use runwind_symbols::{text::offset_text, SiteKind};
 
 use super::forwarding::Forwarding;
 use super::{offset_matches, Planner};

@@ -8,8 +8,8 @@
 use runwind_core::fetch::Space;
 use runwind_elf::Architecture;
 use runwind_instructions::Mode;
-use runwind_symbols::{KernelFunction, SiteKind};
 use runwind_steps::Expression;
+use runwind_symbols::{KernelFunction, SiteKind};
 
 use super::{offset_matches, wants_types, Plan, Planner};
 use crate::arch::Arch;

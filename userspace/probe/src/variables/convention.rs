@@ -3,8 +3,8 @@
 //! Where a function's arguments and its result are, given how it is called.
 
 use runwind_core::fetch::Operation;
-use runwind_symbols::SiteKind;
 use runwind_steps::Expression;
+use runwind_symbols::SiteKind;
 
 use super::storage::{Missing, Storage, FLOAT_REGISTER, TOO_COMPLEX};
 use super::types::{DebugInfo, Role, Scope, Shape};

@@ -7,8 +7,8 @@
 use std::ops::Range;
 
 use runwind_instructions::Register;
-use runwind_symbols::SiteKind;
 use runwind_steps::Expression;
+use runwind_symbols::SiteKind;
 
 use super::storage::{Storage, FLOAT_REGISTER, NOT_SET, TOO_COMPLEX};
 use super::types::{DebugInfo, Role, Scope, Shape, TypeId};

@@ -12,8 +12,8 @@ mod storage;
 mod types;
 
 use runwind_core::fetch::{self, Space, Step};
-use runwind_symbols::SiteKind;
 use runwind_steps::Expression;
+use runwind_symbols::SiteKind;
 
 use crate::arch::Arch;
 use crate::error::{Error, Result};

@@ -4,6 +4,8 @@
 //!
 //! From 3.13 on, most are read from `_Py_DebugOffsets`, with which `_PyRuntime` starts.
 
+use std::ops::Range;
+
 use runwind_elf::Elf;
 
 use super::strings::Strings;
@@ -24,6 +26,8 @@ pub(super) struct Python {
     pub(super) strings: Strings,
     /// The size of what every object starts with, which ends in its type.
     pub(super) object_header: u64,
+    /// In 3.11 and 3.12: the evaluator's first instructions after it has linked its C frame.
+    pub(super) linking: Option<Range<u64>>,
 }
 
 pub(super) struct InterpreterState {
@@ -66,24 +70,35 @@ pub(super) struct Code {
 
 impl Python {
     /// `runtime` is the address of `_PyRuntime`. The error names the version.
-    pub(super) fn of(elf: &Elf, symbols: &Symbols<'_>, runtime: Option<u64>) -> Result<Self, String> {
+    pub(super) fn of(
+        elf: &Elf,
+        symbols: &Symbols<'_>,
+        runtime: Option<u64>,
+    ) -> Result<Self, String> {
         let words = |address, count: usize| {
             let bytes = elf.read(address, 8 * count).unwrap_or_default();
             Vec::from_iter(bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes))
         };
         let offsets = runtime.map(|address| words(address, 64));
-        let offsets = offsets.filter(|words| words.len() == 64 && words[0].to_ne_bytes() == DEBUG_COOKIE);
+        let offsets =
+            offsets.filter(|words| words.len() == 64 && words[0].to_ne_bytes() == DEBUG_COOKIE);
         let stated = offsets.as_ref().map(|words| words[1]);
         let version = stated.or_else(|| words(symbols.find("Py_Version")?.address, 1).pop());
         let has = |name| symbols.find(name).is_some();
         let minor = match version {
             Some(version) if version >> 24 != 3 || (version >> 4) & 0xf < RELEASE_CANDIDATE => {
-                return Err(format!("Python {}.{} before its release", version >> 24, (version >> 16) as u8));
+                return Err(format!(
+                    "Python {}.{} before its release",
+                    version >> 24,
+                    (version >> 16) as u8
+                ));
             }
             Some(version) => (version >> 16) as u8,
             None if has("PyIter_Send") && !has("PyFrame_GetLasti") => 10,
             None if has("PyFrame_GetBack") && !has("PyIter_Send") => 9,
-            None => return Err("a Python that is older than 3.9, or does not export its version".into()),
+            None => {
+                return Err("a Python that is older than 3.9, or does not export its version".into())
+            }
         };
         // Such a build for debugging has two more words in each object.
         let traces_references = minor < 13 && has("_Py_ForgetReference");
@@ -102,7 +117,11 @@ impl Python {
         Some(Self {
             minor,
             interpreters: runtime.wrapping_add(of([32, 32, 40, 40])),
-            interpreter: InterpreterState { next: 0, id: of([24, 24, 48, 8]), threads: of([8, 8, 16, 72]) },
+            interpreter: InterpreterState {
+                next: 0,
+                id: of([24, 24, 48, 8]),
+                threads: of([8, 8, 16, 72]),
+            },
             thread: ThreadState {
                 thread_id: of([176, 176, 152, 136]),
                 frame: of([24, 24, 8, 0]),
@@ -128,6 +147,7 @@ impl Python {
             },
             strings: Strings::new(minor, false),
             object_header: 16,
+            linking: None,
         })
     }
 
@@ -172,6 +192,7 @@ impl Python {
             },
             strings: Strings::new(minor, is_free_threaded),
             object_header: if is_free_threaded { 32 } else { 16 },
+            linking: None,
         })
     }
 }

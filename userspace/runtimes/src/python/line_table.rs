@@ -13,7 +13,13 @@ const CODE_UNIT: u32 = 2;
 type Run = (u32, Option<i64>);
 
 /// `is_cut` says that `table` is only the start. Frames before `first_traceable` have not begun.
-pub(super) fn decode(minor: u8, table: &[u8], is_cut: bool, first_line: u32, first_traceable: u32) -> Lines {
+pub(super) fn decode(
+    minor: u8,
+    table: &[u8],
+    is_cut: bool,
+    first_line: u32,
+    first_traceable: u32,
+) -> Lines {
     let line = i64::from(first_line);
     let runs = match minor {
         ..10 => increments(table, line),
@@ -78,7 +84,8 @@ fn locations(table: &[u8], mut line: i64) -> Vec<Run> {
 /// Six bits in each byte, the least significant first. The lowest of all is the sign.
 fn signed_varint(bytes: &[u8]) -> i64 {
     let length = bytes.iter().take_while(|&byte| byte & 0x40 != 0).count() + 1;
-    let value = bytes.iter().take(length.min(6)).rfold(0, |high, byte| high << 6 | i64::from(byte & 0x3f));
+    let value =
+        bytes.iter().take(length.min(6)).rfold(0, |high, byte| high << 6 | i64::from(byte & 0x3f));
     if value & 1 == 0 {
         value >> 1
     } else {

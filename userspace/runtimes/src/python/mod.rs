@@ -7,13 +7,16 @@ mod line_table;
 mod routine;
 mod strings;
 
+use std::ops::Range;
+
 use runwind_core::fetch::Step;
 use runwind_elf::Elf;
+use runwind_instructions::Effect;
 use runwind_symbols::{Language, SourceFunction};
 
 use crate::code::Definition;
 use crate::runtime::{Copied, Layout, Runtime};
-use crate::symbols::Symbols;
+use crate::symbols::{instructions, Symbols};
 use layout::Python;
 
 const EVALUATOR: &str = "_PyEval_EvalFrameDefault";
@@ -33,12 +36,30 @@ pub(crate) fn recognise(elf: &Elf) -> Option<Runtime> {
         return None;
     }
     let runtime = symbols.find("_PyRuntime").map(|symbol| symbol.address).or(section);
+    let layout = Python::of(elf, &symbols, runtime).map(|python| {
+        let has_c_frames = matches!(python.minor, 11 | 12);
+        let linking =
+            evaluator.first().filter(|_| has_c_frames).and_then(|code| linking(elf, code, &python));
+        Box::new(Python { linking, ..python }) as _
+    });
     Some(Runtime {
         language: Language::Python,
         evaluator,
-        own_code: symbols.own_code(|name| name.strip_prefix(b"_").unwrap_or(name).starts_with(b"Py")),
-        layout: Python::of(elf, &symbols, runtime).map(|python| Box::new(python) as _),
+        own_code: symbols
+            .own_code(|name| name.strip_prefix(b"_").unwrap_or(name).starts_with(b"Py")),
+        layout,
     })
+}
+
+/// The part of the evaluator's prologue from its store to the thread's C frame to the next branch.
+/// Compilers fill that C frame in anywhere up to there.
+fn linking(elf: &Elf, evaluator: &Range<u64>, python: &Python) -> Option<Range<u64>> {
+    let sp = elf.architecture()?.convention().sp;
+    let is_link = |effect: &Effect| matches!(*effect, Effect::Store(_, (base, offset)) if base != sp && offset as u64 == python.thread.c_frame);
+    let mut prologue =
+        instructions(elf, evaluator).take_while(|instruction| !instruction.is_indirect());
+    let start = prologue.find(|instruction| instruction.effects.iter().any(is_link))?.end();
+    Some(start..prologue.find(|instruction| instruction.target.is_some())?.address)
 }
 
 impl Layout for Python {

@@ -12,6 +12,8 @@ use super::layout::Python;
 
 /// A `pthread_t` is the thread pointer, or on arm64 less than this far below it.
 const THREAD_REACH: u64 = 4096;
+/// No thread state of 3.10 is larger.
+const THREAD_STATE_SIZE: u64 = 512;
 const PREVIOUS_THREAD: u64 = 0;
 const NEXT_THREAD: u64 = 8;
 const THREAD_INTERPRETER: u64 = 16;
@@ -40,7 +42,8 @@ pub(super) fn build(python: &Python) -> Vec<Step> {
     let mut steps = Routine::default();
     let [interpreter, thread, c_frame, frame, code, stamp, number, object] = steps.variables();
     let bytes = steps.variables();
-    let builder = Builder { python, interpreter, thread, c_frame, frame, code, stamp, number, object, bytes };
+    let builder =
+        Builder { python, interpreter, thread, c_frame, frame, code, stamp, number, object, bytes };
     let [next] = steps.labels();
     steps.set(interpreter, Expression::here().word(python.interpreters));
     steps.repeat_while(interpreter, |steps| {
@@ -97,6 +100,12 @@ impl Builder<'_> {
         if (10..=12).contains(&python.minor) {
             steps.set(c_frame, thread.word(python.thread.c_frame));
         }
+        if let Some(linking) = &python.linking {
+            let distance = Expression::program_counter() - Expression::here() - linking.start;
+            steps.when(distance.is_below(linking.end - linking.start), |steps| {
+                steps.set(c_frame, c_frame.word(python.thread.previous_c_frame));
+            });
+        }
         let holder = if (11..=12).contains(&python.minor) { c_frame } else { thread };
         steps.set(frame, holder.word(python.thread.frame));
     }
@@ -113,26 +122,31 @@ impl Builder<'_> {
 
     /// 3.10: each frame has a C frame. At the top, either may be linked before the other.
     fn frames_with_c_frames(&self, steps: &mut Routine) {
-        let Self { python, c_frame, frame, bytes: [outer_c_frame, outer_frame], .. } = *self;
+        let Self { python, thread, c_frame, frame, bytes: [outer_c_frame, outer_frame], .. } =
+            *self;
         let (previous, previous_c_frame) = (python.frame.previous, python.thread.previous_c_frame);
+        // The last is part of the thread's state, and its link need not be set.
+        let is_root = |c_frame: Variable| (c_frame.get() - thread).is_below(THREAD_STATE_SIZE);
         let [compared] = steps.labels();
         steps.set(outer_frame, frame);
-        steps.set(outer_c_frame, c_frame.word(previous_c_frame));
+        steps.set(outer_c_frame, c_frame);
         steps.repeat_while(outer_frame, |steps| {
-            steps.jump_unless(outer_c_frame, compared);
+            steps.jump_if(is_root(outer_c_frame), compared);
             steps.set(outer_frame, outer_frame.word(previous));
             steps.set(outer_c_frame, outer_c_frame.word(previous_c_frame));
         });
         steps.place(compared);
         steps.when(outer_frame, |steps| steps.set(frame, frame.word(previous)));
-        steps.when(outer_c_frame, |steps| steps.set(c_frame, c_frame.word(previous_c_frame)));
+        steps.unless(is_root(outer_c_frame), |steps| {
+            steps.set(c_frame, c_frame.word(previous_c_frame))
+        });
         steps.repeat_while(frame, |steps| {
             self.add_frame(steps, None);
             steps.anchor(c_frame);
             steps.set(frame, frame.word(previous));
             steps.set(c_frame, c_frame.word(previous_c_frame));
         });
-        steps.require(c_frame.word(previous_c_frame).equals(0));
+        steps.require(is_root(c_frame));
     }
 
     /// 3.11: the outermost frame that an evaluator runs has a flag, and the evaluator has a C frame.
@@ -161,7 +175,11 @@ impl Builder<'_> {
         steps.scope(interpreter.word(python.interpreter.id));
         steps.place(next);
         if fields.copy_index.is_none() {
-            steps.follow(frame, TAG_MASK, [fields.previous, fields.code, fields.instruction, self.stamp_offset()]);
+            steps.follow(
+                frame,
+                TAG_MASK,
+                [fields.previous, fields.code, fields.instruction, self.stamp_offset()],
+            );
         }
         steps.when(frame.field(fields.entry, 1).is_below(OWNED_BY_EVALUATOR), |steps| {
             self.add_frame(steps, Some(entry));
@@ -206,11 +224,17 @@ impl Builder<'_> {
         let Self { python, code, object: type_name, .. } = *self;
         let is_called = |name: &[u8]| {
             let append = |high, &low| high << 8 | u64::from(low);
-            let number =
-                if cfg!(target_endian = "big") { name.iter().fold(0, append) } else { name.iter().rfold(0, append) };
+            let number = if cfg!(target_endian = "big") {
+                name.iter().fold(0, append)
+            } else {
+                name.iter().rfold(0, append)
+            };
             type_name.field(0, name.len() as u8).equals(number)
         };
-        steps.set(type_name, code.word(python.object_header - 8).word(python.object_header + 8).or_zero());
+        steps.set(
+            type_name,
+            code.word(python.object_header - 8).word(python.object_header + 8).or_zero(),
+        );
         if let Some(entry) = entry.filter(|_| python.minor >= 13) {
             steps.jump_if(is_called(b"NoneType").or_zero(), entry);
         }
@@ -246,7 +270,11 @@ impl Builder<'_> {
             python.strings.copy(steps, object, bytes);
         }
         steps.copy_number(code.field(python.code.first_line, 4));
-        steps.copy_number(if python.minor >= 11 { code.field(python.code.first_traceable, 4) } else { 0.into() });
+        steps.copy_number(if python.minor >= 11 {
+            code.field(python.code.first_traceable, 4)
+        } else {
+            0.into()
+        });
         let (table, length) = self.line_table(steps);
         steps.copy_bytes(table, length, MAX_BYTES);
     }

@@ -26,16 +26,36 @@ pub(super) struct Strings {
 impl Strings {
     pub(super) fn new(minor: u8, is_free_threaded: bool) -> Self {
         let length = if is_free_threaded { 32 } else { 16 };
-        let (ascii_data, other_data) = if minor < 12 { (48, 72) } else { (length + 24, length + 40) };
+        let (ascii_data, other_data) =
+            if minor < 12 { (48, 72) } else { (length + 24, length + 40) };
         let kind = if is_free_threaded && minor >= 14 { 8 } else { 2 };
         // Bit fields are given out from the most significant end on such a machine.
-        let shift = |before: u64, width: u64| if cfg!(target_endian = "big") { 32 - before - width } else { before };
+        let shift = |before: u64, width: u64| {
+            if cfg!(target_endian = "big") {
+                32 - before - width
+            } else {
+                before
+            }
+        };
         let (compact_bit, ascii_bit) = (1 << shift(kind + 3, 1), 1 << shift(kind + 4, 1));
-        Self { length, state: length + 16, ascii_data, other_data, kind_shift: shift(kind, 3), compact_bit, ascii_bit }
+        Self {
+            length,
+            state: length + 16,
+            ascii_data,
+            other_data,
+            kind_shift: shift(kind, 3),
+            compact_bit,
+            ascii_bit,
+        }
     }
 
     /// Sets `data` and `size` to the characters of `string`.
-    pub(super) fn locate(&self, steps: &mut Routine, string: Variable, [data, size]: [Variable; 2]) {
+    pub(super) fn locate(
+        &self,
+        steps: &mut Routine,
+        string: Variable,
+        [data, size]: [Variable; 2],
+    ) {
         let (state, usual) = (string.field(self.state, 4), self.compact_bit | self.ascii_bit);
         steps.set(data, string.get() + self.ascii_data);
         steps.set(size, string.word(self.length));

@@ -30,7 +30,7 @@ impl Notes {
             };
             (fields[0].to_owned(), fields[1..].as_chunks().0.iter().map(call).collect())
         };
-        Self(output.lines().map(note).collect())
+        Self(output.lines().filter(|line| line.contains('\t')).map(note).collect())
     }
 
     /// Asserts that the stacks which were `seen` at each key are the noted ones. Returns how many.
@@ -46,8 +46,10 @@ impl Notes {
 
     /// Sorts `stacks`, of a program that has noted every stack that it can have.
     pub fn judge<'a>(&self, stacks: impl IntoIterator<Item = &'a [Call]>) -> Verdicts {
-        let chain = |calls: &[Call]| Vec::from_iter(calls.iter().rev().map(|call| &*call.name)).join(";");
-        let callers = self.0.values().flat_map(|calls| (0..calls.len()).map(|depth| chain(&calls[depth..])));
+        let chain =
+            |calls: &[Call]| Vec::from_iter(calls.iter().rev().map(|call| &*call.name)).join(";");
+        let callers =
+            self.0.values().flat_map(|calls| (0..calls.len()).map(|depth| chain(&calls[depth..])));
         let possible: HashSet<String> = callers.collect();
         let mut verdicts = Verdicts::default();
         for stack in stacks {
@@ -74,6 +76,9 @@ impl Verdicts {
     /// Asserts that none is impossible, and that of at least `count` at most one in `rarity` is marked.
     pub fn assert_whole(&self, count: usize, rarity: usize) {
         let marked: usize = self.marked.values().sum();
-        assert!(self.impossible.is_empty() && self.whole >= count && marked * rarity <= self.whole, "{self:#?}");
+        assert!(
+            self.impossible.is_empty() && self.whole >= count && marked * rarity <= self.whole,
+            "{self:#?}"
+        );
     }
 }

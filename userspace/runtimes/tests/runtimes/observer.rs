@@ -74,7 +74,8 @@ impl Observer {
 
     /// The frames of the thread `tid` of `process`, innermost first.
     pub fn stack(&mut self, process: u32, tid: Pid) -> Vec<Seen> {
-        let Unwound { finished, stack_pointers, space, files, .. } = self.native.stack(tid.as_raw()).unwrap();
+        let Unwound { finished, stack_pointers, space, files, .. } =
+            self.native.stack(tid.as_raw()).unwrap();
         let frames = finished.frames.iter().zip(stack_pointers);
         let frames = Vec::from_iter(frames.map(|(frame, &sp)| NativeFrame {
             object: frame.object,
@@ -83,29 +84,50 @@ impl Observer {
         }));
         let native = NativeStack { frames: &frames, is_complete: finished.end == End::Outermost };
         let mapping = space.code.iter().find(|mapping| {
-            let recognise = || Interpreter::recognise(&*files.elf(mapping.object)?).map(Described::new);
+            let recognise =
+                || Interpreter::recognise(&*files.elf(mapping.object)?).map(Described::new);
             self.objects.entry(mapping.object).or_insert_with(recognise).is_some()
         });
         let mapping = mapping.expect("the process has an interpreter");
         let elf = files.elf(mapping.object).unwrap();
         let code = elf.segments().iter().find(|segment| segment.executable).unwrap();
-        let bias = (mapping.start - mapping.file_offset + code.file_offset).wrapping_sub(code.address);
+        let bias =
+            (mapping.start - mapping.file_offset + code.file_offset).wrapping_sub(code.address);
 
         let Described { interpreter, steps, slots, hints, defined } =
             self.objects.get_mut(&mapping.object).unwrap().as_mut().unwrap();
-        let thread = Stopped { tid, registers: ptrace::getregs(tid).unwrap(), bias, pages: RefCell::default() };
-        let described = interpreter::Interpreter { steps, known: KnownCode(slots), hints, process, program: 0 };
+        let thread = Stopped {
+            tid,
+            registers: ptrace::getregs(tid).unwrap(),
+            bias,
+            pages: RefCell::default(),
+        };
+        let described =
+            interpreter::Interpreter { steps, known: KnownCode(slots), hints, process, program: 0 };
         let mut sender = Sender { interpreter, defined, values: Vec::new() };
         let mut entries = vec![[0; 2]; 2 * DEPTH + 2];
-        let (count, stop) = interpreter::walk(&described, &thread, &mut sender, &mut entries, DEPTH);
-        let entries = Vec::from_iter(entries[..count].iter().map(|&[position, code]| uapi::rust_unwind_entry { position, code }));
+        let (count, stop) =
+            interpreter::walk(&described, &thread, &mut sender, &mut entries, DEPTH);
+        let entries = Vec::from_iter(
+            entries[..count]
+                .iter()
+                .map(|&[position, code]| uapi::rust_unwind_entry { position, code }),
+        );
         let mut placed = Vec::new();
         interpreter.place(mapping.object, native, Some((&entries, stop as u32)), &mut placed);
 
-        let interpreted = placed.iter().map(|placed| (placed.callee_count, Seen::Interpreted(call(interpreter, placed.frame))));
+        let interpreted = placed.iter().map(|placed| {
+            (placed.callee_count, Seen::Interpreted(call(interpreter, placed.frame)))
+        });
         let native = frames.iter().enumerate().map(|(index, frame)| {
             let file = files.name(frame.object).unwrap_or_default().rsplit('/').next().unwrap();
-            (index, Seen::Native(file.to_owned(), frame.object == mapping.object && interpreter.owns(frame.offset)))
+            (
+                index,
+                Seen::Native(
+                    file.to_owned(),
+                    frame.object == mapping.object && interpreter.owns(frame.offset),
+                ),
+            )
         });
         let mut all = Vec::from_iter(interpreted.chain(native));
         all.sort_by_key(|&(index, _)| index);
@@ -120,7 +142,9 @@ fn call(interpreter: &Interpreter, frame: InterpretedFrame) -> Call {
             let function = interpreter.get(function).unwrap();
             Call { name: text(&function.name), file: text(&function.file), line }
         }
-        InterpretedFrame::Omitted(reason) => Call { name: format!("[{reason:?}]"), file: String::new(), line: 0 },
+        InterpretedFrame::Omitted(reason) => {
+            Call { name: format!("[{reason:?}]"), file: String::new(), line: 0 }
+        }
     }
 }
 
@@ -142,7 +166,10 @@ pub fn read(tid: Pid, address: u64, size: u64) -> Option<Vec<u8>> {
 impl Machine for Stopped {
     fn register(&self, number: u64) -> Option<u64> {
         let r = &self.registers;
-        let all = [r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15];
+        let all = [
+            r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11,
+            r.r12, r.r13, r.r14, r.r15,
+        ];
         all.get(number as usize).copied()
     }
 
@@ -158,9 +185,14 @@ impl Machine for Stopped {
         let (mut pages, mut address, mut rest) = (self.pages.borrow_mut(), address, buffer);
         while !rest.is_empty() {
             let start = address / PAGE * PAGE;
-            let Some(page) = pages.entry(start).or_insert_with(|| read(self.tid, start, PAGE)) else { return false };
+            let Some(page) = pages.entry(start).or_insert_with(|| read(self.tid, start, PAGE))
+            else {
+                return false;
+            };
             let size = rest.len().min((start + PAGE - address) as usize);
-            rest.split_off_mut(..size).unwrap().copy_from_slice(&page[(address - start) as usize..][..size]);
+            rest.split_off_mut(..size)
+                .unwrap()
+                .copy_from_slice(&page[(address - start) as usize..][..size]);
             address += size as u64;
         }
         true
@@ -191,7 +223,8 @@ impl Definitions for Sender<'_> {
 
     fn send(&mut self, address: u64, size: usize) -> Result<u32, Stop> {
         *self.defined += 1;
-        let fields = uapi::rust_unwind_code { number: *self.defined, address, ..Default::default() };
+        let fields =
+            uapi::rust_unwind_code { number: *self.defined, address, ..Default::default() };
         self.interpreter.define(Code { fields, values: Values::new(&self.values[..size]) });
         Ok(*self.defined)
     }

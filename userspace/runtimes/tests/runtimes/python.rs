@@ -5,12 +5,12 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::installed::{interpreters, program};
-use crate::tracer::{trace, Run};
+use crate::installed::interpreters;
+use crate::tracer::{script, trace, Run};
 
-fn run(python: &Path, script: &str) -> Run {
+fn run(python: &Path, name: &str) -> Run {
     println!("{}", python.display());
-    trace(Command::new(python).arg("-B").arg(program(&format!("python/{script}"))))
+    trace(Command::new(python).arg("-B").arg(script(&format!("python/{name}"))))
 }
 
 #[test]
@@ -18,7 +18,10 @@ fn each_stack_is_as_the_program_notes_it() {
     for python in interpreters("python3") {
         let run = run(&python, "noted.py");
         assert!(run.assert_as_noted() > 200);
-        assert_eq!(run.outline("callback"), "<libc>;<module>;through_c;<_ctypes>;<libffi>;<libc>;<libffi>;<_ctypes>;compare;<libc>");
+        assert_eq!(
+            run.outline("callback"),
+            "<libc>;<module>;through_c;<_ctypes>;<libffi>;<libc>;<libffi>;<_ctypes>;compare;<libc>"
+        );
     }
 }
 

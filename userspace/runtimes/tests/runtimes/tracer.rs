@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use nix::libc;
@@ -18,6 +19,11 @@ use crate::observer::{calls, read, Observer, Seen};
 /// From an `access` of this to the thread's next system call, each instruction is looked at.
 const STEP: &str = "/step";
 
+/// A file of `tests/programs`.
+pub fn script(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/programs").join(name)
+}
+
 pub struct Run {
     pub notes: Notes,
     /// The stack at each noted call, by its key.
@@ -29,7 +35,9 @@ pub struct Run {
 impl Run {
     /// Asserts that each stack is as the program has noted it, and returns how many there are.
     pub fn assert_as_noted(&self) -> usize {
-        self.notes.assert_seen(&self.stacks.iter().map(|(key, stack)| (key.clone(), calls(stack))).collect())
+        self.notes.assert_seen(
+            &self.stacks.iter().map(|(key, stack)| (key.clone(), calls(stack))).collect(),
+        )
     }
 
     pub fn verdicts(&self) -> Verdicts {
@@ -41,7 +49,9 @@ impl Run {
     pub fn outline(&self, key: &str) -> String {
         let shown = self.stacks[key].iter().rev().filter_map(|frame| match frame {
             Seen::Interpreted(call) => Some(call.name.clone()),
-            Seen::Native(file, is_own) => (!is_own).then(|| format!("<{}>", file.split('.').next().unwrap())),
+            Seen::Native(file, is_own) => {
+                (!is_own).then(|| format!("<{}>", file.split('.').next().unwrap()))
+            }
         });
         let mut shown = Vec::from_iter(shown);
         shown.dedup_by(|one, next| one == next && one.starts_with('<'));
@@ -80,7 +90,9 @@ pub fn trace(command: &mut Command) -> Run {
                 }
                 (tid, None)
             }
-            WaitStatus::PtraceEvent(tid, ..) | WaitStatus::Stopped(tid, Signal::SIGSTOP) => (tid, None),
+            WaitStatus::PtraceEvent(tid, ..) | WaitStatus::Stopped(tid, Signal::SIGSTOP) => {
+                (tid, None)
+            }
             WaitStatus::Stopped(tid, signal) => (tid, Some(signal)),
             WaitStatus::Exited(_, 0) => continue,
             other => panic!("{command:?}: {other:?}"),
@@ -95,8 +107,10 @@ pub fn trace(command: &mut Command) -> Run {
 /// The path, if the thread is returning from `access`.
 fn accessed_path(tid: Pid) -> Option<String> {
     let registers = ptrace::getregs(tid).ok()?;
-    let is_return = registers.orig_rax == libc::SYS_access as u64 && registers.rax != -libc::ENOSYS as u64;
-    let bytes = is_return.then_some(registers.rdi..)?.map_while(|address| read(tid, address, 1)?.pop());
+    let is_return =
+        registers.orig_rax == libc::SYS_access as u64 && registers.rax != -libc::ENOSYS as u64;
+    let bytes =
+        is_return.then_some(registers.rdi..)?.map_while(|address| read(tid, address, 1)?.pop());
     String::from_utf8(bytes.take_while(|&byte| byte != 0).collect()).ok()
 }
 
@@ -110,8 +124,20 @@ fn step(tid: Pid, observer: &mut Observer, stepped: &mut Vec<Vec<Call>>) {
     let process = process_of(tid);
     while read(tid, ptrace::getregs(tid).unwrap().rip, 2).unwrap() != SYSCALL {
         stepped.push(calls(&observer.stack(process, tid)));
-        if std::env::var_os("SHOW").is_some() { eprintln!("{:#x} {}", ptrace::getregs(tid).unwrap().rip, Vec::from_iter(stepped.last().unwrap().iter().rev().map(|c| format!("{}:{}", c.name, c.line))).join(";")); }
+        if std::env::var_os("SHOW").is_some() {
+            eprintln!(
+                "{:#x} {}",
+                ptrace::getregs(tid).unwrap().rip,
+                Vec::from_iter(
+                    stepped.last().unwrap().iter().rev().map(|c| format!("{}:{}", c.name, c.line))
+                )
+                .join(";")
+            );
+        }
         ptrace::step(tid, None).unwrap();
-        assert_eq!(waitpid(tid, Some(WaitPidFlag::__WALL)), Ok(WaitStatus::Stopped(tid, Signal::SIGTRAP)));
+        assert_eq!(
+            waitpid(tid, Some(WaitPidFlag::__WALL)),
+            Ok(WaitStatus::Stopped(tid, Signal::SIGTRAP))
+        );
     }
 }

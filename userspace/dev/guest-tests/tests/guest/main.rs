@@ -15,6 +15,7 @@ mod frame_kinds;
 mod go_stacks;
 mod hostile_names;
 mod in_place;
+mod interpreters;
 mod ioctl;
 mod leaves;
 mod live_stacks;

@@ -17,7 +17,7 @@ const WITHOUT_AVX512: &str = "~0:~0xc0230000";
 fn assert_nearly_all_complete(folder: &Path, script: &str) -> Vec<String> {
     let (mut with_user_stack, mut incomplete, mut stacks) = (0, Vec::new(), Vec::new());
     while with_user_stack < LEAST_SAMPLES {
-        let mut record = runwind("record -o out.folded -- sh -ec");
+        let mut record = runwind("record --native -o out.folded -- sh -ec");
         print!("{}", run(record.arg(script).current_dir(folder)).success().stderr);
         let before = with_user_stack;
         for (stack, count) in read_folded(&folder.join("out.folded")) {

@@ -143,7 +143,8 @@ impl Userspace {
 
 impl Unwinder for Userspace {
     fn unwind(&mut self, tid: i32) -> Result<Answer> {
-        let Unwound { finished: Finished { frames, end }, handed_off, space, .. } = self.stack(tid)?;
+        let Unwound { finished: Finished { frames, end }, handed_off, space, .. } =
+            self.stack(tid)?;
         let addresses = frames.iter().map(|frame| space.address_of(frame.object, frame.offset));
         Answer::new(
             addresses.collect::<Option<_>>().context("a frame is in no mapping")?,

@@ -5,9 +5,9 @@
 use gimli::{constants as dw, AttributeValue, Operation as Op, RawLocListEntry as Raw, Reader};
 use runwind_core::fetch::{Operation, Space};
 use runwind_instructions::Register;
+use runwind_steps::Expression;
 use runwind_symbols::dwarf::{Die, Slice};
 use runwind_symbols::SiteKind;
-use runwind_steps::Expression;
 
 use crate::error::Result;
 use crate::variables::prologue::Origin;

@@ -84,6 +84,7 @@ def main():
     noting = False
     for _ in range(100):
         one_round()
+    os.write(1, b"ready\n")
     access("/step", 0)
     for _ in range(int(sys.argv[1]) if sys.argv[1:] else 1):
         one_round()

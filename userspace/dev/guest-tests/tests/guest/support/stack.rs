@@ -17,6 +17,11 @@ pub struct Frame {
     pub offset: u64,
     pub method: String,
     pub interrupted: bool,
+    /// Empty, or 0, if it is not known.
+    pub file: String,
+    pub line: u32,
+    /// It is a native frame of an interpreter's own.
+    pub is_machinery: bool,
 }
 
 pub struct Stack {
@@ -35,9 +40,12 @@ impl From<&Value> for Stack {
         let frames = json["frames"].as_array().unwrap().iter().rev().map(|frame| Frame {
             function: text(&frame["function"]),
             object: text(&frame["object"]),
-            offset: hex(&text(&frame["offset"])),
+            offset: frame["offset"].as_str().map_or(0, hex),
             method: text(&frame["method"]),
             interrupted: frame["interrupted"].as_bool().unwrap(),
+            file: text(&frame["file"]),
+            line: frame["line"].as_u64().unwrap_or(0) as u32,
+            is_machinery: frame["interpreter"] == true,
         });
         let (kernel, user): (Vec<_>, _) = frames.partition(|frame| frame.method == "kernel");
         let kernel = kernel.into_iter().map(|frame| frame.function).collect();

@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The frames of interpreters, against the stacks that their programs note of themselves.
+
+#[path = "../../../../../runtimes/tests/runtimes/installed.rs"]
+mod installed;
+#[path = "../../../../../runtimes/tests/runtimes/notes.rs"]
+mod notes;
+mod python;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use notes::{Call, Notes, Verdicts, NOTED};
+use serde_json::Value;
+
+use crate::support::*;
+
+/// A file of the runtimes' test programs.
+fn script(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../runtimes/tests/programs").join(name)
+}
+
+/// The interpreted frames and the marks, innermost first.
+fn calls(stack: &Stack) -> Vec<Call> {
+    let frames = stack
+        .user
+        .iter()
+        .rev()
+        .filter(|frame| ["interpreted", "omission"].contains(&&*frame.method));
+    frames
+        .map(|frame| Call {
+            name: frame.function.clone(),
+            file: frame.file.clone(),
+            line: frame.line,
+        })
+        .collect()
+}
+
+/// The names from the root, with interpreters' own native frames left out.
+fn shown(stack: &Stack) -> String {
+    let frames = stack.user.iter().filter(|frame| !frame.is_machinery);
+    Vec::from_iter(
+        frames.map(|frame| if frame.function.is_empty() { "?" } else { &frame.function }),
+    )
+    .join(";")
+}
+
+/// Probes each noted call of `command`, and asserts that its stack is complete and as noted.
+#[track_caller]
+fn assert_as_noted(command: &Command) -> BTreeMap<String, Stack> {
+    println!("{command:?}");
+    let folder = scratch();
+    let output = folder.path().join("hits.jsonl");
+    let mut probe = runwind("probe --max-stack 16384 -e");
+    probe.args(["libc:access:entry path=$arg1:string", "-o"]).arg(&output).arg("--");
+    let finished = run(probe.arg(command.get_program()).args(command.get_args())).success();
+    let mut stacks = BTreeMap::new();
+    for line in std::fs::read_to_string(output).unwrap().lines() {
+        let hit: Value = serde_json::from_str(line).unwrap();
+        if let Some(key) = hit["args"]["path"].as_str().and_then(|path| path.strip_prefix(NOTED)) {
+            let stack = Stack::from(&hit);
+            assert_eq!(stack.complete, Some(true), "{key}: {stack}");
+            stacks.insert(key.to_owned(), stack);
+        }
+    }
+    Notes::parse(&finished.stdout)
+        .assert_seen(&stacks.iter().map(|(key, stack)| (key.clone(), calls(stack))).collect());
+    stacks
+}
+
+/// Samples `command`, which notes each stack that it can have and then repeats `one_round` until it
+/// is killed, until `count` samples are in that.
+#[track_caller]
+fn verdicts_under_the_timer(command: &mut Command, count: usize) -> Verdicts {
+    println!("{command:?}");
+    let mut target = Running::spawn(command.arg("1000000000"));
+    let lines = std::iter::repeat_with(|| target.read_line()).take_while(|line| line != "ready");
+    let notes = Notes::parse(&Vec::from_iter(lines).join("\n"));
+    let recording =
+        Recording::of_process(target.pid()).until(count, |sample| sample.has("one_round"));
+    drop(target);
+    let profile = recording.finish();
+    let stacks = profile.select(|sample| sample.complete.is_some());
+    let stacks = Vec::from_iter(stacks.iter().map(|sample| calls(sample)));
+    let verdicts = notes.judge(stacks.iter().map(Vec::as_slice));
+    println!("{verdicts:#?}");
+    verdicts
+}
