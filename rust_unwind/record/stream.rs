@@ -101,7 +101,13 @@ impl Stream {
 
     /// A trace with a reason and no frames. Any context.
     pub(crate) fn bare_trace(&self, cookie: u64, end: u32) -> Option<OpenTrace<'_>> {
-        let trace = self.ring.open_trace(cookie, end, &[], None::<InterpretedFrames<'_>>, None::<Handoff<'_>>);
+        let trace = self.ring.open_trace(
+            cookie,
+            end,
+            &[],
+            None::<InterpretedFrames<'_>>,
+            None::<Handoff<'_>>,
+        );
         if trace.is_none() {
             self.traces_lost.add(1);
         }

@@ -92,3 +92,69 @@ fn signed_varint(bytes: &[u8]) -> i64 {
         -(value >> 1)
     }
 }
+
+#[cfg(test)]
+#[path = "../../tests/runtimes/installed.rs"]
+mod installed;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_standard_library_has_the_lines_that_python_gives() {
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/python/line_tables.py");
+        for python in installed::interpreters("python3") {
+            let output = std::process::Command::new(&python).args(["-B", script]).output().unwrap();
+            assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+            let listing = String::from_utf8(output.stdout).unwrap();
+            for code in listing.lines() {
+                let [place, minor, first_line, table, ranges] =
+                    Vec::from_iter(code.split('\t'))[..]
+                else {
+                    panic!("{code}");
+                };
+                let numbers = |text: &str| {
+                    Vec::from_iter(text.split_whitespace().map(|word| word.parse::<u32>().unwrap()))
+                };
+                let table = Vec::from_iter(numbers(table).into_iter().map(|byte| byte as u8));
+                let lines =
+                    decode(minor.parse().unwrap(), &table, false, first_line.parse().unwrap(), 0);
+                for &[start, end, line] in numbers(ranges).as_chunks().0 {
+                    for offset in (start..end).step_by(2) {
+                        let found = lines.at((offset + BEFORE_START).into());
+                        assert_eq!(found, Line::Number(line), "{python:?}: {place} + {offset}");
+                    }
+                }
+            }
+            assert!(listing.lines().count() > 10_000, "{python:?}");
+        }
+    }
+
+    #[test]
+    fn any_bytes_give_a_table_no_longer_than_they_are() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..5000 {
+            let table =
+                Vec::from_iter((0..random.usize(..64)).map(|_| random.u8(..) | random.u8(..)));
+            let lines = decode(
+                random.u8(9..12),
+                &table,
+                random.bool(),
+                random.u32(..),
+                random.u32(..) >> random.u8(..32),
+            );
+            assert!(matches!(lines, Lines::Table(rows) if rows.len() <= table.len() + 3));
+        }
+    }
+
+    #[test]
+    fn lines_beyond_a_cut_are_unknown() {
+        // Two units on the first line, and one on the next.
+        let lines = decode(13, &[0x81, 0, 0xd8, 0, 0], true, 7, 0);
+        assert_eq!(
+            [2, 4, 6, 8, 800].map(|position| lines.at(position)),
+            [7, 7, 8, 0, 0].map(Line::Number)
+        );
+    }
+}

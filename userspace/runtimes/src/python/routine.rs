@@ -30,6 +30,8 @@ struct Builder<'a> {
     thread: Variable,
     c_frame: Variable,
     frame: Variable,
+    /// Up to 3.10.
+    innermost: Variable,
     code: Variable,
     stamp: Variable,
     number: Variable,
@@ -41,9 +43,20 @@ struct Builder<'a> {
 pub(super) fn build(python: &Python) -> Vec<Step> {
     let mut steps = Routine::default();
     let [interpreter, thread, c_frame, frame, code, stamp, number, object] = steps.variables();
-    let bytes = steps.variables();
-    let builder =
-        Builder { python, interpreter, thread, c_frame, frame, code, stamp, number, object, bytes };
+    let ([innermost], bytes) = (steps.variables(), steps.variables());
+    let builder = Builder {
+        python,
+        interpreter,
+        thread,
+        c_frame,
+        frame,
+        innermost,
+        code,
+        stamp,
+        number,
+        object,
+        bytes,
+    };
     let [next] = steps.labels();
     steps.set(interpreter, Expression::here().word(python.interpreters));
     steps.repeat_while(interpreter, |steps| {
@@ -108,6 +121,9 @@ impl Builder<'_> {
         }
         let holder = if (11..=12).contains(&python.minor) { c_frame } else { thread };
         steps.set(frame, holder.word(python.thread.frame));
+        if python.minor <= 10 {
+            steps.set(self.innermost, frame);
+        }
     }
 
     /// 3.9: each frame has a frame of the evaluator, and nothing leads to that.
@@ -115,9 +131,24 @@ impl Builder<'_> {
         let Self { python, frame, .. } = *self;
         steps.repeat_while(frame, |steps| {
             self.add_frame(steps, None);
-            steps.anchor(0);
+            self.if_evaluated(steps, frame, |steps| steps.anchor(0));
             steps.set(frame, frame.word(python.frame.previous));
         });
+    }
+
+    /// Up to 3.10. While a generator passes an exception on to the one that it yields from, its
+    /// frame is linked, but no evaluator has taken over its stack of values.
+    fn if_evaluated(&self, steps: &mut Routine, frame: Variable, body: impl FnOnce(&mut Routine)) {
+        let (generator, saved_values) = match self.python.minor {
+            9 => (frame.word(96), frame.word(72)),
+            _ => (frame.word(88), frame.field(80, 4) ^ u64::from(u32::MAX)),
+        };
+        let [after] = steps.labels();
+        steps.when(saved_values, |steps| {
+            steps.when(generator, |steps| steps.jump_if(frame.get() ^ self.innermost, after));
+        });
+        body(steps);
+        steps.place(after);
     }
 
     /// 3.10: each frame has a C frame. At the top, either may be linked before the other.
@@ -131,9 +162,11 @@ impl Builder<'_> {
         steps.set(outer_frame, frame);
         steps.set(outer_c_frame, c_frame);
         steps.repeat_while(outer_frame, |steps| {
-            steps.jump_if(is_root(outer_c_frame), compared);
+            self.if_evaluated(steps, outer_frame, |steps| {
+                steps.jump_if(is_root(outer_c_frame), compared);
+                steps.set(outer_c_frame, outer_c_frame.word(previous_c_frame));
+            });
             steps.set(outer_frame, outer_frame.word(previous));
-            steps.set(outer_c_frame, outer_c_frame.word(previous_c_frame));
         });
         steps.place(compared);
         steps.when(outer_frame, |steps| steps.set(frame, frame.word(previous)));
@@ -142,9 +175,11 @@ impl Builder<'_> {
         });
         steps.repeat_while(frame, |steps| {
             self.add_frame(steps, None);
-            steps.anchor(c_frame);
+            self.if_evaluated(steps, frame, |steps| {
+                steps.anchor(c_frame);
+                steps.set(c_frame, c_frame.word(previous_c_frame));
+            });
             steps.set(frame, frame.word(previous));
-            steps.set(c_frame, c_frame.word(previous_c_frame));
         });
         steps.require(is_root(c_frame));
     }
@@ -157,9 +192,11 @@ impl Builder<'_> {
             self.add_frame(steps, None);
             steps.when(frame.field(python.frame.entry, 1), |steps| {
                 steps.set(outer, c_frame.word(python.thread.previous_c_frame));
-                steps.require(outer.word(python.thread.frame).equals(caller()));
-                steps.anchor(c_frame);
-                steps.set(c_frame, outer);
+                // A generator that only passes an exception on has the flag from its last run.
+                steps.unless(outer.word(python.thread.frame) ^ caller(), |steps| {
+                    steps.anchor(c_frame);
+                    steps.set(c_frame, outer);
+                });
             });
             steps.set(frame, caller());
         });
@@ -181,7 +218,9 @@ impl Builder<'_> {
                 [fields.previous, fields.code, fields.instruction, self.stamp_offset()],
             );
         }
-        steps.when(frame.field(fields.entry, 1).is_below(OWNED_BY_EVALUATOR), |steps| {
+        steps.when(frame.field(fields.entry, 1).or_zero().is_below(OWNED_BY_EVALUATOR), |steps| {
+            // A generator may be linked before its caller is, and unlinked after.
+            steps.require(frame);
             self.add_frame(steps, Some(entry));
             steps.set(frame, frame.word(fields.previous));
             steps.jump(next);

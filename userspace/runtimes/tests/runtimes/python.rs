@@ -27,11 +27,10 @@ fn each_stack_is_as_the_program_notes_it() {
 
 #[test]
 fn no_instruction_has_an_impossible_stack() {
-    let mut all = Vec::new();
     for python in interpreters("python3") {
         let verdicts = run(&python, "calls.py").verdicts();
         println!("{verdicts:#?}");
-        all.push(verdicts);
+        // Some builds of 3.12 unlink a generator a dozen instructions early.
+        verdicts.assert_whole(5000, 200);
     }
-    all.iter().for_each(|verdicts| verdicts.assert_whole(5000, 1000));
 }

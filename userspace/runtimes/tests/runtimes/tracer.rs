@@ -124,16 +124,6 @@ fn step(tid: Pid, observer: &mut Observer, stepped: &mut Vec<Vec<Call>>) {
     let process = process_of(tid);
     while read(tid, ptrace::getregs(tid).unwrap().rip, 2).unwrap() != SYSCALL {
         stepped.push(calls(&observer.stack(process, tid)));
-        if std::env::var_os("SHOW").is_some() {
-            eprintln!(
-                "{:#x} {}",
-                ptrace::getregs(tid).unwrap().rip,
-                Vec::from_iter(
-                    stepped.last().unwrap().iter().rev().map(|c| format!("{}:{}", c.name, c.line))
-                )
-                .join(";")
-            );
-        }
         ptrace::step(tid, None).unwrap();
         assert_eq!(
             waitpid(tid, Some(WaitPidFlag::__WALL)),
