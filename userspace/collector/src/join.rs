@@ -3,10 +3,9 @@
 //! Joins samples to the trace that has their cookie, whichever comes first.
 //!
 //! A trace comes when its thread returns to user mode, which may be never. Until then the thread
-//! keeps its user stack, so the answer to a request for that can stand in for the trace.
-//!
-//! The module may return the records of different CPUs in any order, so nothing is concluded from
-//! the absence of a record until the reader has passed a mark.
+//! keeps its user stack, so the answer to a request for that can stand in for the trace. Records
+//! come in the order in which they were begun, so the trace of a thread that had left the kernel
+//! comes before the answer, unless it was lost.
 
 use std::collections::hash_map::Entry;
 use std::num::NonZeroU64;
@@ -17,7 +16,6 @@ use runwind_profile::{RawSample, StackEnd};
 use rustc_hash::FxHashMap;
 
 use crate::finish::UserStack;
-use crate::reader::{Mark, RingReader};
 
 /// Each stand-in may bring a whole stack copy, and all must fit the ring.
 const STAND_INS_IN_FLIGHT: usize = 16;
@@ -32,7 +30,6 @@ pub(crate) trait Deliver: FnMut(u64, RawSample, Option<(u32, Values)>) {}
 impl<F: FnMut(u64, RawSample, Option<(u32, Values)>)> Deliver for F {}
 
 /// A sample that has been copied out of its batch.
-#[derive(Default)]
 struct Held {
     fields: uapi::rust_unwind_sample,
     kernel: Vec<u64>,
@@ -74,16 +71,6 @@ struct Waiting {
     has_stand_in: bool,
 }
 
-/// The stack that a stand-in has brought.
-struct Answer {
-    /// The cookie that it stands in for.
-    original: u64,
-    user: UserStack<'static>,
-    /// Had the thread gone back to user mode before the answer, its own trace would come before
-    /// this mark, unless that was lost.
-    mark: Option<Mark>,
-}
-
 /// A request whose own sample is not wanted.
 struct StandIn {
     /// The cookie that it stands in for, until its trace has come.
@@ -96,22 +83,20 @@ struct StandIn {
 pub(crate) struct Join {
     pub(crate) unit: Option<NonZeroU64>,
     /// A trace mostly follows its only sample, which then needs no place in a table.
-    latest: Held,
-    has_latest: bool,
+    latest: Option<Held>,
     waiting: FxHashMap<u64, Waiting>,
     /// Traces, and how many of their samples have not come.
     traces: FxHashMap<u64, (UserStack<'static>, u64)>,
     /// The stacks that stand in for traces which have not come, and how many samples each has served.
     borrowed: FxHashMap<u64, (UserStack<'static>, u64)>,
     stand_ins: FxHashMap<u64, StandIn>,
-    answers: Vec<Answer>,
     spare: Vec<Vec<u64>>,
     /// How many traces the module has lost, and a time by which it had.
     lost_traces: (u64, u64),
 }
 
 impl Join {
-    #[inline]
+    #[inline(always)]
     fn hold(
         &mut self,
         sample: &Sample,
@@ -119,12 +104,24 @@ impl Join {
         deliver: &mut impl Deliver,
     ) -> &mut Held {
         self.file_latest(deliver);
-        let held = &mut self.latest;
-        (held.fields, held.not_reached, self.has_latest) = (sample.fields, not_reached, true);
-        (held.hit, held.weight, held.off_cpu) = (None, 1, false);
-        held.kernel.clear();
-        held.kernel.extend(sample.kernel());
-        held
+        let kernel = if sample.kernel().len() > 0 { self.copy_kernel(sample) } else { Vec::new() };
+        let fields = sample.fields;
+        self.latest.insert(Held {
+            fields,
+            kernel,
+            hit: None,
+            weight: 1,
+            off_cpu: false,
+            not_reached,
+        })
+    }
+
+    #[inline(never)]
+    fn copy_kernel(&mut self, sample: &Sample) -> Vec<u64> {
+        let mut kernel = self.spare.pop().unwrap_or_default();
+        kernel.clear();
+        kernel.extend(sample.kernel());
+        kernel
     }
 
     #[inline]
@@ -148,15 +145,14 @@ impl Join {
     /// Delivers the latest sample or makes it wait, as its trace is not next. Each batch ends so.
     #[inline]
     pub(crate) fn file_latest(&mut self, deliver: &mut impl Deliver) {
-        if std::mem::take(&mut self.has_latest) {
+        if self.latest.is_some() {
             self.file(deliver);
         }
     }
 
     #[inline(never)]
     fn file(&mut self, deliver: &mut impl Deliver) {
-        let blank = Held { kernel: self.spare.pop().unwrap_or_default(), ..Held::default() };
-        let held = std::mem::replace(&mut self.latest, blank);
+        let Some(held) = self.latest.take() else { return };
         let cookie = held.fields.cookie;
         if cookie == 0 {
             let end = if held.not_reached { StackEnd::NotReached } else { StackEnd::NoUserStack };
@@ -188,11 +184,11 @@ impl Join {
                 }
             };
         }
-        self.recycle(held);
+        self.recycle(held.kernel);
     }
 
     #[inline]
-    fn recycle(&mut self, Held { kernel, .. }: Held) {
+    fn recycle(&mut self, kernel: Vec<u64>) {
         if kernel.capacity() > 0 && self.spare.len() < MOST_SPARE {
             self.spare.push(kernel);
         }
@@ -204,7 +200,7 @@ impl Join {
         let Waiting { first, others, .. } = self.waiting.remove(&cookie)?;
         first.deliver(user, deliver);
         others.iter().for_each(|held| held.deliver(user, deliver));
-        self.recycle(first);
+        self.recycle(first.kernel);
         Some(1 + others.len() as u64)
     }
 
@@ -215,10 +211,15 @@ impl Join {
         user: UserStack,
         deliver: &mut impl Deliver,
     ) {
-        let is_of_latest = self.has_latest && self.latest.fields.cookie == trace.cookie;
-        if is_of_latest && trace.sample_count == 1 && !self.stand_ins.contains_key(&trace.cookie) {
-            self.has_latest = false;
-            self.latest.deliver(&user, deliver);
+        let is_stand_in = self.awaits_stand_ins() && self.stand_ins.contains_key(&trace.cookie);
+        let is_its_only = |held: &&mut Held| {
+            held.fields.cookie == trace.cookie && trace.sample_count == 1 && !is_stand_in
+        };
+        if let Some(held) = self.latest.as_mut().filter(is_its_only) {
+            held.deliver(&user, deliver);
+            let kernel = std::mem::take(&mut held.kernel);
+            self.latest = None;
+            self.recycle(kernel);
         } else {
             self.file_latest(deliver);
             self.file_trace(trace, user, deliver);
@@ -238,7 +239,7 @@ impl Join {
                 self.stand_ins.remove(&trace.cookie);
             }
             if let Some(original) = original {
-                self.answers.push(Answer { original, user: user.into_owned(), mark: None });
+                self.borrow(original, user, deliver);
             }
             return;
         }
@@ -251,21 +252,8 @@ impl Join {
         }
     }
 
-    /// Lends the answers whose marks have passed to the samples that still wait. Returns whether
-    /// there were any.
-    pub(crate) fn use_answers(&mut self, reader: &RingReader, deliver: &mut impl Deliver) -> bool {
-        let is_due = |answer: &mut Answer| {
-            reader.has_passed(*answer.mark.get_or_insert_with(|| reader.request_mark()))
-        };
-        let due = Vec::from_iter(self.answers.extract_if(.., is_due));
-        let has_any = !due.is_empty();
-        for Answer { original, user, .. } in due {
-            self.borrow(original, user, deliver);
-        }
-        has_any
-    }
-
-    fn borrow(&mut self, cookie: u64, user: UserStack<'static>, deliver: &mut impl Deliver) {
+    /// Lends a stand-in's stack to the samples of `cookie`, unless their own trace has come.
+    fn borrow(&mut self, cookie: u64, user: UserStack, deliver: &mut impl Deliver) {
         let Some(waiting) = self.waiting.get_mut(&cookie) else { return };
         let earliest = waiting
             .others
@@ -276,10 +264,11 @@ impl Join {
         } else if earliest <= self.lost_traces.1 {
             self.serve(cookie, &UserStack::empty(StackEnd::NoRoom), deliver);
         } else if let Some(served) = self.serve(cookie, &user, deliver) {
-            self.borrowed.insert(cookie, (user, served));
+            self.borrowed.insert(cookie, (user.into_owned(), served));
         }
     }
 
+    #[inline]
     pub(crate) fn awaits_stand_ins(&self) -> bool {
         !self.stand_ins.is_empty()
     }
@@ -322,7 +311,7 @@ impl Join {
             }
             left += 1;
         }
-        left + self.answers.len()
+        left
     }
 
     /// Delivers the samples that still have no trace.

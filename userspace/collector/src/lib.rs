@@ -151,15 +151,9 @@ impl Collector {
             }
         }
         self.ask_for_stand_ins(STAND_IN_DELAY);
-        let Some(batch) = self.reader.next(timeout)? else {
-            return Ok(self.use_answers(deliver));
-        };
+        let Some(batch) = self.reader.next(timeout)? else { return Ok(false) };
         self.digest(batch, deliver)?;
         Ok(true)
-    }
-
-    fn use_answers(&mut self, deliver: &mut impl FnMut(Stack)) -> bool {
-        self.join.use_answers(&self.reader, &mut with_objects(&self.objects, deliver))
     }
 
     /// Returns how many threads are left to ask, or have yet to answer.
@@ -173,7 +167,6 @@ impl Collector {
         while let Some(batch) = self.reader.next_before_mark()? {
             self.digest(batch, deliver)?;
         }
-        self.use_answers(deliver);
         Ok(())
     }
 
@@ -197,7 +190,6 @@ impl Collector {
         }
         self.join.file_latest(&mut deliver);
         self.reader.recycle(batch);
-        self.join.use_answers(&self.reader, &mut deliver);
         Ok(())
     }
 

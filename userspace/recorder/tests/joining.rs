@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Samples get their own stacks, in whatever order the module returns its records.
+//! Samples get their own stacks, in each order that the module can return their records in.
 
 mod support;
 
@@ -74,10 +74,10 @@ fn a_stand_in_serves_a_thread_that_stays_in_the_kernel() {
     }
 }
 
-/// The thread has gone on to other code, and its trace is in the ring of a CPU that is read later.
+/// The thread has gone on to other code, and its own trace was in the ring before the answer.
 #[test]
-fn a_stand_in_gives_way_to_a_trace_that_was_in_another_ring() {
-    let later = [sample(ANSWER, 5), trace(ANSWER, 1, TABLE, &[20]), trace(1, 1, TABLE, &[10])];
+fn a_stand_in_gives_way_to_the_trace_that_came_meanwhile() {
+    let later = [trace(1, 1, TABLE, &[10]), sample(ANSWER, 5), trace(ANSWER, 1, TABLE, &[20])];
     assert_eq!(recorded(&[sample(1, 1)], &later), ["1: 10 by table"]);
 }
 
