@@ -75,29 +75,31 @@ fn saved_fp(before: u64, ra_slot: u64, rule: PackedRule) -> u64 {
 /// Goes on from `last`, whose entry is `cached`, for as long as the frames are in the frame cache
 /// and have plain rules. It is a function of its own so that all it needs is in registers.
 #[inline(never)]
-fn follow<'t, A: Arch, F: From<Frame>>(
-    (last, mut cached): (&mut Caller, &'t CachedFrame),
-    frame_cache: &'t OpenFrameCache<'_>,
+fn follow<A: Arch, F: From<Frame>>(
+    (last, cached): (&mut Caller, &CachedFrame),
+    frame_cache: &OpenFrameCache<'_>,
     method: Method,
     memory: &impl Memory,
     free: &mut IterMut<'_, F>,
 ) -> PackedRule {
     let (peek, plain) = (memory.peeker(), PackedRule::plain(method));
-    let (Caller { mut sp, mut fp_slot, .. }, mut slots) = (*last, core::mem::take(free));
-    let (_, mut rule) = cached.unpack(method);
-    while let Some(next) = sp.checked_add(rule.plain_size::<A>()) {
+    let (Caller { mut pc, sp, mut fp_slot }, mut slots) = (*last, core::mem::take(free));
+    let ((_, mut rule), mut place) = (cached.unpack(method), cached.next_sp);
+    // Only the next SP is kept, so that the loop has a register for all that it needs.
+    let (mut next, mut has_wrapped) = sp.overflowing_add(rule.plain_size::<A>());
+    while !has_wrapped {
         let ra_slot = ra_slot::<A>(next, rule);
-        let Some(pc) = peek(Address(ra_slot)).map(A::strip_return_address) else { break };
-        let Some(found) = frame_cache.get::<A>(cached.next_sp.into(), pc, Some(plain)) else {
-            break;
-        };
+        let Some(word) = peek(Address(ra_slot)).map(A::strip_return_address) else { break };
+        let Some(found) = frame_cache.get::<A>(place.into(), word, Some(plain)) else { break };
         let Some(slot) = slots.next() else { break };
         let frame;
-        (sp, fp_slot, cached) = (next, saved_fp(fp_slot, ra_slot, rule), found);
+        (pc, place, fp_slot) = (found.pc, found.next_sp, saved_fp(fp_slot, ra_slot, rule));
         (frame, rule) = found.unpack(method);
         *slot = frame.into();
+        (next, has_wrapped) = next.overflowing_add(rule.plain_size::<A>());
     }
-    (*last, *free) = (Caller { pc: cached.pc, sp, fp_slot }, slots);
+    let sp = next.wrapping_sub(rule.plain_size::<A>());
+    (*last, *free) = (Caller { pc, sp, fp_slot }, slots);
     rule
 }
 

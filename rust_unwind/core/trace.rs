@@ -3,6 +3,8 @@
 //! What a walk produces. Numbers below 64 are those of the ioctl ABI, and the others are only
 //! for a walk that userspace has finished. A recording has both.
 
+use core::iter::zip;
+
 use super::address::CodeAddress;
 
 /// How a frame was found.
@@ -103,4 +105,26 @@ impl From<Frame> for FrameWords {
 pub fn place_of(&[offset, fields]: &FrameWords) -> (u32, u64) {
     let [object, ..] = SHIFTS;
     ((fields >> object) as u32, offset)
+}
+
+/// How many outermost frames two stacks share. `old` starts with its outermost frame, so that those
+/// keep their places as it changes, and `new` with its innermost.
+#[inline(never)]
+pub fn shared_depth<F: PartialEq>(old: &[F], new: &[F]) -> usize {
+    /// The loop is unrolled this far.
+    const STEP: usize = 8;
+    let most = old.len().min(new.len());
+    let (old, new) = (old.get(..most), new.get(new.len().wrapping_sub(most)..));
+    let (old, new) = (old.unwrap_or_default(), new.unwrap_or_default());
+    let differs = |(old, new): (&F, &F)| old != new;
+    let mut depth = 0usize;
+    for (old, new) in zip(old.chunks_exact(STEP), new.rchunks_exact(STEP)) {
+        match zip(old, new.iter().rev()).position(differs) {
+            Some(index) => return depth.wrapping_add(index),
+            None => depth = depth.wrapping_add(STEP),
+        }
+    }
+    let mut rest =
+        zip(old.chunks_exact(STEP).remainder(), new.rchunks_exact(STEP).remainder().iter().rev());
+    rest.position(differs).map_or(most, |index| depth.wrapping_add(index))
 }

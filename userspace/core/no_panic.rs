@@ -144,6 +144,7 @@ fn walks() {
     black_box((RuleCache::bucket_count(any()), RuleCache::new(any::<&[Bucket]>(), any(), any())));
     any::<RuleCache<'_>>().copy_from(any());
     black_box((FrameCache::new(any::<&mut [CachedFrame]>()), place_of(any())));
+    black_box(runwind_core::trace::shared_depth::<FrameWords>(any(), any()));
     black_box(GoThread::find(any::<[u64; 2]>(), &|address| Outside.word(address).ok()));
     black_box(any::<&GoThread>().structures().map(black_box).last());
 }

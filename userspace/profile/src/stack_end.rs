@@ -60,7 +60,7 @@ impl StackEnd {
     pub const COMPLETE: Self = Self::Walk(End::Outermost);
 
     /// The end that has this number in the ioctl ABI and in a recording.
-    #[inline]
+    #[inline(always)]
     pub fn from_code(code: u64) -> Self {
         ENDS.iter().find(|row| u64::from(row.1) == code).unwrap_or(&UNKNOWN).0
     }

@@ -94,16 +94,18 @@ impl Stacks {
     }
 
     /// The number of the run that has the frame at `position`.
-    #[inline]
+    #[inline(always)]
     fn run_at(&self, position: usize) -> usize {
-        let Some(&first) = self.index.get(position / INDEX_STEP) else {
+        // A sample's stack is mostly the one that it has just added.
+        if self.runs.last().is_some_and(|latest| latest.start as usize <= position) {
             return self.runs.len() - 1;
-        };
+        }
+        let first = self.index[position / INDEX_STEP];
         let later = self.runs[first as usize + 1..].iter();
         first as usize + later.take_while(|run| run.start as usize <= position).count()
     }
 
-    #[inline]
+    #[inline(always)]
     fn run_of(&self, id: StackId) -> Option<&Run> {
         Some(&self.runs[self.run_at(id.0.checked_sub(1)? as usize)])
     }

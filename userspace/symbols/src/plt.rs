@@ -41,6 +41,7 @@ impl Plt {
     }
 
     /// The start and the target of the stub at `address`.
+    #[inline]
     pub fn find(&self, elf: &Elf, address: u64) -> Option<(u64, &PltTarget)> {
         let holds = |plt: &&Blob| address.wrapping_sub(plt.address) < plt.bytes.len() as u64;
         let section = self.sections.iter().find(holds)?;

@@ -28,6 +28,8 @@ fn end(symbol: &Symbol) -> u64 {
 pub struct SymbolTable {
     /// By address and then from large to small, with one name for each range.
     sorted: Vec<Symbol>,
+    /// Their addresses, which a search goes through faster.
+    addresses: Vec<u64>,
     /// For each symbol, the nearest earlier one that covers its start.
     enclosing: Vec<Option<usize>>,
     /// The table has local functions too, so hardly any function lacks a symbol.
@@ -57,11 +59,12 @@ impl SymbolTable {
             enclosing.push(open.last().copied());
             open.push(index);
         }
-        Self { sorted, enclosing, is_complete }
+        let addresses = sorted.iter().map(|symbol| symbol.address).collect();
+        Self { sorted, addresses, enclosing, is_complete }
     }
 
     fn last_at_or_before(&self, address: u64) -> Option<usize> {
-        self.sorted.partition_point(|symbol| symbol.address <= address).checked_sub(1)
+        self.addresses.partition_point(|&start| start <= address).checked_sub(1)
     }
 
     /// The innermost symbol whose size takes in `address`.

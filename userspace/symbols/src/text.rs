@@ -53,7 +53,13 @@ pub fn hexadecimal(bytes: &[u8]) -> String {
 /// The hexadecimal number at the start of a line, and what follows the blanks after it.
 pub fn leading_hexadecimal(line: &[u8]) -> Option<(u64, &[u8])> {
     let line = line.strip_prefix(b"0x").or(line.strip_prefix(b"0X")).unwrap_or(line);
-    let (digits, rest) = line.split_at(line.iter().position(u8::is_ascii_whitespace)?);
-    let number = u64::from_str_radix(std::str::from_utf8(digits).ok()?, 16).ok()?;
-    Some((number, rest.trim_ascii_start()))
+    let mut number = 0u64;
+    for (length, &byte) in line.iter().enumerate() {
+        let Some(digit) = char::from(byte).to_digit(16) else {
+            let is_whole = length > 0 && byte.is_ascii_whitespace();
+            return is_whole.then(|| (number, line[length..].trim_ascii_start()));
+        };
+        number = number.checked_mul(16)? | u64::from(digit);
+    }
+    None
 }

@@ -233,8 +233,13 @@ impl Elf {
     pub fn address_of(&self, file_offset: u64) -> Option<u64> {
         let holds =
             |segment: &&Segment| file_offset.wrapping_sub(segment.file_offset) < segment.file_size;
-        let segment =
-            self.segments().iter().filter(holds).max_by_key(|segment| segment.executable)?;
+        let mut segments = self.segments().iter().rev().filter(holds);
+        let last = segments.next()?;
+        let segment = if last.executable {
+            last
+        } else {
+            segments.find(|segment| segment.executable).unwrap_or(last)
+        };
         Some(segment.address + (file_offset - segment.file_offset))
     }
 

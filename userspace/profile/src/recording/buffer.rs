@@ -31,13 +31,13 @@ impl RecordBuffer {
         (self.whole, self.end) = (0, SHORT_HEADER);
     }
 
+    /// At least `size` bytes after the content.
     #[inline(always)]
     fn room(&mut self, size: usize) -> &mut [u8] {
-        let end = self.end + size;
-        if self.bytes.len() < end {
-            self.grow(end);
+        if self.bytes.get(self.end..).is_none_or(|room| room.len() < size) {
+            self.grow(self.end + size);
         }
-        &mut self.bytes[self.end..end]
+        &mut self.bytes[self.end..]
     }
 
     #[cold]
@@ -52,13 +52,29 @@ impl RecordBuffer {
         fields: impl IntoIterator<Item = u64, IntoIter: ExactSizeIterator>,
     ) {
         let fields = fields.into_iter();
-        let size = fields.len() * varint::LONGEST;
-        let rest = fields.fold(self.room(size), varint::write).len();
-        self.end += size - rest;
+        if fields.len() <= varint::MOST_IN_ROOM {
+            self.push_few(fields);
+        } else {
+            self.push_many(fields);
+        }
+    }
+
+    #[inline(always)]
+    fn push_few(&mut self, fields: impl Iterator<Item = u64>) {
+        let room = self.room(size_of::<varint::Room>()).first_chunk_mut().expect("it is that long");
+        let length = fields.fold(0, |position, field| varint::write(room, position, field));
+        self.end += usize::from(length);
+    }
+
+    #[inline(never)]
+    fn push_many(&mut self, mut fields: impl ExactSizeIterator<Item = u64>) {
+        while fields.len() > 0 {
+            self.push_few(fields.by_ref().take(varint::MOST_IN_ROOM));
+        }
     }
 
     pub(super) fn push_raw(&mut self, bytes: &[u8]) {
-        self.room(bytes.len()).copy_from_slice(bytes);
+        self.room(bytes.len())[..bytes.len()].copy_from_slice(bytes);
         self.end += bytes.len();
     }
 
@@ -82,9 +98,9 @@ impl RecordBuffer {
 
     #[cold]
     fn write_long_header(&mut self, kind: u64, length: usize) {
-        let mut header = [0; 2 * varint::LONGEST];
-        let size =
-            header.len() - varint::write(varint::write(&mut header, kind), length as u64).len();
+        let mut header = [0; size_of::<varint::Room>()];
+        let after_kind = varint::write(&mut header, 0, kind);
+        let size = varint::write(&mut header, after_kind, length as u64).into();
         self.room(size);
         self.bytes.copy_within(self.whole + SHORT_HEADER..self.end, self.whole + size);
         self.bytes[self.whole..][..size].copy_from_slice(&header[..size]);

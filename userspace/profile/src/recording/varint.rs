@@ -5,30 +5,40 @@
 /// The most bytes of a number.
 pub(super) const LONGEST: usize = 10;
 
-/// Returns what is left of `room`, which must have [`LONGEST`] bytes.
+/// Room for numbers. Any `u8` is a position in it that a whole number fits at, so none is checked.
+pub(super) type Room = [u8; u8::MAX as usize + LONGEST];
+/// So many numbers surely end at a position that is a `u8`.
+pub(super) const MOST_IN_ROOM: usize = u8::MAX as usize / LONGEST;
+
+/// Writes `value` at `position`, and returns the position after it.
 #[inline(always)]
-pub(super) fn write(room: &mut [u8], value: u64) -> &mut [u8] {
+pub(super) fn write(room: &mut Room, position: u8, value: u64) -> u8 {
+    let bytes = &mut room[position.into()..];
     if value < 0x80 {
-        room[0] = value as u8;
-        &mut room[1..]
+        bytes[0] = value as u8;
+        position.wrapping_add(1)
     } else if value < 0x4000 {
-        let (bytes, rest) = room.split_at_mut(2);
-        bytes.copy_from_slice(&[value as u8 | 0x80, (value >> 7) as u8]);
-        rest
+        // Adding the upper seven bits moves them into the second byte.
+        let both = (value + (value & 0x3f80) + 0x80) as u16;
+        bytes[..2].copy_from_slice(&both.to_le_bytes());
+        position.wrapping_add(2)
     } else {
-        write_long(room, value)
+        write_long(room, position, value)
     }
 }
 
-#[inline]
-fn write_long(room: &mut [u8], mut value: u64) -> &mut [u8] {
-    let mut length = 0;
-    while value >= 0x80 {
-        room[length] = value as u8 | 0x80;
-        (length, value) = (length + 1, value >> 7);
+#[inline(never)]
+fn write_long(room: &mut Room, position: u8, mut value: u64) -> u8 {
+    let mut end = position;
+    for byte in &mut room[position.into()..][..LONGEST] {
+        end = end.wrapping_add(1);
+        if value < 0x80 {
+            *byte = value as u8;
+            break;
+        }
+        (*byte, value) = (value as u8 | 0x80, value >> 7);
     }
-    room[length] = value as u8;
-    &mut room[length + 1..]
+    end
 }
 
 /// Takes a number off the front. `None` if the bytes run out, or it has more than 64 bits.

@@ -282,7 +282,8 @@ impl Writer {
     #[inline]
     fn end_full_block(&mut self, out: &mut dyn Write) -> io::Result<()> {
         // A long list of probes must not be most of each block.
-        if self.buffer.records().len() < BLOCK_SIZE.max(8 * self.description.len()) {
+        let size = self.buffer.records().len();
+        if size < BLOCK_SIZE || size < 8 * self.description.len() {
             return Ok(());
         }
         self.end_block(out)

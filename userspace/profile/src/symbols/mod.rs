@@ -5,6 +5,7 @@
 mod debug;
 mod generated;
 mod kernel;
+mod known_frames;
 mod last_stack;
 mod object;
 mod overhead;
@@ -20,12 +21,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::frame::method_from_code;
 use crate::{
-    lookup_offset, unpack_frame, CodeAddress, Frame, FrameId, FrameKind, Method, NameId, ObjectId,
+    lookup_offset, unpack_frame, CodeAddress, Frame, FrameKind, Method, NameId, ObjectId,
     PackedFrame, RawSample, Sample, StackId, Tables,
 };
 use debug::{Lookup, Reviser};
 use generated::GeneratedFrames;
 use kernel::KernelFrames;
+use known_frames::{KnownFrames, Named};
 use last_stack::LastStack;
 use object::ObjectSymbols;
 
@@ -47,25 +49,18 @@ pub struct Symbolizer {
     kernel: KernelFrames,
     generated: GeneratedFrames,
     /// The frames of objects. One that is a signal trampoline has its `reserved` field set.
-    user_frames: FxHashMap<PackedFrame, Named>,
+    user_frames: KnownFrames,
     /// By TID modulo [`THREAD_SLOTS`].
     last_samples: Vec<LastSample>,
     /// The size of the stacks that were last kept.
     kept_size: usize,
 }
 
-/// What adding a frame to a stack takes.
-#[derive(Clone, Copy)]
-struct Named {
-    id: FrameId,
-    is_guess: bool,
-}
-
 #[derive(Clone, Default)]
 struct LastSample {
     process: Option<(Vec<u8>, NameId)>,
     /// It stops before generated code, whose name depends on the process and the time.
-    user: LastStack,
+    user: Option<Box<LastStack>>,
 }
 
 /// Sees each new frame whose object is unknown, or has no content. It may add the frame's object, and returns the frame
@@ -89,7 +84,7 @@ impl Symbolizer {
             generated: GeneratedFrames::new(Arc::new(PerfMaps::new(root.clone()))),
             root,
             reviser: Reviser::default(),
-            user_frames: FxHashMap::default(),
+            user_frames: KnownFrames::default(),
             last_samples: vec![LastSample::default(); THREAD_SLOTS],
             kept_size: 0,
         }
@@ -99,7 +94,7 @@ impl Symbolizer {
     pub fn add_object(&mut self, id: ObjectId, path: Vec<u8>, elf: Option<Arc<Elf>>) {
         let path = path.strip_suffix(b" (deleted)").unwrap_or(&path).to_vec();
         if self.objects.insert(id, ObjectSymbols::new(path, elf)).is_some() {
-            self.user_frames.retain(|frame, _| frame.0.object != id.number());
+            self.user_frames.retain(|frame| frame.0.object != id.number());
             self.last_samples.fill_with(LastSample::default);
         }
     }
@@ -122,7 +117,7 @@ impl Symbolizer {
         }
         let is_known =
             |number| ObjectId::new(number).is_some_and(|id| self.objects.contains_key(&id));
-        self.user_frames.retain(|frame, _| is_known(frame.0.object));
+        self.user_frames.retain(|frame| is_known(frame.0.object));
         self.last_samples.fill_with(LastSample::default);
     }
 
@@ -158,7 +153,7 @@ impl Symbolizer {
     fn keep_stacks_of(&mut self, samples: &mut [Sample]) {
         self.tables.keep_stacks_of(samples);
         self.kept_size = self.tables.stacks.size();
-        self.last_samples.iter_mut().for_each(|last| last.user.truncate(0));
+        self.last_samples.iter_mut().for_each(|last| last.user = None);
     }
 
     /// Drops all stacks, so that a run of any length takes bounded memory. Frames keep their names,
@@ -175,7 +170,7 @@ impl Symbolizer {
     /// Empties the tables. Objects stay known.
     pub fn start_afresh(&mut self) {
         (self.tables, self.kept_size) = (Tables::default(), 0);
-        self.user_frames.clear();
+        self.user_frames = KnownFrames::default();
         self.objects.values_mut().for_each(ObjectSymbols::forget_ids);
         self.kernel.forget();
         self.last_samples.fill_with(LastSample::default);
@@ -229,9 +224,9 @@ impl Symbolizer {
             }
         };
         let kernel = self.kernel_stack(raw);
-        let mut last = std::mem::take(&mut self.last_samples[slot].user);
+        let mut last = self.last_samples[slot].user.take().unwrap_or_default();
         let user = self.user_stack(raw, &mut last, prepare);
-        self.last_samples[slot].user = last;
+        self.last_samples[slot].user = Some(last);
         Sample::new(raw, process, kernel, user)
     }
 
@@ -259,7 +254,7 @@ impl Symbolizer {
         prepare: Prepare,
     ) -> StackId {
         let is_signal = |frame: &PackedFrame| frame.0.method == Method::Signal as u8;
-        let shared = last.shared_with(sample.user);
+        let shared = trace::shared_depth(&last.frames, sample.user);
         let new = sample.user[..sample.user.len() - shared].iter().rev();
         last.truncate(shared);
         let mut stack = last.stacks.last().copied().unwrap_or(StackId::EMPTY);
@@ -269,7 +264,7 @@ impl Symbolizer {
         last.frames.extend(new.clone());
         for raw in new {
             let frame = match self.user_frames.get(raw) {
-                Some(&known) if !is_trampoline => known,
+                Some(known) if !is_trampoline => known,
                 _ => {
                     if raw.0.object == trace::Frame::NO_OBJECT {
                         reusable = reusable.min(last.stacks.len());
@@ -296,7 +291,7 @@ impl Symbolizer {
         let mut key = *packed;
         if is_trampoline {
             key.0.reserved = 1;
-            if let Some(&known) = self.user_frames.get(&key) {
+            if let Some(known) = self.user_frames.get(&key) {
                 return known;
             }
         }
