@@ -58,8 +58,9 @@ impl OpenFile for Device {
         let space = &AddressSpace::of(current).ok_or(ESRCH)?.patient();
         match command {
             uapi::RUST_UNWIND_QUERY => argument.update(0, query),
-            uapi::RUST_UNWIND_CONFIGURE => argument
-                .update(uapi::RUST_UNWIND_CONFIG_NO_HANDOFF, |request| self.configure(request)),
+            uapi::RUST_UNWIND_CONFIGURE => {
+                argument.update(sampling::CONFIG_FLAGS, |request| self.configure(request))
+            }
             uapi::RUST_UNWIND_REGISTER_RANGE => self.register_range(space, argument.read(0)?),
             uapi::RUST_UNWIND_UNREGISTER_RANGE => {
                 let range: uapi::rust_unwind_range = argument.read(0)?;
@@ -226,6 +227,7 @@ fn query(info: &mut uapi::rust_unwind_info) -> Result {
             | uapi::RUST_UNWIND_FEATURE_EVENTS
             | uapi::RUST_UNWIND_FEATURE_EVENT_IDS
             | uapi::RUST_UNWIND_FEATURE_MERGED_SAMPLES
+            | uapi::RUST_UNWIND_FEATURE_SHARED_FRAMES
             | uapi::RUST_UNWIND_FEATURE_WAITS
             | uapi::RUST_UNWIND_FEATURE_POLL
             | if cfg!(CONFIG_CGROUPS) { uapi::RUST_UNWIND_FEATURE_CGROUP_FILTER } else { 0 }

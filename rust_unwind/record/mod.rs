@@ -7,6 +7,7 @@ mod encode;
 pub(crate) mod filter;
 mod handoff;
 mod header;
+mod last_trace;
 pub(crate) mod pace;
 pub(crate) mod pending;
 mod reentry;

@@ -18,6 +18,7 @@ use kernel::transmute::AsBytes;
 use kernel::uaccess::UserSliceWriter;
 
 use super::header::{header, header_word, words};
+use super::last_trace::Sharing;
 use crate::runwind_core::merge::{Front, Merge};
 use crate::runwind_core::ring::{Reservation, Ring};
 use crate::runwind_core::trace::FrameWords;
@@ -160,9 +161,14 @@ impl RecordRing {
     /// Room in this CPU's lane, or else in the common part.
     #[inline(always)]
     fn reserve(&self, words: usize, time: u64) -> Option<Reservation<'_>> {
-        let lane = self.lanes().get(sys::cpu() as usize);
-        lane.and_then(|lane| lane.reserve(words, lane.capacity() / SAMPLE_SPARE_FRACTION, time))
+        self.reserve_in_lane(sys::cpu(), words, time)
             .or_else(|| self.reserve_common(words, SAMPLE_SPARE_FRACTION, time))
+    }
+
+    #[inline(always)]
+    fn reserve_in_lane(&self, lane: u32, words: usize, time: u64) -> Option<Reservation<'_>> {
+        let lane = self.lanes().get(lane as usize)?;
+        lane.reserve(words, lane.capacity() / SAMPLE_SPARE_FRACTION, time)
     }
 
     /// Room that leaves this fraction of the common part free.
@@ -207,16 +213,22 @@ impl RecordRing {
         cookie: u64,
         end: u32,
         frames: &[FrameWords],
+        sharing: Option<Sharing>,
         handoff: Option<impl Payload>,
     ) -> Option<OpenTrace<'_>> {
         let handoff_words = handoff.as_ref().map_or(0, Payload::words);
         let extra = frames.as_flattened().len().saturating_add(handoff_words);
-        let (words, time) =
-            (extra.saturating_add(size_of::<uapi::rust_unwind_trace>() / 8), sys::now());
-        let reservation = match (&handoff, frames) {
-            (Some(_), _) => self.reserve_common(words, HANDOFF_SPARE_FRACTION, time),
-            (None, [_, ..]) => self.reserve(words, time),
-            (None, []) => self.reserve_spare(words, time),
+        let kind = uapi::RUST_UNWIND_RECORD_TRACE;
+        let record = match sharing {
+            Some(_) => header::<uapi::rust_unwind_sharing_trace>(kind, extra),
+            None => header::<uapi::rust_unwind_trace>(kind, extra),
+        };
+        let (words, time) = (extra.saturating_add(usize::from(record.fixed_size) / 8), sys::now());
+        let reservation = match (sharing, &handoff, frames) {
+            (Some(Sharing { lane, .. }), ..) => Some(self.reserve_in_lane(lane, words, time)?),
+            (None, Some(_), _) => self.reserve_common(words, HANDOFF_SPARE_FRACTION, time),
+            (None, None, [_, ..]) => self.reserve(words, time),
+            (None, None, []) => self.reserve_spare(words, time),
         };
         let Some(mut reservation) = reservation else {
             self.is_urgent.store(true, SeqCst);
@@ -224,12 +236,14 @@ impl RecordRing {
         };
         let sample_count = reservation.defer();
         reservation.append(&[cookie, pair_word(frames.len() as u32, end)]);
+        if let Some(Sharing { lane, depth }) = sharing {
+            reservation.append(&[pair_word(lane, depth)]);
+        }
         reservation.append(frames.as_flattened());
         let has_handoff = handoff.is_some();
         if let Some(handoff) = handoff {
             handoff.write(&mut reservation);
         }
-        let record = header::<uapi::rust_unwind_trace>(uapi::RUST_UNWIND_RECORD_TRACE, extra);
         Some(OpenTrace { ring: self, reservation, record, sample_count, has_handoff, time })
     }
 
@@ -343,13 +357,15 @@ fn move_records(
 
 /// Copies the oldest record, which is committed and has `count` words. The caller is the reader.
 fn copy_front(part: &Part, count: usize, out: &mut UserSliceWriter) -> Result {
-    for words in part.front(count).ok_or(EIO)?.parts().into_iter().filter(|words| !words.is_empty())
-    {
+    let mut copy = |words: &[AtomicU64]| {
         // SAFETY: An atomic word has the layout of a word. The record is committed, so nobody
         // writes to it before the reader has released it.
-        out.write_slice(unsafe {
-            slice::from_raw_parts(words.as_ptr().cast(), size_of_val(words))
-        })?;
+        out.write_slice(unsafe { slice::from_raw_parts(words.as_ptr().cast(), size_of_val(words)) })
+    };
+    let [first, wrapped] = part.front(count).ok_or(EIO)?.parts();
+    copy(first)?;
+    if !wrapped.is_empty() {
+        copy(wrapped)?;
     }
     Ok(())
 }

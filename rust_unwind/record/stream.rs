@@ -6,9 +6,11 @@ use kernel::prelude::*;
 use kernel::sync::Arc;
 
 use super::handoff::{Handoff, StackLimit};
+use super::last_trace::LastTraces;
 use super::pending::PendingWalks;
 use super::ring::{OpenTrace, RecordRing};
 use super::Recorder;
+use crate::runwind_core::trace::End;
 use crate::runwind_core::walk::DEFAULT_DEPTH;
 use crate::sys::counter::Counter;
 use crate::sys::mm::AddressSpace;
@@ -30,6 +32,7 @@ pub(crate) struct Config {
     pub(crate) ring_size: u32,
     pub(crate) stack_copy_size: u32,
     pub(crate) handoff: bool,
+    pub(crate) shares_frames: bool,
 }
 
 impl Config {
@@ -38,6 +41,7 @@ impl Config {
         ring_size: limits::DEFAULT_RING_SIZE,
         stack_copy_size: limits::DEFAULT_STACK_COPY_SIZE,
         handoff: true,
+        shares_frames: false,
     };
 }
 
@@ -45,6 +49,7 @@ pub(crate) struct Stream {
     pub(crate) ring: Pin<KBox<RecordRing>>,
     pub(crate) pending: PendingWalks<Recorder>,
     config: Config,
+    last_traces: Option<LastTraces>,
     /// How many each CPU has given out.
     cookies: PerCpu<Counter>,
     pub(crate) handoffs: Counter,
@@ -57,11 +62,23 @@ impl Stream {
     /// Sleeps.
     pub(super) fn new(config: Config, budget: &Arc<Budget>) -> Result<Self> {
         let size = PendingWalks::<Recorder>::SIZE.saturating_add(config.ring_size as usize);
-        let _charge = Charge::for_request(budget, size)?;
+        let for_sharing = if config.shares_frames { LastTraces::size() } else { 0 };
+        let _charge = Charge::for_request(budget, size.saturating_add(for_sharing))?;
+        let last_traces = config.shares_frames.then(LastTraces::new).transpose()?;
         let (ring, pending) = (RecordRing::new(config.ring_size)?, PendingWalks::new()?);
         let (cookies, (handoffs, handoffs_lost, traces_lost)) =
             (PerCpu::new()?, Default::default());
-        Ok(Self { ring, pending, config, cookies, handoffs, handoffs_lost, traces_lost, _charge })
+        Ok(Self {
+            ring,
+            pending,
+            config,
+            last_traces,
+            cookies,
+            handoffs,
+            handoffs_lost,
+            traces_lost,
+            _charge,
+        })
     }
 
     /// Any context.
@@ -88,7 +105,7 @@ impl Stream {
             if self.config.handoff && walk.can_go_on {
                 self.hand_off(unwinder, cookie, walk, known)
             } else {
-                self.open(cookie, walk.end, walk, None)
+                self.open_sharing(cookie, walk).or_else(|| self.open(cookie, walk.end, walk, None))
             }
         };
         match unwinder.walk(thread, space, self.config.depth, write) {
@@ -100,11 +117,28 @@ impl Stream {
 
     /// A trace with a reason and no frames. Any context.
     pub(crate) fn bare_trace(&self, cookie: u64, end: u32) -> Option<OpenTrace<'_>> {
-        let trace = self.ring.open_trace(cookie, end, &[], None::<Handoff<'_>>);
+        let trace = self.ring.open_trace(cookie, end, &[], None, None::<Handoff<'_>>);
         if trace.is_none() {
             self.traces_lost.add(1);
         }
         trace
+    }
+
+    /// A complete trace without the frames that it shares, if the client wants that and the lane has
+    /// room. The trace of another thread may yet be discarded, so nothing can rest on it.
+    #[inline(always)]
+    fn open_sharing(&self, cookie: u64, walk: &Walk<'_>) -> Option<OpenTrace<'_>> {
+        let last_traces = self.last_traces.as_ref()?;
+        if walk.outcome.end != End::Outermost || !walk.thread.is_current() {
+            return None;
+        }
+        last_traces.share(
+            walk.frames,
+            #[inline(always)]
+            |inner, sharing| {
+                self.ring.open_trace(cookie, walk.end, inner, Some(sharing), None::<Handoff<'_>>)
+            },
+        )
     }
 
     #[inline(always)]
@@ -115,7 +149,7 @@ impl Stream {
         walk: &Walk<'_>,
         handoff: Option<Handoff<'_>>,
     ) -> Option<OpenTrace<'_>> {
-        let trace = self.ring.open_trace(cookie, end, walk.frames, handoff);
+        let trace = self.ring.open_trace(cookie, end, walk.frames, None, handoff);
         if trace.is_none() {
             self.ring.wake_if_ready();
         }

@@ -59,6 +59,7 @@ enum rust_unwind_feature {
 	RUST_UNWIND_FEATURE_POLL = 1 << 12,
 	RUST_UNWIND_FEATURE_EVENT_IDS = 1 << 13,
 	RUST_UNWIND_FEATURE_MERGED_SAMPLES = 1 << 14, /* slow walks lower the rate */
+	RUST_UNWIND_FEATURE_SHARED_FRAMES = 1 << 16,
 };
 
 /* QUERY */
@@ -76,6 +77,7 @@ struct rust_unwind_info {
 
 enum rust_unwind_config_flag {
 	RUST_UNWIND_CONFIG_NO_HANDOFF = 1 << 0,
+	RUST_UNWIND_CONFIG_SHARE_FRAMES = 1 << 2, /* see struct rust_unwind_sharing_trace */
 };
 
 /* CONFIGURE. A field that is 0 keeps its value. Every value is written back. */
@@ -478,6 +480,16 @@ struct rust_unwind_trace {
 	__u64 cookie;
 	__u32 depth;
 	__u32 end; /* enum rust_unwind_end */
+};
+
+/*
+ * With RUST_UNWIND_CONFIG_SHARE_FRAMES, a trace may have this longer structure. Its depth frames
+ * go on with the outermost shared_depth frames of the last such trace of the same lane.
+ */
+struct rust_unwind_sharing_trace {
+	struct rust_unwind_trace trace;
+	__u32 lane;
+	__u32 shared_depth;
 };
 
 enum rust_unwind_handoff_flag {

@@ -52,6 +52,7 @@ pub const RUST_UNWIND_FEATURE_RETIRE_OBJECTS: rust_unwind_feature = 2048;
 pub const RUST_UNWIND_FEATURE_POLL: rust_unwind_feature = 4096;
 pub const RUST_UNWIND_FEATURE_EVENT_IDS: rust_unwind_feature = 8192;
 pub const RUST_UNWIND_FEATURE_MERGED_SAMPLES: rust_unwind_feature = 16384;
+pub const RUST_UNWIND_FEATURE_SHARED_FRAMES: rust_unwind_feature = 65536;
 pub type rust_unwind_feature = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -67,6 +68,7 @@ pub struct rust_unwind_info {
     pub max_section_size: __u32,
 }
 pub const RUST_UNWIND_CONFIG_NO_HANDOFF: rust_unwind_config_flag = 1;
+pub const RUST_UNWIND_CONFIG_SHARE_FRAMES: rust_unwind_config_flag = 4;
 pub type rust_unwind_config_flag = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -422,6 +424,13 @@ pub struct rust_unwind_trace {
     pub cookie: __u64,
     pub depth: __u32,
     pub end: __u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_sharing_trace {
+    pub trace: rust_unwind_trace,
+    pub lane: __u32,
+    pub shared_depth: __u32,
 }
 pub const RUST_UNWIND_HANDOFF_COMPAT: rust_unwind_handoff_flag = 1;
 pub const RUST_UNWIND_HANDOFF_NO_LAST_FP: rust_unwind_handoff_flag = 2;

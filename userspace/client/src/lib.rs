@@ -28,6 +28,7 @@ mod event;
 mod limit;
 mod record;
 mod session;
+mod shared_frames;
 
 /// The uapi header, as bindgen translates it.
 #[allow(missing_docs, non_camel_case_types)]
@@ -41,3 +42,4 @@ pub use limit::Limit;
 pub use nix::errno::Errno;
 pub use record::{Hit, PackedFrame, Record, Records, Sample, Trace, Value, Values, Weighted};
 pub use session::{Config, Content, Object, Place, Segment, Session, Step, Target};
+pub use shared_frames::SharedFrames;

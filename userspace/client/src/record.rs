@@ -30,6 +30,7 @@ plain!(
     uapi::rust_unwind_memory,
     uapi::rust_unwind_record,
     uapi::rust_unwind_sample,
+    uapi::rust_unwind_sharing_trace,
     uapi::rust_unwind_trace,
     uapi::rust_unwind_value,
     uapi::rust_unwind_weighted
@@ -201,7 +202,9 @@ impl Hash for PackedFrame {
 pub struct Trace<'a> {
     /// The cookie, the number of its samples, and why the frames end.
     pub fields: uapi::rust_unwind_trace,
-    frames: &'a [u8],
+    pub(crate) frames: &'a [u8],
+    /// Its lane, and how many outer frames it leaves to that lane's last trace.
+    pub(crate) sharing: Option<(u32, u32)>,
     handoff: &'a [u8],
 }
 
@@ -210,7 +213,11 @@ impl<'a> Trace<'a> {
     fn new(fixed: &[u8], tail: &'a [u8]) -> Result<Self> {
         let fields: uapi::rust_unwind_trace = decode(fixed);
         let (frames, handoff) = split_array::<uapi::rust_unwind_frame>(tail, fields.depth)?;
-        Ok(Self { fields, frames, handoff })
+        let sharing = fixed.get(..size_of::<uapi::rust_unwind_sharing_trace>()).map(|fixed| {
+            let uapi::rust_unwind_sharing_trace { lane, shared_depth, .. } = decode(fixed);
+            (lane, shared_depth)
+        });
+        Ok(Self { fields, frames, sharing, handoff })
     }
 
     /// The frames, innermost first.

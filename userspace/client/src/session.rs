@@ -48,6 +48,8 @@ pub struct Config {
     pub stack_copy_size: u32,
     /// Unfinished traces come without a hand-off.
     pub no_handoff: bool,
+    /// Traces leave out outer frames that [`SharedFrames`](crate::SharedFrames) can put back.
+    pub share_frames: bool,
 }
 
 /// What to sample, or to watch.
@@ -163,13 +165,14 @@ impl Session {
 
     /// Changes how records are produced, before any are. Returns the values in force.
     pub fn configure(&self, config: Config) -> Result<Config> {
-        let Config { depth, ring_size, stack_copy_size, no_handoff } = config;
-        let flags = if no_handoff { uapi::RUST_UNWIND_CONFIG_NO_HANDOFF } else { 0 };
+        let Config { depth, ring_size, stack_copy_size, no_handoff, share_frames } = config;
+        let flags = if no_handoff { uapi::RUST_UNWIND_CONFIG_NO_HANDOFF } else { 0 }
+            | if share_frames { uapi::RUST_UNWIND_CONFIG_SHARE_FRAMES } else { 0 };
         let request = argument!(rust_unwind_config { flags, depth, ring_size, stack_copy_size });
         // SAFETY: It names no buffer.
         match unsafe { self.call("configure the session", uapi::RUST_UNWIND_CONFIGURE, request) } {
             Ok(uapi::rust_unwind_config { depth, ring_size, stack_copy_size, .. }) => {
-                Ok(Config { depth, ring_size, stack_copy_size, no_handoff })
+                Ok(Config { depth, ring_size, stack_copy_size, ..config })
             }
             Err(Error::Refused { action, errno: errno @ Errno::ERANGE }) => {
                 Err(Error::refusal(action, errno, Some(Limit::of_config(&request, &self.info()?))))

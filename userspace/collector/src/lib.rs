@@ -23,7 +23,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use runwind_client::{Config, Record, Records, Result, Session, Values};
+use runwind_client::{uapi, Config, Record, Records, Result, Session, SharedFrames, Values};
 use runwind_elf::TableCache;
 use runwind_profile::{RawSample, StackEnd};
 use runwind_symbols::clock;
@@ -64,6 +64,7 @@ pub struct Collector {
     objects: Arc<Objects>,
     reader: RingReader,
     loader: Option<Loader>,
+    shared_frames: SharedFrames,
     finish: Finish,
     join: Join,
     sweeps: Option<Sweeps>,
@@ -87,7 +88,9 @@ impl Collector {
     /// Like [`open`](Self::open), with a session that has not been used yet.
     pub fn new(session: Session, config: Config, tables: Option<TableCache>) -> Result<Self> {
         let session = Arc::new(session);
-        let config = session.configure(config)?;
+        let share_frames =
+            session.info()?.features & u64::from(uapi::RUST_UNWIND_FEATURE_SHARED_FRAMES) != 0;
+        let config = session.configure(Config { share_frames, ..config })?;
         // A lack of privilege shows here, rather than in another thread.
         session.read(&mut Vec::new(), Duration::ZERO)?;
         let objects = Arc::new(Objects::new(session.clone())?);
@@ -97,8 +100,18 @@ impl Collector {
         let loader = tables.map(|cache| Loader::spawn(objects.clone(), cache));
         let reader = RingReader::spawn(&objects, loader.clone(), config.ring_size);
         let (finish, join) = (Finish::new(config.depth), Join::default());
-        let release = Release::new();
-        Ok(Self { session, objects, reader, loader, finish, join, sweeps: None, release })
+        let (shared_frames, release) = (SharedFrames::default(), Release::new());
+        Ok(Self {
+            session,
+            objects,
+            reader,
+            loader,
+            shared_frames,
+            finish,
+            join,
+            sweeps: None,
+            release,
+        })
     }
 
     /// The session, to start and stop sampling with.
@@ -182,6 +195,7 @@ impl Collector {
                 Record::Hit(hit) => self.join.add_hit(&hit, &mut deliver),
                 Record::Weighted(taken) => self.join.add_weighted(&taken, &mut deliver),
                 Record::Trace(trace) => {
+                    let trace = self.shared_frames.restore(trace)?;
                     let user = self.finish.user_stack(&trace, objects, self.loader.as_ref())?;
                     self.join.add_trace(&trace.fields, user, &mut deliver);
                 }

@@ -31,7 +31,7 @@ impl WalkOptions {
             depth: self.max_stack,
             ring_size: self.ring << 20,
             stack_copy_size: self.stack_copy << 10,
-            no_handoff: false,
+            ..Config::default()
         };
         Ok(Collector::open(config, tables)?)
     }

@@ -13,6 +13,7 @@ pub mod probing;
 mod ranges;
 mod retiring;
 mod sampling;
+mod shared_frames;
 pub mod stub;
 pub mod stub_file;
 mod teardown;
