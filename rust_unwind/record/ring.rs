@@ -214,10 +214,12 @@ impl RecordRing {
         end: u32,
         frames: &[FrameWords],
         sharing: Option<Sharing>,
+        interpreted: Option<impl Payload>,
         handoff: Option<impl Payload>,
     ) -> Option<OpenTrace<'_>> {
         let handoff_words = handoff.as_ref().map_or(0, Payload::words);
         let extra = frames.as_flattened().len().saturating_add(handoff_words);
+        let extra = extra.saturating_add(interpreted.as_ref().map_or(0, Payload::words));
         let kind = uapi::RUST_UNWIND_RECORD_TRACE;
         let record = match sharing {
             Some(_) => header::<uapi::rust_unwind_sharing_trace>(kind, extra),
@@ -240,6 +242,9 @@ impl RecordRing {
             reservation.append(&[pair_word(lane, depth)]);
         }
         reservation.append(frames.as_flattened());
+        if let Some(interpreted) = interpreted {
+            interpreted.write(&mut reservation);
+        }
         let has_handoff = handoff.is_some();
         if let Some(handoff) = handoff {
             handoff.write(&mut reservation);

@@ -10,9 +10,11 @@ use std::sync::{Arc, Mutex, OnceLock};
 use runwind_client::{uapi, Result, Session};
 use runwind_elf::{Archive, Elf, Error};
 use runwind_profile::{text, ObjectId};
+use runwind_runtimes::Interpreter;
 use runwind_symbols::{lock, PerfMaps, Warnings};
 
 use crate::opening::{is_retired, Code, CopyCharge, Opener};
+use crate::{interpreters, FileMapping};
 
 /// The members of archives are numbered from here, which is past any number of the module's.
 const FIRST_MEMBER: u32 = uapi::RUST_UNWIND_MAX_OBJECT + 1;
@@ -24,6 +26,8 @@ pub struct Object {
     pub path: Vec<u8>,
     /// Its content, if that can be read and is ELF.
     pub elf: Option<Arc<Elf>>,
+    /// The module was told of it when the object was opened, and so before it had any table.
+    pub(crate) interpreter: Option<Arc<Interpreter>>,
     /// For a member of an archive: the archive, and where the member starts.
     pub(crate) container: Option<(ObjectId, u64)>,
     members: Option<Mutex<Members>>,
@@ -52,6 +56,8 @@ pub struct Objects {
     strays: Mutex<Vec<ObjectId>>,
     warnings: Mutex<Warnings>,
     members_numbered: AtomicU32,
+    /// These keep the module from retiring the interpreters that may yet be run.
+    pub(crate) expected: Mutex<Vec<FileMapping>>,
     /// What stands in for a file where code is generated.
     pub(crate) perf_maps: Arc<PerfMaps>,
 }
@@ -64,6 +70,7 @@ impl Objects {
             strays: Mutex::default(),
             warnings: Mutex::default(),
             members_numbered: AtomicU32::new(0),
+            expected: Mutex::default(),
             perf_maps: Arc::new(PerfMaps::new("/".into())),
         })
     }
@@ -122,6 +129,9 @@ impl Objects {
             Err(problem) if is_retired(&problem) => lock(&self.strays).push(id),
             Err(problem) => self.warn(&label, problem),
         }
+        object.interpreter = object.elf.as_deref().and_then(|elf| {
+            interpreters::describe(self.session(), id, elf, |problem| self.warn(&label, problem))
+        });
         object
     }
 

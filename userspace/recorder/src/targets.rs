@@ -11,8 +11,9 @@ use anyhow::{bail, Result};
 use runwind_client::{Errno, Session, Target};
 use runwind_collector::Collector;
 use runwind_probe::Libraries;
+use runwind_runtimes::PROGRAMS;
 
-use crate::{workload, Confinement, Observer, Process, Start};
+use crate::{process, workload, Confinement, Observer, Process, Start};
 
 /// A process that makes threads faster than they are listed has them covered by inheritance.
 const ATTACH_ROUNDS: usize = 8;
@@ -55,6 +56,25 @@ impl Targets {
         self.processes.is_empty() && !self.all_cpus
     }
 
+    /// What is followed, for people: `make -j4`, `nginx (71)` or `all CPUs`.
+    pub fn text(&self) -> String {
+        if self.is_command() {
+            return Vec::from_iter(self.command.iter().map(|word| word.to_string_lossy()))
+                .join(" ");
+        }
+        let named = self.processes.iter().map(|process| {
+            let id = process.thread.unwrap_or(process.pid);
+            format!("{} ({id})", process.thread_status(id, "Name").unwrap_or_default())
+        });
+        let parts =
+            Vec::from_iter(named.chain(self.confinement.iter().flat_map(Confinement::texts)));
+        if parts.is_empty() {
+            "all CPUs".to_owned()
+        } else {
+            parts.join(", ")
+        }
+    }
+
     /// The processes that are targets now, unless all are.
     pub(crate) fn running(&self) -> Vec<u32> {
         match &self.confinement {
@@ -74,17 +94,24 @@ impl Targets {
         std::iter::once(self.program()).chain(running).collect()
     }
 
-    /// Gives the module the cached tables of what the processes have mapped, which saves hand-offs.
+    /// Tells the module of the interpreters that the targets have or may start. Gives it the cached
+    /// tables of what the processes have mapped, which saves hand-offs.
     pub fn preload_libraries(&self, collector: &Collector) {
-        let pids = Vec::from_iter(self.processes.iter().map(Process::pid));
-        if pids.is_empty() {
-            return;
+        let is_everything = self.all_cpus && self.confinement.is_none();
+        let running = if is_everything { process::all() } else { self.running() };
+        if !running.is_empty() {
+            collector.preload_interpreters(|| files_of(running, []), false);
         }
-        collector.preload_cached(|| {
-            let mut libraries = Libraries::default();
-            pids.into_iter().for_each(|pid| libraries.add_process(pid));
-            libraries.into_paths()
-        });
+        let program = self.program();
+        let expected = || {
+            let usual = PROGRAMS.iter().filter_map(|name| workload::locate(name.as_ref()));
+            files_of(Vec::new(), program.map(workload::interpreter_of).into_iter().chain(usual))
+        };
+        collector.preload_interpreters(expected, true);
+        let pids = Vec::from_iter(self.processes.iter().map(Process::pid));
+        if !pids.is_empty() {
+            collector.preload_cached(|| files_of(pids, []));
+        }
     }
 
     /// Starts on all that runs already.
@@ -126,6 +153,17 @@ impl Targets {
     }
 }
 
+/// The files that `processes` have mapped, and those that `programs` would.
+pub(crate) fn files_of(
+    processes: Vec<u32>,
+    programs: impl IntoIterator<Item = PathBuf>,
+) -> Vec<PathBuf> {
+    let mut libraries = Libraries::default();
+    programs.into_iter().for_each(|program| libraries.add_program(&program));
+    processes.into_iter().for_each(|pid| libraries.add_process(pid));
+    libraries.into_paths()
+}
+
 /// Threads come and go meanwhile, so they are listed until no new one turns up.
 fn attach(session: &Session, process: &Process, start: impl Start) -> Result<()> {
     let mut tried = HashSet::new();
@@ -151,4 +189,39 @@ fn attach(session: &Session, process: &Process, start: impl Start) -> Result<()>
         bail!("process {} has exited; `ps -e` lists those that run", process.pid);
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::CpuList;
+
+    #[test]
+    fn the_text_has_the_command_only_if_that_is_the_target() {
+        let text = |all_cpus, confinement| {
+            let command = vec!["sleep".into(), "1".into()];
+            Targets::new(Vec::new(), all_cpus, confinement, None, command).text()
+        };
+        assert_eq!(text(false, None), "sleep 1");
+        assert_eq!(text(true, None), "all CPUs");
+        assert_eq!(
+            text(false, Confinement::find(CpuList::parse("0").ok(), None).unwrap()),
+            "CPU 0"
+        );
+    }
+
+    #[test]
+    fn the_text_has_the_name_and_number_of_a_process() {
+        let mut child =
+            std::process::Command::new("cat").stdin(std::process::Stdio::piped()).spawn().unwrap();
+        // The name changes a moment after `spawn` has seen the exec.
+        let comm = format!("/proc/{}/comm", child.id());
+        while std::fs::read(&comm).unwrap() != b"cat\n" {
+            std::thread::yield_now();
+        }
+        let processes = vec![Process::find(child.id()).unwrap()];
+        let text = Targets::new(processes, false, None, None, Vec::new()).text();
+        child.wait().unwrap();
+        assert_eq!(text, format!("cat ({})", child.id()));
+    }
 }

@@ -12,11 +12,11 @@ mod storage;
 mod types;
 
 use runwind_core::fetch::{self, Space, Step};
+use runwind_steps::Expression;
 use runwind_symbols::SiteKind;
 
 use crate::arch::Arch;
 use crate::error::{Error, Result};
-use crate::expression::Expression;
 use crate::spec::{Access, ArgumentSpec, Source};
 use crate::value::{Argument, Form};
 pub(crate) use btf::Btf;

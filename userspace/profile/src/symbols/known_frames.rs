@@ -43,7 +43,7 @@ impl KnownFrames {
         }
     }
 
-    /// Adds a frame that is not known yet.
+    /// Adds a frame. If that is known already, the earlier entry holds.
     #[inline]
     pub(super) fn insert(&mut self, frame: PackedFrame, named: Named) {
         let index = self.entries.len();

@@ -33,8 +33,13 @@ fn inlining() -> Profile {
     ]
     .map(|name| Some(tables.add_name(name)));
     let call = tables.add_place(Place { file: source, line: 9, ..Place::default() });
-    let place =
-        tables.add_place(Place { function: get, file: header, line: 3, inlined_at: Some(call) });
+    let place = tables.add_place(Place {
+        function: get,
+        file: header,
+        line: 3,
+        first_line: 0,
+        inlined_at: Some(call),
+    });
     let frame = native(CodeAddress::Instruction(0x48), Method::Registers);
     let frame = Frame {
         function: main,
@@ -249,7 +254,8 @@ fn firefox_profile_has_threads_and_times() {
 
 #[test]
 fn inlined_functions_are_marked_and_left_out_of_folded_stacks_unless_asked_for() {
-    let with = |inlined, lines| Profile { detail: Detail { inlined, lines }, ..inlining() };
+    let with =
+        |inlined, lines| Profile { detail: Detail { inlined, lines, native: false }, ..inlining() };
     assert_has(&with(None, false).text(Format::Folded), &["prog;main 2\n"]);
     assert_has(&with(Some(true), false).text(Format::Folded), &["prog;main;get_[i] 2\n"]);
     assert_has(

@@ -5,11 +5,11 @@
 use gimli::{constants as dw, AttributeValue, Operation as Op, RawLocListEntry as Raw, Reader};
 use runwind_core::fetch::{Operation, Space};
 use runwind_instructions::Register;
+use runwind_steps::Expression;
 use runwind_symbols::dwarf::{Die, Slice};
 use runwind_symbols::SiteKind;
 
 use crate::error::Result;
-use crate::expression::Expression;
 use crate::variables::prologue::Origin;
 use crate::variables::storage::{
     Missing, Storage, FLOAT_REGISTER, NOT_SET, OPTIMIZED_OUT, TOO_COMPLEX,
