@@ -266,7 +266,8 @@ fn probe_spec(request: &uapi::rust_unwind_probe) -> Result<ProbeSpec> {
         PROBE_FLAGS => SiteKind::KernelReturn,
         _ => return Err(EINVAL),
     };
-    let validate = |steps: &[_], registers| fetch::validate(steps, registers, kind != SiteKind::User);
+    let validate =
+        |steps: &[_], registers| fetch::validate(steps, registers, kind != SiteKind::User);
     let steps = read_steps(request.steps, request.step_count, fetch::MAX_STEPS, validate)?;
     Ok(ProbeSpec { id: request.id, kind, address: Address(request.address), steps })
 }

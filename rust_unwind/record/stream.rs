@@ -107,7 +107,8 @@ impl Stream {
                 return self.open_nested(unwinder, cookie, walk, known, entries, after_walk);
             }
             after_walk();
-            self.open_sharing(cookie, walk).or_else(|| self.open(cookie, walk.end, walk, None, None))
+            self.open_sharing(cookie, walk)
+                .or_else(|| self.open(cookie, walk.end, walk, None, None))
         };
         match unwinder.walk(thread, space, self.config.depth, write) {
             Ok(Some(trace)) => Some(trace),
@@ -118,7 +119,14 @@ impl Stream {
 
     /// A trace with a reason and no frames. Any context.
     pub(crate) fn bare_trace(&self, cookie: u64, end: u32) -> Option<OpenTrace<'_>> {
-        let trace = self.ring.open_trace(cookie, end, &[], None, None::<InterpretedFrames<'_>>, None::<Handoff<'_>>);
+        let trace = self.ring.open_trace(
+            cookie,
+            end,
+            &[],
+            None,
+            None::<InterpretedFrames<'_>>,
+            None::<Handoff<'_>>,
+        );
         if trace.is_none() {
             self.traces_lost.add(1);
         }
@@ -137,7 +145,14 @@ impl Stream {
             walk.frames,
             #[inline(always)]
             |inner, sharing| {
-                self.ring.open_trace(cookie, walk.end, inner, Some(sharing), None::<InterpretedFrames<'_>>, None::<Handoff<'_>>)
+                self.ring.open_trace(
+                    cookie,
+                    walk.end,
+                    inner,
+                    Some(sharing),
+                    None::<InterpretedFrames<'_>>,
+                    None::<Handoff<'_>>,
+                )
             },
         )
     }

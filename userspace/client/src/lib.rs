@@ -44,4 +44,4 @@ pub use record::{
     Code, Hit, Interpreted, PackedFrame, Record, Records, Sample, Trace, Value, Values, Weighted,
 };
 pub use session::{Config, Content, Object, Place, Segment, Session, Step, Target};
-pub use shared_frames::SharedFrames;
+pub use shared_frames::{Lineage, SharedFrames};

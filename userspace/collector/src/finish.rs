@@ -4,7 +4,7 @@
 
 use std::borrow::Cow;
 
-use runwind_client::{uapi, Error, Record, Records, Result, Trace};
+use runwind_client::{uapi, Error, Lineage, Record, Records, Result, Trace};
 use runwind_handoff::{
     Architecture, Chunk, End, Finisher, Frame, Hijack, Mapping, Snapshot, SpecialRegisters, Walked,
 };
@@ -20,11 +20,12 @@ pub(crate) struct UserStack<'a> {
     pub(crate) frames: Cow<'a, [PackedFrame]>,
     pub(crate) end: StackEnd,
     pub(crate) handed_off: bool,
+    pub(crate) lineage: Lineage,
 }
 
 impl UserStack<'_> {
     pub(crate) fn empty(end: StackEnd) -> Self {
-        Self { frames: Cow::Borrowed(&[]), end, handed_off: false }
+        Self { frames: Cow::Borrowed(&[]), end, handed_off: false, lineage: Lineage::NONE }
     }
 
     /// Copies it out of its batch.
@@ -55,13 +56,14 @@ impl Finish {
     pub(crate) fn user_stack<'a>(
         &mut self,
         trace: &Trace<'a>,
+        lineage: Lineage,
         objects: &Objects,
         loader: Option<&Loader>,
     ) -> Result<UserStack<'a>> {
         let (frames, end) = (trace.packed_frames(), StackEnd::from_code(trace.fields.end.into()));
-        let walked = UserStack { frames: frames.into(), end, handed_off: false };
+        let walked = UserStack { frames: frames.into(), ..UserStack::empty(end) };
         if trace.is_plain() {
-            return Ok(walked);
+            return Ok(UserStack { lineage, ..walked });
         }
         self.extend(walked, trace, objects, loader)
     }
@@ -145,7 +147,11 @@ impl Finish {
                         pack_frame(*frame)
                     }
                 });
-                return Ok(UserStack { frames: packed.collect(), end, handed_off: true });
+                return Ok(UserStack {
+                    frames: packed.collect(),
+                    handed_off: true,
+                    ..UserStack::empty(end)
+                });
             }
         }
     }

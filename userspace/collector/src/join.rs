@@ -51,6 +51,7 @@ impl Held {
             process: comm,
             kernel: &self.kernel,
             user: &user.frames,
+            lineage: user.lineage,
             end: user.end,
             handed_off: user.handed_off,
             weight: self.weight,

@@ -206,9 +206,10 @@ impl Collector {
                 Record::Sample(sample) => self.join.add_sample(&sample, &mut deliver),
                 Record::Hit(hit) => self.join.add_hit(&hit, &mut deliver),
                 Record::Weighted(taken) => self.join.add_weighted(&taken, &mut deliver),
-                Record::Trace(trace) => {
-                    let trace = self.shared_frames.restore(trace)?;
-                    let user = self.finish.user_stack(&trace, objects, self.loader.as_ref())?;
+                Record::Trace(mut trace) => {
+                    let lineage = self.shared_frames.restore(&mut trace)?;
+                    let user =
+                        self.finish.user_stack(&trace, lineage, objects, self.loader.as_ref())?;
                     self.join.add_trace(&trace.fields, user, &mut deliver);
                 }
                 Record::Code(code) => self.finish.interpreters.define(code, objects),

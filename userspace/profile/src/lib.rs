@@ -11,7 +11,7 @@
 //!
 //! ```
 //! use runwind_core::trace::{Frame, Method};
-//! use runwind_profile::{pack_frame, Format, ObjectId, Output, RawSample, StackEnd, Summary, Symbolizer};
+//! use runwind_profile::{pack_frame, Format, ObjectId, Output, RawSample, Summary, Symbolizer};
 //!
 //! # let folder = tempfile::tempdir()?;
 //! # let path = folder.path().join("out.folded");
@@ -22,18 +22,9 @@
 //!
 //! let frame = Frame { object: 1, offset: 0x40, method: Method::Registers, interrupted: true };
 //! let sample = symbolizer.symbolize(&RawSample {
-//!     time: 0,
-//!     pid: 7,
-//!     tid: 7,
-//!     cpu: 0,
 //!     process: b"prog",
-//!     kernel: &[],
 //!     user: &[pack_frame(frame)],
-//!     end: StackEnd::COMPLETE,
-//!     handed_off: false,
-//!     weight: 1,
-//!     off_cpu: false,
-//!     is_hit: false,
+//!     ..RawSample::BLANK
 //! });
 //! summary.add(symbolizer.tables(), &sample);
 //! output.write(symbolizer.tables(), &sample)?;

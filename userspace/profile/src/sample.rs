@@ -2,6 +2,7 @@
 
 //! A sample, before and after its frames are named.
 
+use runwind_client::Lineage;
 use runwind_symbols::{SiteKind, Value};
 
 use crate::{EventId, Frame, NameId, PackedFrame, StackEnd, StackId, Tables};
@@ -43,6 +44,8 @@ pub struct RawSample<'a> {
     pub kernel: &'a [u64],
     /// User frames, innermost first.
     pub user: &'a [PackedFrame],
+    /// That of the trace whose frames `user` is, unchanged.
+    pub lineage: Lineage,
     /// Why `user` ends.
     pub end: StackEnd,
     /// Userspace finished the walk.
@@ -53,6 +56,25 @@ pub struct RawSample<'a> {
     pub off_cpu: bool,
     /// A probe took the sample.
     pub is_hit: bool,
+}
+
+impl RawSample<'_> {
+    /// A complete sample of weight 1 that has nothing else, to take the remaining fields from.
+    pub const BLANK: Self = Self {
+        time: 0,
+        pid: 0,
+        tid: 0,
+        cpu: 0,
+        process: &[],
+        kernel: &[],
+        user: &[],
+        lineage: Lineage::NONE,
+        end: StackEnd::COMPLETE,
+        handed_off: false,
+        weight: 1,
+        off_cpu: false,
+        is_hit: false,
+    };
 }
 
 /// A sample whose names and stacks are in [`Tables`].

@@ -261,9 +261,8 @@ impl Symbolizer {
     ) -> StackId {
         let is_signal = |frame: &PackedFrame| frame.0.method == Method::Signal as u8;
         let is_native = |frame: &PackedFrame| u64::from(frame.0.method) < INTERPRETED_CODE;
-        let shared = trace::shared_depth(&last.frames, sample.user);
+        let shared = last.keep_shared_with(sample);
         let new = sample.user[..sample.user.len() - shared].iter().rev();
-        last.truncate(shared);
         let mut stack = last.stacks.last().copied().unwrap_or(StackId::EMPTY);
         // A handler returns to the first byte of its trampoline, which no call precedes.
         let mut is_trampoline =

@@ -145,20 +145,8 @@ pub fn svg_titles(svg: &str) -> Vec<String> {
     titles
 }
 
-pub const BLANK: RawSample<'static> = RawSample {
-    time: 0,
-    pid: 42,
-    tid: 42,
-    cpu: 0,
-    process: b"prog\0left over",
-    kernel: &[],
-    user: &[],
-    end: StackEnd::COMPLETE,
-    handed_off: false,
-    weight: 1,
-    off_cpu: false,
-    is_hit: false,
-};
+pub const BLANK: RawSample<'static> =
+    RawSample { pid: 42, tid: 42, process: b"prog\0left over", ..RawSample::BLANK };
 
 pub fn object_id(number: u32) -> ObjectId {
     ObjectId::new(number).unwrap()

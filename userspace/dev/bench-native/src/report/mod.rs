@@ -60,20 +60,7 @@ fn write_recording(path: &Path, new_frames: std::ops::RangeInclusive<usize>) -> 
             functions.push(function);
         }
         digest.add(functions.iter().copied(), 1);
-        let raw = RawSample {
-            time: time * 1_000_000,
-            pid: 1,
-            tid: 1,
-            cpu: 0,
-            process: &[],
-            kernel: &[],
-            user: &[],
-            end: StackEnd::COMPLETE,
-            handed_off: false,
-            weight: 1,
-            off_cpu: false,
-            is_hit: false,
-        };
+        let raw = RawSample { time: time * 1_000_000, pid: 1, tid: 1, ..RawSample::BLANK };
         output.write(&tables, &Sample::new(&raw, process, StackId::EMPTY, stacks[DEPTH]))?;
     }
     output.finish(&tables)?;

@@ -51,7 +51,8 @@ fn short_and_whole_traces(share_frames: bool, unread: u64) -> (u32, u32) {
             continue;
         }
         for trace in Records::new(session.read(&mut buffer, Duration::ZERO).unwrap()).traces() {
-            let restored = shared.restore(trace).unwrap();
+            let mut restored = trace;
+            shared.restore(&mut restored).unwrap();
             if restored.fields.end != uapi::RUST_UNWIND_END_OUTERMOST {
                 continue;
             }
