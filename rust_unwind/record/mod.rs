@@ -8,6 +8,7 @@ pub(crate) mod filter;
 mod handoff;
 mod header;
 mod interpreted;
+mod last_trace;
 pub(crate) mod pace;
 pub(crate) mod pending;
 mod reentry;

@@ -7,9 +7,11 @@ use kernel::sync::Arc;
 
 use super::handoff::{Handoff, StackLimit};
 use super::interpreted::InterpretedFrames;
+use super::last_trace::LastTraces;
 use super::pending::PendingWalks;
 use super::ring::{OpenTrace, RecordRing};
 use super::Recorder;
+use crate::runwind_core::trace::End;
 use crate::runwind_core::walk::DEFAULT_DEPTH;
 use crate::sys::counter::Counter;
 use crate::sys::mm::AddressSpace;
@@ -32,6 +34,7 @@ pub(crate) struct Config {
     pub(crate) ring_size: u32,
     pub(crate) stack_copy_size: u32,
     pub(crate) handoff: bool,
+    pub(crate) shares_frames: bool,
 }
 
 impl Config {
@@ -40,6 +43,7 @@ impl Config {
         ring_size: limits::DEFAULT_RING_SIZE,
         stack_copy_size: limits::DEFAULT_STACK_COPY_SIZE,
         handoff: true,
+        shares_frames: false,
     };
 }
 
@@ -47,6 +51,7 @@ pub(crate) struct Stream {
     pub(crate) ring: Pin<KBox<RecordRing>>,
     pub(crate) pending: PendingWalks<Recorder>,
     config: Config,
+    last_traces: Option<LastTraces>,
     /// How many each CPU has given out.
     cookies: PerCpu<Counter>,
     pub(crate) handoffs: Counter,
@@ -59,11 +64,23 @@ impl Stream {
     /// Sleeps.
     pub(super) fn new(config: Config, budget: &Arc<Budget>) -> Result<Self> {
         let size = PendingWalks::<Recorder>::SIZE.saturating_add(config.ring_size as usize);
-        let _charge = Charge::for_request(budget, size)?;
+        let for_sharing = if config.shares_frames { LastTraces::size() } else { 0 };
+        let _charge = Charge::for_request(budget, size.saturating_add(for_sharing))?;
+        let last_traces = config.shares_frames.then(LastTraces::new).transpose()?;
         let (ring, pending) = (RecordRing::new(config.ring_size)?, PendingWalks::new()?);
         let (cookies, (handoffs, handoffs_lost, traces_lost)) =
             (PerCpu::new()?, Default::default());
-        Ok(Self { ring, pending, config, cookies, handoffs, handoffs_lost, traces_lost, _charge })
+        Ok(Self {
+            ring,
+            pending,
+            config,
+            last_traces,
+            cookies,
+            handoffs,
+            handoffs_lost,
+            traces_lost,
+            _charge,
+        })
     }
 
     /// Any context.
@@ -90,7 +107,8 @@ impl Stream {
                 return self.open_nested(unwinder, cookie, walk, known, entries, after_walk);
             }
             after_walk();
-            self.open(cookie, walk.end, walk, None, None)
+            self.open_sharing(cookie, walk)
+                .or_else(|| self.open(cookie, walk.end, walk, None, None))
         };
         match unwinder.walk(thread, space, self.config.depth, write) {
             Ok(Some(trace)) => Some(trace),
@@ -105,6 +123,7 @@ impl Stream {
             cookie,
             end,
             &[],
+            None,
             None::<InterpretedFrames<'_>>,
             None::<Handoff<'_>>,
         );
@@ -112,6 +131,30 @@ impl Stream {
             self.traces_lost.add(1);
         }
         trace
+    }
+
+    /// A complete trace without the frames that it shares, if the client wants that and the lane has
+    /// room. The trace of another thread may yet be discarded, so nothing can rest on it.
+    #[inline(always)]
+    fn open_sharing(&self, cookie: u64, walk: &Walk<'_>) -> Option<OpenTrace<'_>> {
+        let last_traces = self.last_traces.as_ref()?;
+        if walk.outcome.end != End::Outermost || !walk.thread.is_current() {
+            return None;
+        }
+        last_traces.share(
+            walk.frames,
+            #[inline(always)]
+            |inner, sharing| {
+                self.ring.open_trace(
+                    cookie,
+                    walk.end,
+                    inner,
+                    Some(sharing),
+                    None::<InterpretedFrames<'_>>,
+                    None::<Handoff<'_>>,
+                )
+            },
+        )
     }
 
     #[inline(always)]
@@ -123,7 +166,7 @@ impl Stream {
         interpreted: Option<InterpretedFrames<'_>>,
         handoff: Option<Handoff<'_>>,
     ) -> Option<OpenTrace<'_>> {
-        let trace = self.ring.open_trace(cookie, end, walk.frames, interpreted, handoff);
+        let trace = self.ring.open_trace(cookie, end, walk.frames, None, interpreted, handoff);
         if trace.is_none() {
             self.ring.wake_if_ready();
         }

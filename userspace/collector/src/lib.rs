@@ -24,7 +24,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use runwind_client::{Config, Record, Records, Result, Session, Values};
+use runwind_client::{uapi, Config, Record, Records, Result, Session, SharedFrames, Values};
 use runwind_elf::TableCache;
 use runwind_profile::{RawSample, StackEnd};
 use runwind_symbols::clock;
@@ -65,6 +65,7 @@ pub struct Collector {
     objects: Arc<Objects>,
     reader: RingReader,
     loader: Option<Loader>,
+    shared_frames: SharedFrames,
     finish: Finish,
     join: Join,
     sweeps: Option<Sweeps>,
@@ -88,7 +89,9 @@ impl Collector {
     /// Like [`open`](Self::open), with a session that has not been used yet.
     pub fn new(session: Session, config: Config, tables: Option<TableCache>) -> Result<Self> {
         let session = Arc::new(session);
-        let config = session.configure(config)?;
+        let share_frames =
+            session.info()?.features & u64::from(uapi::RUST_UNWIND_FEATURE_SHARED_FRAMES) != 0;
+        let config = session.configure(Config { share_frames, ..config })?;
         // A lack of privilege shows here, rather than in another thread.
         session.read(&mut Vec::new(), Duration::ZERO)?;
         let objects = Arc::new(Objects::new(session.clone())?);
@@ -98,8 +101,18 @@ impl Collector {
         let loader = tables.map(|cache| Loader::spawn(objects.clone(), cache));
         let reader = RingReader::spawn(&objects, loader.clone(), config.ring_size);
         let (finish, join) = (Finish::new(config.depth), Join::default());
-        let release = Release::new();
-        Ok(Self { session, objects, reader, loader, finish, join, sweeps: None, release })
+        let (shared_frames, release) = (SharedFrames::default(), Release::new());
+        Ok(Self {
+            session,
+            objects,
+            reader,
+            loader,
+            shared_frames,
+            finish,
+            join,
+            sweeps: None,
+            release,
+        })
     }
 
     /// The session, to start and stop sampling with.
@@ -163,15 +176,9 @@ impl Collector {
             }
         }
         self.ask_for_stand_ins(STAND_IN_DELAY);
-        let Some(batch) = self.reader.next(timeout)? else {
-            return Ok(self.use_answers(deliver));
-        };
+        let Some(batch) = self.reader.next(timeout)? else { return Ok(false) };
         self.digest(batch, deliver)?;
         Ok(true)
-    }
-
-    fn use_answers(&mut self, deliver: &mut impl FnMut(Stack)) -> bool {
-        self.join.use_answers(&self.reader, &mut with_objects(&self.objects, deliver))
     }
 
     /// Returns how many threads are left to ask, or have yet to answer.
@@ -185,7 +192,6 @@ impl Collector {
         while let Some(batch) = self.reader.next_before_mark()? {
             self.digest(batch, deliver)?;
         }
-        self.use_answers(deliver);
         Ok(())
     }
 
@@ -200,8 +206,10 @@ impl Collector {
                 Record::Sample(sample) => self.join.add_sample(&sample, &mut deliver),
                 Record::Hit(hit) => self.join.add_hit(&hit, &mut deliver),
                 Record::Weighted(taken) => self.join.add_weighted(&taken, &mut deliver),
-                Record::Trace(trace) => {
-                    let user = self.finish.user_stack(&trace, objects, self.loader.as_ref())?;
+                Record::Trace(mut trace) => {
+                    let lineage = self.shared_frames.restore(&mut trace)?;
+                    let user =
+                        self.finish.user_stack(&trace, lineage, objects, self.loader.as_ref())?;
                     self.join.add_trace(&trace.fields, user, &mut deliver);
                 }
                 Record::Code(code) => self.finish.interpreters.define(code, objects),
@@ -210,7 +218,6 @@ impl Collector {
         }
         self.join.file_latest(&mut deliver);
         self.reader.recycle(batch);
-        self.join.use_answers(&self.reader, &mut deliver);
         Ok(())
     }
 

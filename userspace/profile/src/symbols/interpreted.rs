@@ -24,7 +24,7 @@ impl Symbolizer {
     }
 
     fn forget_interpreted_frames(&mut self) {
-        self.user_frames.retain(|&frame, _| unpack_interpreted(frame).is_none());
+        self.user_frames.retain(|&frame| unpack_interpreted(frame).is_none());
         self.interpreted_remembered = 0;
     }
 

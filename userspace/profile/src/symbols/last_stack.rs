@@ -2,18 +2,17 @@
 
 //! A thread's next stack mostly starts as its last one did, and comparing is cheaper than hashing.
 
-use std::iter::zip;
+use runwind_core::trace::shared_depth;
 
-use crate::{PackedFrame, StackId};
-
-/// So many frames are compared without a branch.
-const STEP: usize = 4;
+use crate::{PackedFrame, RawSample, StackId};
 
 /// User frames from the root, and the stack that ends at each.
 #[derive(Clone, Default)]
 pub(super) struct LastStack {
     pub(super) frames: Vec<PackedFrame>,
     pub(super) stacks: Vec<StackId>,
+    /// The trace whose outermost frames they are, or 0.
+    cookie: u64,
 }
 
 impl LastStack {
@@ -23,16 +22,16 @@ impl LastStack {
         self.stacks.truncate(depth);
     }
 
-    /// How many of its outermost frames `frames` has too, which starts with the innermost.
-    #[inline(never)]
-    pub(super) fn shared_with(&self, frames: &[PackedFrame]) -> usize {
-        let steps =
-            zip(self.frames.as_chunks::<STEP>().0, frames.as_rchunks::<STEP>().1.iter().rev());
-        let is_same = |&(old, new): &(&[PackedFrame; STEP], &[PackedFrame; STEP])| {
-            (0..STEP).fold(true, |is_same, index| is_same & (old[index] == new[STEP - 1 - index]))
-        };
-        let depth = STEP * steps.take_while(is_same).count();
-        let rest = zip(&self.frames[depth..], frames[..frames.len() - depth].iter().rev());
-        depth + rest.take_while(|(old, new)| old == new).count()
+    /// Keeps the frames that `next` starts with too, and returns how many those are.
+    #[inline]
+    pub(super) fn keep_shared_with(&mut self, next: &RawSample<'_>) -> usize {
+        let is_parent =
+            std::mem::replace(&mut self.cookie, next.lineage.cookie) == next.lineage.parent;
+        let vouched = if is_parent { next.lineage.shared_depth as usize } else { 0 };
+        let known = vouched.min(self.frames.len()).min(next.user.len());
+        let (old, new) = (&self.frames[known..], &next.user[..next.user.len() - known]);
+        let depth = if old.first() == new.last() { known + shared_depth(old, new) } else { known };
+        self.truncate(depth);
+        depth
     }
 }

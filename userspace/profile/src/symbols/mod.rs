@@ -6,6 +6,7 @@ mod debug;
 mod generated;
 mod interpreted;
 mod kernel;
+mod known_frames;
 mod last_stack;
 mod object;
 mod overhead;
@@ -22,12 +23,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::frame::{method_from_code, INTERPRETED_CODE};
 use crate::interpreted::{is_marked_as_interpreter, unpack_interpreted};
 use crate::{
-    lookup_offset, unpack_frame, CodeAddress, Frame, FrameId, FrameKind, Method, NameId, ObjectId,
+    lookup_offset, unpack_frame, CodeAddress, Frame, FrameKind, Method, NameId, ObjectId,
     PackedFrame, RawSample, Sample, StackId, Tables,
 };
 use debug::{Lookup, Reviser};
 use generated::GeneratedFrames;
 use kernel::KernelFrames;
+use known_frames::{KnownFrames, Named};
 use last_stack::LastStack;
 use object::ObjectSymbols;
 
@@ -49,7 +51,7 @@ pub struct Symbolizer {
     kernel: KernelFrames,
     generated: GeneratedFrames,
     /// The frames of objects. One that is a signal trampoline has its `reserved` field set.
-    user_frames: FxHashMap<PackedFrame, Named>,
+    user_frames: KnownFrames,
     /// At most so many of those are interpreted.
     interpreted_remembered: usize,
     /// By TID modulo [`THREAD_SLOTS`].
@@ -58,18 +60,11 @@ pub struct Symbolizer {
     kept_size: usize,
 }
 
-/// What adding a frame to a stack takes.
-#[derive(Clone, Copy)]
-struct Named {
-    id: FrameId,
-    is_guess: bool,
-}
-
 #[derive(Clone, Default)]
 struct LastSample {
     process: Option<(Vec<u8>, NameId)>,
     /// It stops before generated code, whose name depends on the process and the time.
-    user: LastStack,
+    user: Option<Box<LastStack>>,
 }
 
 /// Sees each new frame whose object is unknown, or has no content. It may add the frame's object, and returns the frame
@@ -94,7 +89,7 @@ impl Symbolizer {
             generated: GeneratedFrames::new(Arc::new(PerfMaps::new(root.clone()))),
             root,
             reviser: Reviser::default(),
-            user_frames: FxHashMap::default(),
+            user_frames: KnownFrames::default(),
             interpreted_remembered: 0,
             last_samples: vec![LastSample::default(); THREAD_SLOTS],
             kept_size: 0,
@@ -105,7 +100,7 @@ impl Symbolizer {
     pub fn add_object(&mut self, id: ObjectId, path: Vec<u8>, elf: Option<Arc<Elf>>) {
         let path = path.strip_suffix(b" (deleted)").unwrap_or(&path).to_vec();
         if self.objects.insert(id, ObjectSymbols::new(path, elf)).is_some() {
-            self.user_frames.retain(|frame, _| frame.0.object != id.number());
+            self.user_frames.retain(|frame| frame.0.object != id.number());
             self.last_samples.fill_with(LastSample::default);
         }
     }
@@ -128,7 +123,7 @@ impl Symbolizer {
         }
         let is_known =
             |number| ObjectId::new(number).is_some_and(|id| self.objects.contains_key(&id));
-        self.user_frames.retain(|frame, _| is_known(frame.0.object));
+        self.user_frames.retain(|frame| is_known(frame.0.object));
         self.last_samples.fill_with(LastSample::default);
     }
 
@@ -164,7 +159,7 @@ impl Symbolizer {
     fn keep_stacks_of(&mut self, samples: &mut [Sample]) {
         self.tables.keep_stacks_of(samples);
         self.kept_size = self.tables.stacks.size();
-        self.last_samples.iter_mut().for_each(|last| last.user.truncate(0));
+        self.last_samples.iter_mut().for_each(|last| last.user = None);
     }
 
     /// Drops all stacks, so that a run of any length takes bounded memory. Frames keep their names,
@@ -181,7 +176,7 @@ impl Symbolizer {
     /// Empties the tables. Objects stay known.
     pub fn start_afresh(&mut self) {
         (self.tables, self.kept_size) = (Tables::default(), 0);
-        self.user_frames.clear();
+        self.user_frames = KnownFrames::default();
         self.objects.values_mut().for_each(ObjectSymbols::forget_ids);
         self.kernel.forget();
         self.last_samples.fill_with(LastSample::default);
@@ -235,9 +230,9 @@ impl Symbolizer {
             }
         };
         let kernel = self.kernel_stack(raw);
-        let mut last = std::mem::take(&mut self.last_samples[slot].user);
+        let mut last = self.last_samples[slot].user.take().unwrap_or_default();
         let user = self.user_stack(raw, &mut last, prepare);
-        self.last_samples[slot].user = last;
+        self.last_samples[slot].user = Some(last);
         Sample::new(raw, process, kernel, user)
     }
 
@@ -266,9 +261,8 @@ impl Symbolizer {
     ) -> StackId {
         let is_signal = |frame: &PackedFrame| frame.0.method == Method::Signal as u8;
         let is_native = |frame: &PackedFrame| u64::from(frame.0.method) < INTERPRETED_CODE;
-        let shared = last.shared_with(sample.user);
+        let shared = last.keep_shared_with(sample);
         let new = sample.user[..sample.user.len() - shared].iter().rev();
-        last.truncate(shared);
         let mut stack = last.stacks.last().copied().unwrap_or(StackId::EMPTY);
         // A handler returns to the first byte of its trampoline, which no call precedes.
         let mut is_trampoline =
@@ -277,7 +271,7 @@ impl Symbolizer {
         last.frames.extend(new.clone());
         for raw in new {
             let frame = match self.user_frames.get(raw) {
-                Some(&known) if !is_trampoline => known,
+                Some(known) if !is_trampoline => known,
                 _ => {
                     if raw.0.object == trace::Frame::NO_OBJECT {
                         reusable = reusable.min(last.stacks.len());
@@ -307,7 +301,7 @@ impl Symbolizer {
         let mut key = *packed;
         if is_trampoline {
             key.0.reserved = 1;
-            if let Some(&known) = self.user_frames.get(&key) {
+            if let Some(known) = self.user_frames.get(&key) {
                 return known;
             }
         }
