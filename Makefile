@@ -3,12 +3,12 @@
 ARCH ?= x86_64
 ARCHES := $(if $(filter all,$(ARCH)),x86_64 arm64 s390x,$(ARCH))
 # The whole suite takes too long in the two slower guests to run in all three for each change.
-TESTS_OF_AN_ARCHITECTURE := backtrace:: busy_mappings::the_stack ioctl:: go_stacks:: in_place:: leaves:: pointer_bits:: probes:: signal_frames:: uprobes:: \
+TESTS_OF_AN_ARCHITECTURE := backtrace:: busy_mappings::the_stack ioctl:: go_stacks:: in_place:: interpreters:: leaves:: pointer_bits:: probes:: signal_frames:: uprobes:: \
 	restarted_system_call back_chain all_text_of call_edges::go $(addprefix statically_linked::,plain signal vdso) \
 	$(addprefix stack_cases::,plain deep_recursion big_frames signal vdso threads plt_qsort fork_exec)
 
 .NOTPARALLEL:
-.PHONY: help module install install-module install-dkms install-tool uninstall deb test-install test-versions
+.PHONY: help module install install-module install-dkms install-tool uninstall deb test-install test-versions test-runtimes
 .PHONY: demo test kernels guest-builds lint test-host test-guest test-guest-arm64 test-guest-s390x test-oracle test-viewers oracle bench stress format uapi clean
 .DEFAULT_GOAL := $(if $(KDIR),module,help)
 
@@ -23,6 +23,7 @@ help:
 	@echo 'make test-viewers  open outputs in Chromium and the Firefox Profiler, which it installs'
 	@echo 'make test-install  install in each way and for each layout of headers, and record a program'
 	@echo 'make test-versions  build and boot each series from Linux 6.18 to 7.3, and PREEMPT_RT'
+	@echo 'make test-runtimes  check the frames of each version of Python, Ruby and PHP, from conda-forge'
 	@echo 'make bench      measure speed and memory beside their peers, into build/bench.json'
 	@echo 'make stress     races, failures and fuzzing, under KASAN and lockdep; SEED=N varies them'
 	@echo '                FUZZ_SECONDS=N is the time of each fuzzer'
@@ -96,6 +97,9 @@ test-install:
 
 test-versions:
 	@scripts/test-versions
+
+test-runtimes:
+	@scripts/test-runtimes
 
 oracle:
 	@scripts/oracle core --set full --budget 30000

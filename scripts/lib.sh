@@ -186,5 +186,17 @@ cached() {
 	) 9>"$1.lock"
 }
 
+# conda_package DIR PACKAGE: installs it from conda-forge into DIR, once.
+conda_package() {
+	local package=$2
+	# shellcheck disable=SC2317
+	install_package() {
+		command -v micromamba >/dev/null || die "$package comes from conda-forge, which needs micromamba on PATH"
+		rm -rf "$1"
+		step "Installing $package" 20 micromamba create --yes --prefix "$1" --override-channels --channel conda-forge "$package"
+	}
+	cached "$1" install_package
+}
+
 # The fuzz targets are built with the versions that runwind has. Cargo adds what only they need.
 lock_fuzz_project() { cp -u "$CHECKOUT/userspace/Cargo.lock" "$CHECKOUT/userspace/dev/fuzz/"; }

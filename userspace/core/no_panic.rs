@@ -12,10 +12,11 @@ use core::sync::atomic::AtomicU64;
 
 use runwind_core::address::{Address, SectionOffset};
 use runwind_core::arch::{Arch, Architecture, Arm64, S390x, X86_64};
-use runwind_core::fetch::{self, Machine, Operation, Space};
+use runwind_core::fetch::{self, Chain, Field, Machine, Operation, Space};
 use runwind_core::flat_rules::{FlatRow, FlatRules};
 use runwind_core::frame_cache::{CachedFrame, FrameCache};
 use runwind_core::goroutine::GoThread;
+use runwind_core::interpreter::{self, Definitions, Stop, Thread};
 use runwind_core::merge::Merge;
 use runwind_core::packed::PackedRule;
 use runwind_core::ring::Ring;
@@ -23,7 +24,7 @@ use runwind_core::rule::Register;
 use runwind_core::rule_cache::{Bucket, RuleCache};
 use runwind_core::sframe::{Error, Header, Section, ShortRow, Source, Width};
 use runwind_core::step::{Cursor, Fault, Memory, Registers};
-use runwind_core::trace::{place_of, FrameWords};
+use runwind_core::trace::{place_of, FrameWords, PlacedFrame};
 use runwind_core::walk::{walk, CodeMap, Found, Region, Rules};
 
 /// Any value at all. This code is linked, but never run.
@@ -113,6 +114,33 @@ impl Machine for Outside {
         black_box((address, buffer));
         any()
     }
+
+    fn word_at_hand(&self, address: u64) -> Option<u64> {
+        black_box(address);
+        any()
+    }
+}
+
+impl Thread for Outside {
+    fn thread_pointer(&self) -> u64 {
+        any()
+    }
+
+    fn pc(&self) -> u64 {
+        any()
+    }
+}
+
+impl Definitions for Outside {
+    fn room(&mut self, size: usize) -> Result<&mut [u8], Stop> {
+        black_box(size);
+        any()
+    }
+
+    fn send(&mut self, address: u64, size: usize) -> Result<u32, Stop> {
+        black_box((address, size));
+        any()
+    }
 }
 
 fn decode(source: impl Source) {
@@ -125,6 +153,7 @@ fn decode(source: impl Source) {
 fn unwind<A: Arch>() {
     let (frame_cache, frames) = any::<(&mut FrameCache<&mut [CachedFrame]>, &mut [FrameWords])>();
     black_box(walk::<A, _, _>(&Outside, &Outside, &mut Outside, frame_cache, frames));
+    black_box(walk::<A, _, _>(&Outside, &Outside, &mut Outside, frame_cache, any::<&mut [PlacedFrame]>()));
     let flat = FlatRules::new::<A>(any::<&Section<&[u8]>>(), any::<&mut [FlatRow]>());
     black_box((flat.map(|flat| flat.find(any())), FlatRules::<&mut [FlatRow]>::capacity(any())));
 }
@@ -152,6 +181,9 @@ fn walks() {
 fn steps() {
     let _ = black_box((Operation::from_code(any()), fetch::validate(any(), any(), any())));
     black_box(fetch::run(any(), &Outside, any()));
+    let _ = black_box(fetch::validate_interpreter(any(), any()));
+    black_box((any::<Field>().operand(), any::<Chain>().operand()));
+    black_box(interpreter::walk(any(), &Outside, &mut Outside, any(), any()));
 }
 
 fn ring() {

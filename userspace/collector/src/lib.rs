@@ -21,6 +21,7 @@ mod release;
 
 use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -140,6 +141,11 @@ impl Collector {
         }
     }
 
+    /// Has stacks consist of native frames alone. Call it before any object is opened.
+    pub fn ignore_interpreters(&self) {
+        self.objects.finds_interpreters.store(false, Relaxed);
+    }
+
     /// Tells the module of the interpreters among `files`, so that their first samples have all
     /// their frames. Like [`preload_cached`](Self::preload_cached), it waits only a short time.
     /// Those that `are_expected` to run later stay known while nothing else maps them.
@@ -148,7 +154,9 @@ impl Collector {
         files: impl FnOnce() -> Vec<PathBuf> + Send + 'static,
         are_expected: bool,
     ) {
-        loader::preload_interpreters(&self.objects, files, are_expected);
+        if self.objects.finds_interpreters.load(Relaxed) {
+            loader::preload_interpreters(&self.objects, files, are_expected);
+        }
     }
 
     /// Loads the vDSO's table, and those that the cache has for any of `files`. That is called in

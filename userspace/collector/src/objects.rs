@@ -4,7 +4,7 @@
 
 use std::collections::hash_map::{Entry, HashMap};
 use std::fmt::Display;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use runwind_client::{uapi, Result, Session};
@@ -56,6 +56,7 @@ pub struct Objects {
     strays: Mutex<Vec<ObjectId>>,
     warnings: Mutex<Warnings>,
     members_numbered: AtomicU32,
+    pub(crate) finds_interpreters: AtomicBool,
     /// These keep the module from retiring the interpreters that may yet be run.
     pub(crate) expected: Mutex<Vec<FileMapping>>,
     /// What stands in for a file where code is generated.
@@ -70,6 +71,7 @@ impl Objects {
             strays: Mutex::default(),
             warnings: Mutex::default(),
             members_numbered: AtomicU32::new(0),
+            finds_interpreters: AtomicBool::new(true),
             expected: Mutex::default(),
             perf_maps: Arc::new(PerfMaps::new("/".into())),
         })
@@ -129,7 +131,8 @@ impl Objects {
             Err(problem) if is_retired(&problem) => lock(&self.strays).push(id),
             Err(problem) => self.warn(&label, problem),
         }
-        object.interpreter = object.elf.as_deref().and_then(|elf| {
+        let elf = object.elf.as_deref().filter(|_| self.finds_interpreters.load(Relaxed));
+        object.interpreter = elf.and_then(|elf| {
             interpreters::describe(self.session(), id, elf, |problem| self.warn(&label, problem))
         });
         object

@@ -7,10 +7,11 @@ use std::ops::Range;
 use runwind_elf::{Binding, Elf, Symbol, SymbolKind};
 use runwind_instructions::{decode, Instruction, Mode};
 
-/// The `main` of an interpreter's own program only calls its library.
-const TRIVIAL_MAIN: u64 = 128;
-/// The linker adds these to every program and library.
-const START_UP_CODE: [&[u8]; 6] = [
+/// The `main` of an interpreter's own program calls no more functions than this.
+const CALLS_OF_OWN_MAIN: usize = 2;
+/// Any program or library may have these.
+const START_UP_CODE: [&[u8]; 7] = [
+    b"main",
     b"_start",
     b"_init",
     b"_fini",
@@ -77,13 +78,19 @@ impl<'a> Symbols<'a> {
         functions.into_iter().find(|function| function.contains(&middle)).filter(is_entered)
     }
 
+    /// Whether `main` does nothing but hand over to the interpreter.
+    fn only_starts(&self, main: &Symbol) -> bool {
+        let code = main.address..main.address.saturating_add(main.size);
+        let leaves = |instruction: &Instruction| instruction.direct_target().is_some_and(|target| !code.contains(&target));
+        instructions(self.elf, &code).filter(leaves).count() <= CALLS_OF_OWN_MAIN
+    }
+
     /// The interpreter's own code, whose global functions `is_own` tells by their names. Other
     /// functions go with their global neighbours, so that a program which embeds it keeps its frames.
     pub(crate) fn own_code(&self, is_own: impl Fn(&[u8]) -> bool) -> Vec<Range<u64>> {
-        let is_neutral = |symbol: &Symbol| {
-            START_UP_CODE.contains(&&symbol.name[..])
-                || (symbol.name == b"main" && symbol.size <= TRIVIAL_MAIN)
-        };
+        let is_embedded = self.find("main").is_some_and(|main| !self.only_starts(main));
+        // The functions of a program that embeds it are linked right after these.
+        let is_neutral = |symbol: &Symbol| !is_embedded && START_UP_CODE.contains(&&symbol.name[..]);
         let globals = self.all.iter().filter(|(kind, symbol)| {
             *kind == SymbolKind::Function && symbol.binding != Binding::Local && !is_neutral(symbol)
         });

@@ -23,6 +23,9 @@ pub struct WalkOptions {
     #[arg(long, value_name = "MIB", default_value_t = 32)]
     #[arg(value_parser = value_parser!(u32).range(1..=1024))]
     ring: u32,
+    /// Leave out the frames of Python, Ruby and PHP, and copy nothing from their heaps
+    #[arg(long)]
+    no_interpreters: bool,
 }
 
 impl WalkOptions {
@@ -33,6 +36,10 @@ impl WalkOptions {
             stack_copy_size: self.stack_copy << 10,
             ..Config::default()
         };
-        Ok(Collector::open(config, tables)?)
+        let collector = Collector::open(config, tables)?;
+        if self.no_interpreters {
+            collector.ignore_interpreters();
+        }
+        Ok(collector)
     }
 }

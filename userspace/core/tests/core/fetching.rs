@@ -4,7 +4,7 @@
 
 use runwind_core::fetch::Operation::{self, *};
 use runwind_core::fetch::{run, validate, value_count, Invalid, Machine, Space, Step};
-use runwind_core::fetch::{MAX_STRING, MAX_VALUES, VALUE_BYTES};
+use runwind_core::fetch::{validate_interpreter, MAX_STRING, MAX_VALUES, VALUE_BYTES};
 
 const PAGE: u64 = 0x1000;
 const FAULT: (u32, Vec<u8>) = (1, Vec::new());
@@ -163,4 +163,16 @@ fn any_steps_that_are_accepted_give_as_many_values_as_they_promise() {
         }
     }
     assert!(accepted > 100, "{accepted}");
+}
+
+#[test]
+fn only_an_interpreter_jumps_and_only_with_an_empty_stack() {
+    let check = |list: &[(Operation, u64)]| validate_interpreter(&steps(list), 16);
+    let skip = |target| [(Constant, 1), (JumpIf, target), (Constant, 2), (Anchor, 0)];
+    assert_eq!([0, 2, 4].map(|target| check(&skip(target))), [Ok(()); 3]);
+    assert_eq!([1, 3, 5, 64, u64::MAX].map(|target| check(&skip(target))), [Err(Invalid::Malformed); 5]);
+    assert_eq!(check(&[(Constant, 1), (Jump, 0), (Anchor, 0)]), Err(Invalid::Malformed));
+    assert_eq!(check(&[(Flags, 0), (Anchor, 0)]), Err(Invalid::Malformed));
+    assert_eq!(check(&[(Constant, 0), (KernelString, 8)]), Err(Invalid::ReadsKernel));
+    assert_eq!(validate(&steps(&[(Jump, 1)]), 16, true), Err(Invalid::Malformed));
 }

@@ -14,7 +14,7 @@ FLAGS_frame-pointer := $(if $(filter s390x,$(ARCH)),-mbackchain,-fno-omit-frame-
 .PHONY: all
 all: $(OUT)/crowd $(foreach build,$(BUILDS),$(OUT)/calls-$(build) $(OUT)/chain-$(build) $(OUT)/hop-$(build))
 ifeq ($(ARCH),x86_64)
-all: $(addprefix $(OUT)/,goroutine sleepers $(foreach name,generated turns wander,$(name)-table $(name)-frame-pointer))
+all: $(addprefix $(OUT)/,goroutine nested.py sleepers $(foreach name,generated turns wander,$(name)-table $(name)-frame-pointer))
 endif
 
 # At a fixed address, so that a bare return address can be named.
@@ -32,6 +32,9 @@ $(OUT)/hop-%: hop.c bench.h Makefile
 
 $(OUT)/crowd $(OUT)/sleepers: $(OUT)/%: %.c bench.h Makefile
 	$(CC) $(COMMON) -o $@ $<
+
+$(OUT)/nested.py: nested.py
+	cp $< $@
 
 $(OUT)/goroutine: goroutine.go Makefile
 	GOCACHE=$(OUT).go CGO_ENABLED=0 go build -o $@ $<

@@ -17,11 +17,12 @@ pub const MAIN_ARCHITECTURE: &str = "x86_64";
 pub const NATIVE: &str = "native";
 
 /// Each with the benchmark that measures it, and its limit.
-const HEADLINES: [(&str, &str, f64); 14] = [
+const HEADLINES: [(&str, &str, f64); 15] = [
     ("whole_cost_vs_perf_fp", "changing_cost", 2.0),
     ("changing_sample_vs_perf_fp", "changing_cost", 1.4),
     ("go_sample_vs_perf_fp", "runtime_cost", 1.5),
     ("jit_sample_vs_perf_fp", "runtime_cost", 1.5),
+    ("python_sample_vs_native", "python_cost", 2.0),
     ("switching_sample_vs_perf_fp", "switching_cost", 2.0),
     ("handoff_growth", "growth", 1.2),
     ("stack_growth", "growth", 11.0),

@@ -13,7 +13,7 @@ const CPP_SOURCE: &str = "#include <algorithm>
 void add(std::vector<long> &all) { all.push_back(1); std::sort(all.begin(), all.end()); }
 ";
 
-/// The work of scripts/demo, which recurses through C. With one seed, every run does the same.
+/// Parsing and printing a tree recurse through C. With one seed, every run does the same.
 pub fn python() -> Result<Line> {
     let gather = "cat /usr/lib/python3.*/{_pydecimal,argparse,inspect,typing}.py >input.py";
     command::run(&line("bash -c", &[gather.into()]))?;

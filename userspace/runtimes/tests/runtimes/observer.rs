@@ -22,6 +22,8 @@ use runwind_symbols::{InterpretedFrame, SourceFunctions};
 use crate::notes::Call;
 
 const DEPTH: usize = 1024;
+/// Some interpreters have several native frames for each of their own.
+const NATIVE_DEPTH: usize = 16 * DEPTH;
 const PAGE: u64 = 4096;
 
 /// A frame of either kind.
@@ -65,7 +67,7 @@ pub struct Observer {
 
 impl Observer {
     pub fn new() -> Self {
-        Self { native: Userspace::finisher(), objects: HashMap::new() }
+        Self { native: Userspace::finisher_to_depth(NATIVE_DEPTH), objects: HashMap::new() }
     }
 
     pub fn mappings_changed(&mut self) {

@@ -7,6 +7,7 @@ mod growth;
 mod handoffs;
 mod memory;
 mod probe_cost;
+mod python_cost;
 mod runtime_cost;
 mod sample_cost;
 mod scale;
@@ -39,6 +40,7 @@ pub const ALL: &[Benchmark] = &[
     sample_cost::BENCHMARK,
     changing_cost::BENCHMARK,
     runtime_cost::BENCHMARK,
+    python_cost::BENCHMARK,
     switching_cost::BENCHMARK,
     growth::BENCHMARK,
     probe_cost::BENCHMARK,

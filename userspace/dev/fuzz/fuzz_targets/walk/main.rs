@@ -14,7 +14,7 @@ mod thread;
 use runwind_core::arch::{Arch, Arm64, S390x, X86_64};
 use runwind_core::frame_cache::{CachedFrame, FrameCache, FRAME_CACHE_LENGTH};
 use runwind_core::sframe::{Dialect, Section};
-use runwind_core::trace::{End, Frame, Method};
+use runwind_core::trace::{End, Frame, FrameWords, Method, PlacedFrame};
 use runwind_core::walk::{walk, Outcome};
 
 use choices::Choices;
@@ -43,6 +43,20 @@ fn trace<A: Arch>(
     (frames, Outcome { cache_misses: 0, ..outcome })
 }
 
+fn placed_frames<A: Arch>(
+    thread: &Thread,
+    code: &mut Code,
+    frame_cache: &mut FrameCache<Vec<CachedFrame>>,
+    depth: usize,
+) -> Vec<PlacedFrame> {
+    let mut frames = vec![[0; 3]; depth];
+    let outcome = walk::<A, _, _>(thread, thread, code, frame_cache, &mut frames);
+    thread.reads.take();
+    frames.truncate(outcome.depth);
+    assert!(frames.last().is_none_or(|&[.., sp]| sp == outcome.last.sp.0));
+    frames
+}
+
 fn compare_walks<A: Arch>(bytes: &[u8], choices: &mut Choices, trampolines: [&'static [u8]; 2]) {
     let section = Section::parse_as(bytes, Dialect::Extended).ok();
     let tables = Tables::new::<A>(section, choices);
@@ -60,6 +74,10 @@ fn compare_walks<A: Arch>(bytes: &[u8], choices: &mut Choices, trampolines: [&'s
         let depth = choices.of([24, 24, 24, 64, 0, 1, 2, 5]);
         let expected = trace::<A>(&thread, &mut plain, &mut no_frame_cache, depth);
         assert_eq!(trace::<A>(&thread, &mut cached, &mut frame_cache, depth), expected);
+        let placed = placed_frames::<A>(&thread, &mut cached, &mut frame_cache, depth);
+        assert_eq!(placed, placed_frames::<A>(&thread, &mut plain, &mut no_frame_cache, depth));
+        let words = placed.iter().map(|&[offset, fields, _]| [offset, fields]);
+        assert!(words.eq(expected.0.into_iter().map(FrameWords::from)));
     }
 }
 

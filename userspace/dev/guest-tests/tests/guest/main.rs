@@ -15,6 +15,8 @@ mod frame_kinds;
 mod go_stacks;
 mod hostile_names;
 mod in_place;
+// Debian's interpreters for s390x are not on every mirror.
+#[cfg(not(target_arch = "s390x"))]
 mod interpreters;
 mod ioctl;
 mod leaves;

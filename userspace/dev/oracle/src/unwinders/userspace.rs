@@ -33,7 +33,12 @@ pub struct Userspace {
 impl Userspace {
     /// The hand-off's unwinder alone, from the registers.
     pub fn finisher() -> Self {
-        let finisher = Finisher::new(DEFAULT_DEPTH as usize);
+        Self::finisher_to_depth(DEFAULT_DEPTH as usize)
+    }
+
+    /// Like [`finisher`](Self::finisher), for stacks of up to `depth` frames.
+    pub fn finisher_to_depth(depth: usize) -> Self {
+        let finisher = Finisher::new(depth);
         Self { tables: None, finisher, files: Files::default(), spaces: HashMap::new() }
     }
 

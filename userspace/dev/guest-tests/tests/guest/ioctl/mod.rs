@@ -7,6 +7,7 @@ mod c_client;
 pub mod cpu_time;
 mod events;
 pub mod faults;
+pub mod interpreter;
 mod load;
 pub mod privilege;
 pub mod probing;

@@ -11,7 +11,8 @@ use runwind_client::{
 };
 
 use super::{call_quiet_function, figure, leaving_nothing, QUIET_FUNCTION};
-use crate::ioctl::probing::{steps, OWN_THREAD};
+use crate::ioctl::interpreter::{describe, run_toy, toy_steps, Code};
+use crate::ioctl::probing::{place, steps, OWN_THREAD};
 use crate::ioctl::stub::{rule, section, text, unwind_copy, Pages};
 use crate::ioctl::stub_file::StubFile;
 use crate::support::*;
@@ -145,6 +146,17 @@ fn in_each_call_and_walk() {
             |it| it.sweep_waits(true).map(drop),
         );
         fail_each("WATCH", with_ring, |it| it.watch(OWN_THREAD));
+
+        let toy = toy_steps();
+        fail_each("DESCRIBE_INTERPRETER", nothing, |it| describe(it, &toy));
+        let probe_toy = |it: &Session| {
+            describe(it, &toy).and(it.watch(OWN_THREAD)).and(it.attach(place(), 0, &[])).unwrap();
+        };
+        let chain = [Code::new(1, "outer"), Code::new(1, "inner")];
+        fail_each("a hit in an interpreter", probe_toy, |it| {
+            run_toy(&chain);
+            Records::new(it.read(&mut buffer, Duration::ZERO)?).try_for_each(|record| record.map(drop))
+        });
 
         let list = steps(&[
             (uapi::RUST_UNWIND_STEP_CONSTANT, text().start),

@@ -12,6 +12,7 @@ use runwind_client::uapi::*;
 use runwind_client::Session;
 
 use super::arena::{Arena, SIZE};
+use crate::ioctl::interpreter::toy_steps;
 use crate::ioctl::stub::{rule, section, section_of_copy, text, PAGE};
 use crate::stress::{call_quiet_function, QUIET_FUNCTION};
 use crate::support::*;
@@ -42,6 +43,7 @@ pub const COMMANDS: &[(u32, u32)] = &[
     (RUST_UNWIND_RETIRE_OBJECTS, 60),
     (RUST_UNWIND_FORGET_OBJECT, 60),
     (RUST_UNWIND_POLL, 15),
+    (RUST_UNWIND_DESCRIBE_INTERPRETER, 60),
 ];
 
 /// Instructions that do nothing, and a return. They are far from all other code, in which a damaged
@@ -289,6 +291,17 @@ impl Generator<'_> {
                 // A file that has changed is retired even though it is mapped.
                 self.targets.sled.set_modified(std::time::SystemTime::now()).unwrap();
                 put!(rust_unwind_retire { objects: buffer, capacity: self.random.u32(..4) })
+            }
+            RUST_UNWIND_DESCRIBE_INTERPRETER => {
+                let list = if self.random.bool() { toy_steps() } else { self.steps() };
+                let whole_file = rust_unwind_segment { size: 1 << 30, ..Default::default() };
+                put!(rust_unwind_interpreter {
+                    object,
+                    segment_count: 1,
+                    segments: self.put_data(self.arena.start + 40 * PAGE as u64, &[whole_file]),
+                    steps: self.put_data(buffer, &list),
+                    step_count: list.len() as u32
+                })
             }
             RUST_UNWIND_FORGET_OBJECT => put!(rust_unwind_forget { object }),
             RUST_UNWIND_REGISTER_SECTION
