@@ -17,7 +17,7 @@ def corrupt():
     while True:
         for wrong in (frame, 8, 2**64 - 8, ctypes.addressof(junk), id(junk), 0):
             link.value = wrong
-            time.sleep(0.002)
+            time.sleep(0.01)
             link.value = right
 
 

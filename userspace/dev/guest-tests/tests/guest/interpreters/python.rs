@@ -147,8 +147,8 @@ fn corrupt_frames_spoil_only_their_own_stacks() {
     let mut targets = ["corrupting.py", "waiting.py"].map(|name| Running::spawn(&mut python(DEBIAN.as_ref(), name)));
     let [corrupt, sound] = targets.each_mut().map(Running::ready);
     let is_marked = |sample: &Sample| names(sample).contains("[Python frames missing");
-    let recording = Recording::start(|record| record.args(["--off-cpu", &format!("-p{corrupt},{sound}")]))
-        .until(200, |sample| sample.pid == corrupt && is_marked(sample))
+    let recording = Recording::start(|record| record.args(["--off-cpu", "--max-stack=64", &format!("-p{corrupt},{sound}")]))
+        .until(2 * ENOUGH, |sample| sample.pid == corrupt && is_marked(sample))
         .until(ENOUGH, |sample| sample.pid == sound && sample.has("nap"));
     drop(targets);
     for sample in recording.finish().samples.iter().filter(|sample| sample.complete == Some(true)) {
