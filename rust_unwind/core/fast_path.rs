@@ -87,16 +87,22 @@ fn follow<A: Arch, F: FrameRecord>(
     let ((_, mut rule), mut place) = (cached.unpack(method), cached.next_sp);
     // Only the next SP is kept, so that the loop has a register for all that it needs.
     let (mut next, mut has_wrapped) = sp.overflowing_add(rule.plain_size::<A>());
-    while !has_wrapped {
-        let ra_slot = ra_slot::<A>(next, rule);
-        let Some(word) = peek(Address(ra_slot)).map(A::strip_return_address) else { break };
-        let Some(found) = frame_cache.get::<A>(place.into(), word, Some(plain)) else { break };
-        let Some(slot) = slots.next() else { break };
-        let frame;
-        (pc, place, fp_slot) = (found.pc, found.next_sp, saved_fp(fp_slot, ra_slot, rule));
-        (frame, rule) = found.unpack(method);
-        *slot = F::of(frame, Address(next));
-        (next, has_wrapped) = next.overflowing_add(rule.plain_size::<A>());
+    'walk: loop {
+        // Two steps a round spare the moves that would keep the last step's results.
+        for _ in 0..2 {
+            let ra_slot = ra_slot::<A>(next, rule);
+            let word = if has_wrapped { None } else { peek(Address(ra_slot)) };
+            let Some(word) = word.map(A::strip_return_address) else { break 'walk };
+            let Some(found) = frame_cache.get::<A>(place.into(), word, Some(plain)) else {
+                break 'walk;
+            };
+            let Some(slot) = slots.next() else { break 'walk };
+            let frame;
+            (pc, place, fp_slot) = (found.pc, found.next_sp, saved_fp(fp_slot, ra_slot, rule));
+            (frame, rule) = found.unpack(method);
+            *slot = F::of(frame, Address(next));
+            (next, has_wrapped) = next.overflowing_add(rule.plain_size::<A>());
+        }
     }
     let sp = next.wrapping_sub(rule.plain_size::<A>());
     (*last, *free) = (Caller { pc, sp, fp_slot }, slots);

@@ -97,8 +97,12 @@ impl Device {
     pub(super) fn describe_interpreter(&self, request: uapi::rust_unwind_interpreter) -> Result {
         reserved(request.reserved)?;
         let segments = read_segments(request.segments, request.segment_count)?;
-        let steps =
-            read_steps(request.steps, request.step_count, MAX_INTERPRETER_STEPS, validate_interpreter)?;
+        let steps = read_steps(
+            request.steps,
+            request.step_count,
+            MAX_INTERPRETER_STEPS,
+            validate_interpreter,
+        )?;
         let interpreter = Interpreter::new(&self.unwinder().budget, steps, segments)?;
         self.unwinder().objects.change(request.object, |sections| {
             sections.interpreter.replace(interpreter).map_or(Ok(()), |_| Err(EEXIST))

@@ -29,11 +29,15 @@ impl<'a> InterpretedFrames<'a> {
         found: &'a mut Entries,
     ) -> Self {
         let send = |Definition { object, number, oldest, address, values }: Definition<'_>| {
-            let code = uapi::rust_unwind_code { object, number, oldest, address, ..Default::default() };
+            let code =
+                uapi::rust_unwind_code { object, number, oldest, address, ..Default::default() };
             ring.write_sample(sys::now(), uapi::RUST_UNWIND_RECORD_CODE, &code, values, &[])
         };
-        let most_bytes =
-            if ring.is_backed_up() { limits::DEFINITION_BYTES_IF_BEHIND } else { limits::DEFINITION_BYTES };
+        let most_bytes = if ring.is_backed_up() {
+            limits::DEFINITION_BYTES_IF_BEHIND
+        } else {
+            limits::DEFINITION_BYTES
+        };
         unwinder.walk_interpreters(walk, known, found, most_bytes, &send);
         Self { found, native: walk.placed }
     }
@@ -41,8 +45,10 @@ impl<'a> InterpretedFrames<'a> {
 
 impl Payload for InterpretedFrames<'_> {
     fn words(&self) -> usize {
-        let fixed = self.native.len().saturating_add(size_of::<uapi::rust_unwind_interpreted>() / 8);
-        let sizes = self.found.iter().map(|part| part.entries.as_flattened().len().saturating_add(fixed));
+        let fixed =
+            self.native.len().saturating_add(size_of::<uapi::rust_unwind_interpreted>() / 8);
+        let sizes =
+            self.found.iter().map(|part| part.entries.as_flattened().len().saturating_add(fixed));
         sizes.fold(0, usize::saturating_add)
     }
 
@@ -51,7 +57,10 @@ impl Payload for InterpretedFrames<'_> {
             let entries = part.entries.as_flattened();
             let extra = entries.len().saturating_add(self.native.len());
             let interpreted = uapi::rust_unwind_interpreted {
-                record: header::<uapi::rust_unwind_interpreted>(uapi::RUST_UNWIND_RECORD_INTERPRETED, extra),
+                record: header::<uapi::rust_unwind_interpreted>(
+                    uapi::RUST_UNWIND_RECORD_INTERPRETED,
+                    extra,
+                ),
                 object: part.object,
                 end: part.stop as u32,
                 entry_count: part.entries.len() as u64,

@@ -102,15 +102,21 @@ impl Stream {
         space: &AddressSpace<'_>,
         after_walk: impl FnOnce(),
     ) -> Option<OpenTrace<'_>> {
-        let write = |walk: &Walk<'_>, known: &mut KnownSpace, entries: &mut Entries| {
-            if known.interpreters.count() != 0 || (self.config.handoff && walk.can_go_on) {
-                return self.open_nested(unwinder, cookie, walk, known, entries, after_walk);
-            }
-            after_walk();
-            self.open_sharing(cookie, walk)
-                .or_else(|| self.open(cookie, walk.end, walk, None, None))
-        };
-        match unwinder.walk(thread, space, self.config.depth, write) {
+        let written = unwinder.walk(
+            thread,
+            space,
+            self.config.depth,
+            #[inline(always)]
+            |walk: &Walk<'_>, known: &mut KnownSpace, entries: &mut Entries| {
+                if known.interpreters.count() != 0 || (self.config.handoff && walk.can_go_on) {
+                    return self.open_nested(unwinder, cookie, walk, known, entries, after_walk);
+                }
+                after_walk();
+                self.open_sharing(cookie, walk)
+                    .or_else(|| self.open(cookie, walk.end, walk, None, None))
+            },
+        );
+        match written {
             Ok(Some(trace)) => Some(trace),
             Err(ESRCH) => self.bare_trace(cookie, uapi::RUST_UNWIND_END_NO_USER_STACK),
             _ => self.bare_trace(cookie, uapi::RUST_UNWIND_END_NO_ROOM),

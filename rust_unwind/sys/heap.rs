@@ -61,11 +61,14 @@ impl<'a> Heap<'a> {
     #[cold]
     #[inline(never)]
     fn word_elsewhere(&self, address: Address) -> Option<u64> {
-        let (HeapWindows { latest, known, count }, address) = (self.windows, Native::untagged(address));
+        let (HeapWindows { latest, known, count }, address) =
+            (self.windows, Native::untagged(address));
         let found = known.iter().map(Cell::get).find(|window| window.contains(address));
         latest.set(found.or_else(|| {
             let window = self.memory.ordinary_mapping(address)?;
-            known.get(count.replace(count.get().wrapping_add(1)).checked_rem(known.len())?)?.set(window);
+            known
+                .get(count.replace(count.get().wrapping_add(1)).checked_rem(known.len())?)?
+                .set(window);
             Some(window)
         })?);
         // SAFETY: Page faults are disabled while the memory exists.

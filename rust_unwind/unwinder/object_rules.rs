@@ -114,7 +114,8 @@ impl ObjectRules {
 
     /// Whether [`Self::grown`] would change anything.
     pub(crate) fn is_crowded(&self) -> bool {
-        self.is_due_to_grow() || self.sections.interpreter.as_deref().is_some_and(Interpreter::is_crowded)
+        self.is_due_to_grow()
+            || self.sections.interpreter.as_deref().is_some_and(Interpreter::is_crowded)
     }
 
     /// These rules with the caches that are due, and all that the old ones held.
@@ -124,7 +125,9 @@ impl ObjectRules {
         let count =
             self.buckets.len().saturating_mul(if lookups >= self.enlarge_at { 2 } else { 1 });
         let mut grown = Self::empty(budget, self.sections.clone(), count)?;
-        if let Some(crowded) = grown.sections.interpreter.as_mut().filter(|known| known.is_crowded()) {
+        if let Some(crowded) =
+            grown.sections.interpreter.as_mut().filter(|known| known.is_crowded())
+        {
             *crowded = crowded.renewed(budget)?;
         }
         let cache = |buckets| RuleCache::new(buckets, Address(0), Address(0));

@@ -113,14 +113,22 @@ impl Unwinder {
                     return Ok(top_frame_only(registers, &mut code, frames));
                 }
                 if !code.has_interpreters() {
-                    let outcome = walk::<Native, _, _>(registers, memory, &mut code, frame_cache, frames);
+                    let outcome =
+                        walk::<Native, _, _>(registers, memory, &mut code, frame_cache, frames);
                     if !code.has_interpreters() {
                         return Ok(outcome);
                     }
                 }
                 is_placed = true;
                 let placed = placed.first(&self.budget, frames.len())?;
-                Ok::<_, Error>(walk_placed(registers, memory, &mut code, frame_cache, placed, frames))
+                Ok::<_, Error>(walk_placed(
+                    registers,
+                    memory,
+                    &mut code,
+                    frame_cache,
+                    placed,
+                    frames,
+                ))
             };
             let mut outcome = run(registers)?;
             // No rule leads out of the kernel's trampolines, so only then is it worth a look.
@@ -145,7 +153,8 @@ impl Unwinder {
         );
         let placed = if is_placed { placed.as_slice().get(..outcome.depth) } else { None };
         let (placed, depth, outcome) = (placed.unwrap_or_default(), depth as usize, &outcome);
-        let walk = Walk { frames, placed, depth, outcome, end, can_go_on, registers, thread, space };
+        let walk =
+            Walk { frames, placed, depth, outcome, end, can_go_on, registers, thread, space };
         let result = consume(&walk, known, entries);
         walker.scratch.replace(Some(scratch));
         Ok(result)

@@ -84,7 +84,8 @@ impl Unwinder {
                 CodeMap::new(known, &self.objects, memory, walk.thread).find(loaded.code);
             }
             let region = known.region(loaded.code);
-            let region = region.filter(|region| Loaded::of(region).is_some_and(|now| now.is_same(loaded)));
+            let region =
+                region.filter(|region| Loaded::of(region).is_some_and(|now| now.is_same(loaded)));
             let Some(interpreter) = region.and_then(|region| region.rules.interpreter()) else {
                 known.interpreters.remove(loaded);
                 continue;
@@ -101,7 +102,8 @@ impl Unwinder {
             let (steps, hints) = (&interpreter.description.steps, &interpreter.description.hints);
             let known = KnownCode(&interpreter.slots);
             let described = interpreter::Interpreter { steps, known, hints, process, program };
-            let (count, stop) = interpreter::walk(&described, &thread, &mut sender, free, walk.depth);
+            let (count, stop) =
+                interpreter::walk(&described, &thread, &mut sender, free, walk.depth);
             if sender.bytes_left != bytes_left && interpreter.is_crowded() {
                 self.objects.note_crowded_cache(object);
             }
@@ -190,6 +192,8 @@ impl Definitions for Sender<'_> {
         let values = self.values.get(..size / 8).ok_or(Stop::NoRoom)?;
         let number = self.interpreter.new_number(size).ok_or(Stop::NoRoom)?;
         let (object, oldest) = (self.object, self.interpreter.oldest_number);
-        (self.send)(Definition { object, number, oldest, address, values }).then_some(number).ok_or(Stop::NoRoom)
+        (self.send)(Definition { object, number, oldest, address, values })
+            .then_some(number)
+            .ok_or(Stop::NoRoom)
     }
 }

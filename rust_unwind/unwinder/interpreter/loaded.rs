@@ -45,7 +45,8 @@ impl LoadedInterpreters {
 
     /// Adds the interpreter in `region`, if it has a new one and there is room.
     pub(crate) fn note(&mut self, region: &Region) {
-        let new = Loaded::of(region).filter(|new| !self.all().iter().any(|known| known.is_same(new)));
+        let new =
+            Loaded::of(region).filter(|new| !self.all().iter().any(|known| known.is_same(new)));
         if let (Some(new), Some(free)) = (new, self.list.get_mut(self.count)) {
             (*free, self.count) = (new, self.count.saturating_add(1));
         }

@@ -46,13 +46,18 @@ pub(crate) struct Interpreter {
 
 impl Interpreter {
     /// `steps` have been validated.
-    pub(crate) fn new(budget: &Arc<Budget>, steps: KVec<Step>, segments: KVec<Segment>) -> Result<Arc<Self>> {
+    pub(crate) fn new(
+        budget: &Arc<Budget>,
+        steps: KVec<Step>,
+        segments: KVec<Segment>,
+    ) -> Result<Arc<Self>> {
         const FIXED_SIZE: usize = limits::HINTS * size_of::<AtomicU64>() + size_of::<Description>();
         let lists = size_of_val(steps.as_slice()).saturating_add(size_of_val(segments.as_slice()));
         let _charge = Charge::for_request(budget, lists.saturating_add(FIXED_SIZE))?;
         let hints = filled(limits::HINTS, charged(), AtomicU64::default)?;
         let next_number = KBox::new(CacheLine::default(), charged())?;
-        let description = Arc::new(Description { steps, segments, hints, next_number, _charge }, charged())?;
+        let description =
+            Arc::new(Description { steps, segments, hints, next_number, _charge }, charged())?;
         Self::with_table(budget, description, *limits::CODE_SLOTS.start(), 0)
     }
 
@@ -95,10 +100,13 @@ impl Interpreter {
 
     /// What is added to the object's link-time addresses, if `region` is its code.
     fn load_bias(&self, region: &Region) -> Option<u64> {
-        let [start, end] = [region.start, region.end].map(|at| at.0.wrapping_sub(region.object_base.0));
-        let Segment { file_offset, section_offset, .. } = self.description.segments.iter().find(|segment| {
-            segment.file_offset.0 < end && start < segment.file_offset.0.saturating_add(segment.size)
-        })?;
+        let [start, end] =
+            [region.start, region.end].map(|at| at.0.wrapping_sub(region.object_base.0));
+        let Segment { file_offset, section_offset, .. } =
+            self.description.segments.iter().find(|segment| {
+                segment.file_offset.0 < end
+                    && start < segment.file_offset.0.saturating_add(segment.size)
+            })?;
         Some(region.object_base.0.wrapping_add(file_offset.0).wrapping_sub(*section_offset as u64))
     }
 }

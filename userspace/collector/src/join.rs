@@ -30,6 +30,7 @@ pub(crate) trait Deliver: FnMut(u64, RawSample, Option<(u32, Values)>) {}
 impl<F: FnMut(u64, RawSample, Option<(u32, Values)>)> Deliver for F {}
 
 /// A sample that has been copied out of its batch.
+#[derive(Default)]
 struct Held {
     fields: uapi::rust_unwind_sample,
     kernel: Vec<u64>,
@@ -83,8 +84,9 @@ struct StandIn {
 #[derive(Default)]
 pub(crate) struct Join {
     pub(crate) unit: Option<NonZeroU64>,
-    /// A trace mostly follows its only sample, which then needs no place in a table.
-    latest: Option<Held>,
+    /// A trace mostly follows its only sample, which then needs no place in a table. Its
+    /// cookie is 0 while there is none.
+    latest: Held,
     waiting: FxHashMap<u64, Waiting>,
     /// Traces, and how many of their samples have not come.
     traces: FxHashMap<u64, (UserStack<'static>, u64)>,
@@ -97,63 +99,60 @@ pub(crate) struct Join {
 }
 
 impl Join {
+    /// `describe` adds what only some kinds of sample have.
     #[inline(always)]
     fn hold(
         &mut self,
         sample: &Sample,
-        not_reached: bool,
         deliver: &mut impl Deliver,
-    ) -> &mut Held {
+        describe: impl FnOnce(&mut Held),
+    ) {
         self.file_latest(deliver);
-        let kernel = if sample.kernel().len() > 0 { self.copy_kernel(sample) } else { Vec::new() };
-        let fields = sample.fields;
-        self.latest.insert(Held {
-            fields,
-            kernel,
-            hit: None,
-            weight: 1,
-            off_cpu: false,
-            not_reached,
-        })
-    }
-
-    #[inline(never)]
-    fn copy_kernel(&mut self, sample: &Sample) -> Vec<u64> {
-        let mut kernel = self.spare.pop().unwrap_or_default();
-        kernel.clear();
-        kernel.extend(sample.kernel());
-        kernel
+        let held = &mut self.latest;
+        (held.fields, held.hit, held.weight) = (sample.fields, None, 1);
+        (held.off_cpu, held.not_reached) = (false, false);
+        held.kernel.clear();
+        held.kernel.extend(sample.kernel());
+        describe(held);
+        if sample.fields.cookie == 0 {
+            self.file(deliver);
+        }
     }
 
     #[inline]
     pub(crate) fn add_sample(&mut self, sample: &Sample, deliver: &mut impl Deliver) {
         let weight = sample.length.zip(self.unit).map_or(1, |(length, unit)| length / unit);
-        self.hold(sample, false, deliver).weight = weight;
+        self.hold(sample, deliver, |held| held.weight = weight);
     }
 
     pub(crate) fn add_hit(&mut self, hit: &Hit, deliver: &mut impl Deliver) {
-        self.hold(&hit.sample, hit.not_reached, deliver).hit =
-            Some((hit.probe, hit.values.as_bytes().to_vec()));
+        self.hold(&hit.sample, deliver, |held| {
+            held.hit = Some((hit.probe, hit.values.as_bytes().to_vec()));
+            held.not_reached = hit.not_reached;
+        });
     }
 
     #[inline]
     pub(crate) fn add_weighted(&mut self, taken: &Weighted, deliver: &mut impl Deliver) {
         let weight = self.unit.map_or(1, |unit| taken.weight / unit);
-        let held = self.hold(&taken.sample, taken.not_reached, deliver);
-        (held.weight, held.off_cpu) = (weight, taken.is_wait);
+        self.hold(&taken.sample, deliver, |held| {
+            (held.weight, held.off_cpu, held.not_reached) =
+                (weight, taken.is_wait, taken.not_reached);
+        });
     }
 
     /// Delivers the latest sample or makes it wait, as its trace is not next. Each batch ends so.
     #[inline]
     pub(crate) fn file_latest(&mut self, deliver: &mut impl Deliver) {
-        if self.latest.is_some() {
+        if self.latest.fields.cookie != 0 {
             self.file(deliver);
         }
     }
 
     #[inline(never)]
     fn file(&mut self, deliver: &mut impl Deliver) {
-        let Some(held) = self.latest.take() else { return };
+        let blank = Held { kernel: self.spare.pop().unwrap_or_default(), ..Held::default() };
+        let held = std::mem::replace(&mut self.latest, blank);
         let cookie = held.fields.cookie;
         if cookie == 0 {
             let end = if held.not_reached { StackEnd::NotReached } else { StackEnd::NoUserStack };
@@ -213,14 +212,9 @@ impl Join {
         deliver: &mut impl Deliver,
     ) {
         let is_stand_in = self.awaits_stand_ins() && self.stand_ins.contains_key(&trace.cookie);
-        let is_its_only = |held: &&mut Held| {
-            held.fields.cookie == trace.cookie && trace.sample_count == 1 && !is_stand_in
-        };
-        if let Some(held) = self.latest.as_mut().filter(is_its_only) {
-            held.deliver(&user, deliver);
-            let kernel = std::mem::take(&mut held.kernel);
-            self.latest = None;
-            self.recycle(kernel);
+        if self.latest.fields.cookie == trace.cookie && trace.sample_count == 1 && !is_stand_in {
+            self.latest.deliver(&user, deliver);
+            self.latest.fields.cookie = 0;
         } else {
             self.file_latest(deliver);
             self.file_trace(trace, user, deliver);

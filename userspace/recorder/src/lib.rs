@@ -74,3 +74,13 @@ fn raise_open_file_limit() {
         let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
     }
 }
+
+/// Has large blocks grow by remapping. glibc stops doing so once it has freed one, and each doubling
+/// of a table then copies it to pages that have to be faulted in.
+fn grow_tables_in_place() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: It only sets a parameter, under the allocator's lock.
+    unsafe {
+        nix::libc::mallopt(nix::libc::M_MMAP_THRESHOLD, 128 << 10);
+    }
+}

@@ -10,7 +10,9 @@ use runwind_collector::Collector;
 use runwind_profile::Summary;
 
 use crate::workload::Workload;
-use crate::{raise_open_file_limit, signals, Observer, Process, Sink, Start, Targets};
+use crate::{
+    grow_tables_in_place, raise_open_file_limit, signals, Observer, Process, Sink, Start, Targets,
+};
 
 /// Runs any command, and fills `sink` until the targets end, their time is up or a signal comes.
 /// The targets have been [started](Targets::start). Returns the status to exit with, and the summary.
@@ -32,6 +34,7 @@ pub fn run(
     };
     signals::catch_even_if_ignored()?;
     raise_open_file_limit();
+    grow_tables_in_place();
 
     let all_gone = || !processes.is_empty() && processes.iter().all(Process::has_exited);
     let (session, began) = (collector.session().clone(), Instant::now());

@@ -47,6 +47,7 @@ impl Sink {
         Self { hits, rotation, namer, summary, output, failure, held, asked }
     }
 
+    #[inline]
     fn add(&mut self, stack: Stack) {
         let mut sample = match self.output.format() {
             Format::Text => self.namer.name(&stack),

@@ -229,18 +229,19 @@ impl Elf {
             .find(|segment| segment.executable && segment.addresses().contains(&address))
     }
 
-    /// The link-time address of the byte at `file_offset`.
-    pub fn address_of(&self, file_offset: u64) -> Option<u64> {
+    /// The segment that loads the byte at `file_offset`: of several, one with code.
+    #[inline]
+    pub fn segment_at(&self, file_offset: u64) -> Option<&Segment> {
         let holds =
             |segment: &&Segment| file_offset.wrapping_sub(segment.file_offset) < segment.file_size;
-        let mut segments = self.segments().iter().rev().filter(holds);
-        let last = segments.next()?;
-        let segment = if last.executable {
-            last
-        } else {
-            segments.find(|segment| segment.executable).unwrap_or(last)
-        };
-        Some(segment.address + (file_offset - segment.file_offset))
+        let segments = self.segments().iter().rev().filter(holds);
+        segments.clone().find(|segment| segment.executable).or_else(|| segments.clone().next())
+    }
+
+    /// The link-time address of the byte at `file_offset`.
+    pub fn address_of(&self, file_offset: u64) -> Option<u64> {
+        self.segment_at(file_offset)
+            .map(|segment| segment.address + (file_offset - segment.file_offset))
     }
 
     /// Where in the file the code at the link-time `address` is.

@@ -22,6 +22,13 @@ pub(super) fn write(room: &mut Room, position: u8, value: u64) -> u8 {
         let both = (value + (value & 0x3f80) + 0x80) as u16;
         bytes[..2].copy_from_slice(&both.to_le_bytes());
         position.wrapping_add(2)
+    } else if value < 0x20_0000 {
+        bytes[..3].copy_from_slice(&[
+            value as u8 | 0x80,
+            (value >> 7) as u8 | 0x80,
+            (value >> 14) as u8,
+        ]);
+        position.wrapping_add(3)
     } else {
         write_long(room, position, value)
     }

@@ -172,7 +172,7 @@ impl Writer {
         self.losses = losses;
     }
 
-    #[inline]
+    #[inline(always)]
     fn new_entries(&mut self, tables: &Tables, out: &mut dyn Write) -> io::Result<()> {
         if self.written.names < tables.names.len()
             || self.layouts_written < tables.layouts.len()
@@ -230,7 +230,7 @@ impl Writer {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn new_frames_and_stacks(&mut self, tables: &Tables, out: &mut dyn Write) -> io::Result<()> {
         for frame in &tables.frames[self.written.frames..] {
             let fields = [

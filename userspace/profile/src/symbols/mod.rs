@@ -220,6 +220,7 @@ impl Symbolizer {
     }
 
     /// Names the frames of a sample.
+    #[inline(always)]
     pub fn symbolize_with(&mut self, raw: &RawSample<'_>, prepare: Prepare) -> Sample {
         let slot = raw.tid as usize % THREAD_SLOTS;
         let process = match &mut self.last_samples[slot].process {
@@ -229,7 +230,7 @@ impl Symbolizer {
                 other.insert((raw.process.to_vec(), self.tables.add_name(name))).1
             }
         };
-        let kernel = self.kernel_stack(raw);
+        let kernel = if raw.kernel.is_empty() { StackId::EMPTY } else { self.kernel_stack(raw) };
         let mut last = self.last_samples[slot].user.take().unwrap_or_default();
         let user = self.user_stack(raw, &mut last, prepare);
         self.last_samples[slot].user = Some(last);

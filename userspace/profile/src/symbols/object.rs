@@ -91,14 +91,21 @@ impl ObjectSymbols {
         let ids = ids.get_or_insert_with(|| self.add_to(tables));
         (frame.object, frame.build_id) = (ids.path, ids.build_id);
         let Some(elf) = self.elf.as_deref() else { return (tables.add_frame(frame), None) };
-        let mut address = elf.address_of(position);
-        if let Some((Function { name, start }, start_offset)) =
-            address.and_then(|address| self.find(elf, address, position))
+        let segment = elf.segment_at(position);
+        let mut address = segment.map(|segment| segment.address + (position - segment.file_offset));
+        let function = address.and_then(|address| self.at_address(elf, address));
+        // A function cannot start in another segment.
+        let start_offset = |function: &Function| {
+            segment.and_then(|own| Some(own.file_offset + function.start.checked_sub(own.address)?))
+        };
+        if let Some((start_offset, Function { name, start })) =
+            function.and_then(|function| Some((start_offset(&function)?, function)))
         {
             frame.function_start = start_offset;
             if let Some(name) = name {
                 let known = ids.functions.entry((start, name.as_ptr() as usize));
-                frame.function = Some(*known.or_insert_with(|| tables.add_name(&demangle(&name))));
+                frame.function =
+                    Some(*known.or_insert_with(|| tables.add_name(&demangle(unversioned(&name)))));
                 address = address.filter(|_| !name.ends_with(STUB_SUFFIX));
             }
         }
@@ -125,20 +132,7 @@ impl ObjectSymbols {
         self.ids.take();
     }
 
-    /// The function at `address`, which is at the file offset `position`, and its start as one too.
     #[inline]
-    fn find<'a>(
-        &'a self,
-        elf: &'a Elf,
-        address: u64,
-        position: u64,
-    ) -> Option<(Function<'a>, u64)> {
-        let function = self.at_address(elf, address)?;
-        // A function cannot start in another segment.
-        let start_offset = position.checked_sub(address - function.start)?;
-        (elf.address_of(start_offset) == Some(function.start)).then_some((function, start_offset))
-    }
-
     fn at_address<'a>(&'a self, elf: &'a Elf, address: u64) -> Option<Function<'a>> {
         let symbols =
             self.symbols.get_or_init(|| SymbolTable::new(elf.symbols().unwrap_or_default()));
@@ -172,5 +166,5 @@ impl ObjectSymbols {
 }
 
 fn named(symbol: &Symbol) -> Function<'_> {
-    Function::named(unversioned(&symbol.name), symbol.address)
+    Function::named(&symbol.name, symbol.address)
 }
