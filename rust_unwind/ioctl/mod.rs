@@ -195,7 +195,7 @@ impl Device {
         out.handoffs_lost = stream.map_or(0, |stream| stream.handoffs_lost.get());
         (out.objects, out.table_bytes) = self.unwinder().objects.totals();
         out.wait_time_lost = counters.wait_time_lost.get();
-        out.periods_missed = counters.periods_missed.get();
+        out.periods_missed = counters.cpus.sum(|cpu| cpu.periods_missed.get());
         out.traces_lost = stream.map_or(0, |stream| stream.traces_lost.get());
         out.throttles = counters.throttles.get();
         out.programs_unsampled = counters.programs_unsampled.get();

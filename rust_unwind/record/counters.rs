@@ -10,11 +10,12 @@ use super::pace::Debt;
 use crate::sys::counter::Counter;
 use crate::sys::per_cpu::PerCpu;
 
-/// The counts that every sample changes.
+/// The counts that any sample may change.
 #[derive(Default)]
 pub(crate) struct CpuCounters {
     pub(crate) samples: Counter,
     pub(crate) samples_merged: Counter,
+    pub(crate) periods_missed: Counter,
     pub(super) debt: Debt,
 }
 
@@ -23,7 +24,6 @@ pub(crate) struct Counters {
     pub(crate) cpus: PerCpu<CpuCounters>,
     pub(crate) samples_lost: Counter,
     pub(crate) wait_time_lost: Counter,
-    pub(crate) periods_missed: Counter,
     pub(crate) throttles: Counter,
     pub(crate) programs_unsampled: Counter,
     last_unsampled: AtomicU64,
@@ -36,7 +36,6 @@ impl Counters {
             cpus: PerCpu::new()?,
             samples_lost: Counter::default(),
             wait_time_lost: Counter::default(),
-            periods_missed: Counter::default(),
             throttles: Counter::default(),
             programs_unsampled: Counter::default(),
             last_unsampled: AtomicU64::new(0),

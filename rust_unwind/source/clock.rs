@@ -66,8 +66,9 @@ impl Ticker {
             let missed = late.checked_div(period).unwrap_or(0);
             next = next.saturating_add(missed.saturating_mul(period));
             let current = current!();
-            if !Thread(current).is_idle() && self.wants(Thread(current)) {
-                self.recorder.counters.periods_missed.add(missed);
+            let is_wanted = !Thread(current).is_idle() && self.wants(Thread(current));
+            if let Some(own) = self.recorder.counters.cpus.here().filter(|_| is_wanted) {
+                own.periods_missed.add(missed);
             }
         }
         countdown.due.store(next, Relaxed);
