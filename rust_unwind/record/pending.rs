@@ -26,7 +26,7 @@ const KEPT_EVERY: usize = 8;
 /// The few entries of `table` that the current thread may use.
 #[inline(always)]
 pub(super) fn ways<T>(table: &[T]) -> impl Iterator<Item = &T> {
-    let first = task::current_hash().checked_rem(table.len().saturating_sub(WAYS)).unwrap_or(0);
+    let first = task::current_hash().checked_rem(table.len().saturating_sub(WAYS - 1)).unwrap_or(0);
     table.get(first..).and_then(<[T]>::first_chunk::<WAYS>).map_or(&[][..], |ways| ways).iter()
 }
 
@@ -102,7 +102,8 @@ impl Pending {
 pub(crate) struct PendingWalks<O: Owner>(KVVec<TaskWork<O>>);
 
 impl<O: Owner<Data = Pending>> PendingWalks<O> {
-    const COUNT: usize = limits::PENDING_THREADS + WAYS;
+    /// One place more would double the memory, which kmalloc rounds up to a power of two.
+    const COUNT: usize = limits::PENDING_THREADS;
     const PLACE_SIZE: usize = size_of::<TaskWork<O>>();
     /// The memory that the table takes.
     pub(super) const SIZE: usize = Self::COUNT * Self::PLACE_SIZE;

@@ -19,13 +19,14 @@ use crate::runwind_core::flat_rules::{FlatRow, FlatRules};
 use crate::runwind_core::packed::PackedRule;
 use crate::runwind_core::ring::CacheLine;
 use crate::runwind_core::rule_cache::{Bucket, RuleCache};
+use crate::sys::charged;
 use crate::sys::user_memory::UserMemory;
-use crate::sys::{charged, filled};
 
 /// About this many rows can be decoded in the time of one lookup.
 const ROWS_PER_LOOKUP: usize = 8;
 
-type Rows = FlatRules<KVVec<FlatRow>>;
+/// kmalloc would round them up to a power of two.
+type Rows = FlatRules<VVec<FlatRow>>;
 
 #[derive(Clone, Default)]
 pub(crate) struct Sections {
@@ -52,7 +53,10 @@ struct Flat {
 impl Flat {
     fn new(budget: &Arc<Budget>, table: &ObjectSection, rows: usize) -> Result<Arc<Self>> {
         let charge = Charge::for_request(budget, rows.saturating_mul(size_of::<FlatRow>()))?;
-        let rules = Rows::new::<Native>(&table.table(), filled(rows, charged(), FlatRow::default)?);
+        let rules = Rows::new::<Native>(
+            &table.table(),
+            VVec::from_elem(FlatRow::default(), rows, charged())?,
+        );
         Ok(Arc::new(Self { rules: rules.ok_or(EINVAL)?, charge }, charged())?)
     }
 }
