@@ -100,7 +100,7 @@ impl Stream {
         cookie: u64,
         thread: Thread<'_>,
         space: &AddressSpace<'_>,
-        after_walk: impl FnOnce(),
+        after_walk: impl Fn(),
     ) -> Option<OpenTrace<'_>> {
         let written = unwinder.walk(
             thread,
@@ -109,7 +109,7 @@ impl Stream {
             #[inline(always)]
             |walk: &Walk<'_>, known: &mut KnownSpace, entries: &mut Entries| {
                 if known.interpreters.count() != 0 || (self.config.handoff && walk.can_go_on) {
-                    return self.open_nested(unwinder, cookie, walk, known, entries, after_walk);
+                    return self.open_nested(unwinder, cookie, walk, known, entries, &after_walk);
                 }
                 after_walk();
                 self.open_sharing(cookie, walk)
@@ -188,7 +188,7 @@ impl Stream {
         walk: &Walk<'_>,
         known: &mut KnownSpace,
         entries: &mut Entries,
-        after_walk: impl FnOnce(),
+        after_walk: &dyn Fn(),
     ) -> Option<OpenTrace<'_>> {
         let (ring, interpreters) = (&*self.ring, known.interpreters.count());
         let mut interpreted = None;

@@ -43,19 +43,12 @@ impl<'a> Heap<'a> {
         }
     }
 
-    /// A reader that keeps to the mapping that it has read last, whatever others read.
+    /// A reader of the words that are present in the mapping that was read last. Others are 0.
     #[inline(always)]
-    pub(crate) fn reader(&self) -> impl FnMut(u64) -> Option<u64> + use<'_, 'a> {
-        let mut window = self.windows.latest.get();
+    pub(crate) fn peeker(&self) -> impl Fn(u64) -> u64 + Copy + use<'_, 'a> {
+        let window = self.windows.latest.get();
         // SAFETY: The reader borrows the memory, and page faults are disabled while that exists.
-        move |address| match unsafe { window.word_or(Address(address), FAULTED) } {
-            FAULTED => {
-                let word = self.word_elsewhere(Address(address));
-                window = self.windows.latest.get();
-                word
-            }
-            word => Some(word),
-        }
+        move |address| unsafe { window.word_or(Address(address), 0) }
     }
 
     #[cold]

@@ -53,16 +53,15 @@ impl<'a> KnownCode<'a> {
         is_match.then_some(owner as u32)
     }
 
+    /// The number of the code, if that is where most are.
+    #[inline(always)]
+    pub(super) fn find_nearby(self, key: Key) -> Option<u32> {
+        self.number_in(key, 0).or_else(|| self.number_in(key, 1))
+    }
+
     /// The number of the code, or 0.
     #[inline(always)]
     pub(super) fn find(self, key: Key) -> u32 {
-        self.number_in(key, 0)
-            .unwrap_or_else(|| self.find_displaced(key.process, key.address, key.stamp))
-    }
-
-    #[inline(never)]
-    fn find_displaced(self, process: u32, address: u64, stamp: u64) -> u32 {
-        let key = Key { process, address, stamp };
         let is_used = |&probe: &usize| {
             self.slot(key, probe).is_some_and(|slot| slot.owner.load(Relaxed) != 0)
         };

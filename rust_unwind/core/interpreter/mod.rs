@@ -5,6 +5,7 @@
 //! A frame is the number of some code, and a position in it. The first walk that meets the code
 //! sends its definition, which is whatever the steps copy: names, and a table of lines.
 
+mod chain;
 mod known_code;
 
 use core::slice::IterMut;
@@ -52,9 +53,9 @@ pub trait Thread: Machine + Sized {
     /// Its next instruction.
     fn pc(&self) -> u64;
 
-    /// A reader of words that are likely to lie in one mapping.
-    fn reader(&self) -> impl FnMut(u64) -> Option<u64> {
-        |address| load(self, Space::User, address, 8)
+    /// For hot loops: a reader of the words that are at hand where the last one was read. Others are 0.
+    fn peeker(&self) -> impl Fn(u64) -> u64 + Copy {
+        |address| self.word_at_hand(address).unwrap_or(0)
     }
 }
 
@@ -216,6 +217,11 @@ impl<T: Thread> Walk<'_, '_, T> {
         Ok(())
     }
 
+    #[inline(never)]
+    fn word(&self, address: u64) -> Option<u64> {
+        self.thread.word_at_hand(address).or_else(|| load(self.thread, Space::User, address, 8))
+    }
+
     #[inline(always)]
     fn key(&self, address: u64, stamp: u64) -> Key {
         Key { process: self.interpreter.process, address, stamp: stamp.wrapping_add(self.salt) }
@@ -231,10 +237,15 @@ impl<T: Thread> Walk<'_, '_, T> {
     #[inline(never)]
     fn digest(&mut self, seed: u64, (start, length): (u64, u64)) -> Result<u64, Stop> {
         self.spend(length / 8)?;
-        let (mut word, mut digest) = (self.thread.reader(), mix(seed, length));
+        let (mut peek, mut digest) = (self.thread.peeker(), mix(seed, length));
         let mut address = start;
         for _ in 0..length / 8 {
-            digest = mix(digest, word(address).ok_or(Stop::Unreadable)?);
+            let mut word = peek(address);
+            if word == 0 {
+                word = self.word(address).ok_or(Stop::Unreadable)?;
+                peek = self.thread.peeker();
+            }
+            digest = mix(digest, word);
             address = address.wrapping_add(8);
         }
         match length % 8 {
@@ -262,30 +273,5 @@ impl<T: Thread> Walk<'_, '_, T> {
         let number = definitions.send(key.address, core::mem::take(&mut self.defined))?;
         self.interpreter.known.insert(key, number);
         Ok(number)
-    }
-
-    /// The hot loop. It decides nothing: at any doubt it returns the frame, for other steps to take.
-    #[inline(never)]
-    fn follow(&mut self, chain: Chain, mut frame: u64) -> u64 {
-        let (mut in_frame, mut in_code) = (self.thread.reader(), self.thread.reader());
-        let (Interpreter { known, process, .. }, salt) = (*self.interpreter, self.salt);
-        let free = core::mem::take(&mut self.free).into_slice();
-        let mut count = 0usize;
-        for entry in free.iter_mut().take(self.frames_left) {
-            let mut field = |offset: u16| in_frame(frame.wrapping_add(offset.into()));
-            let Some(tagged) = (frame != 0).then(|| field(chain.code)).flatten() else { break };
-            let address = tagged & !u64::from(chain.tag_mask);
-            let Some(stamp) = in_code(address.wrapping_add(chain.stamp.into())) else { break };
-            let number = known.find(Key { process, address, stamp: stamp.wrapping_add(salt) });
-            if number == 0 {
-                break;
-            }
-            let Some(position) = field(chain.position) else { break };
-            let Some(caller) = field(chain.caller) else { break };
-            (*entry, frame, count) = ([position, number.into()], caller, count.wrapping_add(1));
-        }
-        self.frames_left = self.frames_left.wrapping_sub(count);
-        self.free = free.get_mut(count..).unwrap_or_default().iter_mut();
-        frame
     }
 }

@@ -162,8 +162,8 @@ impl interpreter::Thread for InInterpreter<'_> {
     }
 
     #[inline(always)]
-    fn reader(&self) -> impl FnMut(u64) -> Option<u64> {
-        self.heap.reader()
+    fn peeker(&self) -> impl Fn(u64) -> u64 + Copy {
+        self.heap.peeker()
     }
 }
 

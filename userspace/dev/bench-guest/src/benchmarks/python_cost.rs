@@ -70,6 +70,7 @@ fn py_spy(options: &str, rate: u64) -> Result<(f64, f64)> {
         all += count.parse::<f64>()?;
         right += if has_all_frames(names.split(';')) { count.parse()? } else { 0.0 };
     }
-    ensure!(right >= 0.9 * all, "py-spy has {right} right stacks of {all}");
+    // The others are of the start and the end.
+    ensure!(right >= 0.75 * all, "py-spy has {right} right stacks of {all}");
     Ok((in_machine, all))
 }
