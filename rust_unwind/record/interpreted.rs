@@ -7,7 +7,6 @@ use core::slice;
 use super::header::{header, words};
 use super::ring::{Payload, RecordRing};
 use crate::runwind_core::ring::Reservation;
-use crate::runwind_core::trace::PlacedFrame;
 use crate::unwinder::interpreter::{Definition, Entries};
 use crate::unwinder::{spaces::KnownSpace, walker::Walk, Unwinder};
 use crate::{limits, sys, uapi};
@@ -16,7 +15,7 @@ use crate::{limits, sys, uapi};
 #[derive(Clone, Copy)]
 pub(super) struct InterpretedFrames<'a> {
     found: &'a Entries,
-    native: &'a [PlacedFrame],
+    stack_pointers: &'a [u64],
 }
 
 impl<'a> InterpretedFrames<'a> {
@@ -39,14 +38,14 @@ impl<'a> InterpretedFrames<'a> {
             limits::DEFINITION_BYTES
         };
         unwinder.walk_interpreters(walk, known, found, most_bytes, &send);
-        Self { found, native: walk.placed }
+        Self { found, stack_pointers: walk.stack_pointers }
     }
 }
 
 impl Payload for InterpretedFrames<'_> {
     fn words(&self) -> usize {
         let fixed =
-            self.native.len().saturating_add(size_of::<uapi::rust_unwind_interpreted>() / 8);
+            self.stack_pointers.len().saturating_add(size_of::<uapi::rust_unwind_interpreted>() / 8);
         let sizes =
             self.found.iter().map(|part| part.entries.as_flattened().len().saturating_add(fixed));
         sizes.fold(0, usize::saturating_add)
@@ -55,7 +54,7 @@ impl Payload for InterpretedFrames<'_> {
     fn write(self, out: &mut Reservation<'_>) {
         for part in self.found.iter() {
             let entries = part.entries.as_flattened();
-            let extra = entries.len().saturating_add(self.native.len());
+            let extra = entries.len().saturating_add(self.stack_pointers.len());
             let interpreted = uapi::rust_unwind_interpreted {
                 record: header::<uapi::rust_unwind_interpreted>(
                     uapi::RUST_UNWIND_RECORD_INTERPRETED,
@@ -64,11 +63,11 @@ impl Payload for InterpretedFrames<'_> {
                 object: part.object,
                 end: part.stop as u32,
                 entry_count: part.entries.len() as u64,
-                sp_count: self.native.len() as u64,
+                sp_count: self.stack_pointers.len() as u64,
             };
             out.append(words(slice::from_ref(&interpreted)));
             out.append(entries);
-            self.native.iter().for_each(|&[.., sp]| out.append(&[sp]));
+            out.append(self.stack_pointers);
         }
     }
 }

@@ -3,10 +3,12 @@
 //! Reads of an interpreter's structures, which lie in several mappings. Sleeping contexts only.
 
 use core::cell::Cell;
+use core::marker::PhantomData;
 
 use super::user_memory::{UserMemory, Window, FAULTED};
 use crate::arch::{Native, UserAbi};
 use crate::runwind_core::address::Address;
+use crate::runwind_core::interpreter::Peeker;
 use crate::runwind_core::step::Memory;
 
 /// The mappings that were read lately. They may be kept for as long as the mappings do not change.
@@ -43,12 +45,10 @@ impl<'a> Heap<'a> {
         }
     }
 
-    /// A reader of the words that are present in the mapping that was read last. Others are 0.
+    /// A reader of the words that are present in the mapping that was read last.
     #[inline(always)]
-    pub(crate) fn peeker(&self) -> impl Fn(u64) -> u64 + Copy + use<'_, 'a> {
-        let window = self.windows.latest.get();
-        // SAFETY: The reader borrows the memory, and page faults are disabled while that exists.
-        move |address| unsafe { window.word_or(Address(address), 0) }
+    pub(crate) fn peeker(&self) -> impl Peeker + use<'a> {
+        InWindow(self.windows.latest.get(), PhantomData::<&'a UserMemory<'a>>)
     }
 
     #[cold]
@@ -79,5 +79,23 @@ impl<'a> Heap<'a> {
 
     pub(crate) fn read(&self, address: u64, buffer: &mut [u8]) -> bool {
         self.memory.read(Address(address), buffer).is_ok()
+    }
+}
+
+/// It borrows the memory, and page faults are disabled while that exists.
+#[derive(Clone, Copy)]
+struct InWindow<'a>(Window, PhantomData<&'a UserMemory<'a>>);
+
+impl Peeker for InWindow<'_> {
+    #[inline(always)]
+    fn word(&self, address: u64) -> u64 {
+        // SAFETY: Page faults are disabled while `self` exists.
+        unsafe { self.0.word_or(Address(address), 0) }
+    }
+
+    #[inline(always)]
+    fn words(&self, address: u64, offsets: [u16; 3]) -> [u64; 3] {
+        // SAFETY: As above.
+        unsafe { self.0.words_or_zero(Address(address), offsets) }
     }
 }

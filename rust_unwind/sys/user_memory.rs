@@ -62,6 +62,16 @@ impl Window {
         // SAFETY: The invariant and the caller's promise are all that it asks for.
         unsafe { Native::read_inline(self.start, offset, self.span, otherwise) }
     }
+
+    /// # Safety
+    ///
+    /// Page faults are disabled.
+    #[inline(always)]
+    pub(super) unsafe fn words_or_zero(self, address: Address, fields: [u16; 3]) -> [u64; 3] {
+        let offset = Native::untagged(address).0.wrapping_sub(self.start);
+        // SAFETY: The invariant and the caller's promise are all that it asks for.
+        unsafe { Native::read_fields_inline(self.start, offset, self.span, fields) }
+    }
 }
 
 /// Where reads are likely to go. These may be kept for as long as the mappings do not change.

@@ -2,6 +2,7 @@
 
 //! Runs the core's walk on a thread, with buffers that each CPU keeps. Sleeping contexts only.
 
+use core::cell::Cell;
 use core::mem::MaybeUninit;
 
 use kernel::prelude::*;
@@ -54,8 +55,8 @@ impl Scratch {
 /// A finished walk, and what a hand-off would need.
 pub(crate) struct Walk<'a> {
     pub(crate) frames: &'a [FrameWords],
-    /// The same frames with their stack pointers, if the process was known to have an interpreter.
-    pub(crate) placed: &'a [PlacedFrame],
+    /// Those of the frames, if the process was known to have an interpreter.
+    pub(crate) stack_pointers: &'a [u64],
     /// The most frames that were asked for.
     pub(crate) depth: usize,
     pub(crate) outcome: &'a Outcome,
@@ -151,17 +152,18 @@ impl Unwinder {
             limit.map_or(outcome.end as u32, |limit| limit as u32),
             limit.is_none() && !is_finished(&outcome),
         );
-        let placed = if is_placed { placed.as_slice().get(..outcome.depth) } else { None };
-        let (placed, depth, outcome) = (placed.unwrap_or_default(), depth as usize, &outcome);
+        let placed = if is_placed { placed.as_slice().as_flattened().get(..outcome.depth) } else { None };
+        let (stack_pointers, depth, outcome) = (placed.unwrap_or_default(), depth as usize, &outcome);
         let walk =
-            Walk { frames, placed, depth, outcome, end, can_go_on, registers, thread, space };
+            Walk { frames, stack_pointers, depth, outcome, end, can_go_on, registers, thread, space };
         let result = consume(&walk, known, entries);
         walker.scratch.replace(Some(scratch));
         Ok(result)
     }
 }
 
-/// A walk that also keeps stack pointers, which no other should pay for.
+/// A walk that also keeps stack pointers, which no other should pay for. They end up as the first
+/// words of `placed`.
 #[inline(never)]
 fn walk_placed<'a>(
     registers: &UserRegisters,
@@ -172,8 +174,13 @@ fn walk_placed<'a>(
     frames: &mut [FrameWords],
 ) -> Outcome {
     let outcome = walk::<Native, _, _>(registers, memory, code, frame_cache, placed);
-    for (frame, &[offset, fields, _]) in frames.iter_mut().zip(placed.iter().take(outcome.depth)) {
-        *frame = [offset, fields];
+    let words = Cell::from_mut(placed.as_flattened_mut()).as_slice_of_cells();
+    let found = words.chunks_exact(3).take(outcome.depth);
+    for ((frame, stack_pointer), found) in frames.iter_mut().zip(words).zip(found) {
+        if let [offset, fields, sp] = found {
+            *frame = [offset.get(), fields.get()];
+            stack_pointer.set(sp.get());
+        }
     }
     outcome
 }

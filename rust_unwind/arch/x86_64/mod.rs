@@ -49,6 +49,54 @@ impl KernelArch for Native {
         word
     }
 
+    /// `stac` and `clac` take far longer than a load, so the three loads share them.
+    #[inline(always)]
+    unsafe fn read_fields_inline(start: u64, offset: u64, span: u64, fields: [u16; 3]) -> [u64; 3] {
+        let [first, second, third] = fields.map(u64::from);
+        let span = span.saturating_sub(first.max(second).max(third));
+        let mut words = [0; 3];
+        // SAFETY: With the shorter span, each field is within the caller's. A speculative load is at
+        // most 64 KiB past `start + span`, which is in user space or not canonical. The exception
+        // table entries resume a faulting load at the `clac`.
+        unsafe {
+            asm!(
+                "cmp {offset}, {span}",
+                "jae 6f",
+                "cmovae {offset}, {span}",
+                "add {offset}, {start}",
+                "stac",
+                "2: mov {a}, [{offset} + {first}]",
+                "3: mov {b}, [{offset} + {second}]",
+                "4: mov {c}, [{offset} + {third}]",
+                "5: clac",
+                "6:",
+                ".pushsection __ex_table, \"aM\", @progbits, 12",
+                ".balign 4",
+                ".long 2b - .",
+                ".long 5b - .",
+                ".long 3", // EX_TYPE_UACCESS
+                ".long 3b - .",
+                ".long 5b - .",
+                ".long 3",
+                ".long 4b - .",
+                ".long 5b - .",
+                ".long 3",
+                ".popsection",
+                start = in(reg) start,
+                span = in(reg) span,
+                first = in(reg) first,
+                second = in(reg) second,
+                third = in(reg) third,
+                offset = inout(reg) offset => _,
+                a = inout(reg) words[0],
+                b = inout(reg) words[1],
+                c = inout(reg) words[2],
+                options(nostack, readonly),
+            );
+        }
+        words
+    }
+
     /// Past `int3`, the kernel's unwinder would take a one-byte push or pop as done.
     unsafe fn around_kprobe(
         regs: *mut pt_regs,

@@ -65,7 +65,8 @@ pub fn value_count(steps: &[Step]) -> usize {
 /// Runs a probe's validated `steps`. Unless they rule the hit out, returns how many bytes of `out` its
 /// values fill. Each is its [`Status`] and its length, as `u32`s, and its bytes padded to a multiple of 8.
 pub fn run(steps: &[Step], machine: &impl Machine, out: &mut [u8; VALUE_BYTES]) -> Option<usize> {
-    let mut stack = Stack::default();
+    let mut beneath = Default::default();
+    let mut stack = Stack::new(&mut beneath);
     let (mut used, mut to_come) = (0usize, value_count(steps));
     for &step in steps {
         if step.operation == Operation::Require {

@@ -5,26 +5,44 @@
 use super::values::Source;
 use super::{Machine, Operation, Space, Step, MAX_HEIGHT};
 
-/// `None` is a fault.
-#[derive(Default)]
-pub(crate) struct Stack {
-    words: [Option<u64>; MAX_HEIGHT],
+/// The words beneath the top of a [`Stack`].
+pub(crate) type Beneath = [Option<u64>; MAX_HEIGHT];
+
+/// `None` is a fault. The rest is apart from the top and the height, so that those can be registers.
+pub(crate) struct Stack<'a> {
+    top: Option<u64>,
     height: usize,
+    beneath: &'a mut Beneath,
 }
 
-impl Stack {
+impl<'a> Stack<'a> {
+    #[inline(always)]
+    pub(crate) fn new(beneath: &'a mut Beneath) -> Self {
+        Self { top: None, height: 0, beneath }
+    }
+
     #[inline(always)]
     pub(crate) fn push(&mut self, word: Option<u64>) {
-        if let Some(slot) = self.words.get_mut(self.height % MAX_HEIGHT) {
-            *slot = word;
+        let covered = core::mem::replace(&mut self.top, word);
+        if let Some(slot) = self.beneath.get_mut(self.height.wrapping_sub(1)) {
+            *slot = covered;
         }
         self.height = self.height.wrapping_add(1);
     }
 
     #[inline(always)]
     pub(crate) fn pop(&mut self) -> Option<u64> {
+        let word = self.top;
         self.height = self.height.wrapping_sub(1);
-        *self.words.get(self.height % MAX_HEIGHT)?
+        if let Some(&uncovered) = self.beneath.get(self.height.wrapping_sub(1)) {
+            self.top = uncovered;
+        }
+        word
+    }
+
+    #[inline(always)]
+    pub(crate) fn change_top(&mut self, change: impl FnOnce(Option<u64>) -> Option<u64>) {
+        self.top = change(self.top);
     }
 
     /// `left` and `right`, unless one is a fault.
@@ -36,8 +54,8 @@ impl Stack {
 
     #[inline(always)]
     fn combine(&mut self, compute: impl FnOnce(u64, u64) -> u64) {
-        let word = self.pop_pair().map(|(left, right)| compute(left, right));
-        self.push(word);
+        let right = self.pop();
+        self.change_top(|left| Some(compute(left?, right?)));
     }
 
     /// Takes a step that computes a word, or one that names the next value, which it returns.
@@ -66,8 +84,7 @@ impl Stack {
                 .combine(|left, right| (left as i64).wrapping_shr(distance(right).min(63)) as u64),
             Below => self.combine(|left, right| (left < right).into()),
             LoadUser | LoadKernel => {
-                let word = self.pop().and_then(|at| load(machine, space(LoadKernel), at, operand));
-                self.push(word);
+                self.change_top(|address| load(machine, space(LoadKernel), address?, operand))
             }
             Number => return Some(Source::Number(self.pop())),
             UserString | KernelString => {
@@ -87,6 +104,9 @@ impl Stack {
 /// The number of `size` bytes at `address`.
 #[inline(always)]
 pub(crate) fn load(machine: &impl Machine, space: Space, address: u64, size: u64) -> Option<u64> {
+    if size == 8 && space == Space::User {
+        return machine.word_at_hand(address).or_else(|| load_slowly(machine, space, address, size));
+    }
     // An aligned word lies in one page, so all of it can be read if any part can.
     let (before, end) = (address % 8, (address % 8).wrapping_add(size));
     let word =

@@ -8,6 +8,7 @@
 mod chain;
 mod known_code;
 
+use core::hint::black_box;
 use core::slice::IterMut;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
@@ -53,9 +54,27 @@ pub trait Thread: Machine + Sized {
     /// Its next instruction.
     fn pc(&self) -> u64;
 
-    /// For hot loops: a reader of the words that are at hand where the last one was read. Others are 0.
-    fn peeker(&self) -> impl Fn(u64) -> u64 + Copy {
+    /// For hot loops: a reader of the words that are at hand where the last one was read.
+    fn peeker(&self) -> impl Peeker {
         |address| self.word_at_hand(address).unwrap_or(0)
+    }
+}
+
+/// A reader of the words that are at hand. Others are 0.
+pub trait Peeker: Copy {
+    /// The word at `address`.
+    fn word(&self, address: u64) -> u64;
+
+    /// The words at these offsets from `address`.
+    #[inline(always)]
+    fn words(&self, address: u64, offsets: [u16; 3]) -> [u64; 3] {
+        offsets.map(|offset| self.word(address.wrapping_add(offset.into())))
+    }
+}
+
+impl<F: Fn(u64) -> u64 + Copy> Peeker for F {
+    fn word(&self, address: u64) -> u64 {
+        self(address)
     }
 }
 
@@ -125,41 +144,63 @@ struct Walk<'a, 'e, T> {
 }
 
 impl<T: Thread> Walk<'_, '_, T> {
-    #[inline(always)]
+    #[inline(never)]
     fn run(&mut self, definitions: &mut impl Definitions) -> Result<(), Stop> {
         const FAULT: Stop = Stop::Unreadable;
         let (thread, steps) = (self.thread, self.interpreter.steps);
-        let (mut stack, mut variables) = (Stack::default(), [0u64; VARIABLES]);
-        let mut rest = steps.iter();
-        while let Some(&step) = rest.next() {
-            let Step { operation, operand } = step;
-            // The operand of each step that names a variable has its number in the lowest byte.
-            let variable = variables.get_mut(operand as usize % VARIABLES).ok_or(FAULT)?;
-            let mut jump_if = |is_taken: bool| {
-                if is_taken {
-                    let next = steps.get(operand as usize..).unwrap_or_default();
+        // A known zero would be written by `memset`, one byte at a time.
+        let (mut beneath, mut variables) = (Default::default(), [black_box(0u64); VARIABLES]);
+        let (mut stack, mut rest) = (Stack::new(&mut beneath), steps.iter());
+        // The operand of each step that names a variable has its number in the lowest byte.
+        macro_rules! variable {
+            ($operand:expr) => {
+                *variables.get_mut($operand as usize % VARIABLES).ok_or(FAULT)?
+            };
+        }
+        macro_rules! jump_if {
+            ($is_taken:expr, $target:expr) => {
+                if $is_taken {
+                    let next = steps.get($target as usize..).unwrap_or_default();
                     self.spend(next.len().saturating_sub(rest.len()) as u64)?;
                     rest = next.iter();
                 }
-                Ok(())
             };
+        }
+        // Most words that are fetched go straight into a variable or a jump, which then takes no turn.
+        macro_rules! fetched {
+            ($word:expr) => {
+                match ($word, rest.as_slice().first()) {
+                    (Some(word), Some(&Step { operation: Operation::Set, operand })) => {
+                        (variable!(operand), _) = (word, rest.next());
+                    }
+                    (Some(word), Some(&Step { operation: Operation::JumpIf, operand })) => {
+                        rest.next();
+                        jump_if!(word != 0, operand);
+                    }
+                    (Some(word), Some(&Step { operation: Operation::JumpUnless, operand })) => {
+                        rest.next();
+                        jump_if!(word == 0, operand);
+                    }
+                    (word, _) => stack.push(word),
+                }
+            };
+        }
+        while let Some(&step) = rest.next() {
+            let Step { operation, operand } = step;
             match operation {
-                Operation::Get => stack.push(Some(*variable)),
-                Operation::Set => *variable = stack.pop().ok_or(FAULT)?,
+                Operation::Get => fetched!(Some(variable!(operand))),
+                Operation::Set => variable!(operand) = stack.pop().ok_or(FAULT)?,
                 Operation::Field => {
                     let Field { offset, size, .. } = Field::from_operand(operand);
-                    let address = variable.wrapping_add_signed(offset.into());
-                    stack.push(load(thread, Space::User, address, size.into()));
+                    let address = variable!(operand).wrapping_add_signed(offset.into());
+                    fetched!(load(thread, Space::User, address, size.into()));
                 }
-                Operation::FaultAsZero => {
-                    let word = stack.pop().unwrap_or(0);
-                    stack.push(Some(word));
-                }
+                Operation::FaultAsZero => stack.change_top(|word| word.or(Some(0))),
                 Operation::ThreadPointer => stack.push(Some(thread.thread_pointer())),
                 Operation::ProgramCounter => stack.push(Some(thread.pc())),
-                Operation::Jump => jump_if(true)?,
-                Operation::JumpIf => jump_if(stack.pop().ok_or(FAULT)? != 0)?,
-                Operation::JumpUnless => jump_if(stack.pop().ok_or(FAULT)? == 0)?,
+                Operation::Jump => jump_if!(true, operand),
+                Operation::JumpIf => jump_if!(stack.pop().ok_or(FAULT)? != 0, operand),
+                Operation::JumpUnless => jump_if!(stack.pop().ok_or(FAULT)? == 0, operand),
                 Operation::Require => {
                     stack.pop().filter(|&word| word != 0).ok_or(Stop::Inconsistent)?;
                 }
@@ -199,7 +240,7 @@ impl<T: Thread> Walk<'_, '_, T> {
                     *self.free.next().ok_or(Stop::DepthLimit)? = [address, 0];
                 }
                 Operation::Follow => {
-                    *variable = self.follow(Chain::from_operand(operand), *variable)
+                    variable!(operand) = self.follow(Chain::from_operand(operand), variable!(operand))
                 }
                 _ => {
                     if let Some(value) = stack.take(step, thread) {
@@ -240,7 +281,7 @@ impl<T: Thread> Walk<'_, '_, T> {
         let (mut peek, mut digest) = (self.thread.peeker(), mix(seed, length));
         let mut address = start;
         for _ in 0..length / 8 {
-            let mut word = peek(address);
+            let mut word = peek.word(address);
             if word == 0 {
                 word = self.word(address).ok_or(Stop::Unreadable)?;
                 peek = self.thread.peeker();

@@ -9,7 +9,7 @@ use super::loaded::Loaded;
 use super::Interpreter;
 use crate::limits;
 use crate::runwind_core::fetch::{Machine, Space};
-use crate::runwind_core::interpreter::{self, Definitions, Entry, KnownCode, Stop};
+use crate::runwind_core::interpreter::{self, Definitions, Entry, KnownCode, Peeker, Stop};
 use crate::runwind_core::rule::Register;
 use crate::runwind_core::step::Registers;
 use crate::runwind_core::trace::{place_of, End};
@@ -162,7 +162,7 @@ impl interpreter::Thread for InInterpreter<'_> {
     }
 
     #[inline(always)]
-    fn peeker(&self) -> impl Fn(u64) -> u64 + Copy {
+    fn peeker(&self) -> impl Peeker {
         self.heap.peeker()
     }
 }
