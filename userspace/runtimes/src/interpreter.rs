@@ -75,7 +75,7 @@ impl Interpreter {
         let indices = 0..native.frames.len();
         let evaluators =
             Vec::from_iter(indices.filter(|&index| is_evaluator(&native.frames[index])));
-        let Some((entries, end)) = found.filter(|_| self.layout.is_ok()) else {
+        let (Some((entries, end)), Ok(layout)) = (found, &self.layout) else {
             let reason =
                 if self.layout.is_ok() { Omission::TooEarly } else { Omission::UnknownVersion };
             let frame = InterpretedFrame::Omitted(reason);
@@ -94,7 +94,7 @@ impl Interpreter {
             }
         }
         let found = placement::Found { frames: &frames, groups: &groups, omission: omission(end) };
-        placement::place(object, native, &evaluators, found, placed);
+        layout.placement()(object, native, &evaluators, found, placed);
     }
 }
 

@@ -56,6 +56,9 @@ pub(crate) struct Found<'a> {
     pub(crate) omission: Option<Omission>,
 }
 
+/// [`place`], or what an interpreter has instead whose anchors mean something else.
+pub(crate) type Placement = fn(u32, NativeStack<'_>, &[usize], Found<'_>, &mut Vec<Placed>);
+
 /// `evaluators` are the indices of the evaluator's frames in `native`, as far as symbols tell.
 pub(crate) fn place(
     object: u32,

@@ -9,6 +9,7 @@ use runwind_core::fetch::Step;
 use runwind_symbols::Language;
 
 use crate::code::Definition;
+use crate::placement::{self, Placement};
 
 /// An interpreter in an object. All addresses are link-time ones.
 pub(crate) struct Runtime {
@@ -30,6 +31,11 @@ pub(crate) trait Layout: Send + Sync {
     /// The code at `address`, from the values that the steps have copied. A target may have written
     /// anything there.
     fn decode(&self, address: u64, values: Copied<'_>) -> Option<Definition>;
+
+    /// Puts what the steps have found among the native frames.
+    fn placement(&self) -> Placement {
+        placement::place
+    }
 }
 
 /// The values of a definition, in order. Each is `None` if it could not be read.
