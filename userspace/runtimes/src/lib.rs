@@ -12,6 +12,7 @@
 mod code;
 mod definitions;
 mod interpreter;
+mod php;
 mod placement;
 mod python;
 mod runtime;
@@ -21,7 +22,7 @@ pub use interpreter::Interpreter;
 pub use placement::{NativeFrame, NativeStack, Placed};
 
 /// Each tells whether an object has its interpreter.
-const RECOGNISERS: [fn(&runwind_elf::Elf) -> Option<runtime::Runtime>; 1] = [python::recognise];
+const RECOGNISERS: [fn(&runwind_elf::Elf) -> Option<runtime::Runtime>; 2] = [python::recognise, php::recognise];
 
 /// What the interpreters are usually called in `PATH`.
-pub const PROGRAMS: [&str; 2] = ["python3", "python"];
+pub const PROGRAMS: [&str; 3] = ["python3", "python", "php"];

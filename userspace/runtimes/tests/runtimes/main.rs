@@ -7,5 +7,7 @@
 mod installed;
 mod notes;
 mod observer;
+mod php;
+mod php_modes;
 mod python;
 mod tracer;

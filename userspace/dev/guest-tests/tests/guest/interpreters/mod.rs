@@ -6,6 +6,7 @@
 mod installed;
 #[path = "../../../../../runtimes/tests/runtimes/notes.rs"]
 mod notes;
+mod php;
 mod python;
 
 use std::collections::BTreeMap;

@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Where PHP's frames stand among the native ones.
+//!
+//! Groups and the evaluator's frames are paired in order. An evaluator that frees a function's
+//! variables has no group any more, though destructors may run beneath it. A group's anchor is where
+//! its result goes, and C callers mostly have that on their stack: it shows which evaluators are
+//! further out.
+
+use runwind_symbols::{InterpretedFrame, Omission};
+
+use crate::placement::{Found, Group, NativeStack, Placed};
+
+/// The anchor of the frames that no evaluator runs, at the root of a thread's or a fiber's stack.
+pub(super) const END_OF_STACK: u64 = 2;
+/// Each other anchor has this bit, so that none is 0.
+pub(super) const HAS_EVALUATOR: u64 = 1;
+
+pub(super) fn place(
+    object: u32,
+    native: NativeStack<'_>,
+    evaluators: &[usize],
+    Found { frames, groups, omission }: Found<'_>,
+    placed: &mut Vec<Placed>,
+) {
+    let past_root = native.frames.len();
+    // The frames of those that resumed a fiber are on other stacks.
+    let here = groups.iter().position(|group| group.anchor == END_OF_STACK);
+    let (mut homes, is_sure) = match here {
+        Some(count) => pair(native, evaluators, &groups[..count]),
+        None => (Vec::from_iter(evaluators.iter().copied().take(groups.len())), true),
+    };
+    if here == Some(homes.len()) {
+        let start = homes.last().map_or(0, |home| home + 1);
+        homes.extend((start..past_root).find(|&index| native.frames[index].object == object));
+    }
+    let mut add = |callee_count, frames: &[InterpretedFrame]| {
+        placed.extend(frames.iter().map(|&frame| Placed { callee_count, frame }));
+    };
+    let mut outermost = 0;
+    for (index, group) in groups.iter().enumerate() {
+        outermost = homes.get(index).copied().unwrap_or(past_root);
+        add(outermost, &frames[group.frames.clone()]);
+    }
+    if let Some(reason) = omission {
+        let next = evaluators.get(groups.len()).copied().filter(|_| here.is_none());
+        let home = next.unwrap_or(past_root).max(outermost);
+        // What led the steps astray may have been wrong before they noticed.
+        if !matches!(reason, Omission::HalfMade | Omission::Unreadable) {
+            add(home, &frames[groups.last().map_or(0, |group| group.frames.end)..]);
+        }
+        add(home, &[InterpretedFrame::Omitted(reason)]);
+    } else if !is_sure {
+        add(outermost, &[InterpretedFrame::Omitted(Omission::Unplaced)]);
+    }
+}
+
+/// The index of a native frame for the first `groups`, and whether those are sure. Any others lie
+/// past the end of the stack.
+fn pair(native: NativeStack<'_>, evaluators: &[usize], groups: &[Group]) -> (Vec<usize>, bool) {
+    let Some(mut spare) = evaluators.len().checked_sub(groups.len()) else {
+        if !native.is_complete {
+            return (evaluators.to_vec(), true);
+        }
+        // The innermost group is linked before its evaluator is called.
+        let missing = groups.len() - evaluators.len();
+        let early = std::iter::repeat_n(evaluators.first().copied().unwrap_or(0), missing);
+        return (early.chain(evaluators.iter().copied()).collect(), missing == 1);
+    };
+    let sp = |index: usize| native.frames.get(index).map_or(0, |frame| frame.sp);
+    let mut from_root = evaluators.iter().copied().rev().peekable();
+    let mut homes = Vec::with_capacity(groups.len());
+    for group in groups.iter().rev() {
+        let is_further_out = |&index: &usize| (sp(evaluators[0])..sp(index + 1)).contains(&group.anchor);
+        while spare > 0 && from_root.next_if(is_further_out).is_some() {
+            spare -= 1;
+        }
+        homes.extend(from_root.next());
+    }
+    homes.reverse();
+    (homes, true)
+}
