@@ -52,6 +52,11 @@ impl Builder<'_> {
             *self;
         let leaf = || frame.word(frame::THIS);
         steps.when((leaf() + php.generator.placeholder).equals(frame), |steps| {
+            // One that has returned has no frame in the chain, and waits for nothing.
+            steps.set(child, leaf());
+            let is_waiting = !(child.get().equals(generator) | child.word(PARENT).equals(0));
+            steps.repeat_while(is_waiting, |steps| steps.set(child, child.word(PARENT)));
+            steps.set(generator, child);
             steps.repeat_while(leaf() ^ generator, |steps| {
                 steps.set(child, generator.word(php.generator.only_child));
                 steps.when(generator.field(CHILD_COUNT, 4) ^ 1, |steps| {

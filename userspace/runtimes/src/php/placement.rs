@@ -23,6 +23,10 @@ pub(super) fn place(
     Found { frames, groups, omission }: Found<'_>,
     placed: &mut Vec<Placed>,
 ) {
+    // The globals are those of whichever thread runs PHP, and libraries may start others.
+    if native.is_complete && native.frames.iter().all(|frame| frame.object != object) {
+        return;
+    }
     let past_root = native.frames.len();
     // The frames of those that resumed a fiber are on other stacks.
     let here = groups.iter().position(|group| group.anchor == END_OF_STACK);
@@ -65,7 +69,8 @@ fn pair(native: NativeStack<'_>, evaluators: &[usize], groups: &[Group]) -> (Vec
         // The innermost group is linked before its evaluator is called.
         let missing = groups.len() - evaluators.len();
         let early = std::iter::repeat_n(evaluators.first().copied().unwrap_or(0), missing);
-        return (early.chain(evaluators.iter().copied()).collect(), missing == 1);
+        let is_sure = missing == 1 && !evaluators.is_empty();
+        return (early.chain(evaluators.iter().copied()).collect(), is_sure);
     };
     let sp = |index: usize| native.frames.get(index).map_or(0, |frame| frame.sp);
     let mut from_root = evaluators.iter().copied().rev().peekable();

@@ -35,6 +35,11 @@ impl Mode {
         let settings = ["enable_cli=1", "file_update_protection=0", "memory_consumption=16"];
         let for_jit = ["jit_buffer_size=8M", "jit_hot_func=2", "jit_hot_loop=2"];
         command.args(settings.iter().chain(&for_jit).map(|setting| format!("-dopcache.{setting}")));
+
+        let mut asking = Command::new(php);
+        asking.args(command.get_args()).args(["-r", "echo (int) opcache_get_status()['jit']['on'];"]);
+        let has_jit = String::from_utf8(asking.output().unwrap().stdout).unwrap();
+        assert_eq!(has_jit, if self == Self::Opcache { "0" } else { "1" }, "{asking:?}");
         command
     }
 }

@@ -72,6 +72,7 @@ class Failure extends Exception
 
 function produce()
 {
+    $freed_on_return = new Box(0);
     yield leaf(1);
     yield other_leaf(2);
 }
@@ -99,9 +100,19 @@ function through_c()
     return $values[0];
 }
 
+// The VM saves its opline for none of these lines.
+function straight($value)
+{
+    $sum = leaf($value); // straight
+    $sum = $sum + $value; // straight
+    $sum = $sum * $value; // straight
+    $sum = $sum - $value; // straight
+    return $sum; // straight
+}
+
 function one_round()
 {
-    $total = left(right(1)) + closure(3) + through_c();
+    $total = left(right(1)) + closure(3) + through_c() + straight(4);
     foreach (produce() as $value) {
         $total += $value;
     }

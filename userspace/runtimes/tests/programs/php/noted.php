@@ -133,8 +133,15 @@ function delegate($source)
     yield;
 }
 
+function holds_an_object()
+{
+    $object = new Derived();
+    yield;
+}
+
 function generators()
 {
+    iterator_to_array(holds_an_object());
     $shared = delegate(inner_generator());
     $both = [delegate(delegate($shared)), delegate($shared)];
     foreach ([0, 1, 0, 1] as $index) {

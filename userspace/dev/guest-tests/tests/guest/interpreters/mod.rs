@@ -7,6 +7,8 @@ mod installed;
 #[path = "../../../../../runtimes/tests/runtimes/notes.rs"]
 mod notes;
 mod php;
+#[path = "../../../../../runtimes/tests/runtimes/php_modes.rs"]
+mod php_modes;
 mod python;
 
 use std::collections::BTreeMap;
