@@ -53,6 +53,16 @@ fn shown(stack: &Stack) -> String {
 /// Probes each noted call of `command`, and asserts that its stack is complete and as noted.
 #[track_caller]
 fn assert_as_noted(command: &Command) -> BTreeMap<String, Stack> {
+    let stacks = assert_calls_as_noted(command);
+    for (key, stack) in &stacks {
+        assert_eq!(stack.complete, Some(true), "{key}: {stack}");
+    }
+    stacks
+}
+
+/// Like [`assert_as_noted`], where the native frames may end early.
+#[track_caller]
+fn assert_calls_as_noted(command: &Command) -> BTreeMap<String, Stack> {
     println!("{command:?}");
     let folder = scratch();
     let output = folder.path().join("hits.jsonl");
@@ -63,9 +73,7 @@ fn assert_as_noted(command: &Command) -> BTreeMap<String, Stack> {
     for line in std::fs::read_to_string(output).unwrap().lines() {
         let hit: Value = serde_json::from_str(line).unwrap();
         if let Some(key) = hit["args"]["path"].as_str().and_then(|path| path.strip_prefix(NOTED)) {
-            let stack = Stack::from(&hit);
-            assert_eq!(stack.complete, Some(true), "{key}: {stack}");
-            stacks.insert(key.to_owned(), stack);
+            stacks.insert(key.to_owned(), Stack::from(&hit));
         }
     }
     Notes::parse(&finished.stdout)
