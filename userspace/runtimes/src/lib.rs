@@ -22,7 +22,8 @@ pub use interpreter::Interpreter;
 pub use placement::{NativeFrame, NativeStack, Placed};
 
 /// Each tells whether an object has its interpreter.
-const RECOGNISERS: [fn(&runwind_elf::Elf) -> Option<runtime::Runtime>; 2] = [python::recognise, php::recognise];
+const RECOGNISERS: [fn(&runwind_elf::Elf) -> Option<runtime::Runtime>; 2] =
+    [python::recognise, php::recognise];
 
 /// What the interpreters are usually called in `PATH`.
 pub const PROGRAMS: [&str; 3] = ["python3", "python", "php"];

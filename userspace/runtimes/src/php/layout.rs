@@ -137,7 +137,8 @@ fn version(elf: &Elf) -> Option<String> {
     const HEADER: &[u8] = b"X-Powered-By: PHP/";
     const LONGEST: usize = 40;
     let constants = elf.section(".rodata").ok()??.bytes;
-    let start = constants.windows(HEADER.len()).position(|text| text[0] == b'X' && text == HEADER)?;
+    let start =
+        constants.windows(HEADER.len()).position(|text| text[0] == b'X' && text == HEADER)?;
     let rest = constants[start + HEADER.len()..].iter().take(LONGEST);
     Some(rest.take_while(|byte| byte.is_ascii_graphic()).map(|&byte| char::from(byte)).collect())
 }
@@ -159,9 +160,9 @@ fn resume(elf: &Elf, symbols: &Symbols<'_>, current_frame: u64) -> Option<(Range
         Effect::Load(register, (_, from)) if from == offset => Some(register),
         _ => None,
     })?;
-    let is_restored =
-        |effect| matches!(effect, Effect::Store(register, (_, to)) if (register, to) == (saved, offset));
-    let next_use = effects.find(|&effect| is_restored(effect) || effect.written() == Some(saved))?;
+    let is_restored = |effect| matches!(effect, Effect::Store(register, (_, to)) if (register, to) == (saved, offset));
+    let next_use =
+        effects.find(|&effect| is_restored(effect) || effect.written() == Some(saved))?;
     is_restored(next_use).then_some((code, saved))
 }
 

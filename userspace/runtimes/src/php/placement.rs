@@ -76,7 +76,8 @@ fn pair(native: NativeStack<'_>, evaluators: &[usize], groups: &[Group]) -> (Vec
     let mut from_root = evaluators.iter().copied().rev().peekable();
     let mut homes = Vec::with_capacity(groups.len());
     for group in groups.iter().rev() {
-        let is_further_out = |&index: &usize| (sp(evaluators[0])..sp(index + 1)).contains(&group.anchor);
+        let is_further_out =
+            |&index: &usize| (sp(evaluators[0])..sp(index + 1)).contains(&group.anchor);
         while spare > 0 && from_root.next_if(is_further_out).is_some() {
             spare -= 1;
         }

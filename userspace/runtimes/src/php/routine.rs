@@ -117,7 +117,8 @@ impl Builder<'_> {
         let Self { php, names, opline, scratch: [callee, _], .. } = *self;
         let Some(functions) = php.frameless_functions else { return };
         let calls = opline::FRAMELESS_CALLS;
-        let is_call = (opline.field(opline::OPCODE, 1) - calls.start).is_below(calls.end - calls.start);
+        let is_call =
+            (opline.field(opline::OPCODE, 1) - calls.start).is_below(calls.end - calls.start);
         steps.when(is_call.or_zero(), |steps| {
             let index = opline.field(opline::EXTENDED_VALUE, 4);
             steps.set(callee, (Expression::here().word(functions) + index * 8).word(0));
@@ -127,7 +128,8 @@ impl Builder<'_> {
 
     fn add_internal_frame(&self, steps: &mut Routine) {
         let Self { php, names, frame, function, .. } = *self;
-        steps.when(function.word(function::NAME), |steps| names.add_internal_frame(steps, function));
+        steps
+            .when(function.word(function::NAME), |steps| names.add_internal_frame(steps, function));
         // A fiber's first frame has a function that is no more than a type.
         steps.unless(function.word(php.handler), |steps| steps.anchor(END_OF_STACK));
         // That frame has no caller while the fiber is being switched.

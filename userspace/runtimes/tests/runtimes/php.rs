@@ -30,7 +30,7 @@ fn depths(run: &Run, key: &str) -> Vec<(String, usize)> {
 #[test]
 fn each_stack_is_as_the_program_notes_it() {
     for php in interpreters("php") {
-        for mode in Mode::ALL {
+        for mode in [Mode::Plain, Mode::Opcache, Mode::TracingJit, Mode::FunctionJit] {
             let run = run(&php, mode, "noted.php");
             assert!(run.assert_as_noted() > 300);
             if matches!(mode, Mode::TracingJit | Mode::FunctionJit) {
@@ -44,11 +44,11 @@ fn each_stack_is_as_the_program_notes_it() {
                 assert_eq!(pair[0].1 < pair[1].1, calls_back, "{pair:?}");
             }
             // A destructor has its own evaluator, even beneath one that has left its function.
-            let distance_to_leaf = |key: &&String| {
-                run.stacks[*key].iter().position(|frame| matches!(frame, Seen::Interpreted(_)))
+            let distance_to_leaf = |key: &String| {
+                run.stacks[key].iter().position(|frame| matches!(frame, Seen::Interpreted(_)))
             };
             let destructors = run.stacks.keys().filter(|key| key.starts_with("destructor"));
-            let distances = Vec::from_iter(destructors.map(|key| distance_to_leaf(&key)));
+            let distances = Vec::from_iter(destructors.map(distance_to_leaf));
             assert!(distances.iter().all(|distance| *distance == distances[0]), "{distances:?}");
         }
     }
@@ -79,7 +79,7 @@ fn no_instruction_has_an_impossible_stack_or_an_old_line() {
             assert!(lines == straight || (mode != Mode::Plain && lines.is_empty()), "{lines:?}");
             for callers in run.stepped.iter().filter_map(|stack| in_round(stack).get(1..)) {
                 let is_noted = noted.iter().any(|stack| in_round(stack).ends_with(callers));
-                // A generator is made on one line, and resumed on others.
+                // A `yield from` has one line before its generator begins, and another after.
                 assert!(is_noted || callers[0].name == "delegate", "{callers:?}");
             }
         }

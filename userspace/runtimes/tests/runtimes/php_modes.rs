@@ -14,8 +14,6 @@ pub enum Mode {
 }
 
 impl Mode {
-    pub const ALL: [Self; 4] = [Self::Plain, Self::Opcache, Self::TracingJit, Self::FunctionJit];
-
     /// `php` without its own configuration.
     pub fn command(self, php: &Path) -> Command {
         let mut command = Command::new(php);
@@ -37,7 +35,9 @@ impl Mode {
         command.args(settings.iter().chain(&for_jit).map(|setting| format!("-dopcache.{setting}")));
 
         let mut asking = Command::new(php);
-        asking.args(command.get_args()).args(["-r", "echo (int) opcache_get_status()['jit']['on'];"]);
+        asking
+            .args(command.get_args())
+            .args(["-r", "echo (int) opcache_get_status()['jit']['on'];"]);
         let has_jit = String::from_utf8(asking.output().unwrap().stdout).unwrap();
         assert_eq!(has_jit, if self == Self::Opcache { "0" } else { "1" }, "{asking:?}");
         command

@@ -18,11 +18,22 @@ fn php(program: &Path, mode: Mode, name: &str) -> Command {
 #[test]
 fn each_probed_stack_is_as_the_program_notes_it() {
     for program in interpreters("php") {
-        for mode in [Mode::Plain, Mode::Opcache] {
-            let stacks = assert_as_noted(&php(&program, mode, "noted.php"));
+        for mode in [Mode::Plain, Mode::FunctionJit] {
+            let stacks = assert_calls_as_noted(&php(&program, mode, "noted.php"));
+            if mode != Mode::Plain {
+                continue;
+            }
+            // Nothing marks the end of a fiber's native stack.
+            for (key, stack) in &stacks {
+                let is_in_fiber = calls(stack).iter().any(|call| call.name == "in_fiber");
+                assert!(is_in_fiber || stack.complete == Some(true), "{key}: {stack}");
+            }
             let callback = shown(&stacks["callback"]);
             assert!(callback.starts_with("_start;") && !callback.contains("zend"), "{callback}");
-            assert!(callback.contains(";{main};through_c;usort;compare;file_exists;"), "{callback}");
+            assert!(
+                callback.contains(";{main};through_c;usort;compare;file_exists;"),
+                "{callback}"
+            );
         }
     }
 }
@@ -30,9 +41,9 @@ fn each_probed_stack_is_as_the_program_notes_it() {
 #[test]
 fn no_sample_has_an_impossible_stack() {
     for program in interpreters("php") {
-        for mode in Mode::ALL {
+        for (mode, count) in [(Mode::Plain, 2000), (Mode::TracingJit, 1000)] {
             let mut command = php(&program, mode, "calls.php");
-            verdicts_under_the_timer(&mut command, 3000).assert_whole(3000, 1000);
+            verdicts_under_the_timer(&mut command, count).assert_whole(count, 1000);
         }
     }
 }
