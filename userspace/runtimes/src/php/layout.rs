@@ -7,6 +7,7 @@ use std::ops::Range;
 use runwind_elf::{Architecture, Elf};
 use runwind_instructions::{Effect, Register};
 
+use super::global::Global;
 use crate::symbols::{instructions, Symbols};
 
 /// `zend_execute_data`.
@@ -54,14 +55,15 @@ pub(super) mod opline {
 }
 
 pub(super) struct Php {
-    /// The link-time address of `EG(current_execute_data)`.
+    /// `executor_globals`, and where that has the innermost frame.
+    pub(super) globals: Global,
     pub(super) current_frame: u64,
     pub(super) op_array: OpArray,
     /// Where an internal function has its C function.
     pub(super) handler: u64,
     pub(super) generator: Generator,
-    /// From 8.4 on: the link-time address of `zend_flf_functions`.
-    pub(super) frameless_functions: Option<u64>,
+    /// From 8.4 on: `zend_flf_functions`.
+    pub(super) frameless_functions: Option<Global>,
     pub(super) evaluator: Vec<Range<u64>>,
     /// Where the hybrid VM keeps its frame and its opline.
     pub(super) vm_registers: Option<[Register; 2]>,
@@ -94,11 +96,11 @@ impl Php {
     ) -> Result<Self, String> {
         let version = version(elf).ok_or("a PHP without a version")?;
         let minor = released_minor(&version).ok_or_else(|| format!("PHP {version}"))?;
-        let address = |name| symbols.find(name).map(|symbol| symbol.address);
-        if address("executor_globals_offset").is_some() {
+        let global = |name| Global::find(elf, symbols, name);
+        if symbols.find("executor_globals_offset").is_some() {
             return Err(format!("thread-safe PHP {version}"));
         }
-        let globals = address("executor_globals").filter(|_| !evaluator.is_empty());
+        let globals = global("executor_globals").filter(|_| !evaluator.is_empty());
         let globals = globals.ok_or_else(|| format!("PHP {version} without its symbols"))?;
 
         let current_frame = if minor < 5 { 488 } else { 512 };
@@ -116,11 +118,12 @@ impl Php {
             _ => (168, 184, 272),
         };
         Ok(Self {
-            current_frame: globals.wrapping_add(current_frame),
+            globals,
+            current_frame,
             op_array: OpArray { opline_count, oplines, file, first_line: file + 8, reserved },
             handler,
             generator: Generator { only_child, placeholder, flags },
-            frameless_functions: address("zend_flf_functions"),
+            frameless_functions: global("zend_flf_functions"),
             evaluator: evaluator.to_vec(),
             vm_registers: match elf.architecture() {
                 Some(Architecture::X86_64) => Some([14, 15]),

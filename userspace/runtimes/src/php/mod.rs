@@ -3,6 +3,7 @@
 //! PHP 8, in any server API.
 
 mod generators;
+mod global;
 mod innermost;
 mod layout;
 mod names;

@@ -35,7 +35,7 @@ pub(super) fn build(php: &Php) -> Vec<Step> {
         steps.labels();
     let caller = || frame.word(frame::CALLER);
 
-    steps.set(frame, Expression::here().word(php.current_frame));
+    steps.set(frame, php.globals.word(php.current_frame));
     steps.jump_unless(frame, end);
     builder.innermost_frame(steps, any, at_opline, added);
 
@@ -121,7 +121,7 @@ impl Builder<'_> {
             (opline.field(opline::OPCODE, 1) - calls.start).is_below(calls.end - calls.start);
         steps.when(is_call.or_zero(), |steps| {
             let index = opline.field(opline::EXTENDED_VALUE, 4);
-            steps.set(callee, (Expression::here().word(functions) + index * 8).word(0));
+            steps.set(callee, (functions.word(0) + index * 8).word(0));
             names.add_internal_frame(steps, callee);
         });
     }
