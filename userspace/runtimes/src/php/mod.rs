@@ -36,11 +36,10 @@ pub(crate) fn recognise(elf: &Elf) -> Option<Runtime> {
     Some(Runtime { language: Language::Php, evaluator, own_code: own_code(elf, &symbols), layout })
 }
 
-/// Many of PHP's functions have no prefix, so names only tell it from a program that embeds it.
+/// Many of PHP's functions have no prefix, so names decide only in a program that embeds it.
 fn own_code(elf: &Elf, symbols: &Symbols<'_>) -> Vec<Range<u64>> {
     const PREFIXES: [&[u8]; 7] = [b"zend", b"php", b"PHP", b"zif_", b"zim_", b"sapi_", b"execute_"];
-    const OWN_PROGRAMS: [&str; 3] = ["sapi_cli_single_write", "fcgi_accept_request", "phpdbg_init"];
-    if !elf.is_program() || OWN_PROGRAMS.iter().any(|name| symbols.find(name).is_some()) {
+    if !elf.is_program() || symbols.find("php_embed_init").is_none() {
         return elf.code_ranges();
     }
     symbols.own_code(|name| {
