@@ -31,6 +31,9 @@ pub(super) fn place(
     // The frames of those that resumed a fiber are on other stacks.
     let here = groups.iter().position(|group| group.anchor == END_OF_STACK);
     let (mut homes, is_sure) = match here {
+        Some(count) if native.is_complete && evaluators.len() < count => {
+            pair(native, &with_compiled_code(object, native, evaluators), &groups[..count])
+        }
         Some(count) => pair(native, evaluators, &groups[..count]),
         None => (Vec::from_iter(evaluators.iter().copied().take(groups.len())), true),
     };
@@ -59,6 +62,18 @@ pub(super) fn place(
     }
 }
 
+/// The JIT's code takes over an evaluator's frame. Like an extension, it is code outside PHP that PHP
+/// has called, so all such frames are added. Pairing leaves those that are spare.
+fn with_compiled_code(object: u32, native: NativeStack<'_>, evaluators: &[usize]) -> Vec<usize> {
+    // The root only calls the C library.
+    let frames = native.frames.split_last().map_or(native.frames, |(_, others)| others);
+    let calls = frames.windows(2).enumerate();
+    let outside = calls.filter(|(_, pair)| pair[0].object != object && pair[1].object == object);
+    let mut all = Vec::from_iter(outside.map(|(index, _)| index).chain(evaluators.iter().copied()));
+    all.sort_unstable();
+    all
+}
+
 /// The index of a native frame for the first `groups`, and whether those are sure. Any others lie
 /// past the end of the stack.
 fn pair(native: NativeStack<'_>, evaluators: &[usize], groups: &[Group]) -> (Vec<usize>, bool) {
@@ -73,11 +88,11 @@ fn pair(native: NativeStack<'_>, evaluators: &[usize], groups: &[Group]) -> (Vec
         return (early.chain(evaluators.iter().copied()).collect(), is_sure);
     };
     let sp = |index: usize| native.frames.get(index).map_or(0, |frame| frame.sp);
+    let lowest = native.frames.iter().map(|frame| frame.sp).find(|&sp| sp != 0).unwrap_or(0);
     let mut from_root = evaluators.iter().copied().rev().peekable();
     let mut homes = Vec::with_capacity(groups.len());
     for group in groups.iter().rev() {
-        let is_further_out =
-            |&index: &usize| (sp(evaluators[0])..sp(index + 1)).contains(&group.anchor);
+        let is_further_out = |&index: &usize| (lowest..sp(index + 1)).contains(&group.anchor);
         while spare > 0 && from_root.next_if(is_further_out).is_some() {
             spare -= 1;
         }
