@@ -21,6 +21,10 @@ pub(crate) struct Arch {
     pub relative: RelocationType,
     /// The PC-relative relocations, each with the size of its field.
     pub pc_relative: [(RelocationType, usize); 2],
+    /// The relocations for a module's number, a TLS descriptor, and an offset from the thread pointer.
+    pub thread_local: [Option<RelocationType>; 3],
+    /// A program's thread-local variables follow this many bytes at the thread pointer, or else end there.
+    pub thread_header: Option<u64>,
     /// Which 32-bit word of `DT_HASH` has the number of symbols.
     pub symbol_count_word: usize,
     /// Go code saves FP in the word below the return address, and points FP there.
@@ -36,6 +40,8 @@ static ALL: [Arch; 3] = [
         register_count: 16,
         relative: elf::R_X86_64_RELATIVE,
         pc_relative: [(elf::R_X86_64_PC32, 4), (elf::R_X86_64_PC64, 8)],
+ thread_local: [Some(elf::R_X86_64_DTPMOD64), Some(elf::R_X86_64_TLSDESC), Some(elf::R_X86_64_TPOFF64)],
+ thread_header: None,
         symbol_count_word: 1,
         go_keeps_fp: true,
     },
@@ -47,6 +53,8 @@ static ALL: [Arch; 3] = [
         register_count: 32,
         relative: elf::R_AARCH64_RELATIVE,
         pc_relative: [(elf::R_AARCH64_PREL32, 4), (elf::R_AARCH64_PREL64, 8)],
+ thread_local: [Some(elf::R_AARCH64_TLS_DTPMOD), Some(elf::R_AARCH64_TLSDESC), Some(elf::R_AARCH64_TLS_TPREL)],
+ thread_header: Some(16),
         symbol_count_word: 1,
         go_keeps_fp: true,
     },
@@ -58,6 +66,8 @@ static ALL: [Arch; 3] = [
         register_count: 32,
         relative: elf::R_390_RELATIVE,
         pc_relative: [(elf::R_390_PC32, 4), (elf::R_390_PC64, 8)],
+ thread_local: [Some(elf::R_390_TLS_DTPMOD), None, Some(elf::R_390_TLS_TPOFF)],
+ thread_header: None,
         // Its hash table has entries of 64 bits.
         symbol_count_word: 3,
         go_keeps_fp: false,

@@ -26,4 +26,5 @@ pub use convert::{convert, convert_with_progress, Coverage, Hole, HoleReason, Pr
 pub use error::Error;
 pub use file::go::{CgoCall, GoFrameKind, GoFunction, GoSourceFrame, GoSwitch, GoTable};
 pub use file::{Archive, Binding, Blob, Elf, Member, Segment, Symbol, SymbolKind};
+pub use file::{ThreadBlock, ThreadLocals};
 pub use runwind_core::arch::Architecture;

@@ -37,6 +37,8 @@ pub(super) struct Headers {
     pub section_names: Vec<u8>,
     pub dynamic: Vec<(elf::DynamicTag, u64)>,
     pub build_id: Option<Vec<u8>>,
+    /// The size and the alignment of each thread's variables.
+    pub thread_locals: Option<(u64, u64)>,
 }
 
 impl Headers {
@@ -93,6 +95,7 @@ impl Headers {
         let segment = Segment { file_offset, file_size, address, alignment, executable };
         match header.p_type(endian) {
             elf::PT_LOAD => return self.loads.push(segment),
+            elf::PT_TLS => self.thread_locals = Some((header.p_memsz(endian).into(), alignment)),
             kind => self.other_segments.push((kind, segment)),
         }
         if file_size > SMALL_SEGMENT_LIMIT || self.other_segments.len() > 64 {

@@ -10,6 +10,7 @@ mod headers;
 mod open_file;
 mod sections;
 mod symbols;
+mod thread_locals;
 
 use std::fmt;
 use std::fs::File;
@@ -29,6 +30,7 @@ use data::Data;
 use go::GoTable;
 use headers::Headers;
 pub use symbols::{Binding, Symbol, SymbolKind};
+pub use thread_locals::{ThreadBlock, ThreadLocals};
 
 /// A loadable segment. Neither of its ranges overflows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
