@@ -33,6 +33,7 @@ pub struct Object {
     sframe: OnceCell<Option<Blob>>,
     named_functions: OnceCell<Vec<u64>>,
     entry_code: OnceCell<Range<u64>>,
+    is_ruby: OnceCell<bool>,
     memo: Memo,
 }
 
@@ -46,6 +47,7 @@ impl Object {
             sframe: OnceCell::new(),
             named_functions: OnceCell::new(),
             entry_code: OnceCell::new(),
+            is_ruby: OnceCell::new(),
             memo: Memo::default(),
         }
     }
@@ -59,6 +61,14 @@ impl Object {
         // Finding that code means reading all symbols.
         let code = || self.entry_code.get_or_init(|| self.elf.entry_code().unwrap_or_default());
         address.wrapping_sub(self.elf.entry()) < ENTRY_REACH && code().contains(&address)
+    }
+
+    /// Whether it has CRuby's interpreter.
+    pub fn is_ruby(&self) -> bool {
+        const NAME: &[u8] = b"rb_profile_frames";
+        let is_defined =
+            || self.elf.symbols().is_ok_and(|all| all.iter().any(|symbol| symbol.name == NAME));
+        *self.is_ruby.get_or_init(|| self.elf.may_export(NAME) && is_defined())
     }
 
     /// The executable segment that holds `address`.

@@ -74,6 +74,11 @@ impl ObjectCache {
         Some(vacancy.insert(Arc::new(strategy)))
     }
 
+    /// Whether `object`, in which a frame has had a strategy, is CRuby.
+    pub fn is_ruby(&self, object: u32) -> bool {
+        self.objects.get(&object).is_some_and(Object::is_ruby)
+    }
+
     pub fn forget(&mut self, objects: &[u32]) {
         let count = self.objects.len();
         for object in objects {

@@ -3,6 +3,7 @@
 //! The walk: from one frame's registers to the outermost frame.
 
 mod chain;
+mod ruby;
 
 use std::sync::Arc;
 
@@ -214,6 +215,13 @@ impl<'a> Walk<'a> {
             Ok((rule, method)) => self.follow(from, rule, *method),
             Err(end) => Err(*end),
         };
+        if strategy
+            .described
+            .as_ref()
+            .is_ok_and(|(rule, _)| self.starts_fiber(from, rule, &described))
+        {
+            return Err(End::Outermost);
+        }
         if let Some(rule) = &strategy.correction {
             return self.overrule(from, rule, described);
         }
@@ -232,7 +240,10 @@ impl<'a> Walk<'a> {
         match self.infer(from, strategy) {
             Err(End::NoUnwindData) if end == End::NoUnwindData => {
                 let caller = match &self.arch.family {
-                    Family::X86(_) => self.follow_frame_pointer(from),
+                    Family::X86(_) => match self.follow_frame_pointer(from) {
+                        Some(caller) if !caller.follows_gap => Some(caller),
+                        doubtful => self.leave_yjit(from).or(doubtful),
+                    },
                     Family::LinkRegister(abi) => self.follow_chain(from, abi),
                 };
                 caller.ok_or(end)
