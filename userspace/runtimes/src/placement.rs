@@ -11,6 +11,8 @@ use runwind_symbols::{InterpretedFrame, Omission};
 
 /// An evaluator that is setting up or leaving its group calls no deeper than this.
 const CALLS_WITHOUT_GROUP: usize = 2;
+/// One that is counted may also be passing an exception on, through the C library's `longjmp`.
+const CALLS_WITHOUT_COUNTED_GROUP: usize = 5;
 
 /// A native frame.
 #[derive(Clone, Copy, Debug)]
@@ -47,7 +49,8 @@ pub(crate) struct Group {
     pub(crate) anchor: u64,
 }
 
-/// What the steps have found. Frames after the last group did not get as far as their anchor.
+/// What the steps have found. Frames after the last group did not get as far as their anchor,
+/// or else are built-in functions that were called from outside any evaluator.
 #[derive(Clone, Copy)]
 pub(crate) struct Found<'a> {
     pub(crate) frames: &'a [InterpretedFrame],
@@ -83,19 +86,24 @@ pub(crate) fn place(
             None => has_stray |= !is_counted && !group.frames.is_empty(),
         }
     }
+    let rest = &frames[groups.last().map_or(0, |group| group.frames.end)..];
+    if omission.is_none() && !rest.is_empty() {
+        let entry = native.frames.iter().rposition(|frame| frame.object == object);
+        add(entry.filter(|_| native.is_complete).unwrap_or(native.frames.len()), rest);
+    }
     let mut taken = Vec::from_iter(homes.into_iter().flatten());
     taken.sort_unstable();
     let mut idle = evaluators.iter().copied().filter(|index| taken.binary_search(index).is_err());
     // Until a frame's extent is known, nothing shows whether an anchor lies in it.
-    let is_due_a_group =
-        |&index: &usize| index > CALLS_WITHOUT_GROUP && index + 1 < native.frames.len();
+    let calls = if is_counted { CALLS_WITHOUT_COUNTED_GROUP } else { CALLS_WITHOUT_GROUP };
+    let is_due_a_group = |&index: &usize| index > calls && index + 1 < native.frames.len();
     let outermost = taken.last().copied();
     if let Some(reason) = omission {
         let next = idle.find(|&index| Some(index) > outermost);
         let home = next.or(outermost).unwrap_or(native.frames.len());
         // What led the steps astray may have been wrong before they noticed.
         if !matches!(reason, Omission::HalfMade | Omission::Unreadable) {
-            add(home, &frames[groups.last().map_or(0, |group| group.frames.end)..]);
+            add(home, rest);
         }
         add(home, &mark(reason));
     } else if !is_sure {
@@ -139,8 +147,9 @@ fn count(
     };
     let has_root = native.is_complete && found.omission.is_none();
     match evaluators.len().checked_sub(groups) {
-        Some(surplus @ (0 | 1)) if has_root => (from_top(surplus), true),
-        None if has_root && groups == evaluators.len() + 1 => {
+        // No group is left for an evaluator beyond the end of the native frames.
+        Some(surplus @ (0 | 1)) if found.omission.is_none() => (from_top(surplus), true),
+        None if has_root && groups == evaluators.len() + 1 && found.groups[0].frames.len() <= 1 => {
             (std::iter::once(None).chain(evaluators.iter().copied().map(Some)).collect(), true)
         }
         _ => (from_top(0), false),
