@@ -21,6 +21,9 @@ pub(crate) enum Lines {
     /// Each position is its line.
     #[default]
     Positions,
+    /// It is built into the interpreter, and has none. The interpreter's own backtraces may leave out
+    /// the built-in code that it calls.
+    BuiltIn { hides_callees: bool },
     /// Each line holds from its position to the next one's. The last has no end.
     Table(Vec<(u32, Line)>),
 }
@@ -40,10 +43,11 @@ impl Lines {
     }
 
     pub(crate) fn at(&self, position: u64) -> Line {
-        let Ok(position) = u32::try_from(position) else { return Line::Outside };
-        match self {
-            Self::Positions => Line::Number(position),
-            Self::Table(rows) => {
+        match (self, u32::try_from(position)) {
+            (Self::BuiltIn { .. }, _) => Line::Number(0),
+            (_, Err(_)) => Line::Outside,
+            (Self::Positions, Ok(position)) => Line::Number(position),
+            (Self::Table(rows), Ok(position)) => {
                 let before = &rows[..rows.partition_point(|row| row.0 <= position)];
                 before.last().map_or(Line::Outside, |row| row.1)
             }

@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use runwind_client::uapi;
 use runwind_symbols::{InterpretedFrame, Omission, SourceFunction};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -25,6 +26,7 @@ pub(crate) struct Definitions {
     functions: FxHashMap<u32, Arc<SourceFunction>>,
     function_numbers: FxHashMap<Arc<SourceFunction>, u32>,
     next_function: u32,
+    may_hide_callees: bool,
 }
 
 /// The module's numbers wrap around.
@@ -39,6 +41,7 @@ impl Definitions {
             self.forget_before(oldest);
         }
         let code = definition.map(|Definition { function, lines, origin }| {
+            self.may_hide_callees |= lines == Lines::BuiltIn { hides_callees: true };
             let shared = self.lines.get(&lines).cloned().unwrap_or_else(|| Arc::new(lines));
             self.lines.insert(shared.clone());
             Code { function: self.number_for(function), lines: shared, origin }
@@ -69,6 +72,24 @@ impl Definitions {
 
     pub(crate) fn function(&self, number: u32) -> Option<Arc<SourceFunction>> {
         self.functions.get(&number).cloned()
+    }
+
+    /// Which of `entries` are built-in code that a built-in caller hides. It is empty if none can be.
+    pub(crate) fn hidden_callees(&self, entries: &[uapi::rust_unwind_entry]) -> Vec<bool> {
+        if !self.may_hide_callees {
+            return Vec::new();
+        }
+        let (mut hidden, mut is_hiding) = (vec![false; entries.len()], false);
+        for (entry, hidden) in
+            entries.iter().zip(&mut hidden).rev().filter(|(entry, _)| entry.code != 0)
+        {
+            let code = self.code.get(&(entry.code as u32)).and_then(Option::as_ref);
+            (*hidden, is_hiding) = match code.map(|code| &*code.lines) {
+                Some(&Lines::BuiltIn { hides_callees }) => (is_hiding, is_hiding || hides_callees),
+                _ => (false, false),
+            };
+        }
+        hidden
     }
 
     /// The frame at `position` in the code with this `number`, unless it is a hidden one.

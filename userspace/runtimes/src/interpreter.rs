@@ -85,11 +85,12 @@ impl Interpreter {
         let definitions = lock(&self.definitions);
         let (mut frames, mut groups, mut start) =
             (Vec::with_capacity(entries.len()), Vec::new(), 0);
-        for &uapi::rust_unwind_entry { position, code } in entries {
+        let hidden = definitions.hidden_callees(entries);
+        for (index, &uapi::rust_unwind_entry { position, code }) in entries.iter().enumerate() {
             if code == 0 {
                 groups.push(Group { frames: start..frames.len(), anchor: position });
                 start = frames.len();
-            } else {
+            } else if hidden.get(index) != Some(&true) {
                 frames.extend(definitions.frame(code, position));
             }
         }
