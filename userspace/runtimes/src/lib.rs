@@ -14,6 +14,7 @@ mod definitions;
 mod interpreter;
 mod placement;
 mod python;
+mod ruby;
 mod runtime;
 mod symbols;
 
@@ -21,7 +22,8 @@ pub use interpreter::Interpreter;
 pub use placement::{NativeFrame, NativeStack, Placed};
 
 /// Each tells whether an object has its interpreter.
-const RECOGNISERS: [fn(&runwind_elf::Elf) -> Option<runtime::Runtime>; 1] = [python::recognise];
+const RECOGNISERS: [fn(&runwind_elf::Elf) -> Option<runtime::Runtime>; 2] =
+    [python::recognise, ruby::recognise];
 
 /// What the interpreters are usually called in `PATH`.
-pub const PROGRAMS: [&str; 2] = ["python3", "python"];
+pub const PROGRAMS: [&str; 3] = ["python3", "python", "ruby"];

@@ -39,7 +39,8 @@ impl Elf {
     /// Its thread-local variables, if it has any and shows where they are.
     pub fn thread_locals(&self) -> Option<ThreadLocals> {
         let (size, alignment) = self.headers.thread_locals.filter(|_| self.is_64_bit())?;
-        let aligned = |size: u64| i64::try_from(size.checked_next_multiple_of(alignment.max(1))?).ok();
+        let aligned =
+            |size: u64| i64::try_from(size.checked_next_multiple_of(alignment.max(1))?).ok();
         let block = match self.arch()?.thread_header {
             _ if !self.is_program() => self.relocated_thread_block()?,
             Some(header) => ThreadBlock::Fixed(aligned(header)?),
@@ -80,8 +81,10 @@ impl Elf {
         };
         let block = |relocation: &Rela64<Endianness>| {
             let kind = Some(relocation.r_type(endian, false));
-            let (model, slot) = (kinds.iter().position(|&known| known == kind)?, relocation.r_offset(endian));
-            let offset = own_offset(relocation.r_sym(endian, false))?.wrapping_add_signed(relocation.r_addend(endian));
+            let (model, slot) =
+                (kinds.iter().position(|&known| known == kind)?, relocation.r_offset(endian));
+            let offset = own_offset(relocation.r_sym(endian, false))?
+                .wrapping_add_signed(relocation.r_addend(endian));
             Some(match model {
                 0 => ThreadBlock::Module { slot },
                 1 => ThreadBlock::Descriptor { slot, offset },

@@ -8,4 +8,5 @@ mod installed;
 mod notes;
 mod observer;
 mod python;
+mod ruby;
 mod tracer;

@@ -37,8 +37,9 @@ impl Notes {
     pub fn assert_seen(&self, seen: &BTreeMap<String, Vec<Call>>) -> usize {
         assert_eq!(Vec::from_iter(seen.keys()), Vec::from_iter(self.0.keys()));
         for (key, noted) in &self.0 {
-            for depth in 0..noted.len().max(seen[key].len()) {
-                assert_eq!(seen[key].get(depth), noted.get(depth), "{key}, at depth {depth}");
+            let seen = with_places_of_callers(&seen[key], noted);
+            for depth in 0..noted.len().max(seen.len()) {
+                assert_eq!(seen.get(depth), noted.get(depth), "{key}, at depth {depth}");
             }
         }
         self.0.len()
@@ -63,6 +64,18 @@ impl Notes {
         }
         verdicts
     }
+}
+
+/// A built-in function has no file. Ruby notes it with the file and the line of its caller.
+fn with_places_of_callers(seen: &[Call], noted: &[Call]) -> Vec<Call> {
+    let mut seen = seen.to_vec();
+    for depth in (1..seen.len().min(noted.len())).rev() {
+        if seen[depth - 1].file.is_empty() && !noted[depth - 1].file.is_empty() {
+            (seen[depth - 1].file, seen[depth - 1].line) =
+                (seen[depth].file.clone(), seen[depth].line);
+        }
+    }
+    seen
 }
 
 #[derive(Debug, Default)]

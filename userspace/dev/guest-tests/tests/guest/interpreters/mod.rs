@@ -7,6 +7,7 @@ mod installed;
 #[path = "../../../../../runtimes/tests/runtimes/notes.rs"]
 mod notes;
 mod python;
+mod ruby;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -78,8 +79,9 @@ fn verdicts_under_the_timer(command: &mut Command, count: usize) -> Verdicts {
     let mut target = Running::spawn(command.arg("1000000000"));
     let lines = std::iter::repeat_with(|| target.read_line()).take_while(|line| line != "ready");
     let notes = Notes::parse(&Vec::from_iter(lines).join("\n"));
-    let recording =
-        Recording::of_process(target.pid()).until(count, |sample| sample.has("one_round"));
+    let recording = Recording::of_process(target.pid()).until(count, |sample| {
+        sample.user.iter().any(|frame| frame.function.ends_with("one_round"))
+    });
     drop(target);
     let profile = recording.finish();
     let stacks = profile.select(|sample| sample.complete.is_some());
