@@ -96,7 +96,8 @@ pub(crate) fn place(
     let mut idle = evaluators.iter().copied().filter(|index| taken.binary_search(index).is_err());
     // Until a frame's extent is known, nothing shows whether an anchor lies in it.
     let calls = if is_counted { CALLS_WITHOUT_COUNTED_GROUP } else { CALLS_WITHOUT_GROUP };
-    let is_due_a_group = |&index: &usize| index > calls && index + 1 < native.frames.len();
+    let is_due_a_group =
+        |&index: &usize| (index > calls || groups.is_empty()) && index + 1 < native.frames.len();
     let outermost = taken.last().copied();
     if let Some(reason) = omission {
         let next = idle.find(|&index| Some(index) > outermost);
