@@ -9,6 +9,7 @@ use runwind_elf::Elf;
 use runwind_runtimes::Interpreter;
 
 use crate::installed::rubies;
+use crate::notes::Call;
 use crate::observer::calls;
 use crate::tracer::{script, trace, Run};
 
@@ -44,7 +45,11 @@ fn each_stack_is_as_the_program_notes_it() {
 #[test]
 fn no_instruction_has_an_impossible_stack() {
     for ruby in rubies() {
-        let verdicts = run(ruby, "calls.rb").verdicts();
+        let run = run(ruby, "calls.rb");
+        // Any system call ends the stepping, such as that of a compiler which is still at work.
+        let is_last_of_round = |call: &Call| call.name.ends_with("yield");
+        assert!(run.stepped.iter().flatten().any(is_last_of_round));
+        let verdicts = run.verdicts();
         println!("{verdicts:#?}");
         // The native stack changes a few instructions after the fiber, and in a `longjmp`.
         verdicts.assert_whole(5000, 300);

@@ -16,7 +16,7 @@ def note(key)
   "/noted/#{key}"
 end
 
-def rounds(count, path = "/")
+def rounds(count, path)
   File.readable_real?(path)
   while count > 0
     one_round
@@ -39,7 +39,7 @@ def note_all_and_repeat(warm_up = 100)
   # A child takes the notes, as code that has once been traced is no longer compiled.
   if fork
     Process.wait
-    rounds(warm_up)
+    rounds(1, "/") while (warm_up -= 1) >= 0
     puts "ready"
     rounds(count, "/step")
     exit!(0)
@@ -52,7 +52,7 @@ def note_all_and_repeat(warm_up = 100)
     seen[labels] = true
   end
   hook.enable
-  rounds(2)
+  rounds(2, "/")
   hook.disable
   seen.each_key.with_index { |labels, key| puts [key, *labels.map { "#{_1}\t\t0" }].join("\t") }
   exit!(0)

@@ -84,7 +84,8 @@ fn verdicts_under_the_timer(command: &mut Command, count: usize) -> Verdicts {
     });
     drop(target);
     let profile = recording.finish();
-    let stacks = profile.select(|sample| sample.complete.is_some());
+    // Ruby has a thread for its timer, which runs no Ruby code.
+    let stacks = profile.select(|sample| sample.complete.is_some() && sample.tid == sample.pid);
     let stacks = Vec::from_iter(stacks.iter().map(|sample| calls(sample)));
     let verdicts = notes.judge(stacks.iter().map(Vec::as_slice));
     println!("{verdicts:#?}");
