@@ -8,5 +8,6 @@ mod installed;
 mod notes;
 mod observer;
 mod python;
+mod rubies;
 mod ruby;
 mod tracer;

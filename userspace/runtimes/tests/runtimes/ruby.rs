@@ -8,9 +8,9 @@ use std::process::Command;
 use runwind_elf::Elf;
 use runwind_runtimes::Interpreter;
 
-use crate::installed::rubies;
 use crate::notes::Call;
 use crate::observer::calls;
+use crate::rubies::rubies;
 use crate::tracer::{script, trace, Run};
 
 fn run(mut ruby: Command, name: &str) -> Run {

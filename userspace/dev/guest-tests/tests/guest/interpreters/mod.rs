@@ -7,6 +7,8 @@ mod installed;
 #[path = "../../../../../runtimes/tests/runtimes/notes.rs"]
 mod notes;
 mod python;
+#[path = "../../../../../runtimes/tests/runtimes/rubies.rs"]
+mod rubies;
 mod ruby;
 
 use std::collections::BTreeMap;

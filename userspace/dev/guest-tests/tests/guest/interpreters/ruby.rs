@@ -4,7 +4,7 @@
 
 use std::process::Command;
 
-use super::installed::rubies;
+use super::rubies::rubies;
 use super::*;
 
 fn commands(name: &str) -> Vec<Command> {
