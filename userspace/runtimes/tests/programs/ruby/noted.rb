@@ -105,12 +105,17 @@ def fibers
   [1].each_with_index.map { File.readable_real?(note("c-block")) }
 end
 
+# They take turns, as YJIT makes its code unexecutable while any thread compiles.
 def threads
   started = Array.new(4) do |index|
-    Thread.new { 3.times { Thread.pass || File.readable_real?(note("thread#{index}")) } }
+    Thread.new do
+      Thread.stop
+      3.times { File.readable_real?(note("thread#{index}")) }
+    end
   end
+  Thread.pass until started.all?(&:stop?)
   File.readable_real?(note("beside-threads"))
-  started.each(&:join)
+  started.each { |thread| thread.wakeup.join }
 end
 
 class Comparison < Fiddle::Closure

@@ -40,6 +40,8 @@ def note_all_and_repeat(warm_up = 100)
   if fork
     Process.wait
     rounds(1, "/") while (warm_up -= 1) >= 0
+    # A collection reads a clock, which would end the stepping.
+    GC.start
     puts "ready"
     rounds(count, "/step")
     exit!(0)

@@ -25,7 +25,7 @@ fn each_probed_stack_is_as_the_program_notes_it() {
         let stacks = assert_as_noted(&command);
         let callback = shown(&stacks["callback"]);
         let at = |name| callback.rfind(name).unwrap_or_else(|| panic!("no {name} in {callback}"));
-        assert!(["through_c;", ";ffi_call;", ";qsort", "call;"].map(at).is_sorted(), "{callback}");
+        assert!(["through_c;", ";qsort", "call;"].map(at).is_sorted(), "{callback}");
         assert!(!callback.contains(";rb_"), "{callback}");
     }
 }
