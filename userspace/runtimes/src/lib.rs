@@ -15,6 +15,7 @@ mod interpreter;
 mod php;
 mod placement;
 mod python;
+mod ruby;
 mod runtime;
 mod symbols;
 
@@ -22,8 +23,8 @@ pub use interpreter::Interpreter;
 pub use placement::{NativeFrame, NativeStack, Placed};
 
 /// Each tells whether an object has its interpreter.
-const RECOGNISERS: [fn(&runwind_elf::Elf) -> Option<runtime::Runtime>; 2] =
-    [python::recognise, php::recognise];
+const RECOGNISERS: [fn(&runwind_elf::Elf) -> Option<runtime::Runtime>; 3] =
+    [python::recognise, ruby::recognise, php::recognise];
 
 /// What the interpreters are usually called in `PATH`.
-pub const PROGRAMS: [&str; 3] = ["python3", "python", "php"];
+pub const PROGRAMS: [&str; 4] = ["python3", "python", "ruby", "php"];

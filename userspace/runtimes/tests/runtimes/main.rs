@@ -10,4 +10,6 @@ mod observer;
 mod php;
 mod php_modes;
 mod python;
+mod rubies;
+mod ruby;
 mod tracer;

@@ -10,6 +10,9 @@ mod php;
 #[path = "../../../../../runtimes/tests/runtimes/php_modes.rs"]
 mod php_modes;
 mod python;
+#[path = "../../../../../runtimes/tests/runtimes/rubies.rs"]
+mod rubies;
+mod ruby;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -89,11 +92,13 @@ fn verdicts_under_the_timer(command: &mut Command, count: usize) -> Verdicts {
     let mut target = Running::spawn(command.arg("1000000000"));
     let lines = std::iter::repeat_with(|| target.read_line()).take_while(|line| line != "ready");
     let notes = Notes::parse(&Vec::from_iter(lines).join("\n"));
-    let recording =
-        Recording::of_process(target.pid()).until(count, |sample| sample.has("one_round"));
+    let recording = Recording::of_process(target.pid()).until(count, |sample| {
+        sample.user.iter().any(|frame| frame.function.ends_with("one_round"))
+    });
     drop(target);
     let profile = recording.finish();
-    let stacks = profile.select(|sample| sample.complete.is_some());
+    // Ruby has a thread for its timer, which runs no Ruby code.
+    let stacks = profile.select(|sample| sample.complete.is_some() && sample.tid == sample.pid);
     let stacks = Vec::from_iter(stacks.iter().map(|sample| calls(sample)));
     let verdicts = notes.judge(stacks.iter().map(Vec::as_slice));
     println!("{verdicts:#?}");
