@@ -22,8 +22,12 @@ pub struct FlatRow {
 
 /// The decoded rows of one table.
 pub struct FlatRules<S> {
+    /// `count` rows, and then in the room that those have left, an index of them. For each stretch
+    /// of code, its `start` is the number of rows that start before that.
     rows: S,
     count: usize,
+    /// A stretch is 2 to this power bytes long.
+    stretch_bits: u32,
     origin: SectionOffset,
 }
 
@@ -36,7 +40,7 @@ impl<S: core::ops::DerefMut<Target = [FlatRow]>> FlatRules<S> {
     /// Decodes `table` into `rows`, unless its functions or their rows overlap or are out of order.
     pub fn new<A: Arch>(table: &Section<impl Source>, rows: S) -> Option<Self> {
         let origin = table.function(0).ok().filter(|_| table.header().has(Header::SORTED))?.start;
-        let mut flat = Self { rows, count: 0, origin };
+        let mut flat = Self { rows, count: 0, stretch_bits: 0, origin };
         for function in table.functions() {
             let function = function.ok()?;
             let start = flat.distance(function.start)?;
@@ -50,7 +54,19 @@ impl<S: core::ops::DerefMut<Target = [FlatRow]>> FlatRules<S> {
             }
             flat.push(start.checked_add(function.size)?, 0)?;
         }
+        flat.make_index();
         Some(flat)
+    }
+
+    fn make_index(&mut self) {
+        let Some((rows, index)) = self.rows.split_at_mut_checked(self.count) else { return };
+        let end = rows.last().map_or(0, |row| row.start);
+        let shortest = (end as usize).checked_div(index.len().saturating_sub(1)).unwrap_or(0);
+        self.stretch_bits = usize::BITS.wrapping_sub(shortest.leading_zeros());
+        for (stretch, entry) in index.iter_mut().enumerate() {
+            let start = (stretch as u64).wrapping_shl(self.stretch_bits);
+            entry.start = rows.partition_point(|row| u64::from(row.start) < start) as u32;
+        }
     }
 
     /// Adds a row, in the place of the last if that has the same start.
@@ -74,8 +90,15 @@ impl<S: core::ops::DerefMut<Target = [FlatRow]>> FlatRules<S> {
     /// What the table has for the instruction at `code`, if that is among these rules.
     #[inline]
     pub fn find(&self, code: SectionOffset) -> Option<PackedRule> {
-        let (rows, distance) = (self.rows.get(..self.count)?, self.distance(code)?);
-        let row = rows.get(rows.partition_point(|row| row.start <= distance).checked_sub(1)?)?;
+        let (rows, index) = self.rows.split_at_checked(self.count)?;
+        let distance = self.distance(code)?;
+        let stretch = u64::from(distance).wrapping_shr(self.stretch_bits) as usize;
+        let (first, end) = match index.get(stretch..) {
+            Some([this, next, ..]) => (this.start as usize, next.start as usize),
+            _ => (0, rows.len()),
+        };
+        let reached = rows.get(first..end)?.partition_point(|row| row.start <= distance);
+        let row = rows.get(first.wrapping_add(reached).checked_sub(1)?)?;
         (row.rule != 0).then_some(PackedRule(row.rule))
     }
 }

@@ -75,6 +75,11 @@ impl<'a> RuleCache<'a> {
             if entry as u32 == key {
                 return Some(PackedRule((entry >> 32) as u32));
             }
+            // In a large program most instructions are new. A key takes the first empty entry, and
+            // the rare one that was moved past another is only looked up once more.
+            if interrupted && entry == 0 {
+                break;
+            }
         }
         None
     }

@@ -316,7 +316,8 @@ impl Recorder {
         // It stays open this long so that the samples of a slow walk share it.
         let samples = pending.close();
         if let Some(trace) = trace {
-            trace.commit_quietly(samples, is_urgent);
+            // The reader enlarges caches, and walks are slow until it has.
+            trace.commit_quietly(samples, is_urgent || self.unwinder.objects.has_crowded_cache());
         }
         if pending.has_switch.load(Relaxed) {
             sys::sched::yield_if_due();

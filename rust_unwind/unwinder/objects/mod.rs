@@ -217,9 +217,14 @@ impl Objects {
         }
     }
 
+    /// Whether a cache waits for [`Objects::enlarge_crowded_cache`]. Any context.
+    pub(crate) fn has_crowded_cache(&self) -> bool {
+        self.crowded.load(Relaxed) != 0
+    }
+
     /// Serves the last [`Objects::note_crowded_cache`], if there is memory for it.
     pub(crate) fn enlarge_crowded_cache(&self) {
-        if self.crowded.load(Relaxed) != 0 {
+        if self.has_crowded_cache() {
             let _ = self.replace_rules(self.crowded.swap(0, Relaxed), |old| {
                 old.filter(|old| old.is_crowded()).ok_or(ENOENT)?.grown(&self.budget).map(Some)
             });
