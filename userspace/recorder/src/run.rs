@@ -25,6 +25,9 @@ pub fn run(
 ) -> Result<(ExitCode, Summary)> {
     let Targets { processes, command, duration, .. } = targets;
     let following = targets.is_command().then(|| (collector.session().clone(), start));
+    if following.is_some() {
+        sink.prepare();
+    }
     signals::catch_all()?;
     let mut workload = match command.split_first() {
         Some((name, rest)) => {

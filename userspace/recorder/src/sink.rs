@@ -47,6 +47,13 @@ impl Sink {
         Self { hits, rotation, namer, summary, output, failure, held, asked }
     }
 
+    /// Does ahead what samples would pile up behind. Only hits are likely to need no kernel symbols.
+    pub(crate) fn prepare(&self) {
+        if self.hits.is_none() {
+            self.namer.symbolizer.read_kernel_symbols();
+        }
+    }
+
     #[inline]
     fn add(&mut self, stack: Stack) {
         let mut sample = match self.output.format() {

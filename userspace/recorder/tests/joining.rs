@@ -7,8 +7,9 @@ mod support;
 use std::collections::VecDeque;
 use std::fs::File;
 
+use runwind_client::{uapi, Records, SharedFrames};
 use runwind_profile::recording::Reader;
-use support::{record, sample, trace, Script};
+use support::{header, record, sample, trace, Script};
 
 const TABLE: u8 = 2;
 const ANSWER: u64 = 99;
@@ -84,4 +85,49 @@ fn a_stand_in_gives_way_to_the_trace_that_came_meanwhile() {
 #[test]
 fn a_method_of_a_later_module_is_unknown() {
     assert_eq!(recorded(&[sample(1, 1), trace(1, 1, 40, &[10])], &[]), ["1: 10 by unknown"]);
+}
+
+/// `trace`, going on with the outer frames of the last one of `lane`.
+fn sharing(trace: Vec<u8>, lane: u32, shared_depth: u32) -> Vec<u8> {
+    let (fixed, frames) = trace.split_at(size_of::<uapi::rust_unwind_trace>());
+    let size = size_of::<uapi::rust_unwind_sharing_trace>();
+    let header = header(uapi::RUST_UNWIND_RECORD_TRACE, size, frames.len());
+    [&header, &fixed[header.len()..], &lane.to_ne_bytes(), &shared_depth.to_ne_bytes(), frames]
+        .concat()
+}
+
+/// The thread moves between two lanes, so its last stack is not always that of a trace's lane.
+#[test]
+fn a_trace_gets_the_outer_frames_of_its_own_lane() {
+    let traces: [(u32, u32, &[u64]); 6] = [
+        (0, 0, &[12, 11, 10]),
+        (0, 2, &[14, 13]),
+        (1, 0, &[22, 21, 20]),
+        (0, 3, &[15]),
+        (0, 1, &[]),
+        (1, 2, &[23]),
+    ];
+    let records = Vec::from_iter((1..).zip(traces).map(|(cookie, (lane, shared_depth, inner))| {
+        [sample(cookie, cookie), sharing(trace(cookie, 1, TABLE, inner), lane, shared_depth)]
+            .concat()
+    }));
+    for batches in [vec![records.concat()], records] {
+        let stacks = recorded(&batches, &[]).join(",").replace(" by table", "");
+        assert_eq!(
+            stacks,
+            "1: 12 11 10,2: 14 13 11 10,3: 22 21 20,4: 15 13 11 10,5: 10,6: 23 21 20"
+        );
+    }
+}
+
+#[test]
+fn a_trace_cannot_share_more_frames_than_its_lane_has_had() {
+    for (lane, shared_depth) in [(0, 3), (1, 1), (u32::MAX, 0)] {
+        let first = sharing(trace(1, 1, TABLE, &[11, 10]), 0, 0);
+        let bytes = [first, sharing(trace(2, 1, TABLE, &[12]), lane, shared_depth)].concat();
+        let mut shared = SharedFrames::default();
+        let restored =
+            Records::new(&bytes).traces().map(|mut trace| shared.restore(&mut trace).is_ok());
+        assert_eq!(Vec::from_iter(restored), [true, false]);
+    }
 }

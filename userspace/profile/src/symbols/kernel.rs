@@ -33,6 +33,10 @@ impl KernelFrames {
         Self { symbols: KernelSymbols::new(root, bpf), build_id, known: FxHashMap::default() }
     }
 
+    pub(super) fn read_symbols(&self) {
+        self.symbols.image();
+    }
+
     pub(super) fn forget(&mut self) {
         self.known.clear();
     }

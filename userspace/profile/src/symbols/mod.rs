@@ -127,6 +127,11 @@ impl Symbolizer {
         self.last_samples.fill_with(LastSample::default);
     }
 
+    /// Reads the kernel's symbols now, which the first kernel frame would otherwise wait for.
+    pub fn read_kernel_symbols(&self) {
+        self.kernel.read_symbols();
+    }
+
     /// Names generated code from these maps, which may have been followed for longer.
     pub fn use_perf_maps(&mut self, maps: Arc<PerfMaps>) {
         self.generated.maps = maps;

@@ -103,7 +103,7 @@ pub fn record(script: impl Script, path: &Path, mut each_poll: impl FnMut()) -> 
     sink.finish(&collector, &mut Silent).unwrap()
 }
 
-fn header(kind: u32, fixed_size: usize, rest: usize) -> Vec<u8> {
+pub fn header(kind: u32, fixed_size: usize, rest: usize) -> Vec<u8> {
     let size = (fixed_size + rest) as u32;
     [&size.to_ne_bytes()[..], &(kind as u16).to_ne_bytes(), &(fixed_size as u16).to_ne_bytes()]
         .concat()

@@ -48,8 +48,12 @@ impl KernelSymbols {
 
     /// The function of the kernel's own image at `address`. That never changes.
     pub fn built_in(&self, address: u64) -> Option<KernelFunction<'_>> {
-        let read = || lock(&self.timeline).read();
-        self.image.get_or_init(|| Kallsyms::parse(read())).function_at(address)
+        self.image().function_at(address)
+    }
+
+    /// The kernel's own symbols. The first call reads them, which takes a while.
+    pub fn image(&self) -> &Kallsyms {
+        self.image.get_or_init(|| Kallsyms::parse(lock(&self.timeline).read()))
     }
 
     /// The function of a module or the like that was at `address` at `time`, by `CLOCK_MONOTONIC`.
