@@ -126,8 +126,8 @@ fn a_trace_cannot_share_more_frames_than_its_lane_has_had() {
         let first = sharing(trace(1, 1, TABLE, &[11, 10]), 0, 0);
         let bytes = [first, sharing(trace(2, 1, TABLE, &[12]), lane, shared_depth)].concat();
         let mut shared = SharedFrames::default();
-        let restored =
-            Records::new(&bytes).traces().map(|mut trace| shared.restore(&mut trace).is_ok());
-        assert_eq!(Vec::from_iter(restored), [true, false]);
+        let mut traces = Records::new(&bytes).traces();
+        assert!(shared.restore(&mut traces.next().unwrap()).is_ok());
+        assert!(shared.restore(&mut traces.next().unwrap()).is_err());
     }
 }

@@ -12,7 +12,7 @@ use std::{env, fs};
 use anyhow::{ensure, Context, Result};
 use runwind_core::trace::Method;
 use runwind_profile::{
-    CodeAddress, Format, Frame, FrameKind, Output, RawSample, Sample, StackEnd, StackId, Tables,
+    CodeAddress, Format, Frame, FrameKind, Output, RawSample, Sample, StackId, Tables,
 };
 use serde_json::{json, Value};
 use tempfile::TempDir;

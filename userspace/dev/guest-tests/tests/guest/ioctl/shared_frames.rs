@@ -38,6 +38,8 @@ fn short_and_whole_traces(share_frames: bool, unread: u64) -> (u32, u32) {
     let config = Config { ring_size: 256 << 10, no_handoff: true, ..Config::default() };
     session.configure(Config { share_frames, ..config }).unwrap();
     let _section = Pages::anonymous(1).registered(&session);
+    let base = return_into_root() - session.find_object(return_into_root()).unwrap().1;
+    let address = |frame: uapi::rust_unwind_frame| base + frame.offset;
     let expected = [callers(false), callers(true)];
     let stacks = [stack_of(&expected[0]), stack_of(&expected[1])];
     session.start(Target::Thread { tid: 0, inherit: false, on_exec: false }, 499).unwrap();
@@ -56,7 +58,7 @@ fn short_and_whole_traces(share_frames: bool, unread: u64) -> (u32, u32) {
             if restored.fields.end != uapi::RUST_UNWIND_END_OUTERMOST {
                 continue;
             }
-            let found = Vec::from_iter(restored.frames().skip(1).rev().map(|frame| frame.offset));
+            let found = Vec::from_iter(restored.frames().skip(1).rev().map(address));
             assert!(DEPTHS.contains(&found.len()), "{found:x?}");
             assert!(expected.iter().any(|callers| callers.starts_with(&found)), "{found:x?}");
             *if trace.fields.depth < restored.fields.depth { &mut short } else { &mut whole } += 1;
