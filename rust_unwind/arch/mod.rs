@@ -61,7 +61,9 @@ pub(crate) trait KernelArch: UserAbi {
     #[inline(always)]
     unsafe fn read_fields_inline(start: u64, offset: u64, span: u64, fields: [u16; 3]) -> [u64; 3] {
         // SAFETY: The caller's promise.
-        fields.map(|field| unsafe { Self::read_inline(start, offset.wrapping_add(field.into()), span, 0) })
+        fields.map(|field| unsafe {
+            Self::read_inline(start, offset.wrapping_add(field.into()), span, 0)
+        })
     }
 
     /// Runs `handler` for a uprobe that is `offset` bytes into its file.

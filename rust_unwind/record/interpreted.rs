@@ -44,8 +44,10 @@ impl<'a> InterpretedFrames<'a> {
 
 impl Payload for InterpretedFrames<'_> {
     fn words(&self) -> usize {
-        let fixed =
-            self.stack_pointers.len().saturating_add(size_of::<uapi::rust_unwind_interpreted>() / 8);
+        let fixed = self
+            .stack_pointers
+            .len()
+            .saturating_add(size_of::<uapi::rust_unwind_interpreted>() / 8);
         let sizes =
             self.found.iter().map(|part| part.entries.as_flattened().len().saturating_add(fixed));
         sizes.fold(0, usize::saturating_add)

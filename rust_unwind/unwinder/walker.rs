@@ -152,10 +152,21 @@ impl Unwinder {
             limit.map_or(outcome.end as u32, |limit| limit as u32),
             limit.is_none() && !is_finished(&outcome),
         );
-        let placed = if is_placed { placed.as_slice().as_flattened().get(..outcome.depth) } else { None };
-        let (stack_pointers, depth, outcome) = (placed.unwrap_or_default(), depth as usize, &outcome);
-        let walk =
-            Walk { frames, stack_pointers, depth, outcome, end, can_go_on, registers, thread, space };
+        let placed =
+            if is_placed { placed.as_slice().as_flattened().get(..outcome.depth) } else { None };
+        let (stack_pointers, depth, outcome) =
+            (placed.unwrap_or_default(), depth as usize, &outcome);
+        let walk = Walk {
+            frames,
+            stack_pointers,
+            depth,
+            outcome,
+            end,
+            can_go_on,
+            registers,
+            thread,
+            space,
+        };
         let result = consume(&walk, known, entries);
         walker.scratch.replace(Some(scratch));
         Ok(result)

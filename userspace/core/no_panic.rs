@@ -153,7 +153,13 @@ fn decode(source: impl Source) {
 fn unwind<A: Arch>() {
     let (frame_cache, frames) = any::<(&mut FrameCache<&mut [CachedFrame]>, &mut [FrameWords])>();
     black_box(walk::<A, _, _>(&Outside, &Outside, &mut Outside, frame_cache, frames));
-    black_box(walk::<A, _, _>(&Outside, &Outside, &mut Outside, frame_cache, any::<&mut [PlacedFrame]>()));
+    black_box(walk::<A, _, _>(
+        &Outside,
+        &Outside,
+        &mut Outside,
+        frame_cache,
+        any::<&mut [PlacedFrame]>(),
+    ));
     let flat = FlatRules::new::<A>(any::<&Section<&[u8]>>(), any::<&mut [FlatRow]>());
     black_box((flat.map(|flat| flat.find(any())), FlatRules::<&mut [FlatRow]>::capacity(any())));
 }

@@ -105,7 +105,9 @@ impl<'a> Stack<'a> {
 #[inline(always)]
 pub(crate) fn load(machine: &impl Machine, space: Space, address: u64, size: u64) -> Option<u64> {
     if size == 8 && space == Space::User {
-        return machine.word_at_hand(address).or_else(|| load_slowly(machine, space, address, size));
+        return machine
+            .word_at_hand(address)
+            .or_else(|| load_slowly(machine, space, address, size));
     }
     // An aligned word lies in one page, so all of it can be read if any part can.
     let (before, end) = (address % 8, (address % 8).wrapping_add(size));

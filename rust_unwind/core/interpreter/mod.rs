@@ -240,7 +240,8 @@ impl<T: Thread> Walk<'_, '_, T> {
                     *self.free.next().ok_or(Stop::DepthLimit)? = [address, 0];
                 }
                 Operation::Follow => {
-                    variable!(operand) = self.follow(Chain::from_operand(operand), variable!(operand))
+                    variable!(operand) =
+                        self.follow(Chain::from_operand(operand), variable!(operand))
                 }
                 _ => {
                     if let Some(value) = stack.take(step, thread) {

@@ -81,7 +81,9 @@ impl<'a> Symbols<'a> {
     /// Whether `main` does nothing but hand over to the interpreter.
     fn only_starts(&self, main: &Symbol) -> bool {
         let code = main.address..main.address.saturating_add(main.size);
-        let leaves = |instruction: &Instruction| instruction.direct_target().is_some_and(|target| !code.contains(&target));
+        let leaves = |instruction: &Instruction| {
+            instruction.direct_target().is_some_and(|target| !code.contains(&target))
+        };
         instructions(self.elf, &code).filter(leaves).count() <= CALLS_OF_OWN_MAIN
     }
 
@@ -90,7 +92,8 @@ impl<'a> Symbols<'a> {
     pub(crate) fn own_code(&self, is_own: impl Fn(&[u8]) -> bool) -> Vec<Range<u64>> {
         let is_embedded = self.find("main").is_some_and(|main| !self.only_starts(main));
         // The functions of a program that embeds it are linked right after these.
-        let is_neutral = |symbol: &Symbol| !is_embedded && START_UP_CODE.contains(&&symbol.name[..]);
+        let is_neutral =
+            |symbol: &Symbol| !is_embedded && START_UP_CODE.contains(&&symbol.name[..]);
         let globals = self.all.iter().filter(|(kind, symbol)| {
             *kind == SymbolKind::Function && symbol.binding != Binding::Local && !is_neutral(symbol)
         });

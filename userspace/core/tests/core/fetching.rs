@@ -170,7 +170,10 @@ fn only_an_interpreter_jumps_and_only_with_an_empty_stack() {
     let check = |list: &[(Operation, u64)]| validate_interpreter(&steps(list), 16);
     let skip = |target| [(Constant, 1), (JumpIf, target), (Constant, 2), (Anchor, 0)];
     assert_eq!([0, 2, 4].map(|target| check(&skip(target))), [Ok(()); 3]);
-    assert_eq!([1, 3, 5, 64, u64::MAX].map(|target| check(&skip(target))), [Err(Invalid::Malformed); 5]);
+    assert_eq!(
+        [1, 3, 5, 64, u64::MAX].map(|target| check(&skip(target))),
+        [Err(Invalid::Malformed); 5]
+    );
     assert_eq!(check(&[(Constant, 1), (Jump, 0), (Anchor, 0)]), Err(Invalid::Malformed));
     assert_eq!(check(&[(Flags, 0), (Anchor, 0)]), Err(Invalid::Malformed));
     assert_eq!(check(&[(Constant, 0), (KernelString, 8)]), Err(Invalid::ReadsKernel));

@@ -12,7 +12,9 @@ use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
 
 use runwind_core::fetch::{validate_interpreter, Chain, Field, Machine, Operation, Space, Step};
-use runwind_core::interpreter::{walk, Definitions, Entry, Interpreter, KnownCode, Slot, Stop, Thread};
+use runwind_core::interpreter::{
+    walk, Definitions, Entry, Interpreter, KnownCode, Slot, Stop, Thread,
+};
 
 use choices::Choices;
 
@@ -84,9 +86,12 @@ impl Definitions for Sent {
         let mut rest = &self.room[..size];
         while let Some(header) = rest.split_off(..8) {
             let length = u32::from_ne_bytes(header[4..].try_into().unwrap()) as usize;
-            let (value, padding) = rest.split_off(..length.next_multiple_of(8)).unwrap().split_at(length);
+            let (value, padding) =
+                rest.split_off(..length.next_multiple_of(8)).unwrap().split_at(length);
             // A number may be anything.
-            assert!((length == 8 || !value.contains(&STALE)) && padding.iter().all(|&byte| byte == 0));
+            assert!(
+                (length == 8 || !value.contains(&STALE)) && padding.iter().all(|&byte| byte == 0)
+            );
         }
         assert!(rest.is_empty());
         self.definitions.push(self.room.drain(..).take(size).collect());
@@ -97,10 +102,19 @@ impl Definitions for Sent {
 fn step(choices: &mut Choices) -> Option<Step> {
     let operation = Operation::from_code(choices.below(64) as u32)?;
     let mut offset = || 8 * choices.below(4) as u16;
-    let chain = Chain { cursor: 0, tag_mask: 7, caller: offset(), code: offset(), position: 0, stamp: offset() };
+    let chain = Chain {
+        cursor: 0,
+        tag_mask: 7,
+        caller: offset(),
+        code: offset(),
+        position: 0,
+        stamp: offset(),
+    };
     let operand = match (operation, choices.byte()) {
         (_, 0xff) => choices.word(),
-        (Operation::Field, byte) => Field { base: byte % 4, offset: choices.offset(), size: 1 + byte / 32 }.operand(),
+        (Operation::Field, byte) => {
+            Field { base: byte % 4, offset: choices.offset(), size: 1 + byte / 32 }.operand()
+        }
         (Operation::Follow, _) => chain.operand().unwrap(),
         (_, byte) => byte.into(),
     };
@@ -110,7 +124,8 @@ fn step(choices: &mut Choices) -> Option<Step> {
 /// The entries, why they end and the definitions, of two walks in a row.
 fn run(steps: &[Step], target: &Target, depth: usize) -> (Vec<(Vec<Entry>, Stop)>, Vec<Vec<u8>>) {
     let (slots, hints) = <([Slot; 8], [AtomicU64; 4])>::default();
-    let interpreter = Interpreter { steps, known: KnownCode(&slots), hints: &hints, process: 1, program: 2 };
+    let interpreter =
+        Interpreter { steps, known: KnownCode(&slots), hints: &hints, process: 1, program: 2 };
     let mut sent = Sent::default();
     let walks = [(); 2].map(|()| {
         let mut entries = vec![[0; 2]; 2 * depth + 2];
@@ -130,7 +145,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if validate_interpreter(&steps, REGISTERS).is_err() {
         return;
     }
-    let memory = std::array::from_fn(|_| Some(choices.byte()).filter(|&byte| byte != STALE).unwrap_or(0));
+    let memory =
+        std::array::from_fn(|_| Some(choices.byte()).filter(|&byte| byte != STALE).unwrap_or(0));
     let target = |has_words_at_hand| Target { memory, has_words_at_hand, reads: Cell::new(0) };
     assert_eq!(run(&steps, &target(true), depth), run(&steps, &target(false), depth));
 });

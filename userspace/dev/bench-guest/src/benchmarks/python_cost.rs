@@ -13,7 +13,8 @@ use crate::command::{self, line};
 use crate::instructions;
 use crate::sampler::Sampler;
 
-pub const BENCHMARK: Benchmark = Benchmark { name: "python_cost", clock: Clock::Instructions, portable: false, measure };
+pub const BENCHMARK: Benchmark =
+    Benchmark { name: "python_cost", clock: Clock::Instructions, portable: false, measure };
 
 const TARGET: &str = "python3 nested.py";
 const FRAMES: usize = 30;
@@ -31,12 +32,16 @@ fn measure() -> Result<Value> {
         Sampler::Runwind.cost_in_target((options, PERIOD), &target, is_right)
     };
     let with_python = in_target("", &|stack| has_all_frames(stack.iter().map(String::as_str)))?;
-    let native = in_target("--no-interpreters", &|stack| stack.iter().any(|name| name == "_PyEval_EvalFrameDefault"))?;
+    let native = in_target("--no-interpreters", &|stack| {
+        stack.iter().any(|name| name == "_PyEval_EvalFrameDefault")
+    })?;
     let ours = slope(|rate| {
         let run = Sampler::Runwind.record("", 1_000_000_000 / rate, &target)?;
         Ok((run.in_machine, Sampler::Runwind.samples()?))
     })?;
-    let peer = |options| Path::new(PY_SPY).exists().then(|| slope(|rate| py_spy(options, rate))).transpose();
+    let peer = |options| {
+        Path::new(PY_SPY).exists().then(|| slope(|rate| py_spy(options, rate))).transpose()
+    };
     let (spy, native_spy) = (peer("")?, peer("--native")?);
     Ok(json!({
         "python_sample_vs_native": with_python / native,
@@ -47,7 +52,8 @@ fn measure() -> Result<Value> {
 }
 
 fn has_all_frames<'a>(names: impl Iterator<Item = &'a str>) -> bool {
-    let is_own = |name: &&str| ["spin", "level", "<module>"].iter().any(|own| name.starts_with(own));
+    let is_own =
+        |name: &&str| ["spin", "level", "<module>"].iter().any(|own| name.starts_with(own));
     // `main` is left out, as C has one too.
     names.filter(is_own).count() == FRAMES - 1
 }
@@ -62,7 +68,9 @@ fn py_spy(options: &str, rate: u64) -> Result<(f64, f64)> {
     // It pauses its target, so it would never finish at a rate that it cannot keep up with.
     let rate = if options.is_empty() { rate } else { rate / 10 };
     // It may fail to reap a child that it has traced, so a shell starts both.
-    let script = format!("{TARGET} & sleep 0.1; {PY_SPY} record {options} -r {rate} -f raw -o spy.txt -p $!; wait");
+    let script = format!(
+        "{TARGET} & sleep 0.1; {PY_SPY} record {options} -r {rate} -f raw -o spy.txt -p $!; wait"
+    );
     let (_, in_machine) = instructions::count(|| command::run(&line("sh -c", &[script])))?;
     let (mut all, mut right) = (0.0, 0.0);
     for stack in fs::read_to_string("spy.txt")?.lines() {

@@ -56,13 +56,23 @@ fn the_only_samples_of_a_short_life_have_their_frames() {
     fs::set_permissions(&script, fs::Permissions::from_mode(0o755)).unwrap();
     // By then, an object that nobody maps would have been retired.
     let later = format!("sleep 4; python3 -c '{source}'");
-    for command in [&["python3", "-c", source][..], &[script.to_str().unwrap()], &["sh", "-c", &later]] {
+    for command in
+        [&["python3", "-c", source][..], &[script.to_str().unwrap()], &["sh", "-c", &later]]
+    {
         let output = folder.path().join("hits.jsonl");
         let libc = fs::read_to_string("/proc/self/maps").unwrap();
         let libc = libc.split_whitespace().find(|word| word.ends_with("/libc.so.6")).unwrap();
-        run(runwind(&format!("probe -e {libc}:getpriority:entry -o")).arg(&output).arg("--").args(command)).success();
+        run(runwind(&format!("probe -e {libc}:getpriority:entry -o"))
+            .arg(&output)
+            .arg("--")
+            .args(command))
+        .success();
         let hits = Vec::from_iter(fs::read_to_string(output).unwrap().lines().map(Sample::parse));
-        assert_eq!(Vec::from_iter(hits.iter().map(|hit| names(hit))), ["<module>;brief"], "{command:?}");
+        assert_eq!(
+            Vec::from_iter(hits.iter().map(|hit| names(hit))),
+            ["<module>;brief"],
+            "{command:?}"
+        );
     }
 }
 
@@ -79,10 +89,20 @@ fn waiting_threads_have_their_frames() {
         let leaves = stacks.iter().map(|group| calls(&group.stack).remove(0));
         let mut leaves = Vec::from_iter(leaves.map(|call| (call.name, call.line)));
         leaves.sort();
-        assert!(matches!(&leaves[..], [(a, 15), (b, 10 | 11), (c, 24)] if [a, b, c] == ["blocked", "nap", "serve"]), "{leaves:?}");
-        let text = |options| run(&mut runwind(&format!("stack --timeout 300 {options} {pid}"))).success().stdout;
-        assert!(text("").contains("waiting.py:24") && !text("").contains("_PyEval_EvalFrameDefault"));
-        assert!(text("--native").contains("waiting.py:24") && text("--native").contains("_PyEval_EvalFrameDefault"));
+        assert!(
+            matches!(&leaves[..], [(a, 15), (b, 10 | 11), (c, 24)] if [a, b, c] == ["blocked", "nap", "serve"]),
+            "{leaves:?}"
+        );
+        let text = |options| {
+            run(&mut runwind(&format!("stack --timeout 300 {options} {pid}"))).success().stdout
+        };
+        assert!(
+            text("").contains("waiting.py:24") && !text("").contains("_PyEval_EvalFrameDefault")
+        );
+        assert!(
+            text("--native").contains("waiting.py:24")
+                && text("--native").contains("_PyEval_EvalFrameDefault")
+        );
         assert!(!text("--no-interpreters").contains("waiting.py"));
 
         target.wait().success();
@@ -94,12 +114,15 @@ fn waiting_threads_have_their_frames() {
 
 #[test]
 fn a_renamed_copy_that_runs_already_in_a_container_has_its_frames_from_the_first_sample() {
-    let script = "mount -t tmpfs none /mnt; cp /usr/bin/python3 /mnt/server; exec /mnt/server -c \"$0\"";
+    let script =
+        "mount -t tmpfs none /mnt; cp /usr/bin/python3 /mnt/server; exec /mnt/server -c \"$0\"";
     let mut unshare = Command::new("unshare");
-    let mut target = Running::spawn(unshare.args(["-mpf", "--kill-child", "sh", "-ec", script, SPIN]));
+    let mut target =
+        Running::spawn(unshare.args(["-mpf", "--kill-child", "sh", "-ec", script, SPIN]));
     target.read_line();
     let is_its = |sample: &Sample| sample.process == "server";
-    let recording = Recording::of_machine().until(ENOUGH, |sample| is_its(sample) && sample.has("spin"));
+    let recording =
+        Recording::of_machine().until(ENOUGH, |sample| is_its(sample) && sample.has("spin"));
     recording.runwind.signal(Signal::SIGINT);
     for sample in recording.finish().select(is_its) {
         assert!(["<module>;spin", "<module>"].contains(&&*names(sample)), "{sample}");
@@ -111,9 +134,14 @@ fn a_renamed_copy_that_runs_already_in_a_container_has_its_frames_from_the_first
 fn a_program_that_embeds_it_keeps_its_own_frames() {
     let is_called_back = |sample: &Sample| names(sample) == "<module>;script";
     for name in ["shared", "linked-in"] {
-        let profile = Recording::of(program(&format!("interpreters/{name}")), "").until_warm().finish();
+        let profile =
+            Recording::of(program(&format!("interpreters/{name}")), "").until_warm().finish();
         for sample in profile.spinning() {
-            assert!(shown(sample).ends_with(";main;<module>;script;host_callback;work;spin"), "{name}: {}", shown(sample));
+            assert!(
+                shown(sample).ends_with(";main;<module>;script;host_callback;work;spin"),
+                "{name}: {}",
+                shown(sample)
+            );
         }
     }
     // Only a section is left to show that it has Python.
@@ -125,7 +153,12 @@ fn a_program_that_embeds_it_keeps_its_own_frames() {
 fn an_unknown_version_is_marked() {
     let folder = scratch();
     let (copy, mut bytes) = (folder.path().join("python3"), fs::read(DEBIAN).unwrap());
-    let runtime = runwind_elf::Elf::from_bytes(bytes.clone()).unwrap().section(".PyRuntime").unwrap().unwrap().bytes;
+    let runtime = runwind_elf::Elf::from_bytes(bytes.clone())
+        .unwrap()
+        .section(".PyRuntime")
+        .unwrap()
+        .unwrap()
+        .bytes;
     let start = bytes.windows(64).position(|window| window == &runtime[..64]).unwrap();
     // The minor version, after the cookie.
     bytes[start + 10] = 99;
@@ -136,7 +169,11 @@ fn an_unknown_version_is_marked() {
     let recording = Recording::of_process(target.pid()).until(ENOUGH, |sample| !sample.handed_off);
     drop(target);
     let profile = recording.finish();
-    assert!(profile.finished.stderr.contains("Python 3.99 cannot be read"), "{}", profile.finished.stderr);
+    assert!(
+        profile.finished.stderr.contains("Python 3.99 cannot be read"),
+        "{}",
+        profile.finished.stderr
+    );
     for sample in profile.select(|sample| sample.has("_PyEval_EvalFrameDefault")) {
         assert_eq!(names(sample), "[Python frames missing: unknown version]");
     }
@@ -144,14 +181,21 @@ fn an_unknown_version_is_marked() {
 
 #[test]
 fn corrupt_frames_spoil_only_their_own_stacks() {
-    let mut targets = ["corrupting.py", "waiting.py"].map(|name| Running::spawn(&mut python(DEBIAN.as_ref(), name)));
+    let mut targets = ["corrupting.py", "waiting.py"]
+        .map(|name| Running::spawn(&mut python(DEBIAN.as_ref(), name)));
     let [corrupt, sound] = targets.each_mut().map(Running::ready);
     let is_marked = |sample: &Sample| names(sample).contains("[Python frames missing");
-    let recording = Recording::start(|record| record.args(["--off-cpu", "--max-stack=64", &format!("-p{corrupt},{sound}")]))
-        .until(2 * ENOUGH, |sample| sample.pid == corrupt && is_marked(sample))
-        .until(ENOUGH, |sample| sample.pid == sound && sample.has("nap"));
+    let recording = Recording::start(|record| {
+        record.args(["--off-cpu", "--max-stack=64", &format!("-p{corrupt},{sound}")])
+    })
+    .until(2 * ENOUGH, |sample| sample.pid == corrupt && is_marked(sample))
+    .until(ENOUGH, |sample| sample.pid == sound && sample.has("nap"));
     drop(targets);
     for sample in recording.finish().samples.iter().filter(|sample| sample.complete == Some(true)) {
-        assert_eq!(sample.pid == corrupt && names(sample) != "<module>;corrupt", is_marked(sample), "{sample}");
+        assert_eq!(
+            sample.pid == corrupt && names(sample) != "<module>;corrupt",
+            is_marked(sample),
+            "{sample}"
+        );
     }
 }

@@ -40,7 +40,11 @@ struct Frame {
 /// Hits the probe beneath a frame for each of `chain`, from the root. Their lines count down to 1.
 pub fn run_toy(chain: &[Code]) {
     let Some((code, inner)) = chain.split_first() else { return call(0) };
-    let frame = Frame { caller: INNERMOST.load(SeqCst), code: &raw const *code as u64, line: chain.len() as u64 };
+    let frame = Frame {
+        caller: INNERMOST.load(SeqCst),
+        code: &raw const *code as u64,
+        line: chain.len() as u64,
+    };
     INNERMOST.store(black_box(&raw const frame) as u64, SeqCst);
     run_toy(inner);
     INNERMOST.store(black_box(&frame).caller, SeqCst);
@@ -54,7 +58,10 @@ fn own_code() -> u64 {
 pub fn toy_steps() -> Vec<Step> {
     let mut steps = Routine::default();
     let [frame, code, stamp, number] = steps.variables();
-    steps.set(frame, Expression::here().word((&raw const INNERMOST as u64).wrapping_sub(own_code())));
+    steps.set(
+        frame,
+        Expression::here().word((&raw const INNERMOST as u64).wrapping_sub(own_code())),
+    );
     steps.repeat_while(frame, |steps| {
         steps.follow(frame, 0, [0, 8, 16, 0]);
         steps.when(frame, |steps| {
@@ -74,7 +81,11 @@ pub fn toy_steps() -> Vec<Step> {
 
 pub fn describe(session: &Session, steps: &[Step]) -> runwind_client::Result<()> {
     let (object, file_offset) = session.find_object(own_code())?;
-    session.describe_interpreter(object, &[Segment { file_offset, size: 1, section_offset: 0 }], steps)
+    session.describe_interpreter(
+        object,
+        &[Segment { file_offset, size: 1, section_offset: 0 }],
+        steps,
+    )
 }
 
 /// A session that probes the toy, and what it has been sent.
@@ -101,12 +112,20 @@ impl Client {
             match record.unwrap() {
                 Record::Code(code) => {
                     let [Value::Whole(name)] = Vec::from_iter(code.values)[..] else { panic!() };
-                    assert_eq!(self.names.insert(code.fields.number, String::from_utf8_lossy(name).into()), None);
+                    assert_eq!(
+                        self.names.insert(code.fields.number, String::from_utf8_lossy(name).into()),
+                        None
+                    );
                     (self.definitions, self.oldest) = (self.definitions + 1, code.fields.oldest);
                 }
                 Record::Trace(trace) => {
-                    let [found] = Vec::from_iter(trace.interpreted())[..] else { panic!("{trace:?}") };
-                    assert!(trace.handoff().is_none() && found.stack_pointers().len() == trace.frames().len());
+                    let [found] = Vec::from_iter(trace.interpreted())[..] else {
+                        panic!("{trace:?}")
+                    };
+                    assert!(
+                        trace.handoff().is_none()
+                            && found.stack_pointers().len() == trace.frames().len()
+                    );
                     let frames = found.entries().map(|entry| match entry.code as u32 {
                         0 => "|".into(),
                         number => format!("{}:{}", self.names[&number], entry.position),
@@ -129,7 +148,10 @@ fn code_is_defined_once_and_again_when_its_stamp_changes() {
     chain[1] = Code::new(2, "replacement");
     run_toy(&chain);
     let whole = |frames: &str| (frames.to_owned(), uapi::RUST_UNWIND_END_OUTERMOST);
-    assert_eq!(client.read(), ["inner:1 outer:2 |", "inner:1 outer:2 |", "replacement:1 outer:2 |"].map(whole));
+    assert_eq!(
+        client.read(),
+        ["inner:1 outer:2 |", "inner:1 outer:2 |", "replacement:1 outer:2 |"].map(whole)
+    );
     assert_eq!(client.definitions, 3);
 }
 
@@ -158,10 +180,14 @@ fn a_child_with_other_code_at_the_same_address_has_its_own_names() {
 fn a_full_table_is_renewed_and_old_numbers_are_given_up() {
     let mut client = Client::new(0, &toy_steps());
     for round in 0..40 {
-        let chain = Vec::from_iter((0..500).map(|depth| Code::new(round, &format!("f{round}-{depth}"))));
+        let chain =
+            Vec::from_iter((0..500).map(|depth| Code::new(round, &format!("f{round}-{depth}"))));
         run_toy(&chain);
         let expected = (0..500).rev().map(|depth| format!("f{round}-{depth}:{} ", 500 - depth));
-        assert_eq!(client.read(), [(String::from_iter(expected) + "|", uapi::RUST_UNWIND_END_OUTERMOST)]);
+        assert_eq!(
+            client.read(),
+            [(String::from_iter(expected) + "|", uapi::RUST_UNWIND_END_OUTERMOST)]
+        );
     }
     assert!((1..20_000).contains(&client.oldest), "{}", client.oldest);
 }
@@ -209,12 +235,21 @@ fn each_bad_description_has_its_errno() {
     let with = |list: &[(u32, u64)]| refusal(describe(&session, &steps(list)));
     assert_eq!(with(&[(RUST_UNWIND_STEP_JUMP, 2)]), Errno::EINVAL);
     assert_eq!(with(&[ZERO, (RUST_UNWIND_STEP_SET, 32)]), Errno::EINVAL);
-    assert_eq!(with(&[ZERO, (RUST_UNWIND_STEP_LOAD_KERNEL, 8), (RUST_UNWIND_STEP_ANCHOR, 0)]), Errno::EINVAL);
+    assert_eq!(
+        with(&[ZERO, (RUST_UNWIND_STEP_LOAD_KERNEL, 8), (RUST_UNWIND_STEP_ANCHOR, 0)]),
+        Errno::EINVAL
+    );
     assert_eq!(with(&[(RUST_UNWIND_STEP_JUMP, 0); 2049]), Errno::ERANGE);
     assert_eq!(refusal(session.describe_interpreter(1, &[], &[])), Errno::ERANGE);
-    assert_eq!(refusal(session.describe_interpreter(99, &[Segment::default()], &[])), Errno::ENOENT);
+    assert_eq!(
+        refusal(session.describe_interpreter(99, &[Segment::default()], &[])),
+        Errno::ENOENT
+    );
     // A probe may run in an interrupt.
-    assert_eq!(refusal(session.attach(place(), 0, &steps(&[(RUST_UNWIND_STEP_JUMP, 0)]))), Errno::EINVAL);
+    assert_eq!(
+        refusal(session.attach(place(), 0, &steps(&[(RUST_UNWIND_STEP_JUMP, 0)]))),
+        Errno::EINVAL
+    );
     describe(&session, &[]).unwrap();
     assert_eq!(with(&[]), Errno::EEXIST);
 }

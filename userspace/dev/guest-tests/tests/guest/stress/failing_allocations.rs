@@ -155,7 +155,8 @@ fn in_each_call_and_walk() {
         let chain = [Code::new(1, "outer"), Code::new(1, "inner")];
         fail_each("a hit in an interpreter", probe_toy, |it| {
             run_toy(&chain);
-            Records::new(it.read(&mut buffer, Duration::ZERO)?).try_for_each(|record| record.map(drop))
+            Records::new(it.read(&mut buffer, Duration::ZERO)?)
+                .try_for_each(|record| record.map(drop))
         });
 
         let list = steps(&[
