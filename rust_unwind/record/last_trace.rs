@@ -47,7 +47,7 @@ pub(super) struct LastTraces(PerCpu<Slot<LastTrace>>);
 impl LastTraces {
     /// The memory that they take.
     pub(super) fn size() -> usize {
-        (nr_cpu_ids() as usize).saturating_mul(MOST_SHARED * size_of::<FrameWords>())
+        (nr_cpu_ids() as usize).saturating_mul(size_of::<[FrameWords; MOST_SHARED]>())
     }
 
     /// Sleeps.
