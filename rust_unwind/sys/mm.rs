@@ -54,6 +54,13 @@ impl<'a> AddressSpace<'a> {
         self
     }
 
+    /// The same address space, for reads whose sleeps and failures are their own.
+    pub(crate) fn afresh(&self) -> Self {
+        let fresh = Self::new(self.mm);
+        fresh.sleeps_left.set(self.sleeps_left.get().max(SLEEPS_OF_A_TARGET));
+        fresh
+    }
+
     /// The caller's address space, unless it is a kernel thread or exiting. Any context.
     pub(crate) fn of(current: &'a CurrentTask) -> Option<Self> {
         current.mm().map(Self::new)

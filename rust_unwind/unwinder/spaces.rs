@@ -100,6 +100,7 @@ impl KnownSpace {
             && region.rules.stamp.is_some_and(|stamp| space.confirm(&stamp).is_some());
         if is_same {
             region.rules.confirmed_in = self.generation;
+            self.interpreters.note(region);
         }
         is_same
     }

@@ -129,6 +129,10 @@ impl Thread for Outside {
     fn pc(&self) -> u64 {
         any()
     }
+
+    fn is_dying(&self) -> bool {
+        any()
+    }
 }
 
 impl Definitions for Outside {

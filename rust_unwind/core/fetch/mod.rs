@@ -74,7 +74,7 @@ pub fn run(steps: &[Step], machine: &impl Machine, out: &mut [u8; VALUE_BYTES]) 
         } else if let Some(value) = stack.take(step, machine) {
             to_come = to_come.saturating_sub(1);
             let end = VALUE_BYTES.checked_sub(to_come.saturating_mul(NUMBER_SIZE))?;
-            used = used.checked_add(value.write(machine, out.get_mut(used..end)?)?)?;
+            used = used.checked_add(value.write(machine, out.get_mut(used..end)?)?.0)?;
         }
     }
     Some(used)

@@ -41,7 +41,7 @@ impl Source {
     }
 
     /// Writes the value at the start of `out`, cut to fit, and returns how many bytes it takes.
-    pub(crate) fn write(self, machine: &impl Machine, out: &mut [u8]) -> Option<usize> {
+    pub(crate) fn write(self, machine: &impl Machine, out: &mut [u8]) -> Option<(usize, Status)> {
         let (header, rest) = out.split_first_chunk_mut::<HEADER_SIZE>()?;
         let size = rest.len().min(self.most());
         let (status, length) =
@@ -52,7 +52,7 @@ impl Source {
         let padded = length.checked_next_multiple_of(8)?;
         // What was read beyond a string's end is nobody's business.
         rest.get_mut(length..padded)?.fill(0);
-        padded.checked_add(HEADER_SIZE)
+        Some((padded.checked_add(HEADER_SIZE)?, status))
     }
 
     fn read(self, machine: &impl Machine, room: &mut [u8]) -> Option<(Status, usize)> {

@@ -15,7 +15,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::fetch::stack::{load, Stack};
 use super::fetch::values::{Source, HEADER_SIZE};
-use super::fetch::{Chain, Field, Machine, Operation, Space, Step, VARIABLES};
+use super::fetch::{Chain, Field, Machine, Operation, Space, Status, Step, VARIABLES};
 use known_code::Key;
 pub use known_code::{KnownCode, Slot};
 
@@ -23,6 +23,8 @@ pub use known_code::{KnownCode, Slot};
 /// of a digest counts as one.
 const WORK: u64 = 1 << 18;
 const WORK_PER_FRAME: u64 = 512;
+/// A walk asks this often whether it is still wanted. It is a power of two.
+const WORK_PER_ROUND: u64 = 1 << 12;
 /// A multiplier that spreads bits well.
 const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
 
@@ -53,6 +55,11 @@ pub trait Thread: Machine + Sized {
     fn thread_pointer(&self) -> u64;
     /// Its next instruction.
     fn pc(&self) -> u64;
+
+    /// Whether whoever walks has been killed.
+    fn is_dying(&self) -> bool {
+        false
+    }
 
     /// For hot loops: a reader of the words that are at hand where the last one was read.
     fn peeker(&self) -> impl Peeker {
@@ -120,6 +127,7 @@ pub fn walk(
         frames_left: depth,
         work_left: WORK_PER_FRAME.saturating_mul(depth as u64).saturating_add(WORK),
         defined: 0,
+        lacks_a_value: false,
     };
     let stop = walk.run(definitions).err().unwrap_or(Stop::Finished);
     (capacity.saturating_sub(walk.free.len()), stop)
@@ -141,6 +149,7 @@ struct Walk<'a, 'e, T> {
     work_left: u64,
     /// The bytes of the next definition so far.
     defined: usize,
+    lacks_a_value: bool,
 }
 
 impl<T: Thread> Walk<'_, '_, T> {
@@ -255,7 +264,11 @@ impl<T: Thread> Walk<'_, '_, T> {
 
     #[inline(always)]
     fn spend(&mut self, work: u64) -> Result<(), Stop> {
-        self.work_left = self.work_left.checked_sub(work).ok_or(Stop::WorkLimit)?;
+        let left = self.work_left.checked_sub(work).ok_or(Stop::WorkLimit)?;
+        let is_new_round = (core::mem::replace(&mut self.work_left, left) ^ left) >= WORK_PER_ROUND;
+        if is_new_round && self.thread.is_dying() {
+            return Err(Stop::WorkLimit);
+        }
         Ok(())
     }
 
@@ -306,14 +319,19 @@ impl<T: Thread> Walk<'_, '_, T> {
         let room =
             definitions.room(self.defined.saturating_add(size).saturating_add(HEADER_SIZE))?;
         let written = room.get_mut(self.defined..).and_then(|out| value.write(self.thread, out));
-        self.defined = self.defined.saturating_add(written.ok_or(Stop::NoRoom)?);
+        let (size, status) = written.ok_or(Stop::NoRoom)?;
+        self.defined = self.defined.saturating_add(size);
+        self.lacks_a_value |= status == Status::Fault;
         Ok(())
     }
 
     #[inline(never)]
     fn define(&mut self, key: Key, definitions: &mut impl Definitions) -> Result<u32, Stop> {
         let number = definitions.send(key.address, core::mem::take(&mut self.defined))?;
-        self.interpreter.known.insert(key, number);
+        // The next walk may be able to read it.
+        if !core::mem::take(&mut self.lacks_a_value) {
+            self.interpreter.known.insert(key, number);
+        }
         Ok(number)
     }
 }

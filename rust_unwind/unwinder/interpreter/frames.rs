@@ -15,8 +15,8 @@ use crate::runwind_core::step::Registers;
 use crate::runwind_core::trace::{place_of, End};
 use crate::sys::heap::Heap;
 use crate::sys::task::UserRegisters;
-use crate::sys::uncharged;
 use crate::sys::user_memory::UserMemory;
+use crate::sys::{self, uncharged};
 use crate::unwinder::budget::GrownBuffer;
 use crate::unwinder::code_map::CodeMap;
 use crate::unwinder::spaces::KnownSpace;
@@ -76,7 +76,9 @@ impl Unwinder {
         let room = found.buffer.first(&self.budget, walk.depth.saturating_add(1).saturating_mul(2));
         let has_room = room.is_ok();
         let (mut free, mut parts) = (room.unwrap_or_default(), found.parts.iter_mut());
-        let memory = &UserMemory::new(walk.space);
+        // A mapping of the heap that cannot be looked up must not cost the hand-off.
+        let space = walk.space.afresh();
+        let memory = &UserMemory::new(&space);
         memory.reads_left.set(limits::WALK_READS);
         let (listed, mut bytes_left) = (known.interpreters, most_bytes);
         for loaded in listed.all().iter().filter(|loaded| may_be_in(walk, loaded.object)) {
@@ -98,7 +100,11 @@ impl Unwinder {
             };
             let (object, values) = (loaded.object, KVVec::new());
             let mut sender = Sender { interpreter, object, values, bytes_left, send };
-            let (process, program) = walk.thread.program();
+            let (process, mut program) = walk.thread.program();
+            // Another thread may wake and free what is being copied, so no later walk relies on that.
+            if !walk.thread.is_current() {
+                program ^= sys::now().rotate_left(16);
+            }
             let (steps, hints) = (&interpreter.description.steps, &interpreter.description.hints);
             let known = KnownCode(&interpreter.slots);
             let described = interpreter::Interpreter { steps, known, hints, process, program };
@@ -159,6 +165,10 @@ impl interpreter::Thread for InInterpreter<'_> {
 
     fn pc(&self) -> u64 {
         self.registers.pc().0
+    }
+
+    fn is_dying(&self) -> bool {
+        sys::is_dying()
     }
 
     #[inline(always)]

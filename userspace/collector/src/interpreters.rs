@@ -25,9 +25,6 @@ pub(crate) fn describe(
     warn: impl Fn(String),
 ) -> Option<Arc<Interpreter>> {
     let interpreter = Interpreter::recognise(elf)?;
-    if let Some(version) = interpreter.unknown_version() {
-        warn(format!("the frames of {version} cannot be read"));
-    }
     let (segments, steps) =
         (code_segments(elf, 0, 0, &[]), runwind_steps::encode(&interpreter.steps()));
     match session.describe_interpreter(id.number(), &segments, &steps) {
@@ -56,7 +53,17 @@ impl Interpreters {
     }
 
     fn of(&mut self, id: ObjectId, objects: &Objects) -> Option<&Arc<Interpreter>> {
-        self.by_object.entry(id).or_insert_with(|| objects.get(id).interpreter.clone()).as_ref()
+        // An interpreter is opened before it runs, and may never do so: only now is it worth a warning.
+        let meet = || {
+            let object = objects.get(id);
+            if let Some(version) =
+                object.interpreter.as_deref().and_then(Interpreter::unknown_version)
+            {
+                objects.warn(&object.path, format!("the frames of {version} cannot be read"));
+            }
+            object.interpreter.clone()
+        };
+        self.by_object.entry(id).or_insert_with(meet).as_ref()
     }
 
     pub(crate) fn define(&mut self, code: Code<'_>, objects: &Objects) {

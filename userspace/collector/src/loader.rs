@@ -126,11 +126,9 @@ pub(crate) fn preload_interpreters(
     let search = detach(move |done| {
         for path in files() {
             let Some(objects) = worker.upgrade() else { break };
-            // One that cannot be described would only bring a warning, of a program that may never run.
-            let is_known = |elf: &Elf| {
-                Interpreter::recognise(elf).is_some_and(|found| found.unknown_version().is_none())
-            };
-            if let Some((id, mapping)) = map_object(objects.session(), &path, is_known) {
+            if let Some((id, mapping)) =
+                map_object(objects.session(), &path, Interpreter::may_be_in)
+            {
                 objects.get(id);
                 lock(&objects.expected).extend(are_expected.then_some(mapping));
             }

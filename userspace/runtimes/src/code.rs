@@ -42,6 +42,13 @@ impl Lines {
         Self::Table(table)
     }
 
+    pub(crate) fn size(&self) -> usize {
+        match self {
+            Self::Table(rows) => size_of_val(rows.as_slice()),
+            _ => 0,
+        }
+    }
+
     pub(crate) fn at(&self, position: u64) -> Line {
         match (self, u32::try_from(position)) {
             (Self::BuiltIn { .. }, _) => Line::Number(0),

@@ -10,6 +10,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::code::{Definition, Line, Lines};
 
+/// A table takes many times the bytes that the module has counted for it. Past this many in all, new
+/// code goes without its lines.
+const MOST_LINE_BYTES: usize = 256 << 20;
+
 struct Code {
     function: u32,
     lines: Arc<Lines>,
@@ -23,6 +27,7 @@ pub(crate) struct Definitions {
     code: FxHashMap<u32, Option<Code>>,
     oldest: u32,
     lines: FxHashSet<Arc<Lines>>,
+    line_bytes: usize,
     functions: FxHashMap<u32, Arc<SourceFunction>>,
     function_numbers: FxHashMap<Arc<SourceFunction>, u32>,
     next_function: u32,
@@ -42,11 +47,21 @@ impl Definitions {
         }
         let code = definition.map(|Definition { function, lines, origin }| {
             self.may_hide_callees |= lines == Lines::BuiltIn { hides_callees: true };
-            let shared = self.lines.get(&lines).cloned().unwrap_or_else(|| Arc::new(lines));
-            self.lines.insert(shared.clone());
-            Code { function: self.number_for(function), lines: shared, origin }
+            Code { function: self.number_for(function), lines: self.share(lines), origin }
         });
         self.code.insert(number, code);
+    }
+
+    fn share(&mut self, mut lines: Lines) -> Arc<Lines> {
+        if self.line_bytes + lines.size() > MOST_LINE_BYTES && !self.lines.contains(&lines) {
+            lines = Lines::table([(0, Line::Number(0))]);
+        }
+        self.lines.get(&lines).cloned().unwrap_or_else(|| {
+            self.line_bytes += lines.size();
+            let shared = Arc::new(lines);
+            self.lines.insert(shared.clone());
+            shared
+        })
     }
 
     fn number_for(&mut self, function: SourceFunction) -> u32 {
@@ -67,6 +82,7 @@ impl Definitions {
         self.function_numbers.retain(|_, number| used.contains(number));
         self.code.retain(|&number, _| !is_before(number, oldest));
         self.lines.retain(|lines| Arc::strong_count(lines) > 1);
+        self.line_bytes = self.lines.iter().map(|lines| lines.size()).sum();
         self.oldest = oldest;
     }
 

@@ -17,6 +17,9 @@ use crate::placement::{self, Group, NativeFrame, NativeStack, Placed};
 use crate::runtime::{Copied, Layout, Runtime};
 use crate::RECOGNISERS;
 
+/// No linker makes this many for code.
+const MOST_SEGMENTS: usize = 16;
+
 /// The interpreter in an object, and the code that it has been seen to run.
 pub struct Interpreter {
     language: Language,
@@ -30,13 +33,20 @@ pub struct Interpreter {
 impl Interpreter {
     /// The interpreter in `elf`, if it has one, whatever the file is called.
     pub fn recognise(elf: &Elf) -> Option<Self> {
-        let Runtime { language, evaluator, own_code, mut layout } =
-            RECOGNISERS.iter().find_map(|recognise| recognise(elf))?;
+        let Runtime { language, evaluator, own_code, mut layout } = RECOGNISERS
+            .iter()
+            .filter(|(may_be_in, _)| may_be_in(elf))
+            .find_map(|(_, recognise)| recognise(elf))?;
         if elf.architecture() != Architecture::NATIVE {
             layout = Err(format!("an interpreter for {}", elf.machine_name()));
         }
         let [evaluator, own_code] = [evaluator, own_code].map(|code| file_offsets(elf, &code));
         Some(Self { language, evaluator, own_code, layout, definitions: Mutex::default() })
+    }
+
+    /// False only if `elf` has no interpreter. That is far quicker than to recognise one.
+    pub fn may_be_in(elf: &Elf) -> bool {
+        RECOGNISERS.iter().any(|(may_be_in, _)| may_be_in(elf))
     }
 
     /// What it is, if the layout of its frames is not known.
@@ -123,12 +133,12 @@ fn omission(end: u32) -> Option<Omission> {
 /// The parts of `code` that lie in executable segments.
 fn file_offsets(elf: &Elf, code: &[Range<u64>]) -> Vec<Range<u64>> {
     let mut offsets = Vec::new();
-    for segment in elf.segments().iter().filter(|segment| segment.executable) {
+    for segment in elf.segments().iter().filter(|segment| segment.executable).take(MOST_SEGMENTS) {
         let Range { start, end } = segment.addresses();
         let offset = |address: u64| address.clamp(start, end) - start + segment.file_offset;
-        offsets.extend(code.iter().map(|range| offset(range.start)..offset(range.end)));
+        let parts = code.iter().map(|range| offset(range.start)..offset(range.end));
+        offsets.extend(parts.filter(|part| !part.is_empty()));
     }
-    offsets.retain(|range| !range.is_empty());
     offsets.sort_by_key(|range| range.start);
     offsets
 }

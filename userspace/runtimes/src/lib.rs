@@ -21,10 +21,16 @@ mod symbols;
 
 pub use interpreter::Interpreter;
 pub use placement::{NativeFrame, NativeStack, Placed};
+use runwind_elf::Elf;
 
-/// Each tells whether an object has its interpreter.
-const RECOGNISERS: [fn(&runwind_elf::Elf) -> Option<runtime::Runtime>; 3] =
-    [python::recognise, ruby::recognise, php::recognise];
+/// A quick test of an object, and what recognises the interpreter in one that passes it.
+type Recogniser = (fn(&Elf) -> bool, fn(&Elf) -> Option<runtime::Runtime>);
+
+const RECOGNISERS: [Recogniser; 3] = [
+    (python::may_be_in, python::recognise),
+    (ruby::may_be_in, ruby::recognise),
+    (php::may_be_in, php::recognise),
+];
 
 /// What the interpreters are usually called in `PATH`.
 pub const PROGRAMS: [&str; 4] = ["python3", "python", "ruby", "php"];

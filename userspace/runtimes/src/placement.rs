@@ -159,3 +159,79 @@ fn count(
         _ => (from_top(0), false),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `native` has `E` for the evaluator, `i` for the interpreter's other code and `x` for a library,
+    /// innermost first, with stack pointers 100 apart. Each of `anchors` ends a group of one frame.
+    fn merged(
+        native: &str,
+        is_complete: bool,
+        anchors: &[u64],
+        omission: Option<Omission>,
+    ) -> String {
+        let frame = |(kind, index)| NativeFrame {
+            object: u32::from(kind != 'x'),
+            offset: 0,
+            sp: 100 * index,
+        };
+        let frames = Vec::from_iter(native.chars().zip(1..).map(frame));
+        let evaluators = Vec::from_iter(native.match_indices('E').map(|(index, _)| index));
+        let count = anchors.len() + usize::from(omission.is_some());
+        let calls = Vec::from_iter(
+            (0..count as u32).map(|function| InterpretedFrame::Call { function, line: 1 }),
+        );
+        let groups = anchors
+            .iter()
+            .zip(0..)
+            .map(|(&anchor, index)| Group { frames: index..index + 1, anchor });
+        let found = Found { frames: &calls, groups: &Vec::from_iter(groups), omission };
+        let mut placed = Vec::new();
+        place(1, NativeStack { frames: &frames, is_complete }, &evaluators, found, &mut placed);
+        let mut text = native.to_owned();
+        placed.sort_by_key(|placed| placed.callee_count);
+        for Placed { callee_count, frame } in placed.into_iter().rev() {
+            match frame {
+                InterpretedFrame::Call { function, .. } => {
+                    text.insert_str(callee_count, &function.to_string())
+                }
+                InterpretedFrame::Omitted(reason) => {
+                    text.insert_str(callee_count, &format!("[{reason:?}]"))
+                }
+            }
+        }
+        text
+    }
+
+    #[test]
+    fn a_group_stands_in_the_frame_that_holds_its_anchor() {
+        assert_eq!(merged("xEixEix", true, &[200, 599], None), "x0Eix1Eix");
+        // The innermost evaluator has not linked its group yet.
+        assert_eq!(merged("EixEix", true, &[450], None), "Eix0Eix");
+        assert_eq!(merged("xEx", false, &[250, 900], None), "x0Ex1");
+    }
+
+    #[test]
+    fn a_stray_anchor_and_an_idle_evaluator_are_marked() {
+        assert_eq!(merged("xEix", true, &[150], None), "x[HalfMade]Eix");
+        assert_eq!(merged("EixEix", true, &[150], None), "0Eix[HalfMade]Eix");
+    }
+
+    #[test]
+    fn frames_before_a_limit_stay_and_those_before_an_inconsistency_go() {
+        assert_eq!(
+            merged("EiEix", true, &[150], Some(Omission::DepthLimit)),
+            "0Ei1[DepthLimit]Eix"
+        );
+        assert_eq!(merged("EiEix", true, &[150], Some(Omission::HalfMade)), "0Ei[HalfMade]Eix");
+    }
+
+    #[test]
+    fn groups_without_anchors_are_paired_from_the_root() {
+        assert_eq!(merged("EiEiEx", true, &[0, 0], None), "Ei0Ei1Ex");
+        assert_eq!(merged("iEiEx", true, &[0, 0, 0], None), "i1Ei2Ex");
+        assert_eq!(merged("iEx", false, &[0, 0, 0], None), "i0Ex12[Unplaced]");
+    }
+}

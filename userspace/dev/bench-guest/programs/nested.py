@@ -1,14 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0 OR MIT
 """Counts beneath 30 Python frames, and prints the nanoseconds that its second run took."""
 
+import itertools
 import time
 
 FRAMES = 30
 
 
 def spin(count: int) -> None:
-    while count:
-        count -= 1
+    # It allocates nothing, so each run takes the same instructions.
+    small = 0
+    for _ in itertools.repeat(None, count):
+        small = (small + 1) & 127
 
 
 # Each is a function of its own, as in a real stack. The module, main and spin are frames too.

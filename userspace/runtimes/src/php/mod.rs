@@ -24,10 +24,11 @@ use layout::Php;
 
 const EVALUATOR: &str = "execute_ex";
 
+pub(crate) fn may_be_in(elf: &Elf) -> bool {
+    elf.may_export(b"zend_execute")
+}
+
 pub(crate) fn recognise(elf: &Elf) -> Option<Runtime> {
-    if !elf.may_export(b"zend_execute") {
-        return None;
-    }
     let symbols = Symbols::read(elf);
     // Extensions name these too, but do not define them.
     symbols.find("zend_execute")?;

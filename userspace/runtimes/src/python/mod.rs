@@ -21,12 +21,17 @@ use layout::Python;
 
 const EVALUATOR: &str = "_PyEval_EvalFrameDefault";
 
+/// A program that embeds it and exports nothing still has this section, from 3.10 on.
+fn runtime_section(elf: &Elf) -> Option<u64> {
+    Some(elf.section(".PyRuntime").ok()??.address)
+}
+
+pub(crate) fn may_be_in(elf: &Elf) -> bool {
+    elf.may_export(b"PyEval_EvalFrame") || runtime_section(elf).is_some()
+}
+
 pub(crate) fn recognise(elf: &Elf) -> Option<Runtime> {
-    // A program that embeds it and exports nothing still has this section, from 3.10 on.
-    let section = elf.section(".PyRuntime").ok().flatten().map(|section| section.address);
-    if section.is_none() && !elf.may_export(b"PyEval_EvalFrame") {
-        return None;
-    }
+    let section = runtime_section(elf);
     let symbols = Symbols::read(elf);
     let mut evaluator = symbols.function(EVALUATOR);
     if evaluator.is_empty() {

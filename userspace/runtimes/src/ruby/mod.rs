@@ -41,10 +41,11 @@ const LEAST_LOOP_BYTES: u64 = 8 << 10;
 /// `rb_iseq_eval_main` is small, and calls fewer functions than this.
 const MOST_CALLEES: usize = 16;
 
+pub(crate) fn may_be_in(elf: &Elf) -> bool {
+    elf.may_export(b"rb_profile_frames")
+}
+
 pub(crate) fn recognise(elf: &Elf) -> Option<Runtime> {
-    if !elf.may_export(b"rb_profile_frames") {
-        return None;
-    }
     let symbols = Symbols::read(elf);
     symbols.find("rb_profile_frames")?;
     let mut evaluator = symbols.function("rb_vm_exec");

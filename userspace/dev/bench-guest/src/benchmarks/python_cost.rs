@@ -28,6 +28,9 @@ fn measure() -> Result<Value> {
     let target = line(TARGET, &[]);
     // This fills the caches of files and tables.
     Sampler::Runwind.record("", 1_000_000, &target)?;
+    let bare = || command::run(&target)?.cpu_time();
+    let (one, other) = (bare()?, bare()?);
+    ensure!((one - other).abs() < one / 5000.0, "the work takes {one} instructions, or {other}");
     let in_target = |options, is_right: &dyn Fn(&[String]) -> bool| {
         Sampler::Runwind.cost_in_target((options, PERIOD), &target, is_right)
     };
