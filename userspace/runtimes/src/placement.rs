@@ -172,12 +172,12 @@ mod tests {
         anchors: &[u64],
         omission: Option<Omission>,
     ) -> String {
-        let frame = |(kind, index)| NativeFrame {
+        let frame = |(kind, index): (char, u64)| NativeFrame {
             object: u32::from(kind != 'x'),
             offset: 0,
             sp: 100 * index,
         };
-        let frames = Vec::from_iter(native.chars().zip(1..).map(frame));
+        let frames = Vec::from_iter(native.chars().zip(1u64..).map(frame));
         let evaluators = Vec::from_iter(native.match_indices('E').map(|(index, _)| index));
         let count = anchors.len() + usize::from(omission.is_some());
         let calls = Vec::from_iter(

@@ -67,7 +67,7 @@ impl Thread for Target {
     }
 }
 
-#[derive(Default)]
+#[derive(Debug, Default, PartialEq)]
 struct Sent {
     room: Vec<u8>,
     definitions: Vec<Vec<u8>>,
@@ -122,7 +122,7 @@ fn step(choices: &mut Choices) -> Option<Step> {
 }
 
 /// The entries, why they end and the definitions, of two walks in a row.
-fn run(steps: &[Step], target: &Target, depth: usize) -> (Vec<(Vec<Entry>, Stop)>, Vec<Vec<u8>>) {
+fn run(steps: &[Step], target: &Target, depth: usize) -> ([(Vec<Entry>, Stop); 2], Sent) {
     let (slots, hints) = <([Slot; 8], [AtomicU64; 4])>::default();
     let interpreter =
         Interpreter { steps, known: KnownCode(&slots), hints: &hints, process: 1, program: 2 };
@@ -135,7 +135,7 @@ fn run(steps: &[Step], target: &Target, depth: usize) -> (Vec<(Vec<Entry>, Stop)
         target.reads.set(0);
         (entries, stop)
     });
-    (walks.into(), sent.definitions)
+    (walks, sent)
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

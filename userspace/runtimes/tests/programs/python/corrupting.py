@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR MIT
-"""Waits with one bad link after another in its own chain of frames, as Python 3.13 lays those out."""
+"""Waits with one bad link after another in its chain of frames, as Python 3.13 lays that out."""
 
 import ctypes
 import os
