@@ -18,6 +18,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use nix::sys::signal::Signal;
 use notes::{Call, Notes, Verdicts, NOTED};
 use serde_json::Value;
 
@@ -103,4 +104,26 @@ fn verdicts_under_the_timer(command: &mut Command, count: usize) -> Verdicts {
     let verdicts = notes.judge(stacks.iter().map(Vec::as_slice));
     println!("{verdicts:#?}");
     verdicts
+}
+
+/// Attaches to `command`, which does ordinary work beneath `serve` or an event loop, and asserts that 99.9%
+/// of its samples have that, and no mark.
+#[track_caller]
+fn assert_nearly_all_whole(command: &mut Command) {
+    let mut target = Running::spawn(command);
+    target.read_line();
+    let is_at_work = |sample: &Sample| sample.complete.is_some() && sample.tid == sample.pid;
+    let recording = Recording::of_process(target.pid()).until(4000, is_at_work);
+    recording.runwind.signal(Signal::SIGINT);
+    let profile = recording.finish();
+    let (whole, others): (Vec<_>, Vec<_>) =
+        profile.select(is_at_work).into_iter().partition(|sample| {
+            let calls = calls(sample);
+            calls
+                .iter()
+                .any(|call| ["serve", "run_forever"].iter().any(|name| call.name.ends_with(name)))
+                && !calls.iter().any(|call| call.name.contains(" frames "))
+        });
+    println!("{command:?}: {} whole, {} not", whole.len(), others.len());
+    assert!(others.len() * 999 <= whole.len(), "{}", others[0]);
 }

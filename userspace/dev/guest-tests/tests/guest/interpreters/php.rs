@@ -47,3 +47,10 @@ fn no_sample_has_an_impossible_stack() {
         }
     }
 }
+
+#[test]
+fn ordinary_work_has_its_whole_chain() {
+    for program in interpreters("php") {
+        assert_nearly_all_whole(&mut php(&program, Mode::Plain, "ordinary.php"));
+    }
+}

@@ -7,8 +7,6 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
-use nix::sys::signal::Signal;
-
 use super::installed::interpreters;
 use super::*;
 
@@ -197,5 +195,12 @@ fn corrupt_frames_spoil_only_their_own_stacks() {
             is_marked(sample),
             "{sample}"
         );
+    }
+}
+
+#[test]
+fn ordinary_work_has_its_whole_chain() {
+    for program in interpreters("python3") {
+        assert_nearly_all_whole(&mut python(&program, "ordinary.py"));
     }
 }

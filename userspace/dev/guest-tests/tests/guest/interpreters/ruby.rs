@@ -43,3 +43,8 @@ fn no_sample_has_an_impossible_stack_while_code_is_freed_and_moved() {
         verdicts_under_the_timer(&mut command, 500).assert_whole(500, 10);
     }
 }
+
+#[test]
+fn ordinary_work_has_its_whole_chain() {
+    commands("ordinary.rb").iter_mut().for_each(assert_nearly_all_whole);
+}
