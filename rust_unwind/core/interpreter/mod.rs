@@ -23,8 +23,9 @@ pub use known_code::{KnownCode, Slot};
 /// of a digest counts as one.
 const WORK: u64 = 1 << 18;
 const WORK_PER_FRAME: u64 = 512;
-/// A walk asks this often whether it is still wanted. It is a power of two.
-const WORK_PER_ROUND: u64 = 1 << 12;
+/// A walk asks this often whether it is still wanted, so a killed thread's last sample has its frames
+/// unless they are very many. It is a power of two.
+const WORK_PER_ROUND: u64 = 1 << 16;
 /// A multiplier that spreads bits well.
 const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
 
@@ -125,7 +126,8 @@ pub fn walk(
         salt: mix(interpreter.program, 0),
         free: entries.iter_mut(),
         frames_left: depth,
-        work_left: WORK_PER_FRAME.saturating_mul(depth as u64).saturating_add(WORK),
+        work_left: WORK_PER_FRAME.saturating_mul(depth as u64).saturating_add(WORK)
+            | (WORK_PER_ROUND - 1),
         defined: 0,
         lacks_a_value: false,
     };
