@@ -104,7 +104,7 @@ impl<T: Default> GrownBuffer<T> {
         if self.as_slice().len() < length {
             self.grow(budget, length)?;
         }
-        self.0.as_mut().and_then(|(values, _)| values.get_mut(..length)).ok_or(ENOMEM)
+        self.0.as_mut().map_or(&mut [][..], |(values, _)| values).get_mut(..length).ok_or(ENOMEM)
     }
 
     #[cold]

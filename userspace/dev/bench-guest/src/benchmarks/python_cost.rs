@@ -38,8 +38,9 @@ fn measure() -> Result<Value> {
     let native = in_target("--no-interpreters", &|stack| {
         stack.iter().any(|name| name == "_PyEval_EvalFrameDefault")
     })?;
+    // Ten times the rates, or what varies from start to start would outweigh the samples.
     let ours = slope(|rate| {
-        let run = Sampler::Runwind.record("", 1_000_000_000 / rate, &target)?;
+        let run = Sampler::Runwind.record("", 100_000_000 / rate, &target)?;
         Ok((run.in_machine, Sampler::Runwind.samples()?))
     })?;
     let peer = |options| {

@@ -125,8 +125,9 @@ fn perf_samples(record: &Finished) -> Result<usize> {
 fn common_calls(recording: &Recording, perfs: &[Vec<perf_script::Frame>]) -> f64 {
     let mut ours = HashSet::new();
     for stack in recording.samples.iter().map(|sample| sample.user).collect::<HashSet<_>>() {
-        // perf prints the address of the call's last byte.
-        let callers = recording.tables().stack(stack).skip(1);
+        // perf prints the address of the call's last byte, and has no interpreted frames.
+        let callers =
+            recording.tables().stack(stack).filter(|frame| frame.object.is_some()).skip(1);
         let callers: Vec<_> = callers
             .map(|it| (recording.text(it.object), (it.address.value() - 1) & IN_PAGE))
             .collect();

@@ -26,7 +26,7 @@ fn each_probed_stack_is_as_the_program_notes_it() {
         let callback = shown(&stacks["callback"]);
         let at = |name| callback.find(name).unwrap_or_else(|| panic!("no{name} in {callback}"));
         assert!(
-            [";through_c;", ";ffi_call;", ";qsort", ";compare;"].map(at).is_sorted(),
+            [";through_c;", ";[libffi", ";qsort", ";compare;"].map(at).is_sorted(),
             "{callback}"
         );
         assert!(callback.starts_with("_start;") && !callback.contains("Py"), "{callback}");
