@@ -35,13 +35,15 @@ static void call(int device, unsigned command, void *argument)
 /* Returns whether the record is the trace. */
 static int show(const struct rust_unwind_record *record)
 {
+	/* A walk that is tried again defines its code again. */
+	static char names[4096][16];
 	const void *tail = (const char *)record + record->fixed_size;
 
 	if (record->type == RUST_UNWIND_RECORD_CODE) {
 		const struct rust_unwind_value *name = tail;
 
-		printf("code %u is %.*s\n", ((const struct rust_unwind_code *)record)->number,
-		       (int)name->length, (const char *)(name + 1));
+		snprintf(names[((const struct rust_unwind_code *)record)->number % 4096], sizeof(*names),
+			 "%.*s", (int)name->length, (const char *)(name + 1));
 	} else if (record->type == RUST_UNWIND_RECORD_TRACE) {
 		const struct rust_unwind_frame *frames = tail;
 		const struct rust_unwind_interpreted *found =
@@ -49,7 +51,7 @@ static int show(const struct rust_unwind_record *record)
 		const struct rust_unwind_entry *entries = (const void *)(found + 1);
 
 		for (unsigned i = 0; i < found->entry_count; i++)
-			printf("code %llu, line %llu\n", entries[i].code, entries[i].position);
+			printf("%s, line %llu\n", names[entries[i].code % 4096], entries[i].position);
 		return 1;
 	}
 	return 0;

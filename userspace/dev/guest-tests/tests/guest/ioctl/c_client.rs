@@ -41,5 +41,5 @@ fn the_first_program_of_the_manual_gets_its_whole_stack() {
 #[test]
 fn the_steps_of_the_manual_find_an_interpreter_s_frames() {
     let output = run(&mut Command::new(program("ioctl/toy_interpreter"))).success().stdout;
-    assert_eq!(output, "code 1 is inner\ncode 2 is outer\ncode 1, line 34\ncode 2, line 12\n");
+    assert_eq!(output, "inner, line 34\nouter, line 12\n");
 }
