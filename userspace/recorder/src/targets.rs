@@ -102,10 +102,13 @@ impl Targets {
         if !running.is_empty() {
             collector.preload_interpreters(|| files_of(running, []), false);
         }
+        // The command's own comes first, since only the start of a long search is waited for.
         let program = self.program();
         let expected = || {
             let usual = PROGRAMS.iter().filter_map(|name| workload::locate(name.as_ref()));
-            files_of(Vec::new(), program.map(workload::interpreter_of).into_iter().chain(usual))
+            let mut files = files_of(Vec::new(), program.map(workload::interpreter_of));
+            files.extend(files_of(Vec::new(), usual));
+            files
         };
         collector.preload_interpreters(expected, true);
         let pids = Vec::from_iter(self.processes.iter().map(Process::pid));
