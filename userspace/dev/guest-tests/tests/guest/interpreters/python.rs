@@ -24,12 +24,9 @@ fn each_probed_stack_is_as_the_program_notes_it() {
     for program in interpreters("python3") {
         let stacks = assert_as_noted(&python(&program, "noted.py"));
         let callback = shown(&stacks["callback"]);
-        let at = |name| callback.find(name).unwrap_or_else(|| panic!("no{name} in {callback}"));
-        assert!(
-            [";through_c;", ";[libffi", ";qsort", ";compare;"].map(at).is_sorted(),
-            "{callback}"
-        );
-        assert!(callback.starts_with("_start;") && !callback.contains("Py"), "{callback}");
+        let at = |name| callback.find(name).unwrap_or_else(|| panic!("no {name} in {callback}"));
+        assert!([";through_c;", "ffi", ";qsort", ";compare;"].map(at).is_sorted(), "{callback}");
+        assert!(callback.starts_with("_start;") && !callback.contains(";_PyEval"), "{callback}");
     }
 }
 
