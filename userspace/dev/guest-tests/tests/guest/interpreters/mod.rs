@@ -107,7 +107,7 @@ fn verdicts_under_the_timer(command: &mut Command, count: usize) -> Verdicts {
 }
 
 /// Attaches to `command`, which does ordinary work beneath `serve` or an event loop, and asserts that 99.9%
-/// of its samples have that, and no mark.
+/// of its samples have that, and miss no frame.
 #[track_caller]
 fn assert_nearly_all_whole(command: &mut Command) {
     let mut target = Running::spawn(command);
@@ -122,7 +122,7 @@ fn assert_nearly_all_whole(command: &mut Command) {
             calls
                 .iter()
                 .any(|call| ["serve", "run_forever"].iter().any(|name| call.name.ends_with(name)))
-                && !calls.iter().any(|call| call.name.contains(" frames "))
+                && !calls.iter().any(|call| call.name.contains(" frames missing"))
         });
     println!("{command:?}: {} whole, {} not", whole.len(), others.len());
     assert!(others.len() * 999 <= whole.len(), "{}", others[0]);
