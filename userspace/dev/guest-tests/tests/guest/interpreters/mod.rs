@@ -18,7 +18,6 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use nix::sys::signal::Signal;
 use notes::{Call, Notes, Verdicts, NOTED};
 use serde_json::Value;
 
@@ -112,18 +111,22 @@ fn verdicts_under_the_timer(command: &mut Command, count: usize) -> Verdicts {
 fn assert_nearly_all_whole(command: &mut Command) {
     let mut target = Running::spawn(command);
     target.read_line();
-    let is_at_work = |sample: &Sample| sample.complete.is_some() && sample.tid == sample.pid;
-    let recording = Recording::of_process(target.pid()).until(4000, is_at_work);
-    recording.runwind.signal(Signal::SIGINT);
-    let profile = recording.finish();
-    let (whole, others): (Vec<_>, Vec<_>) =
-        profile.select(is_at_work).into_iter().partition(|sample| {
-            let calls = calls(sample);
-            calls
-                .iter()
-                .any(|call| ["serve", "run_forever"].iter().any(|name| call.name.ends_with(name)))
-                && !calls.iter().any(|call| call.name.contains(" frames missing"))
-        });
-    println!("{command:?}: {} whole, {} not", whole.len(), others.len());
-    assert!(others.len() * 999 <= whole.len(), "{}", others[0]);
+    let folder = scratch();
+    // As JSON, such deep stacks would fill the guest's memory faster than the test can read them.
+    let output = folder.path().join("out.folded");
+    let (mut whole, mut missed, mut example) = (0, 0, String::new());
+    while whole + missed < 4000 {
+        run(runwind(&format!("record -t {} --duration 3s -o", target.pid())).arg(&output))
+            .success();
+        for (stack, count) in read_folded(&output) {
+            let has_root = stack.contains("serve (") || stack.contains("run_forever (");
+            if has_root && !stack.contains(" frames missing") {
+                whole += count;
+            } else {
+                (missed, example) = (missed + count, stack);
+            }
+        }
+    }
+    println!("{command:?}: {whole} whole, {missed} not");
+    assert!(missed * 999 <= whole, "{example}");
 }
