@@ -103,7 +103,7 @@ impl Device {
             MAX_INTERPRETER_STEPS,
             validate_interpreter,
         )?;
-        let interpreter = Interpreter::new(&self.unwinder().budget, steps, segments)?;
+        let interpreter = Interpreter::new(&self.unwinder().budget, &steps, segments)?;
         self.unwinder().objects.change(request.object, |sections| {
             sections.interpreter.replace(interpreter).map_or(Ok(()), |_| Err(EEXIST))
         })

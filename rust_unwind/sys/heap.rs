@@ -8,23 +8,37 @@ use core::marker::PhantomData;
 use super::user_memory::{UserMemory, Window, FAULTED};
 use crate::arch::{Native, UserAbi};
 use crate::runwind_core::address::Address;
-use crate::runwind_core::interpreter::Peeker;
+use crate::runwind_core::interpreter::{Peeker, Site};
 use crate::runwind_core::step::Memory;
 
+const KNOWN: usize = 16;
+
 /// The mappings that were read lately. They may be kept for as long as the mappings do not change.
-#[derive(Default)]
 pub(crate) struct HeapWindows {
-    latest: Cell<Window>,
-    known: [Cell<Window>; 16],
+    known: [Cell<Window>; KNOWN],
+    /// The index of the window in which each site has read last.
+    latest: [Cell<u8>; 1 << Site::BITS],
     /// How many have been looked up.
     count: Cell<usize>,
 }
 
+impl Default for HeapWindows {
+    fn default() -> Self {
+        let latest = [const { Cell::new(0) }; 1 << Site::BITS];
+        Self { known: Default::default(), latest, count: Cell::new(0) }
+    }
+}
+
 impl HeapWindows {
     pub(crate) fn forget(&mut self) {
-        if self.count.get() != 0 {
-            *self = Self::default();
+        if self.count.take() != 0 {
+            self.known = Default::default();
         }
+    }
+
+    #[inline(always)]
+    fn of(&self, site: Site) -> Window {
+        self.known[usize::from(self.latest[usize::from(site)].get()) % KNOWN].get()
     }
 }
 
@@ -37,35 +51,35 @@ pub(crate) struct Heap<'a> {
 
 impl<'a> Heap<'a> {
     #[inline(always)]
-    pub(crate) fn word(&self, address: u64) -> Option<u64> {
+    pub(crate) fn word(&self, site: Site, address: u64) -> Option<u64> {
         // SAFETY: Page faults are disabled while the memory exists.
-        match unsafe { self.windows.latest.get().word_or(Address(address), FAULTED) } {
-            FAULTED => self.word_elsewhere(Address(address)),
+        match unsafe { self.windows.of(site).word_or(Address(address), FAULTED) } {
+            FAULTED => self.word_elsewhere(site, Address(address)),
             word => Some(word),
         }
     }
 
-    /// A reader of the words that are present in the mapping that was read last.
+    /// A reader of the words that are present in the mapping that `site` has read last.
     #[inline(always)]
-    pub(crate) fn peeker(&self) -> impl Peeker + use<'a> {
-        InWindow(self.windows.latest.get(), PhantomData::<&'a UserMemory<'a>>)
+    pub(crate) fn peeker(&self, site: Site) -> impl Peeker + use<'a> {
+        InWindow(self.windows.of(site), PhantomData::<&'a UserMemory<'a>>)
     }
 
     #[cold]
     #[inline(never)]
-    fn word_elsewhere(&self, address: Address) -> Option<u64> {
+    fn word_elsewhere(&self, site: Site, address: Address) -> Option<u64> {
         let (HeapWindows { latest, known, count }, address) =
             (self.windows, Native::untagged(address));
-        let found = known.iter().map(Cell::get).find(|window| window.contains(address));
-        latest.set(found.or_else(|| {
+        let found = known.iter().position(|window| window.get().contains(address));
+        let index = found.or_else(|| {
             let window = self.memory.ordinary_mapping(address)?;
-            known
-                .get(count.replace(count.get().wrapping_add(1)).checked_rem(known.len())?)?
-                .set(window);
-            Some(window)
-        })?);
+            let index = count.replace(count.get().wrapping_add(1)) % KNOWN;
+            known.get(index)?.set(window);
+            Some(index)
+        })?;
+        latest[usize::from(site)].set(index as u8);
         // SAFETY: Page faults are disabled while the memory exists.
-        match unsafe { latest.get().word_or(address, FAULTED) } {
+        match unsafe { self.windows.of(site).word_or(address, FAULTED) } {
             FAULTED => self.word_slowly(address),
             word => Some(word),
         }

@@ -114,11 +114,6 @@ impl Machine for Outside {
         black_box((address, buffer));
         any()
     }
-
-    fn word_at_hand(&self, address: u64) -> Option<u64> {
-        black_box(address);
-        any()
-    }
 }
 
 impl Thread for Outside {
@@ -193,6 +188,7 @@ fn steps() {
     black_box(fetch::run(any(), &Outside, any()));
     let _ = black_box(fetch::validate_interpreter(any(), any()));
     black_box((any::<Field>().operand(), any::<Chain>().operand()));
+    let _ = black_box((interpreter::compile(any(), any()), interpreter::Instruction::default()));
     black_box(interpreter::walk(any(), &Outside, &mut Outside, any(), any()));
 }
 

@@ -17,8 +17,8 @@ pub const MAX_BYTES: u64 = 256 << 10;
 pub enum Invalid {
     /// There are too many steps, values or words on the stack.
     TooLarge,
-    /// An operand is out of range, the steps take more or fewer words than they push, or a jump
-    /// leaves or meets words on the stack.
+    /// An operand is out of range, the steps take more or fewer words than they push, a jump meets
+    /// words on the stack, or an interpreter's step that pushes none leaves some there.
     Malformed,
     /// They read the kernel's memory, where that is not allowed.
     ReadsKernel,
@@ -59,14 +59,10 @@ pub fn validate_interpreter(steps: &[Step], register_count: u64) -> Result<(), I
         let (word, bit) = place(index);
         is_empty.get(word).is_some_and(|word| word & bit != 0)
     };
-    let mut next = 0u64;
-    for &Step { operation, operand } in steps {
-        next = next.wrapping_add(1);
-        if matches!(operation, Jump | JumpIf | JumpUnless)
-            && !(is_target(operand) && is_target(next))
-        {
-            return Err(Invalid::Malformed);
-        }
+    let mut jumps =
+        steps.iter().filter(|step| matches!(step.operation, Jump | JumpIf | JumpUnless));
+    if !jumps.all(|jump| is_target(jump.operand)) {
+        return Err(Invalid::Malformed);
     }
     Ok(())
 }
@@ -106,11 +102,11 @@ fn check(
             Follow => (0, 0, is_variable(Chain::from_operand(operand).cursor.into())),
             _ => (2, 1, operand == 0),
         };
-        let is_known = match used_in {
+        let is_allowed = match used_in {
             Use::Probe { .. } => operation as u32 <= Require as u32,
-            Use::Interpreter => operation != Flags,
+            Use::Interpreter => operation != Flags && (gives != 0 || takes == height),
         };
-        let rest = height.checked_sub(takes).filter(|_| is_in_range && is_known);
+        let rest = height.checked_sub(takes).filter(|_| is_in_range && is_allowed);
         height = rest.ok_or(Invalid::Malformed)?.saturating_add(gives);
         if height > MAX_HEIGHT {
             return Err(Invalid::TooLarge);

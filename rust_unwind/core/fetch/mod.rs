@@ -6,7 +6,7 @@
 //! A probe's steps have no jumps, so they may run in any context.
 
 mod check;
-pub(super) mod stack;
+mod stack;
 mod step;
 pub(super) mod values;
 
@@ -47,10 +47,15 @@ pub trait Machine {
     fn flags(&self) -> u64;
     /// Fills `buffer`, and says whether that worked.
     fn read(&self, space: Space, address: u64, buffer: &mut [u8]) -> bool;
-    /// The user's word at `address`, if there is a quicker way to it than [`Machine::read`].
-    fn word_at_hand(&self, _address: u64) -> Option<u64> {
-        None
-    }
+}
+
+/// The number of `size` bytes at `address`.
+#[inline(never)]
+pub(super) fn load(machine: &impl Machine, space: Space, address: u64, size: u64) -> Option<u64> {
+    let (mut bytes, size) = ([0; 8], size as usize);
+    let start = if cfg!(target_endian = "big") { bytes.len().checked_sub(size)? } else { 0 };
+    let low_end = bytes.get_mut(start..)?.get_mut(..size)?;
+    machine.read(space, address, low_end).then(|| u64::from_ne_bytes(bytes))
 }
 
 /// How many values each hit has.
@@ -65,8 +70,7 @@ pub fn value_count(steps: &[Step]) -> usize {
 /// Runs a probe's validated `steps`. Unless they rule the hit out, returns how many bytes of `out` its
 /// values fill. Each is its [`Status`] and its length, as `u32`s, and its bytes padded to a multiple of 8.
 pub fn run(steps: &[Step], machine: &impl Machine, out: &mut [u8; VALUE_BYTES]) -> Option<usize> {
-    let mut beneath = Default::default();
-    let mut stack = Stack::new(&mut beneath);
+    let mut stack = Stack::default();
     let (mut used, mut to_come) = (0usize, value_count(steps));
     for &step in steps {
         if step.operation == Operation::Require {

@@ -105,6 +105,26 @@ operations! {
     Follow = 39,
 }
 
+impl Operation {
+    /// The result of one from `Add` to `Below`.
+    #[inline(always)]
+    pub(crate) fn apply(self, left: u64, right: u64) -> u64 {
+        let distance = || right.min(64) as u32;
+        match self {
+            Self::Add => left.wrapping_add(right),
+            Self::Subtract => left.wrapping_sub(right),
+            Self::Multiply => left.wrapping_mul(right),
+            Self::And => left & right,
+            Self::Or => left | right,
+            Self::Xor => left ^ right,
+            Self::ShiftLeft => left.checked_shl(distance()).unwrap_or(0),
+            Self::ShiftRight => left.checked_shr(distance()).unwrap_or(0),
+            Self::ShiftRightSigned => (left as i64).wrapping_shr(distance().min(63)) as u64,
+            _ => (left < right).into(),
+        }
+    }
+}
+
 /// One step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Step {

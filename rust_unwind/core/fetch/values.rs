@@ -27,7 +27,7 @@ pub enum Status {
 pub(crate) enum Source {
     Number(Option<u64>),
     String { space: Space, address: Option<u64>, most: u64 },
-    Bytes { address: Option<u64>, length: u64, most: u64 },
+    Bytes { address: u64, length: u64, most: u64 },
 }
 
 impl Source {
@@ -64,7 +64,7 @@ impl Source {
             Self::String { space, address, .. } => string(machine, space, address?, room),
             Self::Bytes { address, length, .. } => {
                 let status = if room.len() as u64 == length { Status::Whole } else { Status::Cut };
-                let is_read = room.is_empty() || machine.read(Space::User, address?, room);
+                let is_read = room.is_empty() || machine.read(Space::User, address, room);
                 is_read.then_some((status, room.len()))
             }
         }

@@ -6,9 +6,15 @@ use core::slice::IterMut;
 
 use super::super::fetch::Chain;
 use super::known_code::{Key, KnownCode};
-use super::{Entry, Peeker, Thread, Walk};
+use super::{Entry, Peeker, Site, Thread, Walk};
 
-/// The readers of the hot loop. Code tends to lie in two mappings: one for small objects, and the heap.
+/// Few steps have these sites. Code tends to lie in two mappings: one for small objects, and the heap.
+const CODE_SITES: [Site; 2] = [Site::MAX, Site::MAX - 1];
+/// The frame at which a chain ends tends to lie elsewhere than the others, and so does its code.
+const DOUBTED_FRAME_SITE: Site = Site::MAX - 2;
+const DOUBTED_CODE_SITE: Site = Site::MAX - 3;
+
+/// The readers of the hot loop.
 struct Peekers<P> {
     frames: P,
     code: [P; 2],
@@ -17,49 +23,46 @@ struct Peekers<P> {
 impl<T: Thread> Walk<'_, '_, T> {
     /// Adds frames from `frame` on, and returns the first that it has not added.
     #[inline(never)]
-    pub(super) fn follow(&mut self, chain: Chain, mut frame: u64) -> u64 {
+    pub(super) fn follow(&mut self, chain: Chain, site: Site, mut frame: u64) -> u64 {
         let free = core::mem::take(&mut self.free).into_slice();
         let room = free.len().min(self.frames_left);
         let mut entries = free.get_mut(..room).unwrap_or_default().iter_mut();
-        let mut other_code = None;
-        // One frame is read with care, which finds the mappings that the next ones are likely in.
-        while frame != 0 && entries.len() != 0 {
-            let field = |offset: u16| self.word(frame.wrapping_add(offset.into()));
-            let Some(tagged) = field(chain.code) else { break };
-            let (frames, address) = (self.thread.peeker(), tagged & !u64::from(chain.tag_mask));
-            let Some(stamp) = self.word(address.wrapping_add(chain.stamp.into())) else { break };
-            let (code, key) = (self.thread.peeker(), self.key(address, stamp));
-            let number = self.interpreter.known.find(key);
-            if number == 0 {
-                break;
-            }
-            let field = |offset: u16| {
-                Some(frames.word(frame.wrapping_add(offset.into())))
-                    .filter(|&word| word != 0)
-                    .or_else(|| field(offset))
-            };
-            let (Some(position), Some(caller)) = (field(chain.position), field(chain.caller))
-            else {
+        let (known, mut code_sites) = (self.interpreter.known, CODE_SITES);
+        let peekers = |code_sites: [Site; 2]| Peekers {
+            frames: self.thread.peeker(site),
+            code: code_sites.map(|site| self.thread.peeker(site)),
+        };
+        loop {
+            let at_hand = peekers(code_sites);
+            frame = follow_at_hand(chain, frame, &at_hand, known, self.key(0, 0), &mut entries);
+            let Some((entry, caller, stamp_address)) = self.read_with_care(chain, frame) else {
                 break;
             };
-            if let Some(entry) = entries.next() {
-                *entry = [position, number.into()];
+            let Some(free) = entries.next() else { break };
+            // The next frames are likely in the same mappings.
+            self.word(site, frame.wrapping_add(chain.code.into()));
+            if at_hand.code.iter().all(|code| code.word(stamp_address) == 0) {
+                code_sites.reverse();
+                self.word(code_sites[0], stamp_address);
             }
-            let peekers =
-                Peekers { frames, code: [code, other_code.replace(code).unwrap_or(code)] };
-            frame = follow_at_hand(
-                chain,
-                caller,
-                &peekers,
-                self.interpreter.known,
-                self.key(0, 0),
-                &mut entries,
-            );
+            (*free, frame) = (entry, caller);
         }
         let count = room.wrapping_sub(entries.len());
         self.frames_left = self.frames_left.wrapping_sub(count);
         self.free = free.get_mut(count..).unwrap_or_default().iter_mut();
         frame
+    }
+
+    /// The entry of `frame` if its code is known, its caller, and where the code has its stamp.
+    #[inline(always)]
+    fn read_with_care(&self, chain: Chain, frame: u64) -> Option<(Entry, u64, u64)> {
+        let frame = Some(frame).filter(|&frame| frame != 0)?;
+        let field = |offset: u16| self.word(DOUBTED_FRAME_SITE, frame.wrapping_add(offset.into()));
+        let address = field(chain.code)? & !u64::from(chain.tag_mask);
+        let stamp_address = address.wrapping_add(chain.stamp.into());
+        let key = self.key(address, self.word(DOUBTED_CODE_SITE, stamp_address)?);
+        let number = Some(self.interpreter.known.find(key)).filter(|&number| number != 0)?;
+        Some(([field(chain.position)?, number.into()], field(chain.caller)?, stamp_address))
     }
 }
 

@@ -6,6 +6,7 @@
 //! sends its definition, which is whatever the steps copy: names, and a table of lines.
 
 mod chain;
+mod compile;
 mod known_code;
 
 use core::hint::black_box;
@@ -13,13 +14,15 @@ use core::slice::IterMut;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::fetch::stack::{load, Stack};
 use super::fetch::values::{Source, HEADER_SIZE};
-use super::fetch::{Chain, Field, Machine, Operation, Space, Status, Step, VARIABLES};
+use super::fetch::{load, Chain, Machine, Operation, Space, Status};
+use super::out_of_line;
+pub use compile::{compile, Instruction};
+use compile::{OnFault, BIAS, PC, REGISTERS, THREAD_POINTER};
 use known_code::Key;
 pub use known_code::{KnownCode, Slot};
 
-/// The steps that a walk may repeat, and how many more for each frame that it has room for. A word
+/// The instructions that a walk may repeat, and how many more for each frame that it has room for. A word
 /// of a digest counts as one.
 const WORK: u64 = 1 << 18;
 const WORK_PER_FRAME: u64 = 512;
@@ -62,11 +65,19 @@ pub trait Thread: Machine + Sized {
         false
     }
 
-    /// For hot loops: a reader of the words that are at hand where the last one was read.
-    fn peeker(&self) -> impl Peeker {
-        |address| self.word_at_hand(address).unwrap_or(0)
+    /// The word at `address`.
+    fn word(&self, _site: Site, address: u64) -> Option<u64> {
+        load(self, Space::User, address, 8)
+    }
+
+    /// For hot loops: a reader of the words that are at hand where `site` has read its last.
+    fn peeker(&self, site: Site) -> impl Peeker {
+        move |address| self.word(site, address).unwrap_or(0)
     }
 }
+
+/// Who reads. The words that one site reads tend to lie in one mapping.
+pub type Site = u8;
 
 /// A reader of the words that are at hand. Others are 0.
 pub trait Peeker: Copy {
@@ -98,8 +109,8 @@ pub trait Definitions {
 /// An interpreter in one process.
 #[derive(Clone, Copy)]
 pub struct Interpreter<'a> {
-    /// They have been validated.
-    pub steps: &'a [Step],
+    /// Its steps, [compiled](compile).
+    pub instructions: &'a [Instruction],
     /// The code that has been defined.
     pub known: KnownCode<'a>,
     /// What threads have remembered. Its length is a power of two.
@@ -141,6 +152,23 @@ fn mix(state: u64, word: u64) -> u64 {
     (spread ^ spread >> 29).wrapping_mul(ODD).rotate_left(32)
 }
 
+/// The number of `size` bytes at `address`.
+#[inline(always)]
+fn number(thread: &impl Thread, site: Site, address: u64, size: u64) -> Option<u64> {
+    if size == 8 {
+        return thread.word(site, address);
+    }
+    let (before, end) = (address % 8, (address % 8).wrapping_add(size));
+    if end > 8 {
+        return load(thread, Space::User, address, size);
+    }
+    // An aligned word lies in one page, so all of it can be read if any part can.
+    let word = thread.word(site, address & !7)?;
+    let above = if cfg!(target_endian = "big") { before } else { 8u64.wrapping_sub(end) };
+    let bits = |bytes: u64| bytes.wrapping_mul(8) as u32;
+    Some(word.wrapping_shl(bits(above)).wrapping_shr(bits(8u64.wrapping_sub(size))))
+}
+
 struct Walk<'a, 'e, T> {
     interpreter: &'a Interpreter<'a>,
     thread: &'a T,
@@ -157,111 +185,102 @@ struct Walk<'a, 'e, T> {
 impl<T: Thread> Walk<'_, '_, T> {
     #[inline(never)]
     fn run(&mut self, definitions: &mut impl Definitions) -> Result<(), Stop> {
-        const FAULT: Stop = Stop::Unreadable;
-        let (thread, steps) = (self.thread, self.interpreter.steps);
+        use Operation::*;
+        let (thread, instructions) = (self.thread, self.interpreter.instructions);
         // A known zero would be written by `memset`, one byte at a time.
-        let (mut beneath, mut variables) = (Default::default(), [black_box(0u64); VARIABLES]);
-        let (mut stack, mut rest) = (Stack::new(&mut beneath), steps.iter());
-        // The operand of each step that names a variable has its number in the lowest byte.
-        macro_rules! variable {
-            ($operand:expr) => {
-                *variables.get_mut($operand as usize % VARIABLES).ok_or(FAULT)?
+        let mut registers = [black_box(0u64); REGISTERS];
+        macro_rules! register {
+            ($number:expr) => {
+                *registers.get_mut(usize::from($number) % REGISTERS).ok_or(Stop::Unreadable)?
             };
         }
-        macro_rules! jump_if {
-            ($is_taken:expr, $target:expr) => {
-                if $is_taken {
-                    let next = steps.get($target as usize..).unwrap_or_default();
-                    self.spend(next.len().saturating_sub(rest.len()) as u64)?;
-                    rest = next.iter();
+        register!(BIAS) = thread.address();
+        register!(THREAD_POINTER) = thread.thread_pointer();
+        register!(PC) = thread.pc();
+        let mut rest = instructions.iter();
+        let from = |index: u16| instructions.get(index.into()..).unwrap_or_default().iter();
+        while let Some(instruction) = rest.next() {
+            let &Instruction { operation, target, .. } = instruction;
+            let right = register!(instruction.right).wrapping_add(instruction.constant);
+            let result = match operation {
+                LoadUser => {
+                    number(thread, instruction.step as Site, right, instruction.size.into())
                 }
-            };
-        }
-        // Most words that are fetched go straight into a variable or a jump, which then takes no turn.
-        macro_rules! fetched {
-            ($word:expr) => {
-                match ($word, rest.as_slice().first()) {
-                    (Some(word), Some(&Step { operation: Operation::Set, operand })) => {
-                        (variable!(operand), _) = (word, rest.next());
+                JumpIf | JumpUnless => {
+                    if (right != 0) == (operation == JumpIf) {
+                        let left_before = core::mem::replace(&mut rest, from(target)).len();
+                        if rest.len() > left_before {
+                            self.spend(rest.len().wrapping_sub(left_before) as u64)?;
+                        }
                     }
-                    (Some(word), Some(&Step { operation: Operation::JumpIf, operand })) => {
-                        rest.next();
-                        jump_if!(word != 0, operand);
-                    }
-                    (Some(word), Some(&Step { operation: Operation::JumpUnless, operand })) => {
-                        rest.next();
-                        jump_if!(word == 0, operand);
-                    }
-                    (word, _) => stack.push(word),
+                    continue;
                 }
-            };
-        }
-        while let Some(&step) = rest.next() {
-            let Step { operation, operand } = step;
-            match operation {
-                Operation::Get => fetched!(Some(variable!(operand))),
-                Operation::Set => variable!(operand) = stack.pop().ok_or(FAULT)?,
-                Operation::Field => {
-                    let Field { offset, size, .. } = Field::from_operand(operand);
-                    let address = variable!(operand).wrapping_add_signed(offset.into());
-                    fetched!(load(thread, Space::User, address, size.into()));
-                }
-                Operation::FaultAsZero => stack.change_top(|word| word.or(Some(0))),
-                Operation::ThreadPointer => stack.push(Some(thread.thread_pointer())),
-                Operation::ProgramCounter => stack.push(Some(thread.pc())),
-                Operation::Jump => jump_if!(true, operand),
-                Operation::JumpIf => jump_if!(stack.pop().ok_or(FAULT)? != 0, operand),
-                Operation::JumpUnless => jump_if!(stack.pop().ok_or(FAULT)? == 0, operand),
-                Operation::Require => {
-                    stack.pop().filter(|&word| word != 0).ok_or(Stop::Inconsistent)?;
-                }
-                Operation::Recall => {
-                    let hint = stack.pop().and_then(|key| self.hint(key));
-                    stack.push(hint.map(|hint| hint.load(Relaxed)));
-                }
-                Operation::Remember => {
-                    let (key, word) = stack.pop_pair().ok_or(FAULT)?;
-                    self.hint(key).inspect(|hint| hint.store(word, Relaxed));
-                }
-                Operation::Digest => {
-                    let (bytes, seed) = (stack.pop_pair().ok_or(FAULT)?, stack.pop().ok_or(FAULT)?);
-                    stack.push(Some(self.digest(seed, bytes)?));
-                }
-                Operation::Scope => {
-                    self.salt = mix(self.interpreter.program, stack.pop().ok_or(FAULT)?)
-                }
-                Operation::FindCode => {
-                    let key = stack.pop_pair().map(|(address, stamp)| self.key(address, stamp));
-                    stack.push(key.map(|key| self.interpreter.known.find(key).into()));
-                }
-                Operation::DefineCode => {
-                    let (address, stamp) = stack.pop_pair().ok_or(FAULT)?;
-                    stack.push(Some(self.define(self.key(address, stamp), definitions)?.into()));
-                }
-                Operation::Frame => {
-                    let (code, position) = stack.pop_pair().ok_or(FAULT)?;
-                    if code == 0 {
-                        return Err(Stop::Inconsistent);
-                    }
-                    self.frames_left = self.frames_left.checked_sub(1).ok_or(Stop::DepthLimit)?;
-                    *self.free.next().ok_or(Stop::DepthLimit)? = [position, code];
-                }
-                Operation::Anchor => {
-                    let address = stack.pop().ok_or(FAULT)?;
-                    *self.free.next().ok_or(Stop::DepthLimit)? = [address, 0];
-                }
-                Operation::Follow => {
-                    variable!(operand) =
-                        self.follow(Chain::from_operand(operand), variable!(operand))
+                Add => Some(Add.apply(register!(instruction.left), right)),
+                Subtract => Some(Subtract.apply(register!(instruction.left), right)),
+                And => Some(And.apply(register!(instruction.left), right)),
+                Xor => Some(Xor.apply(register!(instruction.left), right)),
+                Below => Some(Below.apply(register!(instruction.left), right)),
+                Follow => {
+                    let chain = Chain::from_operand(instruction.constant);
+                    Some(self.follow(chain, instruction.step as Site, register!(chain.cursor)))
                 }
                 _ => {
-                    if let Some(value) = stack.take(step, thread) {
-                        self.add_value(value, definitions)?;
-                    }
+                    let first = register!(instruction.left.wrapping_sub(1));
+                    let words = [first, register!(instruction.left), right];
+                    self.perform(instruction, words, definitions)?
                 }
+            };
+            if let Some(word) = result {
+                register!(instruction.result) = word;
+                continue;
             }
+            out_of_line();
+            match instruction.on_fault {
+                OnFault::Stop => return Err(Stop::Unreadable),
+                OnFault::Zero(number) => register!(number) = 0,
+                OnFault::Value => self.add_value(Source::Number(None), definitions)?,
+            }
+            rest = from(target);
         }
         Ok(())
+    }
+
+    /// Performs one of the rarer instructions. `None` is a fault, and any word stands for no result.
+    #[inline(always)]
+    fn perform(
+        &mut self,
+        &Instruction { operation, size, step, .. }: &Instruction,
+        [first, left, right]: [u64; 3],
+        definitions: &mut impl Definitions,
+    ) -> Result<Option<u64>, Stop> {
+        use Operation::*;
+        let (space, most) = (Space::User, size.into());
+        match operation {
+            Register => return Ok(self.thread.register(right)),
+            Recall => return Ok(self.hint(right).map(|hint| hint.load(Relaxed))),
+            Digest => return self.digest(step as Site, first, (left, right)).map(Some),
+            FindCode => return Ok(Some(self.interpreter.known.find(self.key(left, right)).into())),
+            DefineCode => return Ok(Some(self.define(self.key(left, right), definitions)?.into())),
+            Require if right == 0 => return Err(Stop::Inconsistent),
+            Frame if left == 0 => return Err(Stop::Inconsistent),
+            Require => {}
+            Frame => {
+                self.frames_left = self.frames_left.checked_sub(1).ok_or(Stop::DepthLimit)?;
+                *self.free.next().ok_or(Stop::DepthLimit)? = [right, left];
+            }
+            Anchor => *self.free.next().ok_or(Stop::DepthLimit)? = [right, 0],
+            Scope => self.salt = mix(self.interpreter.program, right),
+            Remember => self.hint(left).into_iter().for_each(|hint| hint.store(right, Relaxed)),
+            Number => self.add_value(Source::Number(Some(right)), definitions)?,
+            UserString => {
+                self.add_value(Source::String { space, address: Some(right), most }, definitions)?
+            }
+            UserBytes => {
+                self.add_value(Source::Bytes { address: left, length: right, most }, definitions)?
+            }
+            _ => return Ok(Some(operation.apply(left, right))),
+        }
+        Ok(Some(0))
     }
 
     #[inline(always)]
@@ -275,8 +294,8 @@ impl<T: Thread> Walk<'_, '_, T> {
     }
 
     #[inline(never)]
-    fn word(&self, address: u64) -> Option<u64> {
-        self.thread.word_at_hand(address).or_else(|| load(self.thread, Space::User, address, 8))
+    fn word(&self, site: Site, address: u64) -> Option<u64> {
+        self.thread.word(site, address)
     }
 
     #[inline(always)]
@@ -292,25 +311,24 @@ impl<T: Thread> Walk<'_, '_, T> {
     }
 
     #[inline(never)]
-    fn digest(&mut self, seed: u64, (start, length): (u64, u64)) -> Result<u64, Stop> {
+    fn digest(&mut self, site: Site, seed: u64, (start, length): (u64, u64)) -> Result<u64, Stop> {
         self.spend(length / 8)?;
-        let (mut peek, mut digest) = (self.thread.peeker(), mix(seed, length));
+        let (mut peek, mut digest) = (self.thread.peeker(site), mix(seed, length));
         let mut address = start;
         for _ in 0..length / 8 {
             let mut word = peek.word(address);
             if word == 0 {
-                word = self.word(address).ok_or(Stop::Unreadable)?;
-                peek = self.thread.peeker();
+                word = self.word(site, address).ok_or(Stop::Unreadable)?;
+                peek = self.thread.peeker(site);
             }
             digest = mix(digest, word);
             address = address.wrapping_add(8);
         }
         match length % 8 {
             0 => Ok(digest),
-            size => Ok(mix(
-                digest,
-                load(self.thread, Space::User, address, size).ok_or(Stop::Unreadable)?,
-            )),
+            size => {
+                Ok(mix(digest, number(self.thread, site, address, size).ok_or(Stop::Unreadable)?))
+            }
         }
     }
 

@@ -6,10 +6,10 @@ use kernel::prelude::*;
 use kernel::transmute::AsBytes;
 
 use super::loaded::Loaded;
-use super::Interpreter;
+use super::{Description, Interpreter};
 use crate::limits;
 use crate::runwind_core::fetch::{Machine, Space};
-use crate::runwind_core::interpreter::{self, Definitions, Entry, KnownCode, Peeker, Stop};
+use crate::runwind_core::interpreter::{self, Definitions, Entry, KnownCode, Peeker, Site, Stop};
 use crate::runwind_core::rule::Register;
 use crate::runwind_core::step::Registers;
 use crate::runwind_core::trace::{place_of, End};
@@ -105,9 +105,9 @@ impl Unwinder {
             if !walk.thread.is_current() {
                 program ^= sys::now().rotate_left(16);
             }
-            let (steps, hints) = (&interpreter.description.steps, &interpreter.description.hints);
+            let Description { instructions, hints, .. } = &*interpreter.description;
             let known = KnownCode(&interpreter.slots);
-            let described = interpreter::Interpreter { steps, known, hints, process, program };
+            let described = interpreter::Interpreter { instructions, known, hints, process, program };
             let (count, stop) =
                 interpreter::walk(&described, &thread, &mut sender, free, walk.depth);
             if sender.bytes_left != bytes_left && interpreter.is_crowded() {
@@ -151,11 +151,6 @@ impl Machine for InInterpreter<'_> {
     fn read(&self, _: Space, address: u64, buffer: &mut [u8]) -> bool {
         self.heap.read(address, buffer)
     }
-
-    #[inline(always)]
-    fn word_at_hand(&self, address: u64) -> Option<u64> {
-        self.heap.word(address)
-    }
 }
 
 impl interpreter::Thread for InInterpreter<'_> {
@@ -172,8 +167,13 @@ impl interpreter::Thread for InInterpreter<'_> {
     }
 
     #[inline(always)]
-    fn peeker(&self) -> impl Peeker {
-        self.heap.peeker()
+    fn word(&self, site: Site, address: u64) -> Option<u64> {
+        self.heap.word(site, address)
+    }
+
+    #[inline(always)]
+    fn peeker(&self, site: Site) -> impl Peeker {
+        self.heap.peeker(site)
     }
 }
 

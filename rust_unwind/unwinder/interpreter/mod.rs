@@ -16,7 +16,7 @@ use super::region::Region;
 use super::tables::Segment;
 use crate::limits;
 use crate::runwind_core::fetch::Step;
-use crate::runwind_core::interpreter::Slot;
+use crate::runwind_core::interpreter::{compile, Instruction, Slot};
 use crate::runwind_core::ring::CacheLine;
 use crate::sys::{charged, filled};
 pub(crate) use frames::{Definition, Entries};
@@ -26,7 +26,7 @@ pub(crate) use loaded::LoadedInterpreters;
 const GROWTH: usize = 4;
 
 struct Description {
-    steps: KVec<Step>,
+    instructions: KVVec<Instruction>,
     segments: KVec<Segment>,
     hints: KVVec<AtomicU64>,
     /// The next number for code. It is apart from what warm walks read.
@@ -48,16 +48,20 @@ impl Interpreter {
     /// `steps` have been validated.
     pub(crate) fn new(
         budget: &Arc<Budget>,
-        steps: KVec<Step>,
+        steps: &[Step],
         segments: KVec<Segment>,
     ) -> Result<Arc<Self>> {
         const FIXED_SIZE: usize = limits::HINTS * size_of::<AtomicU64>() + size_of::<Description>();
-        let lists = size_of_val(steps.as_slice()).saturating_add(size_of_val(segments.as_slice()));
+        let lists = steps.len().saturating_mul(size_of::<Instruction>());
+        let lists = lists.saturating_add(size_of_val(segments.as_slice()));
         let _charge = Charge::for_request(budget, lists.saturating_add(FIXED_SIZE))?;
+        let mut instructions = filled(steps.len(), charged(), Instruction::default)?;
+        let count = compile(steps, &mut instructions).map_err(|_| EINVAL)?;
+        instructions.truncate(count);
         let hints = filled(limits::HINTS, charged(), AtomicU64::default)?;
         let next_number = KBox::new(CacheLine::default(), charged())?;
         let description =
-            Arc::new(Description { steps, segments, hints, next_number, _charge }, charged())?;
+            Arc::new(Description { instructions, segments, hints, next_number, _charge }, charged())?;
         Self::with_table(budget, description, *limits::CODE_SLOTS.start(), 0)
     }
 

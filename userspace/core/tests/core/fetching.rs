@@ -175,6 +175,8 @@ fn only_an_interpreter_jumps_and_only_with_an_empty_stack() {
         [Err(Invalid::Malformed); 5]
     );
     assert_eq!(check(&[(Constant, 1), (Jump, 0), (Anchor, 0)]), Err(Invalid::Malformed));
+    let set_beneath = [(Get, 0), (Constant, 1), (Set, 0), (Anchor, 0)];
+    assert_eq!(check(&set_beneath), Err(Invalid::Malformed));
     assert_eq!(check(&[(Flags, 0), (Anchor, 0)]), Err(Invalid::Malformed));
     assert_eq!(check(&[(Constant, 0), (KernelString, 8)]), Err(Invalid::ReadsKernel));
     assert_eq!(validate(&steps(&[(Jump, 1)]), 16, true), Err(Invalid::Malformed));

@@ -3,6 +3,7 @@
 //! The core, against sections written out from the specification and a mock process.
 
 mod caching;
+mod compiling;
 mod decoding;
 mod fetching;
 mod generated_code;

@@ -13,7 +13,7 @@ use std::sync::atomic::AtomicU64;
 
 use runwind_core::fetch::{validate_interpreter, Chain, Field, Machine, Operation, Space, Step};
 use runwind_core::interpreter::{
-    walk, Definitions, Entry, Interpreter, KnownCode, Slot, Stop, Thread,
+    compile, walk, Definitions, Entry, Instruction, Interpreter, KnownCode, Peeker, Site, Slot, Stop, Thread,
 };
 
 use choices::Choices;
@@ -50,11 +50,6 @@ impl Machine for Target {
         let bytes = self.memory.get(address as usize..).and_then(|rest| rest.get(..buffer.len()));
         bytes.map(|bytes| buffer.copy_from_slice(bytes)).is_some()
     }
-
-    fn word_at_hand(&self, address: u64) -> Option<u64> {
-        let word = self.memory.get(address as usize..)?.first_chunk()?;
-        self.has_words_at_hand.then(|| u64::from_ne_bytes(*word))
-    }
 }
 
 impl Thread for Target {
@@ -64,6 +59,10 @@ impl Thread for Target {
 
     fn pc(&self) -> u64 {
         u64::MAX
+    }
+
+    fn peeker(&self, site: Site) -> impl Peeker {
+        move |address| self.word(site, address).filter(|_| self.has_words_at_hand).unwrap_or(0)
     }
 }
 
@@ -124,8 +123,11 @@ fn step(choices: &mut Choices) -> Option<Step> {
 /// The entries, why they end and the definitions, of two walks in a row.
 fn run(steps: &[Step], target: &Target, depth: usize) -> ([(Vec<Entry>, Stop); 2], Sent) {
     let (slots, hints) = <([Slot; 8], [AtomicU64; 4])>::default();
+    let mut instructions = vec![Instruction::default(); steps.len()];
+    let count = compile(steps, &mut instructions).unwrap();
+    let instructions = &instructions[..count];
     let interpreter =
-        Interpreter { steps, known: KnownCode(&slots), hints: &hints, process: 1, program: 2 };
+        Interpreter { instructions, known: KnownCode(&slots), hints: &hints, process: 1, program: 2 };
     let mut sent = Sent::default();
     let walks = [(); 2].map(|()| {
         let mut entries = vec![[0; 2]; 2 * depth + 2];

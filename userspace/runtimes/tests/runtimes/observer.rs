@@ -12,8 +12,8 @@ use nix::sys::ptrace;
 use nix::sys::uio::{process_vm_readv, RemoteIoVec};
 use nix::unistd::Pid;
 use runwind_client::{uapi, Code, Values};
-use runwind_core::fetch::{validate_interpreter, Machine, Space, Step};
-use runwind_core::interpreter::{self, Definitions, KnownCode, Slot, Stop, Thread};
+use runwind_core::fetch::{validate_interpreter, Machine, Space};
+use runwind_core::interpreter::{self, Definitions, Instruction, KnownCode, Slot, Stop, Thread};
 use runwind_handoff::End;
 use runwind_oracle::{Unwinder, Unwound, Userspace};
 use runwind_runtimes::{Interpreter, NativeFrame, NativeStack};
@@ -44,7 +44,7 @@ pub fn calls(stack: &[Seen]) -> Vec<Call> {
 
 struct Described {
     interpreter: Interpreter,
-    steps: Vec<Step>,
+    instructions: Vec<Instruction>,
     slots: Vec<Slot>,
     hints: Vec<AtomicU64>,
     defined: u32,
@@ -54,9 +54,12 @@ impl Described {
     fn new(interpreter: Interpreter) -> Self {
         let steps = interpreter.steps();
         validate_interpreter(&steps, 16).unwrap();
+        let mut instructions = vec![Instruction::default(); steps.len()];
+        let count = interpreter::compile(&steps, &mut instructions).unwrap();
+        instructions.truncate(count);
         let slots = (0..1 << 14).map(|_| Slot::default()).collect();
         let hints = (0..64).map(|_| AtomicU64::default()).collect();
-        Self { interpreter, steps, slots, hints, defined: 0 }
+        Self { interpreter, instructions, slots, hints, defined: 0 }
     }
 }
 
@@ -96,7 +99,7 @@ impl Observer {
         let bias =
             (mapping.start - mapping.file_offset + code.file_offset).wrapping_sub(code.address);
 
-        let Described { interpreter, steps, slots, hints, defined } =
+        let Described { interpreter, instructions, slots, hints, defined } =
             self.objects.get_mut(&mapping.object).unwrap().as_mut().unwrap();
         let thread = Stopped {
             tid,
@@ -104,8 +107,13 @@ impl Observer {
             bias,
             pages: RefCell::default(),
         };
-        let described =
-            interpreter::Interpreter { steps, known: KnownCode(slots), hints, process, program: 0 };
+        let described = interpreter::Interpreter {
+            instructions,
+            known: KnownCode(slots),
+            hints,
+            process,
+            program: 0,
+        };
         let mut sender = Sender { interpreter, defined, values: Vec::new() };
         let mut entries = vec![[0; 2]; 2 * DEPTH + 2];
         let (count, stop) =
