@@ -95,25 +95,17 @@ impl Loader {
     }
 
     pub(crate) fn preload_cached(&self, files: impl FnOnce() -> Vec<PathBuf> + Send + 'static) {
-        let worker = Arc::downgrade(&self.shared);
-        let search = detach(move |done| {
-            for path in files() {
-                let Some(shared) = worker.upgrade() else { break };
-                let id = object_of(shared.objects.session(), &path, |elf| shared.cache.has(elf));
-                if let Some(id) = id.filter(|&id| shared.is_new(id)) {
-                    shared.load(id, &mut |_, _| {});
-                }
-            }
-            let _ = done.send(());
-        });
         // SAFETY: It has no preconditions.
         let vdso = unsafe { libc::getauxval(libc::AT_SYSINFO_EHDR) };
         if let Some(id) = object_at(self.shared.objects.session(), vdso) {
             self.request(id);
         }
-        if let Ok(search) = search {
-            let _ = search.recv_timeout(PRELOAD_TIMEOUT);
-        }
+        visit_briefly(&self.shared, files, |shared, path| {
+            let id = object_of(shared.objects.session(), path, |elf| shared.cache.has(elf));
+            if let Some(id) = id.filter(|&id| shared.is_new(id)) {
+                shared.load(id, &mut |_, _| {});
+            }
+        });
     }
 }
 
@@ -122,16 +114,25 @@ pub(crate) fn preload_interpreters(
     files: impl FnOnce() -> Vec<PathBuf> + Send + 'static,
     are_expected: bool,
 ) {
-    let worker = Arc::downgrade(objects);
+    visit_briefly(objects, files, move |objects, path| {
+        if let Some((id, mapping)) = map_object(objects.session(), path, Interpreter::may_be_in) {
+            objects.get(id);
+            lock(&objects.expected).extend(are_expected.then_some(mapping));
+        }
+    });
+}
+
+/// Visits `files` in another thread, for as long as `owner` lives, and waits only for the start of that.
+fn visit_briefly<T: Send + Sync + 'static>(
+    owner: &Arc<T>,
+    files: impl FnOnce() -> Vec<PathBuf> + Send + 'static,
+    visit: impl Fn(&T, &Path) + Send + 'static,
+) {
+    let owner = Arc::downgrade(owner);
     let search = detach(move |done| {
         for path in files() {
-            let Some(objects) = worker.upgrade() else { break };
-            if let Some((id, mapping)) =
-                map_object(objects.session(), &path, Interpreter::may_be_in)
-            {
-                objects.get(id);
-                lock(&objects.expected).extend(are_expected.then_some(mapping));
-            }
+            let Some(owner) = owner.upgrade() else { break };
+            visit(&owner, &path);
         }
         let _ = done.send(());
     });
