@@ -17,7 +17,7 @@ const RELEASE_CANDIDATE: u64 = 0xc;
 
 pub(super) struct Python {
     pub(super) minor: u8,
-    /// The link-time address of the pointer to the first interpreter.
+    /// The link-time address of the pointer to the first interpreter. That to the main one follows.
     pub(super) interpreters: u64,
     pub(super) interpreter: InterpreterState,
     pub(super) thread: ThreadState,
@@ -34,6 +34,9 @@ pub(super) struct InterpreterState {
     pub(super) next: u64,
     pub(super) id: u64,
     pub(super) threads: u64,
+    /// From 3.12 on: the thread that runs the `python` command's program. In 3.12 its place differs
+    /// with the architecture and the release, so what is there must be checked.
+    pub(super) command_thread: u64,
 }
 
 /// `prev`, `next` and `interp` are its first words in every version.
@@ -121,6 +124,7 @@ impl Python {
                 next: 0,
                 id: of([24, 24, 48, 8]),
                 threads: of([8, 8, 16, 72]),
+                command_thread: of([0, 0, 0, 383_248]),
             },
             thread: ThreadState {
                 thread_id: of([176, 176, 152, 136]),
@@ -165,7 +169,12 @@ impl Python {
         Some(Self {
             minor,
             interpreters: runtime.wrapping_add(offsets[5]),
-            interpreter: InterpreterState { id: offsets[7], next: offsets[8], threads: offsets[9] },
+            interpreter: InterpreterState {
+                id: offsets[7],
+                next: offsets[8],
+                threads: offsets[9],
+                command_thread: if minor == 13 { offsets[9].wrapping_add(8) } else { offsets[10] },
+            },
             thread: ThreadState {
                 thread_id: offsets[thread + thread_id],
                 frame: offsets[thread + 4],

@@ -32,6 +32,8 @@ struct Builder<'a> {
     frame: Variable,
     /// Up to 3.10.
     innermost: Variable,
+    /// From 3.12 on: no version of code will be given out twice.
+    trusts_versions: Variable,
     code: Variable,
     stamp: Variable,
     number: Variable,
@@ -43,7 +45,7 @@ struct Builder<'a> {
 pub(super) fn build(python: &Python) -> Vec<Step> {
     let mut steps = Routine::default();
     let [interpreter, thread, c_frame, frame, code, stamp, number, object] = steps.variables();
-    let ([innermost], bytes) = (steps.variables(), steps.variables());
+    let ([innermost, trusts_versions], bytes) = (steps.variables(), steps.variables());
     let builder = Builder {
         python,
         interpreter,
@@ -51,6 +53,7 @@ pub(super) fn build(python: &Python) -> Vec<Step> {
         c_frame,
         frame,
         innermost,
+        trusts_versions,
         code,
         stamp,
         number,
@@ -205,18 +208,16 @@ impl Builder<'_> {
 
     /// From 3.12 on: an evaluator puts a frame of its own, on the C stack, beneath those that it runs.
     fn frames_between_entry_frames(&self, steps: &mut Routine) {
-        let Self { python, interpreter, frame, .. } = *self;
+        let Self { python, interpreter, frame, trusts_versions, .. } = *self;
         let fields = &python.frame;
         let [next, entry] = steps.labels();
         // Each interpreter counts the versions of its code by itself.
         steps.scope(interpreter.word(python.interpreter.id));
+        steps.set(trusts_versions, self.is_command());
         steps.place(next);
         if fields.copy_index.is_none() {
-            steps.follow(
-                frame,
-                TAG_MASK,
-                [fields.previous, fields.code, fields.instruction, self.stamp_offset()],
-            );
+            let offsets = [fields.previous, fields.code, fields.instruction, self.stamp_offset()];
+            steps.when(trusts_versions, |steps| steps.follow(frame, TAG_MASK, offsets));
         }
         steps.when(frame.field(fields.entry, 1).or_zero().is_below(OWNED_BY_EVALUATOR), |steps| {
             // A generator may be linked before its caller is, and unlinked after.
@@ -229,6 +230,17 @@ impl Builder<'_> {
         steps.anchor(frame);
         steps.set(frame, frame.word(fields.previous));
         steps.jump_if(frame, next);
+    }
+
+    /// Not 0 under the `python` command. Any other program may finalize Python and start it again,
+    /// and then new code gets the versions of old code, often at its very address.
+    fn is_command(&self) -> Expression {
+        let main = || Expression::here().word(self.python.interpreters.wrapping_add(8));
+        let thread = main().word(self.python.interpreter.command_thread);
+        if self.python.minor == 12 {
+            return thread.word(THREAD_INTERPRETER).equals(main()).or_zero();
+        }
+        thread
     }
 
     /// The aligned word that ends in `co_version`.
@@ -245,7 +257,9 @@ impl Builder<'_> {
             self.require_code(steps, Some(entry));
             steps.set(stamp, code.word(self.stamp_offset()));
             // Shims have no version, nor has any code once the count has run out.
-            steps.unless(code.field(python.code.version, 4), |steps| self.stamp_by_content(steps));
+            let version = code.field(python.code.version, 4)
+                * Expression::from(0).is_below(self.trusts_versions);
+            steps.unless(version, |steps| self.stamp_by_content(steps));
         } else {
             self.stamp_by_content(steps);
         }

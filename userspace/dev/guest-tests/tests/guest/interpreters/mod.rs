@@ -66,22 +66,28 @@ fn assert_as_noted(command: &Command) -> BTreeMap<String, Stack> {
 /// Like [`assert_as_noted`], where the native frames may end early.
 #[track_caller]
 fn assert_calls_as_noted(command: &Command) -> BTreeMap<String, Stack> {
+    let (stdout, hits) = accesses(command);
+    let noted = |(path, stack): (String, _)| Some((path.strip_prefix(NOTED)?.to_owned(), stack));
+    let stacks = BTreeMap::from_iter(hits.into_iter().filter_map(noted));
+    Notes::parse(&stdout)
+        .assert_seen(&stacks.iter().map(|(key, stack)| (key.clone(), calls(stack))).collect());
+    stacks
+}
+
+/// What `command` prints, and the path and the stack of each of its calls of `access`.
+#[track_caller]
+fn accesses(command: &Command) -> (String, Vec<(String, Stack)>) {
     println!("{command:?}");
     let folder = scratch();
     let output = folder.path().join("hits.jsonl");
     let mut probe = runwind("probe --max-stack 16384 -e");
     probe.args(["libc:access:entry path=$arg1:string", "-o"]).arg(&output).arg("--");
     let finished = run(probe.arg(command.get_program()).args(command.get_args())).success();
-    let mut stacks = BTreeMap::new();
-    for line in std::fs::read_to_string(output).unwrap().lines() {
+    let parse = |line: &str| {
         let hit: Value = serde_json::from_str(line).unwrap();
-        if let Some(key) = hit["args"]["path"].as_str().and_then(|path| path.strip_prefix(NOTED)) {
-            stacks.insert(key.to_owned(), Stack::from(&hit));
-        }
-    }
-    Notes::parse(&finished.stdout)
-        .assert_seen(&stacks.iter().map(|(key, stack)| (key.clone(), calls(stack))).collect());
-    stacks
+        Some((hit["args"]["path"].as_str()?.to_owned(), Stack::from(&hit)))
+    };
+    (finished.stdout, std::fs::read_to_string(output).unwrap().lines().filter_map(parse).collect())
 }
 
 /// Samples `command`, which notes each stack that it can have and then repeats `one_round` until it

@@ -147,6 +147,17 @@ fn a_program_that_embeds_it_keeps_its_own_frames() {
 
 #[cfg(target_arch = "x86_64")]
 #[test]
+fn code_of_a_restarted_python_has_its_own_name() {
+    let (_, hits) = accesses(&Command::new(program("interpreters/lives")));
+    let lives = Vec::from_iter(hits.iter().filter(|(path, _)| path.starts_with("life")));
+    assert_eq!(lives.len(), 8);
+    for (path, stack) in lives {
+        assert_eq!(names(stack), format!("<module>;{path}"));
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[test]
 fn an_unknown_version_is_marked() {
     let folder = scratch();
     let (copy, mut bytes) = (folder.path().join("python3"), fs::read(DEBIAN).unwrap());
