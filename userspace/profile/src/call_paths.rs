@@ -3,35 +3,50 @@
 //! Distinct samples as lists of names. A list is made whenever it is needed, since a tree of them
 //! all would take many times the memory of the stacks.
 
-use rustc_hash::FxHashMap;
+use std::io;
 
 use crate::short_paths::ShortPaths;
-use crate::tables::{intern, Interner, OrderedMap};
+use crate::spill::Record;
+use crate::tables::{intern, Interner};
+use crate::tally::{Entry, Tally};
 use crate::text::{incomplete_marker, place_name, printable, source_line};
 use crate::{
-    Context, Detail, EventId, Frame, FrameKind, NameId, Sample, StackEnd, StackId, Tables,
+    Context, Detail, EventId, Frame, FrameKind, NameId, Sample, Scratch, StackEnd, Tables,
 };
 
 /// The last frame of a sample that was off the CPU, among others that were on it.
 pub(crate) const OFF_CPU_MARKER: &str = "[off CPU]";
-const USUAL_DEPTH: usize = 100;
 
-/// The weight of each distinct stack.
-#[derive(Default)]
+/// The weights of stacks.
 pub(crate) struct StackCounts {
-    weights: OrderedMap<(NameId, EventId, StackEnd, StackId, StackId, bool), u64>,
+    pub(crate) scratch: Scratch,
+    /// The details of a stack are its root, and whether it was off the CPU.
+    tally: Tally,
+    /// What comes before the frames.
+    roots: Interner<(NameId, EventId, StackEnd)>,
     pub(crate) total: u64,
     any_on_cpu: bool,
 }
 
 impl StackCounts {
-    pub(crate) fn add(&mut self, sample: &Sample) {
-        let Sample { process, event, end, user, kernel, off_cpu, .. } = *sample;
+    pub(crate) fn new(scratch: &Scratch) -> Self {
+        let (tally, roots) = (Tally::new(scratch), Interner::default());
+        Self { scratch: scratch.clone(), tally, roots, total: 0, any_on_cpu: false }
+    }
+
+    pub(crate) fn add(&mut self, tables: &Tables, sample: &Sample) -> io::Result<()> {
+        let Sample { process, event, end, off_cpu, .. } = *sample;
         // With the total in range, so is every other sum.
         let weight = sample.weight.min(i64::MAX as u64 - self.total);
         self.total += weight;
         self.any_on_cpu |= !off_cpu;
-        *self.weights.entry((process, event, end, user, kernel, off_cpu)).or_default() += weight;
+        let root = intern(&mut self.roots, (process, event, end));
+        self.tally.add(tables, sample, Record::of([root as u64, off_cpu.into()]), weight)?;
+        Ok(())
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.roots.is_empty()
     }
 }
 
@@ -75,10 +90,9 @@ pub(crate) fn process_name(tables: &Tables, process: NameId) -> String {
 /// frames. Each is an index into `labels`. Several samples can have the same path.
 pub(crate) struct CallPaths<'a> {
     pub(crate) labels: Interner<Label>,
-    tables: &'a Tables,
-    counts: &'a StackCounts,
-    /// What comes before the frames.
-    roots: FxHashMap<(NameId, EventId, StackEnd), Vec<usize>>,
+    pub(crate) counts: &'a StackCounts,
+    /// By root.
+    roots: Vec<Vec<usize>>,
     /// By frame, innermost first. A hidden frame has none.
     frames: Vec<Box<[usize]>>,
     no_frames: usize,
@@ -117,46 +131,36 @@ impl<'a> CallPaths<'a> {
         }
 
         let mut marker = |name| intern(&mut labels, Label { name, ..Label::default() });
-        let (event_markers, mut roots) =
-            (metadata.description.event_markers(), FxHashMap::default());
-        for &(process, event, end, ..) in counts.weights.keys() {
-            roots.entry((process, event, end)).or_insert_with(|| {
-                let process = Some(process_name(tables, process));
-                let event = event_markers.get(event.0 as usize).cloned();
-                let names = [process, event, incomplete_marker(end)].into_iter().flatten();
-                names.map(|name| marker(adapt_root(name))).collect()
-            });
-        }
+        let event_markers = metadata.description.event_markers();
+        let roots = Vec::from_iter(counts.roots.iter().map(|&(process, event, end)| {
+            let process = Some(process_name(tables, process));
+            let event = event_markers.get(event.0 as usize).cloned();
+            let names = [process, event, incomplete_marker(end)].into_iter().flatten();
+            names.map(|name| marker(adapt_root(name))).collect()
+        }));
         let (no_frames, off_cpu) = (marker("[no frames]".into()), marker(OFF_CPU_MARKER.into()));
-        Self { labels, tables, counts, roots, frames, no_frames, off_cpu }
+        Self { labels, counts, roots, frames, no_frames, off_cpu }
     }
 
-    pub(crate) fn count(&self) -> usize {
-        self.counts.weights.len()
+    /// Each path, outermost first, and its weight.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = io::Result<(Vec<usize>, u64)>> + '_ {
+        self.counts.tally.entries().map(|entry| entry.map(|entry| self.path(entry)))
     }
 
-    pub(crate) fn weight(&self, index: usize) -> u64 {
-        self.counts.weights[index]
-    }
-
-    /// Outermost first.
-    pub(crate) fn path(&self, index: usize) -> Vec<usize> {
-        let (&(process, event, end, user, kernel, off_cpu), _) =
-            self.counts.weights.get_index(index).expect("the index is below the count");
-        let mut path = Vec::with_capacity(USUAL_DEPTH);
+    fn path(&self, Entry { frames, mut details, weight, .. }: Entry) -> (Vec<usize>, u64) {
+        let (root, off_cpu) = (details.number() as usize, details.number() != 0);
+        let (.., end) = self.counts.roots[root];
+        let mut path = Vec::with_capacity(self.roots[root].len() + frames.len() + 1);
+        path.extend(&self.roots[root]);
+        if frames.is_empty() && !end.is_incomplete() {
+            path.push(self.no_frames);
+        }
+        for frame in frames.iter().rev() {
+            self.frames[frame.0 as usize].iter().rev().for_each(|&label| path.push(label));
+        }
         if off_cpu && self.counts.any_on_cpu {
             path.push(self.off_cpu);
         }
-        for stack in [kernel, user] {
-            for frame in self.tables.stacks.frames(stack) {
-                self.frames[frame.0 as usize].iter().for_each(|&label| path.push(label));
-            }
-        }
-        if (user, kernel) == (StackId::EMPTY, StackId::EMPTY) && !end.is_incomplete() {
-            path.push(self.no_frames);
-        }
-        path.extend(self.roots[&(process, event, end)].iter().rev());
-        path.reverse();
-        path
+        (path, weight)
     }
 }

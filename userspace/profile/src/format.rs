@@ -4,9 +4,10 @@
 
 use std::path::Path;
 
+use crate::call_paths::StackCounts;
 use crate::encode::listing::Listing;
 use crate::encode::{firefox, flame_graph, folded, json_lines, perf_script, plain_text, pprof};
-use crate::{recording, Description, Encoder};
+use crate::{recording, Description, Encoder, Scratch};
 
 /// What an [`Encoder`] writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,16 +43,16 @@ impl Format {
         ("text", Self::Text),
     ];
 
-    /// An encoder for one profile of such samples.
-    pub fn encoder(self, description: &Description) -> Box<dyn Encoder + Send> {
-        let folded = |write| Box::new(folded::Folded { counts: Default::default(), write });
+    /// An encoder for one profile of such samples. One that writes at the end keeps them in `scratch`.
+    pub fn encoder(self, description: &Description, scratch: &Scratch) -> Box<dyn Encoder + Send> {
+        let folded = |write| Box::new(folded::Folded { counts: StackCounts::new(scratch), write });
         match self {
             Self::Recording => Box::new(recording::Writer::new(description)),
             Self::Folded => folded(folded::write),
             Self::Svg => folded(flame_graph::write),
             Self::JsonLines => Box::new(Listing::new(json_lines::JsonLines)),
-            Self::Pprof => Box::<pprof::Pprof>::default(),
-            Self::Firefox => Box::<firefox::Firefox>::default(),
+            Self::Pprof => Box::new(pprof::Pprof::new(scratch)),
+            Self::Firefox => Box::new(firefox::Firefox::new(scratch)),
             Self::PerfScript => Box::new(Listing::new(perf_script::PerfScript::new(description))),
             Self::Text => Box::new(Listing::new(plain_text::PlainText)),
         }
@@ -81,7 +82,7 @@ impl Format {
         matches!(self, Self::Recording | Self::Pprof)
     }
 
-    /// Whether each sample is written as it comes, after which its stacks are not needed.
+    /// Whether each sample is written as it comes.
     pub fn is_streamed(self) -> bool {
         self == Self::Recording || self.spells_out_frames()
     }

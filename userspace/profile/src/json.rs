@@ -5,6 +5,7 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
+use serde::ser::SerializeSeq;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 use serde_json::value::RawValue;
@@ -86,6 +87,21 @@ impl<W: Write> Object<'_, W> {
     ) -> io::Result<()> {
         Ok(serde_json::Serializer::with_formatter(self.start(name)?, TerminalSafe)
             .collect_seq(items)?)
+    }
+
+    /// An array of items that come in groups from a source that can fail.
+    pub(crate) fn try_array(
+        &mut self,
+        name: &str,
+        groups: impl Iterator<Item = io::Result<impl IntoIterator<Item: Serialize>>>,
+    ) -> io::Result<()> {
+        let mut serializer =
+            serde_json::Serializer::with_formatter(self.start(name)?, TerminalSafe);
+        let mut array = serializer.serialize_seq(None)?;
+        for group in groups {
+            group?.into_iter().try_for_each(|item| array.serialize_element(&item))?;
+        }
+        Ok(array.end()?)
     }
 }
 

@@ -54,12 +54,13 @@ mod overview;
 pub mod recording;
 mod sample;
 mod short_paths;
-mod sorting;
+mod spill;
 mod stack_end;
 mod stacks;
 mod summary;
 mod symbols;
 mod tables;
+mod tally;
 pub mod text;
 
 pub use description::{Description, Quantity, Timestamp};
@@ -83,6 +84,7 @@ pub use runwind_symbols::{
     InterpretedFrame, Language, Omission, SiteKind, SourceFunction, SourceFunctions, Value,
 };
 pub use sample::{Attribute, RawSample, Sample, Site};
+pub use spill::{Replay, Scratch};
 pub use stack_end::StackEnd;
 pub use summary::Summary;
 pub use symbols::{Prepare, Symbolizer};

@@ -6,7 +6,8 @@ use std::fs::{self, File};
 use std::process::Command;
 use std::time::Duration;
 
-use runwind_profile::{Format, Output, Rotation, Tables, Timestamp};
+use runwind_profile::{Attribute, Format, Output, RawSample, Rotation, Sample, StackId, Tables};
+use runwind_profile::{Timestamp, Value};
 
 #[test]
 fn outputs_need_no_descriptor_after_they_are_opened() {
@@ -16,7 +17,7 @@ fn outputs_need_no_descriptor_after_they_are_opened() {
         .status()
         .unwrap()
         .success());
-    let (folder, tables) = (tempfile::tempdir().unwrap(), Tables::default());
+    let (folder, mut tables) = (tempfile::tempdir().unwrap(), Tables::default());
     let at = |name: &str| folder.path().join(name);
     let (mut rotation, mut rotating) =
         Rotation::start(&at("a.pprof"), Format::Pprof, Duration::from_secs(1)).unwrap();
@@ -35,6 +36,14 @@ fn outputs_need_no_descriptor_after_they_are_opened() {
     take_all();
     removed.finish(&tables).unwrap();
     take_all();
+    // These take more than the 16 MiB that stay in memory.
+    let name = tables.add_name(b"prog");
+    for tid in 0..300 {
+        let raw = RawSample { tid, ..RawSample::BLANK };
+        let mut sample = Sample::new(&raw, name, StackId::EMPTY, StackId::EMPTY);
+        sample.attributes.push(Attribute { name, value: Value::String(vec![b'a'; 64 << 10]) });
+        rotating.write(&tables, &sample).unwrap();
+    }
     rotating.finish(&tables).unwrap();
 
     drop(taken);

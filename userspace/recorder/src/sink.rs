@@ -156,9 +156,7 @@ impl Sink {
             collector.poll(POLL_TIME, &mut |stack| self.add(stack))?;
             self.namer.release_unmapped(collector)?;
             self.follow_debug_info();
-            if self.output.format().is_streamed() {
-                self.namer.symbolizer.limit_stacks(&mut self.held);
-            }
+            self.namer.symbolizer.limit_stacks(&mut self.held);
             self.rotate_if_due(collector)?;
             if flushed.elapsed() >= FLUSH_TIME {
                 self.flush(collector)?;

@@ -9,6 +9,7 @@ use std::fs::File;
 
 use runwind_client::{uapi, Records, SharedFrames};
 use runwind_profile::recording::Reader;
+use runwind_profile::{Format, Output};
 use support::{header, record, sample, trace, Script};
 
 const TABLE: u8 = 2;
@@ -39,7 +40,8 @@ impl Script for Batches {
 /// The time of each sample with its frames, in the order of time.
 fn recorded(batches: &[Vec<u8>], later: &[Vec<u8>]) -> Vec<String> {
     let file = tempfile::NamedTempFile::new().unwrap();
-    record(Batches { batches: batches.to_vec().into(), later: later.to_vec() }, file.path(), || {});
+    let output = Output::with_format(file.path(), Format::Recording).unwrap();
+    record(Batches { batches: batches.to_vec().into(), later: later.to_vec() }, output, || {});
     let (mut reader, mut lines) =
         (Reader::new(File::open(file.path()).unwrap()).unwrap(), Vec::new());
     while let Some(sample) = reader.next_sample().unwrap() {

@@ -1,15 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! A recording takes bounded memory. No other test can share the process whose heap is counted.
+//! Every output takes bounded memory. No other test can share the process whose heap is counted.
 
 mod support;
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::fs::File;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
+use runwind_profile::recording::Reader;
+use runwind_profile::{Attribute, Context, Format, Output, Overview, Sample, Scratch, Value};
+use runwind_profile::{Description, Metadata, Site, SiteKind};
 use support::{record, sample, trace, Script};
 
-const DEPTH: u64 = 250;
 const SAMPLES_IN_A_BATCH: u64 = 50;
 
 static IN_USE: AtomicUsize = AtomicUsize::new(0);
@@ -40,6 +43,7 @@ unsafe impl GlobalAlloc for Counting {
 struct Distinct {
     taken: u64,
     count: u64,
+    depth: u64,
 }
 
 impl Script for Distinct {
@@ -51,8 +55,9 @@ impl Script for Distinct {
         // A backlog would count too, so this keeps only a few batches ahead.
         let due = (POLLS.load(Relaxed) + 4) * SAMPLES_IN_A_BATCH;
         for cookie in self.taken + 1..=due.min(self.count).min(self.taken + SAMPLES_IN_A_BATCH) {
-            let offsets =
-                Vec::from_iter((0..DEPTH).rev().map(|depth| 1 + (cookie >> (depth % 3 * 8)) % 256));
+            let offsets = Vec::from_iter(
+                (0..self.depth).rev().map(|depth| 1 + (cookie >> (depth % 3 * 8)) % 256),
+            );
             batch.extend([sample(cookie, cookie), trace(cookie, 1, 2, &offsets)].concat());
             self.taken = cookie;
         }
@@ -64,18 +69,80 @@ impl Script for Distinct {
     }
 }
 
-fn peak_mib(count: u64) -> usize {
-    POLLS.store(0, Relaxed);
+/// The most KiB that were in use during `work`.
+fn peak_kib(work: impl FnOnce()) -> usize {
     PEAK.store(0, Relaxed);
-    let summary = record(Distinct { taken: 0, count }, "/dev/null".as_ref(), || {
-        _ = POLLS.fetch_add(1, Relaxed)
+    work();
+    PEAK.load(Relaxed) >> 10
+}
+
+fn record_distinct(count: u64, depth: u64, output: Output) {
+    POLLS.store(0, Relaxed);
+    let script = Distinct { taken: 0, count, depth };
+    assert_eq!(record(script, output, || _ = POLLS.fetch_add(1, Relaxed)).complete, count);
+}
+
+fn discarding(format: Format) -> Output {
+    Output::with_format("/dev/null".as_ref(), format).unwrap()
+}
+
+/// At the bounds that `record` has. The fewer stacks already take more than 16 MiB.
+fn check_recording(format: Format) {
+    let [few, many] = [20_000, 80_000]
+        .map(|count| peak_kib(|| record_distinct(count, 250, discarding(format))) >> 10);
+    println!("record {format:?}: {few} MiB, then {many} MiB");
+    let (growth, most) = if format.is_streamed() { (8, 64) } else { (16, 80) };
+    assert!(many <= few + growth && many < most, "{format:?}: {few} MiB, then {many} MiB");
+}
+
+/// Makes `sample` a hit, with an argument that no other has.
+fn make_hit(sample: &mut Sample) {
+    let name = sample.process;
+    sample.site = Some(Site { function: name, offset: 0, kind: SiteKind::Entry });
+    sample.attributes.push(Attribute { name, value: Value::Hexadecimal(sample.time) });
+}
+
+/// What `report` does, with bounds that few stacks reach. Without a format it is the overview.
+fn report(recording: File, format: Option<Format>) {
+    let scratch = Scratch::new(vec![std::env::temp_dir()], 2 << 20);
+    let mut reader = Reader::new(recording).unwrap().with_scratch(&scratch);
+    let description = Description::of_probes(vec!["a:f:entry".to_owned()]);
+    let mut output =
+        format.map(|format| discarding(format).described(description).with_scratch(&scratch));
+    let mut overview = Overview::new(&scratch);
+    while let Some(mut sample) = reader.next_sample().unwrap() {
+        make_hit(&mut sample);
+        match &mut output {
+            Some(output) => output.write(reader.tables(), &sample).unwrap(),
+            None => overview.add(reader.tables(), &sample).unwrap(),
+        }
+    }
+    let tables = reader.tables();
+    let context = Context { tables, metadata: &Metadata::default() };
+    match output {
+        Some(output) => output.finish(tables).unwrap(),
+        None => overview.write(context, 20, 1.0, &mut std::io::sink()).unwrap(),
+    }
+}
+
+fn check_reports() {
+    let recordings = [32_000, 128_000].map(|count| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        record_distinct(count, 20, Output::with_format(file.path(), Format::Recording).unwrap());
+        file
     });
-    assert_eq!(summary.complete, count);
-    PEAK.load(Relaxed) >> 20
+    for format in Format::ALL.map(|(_, format)| Some(format)).into_iter().chain([None]) {
+        let peak = |path| peak_kib(|| report(File::open(path).unwrap(), format));
+        let [few, many] = recordings.each_ref().map(peak);
+        println!("report {format:?}: {few} KiB, then {many} KiB");
+        // A merge takes 64 KiB for each of its runs, up to 64 of them.
+        assert!(many <= few + (4 << 10), "{format:?}: {few} KiB, then {many} KiB");
+    }
 }
 
 #[test]
-fn five_times_the_distinct_stacks_take_no_more_memory() {
-    let (few, many) = (peak_mib(20_000), peak_mib(100_000));
-    assert!(many <= few + 8 && many < 64, "{few} MiB, then {many} MiB");
+fn four_times_the_distinct_stacks_take_no_more_memory() {
+    check_recording(Format::Recording);
+    check_recording(Format::Folded);
+    check_reports();
 }

@@ -3,7 +3,7 @@
 //! `runwind report`.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, IsTerminal, Seek, SeekFrom, Write};
+use std::io::{self, BufWriter, IsTerminal, Read, Seek, SeekFrom, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,8 @@ use anyhow::{bail, Context, Result};
 use runwind_profile::recording::{Reader, DEFAULT_PATH};
 use runwind_profile::text::{self, counted};
 use runwind_profile::{
-    is_standard_output, partial_path, Format, Metadata, Output, Overview, Summary, STANDARD_STREAM,
+    is_standard_output, partial_path, Format, Metadata, Output, Overview, Replay, Scratch, Summary,
+    STANDARD_STREAM,
 };
 
 use crate::destination::{format_parser, Destination};
@@ -86,25 +87,32 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let is_shown = destination.as_ref().is_some_and(|chosen| is_standard_output(&chosen.path))
         && io::stdout().is_terminal();
     let size = if is_shown { 0 } else { input.metadata()?.len() };
-    let pass = |title| Progress::new(title).reading(&input, size);
-    let mut reader = Reader::new(pass("reading")).with_context(cannot_read)?;
+    let scratch =
+        destination.as_ref().map_or_else(Scratch::default, |to| Scratch::beside(&to.path));
+    // Frames may be revised at the very end, so some formats must wait for that.
+    let reads_twice = destination.as_ref().is_some_and(|to| to.format.spells_out_frames());
+    let replay =
+        (reads_twice && !input.metadata()?.is_file()).then(|| Replay::new(&input, &scratch));
+    let pass = |title| {
+        let source: Box<dyn Read> = match &replay {
+            Some(replay) => Box::new(replay.clone()),
+            None => Box::new(&input),
+        };
+        Progress::new(title).reading(source, size)
+    };
+    let mut reader = Reader::new(pass("reading")).with_context(cannot_read)?.with_scratch(&scratch);
     let output = destination.map(|chosen| open_output(&chosen, &input)).transpose()?;
     let mut next = reader.next_sample().with_context(cannot_read)?;
     let (description, detail) = (reader.metadata().description.clone(), args.detail.detail());
     let mut output = output.map(|output| output.described(description.clone()).with_detail(detail));
 
-    let (mut overview, mut summary) = (Overview::default(), Summary::default());
-    // Frames may be revised at the very end, so some formats must wait for that.
-    let waits = output.as_ref().is_some_and(|output| output.format().spells_out_frames());
-    let reads_twice = waits && input.metadata()?.is_file();
-    let mut held = Vec::new();
+    let (mut overview, mut summary) = (Overview::new(&scratch), Summary::default());
     while let Some(sample) = next {
         summary.add(reader.tables(), &sample);
         match &mut output {
             Some(_) if reads_twice => {}
-            Some(_) if waits => held.push(sample),
             Some(output) => output.write(reader.tables(), &sample)?,
-            None => overview.add(&sample),
+            None => overview.add(reader.tables(), &sample)?,
         }
         next = reader.next_sample().with_context(cannot_read)?;
     }
@@ -114,9 +122,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
         (description, metadata.losses, metadata.end);
 
     if let Some(mut output) = output {
-        held.iter().try_for_each(|sample| output.write(reader.tables(), sample))?;
         if reads_twice {
-            (&input).seek(SeekFrom::Start(start.unwrap_or(0))).with_context(cannot_read)?;
+            if replay.is_none() {
+                (&input).seek(SeekFrom::Start(start.unwrap_or(0))).with_context(cannot_read)?;
+            }
             reader.rewind(pass("writing")).with_context(cannot_read)?;
             for _ in 0..summary.samples {
                 let Some(sample) = reader.next_sample().with_context(cannot_read)? else { break };

@@ -9,7 +9,9 @@ use std::os::fd::AsRawFd;
 
 use runwind_profile::recording::Reader;
 use runwind_profile::text::printable;
-use runwind_profile::{json, Context, Detail, Flaws, Format, Metadata, Output, Overview, Summary};
+use runwind_profile::{
+    json, Context, Detail, Flaws, Format, Metadata, Output, Overview, Scratch, Summary,
+};
 
 fn detail(recording: &[u8]) -> Detail {
     let length = recording.len();
@@ -20,7 +22,9 @@ fn detail(recording: &[u8]) -> Detail {
 fn report(recording: &[u8], format: Format) -> Result<Vec<u8>, Box<dyn Error>> {
     let file = rustix::fs::memfd_create("", rustix::fs::MemfdFlags::empty())?;
     let path = format!("/proc/self/fd/{}", file.as_raw_fd());
-    let mut reader = Reader::new(recording)?;
+    // With so little memory, the reader drops its stacks and restores them all the time.
+    let scratch = Scratch::new(vec![std::env::temp_dir()], 256);
+    let mut reader = Reader::new(recording)?.with_scratch(&scratch);
     let mut next = reader.next_sample()?;
     let mut output = Output::with_format(path.as_ref(), format)?
         .described(reader.metadata().description.clone());
@@ -41,12 +45,12 @@ fn read(recording: &[u8]) -> Result<(Vec<String>, String), Box<dyn Error>> {
     let samples = std::iter::from_fn(|| reader.next_sample().transpose());
     let samples = samples.collect::<Result<Vec<_>, _>>()?;
     let (mut overview, mut summary, tables) =
-        (Overview::default(), Summary::default(), reader.tables());
+        (Overview::new(&Scratch::default()), Summary::default(), reader.tables());
     let metadata = &Metadata { detail: detail(recording), ..reader.metadata().clone() };
     (summary.losses, summary.end) = (metadata.losses, metadata.end);
     summary.description = metadata.description.clone();
     for sample in &samples {
-        overview.add(sample);
+        overview.add(tables, sample)?;
         summary.add(tables, sample);
     }
     let mut text = Vec::new();

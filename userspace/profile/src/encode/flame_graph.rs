@@ -31,7 +31,7 @@ pub(crate) fn write(context: Context, counts: &StackCounts, out: &mut dyn Write)
     let (description, detail) = (&context.metadata.description, context.metadata.detail);
     let paths = folded::paths(context, counts, detail);
     let stacks =
-        without_narrow_frames(folded::sorted(&paths, SEPARATOR, ""), counts.total / NARROW_PARTS);
+        without_narrow_frames(folded::sorted(&paths, SEPARATOR, "")?, counts.total / NARROW_PARTS)?;
     let line =
         |(stack, weight): (String, u64)| format!("{} {weight}", stack.replace(SEPARATOR, ";"));
     let lines = Vec::from_iter(stacks.into_iter().map(line));
@@ -96,13 +96,14 @@ fn interpreted_colours(paths: &CallPaths) -> PaletteMap {
 /// Cuts sorted stacks at the first frame that has less than `least` in all. inferno would not draw
 /// it, but would hold it in memory. The weight stays in its place, so the other boxes do too.
 fn without_narrow_frames(
-    sorted: impl Iterator<Item = (String, u64)>,
+    sorted: impl Iterator<Item = io::Result<(String, u64)>>,
     least: u64,
-) -> Vec<(String, u64)> {
+) -> io::Result<Vec<(String, u64)>> {
     let (mut kept, mut passed) = (Vec::<(String, u64)>::new(), 0);
     // For each frame of the previous stack: the stacks and the weight before its box.
     let (mut previous, mut boxes) = (String::new(), Vec::<(usize, u64)>::new());
-    for (stack, weight) in sorted.chain([(String::new(), 0)]) {
+    for line in sorted.chain([Ok((String::new(), 0))]) {
+        let (stack, weight) = line?;
         let pairs = std::iter::zip(previous.split(SEPARATOR), stack.split(SEPARATOR));
         let shared = pairs.take_while(|(earlier, frame)| earlier == frame).count();
         // The name of a process cannot end a line, as it may end in a number.
@@ -125,5 +126,5 @@ fn without_narrow_frames(
         }
         (previous, passed) = (stack, passed + weight);
     }
-    kept
+    Ok(kept)
 }

@@ -8,7 +8,7 @@ use std::io::{self, Write};
 
 use crate::call_paths::{CallPaths, Label, Role, StackCounts, OFF_CPU_MARKER};
 use crate::description::EVENT_MARKER;
-use crate::sorting::sorted_by_key;
+use crate::spill::{Record, Sorter};
 use crate::text::{push_escaped, resembles_omission};
 use crate::{Context, Detail, Encoder, FrameKind, Sample};
 
@@ -22,9 +22,8 @@ pub(crate) struct Folded {
 }
 
 impl Encoder for Folded {
-    fn add(&mut self, _: Context, sample: &Sample, _: &mut dyn Write) -> io::Result<()> {
-        self.counts.add(sample);
-        Ok(())
+    fn add(&mut self, context: Context, sample: &Sample, _: &mut dyn Write) -> io::Result<()> {
+        self.counts.add(context.tables, sample)
     }
 
     fn finish(&mut self, context: Context, out: &mut dyn Write) -> io::Result<()> {
@@ -37,7 +36,8 @@ pub(crate) fn write(context: Context, counts: &StackCounts, out: &mut dyn Write)
     let paths = paths(context, counts, context.metadata.detail.or_inlined(false));
     // A count can put its line after later ones, as `f 3` follows `f 2nd;g 1`.
     let mut held = BinaryHeap::<Reverse<String>>::new();
-    for (stem, weight) in sorted(&paths, ';', " ") {
+    for line in sorted(&paths, ';', " ")? {
+        let (stem, weight) = line?;
         while let Some(line) = held.peek_mut().filter(|line| line.0 <= stem) {
             out.write_all(PeekMut::pop(line).0.as_bytes())?;
         }
@@ -67,30 +67,45 @@ pub(super) fn paths<'a>(
 }
 
 /// Each distinct path that has any weight, as text, and that weight.
-pub(super) fn sorted<'a>(
-    paths: &'a CallPaths,
+pub(super) fn sorted(
+    paths: &CallPaths,
     separator: char,
-    end: &'a str,
-) -> impl Iterator<Item = (String, u64)> + 'a {
-    let text = move |index| {
-        let mut text = String::new();
-        for label in paths.path(index) {
-            text.push_str(&paths.labels[label].name);
-            text.push(separator);
+    end: &str,
+) -> io::Result<impl Iterator<Item = io::Result<(String, u64)>>> {
+    // No name has the separator, so texts sort as their fields do. A field's rank takes less room.
+    let (mut fields, mut ranks) = (Vec::<String>::new(), vec![[0; 2]; paths.labels.len()]);
+    let mut unsorted = Vec::new();
+    for (index, label) in paths.labels.iter().enumerate() {
+        unsorted.push((format!("{}{separator}", label.name), index, false));
+        unsorted.push((label.name.clone() + end, index, true));
+    }
+    unsorted.sort_unstable();
+    for (field, label, is_last) in unsorted {
+        if fields.last() != Some(&field) {
+            fields.push(field);
         }
-        text.pop();
-        text + end
-    };
-    let mut texts = sorted_by_key(paths.count(), text).peekable();
-    let merged = std::iter::from_fn(move || {
-        let (text, index) = texts.next()?;
-        let mut weight = paths.weight(index);
-        while let Some((_, index)) = texts.next_if(|(next, _)| *next == text) {
-            weight += paths.weight(index);
+        ranks[label][usize::from(is_last)] = fields.len() - 1;
+    }
+
+    let mut sorter = Sorter::new(&paths.counts.scratch);
+    for path in paths.iter() {
+        let (path, weight) = path?;
+        let rank = |depth: usize| ranks[path[depth]][usize::from(depth + 1 == path.len())];
+        if weight > 0 {
+            sorter.push(Record::of([]).with_list((0..path.len()).map(rank)).with([weight]))?;
         }
-        Some((text, weight))
-    });
-    merged.filter(|&(_, weight)| weight > 0)
+    }
+    let read = |mut record: Record| (record.list(), record.number());
+    let mut lines = sorter.sorted()?.into_records().map(move |line| line.map(read)).peekable();
+    Ok(std::iter::from_fn(move || {
+        Some(lines.next()?.map(|(path, mut weight)| {
+            let is_equal = |line: &io::Result<_>| matches!(line, Ok((next, _)) if *next == path);
+            while let Some(Ok((_, more))) = lines.next_if(is_equal) {
+                weight += more;
+            }
+            (path.iter().map(|&rank| &*fields[rank]).collect(), weight)
+        }))
+    }))
 }
 
 /// Readers trim a line, and skip it if it starts with `#`.

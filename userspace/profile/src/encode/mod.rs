@@ -41,7 +41,8 @@ pub struct Context<'a> {
 
 /// Writes one profile. Every call must be given the same [`Tables`] and the same `out`.
 pub trait Encoder {
-    /// Writes a sample, or notes it for [`finish`](Self::finish).
+    /// Writes a sample, or notes it for [`finish`](Self::finish). The tables may drop its
+    /// stacks after that, but must keep its frames.
     fn add(&mut self, context: Context, sample: &Sample, out: &mut dyn Write) -> io::Result<()>;
 
     /// Writes what it holds back, if the format can be appended to. Returns whether it can.

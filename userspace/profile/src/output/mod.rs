@@ -11,9 +11,10 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use crate::{
-    text, Context, Description, Detail, Encoder, Format, Losses, Metadata, Sample, Tables,
+    text, Context, Description, Detail, Encoder, Format, Losses, Metadata, Sample, Scratch, Tables,
     Timestamp,
 };
+pub(crate) use destination::folder_of;
 use destination::Destination;
 pub use destination::{is_standard_output, STANDARD_STREAM};
 pub use draft::partial_path;
@@ -59,6 +60,7 @@ pub struct Output {
     file: BufWriter<Destination>,
     format: Format,
     encoder: Box<dyn Encoder + Send>,
+    scratch: Scratch,
     metadata: Metadata,
     total_losses: Losses,
     /// The part of those that belongs to earlier files of the run.
@@ -73,14 +75,18 @@ impl Output {
             Ok(destination) => BufWriter::with_capacity(64 << 10, destination),
             Err(source) => return Err(OutputError { path, kept_in: None, source }),
         };
-        let encoder = format.encoder(&metadata.description);
+        let scratch = Scratch::beside(&path);
+        if !format.is_streamed() {
+            scratch.open_early();
+        }
+        let encoder = format.encoder(&metadata.description, &scratch);
         let (total_losses, earlier_losses) = Default::default();
-        Ok(Self { path, file, format, encoder, metadata, total_losses, earlier_losses })
+        Ok(Self { path, file, format, encoder, scratch, metadata, total_losses, earlier_losses })
     }
 
     /// Says what the samples measure. It must come before the first of them.
     pub fn described(mut self, description: Description) -> Self {
-        self.encoder = self.format.encoder(&description);
+        self.encoder = self.format.encoder(&description, &self.scratch);
         self.metadata.description = description;
         self
     }
@@ -88,6 +94,14 @@ impl Output {
     /// Says how much to show. It must come before the first sample.
     pub fn with_detail(mut self, detail: Detail) -> Self {
         self.metadata.detail = detail;
+        self
+    }
+
+    /// Says where a format that is written at the end keeps its samples, which is otherwise
+    /// [beside the file](Scratch::beside). It must come before the first sample.
+    pub fn with_scratch(mut self, scratch: &Scratch) -> Self {
+        self.encoder = self.format.encoder(&self.metadata.description, scratch);
+        self.scratch = scratch.clone();
         self
     }
 
@@ -102,7 +116,7 @@ impl Output {
         &mut self.metadata
     }
 
-    /// Adds a sample.
+    /// Adds a sample. Its stacks may be dropped from `tables` after that.
     #[inline]
     pub fn write(&mut self, tables: &Tables, sample: &Sample) -> Result<(), OutputError> {
         let context = Context { tables, metadata: &self.metadata };
@@ -138,7 +152,7 @@ impl Output {
         self.complete(tables).map_err(|source| self.error(source))?;
         let Metadata { description, losses, end, .. } = &mut self.metadata;
         (description.start, *losses, *end) = (Some(now), Losses::default(), None);
-        self.encoder = self.format.encoder(description);
+        self.encoder = self.format.encoder(description, &self.scratch);
         (self.path, self.earlier_losses) = (path, self.total_losses);
         let reopened = self.file.get_mut().reopen(&self.path, content_of(self.format));
         reopened.map_err(|source| self.error(source))

@@ -10,7 +10,7 @@ use std::io::{self, Write};
 
 use crate::call_paths::{CallPaths, Label, StackCounts};
 use crate::text::{origin_name, percent};
-use crate::{Context, Quantity, Sample};
+use crate::{Context, Quantity, Sample, Scratch, Tables};
 
 const NAME_WIDTH: usize = 100;
 const OBJECT_WIDTH: usize = 24;
@@ -18,14 +18,18 @@ const OBJECT_WIDTH: usize = 24;
 const SPREAD_PERCENT: f64 = 5.0;
 
 /// Gathers samples for `runwind report`.
-#[derive(Default)]
 pub struct Overview(StackCounts);
 
 impl Overview {
+    /// It keeps the stacks in `scratch`.
+    pub fn new(scratch: &Scratch) -> Self {
+        Self(StackCounts::new(scratch))
+    }
+
     /// Counts a sample.
-    pub fn add(&mut self, sample: &Sample) {
+    pub fn add(&mut self, tables: &Tables, sample: &Sample) -> io::Result<()> {
         // Time off the CPU belongs to the function that waited, and not to a marker.
-        self.0.add(&Sample { off_cpu: false, attributes: Vec::new(), ..*sample });
+        self.0.add(tables, &Sample { off_cpu: false, attributes: Vec::new(), ..*sample })
     }
 
     /// Prints up to `functions` functions, and the calls that have `min_percent` of the weight.
@@ -48,10 +52,10 @@ impl Overview {
                 ..label
             },
         );
-        if paths.count() == 0 {
+        if self.0.is_empty() {
             return Ok(());
         }
-        let (sums, all) = (sum_by_label(&paths), self.0.total);
+        let (sums, all) = (sum_by_label(&paths)?, self.0.total);
         let is_listed = |&label: &usize| {
             paths.labels[label].object.is_some() && sums[label].last_path.is_some()
         };
@@ -75,7 +79,7 @@ impl Overview {
         };
         writeln!(out, "  self   total  calls with at least {min_percent}% of the {whole}")?;
         let threshold = Threshold { all, percent: min_percent };
-        let is_shown = calls::write(&recursion::fold(&paths, &sums, threshold), threshold, out)?;
+        let is_shown = calls::write(&recursion::fold(&paths, &sums, threshold)?, threshold, out)?;
 
         let threshold = Threshold { all, percent: min_percent.max(SPREAD_PERCENT) };
         rows.retain(|&label| !is_shown[label] && threshold.admits(sums[label].total));
@@ -111,14 +115,14 @@ impl Sum {
     }
 }
 
-fn sum_by_label(paths: &CallPaths) -> Vec<Sum> {
+fn sum_by_label(paths: &CallPaths) -> io::Result<Vec<Sum>> {
     let mut sums = vec![Sum::default(); paths.labels.len()];
-    for index in 0..paths.count() {
-        let (path, weight) = (paths.path(index), paths.weight(index));
+    for (index, path) in paths.iter().enumerate() {
+        let (path, weight) = path?;
         path.iter().for_each(|&label| sums[label].visit(index, weight));
         sums[path[path.len() - 1]].own += weight;
     }
-    sums
+    Ok(sums)
 }
 
 /// The least share that is worth a line.

@@ -6,6 +6,7 @@
 //! by a hash of the node, which never gives too little, and a second builds only what may be shown.
 
 use std::hash::BuildHasher;
+use std::io;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -104,7 +105,11 @@ impl FoldedStack {
 /// A dispatcher is on the stack twice as well, but the function between its frames is there only
 /// once, and explains what follows. So no call leads back past such a function, unless that is too
 /// small to be shown. `sums` has the sum of each label.
-pub(super) fn fold<'a>(paths: &'a CallPaths, sums: &[Sum], threshold: Threshold) -> FoldedTree<'a> {
+pub(super) fn fold<'a>(
+    paths: &'a CallPaths,
+    sums: &[Sum],
+    threshold: Threshold,
+) -> io::Result<FoldedTree<'a>> {
     let functions = std::iter::zip(&paths.labels, sums).map(|(label, sum)| Function {
         // A small helper is often inlined into several functions of one stack.
         leads_back: !label.is_inlined,
@@ -112,11 +117,12 @@ pub(super) fn fold<'a>(paths: &'a CallPaths, sums: &[Sum], threshold: Threshold)
         times_on_stack: 0,
     });
     let mut stack = FoldedStack { functions: functions.collect(), calls: Vec::new() };
-    let bounds = upper_bounds(paths, &mut stack);
+    let bounds = upper_bounds(paths, &mut stack)?;
 
     let (mut nodes, mut children) = (vec![Node::default()], FxHashMap::default());
-    for index in 0..paths.count() {
-        for label in paths.path(index) {
+    for (index, path) in paths.iter().enumerate() {
+        let (path, weight) = path?;
+        for label in path {
             if let Some(start) = stack.cycle_start(label) {
                 for member in stack.calls[start..].iter().filter_map(|call| call.node) {
                     nodes[member].is_recursive = true;
@@ -134,31 +140,32 @@ pub(super) fn fold<'a>(paths: &'a CallPaths, sums: &[Sum], threshold: Threshold)
                 nodes[caller].children.push(node);
                 node
             });
-            nodes[node].sum.visit(index, paths.weight(index));
+            nodes[node].sum.visit(index, weight);
             call.node = Some(node);
         }
         if let Some(node) = stack.node() {
-            nodes[node].sum.own += paths.weight(index);
+            nodes[node].sum.own += weight;
         }
         stack.truncate(0);
     }
-    FoldedTree { labels: &paths.labels, nodes }
+    Ok(FoldedTree { labels: &paths.labels, nodes })
 }
 
 /// By bucket: at least the total of each node that falls into it.
-fn upper_bounds(paths: &CallPaths, stack: &mut FoldedStack) -> Vec<u64> {
+fn upper_bounds(paths: &CallPaths, stack: &mut FoldedStack) -> io::Result<Vec<u64>> {
     let mut bounds = vec![0u64; BUCKETS];
-    for index in 0..paths.count() {
-        for label in paths.path(index) {
+    for path in paths.iter() {
+        let (path, weight) = path?;
+        for label in path {
             match stack.cycle_start(label) {
                 Some(start) => stack.truncate(start + 1),
                 None => {
                     let bound = &mut bounds[stack.push(label).bucket()];
-                    *bound = bound.saturating_add(paths.weight(index));
+                    *bound = bound.saturating_add(weight);
                 }
             }
         }
         stack.truncate(0);
     }
-    bounds
+    Ok(bounds)
 }

@@ -2,8 +2,11 @@
 
 //! What the records of a recording mean. `None` stands for a damaged record.
 
+use std::io;
+
 use runwind_elf::Segment;
 
+use super::archive::Archive;
 use super::defined::{Defined, Entry};
 use super::varint::{self, apply};
 use super::{flag, interpreted, unit, value};
@@ -28,6 +31,10 @@ pub(super) struct Content {
     places: Defined<PlaceId>,
     frames: Defined<FrameId>,
     stacks: Defined<StackId>,
+    /// With this, stacks are dropped from the tables. `stacks` then has them as lost.
+    pub(super) archive: Option<Archive>,
+    /// Why the archive failed. The record that needed it only seems damaged.
+    pub(super) failure: Option<io::Error>,
     /// The frame that stands for lost ones, once there are any.
     gap: Option<FrameId>,
     /// In a second reading: the frames of the first, which have had all their revisions.
@@ -111,8 +118,20 @@ impl Content {
 
     /// Goes back to the start, and keeps the tables.
     pub(super) fn rewind(&mut self) {
-        let Self { version, tables, frames, .. } = std::mem::take(self);
-        *self = Self { version, tables, final_frames: Some(frames), ..Self::default() };
+        let Self { version, tables, frames, archive, .. } = std::mem::take(self);
+        let archive = archive.map(|archive| Archive::new(&archive.scratch));
+        *self = Self { version, tables, archive, final_frames: Some(frames), ..Self::default() };
+    }
+
+    /// Drops the stacks in the tables once they take much memory, if the archive has them too.
+    pub(super) fn limit_stacks(&mut self) {
+        let Some(archive) = &mut self.archive else { return };
+        let size = self.tables.stacks.size() + self.stacks.size() + archive.restored_size();
+        if size > archive.scratch.memory() {
+            self.tables.keep_stacks_of(&mut []);
+            self.stacks.forget();
+            archive.restored.clear();
+        }
     }
 
     /// Starts a block. All that it says came before it, and that was not met, is lost.
@@ -162,25 +181,47 @@ impl Content {
         })
     }
 
-    /// `callers` under the marker that stands for lost frames.
-    fn with_gap(&mut self, callers: StackId) -> StackId {
-        let gap = *self.gap.insert(self.tables.add_frame(Frame::gap()));
-        if self.tables.stacks.frames(callers).next() == Some(gap) {
+    fn gap(&mut self) -> FrameId {
+        *self.gap.insert(self.tables.add_frame(Frame::gap()))
+    }
+
+    /// `frame` on top of `callers`. One marker stands for all lost frames in a row.
+    fn extend(&mut self, callers: StackId, frame: FrameId) -> StackId {
+        if self.gap == Some(frame) && self.tables.stacks.frames(callers).next() == Some(frame) {
             return callers;
         }
-        self.tables.add_stack(callers, gap)
+        self.tables.add_stack(callers, frame)
     }
 
     fn lacks_frames(&self, stack: StackId) -> bool {
         self.gap.is_some_and(|gap| self.tables.stacks.frames(stack).any(|frame| frame == gap))
     }
 
-    fn stack(&mut self, fields: &mut Fields<'_>) -> Option<StackId> {
-        Some(match fields.entry(&self.stacks)? {
-            Entry::Nothing => StackId::EMPTY,
-            Entry::Known(stack) => stack,
-            Entry::Lost => self.with_gap(StackId::EMPTY),
-        })
+    fn stack(&mut self, number: u64) -> Option<StackId> {
+        match self.stacks.get(number)? {
+            Entry::Nothing => Some(StackId::EMPTY),
+            Entry::Known(stack) => Some(stack),
+            Entry::Lost => self.restore(number).map_err(|error| self.failure = Some(error)).ok(),
+        }
+    }
+
+    /// As much as is known of a stack that was dropped, or lost to damage.
+    fn restore(&mut self, number: u64) -> io::Result<StackId> {
+        let (mut frames, lacks_callers) = match &self.archive {
+            Some(archive) => match archive.restored.get(&number) {
+                Some(&stack) => return Ok(stack),
+                None => archive.frames(number)?,
+            },
+            None => (Vec::new(), true),
+        };
+        if lacks_callers {
+            frames.push(self.gap());
+        }
+        let stack = frames.into_iter().rfold(StackId::EMPTY, |on, frame| self.extend(on, frame));
+        if let Some(archive) = &mut self.archive {
+            archive.restored.insert(number, stack);
+        }
+        Ok(stack)
     }
 
     pub(super) fn description(&mut self, mut fields: Fields<'_>) -> Option<()> {
@@ -287,13 +328,20 @@ impl Content {
     }
 
     pub(super) fn stacks(&mut self, mut fields: Fields<'_>) -> Option<()> {
-        let mut stack = self.stack(&mut fields)?;
+        let mut callers = fields.number()?;
+        let mut stack = self.stack(callers)?;
         for _ in 0..fields.number()? {
-            match fields.entry(&self.frames)? {
-                Entry::Lost => stack = self.with_gap(stack),
-                entry => stack = self.tables.add_stack(stack, entry.known()?),
-            }
+            let frame = match fields.entry(&self.frames)? {
+                Entry::Lost => self.gap(),
+                entry => entry.known()?,
+            };
+            stack = self.extend(stack, frame);
             self.stacks.push(stack);
+            if let Some(archive) = &mut self.archive {
+                let added = archive.add(self.stacks.count, callers, frame);
+                added.map_err(|error| self.failure = Some(error)).ok()?;
+            }
+            callers = self.stacks.count;
         }
         Some(())
     }
@@ -317,7 +365,7 @@ impl Content {
         let tid = apply(pid, fields.number()?).try_into().ok()?;
         let cpu = fields.number()?.try_into().ok()?;
         let process = self.name_or_marker(&mut fields)??;
-        let (kernel, user) = (self.stack(&mut fields)?, self.stack(&mut fields)?);
+        let (kernel, user) = (self.stack(fields.number()?)?, self.stack(fields.number()?)?);
         let (mut end, flags) = (StackEnd::from_code(fields.number()?), fields.number()?);
         if (self.lacks_frames(kernel) || self.lacks_frames(user)) && end != StackEnd::NoUserStack {
             end = StackEnd::Damaged;

@@ -64,6 +64,16 @@ impl<T: Id> Defined<T> {
         Some(())
     }
 
+    /// About how much memory it takes.
+    pub(super) fn size(&self) -> usize {
+        size_of_val(&self.runs[..])
+    }
+
+    /// Takes all entries so far as lost.
+    pub(super) fn forget(&mut self) {
+        self.runs.clear();
+    }
+
     pub(super) fn push_lost(&mut self) -> Option<()> {
         self.skip_to(self.count + 1)
     }

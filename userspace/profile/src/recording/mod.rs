@@ -2,6 +2,7 @@
 
 //! The recording, as Documentation/reference/recording-format.md specifies it.
 
+mod archive;
 mod block;
 mod buffer;
 mod content;

@@ -4,10 +4,11 @@
 
 use std::io::Read;
 
+use super::archive::Archive;
 use super::content::{Content, Fields, Placement};
 use super::records::{Next, Records};
 use super::{kind, Error, FIRST_WITH_BLOCKS};
-use crate::{Metadata, Sample, Tables};
+use crate::{Metadata, Sample, Scratch, Tables};
 
 /// Gives the samples of a recording one by one, keeping only the tables in memory.
 ///
@@ -28,6 +29,13 @@ impl<R: Read> Reader<R> {
         Ok(Self { records, content, is_over: false, is_followed: false })
     }
 
+    /// Bounds the memory of stacks, by keeping them in `scratch`. The stacks of a sample then last
+    /// only until the next is asked for. It must come before the first sample.
+    pub fn with_scratch(mut self, scratch: &Scratch) -> Self {
+        self.content.archive = Some(Archive::new(scratch));
+        self
+    }
+
     /// Starts again, with the same file as `input`. Frames keep the revisions that have been read, so
     /// the samples that were given before come with their final names.
     pub fn rewind(&mut self, input: R) -> Result<(), Error> {
@@ -42,6 +50,7 @@ impl<R: Read> Reader<R> {
         let has_blocks = self.records.version >= FIRST_WITH_BLOCKS;
         while !self.is_over {
             let content = &mut self.content;
+            content.limit_stacks();
             let (kind, body) = match self.records.next()? {
                 Next::Record(kind, body) => (kind, body),
                 Next::Damage => {
@@ -96,6 +105,9 @@ impl<R: Read> Reader<R> {
                 _ => Some(()),
             };
             if understood.is_none() {
+                if let Some(error) = self.content.failure.take() {
+                    return Err(error.into());
+                }
                 self.content.metadata.flaws.is_damaged = true;
                 self.records.abandon_block();
             }

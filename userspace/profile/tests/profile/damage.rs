@@ -5,7 +5,9 @@
 use std::ops::Range;
 
 use runwind_profile::recording::Reader;
-use runwind_profile::{text, Description, Flaws, Format, FrameKind, Quantity, Rate, StackEnd};
+use runwind_profile::{
+    text, Description, Flaws, Format, FrameKind, Quantity, Rate, Scratch, StackEnd,
+};
 
 use crate::recording::random_profile;
 use crate::support::Profile;
@@ -43,6 +45,30 @@ struct Outcome {
     samples: usize,
     flaws: Flaws,
     is_followed: bool,
+}
+
+/// The end and the names of each sample.
+fn spelled_out(mut reader: Reader<&[u8]>) -> Vec<(StackEnd, Vec<String>)> {
+    let next = || {
+        let (sample, tables) = (reader.next_sample().unwrap()?, reader.tables());
+        let names = tables.frames_of(&sample).map(|frame| text::frame_name(tables, frame));
+        Some((sample.end, names.collect()))
+    };
+    std::iter::from_fn(next).collect()
+}
+
+#[test]
+fn a_reader_that_drops_its_stacks_shows_the_same_gaps() {
+    let (whole, scratch) = (recording(), Scratch::new(vec![std::env::temp_dir()], 0));
+    let mut gaps = 0;
+    for block in blocks(&whole) {
+        let bytes = [&whole[..block.start], &whole[block.end..]].concat();
+        let reader = || Reader::new(&bytes[..]).unwrap();
+        let expected = spelled_out(reader());
+        assert_eq!(spelled_out(reader().with_scratch(&scratch)), expected);
+        gaps += expected.iter().filter(|(end, _)| *end == StackEnd::Damaged).count();
+    }
+    assert!(gaps > 0);
 }
 
 /// Fails the test if any sample has a name that is not its own, or lacks a frame without saying so.

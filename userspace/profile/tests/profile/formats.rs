@@ -7,7 +7,7 @@ use std::path::Path;
 
 use runwind_core::trace;
 use runwind_profile::{
-    json, Context, End, Extension, Format, Metadata, Method, RawSample, StackEnd, StackId,
+    json, Context, End, Extension, Format, Metadata, Method, RawSample, Scratch, StackEnd, StackId,
     Symbolizer,
 };
 use serde_json::{json, Value};
@@ -170,7 +170,8 @@ fn an_encoder_needs_no_file() {
     let (profile, metadata) = (mixed(), Metadata::default());
     let context = Context { tables: &profile.tables, metadata: &metadata };
     for (name, format) in Format::ALL {
-        let (mut encoder, mut bytes) = (format.encoder(&metadata.description), Vec::new());
+        let (mut encoder, mut bytes) =
+            (format.encoder(&metadata.description, &Scratch::default()), Vec::new());
         for sample in &profile.samples {
             encoder.add(context, sample, &mut bytes).unwrap();
         }

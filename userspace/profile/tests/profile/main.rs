@@ -27,6 +27,7 @@ mod overwritten;
 mod pprof_mappings;
 mod program;
 mod recording;
+mod spilling;
 mod split_dwarf;
 mod stubs;
 mod summary;

@@ -7,7 +7,7 @@ use runwind_profile::recording::Reader;
 use runwind_profile::{
     pack_frame, text, CodeAddress, Context, Description, Detail, End, Format, Frame, FrameKind,
     Losses, Metadata, Method, ObjectId, Output, OutputError, Overview, PackedFrame, RawSample,
-    Sample, StackEnd, StackId, Summary, Symbolizer, Tables,
+    Sample, Scratch, StackEnd, StackId, Summary, Symbolizer, Tables,
 };
 
 #[derive(Default)]
@@ -119,10 +119,10 @@ impl Profile {
     }
 
     pub fn overview(&self) -> String {
-        let mut overview = Overview::default();
+        let mut overview = Overview::new(&Scratch::default());
         let (description, detail) = (self.description.clone(), self.detail);
         let metadata = &Metadata { description, detail, ..Metadata::default() };
-        self.samples.iter().for_each(|sample| overview.add(sample));
+        self.samples.iter().for_each(|sample| overview.add(&self.tables, sample).unwrap());
         let mut text = Vec::new();
         overview.write(Context { tables: &self.tables, metadata }, 20, 1.0, &mut text).unwrap();
         String::from_utf8(text).unwrap()

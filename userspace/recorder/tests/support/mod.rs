@@ -5,13 +5,12 @@
 use std::ffi::c_void;
 use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use runwind_client::{uapi, Config, Device, Errno, Session};
 use runwind_collector::Collector;
-use runwind_profile::{Format, Output, Summary};
+use runwind_profile::{Output, Summary};
 use runwind_recorder::{Observer, Sink};
 
 /// What the stand-in does.
@@ -88,13 +87,13 @@ impl Observer for Silent {
 }
 
 /// `each_poll` runs between the polls of the collector.
-pub fn record(script: impl Script, path: &Path, mut each_poll: impl FnMut()) -> Summary {
+pub fn record(script: impl Script, output: Output, mut each_poll: impl FnMut()) -> Summary {
     let script = Arc::new(Mutex::new(script));
     let device = Scripted { file: File::open("/dev/null").unwrap(), script: script.clone() };
     let config = Config { depth: 1024, ring_size: 1 << 30, ..Config::default() };
     let mut collector =
         Collector::new(Session::with_device(device).unwrap(), config, None).unwrap();
-    let mut sink = Sink::new(Output::with_format(path, Format::Recording).unwrap(), None, None);
+    let mut sink = Sink::new(output, None, None);
     let is_over = || {
         each_poll();
         script.lock().unwrap().is_over()

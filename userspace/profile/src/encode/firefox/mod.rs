@@ -4,6 +4,7 @@
 
 mod code;
 mod libraries;
+mod samples;
 mod thread;
 mod timeline;
 
@@ -12,12 +13,13 @@ use std::io::{self, BufWriter, Write};
 
 use serde_json::{json, Value};
 
+use crate::call_paths::process_name;
 use crate::json::Object;
 use crate::text::printable;
-use crate::{Context, Description, Encoder, Sample, Tables};
+use crate::{Context, Description, Encoder, NameId, Sample, Scratch, Tables};
 use code::CATEGORIES;
 use libraries::Libraries;
-use thread::Thread;
+use samples::{Samples, SortedSamples, ThreadId};
 
 /// Nanoseconds.
 const MILLISECOND: f64 = 1e6;
@@ -26,6 +28,7 @@ const MILLISECOND: f64 = 1e6;
 struct Shared<'a> {
     tables: &'a Tables,
     description: &'a Description,
+    scratch: &'a Scratch,
     /// When the profile starts, by `CLOCK_MONOTONIC`.
     zero: u64,
     event_labels: Vec<String>,
@@ -33,26 +36,34 @@ struct Shared<'a> {
     libraries: Libraries,
 }
 
-#[derive(Default)]
 pub(crate) struct Firefox {
-    /// By PID and TID.
-    threads: BTreeMap<(u32, u32), Thread>,
+    scratch: Scratch,
+    samples: Samples,
+    /// The time of each thread's latest sample, and its `comm`.
+    threads: BTreeMap<ThreadId, (u64, NameId)>,
+    earliest: u64,
 }
 
 impl Encoder for Firefox {
-    fn add(&mut self, _: Context, sample: &Sample, _: &mut dyn Write) -> io::Result<()> {
-        self.threads.entry((sample.pid, sample.tid)).or_default().add(sample);
-        Ok(())
+    fn add(&mut self, context: Context, sample: &Sample, _: &mut dyn Write) -> io::Result<()> {
+        let Sample { pid, tid, time, process, .. } = *sample;
+        let latest = self.threads.entry((pid, tid)).or_insert((time, process));
+        if latest.0 <= time {
+            *latest = (time, process);
+        }
+        self.earliest = self.earliest.min(time);
+        self.samples.add(context, sample)
     }
 
     fn finish(&mut self, context: Context, out: &mut dyn Write) -> io::Result<()> {
         let (tables, description) = (context.tables, &context.metadata.description);
-        self.threads.values_mut().for_each(Thread::sort);
-        let first = self.threads.values().map(|thread| thread.moments[0].time).min().unwrap_or(0);
+        let mut samples =
+            std::mem::replace(&mut self.samples, Samples::new(&self.scratch)).sort()?;
         let mut shared = Shared {
             tables,
             description,
-            zero: description.start.map_or(first, |start| start.monotonic),
+            scratch: &self.scratch,
+            zero: description.start.map_or(self.earliest, |start| start.monotonic),
             event_labels: description.event_labels(),
             event_markers: description.event_markers(),
             libraries: Libraries::default(),
@@ -61,7 +72,7 @@ impl Encoder for Firefox {
         Object::write(&mut out, |profile| {
             profile.member("meta", meta(description, tables))?;
             profile.member("pages", [(); 0])?;
-            self.write_threads(&mut shared, profile.start("threads")?)?;
+            self.write_threads(&mut shared, &mut samples, profile.start("threads")?)?;
             profile.member("libs", shared.libraries.json(tables))
         })?;
         writeln!(out)?;
@@ -70,13 +81,24 @@ impl Encoder for Firefox {
 }
 
 impl Firefox {
-    fn write_threads(&self, shared: &mut Shared, out: &mut impl Write) -> io::Result<()> {
+    pub(crate) fn new(scratch: &Scratch) -> Self {
+        let (samples, threads) = (Samples::new(scratch), BTreeMap::new());
+        Self { scratch: scratch.clone(), samples, threads, earliest: u64::MAX }
+    }
+
+    fn write_threads(
+        &self,
+        shared: &mut Shared,
+        samples: &mut SortedSamples,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
         out.write_all(b"[")?;
         for (index, (&(pid, tid), thread)) in self.threads.iter().enumerate() {
             let any = || self.threads.range((pid, 0)..).next().map(|(_, thread)| thread);
             let main = self.threads.get(&(pid, pid)).or_else(any).unwrap_or(thread);
+            let [name, main] = [thread, main].map(|&(_, comm)| process_name(shared.tables, comm));
             let members = json!({
-                "name": thread.name(shared.tables), "processName": main.name(shared.tables),
+                "name": name, "processName": main,
                 "pid": pid.to_string(), "tid": tid, "isMainThread": pid == tid,
                 "processType": "default", "processStartupTime": 0, "processShutdownTime": null,
                 "registerTime": 0, "unregisterTime": null, "pausedRanges": [],
@@ -86,7 +108,7 @@ impl Firefox {
                 for (name, value) in members.as_object().into_iter().flatten() {
                     object.member(name, value)?;
                 }
-                thread.write_tables(shared, object)
+                thread::write_tables(shared, samples, (pid, tid), object)
             })?;
         }
         out.write_all(b"]")

@@ -8,184 +8,164 @@ use std::iter::repeat_n;
 use serde_json::{json, Value};
 
 use super::code::{Category, Code};
-use super::timeline::{self, Moment};
+use super::samples::{Hit, SortedSamples, Stack, ThreadId};
+use super::timeline::{self, Moment, Point};
 use super::{number, write_table, Shared, MILLISECOND};
-use crate::call_paths::{process_name, OFF_CPU_MARKER};
+use crate::call_paths::OFF_CPU_MARKER;
 use crate::json::Object;
-use crate::sorting::sorted_by_key;
-use crate::tables::{intern, Interner};
-use crate::text::{self, incomplete_marker, printable};
-use crate::{EventId, NameId, Sample, Site, StackEnd, StackId, Tables};
+use crate::spill::{Record, Sorter, Spool};
+use crate::tables::intern;
+use crate::text::incomplete_marker;
 
 const INSTANT_PHASE: u8 = 0;
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Stack {
-    event: EventId,
-    end: StackEnd,
-    user: StackId,
-    kernel: StackId,
-    off_cpu: bool,
-}
-
 /// The rows that one of a thread's stacks adds to the stack table. Each calls the next.
 struct Branch {
-    stack: u32,
-    /// The row of the first one's callers, and how many frames those are.
-    callers: Option<u32>,
-    depth: u32,
-    length: u32,
+    first: u64,
+    /// The row of the first one's callers.
+    callers: Option<u64>,
+    /// Rows of the frame table.
+    frames: Vec<usize>,
 }
 
-#[derive(Default)]
-pub(super) struct Thread {
-    pub(super) moments: Vec<Moment>,
-    stacks: Interner<Stack>,
-    hits: Vec<Sample>,
-    /// The time of the latest sample, and its `comm`.
-    latest: Option<(u64, NameId)>,
+impl Branch {
+    fn record(self) -> Record {
+        Record::of([self.first, self.callers.map_or(0, |row| row + 1)]).with_list(self.frames)
+    }
+
+    fn read(mut record: Record) -> Self {
+        let [first, callers] = record.numbers();
+        Self { first, callers: callers.checked_sub(1), frames: record.list() }
+    }
+
+    fn prefixes(self) -> impl Iterator<Item = Option<u64>> {
+        let Self { first, callers, frames } = self;
+        std::iter::once(callers).chain((first..).map(Some)).take(frames.len())
+    }
 }
 
-impl Thread {
-    pub(super) fn add(&mut self, sample: &Sample) {
-        let Sample { time, weight, event, end, user, kernel, off_cpu, .. } = *sample;
-        let stack = intern(&mut self.stacks, Stack { event, end, user, kernel, off_cpu }) as u32;
-        self.moments.push(Moment { time, weight, stack, off_cpu });
-        if sample.site.is_some() {
-            self.hits.push(sample.clone());
+pub(super) fn write_tables(
+    shared: &mut Shared,
+    samples: &mut SortedSamples,
+    id: ThreadId,
+    thread: &mut Object<impl Write>,
+) -> io::Result<()> {
+    let mut code = Code::default();
+    let rows = write_stacks(shared, &mut code, samples.stacks(id), thread)?;
+    write_samples(shared, samples.moments(id), rows, thread)?;
+    write_markers(shared, &mut code, samples.hits(id), thread)?;
+    code.write_tables(shared, thread)
+}
+
+/// Returns the number and the row of each stack, by number. In sorted order, a stack shares with
+/// the one before it all that it shares with any, so the table is never in memory.
+fn write_stacks(
+    shared: &mut Shared,
+    code: &mut Code,
+    stacks: impl Iterator<Item = io::Result<Stack>>,
+    thread: &mut Object<impl Write>,
+) -> io::Result<Spool> {
+    let mut sorter = Sorter::new(shared.scratch);
+    for stack in stacks {
+        let stack = stack?;
+        sorter.push(Record::of([]).with_list(frames(shared, code, &stack)).with([stack.number]))?;
+    }
+
+    let (mut branches, mut count) = (Spool::new(shared.scratch), 0);
+    let (mut previous, mut previous_rows) = (Vec::new(), Vec::new());
+    for record in sorter.sorted()?.records() {
+        let mut record = record?;
+        let (frames, stack) = (record.list(), record.number());
+        let depth = std::iter::zip(&previous, &frames).take_while(|(old, new)| old == new).count();
+        previous_rows.truncate(depth);
+        let (callers, new) = (previous_rows.last().copied(), frames[depth..].to_vec());
+        let end = count + new.len() as u64;
+        branches.push(Branch { first: count, callers, frames: new }.record())?;
+        previous_rows.extend(count..end);
+        sorter.push(Record::of([stack, previous_rows[frames.len() - 1]]))?;
+        (previous, count) = (frames, end);
+    }
+
+    let branches = || branches.records().map(|record| record.map(Branch::read));
+    write_table(thread, "stackTable", count as usize, |table| {
+        let categories = |branch: Branch| branch.frames.into_iter().map(|row| code.category(row));
+        table.try_array("prefix", branches().map(|branch| branch.map(Branch::prefixes)))?;
+        table.try_array("frame", branches().map(|branch| Ok(branch?.frames)))?;
+        table.try_array("category", branches().map(|branch| branch.map(categories)))?;
+        table.array("subcategory", repeat_n(0, count as usize))
+    })?;
+    sorter.sorted()
+}
+
+/// `moments` and `rows` are both in the order of the stacks' numbers.
+fn write_samples(
+    shared: &Shared,
+    moments: impl Iterator<Item = io::Result<(u64, Moment)>>,
+    rows: Spool,
+    thread: &mut Object<impl Write>,
+) -> io::Result<()> {
+    let Shared { description, zero, scratch, .. } = *shared;
+    let (weight_type, unit) = if description.quantity.is_nanoseconds() {
+        ("tracing-ms", MILLISECOND)
+    } else {
+        ("samples", 1.0)
+    };
+    let (mut rows, mut current) = (rows.into_records(), None::<[u64; 2]>);
+    let samples = moments.map(move |moment| {
+        let (stack, moment) = moment?;
+        loop {
+            match current {
+                Some([number, row]) if number == stack => return Ok((moment, row)),
+                _ => current = Some(rows.next().expect("each stack has a row")?.numbers()),
+            }
         }
-        if self.latest.is_none_or(|(latest, _)| latest <= time) {
-            self.latest = Some((time, sample.process));
-        }
-    }
-
-    pub(super) fn sort(&mut self) {
-        self.moments.sort_by_key(|moment| moment.time);
-        self.hits.sort_by_key(|hit| hit.time);
-    }
-
-    pub(super) fn name(&self, tables: &Tables) -> Option<String> {
-        self.latest.map(|(_, process)| process_name(tables, process))
-    }
-
-    /// It has been [sorted](Self::sort).
-    pub(super) fn write_tables(
-        &self,
-        shared: &mut Shared,
-        thread: &mut Object<impl Write>,
-    ) -> io::Result<()> {
-        let mut code = Code::default();
-        let rows = self.write_stacks(shared, &mut code, thread)?;
-        self.write_samples(shared, &rows, thread)?;
-        self.write_markers(shared, &mut code, thread)?;
-        code.write_tables(shared, thread)
-    }
-
-    /// Returns the row of each stack. In sorted order, a stack shares with the one before it all
-    /// that it shares with any, so the table is never in memory.
-    fn write_stacks(
-        &self,
-        shared: &mut Shared,
-        code: &mut Code,
-        thread: &mut Object<impl Write>,
-    ) -> io::Result<Vec<u32>> {
-        let (mut branches, mut rows, mut count) = (Vec::new(), vec![0; self.stacks.len()], 0);
-        let (mut previous, mut previous_rows) = (Vec::new(), Vec::new());
-        for (frames, stack) in
-            sorted_by_key(rows.len(), |stack| frames(shared, code, self.stacks[stack]))
-        {
-            let depth =
-                std::iter::zip(&previous, &frames).take_while(|(old, new)| old == new).count();
-            previous_rows.truncate(depth);
-            let (callers, length) = (previous_rows.last().copied(), (frames.len() - depth) as u32);
-            branches.push(Branch { stack: stack as u32, callers, depth: depth as u32, length });
-            previous_rows.extend(count..count + length);
-            rows[stack] = previous_rows[frames.len() - 1];
-            (previous, count) = (frames, count + length);
-        }
-
-        let mut next_row = 0;
-        let callers = branches.iter().flat_map(|branch| {
-            let first = next_row;
-            next_row += branch.length;
-            (first..next_row)
-                .map(move |row| if row == first { branch.callers } else { Some(row - 1) })
-        });
-        let mut new_frames = |code: &mut Code, branch: &Branch| {
-            frames(shared, code, self.stacks[branch.stack as usize])
-                .split_off(branch.depth as usize)
+    });
+    let (points, count) = timeline::points(samples, description, scratch)?;
+    write_table(thread, "samples", count, |table| {
+        let mut column = |name, cell: &dyn Fn(Point) -> Value| {
+            table.try_array(name, points.records().map(|point| Ok([cell(Point::read(point?))])))
         };
-        write_table(thread, "stackTable", count as usize, |table| {
-            table.array("prefix", callers)?;
-            table.array("frame", branches.iter().flat_map(|branch| new_frames(code, branch)))?;
-            let categories = branches.iter().flat_map(|branch| {
-                Vec::from_iter(
-                    new_frames(code, branch).into_iter().map(|frame| code.category(frame)),
-                )
-            });
-            table.array("category", categories)?;
-            table.array("subcategory", repeat_n(0, count as usize))
-        })?;
-        Ok(rows)
-    }
+        column("stack", &|point| point.stack.into())?;
+        column("time", &|point| since(zero, point.time))?;
+        column("weight", &|point| number(point.weight as f64 / unit))?;
+        column("threadCPUDelta", &|point| number(point.cpu_time as f64 / 1e3))?;
+        table.member("weightType", weight_type)
+    })
+}
 
-    fn write_samples(
-        &self,
-        shared: &Shared,
-        rows: &[u32],
-        thread: &mut Object<impl Write>,
-    ) -> io::Result<()> {
-        let Shared { description, zero, .. } = *shared;
-        let (weight_type, unit) = if description.quantity.is_nanoseconds() {
-            ("tracing-ms", MILLISECOND)
-        } else {
-            ("samples", 1.0)
-        };
-        let points = timeline::points(&self.moments, description);
-        write_table(thread, "samples", points.len(), |table| {
-            table.array("stack", points.iter().map(|point| rows[point.sample.stack as usize]))?;
-            table.array("time", points.iter().map(|point| since(zero, point.time)))?;
-            table.array("weight", points.iter().map(|point| number(point.weight as f64 / unit)))?;
-            table.array(
-                "threadCPUDelta",
-                points.iter().map(|point| number(point.cpu_time as f64 / 1e3)),
-            )?;
-            table.member("weightType", weight_type)
-        })
+fn write_markers(
+    shared: &Shared,
+    code: &mut Code,
+    records: impl Iterator<Item = io::Result<Record>>,
+    thread: &mut Object<impl Write>,
+) -> io::Result<()> {
+    let Shared { zero, ref event_labels, scratch, .. } = *shared;
+    let (mut kept, mut count) = (Spool::new(scratch), 0);
+    for record in records {
+        kept.push(record?)?;
+        count += 1;
     }
-
-    fn write_markers(
-        &self,
-        shared: &Shared,
-        code: &mut Code,
-        thread: &mut Object<impl Write>,
-    ) -> io::Result<()> {
-        let Shared { tables, zero, ref event_labels, .. } = *shared;
-        let hits = Vec::from_iter(self.hits.iter().filter_map(|sample| {
-            Some((sample, sample.site?, event_labels.get(sample.event.0 as usize)?))
-        }));
-        write_table(thread, "markers", hits.len(), |table| {
-            table.array(
-                "name",
-                hits.iter().map(|&(.., label)| intern(&mut code.strings, label.clone())),
-            )?;
-            table.array("startTime", hits.iter().map(|(sample, ..)| since(zero, sample.time)))?;
-            table.array("category", repeat_n(Category::Other as u8, hits.len()))?;
-            table.array("phase", repeat_n(INSTANT_PHASE, hits.len()))?;
-            table.array("endTime", repeat_n((), hits.len()))?;
-            table
-                .array("data", hits.iter().map(|&(sample, site, _)| hit_data(tables, sample, site)))
-        })
-    }
+    let hits = || kept.records().map(|record| record.map(Hit::read));
+    write_table(thread, "markers", count, |table| {
+        let mut name =
+            |hit: Hit| intern(&mut code.strings, event_labels[hit.event.0 as usize].clone());
+        let data = |hit: Hit| json!({"type": "hit", "site": hit.site, "args": hit.arguments});
+        table.try_array("name", hits().map(|hit| Ok([name(hit?)])))?;
+        table.try_array("startTime", hits().map(|hit| Ok([since(zero, hit?.time)])))?;
+        table.array("category", repeat_n(Category::Other as u8, count))?;
+        table.array("phase", repeat_n(INSTANT_PHASE, count))?;
+        table.array("endTime", repeat_n((), count))?;
+        table.try_array("data", hits().map(|hit| Ok([data(hit?)])))
+    })
 }
 
 /// The stack's rows of the frame table, outermost first. There is at least one.
-fn frames(shared: &mut Shared, code: &mut Code, stack: Stack) -> Vec<usize> {
-    let (mut rows, stacks) = (Vec::new(), &shared.tables.stacks);
+fn frames(shared: &mut Shared, code: &mut Code, stack: &Stack) -> Vec<usize> {
+    let mut rows = Vec::new();
     if stack.off_cpu {
         rows.push(code.marker(OFF_CPU_MARKER.to_owned(), Category::OffCpu));
     }
-    for frame in stacks.frames(stack.kernel).chain(stacks.frames(stack.user)) {
+    for &frame in &stack.frames {
         code.rows(shared, frame, |own| rows.extend(own.iter().rev()));
     }
     let event = shared.event_markers.get(stack.event.0 as usize).cloned();
@@ -197,13 +177,6 @@ fn frames(shared: &mut Shared, code: &mut Code, stack: Stack) -> Vec<usize> {
     }
     rows.reverse();
     rows
-}
-
-fn hit_data(tables: &Tables, sample: &Sample, Site { function, offset, kind }: Site) -> Value {
-    let (function, offset) = (printable(tables.name(function)), text::offset_text(offset));
-    let arguments = sample.attributes.iter().map(|attribute| text::attribute(tables, attribute));
-    let site = format!("{function}{offset}, {}", kind.text());
-    json!({"type": "hit", "site": site, "args": Vec::from_iter(arguments).join(" ")})
 }
 
 /// The milliseconds from `zero` to `time`. A sample can precede `zero`.

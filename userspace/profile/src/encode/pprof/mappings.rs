@@ -7,12 +7,12 @@
 
 use std::cmp::Reverse;
 use std::hash::Hash;
-
-use rustc_hash::FxHashMap;
+use std::io;
 
 use super::proto::Mapping;
 use crate::tables::OrderedMap;
-use crate::{lookup_offset, text, Frame, FrameKind, NameId, ObjectKey, StackId, Tables};
+use crate::tally::Entry;
+use crate::{lookup_offset, text, Frame, FrameKind, NameId, ObjectKey, Tables};
 
 const MAPPING_SIZE: u64 = 1 << 36;
 
@@ -28,34 +28,34 @@ pub(super) struct Mappings(OrderedMap<Key, Mapping>);
 
 impl Mappings {
     /// pprof takes the first mapping for the program's, so that is given to the program with the
-    /// most weight. `stacks` has the process name, the user stack and the weight of each sample.
+    /// most weight. Each of the `samples` comes with the name of its process.
     pub(super) fn with_program(
         tables: &Tables,
-        stacks: impl Iterator<Item = (NameId, StackId, u64)> + Clone,
-    ) -> Self {
+        samples: impl Iterator<Item = io::Result<(NameId, Entry)>>,
+    ) -> io::Result<Self> {
         let in_program = |frame| Key::of(tables, frame).filter(|key| key.is_program(tables));
-        let programs = Vec::from_iter(tables.frames.iter().map(in_program));
-        let program = heaviest(stacks.clone().filter_map(|(_, stack, weight)| {
-            Some((
-                tables.stacks.frames(stack).find_map(|frame| programs[frame.0 as usize])?,
-                weight,
-            ))
-        }));
+        let program_of = Vec::from_iter(tables.frames.iter().map(in_program));
+        let (mut programs, mut processes) = (OrderedMap::default(), OrderedMap::default());
+        for sample in samples {
+            let (process, entry) = sample?;
+            let frames = entry.user_frames();
+            if let Some(program) = frames.iter().find_map(|frame| program_of[frame.0 as usize]) {
+                add_weight(&mut programs, program, entry.weight);
+            }
+            if !frames.is_empty() {
+                add_weight(&mut processes, process, entry.weight);
+            }
+        }
         // Where only libraries ran, an empty mapping keeps them from passing for the program.
         let stand_in = || {
-            let in_user_code = stacks.filter(|&(_, stack, _)| stack != StackId::EMPTY);
-            let path = heaviest(in_user_code.map(|(process, _, weight)| (process, weight)))?;
-            Some(Key {
-                object: ObjectKey { path, build_id: None },
-                file_offset: 0,
-                is_kernel: false,
-            })
+            let object = ObjectKey { path: heaviest(processes)?, build_id: None };
+            Some(Key { object, file_offset: 0, is_kernel: false })
         };
         let mut mappings = Self::default();
-        if let Some(first) = program.or_else(stand_in) {
+        if let Some(first) = heaviest(programs).or_else(stand_in) {
             mappings.get_or_insert(first);
         }
-        mappings
+        Ok(mappings)
     }
 
     /// The id of the frame's mapping or 0, and the frame's address.
@@ -120,12 +120,12 @@ fn mapped_from(tables: &Tables, object: ObjectKey, position: u64) -> Option<u64>
     position.checked_sub(layout.address_of(position)?.checked_sub(load_address)?)
 }
 
-/// The item whose weights add up to the most, and of several the first.
-fn heaviest<T: Eq + Hash>(weighted: impl Iterator<Item = (T, u64)>) -> Option<T> {
-    let mut sums = FxHashMap::default();
-    for (order, (item, weight)) in weighted.enumerate() {
-        let (sum, _) = sums.entry(item).or_insert((0u64, Reverse(order)));
-        *sum = sum.saturating_add(weight);
-    }
-    sums.into_iter().max_by_key(|&(_, rank)| rank).map(|(item, _)| item)
+fn add_weight<T: Eq + Hash>(sums: &mut OrderedMap<T, u64>, item: T, weight: u64) {
+    let sum = sums.entry(item).or_default();
+    *sum = sum.saturating_add(weight);
+}
+
+/// The item with the most weight, and of several the first.
+fn heaviest<T>(sums: OrderedMap<T, u64>) -> Option<T> {
+    sums.into_iter().min_by_key(|&(_, sum)| Reverse(sum)).map(|(item, _)| item)
 }

@@ -2,6 +2,7 @@
 
 //! pprof's `profile.proto`, compressed with gzip.
 
+mod details;
 mod mappings;
 mod proto;
 
@@ -11,67 +12,43 @@ use flate2::write::GzEncoder;
 use flate2::Compression;
 use prost::Message;
 
-use crate::tables::{intern, Interner, OrderedMap};
+use crate::tables::{intern, Interner};
+use crate::tally::{Entry, Tally};
 use crate::text::{self, incomplete_marker, printable};
 use crate::{
-    Context, Description, Encoder, EventId, FrameId, Losses, NameId, Place, Quantity, Rate, Sample,
-    StackEnd, StackId, Tables, Value,
+    Context, Description, Encoder, FrameId, Losses, NameId, Place, Quantity, Rate, Sample, Scratch,
+    StackEnd, Tables,
 };
+use details::{Details, LabelValue};
 use mappings::Mappings;
 use proto::{Label, Line, Profile, ValueType};
 
-#[derive(PartialEq, Eq, Hash)]
-struct Key {
-    pid: u32,
-    tid: u32,
-    process: NameId,
-    kernel: StackId,
-    user: StackId,
-    end: StackEnd,
-    off_cpu: bool,
-    event: EventId,
-    attributes: Vec<(NameId, LabelValue)>,
-}
-
 /// The labels that do not come from attributes.
 const OWN_LABELS: [&str; 5] = ["thread", "pid", "tid", "state", "probe"];
+/// What a string takes besides its text, in a table that is half full.
+const STRING_BYTES: usize = 96;
 
-#[derive(Clone, PartialEq, Eq, Hash)]
-enum LabelValue {
-    Number(i64),
-    Text(String),
-}
-
-impl From<&Value> for LabelValue {
-    fn from(value: &Value) -> Self {
-        match *value {
-            Value::Signed(number) => Self::Number(number),
-            Value::Unsigned(number) if number <= i64::MAX as u64 => Self::Number(number as i64),
-            // pprof drops a label whose text is empty, so that one keeps its quotes.
-            Value::String(ref bytes) if !bytes.is_empty() => Self::Text(printable(bytes)),
-            _ => Self::Text(value.to_string()),
-        }
-    }
-}
-
-#[derive(Default)]
 pub(crate) struct Pprof {
-    /// The count and the weight of each distinct sample.
-    sums: OrderedMap<Key, (u64, u64)>,
+    tally: Tally,
+    most_string_bytes: usize,
     latest: u64,
 }
 
+impl Pprof {
+    pub(crate) fn new(scratch: &Scratch) -> Self {
+        Self { tally: Tally::new(scratch), most_string_bytes: scratch.batch_size(), latest: 0 }
+    }
+
+    fn samples(&self) -> impl Iterator<Item = io::Result<(Details, Entry)>> + '_ {
+        let with_details = |mut entry: Entry| (Details::read(&mut entry.details), entry);
+        self.tally.entries().map(move |entry| entry.map(with_details))
+    }
+}
+
 impl Encoder for Pprof {
-    fn add(&mut self, _: Context, sample: &Sample, _: &mut dyn Write) -> io::Result<()> {
-        let Sample { pid, tid, process, kernel, user, end, off_cpu, event, .. } = *sample;
+    fn add(&mut self, context: Context, sample: &Sample, _: &mut dyn Write) -> io::Result<()> {
         self.latest = self.latest.max(sample.time);
-        let attributes = sample.attributes.iter();
-        let attributes =
-            attributes.map(|attribute| (attribute.name, (&attribute.value).into())).collect();
-        let key = Key { pid, tid, process, kernel, user, end, off_cpu, event, attributes };
-        let (count, weight) = self.sums.entry(key).or_default();
-        *count += 1;
-        *weight = weight.saturating_add(sample.weight);
+        self.tally.add(context.tables, sample, Details::record(sample), sample.weight)?;
         Ok(())
     }
 
@@ -99,15 +76,23 @@ impl Encoder for Pprof {
         }
         profile.period_type = Some(builder.value_type(kind, unit));
 
-        let stacks = self.sums.iter().map(|(key, &(_, weight))| (key.process, key.user, weight));
-        builder.mappings = Mappings::with_program(tables, stacks);
+        self.tally.merge()?;
+        let with_process = |(details, entry): (Details, _)| (details.process, entry);
+        let samples = self.samples().map(|sample| sample.map(with_process));
+        builder.mappings = Mappings::with_program(tables, samples)?;
         // A reader merges messages that follow each other, so each sample is encoded at once.
         let mut gzip = BufWriter::new(GzEncoder::new(out, Compression::new(3)));
-        for (key, &(count, weight)) in &self.sums {
+        for sample in self.samples() {
+            let (details, Entry { frames, count, weight, .. }) = sample?;
             let measured = measure.map(|(.., factor)| weight.saturating_mul(factor));
             let value = std::iter::once(count).chain(measured).map(signed).collect();
-            let sample = vec![builder.sample(key, description.quantity, value)];
-            gzip.write_all(&Profile { sample, ..Profile::default() }.encode_to_vec())?;
+            let sample = vec![builder.sample(frames, &details, description.quantity, value)];
+            let mut part = Profile { sample, ..Profile::default() };
+            // The values of arguments can be new in every sample.
+            if builder.string_bytes > self.most_string_bytes {
+                part.string_table = builder.take_strings();
+            }
+            gzip.write_all(&part.encode_to_vec())?;
         }
 
         let losses = metadata.losses;
@@ -138,7 +123,10 @@ enum Location {
 struct Builder<'a> {
     tables: &'a Tables,
     event_labels: Vec<String>,
+    /// The strings that are yet to be written, their size, and how many came before them.
     strings: Interner<String>,
+    string_bytes: usize,
+    strings_written: usize,
     mappings: Mappings,
     locations: Interner<Location>,
     /// The strings of the name and the file, and the first line.
@@ -148,14 +136,38 @@ struct Builder<'a> {
 impl<'a> Builder<'a> {
     fn new(tables: &'a Tables, description: &Description) -> Self {
         let event_labels = description.event_labels();
-        let (strings, mappings, locations, functions) = Default::default();
-        let mut builder = Self { tables, event_labels, strings, mappings, locations, functions };
-        builder.string("");
-        builder
+        let (mappings, locations, functions) = Default::default();
+        // The table starts with the empty string.
+        let strings = Interner::from_iter([String::new()]);
+        Self {
+            tables,
+            event_labels,
+            strings,
+            string_bytes: 0,
+            strings_written: 0,
+            mappings,
+            locations,
+            functions,
+        }
     }
 
     fn string(&mut self, text: impl Into<String>) -> i64 {
-        intern(&mut self.strings, text.into()) as i64
+        let text = text.into();
+        if text.is_empty() {
+            return 0;
+        }
+        let size = STRING_BYTES + text.len();
+        let (index, is_new) = self.strings.insert_full(text);
+        if is_new {
+            self.string_bytes += size;
+        }
+        (self.strings_written + index) as i64
+    }
+
+    /// The next part of the string table. A string that comes again is in the table twice.
+    fn take_strings(&mut self) -> Vec<String> {
+        (self.strings_written, self.string_bytes) = (self.strings_written + self.strings.len(), 0);
+        self.strings.drain(..).collect()
     }
 
     fn name(&mut self, name: Option<NameId>) -> i64 {
@@ -166,30 +178,34 @@ impl<'a> Builder<'a> {
         ValueType { kind: self.string(kind), unit: self.string(unit) }
     }
 
-    fn sample(&mut self, key: &Key, quantity: Quantity, value: Vec<i64>) -> proto::Sample {
-        let frames =
-            self.tables.stacks.frames(key.kernel).chain(self.tables.stacks.frames(key.user));
-        let marker = key.end.is_incomplete().then_some(Location::Incomplete(key.end));
-        let locations = frames.map(Location::Frame).chain(marker);
+    fn sample(
+        &mut self,
+        frames: Vec<FrameId>,
+        details: &Details,
+        quantity: Quantity,
+        value: Vec<i64>,
+    ) -> proto::Sample {
+        let marker = details.end.is_incomplete().then_some(Location::Incomplete(details.end));
+        let locations = frames.into_iter().map(Location::Frame).chain(marker);
         let ids = locations.map(|location| intern(&mut self.locations, location) as u64 + 1);
-        proto::Sample { location_id: ids.collect(), value, label: self.labels(key, quantity) }
+        proto::Sample { location_id: ids.collect(), value, label: self.labels(details, quantity) }
     }
 
-    fn labels(&mut self, key: &Key, quantity: Quantity) -> Vec<Label> {
+    fn labels(&mut self, details: &Details, quantity: Quantity) -> Vec<Label> {
         let [thread, pid, tid, state, probe] = OWN_LABELS;
         let mut labels = vec![
-            self.label(thread, LabelValue::Text(printable(self.tables.name(key.process)))),
-            self.label(pid, LabelValue::Number(key.pid.into())),
-            self.label(tid, LabelValue::Number(key.tid.into())),
+            self.label(thread, LabelValue::Text(printable(self.tables.name(details.process)))),
+            self.label(pid, LabelValue::Number(details.pid.into())),
+            self.label(tid, LabelValue::Number(details.tid.into())),
         ];
         if quantity.is_nanoseconds() {
-            let text = if key.off_cpu { "off-cpu" } else { "on-cpu" };
+            let text = if details.off_cpu { "off-cpu" } else { "on-cpu" };
             labels.push(self.label(state, LabelValue::Text(text.to_owned())));
         }
-        if let Some(event) = self.event_labels.get(key.event.0 as usize) {
+        if let Some(event) = self.event_labels.get(details.event.0 as usize) {
             labels.push(self.label(probe, LabelValue::Text(event.clone())));
         }
-        for (name, value) in &key.attributes {
+        for (name, value) in &details.attributes {
             let mut name = printable(self.tables.name(*name));
             if OWN_LABELS.contains(&&*name) {
                 name.insert_str(0, "args.");
