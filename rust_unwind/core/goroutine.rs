@@ -80,8 +80,13 @@ pub struct Goroutine {
 }
 
 impl Goroutine {
-    /// The bytes of the structure that are read.
-    pub const SIZE: u64 = 104;
+    /// The bytes of the structure that a hand-off has. They reach to its state and its number.
+    pub const SIZE: u64 = 192;
+
+    /// Whether a goroutine is at `address`. The `g` for signal handlers is never scheduled.
+    pub fn is_scheduled(address: Address, word: &impl Fn(Address) -> Option<u64>) -> bool {
+        address.offset(SAVED_G).and_then(word) == Some(address.0)
+    }
 
     /// The one at `address`.
     pub fn read(address: Address, word: &impl Fn(Address) -> Option<u64>) -> Option<Self> {
@@ -148,8 +153,7 @@ impl GoThread {
         if system.stack.is_empty() {
             return None;
         }
-        // The `g` for signal handlers belongs to it too, but is never scheduled.
-        let is_goroutine = |g: &Address| *g != system.address && follow(*g, SAVED_G) == Some(*g);
+        let is_goroutine = |g: &Address| *g != system.address && Goroutine::is_scheduled(*g, word);
         let fields = (0..Self::SIZE as i64 / 8).filter_map(|index| follow(address, index << 3));
         let current = fields.filter(belongs).find(is_goroutine);
         let current = current.and_then(|g| Goroutine::read(g, word));

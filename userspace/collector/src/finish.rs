@@ -4,13 +4,14 @@
 
 use std::borrow::Cow;
 
-use runwind_client::{uapi, Error, Lineage, Record, Records, Result, Trace};
+use runwind_client::{uapi, Config, Error, Lineage, Record, Records, Result, Trace};
 use runwind_handoff::{
-    Architecture, Chunk, End, Finisher, Frame, Hijack, Mapping, Snapshot, SpecialRegisters, Walked,
+    Architecture, Chunk, End, Finished, Finisher, Frame, Hijack, Mapping, Snapshot, SpecialRegisters, Walked,
 };
 use runwind_profile::{pack_frame, unpack_frame, ObjectId, PackedFrame, StackEnd};
 
 use crate::archives::Archives;
+use crate::goroutines::GoProcess;
 use crate::interpreters::Interpreters;
 use crate::loader::Loader;
 use crate::Objects;
@@ -35,15 +36,18 @@ impl UserStack<'_> {
 }
 
 pub(crate) struct Finish {
-    finisher: Finisher,
+    pub(crate) finisher: Finisher,
     archives: Archives,
     pub(crate) interpreters: Interpreters,
+    pub(crate) go: Option<GoProcess>,
+    pub(crate) stack_copy_size: u32,
 }
 
 impl Finish {
-    pub(crate) fn new(depth: u32) -> Self {
-        let (archives, interpreters) = Default::default();
-        Self { finisher: Finisher::new(depth as usize), archives, interpreters }
+    pub(crate) fn new(Config { depth, stack_copy_size, .. }: Config) -> Self {
+        let (archives, interpreters, go) = Default::default();
+        let finisher = Finisher::new(depth as usize);
+        Self { finisher, archives, interpreters, go, stack_copy_size }
     }
 
     pub(crate) fn forget(&mut self, ids: &[ObjectId]) {
@@ -79,7 +83,7 @@ impl Finish {
     ) -> Result<UserStack<'a>> {
         let (mut stack, stack_pointers) = match trace.handoff() {
             Some(records) => (
-                self.finish(&walked.frames, records, objects, loader)?,
+                self.finish(trace.fields.cookie, &walked.frames, records, objects, loader)?,
                 self.finisher.stack_pointers(),
             ),
             None => (walked, &[][..]),
@@ -91,12 +95,13 @@ impl Finish {
     /// Goes on from the frames that the module has `walked`.
     fn finish(
         &mut self,
+        cookie: u64,
         walked: &[PackedFrame],
         records: Records,
         objects: &Objects,
         loader: Option<&Loader>,
     ) -> Result<UserStack<'static>> {
-        let Self { finisher, archives, .. } = self;
+        let Self { finisher, archives, go, .. } = self;
         let walked =
             Vec::from_iter(walked.iter().map(|&frame| archives.place_frame(frame, objects)));
         let frames = Vec::from_iter(walked.iter().copied().map(unpack_frame));
@@ -135,10 +140,9 @@ impl Finish {
                 objects.get(id).elf.clone()
             });
             if !has_met_archive || !archives.place_mappings(&mut mappings, objects) {
-                let end = match finished.end {
-                    End::NoUnwindData if finished.frames.contains(&Frame::GAP) => StackEnd::Gap,
-                    end => StackEnd::Walk(end),
-                };
+                if let Some(go) = go {
+                    go.note(cookie, &snapshot, &finished, finisher.go_thread(&snapshot, special));
+                }
                 // The module's own frames keep a method that only a later version knows.
                 let packed = finished.frames.iter().enumerate().map(|(depth, frame)| {
                     if frames.get(depth) == Some(frame) {
@@ -150,10 +154,17 @@ impl Finish {
                 return Ok(UserStack {
                     frames: packed.collect(),
                     handed_off: true,
-                    ..UserStack::empty(end)
+                    ..UserStack::empty(stack_end(&finished))
                 });
             }
         }
+    }
+}
+
+pub(crate) fn stack_end(finished: &Finished) -> StackEnd {
+    match finished.end {
+        End::NoUnwindData if finished.frames.contains(&Frame::GAP) => StackEnd::Gap,
+        end => StackEnd::Walk(end),
     }
 }
 

@@ -9,6 +9,7 @@
 mod archives;
 mod file_mapping;
 mod finish;
+mod goroutines;
 mod interpreters;
 mod join;
 mod loader;
@@ -101,7 +102,7 @@ impl Collector {
         }
         let loader = tables.map(|cache| Loader::spawn(objects.clone(), cache));
         let reader = RingReader::spawn(&objects, loader.clone(), config.ring_size);
-        let (finish, join) = (Finish::new(config.depth), Join::default());
+        let (finish, join) = (Finish::new(config), Join::default());
         let (shared_frames, release) = (SharedFrames::default(), Release::new());
         Ok(Self {
             session,

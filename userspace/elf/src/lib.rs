@@ -25,6 +25,7 @@ pub use compare::{compare, Comparison, Difference};
 pub use convert::{convert, convert_with_progress, Coverage, Hole, HoleReason, Progress, Table};
 pub use error::Error;
 pub use file::go::{CgoCall, GoFrameKind, GoFunction, GoSourceFrame, GoSwitch, GoTable};
+pub use file::go::{GoScheduler, GoroutineFields};
 pub use file::{Archive, Binding, Blob, Elf, Member, Segment, Symbol, SymbolKind};
 pub use file::{ThreadBlock, ThreadLocals};
 pub use runwind_core::arch::Architecture;

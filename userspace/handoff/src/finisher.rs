@@ -2,10 +2,24 @@
 
 //! Joins the module's frames to a walk in userspace.
 
+use runwind_core::goroutine::Goroutine;
+
+use crate::arch::Arch;
+use crate::go::{GoroutineCopy, GoroutineHeader, Switches};
 use crate::object_cache::{ObjectCache, Objects};
-use crate::snapshot::{Snapshot, SpecialRegisters};
+use crate::registers::Registers;
+use crate::snapshot::{Chunk, Snapshot, SpecialRegisters};
 use crate::walk::{Finished, Walk};
 use crate::{End, Frame};
+
+/// A thread of Go's, at the instant of its snapshot.
+#[derive(Clone, Debug)]
+pub struct SeenGoThread {
+    /// Where its `m` is.
+    pub address: u64,
+    /// The goroutine that it ran, if its stack has frames of that.
+    pub goroutine: Option<GoroutineHeader>,
+}
 
 /// Finishes stacks, and remembers what it learns about each object. Keep one for each session.
 pub struct Finisher {
@@ -34,6 +48,48 @@ impl Finisher {
     /// The whole stack of the thread in `snapshot`.
     pub fn finish(&mut self, snapshot: &Snapshot, objects: &mut impl Objects) -> Finished {
         self.finish_with(snapshot, SpecialRegisters::default(), objects)
+    }
+
+    /// What the thread in `snapshot`, whose stack was finished last, is to Go's runtime.
+    pub fn go_thread(&self, snapshot: &Snapshot, special: SpecialRegisters) -> Option<SeenGoThread> {
+        let arch = Arch::of(snapshot.architecture);
+        let mut switches = Switches::new(arch, snapshot, special.thread_pointer);
+        let thread = switches.thread(&Registers::top(arch, snapshot))?;
+        let was_walked = |g: &Goroutine| self.stack_pointers.iter().any(|sp| g.stack.contains(sp));
+        let goroutine = thread.current.filter(was_walked).map(|Goroutine { address, .. }| {
+            let bytes = snapshot.bytes_from(address.0).iter().take(Goroutine::SIZE as usize);
+            GoroutineHeader { address: address.0, bytes: bytes.copied().collect() }
+        });
+        Some(SeenGoThread { address: thread.address.0, goroutine })
+    }
+
+    /// The whole stack of the goroutine in `copy`. Of `process`, only what all threads share counts.
+    pub fn finish_goroutine(
+        &mut self,
+        copy: &GoroutineCopy,
+        process: &Snapshot,
+        objects: &mut impl Objects,
+    ) -> Finished {
+        let arch = Arch::of(copy.architecture);
+        let memory = copy.memory.iter().map(|(address, bytes)| Chunk { address: *address, bytes });
+        let memory = Vec::from_iter(memory);
+        let snapshot = Snapshot {
+            initial_sp: process.initial_sp,
+            return_address_mask: process.return_address_mask,
+            mappings: process.mappings,
+            stack_cut: copy.is_cut,
+            memory: &memory,
+            ..Snapshot::blank(copy.architecture)
+        };
+        let mut registers = Registers::new(arch, copy.pc, copy.sp);
+        if let Some(link) = arch.link {
+            registers.set(link, Some(copy.goroutine.saved_link));
+        }
+        let special = SpecialRegisters::default();
+        let mut walk = Walk::new(&snapshot, special, &mut self.cache, objects, self.depth);
+        let finished = walk.walk_goroutine(registers, copy.thread.clone());
+        self.stack_pointers = walk.stack_pointers;
+        finished
     }
 
     /// Like [`finish`](Self::finish), for a caller who knows the thread's `special` registers.

@@ -25,7 +25,11 @@ mod snapshot;
 mod strategy;
 mod walk;
 
-pub use finisher::Finisher;
+pub use finisher::{Finisher, SeenGoThread};
+pub use go::{
+    GoRuntime, GoRuntimeError, GoroutineCopy, GoroutineHeader, GoroutineState, LiveGoroutine,
+    LiveMemory,
+};
 pub use object_cache::Objects;
 pub use runwind_core::trace::{End, Frame, Method};
 pub use snapshot::{Architecture, Chunk, Hijack, Mapping, Snapshot, SpecialRegisters, Walked};

@@ -21,7 +21,8 @@ pub struct Registers {
 }
 
 impl Registers {
-    fn new(arch: &Arch, pc: CodeAddress, sp: u64) -> Self {
+    /// A frame of which only `pc` and `sp` are known.
+    pub fn new(arch: &Arch, pc: CodeAddress, sp: u64) -> Self {
         let pc = CodeAddress::new(arch.wrap(pc.value()), pc.is_instruction());
         Self { pc, sp: arch.wrap(sp), vector_granules: None, values: [0; 32], known: 0 }
     }

@@ -24,13 +24,15 @@ pub struct Mapping {
 }
 
 impl Mapping {
+    /// Whether `address` is in it.
     #[inline]
-    pub(crate) fn contains(&self, address: u64) -> bool {
+    pub fn contains(&self, address: u64) -> bool {
         self.start <= address && address < self.end
     }
 
+    /// Where `address` is in the object's file.
     #[inline]
-    pub(crate) fn offset_of(&self, address: u64) -> u64 {
+    pub fn offset_of(&self, address: u64) -> u64 {
         address.wrapping_sub(self.start).wrapping_add(self.file_offset)
     }
 }
@@ -115,6 +117,23 @@ pub struct SpecialRegisters {
 }
 
 impl<'a> Snapshot<'a> {
+    /// A thread of which nothing is known, to take the remaining fields from.
+    pub fn blank(architecture: Architecture) -> Self {
+        Self {
+            architecture,
+            pc: 0,
+            registers: [0; 32],
+            known_registers: 0,
+            initial_sp: 0,
+            return_address_mask: u64::MAX,
+            hijacks: &[],
+            stack_cut: false,
+            walked: None,
+            mappings: &[],
+            memory: &[],
+        }
+    }
+
     /// Where a call returns to, given the address that it `saved` and the caller's `sp`.
     #[inline]
     pub(crate) fn return_address(&self, saved: u64, sp: u64) -> u64 {

@@ -8,6 +8,7 @@
 
 mod confinement;
 mod events;
+mod goroutines;
 mod measure;
 mod probe;
 mod process;
@@ -24,6 +25,7 @@ use runwind_client::{Session, Target};
 
 pub use confinement::{Confinement, CpuList};
 pub use events::NamedEvent;
+pub use goroutines::Goroutine;
 pub use measure::{allowed_frequency, Measure};
 pub use probe::{open_program, Hits, Probes};
 pub use process::Process;
@@ -31,7 +33,7 @@ pub use run::run;
 pub use signals::catch_size_limit;
 pub use sink::Sink;
 pub use targets::Targets;
-pub use threads::{thread_stacks, Thread, Trace};
+pub use threads::{thread_stacks, Stacks, Thread, Trace};
 pub use workload::CannotRun;
 
 /// Hears what a run has to tell while it goes on.

@@ -67,7 +67,7 @@ impl Process {
     pub(crate) fn threads(&self) -> Vec<u32> {
         match self.thread {
             Some(tid) => vec![tid],
-            None => numbered_entries(&format!("/proc/{}/task", self.pid)),
+            None => threads_of(self.pid),
         }
     }
 
@@ -83,6 +83,11 @@ impl Process {
     pub(crate) fn thread_status(&self, tid: u32, field: &str) -> Option<String> {
         status_field(&format!("/proc/{}/task/{tid}", self.pid), field)
     }
+}
+
+/// The threads that the process `pid` has now, in order.
+pub(crate) fn threads_of(pid: u32) -> Vec<u32> {
+    numbered_entries(&format!("/proc/{pid}/task"))
 }
 
 /// The processes that run now, in order.

@@ -3,14 +3,16 @@
 //! Asks the module for the stacks of each thread, until it has them.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use anyhow::{bail, Result};
+use anyhow::{anyhow, bail, Result};
 use runwind_client::Errno;
 use runwind_collector::{Collector, Namer, Stack};
 use runwind_profile::{detach, json, text, Detail, FrameKind, Omission, StackEnd};
+use runwind_symbols::lock;
 
+use crate::goroutines::{read_all, Goroutine};
 use crate::targets::files_of;
 use crate::{raise_open_file_limit, Process};
 
@@ -28,6 +30,7 @@ const MARK_PAUSES: [Duration; 4] = [
 ];
 
 /// A thread's kernel and user stacks, ready to print.
+#[derive(Clone)]
 pub struct Trace {
     /// A line for each frame that is shown.
     pub lines: String,
@@ -37,12 +40,14 @@ pub struct Trace {
     pub end: StackEnd,
     /// An interpreter's frames are missing for a reason that may be gone in a moment.
     has_passing_mark: bool,
+    /// That of the module's answer.
+    pub(crate) cookie: u64,
 }
 
 impl Trace {
-    fn not_reached() -> Self {
+    pub(crate) fn not_reached() -> Self {
         let (lines, frames) = Default::default();
-        Self { lines, frames, end: StackEnd::NotReached, has_passing_mark: false }
+        Self { lines, frames, end: StackEnd::NotReached, has_passing_mark: false, cookie: 0 }
     }
 
     /// Whether the module got to walk the thread.
@@ -52,6 +57,7 @@ impl Trace {
 }
 
 /// What is known of a thread.
+#[derive(Clone)]
 pub struct Thread {
     /// Its `comm`.
     pub name: Vec<u8>,
@@ -63,6 +69,13 @@ pub struct Thread {
     settled: bool,
     /// How many of the [`MARK_PAUSES`] it has had.
     pauses: usize,
+}
+
+impl Default for Thread {
+    fn default() -> Self {
+        let (name, state) = Default::default();
+        Self { name, state, trace: Trace::not_reached(), settled: false, pauses: 0 }
+    }
 }
 
 impl Thread {
@@ -80,22 +93,35 @@ impl Thread {
 }
 
 /// By TID.
-type Threads = BTreeMap<u32, Thread>;
+pub(crate) type Threads = BTreeMap<u32, Thread>;
 
-/// The threads of `process` as far as they are known after `timeout`, and the collector's warnings.
+/// The stacks of a process.
+pub struct Stacks {
+    /// By TID.
+    pub threads: Threads,
+    /// In the order of their numbers, if they were asked for and could be listed.
+    pub goroutines: Option<Vec<Goroutine>>,
+    /// Why some or all goroutines were not read.
+    pub problem: Option<anyhow::Error>,
+    /// Why objects went without symbols.
+    pub warnings: Vec<String>,
+}
+
+/// The threads of `process`, and if wanted its goroutines, as far as they are known after `timeout`.
 pub fn thread_stacks(
     process: &Process,
     mut collector: Collector,
     detail: Detail,
+    with_goroutines: bool,
     timeout: Duration,
-) -> Result<(Threads, Vec<String>)> {
+) -> Result<Stacks> {
     raise_open_file_limit();
     let describe = |tid| {
         // The name in the status file has been through the kernel's own escaping.
         let mut name = std::fs::read(format!("/proc/{}/task/{tid}/comm", process.pid)).ok()?;
         name.pop_if(|last| *last == b'\n');
         let state = process.thread_status(tid, "State")?;
-        Some((tid, Thread { name, state, trace: Trace::not_reached(), settled: false, pauses: 0 }))
+        Some((tid, Thread { name, state, ..Thread::default() }))
     };
     let threads: Threads = process.threads().into_iter().filter_map(describe).collect();
     if threads.is_empty() || process.has_exited() {
@@ -103,34 +129,49 @@ pub fn thread_stacks(
     }
 
     // Reading the target's files can hang just as the target does.
-    let threads = Arc::new(Mutex::new(threads));
-    let shared = threads.clone();
-    let pid = process.pid;
+    let known = Arc::new((Mutex::new(threads), Mutex::new(None)));
+    let (shared, pid) = (known.clone(), process.pid);
     let outcome = detach(move |done| {
+        let (threads, goroutines) = &*shared;
         collector.preload_interpreters(move || files_of(vec![pid], []), false);
-        let _ = done.send(ask_all(&mut collector, detail, &shared).map(|()| collector.warnings()));
+        if with_goroutines {
+            collector.watch_goroutines();
+        }
+        let describer = Describer { namer: Namer::default(), detail };
+        let mut asker = Asker { collector, describer };
+        let _ = done.send(asker.ask_all(threads).map(|()| {
+            let answers = with_goroutines.then(|| lock(threads).clone());
+            let read = answers.map(|answers| read_all(pid, &mut asker, answers, goroutines));
+            (read.and_then(Result::err), asker.collector.warnings())
+        }));
     })?;
-    let warnings = outcome.recv_timeout(timeout).ok().transpose()?;
-    let known = std::mem::take(&mut *lock(&threads));
-    Ok((known, warnings.unwrap_or_default()))
+    let late = || anyhow!("not all goroutines were read in time; a longer --timeout may help");
+    let outcome = outcome.recv_timeout(timeout).ok().transpose()?;
+    let (problem, warnings) = outcome.unwrap_or_else(|| (with_goroutines.then(late), Vec::new()));
+    let threads = std::mem::take(&mut *lock(&known.0));
+    let goroutines = lock(&known.1).take().map(|all| all.into_values().collect());
+    Ok(Stacks { threads, goroutines, problem, warnings })
 }
 
-fn lock(threads: &Mutex<Threads>) -> MutexGuard<'_, Threads> {
-    threads.lock().unwrap_or_else(PoisonError::into_inner)
+pub(crate) struct Asker {
+    pub(crate) collector: Collector,
+    pub(crate) describer: Describer,
 }
 
-/// Returns when every thread has settled, or has been taken out of `threads`.
-fn ask_all(
-    collector: &mut Collector,
+pub(crate) struct Describer {
+    namer: Namer,
     detail: Detail,
-    threads: &Mutex<Threads>,
-) -> runwind_client::Result<()> {
+}
+
+impl Asker {
+/// Returns when every thread has settled, or has been taken out of `threads`.
+pub(crate) fn ask_all(&mut self, threads: &Mutex<Threads>) -> runwind_client::Result<()> {
+    let Self { collector, describer } = self;
     let mut unasked: VecDeque<u32> = lock(threads).keys().copied().collect();
     let mut asked: HashMap<u32, Instant> = HashMap::new();
     // These take no room in the ring. Each has the time at which its pause ends.
     let mut paused: HashMap<u32, Instant> = HashMap::new();
     let mut thread_of_cookie = HashMap::new();
-    let mut namer = Namer::default();
 
     while !((unasked.is_empty() && asked.is_empty() && paused.is_empty())
         || lock(threads).is_empty())
@@ -158,7 +199,7 @@ fn ask_all(
         }
         let busy = collector.poll(POLL_TIME, &mut |stack| {
             let Some(tid) = thread_of_cookie.remove(&stack.cookie) else { return };
-            let trace = describe(&mut namer, &stack, detail);
+            let trace = describer.describe(&stack);
             if let Some(thread) = lock(threads).get_mut(&tid).filter(|thread| !thread.settled) {
                 let pause = thread.note(trace);
                 if thread.trace.is_answer() {
@@ -177,7 +218,11 @@ fn ask_all(
     Ok(())
 }
 
-fn describe(namer: &mut Namer, stack: &Stack, detail: Detail) -> Trace {
+}
+
+impl Describer {
+pub(crate) fn describe(&mut self, stack: &Stack) -> Trace {
+    let Self { namer, detail } = self;
     let sample = namer.name(stack);
     let tables = namer.tables();
     let shown = tables.frames_of(&sample).filter(|frame| detail.shows_frame(frame));
@@ -191,25 +236,23 @@ fn describe(namer: &mut Namer, stack: &Stack, detail: Detail) -> Trace {
                 FrameKind::Omission(_, Some(Omission::TooEarly | Omission::HalfMade))
             )
         }),
+        cookie: stack.cookie,
     }
+}
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn unasked() -> Thread {
-        let (name, state) = Default::default();
-        Thread { name, state, trace: Trace::not_reached(), settled: false, pauses: 0 }
-    }
-
     fn answer(lines: &str, has_passing_mark: bool) -> Trace {
-        Trace { lines: lines.into(), frames: Vec::new(), end: StackEnd::COMPLETE, has_passing_mark }
+        let (lines, end) = (lines.into(), StackEnd::COMPLETE);
+        Trace { lines, end, has_passing_mark, ..Trace::not_reached() }
     }
 
     #[test]
     fn an_answer_without_the_mark_replaces_one_with_it() {
-        let mut thread = unasked();
+        let mut thread = Thread::default();
         assert_eq!((thread.note(Trace::not_reached()), thread.settled), (None, false));
         assert_eq!(thread.note(answer("marked", true)), Some(Duration::from_millis(10)));
         assert!(!thread.settled);
@@ -219,7 +262,7 @@ mod tests {
 
     #[test]
     fn a_mark_that_stays_settles_after_four_pauses() {
-        let mut thread = unasked();
+        let mut thread = Thread::default();
         let pauses =
             [(); 5].map(|()| thread.note(answer("marked", true)).map(|pause| pause.as_millis()));
         assert_eq!(pauses, [Some(10), Some(40), Some(150), Some(400), None]);
@@ -228,7 +271,7 @@ mod tests {
 
     #[test]
     fn an_empty_reply_does_not_replace_a_marked_answer() {
-        let mut thread = unasked();
+        let mut thread = Thread::default();
         thread.note(answer("marked", true));
         assert_eq!(thread.note(Trace::not_reached()), Some(Duration::from_millis(40)));
         assert_eq!(thread.trace.lines, "marked");

@@ -2,6 +2,7 @@
 
 //! `runwind stack`.
 
+mod goroutines;
 mod show;
 
 use std::io::{self, BufWriter, Write};
@@ -9,7 +10,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{bail, Result};
-use runwind_recorder::{thread_stacks, Observer, Process};
+use runwind_recorder::{thread_stacks, Observer, Process, Stacks};
 
 use crate::console::Console;
 use crate::output_options::NativeOption;
@@ -27,6 +28,9 @@ pub struct Args {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    /// List the goroutines of a Go program too, whether they run or wait
+    #[arg(long)]
+    goroutines: bool,
     /// Print what is known after this long, and fail
     #[arg(long, visible_alias = "deadline", value_name = "TIME", default_value = "10s")]
     #[arg(value_parser = crate::time_span::parse)]
@@ -39,18 +43,20 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let process = Process::find(args.pid.or(args.pid_option).expect("clap requires one"))?;
-    let (threads, warnings) =
-        thread_stacks(&process, args.walk.open(None)?, args.native.detail(), args.timeout)?;
+    let (collector, detail) = (args.walk.open(None)?, args.native.detail());
+    let Stacks { threads, goroutines, problem, warnings } =
+        thread_stacks(&process, collector, detail, args.goroutines, args.timeout)?;
     let mut out = BufWriter::new(io::stdout().lock());
     if args.json {
-        show::json(process.pid(), &threads, &mut out)?;
+        show::json(process.pid(), &threads, goroutines.as_deref(), &mut out)?;
     } else {
         show::text(&threads, &mut out)?;
+        goroutines::text(&goroutines.unwrap_or_default(), &mut out)?;
     }
     out.flush()?;
     Console::default().warn_of_objects(&warnings);
     match threads.values().filter(|thread| !thread.trace.is_answer()).count() {
-        0 => Ok(ExitCode::SUCCESS),
+        0 => problem.map_or(Ok(ExitCode::SUCCESS), Err),
         late => bail!("{late} of the threads did not answer in time; a longer --timeout may help"),
     }
 }

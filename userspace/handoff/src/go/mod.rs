@@ -5,6 +5,7 @@
 //! It gives the frame's size at each instruction, so it is exact in prologues and in leaves
 //! without a frame, where the frame pointer alone would skip a caller.
 
+mod goroutines;
 mod switches;
 
 use std::ops::Range;
@@ -15,6 +16,10 @@ use runwind_elf::{CgoCall, Elf, GoFrameKind, GoFunction, GoSwitch};
 use crate::arch::{Arch, Family};
 use crate::infer::AnalysedCode;
 use crate::rule::{Rule, Value};
+pub use goroutines::{
+    GoRuntime, GoRuntimeError, GoroutineCopy, GoroutineHeader, GoroutineState, LiveGoroutine,
+    LiveMemory,
+};
 pub use switches::Switches;
 
 /// `push %rbp; mov %rsp, %rbp`

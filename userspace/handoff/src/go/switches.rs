@@ -35,6 +35,11 @@ impl<'a> Switches<'a> {
         Self { arch, snapshot, thread_pointer, thread, outer_system_sp: None, callee, departure }
     }
 
+    /// For a goroutine that is off its `thread`, and so cannot be found from that.
+    pub fn with_thread(self, thread: Option<GoThread>) -> Self {
+        Self { thread, ..self }
+    }
+
     /// Notes a frame that the walk has left.
     pub fn pass(&mut self, frame: Option<&GoFrame>) {
         self.callee = frame.map_or(Role::Other, |frame| frame.role);
@@ -165,7 +170,8 @@ impl<'a> Switches<'a> {
         self.snapshot.number(address, self.arch.word)
     }
 
-    fn thread(&mut self, registers: &Registers) -> Option<GoThread> {
+    /// The thread, by the `g` that a frame with `registers` or the topmost one has.
+    pub fn thread(&mut self, registers: &Registers) -> Option<GoThread> {
         if self.thread.is_none() {
             let (arch, word) = (self.arch, |Address(at)| self.word(at).ok());
             let frames = [registers.clone(), Registers::top(arch, self.snapshot)];

@@ -8,6 +8,7 @@ mod ruby;
 use std::sync::Arc;
 
 use runwind_core::address::CodeAddress;
+use runwind_core::goroutine::GoThread;
 
 use crate::address_space::AddressSpace;
 use crate::arch::{Arch, Family};
@@ -98,6 +99,11 @@ impl<'a> Walk<'a> {
     pub fn walk_from_top(&mut self) -> Finished {
         let registers = Registers::top(self.arch, self.snapshot);
         self.run(&[], registers, Method::Registers, self.switches())
+    }
+
+    /// The stack of a goroutine that goes on with `registers`, and is locked to any `thread`.
+    pub fn walk_goroutine(&mut self, registers: Registers, thread: Option<GoThread>) -> Finished {
+        self.run(&[], registers, Method::Registers, self.switches().with_thread(thread))
     }
 
     /// Goes on from the last of the module's frames, and says how many of those are sound. The

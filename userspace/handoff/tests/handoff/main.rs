@@ -6,6 +6,7 @@ mod bad_input;
 mod emulated;
 mod fixture;
 mod generated_code;
+mod goroutines;
 mod other_architectures;
 mod resuming;
 mod sources;

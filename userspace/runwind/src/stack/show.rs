@@ -9,8 +9,10 @@ use std::io::{self, Write};
 
 use indexmap::IndexMap;
 use runwind_profile::{json, text, StackEnd};
-use runwind_recorder::{Thread, Trace};
+use runwind_recorder::{Goroutine, Thread, Trace};
 use serde::Serialize;
+
+use super::goroutines;
 
 /// The threads of which the same is `shown`, in the order of each group's first thread.
 fn group<'a, T: Eq + Hash>(
@@ -54,6 +56,8 @@ pub fn text(threads: &BTreeMap<u32, Thread>, out: &mut impl Write) -> io::Result
 struct JsonProcess<'a> {
     pid: u32,
     stacks: Vec<JsonStack<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    goroutine_stacks: Option<Vec<goroutines::JsonStack<'a>>>,
 }
 
 #[derive(Serialize)]
@@ -71,7 +75,7 @@ struct JsonThread<'a> {
     state: &'a str,
 }
 
-pub fn json(pid: u32, threads: &BTreeMap<u32, Thread>, out: &mut impl Write) -> io::Result<()> {
+pub fn json(pid: u32, threads: &BTreeMap<u32, Thread>, goroutines: Option<&[Goroutine]>, out: &mut impl Write) -> io::Result<()> {
     let groups = group(threads, |trace| (&trace.frames, trace.end));
     let stacks = groups.iter().map(|(&(frames, end), threads)| {
         let threads = threads.iter().map(|&(tid, Thread { name, state, .. })| JsonThread {
@@ -82,5 +86,6 @@ pub fn json(pid: u32, threads: &BTreeMap<u32, Thread>, out: &mut impl Write) -> 
         let (complete, end) = (end.completeness(), end.text());
         JsonStack { threads: threads.collect(), complete, end, frames }
     });
-    json::write_line(&JsonProcess { pid, stacks: stacks.collect() }, out)
+    let goroutine_stacks = goroutines.map(goroutines::json);
+    json::write_line(&JsonProcess { pid, stacks: stacks.collect(), goroutine_stacks }, out)
 }

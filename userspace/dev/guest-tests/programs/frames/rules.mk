@@ -41,3 +41,9 @@ $(OUT)/%.edges: $(OUT)/% edges.awk
 $(OUT)/frames/cgo: $(wildcard frames/cgo/*)
 	CGO_ENABLED=1 CC=$(CC) GOARCH=$(GOARCH) go build -C frames/cgo -buildvcs=false -buildmode=pie -ldflags='-s -w' -o $@
 	touch $@
+
+$(OUT)/frames/from_c.a: frames/from_c/library.go
+	CGO_ENABLED=1 CC=$(CC) GOARCH=$(GOARCH) go build -buildvcs=false -buildmode=c-archive -o $@ $<
+	touch $@
+$(call variant,frames/from_c,frames/from_c/program.c $(OUT)/frames/from_c.a,)
+$(OUT)/frames/from_c: LIBS := $(OUT)/frames/from_c.a

@@ -4,6 +4,7 @@
 
 mod frames;
 mod module_data;
+mod scheduler;
 mod source;
 
 use std::ops::Range;
@@ -13,6 +14,7 @@ use gimli::{Endianity, RunTimeEndian};
 use super::Elf;
 pub use frames::{CgoCall, GoFrameKind, GoSwitch};
 use module_data::ModuleData;
+pub use scheduler::{GoScheduler, GoroutineFields};
 pub use source::GoSourceFrame;
 
 /// Where the fields that have moved are, in one version of the table.
@@ -111,6 +113,8 @@ pub struct GoTable {
     starts: Vec<u32>,
     /// The address that the offsets of functions' data are measured from (`go:func.*`).
     function_data: Option<u64>,
+    /// The variables that start as zeros and may hold pointers.
+    bss: Range<u64>,
 }
 
 impl GoTable {
@@ -120,8 +124,8 @@ impl GoTable {
         let module = ModuleData::find(elf, encoding)?;
         let bytes = elf.read(module.table.start, module.table.clone().count()).ok()?;
         let layout = encoding.layout(&bytes)?;
-        let (text, starts, function_data) = (module.text, Vec::new(), None);
-        let mut table = Self { bytes, encoding, layout, text, starts, function_data };
+        let (text, starts, function_data, bss) = (module.text, Vec::new(), None, module.bss);
+        let mut table = Self { bytes, encoding, layout, text, starts, function_data, bss };
 
         let count = encoding.header_field(&table.bytes, HeaderField::FunctionCount)?;
         let entries = table.part(HeaderField::Functions)?.chunks(8);

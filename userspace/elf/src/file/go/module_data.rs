@@ -17,6 +17,8 @@ const RECORDS: usize = 13;
 const RECORDS_SIZE: usize = 14;
 const END_OF_FUNCTIONS: usize = 21;
 const TEXT: usize = 22;
+const BSS: usize = 28;
+const END_OF_BSS: usize = 29;
 /// `gofunc` moves whenever a field is added before it. It is word 38 in Go 1.18, and 40 in 1.26.
 const FUNCTION_DATA: Range<usize> = 38..48;
 /// The sections of which a Go program has at least one, unless it has none at all.
@@ -30,6 +32,7 @@ pub(super) struct ModuleData {
     pub table: Range<u64>,
     pub text: u64,
     pub end_of_functions: u64,
+    pub bss: Range<u64>,
     pub function_data_candidates: Vec<u64>,
 }
 
@@ -59,6 +62,7 @@ impl ModuleData {
                 table,
                 text: word(at, TEXT)?,
                 end_of_functions: word(at, END_OF_FUNCTIONS)?,
+                bss: word(at, BSS)?..word(at, END_OF_BSS)?,
                 function_data_candidates: FUNCTION_DATA
                     .filter_map(|index| word(at, index))
                     .collect(),
