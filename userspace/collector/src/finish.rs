@@ -3,16 +3,20 @@
 //! From a trace to a user stack, through the hand-off if it has one.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use runwind_client::{uapi, Config, Error, Lineage, Record, Records, Result, Trace};
+use runwind_elf::{cfi::Index, Elf};
 use runwind_handoff::{
     Architecture, Chunk, End, Finished, Finisher, Frame, Hijack, Mapping, Snapshot, SpecialRegisters, Walked,
 };
 use runwind_profile::{pack_frame, unpack_frame, ObjectId, PackedFrame, StackEnd};
+use runwind_symbols::PerfMap;
 
 use crate::archives::Archives;
 use crate::goroutines::GoProcess;
 use crate::interpreters::Interpreters;
+use crate::join::Join;
 use crate::loader::Loader;
 use crate::Objects;
 
@@ -63,13 +67,14 @@ impl Finish {
         lineage: Lineage,
         objects: &Objects,
         loader: Option<&Loader>,
+        join: &Join,
     ) -> Result<UserStack<'a>> {
         let (frames, end) = (trace.packed_frames(), StackEnd::from_code(trace.fields.end.into()));
         let walked = UserStack { frames: frames.into(), ..UserStack::empty(end) };
         if trace.is_plain() {
             return Ok(UserStack { lineage, ..walked });
         }
-        self.extend(walked, trace, objects, loader)
+        self.extend(walked, trace, objects, loader, join)
     }
 
     /// Adds what the records inside `trace` lead to.
@@ -80,10 +85,11 @@ impl Finish {
         trace: &Trace<'a>,
         objects: &Objects,
         loader: Option<&Loader>,
+        join: &Join,
     ) -> Result<UserStack<'a>> {
         let (mut stack, stack_pointers) = match trace.handoff() {
             Some(records) => (
-                self.finish(trace.fields.cookie, &walked.frames, records, objects, loader)?,
+                self.finish(trace.fields.cookie, &walked.frames, records, objects, loader, join)?,
                 self.finisher.stack_pointers(),
             ),
             None => (walked, &[][..]),
@@ -100,6 +106,7 @@ impl Finish {
         records: Records,
         objects: &Objects,
         loader: Option<&Loader>,
+        join: &Join,
     ) -> Result<UserStack<'static>> {
         let Self { finisher, archives, go, .. } = self;
         let walked =
@@ -124,23 +131,16 @@ impl Finish {
         let mut special = SpecialRegisters::default();
         (special.thread_pointer, special.vector_length) =
             (state.thread_pointer, state.vector_length);
-        let snapshot =
+        let thread =
             Snapshot { memory: &memory, hijacks: &hijacks, ..snapshot(&state, &frames)? };
         archives.place_mappings(&mut mappings, objects);
         loop {
-            let mut has_met_archive = false;
-            let snapshot = Snapshot { mappings: &mappings, ..snapshot };
-            let finished = finisher.finish_with(&snapshot, special, &mut |number| {
-                let id = ObjectId::new(number)?;
-                // The module will want this object as soon as it gets past the one that stopped it.
-                if let Some(loader) = loader {
-                    loader.request(id);
-                }
-                has_met_archive |= archives.learn(id, objects);
-                objects.get(id).elf.clone()
-            });
-            if !has_met_archive || !archives.place_mappings(&mut mappings, objects) {
+            let snapshot = Snapshot { mappings: &mappings, ..thread };
+            let mut sources = Sources { objects, loader, archives, has_met_archive: false, taken: join.process_and_time(cookie), perf_map: None };
+            let finished = finisher.finish_with(&snapshot, special, &mut sources);
+            if !sources.has_met_archive || !archives.place_mappings(&mut mappings, objects) {
                 if let Some(go) = go {
+                    let snapshot = Snapshot { mappings: &mappings, ..thread };
                     go.note(cookie, &snapshot, &finished, finisher.go_thread(&snapshot, special));
                 }
                 // The module's own frames keep a method that only a later version knows.
@@ -158,6 +158,34 @@ impl Finish {
                 });
             }
         }
+    }
+}
+
+/// Where the walk of one hand-off gets its unwind data.
+struct Sources<'a> {
+    objects: &'a Objects,
+    loader: Option<&'a Loader>,
+    archives: &'a mut Archives,
+    has_met_archive: bool,
+    /// The process and the time of the sample, if that has come before its trace.
+    taken: Option<(u32, u64)>,
+    perf_map: Option<PerfMap>,
+}
+
+impl runwind_handoff::Objects for Sources<'_> {
+    fn elf(&mut self, number: u32) -> Option<Arc<Elf>> {
+        let id = ObjectId::new(number)?;
+        // The module will want this object as soon as it gets past the one that stopped it.
+        if let Some(loader) = self.loader {
+            loader.request(id);
+        }
+        self.has_met_archive |= self.archives.learn(id, self.objects);
+        self.objects.get(id).elf.clone()
+    }
+
+    fn generated_cfi(&mut self, address: u64) -> Option<(Arc<Index>, u64)> {
+        let (pid, time) = self.taken?;
+        self.perf_map.get_or_insert_with(|| self.objects.perf_maps.of(pid, time)).cfi(address, time)
     }
 }
 

@@ -263,6 +263,14 @@ impl Join {
         }
     }
 
+    /// The process and the time of a sample that waits for the trace with `cookie`.
+    pub(crate) fn process_and_time(&self, cookie: u64) -> Option<(u32, u64)> {
+        let cookie = self.stand_ins.get(&cookie).and_then(|stand_in| stand_in.original).unwrap_or(cookie);
+        let latest = Some(&self.latest).filter(|latest| latest.fields.cookie == cookie);
+        let held = latest.or_else(|| Some(&self.waiting.get(&cookie)?.first))?;
+        Some((held.fields.pid, held.fields.time))
+    }
+
     #[inline]
     pub(crate) fn awaits_stand_ins(&self) -> bool {
         !self.stand_ins.is_empty()

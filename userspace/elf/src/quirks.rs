@@ -34,15 +34,28 @@ pub const ARM64_LANDING_PAD: [u8; 4] = 0xd503_245f_u32.to_le_bytes();
 /// glibc: `longjmp` on s390x has no CFI for its last instructions, `lgr %r15, %r5; br %r4`.
 pub const S390X_LONGJMP: [u8; 6] = [0xb9, 0x04, 0x00, 0xf5, 0x07, 0xf4];
 
-/// glibc: how the code begins that `makecontext` plants as a return address, with no call before it.
-pub fn context_exit(architecture: Architecture) -> Option<&'static [u8]> {
+/// glibc and Boost.Context: how the code begins that `makecontext` or `make_fcontext` plants as a
+/// return address, with no call before it.
+pub fn context_exits(architecture: Architecture) -> &'static [&'static [u8]] {
     match architecture {
-        // mov %rbx, %rsp; mov (%rsp), %rdi; test %rdi, %rdi
-        Architecture::X86_64 => Some(&[0x48, 0x89, 0xdc, 0x48, 0x8b, 0x3c, 0x24, 0x48, 0x85, 0xff]),
+        Architecture::X86_64 => &[
+            // mov %rbx, %rsp; mov (%rsp), %rdi; test %rdi, %rdi
+            &[0x48, 0x89, 0xdc, 0x48, 0x8b, 0x3c, 0x24, 0x48, 0x85, 0xff],
+            // The jump to the fibre comes first: push %rbp; jmp *%rbx; xor %rdi, %rdi; call _exit
+            &[0x55, 0xff, 0xe3, 0x48, 0x31, 0xff, 0xe8],
+            // There is an endbr64 before the xor.
+            &[0x55, 0xff, 0xe3, 0xf3, 0x0f, 0x1e, 0xfa, 0x48, 0x31, 0xff, 0xe8],
+        ],
         // lea (%esp,%ebx,4), %esp; cmpl $0, (%esp)
-        Architecture::I386 => Some(&[0x8d, 0x24, 0x9c, 0x83, 0x3c, 0x24, 0x00]),
-        Architecture::Arm64 | Architecture::S390x => None,
+        Architecture::I386 => &[&[0x8d, 0x24, 0x9c, 0x83, 0x3c, 0x24, 0x00]],
+        Architecture::Arm64 | Architecture::S390x => &[],
     }
+}
+
+/// OCaml: while it calls C that allocates nothing, its CFA is on a fibre, and counts from this register.
+#[inline]
+pub fn cfa_may_be_on_fibre(architecture: Architecture, cfa_register: u16) -> bool {
+    architecture == Architecture::X86_64 && cfa_register == 3
 }
 
 /// musl: the entry code on x86-64 has no CFI, and ends with the call after this `and $N, %rsp`.

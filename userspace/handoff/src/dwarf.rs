@@ -54,6 +54,9 @@ impl Translator<'_> {
         // Where the CFA is not the caller's SP, ordinary prologues save that too.
         let restores_sp = rule.saved(arch.sp).is_some();
         rule.switches_stack = rule.interrupts || (restores_sp && arch.sp_off == 0);
+        if let Value::Register(base, _) = rule.cfa {
+            rule.switches_stack |= quirks::cfa_may_be_on_fibre(arch.architecture, base);
+        }
         if let (&RegisterRule::Offset(slot), false) = (ra, restores_sp) {
             if quirks::cfa_omits_plt_push(arch.architecture, slot) {
                 rule.saved.push((arch.sp, Value::Cfa(slot.saturating_add(8))));

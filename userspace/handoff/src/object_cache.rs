@@ -6,10 +6,12 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use runwind_core::address::CodeAddress;
+use runwind_elf::cfi::Index;
 use runwind_elf::Elf;
 use rustc_hash::FxHashMap;
 
 use crate::arch::Arch;
+use crate::code::Code;
 use crate::object::Object;
 use crate::rule::Rule;
 use crate::strategy::FrameStrategy;
@@ -23,6 +25,12 @@ pub trait Objects {
     /// The file of `object`, which is never 0. It is asked for when a walk first needs it, and
     /// again only if the answer was `None` or was forgotten. A number must always mean the same file.
     fn elf(&mut self, object: u32) -> Option<Arc<Elf>>;
+
+    /// The CFI that a runtime has given for its generated code at `address`, and what that CFI calls
+    /// the address. It is asked for anew in each walk.
+    fn generated_cfi(&mut self, _address: u64) -> Option<(Arc<Index>, u64)> {
+        None
+    }
 }
 
 impl<F: FnMut(u32) -> Option<Arc<Elf>>> Objects for F {
@@ -77,6 +85,15 @@ impl ObjectCache {
     /// Whether `object`, in which a frame has had a strategy, is CRuby.
     pub fn is_ruby(&self, object: u32) -> bool {
         self.objects.get(&object).is_some_and(Object::is_ruby)
+    }
+
+    /// The rule at the first instruction of the function that `frame` calls, if it calls that directly.
+    pub fn rule_at_callee(&self, frame: &Frame) -> Option<Rule> {
+        const DIRECT_CALL_SIZE: u64 = 5;
+        let object = self.objects.get(&frame.object)?;
+        let (code, end) = (object as &dyn Code, address_of(object, frame)?.value());
+        let call = code.decode(object.arch.architecture, end.checked_sub(DIRECT_CALL_SIZE)?)?;
+        code.described(call.direct_target().filter(|_| call.calls_function() && call.end() == end)?)
     }
 
     pub fn forget(&mut self, objects: &[u32]) {

@@ -2,17 +2,17 @@
 
 //! Decides, once for each instruction, how to leave a frame that is there.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use runwind_core::address::CodeAddress;
+use runwind_elf::cfi::Index;
 
 use crate::go::GoFrame;
 use crate::infer::{AnalysedCode, Landing, Root};
 use crate::object::Object;
 use crate::rule::{Rule, Value};
-use crate::sframe;
 use crate::snapshot::{Mapping, Snapshot};
-use crate::{End, Method};
+use crate::{dwarf, sframe, End, Method};
 
 pub struct FrameStrategy {
     /// Whether this can be a return address, if the code can be seen.
@@ -68,10 +68,14 @@ impl FrameStrategy {
         analysed: &AnalysedCode,
         snapshot: &Snapshot,
         mapping: &Mapping,
+        cfi: Option<(Arc<Index>, u64)>,
         pc: CodeAddress,
     ) -> Self {
         let mut strategy = Self::new(analysed, pc, || {
-            let section = mapping.section.as_ref().ok_or(End::NoUnwindData)?;
+            let Some(section) = &mapping.section else {
+                let (index, address) = cfi.ok_or(End::NoUnwindData)?;
+                return Ok((dwarf::rule(analysed.arch, &index, address)?, Method::Dwarf));
+            };
             let size = section.end.saturating_sub(section.start) as usize;
             let bytes = snapshot.bytes_from(section.start).get(..size);
             let bytes = bytes.ok_or(End::UnreadableMemory)?;

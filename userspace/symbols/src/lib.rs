@@ -36,7 +36,7 @@ pub use kernel::{
     kernel_build_id, BpfPrograms, Kallsyms, KernelFunction, KernelSymbols, LoadedFunction,
     RunningBpf, KERNEL,
 };
-pub use perf_map::{GeneratedFunction, Listing, PerfMap, PerfMaps, TimedPoll};
+pub use perf_map::{GeneratedFunction, Listing, PerfMap, PerfMaps, SourceLine, TimedPoll};
 pub use plt::{Plt, PltTarget};
 pub use site_kind::SiteKind;
 pub use source::SourceFrame;

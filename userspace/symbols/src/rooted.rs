@@ -38,6 +38,23 @@ pub(crate) fn open_without_link(folder: impl AsFd, name: &str) -> Option<File> {
     open_regular(&handle.ok()?.into())
 }
 
+/// The regular file called `name` that a process has mapped. `process` is its folder in `/proc`.
+pub(crate) fn open_mapped(process: &Path, name: &str) -> Option<File> {
+    let (maps, ending) = (fs::read(process.join("maps")).ok()?, format!("/{name}"));
+    let is_wanted = |line: &&[u8]| {
+        line.strip_suffix(b" (deleted)").unwrap_or(line).ends_with(ending.as_bytes())
+    };
+    let line = String::from_utf8_lossy(maps.split(|&byte| byte == b'\n').find(is_wanted)?);
+    let (start, end) = line.split_once(' ')?.0.split_once('-')?;
+    let [start, end] = [start, end].map(|address| u64::from_str_radix(address, 16).ok());
+    open_linked(&process.join(format!("map_files/{:x}-{:x}", start?, end?)))
+}
+
+/// The regular file that one of the links in `/proc` leads to.
+pub(crate) fn open_linked(link: &Path) -> Option<File> {
+    open_regular(&rustix::fs::open(link, HANDLE, Mode::empty()).ok()?.into())
+}
+
 /// To open a FIFO would block, and a device could act on it.
 fn open_regular(handle: &File) -> Option<File> {
     handle.metadata().ok().filter(fs::Metadata::is_file)?;

@@ -5,6 +5,7 @@
 mod chunks;
 mod code_pointers;
 mod generated_code;
+mod ocaml;
 mod stacks;
 
 use crate::runwind_core::address::Address;

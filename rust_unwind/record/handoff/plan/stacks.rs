@@ -4,6 +4,7 @@
 //!
 //! This only chooses what to copy, so a false match is harmless.
 
+use super::ocaml::Domain;
 use super::{Area, ChunkList, NoMemory, Planner, Process};
 use crate::arch::{Native, UserAbi};
 use crate::runwind_core::address::Address;
@@ -18,14 +19,21 @@ const STACK_PARTS: usize = 16;
 impl<P: Process> Planner<'_, P> {
     /// Returns whether some stack is larger than its copy.
     pub(crate) fn add_stacks<C: ChunkList>(&self, chunks: &mut C) -> Result<bool, NoMemory> {
-        let (top, go, mut is_cut) = (self.thread.top, self.go_thread(), false);
+        let (top, (go, ocaml)) = (self.thread.top, self.runtime());
+        let fibre = ocaml.as_ref().map(|domain| domain.fibre);
+        let mut is_cut = fibre.map_or(Ok(false), |fibre| self.add_fibres(fibre, chunks))?;
         let mut add = |sp, chunks: &mut C| {
-            is_cut |= self.add_stack(sp, go.as_ref(), chunks)?;
+            if !fibre.is_some_and(|fibre| fibre.contains(sp)) {
+                is_cut |= self.add_stack(sp, go.as_ref(), chunks)?;
+            }
             Ok(())
         };
         let beneath = self.stack_beneath_handler(top.sp);
         for sp in [Some(top.sp), Some(self.thread.last.sp), beneath].into_iter().flatten() {
             add(Native::untagged(sp), chunks)?;
+        }
+        if let Some(domain) = ocaml {
+            add(domain.c_stack, chunks)?;
         }
         if let Some(go) = &go {
             self.add_go_structures(go, chunks)?;
@@ -43,16 +51,22 @@ impl<P: Process> Planner<'_, P> {
     }
 
     /// Go code has its `g` in a register. C code finds it in a thread-local variable, and during a
-    /// call to the vDSO it may only be at the bottom of the signal stack.
-    fn go_thread(&self) -> Option<GoThread> {
+    /// call to the vDSO it may only be at the bottom of the signal stack. OCaml keeps the state of its
+    /// domain in the same register, and in such a variable.
+    fn runtime(&self) -> (Option<GoThread>, Option<Domain>) {
         let (thread, word) = (self.thread, |address| self.process.word_at_hand(address));
         if thread.compat {
-            return None;
+            return (None, None);
         }
         let locals = Native::CONVENTION.first_thread_locals.clone().step_by(8);
         let locals = locals.map_while(|offset| word(thread.thread_pointer.offset(offset)?));
         let beneath_signals = core::iter::once_with(|| word(thread.alternate_stack.0)).flatten();
-        GoThread::find(thread.go_register.into_iter().chain(locals).chain(beneath_signals), &word)
+        let mut domain = None;
+        let candidates = thread.go_register.into_iter().chain(locals).chain(beneath_signals);
+        let candidates = candidates.inspect(|&state| {
+            domain = domain.take().or_else(|| Domain::at(state, &word));
+        });
+        (GoThread::find(candidates, &word), domain)
     }
 
     /// Adds the structures that lead to the stack that the thread is not on.

@@ -198,3 +198,28 @@ fn the_code_that_registers_and_copied_words_point_to_is_found() {
     let compat = pointers(&ThreadState { compat: true, ..thread_at(sp) });
     assert_eq!(compat, [&[TEXT.start + 2], &expected[..]].concat());
 }
+
+#[test]
+fn ocaml_has_its_fibres_and_the_stack_of_its_thread_copied() {
+    let (state, inner, outer) = (HEAP.start, HEAP.start + 0x1000, HEAP.start + 0x8000);
+    let (inner_top, outer_top, c_sp) = (inner + 0x400, outer + 0x4000, INITIAL_SP - 0x200);
+    let (inner_sp, outer_sp) = (inner_top - 0x100, outer_top - 0x80);
+    let domain = [(state + 40, inner), (state + 48, inner_top - 16), (state + 64, c_sp)];
+    let fibres = [(inner + 16, inner_top), (inner_top + 24, outer), (outer, outer_sp), (outer + 16, outer_top)];
+    let mut process = Mock { words: domain.into_iter().chain(fibres).collect(), ..Mock::default() };
+    let parent = [(outer_sp, outer_top + 32), (outer, outer + 8)];
+
+    let in_ocaml = ThreadState { go_register: Some(state), ..thread_at(inner_sp) };
+    let own = [(inner_sp, inner_top + 32), (inner, inner + 8)];
+    assert_eq!(process.plan(&in_ocaml), ([&own[..], &parent, &[main_stack(c_sp)]].concat(), false));
+
+    let thread_pointer = HEAP.end - 0x1000;
+    process.words.insert(thread_pointer - 8, state);
+    let in_c = ThreadState { thread_pointer: Address(thread_pointer), ..thread_at(c_sp - 64) };
+    let expected = [&[(inner, inner_top + 32)], &parent[..], &[main_stack(c_sp - 64)]].concat();
+    assert_eq!(process.plan(&in_c), (expected, false));
+
+    // Without a handler on the fibre, the structure is something else.
+    process.words.insert(state + 48, inner_top + 8);
+    assert_eq!(process.plan(&in_c).0, [main_stack(c_sp - 64)]);
+}

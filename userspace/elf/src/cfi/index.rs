@@ -10,7 +10,7 @@ use gimli::CallFrameInstruction::{DefCfaOffset, DefCfaOffsetSf};
 use gimli::{RegisterRule, UnwindExpression};
 
 use super::{next_position, share_out, Cfi, Change, Format, IndexedFde, State};
-use crate::{Blob, Elf};
+use crate::{Architecture, Blob, Elf};
 
 /// Higher columns are dropped, which bounds the size of a state. No unwinder reads them.
 const COLUMN_LIMIT: u16 = 128;
@@ -44,9 +44,18 @@ impl Index {
             Format::EhFrame => elf.eh_frame().ok()??,
             Format::DebugFrame => elf.debug_frame().ok()??,
         };
+        Some(Self::of_section(elf, section, format))
+    }
+
+    /// Indexes the `.eh_frame` that a runtime has made for `code`, which no file holds.
+    pub fn of_generated_code(architecture: Architecture, code: Range<u64>, section: Blob) -> Self {
+        Self::of_section(Elf::without_content(architecture, code).into(), section, Format::EhFrame)
+    }
+
+    fn of_section(elf: Arc<Elf>, section: Blob, format: Format) -> Self {
         let mut pieces = share_out(Cfi::new(&elf, &section, format).list().fdes, &[]);
         pieces.sort_unstable_by_key(|piece| piece.code.start);
-        Some(Self { elf, section, format, pieces })
+        Self { elf, section, format, pieces }
     }
 
     /// The addresses around `address` that no FDE describes. There are none if one describes it.

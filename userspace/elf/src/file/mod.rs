@@ -8,6 +8,7 @@ mod descriptor;
 pub(crate) mod go;
 mod headers;
 mod open_file;
+mod packed;
 mod sections;
 mod symbols;
 mod thread_locals;
@@ -85,6 +86,20 @@ impl Elf {
     /// An image that is in memory already, such as the vDSO.
     pub fn from_bytes(bytes: Vec<u8>) -> Result<Self, Error> {
         Self::new(Data::Memory(bytes))
+    }
+
+    /// Stands in for the file of generated `code`, where only its addresses and its machine matter.
+    pub(crate) fn without_content(architecture: Architecture, code: Range<u64>) -> Self {
+        let (convention, file_size) = (architecture.convention(), code.end.saturating_sub(code.start));
+        let text = Segment { file_offset: 0, file_size, address: code.start, alignment: 1, executable: true };
+        let headers = Headers {
+            is_64: convention.word == 8,
+            endian: if convention.is_big_endian { object::Endianness::Big } else { object::Endianness::Little },
+            machine: elf::Machine(convention.elf_machine),
+            loads: vec![text],
+            ..Headers::default()
+        };
+        Self { headers, data: Data::Memory(Vec::new()), go_table: OnceLock::new() }
     }
 
     fn new(mut data: Data) -> Result<Self, Error> {

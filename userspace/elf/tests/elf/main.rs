@@ -13,5 +13,6 @@ mod flat_rules;
 mod go_table;
 mod hard_frames;
 mod oracle;
+mod packed;
 mod real_files;
 mod support;

@@ -24,10 +24,10 @@ pub enum Root {
 }
 
 impl AnalysedCode<'_> {
-    /// Whether a frame at `pc` is in code that makecontext plants, and that no call precedes.
+    /// Whether a frame at `pc` is in code that the maker of a fibre plants, and that no call precedes.
     pub fn is_in_context_exit(&self, pc: u64) -> bool {
-        let Some(exit) = quirks::context_exit(self.arch.architecture) else { return false };
-        self.code.occurrences(exit, pc, CONTEXT_REACH).into_iter().any(|mut address| {
+        let exits = quirks::context_exits(self.arch.architecture).iter();
+        exits.flat_map(|exit| self.code.occurrences(exit, pc, CONTEXT_REACH)).any(|mut address| {
             while address < pc {
                 match self.code.decode(self.arch.architecture, address) {
                     Some(instruction) if !instruction.traps => address = instruction.end(),

@@ -58,12 +58,34 @@ in_cfa_register_again:
 endless:
 	jmp endless
 	.cfi_endproc
+
+// As in LuaJIT, one rule is given for all of the interpreter.
+	.cfi_startproc
+	.cfi_def_cfa_offset 80
+interpreter:
+	jmp *%rax
+	.cfi_endproc
+
+	.cfi_startproc
+	.cfi_undefined %rip
+	call interpreter
+after_interpreter:
+	hlt
+	.cfi_endproc
 #endif
 
 // No CFI from here on.
 bare:
 	pop %rbx
 	ret
+
+// A fibre of Boost.Context is entered by this jump, and would return to the code after it.
+	push %rbp
+	jmp *%rbx
+fibre_exit:
+	xor %rdi, %rdi
+	call bare
+	hlt
 
 // Its instructions say nothing.
 opaque:

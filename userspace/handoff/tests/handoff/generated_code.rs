@@ -125,3 +125,23 @@ fn its_epilogue_shows_that_code_keeps_a_frame_pointer_despite_a_stale_return_add
         (&callers(Method::Inferred)[..], End::Outermost)
     );
 }
+
+/// A trace that has spilled `spilled` bytes, in the frame of an interpreter that returns to `caller`.
+fn in_trace(spilled: usize, caller: &str) -> Thread {
+    let mut thread = called_from_generated_code();
+    // Beneath the smallest frame, a return address is stale.
+    let frame = [&[CODE + 20, 0, at("in_plain")], &vec![0; 9 + spilled / 8][..], &[at(caller)]];
+    thread.memory[0].1 = bytes_of(&frame.concat());
+    thread
+}
+
+#[test]
+fn a_trace_of_luajit_returns_to_the_caller_of_its_interpreter() {
+    for spilled in [0, 48] {
+        let finished = in_trace(spilled, "after_interpreter").finish();
+        let caller = frame(at("after_interpreter"), Method::Inferred);
+        assert_eq!((&finished.frames[2..], finished.end), (&[caller][..], End::Outermost));
+    }
+    let finished = in_trace(0, "in_root").finish();
+    assert_eq!((finished.frames.len(), finished.end), (2, End::NoUnwindData));
+}

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use runwind_symbols::{Listing, PerfMap, PerfMaps};
 use rustc_hash::FxHashMap;
 
-use crate::{Frame, FrameId, NameId, Tables};
+use crate::{Frame, FrameId, Place, Tables};
 
 /// A frame whose name may yet come or change, and the first sample that had it.
 struct Pending {
@@ -42,8 +42,7 @@ impl GeneratedFrames {
     ) -> FrameId {
         let map = self.maps.of(pid, time);
         let listing = map.find(address, time);
-        let (function, function_start) = name(tables, &listing, &unnamed);
-        let frame = Frame { function, function_start, ..unnamed };
+        let frame = named(tables, &listing, &unnamed);
         if listing.is_final {
             return tables.add_frame(frame);
         }
@@ -59,16 +58,19 @@ impl GeneratedFrames {
         maps.values().for_each(|map| map.look());
         self.pending.retain(|(_, unnamed, address, _), Pending { id, map, time }| {
             let listing = map.find(*address, *time);
-            let (function, function_start) = name(tables, &listing, unnamed);
-            tables.revise_frame(*id, function, function_start, None);
+            let Frame { function, function_start, place, .. } = named(tables, &listing, unnamed);
+            tables.revise_frame(*id, function, function_start, place);
             !listing.is_final
         });
     }
 }
 
-fn name(tables: &mut Tables, listing: &Listing, unnamed: &Frame) -> (Option<NameId>, u64) {
-    match &listing.function {
-        Some(function) => (Some(tables.add_name(&function.name)), function.start),
-        None => (None, unnamed.function_start),
-    }
+fn named(tables: &mut Tables, listing: &Listing, unnamed: &Frame) -> Frame {
+    let Some(function) = &listing.function else { return *unnamed };
+    let place = listing.source.as_ref().map(|source| {
+        let file = Some(tables.add_name(&source.file));
+        tables.add_place(Place { file, line: source.line, ..Place::default() })
+    });
+    let (function, function_start) = (Some(tables.add_name(&function.name)), function.start);
+    Frame { function, function_start, place, ..*unnamed }
 }

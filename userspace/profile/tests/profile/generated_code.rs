@@ -17,14 +17,14 @@ use runwind_symbols::{clock, PerfMaps};
 use crate::support::{interrupted, names, returning, BLANK};
 
 /// A `/proc` and `/tmp` of the test's own.
-struct Machine {
+pub struct Machine {
     root: tempfile::TempDir,
-    symbolizer: Symbolizer,
+    pub symbolizer: Symbolizer,
     maps: Arc<PerfMaps>,
 }
 
 impl Machine {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let root = tempfile::tempdir().unwrap();
         let maps = Arc::new(PerfMaps::new(root.path().into()));
         let mut symbolizer = Symbolizer::with_root(root.path().into());
@@ -32,18 +32,18 @@ impl Machine {
         Self { root, symbolizer, maps }
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    pub fn path(&self, name: &str) -> PathBuf {
         let path = self.root.path().join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         path
     }
 
-    fn append(&self, name: &str, text: &str) {
+    pub fn append(&self, name: &str, text: &(impl AsRef<[u8]> + ?Sized)) {
         let mut file = fs::File::options().create(true).append(true).open(self.path(name)).unwrap();
-        file.write_all(text.as_bytes()).unwrap();
+        file.write_all(text.as_ref()).unwrap();
     }
 
-    fn sample(&mut self, pid: u32, address: u64, time: u64) -> Sample {
+    pub fn sample(&mut self, pid: u32, address: u64, time: u64) -> Sample {
         self.symbolizer.symbolize(&RawSample {
             pid,
             time,
@@ -52,18 +52,18 @@ impl Machine {
         })
     }
 
-    fn name_at(&mut self, pid: u32, address: u64, time: u64) -> String {
+    pub fn name_at(&mut self, pid: u32, address: u64, time: u64) -> String {
         let sample = self.sample(pid, address, time);
         name_in(self.symbolizer.tables(), &sample)
     }
 
-    fn name(&mut self, pid: u32, address: u64) -> String {
+    pub fn name(&mut self, pid: u32, address: u64) -> String {
         self.name_at(pid, address, soon())
     }
 }
 
 /// A time after all that has been written.
-fn soon() -> u64 {
+pub fn soon() -> u64 {
     clock::now() + 1_000_000_000
 }
 
@@ -74,7 +74,7 @@ fn middle_of_a_while() -> u64 {
     time
 }
 
-fn name_in(tables: &Tables, sample: &Sample) -> String {
+pub fn name_in(tables: &Tables, sample: &Sample) -> String {
     text::frame_name(tables, tables.frames_of(sample).next().unwrap())
 }
 

@@ -16,6 +16,7 @@ mod hits;
 mod hostile_names;
 mod interpreted_frames;
 mod interpreted_outputs;
+mod jitdump;
 mod kernel_symbols;
 mod labels;
 mod loaded_code;

@@ -2,22 +2,27 @@
 
 //! Reads a perf map as it grows, and works out when each part of it was written.
 
+use std::cell::OnceCell;
 use std::fs::{File, Metadata};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::{atomic::Ordering::Relaxed, Arc};
 
+use runwind_elf::cfi::Index;
+
 use super::history::{Arrival, History, Listing};
 use super::inotify::{Watch, Watches};
+use super::jitdump::Jitdump;
+use super::packed::PackedProgram;
 use super::process::Process;
+use super::LARGEST_FILE;
 use crate::clock::{self, MILLISECOND};
 
-const LARGEST_FILE: u64 = 512 << 20;
 const LONGEST_LINE: u64 = 64 << 10;
 /// How often a sample has the map of a process looked for, while that has none.
 const SEARCH_INTERVAL: u64 = 10 * MILLISECOND;
 
-/// The map of one process.
+/// The map of one process, and what else describes its generated code.
 #[derive(Default)]
 pub(super) struct MapFile {
     /// `None` once the map is no longer followed.
@@ -27,6 +32,8 @@ pub(super) struct MapFile {
     watch: Option<Watch>,
     watches: Arc<Watches>,
     history: History,
+    jitdump: Jitdump,
+    packed: OnceCell<Option<PackedProgram>>,
     /// All that was written by this time has been read.
     looked_at: u64,
     /// When the last lines that were read had appeared.
@@ -44,6 +51,9 @@ impl MapFile {
     }
 
     pub(super) fn find(&mut self, address: u64, time: u64) -> Listing {
+        if let Some(listing) = self.packed().and_then(|program| program.find(address)) {
+            return listing;
+        }
         let is_due = match &self.file {
             Some(_) if self.watch.is_some() => self.awaits_watcher(time),
             Some(_) => time >= self.looked_at,
@@ -52,7 +62,37 @@ impl MapFile {
         if is_due {
             self.look(None);
         }
-        self.history.find(address, time)
+        let dumped = self.jitdump_by(time).map(|history| history.find(address, time));
+        // Of the two, a jitdump has the better times.
+        let dumped = dumped.filter(|listing| listing.function.is_some());
+        dumped.unwrap_or_else(|| self.history.find(address, time))
+    }
+
+    pub(super) fn cfi(&mut self, address: u64, time: u64) -> Option<(Arc<Index>, u64)> {
+        let packed = self.packed().and_then(|program| program.cfi(address));
+        packed.or_else(|| self.jitdump_by(time)?.cfi(address, time))
+    }
+
+    #[inline]
+    fn packed(&self) -> Option<&PackedProgram> {
+        self.packed.get_or_init(|| PackedProgram::of(self.process.as_ref()?)).as_ref()
+    }
+
+    /// The functions in the jitdump, with all that were written by `time`, if there are any.
+    #[inline]
+    fn jitdump_by(&mut self, time: u64) -> Option<&History> {
+        if let Some(process) = &self.process {
+            self.jitdump.catch_up(process, time);
+        }
+        Some(&self.jitdump.history).filter(|history| !history.is_empty())
+    }
+
+    /// Reads all that has been written to either file.
+    pub(super) fn look_at_both(&mut self) {
+        self.look(None);
+        if let Some(process) = &self.process {
+            self.jitdump.look(process);
+        }
     }
 
     /// Whether something may have been written before `time` that the watcher is about to read.
@@ -74,8 +114,10 @@ impl MapFile {
         }
     }
 
-    /// Looks for the file, unless that is being watched.
+    /// Looks for the files, but not for a map that is being watched.
     pub(super) fn find_file(&mut self) {
+        self.packed();
+        self.jitdump_by(clock::now());
         if self.watch.is_none() {
             self.look(None);
         }
@@ -88,7 +130,8 @@ impl MapFile {
 
     /// Reads what is left, and lets go of the file and its file system. The names stay.
     pub(super) fn close(&mut self) {
-        self.look(None);
+        self.look_at_both();
+        self.jitdump.close();
         (self.process, self.file, self.watch) = (None, None, None);
     }
 

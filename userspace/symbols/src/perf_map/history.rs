@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The lines of a perf map, each with the time at which it appeared.
+//! The lines of a perf map or the functions of a jitdump, each with the time at which it appeared.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+
+use runwind_elf::cfi::Index;
+use runwind_elf::{Architecture, Blob};
 
 use crate::text::leading_hexadecimal;
 
@@ -22,11 +25,55 @@ pub struct GeneratedFunction {
     pub start: u64,
 }
 
+/// A place in the source of generated code.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SourceLine {
+    /// The file, as the program wrote it.
+    pub file: Arc<[u8]>,
+    /// From 1, or 0 if it is not known.
+    pub line: u32,
+}
+
+/// What a jitdump says of a function besides its name.
+pub(super) struct Details {
+    /// Where it was loaded. It may have moved since.
+    code: Range<u64>,
+    /// By the offset at which each begins.
+    lines: Vec<(u64, SourceLine)>,
+    eh_frame: Vec<u8>,
+    index: OnceLock<Option<Arc<Index>>>,
+}
+
+impl Details {
+    pub(super) fn new(code: Range<u64>, lines: Vec<(u64, SourceLine)>, eh_frame: Vec<u8>) -> Option<Self> {
+        let has_any = !(lines.is_empty() && eh_frame.is_empty());
+        has_any.then(|| Self { code, lines, eh_frame, index: OnceLock::new() })
+    }
+
+    fn line(&self, offset: u64) -> Option<SourceLine> {
+        let begun = self.lines.partition_point(|(start, _)| *start <= offset);
+        Some(self.lines[..begun].last()?.1.clone())
+    }
+
+    fn cfi(&self) -> Option<Arc<Index>> {
+        let index = || {
+            // The section is written as if it followed its code, at the next multiple of 8 bytes.
+            let size = (self.code.end - self.code.start).checked_next_multiple_of(8)?;
+            let address = self.code.start.checked_add(size).filter(|_| !self.eh_frame.is_empty())?;
+            let section = Blob { address, bytes: self.eh_frame.clone() };
+            Some(Arc::new(Index::of_generated_code(Architecture::NATIVE?, self.code.clone(), section)))
+        };
+        self.index.get_or_init(index).clone()
+    }
+}
+
 /// What a perf map says of an address at some time.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Listing {
     /// `None` if no line has the address, or if it is not known which of several held.
     pub function: Option<GeneratedFunction>,
+    /// Only a jitdump has it.
+    pub source: Option<SourceLine>,
     /// Nothing that is written later can change it.
     pub is_final: bool,
 }
@@ -38,8 +85,15 @@ pub(super) struct Arrival {
     pub(super) by: u64,
 }
 
+impl Arrival {
+    pub(super) fn no_sooner_than(self, earlier: Self) -> Self {
+        Self { after: self.after.max(earlier.after), by: self.by.max(earlier.by) }
+    }
+}
+
 struct Line {
     name: Arc<[u8]>,
+    details: Option<Arc<Details>>,
     arrival: Arrival,
     /// Its place among all lines, of earlier versions of the file too.
     number: usize,
@@ -73,11 +127,22 @@ impl History {
     pub(super) fn add(&mut self, text: &[u8], arrival: Arrival) {
         self.unfinished = None;
         let Some((code, name)) = parse(text) else { return };
-        let line = Line { name, arrival, number: self.count };
-        if !text.ends_with(b"\n") {
-            self.unfinished = Some((code, line));
-            return;
+        if text.ends_with(b"\n") {
+            self.add_function(code, name, None, arrival);
+        } else {
+            self.unfinished = Some((code, Line { name, details: None, arrival, number: self.count }));
         }
+    }
+
+    /// Arrivals must come in order, and `code` must not be empty.
+    pub(super) fn add_function(
+        &mut self,
+        code: Range<u64>,
+        name: Arc<[u8]>,
+        details: Option<Arc<Details>>,
+        arrival: Arrival,
+    ) {
+        let line = Line { name, details, arrival, number: self.count };
         let size = (code.end - code.start).ilog2();
         self.lines.entry((size, code.start, code.end)).or_default().push(line);
         self.sizes |= 1 << size;
@@ -111,12 +176,39 @@ impl History {
         nearby.next().is_none().then_some(ranges)
     }
 
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    /// The name and the details of the last function that starts at `address`.
+    pub(super) fn latest_at(&self, address: u64) -> Option<(Arc<[u8]>, Option<Arc<Details>>)> {
+        let (_, line) = self.line_at(address, u64::MAX).0.filter(|(start, _)| *start == address)?;
+        Some((line.name.clone(), line.details.clone()))
+    }
+
+    /// The CFI of the function that was at `address` at `time`, and what that calls the address.
+    pub(super) fn cfi(&self, address: u64, time: u64) -> Option<(Arc<Index>, u64)> {
+        let (start, line) = self.line_at(address, time).0.filter(|(_, line)| line.arrival.after <= time)?;
+        let details = line.details.as_ref()?;
+        Some((details.cfi()?, details.code.start.checked_add(address - start)?))
+    }
+
+    pub(super) fn find(&self, address: u64, time: u64) -> Listing {
+        let (found, is_final) = self.line_at(address, time);
+        Listing {
+            function: found.map(|(start, line)| GeneratedFunction { name: line.name.clone(), start }),
+            source: found.and_then(|(start, line)| line.details.as_ref()?.line(address - start)),
+            is_final,
+        }
+    }
+
+    /// The line with its start, and whether nothing that is written later can change that.
+    ///
     /// The last line to have appeared by `time` names the address. If none had, the first to
     /// appear later does. Where the order of lines and time is not known, all must agree.
-    pub(super) fn find(&self, address: u64, time: u64) -> Listing {
-        let Some(ranges) = self.ranges_at(address) else {
-            return Listing { function: None, is_final: true };
-        };
+    fn line_at(&self, address: u64, time: u64) -> (Option<(u64, &Line)>, bool) {
+        let Some(ranges) = self.ranges_at(address) else { return (None, true) };
         let restarts = &self.restarts[..self.restarts.partition_point(|(when, _)| *when <= time)];
         let first_valid = restarts.last().map_or(0, |(_, first)| *first);
         let (mut earlier, mut later) = (Vec::new(), Vec::new());
@@ -137,11 +229,9 @@ impl History {
         });
 
         let candidates: Vec<_> = current.into_iter().chain(later).collect();
-        let Some(&(start, line)) = candidates.first() else { return Listing::default() };
+        let Some(&(start, line)) = candidates.first() else { return (None, false) };
         let is_agreed = candidates.iter().all(|(_, other)| other.name == line.name);
-        Listing {
-            function: is_agreed.then(|| GeneratedFunction { name: line.name.clone(), start }),
-            is_final: candidates.iter().all(|(_, other)| other.number < self.count),
-        }
+        let is_final = candidates.iter().all(|(_, other)| other.number < self.count);
+        (is_agreed.then_some((start, line)), is_final)
     }
 }

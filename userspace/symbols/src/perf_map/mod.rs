@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Names of generated code, from the `/tmp/perf-PID.map` that its process writes.
+//! Names of generated code, from the `/tmp/perf-PID.map` or the jitdump that its process writes.
 //!
 //! A line carries no time, though it may reuse the addresses of an earlier one, or come long after
 //! its code ran. So each line is kept with the time at which it was seen to appear.
@@ -8,6 +8,8 @@
 mod file;
 mod history;
 mod inotify;
+mod jitdump;
+mod packed;
 mod process;
 mod watcher;
 
@@ -16,16 +18,19 @@ use std::sync::mpsc::{channel, Sender};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
+use runwind_elf::cfi::Index;
 use rustc_hash::FxHashMap;
 
 use crate::{clock, lock};
 use file::MapFile;
-pub use history::{GeneratedFunction, Listing};
+pub use history::{GeneratedFunction, Listing, SourceLine};
 pub use inotify::TimedPoll;
 use inotify::Watches;
 use process::Process;
 
-/// Each map holds a descriptor. Past this many, the least recently used one is dropped.
+/// No more of a file is read.
+const LARGEST_FILE: u64 = 512 << 20;
+/// Each map holds a descriptor or two. Past this many, the least recently used one is dropped.
 const MOST_MAPS: usize = 256;
 /// A new map is let go if its process has not been sampled in generated code after this long.
 const UNSAMPLED_TIMEOUT: u64 = 2000 * clock::MILLISECOND;
@@ -107,9 +112,14 @@ impl PerfMap {
         lock(&self.0).find(address, time)
     }
 
+    /// The CFI that a jitdump has for the code at `address` at `time`, and what it calls that address.
+    pub fn cfi(&self, address: u64, time: u64) -> Option<(Arc<Index>, u64)> {
+        lock(&self.0).cfi(address, time)
+    }
+
     /// Reads all that has been written by now.
     pub fn look(&self) {
-        lock(&self.0).look(None);
+        lock(&self.0).look_at_both();
     }
 
     /// A number that the clones of this map share, and no other map that exists.

@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Where a process keeps its perf map, and how long the process lives.
+//! Where a process keeps its perf map and its jitdump, and how long the process lives.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use runwind_elf::Elf;
+
 use crate::clock::{self, MILLISECOND};
-use crate::rooted::{open_without_link, resolve};
+use crate::rooted::{open_without_link, resolve, open_mapped, open_linked};
 
 /// The unit of times in `/proc/PID/stat`, on every architecture that the module runs on.
 const USER_TICK: u64 = 10 * MILLISECOND;
@@ -54,6 +56,36 @@ impl Process {
         const SLACK: u64 = 100 * MILLISECOND;
         let age = |start: u64| clock::since_boot().saturating_sub(start.saturating_mul(USER_TICK));
         self.start.is_some_and(|start| age(start) + SLACK < clock::now().saturating_sub(time))
+    }
+
+    /// The file that it was started from.
+    pub(super) fn open_program(&self) -> Option<Elf> {
+        let file = open_linked(&self.root.join(format!("proc/{}/exe", self.pid)))?;
+        Elf::open(file).ok().filter(|_| !self.has_exited())
+    }
+
+    /// The address at which the kernel started its program.
+    pub(super) fn entry(&self) -> Option<u64> {
+        let vector = fs::read(self.root.join(format!("proc/{}/auxv", self.pid))).ok()?;
+        let mut pairs = vector.as_chunks().0.as_chunks().0.iter().map(|pair: &[_; 2]| pair.map(u64::from_ne_bytes));
+        pairs.find_map(|[key, value]| (key == libc::AT_ENTRY).then_some(value))
+    }
+
+    /// The jitdump that it has mapped, as the format asks. One in `/tmp` is found after its exit too.
+    pub(super) fn open_jitdump(&self) -> Option<File> {
+        let name = format!("jit-{}.dump", self.own_pid);
+        let folder = self.root.join(format!("proc/{}", self.pid));
+        let mapped = || open_mapped(&folder, &name).filter(|_| !self.has_exited());
+        let left_behind = || {
+            let folder = self.folder.as_ref().and_then(|folder| folder.try_clone().ok());
+            let file = match folder {
+                Some(folder) => open_without_link(folder, &name),
+                None => open_without_link(resolve(&self.root, Path::new("/tmp"))?, &format!("jit-{}.dump", self.pid)),
+            }?;
+            let written = file.metadata().ok()?.modified().ok().and_then(clock::at_stamp);
+            written.is_none_or(|written| !self.began_after(written)).then_some(file)
+        };
+        mapped().or_else(left_behind)
     }
 
     /// The map where the process itself would put it or, failing that, in our own `/tmp`.

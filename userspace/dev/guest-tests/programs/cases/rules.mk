@@ -3,7 +3,7 @@
 
 STATIC_CASES := big_frames deep_recursion fork_exec plain plt_qsort signal threads vdso
 PROGRAMS += $(patsubst %/build,%/prog,$(wildcard cases/*/build)) $(STATIC_CASES:%=static-cases/%/prog)
-ONLY_X86_64 += cases/i386/prog
+ONLY_X86_64 += $(patsubst %,cases/%/prog,i386 jitdump ocaml_fibres python_trampolines)
 
 BUILD_CASE = rm -rf $(@D) && mkdir -p $(@D) && cd $(@D) && \
 	CC='$(CC) $(1)' sh '$(CURDIR)/cases/$*/build' '$(CURDIR)/cases/$*'

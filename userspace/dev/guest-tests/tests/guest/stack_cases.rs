@@ -55,7 +55,7 @@ cases! {
     long_function noreturn plain plt_qsort signal static_nopie threads unlinked vdso
 }
 #[cfg(target_arch = "x86_64")]
-cases!("cases": i386);
+cases!("cases": i386 jitdump ocaml_fibres python_trampolines);
 
 mod statically_linked {
     cases!("static-cases": big_frames deep_recursion fork_exec plain plt_qsort signal threads vdso);
