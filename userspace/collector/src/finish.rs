@@ -8,7 +8,8 @@ use std::sync::Arc;
 use runwind_client::{uapi, Config, Error, Lineage, Record, Records, Result, Trace};
 use runwind_elf::{cfi::Index, Elf};
 use runwind_handoff::{
-    Architecture, Chunk, End, Finished, Finisher, Frame, Hijack, Mapping, Snapshot, SpecialRegisters, Walked,
+    Architecture, Chunk, End, Finished, Finisher, Frame, Hijack, Mapping, Snapshot,
+    SpecialRegisters, Walked,
 };
 use runwind_profile::{pack_frame, unpack_frame, ObjectId, PackedFrame, StackEnd};
 use runwind_symbols::PerfMap;
@@ -131,12 +132,18 @@ impl Finish {
         let mut special = SpecialRegisters::default();
         (special.thread_pointer, special.vector_length) =
             (state.thread_pointer, state.vector_length);
-        let thread =
-            Snapshot { memory: &memory, hijacks: &hijacks, ..snapshot(&state, &frames)? };
+        let thread = Snapshot { memory: &memory, hijacks: &hijacks, ..snapshot(&state, &frames)? };
         archives.place_mappings(&mut mappings, objects);
         loop {
             let snapshot = Snapshot { mappings: &mappings, ..thread };
-            let mut sources = Sources { objects, loader, archives, has_met_archive: false, taken: join.process_and_time(cookie), perf_map: None };
+            let mut sources = Sources {
+                objects,
+                loader,
+                archives,
+                has_met_archive: false,
+                taken: join.process_and_time(cookie),
+                perf_map: None,
+            };
             let finished = finisher.finish_with(&snapshot, special, &mut sources);
             if !sources.has_met_archive || !archives.place_mappings(&mut mappings, objects) {
                 if let Some(go) = go {

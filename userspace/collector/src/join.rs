@@ -265,7 +265,8 @@ impl Join {
 
     /// The process and the time of a sample that waits for the trace with `cookie`.
     pub(crate) fn process_and_time(&self, cookie: u64) -> Option<(u32, u64)> {
-        let cookie = self.stand_ins.get(&cookie).and_then(|stand_in| stand_in.original).unwrap_or(cookie);
+        let cookie =
+            self.stand_ins.get(&cookie).and_then(|stand_in| stand_in.original).unwrap_or(cookie);
         let latest = Some(&self.latest).filter(|latest| latest.fields.cookie == cookie);
         let held = latest.or_else(|| Some(&self.waiting.get(&cookie)?.first))?;
         Some((held.fields.pid, held.fields.time))

@@ -217,8 +217,13 @@ impl Collector {
                 Record::Weighted(taken) => self.join.add_weighted(&taken, &mut deliver),
                 Record::Trace(mut trace) => {
                     let lineage = self.shared_frames.restore(&mut trace)?;
-                    let user =
-                        self.finish.user_stack(&trace, lineage, objects, self.loader.as_ref(), &self.join)?;
+                    let user = self.finish.user_stack(
+                        &trace,
+                        lineage,
+                        objects,
+                        self.loader.as_ref(),
+                        &self.join,
+                    )?;
                     self.join.add_trace(&trace.fields, user, &mut deliver);
                 }
                 Record::Code(code) => self.finish.interpreters.define(code, objects),

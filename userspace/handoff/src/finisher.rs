@@ -51,7 +51,11 @@ impl Finisher {
     }
 
     /// What the thread in `snapshot`, whose stack was finished last, is to Go's runtime.
-    pub fn go_thread(&self, snapshot: &Snapshot, special: SpecialRegisters) -> Option<SeenGoThread> {
+    pub fn go_thread(
+        &self,
+        snapshot: &Snapshot,
+        special: SpecialRegisters,
+    ) -> Option<SeenGoThread> {
         let arch = Arch::of(snapshot.architecture);
         let mut switches = Switches::new(arch, snapshot, special.thread_pointer);
         let thread = switches.thread(&Registers::top(arch, snapshot))?;

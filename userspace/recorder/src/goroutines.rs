@@ -242,7 +242,13 @@ impl Reader<'_> {
         trace.clone()
     }
 
-    fn settle(&mut self, address: u64, state: &GoroutineState, tid: Option<u32>, trace: Arc<Trace>) {
+    fn settle(
+        &mut self,
+        address: u64,
+        state: &GoroutineState,
+        tid: Option<u32>,
+        trace: Arc<Trace>,
+    ) {
         let Some(unread) = self.unread.remove(&address) else { return };
         let state = text::printable(self.runtimes[unread.runtime].state_name(state));
         self.update(&unread, |goroutine| {

@@ -164,81 +164,85 @@ pub(crate) struct Describer {
 }
 
 impl Asker {
-/// Returns when every thread has settled, or has been taken out of `threads`.
-pub(crate) fn ask_all(&mut self, threads: &Mutex<Threads>) -> runwind_client::Result<()> {
-    let Self { collector, describer } = self;
-    let mut unasked: VecDeque<u32> = lock(threads).keys().copied().collect();
-    let mut asked: HashMap<u32, Instant> = HashMap::new();
-    // These take no room in the ring. Each has the time at which its pause ends.
-    let mut paused: HashMap<u32, Instant> = HashMap::new();
-    let mut thread_of_cookie = HashMap::new();
+    /// Returns when every thread has settled, or has been taken out of `threads`.
+    pub(crate) fn ask_all(&mut self, threads: &Mutex<Threads>) -> runwind_client::Result<()> {
+        let Self { collector, describer } = self;
+        let mut unasked: VecDeque<u32> = lock(threads).keys().copied().collect();
+        let mut asked: HashMap<u32, Instant> = HashMap::new();
+        // These take no room in the ring. Each has the time at which its pause ends.
+        let mut paused: HashMap<u32, Instant> = HashMap::new();
+        let mut thread_of_cookie = HashMap::new();
 
-    while !((unasked.is_empty() && asked.is_empty() && paused.is_empty())
-        || lock(threads).is_empty())
-    {
-        let now = Instant::now();
-        unasked.extend(paused.extract_if(|_, end| *end <= now).map(|(tid, _)| tid));
-        while asked.len() < IN_FLIGHT {
-            let Some(tid) = unasked.pop_front() else { break };
-            match collector.session().unwind_thread(tid) {
-                Ok(cookie) => {
-                    thread_of_cookie.insert(cookie, tid);
-                }
-                Err(error) if error.errno() == Some(Errno::ESRCH) => {
-                    // A thread that has ended since it answered keeps that answer.
-                    let mut threads = lock(threads);
-                    if threads.get(&tid).is_some_and(|thread| !thread.trace.is_answer()) {
-                        threads.remove(&tid);
+        while !((unasked.is_empty() && asked.is_empty() && paused.is_empty())
+            || lock(threads).is_empty())
+        {
+            let now = Instant::now();
+            unasked.extend(paused.extract_if(|_, end| *end <= now).map(|(tid, _)| tid));
+            while asked.len() < IN_FLIGHT {
+                let Some(tid) = unasked.pop_front() else { break };
+                match collector.session().unwind_thread(tid) {
+                    Ok(cookie) => {
+                        thread_of_cookie.insert(cookie, tid);
                     }
-                    continue;
-                }
-                Err(error) if error.errno() == Some(Errno::EAGAIN) => {}
-                Err(error) => return Err(error),
-            }
-            asked.insert(tid, Instant::now());
-        }
-        let busy = collector.poll(POLL_TIME, &mut |stack| {
-            let Some(tid) = thread_of_cookie.remove(&stack.cookie) else { return };
-            let trace = describer.describe(&stack);
-            if let Some(thread) = lock(threads).get_mut(&tid).filter(|thread| !thread.settled) {
-                let pause = thread.note(trace);
-                if thread.trace.is_answer() {
-                    // A thread that is not there is waiting to be asked again.
-                    if asked.remove(&tid).or_else(|| paused.remove(&tid)).is_none() {
-                        unasked.retain(|&other| other != tid);
+                    Err(error) if error.errno() == Some(Errno::ESRCH) => {
+                        // A thread that has ended since it answered keeps that answer.
+                        let mut threads = lock(threads);
+                        if threads.get(&tid).is_some_and(|thread| !thread.trace.is_answer()) {
+                            threads.remove(&tid);
+                        }
+                        continue;
                     }
-                    paused.extend(pause.map(|pause| (tid, Instant::now() + pause)));
+                    Err(error) if error.errno() == Some(Errno::EAGAIN) => {}
+                    Err(error) => return Err(error),
                 }
+                asked.insert(tid, Instant::now());
             }
-        })?;
-        if !busy {
-            unasked.extend(asked.extract_if(|_, at| at.elapsed() > RETRY_TIME).map(|(tid, _)| tid));
+            let busy = collector.poll(POLL_TIME, &mut |stack| {
+                let Some(tid) = thread_of_cookie.remove(&stack.cookie) else { return };
+                let trace = describer.describe(&stack);
+                if let Some(thread) = lock(threads).get_mut(&tid).filter(|thread| !thread.settled) {
+                    let pause = thread.note(trace);
+                    if thread.trace.is_answer() {
+                        // A thread that is not there is waiting to be asked again.
+                        if asked.remove(&tid).or_else(|| paused.remove(&tid)).is_none() {
+                            unasked.retain(|&other| other != tid);
+                        }
+                        paused.extend(pause.map(|pause| (tid, Instant::now() + pause)));
+                    }
+                }
+            })?;
+            if !busy {
+                unasked.extend(
+                    asked.extract_if(|_, at| at.elapsed() > RETRY_TIME).map(|(tid, _)| tid),
+                );
+            }
         }
+        Ok(())
     }
-    Ok(())
-}
-
 }
 
 impl Describer {
-pub(crate) fn describe(&mut self, stack: &Stack) -> Trace {
-    let Self { namer, detail } = self;
-    let sample = namer.name(stack);
-    let tables = namer.tables();
-    let shown = tables.frames_of(&sample).filter(|frame| detail.shows_frame(frame));
-    Trace {
-        lines: shown.map(|frame| text::stack_line(tables, frame)).collect(),
-        frames: tables.frames_of(&sample).map(|frame| json::Frame::new(tables, frame)).collect(),
-        end: sample.end,
-        has_passing_mark: tables.stack(sample.user).any(|frame| {
-            matches!(
-                frame.kind,
-                FrameKind::Omission(_, Some(Omission::TooEarly | Omission::HalfMade))
-            )
-        }),
-        cookie: stack.cookie,
+    pub(crate) fn describe(&mut self, stack: &Stack) -> Trace {
+        let Self { namer, detail } = self;
+        let sample = namer.name(stack);
+        let tables = namer.tables();
+        let shown = tables.frames_of(&sample).filter(|frame| detail.shows_frame(frame));
+        Trace {
+            lines: shown.map(|frame| text::stack_line(tables, frame)).collect(),
+            frames: tables
+                .frames_of(&sample)
+                .map(|frame| json::Frame::new(tables, frame))
+                .collect(),
+            end: sample.end,
+            has_passing_mark: tables.stack(sample.user).any(|frame| {
+                matches!(
+                    frame.kind,
+                    FrameKind::Omission(_, Some(Omission::TooEarly | Omission::HalfMade))
+                )
+            }),
+            cookie: stack.cookie,
+        }
     }
-}
 }
 
 #[cfg(test)]

@@ -73,7 +73,9 @@ impl<P: Process> Planner<'_, P> {
         let word = |address| self.process.word(address).ok();
         let parent = |fibre: &Fibre| Fibre::at(field(fibre.top.0, PARENT, &word)?, &word);
         let (mut room, mut is_cut) = (self.limit.bounded, false);
-        for (index, fibre) in core::iter::successors(Some(current), parent).take(FIBRE_LIMIT).enumerate() {
+        for (index, fibre) in
+            core::iter::successors(Some(current), parent).take(FIBRE_LIMIT).enumerate()
+        {
             let (Address(bottom), Address(top)) = (fibre.bottom, fibre.top);
             let saved = field(bottom, SAVED_SP, &word).filter(|&sp| fibre.contains(Address(sp)));
             let start = match (index, saved.unwrap_or(top)) {

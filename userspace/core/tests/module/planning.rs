@@ -205,7 +205,12 @@ fn ocaml_has_its_fibres_and_the_stack_of_its_thread_copied() {
     let (inner_top, outer_top, c_sp) = (inner + 0x400, outer + 0x4000, INITIAL_SP - 0x200);
     let (inner_sp, outer_sp) = (inner_top - 0x100, outer_top - 0x80);
     let domain = [(state + 40, inner), (state + 48, inner_top - 16), (state + 64, c_sp)];
-    let fibres = [(inner + 16, inner_top), (inner_top + 24, outer), (outer, outer_sp), (outer + 16, outer_top)];
+    let fibres = [
+        (inner + 16, inner_top),
+        (inner_top + 24, outer),
+        (outer, outer_sp),
+        (outer + 16, outer_top),
+    ];
     let mut process = Mock { words: domain.into_iter().chain(fibres).collect(), ..Mock::default() };
     let parent = [(outer_sp, outer_top + 32), (outer, outer + 8)];
 

@@ -90,11 +90,22 @@ impl Elf {
 
     /// Stands in for the file of generated `code`, where only its addresses and its machine matter.
     pub(crate) fn without_content(architecture: Architecture, code: Range<u64>) -> Self {
-        let (convention, file_size) = (architecture.convention(), code.end.saturating_sub(code.start));
-        let text = Segment { file_offset: 0, file_size, address: code.start, alignment: 1, executable: true };
+        let (convention, file_size) =
+            (architecture.convention(), code.end.saturating_sub(code.start));
+        let text = Segment {
+            file_offset: 0,
+            file_size,
+            address: code.start,
+            alignment: 1,
+            executable: true,
+        };
         let headers = Headers {
             is_64: convention.word == 8,
-            endian: if convention.is_big_endian { object::Endianness::Big } else { object::Endianness::Little },
+            endian: if convention.is_big_endian {
+                object::Endianness::Big
+            } else {
+                object::Endianness::Little
+            },
             machine: elf::Machine(convention.elf_machine),
             loads: vec![text],
             ..Headers::default()

@@ -23,7 +23,9 @@ fn original() -> Vec<u8> {
     let mut bytes = Vec::new();
     for index in 0..24 {
         bytes.resize(bytes.len() + index % 7, 0x90);
-        bytes.extend([&[0xe8][..], &(-(index as i32)).to_le_bytes(), &[0x0f, 0x84, 3, 0, 0, 0]].concat());
+        bytes.extend(
+            [&[0xe8][..], &(-(index as i32)).to_le_bytes(), &[0x0f, 0x84, 3, 0, 0, 0]].concat(),
+        );
     }
     bytes.resize(0x7000, 0);
     bytes.extend_from_within(..40);
@@ -49,7 +51,8 @@ fn damage_is_refused_or_unpacked_without_a_panic() {
         for (place, change) in (0..intact.len()).zip([0x01, 0x80, 0xff].into_iter().cycle()) {
             let mut bytes = intact.clone();
             bytes[place] ^= change;
-            refused += usize::from(Elf::from_bytes(bytes).is_ok_and(|elf| elf.unpacked().is_none()));
+            refused +=
+                usize::from(Elf::from_bytes(bytes).is_ok_and(|elf| elf.unpacked().is_none()));
         }
     }
     assert!(refused > 300, "{refused}");

@@ -148,7 +148,8 @@ impl GoRuntime {
     fn find_list(&self, memory: &impl LiveMemory) -> Option<u64> {
         let Range { start, end } = self.scheduler.variables;
         let address = start.wrapping_add(self.bias);
-        let words = self.words(memory, address, end.checked_sub(start)?.min(VARIABLES_SEARCHED) / 8);
+        let words =
+            self.words(memory, address, end.checked_sub(start)?.min(VARIABLES_SEARCHED) / 8);
         let is_list = |slice: &[u64]| {
             let &[array, length, capacity] = slice else { return false };
             let starts_in_go = |first: LiveGoroutine| {
@@ -168,7 +169,8 @@ impl GoRuntime {
         (0..LIST_ATTEMPTS).find_map(|_| {
             let &[array, length] = &self.words(memory, self.list, 2)[..] else { return None };
             let mut all = self.words(memory, array, length.min(MOST_GOROUTINES));
-            let has_stayed = all.len() as u64 == length && self.words(memory, self.list, 1) == [array];
+            let has_stayed =
+                all.len() as u64 == length && self.words(memory, self.list, 1) == [array];
             all.retain(|&address| address != 0);
             has_stayed.then_some(all)
         })

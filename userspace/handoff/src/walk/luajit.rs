@@ -17,7 +17,10 @@ impl Walk<'_> {
     /// to the interpreter. That is told by its CFI, which has one rule for all its instructions.
     pub(super) fn leave_trace(&mut self, from: &Position) -> Option<Position> {
         let arch = self.arch;
-        if arch.word != 8 || from.frame.object != Frame::NO_OBJECT || from.frame.method == Method::FramePointer {
+        if arch.word != 8
+            || from.frame.object != Frame::NO_OBJECT
+            || from.frame.method == Method::FramePointer
+        {
             return None;
         }
         let sizes = (SMALLEST_FRAME..=LARGEST_FRAME).step_by(CALL_ALIGNMENT);
@@ -26,8 +29,10 @@ impl Walk<'_> {
             (caller.is_return_address() == Some(true)).then_some((cfa, caller.frame))
         })?;
         let interpreter = self.cache.rule_at_callee(&call)?;
-        let has_frame_at_entry = matches!(interpreter.cfa, Value::Register(base, 80 | 96) if base == arch.sp);
-        let saved = arch.saving(|register| interpreter.saved(register).cloned().unwrap_or(Value::Unknown));
+        let has_frame_at_entry =
+            matches!(interpreter.cfa, Value::Register(base, 80 | 96) if base == arch.sp);
+        let saved =
+            arch.saving(|register| interpreter.saved(register).cloned().unwrap_or(Value::Unknown));
         let rule = has_frame_at_entry.then_some(Rule { cfa, saved, ..interpreter })?;
         self.follow(from, &rule, Method::Inferred).ok()
     }

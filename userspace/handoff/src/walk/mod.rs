@@ -185,7 +185,13 @@ impl<'a> Walk<'a> {
             Some(mapping) if mapping.object == Frame::NO_OBJECT => {
                 let cfi = self.objects.generated_cfi(address);
                 let analysed = self.generated_code();
-                Some(Arc::new(FrameStrategy::for_generated(&analysed, self.snapshot, mapping, cfi, pc)))
+                Some(Arc::new(FrameStrategy::for_generated(
+                    &analysed,
+                    self.snapshot,
+                    mapping,
+                    cfi,
+                    pc,
+                )))
             }
             Some(mapping) => {
                 (frame.object, frame.offset) = (mapping.object, mapping.offset_of(offset));
@@ -250,7 +256,9 @@ impl<'a> Walk<'a> {
                 let caller = match &self.arch.family {
                     Family::X86(_) => match self.follow_frame_pointer(from) {
                         Some(caller) if !caller.follows_gap => Some(caller),
-                        doubtful => self.leave_yjit(from).or_else(|| self.leave_trace(from)).or(doubtful),
+                        doubtful => {
+                            self.leave_yjit(from).or_else(|| self.leave_trace(from)).or(doubtful)
+                        }
                     },
                     Family::LinkRegister(abi) => self.follow_chain(from, abi),
                 };

@@ -46,12 +46,14 @@ impl LiveMemory for Target {
 fn a_copy_is_refused_if_the_goroutine_ran_during_any_read() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("program");
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../dev/guest-tests/programs/stack/go/main.go");
+    let source =
+        concat!(env!("CARGO_MANIFEST_DIR"), "/../dev/guest-tests/programs/stack/go/main.go");
     let mut build = Command::new("go");
     build.env("CGO_ENABLED", "0").args(["build", "-buildvcs=false", "-ldflags=-s -w", "-o"]);
     assert!(build.arg(&path).arg(source).status().unwrap().success());
     let mut command = Command::new(&path);
-    let mut child = command.arg("turns").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut child =
+        command.arg("turns").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     Target::wait_until_parked(&mut child);
     let memory = File::open(format!("/proc/{}/mem", child.id())).unwrap();
     let target = Target { child: child.into(), memory, reads_before_turn: Cell::new(None) };
@@ -59,12 +61,14 @@ fn a_copy_is_refused_if_the_goroutine_ran_during_any_read() {
     let elf = Arc::new(Elf::open(File::open(&path).unwrap()).unwrap());
     let text = *elf.code_segment(elf.entry()).unwrap();
     let (start, end) = (text.addresses().start, text.addresses().end);
-    let mappings = [Mapping { start, end, file_offset: text.file_offset, object: 1, section: None }];
+    let mappings =
+        [Mapping { start, end, file_offset: text.file_offset, object: 1, section: None }];
     let process = Snapshot { mappings: &mappings, ..Snapshot::blank(Architecture::X86_64) };
     let runtime = GoRuntime::find(&elf, &mappings[0], &target).unwrap();
     let callers = |address| {
         let copy = runtime.copy(&target, &runtime.goroutine(&target, address)?, 1 << 20)?;
-        let finished = Finisher::new(100).finish_goroutine(&copy, &process, &mut |_| Some(elf.clone()));
+        let finished =
+            Finisher::new(100).finish_goroutine(&copy, &process, &mut |_| Some(elf.clone()));
         assert_eq!(finished.end, End::Outermost);
         let names = finished.frames.iter().map(|frame| {
             let address = elf.address_of(frame.address().for_lookup()).unwrap();

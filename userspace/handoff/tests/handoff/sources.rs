@@ -94,6 +94,6 @@ fn an_object_that_was_missing_is_asked_for_again() {
 #[test]
 fn a_fibre_of_boost_ends_at_the_address_that_was_planted_for_it() {
     let finished = FIXTURE.thread(at("leaf"), &[at("fibre_exit"), at("in_root")]).finish();
-    let root = frame(at("fibre_exit"), Method::Dwarf);
+    let root = frame(at("fibre_exit"), Dwarf);
     assert_eq!((&finished.frames[1..], finished.end), (&[root][..], End::Outermost));
 }

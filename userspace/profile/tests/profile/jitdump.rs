@@ -45,7 +45,12 @@ fn source(machine: &mut Machine, address: u64) -> Option<String> {
 fn a_sample_has_the_function_of_its_own_time() {
     let mut machine = Machine::new();
     let moved = record(1, 300, &words(&[0, 0x2000, 0x1000, 0x2000, 256, 0]));
-    let records = [load(100, 0x1000, "first"), load(200, 0x1000, "second"), moved, load(400, 0x2000, "third")];
+    let records = [
+        load(100, 0x1000, "first"),
+        load(200, 0x1000, "second"),
+        moved,
+        load(400, 0x2000, "third"),
+    ];
     machine.append(DUMP, &[header(0, 0), records.concat()].concat());
     let samples = [(0x1000, 199), (0x10ff, 200), (0x1100, 200), (0x2010, 399), (0x2010, 400)];
     let names = samples.map(|(address, time)| machine.name_at(42, address, time));
@@ -55,20 +60,33 @@ fn a_sample_has_the_function_of_its_own_time() {
 #[test]
 fn times_of_another_clock_do_not_choose_between_functions() {
     let mut machine = Machine::new();
-    let records = [load(100, 0x1000, "first"), load(200, 0x1000, "second"), load(200, 0x2000, "only")];
+    let records =
+        [load(100, 0x1000, "first"), load(200, 0x1000, "second"), load(200, 0x2000, "only")];
     machine.append(DUMP, &[header(0, 1), records.concat()].concat());
-    assert_eq!([0x1000, 0x2000].map(|address| machine.name_at(42, address, 150)), ["[unknown]", "only"]);
+    assert_eq!(
+        [0x1000, 0x2000].map(|address| machine.name_at(42, address, 150)),
+        ["[unknown]", "only"]
+    );
 }
 
 #[test]
 fn lines_belong_to_the_next_function_and_v8_shifts_them() {
     for (padding, shift) in [(0, 0), (0xdead_beef, 64)] {
         let mut machine = Machine::new();
-        let entries = [(0x1008 + shift, 3, &b"a.js"[..]), (0x1010 + shift, 4, b"\xff"), (0x1020 + shift, 9, b"b.js")];
-        let records = [lines(0x1000, &entries), load(1, 0x1000, "described"), load(2, 0x2000, "bare")];
+        let entries = [
+            (0x1008 + shift, 3, &b"a.js"[..]),
+            (0x1010 + shift, 4, b"\xff"),
+            (0x1020 + shift, 9, b"b.js"),
+        ];
+        let records =
+            [lines(0x1000, &entries), load(1, 0x1000, "described"), load(2, 0x2000, "bare")];
         machine.append(DUMP, &[header(padding, 0), records.concat()].concat());
-        let found = [0x1007, 0x100f, 0x1010, 0x10ff, 0x2010].map(|address| source(&mut machine, address));
-        assert_eq!(found.each_ref().map(Option::as_deref), [None, Some("a.js:3"), Some("a.js:4"), Some("b.js:9"), None]);
+        let found =
+            [0x1007, 0x100f, 0x1010, 0x10ff, 0x2010].map(|address| source(&mut machine, address));
+        assert_eq!(
+            found.each_ref().map(Option::as_deref),
+            [None, Some("a.js:3"), Some("a.js:4"), Some("b.js:9"), None]
+        );
     }
 }
 
@@ -78,8 +96,12 @@ fn it_is_found_by_its_mapping_and_read_beside_a_perf_map() {
     let maps = "00010000-00011000 r-xp 00000000 08:01 7 /a/jit-41.dump\n\
                 00020000-00021000 r-xp 00000000 08:01 8 /a b/jit-42.dump (deleted)\n";
     machine.append("proc/42/maps", maps);
-    machine.append("proc/42/map_files/10000-11000", &[header(0, 0), load(1, 0x1000, "inherited")].concat());
-    machine.append("proc/42/map_files/20000-21000", &[header(0, 0), load(1, 0x1000, "own")].concat());
+    machine.append(
+        "proc/42/map_files/10000-11000",
+        &[header(0, 0), load(1, 0x1000, "inherited")].concat(),
+    );
+    machine
+        .append("proc/42/map_files/20000-21000", &[header(0, 0), load(1, 0x1000, "own")].concat());
     machine.append("tmp/perf-42.map", "2000 10 listed\n");
     assert_eq!([0x1000, 0x2000].map(|address| machine.name(42, address)), ["own", "listed"]);
 }

@@ -75,7 +75,12 @@ struct JsonThread<'a> {
     state: &'a str,
 }
 
-pub fn json(pid: u32, threads: &BTreeMap<u32, Thread>, goroutines: Option<&[Goroutine]>, out: &mut impl Write) -> io::Result<()> {
+pub fn json(
+    pid: u32,
+    threads: &BTreeMap<u32, Thread>,
+    goroutines: Option<&[Goroutine]>,
+    out: &mut impl Write,
+) -> io::Result<()> {
     let groups = group(threads, |trace| (&trace.frames, trace.end));
     let stacks = groups.iter().map(|(&(frames, end), threads)| {
         let threads = threads.iter().map(|&(tid, Thread { name, state, .. })| JsonThread {

@@ -45,7 +45,11 @@ pub(super) struct Details {
 }
 
 impl Details {
-    pub(super) fn new(code: Range<u64>, lines: Vec<(u64, SourceLine)>, eh_frame: Vec<u8>) -> Option<Self> {
+    pub(super) fn new(
+        code: Range<u64>,
+        lines: Vec<(u64, SourceLine)>,
+        eh_frame: Vec<u8>,
+    ) -> Option<Self> {
         let has_any = !(lines.is_empty() && eh_frame.is_empty());
         has_any.then(|| Self { code, lines, eh_frame, index: OnceLock::new() })
     }
@@ -59,9 +63,14 @@ impl Details {
         let index = || {
             // The section is written as if it followed its code, at the next multiple of 8 bytes.
             let size = (self.code.end - self.code.start).checked_next_multiple_of(8)?;
-            let address = self.code.start.checked_add(size).filter(|_| !self.eh_frame.is_empty())?;
+            let address =
+                self.code.start.checked_add(size).filter(|_| !self.eh_frame.is_empty())?;
             let section = Blob { address, bytes: self.eh_frame.clone() };
-            Some(Arc::new(Index::of_generated_code(Architecture::NATIVE?, self.code.clone(), section)))
+            Some(Arc::new(Index::of_generated_code(
+                Architecture::NATIVE?,
+                self.code.clone(),
+                section,
+            )))
         };
         self.index.get_or_init(index).clone()
     }
@@ -130,7 +139,8 @@ impl History {
         if text.ends_with(b"\n") {
             self.add_function(code, name, None, arrival);
         } else {
-            self.unfinished = Some((code, Line { name, details: None, arrival, number: self.count }));
+            self.unfinished =
+                Some((code, Line { name, details: None, arrival, number: self.count }));
         }
     }
 
@@ -189,7 +199,8 @@ impl History {
 
     /// The CFI of the function that was at `address` at `time`, and what that calls the address.
     pub(super) fn cfi(&self, address: u64, time: u64) -> Option<(Arc<Index>, u64)> {
-        let (start, line) = self.line_at(address, time).0.filter(|(_, line)| line.arrival.after <= time)?;
+        let (start, line) =
+            self.line_at(address, time).0.filter(|(_, line)| line.arrival.after <= time)?;
         let details = line.details.as_ref()?;
         Some((details.cfi()?, details.code.start.checked_add(address - start)?))
     }
@@ -197,7 +208,8 @@ impl History {
     pub(super) fn find(&self, address: u64, time: u64) -> Listing {
         let (found, is_final) = self.line_at(address, time);
         Listing {
-            function: found.map(|(start, line)| GeneratedFunction { name: line.name.clone(), start }),
+            function: found
+                .map(|(start, line)| GeneratedFunction { name: line.name.clone(), start }),
             source: found.and_then(|(start, line)| line.details.as_ref()?.line(address - start)),
             is_final,
         }

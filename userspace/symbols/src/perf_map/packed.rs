@@ -22,7 +22,8 @@ pub(super) struct PackedProgram {
 impl PackedProgram {
     pub(super) fn of(process: &Process) -> Option<Self> {
         let packer = process.open_program()?;
-        let elf = Arc::new(packer.unpacked().filter(|elf| elf.architecture() == Architecture::NATIVE)?);
+        let elf =
+            Arc::new(packer.unpacked().filter(|elf| elf.architecture() == Architecture::NATIVE)?);
         Some(Self {
             bias: process.entry()?.wrapping_sub(packer.entry()),
             symbols: SymbolTable::new(elf.symbols().unwrap_or_default()),
@@ -37,12 +38,14 @@ impl PackedProgram {
 
     pub(super) fn find(&self, address: u64) -> Option<Listing> {
         let address = self.link_time(address)?;
-        let in_go = || self.elf.go_table()?.function(address).map(|it| (it.name.into(), it.code.start));
+        let in_go =
+            || self.elf.go_table()?.function(address).map(|it| (it.name.into(), it.code.start));
         let named = in_go().or_else(|| {
             let symbol = self.symbols.covering(address)?;
             Some((demangle(unversioned(&symbol.name)).into(), symbol.address))
         });
-        let function = named.map(|(name, start)| GeneratedFunction { name, start: start.wrapping_add(self.bias) });
+        let function = named
+            .map(|(name, start)| GeneratedFunction { name, start: start.wrapping_add(self.bias) });
         Some(Listing { function, source: None, is_final: true })
     }
 

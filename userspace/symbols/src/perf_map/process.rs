@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use runwind_elf::Elf;
 
 use crate::clock::{self, MILLISECOND};
-use crate::rooted::{open_without_link, resolve, open_mapped, open_linked};
+use crate::rooted::{open_linked, open_mapped, open_without_link, resolve};
 
 /// The unit of times in `/proc/PID/stat`, on every architecture that the module runs on.
 const USER_TICK: u64 = 10 * MILLISECOND;
@@ -67,7 +67,13 @@ impl Process {
     /// The address at which the kernel started its program.
     pub(super) fn entry(&self) -> Option<u64> {
         let vector = fs::read(self.root.join(format!("proc/{}/auxv", self.pid))).ok()?;
-        let mut pairs = vector.as_chunks().0.as_chunks().0.iter().map(|pair: &[_; 2]| pair.map(u64::from_ne_bytes));
+        let mut pairs = vector
+            .as_chunks()
+            .0
+            .as_chunks()
+            .0
+            .iter()
+            .map(|pair: &[_; 2]| pair.map(u64::from_ne_bytes));
         pairs.find_map(|[key, value]| (key == libc::AT_ENTRY).then_some(value))
     }
 
@@ -80,7 +86,10 @@ impl Process {
             let folder = self.folder.as_ref().and_then(|folder| folder.try_clone().ok());
             let file = match folder {
                 Some(folder) => open_without_link(folder, &name),
-                None => open_without_link(resolve(&self.root, Path::new("/tmp"))?, &format!("jit-{}.dump", self.pid)),
+                None => open_without_link(
+                    resolve(&self.root, Path::new("/tmp"))?,
+                    &format!("jit-{}.dump", self.pid),
+                ),
             }?;
             let written = file.metadata().ok()?.modified().ok().and_then(clock::at_stamp);
             written.is_none_or(|written| !self.began_after(written)).then_some(file)

@@ -90,6 +90,8 @@ fn a_stripped_pie_goes_from_go_to_c_and_back() {
 fn a_c_program_is_beneath_the_go_that_it_calls() {
     let spinning = |sample: &Sample| sample.is_in("main.spin");
     for sample in record("frames/from_c", "", 2 * ENOUGH, spinning).select(spinning) {
-        sample.assert_chain(&format!("{MAIN};outer;Spin;crosscall2;runtime.cgocallback;**;main.spin"));
+        sample.assert_chain(&format!(
+            "{MAIN};outer;Spin;crosscall2;runtime.cgocallback;**;main.spin"
+        ));
     }
 }

@@ -158,13 +158,13 @@ impl Image {
     fn wait_reasons(&self) -> Vec<Vec<u8>> {
         let texts = self.places_of(FIRST_REASON).take(CANDIDATE_LIMIT);
         let headers = texts.flat_map(|text| self.pointers_to(text));
-        let mut arrays = headers.filter_map(|header| header.checked_sub(STRING_SIZE)).map(|array| {
-            let headers = (0..=u8::MAX.into()).map_while(|at| array.checked_add(at * STRING_SIZE));
-            Vec::from_iter(headers.map_while(|header| Some(self.string(header)?.to_vec())))
-        });
-        let is_runtimes = |reasons: &Vec<Vec<u8>>| {
-            matches!(&reasons[..], [none, first, _, ..] if none.is_empty() && first == FIRST_REASON)
-        };
+        let mut arrays =
+            headers.filter_map(|header| header.checked_sub(STRING_SIZE)).map(|array| {
+                let headers =
+                    (0..=u8::MAX.into()).map_while(|at| array.checked_add(at * STRING_SIZE));
+                Vec::from_iter(headers.map_while(|header| Some(self.string(header)?.to_vec())))
+            });
+        let is_runtimes = |reasons: &Vec<Vec<u8>>| matches!(&reasons[..], [none, first, _, ..] if none.is_empty() && first == FIRST_REASON);
         arrays.find(is_runtimes).unwrap_or_default()
     }
 }

@@ -67,8 +67,10 @@ fn make_targets_relative(code: &mut [u8], mark: u8) {
         let is_conditional = at != after_last && matches!(code[at - 1..=at], [0x0f, 0x80..=0x8f]);
         let has_target = is_conditional || matches!(code[at], 0xe8 | 0xe9);
         at += 1;
-        if let Some(target) = code[at..].first_chunk_mut().filter(|it| has_target && it[0] == mark) {
-            *target = (u32::from_be_bytes(*target) & 0xff_ffff).wrapping_sub(at as u32).to_le_bytes();
+        if let Some(target) = code[at..].first_chunk_mut().filter(|it| has_target && it[0] == mark)
+        {
+            *target =
+                (u32::from_be_bytes(*target) & 0xff_ffff).wrapping_sub(at as u32).to_le_bytes();
             at += 4;
             after_last = at;
         }
@@ -114,7 +116,9 @@ impl Elf {
             start.max(headers_end)..start + size
         }));
         let next_starts = loaded.iter().skip(1).map(|part| part.start).chain([size]);
-        let between = Vec::from_iter(loaded.iter().zip(next_starts).map(|(part, next)| part.end..next.max(part.end)));
+        let between = Vec::from_iter(
+            loaded.iter().zip(next_starts).map(|(part, next)| part.end..next.max(part.end)),
+        );
         program.resize(size, 0);
         fill(&mut program, &loaded, &mut input)?;
         let left = between.iter().try_fold(0usize, |sum, part| sum.checked_add(part.len()))?;

@@ -66,12 +66,17 @@ impl Method {
                 Some(high) => {
                     let code = (high as usize) << 8 | usize::from(input.byte()?);
                     distance = 1 + if self == Self::Nrv2b { code } else { code >> 1 };
-                    if self == Self::Nrv2b { input.bit()? } else { !code as u32 & 1 }
+                    if self == Self::Nrv2b {
+                        input.bit()?
+                    } else {
+                        !code as u32 & 1
+                    }
                 }
             };
             let far = if self == Self::Nrv2b { 0xd00 } else { 0x500 };
             let length = self.length(&mut input, first_length_bit)? + usize::from(distance > far);
-            let start = output.len().checked_sub(distance).filter(|_| length <= size - output.len())?;
+            let start =
+                output.len().checked_sub(distance).filter(|_| length <= size - output.len())?;
             // A copy may reach into what it writes.
             for index in start..start + length {
                 output.push(output[index]);

@@ -40,10 +40,19 @@ pub(super) struct Header {
 }
 
 pub(super) enum Record {
-    Load { code: Range<u64>, name: Arc<[u8]> },
-    Move { from: u64, to: Range<u64> },
+    Load {
+        code: Range<u64>,
+        name: Arc<[u8]>,
+    },
+    Move {
+        from: u64,
+        to: Range<u64>,
+    },
     /// For the code that will be loaded at `start`, by the offset in that.
-    Lines { start: u64, lines: Vec<(u64, SourceLine)> },
+    Lines {
+        start: u64,
+        lines: Vec<(u64, SourceLine)>,
+    },
     /// The `.eh_frame` of the code that is loaded next.
     UnwindData(Vec<u8>),
 }
@@ -51,7 +60,8 @@ pub(super) enum Record {
 impl Header {
     pub(super) fn parse(bytes: &[u8; HEADER_SIZE]) -> Option<Self> {
         let mut input = Input::new(bytes, NativeEndian);
-        let [magic, _version, size, _machine, padding, _pid] = [(); 6].map(|()| input.read_u32().ok());
+        let [magic, _version, size, _machine, padding, _pid] =
+            [(); 6].map(|()| input.read_u32().ok());
         let (made_at, flags) = (input.read_u64().ok()?, input.read_u64().ok()?);
         (magic? == MAGIC).then_some(Self {
             size: u64::from(size?).max(HEADER_SIZE as u64),
