@@ -9,5 +9,5 @@ $(OUT)/stack/goroutines/$(1): stack/go/main.go
 endef
 $(eval $(call goroutines,debian,go))
 $(foreach go,$(if $(RUST_UNWIND_RUNTIMES),$(wildcard $(RUST_UNWIND_RUNTIMES)/go-*)), \
-	$(eval $(call goroutines,$(notdir $(go)),$(go)/bin/go)) \
-	$(eval $(call goroutines,$(notdir $(go))-pie,$(go)/bin/go,-buildmode=pie)))
+	$(eval $(call goroutines,$(subst go-,,$(notdir $(go))),$(go)/bin/go)) \
+	$(eval $(call goroutines,$(subst go-,,$(notdir $(go)))-pie,$(go)/bin/go,-buildmode=pie)))

@@ -23,10 +23,11 @@ fn each_probed_stack_is_as_the_program_notes_it() {
             if mode != Mode::Plain {
                 continue;
             }
-            // Nothing marks the end of a fiber's native stack.
+            // The end of a fiber's native stack is known only on x86-64.
             for (key, stack) in &stacks {
                 let is_in_fiber = calls(stack).iter().any(|call| call.name == "in_fiber");
-                assert!(is_in_fiber || stack.complete == Some(true), "{key}: {stack}");
+                let may_be_cut = is_in_fiber && !cfg!(target_arch = "x86_64");
+                assert!(may_be_cut || stack.complete == Some(true), "{key}: {stack}");
             }
             let callback = shown(&stacks["callback"]);
             assert!(callback.starts_with("_start;") && !callback.contains("zend"), "{callback}");
