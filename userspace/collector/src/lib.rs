@@ -9,6 +9,7 @@
 mod archives;
 mod file_mapping;
 mod finish;
+mod goroutines;
 mod interpreters;
 mod join;
 mod loader;
@@ -101,7 +102,7 @@ impl Collector {
         }
         let loader = tables.map(|cache| Loader::spawn(objects.clone(), cache));
         let reader = RingReader::spawn(&objects, loader.clone(), config.ring_size);
-        let (finish, join) = (Finish::new(config.depth), Join::default());
+        let (finish, join) = (Finish::new(config), Join::default());
         let (shared_frames, release) = (SharedFrames::default(), Release::new());
         Ok(Self {
             session,
@@ -216,8 +217,13 @@ impl Collector {
                 Record::Weighted(taken) => self.join.add_weighted(&taken, &mut deliver),
                 Record::Trace(mut trace) => {
                     let lineage = self.shared_frames.restore(&mut trace)?;
-                    let user =
-                        self.finish.user_stack(&trace, lineage, objects, self.loader.as_ref())?;
+                    let user = self.finish.user_stack(
+                        &trace,
+                        lineage,
+                        objects,
+                        self.loader.as_ref(),
+                        &self.join,
+                    )?;
                     self.join.add_trace(&trace.fields, user, &mut deliver);
                 }
                 Record::Code(code) => self.finish.interpreters.define(code, objects),

@@ -3,11 +3,13 @@
 //! The walk: from one frame's registers to the outermost frame.
 
 mod chain;
+mod luajit;
 mod ruby;
 
 use std::sync::Arc;
 
 use runwind_core::address::CodeAddress;
+use runwind_core::goroutine::GoThread;
 
 use crate::address_space::AddressSpace;
 use crate::arch::{Arch, Family};
@@ -100,6 +102,11 @@ impl<'a> Walk<'a> {
         self.run(&[], registers, Method::Registers, self.switches())
     }
 
+    /// The stack of a goroutine that goes on with `registers`, and is locked to any `thread`.
+    pub fn walk_goroutine(&mut self, registers: Registers, thread: Option<GoThread>) -> Finished {
+        self.run(&[], registers, Method::Registers, self.switches().with_thread(thread))
+    }
+
     /// Goes on from the last of the module's frames, and says how many of those are sound. The
     /// module does not look at the code, so a wrong rule can lead it to where no call precedes.
     pub fn resume(&mut self, walked: &Walked) -> (Finished, usize) {
@@ -176,8 +183,15 @@ impl<'a> Walk<'a> {
         let strategy = match mapping {
             None => None,
             Some(mapping) if mapping.object == Frame::NO_OBJECT => {
+                let cfi = self.objects.generated_cfi(address);
                 let analysed = self.generated_code();
-                Some(Arc::new(FrameStrategy::for_generated(&analysed, self.snapshot, mapping, pc)))
+                Some(Arc::new(FrameStrategy::for_generated(
+                    &analysed,
+                    self.snapshot,
+                    mapping,
+                    cfi,
+                    pc,
+                )))
             }
             Some(mapping) => {
                 (frame.object, frame.offset) = (mapping.object, mapping.offset_of(offset));
@@ -242,7 +256,9 @@ impl<'a> Walk<'a> {
                 let caller = match &self.arch.family {
                     Family::X86(_) => match self.follow_frame_pointer(from) {
                         Some(caller) if !caller.follows_gap => Some(caller),
-                        doubtful => self.leave_yjit(from).or(doubtful),
+                        doubtful => {
+                            self.leave_yjit(from).or_else(|| self.leave_trace(from)).or(doubtful)
+                        }
                     },
                     Family::LinkRegister(abi) => self.follow_chain(from, abi),
                 };
