@@ -12,7 +12,8 @@ use super::arch::{Arch, Interruption};
 use super::rule::Register;
 use super::step::{Context, Cursor, Memory, Registers};
 use super::trace::{FrameRecord, Method};
-use super::walk::{CodeMap, Region};
+use super::v8::ReturnAddress;
+use super::walk::{CodeMap, Region, Rules};
 
 /// The largest frame that is searched for return addresses, and so left by its frame pointer.
 const CHAINED_FRAME_LIMIT: u64 = 4096;
@@ -58,6 +59,9 @@ impl<C: CodeMap<M>, R: Registers, M: Memory> Chain<'_, C, R, M> {
     pub(super) fn caller<A: Arch>(&self, callee: &Cursor) -> Option<Cursor> {
         match callee.context {
             Context::Called => {}
+            Context::Thread if self.is_compiled_by_v8(callee) => {
+                return self.leave_v8::<A>(callee)
+            }
             Context::Thread => match A::interruption(callee, self.memory)? {
                 Interruption::AtEdge(caller) => return Some(caller),
                 Interruption::Elsewhere if self.may_have_popped_return_address::<A>() => {
@@ -68,6 +72,21 @@ impl<C: CodeMap<M>, R: Registers, M: Memory> Chain<'_, C, R, M> {
             Context::Opaque | Context::Signal(_) | Context::Linked(_) => return None,
         }
         self.chained_caller::<A>(callee)
+    }
+
+    /// V8 may also have made a read-only copy of its builtins, which are often without a frame.
+    #[inline(always)]
+    fn is_compiled_by_v8(&self, callee: &Cursor) -> bool {
+        self.code.runs_v8()
+            && self.code.region(callee.pc).is_some_and(|region| !region.rules.is_read_only())
+    }
+
+    #[inline(never)]
+    fn leave_v8<A: Arch>(&self, callee: &Cursor) -> Option<Cursor> {
+        match ReturnAddress::at(callee.pc, self.memory) {
+            Some(place) => callee.step::<A>(&place.rule(), self.registers, self.memory).ok(),
+            None => A::guess_caller(callee, self.memory),
+        }
     }
 
     #[inline(always)]
@@ -85,6 +104,9 @@ impl<C: CodeMap<M>, R: Registers, M: Memory> Chain<'_, C, R, M> {
     #[inline(always)]
     fn chained_caller<A: Arch>(&self, callee: &Cursor) -> Option<Cursor> {
         let caller = A::guess_caller(callee, self.memory)?;
+        if !callee.interrupted() && self.code.runs_v8() {
+            return Some(caller);
+        }
         // Where there is a register save area, it holds what the callee's own callee has saved.
         let start = callee.sp.0.saturating_add(A::SP_OFF.unsigned_abs());
         let size = caller.sp.0.saturating_sub(A::CHAIN_RECORD_SIZE).saturating_sub(start);

@@ -41,6 +41,7 @@ pub mod rule_cache;
 pub mod sframe;
 pub mod step;
 pub mod trace;
+pub mod v8;
 pub mod walk;
 
 /// Has the compiler lay out the other branch as the straight path.

@@ -70,6 +70,11 @@ pub trait Rules<M> {
         false
     }
 
+    /// Whether the program cannot write to the code.
+    fn is_read_only(&self) -> bool {
+        false
+    }
+
     /// False for code that a tracer has put into the process, in which a thread has no frame.
     fn is_the_program_s(&self) -> bool {
         true
@@ -112,6 +117,11 @@ pub trait CodeMap<M> {
     /// Whether the walk has the time to ask [`CodeMap::may_be_code`] about this many more words.
     fn may_search(&self, _words: u64) -> bool {
         true
+    }
+
+    /// Whether the process's generated code is [V8's](super::v8).
+    fn runs_v8(&self) -> bool {
+        false
     }
 
     /// If a tracer has replaced the return address in `cursor` by its own: the true one.

@@ -84,7 +84,7 @@ impl OpenFile for Device {
             uapi::RUST_UNWIND_UPLOAD_TABLE => self.upload_table(argument.read(0)?),
             uapi::RUST_UNWIND_DESCRIBE_INTERPRETER => {
                 self.require_admin()?;
-                self.describe_interpreter(argument.read(0)?)
+                self.describe_interpreter(argument.read(uapi::RUST_UNWIND_INTERPRETER_V8)?)
             }
             uapi::RUST_UNWIND_UNWIND_SELF => {
                 argument.update(0, |request| self.unwind_self(space, request))

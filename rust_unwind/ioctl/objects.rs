@@ -105,6 +105,7 @@ impl Device {
         )?;
         let interpreter = Interpreter::new(&self.unwinder().budget, steps, segments)?;
         self.unwinder().objects.change(request.object, |sections| {
+            sections.is_v8 = request.flags & uapi::RUST_UNWIND_INTERPRETER_V8 != 0;
             sections.interpreter.replace(interpreter).map_or(Ok(()), |_| Err(EEXIST))
         })
     }

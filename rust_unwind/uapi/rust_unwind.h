@@ -382,10 +382,15 @@ struct rust_unwind_probe {
 	__u32 id; /* in: what its hits will carry */
 };
 
+enum rust_unwind_interpreter_flag {
+	/* On x86-64, generated code is V8's in each process that maps the object. */
+	RUST_UNWIND_INTERPRETER_V8 = 1 << 0,
+};
+
 /* DESCRIBE_INTERPRETER: how to find the frames of the interpreter in an object. */
 struct rust_unwind_interpreter {
 	__u32 size;
-	__u32 flags;
+	__u32 flags; /* in: enum rust_unwind_interpreter_flag */
 	__u32 object; /* in */
 	__u32 segment_count; /* in */
 	__u64 segments; /* in: an array of struct rust_unwind_segment, for a section at address 0 */

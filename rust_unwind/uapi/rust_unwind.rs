@@ -328,6 +328,8 @@ pub struct rust_unwind_probe {
     pub step_count: __u32,
     pub id: __u32,
 }
+pub const RUST_UNWIND_INTERPRETER_V8: rust_unwind_interpreter_flag = 1;
+pub type rust_unwind_interpreter_flag = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct rust_unwind_interpreter {

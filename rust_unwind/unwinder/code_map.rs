@@ -140,6 +140,11 @@ impl<'a> walk::CodeMap<UserMemory<'a>> for CodeMap<'a> {
         self.memory.reads_left.get() != 0
     }
 
+    #[inline(always)]
+    fn runs_v8(&self) -> bool {
+        cfg!(target_arch = "x86_64") && self.known.interpreters.has_v8()
+    }
+
     fn hijacked_return(&self, cursor: Cursor) -> Option<Address> {
         trampolines::replaced_return_address(self.thread, cursor.sp, false)
             .filter(|_| self.memory.space.is_uretprobe_trampoline(cursor.pc))

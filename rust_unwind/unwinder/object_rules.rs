@@ -33,6 +33,8 @@ pub(crate) struct Sections {
     pub(crate) in_place: Option<Arc<ObjectSection>>,
     pub(crate) table: Option<Arc<ObjectSection>>,
     pub(crate) interpreter: Option<Arc<Interpreter>>,
+    /// That interpreter is V8.
+    pub(crate) is_v8: bool,
 }
 
 impl Sections {

@@ -43,6 +43,7 @@ pub(crate) struct RegionRules {
     /// Why its object could not be given a number. It must not pass for generated code.
     pub(crate) unidentified: Option<Error>,
     was_written: bool,
+    is_read_only: bool,
     /// It is generated code, and no range.
     is_undescribed: bool,
     pub(crate) is_uprobes_page: bool,
@@ -87,6 +88,10 @@ impl<'a> walk::Rules<UserMemory<'a>> for RegionRules {
     #[inline]
     fn are_absent(&self) -> bool {
         self.is_undescribed
+    }
+
+    fn is_read_only(&self) -> bool {
+        self.is_read_only
     }
 
     fn is_the_program_s(&self) -> bool {
@@ -160,6 +165,7 @@ pub(super) fn resolve(
         confirmed_in: 0,
         unidentified,
         was_written: vma.written,
+        is_read_only: vma.takes_breakpoints,
         is_uprobes_page: vma.uprobes.is_some(),
     };
     Some(Region { start, end, object: id, object_base, rules })

@@ -68,6 +68,10 @@ impl Rules<Self> for Outside {
         any()
     }
 
+    fn is_read_only(&self) -> bool {
+        any()
+    }
+
     fn are_absent(&self) -> bool {
         any()
     }
@@ -81,6 +85,10 @@ impl CodeMap<Self> for Outside {
     type Rules = Self;
 
     fn region(&self, _: Address) -> Option<&Region<Self>> {
+        any()
+    }
+
+    fn runs_v8(&self) -> bool {
         any()
     }
 

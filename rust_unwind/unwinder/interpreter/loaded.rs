@@ -13,12 +13,14 @@ pub(super) struct Loaded {
     pub(super) code: Address,
     pub(super) object: u32,
     pub(super) bias: u64,
+    is_v8: bool,
 }
 
 impl Loaded {
     pub(super) fn of(region: &Region) -> Option<Self> {
         let bias = region.rules.interpreter()?.load_bias(region)?;
-        Some(Self { code: region.start, object: region.object, bias })
+        let is_v8 = region.rules.object.as_ref()?.sections.is_v8;
+        Some(Self { code: region.start, object: region.object, bias, is_v8 })
     }
 
     pub(super) fn is_same(&self, other: &Self) -> bool {
@@ -37,6 +39,11 @@ impl LoadedInterpreters {
     #[inline(always)]
     pub(crate) fn count(&self) -> usize {
         self.count
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_v8(&self) -> bool {
+        self.all().iter().any(|loaded| loaded.is_v8)
     }
 
     pub(super) fn all(&self) -> &[Loaded] {

@@ -310,13 +310,16 @@ impl Session {
 
     /// Has traces carry the frames of the interpreter in the object, which `steps` find. The
     /// `segments` are those for a section at address 0. This works once for each object.
+    /// `flags` are `RUST_UNWIND_INTERPRETER_*`.
     pub fn describe_interpreter(
         &self,
         object: u32,
+        flags: u32,
         segments: &[Segment],
         steps: &[Step],
     ) -> Result<()> {
         let request = argument!(rust_unwind_interpreter {
+            flags,
             object,
             segment_count: u32::try_from(segments.len()).unwrap_or(u32::MAX),
             segments: segments.as_ptr() as u64,

@@ -27,7 +27,7 @@ pub(crate) fn describe(
     let interpreter = Interpreter::recognise(elf)?;
     let (segments, steps) =
         (code_segments(elf, 0, 0, &[]), runwind_steps::encode(&interpreter.steps()));
-    match session.describe_interpreter(id.number(), &segments, &steps) {
+    match session.describe_interpreter(id.number(), 0, &segments, &steps) {
         // A program may have ended already.
         Err(error) if error.errno() == Some(Errno::ENOENT) => {}
         Err(error) if error.errno() == Some(Errno::ENOTTY) => {

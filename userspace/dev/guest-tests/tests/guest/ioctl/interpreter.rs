@@ -83,6 +83,7 @@ pub fn describe(session: &Session, steps: &[Step]) -> runwind_client::Result<()>
     let (object, file_offset) = session.find_object(own_code())?;
     session.describe_interpreter(
         object,
+        0,
         &[Segment { file_offset, size: 1, section_offset: 0 }],
         steps,
     )
@@ -240,9 +241,9 @@ fn each_bad_description_has_its_errno() {
         Errno::EINVAL
     );
     assert_eq!(with(&[(RUST_UNWIND_STEP_JUMP, 0); 2049]), Errno::ERANGE);
-    assert_eq!(refusal(session.describe_interpreter(1, &[], &[])), Errno::ERANGE);
+    assert_eq!(refusal(session.describe_interpreter(1, 0, &[], &[])), Errno::ERANGE);
     assert_eq!(
-        refusal(session.describe_interpreter(99, &[Segment::default()], &[])),
+        refusal(session.describe_interpreter(99, 0, &[Segment::default()], &[])),
         Errno::ENOENT
     );
     // A probe may run in an interrupt.
