@@ -26,8 +26,8 @@ pub(crate) fn describe(
 ) -> Option<Arc<Interpreter>> {
     let interpreter = Interpreter::recognise(elf)?;
     let (segments, steps) =
-        (code_segments(elf, 0, 0, &[]), runwind_steps::encode(&interpreter.steps()));
-    match session.describe_interpreter(id.number(), 0, &segments, &steps) {
+        (code_segments(elf, 0, 0, interpreter.remapped_code()), runwind_steps::encode(&interpreter.steps()));
+    match session.describe_interpreter(id.number(), interpreter.flags(), &segments, &steps) {
         // A program may have ended already.
         Err(error) if error.errno() == Some(Errno::ENOENT) => {}
         Err(error) if error.errno() == Some(Errno::ENOTTY) => {
@@ -127,13 +127,15 @@ impl Interpreters {
         let mut merged = Vec::with_capacity(stack.frames.len() + all.len());
         let mut all = all.into_iter().peekable();
         for (index, (&packed, frame)) in stack.frames.iter().zip(native.frames).enumerate() {
+            let before = merged.len();
             merged.extend(
                 std::iter::from_fn(|| all.next_if(|next| next.0 == index)).map(|next| next.1),
             );
+            let runs_calls = merged.len() > before;
             // The root stays, since it shows that the stack is complete.
             let is_machinery = !(native.is_complete && index + 1 == native.frames.len())
                 && running.iter().any(|(object, interpreter)| {
-                    *object == frame.object && interpreter.owns(frame.offset)
+                    interpreter.owns(*object, frame, runs_calls)
                 });
             merged.push(if is_machinery { mark_as_interpreter(packed) } else { packed });
         }

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use runwind_elf::cfi::{Format, Index};
-use runwind_elf::{Blob, Elf};
+use runwind_elf::{Blob, Elf, V8Rules};
 use rustc_hash::FxHashMap;
 
 use crate::arch::Arch;
@@ -34,6 +34,7 @@ pub struct Object {
     named_functions: OnceCell<Vec<u64>>,
     entry_code: OnceCell<Range<u64>>,
     is_ruby: OnceCell<bool>,
+    v8_rules: OnceCell<Option<V8Rules>>,
     memo: Memo,
 }
 
@@ -48,6 +49,7 @@ impl Object {
             named_functions: OnceCell::new(),
             entry_code: OnceCell::new(),
             is_ruby: OnceCell::new(),
+            v8_rules: OnceCell::new(),
             memo: Memo::default(),
         }
     }
@@ -69,6 +71,11 @@ impl Object {
         let is_defined =
             || self.elf.symbols().is_ok_and(|all| all.iter().any(|symbol| symbol.name == NAME));
         *self.is_ruby.get_or_init(|| self.elf.may_export(NAME) && is_defined())
+    }
+
+    /// The rules of V8's builtins, if it has those.
+    pub fn v8_rules(&self) -> Option<&V8Rules> {
+        self.v8_rules.get_or_init(|| V8Rules::derive(&self.elf)).as_ref()
     }
 
     /// The executable segment that holds `address`.
@@ -95,6 +102,9 @@ impl Object {
                 Err(End::NoUnwindData) => {}
                 Err(reason) => end = reason,
             }
+        }
+        if let Some(rule) = self.v8_rules().and_then(|rules| rules.find(address)) {
+            return Ok((sframe::of_core(self.arch, &rule), Method::Table));
         }
         let section = self.sframe.get_or_init(|| self.elf.sframe().ok().flatten());
         let section = section.as_ref().ok_or(end)?;

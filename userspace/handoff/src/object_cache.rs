@@ -45,6 +45,23 @@ fn address_of(object: &Object, frame: &Frame) -> Option<CodeAddress> {
     Some(CodeAddress::new(address, frame.interrupted))
 }
 
+fn open<'a>(
+    objects: &'a mut FxHashMap<u32, Object>,
+    arch: &'static Arch,
+    object: u32,
+    source: &mut dyn Objects,
+) -> Option<&'a Object> {
+    Some(match objects.entry(object) {
+        Entry::Occupied(entry) => entry.into_mut(),
+        Entry::Vacant(_) if object == Frame::NO_OBJECT => return None,
+        Entry::Vacant(entry) => {
+            let elf =
+                source.elf(object).filter(|elf| elf.architecture() == Some(arch.architecture))?;
+            entry.insert(Object::new(arch, elf))
+        }
+    })
+}
+
 impl ObjectCache {
     /// The strategy for `frame`, if its object can be had.
     pub fn strategy(
@@ -61,15 +78,7 @@ impl ObjectCache {
             Entry::Vacant(_) if frame.object == Frame::NO_OBJECT => return None,
             Entry::Vacant(vacancy) => vacancy,
         };
-        let object = match self.objects.entry(frame.object) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => {
-                let elf = source
-                    .elf(frame.object)
-                    .filter(|elf| elf.architecture() == Some(arch.architecture))?;
-                entry.insert(Object::new(arch, elf))
-            }
-        };
+        let object = open(&mut self.objects, arch, frame.object, source)?;
         let strategy = FrameStrategy::for_object(object, address_of(object, frame)?);
         Some(vacancy.insert(Arc::new(strategy)))
     }
@@ -77,6 +86,11 @@ impl ObjectCache {
     /// Whether `object`, in which a frame has had a strategy, is CRuby.
     pub fn is_ruby(&self, object: u32) -> bool {
         self.objects.get(&object).is_some_and(Object::is_ruby)
+    }
+
+    /// Whether `object` has V8, for an architecture whose generated code is known.
+    pub fn is_v8(&mut self, arch: &'static Arch, object: u32, source: &mut dyn Objects) -> bool {
+        open(&mut self.objects, arch, object, source).and_then(Object::v8_rules).is_some()
     }
 
     pub fn forget(&mut self, objects: &[u32]) {

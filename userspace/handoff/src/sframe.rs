@@ -16,7 +16,11 @@ pub fn rule(arch: &Arch, bytes: &[u8], section: u64, address: u64) -> Result<Opt
         return Ok(None);
     }
     let code = SectionOffset::between(Address(section), Address(address));
-    let Some(found) = Section::parse(bytes)?.find(code)? else { return Ok(None) };
+    Ok(Section::parse(bytes)?.find(code)?.map(|found| of_core(arch, &found)))
+}
+
+/// A rule of the core's, in the hand-off's form.
+pub fn of_core(arch: &Arch, found: &runwind_core::rule::Rule) -> Rule {
     let sum = |base, offset: i32| match base {
         Base::Cfa => Value::Cfa(offset.into()),
         Base::Register(register) => Value::Register(register.0, offset.into()),
@@ -28,11 +32,11 @@ pub fn rule(arch: &Arch, bytes: &[u8], section: u64, address: u64) -> Result<Opt
         Recovery::Value(base, offset) => sum(base, offset),
         Recovery::Saved(base, offset) => sum(base, offset).load(),
     };
-    Ok(Some(Rule {
+    Rule {
         // SFrame does not say what has become of the other registers.
         saved: arch.saving_only_fp(value(found.fp, arch.fp)),
         interrupts: found.signal,
         switches_stack: found.signal,
         ..Rule::new(value(found.cfa, arch.sp), value(found.ra, arch.link.unwrap_or(arch.pc)))
-    }))
+    }
 }

@@ -125,6 +125,7 @@ pub(crate) fn language_name(language: Option<Language>) -> &'static str {
         Some(Language::Python) => "Python",
         Some(Language::Ruby) => "Ruby",
         Some(Language::Php) => "PHP",
+        Some(Language::JavaScript) => "JavaScript",
         None => "interpreted",
     }
 }

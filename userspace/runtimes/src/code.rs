@@ -13,6 +13,16 @@ pub(crate) enum Line {
     Hidden,
     /// It is not in the code, so the frame is half made.
     Outside,
+    /// It is in the [`InlinedCall`] with this index.
+    Inlined(u32),
+}
+
+/// A line of a function that a compiler has put into its caller.
+pub(crate) struct InlinedCall<F = SourceFunction> {
+    pub(crate) function: F,
+    pub(crate) line: u32,
+    /// Where the call is. Any index in it is lower than this one's.
+    pub(crate) caller: Line,
 }
 
 /// The lines of some code.
@@ -68,4 +78,12 @@ pub(crate) struct Definition {
     pub(crate) lines: Lines,
     /// It is subtracted from a frame's position first.
     pub(crate) origin: u64,
+    pub(crate) inlined: Vec<InlinedCall>,
+}
+
+impl Definition {
+    /// Code into which nothing is inlined.
+    pub(crate) fn new(function: SourceFunction, lines: Lines, origin: u64) -> Self {
+        Self { function, lines, origin, inlined: Vec::new() }
+    }
 }

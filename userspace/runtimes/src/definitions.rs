@@ -8,7 +8,7 @@ use runwind_client::uapi;
 use runwind_symbols::{InterpretedFrame, Omission, SourceFunction};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::code::{Definition, Line, Lines};
+use crate::code::{Definition, InlinedCall, Line, Lines};
 
 /// A table takes many times the bytes that the module has counted for it. Past this many in all, new
 /// code goes without its lines.
@@ -18,6 +18,7 @@ struct Code {
     function: u32,
     lines: Arc<Lines>,
     origin: u64,
+    inlined: Box<[InlinedCall<u32>]>,
 }
 
 /// Processes that run the same source share its functions and lines.
@@ -35,7 +36,7 @@ pub(crate) struct Definitions {
 }
 
 /// The module's numbers wrap around.
-fn is_before(number: u32, other: u32) -> bool {
+pub(crate) fn is_before(number: u32, other: u32) -> bool {
     (number.wrapping_sub(other) as i32) < 0
 }
 
@@ -45,9 +46,11 @@ impl Definitions {
         if is_before(self.oldest, oldest) {
             self.forget_before(oldest);
         }
-        let code = definition.map(|Definition { function, lines, origin }| {
+        let code = definition.map(|Definition { function, lines, origin, inlined }| {
             self.may_hide_callees |= lines == Lines::BuiltIn { hides_callees: true };
-            Code { function: self.number_for(function), lines: self.share(lines), origin }
+            let numbered = |InlinedCall { function, line, caller }| InlinedCall { function: self.number_for(function), line, caller };
+            let inlined = inlined.into_iter().map(numbered).collect();
+            Code { function: self.number_for(function), lines: self.share(lines), origin, inlined }
         });
         self.code.insert(number, code);
     }
@@ -77,7 +80,7 @@ impl Definitions {
 
     fn forget_before(&mut self, oldest: u32) {
         // Functions go a round later than their code, as stacks that are not yet named refer to them.
-        let used = FxHashSet::from_iter(self.code.values().flatten().map(|code| code.function));
+        let used = FxHashSet::from_iter(self.code.values().flatten().flat_map(|code| code.inlined.iter().map(|call| call.function).chain([code.function])));
         self.functions.retain(|number, _| used.contains(number));
         self.function_numbers.retain(|_, number| used.contains(number));
         self.code.retain(|&number, _| !is_before(number, oldest));
@@ -108,15 +111,26 @@ impl Definitions {
         hidden
     }
 
-    /// The frame at `position` in the code with this `number`, unless it is a hidden one.
-    pub(crate) fn frame(&self, number: u64, position: u64) -> Option<InterpretedFrame> {
-        let omitted = |reason| Some(InterpretedFrame::Omitted(reason));
-        let Some(code) = self.code.get(&(number as u32)) else { return omitted(Omission::NoRoom) };
-        let Some(code) = code else { return omitted(Omission::Unreadable) };
-        match code.lines.at(position.wrapping_sub(code.origin)) {
-            Line::Number(line) => Some(InterpretedFrame::Call { function: code.function, line }),
-            Line::Hidden => None,
-            Line::Outside => omitted(Omission::HalfMade),
+    /// Adds the frames at `position` in the code with this `number`, innermost first.
+    pub(crate) fn add_frames(&self, number: u64, position: u64, frames: &mut Vec<InterpretedFrame>) {
+        use InterpretedFrame::{Call, Omitted};
+        let code = match self.code.get(&(number as u32)) {
+            Some(Some(code)) => code,
+            Some(None) => return frames.push(Omitted(Omission::Unreadable)),
+            None => return frames.push(Omitted(Omission::NoRoom)),
+        };
+        let mut place = code.lines.at(position.wrapping_sub(code.origin));
+        loop {
+            match place {
+                Line::Number(line) => return frames.push(Call { function: code.function, line }),
+                Line::Hidden => return,
+                Line::Outside => return frames.push(Omitted(Omission::HalfMade)),
+                Line::Inlined(index) => {
+                    let InlinedCall { function, line, caller } = code.inlined[index as usize];
+                    frames.push(Call { function, line });
+                    place = caller;
+                }
+            }
         }
     }
 }

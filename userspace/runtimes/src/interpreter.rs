@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use runwind_client::{uapi, Code};
 use runwind_core::fetch::Step;
+use runwind_core::trace::Frame;
 use runwind_elf::{Architecture, Elf};
 use runwind_symbols::{
     lock, InterpretedFrame, Language, Omission, SourceFunction, SourceFunctions,
@@ -19,6 +20,7 @@ use crate::RECOGNISERS;
 
 /// No linker makes this many for code.
 const MOST_SEGMENTS: usize = 16;
+const PAGE_SIZE: u64 = 4096;
 
 /// The interpreter in an object, and the code that it has been seen to run.
 pub struct Interpreter {
@@ -26,6 +28,7 @@ pub struct Interpreter {
     /// These two are file offsets, in order.
     evaluator: Vec<Range<u64>>,
     own_code: Vec<Range<u64>>,
+    remapped_code: Vec<Range<u64>>,
     layout: Result<Box<dyn Layout>, String>,
     definitions: Mutex<Definitions>,
 }
@@ -40,8 +43,10 @@ impl Interpreter {
         if elf.architecture() != Architecture::NATIVE {
             layout = Err(format!("an interpreter for {}", elf.machine_name()));
         }
+        let remapped = evaluator.iter().filter(|_| language == Language::JavaScript);
+        let remapped_code = Vec::from_iter(remapped.map(|code| code.start..code.end.next_multiple_of(PAGE_SIZE)));
         let [evaluator, own_code] = [evaluator, own_code].map(|code| file_offsets(elf, &code));
-        Some(Self { language, evaluator, own_code, layout, definitions: Mutex::default() })
+        Some(Self { language, evaluator, own_code, remapped_code, layout, definitions: Mutex::default() })
     }
 
     /// False only if `elf` has no interpreter. That is far quicker than to recognise one.
@@ -62,13 +67,33 @@ impl Interpreter {
     /// Takes in a definition that the steps have sent.
     pub fn define(&self, Code { fields, values }: Code<'_>) {
         let layout = self.layout.as_ref().ok();
-        let definition = layout.and_then(|layout| layout.decode(fields.address, Copied(values)));
+        let values = Copied { values, number: fields.number, oldest: fields.oldest };
+        let definition = layout.and_then(|layout| layout.decode(fields.address, values));
         lock(&self.definitions).add(fields.number, fields.oldest, definition);
     }
 
-    /// Whether the code at this file offset is the interpreter's own machinery.
-    pub fn owns(&self, offset: u64) -> bool {
-        contains(&self.own_code, offset)
+    /// Whether `frame` is the machinery of this interpreter, which is in `object`. V8's generated code
+    /// is too, if it `runs_calls` that have been placed there.
+    pub fn owns(&self, object: u32, frame: &NativeFrame, runs_calls: bool) -> bool {
+        match frame.object {
+            Frame::NO_OBJECT => runs_calls && self.is_v8(),
+            other => other == object && contains(&self.own_code, frame.offset),
+        }
+    }
+
+    /// The `RUST_UNWIND_INTERPRETER_*` of its description.
+    pub fn flags(&self) -> u32 {
+        if self.is_v8() { uapi::RUST_UNWIND_INTERPRETER_V8 } else { 0 }
+    }
+
+    /// The link-time addresses of code that a process may map a second time, in whole pages. Such a
+    /// mapping does not show where the object's variables are.
+    pub fn remapped_code(&self) -> &[Range<u64>] {
+        &self.remapped_code
+    }
+
+    fn is_v8(&self) -> bool {
+        self.language == Language::JavaScript
     }
 
     /// Adds to `placed` the frames that the steps have `found` and why those end, or else a mark,
@@ -101,7 +126,7 @@ impl Interpreter {
                 groups.push(Group { frames: start..frames.len(), anchor: position });
                 start = frames.len();
             } else if hidden.get(index) != Some(&true) {
-                frames.extend(definitions.frame(code, position));
+                definitions.add_frames(code, position, &mut frames);
             }
         }
         let found = placement::Found { frames: &frames, groups: &groups, omission: omission(end) };

@@ -12,12 +12,14 @@
 mod code;
 mod definitions;
 mod interpreter;
+mod node;
 mod php;
 mod placement;
 mod python;
 mod ruby;
 mod runtime;
 mod symbols;
+mod thread_block;
 
 pub use interpreter::Interpreter;
 pub use placement::{NativeFrame, NativeStack, Placed};
@@ -26,10 +28,11 @@ use runwind_elf::Elf;
 /// A quick test of an object, and what recognises the interpreter in one that passes it.
 type Recogniser = (fn(&Elf) -> bool, fn(&Elf) -> Option<runtime::Runtime>);
 
-const RECOGNISERS: [Recogniser; 3] = [
+const RECOGNISERS: [Recogniser; 4] = [
     (python::may_be_in, python::recognise),
     (ruby::may_be_in, ruby::recognise),
     (php::may_be_in, php::recognise),
+    (node::may_be_in, node::recognise),
 ];
 
 /// What the interpreters are usually called in `PATH`.

@@ -39,7 +39,12 @@ pub(crate) trait Layout: Send + Sync {
 }
 
 /// The values of a definition, in order. Each is `None` if it could not be read.
-pub(crate) struct Copied<'a>(pub(crate) Values<'a>);
+pub(crate) struct Copied<'a> {
+    pub(crate) values: Values<'a>,
+    /// Later definitions may refer to this one by its number, and to none before the `oldest`.
+    pub(crate) number: u32,
+    pub(crate) oldest: u32,
+}
 
 impl<'a> Copied<'a> {
     pub(crate) fn number(&mut self) -> Option<u64> {
@@ -52,7 +57,7 @@ impl<'a> Copied<'a> {
 
     /// The bytes, and whether they are only the first of more.
     pub(crate) fn maybe_cut(&mut self) -> Option<(&'a [u8], bool)> {
-        match self.0.next()? {
+        match self.values.next()? {
             Value::Whole(bytes) => Some((bytes, false)),
             Value::Cut(bytes) => Some((bytes, true)),
             Value::Fault => None,

@@ -11,6 +11,7 @@ pub enum Language {
     Python,
     Ruby,
     Php,
+    JavaScript,
 }
 
 /// A function, a method, a block or the body of a file, as its interpreter names it.

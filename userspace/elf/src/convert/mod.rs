@@ -9,6 +9,7 @@ mod derive;
 mod expression;
 mod go;
 mod interpreter;
+mod v8;
 mod writer;
 
 use std::ops::Range;
@@ -23,10 +24,11 @@ use crate::cfi::{share_out, Cfi, Format, IndexedFde};
 use crate::encode::EncodeError;
 use crate::{quirks, Blob, Elf, Error, GoTable};
 use interpreter::{Interpreter, Row};
+pub use v8::V8Rules;
 use writer::Writer;
 
 /// Raise this whenever the same file would convert differently: it retires cached tables.
-pub(crate) const VERSION: u32 = 10;
+pub(crate) const VERSION: u32 = 11;
 /// No larger function is searched for a switch of contexts.
 const SWITCH_CODE_LIMIT: u64 = 1024;
 /// The most code of one row that is searched for epilogues.
@@ -106,7 +108,8 @@ pub struct Coverage {
 }
 
 /// The table to upload for `elf`: its `.eh_frame`, and its `.debug_frame` for the code that lacks.
-/// Go code has its rules from Go's function table, and other code on arm64 from its instructions.
+/// Go code has its rules from Go's function table. V8's builtins, and other code on arm64, have them
+/// from their instructions.
 pub fn convert(elf: &Elf) -> Result<Table, Error> {
     Ok(convert_with_progress(elf, Dialect::Extended, &mut |_, _| {})?.0)
 }
@@ -233,6 +236,11 @@ impl Sources {
             writer.rule(code, &Rule::OUTERMOST)?;
             writer.end_function()?;
         }
+        for (code, rule) in V8Rules::derive(elf).iter().flat_map(V8Rules::iter) {
+            coverage.derived_bytes += code.end - code.start;
+            writer.rule(code, &rule)?;
+        }
+        writer.end_function()?;
         if arch.architecture == derive::ARCHITECTURE && elf.is_little_endian() {
             let mut taken = elf.sframe_ranges().unwrap_or_default();
             taken.extend(

@@ -4,6 +4,7 @@
 
 mod chain;
 mod ruby;
+mod v8;
 
 use std::sync::Arc;
 
@@ -47,6 +48,8 @@ pub struct Walk<'a> {
     space: AddressSpace<'a>,
     /// What is learnt about generated code holds for this snapshot only.
     generated: Memo,
+    /// It is found out at the first frame of generated code.
+    runs_v8: Option<bool>,
     /// Those of the frames of the last run, or 0 for the frames that it was given.
     pub stack_pointers: Vec<u64>,
 }
@@ -90,6 +93,7 @@ impl<'a> Walk<'a> {
             depth,
             space,
             generated,
+            runs_v8: None,
             stack_pointers: Vec::new(),
         }
     }
@@ -237,6 +241,9 @@ impl<'a> Walk<'a> {
             ) if !strategy.misleading => end,
             result => return result,
         };
+        if self.is_generated_by_v8(from) {
+            return self.leave_v8(from, strategy);
+        }
         match self.infer(from, strategy) {
             Err(End::NoUnwindData) if end == End::NoUnwindData => {
                 let caller = match &self.arch.family {

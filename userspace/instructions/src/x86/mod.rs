@@ -89,7 +89,7 @@ fn far_target(decoded: &iced::Instruction) -> Target {
 }
 
 /// The DWARF number that x86-64 gives the general register of which this is a part.
-fn number(register: iced::Register) -> Option<Register> {
+pub fn number(register: iced::Register) -> Option<Register> {
     const BY_ENCODING: [Register; 16] = [0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15];
     BY_ENCODING.get(register.is_gpr().then(|| register.full_register().number())?).copied()
 }

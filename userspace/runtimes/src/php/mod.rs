@@ -56,7 +56,7 @@ impl Layout for Php {
 
     fn decode(&self, kind: u64, values: Copied<'_>) -> Option<Definition> {
         let function = names::decode(kind, values)?;
-        Some(Definition { function, lines: Lines::Positions, origin: 0 })
+        Some(Definition::new(function, Lines::Positions, 0))
     }
 
     fn placement(&self) -> Placement {

@@ -80,6 +80,6 @@ impl Layout for Python {
         let lines = line_table::decode(self.minor, table, is_cut, first_line, first_traceable);
         let bytecode = if self.minor >= 11 { address.wrapping_add(self.code.bytecode) } else { 0 };
         let origin = bytecode.wrapping_sub(line_table::BEFORE_START.into());
-        Some(Definition { function: SourceFunction { name, file, first_line }, lines, origin })
+        Some(Definition::new(SourceFunction { name, file, first_line }, lines, origin))
     }
 }

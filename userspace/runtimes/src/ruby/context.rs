@@ -6,10 +6,11 @@
 
 use std::ops::Range;
 
-use runwind_elf::{Architecture, Elf, ThreadBlock};
+use runwind_elf::Elf;
 use runwind_steps::{Expression, Label, Routine, Variable};
 
 use super::layout::{fiber, frame, Version};
+use crate::thread_block::ThreadLocalBlock;
 
 /// No larger block is searched.
 const MOST_SEARCHED_BYTES: u64 = 2 << 10;
@@ -17,17 +18,11 @@ const MOST_SEARCHED_BYTES: u64 = 2 << 10;
 const MOST_STACK_WORDS: u64 = 1 << 30;
 /// The first frame of a fiber has next to nothing on the stack.
 const MOST_ROOT_BYTES: u64 = 256;
-/// A descriptor's argument is either a distance from the thread pointer that is less, or a pointer.
-const MOST_DISTANCE: u64 = 1 << 21;
 
 pub(super) struct Context {
-    block: ThreadBlock,
+    block: ThreadLocalBlock,
     /// The words of the block that it may be.
     offsets: Range<u64>,
-    /// Where the pointer to the thread's vector of blocks is, from the thread pointer.
-    vector: u64,
-    /// glibc has two words for each block, and musl one.
-    vector_stride: u64,
 }
 
 impl Context {
@@ -37,18 +32,7 @@ impl Context {
             Some(offset) => offset..offset.checked_add(8)?,
             None => 0..Some(locals.size).filter(|&size| size <= MOST_SEARCHED_BYTES)?,
         };
-        let is_glibc = elf.may_export(b"GLIBC_2");
-        let vector = match elf.architecture()? {
-            Architecture::Arm64 if is_glibc => 0,
-            Architecture::Arm64 => -8i64 as u64,
-            _ => 8,
-        };
-        Some(Self {
-            block: locals.block,
-            offsets,
-            vector,
-            vector_stride: if is_glibc { 16 } else { 8 },
-        })
+        Some(Self { block: ThreadLocalBlock::of(elf)?, offsets })
     }
 
     /// Sets the `innermost` frame and the `root`, which is a dummy, or jumps to `none`.
@@ -61,7 +45,7 @@ impl Context {
     ) {
         let [block, offset, context] = steps.variables();
         let [found] = steps.labels();
-        self.find_block(steps, block);
+        self.block.find(steps, block);
         let accept = |steps: &mut Routine| {
             let [wrong] = steps.labels();
             let (stack, words) = (context.word(fiber::STACK), context.word(fiber::STACK_WORDS));
@@ -91,32 +75,5 @@ impl Context {
         steps.place(found);
         steps.set(innermost, context.word(fiber::FRAME));
         steps.require((root.get() - innermost).is_below(context.word(fiber::STACK_WORDS) * 8));
-    }
-
-    /// A thread that has not used a library that was opened late has no block, and gets a wrong one.
-    fn find_block(&self, steps: &mut Routine, block: Variable) {
-        let slot_word = |slot: u64| Expression::here().word(slot);
-        let of_module = |module: Expression| {
-            (Expression::thread_pointer().word(self.vector) + module * self.vector_stride)
-                .word(0)
-                .or_zero()
-        };
-        match self.block {
-            ThreadBlock::Fixed(distance) => {
-                steps.set(block, Expression::thread_pointer().plus(distance))
-            }
-            ThreadBlock::Module { slot } => steps.set(block, of_module(slot_word(slot))),
-            ThreadBlock::Distance { slot, offset } => {
-                steps.set(block, Expression::thread_pointer() + slot_word(slot) - offset)
-            }
-            ThreadBlock::Descriptor { slot, offset } => {
-                let argument = slot_word(slot.wrapping_add(8));
-                steps.set(block, Expression::thread_pointer() + argument.clone() - offset);
-                steps.unless(
-                    (argument.clone() + MOST_DISTANCE).is_below(2 * MOST_DISTANCE),
-                    |steps| steps.set(block, of_module(argument.word(0))),
-                );
-            }
-        }
     }
 }

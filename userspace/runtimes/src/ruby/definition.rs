@@ -215,7 +215,7 @@ fn qualifier(values: &mut Copied<'_>) -> Vec<u8> {
 
 fn built_in(name: Vec<u8>, hides_callees: bool) -> Definition {
     let function = SourceFunction { name, ..Default::default() };
-    Definition { function, lines: Lines::BuiltIn { hides_callees }, origin: 0 }
+    Definition::new(function, Lines::BuiltIn { hides_callees }, 0)
 }
 
 pub(super) fn decode(version: Version, mut values: Copied<'_>) -> Option<Definition> {
@@ -250,6 +250,7 @@ pub(super) fn decode(version: Version, mut values: Copied<'_>) -> Option<Definit
         },
         lines: line_table::decode(words, rows, index),
         origin: start.wrapping_sub(line_table::BEFORE_START),
+        inlined: Vec::new(),
     })
 }
 
@@ -273,7 +274,7 @@ mod tests {
                     .extend((0..length.next_multiple_of(8)).map(|_| fill.unwrap_or(random.u8(..))));
             }
             let version = [Version::V3_1, Version::V3_4, Version::V4_0][round % 3];
-            let Some(definition) = decode(version, Copied(Values::new(&bytes))) else { continue };
+            let Some(definition) = decode(version, Copied { values: Values::new(&bytes), number: 1, oldest: 0 }) else { continue };
             decoded += 1;
             assert!(definition.function.name.len() <= bytes.len());
             if let Lines::Table(rows) = definition.lines {

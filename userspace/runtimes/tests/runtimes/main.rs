@@ -5,6 +5,8 @@
 #![cfg(target_arch = "x86_64")]
 
 mod installed;
+mod node;
+mod nodes;
 mod notes;
 mod observer;
 mod php;

@@ -4,6 +4,7 @@
 //!
 //! It prints a line for each: a key, and then the name, file and line of each frame, innermost first,
 //! with tabs between all. On the same line of its source, it calls `access` on `/noted/KEY`.
+//! If it prints the line `without built-in functions`, frames that have no file do not count.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -17,7 +18,10 @@ pub struct Call {
     pub line: u32,
 }
 
-pub struct Notes(BTreeMap<String, Vec<Call>>);
+pub struct Notes {
+    stacks: BTreeMap<String, Vec<Call>>,
+    has_built_ins: bool,
+}
 
 impl Notes {
     pub fn parse(output: &str) -> Self {
@@ -30,19 +34,26 @@ impl Notes {
             };
             (fields[0].to_owned(), fields[1..].as_chunks().0.iter().map(call).collect())
         };
-        Self(output.lines().filter(|line| line.contains('\t')).map(note).collect())
+        let stacks = output.lines().filter(|line| line.contains('\t')).map(note).collect();
+        Self { stacks, has_built_ins: output.lines().all(|line| line != "without built-in functions") }
+    }
+
+    /// The `calls` that the program would note, and the marks.
+    fn counted(&self, calls: &[Call]) -> Vec<Call> {
+        let counts = |call: &&Call| self.has_built_ins || !call.file.is_empty() || call.name.starts_with('[');
+        calls.iter().filter(counts).cloned().collect()
     }
 
     /// Asserts that the stacks which were `seen` at each key are the noted ones. Returns how many.
     pub fn assert_seen(&self, seen: &BTreeMap<String, Vec<Call>>) -> usize {
-        assert_eq!(Vec::from_iter(seen.keys()), Vec::from_iter(self.0.keys()));
-        for (key, noted) in &self.0 {
-            let seen = with_places_of_callers(&seen[key], noted);
+        assert_eq!(Vec::from_iter(seen.keys()), Vec::from_iter(self.stacks.keys()));
+        for (key, noted) in &self.stacks {
+            let seen = with_places_of_callers(&self.counted(&seen[key]), noted);
             for depth in 0..noted.len().max(seen.len()) {
                 assert_eq!(seen.get(depth), noted.get(depth), "{key}, at depth {depth}");
             }
         }
-        self.0.len()
+        self.stacks.len()
     }
 
     /// Sorts `stacks`, of a program that has noted every stack that it can have.
@@ -50,10 +61,11 @@ impl Notes {
         let chain =
             |calls: &[Call]| Vec::from_iter(calls.iter().rev().map(|call| &*call.name)).join(";");
         let callers =
-            self.0.values().flat_map(|calls| (0..calls.len()).map(|depth| chain(&calls[depth..])));
+            self.stacks.values().flat_map(|calls| (0..calls.len()).map(|depth| chain(&calls[depth..])));
         let possible: HashSet<String> = callers.collect();
         let mut verdicts = Verdicts::default();
         for stack in stacks {
+            let stack = &self.counted(stack);
             if possible.contains(&chain(stack)) {
                 verdicts.whole += 1;
             } else if stack.iter().any(|call| call.name.starts_with('[')) {

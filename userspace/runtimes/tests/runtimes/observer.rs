@@ -63,11 +63,13 @@ impl Described {
 pub struct Observer {
     native: Userspace,
     objects: HashMap<u32, Option<Described>>,
+    /// How many stacks have had native frames missing.
+    pub incomplete: usize,
 }
 
 impl Observer {
     pub fn new() -> Self {
-        Self { native: Userspace::finisher_to_depth(NATIVE_DEPTH), objects: HashMap::new() }
+        Self { native: Userspace::finisher_to_depth(NATIVE_DEPTH), objects: HashMap::new(), incomplete: 0 }
     }
 
     pub fn mappings_changed(&mut self) {
@@ -85,10 +87,15 @@ impl Observer {
             sp,
         }));
         let native = NativeStack { frames: &frames, is_complete: finished.end == End::Outermost };
+        self.incomplete += usize::from(!native.is_complete);
         let mapping = space.code.iter().find(|mapping| {
             let recognise =
                 || Interpreter::recognise(&*files.elf(mapping.object)?).map(Described::new);
-            self.objects.entry(mapping.object).or_insert_with(recognise).is_some()
+            let described = self.objects.entry(mapping.object).or_insert_with(recognise);
+            described.as_ref().is_some_and(|Described { interpreter, .. }| {
+                let start = files.elf(mapping.object).unwrap().address_of(mapping.file_offset);
+                interpreter.remapped_code().iter().all(|code| Some(code.start) != start)
+            })
         });
         let mapping = mapping.expect("the process has an interpreter");
         let elf = files.elf(mapping.object).unwrap();
@@ -127,7 +134,7 @@ impl Observer {
                 index,
                 Seen::Native(
                     file.to_owned(),
-                    frame.object == mapping.object && interpreter.owns(frame.offset),
+                    interpreter.owns(mapping.object, frame, placed.iter().any(|placed| placed.callee_count == index)),
                 ),
             )
         });

@@ -30,6 +30,8 @@ pub struct Run {
     pub stacks: BTreeMap<String, Vec<Seen>>,
     /// The interpreted frames at each instruction that was stepped.
     pub stepped: Vec<Vec<Call>>,
+    /// How many of all those have native frames missing.
+    pub incomplete: usize,
 }
 
 impl Run {
@@ -101,7 +103,7 @@ pub fn trace(command: &mut Command) -> Run {
         let _ = ptrace::syscall(tid, signal);
     }
     let notes = Notes::parse(&String::from_utf8_lossy(&std::fs::read(output.path()).unwrap()));
-    Run { notes, stacks, stepped }
+    Run { notes, stacks, stepped, incomplete: observer.incomplete }
 }
 
 /// The path, if the thread is returning from `access`.

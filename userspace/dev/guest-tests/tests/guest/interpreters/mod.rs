@@ -4,6 +4,11 @@
 
 #[path = "../../../../../runtimes/tests/runtimes/installed.rs"]
 mod installed;
+#[cfg(target_arch = "x86_64")]
+mod node;
+#[cfg(target_arch = "x86_64")]
+#[path = "../../../../../runtimes/tests/runtimes/nodes.rs"]
+mod nodes;
 #[path = "../../../../../runtimes/tests/runtimes/notes.rs"]
 mod notes;
 mod php;
