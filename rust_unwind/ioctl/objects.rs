@@ -103,7 +103,7 @@ impl Device {
             MAX_INTERPRETER_STEPS,
             validate_interpreter,
         )?;
-        let interpreter = Interpreter::new(&self.unwinder().budget, steps, segments)?;
+        let interpreter = Interpreter::new(&self.unwinder().budget, &steps, segments)?;
         self.unwinder().objects.change(request.object, |sections| {
             sections.is_v8 = request.flags & uapi::RUST_UNWIND_INTERPRETER_V8 != 0;
             sections.interpreter.replace(interpreter).map_or(Ok(()), |_| Err(EEXIST))
