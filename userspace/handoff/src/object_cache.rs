@@ -88,9 +88,9 @@ impl ObjectCache {
         self.objects.get(&object).is_some_and(Object::is_ruby)
     }
 
-    /// Whether `object` has V8, for an architecture whose generated code is known.
-    pub fn is_v8(&mut self, arch: &'static Arch, object: u32, source: &mut dyn Objects) -> bool {
-        open(&mut self.objects, arch, object, source).and_then(Object::v8_rules).is_some()
+    /// `object`, if its file can be had.
+    pub fn object(&mut self, arch: &'static Arch, object: u32, source: &mut dyn Objects) -> Option<&Object> {
+        open(&mut self.objects, arch, object, source)
     }
 
     pub fn forget(&mut self, objects: &[u32]) {

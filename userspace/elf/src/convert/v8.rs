@@ -44,7 +44,12 @@ impl Elf {
             let is_code = gap.end <= self.code_segment(gap.start)?.addresses().end;
             (is_code && SIZES.contains(&gap.end.checked_sub(gap.start)?)).then_some(gap)
         });
-        gaps.max_by_key(|gap| gap.end - gap.start)
+        let mut gap = gaps.max_by_key(|gap| gap.end - gap.start)?;
+        // A page before them has only a label for profilers.
+        if self.read(gap.start, 1).ok()? == [TRAP] {
+            gap.start += PAGE_SIZE;
+        }
+        Some(gap)
     }
 }
 
@@ -276,6 +281,8 @@ impl Paths<'_> {
 
 /// The rules that the instructions of V8's builtins show.
 pub struct V8Rules {
+    /// The link-time address of the first builtin.
+    pub start: u64,
     /// Each state holds from its link-time address to the next one's. The last is `Lost`.
     rows: Vec<(u64, State)>,
 }
@@ -318,7 +325,7 @@ impl V8Rules {
             }
         }
         rows.push((address + code.len() as u64, Lost));
-        Self { rows }
+        Self { start: address, rows }
     }
 
     /// The rule for the instruction at the link-time `address`.

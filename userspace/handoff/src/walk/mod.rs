@@ -48,8 +48,8 @@ pub struct Walk<'a> {
     space: AddressSpace<'a>,
     /// What is learnt about generated code holds for this snapshot only.
     generated: Memo,
-    /// It is found out at the first frame of generated code.
-    runs_v8: Option<bool>,
+    /// The object that has V8, if any does. It is searched for at the first frame of generated code.
+    v8: Option<Option<u32>>,
     /// Those of the frames of the last run, or 0 for the frames that it was given.
     pub stack_pointers: Vec<u64>,
 }
@@ -93,7 +93,7 @@ impl<'a> Walk<'a> {
             depth,
             space,
             generated,
-            runs_v8: None,
+            v8: None,
             stack_pointers: Vec::new(),
         }
     }
@@ -241,8 +241,8 @@ impl<'a> Walk<'a> {
             ) if !strategy.misleading => end,
             result => return result,
         };
-        if self.is_generated_by_v8(from) {
-            return self.leave_v8(from, strategy);
+        if let Some(rule) = self.v8_rule(from) {
+            return self.follow(from, &rule.ok_or(end)?, Method::FramePointer).map_err(|_| end);
         }
         match self.infer(from, strategy) {
             Err(End::NoUnwindData) if end == End::NoUnwindData => {

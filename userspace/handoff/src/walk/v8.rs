@@ -7,43 +7,44 @@ use runwind_core::v8::ReturnAddress;
 
 use super::{Position, Walk};
 use crate::code::Code;
-use crate::strategy::FrameStrategy;
-use crate::{sframe, End, Frame, Method};
+use crate::object::Object;
+use crate::rule::Rule;
+use crate::{sframe, Frame};
 
 /// V8 is in no smaller mapping, so the files of those are not opened.
 const LEAST_MAPPING_SIZE: u64 = 1 << 20;
+/// This much code shows that a mapping is a copy of the builtins.
+const COMPARED_BYTES: usize = 16;
 
 impl Walk<'_> {
-    /// Whether the frame is in generated code, in a process that has V8.
-    pub(super) fn is_generated_by_v8(&mut self, from: &Position) -> bool {
-        let Self { arch, snapshot, cache, objects, runs_v8, .. } = self;
-        from.frame.object == Frame::NO_OBJECT
-            && *runs_v8.get_or_insert_with(|| {
-                let mut mappings = snapshot.mappings.iter();
-                mappings.any(|mapping| {
-                    mapping.end.saturating_sub(mapping.start) >= LEAST_MAPPING_SIZE
-                        && cache.is_v8(arch, mapping.object, *objects)
-                })
-            })
-    }
-
-    pub(super) fn leave_v8(
-        &mut self,
-        from: &Position,
-        strategy: &FrameStrategy,
-    ) -> Result<Position, End> {
-        let arch = self.arch;
-        if let CodeAddress::Instruction(pc) = from.registers.pc {
-            let code: &dyn Code = &self.space;
-            if let Some(place) = ReturnAddress::at(Address(pc), &code) {
-                return self.follow(from, &sframe::of_core(arch, &place.rule()), Method::Inferred);
-            }
-            // It may be a copy of a builtin, which need have no frame.
-            if let Ok(caller) = self.infer(from, strategy) {
-                return Ok(caller);
-            }
+    /// If the frame is in generated code, and the process has V8: its rule, unless it has none.
+    pub(super) fn v8_rule(&mut self, from: &Position) -> Option<Option<Rule>> {
+        if from.frame.object != Frame::NO_OBJECT {
+            return None;
         }
-        self.follow(from, &arch.frame_pointer_rule(), Method::FramePointer)
-            .map_err(|_| End::NoUnwindData)
+        let Self { arch, snapshot, cache, objects, v8, space, .. } = self;
+        let object = (*v8.get_or_insert_with(|| {
+            let large = snapshot.mappings.iter();
+            let large = large.filter(|all| all.end.saturating_sub(all.start) >= LEAST_MAPPING_SIZE);
+            large.map(|mapping| mapping.object).find(|&object| {
+                cache.object(arch, object, *objects).and_then(Object::v8_rules).is_some()
+            })
+        }))?;
+        let CodeAddress::Instruction(pc) = from.registers.pc else {
+            return Some(Some(arch.frame_pointer_rule()));
+        };
+        // Where V8 cannot map its builtins a second time, it copies them.
+        let object = cache.object(arch, object, *objects)?;
+        let rules = object.v8_rules()?;
+        let original = rules.start.wrapping_add(pc - space.mapping(pc)?.start);
+        let (mut here, mut there) = ([0; COMPARED_BYTES], [0; COMPARED_BYTES]);
+        let lengths = [space.read(pc, &mut here), object.read(original, &mut there)];
+        if lengths == [COMPARED_BYTES; 2] && here == there {
+            return Some(rules.find(original).map(|rule| sframe::of_core(arch, &rule)));
+        }
+        Some(Some(match ReturnAddress::at(Address(pc), &(space as &dyn Code)) {
+            Some(place) => sframe::of_core(arch, &place.rule()),
+            None => arch.frame_pointer_rule(),
+        }))
     }
 }

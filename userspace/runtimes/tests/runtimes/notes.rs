@@ -18,6 +18,12 @@ pub struct Call {
     pub line: u32,
 }
 
+impl Call {
+    fn is_mark(&self) -> bool {
+        self.name.starts_with('[') && !self.name.starts_with("[Symbol.")
+    }
+}
+
 pub struct Notes {
     stacks: BTreeMap<String, Vec<Call>>,
     has_built_ins: bool,
@@ -40,7 +46,7 @@ impl Notes {
 
     /// The `calls` that the program would note, and the marks.
     fn counted(&self, calls: &[Call]) -> Vec<Call> {
-        let counts = |call: &&Call| self.has_built_ins || !call.file.is_empty() || call.name.starts_with('[');
+        let counts = |call: &&Call| self.has_built_ins || !call.file.is_empty() || call.is_mark();
         calls.iter().filter(counts).cloned().collect()
     }
 
@@ -68,7 +74,7 @@ impl Notes {
             let stack = &self.counted(stack);
             if possible.contains(&chain(stack)) {
                 verdicts.whole += 1;
-            } else if stack.iter().any(|call| call.name.starts_with('[')) {
+            } else if stack.iter().any(Call::is_mark) {
                 *verdicts.marked.entry(chain(stack)).or_default() += 1;
             } else {
                 *verdicts.impossible.entry(chain(stack)).or_default() += 1;

@@ -28,7 +28,8 @@ exports.note = function note(key) {
   for (const site of holder.stack) {
     if (site.isAsync() || site.getLineNumber() === null) continue;
     const isBodyOfEval = site.isEval() && site.getFunctionName() === 'eval';
-    const name = isBodyOfEval ? null : site.getFunctionName();
+    // A computed name is only a property of the closure.
+    const name = isBodyOfEval || site.getFunctionName()?.startsWith('[') ? null : site.getFunctionName();
     fields.push(name || '<anonymous>', site.getScriptNameOrSourceURL() || '<anonymous>', site.getLineNumber());
   }
   Error.prepareStackTrace = undefined;
