@@ -59,9 +59,7 @@ impl<C: CodeMap<M>, R: Registers, M: Memory> Chain<'_, C, R, M> {
     pub(super) fn caller<A: Arch>(&self, callee: &Cursor) -> Option<Cursor> {
         match callee.context {
             Context::Called => {}
-            Context::Thread if self.is_compiled_by_v8(callee) => {
-                return self.leave_v8::<A>(callee)
-            }
+            Context::Thread if self.is_compiled_by_v8(callee) => return self.leave_v8::<A>(callee),
             Context::Thread => match A::interruption(callee, self.memory)? {
                 Interruption::AtEdge(caller) => return Some(caller),
                 Interruption::Elsewhere if self.may_have_popped_return_address::<A>() => {

@@ -87,7 +87,8 @@ impl ReturnAddress {
         // Regular expressions and WebAssembly's functions are entered through a jump.
         let target = pc.0.wrapping_add(5).wrapping_add_signed(((code >> 8) as i32).into());
         let is_starting = rest.windows(4).any(|code| code == PROLOGUE.to_le_bytes())
-            || (offset <= BASELINE_CALL && word(start).is_some_and(|at| BASELINE_START.matches(at)))
+            || (offset <= BASELINE_CALL
+                && word(start).is_some_and(|at| BASELINE_START.matches(at)))
             || (code as u8 == JUMP && is_prologue(target));
         is_starting.then_some(Self::Stack(0))
     }
@@ -95,7 +96,9 @@ impl ReturnAddress {
     /// The rule that it stands for.
     pub fn rule(self) -> Rule {
         let (size, ra) = match self {
-            Self::Stack(offset) => (i32::from(offset).wrapping_add(8), Recovery::Saved(Base::Cfa, -8)),
+            Self::Stack(offset) => {
+                (i32::from(offset).wrapping_add(8), Recovery::Saved(Base::Cfa, -8))
+            }
             Self::Popped(register) => (0, Recovery::Value(Base::Register(register), 0)),
         };
         let cfa = Recovery::Value(Base::Register(SP), size);

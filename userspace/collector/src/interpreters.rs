@@ -25,8 +25,10 @@ pub(crate) fn describe(
     warn: impl Fn(String),
 ) -> Option<Arc<Interpreter>> {
     let interpreter = Interpreter::recognise(elf)?;
-    let (segments, steps) =
-        (code_segments(elf, 0, 0, interpreter.remapped_code()), runwind_steps::encode(&interpreter.steps()));
+    let (segments, steps) = (
+        code_segments(elf, 0, 0, interpreter.remapped_code()),
+        runwind_steps::encode(&interpreter.steps()),
+    );
     match session.describe_interpreter(id.number(), interpreter.flags(), &segments, &steps) {
         // A program may have ended already.
         Err(error) if error.errno() == Some(Errno::ENOENT) => {}
@@ -134,9 +136,9 @@ impl Interpreters {
             let runs_calls = merged.len() > before;
             // The root stays, since it shows that the stack is complete.
             let is_machinery = !(native.is_complete && index + 1 == native.frames.len())
-                && running.iter().any(|(object, interpreter)| {
-                    interpreter.owns(*object, frame, runs_calls)
-                });
+                && running
+                    .iter()
+                    .any(|(object, interpreter)| interpreter.owns(*object, frame, runs_calls));
             merged.push(if is_machinery { mark_as_interpreter(packed) } else { packed });
         }
         merged.extend(all.map(|next| next.1));

@@ -22,8 +22,8 @@ pub mod quirks;
 
 pub use cache::TableCache;
 pub use compare::{compare, Comparison, Difference};
-pub use convert::{convert, convert_with_progress, Coverage, Hole, HoleReason, Progress, Table};
 pub use convert::V8Rules;
+pub use convert::{convert, convert_with_progress, Coverage, Hole, HoleReason, Progress, Table};
 pub use error::Error;
 pub use file::go::{CgoCall, GoFrameKind, GoFunction, GoSourceFrame, GoSwitch, GoTable};
 pub use file::{Archive, Binding, Blob, Elf, Member, Segment, Symbol, SymbolKind};

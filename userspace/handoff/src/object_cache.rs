@@ -89,7 +89,12 @@ impl ObjectCache {
     }
 
     /// `object`, if its file can be had.
-    pub fn object(&mut self, arch: &'static Arch, object: u32, source: &mut dyn Objects) -> Option<&Object> {
+    pub fn object(
+        &mut self,
+        arch: &'static Arch,
+        object: u32,
+        source: &mut dyn Objects,
+    ) -> Option<&Object> {
         open(&mut self.objects, arch, object, source)
     }
 

@@ -48,7 +48,11 @@ impl Definitions {
         }
         let code = definition.map(|Definition { function, lines, origin, inlined }| {
             self.may_hide_callees |= lines == Lines::BuiltIn { hides_callees: true };
-            let numbered = |InlinedCall { function, line, caller }| InlinedCall { function: self.number_for(function), line, caller };
+            let numbered = |InlinedCall { function, line, caller }| InlinedCall {
+                function: self.number_for(function),
+                line,
+                caller,
+            };
             let inlined = inlined.into_iter().map(numbered).collect();
             Code { function: self.number_for(function), lines: self.share(lines), origin, inlined }
         });
@@ -80,7 +84,10 @@ impl Definitions {
 
     fn forget_before(&mut self, oldest: u32) {
         // Functions go a round later than their code, as stacks that are not yet named refer to them.
-        let used = FxHashSet::from_iter(self.code.values().flatten().flat_map(|code| code.inlined.iter().map(|call| call.function).chain([code.function])));
+        let used =
+            FxHashSet::from_iter(self.code.values().flatten().flat_map(|code| {
+                code.inlined.iter().map(|call| call.function).chain([code.function])
+            }));
         self.functions.retain(|number, _| used.contains(number));
         self.function_numbers.retain(|_, number| used.contains(number));
         self.code.retain(|&number, _| !is_before(number, oldest));
@@ -112,7 +119,12 @@ impl Definitions {
     }
 
     /// Adds the frames at `position` in the code with this `number`, innermost first.
-    pub(crate) fn add_frames(&self, number: u64, position: u64, frames: &mut Vec<InterpretedFrame>) {
+    pub(crate) fn add_frames(
+        &self,
+        number: u64,
+        position: u64,
+        frames: &mut Vec<InterpretedFrame>,
+    ) {
         use InterpretedFrame::{Call, Omitted};
         let code = match self.code.get(&(number as u32)) {
             Some(Some(code)) => code,

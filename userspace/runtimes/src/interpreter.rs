@@ -44,9 +44,17 @@ impl Interpreter {
             layout = Err(format!("an interpreter for {}", elf.machine_name()));
         }
         let remapped = evaluator.iter().filter(|_| language == Language::JavaScript);
-        let remapped_code = Vec::from_iter(remapped.map(|code| code.start..code.end.next_multiple_of(PAGE_SIZE)));
+        let remapped_code =
+            Vec::from_iter(remapped.map(|code| code.start..code.end.next_multiple_of(PAGE_SIZE)));
         let [evaluator, own_code] = [evaluator, own_code].map(|code| file_offsets(elf, &code));
-        Some(Self { language, evaluator, own_code, remapped_code, layout, definitions: Mutex::default() })
+        Some(Self {
+            language,
+            evaluator,
+            own_code,
+            remapped_code,
+            layout,
+            definitions: Mutex::default(),
+        })
     }
 
     /// False only if `elf` has no interpreter. That is far quicker than to recognise one.
@@ -83,7 +91,11 @@ impl Interpreter {
 
     /// The `RUST_UNWIND_INTERPRETER_*` of its description.
     pub fn flags(&self) -> u32 {
-        if self.is_v8() { uapi::RUST_UNWIND_INTERPRETER_V8 } else { 0 }
+        if self.is_v8() {
+            uapi::RUST_UNWIND_INTERPRETER_V8
+        } else {
+            0
+        }
     }
 
     /// The link-time addresses of code that a process may map a second time, in whole pages. Such a

@@ -82,11 +82,14 @@ impl State {
         use Mnemonic::*;
         let (first, second) = (instruction.op0_register(), instruction.op1_register());
         let has_base = |base| {
-            instruction.memory_base() == base && instruction.memory_index() == iced_x86::Register::None
+            instruction.memory_base() == base
+                && instruction.memory_index() == iced_x86::Register::None
         };
         let offset = instruction.memory_displacement64() as i64;
         let is_its_slot = has_base(SP) && self == CALLED.pushed(offset);
-        let held = |register| x86::number(register).map(|it| Frameless(ReturnAddress::Popped(Register(it))));
+        let held = |register| {
+            x86::number(register).map(|it| Frameless(ReturnAddress::Popped(Register(it))))
+        };
         Some(match (instruction.mnemonic(), self) {
             (Leave, Framed) => CALLED,
             (Pop, Framed) if first == FP => CALLED,
@@ -119,8 +122,8 @@ impl State {
 /// What an instruction that writes SP adds to it, if that is a constant.
 fn sp_increment(instruction: &Instruction) -> Option<i64> {
     let amount = || instruction.try_immediate(1).ok().map(|amount| amount as i64);
-    let is_sum = instruction.memory_base() == SP
-        && instruction.memory_index() == iced_x86::Register::None;
+    let is_sum =
+        instruction.memory_base() == SP && instruction.memory_index() == iced_x86::Register::None;
     match instruction.mnemonic() {
         Mnemonic::Add => amount(),
         Mnemonic::Sub => amount().map(i64::wrapping_neg),
@@ -215,7 +218,8 @@ impl Paths<'_> {
             let instruction = self.decode(offset)?;
             self.mark(offset, Byte::Starts(state));
             for inside in (offset + 1..offset + instruction.len()).filter(|_| is_new) {
-                (self.bytes[inside] == Byte::Unreached).then(|| self.mark(inside, Byte::Continues))?;
+                (self.bytes[inside] == Byte::Unreached)
+                    .then(|| self.mark(inside, Byte::Continues))?;
             }
             let (next, (successors, leaves)) =
                 (state.after(&instruction)?, self.successors(&instruction));
@@ -254,7 +258,8 @@ impl Paths<'_> {
             if leaves && found.replace(dropped).is_some_and(|other| other != dropped) {
                 return None;
             }
-            let stores = instruction.op0_kind() == OpKind::Memory && instruction.memory_base() == SP;
+            let stores =
+                instruction.op0_kind() == OpKind::Memory && instruction.memory_base() == SP;
             if instruction.op0_register() == SP {
                 dropped = sp_increment(&instruction)?.checked_add(dropped)?;
             } else if !leaves && (stores || instruction.is_stack_instruction()) {

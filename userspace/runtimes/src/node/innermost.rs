@@ -138,7 +138,10 @@ impl Builder<'_> {
         // A direct call, and those through a register, or memory with a short or long offset.
         let calls = [(5, 0xe8), (2, 0xff), (3, 0xff), (6, 0xff)]
             .map(|(length, opcode)| (scratch.get() >> (64 - 8 * length) & 0xff).equals(opcode));
-        steps.jump_unless(calls.into_iter().fold(0.into(), |any: Expression, call| any | call), to.guess);
+        steps.jump_unless(
+            calls.into_iter().fold(0.into(), |any: Expression, call| any | call),
+            to.guess,
+        );
         steps.jump_if(self.is_in_builtins(0), to.interpreted);
         steps.set(claim, (pc.get() - 1) << anchor::ADDRESS_SHIFT | anchor::AT_ADDRESS);
         steps.jump(to.compiled);

@@ -92,6 +92,7 @@ impl Builder<'_> {
     pub(super) fn unwrap_shared(&self, steps: &mut Routine, function: Variable) {
         let Some(wrapper) = self.v8.types.wrapper else { return };
         self.read_type(steps, function);
-        steps.unless(self.scratch.get() ^ wrapper, |steps| steps.set(function, function.pointer(8)));
+        steps
+            .unless(self.scratch.get() ^ wrapper, |steps| steps.set(function, function.pointer(8)));
     }
 }

@@ -33,7 +33,8 @@ pub(super) fn place(
 ) {
     let all = native.frames;
     let is_generated = |frame: &NativeFrame| frame.object == Frame::NO_OBJECT;
-    let is_v8 = |&index: &usize| is_generated(&all[index]) || builtins.binary_search(&index).is_ok();
+    let is_v8 =
+        |&index: &usize| is_generated(&all[index]) || builtins.binary_search(&index).is_ok();
     let mut add = |callee_count, frames: &[InterpretedFrame]| {
         placed.extend(frames.iter().map(|&frame| Placed { callee_count, frame }));
     };

@@ -100,7 +100,17 @@ impl<'a> Builder<'a> {
             number: variable(),
             position: variable(),
             scratch: variable(),
-            to: Places { frame, marked, compiled, by_function, guess, interpreted, define, add, next },
+            to: Places {
+                frame,
+                marked,
+                compiled,
+                by_function,
+                guess,
+                interpreted,
+                define,
+                add,
+                next,
+            },
         }
     }
 }

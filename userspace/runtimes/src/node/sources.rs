@@ -69,19 +69,26 @@ pub(super) struct Sources {
 
 impl Sources {
     /// Only code gives a definition. The rest is kept.
-    pub(super) fn decode(&mut self, v8: &V8, key: u64, mut values: Copied<'_>) -> Option<Definition> {
+    pub(super) fn decode(
+        &mut self,
+        v8: &V8,
+        key: u64,
+        mut values: Copied<'_>,
+    ) -> Option<Definition> {
         if is_before(self.oldest, values.oldest) {
             self.forget_before(values.oldest);
         }
         match key & kind::MASK {
             kind::SCRIPT => {
-                let (line_offset, file) = (values.number()? as i32, strings::decode_name(&mut values)?);
+                let (line_offset, file) =
+                    (values.number()? as i32, strings::decode_name(&mut values)?);
                 let script = Script { file, line_offset, line_starts: Vec::new(), known_length: 0 };
                 self.scripts.insert(values.number, script);
             }
             kind::TEXT if self.line_count < MOST_LINES => {
                 let script = self.scripts.get_mut(&(values.number()? as u32))?;
-                self.line_count += script.add_text(key >> kind::BITS, &strings::decode(&mut values)?);
+                self.line_count +=
+                    script.add_text(key >> kind::BITS, &strings::decode(&mut values)?);
             }
             kind::TEXT => {}
             kind::FUNCTION => {
@@ -121,9 +128,16 @@ impl Sources {
         let (table, is_cut) = values.maybe_cut()?;
         let places = positions::places(v8, table);
         let last = places.last().map(|last| last.0);
-        let mut code = Code { sources: self, script, inlinings: Vec::new(), calls: Vec::new(), known: FxHashMap::default() };
+        let mut code = Code {
+            sources: self,
+            script,
+            inlinings: Vec::new(),
+            calls: Vec::new(),
+            known: FxHashMap::default(),
+        };
         if kind == kind::OPTIMISED {
-            code.inlinings.extend(std::iter::from_fn(|| Some((Place(values.number()?), values.number()?))));
+            code.inlinings
+                .extend(std::iter::from_fn(|| Some((Place(values.number()?), values.number()?))));
             code.inlinings.reverse();
         }
         // Where it is not known, so is what has been inlined there.
@@ -133,7 +147,8 @@ impl Sources {
         let end = last.filter(|_| is_cut).unwrap_or(UNKNOWN as u32);
         let mut lines = Lines::table([(0, entry)].into_iter().chain(rows).chain([(end, unknown)]));
         if kind == kind::BASELINE {
-            let mut starts = positions::baseline_starts(v8, values.maybe_cut()?.0, values.maybe_cut()?.0);
+            let mut starts =
+                positions::baseline_starts(v8, values.maybe_cut()?.0, values.maybe_cut()?.0);
             let end = starts.pop().map(|(position, _)| (position, unknown));
             let rows = starts.into_iter().map(|(position, own)| (position, lines.at(own.into())));
             lines = Lines::table([(0, entry)].into_iter().chain(rows).chain(end));

@@ -93,7 +93,9 @@ impl<'a> Strings<'a> {
             steps.set(count, end.get() - at);
             steps.place(descend);
             builder.read_type(steps, piece);
-            steps.require((type_.get() & NO_STRING).equals(0) & offset.get().is_below(length(piece)));
+            steps.require(
+                (type_.get() & NO_STRING).equals(0) & offset.get().is_below(length(piece)),
+            );
             limit(steps, count, length(piece) - offset);
             steps.jump_unless(type_.get() & IS_INDIRECT, flat);
             steps.unless(is_not(SLICE), |steps| steps.set(offset, piece.integer(MORE) + offset));
@@ -128,7 +130,8 @@ pub(super) fn decode(values: &mut Copied<'_>) -> Option<Vec<u16>> {
         match values.number()? {
             0 => return Some(text),
             1 => text.extend(values.bytes()?.iter().map(|&byte| u16::from(byte))),
-            _ => text.extend(values.bytes()?.as_chunks().0.iter().map(|&two| u16::from_le_bytes(two))),
+            _ => text
+                .extend(values.bytes()?.as_chunks().0.iter().map(|&two| u16::from_le_bytes(two))),
         }
     }
 }

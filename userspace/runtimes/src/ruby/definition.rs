@@ -274,7 +274,11 @@ mod tests {
                     .extend((0..length.next_multiple_of(8)).map(|_| fill.unwrap_or(random.u8(..))));
             }
             let version = [Version::V3_1, Version::V3_4, Version::V4_0][round % 3];
-            let Some(definition) = decode(version, Copied { values: Values::new(&bytes), number: 1, oldest: 0 }) else { continue };
+            let Some(definition) =
+                decode(version, Copied { values: Values::new(&bytes), number: 1, oldest: 0 })
+            else {
+                continue;
+            };
             decoded += 1;
             assert!(definition.function.name.len() <= bytes.len());
             if let Lines::Table(rows) = definition.lines {

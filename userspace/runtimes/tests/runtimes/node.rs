@@ -60,7 +60,10 @@ fn no_instruction_has_an_impossible_stack() {
         for flags in TIERS {
             let run = trace(&mut command(&node, flags, "calls.js"));
             let verdicts = run.verdicts();
-            let innermost = run.stepped.iter().filter_map(|stack| stack.iter().find(|call| !call.file.is_empty()));
+            let innermost = run
+                .stepped
+                .iter()
+                .filter_map(|stack| stack.iter().find(|call| !call.file.is_empty()));
             let without_line = innermost.filter(|call| call.line == 0).count();
             println!("{verdicts:?}, {} incomplete, {without_line} without a line", run.incomplete);
             verdicts.assert_whole(3000, 100);

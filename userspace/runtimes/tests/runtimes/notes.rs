@@ -41,7 +41,10 @@ impl Notes {
             (fields[0].to_owned(), fields[1..].as_chunks().0.iter().map(call).collect())
         };
         let stacks = output.lines().filter(|line| line.contains('\t')).map(note).collect();
-        Self { stacks, has_built_ins: output.lines().all(|line| line != "without built-in functions") }
+        Self {
+            stacks,
+            has_built_ins: output.lines().all(|line| line != "without built-in functions"),
+        }
     }
 
     /// The `calls` that the program would note, and the marks.
@@ -66,8 +69,10 @@ impl Notes {
     pub fn judge<'a>(&self, stacks: impl IntoIterator<Item = &'a [Call]>) -> Verdicts {
         let chain =
             |calls: &[Call]| Vec::from_iter(calls.iter().rev().map(|call| &*call.name)).join(";");
-        let callers =
-            self.stacks.values().flat_map(|calls| (0..calls.len()).map(|depth| chain(&calls[depth..])));
+        let callers = self
+            .stacks
+            .values()
+            .flat_map(|calls| (0..calls.len()).map(|depth| chain(&calls[depth..])));
         let possible: HashSet<String> = callers.collect();
         let mut verdicts = Verdicts::default();
         for stack in stacks {

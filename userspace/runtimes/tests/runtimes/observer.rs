@@ -72,7 +72,11 @@ pub struct Observer {
 
 impl Observer {
     pub fn new() -> Self {
-        Self { native: Userspace::finisher_to_depth(NATIVE_DEPTH), objects: HashMap::new(), incomplete: 0 }
+        Self {
+            native: Userspace::finisher_to_depth(NATIVE_DEPTH),
+            objects: HashMap::new(),
+            incomplete: 0,
+        }
     }
 
     pub fn mappings_changed(&mut self) {
@@ -142,7 +146,11 @@ impl Observer {
                 index,
                 Seen::Native(
                     file.to_owned(),
-                    interpreter.owns(mapping.object, frame, placed.iter().any(|placed| placed.callee_count == index)),
+                    interpreter.owns(
+                        mapping.object,
+                        frame,
+                        placed.iter().any(|placed| placed.callee_count == index),
+                    ),
                 ),
             )
         });

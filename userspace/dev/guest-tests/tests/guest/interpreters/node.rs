@@ -21,8 +21,12 @@ fn each_probed_stack_is_as_the_program_notes_it() {
     for program in nodes() {
         let stacks = assert_as_noted(node(&program, "noted.js").arg(&addon));
         let addon = shown(&stacks["addon"]);
-        let order = ["_start;", ";caller;", ";call_back;", ";callee;probe;"].map(|at| addon.find(at));
-        assert!(order.is_sorted() && order[0] == Some(0) && !addon.contains("Builtins_"), "{addon}");
+        let order =
+            ["_start;", ";caller;", ";call_back;", ";callee;probe;"].map(|at| addon.find(at));
+        assert!(
+            order.is_sorted() && order[0] == Some(0) && !addon.contains("Builtins_"),
+            "{addon}"
+        );
         assert!(shown(&stacks["inlined-8"]).contains(";atEachTier;outer;middle;inner;probe;"));
     }
 }
@@ -53,7 +57,8 @@ fn ordinary_work_is_complete_and_named_without_hand_offs() {
             println!("{}: {} of {COUNT} {what}", program.display(), wrong.len());
             wrong.len() * 100 / COUNT
         };
-        let is_marked = |sample: &Sample| sample.user.iter().any(|frame| frame.method == "omission");
+        let is_marked =
+            |sample: &Sample| sample.user.iter().any(|frame| frame.method == "omission");
         let percents = [
             share("incomplete", &|sample| sample.complete != Some(true)),
             share("handed off", &|sample| sample.handed_off),
