@@ -53,6 +53,23 @@ fn address_of(object: &Object, frame: &Frame) -> Option<CodeAddress> {
     Some(CodeAddress::new(address, frame.interrupted))
 }
 
+fn open<'a>(
+    objects: &'a mut FxHashMap<u32, Object>,
+    arch: &'static Arch,
+    object: u32,
+    source: &mut dyn Objects,
+) -> Option<&'a Object> {
+    Some(match objects.entry(object) {
+        Entry::Occupied(entry) => entry.into_mut(),
+        Entry::Vacant(_) if object == Frame::NO_OBJECT => return None,
+        Entry::Vacant(entry) => {
+            let elf =
+                source.elf(object).filter(|elf| elf.architecture() == Some(arch.architecture))?;
+            entry.insert(Object::new(arch, elf))
+        }
+    })
+}
+
 impl ObjectCache {
     /// The strategy for `frame`, if its object can be had.
     pub fn strategy(
@@ -69,15 +86,7 @@ impl ObjectCache {
             Entry::Vacant(_) if frame.object == Frame::NO_OBJECT => return None,
             Entry::Vacant(vacancy) => vacancy,
         };
-        let object = match self.objects.entry(frame.object) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => {
-                let elf = source
-                    .elf(frame.object)
-                    .filter(|elf| elf.architecture() == Some(arch.architecture))?;
-                entry.insert(Object::new(arch, elf))
-            }
-        };
+        let object = open(&mut self.objects, arch, frame.object, source)?;
         let strategy = FrameStrategy::for_object(object, address_of(object, frame)?);
         Some(vacancy.insert(Arc::new(strategy)))
     }
@@ -94,6 +103,16 @@ impl ObjectCache {
         let (code, end) = (object as &dyn Code, address_of(object, frame)?.value());
         let call = code.decode(object.arch.architecture, end.checked_sub(DIRECT_CALL_SIZE)?)?;
         code.described(call.direct_target().filter(|_| call.calls_function() && call.end() == end)?)
+    }
+
+    /// `object`, if its file can be had.
+    pub fn object(
+        &mut self,
+        arch: &'static Arch,
+        object: u32,
+        source: &mut dyn Objects,
+    ) -> Option<&Object> {
+        open(&mut self.objects, arch, object, source)
     }
 
     pub fn forget(&mut self, objects: &[u32]) {

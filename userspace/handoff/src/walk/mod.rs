@@ -5,6 +5,7 @@
 mod chain;
 mod luajit;
 mod ruby;
+mod v8;
 
 use std::sync::Arc;
 
@@ -49,6 +50,8 @@ pub struct Walk<'a> {
     space: AddressSpace<'a>,
     /// What is learnt about generated code holds for this snapshot only.
     generated: Memo,
+    /// The object that has V8, if any does. It is searched for at the first frame of generated code.
+    v8: Option<Option<u32>>,
     /// Those of the frames of the last run, or 0 for the frames that it was given.
     pub stack_pointers: Vec<u64>,
 }
@@ -92,6 +95,7 @@ impl<'a> Walk<'a> {
             depth,
             space,
             generated,
+            v8: None,
             stack_pointers: Vec::new(),
         }
     }
@@ -251,6 +255,9 @@ impl<'a> Walk<'a> {
             ) if !strategy.misleading => end,
             result => return result,
         };
+        if let Some(rule) = self.v8_rule(from) {
+            return self.follow(from, &rule.ok_or(end)?, Method::FramePointer).map_err(|_| end);
+        }
         match self.infer(from, strategy) {
             Err(End::NoUnwindData) if end == End::NoUnwindData => {
                 let caller = match &self.arch.family {
