@@ -100,20 +100,18 @@ impl Targets {
         let is_everything = self.all_cpus && self.confinement.is_none();
         let running = if is_everything { process::all() } else { self.running() };
         if !running.is_empty() {
-            collector.preload_interpreters(|| files_of(running, []), false);
+            collector.preload_interpreters(|| mapped_files(running), false);
         }
         // The command's own comes first, since only the start of a long search is waited for.
         let program = self.program();
         let expected = || {
             let usual = PROGRAMS.iter().filter_map(|name| workload::locate(name.as_ref()));
-            let mut files = files_of(Vec::new(), program.map(workload::interpreter_of));
-            files.extend(files_of(Vec::new(), usual));
-            files
+            [needed_files(program.map(workload::interpreter_of)), needed_files(usual)].concat()
         };
         collector.preload_interpreters(expected, true);
         let pids = Vec::from_iter(self.processes.iter().map(Process::pid));
         if !pids.is_empty() {
-            collector.preload_cached(|| files_of(pids, []));
+            collector.preload_cached(|| mapped_files(pids));
         }
     }
 
@@ -156,14 +154,17 @@ impl Targets {
     }
 }
 
-/// The files that `processes` have mapped, and those that `programs` would.
-pub(crate) fn files_of(
-    processes: Vec<u32>,
-    programs: impl IntoIterator<Item = PathBuf>,
-) -> Vec<PathBuf> {
+/// The files that `processes` have mapped.
+pub(crate) fn mapped_files(processes: Vec<u32>) -> Vec<PathBuf> {
+    let mut libraries = Libraries::default();
+    processes.into_iter().for_each(|pid| libraries.add_process(pid));
+    libraries.into_paths()
+}
+
+/// The files that `programs` would map.
+fn needed_files(programs: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
     let mut libraries = Libraries::default();
     programs.into_iter().for_each(|program| libraries.add_program(&program));
-    processes.into_iter().for_each(|pid| libraries.add_process(pid));
     libraries.into_paths()
 }
 

@@ -13,7 +13,7 @@ use runwind_profile::{detach, json, text, Detail, FrameKind, Omission, StackEnd}
 use runwind_symbols::lock;
 
 use crate::goroutines::{read_all, Goroutine};
-use crate::targets::files_of;
+use crate::targets::mapped_files;
 use crate::{raise_open_file_limit, Process};
 
 /// Each answer may bring a whole stack copy, and all must fit the ring.
@@ -133,7 +133,7 @@ pub fn thread_stacks(
     let (shared, pid) = (known.clone(), process.pid);
     let outcome = detach(move |done| {
         let (threads, goroutines) = &*shared;
-        collector.preload_interpreters(move || files_of(vec![pid], []), false);
+        collector.preload_interpreters(move || mapped_files(vec![pid]), false);
         if with_goroutines {
             collector.watch_goroutines();
         }

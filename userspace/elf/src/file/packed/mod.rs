@@ -108,18 +108,20 @@ impl Elf {
         let packed = self.data.read(start, self.size().checked_sub(start)?).ok()?;
         let size = word(&packed, 4).filter(|&size| size <= LARGEST_PROGRAM)?;
         let mut input = packed.get(HEADER_SIZE..)?;
-        let mut program = Block::take(&mut input).filter(|block| block.size <= size)?.unpack()?;
+        let first = Block::take(&mut input).filter(|block| block.size <= size)?.unpack()?;
+        // Zeroed pages take no memory until a block fills them, whatever size the file claims.
+        let (mut program, headers_end) = (vec![0; size], first.len());
+        program[..headers_end].copy_from_slice(&first);
 
-        let (headers, headers_end) = (Self::from_bytes(program.clone()).ok()?, program.len());
+        let headers = Self::from_bytes(first).ok()?;
         let loaded = Vec::from_iter(headers.segments().iter().map(|segment| {
             let (start, size) = (segment.file_offset as usize, segment.file_size as usize);
-            start.max(headers_end)..start + size
+            start.max(headers_end)..start.saturating_add(size)
         }));
         let next_starts = loaded.iter().skip(1).map(|part| part.start).chain([size]);
         let between = Vec::from_iter(
             loaded.iter().zip(next_starts).map(|(part, next)| part.end..next.max(part.end)),
         );
-        program.resize(size, 0);
         fill(&mut program, &loaded, &mut input)?;
         let left = between.iter().try_fold(0usize, |sum, part| sum.checked_add(part.len()))?;
         let mut after_loader = (0..LARGEST_LOADER).map_while(|size| input.get(size..));
