@@ -86,13 +86,13 @@ fn discarding(format: Format) -> Output {
     Output::with_format("/dev/null".as_ref(), format).unwrap()
 }
 
-/// At the bounds that `record` has. The fewer stacks already take more than 16 MiB.
+/// At the bounds that `record` has. The fewer stacks already fill the tree and the blocks in memory.
 fn check_recording(format: Format) {
-    let [few, many] = [20_000, 80_000]
+    let [few, many] = [60_000, 240_000]
         .map(|count| peak_kib(|| record_distinct(count, 250, discarding(format))) >> 10);
     println!("record {format:?}: {few} MiB, then {many} MiB");
-    let (growth, most) = if format.is_streamed() { (8, 64) } else { (16, 80) };
-    assert!(many <= few + growth && many < most, "{format:?}: {few} MiB, then {many} MiB");
+    // The further stacks would take 90 MiB. A merge has a buffer for each of its runs.
+    assert!(many <= few + 16 && many < 80, "{format:?}: {few} MiB, then {many} MiB");
 }
 
 /// Makes `sample` a hit, with an argument that no other has.
