@@ -152,6 +152,19 @@ pub fn walk<A: Arch, M: Memory, F: FrameRecord>(
     frame_cache: &mut FrameCache<impl DerefMut<Target = [CachedFrame]>>,
     frames: &mut [F],
 ) -> Outcome {
+    walk_linked::<A, M, F>(registers, memory, code, frame_cache, frames, |_| None)
+}
+
+/// Like [`walk`]. For a frame of generated code, `link` may give the record that ends a run of them.
+#[inline(always)]
+pub fn walk_linked<A: Arch, M: Memory, F: FrameRecord>(
+    registers: &impl Registers,
+    memory: &M,
+    code: &mut impl CodeMap<M>,
+    frame_cache: &mut FrameCache<impl DerefMut<Target = [CachedFrame]>>,
+    frames: &mut [F],
+    mut link: impl FnMut(&Cursor) -> Option<u64>,
+) -> Outcome {
     let capacity = frames.len();
     let mut free = frames.iter_mut();
     let mut cursor = Cursor::top::<A>(registers);
@@ -190,6 +203,11 @@ pub fn walk<A: Arch, M: Memory, F: FrameRecord>(
         last = cursor;
         let mut rule = None;
         if region.rules.are_absent() {
+            let linked = link(&cursor).map(|record| Cursor { fp: Some(record), ..cursor });
+            if let Some(caller) = linked.and_then(|linked| A::guess_caller(&linked, memory)) {
+                (cursor, method) = (caller, Method::FramePointer);
+                continue;
+            }
             let chain = Chain { code, registers, memory };
             if let Some(caller) = chain.follow::<A, _>(&mut last, region, &mut free) {
                 (cursor, method) = (caller, Method::FramePointer);

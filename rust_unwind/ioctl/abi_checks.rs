@@ -73,6 +73,8 @@ same_numbers!(
     Operation::Frame => RUST_UNWIND_STEP_FRAME,
     Operation::Anchor => RUST_UNWIND_STEP_ANCHOR,
     Operation::Follow => RUST_UNWIND_STEP_FOLLOW,
+    Operation::Undescribed => RUST_UNWIND_STEP_UNDESCRIBED,
+    Operation::Link => RUST_UNWIND_STEP_LINK,
     Stop::Finished => RUST_UNWIND_END_OUTERMOST,
     Stop::DepthLimit => RUST_UNWIND_END_DEPTH_LIMIT,
     Stop::Unreadable => RUST_UNWIND_END_UNREADABLE_MEMORY,

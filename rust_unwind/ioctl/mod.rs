@@ -8,6 +8,7 @@ mod objects;
 mod sampling;
 
 use core::mem::offset_of;
+use core::ops::ControlFlow;
 
 use kernel::prelude::*;
 use kernel::sync::{new_mutex, Arc, Mutex};
@@ -214,7 +215,7 @@ impl Device {
             request.depth = walk.frames.len() as u32;
             request.end = walk.end;
             let bytes = AsBytes::as_bytes(walk.frames);
-            user_slice(request.frames, bytes.len()).writer().write_slice(bytes)
+            ControlFlow::Break(user_slice(request.frames, bytes.len()).writer().write_slice(bytes))
         })?
     }
 }

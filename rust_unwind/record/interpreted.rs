@@ -8,7 +8,7 @@ use super::header::{header, words};
 use super::ring::{Payload, RecordRing};
 use crate::runwind_core::ring::Reservation;
 use crate::unwinder::interpreter::{Definition, Entries};
-use crate::unwinder::{spaces::KnownSpace, walker::Walk, Unwinder};
+use crate::unwinder::{spaces::KnownSpace, walker::Round, walker::Walk, Unwinder};
 use crate::{limits, sys, uapi};
 
 /// What a trace has of the interpreters in its thread.
@@ -37,8 +37,14 @@ impl<'a> InterpretedFrames<'a> {
         } else {
             limits::DEFINITION_BYTES
         };
-        unwinder.walk_interpreters(walk, known, found, most_bytes, &send);
+        if walk.round != Round::Linked {
+            unwinder.walk_interpreters(walk, known, found, most_bytes, &send);
+        }
         Self { found, stack_pointers: walk.stack_pointers }
+    }
+
+    pub(super) fn have_links(&self) -> bool {
+        self.found.links().is_some()
     }
 }
 

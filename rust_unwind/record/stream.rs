@@ -2,6 +2,8 @@
 
 //! The buffers of a recorder, which are made when first needed, and the traces that go into them.
 
+use core::ops::ControlFlow::{self, Break, Continue};
+
 use kernel::prelude::*;
 use kernel::sync::Arc;
 
@@ -20,7 +22,7 @@ use crate::sys::task::Thread;
 use crate::unwinder::budget::{Budget, Charge};
 use crate::unwinder::interpreter::Entries;
 use crate::unwinder::spaces::KnownSpace;
-use crate::unwinder::walker::Walk;
+use crate::unwinder::walker::{Round, Walk};
 use crate::unwinder::Unwinder;
 use crate::{limits, sys, uapi};
 
@@ -108,12 +110,12 @@ impl Stream {
             self.config.depth,
             #[inline(always)]
             |walk: &Walk<'_>, known: &mut KnownSpace, entries: &mut Entries| {
-                if known.interpreters.count() != 0 || (self.config.handoff && walk.can_go_on) {
+                if known.interpreters.count() != 0 || self.hands_off(walk) {
                     return self.open_nested(unwinder, cookie, walk, known, entries, &after_walk);
                 }
                 after_walk();
-                self.open_sharing(cookie, walk)
-                    .or_else(|| self.open(cookie, walk.end, walk, None, None))
+                let trace = self.open_sharing(cookie, walk);
+                Break(trace.or_else(|| self.open(cookie, walk.end, walk, None, None)))
             },
         );
         match written {
@@ -121,6 +123,11 @@ impl Stream {
             Err(ESRCH) => self.bare_trace(cookie, uapi::RUST_UNWIND_END_NO_USER_STACK),
             _ => self.bare_trace(cookie, uapi::RUST_UNWIND_END_NO_ROOM),
         }
+    }
+
+    #[inline(always)]
+    fn hands_off(&self, walk: &Walk<'_>) -> bool {
+        self.config.handoff && walk.can_go_on
     }
 
     /// A trace with a reason and no frames. Any context.
@@ -189,34 +196,35 @@ impl Stream {
         known: &mut KnownSpace,
         entries: &mut Entries,
         after_walk: &dyn Fn(),
-    ) -> Option<OpenTrace<'_>> {
+    ) -> ControlFlow<Option<OpenTrace<'_>>, Round> {
         let (ring, interpreters) = (&*self.ring, known.interpreters.count());
         let mut interpreted = None;
         if interpreters != 0 {
-            interpreted = Some(InterpretedFrames::find(ring, unwinder, walk, known, entries));
+            let found = InterpretedFrames::find(ring, unwinder, walk, known, entries);
+            if walk.generated.is_some() && walk.round != Round::Linked && found.have_links() {
+                return Continue(Round::Linked);
+            }
+            interpreted = Some(found);
         }
         after_walk();
-        if !(self.config.handoff && walk.can_go_on) {
-            return self.open(cookie, walk.end, walk, interpreted, None);
+        if !self.hands_off(walk) {
+            return Break(self.open(cookie, walk.end, walk, interpreted, None));
         }
 
         let limit = StackLimit::new(self.config.stack_copy_size, ring.is_backed_up());
-        let mut handoff = Handoff::plan(walk, known, &unwinder.objects, limit).ok();
-        // The plan looks at the mappings that the walk has not reached. Its hold on user memory must
-        // end before another can take faults.
-        if known.interpreters.count() > interpreters {
-            drop(handoff);
-            interpreted = Some(InterpretedFrames::find(ring, unwinder, walk, known, entries));
-            handoff = Handoff::plan(walk, known, &unwinder.objects, limit).ok();
+        let handoff = Handoff::plan(walk, known, &unwinder.objects, limit).ok();
+        // The plan looks at the mappings that the walk has not reached.
+        if known.interpreters.count() > interpreters && walk.round == Round::First {
+            return Continue(Round::Placed);
         }
         if handoff.is_some() {
             if let Some(trace) = self.open(cookie, walk.end, walk, interpreted, handoff) {
                 self.handoffs.add(1);
-                return Some(trace);
+                return Break(Some(trace));
             }
         }
         self.handoffs_lost.add(1);
         // The walk's own reason would blame the program for what the hand-off could have finished.
-        self.open(cookie, uapi::RUST_UNWIND_END_NO_ROOM, walk, interpreted, None)
+        Break(self.open(cookie, uapi::RUST_UNWIND_END_NO_ROOM, walk, interpreted, None))
     }
 }

@@ -347,6 +347,8 @@ enum rust_unwind_operation {
 	RUST_UNWIND_STEP_FRAME = 37, /* pop a position, pop the number of its code */
 	RUST_UNWIND_STEP_ANCHOR = 38, /* pop an address on the native stack, or 0 */
 	RUST_UNWIND_STEP_FOLLOW = 39, /* add the frames of a RUST_UNWIND_CHAIN while their code has a number */
+	RUST_UNWIND_STEP_UNDESCRIBED = 40, /* push the PC, SP or FP (operand 0 to 2) of the first frame without a rule */
+	RUST_UNWIND_STEP_LINK = 41, /* pop the address of a frame record, pop the lowest SP that it serves */
 };
 
 /* The size bytes that are offset bytes from the address in a variable. */
@@ -559,10 +561,10 @@ struct rust_unwind_code {
 	__u64 address;
 };
 
-/* A frame of an interpreter, or an anchor. */
+/* A frame of an interpreter, an anchor or a link. */
 struct rust_unwind_entry {
-	__u64 position; /* or the anchor's address */
-	__u64 code; /* its number; 0 for an anchor */
+	__u64 position; /* or the address of the anchor, or of the link's record */
+	__u64 code; /* its number; 0 for an anchor; for a link, bit 63 and its reach in bytes */
 };
 
 /* Followed by entry_count entries, innermost first, then by sp_count words of type __u64. */

@@ -307,6 +307,8 @@ pub const RUST_UNWIND_STEP_DEFINE_CODE: rust_unwind_operation = 36;
 pub const RUST_UNWIND_STEP_FRAME: rust_unwind_operation = 37;
 pub const RUST_UNWIND_STEP_ANCHOR: rust_unwind_operation = 38;
 pub const RUST_UNWIND_STEP_FOLLOW: rust_unwind_operation = 39;
+pub const RUST_UNWIND_STEP_UNDESCRIBED: rust_unwind_operation = 40;
+pub const RUST_UNWIND_STEP_LINK: rust_unwind_operation = 41;
 pub type rust_unwind_operation = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]

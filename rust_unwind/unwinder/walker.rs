@@ -4,6 +4,7 @@
 
 use core::cell::Cell;
 use core::mem::MaybeUninit;
+use core::ops::ControlFlow;
 
 use kernel::prelude::*;
 use kernel::sync::Arc;
@@ -16,9 +17,10 @@ use super::{trampolines, Unwinder};
 use crate::arch::Native;
 use crate::limits;
 use crate::runwind_core::frame_cache::{CachedFrame, FrameCache, FRAME_CACHE_LENGTH};
+use crate::runwind_core::interpreter::Links;
 use crate::runwind_core::step::Cursor;
 use crate::runwind_core::trace::{End, Frame, FrameWords, Method, PlacedFrame};
-use crate::runwind_core::walk::{walk, Outcome};
+use crate::runwind_core::walk::{walk, walk_linked, Outcome};
 use crate::sys::filled;
 use crate::sys::mm::AddressSpace;
 use crate::sys::task::{Thread, UserRegisters};
@@ -52,11 +54,24 @@ impl Scratch {
     }
 }
 
+/// Why a thread is walked. Each round can only ask for a later one, so there are at most three.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Round {
+    First,
+    /// The process has turned out to have another interpreter.
+    Placed,
+    /// The interpreters' entries are of this stack, and have links.
+    Linked,
+}
+
 /// A finished walk, and what a hand-off would need.
 pub(crate) struct Walk<'a> {
     pub(crate) frames: &'a [FrameWords],
     /// Those of the frames, if the process was known to have an interpreter.
     pub(crate) stack_pointers: &'a [u64],
+    /// In such a process: the first frame of generated code.
+    pub(crate) generated: Option<Cursor>,
+    pub(crate) round: Round,
     /// The most frames that were asked for.
     pub(crate) depth: usize,
     pub(crate) outcome: &'a Outcome,
@@ -81,13 +96,14 @@ impl Unwinder {
         }
     }
 
-    /// Unwinds `thread`, and shows `consume` the result. ESRCH means that it is in exec or exit.
+    /// Unwinds `thread`, and shows `consume` the result, which may ask for another round. ESRCH means
+    /// that it is in exec or exit.
     pub(crate) fn walk<T>(
         &self,
         thread: Thread<'_>,
         space: &AddressSpace<'_>,
         depth: u32,
-        consume: impl FnOnce(&Walk<'_>, &mut KnownSpace, &mut Entries) -> T,
+        mut consume: impl FnMut(&Walk<'_>, &mut KnownSpace, &mut Entries) -> ControlFlow<T, Round>,
     ) -> Result<T> {
         let mut place = MaybeUninit::uninit();
         let registers = thread.user_registers(space, &mut place);
@@ -104,96 +120,110 @@ impl Unwinder {
 
         let is_finished =
             |outcome: &Outcome| matches!(outcome.end, End::Outermost | End::DepthLimit);
-        let mut is_placed = false;
-        let (outcome, limit) = {
-            let memory = &UserMemory::with_windows(space, &known.windows);
-            memory.reads_left.set(limits::WALK_READS);
-            let mut code = CodeMap::new(known, &self.objects, memory, thread);
-            let mut run = |registers: &UserRegisters| {
-                if registers.compat {
-                    return Ok(top_frame_only(registers, &mut code, frames));
-                }
-                if !code.has_interpreters() {
-                    let outcome =
-                        walk::<Native, _, _>(registers, memory, &mut code, frame_cache, frames);
-                    if !code.has_interpreters() {
-                        return Ok(outcome);
+        let mut round = Round::First;
+        let result = loop {
+            let (mut is_placed, mut generated) = (false, None);
+            let (outcome, limit) = {
+                let memory = &UserMemory::with_windows(space, &known.windows);
+                memory.reads_left.set(limits::WALK_READS);
+                let mut code = CodeMap::new(known, &self.objects, memory, thread);
+                let mut run = |registers: &UserRegisters| {
+                    if registers.compat {
+                        return Ok(top_frame_only(registers, &mut code, frames));
                     }
+                    if !code.has_interpreters() {
+                        let outcome =
+                            walk::<Native, _, _>(registers, memory, &mut code, frame_cache, frames);
+                        if !code.has_interpreters() {
+                            return Ok(outcome);
+                        }
+                    }
+                    is_placed = true;
+                    let placed = placed.first(&self.budget, frames.len())?;
+                    let links = (round == Round::Linked).then(|| entries.links()).flatten();
+                    let found = Placed { frames: placed, generated: &mut generated, links };
+                    Ok::<_, Error>(found.walk(registers, memory, &mut code, frame_cache, frames))
+                };
+                let mut outcome = run(registers)?;
+                // No rule leads out of the kernel's trampolines, so only then is it worth a look.
+                if outcome.depth == 1 && trampolines::leave(registers, thread, memory) {
+                    outcome = run(registers)?;
                 }
-                is_placed = true;
-                let placed = placed.first(&self.budget, frames.len())?;
-                Ok::<_, Error>(walk_placed(
-                    registers,
-                    memory,
-                    &mut code,
-                    frame_cache,
-                    placed,
-                    frames,
-                ))
+                let limit = if is_finished(&outcome) { None } else { code.limit_behind(&outcome) };
+                if let Some(windows) = memory.moved_windows() {
+                    known.windows = windows;
+                }
+                (outcome, limit)
             };
-            let mut outcome = run(registers)?;
-            // No rule leads out of the kernel's trampolines, so only then is it worth a look.
-            if outcome.depth == 1 && trampolines::leave(registers, thread, memory) {
-                outcome = run(registers)?;
-            }
-            let limit = if is_finished(&outcome) { None } else { code.limit_behind(&outcome) };
-            if let Some(windows) = memory.moved_windows() {
-                known.windows = windows;
-            }
-            (outcome, limit)
-        };
-        walker.walks.add(1);
-        walker.complete.add((outcome.end == End::Outermost).into());
-        walker.frames.add(outcome.depth as u64);
-        walker.cache_misses.add(outcome.cache_misses.into());
 
-        let frames = frames.get(..outcome.depth).unwrap_or_default();
-        let (end, can_go_on) = (
-            limit.map_or(outcome.end as u32, |limit| limit as u32),
-            limit.is_none() && !is_finished(&outcome),
-        );
-        let placed =
-            if is_placed { placed.as_slice().as_flattened().get(..outcome.depth) } else { None };
-        let (stack_pointers, depth, outcome) =
-            (placed.unwrap_or_default(), depth as usize, &outcome);
-        let walk = Walk {
-            frames,
-            stack_pointers,
-            depth,
-            outcome,
-            end,
-            can_go_on,
-            registers,
-            thread,
-            space,
+            let stack_pointers = is_placed.then(|| placed.as_slice().as_flattened());
+            let walk = Walk {
+                frames: frames.get(..outcome.depth).unwrap_or_default(),
+                stack_pointers: (stack_pointers.and_then(|all| all.get(..outcome.depth)))
+                    .unwrap_or_default(),
+                generated,
+                round,
+                depth: depth as usize,
+                outcome: &outcome,
+                end: limit.map_or(outcome.end as u32, |limit| limit as u32),
+                can_go_on: limit.is_none() && !is_finished(&outcome),
+                registers,
+                thread,
+                space,
+            };
+            match consume(&walk, known, entries) {
+                ControlFlow::Continue(next) if next > round => round = next,
+                ControlFlow::Continue(_) => return Err(EINVAL),
+                ControlFlow::Break(result) => {
+                    walker.walks.add(1);
+                    walker.complete.add((outcome.end == End::Outermost).into());
+                    walker.frames.add(outcome.depth as u64);
+                    walker.cache_misses.add(outcome.cache_misses.into());
+                    break result;
+                }
+            }
         };
-        let result = consume(&walk, known, entries);
         walker.scratch.replace(Some(scratch));
         Ok(result)
     }
 }
 
-/// A walk that also keeps stack pointers, which no other should pay for. They end up as the first
-/// words of `placed`.
-#[inline(never)]
-fn walk_placed<'a>(
-    registers: &UserRegisters,
-    memory: &UserMemory<'a>,
-    code: &mut CodeMap<'a>,
-    frame_cache: &mut FrameCache<KVVec<CachedFrame>>,
-    placed: &mut [PlacedFrame],
-    frames: &mut [FrameWords],
-) -> Outcome {
-    let outcome = walk::<Native, _, _>(registers, memory, code, frame_cache, placed);
-    let words = Cell::from_mut(placed.as_flattened_mut()).as_slice_of_cells();
-    let found = words.chunks_exact(3).take(outcome.depth);
-    for ((frame, stack_pointer), found) in frames.iter_mut().zip(words).zip(found) {
-        if let [offset, fields, sp] = found {
-            *frame = [offset.get(), fields.get()];
-            stack_pointer.set(sp.get());
+/// What a walk has besides in a process with an interpreter. No other should pay for that.
+struct Placed<'a> {
+    /// Their stack pointers end up as the first words.
+    frames: &'a mut [PlacedFrame],
+    generated: &'a mut Option<Cursor>,
+    links: Option<Links<'a>>,
+}
+
+impl Placed<'_> {
+    #[inline(never)]
+    fn walk<'a>(
+        self,
+        registers: &UserRegisters,
+        memory: &UserMemory<'a>,
+        code: &mut CodeMap<'a>,
+        frame_cache: &mut FrameCache<KVVec<CachedFrame>>,
+        frames: &mut [FrameWords],
+    ) -> Outcome {
+        let Self { frames: placed, generated, mut links } = self;
+        *generated = None;
+        let link = |frame: &Cursor| {
+            generated.get_or_insert(*frame);
+            links.as_mut()?.record_for(frame.sp.0)
+        };
+        let outcome =
+            walk_linked::<Native, _, _>(registers, memory, code, frame_cache, placed, link);
+        let words = Cell::from_mut(placed.as_flattened_mut()).as_slice_of_cells();
+        let found = words.chunks_exact(3).take(outcome.depth);
+        for ((frame, stack_pointer), found) in frames.iter_mut().zip(words).zip(found) {
+            if let [offset, fields, sp] = found {
+                *frame = [offset.get(), fields.get()];
+                stack_pointer.set(sp.get());
+            }
         }
+        outcome
     }
-    outcome
 }
 
 /// SFrame has no ABI for 32-bit code, so all but the first frame is left to the hand-off.

@@ -25,7 +25,7 @@ use runwind_core::rule_cache::{Bucket, RuleCache};
 use runwind_core::sframe::{Error, Header, Section, ShortRow, Source, Width};
 use runwind_core::step::{Cursor, Fault, Memory, Registers};
 use runwind_core::trace::{place_of, FrameWords, PlacedFrame};
-use runwind_core::walk::{walk, CodeMap, Found, Region, Rules};
+use runwind_core::walk::{walk, walk_linked, CodeMap, Found, Region, Rules};
 
 /// Any value at all. This code is linked, but never run.
 fn any<T>() -> T {
@@ -160,13 +160,11 @@ fn decode(source: impl Source) {
 fn unwind<A: Arch>() {
     let (frame_cache, frames) = any::<(&mut FrameCache<&mut [CachedFrame]>, &mut [FrameWords])>();
     black_box(walk::<A, _, _>(&Outside, &Outside, &mut Outside, frame_cache, frames));
-    black_box(walk::<A, _, _>(
-        &Outside,
-        &Outside,
-        &mut Outside,
-        frame_cache,
-        any::<&mut [PlacedFrame]>(),
-    ));
+    let (placed, mut links) = any::<(&mut [PlacedFrame], interpreter::Links<'_>)>();
+    black_box(links.exist());
+    black_box(walk_linked::<A, _, _>(&Outside, &Outside, &mut Outside, frame_cache, placed, |at| {
+        links.record_for(at.sp.0)
+    }));
     let flat = FlatRules::new::<A>(any::<&Section<&[u8]>>(), any::<&mut [FlatRow]>());
     black_box((flat.map(|flat| flat.find(any())), FlatRules::<&mut [FlatRow]>::capacity(any())));
 }

@@ -103,6 +103,11 @@ operations! {
     Anchor = 38,
     /// Adds the frames of a [`Chain`], for as long as their code has a number.
     Follow = 39,
+    /// Pushes the PC, SP or FP, as the operand is 0, 1 or 2, of the first native frame that no rule
+    /// describes. It is 0 if there is no such frame, or the register is not known.
+    Undescribed = 40,
+    /// An anchor at `right`, where a frame record ends all generated frames from the SP `left` on.
+    Link = 41,
 }
 
 impl Operation {

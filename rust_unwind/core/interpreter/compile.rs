@@ -97,7 +97,7 @@ impl Compiler<'_> {
             Address => push(BIAS, 0),
             ThreadPointer => push(THREAD_POINTER, 0),
             ProgramCounter => push(PC, 0),
-            Register => {
+            Register | Undescribed => {
                 push(ZERO, operand)?;
                 self.compute(blank, 1)
             }
@@ -123,7 +123,7 @@ impl Compiler<'_> {
             Jump => self.emit(Instruction { operation: JumpUnless, target, ..blank }),
             JumpIf | JumpUnless => self.consume(Instruction { target, ..blank }, 1).map(drop),
             Scope | Anchor => self.consume(blank, 1).map(drop),
-            Remember | Frame => self.consume(blank, 2).map(drop),
+            Remember | Frame | Link => self.consume(blank, 2).map(drop),
             Number | UserString | UserBytes => {
                 let start = self.consume(blank, if operation == UserBytes { 2 } else { 1 })?;
                 self.catch(start, OnFault::Value)

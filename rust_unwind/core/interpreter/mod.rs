@@ -8,6 +8,7 @@
 mod chain;
 mod compile;
 mod known_code;
+mod link;
 
 use core::hint::black_box;
 use core::slice::IterMut;
@@ -17,10 +18,12 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::fetch::values::{Source, HEADER_SIZE};
 use super::fetch::{load, Chain, Machine, Operation, Space, Status};
 use super::out_of_line;
+use super::step::Cursor;
 pub use compile::{compile, Instruction};
 use compile::{OnFault, BIAS, PC, REGISTERS, THREAD_POINTER};
 use known_code::Key;
 pub use known_code::{KnownCode, Slot};
+pub use link::{Links, LINK};
 
 /// The instructions that a walk may repeat, and how many more for each frame that it has room for. A word
 /// of a digest counts as one.
@@ -32,7 +35,7 @@ const WORK_PER_ROUND: u64 = 1 << 16;
 /// A multiplier that spreads bits well.
 const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
 
-/// A position and the number of its code; or an anchor's address, and 0.
+/// A position and the number of its code; an anchor's address, and 0; or a [link](Links).
 pub type Entry = [u64; 2];
 
 /// Why there are no more frames. The numbers are those of the ioctl ABI.
@@ -59,6 +62,11 @@ pub trait Thread: Machine + Sized {
     fn thread_pointer(&self) -> u64;
     /// Its next instruction.
     fn pc(&self) -> u64;
+
+    /// The first of its native frames that no rule describes.
+    fn undescribed(&self) -> Option<Cursor> {
+        None
+    }
 
     /// Whether whoever walks has been killed.
     fn is_dying(&self) -> bool {
@@ -257,6 +265,7 @@ impl<T: Thread> Walk<'_, '_, T> {
         let (space, most) = (Space::User, size.into());
         match operation {
             Register => return Ok(self.thread.register(right)),
+            Undescribed => return Ok(Some(self.undescribed(right).unwrap_or(0))),
             Recall => return Ok(self.hint(right).map(|hint| hint.load(Relaxed))),
             Digest => return self.digest(step as Site, first, (left, right)).map(Some),
             FindCode => return Ok(Some(self.interpreter.known.find(self.key(left, right)).into())),
@@ -269,6 +278,7 @@ impl<T: Thread> Walk<'_, '_, T> {
                 *self.free.next().ok_or(Stop::DepthLimit)? = [right, left];
             }
             Anchor => *self.free.next().ok_or(Stop::DepthLimit)? = [right, 0],
+            Link => *self.free.next().ok_or(Stop::DepthLimit)? = link::entry(left, right),
             Scope => self.salt = mix(self.interpreter.program, right),
             Remember => self.hint(left).into_iter().for_each(|hint| hint.store(right, Relaxed)),
             Number => self.add_value(Source::Number(Some(right)), definitions)?,
@@ -281,6 +291,12 @@ impl<T: Thread> Walk<'_, '_, T> {
             _ => return Ok(Some(operation.apply(left, right))),
         }
         Ok(Some(0))
+    }
+
+    #[inline(never)]
+    fn undescribed(&self, part: u64) -> Option<u64> {
+        let Cursor { pc, sp, fp, .. } = self.thread.undescribed()?;
+        *[Some(pc.0), Some(sp.0), fp].get(part as usize)?
     }
 
     #[inline(always)]

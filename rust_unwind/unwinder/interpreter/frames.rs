@@ -9,12 +9,13 @@ use super::loaded::Loaded;
 use super::{Description, Interpreter};
 use crate::limits;
 use crate::runwind_core::fetch::{Machine, Space};
-use crate::runwind_core::interpreter::{self, Definitions, Entry, KnownCode, Peeker, Site, Stop};
+use crate::runwind_core::interpreter::{
+    self, Definitions, Entry, KnownCode, Links, Peeker, Site, Stop,
+};
 use crate::runwind_core::rule::Register;
-use crate::runwind_core::step::Registers;
+use crate::runwind_core::step::{Cursor, Registers};
 use crate::runwind_core::trace::{place_of, End};
 use crate::sys::heap::Heap;
-use crate::sys::task::UserRegisters;
 use crate::sys::user_memory::UserMemory;
 use crate::sys::{self, uncharged};
 use crate::unwinder::budget::GrownBuffer;
@@ -57,6 +58,12 @@ impl Entries {
             Some(Interpreted { object, stop, entries })
         })
     }
+
+    /// Those of the first interpreter that has any.
+    #[inline(never)]
+    pub(crate) fn links(&self) -> Option<Links<'_>> {
+        self.iter().map(|part| Links(part.entries)).find(|links| links.exist())
+    }
 }
 
 impl Unwinder {
@@ -94,7 +101,7 @@ impl Unwinder {
             };
             let thread = InInterpreter {
                 heap: Heap { memory, windows: &known.heap_windows },
-                registers: walk.registers,
+                walk,
                 thread_pointer: walk.thread.thread_pointer().0,
                 bias: loaded.bias,
             };
@@ -130,14 +137,14 @@ fn may_be_in(walk: &Walk<'_>, object: u32) -> bool {
 
 struct InInterpreter<'a> {
     heap: Heap<'a>,
-    registers: &'a UserRegisters,
+    walk: &'a Walk<'a>,
     thread_pointer: u64,
     bias: u64,
 }
 
 impl Machine for InInterpreter<'_> {
     fn register(&self, number: u64) -> Option<u64> {
-        self.registers.get(Register(number as u16))
+        self.walk.registers.get(Register(number as u16))
     }
 
     fn address(&self) -> u64 {
@@ -159,7 +166,12 @@ impl interpreter::Thread for InInterpreter<'_> {
     }
 
     fn pc(&self) -> u64 {
-        self.registers.pc().0
+        self.walk.registers.pc().0
+    }
+
+    fn undescribed(&self) -> Option<Cursor> {
+        let Walk { generated, can_go_on, outcome, .. } = *self.walk;
+        generated.or(can_go_on.then_some(outcome.last))
     }
 
     fn is_dying(&self) -> bool {

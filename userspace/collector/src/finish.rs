@@ -6,6 +6,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use runwind_client::{uapi, Config, Error, Lineage, Record, Records, Result, Trace};
+use runwind_core::interpreter::{Entry, Links, LINK};
+use runwind_core::step::Cursor;
 use runwind_elf::{cfi::Index, Elf};
 use runwind_handoff::{
     Architecture, Chunk, End, Finished, Finisher, Frame, Hijack, Mapping, Snapshot,
@@ -90,7 +92,7 @@ impl Finish {
     ) -> Result<UserStack<'a>> {
         let (mut stack, stack_pointers) = match trace.handoff() {
             Some(records) => (
-                self.finish(trace.fields.cookie, &walked.frames, records, objects, loader, join)?,
+                self.finish(trace, &walked.frames, records, objects, loader, join)?,
                 self.finisher.stack_pointers(),
             ),
             None => (walked, &[][..]),
@@ -102,14 +104,17 @@ impl Finish {
     /// Goes on from the frames that the module has `walked`.
     fn finish(
         &mut self,
-        cookie: u64,
+        trace: &Trace<'_>,
         walked: &[PackedFrame],
         records: Records,
         objects: &Objects,
         loader: Option<&Loader>,
         join: &Join,
     ) -> Result<UserStack<'static>> {
-        let Self { finisher, archives, go, .. } = self;
+        let (Self { finisher, archives, go, .. }, cookie) = (self, trace.fields.cookie);
+        let entries = trace.interpreted().flat_map(|found| found.entries());
+        let links = entries.filter(|entry| entry.code & LINK != 0);
+        let links = Vec::from_iter(links.map(|entry| [entry.position, entry.code]));
         let walked =
             Vec::from_iter(walked.iter().map(|&frame| archives.place_frame(frame, objects)));
         let frames = Vec::from_iter(walked.iter().copied().map(unpack_frame));
@@ -143,6 +148,7 @@ impl Finish {
                 has_met_archive: false,
                 taken: join.process_and_time(cookie),
                 perf_map: None,
+                links: &links,
             };
             let finished = finisher.finish_with(&snapshot, special, &mut sources);
             if !sources.has_met_archive || !archives.place_mappings(&mut mappings, objects) {
@@ -177,6 +183,7 @@ struct Sources<'a> {
     /// The process and the time of the sample, if that has come before its trace.
     taken: Option<(u32, u64)>,
     perf_map: Option<PerfMap>,
+    links: &'a [Entry],
 }
 
 impl runwind_handoff::Objects for Sources<'_> {
@@ -193,6 +200,10 @@ impl runwind_handoff::Objects for Sources<'_> {
     fn generated_cfi(&mut self, address: u64) -> Option<(Arc<Index>, u64)> {
         let (pid, time) = self.taken?;
         self.perf_map.get_or_insert_with(|| self.objects.perf_maps.of(pid, time)).cfi(address, time)
+    }
+
+    fn link(&mut self, frame: &Cursor) -> Option<u64> {
+        Links(self.links).record_for(frame.sp.0)
     }
 }
 

@@ -6,6 +6,7 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use runwind_core::address::CodeAddress;
+use runwind_core::step::Cursor;
 use runwind_elf::cfi::Index;
 use runwind_elf::Elf;
 use rustc_hash::FxHashMap;
@@ -29,6 +30,12 @@ pub trait Objects {
     /// The CFI that a runtime has given for its generated code at `address`, and what that CFI calls
     /// the address. It is asked for anew in each walk.
     fn generated_cfi(&mut self, _address: u64) -> Option<(Arc<Index>, u64)> {
+        None
+    }
+
+    /// For a `frame` of generated code: the frame record that ends its run of such frames, if the
+    /// runtime's own structures have shown that.
+    fn link(&mut self, _frame: &Cursor) -> Option<u64> {
         None
     }
 }

@@ -11,8 +11,8 @@ use crate::{InterpretedFrame, Language, ObjectId, Omission, PackedFrame};
 const INTERPRETER_FLAG: u8 = 1 << 7;
 
 /// A recording numbers these from 1.
-pub(crate) const LANGUAGES: [Language; 4] =
-    [Language::Python, Language::Ruby, Language::Php, Language::JavaScript];
+pub(crate) const LANGUAGES: [Language; 5] =
+    [Language::Python, Language::Ruby, Language::Php, Language::JavaScript, Language::Java];
 
 /// A recording numbers these from 1.
 pub(crate) const OMISSIONS: [Omission; 8] = [

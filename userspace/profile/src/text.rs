@@ -126,6 +126,7 @@ pub(crate) fn language_name(language: Option<Language>) -> &'static str {
         Some(Language::Ruby) => "Ruby",
         Some(Language::Php) => "PHP",
         Some(Language::JavaScript) => "JavaScript",
+        Some(Language::Java) => "Java",
         None => "interpreted",
     }
 }

@@ -11,7 +11,7 @@ use anyhow::{bail, Result};
 use runwind_client::{Errno, Session, Target};
 use runwind_collector::Collector;
 use runwind_probe::Libraries;
-use runwind_runtimes::PROGRAMS;
+use runwind_runtimes::{opened_by, PROGRAMS};
 
 use crate::{process, workload, Confinement, Observer, Process, Start};
 
@@ -106,7 +106,9 @@ impl Targets {
         let program = self.program();
         let expected = || {
             let usual = PROGRAMS.iter().filter_map(|name| workload::locate(name.as_ref()));
-            [needed_files(program.map(workload::interpreter_of)), needed_files(usual)].concat()
+            let program = program.map(workload::interpreter_of);
+            let opened = Vec::from_iter(program.as_deref().and_then(opened_by));
+            [opened, needed_files(program), needed_files(usual)].concat()
         };
         collector.preload_interpreters(expected, true);
         let pids = Vec::from_iter(self.processes.iter().map(Process::pid));

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use runwind_client::{uapi, Code};
 use runwind_core::fetch::Step;
+use runwind_core::interpreter::LINK;
 use runwind_core::trace::Frame;
 use runwind_elf::{Architecture, Elf};
 use runwind_symbols::{
@@ -80,11 +81,11 @@ impl Interpreter {
         lock(&self.definitions).add(fields.number, fields.oldest, definition);
     }
 
-    /// Whether `frame` is the machinery of this interpreter, which is in `object`. V8's generated code
-    /// is too, if it `runs_calls` that have been placed there.
+    /// Whether `frame` is the machinery of this interpreter, which is in `object`. Generated code
+    /// is too, if it `runs_calls` of JavaScript or Java that have been placed there.
     pub fn owns(&self, object: u32, frame: &NativeFrame, runs_calls: bool) -> bool {
         match frame.object {
-            Frame::NO_OBJECT => runs_calls && self.is_v8(),
+            Frame::NO_OBJECT => runs_calls && (self.is_v8() || self.is_generated()),
             other => other == object && contains(&self.own_code, frame.offset),
         }
     }
@@ -104,6 +105,11 @@ impl Interpreter {
         &self.remapped_code
     }
 
+    /// Whether even its evaluator is generated code.
+    fn is_generated(&self) -> bool {
+        self.language == Language::Java
+    }
+
     fn is_v8(&self) -> bool {
         self.language == Language::JavaScript
     }
@@ -117,8 +123,10 @@ impl Interpreter {
         found: Option<(&[uapi::rust_unwind_entry], u32)>,
         placed: &mut Vec<Placed>,
     ) {
-        let is_evaluator =
-            |frame: &NativeFrame| frame.object == object && contains(&self.evaluator, frame.offset);
+        let is_evaluator = |frame: &NativeFrame| match frame.object {
+            Frame::NO_OBJECT => self.is_generated(),
+            other => other == object && contains(&self.evaluator, frame.offset),
+        };
         let indices = 0..native.frames.len();
         let evaluators =
             Vec::from_iter(indices.filter(|&index| is_evaluator(&native.frames[index])));
@@ -134,7 +142,7 @@ impl Interpreter {
             (Vec::with_capacity(entries.len()), Vec::new(), 0);
         let hidden = definitions.hidden_callees(entries);
         for (index, &uapi::rust_unwind_entry { position, code }) in entries.iter().enumerate() {
-            if code == 0 {
+            if code == 0 || code & LINK != 0 {
                 groups.push(Group { frames: start..frames.len(), anchor: position });
                 start = frames.len();
             } else if hidden.get(index) != Some(&true) {

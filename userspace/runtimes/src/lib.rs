@@ -12,6 +12,7 @@
 mod code;
 mod definitions;
 mod interpreter;
+mod java;
 mod node;
 mod php;
 mod placement;
@@ -21,6 +22,8 @@ mod runtime;
 mod symbols;
 mod thread_block;
 
+use std::path::{Path, PathBuf};
+
 pub use interpreter::Interpreter;
 pub use placement::{NativeFrame, NativeStack, Placed};
 use runwind_elf::Elf;
@@ -28,12 +31,18 @@ use runwind_elf::Elf;
 /// A quick test of an object, and what recognises the interpreter in one that passes it.
 type Recogniser = (fn(&Elf) -> bool, fn(&Elf) -> Option<runtime::Runtime>);
 
-const RECOGNISERS: [Recogniser; 4] = [
+const RECOGNISERS: [Recogniser; 5] = [
     (python::may_be_in, python::recognise),
     (ruby::may_be_in, ruby::recognise),
     (php::may_be_in, php::recognise),
     (node::may_be_in, node::recognise),
+    (java::may_be_in, java::recognise),
 ];
 
 /// What the interpreters are usually called in `PATH`.
 pub const PROGRAMS: [&str; 4] = ["python3", "python", "ruby", "php"];
+
+/// The interpreter that `program` will open, though it does not link to it.
+pub fn opened_by(program: &Path) -> Option<PathBuf> {
+    java::opened_by(program)
+}

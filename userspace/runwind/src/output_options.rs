@@ -28,7 +28,7 @@ pub struct DetailOptions {
 
 #[derive(clap::Args)]
 pub struct NativeOption {
-    /// Show an interpreter's own native frames beside the Python, Ruby, PHP or JavaScript functions that it runs
+    /// Show an interpreter's own native frames beside the Python, Ruby, PHP, JavaScript or Java functions that it runs
     #[arg(long)]
     native: bool,
 }

@@ -23,7 +23,7 @@ pub struct WalkOptions {
     #[arg(long, value_name = "MIB", default_value_t = 32)]
     #[arg(value_parser = value_parser!(u32).range(1..=1024))]
     ring: u32,
-    /// Leave out the frames of Python, Ruby, PHP and JavaScript, and copy nothing from their heaps
+    /// Leave out the frames of Python, Ruby, PHP, JavaScript and Java, and copy nothing from their heaps
     #[arg(long)]
     no_interpreters: bool,
 }

@@ -46,6 +46,11 @@ impl Expression {
         Self::of(Operation::ProgramCounter, 0)
     }
 
+    /// In an interpreter's steps: the PC, SP and FP of the first native frame that no rule describes.
+    pub fn undescribed_frame() -> [Self; 3] {
+        [0, 1, 2].map(|part| Self::of(Operation::Undescribed, part))
+    }
+
     /// The register that holds the condition code.
     pub fn flags() -> Self {
         Self::of(Operation::Flags, 0)
@@ -136,6 +141,11 @@ impl Expression {
     /// In an interpreter's steps: what the thread has remembered for this key, or any other word.
     pub fn recall(self) -> Self {
         Self(self.then(Operation::Recall, 0))
+    }
+
+    /// In an interpreter's steps: the number of the code at `address` that has `stamp`, or else 0.
+    pub fn known_code(address: impl Into<Self>, stamp: impl Into<Self>) -> Self {
+        address.into().with(Operation::FindCode, stamp.into())
     }
 
     /// In an interpreter's steps: a digest of this, and of the `length` bytes at `address`.

@@ -143,7 +143,7 @@ impl Routine {
         [address, stamp]: [Variable; 2],
         define: impl FnOnce(&mut Self),
     ) {
-        self.set(number, address.get().with(Operation::FindCode, stamp.get()));
+        self.set(number, Expression::known_code(address, stamp));
         self.unless(number, |steps| {
             define(steps);
             steps.set(number, address.get().with(Operation::DefineCode, stamp.get()));
@@ -165,6 +165,11 @@ impl Routine {
         self.add([address.into(), length.into()], Operation::UserBytes, most);
     }
 
+    /// Adds the string at `address` to the next definition, or its first `most` bytes.
+    pub fn copy_string(&mut self, address: impl Into<Expression>, most: u64) {
+        self.add([address.into()], Operation::UserString, most);
+    }
+
     /// Adds a frame, which is the caller of the last.
     pub fn frame(&mut self, number: Variable, position: impl Into<Expression>) {
         self.add([number.get(), position.into()], Operation::Frame, 0);
@@ -174,6 +179,12 @@ impl Routine {
     /// frame. If it is 0, the evaluator's frames are counted instead.
     pub fn anchor(&mut self, address: impl Into<Expression>) {
         self.add([address.into()], Operation::Anchor, 0);
+    }
+
+    /// An anchor at `record`. The native walk leaves any generated frame from `lowest` up to that frame
+    /// record through it.
+    pub fn link(&mut self, lowest: impl Into<Expression>, record: impl Into<Expression>) {
+        self.add([lowest.into(), record.into()], Operation::Link, 0);
     }
 
     /// Adds the frames from `cursor` on whose code is known, and leaves it at the first other one.

@@ -12,6 +12,7 @@ pub enum Language {
     Ruby,
     Php,
     JavaScript,
+    Java,
 }
 
 /// A function, a method, a block or the body of a file, as its interpreter names it.

@@ -13,7 +13,7 @@ use std::sync::atomic::AtomicU64;
 
 use runwind_core::fetch::{validate_interpreter, Chain, Field, Machine, Operation, Space, Step};
 use runwind_core::interpreter::{
-    compile, walk, Definitions, Entry, Instruction, Interpreter, KnownCode, Peeker, Site, Slot, Stop, Thread,
+    compile, walk, Definitions, Entry, Instruction, Interpreter, KnownCode, Peeker, Site, Slot, Stop, Thread, LINK,
 };
 
 use choices::Choices;
@@ -133,7 +133,8 @@ fn run(steps: &[Step], target: &Target, depth: usize) -> ([(Vec<Entry>, Stop); 2
         let mut entries = vec![[0; 2]; 2 * depth + 2];
         let (count, stop) = walk(&interpreter, target, &mut sent, &mut entries, depth);
         assert!(entries.drain(count..).all(|entry| entry == [0; 2]));
-        assert!(entries.iter().filter(|[_, code]| *code != 0).count() <= depth);
+        let is_frame = |code: u64| code != 0 && code & LINK == 0;
+        assert!(entries.iter().filter(|&&[_, code]| is_frame(code)).count() <= depth);
         target.reads.set(0);
         (entries, stop)
     });

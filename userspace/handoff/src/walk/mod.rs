@@ -9,8 +9,9 @@ mod v8;
 
 use std::sync::Arc;
 
-use runwind_core::address::CodeAddress;
+use runwind_core::address::{Address, CodeAddress};
 use runwind_core::goroutine::GoThread;
+use runwind_core::step::{Context, Cursor};
 
 use crate::address_space::AddressSpace;
 use crate::arch::{Arch, Family};
@@ -220,6 +221,9 @@ impl<'a> Walk<'a> {
         let Some(strategy) = &from.strategy else {
             return if from.mapped { Err(End::NoUnwindData) } else { self.leave_wild_call(from) };
         };
+        if let Some(rule) = self.linked_rule(from) {
+            return self.follow(from, &rule, Method::FramePointer);
+        }
         if self.is_root(strategy, &from.registers) {
             return Err(End::Outermost);
         }
@@ -274,6 +278,19 @@ impl<'a> Walk<'a> {
             Err(_) if end != End::NoUnwindData => Err(end),
             result => result,
         }
+    }
+
+    #[inline]
+    fn linked_rule(&mut self, Position { frame, registers, .. }: &Position) -> Option<Rule> {
+        let arch = Some(self.arch).filter(|_| frame.object == Frame::NO_OBJECT)?;
+        let record = self.objects.link(&Cursor {
+            pc: Address(registers.pc.value()),
+            sp: Address(registers.sp),
+            fp: registers.get(arch, arch.fp).ok(),
+            context: if frame.interrupted { Context::Opaque } else { Context::Called },
+        })?;
+        let size = record.wrapping_sub(registers.sp).wrapping_add(2 * u64::from(arch.word));
+        Some(arch.pushed_fp_rule(Value::Register(arch.sp, size as i64)))
     }
 
     /// The `described` caller if the `correction` leads there too, or else where that leads.

@@ -7,7 +7,7 @@ use runwind_steps::{Expression, Label, Routine};
 
 use super::definition::kind;
 use super::layout::frame;
-use super::objects::{element, known, Object, TAG};
+use super::objects::{element, Object, TAG};
 use super::placement::anchor;
 use super::positions::UNKNOWN;
 use super::routine::Builder;
@@ -43,7 +43,7 @@ impl Builder<'_> {
         self.undo_deoptimisation(steps);
         steps.set(kind, keyed(kind::OPTIMISED));
         steps.set(stamp, data.integer(element(v8.deoptimisation.id)));
-        steps.set(number, known(kind, stamp));
+        steps.set(number, Expression::known_code(kind, stamp));
         steps.when(number, |steps| steps.jump_unless(guesses, to.add));
         steps.set(self.start, data.pointer(element(v8.deoptimisation.id + 1)));
         self.unwrap_shared(steps, self.start);

@@ -9,7 +9,7 @@
 use runwind_core::fetch::MAX_BYTES;
 use runwind_steps::{Expression, Routine, Variable};
 
-use super::objects::{element, known, Object, ELEMENTS, TAG, WEAK};
+use super::objects::{element, Object, ELEMENTS, TAG, WEAK};
 use super::routine::Builder;
 use super::strings::{self, Strings};
 
@@ -279,7 +279,7 @@ impl Definer<'_> {
             self.take_inlining(steps);
             self.builder.find_script(steps);
             steps.copy_number(self.from);
-            steps.copy_number(known(kind::FUNCTION, self.builder.function_stamp()));
+            steps.copy_number(Expression::known_code(kind::FUNCTION, self.builder.function_stamp()));
         });
         steps.place(done);
     }

@@ -5,7 +5,6 @@
 //! The collector leaves an object that it has moved as it was, but for its first word, until nothing
 //! points there. So either copy serves.
 
-use runwind_core::fetch::Operation;
 use runwind_steps::{Expression, Routine, Variable};
 
 use super::routine::Builder;
@@ -48,11 +47,6 @@ impl Object for Variable {
 /// The offset of an array's element.
 pub(super) fn element(index: u64) -> u64 {
     ELEMENTS + 8 * index
-}
-
-/// The number of the code with this key, or 0.
-pub(super) fn known(kind: impl Into<Expression>, stamp: impl Into<Expression>) -> Expression {
-    kind.into().with(Operation::FindCode, stamp.into())
 }
 
 impl Builder<'_> {

@@ -11,7 +11,7 @@ use runwind_steps::{Expression, Label, Routine, Variable};
 use super::definition::kind;
 use super::innermost::SP;
 use super::layout::{frame, V8};
-use super::objects::{known, Object, TAG};
+use super::objects::{Object, TAG};
 use super::placement::anchor;
 use super::positions::UNKNOWN;
 
@@ -209,7 +209,7 @@ impl Builder<'_> {
         self.interpreted_frame(steps, keyed);
         steps.place(keyed);
         steps.set(stamp, self.function_stamp());
-        steps.set(number, known(kind, stamp));
+        steps.set(number, Expression::known_code(kind, stamp));
         steps.jump_unless(number, to.define);
     }
 

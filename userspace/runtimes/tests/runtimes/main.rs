@@ -5,6 +5,8 @@
 #![cfg(target_arch = "x86_64")]
 
 mod installed;
+mod java;
+mod jvms;
 mod node;
 mod nodes;
 mod notes;

@@ -13,7 +13,8 @@ use nix::sys::uio::{process_vm_readv, RemoteIoVec};
 use nix::unistd::Pid;
 use runwind_client::{uapi, Code, Values};
 use runwind_core::fetch::{validate_interpreter, Machine, Space};
-use runwind_core::interpreter::{self, Definitions, Instruction, KnownCode, Slot, Stop, Thread};
+use runwind_core::interpreter::{self, Definitions, Entry, Instruction, KnownCode, Links, Slot, Stop, Thread};
+use runwind_core::step::Cursor;
 use runwind_handoff::End;
 use runwind_oracle::{Unwinder, Unwound, Userspace};
 use runwind_runtimes::{Interpreter, NativeFrame, NativeStack};
@@ -53,6 +54,7 @@ struct Described {
 impl Described {
     fn new(interpreter: Interpreter) -> Self {
         let steps = interpreter.steps();
+        eprintln!("DEBUG {} steps", steps.len());
         validate_interpreter(&steps, 16).unwrap();
         let mut instructions = vec![Instruction::default(); steps.len()];
         let count = interpreter::compile(&steps, &mut instructions).unwrap();
@@ -83,18 +85,10 @@ impl Observer {
         self.native.mappings_changed();
     }
 
-    /// The frames of the thread `tid` of `process`, innermost first.
-    pub fn stack(&mut self, process: u32, tid: Pid) -> Vec<Seen> {
-        let Unwound { finished, stack_pointers, space, files, .. } =
-            self.native.stack(tid.as_raw()).unwrap();
-        let frames = finished.frames.iter().zip(stack_pointers);
-        let frames = Vec::from_iter(frames.map(|(frame, &sp)| NativeFrame {
-            object: frame.object,
-            offset: frame.address().for_lookup(),
-            sp,
-        }));
-        let native = NativeStack { frames: &frames, is_complete: finished.end == End::Outermost };
-        self.incomplete += usize::from(!native.is_complete);
+    /// The object that has the interpreter, its entries, and why they end.
+    fn run_steps(&mut self, process: u32, tid: Pid) -> (u32, Vec<Entry>, Stop) {
+        let Unwound { generated, space, files, .. } =
+            self.native.stack(tid.as_raw(), Links::default()).unwrap();
         let mapping = space.code.iter().find(|mapping| {
             let recognise =
                 || Interpreter::recognise(&*files.elf(mapping.object)?).map(Described::new);
@@ -112,30 +106,38 @@ impl Observer {
 
         let Described { interpreter, instructions, slots, hints, defined } =
             self.objects.get_mut(&mapping.object).unwrap().as_mut().unwrap();
-        let thread = Stopped {
-            tid,
-            registers: ptrace::getregs(tid).unwrap(),
-            bias,
-            pages: RefCell::default(),
-        };
-        let described = interpreter::Interpreter {
-            instructions,
-            known: KnownCode(slots),
-            hints,
-            process,
-            program: 0,
-        };
+        let (registers, pages) = (ptrace::getregs(tid).unwrap(), RefCell::default());
+        let thread = Stopped { tid, registers, generated, bias, pages };
+        let known = KnownCode(slots);
+        let described = interpreter::Interpreter { instructions, known, hints, process, program: 0 };
         let mut sender = Sender { interpreter, defined, values: Vec::new() };
         let mut entries = vec![[0; 2]; 2 * DEPTH + 2];
         let (count, stop) =
             interpreter::walk(&described, &thread, &mut sender, &mut entries, DEPTH);
+        entries.truncate(count);
+        (mapping.object, entries, stop)
+    }
+
+    /// The frames of the thread `tid` of `process`, innermost first.
+    pub fn stack(&mut self, process: u32, tid: Pid) -> Vec<Seen> {
+        let (object, entries, stop) = self.run_steps(process, tid);
+        let Unwound { finished, stack_pointers, files, .. } =
+            self.native.stack(tid.as_raw(), Links(&entries)).unwrap();
+        let frames = finished.frames.iter().zip(stack_pointers);
+        let frames = Vec::from_iter(frames.map(|(frame, &sp)| NativeFrame {
+            object: frame.object,
+            offset: frame.address().for_lookup(),
+            sp,
+        }));
+        let native = NativeStack { frames: &frames, is_complete: finished.end == End::Outermost };
+        self.incomplete += usize::from(!native.is_complete);
+
+        let interpreter = &self.objects[&object].as_ref().unwrap().interpreter;
         let entries = Vec::from_iter(
-            entries[..count]
-                .iter()
-                .map(|&[position, code]| uapi::rust_unwind_entry { position, code }),
+            entries.iter().map(|&[position, code]| uapi::rust_unwind_entry { position, code }),
         );
         let mut placed = Vec::new();
-        interpreter.place(mapping.object, native, Some((&entries, stop as u32)), &mut placed);
+        interpreter.place(object, native, Some((&entries, stop as u32)), &mut placed);
 
         let interpreted = placed.iter().map(|placed| {
             (placed.callee_count, Seen::Interpreted(call(interpreter, placed.frame)))
@@ -147,7 +149,7 @@ impl Observer {
                 Seen::Native(
                     file.to_owned(),
                     interpreter.owns(
-                        mapping.object,
+                        object,
                         frame,
                         placed.iter().any(|placed| placed.callee_count == index),
                     ),
@@ -176,6 +178,7 @@ fn call(interpreter: &Interpreter, frame: InterpretedFrame) -> Call {
 pub struct Stopped {
     tid: Pid,
     registers: user_regs_struct,
+    generated: Option<Cursor>,
     bias: u64,
     pages: RefCell<HashMap<u64, Option<Vec<u8>>>>,
 }
@@ -231,6 +234,10 @@ impl Thread for Stopped {
 
     fn pc(&self) -> u64 {
         self.registers.rip
+    }
+
+    fn undescribed(&self) -> Option<Cursor> {
+        self.generated
     }
 }
 

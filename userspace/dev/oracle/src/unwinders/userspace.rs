@@ -4,14 +4,18 @@
 
 use std::collections::hash_map::{Entry, HashMap};
 use std::ops::Range;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use nix::unistd::Pid;
 use runwind_core::address::Address;
 use runwind_core::arch::Arch;
 use runwind_core::goroutine::{GoThread, Goroutine};
+use runwind_core::interpreter::Links;
+use runwind_core::step::Cursor;
 use runwind_core::trace;
 use runwind_core::walk::DEFAULT_DEPTH;
+use runwind_elf::Elf;
 use runwind_handoff::{Chunk, End, Finished, Finisher, Frame, Snapshot, SpecialRegisters, Walked};
 
 use super::tables::Tables;
@@ -77,12 +81,31 @@ fn ranges_to_copy(space: &AddressSpace, tid: Pid, registers: &Registers) -> Vec<
     ranges.into_iter().chain(own).map(cut).collect()
 }
 
+struct Sources<'a> {
+    files: &'a Files,
+    links: Links<'a>,
+    generated: Option<Cursor>,
+}
+
+impl runwind_handoff::Objects for Sources<'_> {
+    fn elf(&mut self, object: u32) -> Option<Arc<Elf>> {
+        self.files.elf(object)
+    }
+
+    fn link(&mut self, frame: &Cursor) -> Option<u64> {
+        self.generated.get_or_insert(*frame);
+        { self.links }.record_for(frame.sp.0)
+    }
+}
+
 /// The stack of a thread, as the product has it.
 pub struct Unwound<'a> {
     /// Its frames.
     pub finished: Finished,
     /// Those of the frames that the hand-off has walked.
     pub stack_pointers: &'a [u64],
+    /// The first frame of generated code that the hand-off has met.
+    pub generated: Option<Cursor>,
     /// The core's walk did not get to the end on its own.
     pub handed_off: bool,
     /// The thread's mappings.
@@ -92,8 +115,9 @@ pub struct Unwound<'a> {
 }
 
 impl Userspace {
-    /// The stack of the thread `tid`, which the calling thread has stopped with ptrace.
-    pub fn stack(&mut self, tid: i32) -> Result<Unwound<'_>> {
+    /// The stack of the thread `tid`, which the calling thread has stopped with ptrace. The hand-off
+    /// leaves generated code by the `links`.
+    pub fn stack(&mut self, tid: i32, links: Links<'_>) -> Result<Unwound<'_>> {
         let Self { tables, finisher, files, spaces } = self;
         let space = match spaces.entry(tid) {
             Entry::Occupied(entry) => entry.into_mut(),
@@ -115,6 +139,7 @@ impl Userspace {
             mappings: &space.code,
             memory: &[],
         };
+        let mut sources = Sources { files, links, generated: None };
         let mut finish = |walked| {
             let ranges = ranges_to_copy(space, tid, &registers).into_iter();
             let copies: Vec<_> = ranges.map(|range| (range.start, read(tid, range))).collect();
@@ -123,9 +148,7 @@ impl Userspace {
             let mut special = SpecialRegisters::default();
             special.thread_pointer = registers.thread_pointer;
             special.vector_length = registers.vector_length;
-            finisher.finish_with(&Snapshot { walked, memory, ..snapshot }, special, &mut |object| {
-                files.elf(object)
-            })
+            finisher.finish_with(&Snapshot { walked, memory, ..snapshot }, special, &mut sources)
         };
 
         let walk =
@@ -142,14 +165,14 @@ impl Userspace {
             }
         };
         let stack_pointers = if handed_off { finisher.stack_pointers() } else { &[] };
-        Ok(Unwound { finished, stack_pointers, handed_off, space, files })
+        Ok(Unwound { finished, stack_pointers, generated: sources.generated, handed_off, space, files })
     }
 }
 
 impl Unwinder for Userspace {
     fn unwind(&mut self, tid: i32) -> Result<Answer> {
         let Unwound { finished: Finished { frames, end }, handed_off, space, .. } =
-            self.stack(tid)?;
+            self.stack(tid, Links::default())?;
         let addresses = frames.iter().map(|frame| space.address_of(frame.object, frame.offset));
         Answer::new(
             addresses.collect::<Option<_>>().context("a frame is in no mapping")?,
