@@ -23,7 +23,7 @@ help:
 	@echo 'make test-viewers  open outputs in Chromium and the Firefox Profiler, which it installs'
 	@echo 'make test-install  install in each way and for each layout of headers, and record a program'
 	@echo 'make test-versions  build and boot each series from Linux 6.18 to 7.3, and PREEMPT_RT'
-	@echo 'make test-runtimes  check the frames of each version of Python, Ruby, PHP, Node and Go, from conda-forge'
+	@echo 'make test-runtimes  check the frames of each version of Python, Ruby, PHP, Node, Java and Go, from conda-forge'
 	@echo 'make bench      measure speed and memory beside their peers, into build/bench.json'
 	@echo 'make stress     races, failures and fuzzing, under KASAN and lockdep; SEED=N varies them'
 	@echo '                FUZZ_SECONDS=N is the time of each fuzzer'

@@ -162,9 +162,14 @@ fn unwind<A: Arch>() {
     black_box(walk::<A, _, _>(&Outside, &Outside, &mut Outside, frame_cache, frames));
     let (placed, mut links) = any::<(&mut [PlacedFrame], interpreter::Links<'_>)>();
     black_box(links.exist());
-    black_box(walk_linked::<A, _, _>(&Outside, &Outside, &mut Outside, frame_cache, placed, |at| {
-        links.record_for(at.sp.0)
-    }));
+    black_box(walk_linked::<A, _, _>(
+        &Outside,
+        &Outside,
+        &mut Outside,
+        frame_cache,
+        placed,
+        |at| links.record_for(at.sp.0),
+    ));
     let flat = FlatRules::new::<A>(any::<&Section<&[u8]>>(), any::<&mut [FlatRow]>());
     black_box((flat.map(|flat| flat.find(any())), FlatRules::<&mut [FlatRow]>::capacity(any())));
 }

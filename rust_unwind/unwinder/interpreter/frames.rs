@@ -114,7 +114,8 @@ impl Unwinder {
             }
             let Description { instructions, hints, .. } = &*interpreter.description;
             let known = KnownCode(&interpreter.slots);
-            let described = interpreter::Interpreter { instructions, known, hints, process, program };
+            let described =
+                interpreter::Interpreter { instructions, known, hints, process, program };
             let (count, stop) =
                 interpreter::walk(&described, &thread, &mut sender, free, walk.depth);
             if sender.bytes_left != bytes_left && interpreter.is_crowded() {

@@ -60,8 +60,10 @@ impl Interpreter {
         instructions.truncate(count);
         let hints = filled(limits::HINTS, charged(), AtomicU64::default)?;
         let next_number = KBox::new(CacheLine::default(), charged())?;
-        let description =
-            Arc::new(Description { instructions, segments, hints, next_number, _charge }, charged())?;
+        let description = Arc::new(
+            Description { instructions, segments, hints, next_number, _charge },
+            charged(),
+        )?;
         Self::with_table(budget, description, *limits::CODE_SLOTS.start(), 0)
     }
 

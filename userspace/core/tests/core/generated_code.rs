@@ -3,6 +3,7 @@
 //! A thread that is interrupted in generated x86-64 code, for which there are no rules.
 
 use runwind_core::arch::X86_64;
+use runwind_core::interpreter::{Entry, Links, LINK};
 use runwind_core::rule::Rule;
 use runwind_core::trace::End;
 
@@ -28,9 +29,13 @@ fn thread_at(offset: u64, sp: u64, fp: u64) -> Thread {
 
 /// The callers, if the stack is complete.
 fn callers(thread: &Thread) -> Option<Vec<u64>> {
+    linked_callers(thread, &[])
+}
+
+fn linked_callers(thread: &Thread, entries: &[Entry]) -> Option<Vec<u64>> {
     let mut code = Code::new(&[Rule::OUTERMOST]);
     code.map(0x2000, 0, &[], 0);
-    let (frames, outcome) = thread.walk::<X86_64>(&mut code, 9);
+    let (frames, outcome) = thread.walk_linked::<X86_64>(&mut code, 9, Links(entries));
     (outcome.end == End::Outermost).then(|| frames[1..].iter().map(|frame| frame.offset).collect())
 }
 
@@ -92,4 +97,20 @@ fn a_ret_counts_only_if_some_call_precedes_its_address() {
         thread.store_bytes(CALLER - code.len() as u64, code.iter().copied());
         assert_eq!(callers(&thread).is_some(), calls.contains(code), "{code:x?}");
     }
+}
+
+#[test]
+fn a_link_leaves_all_frames_that_it_reaches_without_a_frame_pointer() {
+    let thread = thread_at(5, STACK, 0);
+    let (frame, anchor, inner) = ([OUTER_RECORD, 7], [RECORD, 0], [STACK - 16, LINK | 64]);
+    let reaching = |sp| [OUTER_RECORD, LINK | (OUTER_RECORD - sp)];
+    assert_eq!(linked_callers(&thread, &[frame, anchor, inner, reaching(STACK)]), Some(vec![ROOT]));
+    assert_eq!(linked_callers(&thread, &[reaching(STACK + 1)]), None);
+    assert_eq!(linked_callers(&thread, &[frame, anchor, inner]), None);
+}
+
+#[test]
+fn a_link_to_memory_that_cannot_be_read_is_passed_over() {
+    let thread = thread_at(5, STACK, RECORD);
+    assert_eq!(linked_callers(&thread, &[[STACK + 4096, u64::MAX]]), Some(vec![CALLER, ROOT]));
 }

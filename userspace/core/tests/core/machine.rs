@@ -8,12 +8,13 @@ use std::ops::Range;
 use runwind_core::address::{Address, CodeAddress};
 use runwind_core::arch::{Arch, Convention, SignalFrame, X86_64};
 use runwind_core::frame_cache::{CachedFrame, FrameCache, FRAME_CACHE_LENGTH};
+use runwind_core::interpreter::Links;
 use runwind_core::rule::{Base, Recovery, Register, Rule};
 use runwind_core::rule_cache::{Bucket, RuleCache};
 use runwind_core::sframe::{Abi, Error};
 use runwind_core::step::{Cursor, Fault, Memory, Registers};
 use runwind_core::trace::{Frame, Method};
-use runwind_core::walk::{walk, CodeMap, Found, Outcome, Region, Rules};
+use runwind_core::walk::{walk_linked, CodeMap, Found, Outcome, Region, Rules};
 
 pub const SP: Base = register(7);
 pub const FP: Base = register(6);
@@ -83,11 +84,21 @@ impl Thread {
     }
 
     pub fn walk<A: Arch>(&self, code: &mut Code, depth: usize) -> (Vec<Frame>, Outcome) {
+        self.walk_linked::<A>(code, depth, Links::default())
+    }
+
+    pub fn walk_linked<A: Arch>(
+        &self,
+        code: &mut Code,
+        depth: usize,
+        mut links: Links<'_>,
+    ) -> (Vec<Frame>, Outcome) {
         let blank = Frame { offset: 0, object: 0, method: Method::Registers, interrupted: false };
         let mut frames = vec![blank; depth];
         let new_frame_cache = || FrameCache::new(vec![CachedFrame::default(); FRAME_CACHE_LENGTH]);
         let mut frame_cache = code.frame_cache.take().unwrap_or_else(new_frame_cache);
-        let outcome = walk::<A, _, _>(self, self, code, &mut frame_cache, &mut frames);
+        let link = |frame: &Cursor| links.record_for(frame.sp.0);
+        let outcome = walk_linked::<A, _, _>(self, self, code, &mut frame_cache, &mut frames, link);
         code.frame_cache = Some(frame_cache);
         frames.truncate(outcome.depth);
         (frames, outcome)

@@ -13,7 +13,8 @@ use std::sync::atomic::AtomicU64;
 
 use runwind_core::fetch::{validate_interpreter, Chain, Field, Machine, Operation, Space, Step};
 use runwind_core::interpreter::{
-    compile, walk, Definitions, Entry, Instruction, Interpreter, KnownCode, Peeker, Site, Slot, Stop, Thread, LINK,
+    compile, walk, Definitions, Entry, Instruction, Interpreter, KnownCode, Peeker, Site, Slot,
+    Stop, Thread, LINK,
 };
 
 use choices::Choices;
@@ -126,8 +127,13 @@ fn run(steps: &[Step], target: &Target, depth: usize) -> ([(Vec<Entry>, Stop); 2
     let mut instructions = vec![Instruction::default(); steps.len()];
     let count = compile(steps, &mut instructions).unwrap();
     let instructions = &instructions[..count];
-    let interpreter =
-        Interpreter { instructions, known: KnownCode(&slots), hints: &hints, process: 1, program: 2 };
+    let interpreter = Interpreter {
+        instructions,
+        known: KnownCode(&slots),
+        hints: &hints,
+        process: 1,
+        program: 2,
+    };
     let mut sent = Sent::default();
     let walks = [(); 2].map(|()| {
         let mut entries = vec![[0; 2]; 2 * depth + 2];

@@ -17,7 +17,8 @@ const FRAME_WORD_LIMIT: u64 = 1 << 20;
 impl Builder<'_> {
     /// Sets `blob` to the one that holds `pc`.
     pub(super) fn find_blob(&self, steps: &mut Routine) {
-        let Self { vm, pc, heap, blob, segment_shift, scratch: [segment, distance, ..], .. } = *self;
+        let Self { vm, pc, heap, blob, segment_shift, scratch: [segment, distance, ..], .. } =
+            *self;
         steps.unless(is_in(pc, heap), |steps| self.find_heap(steps));
         steps.set(segment, (pc.get() - heap[0]) >> segment_shift);
         let read = || (self.segment_map.get() + segment).load(Space::User, 1);

@@ -279,7 +279,8 @@ impl Definer<'_> {
             self.take_inlining(steps);
             self.builder.find_script(steps);
             steps.copy_number(self.from);
-            steps.copy_number(Expression::known_code(kind::FUNCTION, self.builder.function_stamp()));
+            steps
+                .copy_number(Expression::known_code(kind::FUNCTION, self.builder.function_stamp()));
         });
         steps.place(done);
     }

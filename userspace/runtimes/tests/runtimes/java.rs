@@ -2,7 +2,11 @@
 
 //! HotSpot.
 
-use crate::jvms::{build, java, jvms};
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::jvms::{java, jvms};
 use crate::tracer::{script, trace};
 
 /// The flags that stop it at bytecode, at C1 and nowhere; that leave callers or callees to the
@@ -16,6 +20,12 @@ const TIERS: [&str; 6] = [
     "-XX:-Inline -XX:+PreserveFramePointer",
 ];
 
+fn built_programs() -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    assert!(Command::new(script("java/build")).arg(folder.path()).status().unwrap().success());
+    folder
+}
+
 /// A thread waits for its code, so that each run reaches the same tiers.
 fn with_tier(flags: &str) -> String {
     format!("-Xbatch -XX:CompileCommand=quiet {flags}")
@@ -23,8 +33,7 @@ fn with_tier(flags: &str) -> String {
 
 #[test]
 fn each_stack_is_as_the_program_notes_it() {
-    let folder = tempfile::tempdir().unwrap();
-    build(&script("java"), folder.path());
+    let folder = built_programs();
     let log = folder.path().join("compilation.log");
     let with_log = |flags| {
         let logging = "-XX:+UnlockDiagnosticVMOptions -XX:+LogCompilation -XX:LogFile";
@@ -56,14 +65,15 @@ fn each_stack_is_as_the_program_notes_it() {
 
 #[test]
 fn no_instruction_has_an_impossible_stack() {
-    let folder = tempfile::tempdir().unwrap();
-    build(&script("java"), folder.path());
+    let folder = built_programs();
     for program in jvms() {
         for flags in TIERS {
             let run = trace(&mut java(&program, folder.path(), &with_tier(flags), "Calls"));
             let verdicts = run.verdicts();
             println!("{verdicts:?}, {} incomplete", run.incomplete);
-            if std::env::var_os("DEBUG").is_none() { verdicts.assert_whole(1000, 15); }
+            if std::env::var_os("DEBUG").is_none() {
+                verdicts.assert_whole(1000, 15);
+            }
         }
     }
 }

@@ -42,7 +42,7 @@ fn each_stack_is_as_the_program_notes_it() {
                 let outline = run.outline(key).replace("<libnode>", "<node>");
                 assert!(outline.contains(part), "{outline}");
             };
-            has("addon", ";caller;<node>;<addon>;<node>;callee;probe;<node>;");
+            has("addon", ";caller;<node>;<addon>;<node>;callee;probe;");
             has("sort", ";throughBuiltins;sort;compare;probe;");
             has("reviver", ";throughBuiltins;parse;<node>;revive;probe;");
             assert!(!is_inlined(&run, "inlined", "inner"));

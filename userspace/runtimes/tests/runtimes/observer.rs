@@ -2,7 +2,7 @@
 
 //! What the module and the collector would make of a stopped thread.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::io::IoSliceMut;
 use std::sync::atomic::AtomicU64;
@@ -13,7 +13,9 @@ use nix::sys::uio::{process_vm_readv, RemoteIoVec};
 use nix::unistd::Pid;
 use runwind_client::{uapi, Code, Values};
 use runwind_core::fetch::{validate_interpreter, Machine, Space};
-use runwind_core::interpreter::{self, Definitions, Entry, Instruction, KnownCode, Links, Slot, Stop, Thread};
+use runwind_core::interpreter::{
+    self, Definitions, Entry, Instruction, KnownCode, Links, Slot, Stop, Thread,
+};
 use runwind_core::step::Cursor;
 use runwind_handoff::End;
 use runwind_oracle::{Unwinder, Unwound, Userspace};
@@ -54,7 +56,6 @@ struct Described {
 impl Described {
     fn new(interpreter: Interpreter) -> Self {
         let steps = interpreter.steps();
-        eprintln!("DEBUG {} steps", steps.len());
         validate_interpreter(&steps, 16).unwrap();
         let mut instructions = vec![Instruction::default(); steps.len()];
         let count = interpreter::compile(&steps, &mut instructions).unwrap();
@@ -87,8 +88,7 @@ impl Observer {
 
     /// The object that has the interpreter, its entries, and why they end.
     fn run_steps(&mut self, process: u32, tid: Pid) -> (u32, Vec<Entry>, Stop) {
-        let Unwound { generated, space, files, .. } =
-            self.native.stack(tid.as_raw(), Links::default()).unwrap();
+        let (space, files) = self.native.mappings(tid.as_raw()).unwrap();
         let mapping = space.code.iter().find(|mapping| {
             let recognise =
                 || Interpreter::recognise(&*files.elf(mapping.object)?).map(Described::new);
@@ -104,25 +104,29 @@ impl Observer {
         let bias =
             (mapping.start - mapping.file_offset + code.file_offset).wrapping_sub(code.address);
 
+        let object = mapping.object;
         let Described { interpreter, instructions, slots, hints, defined } =
-            self.objects.get_mut(&mapping.object).unwrap().as_mut().unwrap();
+            self.objects.get_mut(&object).unwrap().as_mut().unwrap();
         let (registers, pages) = (ptrace::getregs(tid).unwrap(), RefCell::default());
-        let thread = Stopped { tid, registers, generated, bias, pages };
+        let (native, generated) = (RefCell::new(&mut self.native), OnceCell::new());
+        let thread = Stopped { tid, registers, native, generated, bias, pages };
         let known = KnownCode(slots);
-        let described = interpreter::Interpreter { instructions, known, hints, process, program: 0 };
+        let described =
+            interpreter::Interpreter { instructions, known, hints, process, program: 0 };
         let mut sender = Sender { interpreter, defined, values: Vec::new() };
         let mut entries = vec![[0; 2]; 2 * DEPTH + 2];
         let (count, stop) =
             interpreter::walk(&described, &thread, &mut sender, &mut entries, DEPTH);
         entries.truncate(count);
-        (mapping.object, entries, stop)
+        (object, entries, stop)
     }
 
     /// The frames of the thread `tid` of `process`, innermost first.
     pub fn stack(&mut self, process: u32, tid: Pid) -> Vec<Seen> {
         let (object, entries, stop) = self.run_steps(process, tid);
+        let links = Some(Links(&entries)).filter(|links| links.exist());
         let Unwound { finished, stack_pointers, files, .. } =
-            self.native.stack(tid.as_raw(), Links(&entries)).unwrap();
+            self.native.stack(tid.as_raw(), links).unwrap();
         let frames = finished.frames.iter().zip(stack_pointers);
         let frames = Vec::from_iter(frames.map(|(frame, &sp)| NativeFrame {
             object: frame.object,
@@ -175,10 +179,11 @@ fn call(interpreter: &Interpreter, frame: InterpretedFrame) -> Call {
     }
 }
 
-pub struct Stopped {
+struct Stopped<'a> {
     tid: Pid,
     registers: user_regs_struct,
-    generated: Option<Cursor>,
+    native: RefCell<&'a mut Userspace>,
+    generated: OnceCell<Option<Cursor>>,
     bias: u64,
     pages: RefCell<HashMap<u64, Option<Vec<u8>>>>,
 }
@@ -191,7 +196,7 @@ pub fn read(tid: Pid, address: u64, size: u64) -> Option<Vec<u8>> {
     (length == bytes.len()).then_some(bytes)
 }
 
-impl Machine for Stopped {
+impl Machine for Stopped<'_> {
     fn register(&self, number: u64) -> Option<u64> {
         let r = &self.registers;
         let all = [
@@ -227,7 +232,7 @@ impl Machine for Stopped {
     }
 }
 
-impl Thread for Stopped {
+impl Thread for Stopped<'_> {
     fn thread_pointer(&self) -> u64 {
         self.registers.fs_base
     }
@@ -237,7 +242,10 @@ impl Thread for Stopped {
     }
 
     fn undescribed(&self) -> Option<Cursor> {
-        self.generated
+        *self.generated.get_or_init(|| {
+            let mut native = self.native.borrow_mut();
+            native.stack(self.tid.as_raw(), Some(Links::default())).unwrap().generated
+        })
     }
 }
 

@@ -52,15 +52,19 @@ impl Userspace {
     }
 }
 
-/// The stack that SP is in, the main one in case that is an alternate stack, generated code, and
-/// what Go keeps of the thread.
-fn ranges_to_copy(space: &AddressSpace, tid: Pid, registers: &Registers) -> Vec<Range<u64>> {
+fn generated_code(space: &AddressSpace) -> impl Iterator<Item = Range<u64>> + '_ {
+    let generated = space.code.iter().filter(|mapping| mapping.object == Frame::NO_OBJECT);
+    generated.map(|mapping| mapping.start..mapping.end)
+}
+
+/// The stack that SP is in, the main one in case that is an alternate stack, and what Go keeps of
+/// the thread.
+fn stack_ranges(space: &AddressSpace, tid: Pid, registers: &Registers) -> Vec<Range<u64>> {
     let around = |address| space.writable.iter().find(|range| range.contains(&address));
     let (own, main) = (around(registers.sp), around(space.initial_sp));
     let main = main.filter(|_| main != own);
     let mut own = own.map(|own| own.start.max(registers.sp.saturating_sub(RED_ZONE))..own.end);
-    let generated = space.code.iter().filter(|mapping| mapping.object == Frame::NO_OBJECT);
-    let mut ranges: Vec<_> = generated.map(|mapping| mapping.start..mapping.end).collect();
+    let mut ranges = Vec::new();
 
     let g = <Native>::GO_G.map(|register| registers.values[usize::from(register.0)]);
     let word = |Address(at)| around(at).map(|_| read_word(tid, at, 8));
@@ -76,9 +80,8 @@ fn ranges_to_copy(space: &AddressSpace, tid: Pid, registers: &Registers) -> Vec<
         ranges
             .extend(main.map(|main| main.start.max(main.end.saturating_sub(COPY_LIMIT))..main.end));
     }
-    let cut =
-        |range: Range<u64>| range.start..range.end.min(range.start.saturating_add(COPY_LIMIT));
-    ranges.into_iter().chain(own).map(cut).collect()
+    ranges.extend(own);
+    ranges
 }
 
 struct Sources<'a> {
@@ -115,14 +118,21 @@ pub struct Unwound<'a> {
 }
 
 impl Userspace {
-    /// The stack of the thread `tid`, which the calling thread has stopped with ptrace. The hand-off
-    /// leaves generated code by the `links`.
-    pub fn stack(&mut self, tid: i32, links: Links<'_>) -> Result<Unwound<'_>> {
-        let Self { tables, finisher, files, spaces } = self;
-        let space = match spaces.entry(tid) {
+    /// The mappings of the thread `tid`, and the objects of their code.
+    pub fn mappings(&mut self, tid: i32) -> Result<(&AddressSpace, &Files)> {
+        let space = match self.spaces.entry(tid) {
             Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => entry.insert(AddressSpace::read(tid, files)?),
+            Entry::Vacant(entry) => entry.insert(AddressSpace::read(tid, &mut self.files)?),
         };
+        Ok((space, &self.files))
+    }
+
+    /// The stack of the thread `tid`, which the calling thread has stopped with ptrace. With `links`,
+    /// the hand-off leaves generated code by those alone, and gets no copy of it.
+    pub fn stack(&mut self, tid: i32, links: Option<Links<'_>>) -> Result<Unwound<'_>> {
+        self.mappings(tid)?;
+        let Self { tables, finisher, files, spaces } = self;
+        let space = &spaces[&tid];
         let tid = Pid::from_raw(tid);
         let registers = machine::registers(tid)?;
         let wide = registers.word == 8;
@@ -139,10 +149,14 @@ impl Userspace {
             mappings: &space.code,
             memory: &[],
         };
-        let mut sources = Sources { files, links, generated: None };
+        let mut sources = Sources { files, links: links.unwrap_or_default(), generated: None };
         let mut finish = |walked| {
-            let ranges = ranges_to_copy(space, tid, &registers).into_iter();
-            let copies: Vec<_> = ranges.map(|range| (range.start, read(tid, range))).collect();
+            let code = generated_code(space).filter(|_| links.is_none());
+            let copy = |Range { start, end }: Range<u64>| {
+                (start, read(tid, start..end.min(start.saturating_add(COPY_LIMIT))))
+            };
+            let copies: Vec<_> =
+                code.chain(stack_ranges(space, tid, &registers)).map(copy).collect();
             let chunks = copies.iter().map(|(address, bytes)| Chunk { address: *address, bytes });
             let memory = &chunks.collect::<Vec<_>>();
             let mut special = SpecialRegisters::default();
@@ -165,14 +179,21 @@ impl Userspace {
             }
         };
         let stack_pointers = if handed_off { finisher.stack_pointers() } else { &[] };
-        Ok(Unwound { finished, stack_pointers, generated: sources.generated, handed_off, space, files })
+        Ok(Unwound {
+            finished,
+            stack_pointers,
+            generated: sources.generated,
+            handed_off,
+            space,
+            files,
+        })
     }
 }
 
 impl Unwinder for Userspace {
     fn unwind(&mut self, tid: i32) -> Result<Answer> {
         let Unwound { finished: Finished { frames, end }, handed_off, space, .. } =
-            self.stack(tid, Links::default())?;
+            self.stack(tid, None)?;
         let addresses = frames.iter().map(|frame| space.address_of(frame.object, frame.offset));
         Answer::new(
             addresses.collect::<Option<_>>().context("a frame is in no mapping")?,

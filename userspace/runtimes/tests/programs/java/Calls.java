@@ -35,6 +35,7 @@ public class Calls {
 
     static class Copying implements Shape {
         public int size(int value) {
+            if (noting) Notes.mayCall("java.lang.Math.sin", "java.lang.System.nanoTime");
             kept = new int[value & 3];
             return leaf((int) Math.sin(value + TO[0]) + (int) System.nanoTime()) & 1;
         }
@@ -55,6 +56,7 @@ public class Calls {
     }
 
     static int one_round(int length) {
+        if (noting) Notes.mayCall("java.lang.System.arraycopy");
         int total = descend(2);
         for (Shape shape : SHAPES) total += shape.size(total);
         System.arraycopy(FROM, 0, TO, 0, length);
@@ -63,7 +65,8 @@ public class Calls {
     }
 
     public static void main(String[] arguments) {
-        long rounds = arguments.length > 0 ? Long.parseLong(arguments[0]) : 2;
+        long rounds = arguments.length > 0 ? Long.parseLong(arguments[0]) : 1;
+        Notes.mayCall("Notes.access");
         one_round(1);
         noting = false;
         for (int round = 0; round < 20_000; round++) one_round(round % 100);

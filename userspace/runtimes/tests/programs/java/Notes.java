@@ -26,11 +26,20 @@ final class Notes {
     static native void callBack(Runnable callee);
 
     /** Prints the stack of its caller, and returns the path which that must pass to `access`. */
-    static synchronized String note(String key) {
+    static String note(String key) {
+        return note(key, "Notes.access");
+    }
+
+    /** Prints the stack that each of these callees, which cannot note their own, has in its caller. */
+    static void mayCall(String... callees) {
+        for (String callee : callees) note("callee", callee);
+    }
+
+    private static synchronized String note(String key, String callee) {
         int count = COUNTS.merge(key, 1, Integer::sum);
         String name = count > 1 ? key + "-" + count : key;
-        StringBuilder line = new StringBuilder(name + "\tNotes.access\tNotes.java\t0");
-        for (StackWalker.StackFrame frame : WALKER.walk(frames -> frames.skip(1).toList())) {
+        StringBuilder line = new StringBuilder(name + "\t" + callee + "\tNotes.java\t0");
+        for (StackWalker.StackFrame frame : WALKER.walk(frames -> frames.skip(2).toList())) {
             if (frame.getFileName() == null) continue;
             line.append('\t').append(frame.getClassName()).append('.').append(frame.getMethodName());
             line.append('\t').append(frame.getFileName()).append('\t').append(Math.max(frame.getLineNumber(), 0));

@@ -5,6 +5,11 @@
 #[path = "../../../../../runtimes/tests/runtimes/installed.rs"]
 mod installed;
 #[cfg(target_arch = "x86_64")]
+mod java;
+#[cfg(target_arch = "x86_64")]
+#[path = "../../../../../runtimes/tests/runtimes/jvms.rs"]
+mod jvms;
+#[cfg(target_arch = "x86_64")]
 mod node;
 #[cfg(target_arch = "x86_64")]
 #[path = "../../../../../runtimes/tests/runtimes/nodes.rs"]
@@ -95,6 +100,18 @@ fn accesses(command: &Command) -> (String, Vec<(String, Stack)>) {
     (finished.stdout, std::fs::read_to_string(output).unwrap().lines().filter_map(parse).collect())
 }
 
+/// Whether a frame's name is `name`, or that with a qualifier.
+fn has_method(stack: &Stack, name: &str) -> bool {
+    stack.user.iter().any(|frame| frame.function.ends_with(name))
+}
+
+/// The user stacks of the thread that has a `wanted` one. Runtimes have others, which run none of
+/// the program's code.
+fn of_thread_in(profile: &Profile, wanted: impl Fn(&Sample) -> bool) -> Vec<&Sample> {
+    let tid = profile.select(wanted)[0].tid;
+    profile.select(|sample| sample.tid == tid && sample.complete.is_some())
+}
+
 /// Samples `command`, which notes each stack that it can have and then repeats `one_round` until it
 /// is killed, until `count` samples are in that.
 #[track_caller]
@@ -103,13 +120,11 @@ fn verdicts_under_the_timer(command: &mut Command, count: usize) -> Verdicts {
     let mut target = Running::spawn(command.arg("1000000000"));
     let lines = std::iter::repeat_with(|| target.read_line()).take_while(|line| line != "ready");
     let notes = Notes::parse(&Vec::from_iter(lines).join("\n"));
-    let recording = Recording::of_process(target.pid()).until(count, |sample| {
-        sample.user.iter().any(|frame| frame.function.ends_with("one_round"))
-    });
+    let is_in_round = |sample: &Sample| has_method(sample, "one_round");
+    let recording = Recording::of_process(target.pid()).until(count, is_in_round);
     drop(target);
     let profile = recording.finish();
-    // Ruby has a thread for its timer, which runs no Ruby code.
-    let stacks = profile.select(|sample| sample.complete.is_some() && sample.tid == sample.pid);
+    let stacks = of_thread_in(&profile, is_in_round);
     let stacks = Vec::from_iter(stacks.iter().map(|sample| calls(sample)));
     let verdicts = notes.judge(stacks.iter().map(Vec::as_slice));
     println!("{verdicts:#?}");
@@ -140,4 +155,35 @@ fn assert_nearly_all_whole(command: &mut Command) {
     }
     println!("{command:?}: {whole} whole, {missed} not");
     assert!(missed * 999 <= whole, "{example}");
+}
+
+/// Attaches to `command`, which does ordinary work beneath `serve` in generated code. Asserts that once
+/// runwind is warm, under 1% of that thread's samples are incomplete, under 1% are handed off, and
+/// under `unnamed_percent` lack a frame of the language.
+#[cfg(target_arch = "x86_64")]
+#[track_caller]
+fn assert_complete_and_named_without_hand_offs(command: &mut Command, unnamed_percent: usize) {
+    const COUNT: usize = 2000;
+    println!("{command:?}");
+    let mut target = Running::spawn(command);
+    target.read_line();
+    // The module walks a whole stack only once it has the tables.
+    let is_warm = |sample: &Sample| has_method(sample, "serve") && !sample.handed_off;
+    let recording = Recording::of_process(target.pid()).until(2 * COUNT, is_warm);
+    drop(target);
+    let profile = recording.finish();
+    let busy = of_thread_in(&profile, is_warm);
+    let warm = &busy[busy.len() - COUNT..];
+    let percent = |what: &str, is_wrong: &dyn Fn(&Sample) -> bool| {
+        let wrong = Vec::from_iter(warm.iter().filter(|sample| is_wrong(sample)));
+        wrong.iter().take(5).for_each(|sample| println!("{sample}"));
+        println!("{} of {COUNT} {what}", wrong.len());
+        wrong.len() * 100 / COUNT
+    };
+    let is_marked = |sample: &Sample| sample.user.iter().any(|frame| frame.method == "omission");
+    let incomplete = percent("incomplete", &|sample| sample.complete != Some(true));
+    let handed_off = percent("handed off", &|sample| sample.handed_off);
+    let unnamed =
+        percent("lack a name", &|sample| is_marked(sample) || !has_method(sample, "serve"));
+    assert!(incomplete < 1 && handed_off < 1 && unnamed < unnamed_percent);
 }

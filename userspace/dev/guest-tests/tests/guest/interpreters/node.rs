@@ -40,30 +40,7 @@ fn no_sample_has_an_impossible_stack() {
 
 #[test]
 fn ordinary_work_is_complete_and_named_without_hand_offs() {
-    const COUNT: usize = 2000;
     for program in nodes() {
-        let mut target = Running::spawn(&mut node(&program, "ordinary.js"));
-        target.read_line();
-        // The module walks a whole stack only once it has the tables.
-        let is_warm = |sample: &Sample| sample.has("serve") && !sample.handed_off;
-        let recording = Recording::of_process(target.pid()).until(2 * COUNT, is_warm);
-        drop(target);
-        let profile = recording.finish();
-        let busy = profile.select(|sample| sample.tid == sample.pid && sample.complete.is_some());
-        let warm = &busy[busy.len() - COUNT..];
-        let share = |what: &str, is_wrong: &dyn Fn(&Sample) -> bool| {
-            let wrong = Vec::from_iter(warm.iter().filter(|sample| is_wrong(sample)));
-            wrong.iter().take(5).for_each(|sample| println!("{sample}"));
-            println!("{}: {} of {COUNT} {what}", program.display(), wrong.len());
-            wrong.len() * 100 / COUNT
-        };
-        let is_marked =
-            |sample: &Sample| sample.user.iter().any(|frame| frame.method == "omission");
-        let percents = [
-            share("incomplete", &|sample| sample.complete != Some(true)),
-            share("handed off", &|sample| sample.handed_off),
-            share("lack a name", &|sample| is_marked(sample) || !sample.has("serve")),
-        ];
-        assert_eq!(percents, [0; 3]);
+        assert_complete_and_named_without_hand_offs(&mut node(&program, "ordinary.js"), 1);
     }
 }

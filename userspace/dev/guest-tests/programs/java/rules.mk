@@ -1,0 +1,7 @@
+# SPDX-License-Identifier: GPL-2.0 OR MIT
+
+JAVA_SOURCES := ../../../runtimes/tests/programs/java
+PROGRAMS += java/natives.so
+ONLY_X86_64 += java/natives.so
+$(OUT)/java/natives.so: $(wildcard $(JAVA_SOURCES)/*)
+	$(JAVA_SOURCES)/build $(@D)
