@@ -36,7 +36,7 @@ const LANE_WAKE_FRACTION: usize = 2;
 /// An interrupt cannot wake the reader, so the reader also looks for itself.
 const LOOK_EVERY_MS: u32 = 50;
 const NANOSECONDS_PER_MS: u64 = 1_000_000;
-/// Hand-offs leave this part free, so they cannot crowd out samples.
+/// Hand-offs and definitions of code leave this part free, so they cannot crowd out samples.
 const HANDOFF_SPARE_FRACTION: usize = 8;
 /// Samples leave this part free, so that each one's trace has room to say what became of it.
 const SAMPLE_SPARE_FRACTION: usize = 16;
@@ -158,11 +158,11 @@ impl RecordRing {
         self.parts.split_last().map_or(&[], |(_, lanes)| lanes)
     }
 
-    /// Room in this CPU's lane, or else in the common part.
+    /// Room in this CPU's lane, or else in the common part, of which it leaves this fraction free.
     #[inline(always)]
-    fn reserve(&self, words: usize, time: u64) -> Option<Reservation<'_>> {
+    fn reserve(&self, words: usize, fraction: usize, time: u64) -> Option<Reservation<'_>> {
         self.reserve_in_lane(sys::cpu(), words, time)
-            .or_else(|| self.reserve_common(words, SAMPLE_SPARE_FRACTION, time))
+            .or_else(|| self.reserve_common(words, fraction, time))
     }
 
     #[inline(always)]
@@ -198,7 +198,9 @@ impl RecordRing {
         values: &[u64],
     ) -> bool {
         let record = header::<T>(kind, kernel.len().saturating_add(values.len()));
-        let Some(mut out) = self.reserve(record.size as usize / 8, time) else { return false };
+        let is_definition = kind == uapi::RUST_UNWIND_RECORD_CODE;
+        let spare = if is_definition { HANDOFF_SPARE_FRACTION } else { SAMPLE_SPARE_FRACTION };
+        let Some(mut out) = self.reserve(record.size as usize / 8, spare, time) else { return false };
         out.append(words(slice::from_ref(fixed)).get(1..).unwrap_or_default());
         out.append(kernel);
         out.append(values);
@@ -229,7 +231,7 @@ impl RecordRing {
         let reservation = match (sharing, &handoff, frames) {
             (Some(Sharing { lane, .. }), ..) => Some(self.reserve_in_lane(lane, words, time)?),
             (None, Some(_), _) => self.reserve_common(words, HANDOFF_SPARE_FRACTION, time),
-            (None, None, [_, ..]) => self.reserve(words, time),
+            (None, None, [_, ..]) => self.reserve(words, SAMPLE_SPARE_FRACTION, time),
             (None, None, []) => self.reserve_spare(words, time),
         };
         let Some(mut reservation) = reservation else {

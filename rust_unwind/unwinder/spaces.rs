@@ -38,6 +38,8 @@ pub(crate) struct KnownSpace {
     pub(super) heap_windows: HeapWindows,
     pub(crate) interpreters: LoadedInterpreters,
     pub(super) charge: Charge,
+    /// What the charge was when the CPU last left it.
+    bytes_when_left: u64,
 }
 
 impl KnownSpace {
@@ -57,6 +59,7 @@ impl KnownSpace {
             heap_windows: HeapWindows::default(),
             interpreters: LoadedInterpreters::default(),
             charge,
+            bytes_when_left: 0,
         };
         Ok(budget.opener.pay(|flags| KBox::new(known, flags))?)
     }
@@ -78,6 +81,11 @@ impl KnownSpace {
         self.executable.forget();
         self.heap_windows.forget();
         false
+    }
+
+    /// Whether it takes more memory than at the last call.
+    fn has_grown(&mut self) -> bool {
+        core::mem::replace(&mut self.bytes_when_left, self.charge.bytes()) < self.charge.bytes()
     }
 
     /// The index of the first region that ends after `address`.
@@ -165,12 +173,24 @@ impl Spaces {
     /// Makes `space` the last.
     #[inline(never)]
     fn switch_to(&mut self, space: &AddressSpace<'_>) -> Result {
-        if let Some((last, others)) = self.known.split_last_mut() {
-            if let Some(entry) = others.iter_mut().find(|(id, _)| *id == space.id()) {
-                core::mem::swap(entry, last);
-                return Ok(());
-            }
+        if self.known.last_mut().is_some_and(|(_, last)| last.has_grown()) {
+            self.trim();
         }
+        if let Some(index) = self.known.iter().position(|(id, _)| *id == space.id()) {
+            if let Some([entry, .., last]) = self.known.get_mut(index..) {
+                core::mem::swap(entry, last);
+            }
+            return Ok(());
+        }
+        self.trim();
+        self.charge.make_room_in(&mut self.known)?;
+        let entry = (space.id(), KnownSpace::new(space, self.charge.budget())?);
+        Ok(self.known.push_within_capacity(entry)?)
+    }
+
+    /// Drops the processes that have ended, and the later half if the rest are too large or too many.
+    #[cold]
+    fn trim(&mut self) {
         self.known.retain(|(_, known)| mm::has_users(&known.mm));
         let sizes = self.known.iter().map(|(_, known)| known.charge.bytes());
         if sizes.fold(0, u64::saturating_add) > limits::CACHED_SPACE_BYTES
@@ -178,9 +198,6 @@ impl Spaces {
         {
             self.known.truncate(self.known.len() / 2);
         }
-        self.charge.make_room_in(&mut self.known)?;
-        let entry = (space.id(), KnownSpace::new(space, self.charge.budget())?);
-        Ok(self.known.push_within_capacity(entry)?)
     }
 
     /// Lets go of the processes that have ended, and of the tables and ranges that are outdated.

@@ -175,8 +175,10 @@ impl interpreter::Thread for InInterpreter<'_> {
         generated.or(can_go_on.then_some(outcome.last))
     }
 
+    /// A read that faults is one step's work, but takes a hundred times as long.
     fn is_dying(&self) -> bool {
-        sys::is_dying()
+        sys::sched::yield_if_due();
+        sys::is_dying() || self.heap.memory.reads_left.get() == 0
     }
 
     #[inline(always)]

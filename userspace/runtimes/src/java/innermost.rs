@@ -16,6 +16,8 @@ const R13: u16 = 13;
 const FRAME_LIMIT: u64 = 1 << 20;
 /// A stub without a frame pointer has its return address within as many bytes of SP.
 const STUB_PUSHES: u64 = 128;
+/// A method has at most 255 words of arguments.
+const ARGUMENT_ROOM: u64 = 8 * (255 + 2);
 /// The call stub is within this many bytes before and after its call.
 const CALL_STUB: [u64; 2] = [256, 256];
 /// Its frame has about a dozen words, and then the arguments.
@@ -124,6 +126,7 @@ impl Builder<'_> {
             steps.jump_if(is_in(pc, cache), found);
         }
         steps.place(found);
+        self.leave_if_adapter_is_starting(steps);
         let is_near = |variable: Variable| (variable.get() - sp).is_below(FRAME_LIMIT);
         steps.set(caller_sp, r13);
         steps.unless(is_near(caller_sp), |steps| steps.set(caller_sp, rbx));
@@ -141,12 +144,28 @@ impl Builder<'_> {
         steps.jump(to.frame);
     }
 
+    /// An adapter has the return address of a compiled caller on top until it makes room for the arguments,
+    /// before which it notes the caller's SP.
+    fn leave_if_adapter_is_starting(&self, steps: &mut Routine) {
+        let Self { pc, sp, blob, to, .. } = *self;
+        let [other] = steps.labels();
+        steps.jump_unless(blob, other);
+        steps.jump_if((Expression::register(R13) - sp - 9).is_below(ARGUMENT_ROOM), other);
+        steps.jump_unless(sp.get() & 8, other);
+        steps.jump_unless(sp.word(0).equals(pc) & is_in(pc, self.cache), other);
+        steps.jump_if(is_in(pc, self.interpreter) | (before(pc, 5, 1) ^ CALL), other);
+        steps.set(sp, sp.get() + 8);
+        steps.set(self.is_innermost, 0);
+        steps.jump(to.frame);
+        steps.place(other);
+    }
+
     pub(super) fn stub_frame(&self, steps: &mut Routine) {
         let Self { vm, pc, sp, fp, scratch: [size, ..], to, .. } = *self;
+        let [without_size] = steps.labels();
         steps.unless(self.is_innermost, |steps| {
             steps.set(size, self.frame_size());
-            // This is what the frames of a virtual thread return to, whose callers are still in the heap.
-            steps.jump_unless(Self::is_frame_size(size), to.end);
+            steps.jump_unless(Self::is_frame_size(size), without_size);
             self.leave_at(steps, sp.get() + size);
             steps.jump(to.frame);
         });
@@ -164,17 +183,25 @@ impl Builder<'_> {
             steps.set(sp, sp.get() + 8);
             steps.jump(to.frame);
         });
+        steps.place(without_size);
         self.leave_called_stub(steps);
     }
 
-    /// The return address is that of a call into the blob: next to FP, or else the first one on the stack.
+    /// The return address is that of a call into the blob. It is next to FP, or a word further for the
+    /// barrier at a method's entry. Or else it is the first one on the stack of an innermost stub.
     fn leave_called_stub(&self, steps: &mut Routine) {
         let Self { vm, pc, sp, fp, blob, scratch: [slot, next_slot, target, ..], to, .. } = *self;
-        let [check, next] = steps.labels();
+        let [check, next, on_stack] = steps.labels();
         steps.set(next_slot, sp);
         steps.set(slot, fp.get() + frame::RETURN_ADDRESS);
         steps.jump_if((fp.get() - sp).is_below(FRAME_LIMIT), check);
+        steps.jump(on_stack);
         steps.place(next);
+        steps.set(slot, slot.get() + 8);
+        steps.jump_if(next_slot.get().equals(sp) & (slot.get() - fp).equals(16), check);
+        steps.place(on_stack);
+        // This is what the frames of a virtual thread return to, whose callers are still in the heap.
+        steps.jump_unless(self.is_innermost, to.end);
         steps.set(slot, next_slot);
         steps.set(next_slot, slot.get() + 8);
         steps.require((slot.get() - sp).is_below(STUB_PUSHES));

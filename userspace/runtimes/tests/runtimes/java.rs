@@ -71,9 +71,8 @@ fn no_instruction_has_an_impossible_stack() {
             let run = trace(&mut java(&program, folder.path(), &with_tier(flags), "Calls"));
             let verdicts = run.verdicts();
             println!("{verdicts:?}, {} incomplete", run.incomplete);
-            if std::env::var_os("DEBUG").is_none() {
-                verdicts.assert_whole(1000, 15);
-            }
+            verdicts.assert_whole(1000, 15);
+            assert!(run.incomplete * 15 <= verdicts.whole);
         }
     }
 }

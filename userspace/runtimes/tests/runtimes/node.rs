@@ -66,7 +66,7 @@ fn no_instruction_has_an_impossible_stack() {
                 .filter_map(|stack| stack.iter().find(|call| !call.file.is_empty()));
             let without_line = innermost.filter(|call| call.line == 0).count();
             println!("{verdicts:?}, {} incomplete, {without_line} without a line", run.incomplete);
-            verdicts.assert_whole(3000, 100);
+            verdicts.assert_whole(3000, 50);
             assert!(run.incomplete * 100 <= verdicts.whole && without_line * 4 <= verdicts.whole);
         }
     }

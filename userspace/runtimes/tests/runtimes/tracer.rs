@@ -126,28 +126,6 @@ fn step(tid: Pid, observer: &mut Observer, stepped: &mut Vec<Vec<Call>>) {
     let process = process_of(tid);
     while read(tid, ptrace::getregs(tid).unwrap().rip, 2).unwrap() != SYSCALL {
         stepped.push(calls(&observer.stack(process, tid)));
-        if std::env::var_os("DEBUG").is_some() {
-            let r = ptrace::getregs(tid).unwrap();
-            eprintln!(
-                "DEBUG {:x} sp={:x} fp={:x} {} | {}",
-                r.rip,
-                r.rsp & 0xfffff,
-                r.rbp,
-                read(tid, r.rip, 12)
-                    .unwrap()
-                    .iter()
-                    .map(|b| format!("{b:02x}"))
-                    .collect::<String>(),
-                stepped
-                    .last()
-                    .unwrap()
-                    .iter()
-                    .rev()
-                    .map(|c| format!("{}:{}", c.name, c.line))
-                    .collect::<Vec<_>>()
-                    .join(";")
-            );
-        } // DEBUG
         ptrace::step(tid, None).unwrap();
         assert_eq!(
             waitpid(tid, Some(WaitPidFlag::__WALL)),

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::hint::black_box;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
+use nix::libc;
 use runwind_client::{uapi, Config, Errno, Record, Records, Segment, Session, Step, Value};
 use runwind_steps::{encode, Expression, Routine};
 
@@ -225,6 +226,35 @@ fn steps_without_an_end_meet_the_work_limit() {
         let mut client = Client::new(0, &steps(list));
         call(0);
         assert_eq!(client.read(), [(String::new(), uapi::RUST_UNWIND_END_WORK_LIMIT)]);
+    }
+}
+
+#[test]
+fn reads_that_fault_meet_the_limit_sooner_than_others() {
+    use uapi::*;
+    let cases =
+        [(libc::PROT_READ, RUST_UNWIND_END_OUTERMOST), (libc::PROT_NONE, RUST_UNWIND_END_WORK_LIMIT)];
+    for (access, end) in cases {
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+        // SAFETY: The mapping is new.
+        let address = unsafe { libc::mmap(std::ptr::null_mut(), 8, access, flags, -1, 0) } as u64;
+        let count_down = [
+            (RUST_UNWIND_STEP_CONSTANT, 20_000),
+            (RUST_UNWIND_STEP_SET, 0),
+            (RUST_UNWIND_STEP_CONSTANT, address),
+            (RUST_UNWIND_STEP_LOAD_USER, 8),
+            (RUST_UNWIND_STEP_FAULT_AS_ZERO, 0),
+            (RUST_UNWIND_STEP_GET, 0),
+            (RUST_UNWIND_STEP_ADD, 0),
+            (RUST_UNWIND_STEP_CONSTANT, 1),
+            (RUST_UNWIND_STEP_SUBTRACT, 0),
+            (RUST_UNWIND_STEP_SET, 0),
+            (RUST_UNWIND_STEP_GET, 0),
+            (RUST_UNWIND_STEP_JUMP_IF, 2),
+        ];
+        let mut client = Client::new(0, &steps(&count_down));
+        call(0);
+        assert_eq!(client.read(), [(String::new(), end)]);
     }
 }
 
