@@ -53,17 +53,23 @@ pub(crate) trait KernelArch: UserAbi {
     /// `start + span` is a user address.
     unsafe fn read_inline(start: u64, offset: u64, span: u64, otherwise: u64) -> u64;
 
-    /// [`Self::read_inline`] for the words at `offset` plus each of `fields`. Any of them may be 0 instead.
+    /// [`Self::read_inline`] for the words at `offset` plus each of `fields`. It may fail if any is 0.
     ///
     /// # Safety
     ///
     /// As for that.
     #[inline(always)]
-    unsafe fn read_fields_inline(start: u64, offset: u64, span: u64, fields: [u16; 3]) -> [u64; 3] {
+    unsafe fn read_fields_inline(
+        start: u64,
+        offset: u64,
+        span: u64,
+        fields: [u16; 3],
+    ) -> Option<[u64; 3]> {
         // SAFETY: The caller's promise.
-        fields.map(|field| unsafe {
+        let words = fields.map(|field| unsafe {
             Self::read_inline(start, offset.wrapping_add(field.into()), span, 0)
-        })
+        });
+        words.iter().all(|&word| word != 0).then_some(words)
     }
 
     /// Runs `handler` for a uprobe that is `offset` bytes into its file.

@@ -8,7 +8,6 @@ mod objects;
 mod sampling;
 
 use core::mem::offset_of;
-use core::ops::ControlFlow;
 
 use kernel::prelude::*;
 use kernel::sync::{new_mutex, Arc, Mutex};
@@ -211,12 +210,15 @@ impl Device {
         reserved(request.reserved)?;
         self.unwinder().objects.enlarge_crowded_cache();
         let depth = request.capacity.min(limits::MAX_DEPTH);
+        let mut written = Ok(());
         self.unwinder().walk(Thread(current!()), space, depth, |walk, _, _| {
             request.depth = walk.frames.len() as u32;
             request.end = walk.end;
             let bytes = AsBytes::as_bytes(walk.frames);
-            ControlFlow::Break(user_slice(request.frames, bytes.len()).writer().write_slice(bytes))
-        })?
+            written = user_slice(request.frames, bytes.len()).writer().write_slice(bytes);
+            None
+        })?;
+        written
     }
 }
 

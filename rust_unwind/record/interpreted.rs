@@ -40,7 +40,7 @@ impl<'a> InterpretedFrames<'a> {
         if walk.round != Round::Linked {
             unwinder.walk_interpreters(walk, known, found, most_bytes, &send);
         }
-        Self { found, stack_pointers: walk.stack_pointers }
+        Self { found, stack_pointers: walk.stack_pointers() }
     }
 
     pub(super) fn have_links(&self) -> bool {

@@ -200,7 +200,9 @@ impl RecordRing {
         let record = header::<T>(kind, kernel.len().saturating_add(values.len()));
         let is_definition = kind == uapi::RUST_UNWIND_RECORD_CODE;
         let spare = if is_definition { HANDOFF_SPARE_FRACTION } else { SAMPLE_SPARE_FRACTION };
-        let Some(mut out) = self.reserve(record.size as usize / 8, spare, time) else { return false };
+        let Some(mut out) = self.reserve(record.size as usize / 8, spare, time) else {
+            return false;
+        };
         out.append(words(slice::from_ref(fixed)).get(1..).unwrap_or_default());
         out.append(kernel);
         out.append(values);

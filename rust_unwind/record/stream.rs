@@ -104,25 +104,38 @@ impl Stream {
         space: &AddressSpace<'_>,
         after_walk: impl Fn(),
     ) -> Option<OpenTrace<'_>> {
-        let written = unwinder.walk(
+        let mut trace = None;
+        let walked = unwinder.walk(
             thread,
             space,
             self.config.depth,
             #[inline(always)]
             |walk: &Walk<'_>, known: &mut KnownSpace, entries: &mut Entries| {
                 if known.interpreters.count() != 0 || self.hands_off(walk) {
-                    return self.open_nested(unwinder, cookie, walk, known, entries, &after_walk);
+                    match self.open_nested(unwinder, cookie, walk, known, entries, &after_walk) {
+                        Continue(round) => return Some(round),
+                        Break(nested) => trace = nested,
+                    }
+                    return None;
                 }
                 after_walk();
-                let trace = self.open_sharing(cookie, walk);
-                Break(trace.or_else(|| self.open(cookie, walk.end, walk, None, None)))
+                trace = self.open_sharing(cookie, walk);
+                if trace.is_none() {
+                    trace = self.open(cookie, walk.end, walk, None, None);
+                }
+                None
             },
         );
-        match written {
-            Ok(Some(trace)) => Some(trace),
-            Err(ESRCH) => self.bare_trace(cookie, uapi::RUST_UNWIND_END_NO_USER_STACK),
-            _ => self.bare_trace(cookie, uapi::RUST_UNWIND_END_NO_ROOM),
+        if trace.is_some() {
+            return trace;
         }
+        let is_gone = walked == Err(ESRCH);
+        let end = if is_gone {
+            uapi::RUST_UNWIND_END_NO_USER_STACK
+        } else {
+            uapi::RUST_UNWIND_END_NO_ROOM
+        };
+        self.bare_trace(cookie, end)
     }
 
     #[inline(always)]
@@ -201,7 +214,7 @@ impl Stream {
         let mut interpreted = None;
         if interpreters != 0 {
             let found = InterpretedFrames::find(ring, unwinder, walk, known, entries);
-            if walk.generated.is_some() && walk.round != Round::Linked && found.have_links() {
+            if walk.generated().is_some() && walk.round != Round::Linked && found.have_links() {
                 return Continue(Round::Linked);
             }
             interpreted = Some(found);

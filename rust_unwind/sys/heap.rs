@@ -108,8 +108,8 @@ impl Peeker for InWindow<'_> {
     }
 
     #[inline(always)]
-    fn words(&self, address: u64, offsets: [u16; 3]) -> [u64; 3] {
+    fn words(&self, address: u64, offsets: [u16; 3]) -> Option<[u64; 3]> {
         // SAFETY: As above.
-        unsafe { self.0.words_or_zero(Address(address), offsets) }
+        unsafe { self.0.words(Address(address), offsets) }
     }
 }

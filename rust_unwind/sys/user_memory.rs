@@ -67,7 +67,7 @@ impl Window {
     ///
     /// Page faults are disabled.
     #[inline(always)]
-    pub(super) unsafe fn words_or_zero(self, address: Address, fields: [u16; 3]) -> [u64; 3] {
+    pub(super) unsafe fn words(self, address: Address, fields: [u16; 3]) -> Option<[u64; 3]> {
         let offset = Native::untagged(address).0.wrapping_sub(self.start);
         // SAFETY: The invariant and the caller's promise are all that it asks for.
         unsafe { Native::read_fields_inline(self.start, offset, self.span, fields) }

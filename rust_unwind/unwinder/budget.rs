@@ -98,13 +98,18 @@ impl Charge {
 pub(super) struct GrownBuffer<T>(Option<(KVVec<T>, Charge)>);
 
 impl<T: Default> GrownBuffer<T> {
-    /// Its first `length` values, whatever they are.
     #[inline(always)]
-    pub(super) fn first(&mut self, budget: &Arc<Budget>, length: usize) -> Result<&mut [T]> {
+    pub(super) fn make_room(&mut self, budget: &Arc<Budget>, length: usize) -> Result {
         if self.as_slice().len() < length {
             self.grow(budget, length)?;
         }
-        self.0.as_mut().map_or(&mut [][..], |(values, _)| values).get_mut(..length).ok_or(ENOMEM)
+        Ok(())
+    }
+
+    /// Its first `length` values, whatever they are, or none without that much room.
+    #[inline(always)]
+    pub(super) fn first(&mut self, length: usize) -> &mut [T] {
+        self.0.as_mut().and_then(|(values, _)| values.get_mut(..length)).unwrap_or_default()
     }
 
     #[cold]

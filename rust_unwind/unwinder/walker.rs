@@ -2,12 +2,12 @@
 
 //! Runs the core's walk on a thread, with buffers that each CPU keeps. Sleeping contexts only.
 
-use core::cell::Cell;
+use core::iter::zip;
 use core::mem::MaybeUninit;
-use core::ops::ControlFlow;
 
 use kernel::prelude::*;
 use kernel::sync::Arc;
+use kernel::types::ScopeGuard;
 
 use super::budget::{Budget, Charge, GrownBuffer};
 use super::code_map::CodeMap;
@@ -31,7 +31,7 @@ pub(super) struct Scratch {
     spaces: Spaces,
     frame_cache: FrameCache<KVVec<CachedFrame>>,
     /// These two are for processes that have an interpreter.
-    placed: GrownBuffer<PlacedFrame>,
+    placed: Placed,
     entries: Entries,
     _charge: Charge,
 }
@@ -67,10 +67,8 @@ pub(crate) enum Round {
 /// A finished walk, and what a hand-off would need.
 pub(crate) struct Walk<'a> {
     pub(crate) frames: &'a [FrameWords],
-    /// Those of the frames, if the process was known to have an interpreter.
-    pub(crate) stack_pointers: &'a [u64],
-    /// In such a process: the first frame of generated code.
-    pub(crate) generated: Option<Cursor>,
+    /// It is there if the process was known to have an interpreter.
+    placed: Option<&'a Placed>,
     pub(crate) round: Round,
     /// The most frames that were asked for.
     pub(crate) depth: usize,
@@ -82,6 +80,19 @@ pub(crate) struct Walk<'a> {
     pub(crate) registers: &'a UserRegisters,
     pub(crate) thread: Thread<'a>,
     pub(crate) space: &'a AddressSpace<'a>,
+}
+
+impl<'a> Walk<'a> {
+    /// Those of the frames, in a process with an interpreter.
+    pub(crate) fn stack_pointers(&self) -> &'a [u64] {
+        let all = self.placed.map(|placed| placed.stack_pointers.as_slice());
+        all.and_then(|all| all.get(..self.frames.len())).unwrap_or_default()
+    }
+
+    /// The first frame of generated code, in such a process.
+    pub(crate) fn generated(&self) -> Option<&'a Cursor> {
+        self.placed?.generated.as_ref()
+    }
 }
 
 impl Unwinder {
@@ -98,70 +109,67 @@ impl Unwinder {
 
     /// Unwinds `thread`, and shows `consume` the result, which may ask for another round. ESRCH means
     /// that it is in exec or exit.
-    pub(crate) fn walk<T>(
+    #[inline(always)]
+    pub(crate) fn walk(
         &self,
         thread: Thread<'_>,
         space: &AddressSpace<'_>,
         depth: u32,
-        mut consume: impl FnMut(&Walk<'_>, &mut KnownSpace, &mut Entries) -> ControlFlow<T, Round>,
-    ) -> Result<T> {
+        mut consume: impl FnMut(&Walk<'_>, &mut KnownSpace, &mut Entries) -> Option<Round>,
+    ) -> Result {
         let mut place = MaybeUninit::uninit();
         let registers = thread.user_registers(space, &mut place);
         let registers = registers.filter(|_| space.has_program()).ok_or(ESRCH)?;
         let walker = self.walkers.here().ok_or(ENOMEM)?;
         let kept = walker.scratch.replace(None).filter(|kept| kept.frames.len() >= depth as usize);
-        let mut scratch = kept.map_or_else(|| Scratch::new(&self.budget, depth as usize), Ok)?;
-        let Scratch { frames, spaces, frame_cache, placed, entries, .. } = &mut *scratch;
+        let scratch = kept.map_or_else(|| Scratch::new(&self.budget, depth as usize), Ok)?;
+        let mut scratch =
+            ScopeGuard::new_with_data(scratch, |used| drop(walker.scratch.replace(Some(used))));
+        let Scratch { frames, spaces, frame_cache, placed, entries, .. } = &mut **scratch;
         let frames = frames.get_mut(..depth as usize).ok_or(ENOMEM)?;
         let (known, is_unchanged) = spaces.open(space, &self.objects)?;
         if !is_unchanged {
             frame_cache.forget();
         }
 
-        let is_finished =
-            |outcome: &Outcome| matches!(outcome.end, End::Outermost | End::DepthLimit);
-        let mut round = Round::First;
-        let result = loop {
-            let (mut is_placed, mut generated) = (false, None);
-            let (outcome, limit) = {
+        let (mut round, mut has_left_trampoline) = (Round::First, false);
+        // Only `consume` removes an interpreter, so a round meets the first one at most once.
+        loop {
+            let (outcome, is_placed, limit);
+            {
                 let memory = &UserMemory::with_windows(space, &known.windows);
                 memory.reads_left.set(limits::WALK_READS);
-                let mut code = CodeMap::new(known, &self.objects, memory, thread);
-                let mut run = |registers: &UserRegisters| {
-                    if registers.compat {
-                        return Ok(top_frame_only(registers, &mut code, frames));
-                    }
-                    if !code.has_interpreters() {
-                        let outcome =
-                            walk::<Native, _, _>(registers, memory, &mut code, frame_cache, frames);
-                        if !code.has_interpreters() {
-                            return Ok(outcome);
-                        }
-                    }
-                    is_placed = true;
-                    let placed = placed.first(&self.budget, frames.len())?;
+                let code = &mut CodeMap::new(known, &self.objects, memory, thread);
+                is_placed = !registers.compat && code.has_interpreters();
+                if is_placed {
                     let links = (round == Round::Linked).then(|| entries.links()).flatten();
-                    let found = Placed { frames: placed, generated: &mut generated, links };
-                    Ok::<_, Error>(found.walk(registers, memory, &mut code, frame_cache, frames))
-                };
-                let mut outcome = run(registers)?;
-                // No rule leads out of the kernel's trampolines, so only then is it worth a look.
-                if outcome.depth == 1 && trampolines::leave(registers, thread, memory) {
-                    outcome = run(registers)?;
+                    placed.make_room(&self.budget, frames.len())?;
+                    outcome = placed.walk(registers, memory, code, frame_cache, frames, links);
+                } else if registers.compat {
+                    outcome = top_frame_only(registers, code, frames);
+                } else {
+                    outcome = walk::<Native, _, _>(registers, memory, code, frame_cache, frames);
+                    if code.has_interpreters() {
+                        continue;
+                    }
                 }
-                let limit = if is_finished(&outcome) { None } else { code.limit_behind(&outcome) };
+                // No rule leads out of the kernel's trampolines, so only then is it worth a look.
+                if outcome.depth == 1
+                    && !has_left_trampoline
+                    && trampolines::leave(registers, thread, memory)
+                {
+                    has_left_trampoline = true;
+                    continue;
+                }
+                limit = if is_finished(&outcome) { None } else { code.limit_behind(&outcome) };
                 if let Some(windows) = memory.moved_windows() {
                     known.windows = windows;
                 }
-                (outcome, limit)
-            };
+            }
 
-            let stack_pointers = is_placed.then(|| placed.as_slice().as_flattened());
             let walk = Walk {
                 frames: frames.get(..outcome.depth).unwrap_or_default(),
-                stack_pointers: (stack_pointers.and_then(|all| all.get(..outcome.depth)))
-                    .unwrap_or_default(),
-                generated,
+                placed: is_placed.then_some(placed),
                 round,
                 depth: depth as usize,
                 outcome: &outcome,
@@ -171,58 +179,66 @@ impl Unwinder {
                 thread,
                 space,
             };
-            match consume(&walk, known, entries) {
-                ControlFlow::Continue(next) if next > round => round = next,
-                ControlFlow::Continue(_) => return Err(EINVAL),
-                ControlFlow::Break(result) => {
-                    walker.walks.add(1);
-                    walker.complete.add((outcome.end == End::Outermost).into());
-                    walker.frames.add(outcome.depth as u64);
-                    walker.cache_misses.add(outcome.cache_misses.into());
-                    break result;
-                }
-            }
-        };
-        walker.scratch.replace(Some(scratch));
-        Ok(result)
+            let Some(next) = consume(&walk, known, entries) else {
+                walker.walks.add(1);
+                walker.complete.add((outcome.end == End::Outermost).into());
+                walker.frames.add(outcome.depth as u64);
+                walker.cache_misses.add(outcome.cache_misses.into());
+                return Ok(());
+            };
+            round = Some(next).filter(|&next| next > round).ok_or(EINVAL)?;
+        }
     }
 }
 
-/// What a walk has besides in a process with an interpreter. No other should pay for that.
-struct Placed<'a> {
-    /// Their stack pointers end up as the first words.
-    frames: &'a mut [PlacedFrame],
-    generated: &'a mut Option<Cursor>,
-    links: Option<Links<'a>>,
+#[inline(always)]
+fn is_finished(outcome: &Outcome) -> bool {
+    matches!(outcome.end, End::Outermost | End::DepthLimit)
 }
 
-impl Placed<'_> {
+/// What a walk keeps besides in a process with an interpreter. No other should pay for that.
+#[derive(Default)]
+struct Placed {
+    frames: GrownBuffer<PlacedFrame>,
+    stack_pointers: GrownBuffer<u64>,
+    generated: Option<Cursor>,
+}
+
+impl Placed {
+    #[inline(always)]
+    fn make_room(&mut self, budget: &Arc<Budget>, depth: usize) -> Result {
+        self.frames.make_room(budget, depth).and(self.stack_pointers.make_room(budget, depth))
+    }
+
     #[inline(never)]
     fn walk<'a>(
-        self,
+        &mut self,
         registers: &UserRegisters,
         memory: &UserMemory<'a>,
         code: &mut CodeMap<'a>,
         frame_cache: &mut FrameCache<KVVec<CachedFrame>>,
         frames: &mut [FrameWords],
+        mut links: Option<Links<'_>>,
     ) -> Outcome {
-        let Self { frames: placed, generated, mut links } = self;
-        *generated = None;
+        self.generated = None;
         let link = |frame: &Cursor| {
-            generated.get_or_insert(*frame);
+            self.generated.get_or_insert(*frame);
             links.as_mut()?.record_for(frame.sp.0)
         };
+        let placed = self.frames.first(frames.len());
         let outcome =
             walk_linked::<Native, _, _>(registers, memory, code, frame_cache, placed, link);
-        let words = Cell::from_mut(placed.as_flattened_mut()).as_slice_of_cells();
-        let found = words.chunks_exact(3).take(outcome.depth);
-        for ((frame, stack_pointer), found) in frames.iter_mut().zip(words).zip(found) {
-            if let [offset, fields, sp] = found {
-                *frame = [offset.get(), fields.get()];
-                stack_pointer.set(sp.get());
-            }
-        }
+        split(placed, frames, self.stack_pointers.first(outcome.depth));
         outcome
+    }
+}
+
+/// As arguments, the three are known not to overlap.
+#[inline(never)]
+fn split(placed: &[PlacedFrame], frames: &mut [FrameWords], stack_pointers: &mut [u64]) {
+    for (&[offset, fields, sp], (frame, stack_pointer)) in zip(placed, zip(frames, stack_pointers))
+    {
+        (*frame, *stack_pointer) = ([offset, fields], sp);
     }
 }
 

@@ -133,7 +133,7 @@ impl Thread for Outside {
         any()
     }
 
-    fn is_dying(&self) -> bool {
+    fn pause(&self) -> bool {
         any()
     }
 }

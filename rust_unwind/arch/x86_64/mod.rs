@@ -51,10 +51,16 @@ impl KernelArch for Native {
 
     /// `stac` and `clac` take far longer than a load, so the three loads share them.
     #[inline(always)]
-    unsafe fn read_fields_inline(start: u64, offset: u64, span: u64, fields: [u16; 3]) -> [u64; 3] {
+    unsafe fn read_fields_inline(
+        start: u64,
+        offset: u64,
+        span: u64,
+        fields: [u16; 3],
+    ) -> Option<[u64; 3]> {
         let [first, second, third] = fields.map(u64::from);
         let span = span.saturating_sub(first.max(second).max(third));
         let mut words = [0; 3];
+        let [first, second, third] = [first, second, third].map(|field| start.wrapping_add(field));
         // SAFETY: With the shorter span, each field is within the caller's. A speculative load is at
         // most 64 KiB past `start + span`, which is in user space or not canonical. The exception
         // table entries resume a faulting load at the `clac`.
@@ -63,7 +69,6 @@ impl KernelArch for Native {
                 "cmp {offset}, {span}",
                 "jae 6f",
                 "cmovae {offset}, {span}",
-                "add {offset}, {start}",
                 "stac",
                 "2: mov {a}, [{offset} + {first}]",
                 "3: mov {b}, [{offset} + {second}]",
@@ -82,19 +87,19 @@ impl KernelArch for Native {
                 ".long 5b - .",
                 ".long 3",
                 ".popsection",
-                start = in(reg) start,
                 span = in(reg) span,
                 first = in(reg) first,
                 second = in(reg) second,
                 third = in(reg) third,
                 offset = inout(reg) offset => _,
-                a = inout(reg) words[0],
-                b = inout(reg) words[1],
+                a = out(reg) words[0],
+                b = out(reg) words[1],
                 c = inout(reg) words[2],
                 options(nostack, readonly),
             );
         }
-        words
+        // The last load is made only if the others have succeeded, and set their registers.
+        (words[2] != 0).then_some(words)
     }
 
     /// Past `int3`, the kernel's unwinder would take a one-byte push or pop as done.

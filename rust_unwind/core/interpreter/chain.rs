@@ -5,6 +5,7 @@
 use core::slice::IterMut;
 
 use super::super::fetch::Chain;
+use super::super::out_of_line;
 use super::known_code::{Key, KnownCode};
 use super::{Entry, Peeker, Site, Thread, Walk};
 
@@ -27,13 +28,10 @@ impl<T: Thread> Walk<'_, '_, T> {
         let free = core::mem::take(&mut self.free).into_slice();
         let room = free.len().min(self.frames_left);
         let mut entries = free.get_mut(..room).unwrap_or_default().iter_mut();
-        let (known, mut code_sites) = (self.interpreter.known, CODE_SITES);
-        let peekers = |code_sites: [Site; 2]| Peekers {
-            frames: self.thread.peeker(site),
-            code: code_sites.map(|site| self.thread.peeker(site)),
-        };
+        let (known, mut next_sites) = (self.interpreter.known, CODE_SITES);
         loop {
-            let at_hand = peekers(code_sites);
+            let code = CODE_SITES.map(|site| self.thread.peeker(site));
+            let at_hand = Peekers { frames: self.thread.peeker(site), code };
             frame = follow_at_hand(chain, frame, &at_hand, known, self.key(0, 0), &mut entries);
             let Some((entry, caller, stamp_address)) = self.read_with_care(chain, frame) else {
                 break;
@@ -42,8 +40,8 @@ impl<T: Thread> Walk<'_, '_, T> {
             // The next frames are likely in the same mappings.
             self.word(site, frame.wrapping_add(chain.code.into()));
             if at_hand.code.iter().all(|code| code.word(stamp_address) == 0) {
-                code_sites.reverse();
-                self.word(code_sites[0], stamp_address);
+                self.word(next_sites[0], stamp_address);
+                next_sites.reverse();
             }
             (*free, frame) = (entry, caller);
         }
@@ -82,15 +80,18 @@ fn follow_at_hand<P: Peeker>(
     let mut free = core::mem::take(entries);
     let (offsets, untagged) =
         ([chain.code, chain.position, chain.caller], !u64::from(chain.tag_mask));
-    while let [tagged @ (1..), position @ (1..), caller @ (1..)] = frames.words(frame, offsets) {
+    while let Some([tagged, position, caller]) = frames.words(frame, offsets) {
         let address = tagged & untagged;
-        let stamp_address = address.wrapping_add(chain.stamp.into());
-        let stamp = match code.word(stamp_address) {
-            0 => other_code.word(stamp_address),
-            stamp => stamp,
-        };
+        let mut stamp = code.word(address.wrapping_add(chain.stamp.into()));
+        if stamp == 0 {
+            out_of_line();
+            stamp = other_code.word(address.wrapping_add(chain.stamp.into()));
+            if stamp == 0 {
+                break;
+            }
+        }
         let key = Key { address, stamp: stamp.wrapping_add(blank.stamp), ..blank };
-        let Some(number) = known.find_nearby(key).filter(|_| stamp != 0) else { break };
+        let Some(number) = known.find_nearby(key) else { break };
         let Some(entry) = free.next() else { break };
         (*entry, frame) = ([position, number.into()], caller);
     }

@@ -42,6 +42,9 @@ pub struct Instruction {
     pub(super) target: u16,
     /// The index of the step that it was made for.
     pub(super) step: u16,
+    /// These two follow from the operation and the size.
+    pub(super) jumps_on_zero: Option<bool>,
+    pub(super) loads_a_word: bool,
 }
 
 impl Default for Instruction {
@@ -49,7 +52,20 @@ impl Default for Instruction {
         let (operation, on_fault, (constant, size, target, step)) =
             (Operation::Add, OnFault::Stop, Default::default());
         let (result, left, right) = (STACK, ZERO, ZERO);
-        Self { operation, result, left, right, on_fault, constant, size, target, step }
+        let (jumps_on_zero, loads_a_word) = (None, false);
+        Self {
+            operation,
+            result,
+            left,
+            right,
+            on_fault,
+            constant,
+            size,
+            target,
+            step,
+            jumps_on_zero,
+            loads_a_word,
+        }
     }
 }
 
@@ -155,7 +171,14 @@ impl Compiler<'_> {
     }
 
     fn emit(&mut self, instruction: Instruction) -> Option<()> {
-        *self.out.get_mut(self.count)? = Instruction { step: self.step, ..instruction };
+        let Instruction { operation, size, .. } = instruction;
+        let is_jump = matches!(operation, Operation::JumpIf | Operation::JumpUnless);
+        *self.out.get_mut(self.count)? = Instruction {
+            step: self.step,
+            jumps_on_zero: is_jump.then_some(operation == Operation::JumpUnless),
+            loads_a_word: (operation, size) == (Operation::LoadUser, 8),
+            ..instruction
+        };
         self.count = self.count.checked_add(1)?;
         Some(())
     }
@@ -230,8 +253,8 @@ impl Compiler<'_> {
     fn link_jumps(&mut self) -> Option<()> {
         let all = self.out.get_mut(..self.count)?;
         for index in 0..all.len() {
-            let &Instruction { operation, target, .. } = all.get(index)?;
-            if matches!(operation, Operation::JumpIf | Operation::JumpUnless) {
+            let &Instruction { jumps_on_zero, target, .. } = all.get(index)?;
+            if jumps_on_zero.is_some() {
                 all.get_mut(index)?.target = all.partition_point(|made| made.step < target) as u16;
             }
         }

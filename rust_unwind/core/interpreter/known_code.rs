@@ -5,13 +5,13 @@
 //! A slot is written once, so a warm walk takes no lock and writes nothing. A table that fills up is
 //! replaced by an empty one.
 
-use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU32, AtomicU64};
+
+use super::super::out_of_line;
 
 /// A search ends after this many slots.
 const PROBES: usize = 16;
-/// The owner of a slot that is being filled. No process has this number.
-const CLAIMED: u64 = u64::MAX;
 
 /// What tells one piece of an interpreter's code from all others, past and present.
 #[derive(Clone, Copy)]
@@ -25,8 +25,10 @@ pub(super) struct Key {
 /// A place in the table.
 #[derive(Default)]
 pub struct Slot {
-    /// The process and the number, or 0. Its release publishes the other two, and the definition.
-    owner: AtomicU64,
+    /// Whoever changes it from 0 fills the slot.
+    number: AtomicU32,
+    /// Its release publishes the others, and the definition. No process with user memory has the number 0.
+    process: AtomicU32,
     address: AtomicU64,
     stamp: AtomicU64,
 }
@@ -38,46 +40,50 @@ pub struct KnownCode<'a>(pub &'a [Slot]);
 impl<'a> KnownCode<'a> {
     #[inline(always)]
     fn slot(self, key: Key, probe: usize) -> Option<&'a Slot> {
-        let hash = (key.address ^ key.stamp).wrapping_mul(super::ODD);
+        let hash = key.address.wrapping_add(key.stamp).wrapping_mul(super::ODD);
         let index = (hash >> 40) as usize;
         self.0.get(index.wrapping_add(probe) & self.0.len().wrapping_sub(1))
     }
 
     #[inline(always)]
-    fn number_in(self, key: Key, probe: usize) -> Option<u32> {
+    fn matching(self, key: Key, probe: usize) -> Option<&'a Slot> {
         let slot = self.slot(key, probe)?;
-        let owner = slot.owner.load(Acquire);
-        let is_match = (owner >> 32) as u32 == key.process
+        let is_match = slot.process.load(Acquire) == key.process
             && slot.address.load(Relaxed) == key.address
             && slot.stamp.load(Relaxed) == key.stamp;
-        is_match.then_some(owner as u32)
+        is_match.then_some(slot)
     }
 
     /// The number of the code, if that is where most are.
     #[inline(always)]
     pub(super) fn find_nearby(self, key: Key) -> Option<u32> {
-        self.number_in(key, 0).or_else(|| self.number_in(key, 1))
+        let slot = self.matching(key, 0).or_else(|| {
+            out_of_line();
+            self.matching(key, 1)
+        });
+        Some(slot?.number.load(Relaxed))
     }
 
     /// The number of the code, or 0.
     #[inline(always)]
     pub(super) fn find(self, key: Key) -> u32 {
         let is_used = |&probe: &usize| {
-            self.slot(key, probe).is_some_and(|slot| slot.owner.load(Relaxed) != 0)
+            self.slot(key, probe).is_some_and(|slot| slot.number.load(Relaxed) != 0)
         };
-        (0..PROBES).take_while(is_used).find_map(|probe| self.number_in(key, probe)).unwrap_or(0)
+        let slot = (0..PROBES).take_while(is_used).find_map(|probe| self.matching(key, probe));
+        slot.map_or(0, |slot| slot.number.load(Relaxed))
     }
 
     /// If there is no room nearby, the code is defined again when it is next met.
     pub(super) fn insert(self, key: Key, number: u32) {
         let claim = |slot: &&Slot| {
-            slot.owner.load(Relaxed) == 0
-                && slot.owner.compare_exchange(0, CLAIMED, Relaxed, Relaxed).is_ok()
+            slot.number.load(Relaxed) == 0
+                && slot.number.compare_exchange(0, number, Relaxed, Relaxed).is_ok()
         };
         if let Some(slot) = (0..PROBES).filter_map(|probe| self.slot(key, probe)).find(claim) {
             slot.address.store(key.address, Relaxed);
             slot.stamp.store(key.stamp, Relaxed);
-            slot.owner.store(u64::from(key.process) << 32 | u64::from(number), Release);
+            slot.process.store(key.process, Release);
         }
     }
 }

@@ -68,8 +68,8 @@ pub trait Thread: Machine + Sized {
         None
     }
 
-    /// Whether whoever walks has been killed.
-    fn is_dying(&self) -> bool {
+    /// A long walk calls this now and then. It may sleep, and returns whether the walk is to end.
+    fn pause(&self) -> bool {
         false
     }
 
@@ -92,10 +92,11 @@ pub trait Peeker: Copy {
     /// The word at `address`.
     fn word(&self, address: u64) -> u64;
 
-    /// The words at these offsets from `address`.
+    /// The words at these offsets from `address`, unless any may not be at hand.
     #[inline(always)]
-    fn words(&self, address: u64, offsets: [u16; 3]) -> [u64; 3] {
-        offsets.map(|offset| self.word(address.wrapping_add(offset.into())))
+    fn words(&self, address: u64, offsets: [u16; 3]) -> Option<[u64; 3]> {
+        let words = offsets.map(|offset| self.word(address.wrapping_add(offset.into())));
+        words.iter().all(|&word| word != 0).then_some(words)
     }
 }
 
@@ -160,12 +161,9 @@ fn mix(state: u64, word: u64) -> u64 {
     (spread ^ spread >> 29).wrapping_mul(ODD).rotate_left(32)
 }
 
-/// The number of `size` bytes at `address`.
+/// The number of `size` bytes at `address`, which are less than a word.
 #[inline(always)]
 fn number(thread: &impl Thread, site: Site, address: u64, size: u64) -> Option<u64> {
-    if size == 8 {
-        return thread.word(site, address);
-    }
     let (before, end) = (address % 8, (address % 8).wrapping_add(size));
     if end > 8 {
         return load(thread, Space::User, address, size);
@@ -205,23 +203,24 @@ impl<T: Thread> Walk<'_, '_, T> {
         register!(BIAS) = thread.address();
         register!(THREAD_POINTER) = thread.thread_pointer();
         register!(PC) = thread.pc();
-        let mut rest = instructions.iter();
-        let from = |index: u16| instructions.get(index.into()..).unwrap_or_default().iter();
-        while let Some(instruction) = rest.next() {
-            let &Instruction { operation, target, .. } = instruction;
+        let mut next = 0usize;
+        while let Some(instruction) = instructions.get(next) {
+            next = next.wrapping_add(1);
             let right = register!(instruction.right).wrapping_add(instruction.constant);
-            let result = match operation {
+            // The kernel has no jump tables, so the two commonest kinds are told before the rest.
+            if let Some(on_zero) = instruction.jumps_on_zero {
+                if (right == 0) == on_zero {
+                    let from = core::mem::replace(&mut next, instruction.target.into());
+                    if let Some(repeated) = from.checked_sub(next) {
+                        self.spend(repeated as u64)?;
+                    }
+                }
+                continue;
+            }
+            let result = match instruction.operation {
+                _ if instruction.loads_a_word => thread.word(instruction.step as Site, right),
                 LoadUser => {
                     number(thread, instruction.step as Site, right, instruction.size.into())
-                }
-                JumpIf | JumpUnless => {
-                    if (right != 0) == (operation == JumpIf) {
-                        let left_before = core::mem::replace(&mut rest, from(target)).len();
-                        if rest.len() > left_before {
-                            self.spend(rest.len().wrapping_sub(left_before) as u64)?;
-                        }
-                    }
-                    continue;
                 }
                 Add => Some(Add.apply(register!(instruction.left), right)),
                 Subtract => Some(Subtract.apply(register!(instruction.left), right)),
@@ -248,7 +247,7 @@ impl<T: Thread> Walk<'_, '_, T> {
                 OnFault::Zero(number) => register!(number) = 0,
                 OnFault::Value => self.add_value(Source::Number(None), definitions)?,
             }
-            rest = from(target);
+            next = instruction.target.into();
         }
         Ok(())
     }
@@ -303,7 +302,7 @@ impl<T: Thread> Walk<'_, '_, T> {
     fn spend(&mut self, work: u64) -> Result<(), Stop> {
         let left = self.work_left.checked_sub(work).ok_or(Stop::WorkLimit)?;
         let is_new_round = (core::mem::replace(&mut self.work_left, left) ^ left) >= WORK_PER_ROUND;
-        if is_new_round && self.thread.is_dying() {
+        if is_new_round && self.thread.pause() {
             return Err(Stop::WorkLimit);
         }
         Ok(())

@@ -80,19 +80,20 @@ impl Unwinder {
     ) {
         found.parts = Default::default();
         // Each frame may have an anchor.
-        let room = found.buffer.first(&self.budget, walk.depth.saturating_add(1).saturating_mul(2));
-        let has_room = room.is_ok();
-        let (mut free, mut parts) = (room.unwrap_or_default(), found.parts.iter_mut());
+        let room = walk.depth.saturating_add(1).saturating_mul(2);
+        let has_room = found.buffer.make_room(&self.budget, room).is_ok();
+        let (mut free, mut parts) = (found.buffer.first(room), found.parts.iter_mut());
         // A mapping of the heap that cannot be looked up must not cost the hand-off.
         let space = walk.space.afresh();
         let memory = &UserMemory::new(&space);
         memory.reads_left.set(limits::WALK_READS);
         let (listed, mut bytes_left) = (known.interpreters, most_bytes);
         for loaded in listed.all().iter().filter(|loaded| may_be_in(walk, loaded.object)) {
-            if known.region(loaded.code).is_none() {
+            let mut region = known.region(loaded.code);
+            if region.is_none() {
                 CodeMap::new(known, &self.objects, memory, walk.thread).find(loaded.code);
+                region = known.region(loaded.code);
             }
-            let region = known.region(loaded.code);
             let region =
                 region.filter(|region| Loaded::of(region).is_some_and(|now| now.is_same(loaded)));
             let Some(interpreter) = region.and_then(|region| region.rules.interpreter()) else {
@@ -171,12 +172,12 @@ impl interpreter::Thread for InInterpreter<'_> {
     }
 
     fn undescribed(&self) -> Option<Cursor> {
-        let Walk { generated, can_go_on, outcome, .. } = *self.walk;
-        generated.or(can_go_on.then_some(outcome.last))
+        let Walk { can_go_on, outcome, .. } = *self.walk;
+        self.walk.generated().copied().or(can_go_on.then_some(outcome.last))
     }
 
     /// A read that faults is one step's work, but takes a hundred times as long.
-    fn is_dying(&self) -> bool {
+    fn pause(&self) -> bool {
         sys::sched::yield_if_due();
         sys::is_dying() || self.heap.memory.reads_left.get() == 0
     }

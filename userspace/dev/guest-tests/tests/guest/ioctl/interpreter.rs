@@ -232,8 +232,10 @@ fn steps_without_an_end_meet_the_work_limit() {
 #[test]
 fn reads_that_fault_meet_the_limit_sooner_than_others() {
     use uapi::*;
-    let cases =
-        [(libc::PROT_READ, RUST_UNWIND_END_OUTERMOST), (libc::PROT_NONE, RUST_UNWIND_END_WORK_LIMIT)];
+    let cases = [
+        (libc::PROT_READ, RUST_UNWIND_END_OUTERMOST),
+        (libc::PROT_NONE, RUST_UNWIND_END_WORK_LIMIT),
+    ];
     for (access, end) in cases {
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         // SAFETY: The mapping is new.
