@@ -2,6 +2,7 @@
 
 //! A linked list of frames whose code is known. At any other frame, the ordinary steps take over.
 
+use core::hint::black_box;
 use core::slice::IterMut;
 
 use super::super::fetch::Chain;
@@ -80,20 +81,27 @@ fn follow_at_hand<P: Peeker>(
     let mut free = core::mem::take(entries);
     let (offsets, untagged) =
         ([chain.code, chain.position, chain.caller], !u64::from(chain.tag_mask));
-    while let Some([tagged, position, caller]) = frames.words(frame, offsets) {
-        let address = tagged & untagged;
-        let mut stamp = code.word(address.wrapping_add(chain.stamp.into()));
-        if stamp == 0 {
-            out_of_line();
-            stamp = other_code.word(address.wrapping_add(chain.stamp.into()));
+    'chain: loop {
+        // Two frames a round spare the moves between registers.
+        for _ in 0..2 {
+            let Some([tagged, position, caller]) = frames.words(frame, offsets) else {
+                break 'chain;
+            };
+            let address = tagged & untagged;
+            let mut stamp = code.word(address.wrapping_add(chain.stamp.into()));
             if stamp == 0 {
-                break;
+                out_of_line();
+                // Hiding the address lets each reader fold the offset into its bounds.
+                stamp = other_code.word(black_box(address).wrapping_add(chain.stamp.into()));
+                if stamp == 0 {
+                    break 'chain;
+                }
             }
+            let key = Key { address, stamp: stamp.wrapping_add(blank.stamp), ..blank };
+            let Some(number) = known.find_nearby(key) else { break 'chain };
+            let Some(entry) = free.next() else { break 'chain };
+            (*entry, frame) = ([position, number], caller);
         }
-        let key = Key { address, stamp: stamp.wrapping_add(blank.stamp), ..blank };
-        let Some(number) = known.find_nearby(key) else { break };
-        let Some(entry) = free.next() else { break };
-        (*entry, frame) = ([position, number.into()], caller);
     }
     *entries = free;
     frame

@@ -36,7 +36,7 @@ pub struct Instruction {
     pub(super) right: u8,
     pub(super) on_fault: OnFault,
     pub(super) constant: u64,
-    /// The size of a load, or the most bytes of a value.
+    /// The size of a load, the most bytes of a value, or how many instructions a jump leads back.
     pub(super) size: u32,
     /// The index of the instruction that a jump or a fault leads to.
     pub(super) target: u16,
@@ -255,7 +255,10 @@ impl Compiler<'_> {
         for index in 0..all.len() {
             let &Instruction { jumps_on_zero, target, .. } = all.get(index)?;
             if jumps_on_zero.is_some() {
-                all.get_mut(index)?.target = all.partition_point(|made| made.step < target) as u16;
+                let target = all.partition_point(|made| made.step < target);
+                let jump = all.get_mut(index)?;
+                jump.target = target as u16;
+                jump.size = index.wrapping_add(1).saturating_sub(target) as u32;
             }
         }
         Some(())

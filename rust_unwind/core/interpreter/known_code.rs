@@ -56,12 +56,12 @@ impl<'a> KnownCode<'a> {
 
     /// The number of the code, if that is where most are.
     #[inline(always)]
-    pub(super) fn find_nearby(self, key: Key) -> Option<u32> {
-        let slot = self.matching(key, 0).or_else(|| {
-            out_of_line();
-            self.matching(key, 1)
-        });
-        Some(slot?.number.load(Relaxed))
+    pub(super) fn find_nearby(self, key: Key) -> Option<u64> {
+        if let Some(slot) = self.matching(key, 0) {
+            return Some(slot.number.load(Relaxed).into());
+        }
+        out_of_line();
+        Some(self.matching(key, 1)?.number.load(Relaxed).into())
     }
 
     /// The number of the code, or 0.

@@ -203,22 +203,27 @@ impl<T: Thread> Walk<'_, '_, T> {
         register!(BIAS) = thread.address();
         register!(THREAD_POINTER) = thread.thread_pointer();
         register!(PC) = thread.pc();
-        let mut next = 0usize;
-        while let Some(instruction) = instructions.get(next) {
-            next = next.wrapping_add(1);
+        let mut rest = instructions.iter();
+        let from = |index: u16| instructions.get(index.into()..).unwrap_or_default().iter();
+        while let Some(instruction) = rest.next() {
             let right = register!(instruction.right).wrapping_add(instruction.constant);
-            // The kernel has no jump tables, so the two commonest kinds are told before the rest.
-            if let Some(on_zero) = instruction.jumps_on_zero {
+            // The kernel has no jump tables, so the commonest kinds are told before the rest.
+            if instruction.loads_a_word {
+                if let Some(word) = thread.word(instruction.step as Site, right) {
+                    register!(instruction.result) = word;
+                    continue;
+                }
+            } else if let Some(on_zero) = instruction.jumps_on_zero {
                 if (right == 0) == on_zero {
-                    let from = core::mem::replace(&mut next, instruction.target.into());
-                    if let Some(repeated) = from.checked_sub(next) {
-                        self.spend(repeated as u64)?;
+                    rest = from(instruction.target);
+                    if instruction.size != 0 {
+                        self.spend(instruction.size.into())?;
                     }
                 }
                 continue;
             }
             let result = match instruction.operation {
-                _ if instruction.loads_a_word => thread.word(instruction.step as Site, right),
+                LoadUser if instruction.loads_a_word => None,
                 LoadUser => {
                     number(thread, instruction.step as Site, right, instruction.size.into())
                 }
@@ -247,7 +252,7 @@ impl<T: Thread> Walk<'_, '_, T> {
                 OnFault::Zero(number) => register!(number) = 0,
                 OnFault::Value => self.add_value(Source::Number(None), definitions)?,
             }
-            next = instruction.target.into();
+            rest = from(instruction.target);
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use runwind_steps::{Expression, Label, Routine, Variable};
 
 use super::layout::Python;
 
-/// A `pthread_t` is the thread pointer, or on arm64 less than this far below it.
+/// A `pthread_t` is the thread pointer, or on arm64 at most this far below it.
 const THREAD_REACH: u64 = 4096;
 /// No thread state of 3.10 is larger.
 const THREAD_STATE_SIZE: u64 = 512;
@@ -84,8 +84,13 @@ impl Builder<'_> {
         let [found, search] = steps.labels();
         // Another thread may free any state but this one's own, so its fields may be gone.
         let accept = |steps: &mut Routine, check: &dyn Fn(&mut Routine)| {
-            let distance = Expression::thread_pointer() - thread.word(python.thread.thread_id);
-            steps.when(distance.is_below(THREAD_REACH).or_zero(), |steps| {
+            let id = thread.word(python.thread.thread_id).or_zero();
+            let is_other = if cfg!(target_arch = "aarch64") {
+                Expression::from(THREAD_REACH).is_below(Expression::thread_pointer() - id)
+            } else {
+                id ^ Expression::thread_pointer()
+            };
+            steps.unless(is_other, |steps| {
                 check(steps);
                 self.find_innermost_frame(steps);
                 steps.jump_if(frame, found);
