@@ -36,6 +36,11 @@ impl HeapWindows {
         }
     }
 
+    pub(crate) fn swap(&self, [one, other]: [Site; 2]) {
+        let (one, other) = (&self.latest[usize::from(one)], &self.latest[usize::from(other)]);
+        one.set(other.replace(one.get()));
+    }
+
     #[inline(always)]
     fn of(&self, site: Site) -> Window {
         self.known[usize::from(self.latest[usize::from(site)].get()) % KNOWN].get()

@@ -3,7 +3,6 @@
 //! A linked list of frames whose code is known. At any other frame, the ordinary steps take over.
 
 use core::hint::black_box;
-use core::slice::IterMut;
 
 use super::super::fetch::Chain;
 use super::super::out_of_line;
@@ -16,37 +15,35 @@ const CODE_SITES: [Site; 2] = [Site::MAX, Site::MAX - 1];
 const DOUBTED_FRAME_SITE: Site = Site::MAX - 2;
 const DOUBTED_CODE_SITE: Site = Site::MAX - 3;
 
-/// The readers of the hot loop.
-struct Peekers<P> {
-    frames: P,
-    code: [P; 2],
-}
-
 impl<T: Thread> Walk<'_, '_, T> {
     /// Adds frames from `frame` on, and returns the first that it has not added.
     #[inline(never)]
-    pub(super) fn follow(&mut self, chain: Chain, site: Site, mut frame: u64) -> u64 {
-        let free = core::mem::take(&mut self.free).into_slice();
-        let room = free.len().min(self.frames_left);
-        let mut entries = free.get_mut(..room).unwrap_or_default().iter_mut();
+    pub(super) fn follow(&mut self, operand: u64, site: Site, mut frame: u64) -> u64 {
+        let (chain, free) =
+            (Chain::from_operand(operand), core::mem::take(&mut self.free).into_slice());
+        let (room, mut count) = (free.len().min(self.frames_left), 0usize);
         let (known, mut next_sites) = (self.interpreter.known, CODE_SITES);
-        loop {
+        while let Some(entries) = free.get_mut(count..room) {
             let code = CODE_SITES.map(|site| self.thread.peeker(site));
-            let at_hand = Peekers { frames: self.thread.peeker(site), code };
-            frame = follow_at_hand(chain, frame, &at_hand, known, self.key(0, 0), &mut entries);
+            let (frames, blank, mut in_other) = (self.thread.peeker(site), self.key(0, 0), 0);
+            let at_hand = AtHand { chain, frames, code, known, blank };
+            let added = at_hand.follow(&mut frame, entries, &mut in_other);
+            count = count.wrapping_add(added);
+            if in_other > added / 2 {
+                self.thread.swap_sites(CODE_SITES);
+            }
             let Some((entry, caller, stamp_address)) = self.read_with_care(chain, frame) else {
                 break;
             };
-            let Some(free) = entries.next() else { break };
+            let Some(place) = entries.get_mut(added) else { break };
             // The next frames are likely in the same mappings.
             self.word(site, frame.wrapping_add(chain.code.into()));
             if at_hand.code.iter().all(|code| code.word(stamp_address) == 0) {
                 self.word(next_sites[0], stamp_address);
                 next_sites.reverse();
             }
-            (*free, frame) = (entry, caller);
+            (*place, frame, count) = (entry, caller, count.wrapping_add(1));
         }
-        let count = room.wrapping_sub(entries.len());
         self.frames_left = self.frames_left.wrapping_sub(count);
         self.free = free.get_mut(count..).unwrap_or_default().iter_mut();
         frame
@@ -65,44 +62,57 @@ impl<T: Thread> Walk<'_, '_, T> {
     }
 }
 
-/// The hot loop, which stops at any doubt. `blank` is the key for an address and a stamp of 0.
-#[inline(never)]
-fn follow_at_hand<P: Peeker>(
+/// What the hot loop reads with.
+#[derive(Clone, Copy)]
+struct AtHand<'a, P> {
     chain: Chain,
-    mut frame: u64,
-    &Peekers { frames, code: [code, other_code] }: &Peekers<P>,
-    known: KnownCode<'_>,
+    frames: P,
+    code: [P; 2],
+    known: KnownCode<'a>,
+    /// The key for an address and a stamp of 0.
     blank: Key,
-    entries: &mut IterMut<'_, Entry>,
-) -> u64 {
-    if known.0.is_empty() || frame == 0 {
-        return frame;
-    }
-    let mut free = core::mem::take(entries);
-    let (offsets, untagged) =
-        ([chain.code, chain.position, chain.caller], !u64::from(chain.tag_mask));
-    'chain: loop {
-        // Two frames a round spare the moves between registers.
-        for _ in 0..2 {
-            let Some([tagged, position, caller]) = frames.words(frame, offsets) else {
-                break 'chain;
-            };
-            let address = tagged & untagged;
-            let mut stamp = code.word(address.wrapping_add(chain.stamp.into()));
-            if stamp == 0 {
-                out_of_line();
-                // Hiding the address lets each reader fold the offset into its bounds.
-                stamp = other_code.word(black_box(address).wrapping_add(chain.stamp.into()));
-                if stamp == 0 {
-                    break 'chain;
-                }
-            }
-            let key = Key { address, stamp: stamp.wrapping_add(blank.stamp), ..blank };
-            let Some(number) = known.find_nearby(key) else { break 'chain };
-            let Some(entry) = free.next() else { break 'chain };
-            (*entry, frame) = ([position, number], caller);
+}
+
+impl<P: Peeker> AtHand<'_, P> {
+    /// The hot loop, which stops at any doubt. Returns how many entries it has written, and moves `frame`
+    /// past them. Those whose code only the second reader has are counted `in_other`.
+    #[inline(never)]
+    fn follow(&self, frame: &mut u64, free: &mut [Entry], in_other: &mut usize) -> usize {
+        if self.known.0.is_empty() || *frame == 0 {
+            return 0;
         }
+        let (length, mut rest, mut next) = (free.len(), free, *frame);
+        // Two frames a round spare the moves between registers.
+        let left = loop {
+            let left = rest.len();
+            let [first, second, others @ ..] = rest else { break left };
+            let Some(found) = self.read(next, in_other) else { break left };
+            (*first, next) = found;
+            let Some(found) = self.read(next, in_other) else { break left.wrapping_sub(1) };
+            ((*second, next), rest) = (found, others);
+        };
+        *frame = next;
+        length.wrapping_sub(left)
     }
-    *entries = free;
-    frame
+
+    /// The entry of `frame`, and its caller.
+    #[inline(always)]
+    fn read(&self, frame: u64, in_other: &mut usize) -> Option<(Entry, u64)> {
+        let Self { chain, frames, code: [code, other_code], known, blank } = *self;
+        let [tagged, position, caller] =
+            frames.words(frame, [chain.code, chain.position, chain.caller])?;
+        let address = tagged & !u64::from(chain.tag_mask);
+        let mut stamp = code.word(address.wrapping_add(chain.stamp.into()));
+        if stamp == 0 {
+            out_of_line();
+            // Hiding the address lets each reader fold the offset into its bounds.
+            stamp = other_code.word(black_box(address).wrapping_add(chain.stamp.into()));
+            if stamp == 0 {
+                return None;
+            }
+            *in_other = in_other.wrapping_add(1);
+        }
+        let key = Key { address, stamp: stamp.wrapping_add(blank.stamp), ..blank };
+        Some(([position, known.find_nearby(key)?], caller))
+    }
 }

@@ -5,6 +5,7 @@
 //! A slot is written once, so a warm walk takes no lock and writes nothing. A table that fills up is
 //! replaced by an empty one.
 
+use core::hint::black_box;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -37,6 +38,16 @@ pub struct Slot {
 #[derive(Clone, Copy)]
 pub struct KnownCode<'a>(pub &'a [Slot]);
 
+impl Slot {
+    #[inline(always)]
+    fn number_for(&self, key: Key) -> Option<u32> {
+        let is_match = self.process.load(Acquire) == key.process
+            && self.address.load(Relaxed) == key.address
+            && self.stamp.load(Relaxed) == key.stamp;
+        is_match.then(|| self.number.load(Relaxed))
+    }
+}
+
 impl<'a> KnownCode<'a> {
     #[inline(always)]
     fn slot(self, key: Key, probe: usize) -> Option<&'a Slot> {
@@ -45,33 +56,24 @@ impl<'a> KnownCode<'a> {
         self.0.get(index.wrapping_add(probe) & self.0.len().wrapping_sub(1))
     }
 
-    #[inline(always)]
-    fn matching(self, key: Key, probe: usize) -> Option<&'a Slot> {
-        let slot = self.slot(key, probe)?;
-        let is_match = slot.process.load(Acquire) == key.process
-            && slot.address.load(Relaxed) == key.address
-            && slot.stamp.load(Relaxed) == key.stamp;
-        is_match.then_some(slot)
-    }
-
     /// The number of the code, if that is where most are.
     #[inline(always)]
     pub(super) fn find_nearby(self, key: Key) -> Option<u64> {
-        if let Some(slot) = self.matching(key, 0) {
-            return Some(slot.number.load(Relaxed).into());
+        if let Some(number) = self.slot(key, 0)?.number_for(key) {
+            return Some(number.into());
         }
         out_of_line();
-        Some(self.matching(key, 1)?.number.load(Relaxed).into())
+        // Hiding the key keeps the first search from saving anything for this one.
+        let key = Key { stamp: black_box(key.stamp), ..key };
+        self.slot(key, 1)?.number_for(key).map(u64::from)
     }
 
     /// The number of the code, or 0.
     #[inline(always)]
     pub(super) fn find(self, key: Key) -> u32 {
-        let is_used = |&probe: &usize| {
-            self.slot(key, probe).is_some_and(|slot| slot.number.load(Relaxed) != 0)
-        };
-        let slot = (0..PROBES).take_while(is_used).find_map(|probe| self.matching(key, probe));
-        slot.map_or(0, |slot| slot.number.load(Relaxed))
+        let slots = (0..PROBES).map_while(|probe| self.slot(key, probe));
+        let mut used = slots.take_while(|slot| slot.number.load(Relaxed) != 0);
+        used.find_map(|slot| slot.number_for(key)).unwrap_or(0)
     }
 
     /// If there is no room nearby, the code is defined again when it is next met.

@@ -82,6 +82,9 @@ pub trait Thread: Machine + Sized {
     fn peeker(&self, site: Site) -> impl Peeker {
         move |address| self.word(site, address).unwrap_or(0)
     }
+
+    /// Has each of two sites go on where the other has read its last.
+    fn swap_sites(&self, _: [Site; 2]) {}
 }
 
 /// Who reads. The words that one site reads tend to lie in one mapping.
@@ -233,8 +236,8 @@ impl<T: Thread> Walk<'_, '_, T> {
                 Xor => Some(Xor.apply(register!(instruction.left), right)),
                 Below => Some(Below.apply(register!(instruction.left), right)),
                 Follow => {
-                    let chain = Chain::from_operand(instruction.constant);
-                    Some(self.follow(chain, instruction.step as Site, register!(chain.cursor)))
+                    let first = register!(Chain::from_operand(instruction.constant).cursor);
+                    Some(self.follow(instruction.constant, instruction.step as Site, first))
                 }
                 _ => {
                     let first = register!(instruction.left.wrapping_sub(1));

@@ -191,6 +191,10 @@ impl interpreter::Thread for InInterpreter<'_> {
     fn peeker(&self, site: Site) -> impl Peeker {
         self.heap.peeker(site)
     }
+
+    fn swap_sites(&self, sites: [Site; 2]) {
+        self.heap.windows.swap(sites);
+    }
 }
 
 struct Sender<'a> {
