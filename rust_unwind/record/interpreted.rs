@@ -6,6 +6,7 @@ use core::slice;
 
 use super::header::{header, words};
 use super::ring::{Payload, RecordRing};
+use crate::runwind_core::interpreter::Entry;
 use crate::runwind_core::ring::Reservation;
 use crate::unwinder::interpreter::{Definition, Entries};
 use crate::unwinder::{spaces::KnownSpace, walker::Round, walker::Walk, Unwinder};
@@ -54,11 +55,11 @@ impl Payload for InterpretedFrames<'_> {
             .stack_pointers
             .len()
             .saturating_add(size_of::<uapi::rust_unwind_interpreted>() / 8);
-        let sizes =
-            self.found.iter().map(|part| part.entries.as_flattened().len().saturating_add(fixed));
-        sizes.fold(0, usize::saturating_add)
+        let entries = self.found.count().saturating_mul(size_of::<Entry>() / 8);
+        fixed.saturating_mul(self.found.iter().len()).saturating_add(entries)
     }
 
+    #[inline(always)]
     fn write(self, out: &mut Reservation<'_>) {
         for part in self.found.iter() {
             let entries = part.entries.as_flattened();
@@ -69,7 +70,7 @@ impl Payload for InterpretedFrames<'_> {
                     extra,
                 ),
                 object: part.object,
-                end: part.stop as u32,
+                end: part.end,
                 entry_count: part.entries.len() as u64,
                 sp_count: self.stack_pointers.len() as u64,
             };

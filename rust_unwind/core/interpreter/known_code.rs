@@ -13,6 +13,8 @@ use super::super::out_of_line;
 
 /// A search ends after this many slots.
 const PROBES: usize = 16;
+/// Nearly all code is within this many.
+const NEARBY: usize = 4;
 
 /// What tells one piece of an interpreter's code from all others, past and present.
 #[derive(Clone, Copy)]
@@ -62,10 +64,15 @@ impl<'a> KnownCode<'a> {
         if let Some(number) = self.slot(key, 0)?.number_for(key) {
             return Some(number.into());
         }
-        out_of_line();
-        // Hiding the key keeps the first search from saving anything for this one.
-        let key = Key { stamp: black_box(key.stamp), ..key };
-        self.slot(key, 1)?.number_for(key).map(u64::from)
+        for probe in 1..NEARBY {
+            out_of_line();
+            // Hiding the key keeps each search from saving anything for the next.
+            let key = Key { stamp: black_box(key.stamp), ..key };
+            if let Some(number) = self.slot(key, probe)?.number_for(key) {
+                return Some(number.into());
+            }
+        }
+        None
     }
 
     /// The number of the code, or 0.

@@ -2,10 +2,11 @@
 
 //! Runs the descriptions of a process's interpreters on one of its threads. Sleeping contexts only.
 
+use core::ops::Range;
+
 use kernel::prelude::*;
 use kernel::transmute::AsBytes;
 
-use super::loaded::Loaded;
 use super::{Description, Interpreter};
 use crate::limits;
 use crate::runwind_core::fetch::{Machine, Space};
@@ -36,7 +37,8 @@ pub(crate) struct Definition<'a> {
 /// The frames of one interpreter.
 pub(crate) struct Interpreted<'a> {
     pub(crate) object: u32,
-    pub(crate) stop: Stop,
+    /// The number of its [`Stop`].
+    pub(crate) end: u32,
     pub(crate) entries: &'a [Entry],
 }
 
@@ -44,19 +46,24 @@ pub(crate) struct Interpreted<'a> {
 #[derive(Default)]
 pub(crate) struct Entries {
     buffer: GrownBuffer<Entry>,
-    /// Each one's object, why it ends, and its number of entries.
-    parts: [Option<(u32, Stop, usize)>; limits::INTERPRETERS],
+    /// Each one's object, why it ends, and the index of its first entry and of the one after its last.
+    parts: [(u32, u32, Range<usize>); limits::INTERPRETERS],
+    part_count: usize,
 }
 
 impl Entries {
-    pub(crate) fn iter(&self) -> impl Iterator<Item = Interpreted<'_>> {
-        let mut rest = self.buffer.as_slice();
-        self.parts.iter().map_while(move |part| {
-            let (object, stop, count) = (*part)?;
-            let entries;
-            (entries, rest) = rest.split_at_checked(count)?;
-            Some(Interpreted { object, stop, entries })
+    #[inline(always)]
+    pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = Interpreted<'_>> {
+        self.parts.get(..self.part_count).unwrap_or_default().iter().map(|(object, end, range)| {
+            let entries = self.buffer.as_slice().get(range.clone()).unwrap_or_default();
+            Interpreted { object: *object, end: *end, entries }
         })
+    }
+
+    /// The number of entries in all.
+    #[inline(always)]
+    pub(crate) fn count(&self) -> usize {
+        self.parts.get(self.part_count.wrapping_sub(1)).map_or(0, |(.., range)| range.end)
     }
 
     /// Those of the first interpreter that has any.
@@ -78,36 +85,42 @@ impl Unwinder {
         most_bytes: usize,
         send: &dyn Fn(Definition<'_>) -> bool,
     ) {
-        found.parts = Default::default();
+        found.part_count = 0;
         // Each frame may have an anchor.
         let room = walk.depth.saturating_add(1).saturating_mul(2);
         let has_room = found.buffer.make_room(&self.budget, room).is_ok();
-        let (mut free, mut parts) = (found.buffer.first(room), found.parts.iter_mut());
+        let (buffer, mut used) = (found.buffer.first(room), 0usize);
         // A mapping of the heap that cannot be looked up must not cost the hand-off.
         let space = walk.space.afresh();
         let memory = &UserMemory::new(&space);
         memory.reads_left.set(limits::WALK_READS);
-        let (listed, mut bytes_left) = (known.interpreters, most_bytes);
-        for loaded in listed.all().iter().filter(|loaded| may_be_in(walk, loaded.object)) {
+        let (mut index, mut bytes_left) = (0usize, most_bytes);
+        // Each round passes or removes one.
+        for _ in 0..known.interpreters.count() {
+            let Some(&loaded) = known.interpreters.all().get(index) else { break };
+            if !may_be_in(walk, loaded.object) {
+                index = index.wrapping_add(1);
+                continue;
+            }
             let mut region = known.region(loaded.code);
             if region.is_none() {
                 CodeMap::new(known, &self.objects, memory, walk.thread).find(loaded.code);
                 region = known.region(loaded.code);
             }
-            let region =
-                region.filter(|region| Loaded::of(region).is_some_and(|now| now.is_same(loaded)));
+            let region = region.filter(|region| loaded.is_in(region));
             let Some(interpreter) = region.and_then(|region| region.rules.interpreter()) else {
-                known.interpreters.remove(loaded);
+                known.interpreters.remove(index);
                 continue;
             };
+            index = index.wrapping_add(1);
             let thread = InInterpreter {
                 heap: Heap { memory, windows: &known.heap_windows },
                 walk,
                 thread_pointer: walk.thread.thread_pointer().0,
                 bias: loaded.bias,
             };
-            let (object, values) = (loaded.object, KVVec::new());
-            let mut sender = Sender { interpreter, object, values, bytes_left, send };
+            let object = loaded.object;
+            let mut sender = Sender { interpreter, object, values: None, bytes_left, send };
             let (process, mut program) = walk.thread.program();
             // Another thread may wake and free what is being copied, so no later walk relies on that.
             if !walk.thread.is_current() {
@@ -117,15 +130,17 @@ impl Unwinder {
             let known = KnownCode(&interpreter.slots);
             let described =
                 interpreter::Interpreter { instructions, known, hints, process, program };
+            let free = buffer.get_mut(used..).unwrap_or_default();
             let (count, stop) =
                 interpreter::walk(&described, &thread, &mut sender, free, walk.depth);
             if sender.bytes_left != bytes_left && interpreter.is_crowded() {
                 self.objects.note_crowded_cache(object);
             }
-            (free, bytes_left) = (free.get_mut(count..).unwrap_or_default(), sender.bytes_left);
-            if let Some(part) = parts.next() {
-                *part = Some((object, if has_room { stop } else { Stop::NoRoom }, count));
-            }
+            bytes_left = sender.bytes_left;
+            let Some(part) = found.parts.get_mut(found.part_count) else { break };
+            let end = if has_room { stop } else { Stop::NoRoom };
+            *part = (object, end as u32, used..used.wrapping_add(count));
+            (used, found.part_count) = (part.2.end, found.part_count.wrapping_add(1));
         }
     }
 }
@@ -200,8 +215,8 @@ impl interpreter::Thread for InInterpreter<'_> {
 struct Sender<'a> {
     interpreter: &'a Interpreter,
     object: u32,
-    /// Like a hand-off's lists, it lasts only for the walk.
-    values: KVVec<u64>,
+    /// Like a hand-off's lists, it lasts only for the walk. Even to drop an empty one calls the allocator.
+    values: Option<KVVec<u64>>,
     bytes_left: usize,
     send: &'a dyn Fn(Definition<'_>) -> bool,
 }
@@ -211,15 +226,17 @@ impl Definitions for Sender<'_> {
         if size > self.bytes_left {
             return Err(Stop::WorkLimit);
         }
-        let more = size.div_ceil(8).saturating_sub(self.values.len());
-        self.values.extend_with(more, 0, uncharged()).map_err(|_| Stop::NoRoom)?;
-        AsBytes::as_bytes_mut(self.values.as_mut_slice()).get_mut(..size).ok_or(Stop::NoRoom)
+        let values = self.values.get_or_insert_default();
+        let more = size.div_ceil(8).saturating_sub(values.len());
+        values.extend_with(more, 0, uncharged()).map_err(|_| Stop::NoRoom)?;
+        AsBytes::as_bytes_mut(values.as_mut_slice()).get_mut(..size).ok_or(Stop::NoRoom)
     }
 
     fn send(&mut self, address: u64, size: usize) -> Result<u32, Stop> {
         let cost = size.saturating_add(size_of::<Definition<'_>>());
         self.bytes_left = self.bytes_left.checked_sub(cost).ok_or(Stop::WorkLimit)?;
-        let values = self.values.get(..size / 8).ok_or(Stop::NoRoom)?;
+        let values =
+            self.values.as_deref().unwrap_or_default().get(..size / 8).ok_or(Stop::NoRoom)?;
         let number = self.interpreter.new_number(size).ok_or(Stop::NoRoom)?;
         let (object, oldest) = (self.object, self.interpreter.oldest_number);
         (self.send)(Definition { object, number, oldest, address, values })

@@ -11,19 +11,30 @@ use crate::unwinder::region::Region;
 pub(super) struct Loaded {
     /// An address in that region.
     pub(super) code: Address,
+    object_base: Address,
     pub(super) object: u32,
     pub(super) bias: u64,
     is_v8: bool,
 }
 
 impl Loaded {
-    pub(super) fn of(region: &Region) -> Option<Self> {
+    #[inline(never)]
+    fn of(region: &Region) -> Option<Self> {
         let bias = region.rules.interpreter()?.load_bias(region)?;
         let is_v8 = region.rules.object.as_ref()?.sections.is_v8;
-        Some(Self { code: region.start, object: region.object, bias, is_v8 })
+        let &Region { start: code, object_base, object, .. } = region;
+        Some(Self { code, object_base, object, bias, is_v8 })
     }
 
-    pub(super) fn is_same(&self, other: &Self) -> bool {
+    /// An object is described only once, so the same part of it in the same place has the same bias.
+    #[inline(always)]
+    pub(super) fn is_in(&self, region: &Region) -> bool {
+        (self.code, self.object_base, self.object)
+            == (region.start, region.object_base, region.object)
+            || Self::of(region).is_some_and(|now| now.is_same(self))
+    }
+
+    fn is_same(&self, other: &Self) -> bool {
         (self.object, self.bias) == (other.object, other.bias)
     }
 }
@@ -59,10 +70,9 @@ impl LoadedInterpreters {
         }
     }
 
-    pub(super) fn remove(&mut self, gone: &Loaded) {
-        let last = self.all().last().copied();
-        let place = self.list.iter_mut().take(self.count).find(|known| known.is_same(gone));
-        if let (Some(place), Some(last)) = (place, last) {
+    /// The last takes its place.
+    pub(super) fn remove(&mut self, index: usize) {
+        if let (Some(last), Some(place)) = (self.all().last().copied(), self.list.get_mut(index)) {
             (*place, self.count) = (last, self.count.saturating_sub(1));
         }
     }
