@@ -32,7 +32,8 @@ struct Builder<'a> {
     frame: Variable,
     /// Up to 3.10.
     innermost: Variable,
-    /// From 3.12 on: no version of code will be given out twice.
+    /// From 3.12 on: the interpreter's, and whether no version of code will be given out twice.
+    id: Variable,
     trusts_versions: Variable,
     code: Variable,
     stamp: Variable,
@@ -45,7 +46,7 @@ struct Builder<'a> {
 pub(super) fn build(python: &Python) -> Vec<Step> {
     let mut steps = Routine::default();
     let [interpreter, thread, c_frame, frame, code, stamp, number, object] = steps.variables();
-    let ([innermost, trusts_versions], bytes) = (steps.variables(), steps.variables());
+    let ([innermost, id, trusts_versions], bytes) = (steps.variables(), steps.variables());
     let builder = Builder {
         python,
         interpreter,
@@ -53,6 +54,7 @@ pub(super) fn build(python: &Python) -> Vec<Step> {
         c_frame,
         frame,
         innermost,
+        id,
         trusts_versions,
         code,
         stamp,
@@ -60,7 +62,7 @@ pub(super) fn build(python: &Python) -> Vec<Step> {
         object,
         bytes,
     };
-    let [next] = steps.labels();
+    let [next, end] = steps.labels();
     steps.set(interpreter, Expression::here().word(python.interpreters));
     steps.repeat_while(interpreter, |steps| {
         builder.find_thread(steps, next);
@@ -68,11 +70,12 @@ pub(super) fn build(python: &Python) -> Vec<Step> {
             9 => builder.counted_frames(steps),
             10 => builder.frames_with_c_frames(steps),
             11 => builder.frames_between_c_frames(steps),
-            _ => builder.frames_between_entry_frames(steps),
+            _ => builder.frames_between_entry_frames(steps, end),
         }
         steps.place(next);
         steps.set(interpreter, interpreter.word(python.interpreter.next));
     });
+    steps.place(end);
     steps.finish()
 }
 
@@ -212,13 +215,18 @@ impl Builder<'_> {
     }
 
     /// From 3.12 on: an evaluator puts a frame of its own, on the C stack, beneath those that it runs.
-    fn frames_between_entry_frames(&self, steps: &mut Routine) {
-        let Self { python, interpreter, frame, trusts_versions, .. } = *self;
+    fn frames_between_entry_frames(&self, steps: &mut Routine, end: Label) {
+        let Self { python, interpreter, id, frame, trusts_versions, .. } = *self;
         let fields = &python.frame;
         let [next, entry] = steps.labels();
-        // Each interpreter counts the versions of its code by itself.
-        steps.scope(interpreter.word(python.interpreter.id));
-        steps.set(trusts_versions, self.is_command());
+        steps.set(id, interpreter.word(python.interpreter.id));
+        steps.set(trusts_versions, self.is_command(interpreter.get()));
+        // Each interpreter counts the versions of its code by itself. The main one has the id 0.
+        steps.when(id, |steps| {
+            let main = Expression::here().word(python.interpreters.wrapping_add(8));
+            steps.set(trusts_versions, self.is_command(main));
+            steps.scope(id);
+        });
         steps.place(next);
         if fields.copy_index.is_none() {
             let offsets = [fields.previous, fields.code, fields.instruction, self.stamp_offset()];
@@ -235,15 +243,17 @@ impl Builder<'_> {
         steps.anchor(frame);
         steps.set(frame, frame.word(fields.previous));
         steps.jump_if(frame, next);
+        // The main one is the last.
+        steps.jump_unless(id, end);
+        steps.scope(0);
     }
 
     /// Not 0 under the `python` command. Any other program may finalize Python and start it again,
     /// and then new code gets the versions of old code, often at its very address.
-    fn is_command(&self) -> Expression {
-        let main = || Expression::here().word(self.python.interpreters.wrapping_add(8));
-        let thread = main().word(self.python.interpreter.command_thread);
+    fn is_command(&self, main: Expression) -> Expression {
+        let thread = main.clone().word(self.python.interpreter.command_thread);
         if self.python.minor == 12 {
-            return thread.word(THREAD_INTERPRETER).equals(main()).or_zero();
+            return thread.word(THREAD_INTERPRETER).equals(main).or_zero();
         }
         thread
     }
