@@ -191,6 +191,8 @@ impl Spaces {
     /// Drops the processes that have ended, and the later half if the rest are too large or too many.
     #[cold]
     fn trim(&mut self) {
+        // Another may become the last, and the frame cache is not of that.
+        self.was_pruned = true;
         self.known.retain(|(_, known)| mm::has_users(&known.mm));
         let sizes = self.known.iter().map(|(_, known)| known.charge.bytes());
         if sizes.fold(0, u64::saturating_add) > limits::CACHED_SPACE_BYTES

@@ -95,8 +95,8 @@ impl Unwinder {
         let memory = &UserMemory::new(&space);
         memory.reads_left.set(limits::WALK_READS);
         let (mut index, mut bytes_left) = (0usize, most_bytes);
-        // Each round passes or removes one.
-        for _ in 0..known.interpreters.count() {
+        // Each round passes or removes one, and may find another in the place of that.
+        for _ in 0..2 * limits::INTERPRETERS {
             let Some(&loaded) = known.interpreters.all().get(index) else { break };
             if !may_be_in(walk, loaded.object) {
                 index = index.wrapping_add(1);

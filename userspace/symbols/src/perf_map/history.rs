@@ -100,8 +100,10 @@ impl Arrival {
     }
 }
 
+type Name = Arc<[u8]>;
+
 struct Line {
-    name: Arc<[u8]>,
+    name: Name,
     details: Option<Arc<Details>>,
     arrival: Arrival,
     /// Its place among all lines, of earlier versions of the file too.
@@ -192,7 +194,7 @@ impl History {
     }
 
     /// The name and the details of the last function that starts at `address`.
-    pub(super) fn latest_at(&self, address: u64) -> Option<(Arc<[u8]>, Option<Arc<Details>>)> {
+    pub(super) fn latest_at(&self, address: u64) -> Option<(Name, Option<Arc<Details>>)> {
         let (_, line) = self.line_at(address, u64::MAX).0.filter(|(start, _)| *start == address)?;
         Some((line.name.clone(), line.details.clone()))
     }
