@@ -133,6 +133,10 @@ impl Thread for Outside {
         any()
     }
 
+    fn undescribed(&self) -> Option<Cursor> {
+        any()
+    }
+
     fn pause(&self) -> bool {
         any()
     }
@@ -190,7 +194,7 @@ fn walks() {
     any::<RuleCache<'_>>().copy_from(any());
     black_box((FrameCache::new(any::<&mut [CachedFrame]>()), place_of(any())));
     black_box(runwind_core::trace::shared_depth::<FrameWords>(any(), any()));
-    black_box(GoThread::find(any::<[u64; 2]>(), &|address| Outside.word(address).ok()));
+    black_box(GoThread::find(any::<[u64; 2]>(), &|address| Memory::word(&Outside, address).ok()));
     black_box(any::<&GoThread>().structures().map(black_box).last());
 }
 
