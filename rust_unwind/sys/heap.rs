@@ -36,14 +36,16 @@ impl HeapWindows {
         }
     }
 
-    pub(crate) fn swap(&self, [one, other]: [Site; 2]) {
-        let (one, other) = (&self.latest[usize::from(one)], &self.latest[usize::from(other)]);
-        one.set(other.replace(one.get()));
+    pub(crate) fn swap(&self, sites: [Site; 2]) {
+        if let [Some(one), Some(other)] = sites.map(|site| self.latest.get(usize::from(site))) {
+            one.set(other.replace(one.get()));
+        }
     }
 
     #[inline(always)]
     fn of(&self, site: Site) -> Window {
-        self.known[usize::from(self.latest[usize::from(site)].get()) % KNOWN].get()
+        let index = self.latest.get(usize::from(site)).map_or(0, Cell::get);
+        self.known.get(usize::from(index) % KNOWN).map(Cell::get).unwrap_or_default()
     }
 }
 
@@ -82,7 +84,7 @@ impl<'a> Heap<'a> {
             known.get(index)?.set(window);
             Some(index)
         })?;
-        latest[usize::from(site)].set(index as u8);
+        latest.get(usize::from(site))?.set(index as u8);
         // SAFETY: Page faults are disabled while the memory exists.
         match unsafe { self.windows.of(site).word_or(address, FAULTED) } {
             FAULTED => self.word_slowly(address),
