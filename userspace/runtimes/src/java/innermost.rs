@@ -51,6 +51,11 @@ impl Builder<'_> {
         steps.when(sp.get() & 8, |steps| {
             steps.set(pc, sp.word(0));
             steps.set(sp, sp.get() + 8);
+            // C2's code for comparing strings pushes a length.
+            steps.unless(is_in(pc, self.cache), |steps| {
+                steps.set(pc, key);
+                steps.jump(whole);
+            });
             // The method's stubs make its calls, and what links a method handle is no method to Java.
             steps.jump_unless(key.get().is_below(self.part(vm.blob.stubs)), to.frame);
             steps.jump_unless(size, to.frame);

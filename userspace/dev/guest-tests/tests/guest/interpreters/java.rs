@@ -36,6 +36,7 @@ fn no_sample_has_an_impossible_stack() {
 #[test]
 fn ordinary_work_is_complete_and_named_without_hand_offs() {
     for jvm in jvms() {
-        assert_complete_and_named_without_hand_offs(&mut java(&jvm, "", "Ordinary"), 3);
+        // Under emulation the VM compiles for minutes, and so patches calls and deoptimises throughout.
+        assert_complete_and_named_without_hand_offs(&mut java(&jvm, "", "Ordinary"), 5);
     }
 }

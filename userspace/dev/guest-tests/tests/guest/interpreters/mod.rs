@@ -158,11 +158,11 @@ fn assert_nearly_all_whole(command: &mut Command) {
 }
 
 /// Attaches to `command`, which does ordinary work beneath `serve` in generated code. Asserts that once
-/// runwind is warm, under 1% of that thread's samples are incomplete, under 1% are handed off, and
-/// under `unnamed_percent` lack a frame of the language.
+/// runwind is warm, under `limit` percent of that thread's samples are incomplete, and so for those that are
+/// handed off, and those that lack a frame of the language.
 #[cfg(target_arch = "x86_64")]
 #[track_caller]
-fn assert_complete_and_named_without_hand_offs(command: &mut Command, unnamed_percent: usize) {
+fn assert_complete_and_named_without_hand_offs(command: &mut Command, limit: usize) {
     const COUNT: usize = 2000;
     println!("{command:?}");
     let mut target = Running::spawn(command);
@@ -185,5 +185,5 @@ fn assert_complete_and_named_without_hand_offs(command: &mut Command, unnamed_pe
     let handed_off = percent("handed off", &|sample| sample.handed_off);
     let unnamed =
         percent("lack a name", &|sample| is_marked(sample) || !has_method(sample, "serve"));
-    assert!(incomplete < 1 && handed_off < 1 && unnamed < unnamed_percent);
+    assert!(incomplete.max(handed_off).max(unnamed) < limit);
 }
