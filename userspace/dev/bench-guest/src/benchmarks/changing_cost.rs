@@ -15,6 +15,8 @@ pub const BENCHMARK: Benchmark =
 const CALLS: u64 = 3_000_000;
 /// Both meet the kernel and every function, so what is paid once drops out of the slope.
 const PERIODS: [u64; 2] = [150_000, 50_000];
+/// From one run to the next, either sampler's slope moves by some 200 instructions.
+const RUNS: u32 = 8;
 
 struct Cost {
     in_machine: f64,
@@ -54,20 +56,30 @@ fn target(sampler: Sampler, calls: u64) -> Vec<String> {
 fn cost(sampler: Sampler) -> Result<Cost> {
     // This fills the caches of files and tables.
     sampler.record("", 1_000_000, &target(sampler, CALLS / 30))?;
-    let few = sampler.record("", PERIODS[0], &target(sampler, CALLS))?;
+    sampler.record("", PERIODS[0], &target(sampler, CALLS))?;
     let stacks = sampler.stacks()?;
     let calls: Vec<_> = stacks.iter().filter_map(|stack| calls_beneath_main(stack)).collect();
     ensure!(calls.len() * 100 >= stacks.len() * 98, "{sampler:?} has {} right stacks", calls.len());
 
-    let many = sampler.record("", PERIODS[1], &target(sampler, CALLS))?;
-    let samples = sampler.samples()?;
-    let more = samples - stacks.len() as f64;
+    let (few, many) = (mean(sampler, PERIODS[0])?, mean(sampler, PERIODS[1])?);
+    let slope = |index: usize| (many[index] - few[index]) / (many[0] - few[0]);
     Ok(Cost {
-        in_machine: (many.in_machine - few.in_machine) / more,
-        in_target: (many.in_target - few.in_target) / more,
-        bytes: sampler.bytes()? / samples,
+        in_machine: slope(1),
+        in_target: slope(2),
+        bytes: sampler.bytes()? / sampler.samples()?,
         calls: calls.iter().sum::<usize>() as f64 / calls.len() as f64,
     })
+}
+
+/// The samples of a run, its instructions in the machine, and those in the target.
+fn mean(sampler: Sampler, period: u64) -> Result<[f64; 3]> {
+    let mut sums = [0.0; 3];
+    for _ in 0..RUNS {
+        let run = sampler.record("", period, &target(sampler, CALLS))?;
+        let figures = [sampler.samples()?, run.in_machine, run.in_target];
+        sums.iter_mut().zip(figures).for_each(|(sum, figure)| *sum += figure);
+    }
+    Ok(sums.map(|sum| sum / f64::from(RUNS)))
 }
 
 /// `None` unless every frame before `main` is one of the program's functions.

@@ -18,6 +18,8 @@ use records::{parse_prefix, Header, Record, HEADER_SIZE, PREFIX_SIZE};
 /// A search reads all of a process's mappings, so the pause after each doubles, within these bounds.
 const SHORTEST_PAUSE: u64 = 10 * MILLISECOND;
 const LONGEST_PAUSE: u64 = 2000 * MILLISECOND;
+/// Among very many mappings, a pause is also this many times as long as the search.
+const PAUSE_PER_SEARCH: u64 = 50;
 /// A larger record is cut. Nearly all of such a one is code, which is not needed.
 const LARGEST_RECORD: u64 = 16 << 20;
 
@@ -51,7 +53,8 @@ impl Jitdump {
         let started = clock::now();
         if self.file.is_none() {
             self.file = process.open_jitdump();
-            self.pause = (2 * self.pause).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+            let least = clock::now().saturating_sub(started) * PAUSE_PER_SEARCH;
+            self.pause = (2 * self.pause).clamp(SHORTEST_PAUSE, LONGEST_PAUSE).max(least);
         }
         if let Some(file) = self.file.take() {
             // A file that cannot be read further keeps the names that it has.
