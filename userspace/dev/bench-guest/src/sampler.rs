@@ -48,6 +48,8 @@ impl Sampler {
     }
 
     pub fn record(self, options: &str, period: u64, target: &[String]) -> Result<Run> {
+        // Neither is to pay for freeing the recording that it replaces.
+        let _ = fs::remove_file(format!("{}.old", self.path()));
         let command = self.command(options, period, target);
         let (finished, in_machine) = instructions::count(|| command::run(&command))?;
         let messages = finished.messages()?;
@@ -67,8 +69,16 @@ impl Sampler {
             .context(statistics.clone())
     }
 
+    fn path(self) -> &'static str {
+        if self == Self::Runwind {
+            DEFAULT_PATH
+        } else {
+            PERF_DATA
+        }
+    }
+
     pub fn bytes(self) -> Result<f64> {
-        Ok(fs::metadata(if self == Self::Runwind { DEFAULT_PATH } else { PERF_DATA })?.len() as f64)
+        Ok(fs::metadata(self.path())?.len() as f64)
     }
 
     /// The stacks of the latest recording.
