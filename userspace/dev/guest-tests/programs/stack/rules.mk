@@ -8,6 +8,6 @@ $(OUT)/stack/goroutines/$(1): stack/go/main.go
 	touch $$@
 endef
 $(eval $(call goroutines,debian,go))
-$(foreach go,$(if $(RUST_UNWIND_RUNTIMES),$(wildcard $(RUST_UNWIND_RUNTIMES)/go-*)), \
+$(foreach go,$(if $(RUST_UNWIND_RUNTIMES),$(filter-out %.lock,$(wildcard $(RUST_UNWIND_RUNTIMES)/go-*))), \
 	$(eval $(call goroutines,$(subst go-,,$(notdir $(go))),$(go)/bin/go)) \
 	$(eval $(call goroutines,$(subst go-,,$(notdir $(go)))-pie,$(go)/bin/go,-buildmode=pie)))
