@@ -51,7 +51,7 @@ pub enum ReturnAddress {
 
 /// The instructions that show it. A function that was given spare arguments drops them beneath its
 /// return address.
-pub const EDGES: [(Pattern, ReturnAddress); 9] = [
+pub const EDGES: [(Pattern, ReturnAddress); 11] = [
     // `mov %rsp, %rbp`
     (pattern(0xff_ffff, 0xe5_8948), ReturnAddress::Stack(8)),
     // `ret` and `ret $N`
@@ -59,6 +59,9 @@ pub const EDGES: [(Pattern, ReturnAddress); 9] = [
     // `jg; ret $N`, and the `cmp` before
     (pattern(0xff_00ff, 0xc2_007f), ReturnAddress::Stack(0)),
     (pattern(0xff_00ff_00f8_fffe, 0xc2_007f_00f8_8348), ReturnAddress::Stack(0)),
+    // The same with a long `jg`
+    (pattern(0xff_ffff_ffff_ffff, 0xc2_0000_0003_8f0f), ReturnAddress::Stack(0)),
+    (pattern(0xffff_ffff_00f8_fffe, 0x0003_8f0f_00f8_8348), ReturnAddress::Stack(0)),
     // `pop; lea (%rsp,...), %rsp`
     (pattern(0xff_fff9_f8ff, 0x24_8d48_5841), ReturnAddress::Stack(0)),
     // `lea (%rsp,...), %rsp; push; ret` from Maglev and from TurboFan, and their last two

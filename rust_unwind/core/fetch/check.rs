@@ -6,7 +6,7 @@ use super::{value_count, Chain, Field as FieldOperand, Operation, Step};
 use super::{MAX_HEIGHT, MAX_STEPS, MAX_STRING, MAX_VALUES};
 
 /// The most steps that describe one interpreter.
-pub const MAX_INTERPRETER_STEPS: usize = 2048;
+pub const MAX_INTERPRETER_STEPS: usize = 4096;
 /// The variables that those have.
 pub const VARIABLES: usize = 32;
 /// The most bytes of one value in the definition of code.

@@ -52,6 +52,18 @@ impl Lines {
         Self::Table(table)
     }
 
+    /// The same table, but for the single positions of `exceptions`.
+    pub(crate) fn with_exceptions(self, exceptions: Vec<(u32, Line)>) -> Self {
+        let Self::Table(rows) = &self else { return self };
+        let after = exceptions.iter().filter_map(|(position, _)| position.checked_add(1));
+        let mut rows = Vec::from_iter(
+            after.map(|next| (next, self.at(next.into()))).chain(rows.iter().copied()),
+        );
+        rows.extend(exceptions);
+        rows.sort_by_key(|&(position, _)| position);
+        Self::table(rows)
+    }
+
     pub(crate) fn size(&self) -> usize {
         match self {
             Self::Table(rows) => size_of_val(rows.as_slice()),

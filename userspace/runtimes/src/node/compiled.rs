@@ -19,6 +19,7 @@ const HINT_SHIFT: u64 = 7;
 /// A pointer has none of these bits, but for its tag.
 const NOT_IN_POINTER: u64 = 0xffff_8000_0000_0007;
 const KIND_MASK: u64 = 0xf;
+pub(super) const MAGLEV: u64 = 1;
 /// The call with which baseline code starts has at most this many bytes.
 const CALL_SIZE: u64 = 7;
 /// Each exit to the deoptimiser has this many bytes, and this many words of data. The last of those
@@ -27,6 +28,11 @@ const EXIT_SIZE: u64 = 4;
 const EXIT_WORDS: u64 = 3;
 
 impl Builder<'_> {
+    /// 0 for baseline code, and then Maglev's and TurboFan's.
+    pub(super) fn code_kind(&self) -> Expression {
+        (self.code.raw(self.v8.code.flags, 4) & KIND_MASK) - self.v8.code.baseline_kind
+    }
+
     pub(super) fn compiled_frame(&self, steps: &mut Routine) {
         let Self { v8, fp, pc, code, data, kind, stamp, number, position, guesses, to, .. } = *self;
         let [baseline, without_data, no_code] = steps.labels();
@@ -35,7 +41,7 @@ impl Builder<'_> {
         self.find_code(steps, no_code);
         steps.set(position, pc.get() - self.start + self.is_interrupted);
         steps.set(data, code.pointer(v8.code.data));
-        steps.set(kind, (code.raw(v8.code.flags, 4) & KIND_MASK) - v8.code.baseline_kind);
+        steps.set(kind, self.code_kind());
         steps.jump_unless(kind, baseline);
         steps.jump_unless(kind.get().is_below(3), no_code);
         steps.jump_unless(data.length(), without_data);
@@ -112,13 +118,19 @@ impl Builder<'_> {
     fn undo_deoptimisation(&self, steps: &mut Routine) {
         let Self { v8, data, position, scratch, .. } = *self;
         let exits = || data.integer(element(v8.deoptimisation.id + 3));
-        let first = element(v8.deoptimisation.id + 6 + EXIT_WORDS - 1);
+        let [done] = steps.labels();
+        let first = element(v8.deoptimisation.first_exit() + EXIT_WORDS - 1);
         steps.unless((position.get() - self.is_interrupted).is_below(exits()), |steps| {
+            // The definition of Maglev's code has the frames at its exits too.
+            if v8.operand_counts.is_some() {
+                steps.jump_if(self.code_kind().equals(MAGLEV) & !self.is_interrupted.get(), done);
+            }
             let index: Expression = (position.get() - exits()) >> u64::from(EXIT_SIZE.ilog2());
             steps.set(scratch, data.get() + index * (8 * EXIT_WORDS));
             steps.set(position, scratch.integer(first).or_zero());
             let is_known = (position.get() - 1).is_below(exits()) & !self.is_interrupted.get();
             steps.unless(is_known, |steps| steps.set(position, UNKNOWN));
         });
+        steps.place(done);
     }
 }

@@ -9,6 +9,7 @@
 use runwind_core::fetch::MAX_BYTES;
 use runwind_steps::{Expression, Routine, Variable};
 
+use super::compiled::MAGLEV;
 use super::objects::{element, Object, ELEMENTS, TAG, WEAK};
 use super::routine::Builder;
 use super::strings::{self, Strings};
@@ -49,11 +50,14 @@ const SOURCE_URL: u64 = 112;
 const HAS_CLASS: u64 = 1 << 10;
 const HAS_NAME: u64 = 3 << 12;
 const HAS_INFERRED_NAME: u64 = 1 << 14;
+const FUNCTION_KIND: u64 = 0x1f;
 const VARIABLE_COUNT: u64 = 24;
 /// From this many variables on, their names are in a table of their own.
 const MANY_VARIABLES: u64 = 75;
 /// An inlined call has its position, and then the index of its function among the literals.
 const INLINING_SIZE: u64 = 16;
+/// The translations come first in the data for deoptimising.
+const TRANSLATIONS: u64 = 0;
 
 #[derive(Clone, Copy)]
 struct Definer<'a> {
@@ -128,8 +132,8 @@ impl Definer<'_> {
         });
     }
 
-    /// Sets `shared` for the last of the inlined calls that are left, and `from` to its position.
-    /// A recursive one has no index.
+    /// Sets `shared` for the last of the inlined calls that are left, `from` to its position, and `until`
+    /// to its index. A recursive one has none.
     fn take_inlining(&self, steps: &mut Routine) {
         let Builder { v8, data, shared, scratch, .. } = self.builder;
         let left = self.inlinings_left;
@@ -137,6 +141,7 @@ impl Definer<'_> {
         steps.set(scratch, data.pointer(element(v8.deoptimisation.id + 2)) + left);
         steps.set(self.from, scratch.pointer(ELEMENTS));
         steps.set(scratch, scratch.raw(ELEMENTS + 8, 4));
+        steps.set(self.until, scratch);
         steps.set(shared, self.outermost);
         steps.when(scratch.get() ^ u64::from(u32::MAX), |steps| {
             let literals = data.pointer(element(v8.deoptimisation.literals));
@@ -196,6 +201,7 @@ impl Definer<'_> {
         steps.find_code(self.function_number, key, |steps| {
             steps.copy_number(self.script_number);
             steps.copy_number(from);
+            steps.copy_number(shared.raw(v8.shared.flags, 4) & FUNCTION_KIND);
             strings.copy_start(steps, MOST_NAME_LENGTH);
         });
     }
@@ -257,28 +263,65 @@ impl Definer<'_> {
         steps.place(done);
     }
 
+    /// Copies an array of bytes, and leaves it in `scratch`.
+    fn copy_table(&self, steps: &mut Routine, table: Expression) {
+        let scratch = self.builder.scratch;
+        steps.set(scratch, table);
+        let length = scratch.length() * scratch.length().is_below(MOST_TABLE_BYTES);
+        steps.copy_bytes(scratch.get() + (ELEMENTS - TAG), length.or_zero(), MAX_BYTES);
+    }
+
+    /// Copies the safepoints, which follow the instructions; the exits; their translations; and the
+    /// positions of each bytecode that those name.
+    fn copy_translations(&self, steps: &mut Routine) {
+        let Self { builder, from: index, until: literals, .. } = *self;
+        let Builder { v8, code, data, scratch, shared: literal, .. } = builder;
+        let end = code.pointer(v8.code.start) + code.raw(v8.code.size, 4);
+        steps.copy_bytes(end, code.raw(v8.code.size + 4, 4), MAX_BYTES);
+        let first_exit = v8.deoptimisation.first_exit();
+        steps.copy_bytes(
+            data.get() + (element(first_exit) - TAG),
+            (data.length() - first_exit) * 8,
+            MAX_BYTES,
+        );
+        self.copy_table(steps, data.pointer(element(TRANSLATIONS)));
+        steps.set(literals, data.pointer(element(v8.deoptimisation.literals - 1)));
+        steps.copy_number(literals.length());
+        steps.set(index, 0);
+        steps.repeat_while(index.get().is_below(literals.length()), |steps| {
+            steps.set(literal, (literals.get() + index.get() * 8).word(ELEMENTS - TAG));
+            builder.read_type(steps, literal);
+            let positions = literal.pointer(v8.bytecode_positions).or_zero();
+            self.copy_table(steps, positions * scratch.get().equals(v8.types.bytecode));
+            steps.set(index, index.get() + 1);
+        });
+    }
+
     fn copy_code(&self, steps: &mut Routine) {
         let Builder { v8, code, data, scratch, .. } = self.builder;
         let [compiled, done] = steps.labels();
-        let copy_table = |steps: &mut Routine, table: Expression| {
-            steps.set(scratch, table);
-            let length = scratch.length() * scratch.length().is_below(MOST_TABLE_BYTES);
-            steps.copy_bytes(scratch.get() + (ELEMENTS - TAG), length.or_zero(), MAX_BYTES);
-        };
         steps.copy_number(self.function_number);
         steps.jump_if(self.is_kind(kind::WITHOUT_LINES), done);
         steps.jump_unless(self.is_kind(kind::BYTECODE) | self.is_kind(kind::BASELINE), compiled);
-        copy_table(steps, data.pointer(v8.bytecode_positions));
+        self.copy_table(steps, data.pointer(v8.bytecode_positions));
         steps.jump_if(self.is_kind(kind::BYTECODE), done);
         steps.copy_bytes(data.get() + (v8.bytecode_start - TAG), data.length(), MAX_BYTES);
 
         steps.place(compiled);
-        copy_table(steps, code.pointer(v8.code.positions));
+        self.copy_table(steps, code.pointer(v8.code.positions));
+        if v8.operand_counts.is_some() {
+            steps.when(self.is_kind(kind::OPTIMISED), |steps| {
+                steps.set(scratch, self.builder.code_kind().equals(MAGLEV));
+                steps.copy_number(scratch);
+                steps.when(scratch, |steps| self.copy_translations(steps));
+            });
+        }
         self.count_inlinings(steps);
         steps.repeat_while(self.inlinings_left, |steps| {
             self.take_inlining(steps);
             self.builder.find_script(steps);
             steps.copy_number(self.from);
+            steps.copy_number(self.until);
             steps
                 .copy_number(Expression::known_code(kind::FUNCTION, self.builder.function_stamp()));
         });

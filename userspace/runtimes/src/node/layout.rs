@@ -13,6 +13,8 @@ use crate::thread_block::ThreadLocalBlock;
 
 const THREAD_DATA: &[u8] = b"_ZN2v88internal34g_current_per_isolate_thread_data_E";
 const BYTECODE_SIZES: &str = "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE";
+const OPERAND_COUNTS: &str =
+    "_ZZN2v88internal29TranslationOpcodeOperandCountENS0_17TranslationOpcodeEE6counts";
 /// The handlers of bytecodes are the last builtins. The first of them begins in one of these ways.
 const FIRST_HANDLER: [&[u8]; 2] =
     [b"\x49\x83\xc1\x01\x43\x0f\xb6\x1c\x21", b"\x49\x8d\x59\x01\x43\x0f\xb6\x54\x0c\x01"];
@@ -57,6 +59,8 @@ pub(super) struct Shared {
     /// A string, or a `ScopeInfo` that holds it.
     pub(super) name: u64,
     pub(super) script: u64,
+    /// The lowest bits are its kind.
+    pub(super) flags: u64,
     /// It numbers the functions of a script, from 0 for its body.
     pub(super) literal_id: u64,
 }
@@ -81,6 +85,12 @@ pub(super) struct Deoptimisation {
     /// It numbers an isolate's optimised code. The function, its inlined calls and the offset of its
     /// exits come next, then two counts, and then three words for each exit.
     pub(super) id: u64,
+}
+
+impl Deoptimisation {
+    pub(super) fn first_exit(&self) -> u64 {
+        self.id + 6
+    }
 }
 
 pub(super) struct Types {
@@ -117,6 +127,10 @@ pub(super) struct V8 {
     pub(super) has_fixed_scopes: bool,
     /// Each offset in a table of positions ends in two flags, and has no sign.
     pub(super) has_flagged_offsets: bool,
+    /// Where Maglev is on by default: the number of operands for each opcode of a translation.
+    pub(super) operand_counts: Option<Vec<u32>>,
+    /// The kinds of function that initialise an instance's fields. As many for static ones follow.
+    pub(super) initialiser_kinds: Range<u64>,
 }
 
 impl V8 {
@@ -144,14 +158,24 @@ impl V8 {
         else {
             return Err(format!("{name} without symbols"));
         };
-        Self::of_version(elf, version, &constant, (builtins, thread_data, sizes)).ok_or(name)
+        let words = |bytes: Vec<u8>| {
+            bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect()
+        };
+        let counts = bytes(OPERAND_COUNTS).map(words);
+        Self::of_version(elf, version, &constant, (builtins, thread_data, sizes, counts))
+            .ok_or(name)
     }
 
     fn of_version(
         elf: &Elf,
         version: (u64, u64),
         constant: &dyn Fn(&str) -> Option<u64>,
-        (builtins, thread_data, bytecode_sizes): (Range<u64>, u64, Vec<u8>),
+        (builtins, thread_data, bytecode_sizes, operand_counts): (
+            Range<u64>,
+            u64,
+            Vec<u8>,
+            Option<Vec<u32>>,
+        ),
     ) -> Option<Self> {
         let (node, first_builtin, entry_sp, exit_frame, fast_caller) = match version {
             (11, 3) => (20, 72, 416, 384, [232, 240]),
@@ -170,6 +194,7 @@ impl V8 {
             _ => (8, 16, 52, 56),
         };
         let (name, script) = if node < 24 { (16, 32) } else { (24, 40) };
+        let shared_flags = constant("class_SharedFunctionInfo__flags__int")?;
         Some(Self {
             handlers: first_handler(elf, &builtins)?,
             builtins,
@@ -194,11 +219,7 @@ impl V8 {
                 builtin_exit_frame: marker("BuiltinExit")?,
             },
             function_shared: constant("class_JSFunction__shared__SharedFunctionInfo")?,
-            shared: Shared {
-                name,
-                script,
-                literal_id: constant("class_SharedFunctionInfo__flags__int")? + 4,
-            },
+            shared: Shared { name, script, flags: shared_flags, literal_id: shared_flags + 4 },
             code: Code {
                 data,
                 positions,
@@ -217,6 +238,8 @@ impl V8 {
             bytecode_sizes,
             has_fixed_scopes: node >= 24,
             has_flagged_offsets: node >= 25,
+            operand_counts: if node >= 24 { Some(operand_counts?) } else { None },
+            initialiser_kinds: if node >= 26 { 24..26 } else { 24..25 },
         })
     }
 }

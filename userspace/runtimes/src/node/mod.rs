@@ -12,6 +12,7 @@ mod positions;
 mod routine;
 mod sources;
 mod strings;
+mod translations;
 
 use std::sync::Mutex;
 

@@ -28,12 +28,14 @@ impl Place {
     }
 }
 
-/// Numbers of seven bits a byte, with the lowest first.
-fn numbers(bytes: &[u8]) -> impl Iterator<Item = u64> + '_ {
-    let whole = bytes.split_inclusive(|byte| byte & 0x80 == 0);
-    whole.filter(|number| number[number.len() - 1] & 0x80 == 0).map(|number| {
-        number.iter().rev().fold(0, |high: u64, byte| high << 7 | u64::from(byte & 0x7f))
-    })
+/// Takes a number of seven bits a byte, with the lowest first, from the start of `bytes`.
+pub(super) fn first_number(bytes: &mut &[u8]) -> Option<u64> {
+    let number = bytes.split_off(..=bytes.iter().position(|byte| byte & 0x80 == 0)?)?;
+    Some(number.iter().rev().fold(0, |high: u64, byte| high << 7 | u64::from(byte & 0x7f)))
+}
+
+fn numbers(mut bytes: &[u8]) -> impl Iterator<Item = u64> + '_ {
+    std::iter::from_fn(move || first_number(&mut bytes))
 }
 
 /// Each position from which a place holds.

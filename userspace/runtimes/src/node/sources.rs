@@ -9,6 +9,7 @@ use super::definition::{kind, TEXT_LENGTH};
 use super::layout::V8;
 use super::positions::{self, Place, UNKNOWN};
 use super::strings;
+use super::translations::{BytecodeFrame, Translations};
 use crate::code::{Definition, InlinedCall, Line, Lines};
 use crate::definitions::is_before;
 use crate::runtime::Copied;
@@ -93,7 +94,17 @@ impl Sources {
             kind::TEXT => {}
             kind::FUNCTION => {
                 let (script, start) = (values.number()? as u32, values.number()? as u32);
-                let name = strings::decode_name(&mut values)?;
+                let (kind, initialisers) = (values.number()?, &v8.initialiser_kinds);
+                // From Node 22 on, these have the name of their class.
+                let name = match kind {
+                    _ if initialisers.contains(&kind) => b"<instance_members_initializer>".into(),
+                    _ if (initialisers.end..2 * initialisers.end - initialisers.start)
+                        .contains(&kind) =>
+                    {
+                        b"<static_initializer>".into()
+                    }
+                    _ => strings::decode_name(&mut values)?,
+                };
                 self.functions.insert(values.number, Function { name, script, start });
             }
             kind::BUILTIN => {
@@ -121,7 +132,8 @@ impl Sources {
     }
 
     fn decode_code(&self, v8: &V8, kind: u64, mut values: Copied<'_>) -> Option<Definition> {
-        let (function, script) = self.function(values.number()?)?;
+        let number = values.number()?;
+        let (function, script) = self.function(number)?;
         if kind == kind::WITHOUT_LINES {
             return Some(Definition::new(function, Lines::table([(0, Line::Number(0))]), 0));
         }
@@ -135,17 +147,35 @@ impl Sources {
             calls: Vec::new(),
             known: FxHashMap::default(),
         };
+        let mut calls = None;
         if kind == kind::OPTIMISED {
-            code.inlinings
-                .extend(std::iter::from_fn(|| Some((Place(values.number()?), values.number()?))));
+            match &v8.operand_counts {
+                Some(counts) if values.number()? != 0 => {
+                    calls = Some(Calls::decode(v8, counts, &mut values)?)
+                }
+                _ => {}
+            }
+            let inlining = || {
+                Some(Inlining {
+                    site: Place(values.number()?),
+                    literal: values.number()?,
+                    function: values.number()?,
+                })
+            };
+            code.inlinings.extend(std::iter::from_fn(inlining));
             code.inlinings.reverse();
         }
         // Where it is not known, so is what has been inlined there.
         let unknown = if code.inlinings.is_empty() { Line::Number(0) } else { Line::Outside };
-        let entry = last.map_or(unknown, |_| Line::Number(function.first_line));
+        // Without places, the code between two calls counts as the function's own.
+        let unplaced = if calls.is_some() { Line::Number(0) } else { unknown };
+        let entry = last.map_or(unplaced, |_| Line::Number(function.first_line));
         let rows = places.into_iter().map(|(position, place)| (position, code.line(place, 0)));
         let end = last.filter(|_| is_cut).unwrap_or(UNKNOWN as u32);
         let mut lines = Lines::table([(0, entry)].into_iter().chain(rows).chain([(end, unknown)]));
+        if let Some(calls) = calls {
+            lines = lines.with_exceptions(code.lines_at(&calls, number));
+        }
         if kind == kind::BASELINE {
             let mut starts =
                 positions::baseline_starts(v8, values.maybe_cut()?.0, values.maybe_cut()?.0);
@@ -157,18 +187,70 @@ impl Sources {
     }
 }
 
+/// An inlined call.
+#[derive(Clone, Copy)]
+struct Inlining {
+    site: Place,
+    /// The index of its function among the literals, and the number of that.
+    literal: u64,
+    function: u64,
+}
+
+/// The calls of code that has no places.
+struct Calls {
+    frames: Vec<(u32, Vec<BytecodeFrame>)>,
+    /// Those of each bytecode that the frames run.
+    places: Vec<Vec<(u32, Place)>>,
+}
+
+impl Calls {
+    fn decode(v8: &V8, operand_counts: &[u32], values: &mut Copied<'_>) -> Option<Self> {
+        let (safepoints, exits, bytes) = (values.bytes()?, values.bytes()?, values.bytes()?);
+        let frames = Translations { operand_counts, safepoints, exits, bytes }.calls();
+        let places = (0..values.number()?).map(|_| Some(positions::places(v8, values.bytes()?)));
+        Some(Self { frames, places: places.collect::<Option<_>>()? })
+    }
+
+    fn offset_in_source(&self, frame: &BytecodeFrame) -> Option<u32> {
+        let places = self.places.get(frame.bytecode)?;
+        places[..places.partition_point(|row| row.0 <= frame.offset + 1)].last()?.1.offset()
+    }
+}
+
 /// Code whose places are being turned into lines.
 struct Code<'a> {
     sources: &'a Sources,
     script: &'a Script,
-    /// The place of each inlined call, and the number of its function.
-    inlinings: Vec<(Place, u64)>,
+    inlinings: Vec<Inlining>,
     calls: Vec<InlinedCall>,
     /// By inlined call and line.
     known: FxHashMap<(usize, u32), Line>,
 }
 
 impl Code<'_> {
+    /// The line at each of its `calls`. Its own function has the number `own`.
+    fn lines_at(&mut self, calls: &Calls, own: u64) -> Vec<(u32, Line)> {
+        let functions =
+            FxHashMap::from_iter(self.inlinings.iter().map(|call| (call.literal, call.function)));
+        let (mut rows, mut known) = (Vec::new(), FxHashMap::default());
+        for (position, frames) in &calls.frames {
+            let [outermost, inlined @ ..] = &frames[..] else { continue };
+            let first = Line::Number(self.script.line(calls.offset_in_source(outermost)));
+            let line = inlined.iter().try_fold(first, |caller, frame| {
+                let is_own = frame.function == outermost.function;
+                let number = if is_own { own } else { *functions.get(&frame.function)? };
+                let (function, script) = self.sources.function(number)?;
+                let line = script.line(calls.offset_in_source(frame));
+                Some(*known.entry((caller, number, line)).or_insert_with(|| {
+                    self.calls.push(InlinedCall { function, line, caller });
+                    Line::Inlined(self.calls.len() as u32 - 1)
+                }))
+            });
+            rows.push((*position, line.unwrap_or(Line::Outside)));
+        }
+        rows
+    }
+
     fn line(&mut self, place: Place, depth: usize) -> Line {
         match place.inlining() {
             None => Line::Number(self.script.line(place.offset())),
@@ -177,7 +259,8 @@ impl Code<'_> {
     }
 
     fn inlined_line(&mut self, index: usize, place: Place, depth: usize) -> Option<Line> {
-        let &(site, number) = self.inlinings.get(index).filter(|_| depth < MOST_DEPTH)?;
+        let &Inlining { site, function: number, .. } =
+            self.inlinings.get(index).filter(|_| depth < MOST_DEPTH)?;
         let script = self.sources.functions.get(&(number as u32))?.script;
         let line = self.sources.scripts.get(&script)?.line(place.offset());
         if let Some(&known) = self.known.get(&(index, line)) {

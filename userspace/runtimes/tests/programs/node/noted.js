@@ -61,6 +61,17 @@ class Box {
 
 class Crate extends Box {}
 
+function initialisers() {
+  new (class StaticFirst {
+    static shared = probe('static-first');
+    own = probe('field-second');
+  })();
+  new (class FieldFirst {
+    own = probe('field-first');
+    static { probe('static-second'); }
+  })();
+}
+
 const registry = { handlers: {} };
 registry.handlers.withoutNameOfItsOwn = function () {
   return probe('inferred');
@@ -149,6 +160,7 @@ if (isMainThread) {
   whileNoting = () => { settings.step = 0.5; };
   trustingCaller();
   throughBuiltins();
+  initialisers();
   looping();
   generated();
   const callBack = require(process.argv[2]);
