@@ -5,7 +5,7 @@
 //! This only chooses what to copy, so a false match is harmless.
 
 use super::ocaml::Domain;
-use super::{Area, ChunkList, NoMemory, Planner, Process};
+use super::{Area, ChunkList, NoMemory, Planner, Process, StackLimit};
 use crate::arch::{Native, UserAbi};
 use crate::runwind_core::address::Address;
 use crate::runwind_core::arch::Arch;
@@ -15,6 +15,8 @@ use crate::runwind_core::step::Cursor;
 const FRAME_RECORD_HOPS: usize = 64;
 /// An mlock or madvise of a local variable splits a stack into several mappings.
 const STACK_PARTS: usize = 16;
+/// Of a stack that is too large, this part of the copy goes to its outermost frames.
+const OUTERMOST_FRACTION: u64 = 16;
 
 impl<P: Process> Planner<'_, P> {
     /// Returns whether some stack is larger than its copy.
@@ -184,9 +186,16 @@ impl<P: Process> Planner<'_, P> {
         let Some(mapping) = self.process.next_area(sp) else { return Ok(false) };
         let known_top = self.known_top(sp, mapping, go);
         let whole = known_top.unwrap_or(mapping.end.0).saturating_sub(sp.0);
+        let Self { limit: StackLimit { bounded, unbounded }, .. } = *self;
         let size = match known_top {
-            None if whole > self.limit.bounded => self.limit.unbounded,
-            _ => whole.min(self.limit.bounded),
+            None if whole > bounded => unbounded,
+            // One huge frame may be the cause, as that of Ruby's threads is. Its callers are at the top.
+            Some(top) if whole > bounded => {
+                let outermost = bounded / OUTERMOST_FRACTION;
+                chunks.add(top.saturating_sub(outermost), top)?;
+                bounded.saturating_sub(outermost)
+            }
+            _ => whole,
         };
         let start = sp.0.saturating_sub(Native::CONVENTION.red_zone as u64).max(mapping.start.0);
         chunks.add(start, sp.0.saturating_add(size))?;

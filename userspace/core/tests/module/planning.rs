@@ -109,9 +109,11 @@ fn the_main_stack_is_copied_from_the_red_zone_to_the_initial_sp() {
 }
 
 #[test]
-fn a_deep_stack_is_cut_at_the_limit() {
+fn a_deep_stack_is_copied_at_both_ends_up_to_the_limit() {
     let sp = INITIAL_SP - 2 * COPY_SIZE;
-    assert_eq!(Mock::default().plan(&thread_at(sp)), (vec![(sp - RED_ZONE, sp + COPY_SIZE)], true));
+    let outermost = (INITIAL_SP + 8 - COPY_SIZE / 16, INITIAL_SP + 8);
+    let innermost = (sp - RED_ZONE, sp + COPY_SIZE / 16 * 15);
+    assert_eq!(Mock::default().plan(&thread_at(sp)), (vec![outermost, innermost], true));
 }
 
 #[test]
