@@ -37,6 +37,9 @@ pub(crate) const MAX_OBJECTS_OF_USERS: usize = MAX_OBJECTS / 2;
 /// RETIRE_OBJECTS looks at this many mappings of one file.
 pub(crate) const VMAS_OF_A_FILE: usize = 1024;
 pub(crate) const MAX_RANGES: u32 = 65_536;
+/// The processes whose ranges one session describes, and the bytes that one such range compares.
+pub(crate) const DESCRIBED_SPACES: usize = 4096;
+pub(crate) const EXPECTED_CODE_BYTES: u32 = 4096;
 /// The rule cache of a range stops growing at this many rows, which is 16 KiB.
 pub(crate) const CACHED_RANGE_ROWS: u32 = 4096;
 /// The rule cache of an object stops growing at this many buckets, which is 256 KiB.

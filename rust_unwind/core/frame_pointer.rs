@@ -81,9 +81,12 @@ impl<C: CodeMap<M>, R: Registers, M: Memory> Chain<'_, C, R, M> {
 
     #[inline(never)]
     fn leave_v8<A: Arch>(&self, callee: &Cursor) -> Option<Cursor> {
-        match ReturnAddress::at(callee.pc, self.memory) {
-            Some(place) => callee.step::<A>(&place.rule(), self.registers, self.memory).ok(),
-            None => A::guess_caller(callee, self.memory),
+        let architecture = A::ABI.architecture();
+        match ReturnAddress::at(architecture, callee.pc, self.memory) {
+            Some(place) => {
+                callee.step::<A>(&place.rule(architecture), self.registers, self.memory).ok()
+            }
+            None => callee.leave_record::<A>(self.memory),
         }
     }
 
@@ -101,10 +104,10 @@ impl<C: CodeMap<M>, R: Registers, M: Memory> Chain<'_, C, R, M> {
     /// The caller that the link leads to, if no word of the frame before it points to code.
     #[inline(always)]
     fn chained_caller<A: Arch>(&self, callee: &Cursor) -> Option<Cursor> {
-        let caller = A::guess_caller(callee, self.memory)?;
         if !callee.interrupted() && self.code.runs_v8() {
-            return Some(caller);
+            return callee.leave_record::<A>(self.memory);
         }
+        let caller = A::guess_caller(callee, self.memory)?;
         // Where there is a register save area, it holds what the callee's own callee has saved.
         let start = callee.sp.0.saturating_add(A::SP_OFF.unsigned_abs());
         let size = caller.sp.0.saturating_sub(A::CHAIN_RECORD_SIZE).saturating_sub(start);

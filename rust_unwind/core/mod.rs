@@ -35,6 +35,7 @@ pub mod goroutine;
 pub mod interpreter;
 pub mod merge;
 pub mod packed;
+pub mod pattern;
 pub mod ring;
 pub mod rule;
 pub mod rule_cache;

@@ -75,6 +75,12 @@ impl Rule {
         signal: false,
     };
 
+    /// Whether the CFA is `register` plus an offset.
+    #[inline]
+    pub fn counts_from(&self, register: Register) -> bool {
+        matches!(self.cfa, Recovery::Value(Base::Register(base), _) if base == register)
+    }
+
     /// Whether the frame has no caller.
     #[inline]
     pub fn is_outermost(&self) -> bool {

@@ -142,6 +142,15 @@ impl Cursor {
         }
     }
 
+    /// The caller of a frame that ends in the record which FP points to.
+    #[inline(always)]
+    pub fn leave_record<A: Arch>(&self, memory: &impl Memory) -> Option<Self> {
+        let record = Address(self.fp?);
+        let sp = self.caller_sp::<A>(record.offset(16)?).ok()?;
+        let (fp, pc) = (memory.word(record).ok()?, memory.word(record.offset(8)?).ok()?);
+        Some(Self { pc: A::strip_return_address(pc), sp, fp: Some(fp), context: Context::Called })
+    }
+
     /// The caller of a frame in which Go switches stacks. `rule` counts from `base`.
     #[cold]
     #[inline(never)]

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! What a walk produces. Numbers below 64 are those of the ioctl ABI, and the others are only
-//! for a walk that userspace has finished. A recording has both.
+//! What a walk produces. Numbers below 64 are those of the ioctl ABI, and the others are for what
+//! userspace has found. A recording has both.
 
 use core::iter::zip;
 
@@ -23,7 +23,7 @@ pub enum Method {
     FramePointer = 4,
     /// Through `.eh_frame` or `.debug_frame`.
     Dwarf = 64,
-    /// By reading the callee's instructions.
+    /// By reading the callee's instructions, for this sample or an earlier one.
     Inferred = 65,
 }
 

@@ -204,7 +204,7 @@ pub fn walk_linked<A: Arch, M: Memory, F: FrameRecord>(
         let mut rule = None;
         if region.rules.are_absent() {
             let linked = link(&cursor).map(|record| Cursor { fp: Some(record), ..cursor });
-            if let Some(caller) = linked.and_then(|linked| A::guess_caller(&linked, memory)) {
+            if let Some(caller) = linked.and_then(|linked| linked.leave_record::<A>(memory)) {
                 (cursor, method) = (caller, Method::FramePointer);
                 continue;
             }
@@ -235,7 +235,7 @@ pub fn walk_linked<A: Arch, M: Memory, F: FrameRecord>(
                 .map(|caller| (caller, rule.method())),
             None => {
                 cache_misses = cache_misses.saturating_add(1);
-                step_uncached::<A, M, _>(cursor, region, code, registers, memory)
+                step_uncached::<A, M, _>((cursor, method), region, code, registers, memory)
             }
         };
         match stepped {
@@ -279,7 +279,7 @@ impl<M: Memory> Memory for Watched<'_, M> {
 #[cold]
 #[inline(never)]
 fn step_uncached<A: Arch, M: Memory, C: CodeMap<M>>(
-    cursor: Cursor,
+    (cursor, found_by): (Cursor, Method),
     region: &Region<C::Rules>,
     code: &C,
     registers: &impl Registers,
@@ -303,6 +303,12 @@ fn step_uncached<A: Arch, M: Memory, C: CodeMap<M>>(
         None => {}
     }
     match region.rules.find(cursor.lookup_address(), memory) {
+        // A callee's frame may reach past its frame record, so SP is then only a lower bound.
+        Ok(Some(Found { rule, method: Method::Inferred, .. }))
+            if found_by == Method::FramePointer && !rule.counts_from(A::FP) =>
+        {
+            Err(End::NoUnwindData)
+        }
         Ok(Some(Found { rule, method, cacheable })) => {
             // What could not be read may be a trampoline, which a cached rule would hide for good.
             let cacheable = cacheable && !watched.has_faulted.get();

@@ -22,6 +22,7 @@ same_numbers!(
     Method::Table => RUST_UNWIND_METHOD_TABLE,
     Method::Signal => RUST_UNWIND_METHOD_SIGNAL,
     Method::FramePointer => RUST_UNWIND_METHOD_FRAME_POINTER,
+    Method::Inferred => RUST_UNWIND_METHOD_INFERRED,
     End::Outermost => RUST_UNWIND_END_OUTERMOST,
     End::DepthLimit => RUST_UNWIND_END_DEPTH_LIMIT,
     End::NoUnwindData => RUST_UNWIND_END_NO_UNWIND_DATA,

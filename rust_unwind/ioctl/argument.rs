@@ -2,6 +2,7 @@
 
 //! Ioctl arguments, which carry their size so that they can grow. Sleeping contexts only.
 
+use kernel::alloc::Allocator;
 use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
 use kernel::transmute::{AsBytes, FromBytes};
@@ -19,13 +20,13 @@ pub(super) fn user_slice(address: u64, size: usize) -> UserSlice {
 }
 
 /// Reads the user's array at `address` through `parse`. The caller has bounded `count`.
-pub(super) fn read_array<T: FromBytes, U>(
+pub(super) fn read_array<T: FromBytes, U, A: Allocator>(
     address: u64,
     count: u32,
-    parse: impl Fn(T) -> Result<U>,
-) -> Result<KVec<U>> {
+    mut parse: impl FnMut(T) -> Result<U>,
+) -> Result<Vec<U, A>> {
     let mut reader = user_slice(address, size_of::<T>().saturating_mul(count as usize)).reader();
-    let mut values = KVec::with_capacity(count as usize, charged())?;
+    let mut values = Vec::with_capacity(count as usize, charged())?;
     for _ in 0..count {
         values.push(parse(reader.read()?)?, charged())?;
     }
@@ -42,7 +43,7 @@ pub(super) fn read_steps(
     if count as usize > most {
         return Err(ERANGE);
     }
-    let steps = read_array(address, count, |step: uapi::rust_unwind_step| {
+    let steps: KVec<_> = read_array(address, count, |step: uapi::rust_unwind_step| {
         reserved(step.reserved)?;
         let operation = Operation::from_code(step.operation).ok_or(EINVAL)?;
         Ok(Step { operation, operand: step.operand })

@@ -5,6 +5,7 @@
 mod abi_checks;
 mod argument;
 mod objects;
+mod ranges;
 mod sampling;
 
 use core::mem::offset_of;
@@ -65,6 +66,10 @@ impl OpenFile for Device {
             uapi::RUST_UNWIND_UNREGISTER_RANGE => {
                 let range: uapi::rust_unwind_range = argument.read(0)?;
                 self.ranges.lock().unregister(space, Address(range.text))
+            }
+            uapi::RUST_UNWIND_DESCRIBE_RANGES => {
+                self.require_admin()?;
+                self.describe_ranges(argument.read(0)?)
             }
             uapi::RUST_UNWIND_FIND_OBJECT => argument.update(0, |at| self.find_object(space, at)),
             uapi::RUST_UNWIND_OPEN_OBJECT => {
@@ -237,6 +242,7 @@ fn query(info: &mut uapi::rust_unwind_info) -> Result {
             | uapi::RUST_UNWIND_FEATURE_SHARED_FRAMES
             | uapi::RUST_UNWIND_FEATURE_WAITS
             | uapi::RUST_UNWIND_FEATURE_POLL
+            | uapi::RUST_UNWIND_FEATURE_DESCRIBE_RANGES
             | uapi::RUST_UNWIND_FEATURE_INTERPRETERS
             | if cfg!(CONFIG_CGROUPS) { uapi::RUST_UNWIND_FEATURE_CGROUP_FILTER } else { 0 }
             | uapi::RUST_UNWIND_FEATURE_RETIRE_OBJECTS

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The ioctls for objects, and for the unwind data of objects and ranges. Sleeping contexts only.
+//! The ioctls for objects and their unwind data. Sleeping contexts only.
 
 use kernel::fs::file::{flags::O_CLOEXEC, FileDescriptorReservation};
 use kernel::prelude::*;
@@ -15,7 +15,6 @@ use crate::sys::user_memory::UserMemory;
 use crate::sys::{self, charged, errno};
 use crate::unwinder::interpreter::Interpreter;
 use crate::unwinder::objects::Content;
-use crate::unwinder::ranges::Range;
 use crate::unwinder::tables::{ObjectSection, Segment, UserSection};
 use crate::{limits, uapi};
 
@@ -23,18 +22,6 @@ const PATH_MAX: usize = 4096;
 const NANOSECONDS_PER_MS: u64 = 1_000_000;
 
 impl Device {
-    pub(super) fn register_range(
-        &self,
-        space: &AddressSpace<'_>,
-        request: uapi::rust_unwind_range,
-    ) -> Result {
-        let end = request.text.checked_add(request.text_size).filter(|&end| end > request.text);
-        let text = (Address(request.text), Address(end.ok_or(EINVAL)?));
-        let (section, size) = (Address(request.section), section_size(request.section_size)?);
-        let range = Range::new(&self.unwinder().budget, space, text, section, size)?;
-        self.ranges.lock().register(range)
-    }
-
     pub(super) fn find_object(
         &self,
         space: &AddressSpace<'_>,
@@ -63,6 +50,7 @@ impl Device {
         let mut list = user_slice(request.objects, size).writer();
         request.count =
             unwinder.objects.retire(idle_since, request.capacity, |id| list.write(&id))?;
+        unwinder.objects.descriptions.drop_ended();
         unwinder.release_stale_regions();
         Ok(())
     }
@@ -112,7 +100,7 @@ impl Device {
 }
 
 /// Refuses a section that is too large to accept.
-fn section_size(size: u64) -> Result<u64> {
+pub(super) fn section_size(size: u64) -> Result<u64> {
     if size > limits::MAX_SECTION_SIZE.into() {
         return Err(EFBIG);
     }

@@ -54,7 +54,7 @@ impl Device {
         if request.cpu_count > kernel::cpu::nr_cpu_ids() {
             return Err(ERANGE);
         }
-        let cpus = read_array(request.cpus, request.cpu_count, Ok)?;
+        let cpus: KVec<_> = read_array(request.cpus, request.cpu_count, Ok)?;
         let cgroup = if request.flags & uapi::RUST_UNWIND_FILTER_CGROUP != 0 {
             Some(Cgroup::open(request.cgroup)?)
         } else {

@@ -203,6 +203,21 @@ fn spin<T>(attempt: impl Fn() -> Result<T, Contended>) -> Option<T> {
     (0..ATTEMPTS_BEFORE_SLEEP).find_map(|_| attempt().ok())
 }
 
+/// `mmgrab` for the address space of `task`, if it has one.
+pub(crate) fn grab_from(task: &Task) -> Option<ARef<Mm>> {
+    let mm = used_by(task)?;
+    let mm: &Mm = &mm;
+    Some(mm.into())
+}
+
+fn used_by(task: &Task) -> Option<ARef<MmWithUserAsync>> {
+    // SAFETY: The task is alive.
+    let mm = NonNull::new(unsafe { bindings::get_task_mm(task.as_ptr()) })?;
+    // SAFETY: This takes over a count of `mm_users`. It ends with `mmput_async`, as the last user
+    // may have to wait for a FUSE server.
+    Some(unsafe { ARef::from_raw(mm.cast()) })
+}
+
 /// Calls `visit` inside the address space of `task`, if it has one.
 ///
 /// # Safety
@@ -212,11 +227,7 @@ pub(crate) unsafe fn visit<T>(
     task: &Task,
     visit: impl FnOnce(&AddressSpace<'_>) -> T,
 ) -> Option<T> {
-    // SAFETY: The task is alive.
-    let mm = NonNull::new(unsafe { bindings::get_task_mm(task.as_ptr()) })?;
-    // SAFETY: This takes over a count of `mm_users`. It ends with `mmput_async`, as the last user
-    // may have to wait for a FUSE server.
-    let mm = unsafe { ARef::<MmWithUserAsync>::from_raw(mm.cast()) };
+    let mm = used_by(task)?;
     // SAFETY: The mm has a user, and the caller may adopt one with `kthread_use_mm`.
     unsafe {
         glue::ru_mm_use(mm.as_raw());

@@ -19,7 +19,8 @@ macro_rules! plain {
 }
 
 plain! {
-    rust_unwind_code rust_unwind_interpreted rust_unwind_interpreter
+    rust_unwind_code rust_unwind_described_range rust_unwind_description
+    rust_unwind_interpreted rust_unwind_interpreter
     rust_unwind_config rust_unwind_counters rust_unwind_event rust_unwind_filter rust_unwind_forget
     rust_unwind_handoff rust_unwind_hijack rust_unwind_hit rust_unwind_info rust_unwind_location
     rust_unwind_mapping rust_unwind_object rust_unwind_poll rust_unwind_probe rust_unwind_range

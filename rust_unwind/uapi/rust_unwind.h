@@ -42,6 +42,7 @@ enum rust_unwind_ioctl {
 	RUST_UNWIND_FORGET_OBJECT = _IO(RUST_UNWIND_IOCTL_TYPE, 22),
 	RUST_UNWIND_POLL = _IO(RUST_UNWIND_IOCTL_TYPE, 23),
 	RUST_UNWIND_DESCRIBE_INTERPRETER = _IO(RUST_UNWIND_IOCTL_TYPE, 24),
+	RUST_UNWIND_DESCRIBE_RANGES = _IO(RUST_UNWIND_IOCTL_TYPE, 25),
 };
 
 enum rust_unwind_feature {
@@ -62,6 +63,7 @@ enum rust_unwind_feature {
 	RUST_UNWIND_FEATURE_MERGED_SAMPLES = 1 << 14, /* slow walks lower the rate */
 	RUST_UNWIND_FEATURE_INTERPRETERS = 1 << 15,
 	RUST_UNWIND_FEATURE_SHARED_FRAMES = 1 << 16,
+	RUST_UNWIND_FEATURE_DESCRIBE_RANGES = 1 << 17,
 };
 
 /* QUERY */
@@ -100,6 +102,31 @@ struct rust_unwind_range {
 	__u64 text_size; /* in */
 	__u64 section; /* in: where its SFrame section is, and stays */
 	__u64 section_size; /* in */
+};
+
+enum rust_unwind_described_range_flag {
+	RUST_UNWIND_RANGE_INFERRED = 1 << 0, /* its rules come from no unwind data */
+};
+
+/* Generated code, whose rules hold while the process has the expected bytes at code. */
+struct rust_unwind_described_range {
+	__u64 text;
+	__u64 text_size;
+	__u64 code;
+	__u32 code_size; /* 0 if the rules always hold */
+	__u32 flags; /* enum rust_unwind_described_range_flag */
+};
+
+/* DESCRIBE_RANGES: replaces all that this session was told of one process's generated code. */
+struct rust_unwind_description {
+	__u32 size;
+	__u32 flags;
+	__u32 tid; /* in: any thread of the process; 0 is the caller */
+	__u32 range_count; /* in */
+	__u64 ranges; /* in: an array of struct rust_unwind_described_range, in order */
+	__u64 code; /* in: the expected bytes of each range, one after the other */
+	__u64 data; /* in: an SFrame table at address 0, needed during the call only */
+	__u64 data_size; /* in */
 };
 
 /* FIND_OBJECT */
@@ -177,6 +204,7 @@ enum rust_unwind_method {
 	RUST_UNWIND_METHOD_TABLE = 2,
 	RUST_UNWIND_METHOD_SIGNAL = 3,
 	RUST_UNWIND_METHOD_FRAME_POINTER = 4,
+	RUST_UNWIND_METHOD_INFERRED = 65, /* by a described range with RANGE_INFERRED */
 };
 
 /* Why a trace ends. Only OUTERMOST is a complete stack. */

@@ -37,6 +37,7 @@ pub const RUST_UNWIND_RETIRE_OBJECTS: rust_unwind_ioctl = 48405;
 pub const RUST_UNWIND_FORGET_OBJECT: rust_unwind_ioctl = 48406;
 pub const RUST_UNWIND_POLL: rust_unwind_ioctl = 48407;
 pub const RUST_UNWIND_DESCRIBE_INTERPRETER: rust_unwind_ioctl = 48408;
+pub const RUST_UNWIND_DESCRIBE_RANGES: rust_unwind_ioctl = 48409;
 pub type rust_unwind_ioctl = ::core::ffi::c_uint;
 pub const RUST_UNWIND_FEATURE_IN_PLACE: rust_unwind_feature = 1;
 pub const RUST_UNWIND_FEATURE_TABLES: rust_unwind_feature = 2;
@@ -55,6 +56,7 @@ pub const RUST_UNWIND_FEATURE_EVENT_IDS: rust_unwind_feature = 8192;
 pub const RUST_UNWIND_FEATURE_MERGED_SAMPLES: rust_unwind_feature = 16384;
 pub const RUST_UNWIND_FEATURE_INTERPRETERS: rust_unwind_feature = 32768;
 pub const RUST_UNWIND_FEATURE_SHARED_FRAMES: rust_unwind_feature = 65536;
+pub const RUST_UNWIND_FEATURE_DESCRIBE_RANGES: rust_unwind_feature = 131072;
 pub type rust_unwind_feature = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -91,6 +93,29 @@ pub struct rust_unwind_range {
     pub text_size: __u64,
     pub section: __u64,
     pub section_size: __u64,
+}
+pub const RUST_UNWIND_RANGE_INFERRED: rust_unwind_described_range_flag = 1;
+pub type rust_unwind_described_range_flag = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_described_range {
+    pub text: __u64,
+    pub text_size: __u64,
+    pub code: __u64,
+    pub code_size: __u32,
+    pub flags: __u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_description {
+    pub size: __u32,
+    pub flags: __u32,
+    pub tid: __u32,
+    pub range_count: __u32,
+    pub ranges: __u64,
+    pub code: __u64,
+    pub data: __u64,
+    pub data_size: __u64,
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -159,6 +184,7 @@ pub const RUST_UNWIND_METHOD_IN_PLACE: rust_unwind_method = 1;
 pub const RUST_UNWIND_METHOD_TABLE: rust_unwind_method = 2;
 pub const RUST_UNWIND_METHOD_SIGNAL: rust_unwind_method = 3;
 pub const RUST_UNWIND_METHOD_FRAME_POINTER: rust_unwind_method = 4;
+pub const RUST_UNWIND_METHOD_INFERRED: rust_unwind_method = 65;
 pub type rust_unwind_method = ::core::ffi::c_uint;
 pub const RUST_UNWIND_END_OUTERMOST: rust_unwind_end = 0;
 pub const RUST_UNWIND_END_DEPTH_LIMIT: rust_unwind_end = 1;

@@ -142,7 +142,7 @@ impl<'a> walk::CodeMap<UserMemory<'a>> for CodeMap<'a> {
 
     #[inline(always)]
     fn runs_v8(&self) -> bool {
-        cfg!(target_arch = "x86_64") && self.known.interpreters.has_v8()
+        !cfg!(target_arch = "s390x") && self.known.interpreters.has_v8()
     }
 
     fn hijacked_return(&self, cursor: Cursor) -> Option<Address> {

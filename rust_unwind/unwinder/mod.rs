@@ -4,6 +4,7 @@
 
 pub(crate) mod budget;
 pub(crate) mod code_map;
+pub(crate) mod described;
 mod executable;
 mod file_code;
 pub(crate) mod interpreter;

@@ -35,8 +35,8 @@ kernel::sync::global_lock! {
     unsafe(uninit) static RANGES: SpinLock<Option<Tree>> = None;
 }
 
-/// Each changes with the ranges of some address spaces. While it is 0, those never had any. The
-/// release after a change pairs with the acquire of a walk, which then finds that change.
+/// Each changes with the registered or described ranges of some address spaces. While it is 0, those
+/// never had any. The release after a change pairs with the acquire of a walk, which then finds it.
 static VERSIONS: [AtomicU64; 256] = [const { AtomicU64::new(0) }; 256];
 
 /// Prepares the registry.
@@ -57,7 +57,7 @@ pub(crate) fn version(space_id: usize) -> u64 {
     version_of(space_id).map_or(0, |version| version.load(Acquire))
 }
 
-fn note_change(space_id: usize) {
+pub(super) fn note_change(space_id: usize) {
     if let Some(version) = version_of(space_id) {
         version.fetch_add(1, Release);
     }

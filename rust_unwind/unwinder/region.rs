@@ -7,6 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use kernel::prelude::*;
 use kernel::sync::Arc;
 
+use super::described::Description;
 use super::interpreter::Interpreter;
 use super::object_rules::ObjectRules;
 use super::objects::{ObjectRef, Objects};
@@ -32,6 +33,7 @@ pub(crate) type Region = walk::Region<RegionRules>;
 pub(crate) struct RegionRules {
     pub(crate) range: Option<Arc<Range>>,
     pub(super) object: Option<Arc<ObjectRules>>,
+    description: Option<Arc<Description>>,
     inode: Option<Inode>,
     object_base: Address,
     start: Address,
@@ -44,7 +46,7 @@ pub(crate) struct RegionRules {
     pub(crate) unidentified: Option<Error>,
     was_written: bool,
     is_read_only: bool,
-    /// It is generated code, and no range.
+    /// It is generated code, and no registered range.
     is_undescribed: bool,
     pub(crate) is_uprobes_page: bool,
 }
@@ -69,7 +71,7 @@ impl<'a> walk::Rules<UserMemory<'a>> for RegionRules {
         match &self.object {
             _ if self.unidentified.is_some() => Err(sframe::Error::Unreadable),
             Some(object) => self.find_in(object, address, memory),
-            None => Ok(None),
+            None => self.description.as_ref().map_or(Ok(None), |all| all.find(address, memory)),
         }
     }
 
@@ -156,6 +158,7 @@ pub(super) fn resolve(
         is_undescribed: is_generated && range.is_none(),
         range,
         object: rules,
+        description: is_generated.then(|| objects.descriptions.of(memory.space.id())).flatten(),
         inode: vma.inode(),
         object_base,
         start,

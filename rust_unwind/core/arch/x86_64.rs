@@ -118,10 +118,7 @@ impl Arch for X86_64 {
 
     #[inline(always)]
     fn guess_caller(cursor: &Cursor, memory: &impl Memory) -> Option<Cursor> {
-        let record = Address(cursor.fp?);
-        let sp = cursor.caller_sp::<Self>(record.offset(16)?).ok()?;
-        let (fp, pc) = (memory.word(record).ok()?, memory.word(record.offset(8)?).ok()?);
-        Some(Cursor { pc: Address(pc), sp, fp: Some(fp), context: Context::Called })
+        cursor.leave_record::<Self>(memory)
     }
 
     #[inline(always)]

@@ -53,6 +53,12 @@ pub enum Abi {
 }
 
 impl Abi {
+    /// That of `architecture`, in its usual byte order. There is none for 32-bit code.
+    pub fn of(architecture: Architecture) -> Option<Self> {
+        let usual = [Self::Amd64, Self::Aarch64Little, Self::S390x];
+        usual.into_iter().find(|abi| abi.architecture() == architecture)
+    }
+
     /// The byte order of its sections.
     #[inline]
     pub fn byte_order(self) -> ByteOrder {

@@ -13,6 +13,7 @@ use kernel::rbtree::{RBTree, RBTreeNodeReservation};
 use kernel::sync::{new_mutex, Arc, Mutex};
 
 use super::budget::{Budget, Charge};
+use super::described::Descriptions;
 use super::object_rules::{ObjectRules, Sections};
 use crate::limits;
 use crate::sys::file::{self, Identity};
@@ -117,6 +118,9 @@ pub(crate) struct Objects {
     registry: Mutex<Registry>,
     #[pin]
     changing: Mutex<()>,
+    /// They stand in for the tables of objects where code is generated.
+    #[pin]
+    pub(crate) descriptions: Descriptions,
     /// The release after a change pairs with the acquire of a walk, which then finds that change.
     version: AtomicU64,
     /// An object whose caches a walk has found too small, or 0.
@@ -137,6 +141,7 @@ impl Objects {
                 of_users: 0,
                 table_bytes: 0,
             }),
+            descriptions <- Descriptions::new(),
             changing <- new_mutex!(()),
             version: AtomicU64::new(0),
             crowded: AtomicU32::new(0),

@@ -22,6 +22,7 @@
 //! # Ok::<(), runwind_client::Error>(())
 //! ```
 
+mod described_range;
 mod device;
 mod error;
 mod event;
@@ -35,6 +36,7 @@ mod shared_frames;
 #[path = "../../../rust_unwind/uapi/rust_unwind.rs"]
 pub mod uapi;
 
+pub use described_range::DescribedRange;
 pub use device::Device;
 pub use error::{Error, Result};
 pub use event::{Event, Rate};

@@ -20,6 +20,10 @@ pub enum Limit {
     Segments,
     #[error("number of ranges in a session")]
     Ranges,
+    #[error("number of described processes in a session")]
+    DescribedProcesses,
+    #[error("number of a process's described ranges, or of the bytes that one expects")]
+    DescribedRanges,
     #[error("number of objects in a session")]
     Objects,
     #[error("number of probes in a session")]
@@ -48,6 +52,8 @@ impl Limit {
             (Errno::EFBIG, _) => Self::SectionSize,
             (Errno::EAGAIN, uapi::RUST_UNWIND_UNWIND_THREAD) => Self::Requests,
             (Errno::ENOSPC, uapi::RUST_UNWIND_REGISTER_RANGE) => Self::Ranges,
+            (Errno::ENOSPC, uapi::RUST_UNWIND_DESCRIBE_RANGES) => Self::DescribedProcesses,
+            (Errno::ERANGE, uapi::RUST_UNWIND_DESCRIBE_RANGES) => Self::DescribedRanges,
             (Errno::ENOSPC, uapi::RUST_UNWIND_FIND_OBJECT) => Self::Objects,
             (Errno::ENOSPC, uapi::RUST_UNWIND_ATTACH) => Self::Probes,
             (Errno::ENOSPC, _) => Self::Threads,

@@ -16,7 +16,7 @@ use nix::libc;
 
 use crate::device::Module;
 use crate::error::ATTACHING;
-use crate::{uapi, Device, Error, Event, Limit, Rate, Result};
+use crate::{uapi, DescribedRange, Device, Error, Event, Limit, Rate, Result};
 
 pub use uapi::rust_unwind_segment as Segment;
 pub use uapi::rust_unwind_step as Step;
@@ -306,6 +306,24 @@ impl Session {
         let request = describe(object, segments, table);
         // SAFETY: The module only reads.
         unsafe { self.call("upload a table", uapi::RUST_UNWIND_UPLOAD_TABLE, request) }.map(drop)
+    }
+
+    /// Replaces all that this session was told of the generated code in the process of `tid`. `table`
+    /// is an SFrame section at address 0, and serves only within `ranges`, which are in order.
+    pub fn describe_ranges(&self, tid: u32, ranges: &[DescribedRange], table: &[u8]) -> Result<()> {
+        let code = ranges.iter().flat_map(|range| range.expected).copied().collect::<Vec<_>>();
+        let ranges = Vec::from_iter(ranges.iter().map(DescribedRange::fields));
+        let request = argument!(rust_unwind_description {
+            tid,
+            range_count: u32::try_from(ranges.len()).unwrap_or(u32::MAX),
+            ranges: ranges.as_ptr() as u64,
+            code: code.as_ptr() as u64,
+            data: table.as_ptr() as u64,
+            data_size: table.len() as u64,
+        });
+        // SAFETY: The module only reads.
+        unsafe { self.call("describe ranges", uapi::RUST_UNWIND_DESCRIBE_RANGES, request) }
+            .map(drop)
     }
 
     /// Has traces carry the frames of the interpreter in the object, which `steps` find. The

@@ -10,16 +10,17 @@ use runwind_core::interpreter::{Entry, Links, LINK};
 use runwind_core::step::Cursor;
 use runwind_elf::{cfi::Index, Elf};
 use runwind_handoff::{
-    Architecture, Chunk, End, Finished, Finisher, Frame, Hijack, Mapping, Snapshot,
+    Architecture, Chunk, End, Finished, Finisher, Frame, Hijack, Mapping, RegisteredCfi, Snapshot,
     SpecialRegisters, Walked,
 };
 use runwind_profile::{pack_frame, unpack_frame, ObjectId, PackedFrame, StackEnd};
 use runwind_symbols::PerfMap;
 
 use crate::archives::Archives;
+use crate::generated::GeneratedCode;
 use crate::goroutines::GoProcess;
 use crate::interpreters::Interpreters;
-use crate::join::Join;
+use crate::join::{Join, Taken};
 use crate::loader::Loader;
 use crate::Objects;
 
@@ -45,6 +46,7 @@ impl UserStack<'_> {
 pub(crate) struct Finish {
     pub(crate) finisher: Finisher,
     archives: Archives,
+    generated: GeneratedCode,
     pub(crate) interpreters: Interpreters,
     pub(crate) go: Option<GoProcess>,
     pub(crate) stack_copy_size: u32,
@@ -52,14 +54,15 @@ pub(crate) struct Finish {
 
 impl Finish {
     pub(crate) fn new(Config { depth, stack_copy_size, .. }: Config) -> Self {
-        let (archives, interpreters, go) = Default::default();
+        let (archives, generated, interpreters, go) = Default::default();
         let finisher = Finisher::new(depth as usize);
-        Self { finisher, archives, interpreters, go, stack_copy_size }
+        Self { finisher, archives, generated, interpreters, go, stack_copy_size }
     }
 
     pub(crate) fn forget(&mut self, ids: &[ObjectId]) {
         self.finisher.forget(&Vec::from_iter(ids.iter().map(|id| id.number())));
         self.archives.forget(ids);
+        self.generated.forget(ids);
         self.interpreters.forget(ids);
     }
 
@@ -111,7 +114,7 @@ impl Finish {
         loader: Option<&Loader>,
         join: &Join,
     ) -> Result<UserStack<'static>> {
-        let (Self { finisher, archives, go, .. }, cookie) = (self, trace.fields.cookie);
+        let (Self { finisher, archives, generated, go, .. }, cookie) = (self, trace.fields.cookie);
         let entries = trace.interpreted().flat_map(|found| found.entries());
         let links = entries.filter(|entry| entry.code & LINK != 0);
         let links = Vec::from_iter(links.map(|entry| [entry.position, entry.code]));
@@ -139,39 +142,64 @@ impl Finish {
             (state.thread_pointer, state.vector_length);
         let thread = Snapshot { memory: &memory, hijacks: &hijacks, ..snapshot(&state, &frames)? };
         archives.place_mappings(&mut mappings, objects);
-        loop {
+        let taken = join.taken(cookie);
+        // A thread outside our PID namespace has the number 0.
+        let has_generated_code = mappings.iter().any(|mapping| mapping.object == Frame::NO_OBJECT);
+        let owner = taken.filter(|taken| has_generated_code && taken.tid != 0);
+        let mut owner = owner.map(|taken| (taken, generated.of(taken, objects)));
+        let finished = loop {
             let snapshot = Snapshot { mappings: &mappings, ..thread };
+            let process = owner.as_mut().map(|(_, (process, _))| &mut **process);
+            let (lessons, registered) =
+                process.map(|process| (&mut process.lessons, &process.registered.cfi)).unzip();
             let mut sources = Sources {
                 objects,
                 loader,
                 archives,
                 has_met_archive: false,
-                taken: join.process_and_time(cookie),
+                taken,
                 perf_map: None,
+                registered: registered.map(|cfi| (cfi, &snapshot)),
                 links: &links,
             };
             let finished = finisher.finish_with(&snapshot, special, &mut sources);
-            if !sources.has_met_archive || !archives.place_mappings(&mut mappings, objects) {
-                if let Some(go) = go {
-                    let snapshot = Snapshot { mappings: &mappings, ..thread };
-                    go.note(cookie, &snapshot, &finished, finisher.go_thread(&snapshot, special));
-                }
-                // The module's own frames keep a method that only a later version knows.
-                let packed = finished.frames.iter().enumerate().map(|(depth, frame)| {
-                    if frames.get(depth) == Some(frame) {
-                        walked[depth]
-                    } else {
-                        pack_frame(*frame)
-                    }
-                });
-                return Ok(UserStack {
-                    frames: packed.collect(),
-                    handed_off: true,
-                    ..UserStack::empty(stack_end(&finished))
-                });
+            if let (Some(lessons), Some(taken), Some(_)) = (lessons, taken, loader) {
+                lessons.add(finisher, (&snapshot, &mut sources), (taken.tid, objects.session()));
             }
+            let has_met_archive = sources.has_met_archive;
+            let mut finds_cfi = || {
+                let Some((taken, (process, registries))) = &mut owner else { return false };
+                process.registered.look(*taken, &mappings, registries, objects)
+            };
+            let has_more_cfi = is_lost_in_generated_code(&finished) && finds_cfi();
+            if !(has_more_cfi || has_met_archive && archives.place_mappings(&mut mappings, objects))
+            {
+                break finished;
+            }
+        };
+        if let Some(go) = go {
+            let snapshot = Snapshot { mappings: &mappings, ..thread };
+            go.note(cookie, &snapshot, &finished, finisher.go_thread(&snapshot, special));
         }
+        // The module's own frames keep a method that only a later version knows.
+        let packed = finished.frames.iter().enumerate().map(|(depth, frame)| {
+            if frames.get(depth) == Some(frame) {
+                walked[depth]
+            } else {
+                pack_frame(*frame)
+            }
+        });
+        Ok(UserStack {
+            frames: packed.collect(),
+            handed_off: true,
+            ..UserStack::empty(stack_end(&finished))
+        })
     }
+}
+
+fn is_lost_in_generated_code(Finished { frames, end }: &Finished) -> bool {
+    let is_generated = |frame: &Frame| frame.object == Frame::NO_OBJECT;
+    !matches!(end, End::Outermost | End::DepthLimit) && frames.iter().any(is_generated)
 }
 
 /// Where the walk of one hand-off gets its unwind data.
@@ -180,9 +208,10 @@ struct Sources<'a> {
     loader: Option<&'a Loader>,
     archives: &'a mut Archives,
     has_met_archive: bool,
-    /// The process and the time of the sample, if that has come before its trace.
-    taken: Option<(u32, u64)>,
+    /// The sample, if that has come before its trace.
+    taken: Option<Taken>,
     perf_map: Option<PerfMap>,
+    registered: Option<(&'a RegisteredCfi, &'a Snapshot<'a>)>,
     links: &'a [Entry],
 }
 
@@ -198,8 +227,12 @@ impl runwind_handoff::Objects for Sources<'_> {
     }
 
     fn generated_cfi(&mut self, address: u64) -> Option<(Arc<Index>, u64)> {
-        let (pid, time) = self.taken?;
-        self.perf_map.get_or_insert_with(|| self.objects.perf_maps.of(pid, time)).cfi(address, time)
+        let Taken { pid, time, .. } = self.taken?;
+        let perf_map = self.perf_map.get_or_insert_with(|| self.objects.perf_maps.of(pid, time));
+        perf_map.cfi(address, time).or_else(|| {
+            let (cfi, snapshot) = self.registered?;
+            Some((cfi.find(address, snapshot)?, address))
+        })
     }
 
     fn link(&mut self, frame: &Cursor) -> Option<u64> {

@@ -17,6 +17,14 @@ use rustc_hash::FxHashMap;
 
 use crate::finish::UserStack;
 
+/// Where and when a sample was taken.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Taken {
+    pub(crate) pid: u32,
+    pub(crate) tid: u32,
+    pub(crate) time: u64,
+}
+
 /// Each stand-in may bring a whole stack copy, and all must fit the ring.
 const STAND_INS_IN_FLIGHT: usize = 16;
 /// A stand-in that takes longer is stuck, and no longer holds up others.
@@ -263,13 +271,13 @@ impl Join {
         }
     }
 
-    /// The process and the time of a sample that waits for the trace with `cookie`.
-    pub(crate) fn process_and_time(&self, cookie: u64) -> Option<(u32, u64)> {
+    /// A sample that waits for the trace with `cookie`.
+    pub(crate) fn taken(&self, cookie: u64) -> Option<Taken> {
         let cookie =
             self.stand_ins.get(&cookie).and_then(|stand_in| stand_in.original).unwrap_or(cookie);
         let latest = Some(&self.latest).filter(|latest| latest.fields.cookie == cookie);
         let held = latest.or_else(|| Some(&self.waiting.get(&cookie)?.first))?;
-        Some((held.fields.pid, held.fields.time))
+        Some(Taken { pid: held.fields.pid, tid: held.fields.tid, time: held.fields.time })
     }
 
     #[inline]

@@ -9,6 +9,7 @@
 mod archives;
 mod file_mapping;
 mod finish;
+mod generated;
 mod goroutines;
 mod interpreters;
 mod join;
@@ -17,6 +18,7 @@ mod naming;
 mod objects;
 mod opening;
 mod perf_maps;
+mod process_memory;
 mod reader;
 mod release;
 
@@ -37,6 +39,7 @@ use join::{Deliver, Join};
 use loader::Loader;
 pub use naming::Namer;
 pub use objects::{Object, Objects};
+pub use process_memory::ProcessMemory;
 use reader::RingReader;
 use release::Release;
 pub use runwind_symbols::Warnings;

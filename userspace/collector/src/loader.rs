@@ -25,6 +25,8 @@ use crate::{FileMapping, Objects};
 
 /// A program's file system may hang, and its table can just as well come later.
 const PRELOAD_TIMEOUT: Duration = Duration::from_secs(1);
+/// An interpreter's file has answered, and its first samples need it described however busy the machine is.
+const DESCRIPTION_TIMEOUT: Duration = Duration::from_secs(10);
 /// The most segments that the module takes for a section.
 const SEGMENT_LIMIT: usize = 256;
 
@@ -100,7 +102,7 @@ impl Loader {
         if let Some(id) = object_at(self.shared.objects.session(), vdso) {
             self.request(id);
         }
-        visit_briefly(&self.shared, files, |shared, path| {
+        visit_briefly(&self.shared, files, |shared, path, _| {
             let id = object_of(shared.objects.session(), path, |elf| shared.cache.has(elf));
             if let Some(id) = id.filter(|&id| shared.is_new(id)) {
                 shared.load(id, &mut |_, _| {});
@@ -114,30 +116,34 @@ pub(crate) fn preload_interpreters(
     files: impl FnOnce() -> Vec<PathBuf> + Send + 'static,
     are_expected: bool,
 ) {
-    visit_briefly(objects, files, move |objects, path| {
+    visit_briefly(objects, files, move |objects, path, wait_for| {
         if let Some((id, mapping)) = map_object(objects.session(), path, Interpreter::may_be_in) {
+            let extend = |time| (!are_expected).then(|| wait_for(time));
+            extend(DESCRIPTION_TIMEOUT);
             objects.get(id);
+            extend(PRELOAD_TIMEOUT);
             lock(&objects.expected).extend(are_expected.then_some(mapping));
         }
     });
 }
 
 /// Visits `files` in another thread, for as long as `owner` lives, and waits only for the start of that.
+/// `visit` may say how long to wait from then on.
 fn visit_briefly<T: Send + Sync + 'static>(
     owner: &Arc<T>,
     files: impl FnOnce() -> Vec<PathBuf> + Send + 'static,
-    visit: impl Fn(&T, &Path) + Send + 'static,
+    visit: impl Fn(&T, &Path, &dyn Fn(Duration)) + Send + 'static,
 ) {
     let owner = Arc::downgrade(owner);
-    let search = detach(move |done| {
+    let search = detach(move |timeouts| {
         for path in files() {
             let Some(owner) = owner.upgrade() else { break };
-            visit(&owner, &path);
+            visit(&owner, &path, &|timeout| timeouts.send(timeout).unwrap_or_default());
         }
-        let _ = done.send(());
     });
-    if let Ok(search) = search {
-        let _ = search.recv_timeout(PRELOAD_TIMEOUT);
+    let mut timeout = PRELOAD_TIMEOUT;
+    while let Some(next) = search.as_ref().ok().and_then(|search| search.recv_timeout(timeout).ok()) {
+        timeout = next;
     }
 }
 

@@ -6,6 +6,7 @@ use runwind_core::goroutine::Goroutine;
 
 use crate::arch::Arch;
 use crate::go::{GoroutineCopy, GoroutineHeader, Switches};
+use crate::learnt::{Learnt, Step};
 use crate::object_cache::{ObjectCache, Objects};
 use crate::registers::Registers;
 use crate::snapshot::{Chunk, Snapshot, SpecialRegisters};
@@ -26,12 +27,14 @@ pub struct Finisher {
     depth: usize,
     cache: ObjectCache,
     stack_pointers: Vec<u64>,
+    /// Those of the stack that was finished last, if it is whole.
+    steps: Vec<Step>,
 }
 
 impl Finisher {
     /// A finisher for stacks of at most `depth` frames.
     pub fn new(depth: usize) -> Self {
-        Self { depth, cache: ObjectCache::default(), stack_pointers: Vec::new() }
+        Self { depth, cache: ObjectCache::default(), stack_pointers: Vec::new(), steps: Vec::new() }
     }
 
     /// Drops the files of these objects and all that was learnt of them. It would ask for them anew.
@@ -48,6 +51,17 @@ impl Finisher {
     /// The whole stack of the thread in `snapshot`.
     pub fn finish(&mut self, snapshot: &Snapshot, objects: &mut impl Objects) -> Finished {
         self.finish_with(snapshot, SpecialRegisters::default(), objects)
+    }
+
+    /// Adds to `learnt` how the generated code in `snapshot`, whose stack was finished last, was left.
+    /// Returns whether any of that is news.
+    pub fn learn(
+        &self,
+        learnt: &mut Learnt,
+        snapshot: &Snapshot,
+        objects: &mut impl Objects,
+    ) -> bool {
+        self.steps.iter().filter(|&&step| learnt.add(step, snapshot, objects)).count() > 0
     }
 
     /// What the thread in `snapshot`, whose stack was finished last, is to Go's runtime.
@@ -103,14 +117,31 @@ impl Finisher {
         special: SpecialRegisters,
         objects: &mut impl Objects,
     ) -> Finished {
+        let finished = self.walk(snapshot, special, objects);
+        // Only the callers that a rule has led to show that it is right.
+        if !matches!(finished.end, End::Outermost | End::DepthLimit)
+            || !self.steps.is_empty() && finished.frames.contains(&Frame::GAP)
+        {
+            self.steps.clear();
+        }
+        finished
+    }
+
+    fn walk(
+        &mut self,
+        snapshot: &Snapshot,
+        special: SpecialRegisters,
+        objects: &mut impl Objects,
+    ) -> Finished {
         let mut walk = Walk::new(snapshot, special, &mut self.cache, objects, self.depth);
         let Some(walked) = snapshot.walked.filter(|walked| walked.frames.len() > 1) else {
             let finished = walk.walk_from_top();
-            self.stack_pointers = walk.stack_pointers;
+            (self.stack_pointers, self.steps) = (walk.stack_pointers, walk.steps);
             return finished;
         };
         let (resumed, sound) = walk.resume(&walked);
         self.stack_pointers = std::mem::take(&mut walk.stack_pointers);
+        self.steps = std::mem::take(&mut walk.steps);
         if matches!(resumed.end, End::Outermost | End::DepthLimit | End::StackCopyTooShort) {
             return resumed;
         }
@@ -125,7 +156,7 @@ impl Finisher {
             return resumed;
         }
         again.frames[..agreed].copy_from_slice(&walked.frames[..agreed]);
-        self.stack_pointers = walk.stack_pointers;
+        (self.stack_pointers, self.steps) = (walk.stack_pointers, walk.steps);
         again
     }
 }

@@ -16,8 +16,10 @@ mod evaluate;
 mod finisher;
 mod go;
 mod infer;
+mod learnt;
 mod object;
 mod object_cache;
+mod registered;
 mod registers;
 mod rule;
 mod sframe;
@@ -30,7 +32,9 @@ pub use go::{
     GoRuntime, GoRuntimeError, GoroutineCopy, GoroutineHeader, GoroutineState, LiveGoroutine,
     LiveMemory,
 };
+pub use learnt::{Learnt, LearntRule};
 pub use object_cache::Objects;
+pub use registered::{RegisteredCfi, Registry};
 pub use runwind_core::trace::{End, Frame, Method};
 pub use snapshot::{Architecture, Chunk, Hijack, Mapping, Snapshot, SpecialRegisters, Walked};
 pub use walk::Finished;

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Rules from an SFrame section, through the core.
+//! Rules from an SFrame section and back, through the core.
 
 use runwind_core::address::{Address, SectionOffset};
-use runwind_core::rule::{Base, Recovery};
+use runwind_core::rule::{Base, Recovery, Register};
 use runwind_core::sframe::{Error, Section};
 
 use crate::arch::Arch;
@@ -39,4 +39,33 @@ pub fn of_core(arch: &Arch, found: &runwind_core::rule::Rule) -> Rule {
         switches_stack: found.signal,
         ..Rule::new(value(found.cfa, arch.sp), value(found.ra, arch.link.unwrap_or(arch.pc)))
     }
+}
+
+/// `rule` in the core's form, if it is an ordinary one. Registers other than FP are left out.
+pub fn to_core(arch: &Arch, rule: &Rule) -> Option<runwind_core::rule::Rule> {
+    let outermost = runwind_core::rule::Rule::OUTERMOST;
+    if rule.is_outermost() {
+        return Some(outermost);
+    }
+    let Value::Register(frame, size) = rule.cfa else { return None };
+    let sum = |value: &Value| match *value {
+        Value::Cfa(offset) => Some((Base::Cfa, offset.try_into().ok()?)),
+        Value::Register(base, offset) => {
+            Some((Base::Register(Register(base)), offset.try_into().ok()?))
+        }
+        _ => None,
+    };
+    let recovery = |value: &Value, own| match value {
+        Value::Register(register, 0) if Some(*register) == own => Some(Recovery::Retained),
+        Value::Load(slot, 0) => {
+            let from_cfa = slot.above(&Value::Register(frame, size)).map(Value::Cfa);
+            sum(from_cfa.as_ref().unwrap_or(slot))
+                .map(|(base, offset)| Recovery::Saved(base, offset))
+        }
+        value => sum(value).map(|(base, offset)| Recovery::Value(base, offset)),
+    };
+    let fp = rule.saved(arch.fp).map_or(Some(Recovery::Retained), |fp| recovery(fp, Some(arch.fp)));
+    let (cfa, ra) = (recovery(&rule.cfa, None)?, recovery(&rule.ra, arch.link)?);
+    let is_ordinary = !rule.interrupts && !rule.switches_stack && arch.word == 8;
+    is_ordinary.then_some(runwind_core::rule::Rule { cfa, ra, fp: fp?, ..outermost })
 }

@@ -3,14 +3,11 @@
 //! Reads each goroutine of a process, until it is caught at rest or on a thread.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::io::IoSliceMut;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{anyhow, bail, Context, Result};
 use nix::errno::Errno;
-use nix::sys::uio::{process_vm_readv, RemoteIoVec};
-use nix::unistd::Pid;
-use runwind_collector::Stack;
+use runwind_collector::{ProcessMemory, Stack};
 use runwind_handoff::{GoRuntime, GoRuntimeError, GoroutineState, LiveGoroutine, LiveMemory};
 use runwind_profile::{text, PackedFrame, RawSample, StackEnd};
 use runwind_symbols::{clock, lock};
@@ -44,38 +41,19 @@ pub struct Goroutine {
 /// By the index of their runtime, and their number.
 pub(crate) type Goroutines = BTreeMap<(usize, u64), Goroutine>;
 
-/// The memory of a process, through one of its threads. The main one may have exited.
-struct ProcessMemory(Pid);
-
-impl ProcessMemory {
-    fn open(pid: u32) -> Result<Self> {
-        for thread in threads_of(pid) {
-            let memory = Self(Pid::from_raw(thread as i32));
-            match memory.read_into(0, &mut [0]) {
-                Ok(_) | Err(Errno::EFAULT) => return Ok(memory),
-                Err(Errno::ESRCH) => {}
-                Err(Errno::EPERM) => {
-                    bail!("no permission to read the goroutines of process {pid}; that takes CAP_SYS_PTRACE")
-                }
-                Err(errno) => return Err(errno).context(format!("cannot read process {pid}")),
+/// The memory of `pid`, through any thread that it still has.
+fn open_memory(pid: u32) -> Result<ProcessMemory> {
+    for memory in threads_of(pid).into_iter().map(ProcessMemory) {
+        match memory.read_into(0, &mut [0]) {
+            Ok(_) | Err(Errno::EFAULT) => return Ok(memory),
+            Err(Errno::ESRCH) => {}
+            Err(Errno::EPERM) => {
+                bail!("no permission to read the goroutines of process {pid}; that takes CAP_SYS_PTRACE")
             }
+            Err(errno) => return Err(errno).context(format!("cannot read process {pid}")),
         }
-        bail!("process {pid} exited before its goroutines were read")
     }
-
-    fn read_into(&self, address: u64, buffer: &mut [u8]) -> nix::Result<usize> {
-        let remote = [RemoteIoVec { base: address as usize, len: buffer.len() }];
-        process_vm_readv(self.0, &mut [IoSliceMut::new(buffer)], &remote)
-    }
-}
-
-impl LiveMemory for ProcessMemory {
-    fn read(&self, address: u64, size: u64) -> Vec<u8> {
-        let mut bytes = vec![0; size as usize];
-        let length = self.read_into(address, &mut bytes).unwrap_or(0);
-        bytes.truncate(length);
-        bytes
-    }
+    bail!("process {pid} exited before its goroutines were read")
 }
 
 /// A goroutine that has no stack yet.
@@ -107,7 +85,7 @@ pub(crate) fn read_all(
     mut threads: Threads,
     found: &Mutex<Option<Goroutines>>,
 ) -> Result<()> {
-    let memory = ProcessMemory::open(pid)?;
+    let memory = open_memory(pid)?;
     let runtimes = &asker.collector.go_runtimes(&memory).map_err(|error| explain(pid, error))?;
     let (unread, go_threads, traces) = Default::default();
     let mut reader = Reader { pid, asker, memory, runtimes, found, unread, go_threads, traces };
@@ -196,7 +174,7 @@ impl Reader<'_> {
         let Some(unread) = self.unread.get_mut(&address) else { return Ok(true) };
         let runtime = &self.runtimes[unread.runtime];
         if self.memory.read(address, 1).is_empty() {
-            self.memory = ProcessMemory::open(self.pid)?;
+            self.memory = open_memory(self.pid)?;
         }
         let is_same = |live: &LiveGoroutine| live.state.id == unread.id && !live.state.has_ended();
         let Some(live) = runtime.goroutine(&self.memory, address).filter(is_same) else {

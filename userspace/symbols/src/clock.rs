@@ -7,7 +7,8 @@ use std::time::SystemTime;
 
 use rustix::time::{clock_getres, clock_gettime, ClockId, Timespec};
 
-pub(crate) const MILLISECOND: u64 = 1_000_000;
+/// In nanoseconds, as all times are.
+pub const MILLISECOND: u64 = 1_000_000;
 
 fn nanoseconds(time: Timespec) -> u64 {
     time.tv_sec as u64 * 1000 * MILLISECOND + time.tv_nsec as u64

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-// generated framed|bare FRAMES MAPPINGS steady|changing WORK
+// generated framed|bare|patched FRAMES MAPPINGS steady|changing WORK
 //
 // Runs WORK instructions in FRAMES frames of generated x86-64 code, which keep frame pointers or do
 // not, and prints the CPU time that it took after a warm-up. The process has about MAPPINGS mappings.
-// If they are changing, one is made and removed every 50,000 instructions.
+// If they are changing, one is made and removed every 50,000 instructions. Patched code is bare, and
+// its innermost function is rewritten as often, so that nothing that is learnt of it lasts.
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -17,7 +18,7 @@
 #define TURN_INSTRUCTIONS 64
 
 static unsigned char *next;
-static int keeps_frames, changes;
+static int keeps_frames, changes, patches, *immediate;
 
 #define EMIT(bytes) (next = mempcpy(next, bytes, sizeof(bytes) - 1))
 
@@ -37,6 +38,8 @@ static unsigned char *generate(unsigned char *callee)
 	} else {
 		next = memset(next, 0x90, TURN_INSTRUCTIONS - 2) + TURN_INSTRUCTIONS - 2;
 		EMIT("\x48\xff\xcf\x75\xbd"); // dec %rdi; jnz to the first nop
+		immediate = (int *)(next + 1);
+		EMIT("\xb8...."); // mov $N, %eax
 	}
 	EMIT("\x5f\x5f"); // pop %rdi, twice
 	if (keeps_frames)
@@ -49,6 +52,8 @@ static FN void work(void (*code)(long), long instructions)
 {
 	for (; instructions > 0; instructions -= BETWEEN_CHANGES) {
 		code(BETWEEN_CHANGES / TURN_INSTRUCTIONS);
+		if (patches)
+			++*immediate;
 		if (changes)
 			munmap(mmap(NULL, PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), PAGE);
 	}
@@ -58,6 +63,7 @@ int main(int argc, char **argv)
 {
 	CHECK(argc == 6 && atol(argv[2]) <= 100 && atol(argv[3]) > OWN_MAPPINGS);
 	keeps_frames = strcmp(argv[1], "framed") == 0;
+	patches = strcmp(argv[1], "patched") == 0;
 	changes = strcmp(argv[4], "changing") == 0;
 
 	long count = atol(argv[3]) - OWN_MAPPINGS;

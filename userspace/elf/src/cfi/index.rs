@@ -47,15 +47,30 @@ impl Index {
         Some(Self::of_section(elf, section, format))
     }
 
-    /// Indexes the `.eh_frame` that a runtime has made for `code`, which no file holds.
-    pub fn of_generated_code(architecture: Architecture, code: Range<u64>, section: Blob) -> Self {
-        Self::of_section(Elf::without_content(architecture, code).into(), section, Format::EhFrame)
+    /// Indexes the CFI that a runtime has made for `code`, which no file holds.
+    pub fn of_generated_code(
+        architecture: Architecture,
+        code: Range<u64>,
+        section: Blob,
+        format: Format,
+    ) -> Self {
+        Self::of_section(Elf::without_content(architecture, code).into(), section, format)
     }
 
     fn of_section(elf: Arc<Elf>, section: Blob, format: Format) -> Self {
         let mut pieces = share_out(Cfi::new(&elf, &section, format).list().fdes, &[]);
         pieces.sort_unstable_by_key(|piece| piece.code.start);
         Self { elf, section, format, pieces }
+    }
+
+    /// The code that each FDE describes, in order.
+    pub fn functions(&self) -> impl Iterator<Item = Range<u64>> + '_ {
+        self.pieces.iter().map(|piece| piece.code.clone())
+    }
+
+    /// The one of [those](Self::functions) that holds `address`.
+    pub fn function(&self, address: u64) -> Option<Range<u64>> {
+        Some(self.split(address).0.last()?.code.clone()).filter(|code| code.contains(&address))
     }
 
     /// The addresses around `address` that no FDE describes. There are none if one describes it.

@@ -131,7 +131,8 @@ impl<'a> Cfi<'a> {
             section.set_address_size(elf.word());
             section.set_vendor(vendor(elf));
         });
-        let bases = BaseAddresses::default().set_eh_frame(blob.address);
+        let mut bases = BaseAddresses::default().set_eh_frame(blob.address);
+        bases.eh_frame.text = elf.generated_text();
         Self { elf, bytes: &blob.bytes, address: blob.address, kind, bases, cies: BTreeMap::new() }
     }
 

@@ -28,7 +28,7 @@ pub use v8::V8Rules;
 use writer::Writer;
 
 /// Raise this whenever the same file would convert differently: it retires cached tables.
-pub(crate) const VERSION: u32 = 11;
+pub(crate) const VERSION: u32 = 12;
 /// No larger function is searched for a switch of contexts.
 const SWITCH_CODE_LIMIT: u64 = 1024;
 /// The most code of one row that is searched for epilogues.
@@ -206,7 +206,7 @@ impl Sources {
                 code.end - code.start - go::write((elf, table), arch, dialect, &mut writer)?;
             described.push(IndexedFde { code, offset: 0 });
         }
-        let swapcontext = elf.code_symbol(quirks::SWAPCONTEXT).map(|symbol| symbol.address);
+        let swapcontext = elf.symbol(quirks::SWAPCONTEXT).map(|symbol| symbol.address);
         for (blob, format) in
             [(&self.eh_frame, Format::EhFrame), (&self.debug_frame, Format::DebugFrame)]
         {
@@ -246,7 +246,8 @@ impl Sources {
             taken.extend(
                 described.into_iter().map(|fde| fde.code).chain(coverage.entry_code.clone()),
             );
-            coverage.derived_bytes = derive::write(elf, arch, taken, &mut writer)?;
+            taken.extend(elf.v8_builtins());
+            coverage.derived_bytes += derive::write(elf, arch, taken, &mut writer)?;
         }
         Ok((writer, coverage))
     }

@@ -151,7 +151,7 @@ impl Headers {
         }
     }
 
-    fn is_named(&self, section: &Section, name: &str) -> bool {
+    pub(super) fn is_named(&self, section: &Section, name: &str) -> bool {
         let stored = self.section_names.get(section.name_offset as usize..).unwrap_or_default();
         stored.strip_prefix(name.as_bytes()).is_some_and(|rest| rest.first() == Some(&0))
     }

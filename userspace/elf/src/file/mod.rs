@@ -113,6 +113,13 @@ impl Elf {
         Self { headers, data: Data::Memory(Vec::new()), go_table: OnceLock::new() }
     }
 
+    /// Where its code starts, if it is [without content](Self::without_content). LuaJIT's CFI counts
+    /// from there.
+    pub(crate) fn generated_text(&self) -> Option<u64> {
+        let is_empty = matches!(&self.data, Data::Memory(bytes) if bytes.is_empty());
+        self.segments().first().filter(|_| is_empty).map(|text| text.address)
+    }
+
     fn new(mut data: Data) -> Result<Self, Error> {
         let headers = Headers::read(&data)?;
         if let (Data::File(file), Some(build_id)) = (&mut data, &headers.build_id) {

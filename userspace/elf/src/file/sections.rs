@@ -31,6 +31,12 @@ impl Elf {
         Ok(Some(Blob { address: section.address, bytes }))
     }
 
+    /// The address of the section called `name`, whether or not the file has its bytes.
+    pub fn section_address(&self, name: &str) -> Option<u64> {
+        let mut all = self.headers.sections.iter();
+        Some(all.find(|section| self.headers.is_named(section, name))?.address)
+    }
+
     /// The `.eh_frame_hdr` section.
     pub fn eh_frame_hdr(&self) -> Result<Option<Blob>, Error> {
         self.section_or_segment(".eh_frame_hdr", elf::PT_GNU_EH_FRAME)

@@ -94,8 +94,8 @@ impl Elf {
         Ok(symbols)
     }
 
-    /// The code symbol called `name`. Few files have the name at all, and those are quickly told.
-    pub(crate) fn code_symbol(&self, name: &[u8]) -> Option<Symbol> {
+    /// The symbol called `name`. Few files have the name at all, and those are quickly told.
+    pub fn symbol(&self, name: &[u8]) -> Option<Symbol> {
         let is_named = |kind| self.has_among_names(kind, name);
         if !self.headers.sections.is_empty()
             && !is_named(elf::SHT_SYMTAB)
@@ -103,7 +103,8 @@ impl Elf {
         {
             return None;
         }
-        self.symbols().ok()?.into_iter().find(|symbol| symbol.name == name)
+        let mut all = self.all_symbols().ok()?.into_iter().map(|(_, symbol)| symbol);
+        all.find(|symbol| symbol.name == name)
     }
 
     /// False only if no dynamic symbol has `text` in its name. That is far quicker than a list.

@@ -3,6 +3,7 @@
 //! The walk: from one frame's registers to the outermost frame.
 
 mod chain;
+mod lessons;
 mod luajit;
 mod ruby;
 mod v8;
@@ -18,12 +19,13 @@ use crate::arch::{Arch, Family};
 use crate::evaluate::Scope;
 use crate::go::Switches;
 use crate::infer::{AnalysedCode, Memo, Root};
+use crate::learnt::Step;
 use crate::object_cache::{ObjectCache, Objects};
 use crate::registers::Registers;
 use crate::rule::{Rule, Value};
 use crate::snapshot::{Snapshot, SpecialRegisters, Walked};
 use crate::strategy::FrameStrategy;
-use crate::{End, Frame, Method};
+use crate::{sframe, End, Frame, Method};
 
 /// The most bytes that a program's entry code puts on the stack.
 const ENTRY_FRAME_LIMIT: u64 = 256;
@@ -55,6 +57,8 @@ pub struct Walk<'a> {
     v8: Option<Option<u32>>,
     /// Those of the frames of the last run, or 0 for the frames that it was given.
     pub stack_pointers: Vec<u64>,
+    /// How the last run has left the frames of generated code that the module cannot leave.
+    pub steps: Vec<Step>,
 }
 
 /// A frame that the walk has reached.
@@ -66,6 +70,8 @@ struct Position {
     strategy: Option<Arc<FrameStrategy>>,
     /// Frames may be missing between this one and the last.
     follows_gap: bool,
+    /// The rule that has led here from generated code, if it holds whenever a frame is at that place.
+    reached_by: Option<runwind_core::rule::Rule>,
 }
 
 impl Position {
@@ -98,6 +104,7 @@ impl<'a> Walk<'a> {
             generated,
             v8: None,
             stack_pointers: Vec::new(),
+            steps: Vec::new(),
         }
     }
 
@@ -147,6 +154,7 @@ impl<'a> Walk<'a> {
         frames.extend_from_slice(&passed[..passed.len().min(self.depth)]);
         self.stack_pointers = Vec::with_capacity(frames.capacity());
         self.stack_pointers.resize(frames.len(), 0);
+        self.steps.clear();
         registers.vector_granules =
             Some(self.special.vector_length / 8).filter(|&count| count != 0);
         let mut position = self.locate(registers, method);
@@ -160,7 +168,11 @@ impl<'a> Walk<'a> {
             }
             frames.push(position.frame);
             self.stack_pointers.push(position.registers.sp);
-            match self.step(&position, &mut go) {
+            let caller = self.step(&position, &mut go);
+            if position.frame.object == Frame::NO_OBJECT {
+                self.note_step(&position, &caller);
+            }
+            match caller {
                 Ok(caller) => {
                     go.pass(position.strategy.as_ref().and_then(|strategy| strategy.go.as_ref()));
                     position = caller;
@@ -203,13 +215,23 @@ impl<'a> Walk<'a> {
                 self.cache.strategy(self.arch, &frame, self.objects).cloned()
             }
         };
-        Position { registers, frame, mapped: mapping.is_some(), strategy, follows_gap: false }
+        Position {
+            registers,
+            frame,
+            mapped: mapping.is_some(),
+            strategy,
+            follows_gap: false,
+            reached_by: None,
+        }
     }
 
     /// The caller that `rule` gives, unless it cannot be one.
     fn follow(&mut self, from: &Position, rule: &Rule, method: Method) -> Result<Position, End> {
         let scope = Scope { arch: self.arch, frame: &from.registers, snapshot: self.snapshot };
-        let caller = self.locate(scope.caller(rule)?, method);
+        let mut caller = self.locate(scope.caller(rule)?, method);
+        if from.frame.object == Frame::NO_OBJECT {
+            caller.reached_by = sframe::to_core(self.arch, rule);
+        }
         match caller.is_return_address() {
             Some(false) if !rule.interrupts => Err(End::BadReturnAddress),
             _ => Ok(caller),
@@ -222,7 +244,8 @@ impl<'a> Walk<'a> {
             return if from.mapped { Err(End::NoUnwindData) } else { self.leave_wild_call(from) };
         };
         if let Some(rule) = self.linked_rule(from) {
-            return self.follow(from, &rule, Method::FramePointer);
+            let caller = self.follow(from, &rule, Method::FramePointer)?;
+            return Ok(Position { reached_by: None, ..caller });
         }
         if self.is_root(strategy, &from.registers) {
             return Err(End::Outermost);

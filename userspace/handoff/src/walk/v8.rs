@@ -42,8 +42,8 @@ impl Walk<'_> {
         if lengths == [COMPARED_BYTES; 2] && here == there {
             return Some(rules.find(original).map(|rule| sframe::of_core(arch, &rule)));
         }
-        Some(Some(match ReturnAddress::at(Address(pc), &(space as &dyn Code)) {
-            Some(place) => sframe::of_core(arch, &place.rule()),
+        Some(Some(match ReturnAddress::at(arch.architecture, Address(pc), &(space as &dyn Code)) {
+            Some(place) => sframe::of_core(arch, &place.rule(arch.architecture)),
             None => arch.frame_pointer_rule(),
         }))
     }

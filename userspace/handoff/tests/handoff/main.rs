@@ -8,6 +8,7 @@ mod fixture;
 mod generated_code;
 mod goroutines;
 mod other_architectures;
+mod registered;
 mod resuming;
 mod sources;
 mod uretprobes;

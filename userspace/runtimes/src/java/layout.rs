@@ -4,12 +4,13 @@
 
 use runwind_elf::{Architecture, Elf};
 
+use super::innermost::{arm64, x86_64, Machine};
 use super::structures::{Field, Structures};
 use crate::symbols::Symbols;
 
 const VERSIONS: [u32; 3] = [17, 21, 25];
 
-/// Slots of a frame on x86-64, from its frame pointer.
+/// Slots of a frame, from its frame pointer.
 pub(super) mod frame {
     const fn below(bytes: u64) -> u64 {
         bytes.wrapping_neg()
@@ -22,10 +23,6 @@ pub(super) mod frame {
     /// Its own SP while it calls a method, or else 0. From 22 on, that is in words from FP.
     pub(in super::super) const CALLING_SP: u64 = below(16);
     pub(in super::super) const METHOD: u64 = below(24);
-    pub(in super::super) const BYTECODE: u64 = below(64);
-    pub(in super::super) const FIXED_SIZE: u64 = 72;
-    /// The call stub's: its `JavaCallWrapper`, which starts with the thread.
-    pub(in super::super) const WRAPPER: u64 = below(48);
 }
 
 pub(super) struct Threads {
@@ -108,6 +105,7 @@ pub(super) struct Method {
 }
 
 pub(super) struct HotSpot {
+    pub(super) machine: &'static Machine,
     pub(super) threads: Threads,
     pub(super) cache: CodeCache,
     pub(super) blob: Blob,
@@ -118,18 +116,22 @@ pub(super) struct HotSpot {
 
 impl HotSpot {
     pub(super) fn of(elf: &Elf, symbols: &Symbols) -> Result<Self, String> {
-        if elf.architecture() != Some(Architecture::X86_64) {
-            return Err(format!("HotSpot on {}", elf.machine_name()));
-        }
         let tables = Structures::read(elf, symbols);
         let version = tables.variable("Abstract_VM_Version::_vm_major_version");
         let version = version.and_then(|address| elf.read(address, 4).ok()?.try_into().ok());
         let version = version.map(u32::from_le_bytes).ok_or("this build of HotSpot")?;
-        let known = VERSIONS.contains(&version).then(|| Self::from_tables(&tables, version));
+        // On arm64, 17 has the caller's SP in another register.
+        let machine = match (elf.architecture(), version) {
+            (Some(Architecture::X86_64), _) => &x86_64::MACHINE,
+            (Some(Architecture::Arm64), 21..) => &arm64::MACHINE,
+            _ => return Err(format!("HotSpot {version} on {}", elf.machine_name())),
+        };
+        let known =
+            VERSIONS.contains(&version).then(|| Self::from_tables(&tables, machine, version));
         known.flatten().ok_or_else(|| format!("HotSpot {version}"))
     }
 
-    fn from_tables(tables: &Structures, version: u32) -> Option<Self> {
+    fn from_tables(tables: &Structures, machine: &'static Machine, version: u32) -> Option<Self> {
         let field = |name| tables.field(&[name]);
         let threads = Threads {
             list: tables.variable("ThreadsSMRSupport::_java_thread_list")?,
@@ -180,7 +182,7 @@ impl HotSpot {
             symbol_text: field("Symbol::_body")?,
         };
         let blob = Blob::from_tables(tables, version)?;
-        Some(Self { threads, cache, blob, method, number_bias: (version >= 21).into() })
+        Some(Self { machine, threads, cache, blob, method, number_bias: (version >= 21).into() })
     }
 }
 

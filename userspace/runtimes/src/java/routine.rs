@@ -11,8 +11,6 @@ use runwind_steps::{Expression, Label, Routine, Variable};
 use super::layout::{frame, HotSpot};
 use super::structures::Field;
 
-/// Generated code may push this much after it has noted its frame in an anchor.
-const BENEATH_ANCHOR: u64 = 64;
 /// A wrapper is in the frame of the call stub's caller.
 const WRAPPER_REACH: u64 = 4096;
 
@@ -92,7 +90,7 @@ pub(super) fn build(vm: &HotSpot) -> Vec<Step> {
     steps.place(stub);
     builder.stub_frame(steps);
     steps.place(to.between_frames);
-    builder.between_frames(steps);
+    (vm.machine.between_frames)(&builder, steps);
     steps.place(to.call_stub);
     builder.leave_call_stub(steps);
     steps.place(anchored);
@@ -221,14 +219,14 @@ impl<'a> Builder<'a> {
         }
         steps.when(noted_pc, |steps| steps.set(pc, noted_pc));
         steps.unless(pc, |steps| steps.set(pc, sp.word(8u64.wrapping_neg())));
-        steps.set(self.lowest, sp.get() - BENEATH_ANCHOR);
+        steps.set(self.lowest, sp.get() - vm.machine.beneath_anchor);
         steps.set(self.is_innermost, 0);
         steps.jump(to.frame);
     }
 
     /// 1 if `fp` is the call stub's in this thread, or else 0 or a fault.
     pub(super) fn has_wrapper(&self) -> Expression {
-        let wrapper = || self.fp.word(frame::WRAPPER);
+        let wrapper = || self.fp.word(self.vm.machine.wrapper_slot);
         (wrapper() - self.fp).is_below(WRAPPER_REACH) & wrapper().word(0).equals(self.thread)
     }
 
@@ -237,7 +235,7 @@ impl<'a> Builder<'a> {
         let Self { vm, pc, sp, fp, scratch: [anchor, ..], to, .. } = *self;
         steps.require(self.has_wrapper() & sp.get().is_below(fp));
         steps.link(self.lowest, fp);
-        steps.set(anchor, self.address(fp.word(frame::WRAPPER), vm.threads.saved_anchor));
+        steps.set(anchor, self.address(fp.word(vm.machine.wrapper_slot), vm.threads.saved_anchor));
         steps.set(sp, self.word(anchor, vm.threads.last_frame[1]));
         steps.jump_unless(sp, to.end);
         steps.require(fp.get().is_below(sp));
@@ -256,7 +254,11 @@ impl<'a> Builder<'a> {
     pub(super) fn leave_interpreter(&self, steps: &mut Routine, caller_sp: Expression) {
         let Self { pc, sp, fp, .. } = *self;
         steps.set(sp, caller_sp);
-        steps.require(fp.get().is_below(sp));
+        let mut is_further_out = fp.get().is_below(sp);
+        if self.vm.machine.overlaps_callers {
+            is_further_out = is_further_out | fp.get().is_below(fp.word(frame::CALLER));
+        }
+        steps.require(is_further_out);
         steps.set(pc, fp.word(frame::RETURN_ADDRESS));
         steps.set(fp, fp.word(frame::CALLER));
         steps.set(self.is_innermost, 0);
@@ -269,7 +271,7 @@ impl<'a> Builder<'a> {
         steps.when(self.is_innermost, |steps| self.check_interpreter(steps));
         steps.set(method, fp.word(frame::METHOD));
         steps.set(code, self.word(method, vm.method.constant));
-        steps.set(key, fp.word(frame::BYTECODE));
+        steps.set(key, fp.word(vm.machine.bytecode_slot));
         steps.when(self.is_innermost, |steps| self.find_running_bytecode(steps, code));
         // A native method has no bytecode.
         steps.unless(key, |steps| steps.set(key, code.get() + vm.method.constant_size));

@@ -2,7 +2,6 @@
 
 //! A frame of compiled code. Its function may have other code by now, so only its PC says which it is.
 
-use runwind_core::v8::{BASELINE_CALL, CODE_ALIGNMENT};
 use runwind_steps::{Expression, Label, Routine};
 
 use super::definition::kind;
@@ -20,8 +19,6 @@ const HINT_SHIFT: u64 = 7;
 const NOT_IN_POINTER: u64 = 0xffff_8000_0000_0007;
 const KIND_MASK: u64 = 0xf;
 pub(super) const MAGLEV: u64 = 1;
-/// The call with which baseline code starts has at most this many bytes.
-const CALL_SIZE: u64 = 7;
 /// Each exit to the deoptimiser has this many bytes, and this many words of data. The last of those
 /// is the offset that would have been returned to.
 const EXIT_SIZE: u64 = 4;
@@ -64,7 +61,7 @@ impl Builder<'_> {
 
         steps.place(baseline);
         // The builtin that builds its frame counts as the code itself.
-        let is_starting = position.get().is_below(BASELINE_CALL + CALL_SIZE + 1);
+        let is_starting = position.get().is_below(v8.machine.baseline_prologue + 1);
         steps.when(guesses, |steps| {
             steps.jump_if(is_starting | data.get() ^ fp.word(frame::BYTECODE), to.guess);
         });
@@ -93,7 +90,7 @@ impl Builder<'_> {
             steps.set(code, start.word(map + 8).or_zero());
             steps.jump_if((is_start() & holds_pc()).or_zero(), found);
         });
-        steps.set(start, pc.get() & !(CODE_ALIGNMENT - 1));
+        steps.set(start, pc.get() & !(v8.machine.code_alignment - 1));
         steps.set(limit, start.get() - MOST_CODE_BYTES);
 
         // Only a fault gives 0.
@@ -102,7 +99,7 @@ impl Builder<'_> {
         steps.jump_unless(scratch.get() ^ (TAG | 8), candidate);
         steps.jump_unless(scratch, none);
         steps.place(earlier);
-        steps.set(start, start.get() - CODE_ALIGNMENT);
+        steps.set(start, start.get() - v8.machine.code_alignment);
         steps.jump_if(start.get() ^ limit, search);
         steps.jump(none);
 

@@ -5,9 +5,9 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use runwind_core::v8::CODE_ALIGNMENT;
 use runwind_elf::{Architecture, Elf};
 
+use super::innermost::{arm64, x86_64, Machine};
 use crate::symbols::Symbols;
 use crate::thread_block::ThreadLocalBlock;
 
@@ -15,9 +15,6 @@ const THREAD_DATA: &[u8] = b"_ZN2v88internal34g_current_per_isolate_thread_data_
 const BYTECODE_SIZES: &str = "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE";
 const OPERAND_COUNTS: &str =
     "_ZZN2v88internal29TranslationOpcodeOperandCountENS0_17TranslationOpcodeEE6counts";
-/// The handlers of bytecodes are the last builtins. The first of them begins in one of these ways.
-const FIRST_HANDLER: [&[u8]; 2] =
-    [b"\x49\x83\xc1\x01\x43\x0f\xb6\x1c\x21", b"\x49\x8d\x59\x01\x43\x0f\xb6\x54\x0c\x01"];
 
 /// Slots of a frame, from its frame pointer.
 pub(super) mod frame {
@@ -36,7 +33,6 @@ pub(super) mod frame {
     /// Where JavaScript has called a builtin that is written in C++: its function.
     pub(in super::super) const EXIT_FUNCTION: u64 = 24;
     /// Where C++ has called JavaScript: the isolate's fields of that time.
-    pub(in super::super) const SAVED_EXIT_FRAME: u64 = below(64);
     pub(in super::super) const SAVED_FAST_CALLER: [u64; 2] = [below(72), below(80)];
 }
 
@@ -107,6 +103,7 @@ pub(super) struct Types {
 }
 
 pub(super) struct V8 {
+    pub(super) machine: &'static Machine,
     pub(super) builtins: Range<u64>,
     /// How far into those the handlers of bytecodes start.
     pub(super) handlers: u64,
@@ -146,7 +143,7 @@ impl V8 {
         let version = |part| number(&format!("_ZN2v88internal7Version6{part}_E"));
         let version = version("major").zip(version("minor")).ok_or("V8 without a version")?;
         let name = format!("V8 {}.{}", version.0, version.1);
-        if elf.architecture() != Some(Architecture::X86_64) {
+        if machine(elf, version).is_none() {
             return Err(format!("{name} for {}", elf.machine_name()));
         }
         let constant = |name: &str| number(&format!("v8dbg_{name}"));
@@ -194,9 +191,11 @@ impl V8 {
             _ => (8, 16, 52, 56),
         };
         let (name, script) = if node < 24 { (16, 32) } else { (24, 40) };
+        let machine = machine(elf, version)?;
         let shared_flags = constant("class_SharedFunctionInfo__flags__int")?;
         Some(Self {
-            handlers: first_handler(elf, &builtins)?,
+            machine,
+            handlers: first_handler(elf, machine, &builtins)?,
             builtins,
             thread_block: ThreadLocalBlock::of(elf)?,
             thread_data,
@@ -244,8 +243,21 @@ impl V8 {
     }
 }
 
-fn first_handler(elf: &Elf, builtins: &Range<u64>) -> Option<u64> {
+/// Only Node 20's fields are known for arm64.
+fn machine(elf: &Elf, version: (u64, u64)) -> Option<&'static Machine> {
+    match (elf.architecture()?, version) {
+        (Architecture::X86_64, _) => Some(&x86_64::MACHINE),
+        (Architecture::Arm64, (11, 3)) => Some(&arm64::MACHINE),
+        _ => None,
+    }
+}
+
+fn first_handler(elf: &Elf, machine: &Machine, builtins: &Range<u64>) -> Option<u64> {
     let code = elf.read(builtins.start, (builtins.end - builtins.start) as usize).ok()?;
-    let is_first = |block: &[u8]| FIRST_HANDLER.iter().any(|start| block.starts_with(start));
-    Some(code.chunks(CODE_ALIGNMENT as usize).position(is_first)? as u64 * CODE_ALIGNMENT)
+    let is_first =
+        |block: &[u8]| machine.first_handler.iter().any(|start| block.starts_with(start));
+    Some(
+        code.chunks(machine.code_alignment as usize).position(is_first)? as u64
+            * machine.code_alignment,
+    )
 }

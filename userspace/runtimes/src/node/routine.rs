@@ -9,7 +9,6 @@ use runwind_core::fetch::Step;
 use runwind_steps::{Expression, Label, Routine, Variable};
 
 use super::definition::kind;
-use super::innermost::SP;
 use super::layout::{frame, V8};
 use super::objects::{Object, TAG};
 use super::placement::anchor;
@@ -181,7 +180,7 @@ impl Builder<'_> {
         // A worker's isolate may get the address of one that has ended.
         steps.scope(isolate.get().digest(scratch.get() + THREAD_NUMBER, 4));
         steps.set(builtins, isolate.word(v8.isolate.builtins));
-        steps.set(position, Expression::register(SP));
+        steps.set(position, self.sp());
         steps.set(fp, isolate.word(v8.isolate.exit_frame));
         steps.set(scratch, isolate.word(v8.isolate.fast_caller[0]));
         steps.set(pc, isolate.word(v8.isolate.fast_caller[1]));
@@ -219,7 +218,7 @@ impl Builder<'_> {
         steps.place(to.interpreted);
         steps.set(kind, kind::WITHOUT_LINES);
         steps.set(position, UNKNOWN);
-        let size = fp.get() - Expression::register(SP);
+        let size = fp.get() - self.sp();
         steps.jump_if(size.is_below(frame::BYTECODE_OFFSET.wrapping_neg()), done);
         steps.jump_if(fp.field(frame::BYTECODE_OFFSET, 4), done);
         steps.set(data, fp.word(frame::BYTECODE));
@@ -278,7 +277,7 @@ impl Builder<'_> {
         } else {
             steps.set(scratch, 0);
         }
-        steps.set(fp, fp.word(frame::SAVED_EXIT_FRAME));
+        steps.set(fp, fp.word(v8.machine.saved_exit_frame.wrapping_neg()));
         steps.jump_if(fp.get() | scratch, from_c);
         steps.jump(end);
     }

@@ -2,10 +2,10 @@
 
 //! Node.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::nodes::{build_addon, nodes};
+use crate::nodes::nodes;
 use crate::observer::Seen;
 use crate::tracer::{script, trace, Run};
 
@@ -20,6 +20,15 @@ fn command(node: &Path, flags: &str, name: &str) -> Command {
     command.arg("--single-threaded").args(flags.split_whitespace());
     command.arg(script(&format!("node/{name}")));
     command
+}
+
+/// Builds the add-on from `source`, into `folder`.
+fn build_addon(source: &Path, folder: &Path) -> PathBuf {
+    let addon = folder.join("addon.node");
+    let mut gcc = Command::new("gcc");
+    gcc.args(["-O2", "-shared", "-fPIC", "-o"]).arg(&addon).arg(source);
+    assert!(gcc.status().unwrap().success());
+    addon
 }
 
 /// Whether `callee` and its caller have one native frame at `key`.

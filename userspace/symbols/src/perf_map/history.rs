@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use runwind_elf::cfi::Index;
+use runwind_elf::cfi::{Format, Index};
 use runwind_elf::{Architecture, Blob};
 
 use crate::text::leading_hexadecimal;
@@ -70,6 +70,7 @@ impl Details {
                 Architecture::NATIVE?,
                 self.code.clone(),
                 section,
+                Format::EhFrame,
             )))
         };
         self.index.get_or_init(index).clone()

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The instructions that a sample adds to Go, and to generated code that keeps frame pointers.
+//! The instructions that a sample adds to Go, and to generated code.
 
 use anyhow::Result;
 use serde_json::{json, Value};
@@ -26,7 +26,17 @@ fn measure() -> Result<Value> {
         })
     };
     let ((jit, jit_figures), (_, deep_figures)) = (generated(1)?, generated(30)?);
+    let without_frame_pointers = |kind: &str| {
+        let target = line(&format!("./generated-table {kind} 30 5000 steady 300000000"), &[]);
+        Sampler::Runwind.cost_in_target(("", 4 * PERIOD), &target, &|stack| {
+            stack.get(30..).is_some_and(|rest| starts(rest, &["work", "main"]))
+        })
+    };
     Ok(json!({
+        "instructions_for_30_frames_without_frame_pointers": {
+            "learnt": without_frame_pointers("bare")?,
+            "handed_off": without_frame_pointers("patched")?,
+        },
         "go_sample_vs_perf_fp": go,
         "jit_sample_vs_perf_fp": jit,
         "go": go_figures,

@@ -2,6 +2,5 @@
 
 JAVA_SOURCES := ../../../runtimes/tests/programs/java
 PROGRAMS += java/natives.so
-ONLY_X86_64 += java/natives.so
 $(OUT)/java/natives.so: $(wildcard $(JAVA_SOURCES)/*)
-	$(JAVA_SOURCES)/build $(@D)
+	CC=$(CC) $(JAVA_SOURCES)/build $(@D)

@@ -16,10 +16,10 @@ mod go_stacks;
 mod goroutines;
 mod hostile_names;
 mod in_place;
-// Debian's interpreters for s390x are not on every mirror.
-#[cfg(not(target_arch = "s390x"))]
 mod interpreters;
 mod ioctl;
+#[cfg(target_arch = "x86_64")]
+mod learnt_code;
 mod leaves;
 mod live_stacks;
 mod names;

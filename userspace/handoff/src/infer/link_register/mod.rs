@@ -9,7 +9,7 @@ use std::ops::ControlFlow;
 
 use runwind_core::address::CodeAddress;
 use runwind_instructions::symbolic::{Machine, Path, Search};
-use runwind_instructions::{Class, Instruction};
+use runwind_instructions::{Class, Effect, Instruction};
 
 use super::{Analyser, Landing};
 use crate::arch::{Arch, LinkAbi};
@@ -52,6 +52,13 @@ impl LinkAnalyser<'_> {
     fn before(&self, address: u64, reach: u64) -> impl Iterator<Item = u64> {
         let step = self.abi.sizes[0];
         (1..=reach / step).map_while(move |count| address.checked_sub(count * step))
+    }
+
+    /// Whether `jump` follows an instruction that has put its end into the link register, as V8 does.
+    fn jumps_as_call(&self, jump: &Instruction) -> bool {
+        let link = Effect::OwnAddress(self.link, jump.end());
+        let mut earlier = self.before(jump.address, LOOK_BACK).filter_map(|address| self.decode(address));
+        jump.is_indirect() && earlier.any(|earlier| earlier.effects.contains(&link))
     }
 
     /// The outcome of each short run of instructions that leads straight to `end`.
@@ -130,7 +137,7 @@ impl Analyser for LinkAnalyser<'_> {
     fn follows_call(&self, address: u64) -> Option<bool> {
         let before = self.abi.sizes.iter().filter_map(|&size| {
             let instruction = self.decode(address.checked_sub(size)?)?;
-            Some(instruction.end() == address && instruction.calls_function())
+            Some(instruction.end() == address && (instruction.calls_function() || self.jumps_as_call(&instruction)))
         });
         let misaligned = !address.is_multiple_of(self.abi.sizes[0]);
         before.max().or(misaligned.then_some(false))

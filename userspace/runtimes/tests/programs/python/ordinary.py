@@ -3,12 +3,12 @@
 
 import ast
 import asyncio
+import bz2
 import difflib
 import json
 import pathlib
 import re
 import textwrap
-import zlib
 
 
 async def handle(source):
@@ -17,7 +17,7 @@ async def handle(source):
     changes = list(difflib.unified_diff(source.splitlines(), text.splitlines()))
     words = sorted(re.findall(r"\w+", text), key=lambda word: (len(word), word))
     reply = {"changes": changes, "words": textwrap.wrap(" ".join(words))}
-    return json.loads(zlib.decompress(zlib.compress(json.dumps(reply, indent=1).encode())))
+    return json.loads(bz2.decompress(bz2.compress(json.dumps(reply, indent=1).encode())))
 
 
 async def serve():

@@ -1,27 +1,32 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
 //! The frames of interpreters, against the stacks that their programs note of themselves.
+//! Not every mirror has more than Python for s390x.
 
 #[path = "../../../../../runtimes/tests/runtimes/installed.rs"]
 mod installed;
-#[cfg(target_arch = "x86_64")]
+#[cfg(not(target_arch = "s390x"))]
 mod java;
-#[cfg(target_arch = "x86_64")]
+#[cfg(not(target_arch = "s390x"))]
 #[path = "../../../../../runtimes/tests/runtimes/jvms.rs"]
 mod jvms;
-#[cfg(target_arch = "x86_64")]
+#[cfg(not(target_arch = "s390x"))]
 mod node;
-#[cfg(target_arch = "x86_64")]
+#[cfg(not(target_arch = "s390x"))]
 #[path = "../../../../../runtimes/tests/runtimes/nodes.rs"]
 mod nodes;
 #[path = "../../../../../runtimes/tests/runtimes/notes.rs"]
 mod notes;
+#[cfg(not(target_arch = "s390x"))]
 mod php;
+#[cfg(not(target_arch = "s390x"))]
 #[path = "../../../../../runtimes/tests/runtimes/php_modes.rs"]
 mod php_modes;
 mod python;
+#[cfg(not(target_arch = "s390x"))]
 #[path = "../../../../../runtimes/tests/runtimes/rubies.rs"]
 mod rubies;
+#[cfg(not(target_arch = "s390x"))]
 mod ruby;
 
 use std::collections::BTreeMap;
@@ -160,7 +165,7 @@ fn assert_nearly_all_whole(command: &mut Command) {
 /// Attaches to `command`, which does ordinary work beneath `serve` in generated code. Asserts that once
 /// runwind is warm, under `limit` percent of that thread's samples are incomplete, and so for those that are
 /// handed off, and those that lack a frame of the language.
-#[cfg(target_arch = "x86_64")]
+#[cfg(not(target_arch = "s390x"))]
 #[track_caller]
 fn assert_complete_and_named_without_hand_offs(command: &mut Command, limit: usize) {
     const COUNT: usize = 2000;

@@ -5,7 +5,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use super::nodes::{build_addon, nodes};
+use super::nodes::nodes;
 use super::*;
 
 fn node(program: &Path, name: &str) -> Command {
@@ -16,8 +16,7 @@ fn node(program: &Path, name: &str) -> Command {
 
 #[test]
 fn each_probed_stack_is_as_the_program_notes_it() {
-    let folder = scratch();
-    let addon = build_addon(&script("node/addon.c"), folder.path());
+    let addon = program("node/addon.node");
     for program in nodes() {
         let stacks = assert_as_noted(node(&program, "noted.js").arg(&addon));
         let addon = shown(&stacks["addon"]);

@@ -5,6 +5,7 @@
 mod arguments;
 mod c_client;
 pub mod cpu_time;
+pub mod described;
 mod events;
 pub mod faults;
 pub mod interpreter;

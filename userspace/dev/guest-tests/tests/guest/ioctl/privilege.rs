@@ -37,6 +37,7 @@ pub fn assert_reaches_nothing_else(session: &Session) {
     assert_eq!(refusal(session.unwind_thread(1)), Errno::EPERM);
     assert_eq!(refusal(session.open_object(object)), Errno::EPERM);
     assert_eq!(refusal(session.describe_interpreter(object, 0, &[], &[])), Errno::EPERM);
+    assert_eq!(refusal(session.describe_ranges(0, &[], &[])), Errno::EPERM);
     assert_eq!(refusal(session.retire_objects(Duration::ZERO)), Errno::EPERM);
     assert_eq!(refusal(session.forget_object(object)), Errno::EPERM);
     assert_eq!(refusal(session.read(&mut Vec::new(), Duration::ZERO)), Errno::EPERM);

@@ -112,9 +112,14 @@ pub fn unwind_copy(start: u64, session: &Session, sp: u64) -> Result<(u32, u32),
 
 /// Sleeps in the stub, with its stack pointer at `sp`, until the idle `session` is stopped.
 pub fn sleep(session: &Session, sp: u64) {
+    sleep_in_copy(text().start, session, sp);
+}
+
+/// Like [`sleep`], in a copy of the stub at `start`.
+pub fn sleep_in_copy(start: u64, session: &Session, sp: u64) {
     let size = size_of::<uapi::rust_unwind_read>() as u32;
     let mut request = uapi::rust_unwind_read { size, timeout_ms: u32::MAX, ..Default::default() };
-    call(text().start, session, uapi::RUST_UNWIND_READ, &mut request, sp).unwrap();
+    call(start, session, uapi::RUST_UNWIND_READ, &mut request, sp).unwrap();
 }
 
 fn call<T>(

@@ -11,6 +11,7 @@ use runwind_client::{
 };
 
 use super::{call_quiet_function, figure, leaving_nothing, QUIET_FUNCTION};
+use crate::ioctl::described::Generated;
 use crate::ioctl::interpreter::{describe, run_toy, toy_steps, Code};
 use crate::ioctl::probing::{place, steps, OWN_THREAD};
 use crate::ioctl::stub::{rule, section, text, unwind_copy, Pages};
@@ -146,6 +147,9 @@ fn in_each_call_and_walk() {
             |it| it.sweep_waits(true).map(drop),
         );
         fail_each("WATCH", with_ring, |it| it.watch(OWN_THREAD));
+
+        let generated = Generated::new();
+        fail_each("DESCRIBE_RANGES", nothing, |it| generated.describe(it));
 
         let toy = toy_steps();
         fail_each("DESCRIBE_INTERPRETER", nothing, |it| describe(it, &toy));

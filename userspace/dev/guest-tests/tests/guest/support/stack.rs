@@ -11,7 +11,6 @@ use super::{hex, run, runwind};
 /// glibc's frames down to `main`.
 pub const MAIN: &str = "_start;*;*;main";
 
-#[cfg_attr(target_arch = "s390x", expect(dead_code, reason = "that guest has no interpreters"))]
 pub struct Frame {
     pub function: String,
     pub object: String,

@@ -53,6 +53,9 @@ fn own_errors(command: u32) -> &'static [Errno] {
             EBADMSG,
             EFBIG,
         ],
+        RUST_UNWIND_DESCRIBE_RANGES => {
+            &[ESRCH, ERANGE, ENOEXEC, EPROTONOSUPPORT, EMEDIUMTYPE, ENODATA, EBADMSG, EFBIG]
+        }
         RUST_UNWIND_UNWIND_THREAD => &[ESRCH, EAGAIN],
         RUST_UNWIND_START => &[ESRCH, ERANGE, EEXIST, EBUSY, ENOSPC],
         RUST_UNWIND_START_EVENT => &[ESRCH, ERANGE, EEXIST, EOPNOTSUPP, EBUSY, ENOSPC],
@@ -76,6 +79,7 @@ fn is_privileged(command: u32) -> bool {
             | RUST_UNWIND_READ
             | RUST_UNWIND_POLL
             | RUST_UNWIND_DESCRIBE_INTERPRETER
+            | RUST_UNWIND_DESCRIBE_RANGES
             | RUST_UNWIND_WATCH
             | RUST_UNWIND_ATTACH
             | RUST_UNWIND_FILTER..=RUST_UNWIND_FORGET_OBJECT

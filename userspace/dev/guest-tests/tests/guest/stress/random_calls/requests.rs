@@ -44,6 +44,7 @@ pub const COMMANDS: &[(u32, u32)] = &[
     (RUST_UNWIND_FORGET_OBJECT, 60),
     (RUST_UNWIND_POLL, 15),
     (RUST_UNWIND_DESCRIBE_INTERPRETER, 60),
+    (RUST_UNWIND_DESCRIBE_RANGES, 100),
 ];
 
 /// Instructions that do nothing, and a return. They are far from all other code, in which a damaged
@@ -276,6 +277,25 @@ impl Generator<'_> {
                     text_size,
                     section,
                     section_size: bytes.len() as u64
+                })
+            }
+            RUST_UNWIND_DESCRIBE_RANGES => {
+                let (code, code_size) = (self.code_address(), self.random.u32(..5000));
+                let bytes = section_of_copy(code, rule(), 0);
+                let range = rust_unwind_described_range {
+                    text: code,
+                    text_size: 64,
+                    code,
+                    code_size,
+                    flags: flags & 1,
+                };
+                put!(rust_unwind_description {
+                    tid,
+                    range_count: self.random.u32(..3),
+                    ranges: self.put_data(self.arena.start + 40 * PAGE as u64, &[range]),
+                    code,
+                    data: self.put_data(buffer, &bytes),
+                    data_size: bytes.len() as u64
                 })
             }
             RUST_UNWIND_FIND_OBJECT => put!(rust_unwind_location { address: self.code_address() }),

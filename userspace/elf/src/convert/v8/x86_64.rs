@@ -1,57 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Rules for V8's builtins on x86-64, which are in the file's text without CFI.
+//! The rules of the builtins on x86-64.
 //!
 //! They keep a frame pointer, but many build a frame only on their slow paths, and some pop their
 //! return address to move arguments beneath it. So every path is followed, to learn at each
 //! instruction where that address is. Nothing need say how a piece of code is entered: each way is
 //! tried, until the code confirms one and does not contradict it.
 
-use std::ops::Range;
-
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind};
 use runwind_core::arch::{Architecture, X86_64};
 use runwind_core::rule::{Register, Rule};
-use runwind_core::v8::{ReturnAddress, CODE_ALIGNMENT};
+use runwind_core::v8::{x86_64::CODE_ALIGNMENT, ReturnAddress};
 use runwind_instructions::x86;
 
-use crate::Elf;
+use super::TRAP;
 
 const SP: iced_x86::Register = iced_x86::Register::RSP;
 const FP: iced_x86::Register = iced_x86::Register::RBP;
-/// At least one of these precedes each builtin.
-const TRAP: u8 = 0xcc;
-/// The builtins start a page, and have about 2 MiB.
-const PAGE_SIZE: u64 = 4096;
-const SIZES: Range<u64> = 512 << 10..8 << 20;
 /// The most instructions that are run for one file, for each of its builtins' bytes.
 const FUEL_PER_BYTE: usize = 4;
 /// The most instructions that are read ahead from one whose return address has been lost.
 const LOOKAHEAD: usize = 48;
-
-impl Elf {
-    /// Whether it may define V8's constants for debuggers. That is quickly told.
-    pub fn may_have_v8(&self) -> bool {
-        self.has_sections() && self.may_export(b"v8dbg_SmiTag")
-    }
-
-    /// The code of V8's builtins, if it has those. Stripping takes their names, so they are told as
-    /// the one large gap in the CFI.
-    pub fn v8_builtins(&self) -> Option<Range<u64>> {
-        let functions = self.may_have_v8().then(|| self.cfi_ranges().ok())??;
-        let gaps = functions.windows(2).filter_map(|pair| {
-            let gap = pair[0].end.checked_next_multiple_of(PAGE_SIZE)?..pair[1].start;
-            let is_code = gap.end <= self.code_segment(gap.start)?.addresses().end;
-            (is_code && SIZES.contains(&gap.end.checked_sub(gap.start)?)).then_some(gap)
-        });
-        let mut gap = gaps.max_by_key(|gap| gap.end - gap.start)?;
-        // A page before them has only a label for profilers.
-        if self.read(gap.start, 1).ok()? == [TRAP] {
-            gap.start += PAGE_SIZE;
-        }
-        Some(gap)
-    }
-}
 
 /// What holds before an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -284,70 +253,42 @@ impl Paths<'_> {
     }
 }
 
-/// The rules that the instructions of V8's builtins show.
-pub struct V8Rules {
-    /// The link-time address of the first builtin.
-    pub start: u64,
-    /// Each state holds from its link-time address to the next one's. The last is `Lost`.
-    rows: Vec<(u64, State)>,
-}
-
-impl V8Rules {
-    /// Those of `elf`, if it has V8 for x86-64.
-    pub fn derive(elf: &Elf) -> Option<Self> {
-        let builtins =
-            (elf.architecture() == Some(Architecture::X86_64)).then(|| elf.v8_builtins())??;
-        let code = elf.read(builtins.start, (builtins.end - builtins.start) as usize).ok()?;
-        Some(Self::of_code(builtins.start, &code))
+/// The rule from each offset in `code` on.
+pub(super) fn rows(code: &[u8]) -> Vec<(usize, Option<Rule>)> {
+    let mut paths = Paths {
+        code,
+        decoder: Decoder::new(64, code, DecoderOptions::NONE),
+        bytes: vec![Byte::Unreached; code.len()],
+        changes: Vec::new(),
+        fuel: FUEL_PER_BYTE * code.len(),
+    };
+    for start in (0..code.len()).step_by(CODE_ALIGNMENT as usize) {
+        if paths.may_start_builtin(start) && paths.bytes[start] == Byte::Unreached {
+            paths.enter(start, &[CALLED, CALLED_FOR_PROLOGUE, Framed]);
+        }
     }
-
-    fn of_code(address: u64, code: &[u8]) -> Self {
-        let mut paths = Paths {
-            code,
-            decoder: Decoder::new(64, code, DecoderOptions::NONE),
-            bytes: vec![Byte::Unreached; code.len()],
-            changes: Vec::new(),
-            fuel: FUEL_PER_BYTE * code.len(),
+    paths.enter_the_rest();
+    let mut rows = Vec::<(usize, State)>::new();
+    for (offset, &byte) in code.iter().enumerate() {
+        let state = match paths.bytes[offset] {
+            Byte::Continues => continue,
+            // No thread is at a trap, and one row less is cheaper.
+            Byte::Unreached if byte == TRAP => continue,
+            Byte::Unreached => Lost,
+            Byte::Starts(Lost) => paths.before_leaving(offset).unwrap_or(Lost),
+            Byte::Starts(state) => state,
         };
-        for start in (0..code.len()).step_by(CODE_ALIGNMENT as usize) {
-            if paths.may_start_builtin(start) && paths.bytes[start] == Byte::Unreached {
-                paths.enter(start, &[CALLED, CALLED_FOR_PROLOGUE, Framed]);
-            }
+        if rows.last().is_none_or(|last| last.1 != state) {
+            rows.push((offset, state));
         }
-        paths.enter_the_rest();
-        let mut rows = Vec::<(u64, State)>::new();
-        for (offset, &byte) in code.iter().enumerate() {
-            let state = match paths.bytes[offset] {
-                Byte::Continues => continue,
-                // No thread is at a trap, and one row less is cheaper.
-                Byte::Unreached if byte == TRAP => continue,
-                Byte::Unreached => Lost,
-                Byte::Starts(Lost) => paths.before_leaving(offset).unwrap_or(Lost),
-                Byte::Starts(state) => state,
-            };
-            if rows.last().is_none_or(|last| last.1 != state) {
-                rows.push((address + offset as u64, state));
-            }
-        }
-        rows.push((address + code.len() as u64, Lost));
-        Self { start: address, rows }
     }
-
-    /// The rule for the instruction at the link-time `address`.
-    pub fn find(&self, address: u64) -> Option<Rule> {
-        rule(self.rows[..self.rows.partition_point(|row| row.0 <= address)].last()?.1)
-    }
-
-    /// All rules, in address order.
-    pub(super) fn iter(&self) -> impl Iterator<Item = (Range<u64>, Rule)> + '_ {
-        self.rows.windows(2).filter_map(|pair| Some((pair[0].0..pair[1].0, rule(pair[0].1)?)))
-    }
+    rows.into_iter().map(|(offset, state)| (offset, rule(state))).collect()
 }
 
 fn rule(state: State) -> Option<Rule> {
     match state {
         Framed => Some(X86_64::FRAME_POINTER_RULE),
-        Frameless(place) => Some(place.rule()),
+        Frameless(place) => Some(place.rule(Architecture::X86_64)),
         Lost => None,
     }
 }

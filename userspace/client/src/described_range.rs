@@ -1,0 +1,32 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! A range of generated code in another process.
+
+use std::ops::Range;
+
+use crate::uapi;
+
+/// One of the ranges of [`Session::describe_ranges`](crate::Session::describe_ranges).
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct DescribedRange<'a> {
+    /// The addresses that the table's rules serve.
+    pub text: Range<u64>,
+    /// Where the process must have the `expected` bytes.
+    pub code: u64,
+    /// At most 4 KiB. The rules hold only while those are there.
+    pub expected: &'a [u8],
+    /// The rules come from no unwind data, which frames that they find then say.
+    pub is_inferred: bool,
+}
+
+impl DescribedRange<'_> {
+    pub(crate) fn fields(&self) -> uapi::rust_unwind_described_range {
+        uapi::rust_unwind_described_range {
+            text: self.text.start,
+            text_size: self.text.end.saturating_sub(self.text.start),
+            code: self.code,
+            code_size: u32::try_from(self.expected.len()).unwrap_or(u32::MAX),
+            flags: if self.is_inferred { uapi::RUST_UNWIND_RANGE_INFERRED } else { 0 },
+        }
+    }
+}
