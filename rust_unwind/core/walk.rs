@@ -213,7 +213,9 @@ pub fn walk_linked<A: Arch, M: Memory, F: FrameRecord>(
                 (cursor, method) = (caller, Method::FramePointer);
                 continue;
             }
-            cursor = last;
+            if last.sp != cursor.sp {
+                (cursor, method) = (last, Method::FramePointer);
+            }
         } else {
             rule = region.rules.cache().get(cursor.pc, cursor.interrupted());
             if rule.is_none() && cursor.interrupted() {

@@ -4,7 +4,7 @@
 
 use kernel::prelude::*;
 
-use super::argument::{read_array, reserved, user_slice};
+use super::argument::{read_array, user_slice};
 use super::objects::section_size;
 use super::Device;
 use crate::runwind_core::address::{Address, FileOffset};
@@ -60,7 +60,8 @@ fn bounds(start: u64, size: u64) -> Result<(Address, Address)> {
 fn read_ranges(address: u64, count: u32) -> Result<KVVec<DescribedRange>> {
     let (mut last_end, mut code_bytes) = (Address(0), 0usize);
     read_array(address, count, |range: uapi::rust_unwind_described_range| {
-        reserved(range.flags & !uapi::RUST_UNWIND_RANGE_INFERRED)?;
+        let mut methods = [Method::Table, Method::FramePointer, Method::Inferred].into_iter();
+        let method = methods.find(|&method| method as u32 == range.method).ok_or(EINVAL)?;
         let (start, end) = bounds(range.text, range.text_size)?;
         if start < core::mem::replace(&mut last_end, end) {
             return Err(EINVAL);
@@ -70,7 +71,6 @@ fn read_ranges(address: u64, count: u32) -> Result<KVVec<DescribedRange>> {
         }
         let expected = code_bytes..code_bytes.saturating_add(range.code_size as usize);
         code_bytes = expected.end;
-        let method = if range.flags != 0 { Method::Inferred } else { Method::Table };
         Ok(DescribedRange { start, end, code: Address(range.code), expected, method })
     })
 }

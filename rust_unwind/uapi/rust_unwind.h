@@ -104,17 +104,13 @@ struct rust_unwind_range {
 	__u64 section_size; /* in */
 };
 
-enum rust_unwind_described_range_flag {
-	RUST_UNWIND_RANGE_INFERRED = 1 << 0, /* its rules come from no unwind data */
-};
-
 /* Generated code, whose rules hold while the process has the expected bytes at code. */
 struct rust_unwind_described_range {
 	__u64 text;
 	__u64 text_size;
 	__u64 code;
 	__u32 code_size; /* 0 if the rules always hold */
-	__u32 flags; /* enum rust_unwind_described_range_flag */
+	__u32 method; /* that of the callers which it finds: METHOD_TABLE, FRAME_POINTER or INFERRED */
 };
 
 /* DESCRIBE_RANGES: replaces all that this session was told of one process's generated code. */
@@ -204,7 +200,7 @@ enum rust_unwind_method {
 	RUST_UNWIND_METHOD_TABLE = 2,
 	RUST_UNWIND_METHOD_SIGNAL = 3,
 	RUST_UNWIND_METHOD_FRAME_POINTER = 4,
-	RUST_UNWIND_METHOD_INFERRED = 65, /* by a described range with RANGE_INFERRED */
+	RUST_UNWIND_METHOD_INFERRED = 65, /* only by a described range */
 };
 
 /* Why a trace ends. Only OUTERMOST is a complete stack. */

@@ -94,8 +94,6 @@ pub struct rust_unwind_range {
     pub section: __u64,
     pub section_size: __u64,
 }
-pub const RUST_UNWIND_RANGE_INFERRED: rust_unwind_described_range_flag = 1;
-pub type rust_unwind_described_range_flag = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct rust_unwind_described_range {
@@ -103,7 +101,7 @@ pub struct rust_unwind_described_range {
     pub text_size: __u64,
     pub code: __u64,
     pub code_size: __u32,
-    pub flags: __u32,
+    pub method: __u32,
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]

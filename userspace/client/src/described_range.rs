@@ -7,7 +7,7 @@ use std::ops::Range;
 use crate::uapi;
 
 /// One of the ranges of [`Session::describe_ranges`](crate::Session::describe_ranges).
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DescribedRange<'a> {
     /// The addresses that the table's rules serve.
     pub text: Range<u64>,
@@ -15,8 +15,8 @@ pub struct DescribedRange<'a> {
     pub code: u64,
     /// At most 4 KiB. The rules hold only while those are there.
     pub expected: &'a [u8],
-    /// The rules come from no unwind data, which frames that they find then say.
-    pub is_inferred: bool,
+    /// That of the callers which the rules find: `RUST_UNWIND_METHOD_TABLE`, `FRAME_POINTER` or `INFERRED`.
+    pub method: u32,
 }
 
 impl DescribedRange<'_> {
@@ -26,7 +26,7 @@ impl DescribedRange<'_> {
             text_size: self.text.end.saturating_sub(self.text.start),
             code: self.code,
             code_size: u32::try_from(self.expected.len()).unwrap_or(u32::MAX),
-            flags: if self.is_inferred { uapi::RUST_UNWIND_RANGE_INFERRED } else { 0 },
+            method: self.method,
         }
     }
 }

@@ -168,8 +168,8 @@ impl Finish {
             }
             let has_met_archive = sources.has_met_archive;
             let mut finds_cfi = || {
-                let Some((taken, (process, registries))) = &mut owner else { return false };
-                process.registered.look(*taken, &mappings, registries, objects)
+                let Some((taken, (process, looks))) = &mut owner else { return false };
+                process.registered.look(*taken, &mappings, looks, objects)
             };
             let has_more_cfi = is_lost_in_generated_code(&finished) && finds_cfi();
             if !(has_more_cfi || has_met_archive && archives.place_mappings(&mut mappings, objects))

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{channel, Sender};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use nix::libc;
@@ -25,7 +25,7 @@ use crate::{FileMapping, Objects};
 
 /// A program's file system may hang, and its table can just as well come later.
 const PRELOAD_TIMEOUT: Duration = Duration::from_secs(1);
-/// An interpreter's file has answered, and its first samples need it described however busy the machine is.
+/// An interpreter takes a while to describe on a busy machine. No whole search is waited for longer.
 const DESCRIPTION_TIMEOUT: Duration = Duration::from_secs(10);
 /// The most segments that the module takes for a section.
 const SEGMENT_LIMIT: usize = 256;
@@ -117,11 +117,12 @@ pub(crate) fn preload_interpreters(
     are_expected: bool,
 ) {
     visit_briefly(objects, files, move |objects, path, wait_for| {
+        // Those that run already are sampled at once, so the wait goes on while files answer.
+        let extend = |time| (!are_expected).then(|| wait_for(time));
+        extend(PRELOAD_TIMEOUT);
         if let Some((id, mapping)) = map_object(objects.session(), path, Interpreter::may_be_in) {
-            let extend = |time| (!are_expected).then(|| wait_for(time));
             extend(DESCRIPTION_TIMEOUT);
             objects.get(id);
-            extend(PRELOAD_TIMEOUT);
             lock(&objects.expected).extend(are_expected.then_some(mapping));
         }
     });
@@ -141,9 +142,10 @@ fn visit_briefly<T: Send + Sync + 'static>(
             visit(&owner, &path, &|timeout| timeouts.send(timeout).unwrap_or_default());
         }
     });
-    let mut timeout = PRELOAD_TIMEOUT;
-    while let Some(next) = search.as_ref().ok().and_then(|search| search.recv_timeout(timeout).ok()) {
-        timeout = next;
+    let Ok(search) = search else { return };
+    let (mut timeout, start) = (PRELOAD_TIMEOUT, Instant::now());
+    while let Ok(next) = search.recv_timeout(timeout) {
+        timeout = next.min(DESCRIPTION_TIMEOUT.saturating_sub(start.elapsed()));
     }
 }
 

@@ -42,8 +42,8 @@ pub(crate) struct Step {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LearntRule {
     rule: Rule,
-    /// No unwind data gave it.
-    pub is_inferred: bool,
+    /// What the module is to say of a caller that it finds.
+    pub method: Method,
     /// Where `code` was.
     pub code_address: u64,
     /// The rule holds while the process has these bytes there.
@@ -90,10 +90,8 @@ impl Learnt {
     ) -> bool {
         let address = step.pc.for_lookup();
         let is_current = |known: &LearntRule| {
-            let start = known.code_address.max(address.saturating_sub(BEFORE));
-            let then = known.code.iter().skip((start - known.code_address) as usize);
-            let mut pairs = then.zip(snapshot.bytes_from(start));
-            known.rule == step.rule && pairs.all(|(then, now)| then == now)
+            known.rule == step.rule
+                && snapshot.bytes_from(known.code_address).starts_with(&known.code)
         };
         if self.rules.get(&address).is_some_and(is_current) {
             return false;
@@ -102,9 +100,8 @@ impl Learnt {
         let Some(code) = snapshot.bytes_from(start).get(..(end - start) as usize) else {
             return false;
         };
-        let is_inferred = matches!(step.method, Method::Inferred | Method::FramePointer);
-        let new =
-            LearntRule { rule: step.rule, is_inferred, code_address: start, code: code.into() };
+        let method = if step.method == Method::Dwarf { Method::Table } else { step.method };
+        let new = LearntRule { rule: step.rule, method, code_address: start, code: code.into() };
         self.size += RULE_BYTES + code.len();
         self.abi = Abi::of(snapshot.architecture);
         if let Some(old) = self.rules.insert(address, new) {

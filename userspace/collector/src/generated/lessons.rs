@@ -42,7 +42,7 @@ impl Lessons {
             text: address..address + 1,
             code: rule.code_address,
             expected: &rule.code,
-            is_inferred: rule.is_inferred,
+            method: rule.method as u32,
         });
         // If the module refuses, the stacks are still finished through hand-offs.
         let sent = session.describe_ranges(tid, &Vec::from_iter(ranges), &self.learnt.table());

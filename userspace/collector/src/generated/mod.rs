@@ -5,14 +5,13 @@
 mod lessons;
 mod registered;
 
-use runwind_handoff::Registry;
 use runwind_profile::ObjectId;
 use rustc_hash::FxHashMap;
 
 use crate::join::Taken;
 use crate::Objects;
 use lessons::Lessons;
-use registered::Registered;
+use registered::{Looks, Registered};
 
 /// Past this many, the process that was handed off least recently is forgotten.
 const MOST_PROCESSES: usize = 64;
@@ -20,11 +19,8 @@ const MOST_PROCESSES: usize = 64;
 #[derive(Default)]
 pub(crate) struct GeneratedCode {
     by_pid: FxHashMap<u32, Process>,
-    /// Those of each object, at their link-time addresses.
-    registries: Registries,
+    looks: Looks,
 }
-
-type Registries = FxHashMap<ObjectId, Vec<Registry>>;
 
 #[derive(Default)]
 pub(crate) struct Process {
@@ -35,11 +31,7 @@ pub(crate) struct Process {
 }
 
 impl GeneratedCode {
-    pub(crate) fn of(
-        &mut self,
-        taken: Taken,
-        objects: &Objects,
-    ) -> (&mut Process, &mut Registries) {
+    pub(crate) fn of(&mut self, taken: Taken, objects: &Objects) -> (&mut Process, &mut Looks) {
         if self.by_pid.len() >= MOST_PROCESSES && !self.by_pid.contains_key(&taken.pid) {
             let oldest =
                 self.by_pid.values().map(|process| process.latest).min_by_key(|at| at.time);
@@ -49,12 +41,12 @@ impl GeneratedCode {
         }
         let process = self.by_pid.entry(taken.pid).or_default();
         process.latest = taken;
-        (process, &mut self.registries)
+        (process, &mut self.looks)
     }
 
     pub(crate) fn forget(&mut self, ids: &[ObjectId]) {
         for id in ids {
-            self.registries.remove(id);
+            self.looks.registries.remove(id);
         }
     }
 }

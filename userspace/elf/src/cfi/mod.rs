@@ -30,7 +30,7 @@ pub(crate) type Cie<'a> = gimli::CommonInformationEntry<Slice<'a>>;
 pub(crate) type Instructions<'a> = CallFrameInstructionIter<'a, Slice<'a>>;
 
 /// Which of the two encodings a section has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Format {
     /// `.eh_frame`, which is loaded.
     EhFrame,

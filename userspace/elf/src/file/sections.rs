@@ -37,6 +37,14 @@ impl Elf {
         Some(all.find(|section| self.headers.is_named(section, name))?.address)
     }
 
+    /// Whether `.debug_frame` or a section with the standard flag is compressed.
+    pub fn has_compressed_sections(&self) -> bool {
+        self.headers.sections.iter().any(|section| {
+            section.flags.contains(elf::SHF_COMPRESSED)
+                || self.headers.is_named(section, ".zdebug_frame")
+        })
+    }
+
     /// The `.eh_frame_hdr` section.
     pub fn eh_frame_hdr(&self) -> Result<Option<Blob>, Error> {
         self.section_or_segment(".eh_frame_hdr", elf::PT_GNU_EH_FRAME)

@@ -16,6 +16,8 @@ pub(super) fn sections(reader: &Reader, descriptor: u64) -> Vec<Section> {
         seen.insert(entry).then(|| reader.words(entry)).flatten()
     {
         let elf = reader.bytes(image, size).and_then(|bytes| Elf::from_bytes(bytes).ok());
+        // What such an image expands to would escape the limit on what is read.
+        let elf = elf.filter(|elf| !elf.has_compressed_sections());
         sections.extend(elf.and_then(|elf| section(reader, &elf)));
         entry = next;
     }

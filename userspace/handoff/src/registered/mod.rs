@@ -9,7 +9,7 @@ mod gdb;
 mod libgcc;
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -23,7 +23,8 @@ const MOST_BYTES: u64 = 128 << 20;
 const LEAST_READ: u64 = 64;
 /// A longer function is a whole arena with one rule, as QEMU's is, and its code always changes.
 const LONGEST_FUNCTION: u64 = 1 << 20;
-/// A snapshot's code is compared this far on from a frame.
+/// A snapshot's code is compared from this far before a frame, and for this many bytes.
+const COMPARED_BEFORE: u64 = 15;
 const COMPARED_BYTES: usize = 1024;
 /// Where an FDE may describe code, if nothing says more.
 const ANYWHERE: Range<u64> = 1..u64::MAX;
@@ -54,18 +55,10 @@ impl Registry {
             Self::Gdb(descriptor) => Self::Gdb(descriptor.wrapping_add(bias)),
         }
     }
-
-    /// Its first address.
-    pub fn address(&self) -> u64 {
-        match self {
-            Self::Libgcc(all) => all.start,
-            Self::Gdb(descriptor) => *descriptor,
-        }
-    }
 }
 
 /// A section of CFI, and the code that it may describe.
-#[derive(PartialEq, Eq)]
+#[derive(PartialEq, Eq, Hash)]
 struct Section {
     code: Range<u64>,
     blob: Blob,
@@ -139,18 +132,14 @@ impl RegisteredCfi {
         let functions = Vec::from_iter(sections.iter().map(with_code));
 
         // Only a section that was registered before and after its code was read is surely of that code.
-        let key = |section: &Section| (section.code.start, section.blob.address);
-        let mut still = reader().sections(registries);
-        still.sort_by_key(key);
-        let has_stayed = |section: &Section| {
-            let first = still.partition_point(|other| key(other) < key(section));
-            still[first..]
-                .iter()
-                .take_while(|other| key(other) == key(section))
-                .any(|other| other == section)
-        };
-        let stayed = sections.iter().zip(functions).filter(|(section, _)| has_stayed(section));
+        let still = HashSet::<_>::from_iter(reader().sections(registries));
+        let stayed = sections.iter().zip(functions).filter(|(section, _)| still.contains(*section));
         Self { functions: stayed.flat_map(|(_, functions)| functions).collect() }
+    }
+
+    /// Keeps only what is compared with a snapshot's code, and so cannot serve other code.
+    pub fn drop_arenas(&mut self) {
+        self.functions.retain(|_, function| function.code.is_some());
     }
 
     /// Whether nothing was registered.
@@ -162,9 +151,12 @@ impl RegisteredCfi {
     pub fn find(&self, address: u64, snapshot: &Snapshot) -> Option<Arc<Index>> {
         let (&start, function) = self.functions.range(..=address).next_back()?;
         let is_same = |code: &Vec<u8>| {
-            let (then, now) = (&code[(address - start) as usize..], snapshot.bytes_from(address));
-            !now.is_empty()
-                && then.iter().zip(now).take(COMPARED_BYTES).all(|(then, now)| then == now)
+            let mut starts = address.saturating_sub(COMPARED_BEFORE).max(start)..=address;
+            let has_frame = |&from: &u64| snapshot.bytes_from(from).len() as u64 > address - from;
+            starts.find(has_frame).is_some_and(|from| {
+                let pairs = code[(from - start) as usize..].iter().zip(snapshot.bytes_from(from));
+                pairs.take(COMPARED_BYTES).all(|(then, now)| then == now)
+            })
         };
         (address < function.end && function.code.as_ref().is_none_or(is_same))
             .then(|| function.index.clone())

@@ -85,7 +85,7 @@ impl Walk<'_> {
 
     /// The SP of a frame whose FP points to its record, by where its rule says that record is.
     /// A rule that starts from FP neither tells SP nor needs it, so the lower bound stays.
-    fn sp_from_record(&self, position: &Position) -> Option<u64> {
+    pub(super) fn sp_from_record(&self, position: &Position) -> Option<u64> {
         let arch = self.arch;
         let (rule, _) = position.strategy.as_ref()?.described.as_ref().ok()?;
         if matches!(rule.cfa, Value::Register(base, _) if base == arch.fp) {

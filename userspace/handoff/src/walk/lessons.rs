@@ -27,7 +27,8 @@ impl Walk<'_> {
             self.snapshot.walked.is_some_and(|walked| walked.last_pc == pc.value());
         let is_needed = |step: &Step| match step.method {
             Method::FramePointer => has_stopped_here,
-            method => method != Method::InPlace,
+            Method::InPlace | Method::Signal => false,
+            _ => true,
         };
         // The core's form has no rule for SP.
         let gives_same_sp = |step: &Step| {

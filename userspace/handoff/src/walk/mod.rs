@@ -283,7 +283,7 @@ impl<'a> Walk<'a> {
             result => return result,
         };
         if let Some(rule) = self.v8_rule(from) {
-            return self.follow(from, &rule.ok_or(end)?, Method::FramePointer).map_err(|_| end);
+            return rule.and_then(|rule| self.leave_v8(from, &rule)).ok_or(end);
         }
         match self.infer(from, strategy) {
             Err(End::NoUnwindData) if end == End::NoUnwindData => {

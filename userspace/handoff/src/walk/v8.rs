@@ -9,7 +9,7 @@ use super::{Position, Walk};
 use crate::code::Code;
 use crate::object::Object;
 use crate::rule::Rule;
-use crate::{sframe, Frame};
+use crate::{sframe, Frame, Method};
 
 /// V8 is in no smaller mapping, so the files of those are not opened.
 const LEAST_MAPPING_SIZE: u64 = 1 << 20;
@@ -17,6 +17,20 @@ const LEAST_MAPPING_SIZE: u64 = 1 << 20;
 const COMPARED_BYTES: usize = 16;
 
 impl Walk<'_> {
+    /// On arm64, a regular expression saves the registers of C++ above its frame record.
+    pub(super) fn leave_v8(&mut self, from: &Position, rule: &Rule) -> Option<Position> {
+        let mut caller = self.follow(from, rule, Method::FramePointer).ok()?;
+        let described = caller.strategy.as_ref().map(|strategy| &strategy.described);
+        let has_frame = *rule == self.arch.frame_pointer_rule();
+        if self.arch.link.is_some()
+            && has_frame
+            && matches!(described, Some(Ok((_, Method::Dwarf))))
+        {
+            caller.registers.sp = self.sp_from_record(&caller)?;
+        }
+        Some(caller)
+    }
+
     /// If the frame is in generated code, and the process has V8: its rule, unless it has none.
     pub(super) fn v8_rule(&mut self, from: &Position) -> Option<Option<Rule>> {
         if from.frame.object != Frame::NO_OBJECT {

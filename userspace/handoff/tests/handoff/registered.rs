@@ -32,7 +32,8 @@ fn read_own() -> RegisteredCfi {
     let first = maps.lines().find(|line| line.contains("/libgcc_s")).unwrap();
     let bias = u64::from_str_radix(first.split('-').next().unwrap(), 16).unwrap();
     let elf = Elf::open(File::open(&first[first.find('/').unwrap()..]).unwrap()).unwrap();
-    let registries = Vec::from_iter(Registry::all_in(&elf).iter().map(|registry| registry.moved(bias)));
+    let registries =
+        Vec::from_iter(Registry::all_in(&elf).iter().map(|registry| registry.moved(bias)));
     RegisteredCfi::read(&registries, &OwnMemory(File::open("/proc/self/mem").unwrap()))
 }
 
@@ -61,7 +62,11 @@ fn each_function_has_its_cfi_while_that_is_registered_and_its_code_is_the_same()
             let snapshot = Snapshot { memory: &memory, ..Snapshot::blank(Architecture::X86_64) };
             registered.find(address + 9, &snapshot)?.function(address + 9)
         };
-        assert_eq!(function(code), (number % 3 != 0).then(|| address..address + SIZE as u64), "{number}");
+        assert_eq!(
+            function(code),
+            (number % 3 != 0).then(|| address..address + SIZE as u64),
+            "{number}"
+        );
         let mut changed = code.to_vec();
         changed[SIZE - 1] ^= 1;
         assert_eq!(function(&changed), None);

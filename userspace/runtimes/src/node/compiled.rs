@@ -32,7 +32,7 @@ impl Builder<'_> {
 
     pub(super) fn compiled_frame(&self, steps: &mut Routine) {
         let Self { v8, fp, pc, code, data, kind, stamp, number, position, guesses, to, .. } = *self;
-        let [baseline, without_data, no_code] = steps.labels();
+        let [baseline, accepted, without_data, no_code] = steps.labels();
         let keyed = |kind: u64| code.raw(v8.code.size, 4) << kind::BITS | kind;
         steps.place(to.compiled);
         self.find_code(steps, no_code);
@@ -60,11 +60,13 @@ impl Builder<'_> {
         steps.jump(to.by_function);
 
         steps.place(baseline);
-        // The builtin that builds its frame counts as the code itself.
         let is_starting = position.get().is_below(v8.machine.baseline_prologue + 1);
         steps.when(guesses, |steps| {
-            steps.jump_if(is_starting | data.get() ^ fp.word(frame::BYTECODE), to.guess);
+            let decided = if v8.machine.calls_prologue_with_frame { accepted } else { to.guess };
+            steps.jump_if(is_starting, decided);
+            steps.jump_if(data.get() ^ fp.word(frame::BYTECODE), to.guess);
         });
+        steps.place(accepted);
         steps.set(kind, keyed(kind::BASELINE));
         steps.jump(to.by_function);
 

@@ -67,7 +67,16 @@ pub(super) fn place(
         };
         let is_beyond = home + 1 == all.len() && !native.is_complete;
         let calls = &frames[group.frames.clone()];
-        add(home + usize::from(is_beyond), if is_borne_out { calls } else { &half_made });
+        // A builtin has taken the frame over, and the guess was of an earlier call of the frame's function.
+        let is_taken_over =
+            group.anchor & anchor::CLAIM == anchor::AT_ADDRESS && all[home].object == object;
+        let without_line = match calls.last() {
+            Some(&InterpretedFrame::Call { function, .. }) if is_taken_over => {
+                [InterpretedFrame::Call { function, line: 0 }]
+            }
+            _ => half_made,
+        };
+        add(home + usize::from(is_beyond), if is_borne_out { calls } else { &without_line });
     }
     let missed = (unanchored..all.len()).find(|index| builtins.binary_search(index).is_ok());
     match omission {

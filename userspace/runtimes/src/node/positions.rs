@@ -11,6 +11,7 @@ pub(super) const UNKNOWN: u64 = u32::MAX as u64;
 /// The first bytecodes are prefixes: the even ones double the next one's operands, and the odd ones
 /// double them twice.
 const PREFIXES: u8 = 4;
+const MOST_BYTES_OF_A_NUMBER: usize = 10;
 
 /// A place in the source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +31,9 @@ impl Place {
 
 /// Takes a number of seven bits a byte, with the lowest first, from the start of `bytes`.
 pub(super) fn first_number(bytes: &mut &[u8]) -> Option<u64> {
-    let number = bytes.split_off(..=bytes.iter().position(|byte| byte & 0x80 == 0)?)?;
+    let number = bytes.split_off(
+        ..=bytes.iter().take(MOST_BYTES_OF_A_NUMBER).position(|byte| byte & 0x80 == 0)?,
+    )?;
     Some(number.iter().rev().fold(0, |high: u64, byte| high << 7 | u64::from(byte & 0x7f)))
 }
 

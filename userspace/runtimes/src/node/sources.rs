@@ -2,6 +2,8 @@
 
 //! The scripts and functions that the steps have defined, and the lines of the code that refers to them.
 
+use std::collections::hash_map::Entry;
+
 use runwind_symbols::SourceFunction;
 use rustc_hash::FxHashMap;
 
@@ -18,6 +20,8 @@ use crate::runtime::Copied;
 const MOST_LINES: usize = 32 << 20;
 /// No compiler inlines deeper.
 const MOST_DEPTH: usize = 64;
+/// Nor does any put more lines of other functions into one.
+const MOST_INLINED_LINES: usize = 4096;
 
 struct Script {
     file: Vec<u8>,
@@ -213,7 +217,10 @@ impl Calls {
 
     fn offset_in_source(&self, frame: &BytecodeFrame) -> Option<u32> {
         let places = self.places.get(frame.bytecode)?;
-        places[..places.partition_point(|row| row.0 <= frame.offset + 1)].last()?.1.offset()
+        places[..places.partition_point(|row| row.0 <= frame.offset.saturating_add(1))]
+            .last()?
+            .1
+            .offset()
     }
 }
 
@@ -235,20 +242,29 @@ impl Code<'_> {
         let (mut rows, mut known) = (Vec::new(), FxHashMap::default());
         for (position, frames) in &calls.frames {
             let [outermost, inlined @ ..] = &frames[..] else { continue };
+            if inlined.len() > MOST_DEPTH {
+                continue;
+            }
             let first = Line::Number(self.script.line(calls.offset_in_source(outermost)));
             let line = inlined.iter().try_fold(first, |caller, frame| {
                 let is_own = frame.function == outermost.function;
                 let number = if is_own { own } else { *functions.get(&frame.function)? };
-                let (function, script) = self.sources.function(number)?;
-                let line = script.line(calls.offset_in_source(frame));
-                Some(*known.entry((caller, number, line)).or_insert_with(|| {
-                    self.calls.push(InlinedCall { function, line, caller });
-                    Line::Inlined(self.calls.len() as u32 - 1)
-                }))
+                let script = self.sources.functions.get(&(number as u32))?.script;
+                let line = self.sources.scripts.get(&script)?.line(calls.offset_in_source(frame));
+                Some(*match known.entry((caller, number, line)) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(new) => new.insert(self.add_call(number, line, caller)?),
+                })
             });
             rows.push((*position, line.unwrap_or(Line::Outside)));
         }
         rows
+    }
+
+    fn add_call(&mut self, function: u64, line: u32, caller: Line) -> Option<Line> {
+        let index = Some(self.calls.len()).filter(|&index| index < MOST_INLINED_LINES)?;
+        self.calls.push(InlinedCall { function: self.sources.function(function)?.0, line, caller });
+        Some(Line::Inlined(index as u32))
     }
 
     fn line(&mut self, place: Place, depth: usize) -> Line {
@@ -266,9 +282,8 @@ impl Code<'_> {
         if let Some(&known) = self.known.get(&(index, line)) {
             return Some(known);
         }
-        let (function, caller) = (self.sources.function(number)?.0, self.line(site, depth + 1));
-        let inlined = Line::Inlined(self.calls.len() as u32);
-        self.calls.push(InlinedCall { function, line, caller });
+        let caller = self.line(site, depth + 1);
+        let inlined = self.add_call(number, line, caller)?;
         self.known.insert((index, line), inlined);
         Some(inlined)
     }

@@ -40,7 +40,8 @@ fn measure() -> Result<Value> {
 
 /// What one more hand-off costs the whole machine.
 fn handoff_cost(count: usize, mappings: &str) -> Result<f64> {
-    let target = format!("./generated-table patched {GENERATED_FRAMES} {count} {mappings} 200000000");
+    let target =
+        format!("./generated-table patched {GENERATED_FRAMES} {count} {mappings} 200000000");
     let run = |period| {
         let in_machine = Sampler::Runwind.record("", period, &line(&target, &[]))?.in_machine;
         let recording = Recording::read()?;

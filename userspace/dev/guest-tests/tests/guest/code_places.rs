@@ -35,7 +35,7 @@ fn text_that_lld_has_linked_moved() {
 #[cfg(target_arch = "x86_64")]
 #[test]
 fn text_moved_to_a_huge_page() {
-    let _pages = huge_pages();
+    let _pages = huge_pages(2);
     assert_sees_through_move("moved-huge", "huge");
 }
 

@@ -224,7 +224,7 @@ fn generated_code_is_left_by_its_frame_pointer_or_back_chain() {
 #[cfg(not(target_arch = "s390x"))]
 #[test]
 fn generated_code_in_anonymous_huge_pages() {
-    let _pages = huge_pages();
+    let _pages = huge_pages(2);
     assert_leaves_generated_code("with_generated_huge_page");
 }
 

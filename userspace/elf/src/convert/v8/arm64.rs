@@ -43,13 +43,15 @@ enum State {
     /// It has this many frames, one within the other.
     Framed(u8),
     Frameless(ReturnAddress),
+    /// It was called to complete the frame of baseline code, which it may also take down.
+    Completing,
     /// It has no frame, and its return address is in no known place.
     Lost,
     /// FP is of no frame, or the ways to the instruction disagree.
     Unknown,
 }
 
-use State::{Framed, Frameless, Lost, Unknown};
+use State::{Completing, Framed, Frameless, Lost, Unknown};
 
 const CALLED: State = Frameless(IN_LINK);
 
@@ -65,6 +67,10 @@ impl State {
             * if code >> 30 == 2 && !is_general { 16 } else { 8 };
         Some(match self {
             Unknown => Unknown,
+            Completing if is(RESTORE_FP) => CALLED,
+            Completing => {
+                Some(CALLED.after(code, calls)?).filter(|&next| next != CALLED).unwrap_or(self)
+            }
             Framed(depth) if is(SET_FP) => Framed(depth.checked_add(1).filter(|&depth| depth < 4)?),
             _ if is(SET_FP) => Framed(1),
             Framed(1) if is(RESTORE_FP) => CALLED,
@@ -98,6 +104,7 @@ impl State {
                 fp: Recovery::Saved(Base::Cfa, -above - 16),
                 ..Rule::OUTERMOST
             }),
+            Completing => CALLED.rule(is_entry),
             Frameless(place) if !is_entry => Some(place.rule(ARCHITECTURE)),
             _ => None,
         }
@@ -160,10 +167,10 @@ impl Builtin<'_> {
             let is_case = before.is_some()
                 && self.successors(start - 1).0[0].is_none()
                 && !RETURN.matches(self.code[start - 1].into());
-            let entries = match before {
-                _ if start == 0 => [CALLED, Framed(1)],
-                Some(CALLED) if is_case => [CALLED, Framed(1)],
-                _ => [Framed(1), CALLED],
+            let entries: &[State] = match before {
+                _ if start == 0 => &[CALLED, Framed(1), Completing],
+                Some(CALLED) if is_case => &[CALLED, Framed(1)],
+                _ => &[Framed(1), CALLED],
             };
             if self.states[start].is_none() && failures < MOST_FAILURES {
                 failures += entries.iter().take_while(|&&entry| !self.enter(start, entry)).count();

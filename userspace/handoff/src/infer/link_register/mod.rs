@@ -57,7 +57,8 @@ impl LinkAnalyser<'_> {
     /// Whether `jump` follows an instruction that has put its end into the link register, as V8 does.
     fn jumps_as_call(&self, jump: &Instruction) -> bool {
         let link = Effect::OwnAddress(self.link, jump.end());
-        let mut earlier = self.before(jump.address, LOOK_BACK).filter_map(|address| self.decode(address));
+        let mut earlier =
+            self.before(jump.address, LOOK_BACK).filter_map(|address| self.decode(address));
         jump.is_indirect() && earlier.any(|earlier| earlier.effects.contains(&link))
     }
 
@@ -137,7 +138,10 @@ impl Analyser for LinkAnalyser<'_> {
     fn follows_call(&self, address: u64) -> Option<bool> {
         let before = self.abi.sizes.iter().filter_map(|&size| {
             let instruction = self.decode(address.checked_sub(size)?)?;
-            Some(instruction.end() == address && (instruction.calls_function() || self.jumps_as_call(&instruction)))
+            Some(
+                instruction.end() == address
+                    && (instruction.calls_function() || self.jumps_as_call(&instruction)),
+            )
         });
         let misaligned = !address.is_multiple_of(self.abi.sizes[0]);
         before.max().or(misaligned.then_some(false))

@@ -24,6 +24,7 @@ pub(in super::super) const MACHINE: Machine = Machine {
     first_handler: &[b"\x73\x06\x00\x91\x81\x6a\x73\x38\x21\x00\x04\x91"],
     code_alignment: arm64::CODE_ALIGNMENT,
     baseline_prologue: 24,
+    calls_prologue_with_frame: true,
     saved_exit_frame: 24,
     places: &[IN_LINK, ReturnAddress::Stack(8), ReturnAddress::Stack(24)],
     // `bl` and `blr`

@@ -31,6 +31,8 @@ pub(super) struct Machine {
     pub(super) code_alignment: u64,
     /// Within this many bytes, baseline code has called the builtin that builds its frame.
     pub(super) baseline_prologue: u64,
+    /// It has set FP by then. Otherwise that builtin counts as the code itself.
+    pub(super) calls_prologue_with_frame: bool,
     /// Where C++ has called JavaScript, the isolate's exit frame of that time is this far below FP.
     pub(super) saved_exit_frame: u64,
     /// Where builtins without a frame have their return address.

@@ -42,6 +42,7 @@ pub(in super::super) const MACHINE: Machine = Machine {
     ],
     code_alignment: CODE_ALIGNMENT,
     baseline_prologue: v8::BASELINE_CALL + CALL_SIZE,
+    calls_prologue_with_frame: false,
     saved_exit_frame: 64,
     places: &PLACES,
     // A direct call, and those through a register, or memory with a short or long offset.

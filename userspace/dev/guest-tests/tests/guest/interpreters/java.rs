@@ -26,6 +26,23 @@ fn each_probed_stack_is_as_the_program_notes_it() {
     }
 }
 
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn its_code_may_be_in_large_pages() {
+    let _pages = huge_pages(64);
+    let folder = scratch();
+    let log = folder.path().join("pages.log");
+    let flags = "-XX:+UseLargePages -Xmx48m -XX:ReservedCodeCacheSize=32m -Xlog:pagesize:file";
+    for jvm in jvms() {
+        assert_as_noted(&java(&jvm, &format!("{flags}={}", log.display()), "Noted"));
+        let log = std::fs::read_to_string(&log).unwrap();
+        assert!(
+            log.lines().any(|line| line.contains("CodeCache") && line.contains("page_size=2M")),
+            "{log}"
+        );
+    }
+}
+
 #[test]
 fn no_sample_has_an_impossible_stack() {
     for jvm in jvms() {

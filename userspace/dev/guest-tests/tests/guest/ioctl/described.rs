@@ -43,7 +43,12 @@ impl Generated {
     fn range(&self) -> DescribedRange<'_> {
         let start = self.code.address;
         let text = start..start + PAGE as u64;
-        DescribedRange { text, code: start, expected: &self.expected, is_inferred: false }
+        DescribedRange {
+            text,
+            code: start,
+            expected: &self.expected,
+            method: RUST_UNWIND_METHOD_TABLE,
+        }
     }
 
     fn table(&self) -> Vec<u8> {
@@ -126,10 +131,8 @@ fn another_process_is_described_through_any_of_its_threads() {
             }
         }
     };
-    for (is_inferred, method) in
-        [(false, RUST_UNWIND_METHOD_TABLE), (true, RUST_UNWIND_METHOD_INFERRED)]
-    {
-        let range = DescribedRange { is_inferred, ..generated.range() };
+    for method in [RUST_UNWIND_METHOD_TABLE, RUST_UNWIND_METHOD_INFERRED] {
+        let range = DescribedRange { method, ..generated.range() };
         session.describe_ranges(child as u32, &[range], &generated.table()).unwrap();
         wait_until("the child's caller is found", || methods() == [method]);
     }
@@ -144,12 +147,13 @@ fn another_process_is_described_through_any_of_its_threads() {
 fn a_bad_description_is_refused_and_the_old_one_stays() {
     let (session, generated) = (Session::open().unwrap(), Generated::new());
     generated.describe(&session).unwrap();
-    let range = |text| DescribedRange { text, ..DescribedRange::default() };
+    let range = |text| DescribedRange { text, expected: &[], ..generated.range() };
     let too_long = DescribedRange { expected: &[0; 4097], ..range(1..2) };
     for (ranges, errno) in [
         (vec![range(5..5)], Errno::EINVAL),
         (vec![range(1..9), range(8..16)], Errno::EINVAL),
         (vec![range(8..16), range(1..8)], Errno::EINVAL),
+        (vec![DescribedRange { method: 0, ..range(1..2) }], Errno::EINVAL),
         (vec![too_long], Errno::ERANGE),
         (Vec::from_iter((0..=65_536).map(|start| range(start..start + 1))), Errno::ERANGE),
     ] {

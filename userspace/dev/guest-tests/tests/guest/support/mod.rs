@@ -62,10 +62,10 @@ impl Drop for Undo {
     }
 }
 
-/// Sets aside two huge pages, until the result is dropped.
+/// Sets aside huge pages, until the result is dropped.
 #[cfg(not(target_arch = "s390x"))]
-pub fn huge_pages() -> Undo {
-    std::fs::write("/proc/sys/vm/nr_hugepages", "2").unwrap();
+pub fn huge_pages(count: u32) -> Undo {
+    std::fs::write("/proc/sys/vm/nr_hugepages", count.to_string()).unwrap();
     Undo("echo 0 >/proc/sys/vm/nr_hugepages".into())
 }
 

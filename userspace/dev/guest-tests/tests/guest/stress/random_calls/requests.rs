@@ -287,7 +287,7 @@ impl Generator<'_> {
                     text_size: 64,
                     code,
                     code_size,
-                    flags: flags & 1,
+                    method: self.one_of(&[2, 4, 65]),
                 };
                 put!(rust_unwind_description {
                     tid,
