@@ -18,6 +18,8 @@ use crate::rule::{Register, Rule, Value};
 
 /// How many bytes before an instruction are read to learn what it works on.
 const LOOK_BACK: u64 = 32;
+/// A table of places to return to has at most this many bytes.
+const RETURN_TABLE: u64 = 48;
 /// The most instructions that one search reads.
 const INSTRUCTION_LIMIT: u32 = 2048;
 /// The most bytes between a clone and the end of its child's code.
@@ -54,12 +56,19 @@ impl LinkAnalyser<'_> {
         (1..=reach / step).map_while(move |count| address.checked_sub(count * step))
     }
 
-    /// Whether `jump` follows an instruction that has put its end into the link register, as V8 does.
-    fn jumps_as_call(&self, jump: &Instruction) -> bool {
-        let link = Effect::OwnAddress(self.link, jump.end());
+    /// Whether code just before `address` puts that into the link register by hand, or a table that
+    /// holds it. V8 does the first on arm64, and libffi the second on s390x.
+    fn is_planted(&self, address: u64) -> bool {
         let mut earlier =
-            self.before(jump.address, LOOK_BACK).filter_map(|address| self.decode(address));
-        jump.is_indirect() && earlier.any(|earlier| earlier.effects.contains(&link))
+            self.before(address, LOOK_BACK + RETURN_TABLE).filter_map(|at| self.decode(at));
+        earlier.any(|setter| {
+            setter.effects.iter().any(|effect| match *effect {
+                Effect::OwnAddress(register, table) if register == self.link => {
+                    table > setter.address && address.wrapping_sub(table) < RETURN_TABLE
+                }
+                _ => false,
+            })
+        })
     }
 
     /// The outcome of each short run of instructions that leads straight to `end`.
@@ -138,13 +147,13 @@ impl Analyser for LinkAnalyser<'_> {
     fn follows_call(&self, address: u64) -> Option<bool> {
         let before = self.abi.sizes.iter().filter_map(|&size| {
             let instruction = self.decode(address.checked_sub(size)?)?;
-            Some(
-                instruction.end() == address
-                    && (instruction.calls_function() || self.jumps_as_call(&instruction)),
-            )
+            Some(instruction.end() == address && instruction.calls_function())
         });
         let misaligned = !address.is_multiple_of(self.abi.sizes[0]);
-        before.max().or(misaligned.then_some(false))
+        before
+            .max()
+            .map(|is_call| is_call || self.is_planted(address))
+            .or(misaligned.then_some(false))
     }
 
     fn clones_before(&self, address: u64) -> Vec<u64> {
