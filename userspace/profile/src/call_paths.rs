@@ -16,6 +16,8 @@ use crate::{
 
 /// The last frame of a sample that was off the CPU, among others that were on it.
 pub(crate) const OFF_CPU_MARKER: &str = "[off CPU]";
+/// The only frame of a sample that has none.
+pub(crate) const NO_FRAMES_MARKER: &str = "[no frames]";
 
 /// The weights of stacks.
 pub(crate) struct StackCounts {
@@ -138,7 +140,7 @@ impl<'a> CallPaths<'a> {
             let names = [process, event, incomplete_marker(end)].into_iter().flatten();
             names.map(|name| marker(adapt_root(name))).collect()
         }));
-        let (no_frames, off_cpu) = (marker("[no frames]".into()), marker(OFF_CPU_MARKER.into()));
+        let (no_frames, off_cpu) = (marker(NO_FRAMES_MARKER.into()), marker(OFF_CPU_MARKER.into()));
         Self { labels, counts, roots, frames, no_frames, off_cpu }
     }
 

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use crate::call_paths::StackCounts;
 use crate::encode::listing::Listing;
+use crate::encode::perf_data::PerfData;
 use crate::encode::{firefox, flame_graph, folded, json_lines, perf_script, plain_text, pprof};
 use crate::{recording, Description, Encoder, Scratch};
 
@@ -26,19 +27,22 @@ pub enum Format {
     Firefox,
     /// The text of `perf script`.
     PerfScript,
+    /// perf's own file, for `perf report` and its like.
+    PerfData,
     /// A paragraph for each sample, for people.
     Text,
 }
 
 impl Format {
     /// Each format, with its name.
-    pub const ALL: [(&'static str, Self); 8] = [
+    pub const ALL: [(&'static str, Self); 9] = [
         ("folded", Self::Folded),
         ("svg", Self::Svg),
         ("jsonl", Self::JsonLines),
         ("pprof", Self::Pprof),
         ("json", Self::Firefox),
         ("perf", Self::PerfScript),
+        ("perf.data", Self::PerfData),
         ("data", Self::Recording),
         ("text", Self::Text),
     ];
@@ -54,13 +58,14 @@ impl Format {
             Self::Pprof => Box::new(pprof::Pprof::new(scratch)),
             Self::Firefox => Box::new(firefox::Firefox::new(scratch)),
             Self::PerfScript => Box::new(Listing::new(perf_script::PerfScript::new(description))),
+            Self::PerfData => Box::new(PerfData::new(scratch)),
             Self::Text => Box::new(Listing::new(plain_text::PlainText)),
         }
     }
 
-    /// Whether the format's name is a file extension too.
+    /// Whether the format's name is a file extension too. A name that ends in `.data` is a recording.
     pub fn has_extension(self) -> bool {
-        self != Self::Text
+        !matches!(self, Self::Text | Self::PerfData)
     }
 
     /// The format with this name, in either case.
@@ -79,7 +84,7 @@ impl Format {
 
     /// Whether it is unfit for a terminal.
     pub fn is_binary(self) -> bool {
-        matches!(self, Self::Recording | Self::Pprof)
+        matches!(self, Self::Recording | Self::Pprof | Self::PerfData)
     }
 
     /// Whether each sample is written as it comes.

@@ -49,6 +49,7 @@ mod interpreted_counts;
 pub mod json;
 mod layout;
 mod losses;
+mod object_file;
 mod output;
 mod overview;
 pub mod recording;

@@ -9,6 +9,8 @@ use anyhow::{bail, ensure, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use runwind_profile::{is_standard_output, text, Extension, Format};
 
+use crate::terminal::say;
+
 /// Under these extensions, a command whose usual format is text writes that.
 const TEXT_EXTENSIONS: [&str; 3] = ["txt", "text", "log"];
 
@@ -44,8 +46,18 @@ impl Destination {
             !(format.is_binary() && is_standard_output(path) && stdout().is_terminal()),
             "that format is binary; name a file for it with -o"
         );
+        if asked.is_none() && is_named_for_perf(path) {
+            let name = text::path(path);
+            say!("runwind: warning: perf cannot read {name} unless you give --format perf.data");
+        }
         Ok(Self { path: path.to_owned(), format })
     }
+}
+
+/// `perf.data` and `x.perf.data` end in `.data`, and so are recordings.
+fn is_named_for_perf(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+    name == b"perf.data" || name.ends_with(b".perf.data")
 }
 
 /// A FIFO, a device, or an empty file such as mktemp's `tmp.k3Jx9QbT2w`: its name means nothing.

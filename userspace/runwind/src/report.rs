@@ -29,6 +29,7 @@ Examples:
   runwind report --functions 10
   runwind report -o flame.svg
   runwind report old.data -o profile.pprof
+  runwind report --format perf.data -o perf.data
   runwind report --format folded | grep malloc")]
 pub struct Args {
     /// What `runwind record` or `runwind probe` wrote. - is the standard input

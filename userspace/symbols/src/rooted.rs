@@ -19,7 +19,7 @@ pub fn resolve(root: &Path, path: &Path) -> Option<File> {
 }
 
 /// The regular file at `path` in `root`.
-pub(crate) fn open_file(root: &Path, path: &Path) -> Option<File> {
+pub fn open_file(root: &Path, path: &Path) -> Option<File> {
     open_regular(&resolve(root, path)?)
 }
 

@@ -134,6 +134,7 @@ fn check(recording: &[u8], format: Format) {
             let lines = lines.inspect(|line| _ = inert(line.trim_start_matches('\t').as_bytes()));
             assert_eq!(lines.filter(|line| line.is_empty()).count(), samples.len());
         }
+        Format::PerfData => assert!(written.starts_with(b"PERFILE2")),
         Format::Pprof => assert!(written.starts_with(b"\x1f\x8b")),
     }
 }

@@ -7,6 +7,7 @@ pub(crate) mod flame_graph;
 pub(crate) mod folded;
 pub(crate) mod json_lines;
 pub(crate) mod listing;
+pub(crate) mod perf_data;
 pub(crate) mod perf_script;
 pub(crate) mod plain_text;
 pub(crate) mod pprof;

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 
 use super::folded::process_field;
 use super::listing::Style;
-use crate::call_paths::{process_name, OFF_CPU_MARKER};
+use crate::call_paths::{process_name, NO_FRAMES_MARKER, OFF_CPU_MARKER};
 use crate::description::SECOND;
 use crate::text::{self, incomplete_marker, printable};
 use crate::{Context, Description, Detail, Frame, FrameKind, Quantity, Sample, Tables};
@@ -74,7 +74,7 @@ impl Style for PerfScript {
             out.write_all(marker(&root).as_bytes())?;
         } else if frames.is_empty() {
             // Readers drop a sample that has no frames.
-            out.write_all(marker("[no frames]").as_bytes())?;
+            out.write_all(marker(NO_FRAMES_MARKER).as_bytes())?;
         }
         if let Some(event) = self.event_markers.get(sample.event.0 as usize) {
             out.write_all(marker(event).as_bytes())?;

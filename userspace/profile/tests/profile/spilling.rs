@@ -87,7 +87,7 @@ fn report(recording: &[u8], format: Option<Format>, scratch: &Scratch) -> Vec<u8
 fn each_format_has_the_same_bytes() {
     let recording = varied().bytes(Format::Recording);
     let formats = [Format::Folded, Format::Svg, Format::Pprof, Format::Firefox, Format::PerfScript];
-    for format in formats.map(Some).into_iter().chain([None]) {
+    for format in formats.map(Some).into_iter().chain([Some(Format::PerfData), None]) {
         let expected = report(&recording, format, &only_memory());
         assert!(report(&recording, format, &scratch(LITTLE)) == expected, "{format:?}");
     }
@@ -174,7 +174,7 @@ fn a_temporary_file_that_fails_is_an_error_and_leaves_the_old_output() {
     fs::write(&path, "precious").unwrap();
     let scratch = Scratch::new(vec!["/nonexistent".into()], LITTLE);
     let cause = "cannot use a temporary file in /nonexistent: No such file";
-    for format in [Format::Folded, Format::Svg, Format::Pprof, Format::Firefox] {
+    for format in [Format::Folded, Format::Svg, Format::Pprof, Format::Firefox, Format::PerfData] {
         let mut output = Output::with_format(&path, format).unwrap().with_scratch(&scratch);
         let written =
             profile.samples.iter().try_for_each(|sample| output.write(&profile.tables, sample));

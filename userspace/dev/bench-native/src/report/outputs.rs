@@ -2,6 +2,7 @@
 
 //! Checks that an output has the stacks of its recording.
 
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, BufRead};
 
@@ -65,6 +66,7 @@ pub fn check(format: Option<Format>, output: impl BufRead, expected: &Digest) ->
         Some(Format::Recording) => read_recording(output, &mut found)?,
         Some(Format::Pprof) => read_pprof(output, &mut found)?,
         Some(Format::Firefox) => read_firefox(output, &mut found)?,
+        Some(Format::PerfData) => read_perf_data(output, &mut found)?,
         Some(format) => read_lines(format, output, &mut found)?,
     }
     ensure!(found == *expected, "the output has other stacks than the recording");
@@ -126,6 +128,40 @@ fn read_recording(output: impl BufRead, found: &mut Digest) -> Result<()> {
             .filter_map(|frame| str::from_utf8(tables.name(frame.function?)).ok());
         found.add_from_innermost(names.map(function_named), 1);
     }
+    Ok(())
+}
+
+/// The recording's object has no file, so every name is in a `PERF_RECORD_KSYMBOL`.
+fn read_perf_data(mut output: impl BufRead, found: &mut Digest) -> Result<()> {
+    const SAMPLE: u32 = 9;
+    const KSYMBOL: u32 = 17;
+    const CONTEXT_MAX: u64 = -4095i64 as u64;
+    let mut take = |size: u64| {
+        let mut bytes = vec![0; size as usize];
+        output.read_exact(&mut bytes).map(|()| bytes)
+    };
+    let words = |bytes: &[u8]| {
+        Vec::from_iter(bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)))
+    };
+    let header = words(&take(56)?);
+    let (data_offset, mut left) = (header[5], header[6]);
+    take(data_offset - 56)?;
+    let mut functions = BTreeMap::new();
+    while left > 0 {
+        let record_header = words(&take(8)?)[0];
+        let (kind, size) = (record_header as u32, record_header >> 48);
+        let body = take(size - 8)?;
+        if kind == KSYMBOL {
+            let name = String::from_utf8_lossy(&body[16..]);
+            functions.insert(words(&body)[0], function_named(&name));
+        } else if kind == SAMPLE {
+            let chain = words(&body).into_iter().skip(7).filter(|&word| word < CONTEXT_MAX);
+            let symbols = chain.filter_map(|address| functions.range(..=address).next_back());
+            found.add_from_innermost(symbols.map(|(_, &function)| function), 1);
+        }
+        left -= size;
+    }
+    io::copy(&mut output, &mut io::sink())?;
     Ok(())
 }
 
