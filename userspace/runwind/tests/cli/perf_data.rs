@@ -196,6 +196,21 @@ fn a_program_that_is_gone_or_rebuilt_keeps_its_names() {
 }
 
 #[test]
+fn code_after_a_symbol_without_a_size_does_not_get_its_name() {
+    let shell = Shell::new();
+    let source = ".globl empty; .type empty, @function; empty: ret
+hidden: .cfi_startproc; nop; ret; .cfi_endproc; .size hidden, 2
+.globl last; .type last, @function; last: ret; .size last, 1\n";
+    fs::write(shell.0.path().join("a.s"), source).unwrap();
+    shell.run("gcc -shared -nostdlib a.s -o full; strip -o prog full");
+    let (mut recording, start) = (Recording::new(&shell), symbol(&shell, "full", "hidden").start);
+    let hidden = recording.native("prog", Instruction(start));
+    recording.add("prog", &[hidden]);
+    recording.save();
+    assert_eq!(script(&shell, "comm"), [format!("prog [prog+{start:#x}]")]);
+}
+
+#[test]
 fn a_stripped_go_program_keeps_its_names() {
     let shell = Shell::new();
     fs::write(shell.0.path().join("a.go"), "package main\nfunc main() {}\n").unwrap();

@@ -5,7 +5,9 @@
 //! Frames have file offsets, and no addresses. So each object is given a range of its own, which is
 //! the same in every process.
 
-use runwind_elf::Elf;
+use std::ops::Range;
+
+use runwind_elf::{Elf, Segment, SymbolKind};
 
 use super::records::{self, CpuMode, Mmap, SampleId};
 use crate::object_file::{self, recorded_path};
@@ -23,6 +25,8 @@ struct Object {
     mode: CpuMode,
     /// Set if perf will find names in its file.
     layout: Option<Layout>,
+    /// As [`stretched_symbols`] gives them.
+    stretched: Vec<Range<u64>>,
 }
 
 /// Only objects with a build ID are here, since perf cannot tell when another has been rebuilt.
@@ -43,7 +47,11 @@ impl<'a> Objects<'a> {
         let index = entry.index();
         let object = entry.or_insert_with(|| Object::new(self.tables, key, frame.kind));
         let address = object.layout.as_ref()?.address_of(lookup_offset(frame.address))?;
-        (address < RANGE_SIZE).then(|| (index, self.load_bias(index) + address))
+        let begun =
+            &object.stretched[..object.stretched.partition_point(|code| code.start <= address)];
+        let is_misnamed =
+            frame.function.is_none() && begun.last().is_some_and(|code| code.contains(&address));
+        (address < RANGE_SIZE && !is_misnamed).then(|| (index, self.load_bias(index) + address))
     }
 
     /// What is added to an object's link-time addresses. Two objects overlap if this is the same.
@@ -65,7 +73,7 @@ impl<'a> Objects<'a> {
         let (key, object) = self.objects.get_index(index).expect("`locate` gave the index");
         let segments = object.layout.iter().flat_map(|layout| &layout.segments).enumerate();
         let mapped = segments.filter(|(number, segment)| *number == 0 || segment.executable);
-        let record = |(_, segment): (_, &runwind_elf::Segment)| {
+        let record = |(_, segment): (_, &Segment)| {
             let room = RANGE_SIZE.checked_sub(segment.address)?;
             let in_page = (segment.file_offset % PAGE_SIZE).min(segment.address);
             let mmap = Mmap {
@@ -94,15 +102,29 @@ impl Object {
         let (file, path) = (recorded_path(tables, key), printable(tables.name(key.path)));
         if kind == FrameKind::Kernel {
             let path = if path == "[kernel]" { "[kernel.kallsyms]".to_owned() } else { path };
-            return Self { path, mode: CpuMode::Kernel, layout: None };
+            return Self { path, mode: CpuMode::Kernel, layout: None, stretched: Vec::new() };
         }
         // perf prints a path as it is, and an escaped one leads to no file.
         let can_be_given =
             file.is_absolute() && file.as_os_str() == &*path && path.len() <= LONGEST_PATH;
         let elf = can_be_given.then(|| object_file::open(tables, key, file).ok()).flatten();
-        let layout = elf.filter(|elf| !is_stripped_go(elf)).map(|elf| Layout::of(&elf));
-        Self { path, mode: CpuMode::User, layout }
+        let elf = elf.filter(|elf| !is_stripped_go(elf));
+        let stretched = elf.as_ref().map_or(Vec::new(), stretched_symbols);
+        Self { path, mode: CpuMode::User, layout: elf.as_ref().map(Layout::of), stretched }
     }
+}
+
+/// The addresses from each symbol without a size to the next symbol, in order. perf gives them all
+/// that name, though in a stripped file they can hold many other functions.
+fn stretched_symbols(elf: &Elf) -> Vec<Range<u64>> {
+    let symbols = elf.all_symbols().unwrap_or_default().into_iter();
+    let named = symbols.filter(|(kind, _)| *kind != SymbolKind::Mark);
+    let mut starts = Vec::from_iter(named.map(|(_, symbol)| (symbol.address, symbol.size)));
+    starts.sort_unstable();
+    starts.dedup_by_key(|&mut (address, _)| address);
+    let ends = starts.iter().skip(1).map(|&(address, _)| address).chain([u64::MAX]);
+    let sizeless = starts.iter().zip(ends).filter(|((_, size), _)| *size == 0);
+    sizeless.map(|(&(start, _), end)| start..end).collect()
 }
 
 /// perf does not read Go's function table, which then has the only names.
