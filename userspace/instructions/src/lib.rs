@@ -3,7 +3,7 @@
 //! Classifies instructions by where they lead.
 //!
 //! [`decode`] reads one instruction from some bytes. An [`Image`] reads them from segments of
-//! memory, and follows them. [`symbolic`] runs them on unknown values.
+//! memory, and follows them. [`symbolic`] runs them on unknown values. [`disassemble`] prints one.
 //!
 //! ```
 //! use runwind_instructions::{Class, Image, Mode};
@@ -22,6 +22,7 @@
 mod arm;
 mod arm64;
 mod condition;
+mod disassembly;
 mod effect;
 mod image;
 mod instruction;
@@ -30,6 +31,7 @@ pub mod symbolic;
 pub mod x86;
 
 pub use condition::{Comparand, Comparison, Condition};
+pub use disassembly::disassemble;
 pub use effect::{Effect, Register, Sum};
 pub use image::Image;
 pub use instruction::{Class, Instruction, Operand, Target};

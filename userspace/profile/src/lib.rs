@@ -36,6 +36,7 @@
 
 #![deny(unsafe_code)]
 
+mod annotation;
 mod call_paths;
 mod description;
 mod detached;
@@ -64,6 +65,7 @@ mod tables;
 mod tally;
 pub mod text;
 
+pub use annotation::{Annotation, AnnotationError, AnnotationRequest};
 pub use description::{Description, Quantity, Timestamp};
 pub use detached::detach;
 pub use detail::Detail;

@@ -2,6 +2,7 @@
 
 //! The `runwind` command.
 
+mod annotate;
 mod console;
 mod destination;
 mod doctor;
@@ -57,6 +58,8 @@ enum Command {
     Record(record::Args),
     /// Show a recording, or write it in another format
     Report(report::Args),
+    /// Show a function's source lines and instructions, with their shares of a recording's samples
+    Annotate(annotate::Args),
     /// Show the kernel and user stack of every thread of a process, without disturbing it
     Stack(stack::Args),
     /// Show the stack and the arguments at each call of a function, or each return
@@ -101,6 +104,7 @@ fn run() -> Result<ExitCode> {
         Command::Probe(args) => probe::run(args),
         Command::Sites(args) => sites::run(args),
         Command::Report(args) => report::run(args),
+        Command::Annotate(args) => annotate::run(args),
         Command::Sframe(args) => sframe::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Completions(args) => manual::completions(args),

@@ -76,12 +76,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let path = args.input.as_ref().unwrap_or(&args.recording);
     let name = text::path(path);
     let cannot_read = || format!("cannot read {name}");
-    let input = match open_input(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            bail!("{name} does not exist; make a recording with `runwind record`")
-        }
-        other => other.with_context(cannot_read)?,
-    };
+    let input = open_input(path)?;
     // A pipe has none.
     let start = (&input).stream_position().ok();
     // A bar would get between the lines of a format that goes to the terminal.
@@ -152,7 +147,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 /// `--quiet` does not hide these, since the output would pass for that of the whole file.
-fn warn_of_flaws(name: &str, metadata: &Metadata, is_followed: bool) {
+pub fn warn_of_flaws(name: &str, metadata: &Metadata, is_followed: bool) {
     let flaws = metadata.flaws;
     if flaws.is_damaged {
         let dropped = counted(flaws.dropped_samples, metadata.description.quantity.noun());
@@ -171,11 +166,17 @@ fn warn_of_flaws(name: &str, metadata: &Metadata, is_followed: bool) {
     }
 }
 
-fn open_input(path: &Path) -> io::Result<File> {
+pub fn open_input(path: &Path) -> Result<File> {
     if path.as_os_str() == STANDARD_STREAM {
         return Ok(io::stdin().as_fd().try_clone_to_owned()?.into());
     }
-    File::open(path)
+    let name = text::path(path);
+    match File::open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            bail!("{name} does not exist; make a recording with `runwind record`")
+        }
+        other => other.with_context(|| format!("cannot read {name}")),
+    }
 }
 
 /// `None` stands for the overview.

@@ -2,6 +2,7 @@
 
 //! The classifier, against objdump, libipt and the manuals.
 
+mod disassembly;
 mod following;
 mod invalid;
 mod libipt;

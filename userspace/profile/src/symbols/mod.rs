@@ -26,6 +26,7 @@ use crate::{
     lookup_offset, unpack_frame, CodeAddress, Frame, FrameKind, Method, NameId, ObjectId,
     PackedFrame, RawSample, Sample, StackId, Tables,
 };
+pub(crate) use debug::DebugInfo;
 use debug::{Lookup, Reviser};
 use generated::GeneratedFrames;
 use kernel::KernelFrames;

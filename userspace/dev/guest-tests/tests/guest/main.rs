@@ -14,6 +14,9 @@ mod file_places;
 mod frame_kinds;
 mod go_stacks;
 mod goroutines;
+// Only this guest has perf and a C compiler.
+#[cfg(target_arch = "x86_64")]
+mod guide_closer_look;
 mod hostile_names;
 mod in_place;
 // Debian's interpreters for s390x are not on every mirror.

@@ -15,7 +15,7 @@ pub(super) struct Finding {
     pub(super) lines: Vec<SourceFrame>,
 }
 
-pub(super) struct DebugInfo {
+pub(crate) struct DebugInfo {
     symbols: SymbolTable,
     /// What bounds a label, if there is any.
     code: Option<CodeMap>,
@@ -25,7 +25,7 @@ pub(super) struct DebugInfo {
 }
 
 impl DebugInfo {
-    pub(super) fn read(elf: &Elf, files: &DebugFiles, warnings: &mut Vec<String>) -> Self {
+    pub(crate) fn read(elf: &Elf, files: &DebugFiles, warnings: &mut Vec<String>) -> Self {
         let symbols = files.symbols(elf, Elf::symbols, warnings);
         let dwarf = files.dwarf(elf, Purpose::Lines).map(|units| units.map(LineIndex::new));
         let dwarf =
@@ -52,8 +52,23 @@ impl DebugInfo {
         Finding {
             symbol: self.symbols.covering(address).map(describe),
             label: label.map(describe),
-            lines: go_lines(elf, address).unwrap_or_else(|| self.dwarf_lines(address, warnings)),
+            lines: self.lines(elf, address, warnings),
         }
+    }
+
+    /// The symbols that were stripped from the object.
+    pub(crate) fn symbols(&self) -> &SymbolTable {
+        &self.symbols
+    }
+
+    /// Innermost first. The last is in the function that the others were inlined into.
+    pub(crate) fn lines(
+        &self,
+        elf: &Elf,
+        address: u64,
+        warnings: &mut Vec<String>,
+    ) -> Vec<SourceFrame> {
+        go_lines(elf, address).unwrap_or_else(|| self.dwarf_lines(address, warnings))
     }
 
     fn dwarf_lines(&self, address: u64, warnings: &mut Vec<String>) -> Vec<SourceFrame> {

@@ -14,6 +14,7 @@ use runwind_symbols::Warnings;
 use rustc_hash::FxHashMap;
 
 use crate::{Frame, Place, Tables};
+pub(crate) use info::DebugInfo;
 use info::Finding;
 use worker::{Answer, Job};
 pub(super) use worker::{DebugObject, Lookup};

@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! `runwind annotate`.
+
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context as _, Result};
+use clap::builder::NonEmptyStringValueParser;
+use indexmap::IndexSet;
+use runwind_profile::recording::{Reader, DEFAULT_PATH};
+use runwind_profile::{text, Annotation, AnnotationError, AnnotationRequest, Context, Scratch};
+
+use crate::progress::Progress;
+use crate::report::{open_input, warn_of_flaws};
+use crate::shown;
+use crate::terminal::complain;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  runwind annotate parse_line
+  runwind annotate Store.save old.data
+  runwind annotate main --binary build/server --source-dir src")]
+pub struct Args {
+    /// A name as `runwind report` shows it. Its namespace, class and template arguments may be left out
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    function: String,
+    /// What `runwind record` or `runwind probe` wrote. - is the standard input
+    #[arg(default_value = DEFAULT_PATH)]
+    recording: PathBuf,
+    /// Another way to give the recording, as in perf
+    #[arg(short, long, value_name = "RECORDING", conflicts_with = "recording")]
+    input: Option<PathBuf>,
+    /// Which of several functions with that name to show, by its number in their list
+    #[arg(long, value_name = "N")]
+    pick: Option<usize>,
+    /// The program or library that has the function, if that has moved. Its build ID must match
+    #[arg(long, value_name = "FILE")]
+    binary: Option<PathBuf>,
+    /// Look for source files in this folder first
+    #[arg(long, value_name = "FOLDER")]
+    source_dir: Option<PathBuf>,
+    /// How many lines or instructions to show before and after each that has samples
+    #[arg(long, value_name = "N", default_value_t = 5)]
+    context: usize,
+    /// Show the whole function
+    #[arg(long, conflicts_with = "context")]
+    all: bool,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let Args { function, recording, input, pick, binary, source_dir, context, all } = args;
+    if let Some(folder) = &source_dir {
+        folder.read_dir().with_context(|| format!("cannot read {}", text::path(folder)))?;
+    }
+    let context = if all { usize::MAX } else { context };
+    let request = AnnotationRequest { function, pick, binary, source_folder: source_dir, context };
+
+    let path = input.unwrap_or(recording);
+    let (name, input, scratch) = (text::path(&path), open_input(&path)?, Scratch::default());
+    let cannot_read = || format!("cannot read {name}");
+    let bytes = Progress::new("reading").reading(&input, input.metadata()?.len());
+    let mut reader = Reader::new(bytes).with_context(cannot_read)?.with_scratch(&scratch);
+    let mut annotation = Annotation::new(&scratch);
+    while let Some(sample) = reader.next_sample().with_context(cannot_read)? {
+        annotation.add(reader.tables(), &sample)?;
+    }
+    let (metadata, is_followed) = (reader.metadata().clone(), reader.is_followed());
+    let tables = reader.into_tables();
+    warn_of_flaws(&name, &metadata, is_followed);
+
+    let (mut out, mut warnings) = (BufWriter::new(io::stdout().lock()), Vec::new());
+    let context = Context { tables: &tables, metadata: &metadata };
+    let written = annotation.write(context, &request, &mut warnings, &mut out);
+    let written = written.and_then(|()| Ok(out.flush()?));
+    for warning in IndexSet::<String>::from_iter(warnings) {
+        complain!("runwind: warning: {}", shown(warning));
+    }
+    match written {
+        Ok(()) => Ok(ExitCode::SUCCESS),
+        // `main` would escape the ends of the list's lines.
+        Err(error @ AnnotationError::Ambiguous { .. }) => {
+            complain!("runwind: {error}");
+            Ok(ExitCode::FAILURE)
+        }
+        // `main` knows a closed pipe by this type.
+        Err(AnnotationError::Io(error)) => Err(error.into()),
+        Err(error) => Err(error.into()),
+    }
+}
