@@ -5,11 +5,12 @@
 mod binary;
 mod code;
 mod function;
+mod lines;
 mod listing;
 mod shares;
 mod source;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -21,6 +22,7 @@ use crate::text::{self, counted, percent, printable};
 use crate::{lookup_offset, Context, Frame, FrameKind, Sample, Scratch, Tables};
 use code::{Code, Instruction};
 use function::{Function, Identity};
+use lines::{files, find_source};
 use listing::Listing;
 use shares::{Share, Shares, SourceLine};
 use source::SourceFile;
@@ -267,70 +269,4 @@ fn position(
         offset: Some(offset).filter(|_| !frame.kind.is_from_interpreter()),
         line: recorded.or_else(|| instruction?.line.clone()),
     }
-}
-
-/// The part of a source file that a function has.
-struct Lines {
-    first: u32,
-    last: u32,
-    shares: BTreeMap<u32, Share>,
-}
-
-/// The source files that have samples of the function, by their recorded paths.
-fn files(
-    tables: &Tables,
-    function: &Function,
-    instructions: &[Instruction],
-    shares: &Shares,
-) -> BTreeMap<Vec<u8>, Lines> {
-    let mut files = BTreeMap::new();
-    for (line, &share) in &shares.lines {
-        let Some(SourceLine { file, number }) = line.clone() else { continue };
-        let lines = files.entry(file).or_insert(Lines {
-            first: number,
-            last: number,
-            shares: BTreeMap::new(),
-        });
-        lines.last = number;
-        lines.shares.insert(number, share);
-    }
-    let definition = match function.identity {
-        Identity::Interpreted { file, first_line } => {
-            SourceLine::new(file.map(|file| tables.name(file)), first_line)
-        }
-        _ => None,
-    };
-    let with_code = instructions.iter().filter_map(|instruction| instruction.line.as_ref());
-    for SourceLine { file, number } in with_code.chain(&definition) {
-        if let Some(Lines { first, last, .. }) = files.get_mut(file) {
-            (*first, *last) = (*number.min(first), *number.max(last));
-        }
-    }
-    files
-}
-
-/// The source file at the `recorded` path, which should reach to `last_line`.
-fn find_source(
-    recorded: &[u8],
-    last_line: u32,
-    request: &AnnotationRequest,
-    recorded_at: Option<SystemTime>,
-    warnings: &mut Vec<String>,
-) -> Option<SourceFile> {
-    let found = SourceFile::find(recorded, request.source_folder.as_deref());
-    let source = found
-        .map_err(|cause| {
-            let name = printable(recorded);
-            warnings
-                .push(format!("no source from {name}: {cause}; name its folder with --source-dir"));
-        })
-        .ok()?;
-    let name = text::path(&source.path);
-    if source.lines().len() < last_line as usize {
-        warnings.push(format!("{name} has no line {last_line}, so it is not the recorded source"));
-    } else if recorded_at.is_some_and(|start| source.modified > start) {
-        warnings
-            .push(format!("{name} was written after the recording began, so lines may have moved"));
-    }
-    Some(source)
 }
