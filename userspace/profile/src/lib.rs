@@ -36,6 +36,7 @@
 
 #![deny(unsafe_code)]
 
+mod annotation;
 mod call_paths;
 mod description;
 mod detached;
@@ -49,6 +50,7 @@ mod interpreted_counts;
 pub mod json;
 mod layout;
 mod losses;
+mod object_file;
 mod output;
 mod overview;
 pub mod recording;
@@ -63,6 +65,7 @@ mod tables;
 mod tally;
 pub mod text;
 
+pub use annotation::{Annotation, AnnotationError, AnnotationRequest};
 pub use description::{Description, Quantity, Timestamp};
 pub use detached::detach;
 pub use detail::Detail;

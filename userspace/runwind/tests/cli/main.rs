@@ -2,13 +2,16 @@
 
 //! The command, as far as it works without the module.
 
+mod annotate;
 mod help;
 mod hostile_names;
 mod module_build;
 mod other_architectures;
 mod outputs;
+mod perf_data;
 mod probe;
 mod record;
+mod recordings;
 mod report;
 mod sframe;
 mod sframe_vectors;
