@@ -5,14 +5,12 @@
 
 use std::io;
 
-use crate::short_paths::ShortPaths;
+use crate::labels::{Label, Labeller};
 use crate::spill::Record;
 use crate::tables::{intern, Interner};
 use crate::tally::{Entry, Tally};
-use crate::text::{incomplete_marker, place_name, printable, source_line};
-use crate::{
-    Context, Detail, EventId, Frame, FrameKind, NameId, Sample, Scratch, StackEnd, Tables,
-};
+use crate::text::{incomplete_marker, printable};
+use crate::{Context, EventId, Frame, NameId, Sample, Scratch, StackEnd, Tables};
 
 /// The last frame of a sample that was off the CPU, among others that were on it.
 pub(crate) const OFF_CPU_MARKER: &str = "[off CPU]";
@@ -50,35 +48,6 @@ impl StackCounts {
     }
 }
 
-/// What a frame shows. Frames with equal labels count as one.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Label {
-    pub(crate) name: String,
-    /// Set where frames of different objects are kept apart.
-    pub(crate) object: Option<String>,
-    pub(crate) is_inlined: bool,
-    pub(crate) role: Role,
-}
-
-/// What sets a label's colour, where its name does not.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Role {
-    #[default]
-    Other,
-    Interpreted,
-    Omission,
-}
-
-impl Role {
-    fn of(frame: &Frame) -> Self {
-        match frame.kind {
-            FrameKind::Interpreted(_) => Self::Interpreted,
-            FrameKind::Omission(..) => Self::Omission,
-            _ => Self::Other,
-        }
-    }
-}
-
 pub(crate) fn process_name(tables: &Tables, process: NameId) -> String {
     match tables.name(process) {
         [] => "[unnamed]".to_owned(),
@@ -97,38 +66,23 @@ pub(crate) struct CallPaths<'a> {
     frames: Vec<Box<[usize]>>,
     no_frames: usize,
     off_cpu: usize,
+    /// Paths run from the innermost frame to the process.
+    pub(crate) is_inverted: bool,
 }
 
 impl<'a> CallPaths<'a> {
     pub(crate) fn new(
         Context { tables, metadata }: Context<'a>,
         counts: &'a StackCounts,
-        detail: Detail,
+        labeller: &Labeller,
         adapt_root: impl Fn(String) -> String,
         adapt_label: impl Fn(&Frame, Label) -> Label,
     ) -> Self {
         let mut labels = Interner::default();
-        let (mut frames, short_paths) = (Vec::new(), ShortPaths::new(tables));
-        for frame in &tables.frames {
-            let shown = tables
-                .places(frame)
-                .filter(|place| detail.shows_frame(frame) && detail.shows(place));
-            frames.push(Box::from_iter(shown.map(|place| {
-                let mut name = place_name(tables, frame, &place);
-                let line = || source_line(tables, &place).filter(|_| detail.lines);
-                if let Some(origin) = short_paths.origin(frame, &place, detail.lines).or_else(line)
-                {
-                    name += &format!(" ({origin})");
-                }
-                let label = Label {
-                    name,
-                    object: None,
-                    is_inlined: place.is_inlined(),
-                    role: Role::of(frame),
-                };
-                intern(&mut labels, adapt_label(frame, label))
-            })));
-        }
+        let frames = Vec::from_iter(tables.frames.iter().map(|frame| {
+            let shown = labeller.labels(tables, frame).map(|(_, label)| adapt_label(frame, label));
+            Box::from_iter(shown.map(|label| intern(&mut labels, label)))
+        }));
 
         let mut marker = |name| intern(&mut labels, Label { name, ..Label::default() });
         let event_markers = metadata.description.event_markers();
@@ -139,10 +93,15 @@ impl<'a> CallPaths<'a> {
             names.map(|name| marker(adapt_root(name))).collect()
         }));
         let (no_frames, off_cpu) = (marker("[no frames]".into()), marker(OFF_CPU_MARKER.into()));
-        Self { labels, counts, roots, frames, no_frames, off_cpu }
+        Self { labels, counts, roots, frames, no_frames, off_cpu, is_inverted: false }
     }
 
-    /// Each path, outermost first, and its weight.
+    /// The label of each root's process. One may come several times.
+    pub(crate) fn processes(&self) -> impl Iterator<Item = usize> + '_ {
+        self.roots.iter().map(|root| root[0])
+    }
+
+    /// Each path, outermost first unless they are inverted, and its weight.
     pub(crate) fn iter(&self) -> impl Iterator<Item = io::Result<(Vec<usize>, u64)>> + '_ {
         self.counts.tally.entries().map(|entry| entry.map(|entry| self.path(entry)))
     }
@@ -160,6 +119,9 @@ impl<'a> CallPaths<'a> {
         }
         if off_cpu && self.counts.any_on_cpu {
             path.push(self.off_cpu);
+        }
+        if self.is_inverted {
+            path.reverse();
         }
         (path, weight)
     }

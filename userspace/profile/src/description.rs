@@ -16,6 +16,7 @@ pub(crate) const PROBE: &str = "probe";
 pub(crate) const EVENT_MARKER: &str = "[probe: ";
 /// In characters. So many fit the title of a flame graph.
 const LONGEST_TARGET: usize = 72;
+const LONGEST_QUERY: usize = 128;
 
 /// What the [`weight`](crate::Sample::weight) of a sample measures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +39,16 @@ impl Quantity {
     /// Whether weights are nanoseconds.
     pub fn is_nanoseconds(self) -> bool {
         matches!(self, Self::OffCpuTime | Self::WallTime)
+    }
+
+    /// What all weights together are called.
+    pub fn whole(self) -> &'static str {
+        match self {
+            Self::Samples | Self::CpuTime => "samples",
+            Self::OffCpuTime | Self::WallTime => "time",
+            Self::Events => "events",
+            Self::Hits => "hits",
+        }
     }
 
     /// What a sample is called.
@@ -83,6 +94,8 @@ pub struct Description {
     pub events: Vec<String>,
     /// The command or whatever else was followed, for people. It is empty if that is not known.
     pub target: String,
+    /// The options that picked or changed these samples, for people. It is empty for a whole run.
+    pub query: String,
 }
 
 /// A recording of version 1 says no more than this.
@@ -103,6 +116,7 @@ impl Description {
             start,
             events: Vec::new(),
             target: String::new(),
+            query: String::new(),
         }
     }
 
@@ -113,11 +127,20 @@ impl Description {
 
     /// Says what is followed. A long text is cut, since each block of a recording repeats it.
     pub fn with_target(self, target: &str) -> Self {
-        let target = match target.char_indices().nth(LONGEST_TARGET) {
-            Some((end, _)) => format!("{}...", &target[..end]),
-            None => target.to_owned(),
-        };
-        Self { target, ..self }
+        Self { target: cut_to(target, LONGEST_TARGET), ..self }
+    }
+
+    /// Notes a query, after any that made the recording which it is asked of.
+    pub fn add_query(&mut self, options: &str) {
+        if !options.is_empty() {
+            let separator = if self.query.is_empty() { "" } else { ", then " };
+            self.query = cut_to(&format!("{}{separator}{options}", self.query), LONGEST_QUERY);
+        }
+    }
+
+    /// The printable line by which an output says that it answers a query.
+    pub(crate) fn query_note(&self) -> Option<String> {
+        (!self.query.is_empty()).then(|| format!("query: {}", printable(self.query.as_bytes())))
     }
 
     /// The name as the user gave it. Show it through [`text`](crate::text).
@@ -153,5 +176,12 @@ impl Description {
             return Vec::new();
         }
         self.event_labels().iter().map(|label| format!("{EVENT_MARKER}{label}]")).collect()
+    }
+}
+
+fn cut_to(text: &str, characters: usize) -> String {
+    match text.char_indices().nth(characters) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.to_owned(),
     }
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use crate::call_paths::StackCounts;
 use crate::encode::listing::Listing;
 use crate::encode::{firefox, flame_graph, folded, json_lines, perf_script, plain_text, pprof};
-use crate::{recording, Description, Encoder, Scratch};
+use crate::{recording, Description, Detail, Encoder, Scratch};
 
 /// What an [`Encoder`] writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,6 +74,17 @@ impl Format {
         match Extension::of(path) {
             Extension::Known(format) => Some(format),
             Extension::None | Extension::Unknown(_) => None,
+        }
+    }
+
+    /// The functions that it shows, when it is asked for `detail`.
+    pub fn shown(self, detail: Detail) -> Detail {
+        match self {
+            Self::Folded => detail.or_inlined(false),
+            Self::Svg => detail,
+            Self::PerfScript => Detail { native: true, ..detail },
+            Self::Text => Detail { inlined: Some(true), ..detail },
+            _ => Detail { inlined: Some(true), native: true, ..detail },
         }
     }
 

@@ -36,39 +36,49 @@
 
 #![deny(unsafe_code)]
 
+mod arrangement;
 mod call_paths;
 mod description;
 mod detached;
 mod detail;
 mod encode;
+mod extract;
 mod format;
 mod frame;
+mod grouper;
 mod ids;
 mod interpreted;
 mod interpreted_counts;
 pub mod json;
+mod labels;
 mod layout;
 mod losses;
 mod output;
 mod overview;
 pub mod recording;
 mod sample;
+pub mod selection;
 mod short_paths;
 mod spill;
 mod stack_end;
 mod stacks;
+mod state;
 mod summary;
+mod sums;
 mod symbols;
 mod tables;
 mod tally;
 pub mod text;
 
+pub use arrangement::{Arrangement, Grouping, Order};
 pub use description::{Description, Quantity, Timestamp};
 pub use detached::detach;
 pub use detail::Detail;
 pub use encode::{Context, Encoder, Metadata};
+pub use extract::Extract;
 pub use format::{Extension, Format};
 pub use frame::{lookup_offset, pack_frame, unpack_frame, Frame, FrameKind, ObjectKey, Place};
+pub use grouper::Grouper;
 pub use ids::{EventId, FrameId, NameId, ObjectId, PlaceId, StackId};
 pub use interpreted::{mark_as_interpreter, pack_interpreted};
 pub use layout::Layout;
@@ -86,6 +96,7 @@ pub use runwind_symbols::{
 pub use sample::{Attribute, RawSample, Sample, Site};
 pub use spill::{Replay, Scratch};
 pub use stack_end::StackEnd;
+pub use state::State;
 pub use summary::Summary;
 pub use symbols::{Prepare, Symbolizer};
 pub use tables::Tables;

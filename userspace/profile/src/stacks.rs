@@ -120,12 +120,17 @@ impl Stacks {
     }
 
     /// The frames of a stack, innermost first.
-    pub(crate) fn frames(&self, mut id: StackId) -> impl Iterator<Item = FrameId> + '_ {
+    pub(crate) fn frames(&self, id: StackId) -> impl Iterator<Item = FrameId> + '_ {
+        self.calls(id).map(|(_, frame)| frame)
+    }
+
+    /// The [`frames`](Self::frames) of a stack, each after the stack of its callers.
+    pub(crate) fn calls(&self, mut id: StackId) -> impl Iterator<Item = (StackId, FrameId)> + '_ {
         std::iter::from_fn(move || {
             let position = id.0.checked_sub(1)?;
             let word = self.frames[position as usize];
             id = if word & STARTS_RUN == 0 { StackId(position) } else { self.run_of(id)?.callers };
-            Some(FrameId(word & !STARTS_RUN))
+            Some((id, FrameId(word & !STARTS_RUN)))
         })
     }
 

@@ -8,6 +8,7 @@ use std::fmt;
 use rustc_hash::FxHashMap;
 
 use crate::interpreted_counts::InterpretedCounts;
+use crate::selection::LeftOut;
 use crate::text::{counted, object_name, percent, printable, seconds};
 use crate::{Description, Losses, NameId, Quantity, Sample, StackEnd, Tables};
 
@@ -38,6 +39,8 @@ pub struct Summary {
     pub losses: Losses,
     /// When sampling ended, by `CLOCK_MONOTONIC`. The caller sets this, if it is known.
     pub end: Option<u64>,
+    /// What each criterion of a selection kept from being added. The caller sets this.
+    pub left_out: Vec<LeftOut>,
     /// For each event: what to say if it has no samples.
     pub remarks_on_none: Vec<&'static str>,
     /// The time of the latest sample, where a recording that was cut ends.
@@ -117,6 +120,23 @@ impl Summary {
         }
         parts
     }
+
+    fn query_lines(&self) -> Vec<String> {
+        let weight = self.weight_on_cpu.saturating_add(self.weight_off_cpu);
+        let mut lines = Vec::from_iter(self.description.query_note());
+        let is_part = !lines.is_empty();
+        lines.extend(LeftOut::lines(
+            &self.left_out,
+            self.description.quantity,
+            self.samples,
+            weight,
+        ));
+        // Nothing says whose sample a lost one was.
+        if is_part && self.losses != Losses::default() {
+            lines.push("what was lost or not sampled is counted for the whole run".to_owned());
+        }
+        lines
+    }
 }
 
 impl fmt::Display for Summary {
@@ -152,7 +172,7 @@ impl fmt::Display for Summary {
         if !covered.is_empty() {
             write!(out, "\n  {}", covered.join(", "))?;
         }
-        for line in losses.lines(noun) {
+        for line in self.query_lines().into_iter().chain(losses.lines(noun)) {
             write!(out, "\n  {line}")?;
         }
 

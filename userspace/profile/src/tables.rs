@@ -110,6 +110,11 @@ impl Tables {
         &self.names[id.0 as usize]
     }
 
+    /// The last part of a path.
+    pub(crate) fn file_name(&self, path: NameId) -> &[u8] {
+        self.name(path).rsplit(|&byte| byte == b'/').next().unwrap_or_default()
+    }
+
     /// The frame with this id.
     #[inline]
     pub fn frame(&self, id: FrameId) -> &Frame {

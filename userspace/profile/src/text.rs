@@ -111,7 +111,7 @@ pub(crate) fn origin_name(tables: &Tables, frame: &Frame) -> Option<String> {
 }
 
 pub(crate) fn file_name(tables: &Tables, path: NameId) -> String {
-    printable(tables.name(path).rsplit(|&byte| byte == b'/').next().unwrap_or_default())
+    printable(tables.file_name(path))
 }
 
 /// `[incomplete: REASON]`, for a stack that lacks frames.
@@ -170,6 +170,12 @@ pub(crate) fn percent(part: u64, whole: u64) -> String {
         0 if part > 0 => "<0.1%".to_owned(),
         tenths => format!("{}.{}%", tenths / 10, tenths % 10),
     }
+}
+
+/// Two indented lines: `text`, and a caret under its byte at `offset`.
+pub fn pointing_at(text: &str, offset: usize) -> String {
+    let column = printable(&text.as_bytes()[..offset]).chars().count();
+    format!("  {}\n  {:column$}^", printable(text.as_bytes()), "")
 }
 
 /// `1 sample`, or `2 samples`.

@@ -9,8 +9,10 @@ use std::fs::File;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use runwind_profile::recording::Reader;
+use runwind_profile::selection::{Criterion, Selector, Survey};
 use runwind_profile::{Attribute, Context, Format, Output, Overview, Sample, Scratch, Value};
 use runwind_profile::{Description, Metadata, Site, SiteKind};
+use runwind_profile::{Detail, Extract};
 use support::{record, sample, trace, Script};
 
 const SAMPLES_IN_A_BATCH: u64 = 50;
@@ -125,6 +127,28 @@ fn report(recording: File, format: Option<Format>) {
     }
 }
 
+/// What `report --ignore REGEX -o part.data` does.
+fn select(recording: &std::path::Path) {
+    let (scratch, open) =
+        (Scratch::new(vec![std::env::temp_dir()], 2 << 20), || File::open(recording).unwrap());
+    let (mut reader, mut survey) =
+        (Reader::new(open()).unwrap().with_scratch(&scratch), Survey::default());
+    while let Some(sample) = reader.next_sample().unwrap() {
+        survey.add(&sample);
+    }
+    let (criteria, metadata) =
+        ([Criterion::Ignore(vec!["absent".parse().unwrap()])], reader.metadata().clone());
+    let mut selector =
+        Selector::new(&criteria, &survey, reader.tables_mut(), &metadata, Detail::default());
+    let (mut extract, mut output) = (Extract::new(&scratch), discarding(Format::Recording));
+    reader.rewind(open()).unwrap();
+    while let Some(mut sample) = reader.next_sample().unwrap() {
+        assert!(selector.admits(reader.tables_mut(), &mut sample));
+        let copy = extract.copy(reader.tables(), &sample);
+        output.write(extract.tables(), &copy).unwrap();
+    }
+}
+
 fn check_reports() {
     let recordings = [32_000, 128_000].map(|count| {
         let file = tempfile::NamedTempFile::new().unwrap();
@@ -138,6 +162,9 @@ fn check_reports() {
         // A merge takes 64 KiB for each of its runs, up to 64 of them.
         assert!(many <= few + (4 << 10), "{format:?}: {few} KiB, then {many} KiB");
     }
+    let [few, many] = recordings.each_ref().map(|file| peak_kib(|| select(file.path())));
+    println!("a selection: {few} KiB, then {many} KiB");
+    assert!(many <= few + (4 << 10), "a selection: {few} KiB, then {many} KiB");
 }
 
 #[test]

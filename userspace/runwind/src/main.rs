@@ -2,6 +2,7 @@
 
 //! The `runwind` command.
 
+mod choice;
 mod console;
 mod destination;
 mod doctor;
@@ -9,13 +10,16 @@ mod manual;
 mod output_options;
 mod probe;
 mod progress;
+mod query_options;
 mod record;
 mod report;
 mod sframe;
 mod sites;
+mod source;
 mod stack;
 mod target_options;
 mod terminal;
+mod time_range;
 mod time_span;
 mod walk_options;
 

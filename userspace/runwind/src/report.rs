@@ -2,24 +2,21 @@
 
 //! `runwind report`.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, IsTerminal, Read, Seek, SeekFrom, Write};
-use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{bail, Context, Result};
-use runwind_profile::recording::{Reader, DEFAULT_PATH};
-use runwind_profile::text::{self, counted};
+use anyhow::Result;
+use runwind_profile::recording::DEFAULT_PATH;
 use runwind_profile::{
-    is_standard_output, partial_path, Format, Metadata, Output, Overview, Replay, Scratch, Summary,
+    is_standard_output, Context, Extract, Format, Metadata, Output, Overview, Scratch,
     STANDARD_STREAM,
 };
 
 use crate::destination::{format_parser, Destination};
 use crate::output_options::DetailOptions;
-use crate::progress::Progress;
+use crate::query_options::{Query, QueryOptions};
+use crate::source::{Plan, Source};
 use crate::terminal::{complain, say, QuietOption};
 use crate::WRONG_USAGE;
 
@@ -28,6 +25,8 @@ use crate::WRONG_USAGE;
 Examples:
   runwind report --functions 10
   runwind report -o flame.svg
+  runwind report --state off-cpu --ignore epoll_wait --sort total
+  runwind report --callers malloc --time 2s..5s
   runwind report old.data -o profile.pprof
   runwind report --format folded | grep malloc")]
 pub struct Args {
@@ -61,6 +60,8 @@ pub struct Args {
     /// perf's option, which gets a pointer to ours if it has a value
     #[arg(short = 'g', long, hide = true, num_args = 0..=1)]
     call_graph: Option<Option<String>>,
+    #[command(flatten)]
+    query: QueryOptions,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -72,109 +73,58 @@ pub fn run(args: Args) -> Result<ExitCode> {
         return Ok(ExitCode::from(WRONG_USAGE));
     }
     let destination = destination(&args)?;
-    let path = args.input.as_ref().unwrap_or(&args.recording);
-    let name = text::path(path);
-    let cannot_read = || format!("cannot read {name}");
-    let input = match open_input(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            bail!("{name} does not exist; make a recording with `runwind record`")
-        }
-        other => other.with_context(cannot_read)?,
-    };
-    // A pipe has none.
-    let start = (&input).stream_position().ok();
+    let (query, detail) = (Query::from(args.query), args.detail.detail());
+    let format = destination.as_ref().map(|to| to.format);
+    if query.arrangement.order.is_some() && format.is_some_and(|format| format != Format::Folded) {
+        say!("runwind: warning: --sort changes nothing, since this format has an order of its own");
+    }
     // A bar would get between the lines of a format that goes to the terminal.
     let is_shown = destination.as_ref().is_some_and(|chosen| is_standard_output(&chosen.path))
         && io::stdout().is_terminal();
-    let size = if is_shown { 0 } else { input.metadata()?.len() };
     let scratch =
         destination.as_ref().map_or_else(Scratch::default, |to| Scratch::beside(&to.path));
-    // Frames may be revised at the very end, so some formats must wait for that.
-    let reads_twice = destination.as_ref().is_some_and(|to| to.format.spells_out_frames());
-    let replay =
-        (reads_twice && !input.metadata()?.is_file()).then(|| Replay::new(&input, &scratch));
-    let pass = |title| {
-        let source: Box<dyn Read> = match &replay {
-            Some(replay) => Box::new(replay.clone()),
-            None => Box::new(&input),
-        };
-        Progress::new(title).reading(source, size)
+    let plan = Plan {
+        query: &query,
+        scratch: &scratch,
+        detail: format.map_or(detail, |format| format.shown(detail)),
+        needs_final_names: format.is_some_and(Format::spells_out_frames),
+        shows_progress: !is_shown,
     };
-    let mut reader = Reader::new(pass("reading")).with_context(cannot_read)?.with_scratch(&scratch);
-    let output = destination.map(|chosen| open_output(&chosen, &input)).transpose()?;
-    let mut next = reader.next_sample().with_context(cannot_read)?;
-    let (description, detail) = (reader.metadata().description.clone(), args.detail.detail());
-    let mut output = output.map(|output| output.described(description.clone()).with_detail(detail));
+    let mut source = Source::open(args.input.as_ref().unwrap_or(&args.recording), plan)?;
+    let output = destination.map(|chosen| open_output(&chosen, &source)).transpose()?;
+    Source::prepare(&mut [&mut source])?;
+    let arranged = |source: &Source| Metadata {
+        detail,
+        arrangement: query.arrangement,
+        ..source.metadata.clone()
+    };
 
-    let (mut overview, mut summary) = (Overview::new(&scratch), Summary::default());
-    while let Some(sample) = next {
-        summary.add(reader.tables(), &sample);
-        match &mut output {
-            Some(_) if reads_twice => {}
-            Some(output) => output.write(reader.tables(), &sample)?,
-            None => overview.add(reader.tables(), &sample)?,
-        }
-        next = reader.next_sample().with_context(cannot_read)?;
-    }
-    let is_followed = reader.is_followed();
-    let metadata = Metadata { detail, ..reader.metadata().clone() };
-    (summary.description, summary.losses, summary.end) =
-        (description, metadata.losses, metadata.end);
-
-    if let Some(mut output) = output {
-        if reads_twice {
-            if replay.is_none() {
-                (&input).seek(SeekFrom::Start(start.unwrap_or(0))).with_context(cannot_read)?;
+    let summary = if let Some(output) = output {
+        let mut output = output.described(source.metadata.description.clone()).with_detail(detail);
+        let is_part = format == Some(Format::Recording) && query.changes_samples();
+        let mut extract = is_part.then(|| Extract::new(&scratch));
+        let summary = source.read(|tables, sample| match &mut extract {
+            Some(extract) => {
+                let copy = extract.copy(tables, sample);
+                Ok(output.write(extract.tables(), &copy)?)
             }
-            reader.rewind(pass("writing")).with_context(cannot_read)?;
-            for _ in 0..summary.samples {
-                let Some(sample) = reader.next_sample().with_context(cannot_read)? else { break };
-                output.write(reader.tables(), &sample)?;
-            }
-        }
-        *output.metadata() = metadata.clone();
-        output.finish(reader.tables())?;
+            None => Ok(output.write(tables, sample)?),
+        })?;
+        *output.metadata() = arranged(&source);
+        output.finish(extract.as_ref().map_or(source.tables(), Extract::tables))?;
+        summary
     } else {
+        let mut overview = Overview::new(&scratch);
+        let summary = source.read(|tables, sample| Ok(overview.add(tables, sample)?))?;
         let mut out = BufWriter::new(io::stdout().lock());
-        let context = runwind_profile::Context { tables: reader.tables(), metadata: &metadata };
+        let context = Context { tables: source.tables(), metadata: &arranged(&source) };
         overview.write(context, args.functions, args.min_percent, &mut out)?;
         out.flush()?;
-    }
-    warn_of_flaws(&name, &metadata, is_followed);
-    let partial = partial_path(path);
-    if partial.exists() {
-        let partial = text::path(&partial);
-        say!("runwind: warning: a run that has not ended well is in {partial}");
-    }
+        summary
+    };
+    source.warn_of_flaws();
     say!("{summary}");
     Ok(ExitCode::SUCCESS)
-}
-
-/// `--quiet` does not hide these, since the output would pass for that of the whole file.
-fn warn_of_flaws(name: &str, metadata: &Metadata, is_followed: bool) {
-    let flaws = metadata.flaws;
-    if flaws.is_damaged {
-        let dropped = counted(flaws.dropped_samples, metadata.description.quantity.noun());
-        let cost =
-            if flaws.dropped_samples > 0 { format!(", with {dropped}") } else { String::new() };
-        complain!("runwind: warning: {name} is damaged; the damaged parts are left out{cost}");
-    }
-    if flaws.is_cut {
-        complain!("runwind: warning: {name} is cut short; read as far as it is whole");
-    }
-    if is_followed {
-        complain!(
-            "runwind: warning: {name} holds more than one recording, or other data after one; \
-             only the first is read"
-        );
-    }
-}
-
-fn open_input(path: &Path) -> io::Result<File> {
-    if path.as_os_str() == STANDARD_STREAM {
-        return Ok(io::stdin().as_fd().try_clone_to_owned()?.into());
-    }
-    File::open(path)
 }
 
 /// `None` stands for the overview.
@@ -186,14 +136,8 @@ fn destination(args: &Args) -> Result<Option<Destination>> {
     Ok(Some(Destination::choose(path, args.format, None)?))
 }
 
-fn open_output(Destination { path, format }: &Destination, input: &File) -> Result<Output> {
-    let input = input.metadata()?;
-    let named = if path.as_os_str() == STANDARD_STREAM { Path::new("/dev/stdout") } else { path };
-    let is_input =
-        |status: fs::Metadata| (status.dev(), status.ino()) == (input.dev(), input.ino());
-    if input.is_file() && fs::metadata(named).is_ok_and(is_input) {
-        bail!("{} is the recording being read; name another file with -o", text::path(named));
-    }
+fn open_output(Destination { path, format }: &Destination, source: &Source) -> Result<Output> {
+    source.refuse_as_output(path)?;
     Ok(Output::with_format(path, *format)?)
 }
 

@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 /// A bare number is seconds.
-pub fn parse(text: &str) -> Result<Duration, &'static str> {
+pub fn length(text: &str) -> Option<Duration> {
     let (number, unit) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
     let seconds = match unit {
         "ms" => 0.001,
@@ -14,8 +14,13 @@ pub fn parse(text: &str) -> Result<Duration, &'static str> {
         "h" => 3600.0,
         _ => f64::NAN,
     };
-    let time = Duration::try_from_secs_f64(number.parse().unwrap_or(f64::NAN) * seconds);
-    time.ok().filter(|time| !time.is_zero()).ok_or("expected a time, such as 500ms, 10s, 5m or 1h")
+    Duration::try_from_secs_f64(number.parse().unwrap_or(f64::NAN) * seconds).ok()
+}
+
+pub fn parse(text: &str) -> Result<Duration, &'static str> {
+    length(text)
+        .filter(|time| !time.is_zero())
+        .ok_or("expected a time, such as 500ms, 10s, 5m or 1h")
 }
 
 pub fn a_second_or_more(text: &str) -> Result<Duration, &'static str> {

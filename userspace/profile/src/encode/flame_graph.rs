@@ -10,7 +10,8 @@ use inferno::flamegraph::{self, Options, TextTruncateDirection};
 use rustc_hash::FxBuildHasher;
 
 use super::folded;
-use crate::call_paths::{CallPaths, Role, StackCounts};
+use crate::call_paths::{CallPaths, StackCounts};
+use crate::labels::{Labeller, Role};
 use crate::text::printable;
 use crate::{Context, Description, Quantity};
 
@@ -29,7 +30,7 @@ const NO_SAMPLES: &str = r#"<?xml version="1.0" encoding="UTF-8"?>
 
 pub(crate) fn write(context: Context, counts: &StackCounts, out: &mut dyn Write) -> io::Result<()> {
     let (description, detail) = (&context.metadata.description, context.metadata.detail);
-    let paths = folded::paths(context, counts, detail);
+    let paths = folded::paths(context, counts, &Labeller::new(context.tables, detail));
     let stacks =
         without_narrow_frames(folded::sorted(&paths, SEPARATOR, "")?, counts.total / NARROW_PARTS)?;
     let line =
@@ -42,6 +43,7 @@ pub(crate) fn write(context: Context, counts: &StackCounts, out: &mut dyn Write)
     let mut colours = interpreted_colours(&paths);
     let mut options = Options::default();
     options.title = title(description);
+    options.subtitle = description.query_note();
     let name = printable(description.name.as_bytes());
     let unit = match description.quantity {
         Quantity::Samples | Quantity::CpuTime => None,

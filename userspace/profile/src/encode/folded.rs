@@ -6,14 +6,12 @@ use std::cmp::Reverse;
 use std::collections::binary_heap::{BinaryHeap, PeekMut};
 use std::io::{self, Write};
 
-use crate::call_paths::{CallPaths, Label, Role, StackCounts, OFF_CPU_MARKER};
+use crate::call_paths::{CallPaths, StackCounts, OFF_CPU_MARKER};
 use crate::description::EVENT_MARKER;
+use crate::labels::{Label, Labeller, Role, INLINED_SUFFIX, KERNEL_SUFFIX};
 use crate::spill::{Record, Sorter};
 use crate::text::{push_escaped, resembles_omission};
-use crate::{Context, Detail, Encoder, FrameKind, Sample};
-
-const KERNEL_SUFFIX: &str = "_[k]";
-const INLINED_SUFFIX: &str = "_[i]";
+use crate::{Context, Encoder, FrameKind, Sample};
 
 /// Adds up the weight of each stack, for a format that is written at the end.
 pub(crate) struct Folded {
@@ -33,7 +31,11 @@ impl Encoder for Folded {
 
 /// The lines are in the order of `LC_ALL=C sort`, which puts `f.cold` between `f` and `f;g`.
 pub(crate) fn write(context: Context, counts: &StackCounts, out: &mut dyn Write) -> io::Result<()> {
-    let paths = paths(context, counts, context.metadata.detail.or_inlined(false));
+    let Context { tables, metadata } = context;
+    let paths = paths(context, counts, &Labeller::new(tables, metadata.detail.or_inlined(false)));
+    if metadata.arrangement.order.is_some() {
+        return write_heaviest_first(&paths, out);
+    }
     // A count can put its line after later ones, as `f 3` follows `f 2nd;g 1`.
     let mut held = BinaryHeap::<Reverse<String>>::new();
     for line in sorted(&paths, ';', " ")? {
@@ -46,13 +48,26 @@ pub(crate) fn write(context: Context, counts: &StackCounts, out: &mut dyn Write)
     held.into_sorted_vec().iter().rev().try_for_each(|line| out.write_all(line.0.as_bytes()))
 }
 
+fn write_heaviest_first(paths: &CallPaths, out: &mut dyn Write) -> io::Result<()> {
+    let mut by_weight = Sorter::new(&paths.counts.scratch);
+    for (rank, line) in (0..).zip(sorted(paths, ';', " ")?) {
+        let (stem, weight) = line?;
+        by_weight.push(Record::of([u64::MAX - weight, rank]).with_bytes(stem.as_bytes()))?;
+    }
+    by_weight.sorted()?.into_records().try_for_each(|line| {
+        let mut line = line?;
+        let [lightness, _] = line.numbers();
+        writeln!(out, "{}{}", line.text(), u64::MAX - lightness)
+    })
+}
+
 /// Paths whose labels are fit to be fields of a line.
 pub(super) fn paths<'a>(
     context: Context<'a>,
     counts: &'a StackCounts,
-    detail: Detail,
+    labeller: &Labeller,
 ) -> CallPaths<'a> {
-    CallPaths::new(context, counts, detail, process_field, |frame, label| {
+    CallPaths::new(context, counts, labeller, process_field, |frame, label| {
         // Without a place, which only a forged recording gives it, a mark's text is all our own.
         if label.role == Role::Omission && frame.place.is_none() {
             return label;

@@ -13,7 +13,7 @@ pub(crate) mod pprof;
 
 use std::io::{self, Write};
 
-use crate::{Description, Detail, Flaws, Losses, Sample, Tables};
+use crate::{Arrangement, Description, Detail, Flaws, Losses, Sample, Tables};
 
 /// What a profile holds besides its samples.
 #[derive(Clone, Debug, Default)]
@@ -22,6 +22,8 @@ pub struct Metadata {
     pub description: Description,
     /// How much to show. It must not change after the first sample.
     pub detail: Detail,
+    /// How sums are ordered and grouped.
+    pub arrangement: Arrangement,
     /// What has not been sampled so far.
     pub losses: Losses,
     /// What was wrong with the recording that the samples come from.

@@ -8,9 +8,11 @@ mod recursion;
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use crate::call_paths::{CallPaths, Label, StackCounts};
+use crate::call_paths::{CallPaths, StackCounts};
+use crate::labels::{Label, Labeller, INLINED_NOTE};
+use crate::sums::{sum_by_label, Sum};
 use crate::text::{origin_name, percent};
-use crate::{Context, Quantity, Sample, Scratch, Tables};
+use crate::{Arrangement, Context, Grouping, Order, Sample, Scratch, Tables};
 
 const NAME_WIDTH: usize = 100;
 const OBJECT_WIDTH: usize = 24;
@@ -40,44 +42,39 @@ impl Overview {
         min_percent: f64,
         out: &mut impl Write,
     ) -> io::Result<()> {
-        let Context { tables, metadata } = context;
-        let paths = CallPaths::new(
-            context,
-            &self.0,
-            metadata.detail,
-            std::convert::identity,
-            |frame, label| Label {
-                name: label.name + if label.is_inlined { " (inlined)" } else { "" },
-                object: Some(origin_name(tables, frame).unwrap_or_default()),
-                ..label
-            },
-        );
+        let metadata = context.metadata;
+        let Arrangement { order, grouping, shows_callers } = metadata.arrangement;
+        let mut paths = paths(context, &self.0);
+        paths.is_inverted = shows_callers;
         if self.0.is_empty() {
             return Ok(());
         }
+        if let Some(note) = metadata.description.query_note() {
+            writeln!(out, "{note}\n")?;
+        }
         let (sums, all) = (sum_by_label(&paths)?, self.0.total);
-        let is_listed = |&label: &usize| {
-            paths.labels[label].object.is_some() && sums[label].last_path.is_some()
-        };
-        let mut rows: Vec<_> = (0..sums.len()).filter(is_listed).collect();
-        rows.sort_unstable_by_key(|&label| {
-            (Reverse((sums[label].own, sums[label].total)), &paths.labels[label])
-        });
         let row = |&label: &usize| (&paths.labels[label], sums[label]);
-        write_functions(
-            &Vec::from_iter(rows.iter().take(functions).map(row)),
+        if grouping == Some(Grouping::Thread) {
+            let threads = largest_first(paths.processes(), &paths, &sums, Order::Total);
+            write_threads(&Vec::from_iter(threads.iter().map(row)), functions, all, out)?;
+        }
+        let listed = (0..sums.len()).filter(|&label| sums[label].is_row(&paths.labels[label]));
+        let mut rows = largest_first(listed, &paths, &sums, order.unwrap_or_default());
+        let table = Table {
             all,
-            "function",
-            out,
-        )?;
-        writeln!(out)?;
-        let whole = match metadata.description.quantity {
-            Quantity::Samples | Quantity::CpuTime => "samples",
-            Quantity::OffCpuTime | Quantity::WallTime => "time",
-            Quantity::Events => "events",
-            Quantity::Hits => "hits",
+            own_title: if shows_callers { "direct" } else { "self" },
+            has_functions: grouping != Some(Grouping::Object),
         };
-        writeln!(out, "  self   total  calls with at least {min_percent}% of the {whole}")?;
+        let subject = match (table.has_functions, shows_callers) {
+            (false, _) => "object",
+            (true, false) => "function",
+            (true, true) => "caller",
+        };
+        table.write(&Vec::from_iter(rows.iter().take(functions).map(row)), subject, out)?;
+        writeln!(out)?;
+        let whole = metadata.description.quantity.whole();
+        let (own, calls) = if shows_callers { ("", "callers") } else { ("self", "calls") };
+        writeln!(out, "{own:>6}   total  {calls} with at least {min_percent}% of the {whole}")?;
         let threshold = Threshold { all, percent: min_percent };
         let is_shown = calls::write(&recursion::fold(&paths, &sums, threshold)?, threshold, out)?;
 
@@ -85,44 +82,37 @@ impl Overview {
         rows.retain(|&label| !is_shown[label] && threshold.admits(sums[label].total));
         if !rows.is_empty() {
             writeln!(out)?;
-            let title = "function that is spread over smaller calls";
-            write_functions(&Vec::from_iter(rows.iter().map(row)), all, title, out)?;
+            let title = format!("{subject} that is spread over smaller calls");
+            table.write(&Vec::from_iter(rows.iter().map(row)), &title, out)?;
         }
         Ok(())
     }
 }
 
-/// The samples of a function, or of a node of the tree.
-#[derive(Clone, Copy, Default)]
-struct Sum {
-    /// The weight of those that end in it.
-    own: u64,
-    /// The weight of those that pass through it, however often.
-    total: u64,
-    /// Some stack passes through it more than once.
-    repeats: bool,
-    last_path: Option<usize>,
+/// Paths whose functions each have an object, and whose markers have none.
+fn paths<'a>(context: Context<'a>, counts: &'a StackCounts) -> CallPaths<'a> {
+    let Context { tables, metadata } = context;
+    let labeller = Labeller::new(tables, metadata.detail);
+    CallPaths::new(context, counts, &labeller, std::convert::identity, |frame, label| Label {
+        name: label.name + if label.is_inlined { INLINED_NOTE } else { "" },
+        object: Some(origin_name(tables, frame).unwrap_or_default()),
+        ..label
+    })
 }
 
-impl Sum {
-    /// The path with this index passes through it.
-    fn visit(&mut self, path: usize, weight: u64) {
-        if self.last_path.replace(path) == Some(path) {
-            self.repeats = true;
-        } else {
-            self.total += weight;
-        }
-    }
-}
-
-fn sum_by_label(paths: &CallPaths) -> io::Result<Vec<Sum>> {
-    let mut sums = vec![Sum::default(); paths.labels.len()];
-    for (index, path) in paths.iter().enumerate() {
-        let (path, weight) = path?;
-        path.iter().for_each(|&label| sums[label].visit(index, weight));
-        sums[path[path.len() - 1]].own += weight;
-    }
-    Ok(sums)
+/// Each of `labels` once.
+fn largest_first(
+    labels: impl Iterator<Item = usize>,
+    paths: &CallPaths,
+    sums: &[Sum],
+    order: Order,
+) -> Vec<usize> {
+    let mut labels = Vec::from_iter(labels);
+    labels.sort_unstable_by_key(|&label| {
+        (Reverse(order.key(sums[label].own, sums[label].total)), &paths.labels[label])
+    });
+    labels.dedup();
+    labels
 }
 
 /// The least share that is worth a line.
@@ -139,26 +129,51 @@ impl Threshold {
     }
 }
 
-fn write_functions(
-    rows: &[(&Label, Sum)],
+/// A list of functions or objects, with their shares.
+struct Table {
+    /// The weight of the whole profile.
     all: u64,
-    title: &str,
+    own_title: &'static str,
+    /// A function has its object beside it. An object needs no such column.
+    has_functions: bool,
+}
+
+impl Table {
+    fn write(&self, rows: &[(&Label, Sum)], title: &str, out: &mut impl Write) -> io::Result<()> {
+        let objects = rows.iter().filter_map(|(label, _)| label.object.as_ref());
+        let widest = objects.map(|object| object.chars().count()).max().unwrap_or(0);
+        let width = widest.clamp("object".len(), OBJECT_WIDTH);
+        let column = |object: &str| {
+            self.has_functions
+                .then(|| format!("{:width$}  ", shorten(object, width)))
+                .unwrap_or_default()
+        };
+        writeln!(out, "{:>6}   total  {}{title}", self.own_title, column("object"))?;
+        for (label, sum) in rows {
+            let (own, total) = (percent(sum.own, self.all), percent(sum.total, self.all));
+            let object = column(label.object.as_deref().unwrap_or_default());
+            writeln!(out, "{own:>6}  {total:>6}  {object}{}", shorten(&label.name, NAME_WIDTH))?;
+        }
+        Ok(())
+    }
+}
+
+fn write_threads(
+    rows: &[(&Label, Sum)],
+    most: usize,
+    all: u64,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let objects = rows.iter().filter_map(|(label, _)| label.object.as_ref());
-    let widest = objects.map(|object| object.chars().count()).max().unwrap_or(0);
-    let width = widest.clamp("object".len(), OBJECT_WIDTH);
-    writeln!(out, "  self   total  {:width$}  {title}", "object")?;
-    for (label, sum) in rows {
-        let (own, total) = (percent(sum.own, all), percent(sum.total, all));
-        let object = shorten(label.object.as_deref().unwrap_or_default(), width);
-        writeln!(
-            out,
-            "{own:>6}  {total:>6}  {object:width$}  {}",
-            shorten(&label.name, NAME_WIDTH)
-        )?;
+    writeln!(out, "{:8} total  thread", "")?;
+    let (listed, others) = rows.split_at(most.min(rows.len()));
+    for (label, sum) in listed {
+        writeln!(out, "{:>14}  {}", percent(sum.total, all), shorten(&label.name, NAME_WIDTH))?;
     }
-    Ok(())
+    if !others.is_empty() {
+        let share = percent(others.iter().map(|(_, sum)| sum.total).sum(), all);
+        writeln!(out, "{share:>14}  ... and {} more", others.len())?;
+    }
+    writeln!(out)
 }
 
 /// Cuts out the middle, as both ends of a long C++ or Rust name matter.

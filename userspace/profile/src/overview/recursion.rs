@@ -11,7 +11,8 @@ use std::io;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{Sum, Threshold};
-use crate::call_paths::{CallPaths, Label};
+use crate::call_paths::CallPaths;
+use crate::labels::Label;
 use crate::tables::Interner;
 
 /// The longest cycle of calls that is recognised as recursion.
@@ -143,7 +144,7 @@ pub(super) fn fold<'a>(
             nodes[node].sum.visit(index, weight);
             call.node = Some(node);
         }
-        if let Some(node) = stack.node() {
+        if let Some(node) = stack.node().filter(|_| !paths.is_inverted) {
             nodes[node].sum.own += weight;
         }
         stack.truncate(0);

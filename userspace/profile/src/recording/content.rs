@@ -235,7 +235,9 @@ impl Content {
         let start = Timestamp { wall: fields.number()?, monotonic: fields.number()? };
         let start = Some(start).filter(|start| start.wall != 0);
         let (events, target) = (Vec::new(), fields.text().unwrap_or_default());
-        self.metadata.description = Description { name, quantity, rate, start, events, target };
+        let query = fields.text().unwrap_or_default();
+        self.metadata.description =
+            Description { name, quantity, rate, start, events, target, query };
         Some(())
     }
 

@@ -120,6 +120,12 @@ impl<R: Read> Reader<R> {
         &self.content.tables
     }
 
+    /// For the names, frames and stacks that a caller gives a sample.
+    #[inline]
+    pub fn tables_mut(&mut self) -> &mut Tables {
+        &mut self.content.tables
+    }
+
     /// The [`tables`](Self::tables), for samples that outlive the reader.
     pub fn into_tables(self) -> Tables {
         self.content.tables

@@ -46,7 +46,7 @@ pub(crate) struct Writer {
 
 impl Writer {
     pub(crate) fn new(description: &Description) -> Self {
-        let Description { name, quantity, rate, start, events, target } = description;
+        let Description { name, quantity, rate, start, events, target, query } = description;
         let unit = match quantity {
             Quantity::Samples | Quantity::CpuTime | Quantity::Hits => unit::SAMPLES,
             Quantity::OffCpuTime | Quantity::WallTime => unit::NANOSECONDS,
@@ -61,8 +61,11 @@ impl Writer {
         let mut writer = Self::default();
         writer.buffer.push_string(name.as_bytes());
         writer.buffer.push([unit, frequency, period, wall, monotonic]);
-        if !target.is_empty() {
+        if !target.is_empty() || !query.is_empty() {
             writer.buffer.push_string(target.as_bytes());
+        }
+        if !query.is_empty() {
+            writer.buffer.push_string(query.as_bytes());
         }
         writer.record(kind::DESCRIPTION, []);
         for event in events {

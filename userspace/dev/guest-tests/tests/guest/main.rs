@@ -14,6 +14,7 @@ mod file_places;
 mod frame_kinds;
 mod go_stacks;
 mod goroutines;
+mod guide;
 mod hostile_names;
 mod in_place;
 // Debian's interpreters for s390x are not on every mirror.

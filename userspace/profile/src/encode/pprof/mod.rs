@@ -100,6 +100,7 @@ impl Encoder for Pprof {
         for line in (Losses { samples: 0, ..losses }).lines(description.quantity.noun()) {
             profile.comment.push(builder.string(line));
         }
+        profile.comment.extend(description.query_note().map(|note| builder.string(note)));
         if let Some(start) = description.start {
             let duration = metadata.end.unwrap_or(self.latest).saturating_sub(start.monotonic);
             (profile.time_nanos, profile.duration_nanos) = (signed(start.wall), signed(duration));

@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The guide's recipes, word for word, on a server whose faults are known.
+
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::support::*;
+
+const GUIDE: &str = include_str!("../../../../../Documentation/guide.md");
+
+/// The commands under a heading.
+fn recipe(heading: &str) -> Vec<&'static str> {
+    let (_, rest) = GUIDE.split_once(&format!("## {heading}\n\n```sh\n")).expect(heading);
+    rest.lines().take_while(|&line| line != "```").collect()
+}
+
+fn folder_with_server() -> TempDir {
+    let folder = scratch();
+    std::fs::copy(program("guide/server"), folder.path().join("server")).unwrap();
+    folder
+}
+
+/// What each command of a recipe prints.
+fn follow(heading: &str, folder: &TempDir) -> Vec<String> {
+    let printed =
+        |line| run(Command::new("sh").args(["-c", line]).current_dir(folder)).success().stdout;
+    recipe(heading).into_iter().map(printed).collect()
+}
+
+/// The words of the first line that ends in `name`.
+#[track_caller]
+fn row<'a>(report: &'a str, name: &str) -> Vec<&'a str> {
+    let mut rows = report.lines().map(|line| Vec::from_iter(line.split_whitespace()));
+    rows.find(|words| words.last() == Some(&name))
+        .unwrap_or_else(|| panic!("no {name} in {report}"))
+}
+
+fn share(text: &str) -> f64 {
+    text.trim_start_matches('<').trim_end_matches('%').parse().unwrap()
+}
+
+#[test]
+fn a_slow_call_among_idle_threads() {
+    let printed = follow("A slow call among idle threads", &folder_with_server());
+    assert_eq!(printed[1].matches(" wait_for_work\n").count(), 6, "{}", printed[1]);
+    assert!(printed[1].contains("... and 4 more"), "{}", printed[1]);
+    let (_query, report) = printed[2].split_once('\n').unwrap();
+    assert!(!report.contains("wait_for_work"), "{report}");
+    // With the pool, it would have a seventh at most.
+    assert!(share(row(report, "query_database")[1]) > 50.0, "{report}");
+}
+
+#[test]
+fn who_allocates() {
+    let printed = follow("Who allocates", &folder_with_server());
+    let [leaked, freed] = ["remember", "reply"].map(|name| share(row(&printed[1], name)[0]));
+    assert!(leaked > 70.0 && (leaked - 3.0 * freed).abs() < 0.5, "{}", printed[1]);
+    assert!(share(row(&printed[2], "reply")[0]) > 90.0, "{}", printed[2]);
+    assert!(!printed[2].contains("remember"), "{}", printed[2]);
+}

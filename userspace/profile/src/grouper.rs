@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Renames a sample's thread or frames, so that every output adds it up by thread or by object.
+
+use rustc_hash::FxHashMap;
+
+use crate::text::language_name;
+use crate::{Detail, Frame, FrameId, FrameKind, Grouping, NameId, Sample, StackId, Tables};
+
+/// What stands for the object of code that no file backs.
+const GENERATED: &[u8] = b"[generated]";
+
+/// Applies a [`Grouping`]. Every call must be given the same [`Tables`], with their final names.
+pub struct Grouper {
+    grouping: Grouping,
+    detail: Detail,
+    threads: FxHashMap<(NameId, u32), NameId>,
+    /// For each frame, the same one under the name of its object.
+    renamed: FxHashMap<FrameId, FrameId>,
+}
+
+impl Grouper {
+    /// A frame that `detail` hides has no part in an object's sums.
+    pub fn new(grouping: Grouping, detail: Detail) -> Self {
+        Self { grouping, detail, threads: FxHashMap::default(), renamed: FxHashMap::default() }
+    }
+
+    /// Changes the sample, and adds what it then refers to.
+    pub fn apply(&mut self, tables: &mut Tables, sample: &mut Sample) {
+        match self.grouping {
+            Grouping::Thread => {
+                let Sample { process, tid, .. } = *sample;
+                sample.process = *self.threads.entry((process, tid)).or_insert_with(|| {
+                    let name = [tables.name(process), format!(" ({tid})").as_bytes()].concat();
+                    tables.add_name(&name)
+                });
+            }
+            Grouping::Object => {
+                sample.kernel = self.stack_of_objects(tables, sample.kernel);
+                sample.user = self.stack_of_objects(tables, sample.user);
+            }
+        }
+    }
+
+    /// Of the frames in a row that are in one object, the outermost stays.
+    fn stack_of_objects(&mut self, tables: &mut Tables, stack: StackId) -> StackId {
+        let (mut grouped, mut previous) = (StackId::EMPTY, None);
+        for id in Vec::from_iter(tables.stacks.frames(stack)).into_iter().rev() {
+            if !self.detail.shows_frame(tables.frame(id)) {
+                continue;
+            }
+            let id = *self.renamed.entry(id).or_insert_with(|| named_after_object(tables, id));
+            let Frame { kind, object, .. } = *tables.frame(id);
+            if previous.replace((kind, object)) != Some((kind, object)) {
+                grouped = tables.add_stack(grouped, id);
+            }
+        }
+        grouped
+    }
+}
+
+fn named_after_object(tables: &mut Tables, id: FrameId) -> FrameId {
+    let frame = *tables.frame(id);
+    let name = match (frame.kind, frame.object) {
+        (FrameKind::Gap | FrameKind::Omission(..), _) => return id,
+        (FrameKind::Interpreted(language), _) => language_name(language).as_bytes().to_vec(),
+        (_, Some(path)) => tables.file_name(path).to_vec(),
+        (_, None) => GENERATED.to_vec(),
+    };
+    let function = Some(tables.add_name(&name));
+    tables.add_frame(Frame { function, function_start: 0, place: None, ..frame })
+}
