@@ -13,6 +13,26 @@ pub struct Arrangement {
     pub shows_callers: bool,
 }
 
+impl Arrangement {
+    /// The heading of a table's first sum.
+    pub(crate) fn own_title(self) -> &'static str {
+        if self.shows_callers {
+            "direct"
+        } else {
+            "self"
+        }
+    }
+
+    /// The heading of a table's functions.
+    pub(crate) fn function_title(self) -> &'static str {
+        if self.shows_callers {
+            "caller"
+        } else {
+            "function"
+        }
+    }
+}
+
 /// Which sum puts a row first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Order {

@@ -16,7 +16,7 @@ use crate::{Context, EventId, Frame, NameId, Sample, Scratch, StackEnd, Tables};
 pub(crate) const OFF_CPU_MARKER: &str = "[off CPU]";
 
 /// The weights of stacks.
-pub(crate) struct StackCounts {
+pub struct StackCounts {
     pub(crate) scratch: Scratch,
     /// The details of a stack are its root, and whether it was off the CPU.
     tally: Tally,
@@ -27,12 +27,14 @@ pub(crate) struct StackCounts {
 }
 
 impl StackCounts {
-    pub(crate) fn new(scratch: &Scratch) -> Self {
+    /// It keeps the stacks in `scratch`.
+    pub fn new(scratch: &Scratch) -> Self {
         let (tally, roots) = (Tally::new(scratch), Interner::default());
         Self { scratch: scratch.clone(), tally, roots, total: 0, any_on_cpu: false }
     }
 
-    pub(crate) fn add(&mut self, tables: &Tables, sample: &Sample) -> io::Result<()> {
+    /// Counts a sample.
+    pub fn add(&mut self, tables: &Tables, sample: &Sample) -> io::Result<()> {
         let Sample { process, event, end, off_cpu, .. } = *sample;
         // With the total in range, so is every other sum.
         let weight = sample.weight.min(i64::MAX as u64 - self.total);
@@ -68,6 +70,8 @@ pub(crate) struct CallPaths<'a> {
     off_cpu: usize,
     /// Paths run from the innermost frame to the process.
     pub(crate) is_inverted: bool,
+    /// The path of a wait ends in [`OFF_CPU_MARKER`].
+    pub(crate) marks_waits: bool,
 }
 
 impl<'a> CallPaths<'a> {
@@ -93,12 +97,27 @@ impl<'a> CallPaths<'a> {
             names.map(|name| marker(adapt_root(name))).collect()
         }));
         let (no_frames, off_cpu) = (marker("[no frames]".into()), marker(OFF_CPU_MARKER.into()));
-        Self { labels, counts, roots, frames, no_frames, off_cpu, is_inverted: false }
+        Self {
+            labels,
+            counts,
+            roots,
+            frames,
+            no_frames,
+            off_cpu,
+            is_inverted: false,
+            marks_waits: counts.any_on_cpu,
+        }
     }
 
     /// The label of each root's process. One may come several times.
     pub(crate) fn processes(&self) -> impl Iterator<Item = usize> + '_ {
         self.roots.iter().map(|root| root[0])
+    }
+
+    /// Makes all processes count as one.
+    pub(crate) fn rename_processes(&mut self, name: &str) {
+        let label = intern(&mut self.labels, Label { name: name.to_owned(), ..Label::default() });
+        self.roots.iter_mut().for_each(|root| root[0] = label);
     }
 
     /// Each path, outermost first unless they are inverted, and its weight.
@@ -117,7 +136,7 @@ impl<'a> CallPaths<'a> {
         for frame in frames.iter().rev() {
             self.frames[frame.0 as usize].iter().rev().for_each(|&label| path.push(label));
         }
-        if off_cpu && self.counts.any_on_cpu {
+        if off_cpu && self.marks_waits {
             path.push(self.off_cpu);
         }
         if self.is_inverted {

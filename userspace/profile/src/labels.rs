@@ -52,6 +52,11 @@ impl Labeller {
         Self { detail, short_paths: ShortPaths::new(tables) }
     }
 
+    /// One for each of `tables`, which give a file that both have the same name.
+    pub(crate) fn agreeing(tables: [&Tables; 2], detail: Detail) -> [Self; 2] {
+        ShortPaths::agreeing(tables).map(|short_paths| Self { detail, short_paths })
+    }
+
     /// The places that the frame shows, innermost first, with their labels. A hidden frame has none.
     pub(crate) fn labels<'a>(
         &'a self,

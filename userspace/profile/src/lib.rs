@@ -41,6 +41,7 @@ mod call_paths;
 mod description;
 mod detached;
 mod detail;
+pub mod diff;
 mod encode;
 mod extract;
 mod format;
@@ -71,6 +72,7 @@ mod tally;
 pub mod text;
 
 pub use arrangement::{Arrangement, Grouping, Order};
+pub use call_paths::StackCounts;
 pub use description::{Description, Quantity, Timestamp};
 pub use detached::detach;
 pub use detail::Detail;
@@ -84,7 +86,8 @@ pub use interpreted::{mark_as_interpreter, pack_interpreted};
 pub use layout::Layout;
 pub use losses::{Flaws, Losses};
 pub use output::{
-    is_standard_output, partial_path, write_file, Output, OutputError, Rotation, STANDARD_STREAM,
+    is_standard_output, partial_path, write_file, write_profile, Output, OutputError, Rotation,
+    STANDARD_STREAM,
 };
 pub use overview::Overview;
 pub use runwind_client::{PackedFrame, Rate};

@@ -107,13 +107,16 @@ impl Summary {
         reasons
     }
 
+    /// The nanoseconds from the start of the run to its end, if it says when it started.
+    pub fn duration(&self) -> Option<u64> {
+        Some(self.end.or(self.latest)?.saturating_sub(self.description.start?.monotonic))
+    }
+
     /// The length of the run, and the CPU time that the samples of a clock stand for.
     fn time_covered(&self) -> Vec<String> {
-        let Description { quantity, start, .. } = self.description;
-        let mut parts = Vec::new();
-        if let (Some(start), Some(end)) = (start, self.end.or(self.latest)) {
-            parts.push(format!("{} recorded", seconds(end.saturating_sub(start.monotonic))));
-        }
+        let quantity = self.description.quantity;
+        let mut parts =
+            Vec::from_iter(self.duration().map(|time| format!("{} recorded", seconds(time))));
         if let (Quantity::CpuTime, Some(period)) = (quantity, self.description.clock_period()) {
             let time = seconds(self.weight_on_cpu.saturating_mul(period));
             parts.push(format!("{time} of CPU time sampled"));

@@ -5,6 +5,7 @@
 mod choice;
 mod console;
 mod destination;
+mod diff;
 mod doctor;
 mod manual;
 mod output_options;
@@ -61,6 +62,8 @@ enum Command {
     Record(record::Args),
     /// Show a recording, or write it in another format
     Report(report::Args),
+    /// Show what changed between two recordings
+    Diff(diff::Args),
     /// Show the kernel and user stack of every thread of a process, without disturbing it
     Stack(stack::Args),
     /// Show the stack and the arguments at each call of a function, or each return
@@ -101,6 +104,7 @@ fn run() -> Result<ExitCode> {
     };
     match command {
         Command::Record(args) => record::run(args),
+        Command::Diff(args) => diff::run(args),
         Command::Stack(args) => stack::run(args),
         Command::Probe(args) => probe::run(args),
         Command::Sites(args) => sites::run(args),

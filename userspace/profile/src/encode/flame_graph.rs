@@ -16,7 +16,7 @@ use crate::text::printable;
 use crate::{Context, Description, Quantity};
 
 /// It sorts before all that a name can have, so the stacks through one frame are adjacent.
-const SEPARATOR: char = '\0';
+pub(crate) const SEPARATOR: char = '\0';
 /// inferno draws a box that has one part in 10,000 of the weight.
 const NARROW_PARTS: u64 = 10_001;
 
@@ -28,19 +28,54 @@ const NO_SAMPLES: &str = r#"<?xml version="1.0" encoding="UTF-8"?>
 </svg>
 "#;
 
-pub(crate) fn write(context: Context, counts: &StackCounts, out: &mut dyn Write) -> io::Result<()> {
-    let (description, detail) = (&context.metadata.description, context.metadata.detail);
-    let paths = folded::paths(context, counts, &Labeller::new(context.tables, detail));
-    let stacks =
-        without_narrow_frames(folded::sorted(&paths, SEPARATOR, "")?, counts.total / NARROW_PARTS)?;
-    let line =
-        |(stack, weight): (String, u64)| format!("{} {weight}", stack.replace(SEPARATOR, ";"));
-    let lines = Vec::from_iter(stacks.into_iter().map(line));
-    if lines.is_empty() {
-        return out.write_all(NO_SAMPLES.as_bytes());
+/// A stack, with [`SEPARATOR`] between its frames.
+#[derive(Clone, Default)]
+pub(crate) struct Line {
+    pub(crate) stack: String,
+    pub(crate) weight: u64,
+    /// How much more weight it has than in the profile that it is compared with.
+    pub(crate) change: i64,
+}
+
+impl Line {
+    fn text(self) -> String {
+        format!("{} {}", self.stack.replace(SEPARATOR, ";"), self.weight)
     }
 
+    pub(crate) fn differential_text(self) -> String {
+        let before = i128::from(self.weight) - i128::from(self.change);
+        format!("{} {before} {}", self.stack.replace(SEPARATOR, ";"), self.weight)
+    }
+}
+
+pub(crate) fn write(context: Context, counts: &StackCounts, out: &mut dyn Write) -> io::Result<()> {
+    let paths =
+        folded::paths(context, counts, &Labeller::new(context.tables, context.metadata.detail));
+    let lines = folded::sorted(&paths, SEPARATOR, "")?
+        .map(|line| line.map(|(stack, weight)| Line { stack, weight, change: 0 }));
     let mut colours = interpreted_colours(&paths);
+    let mut options = options(&context.metadata.description);
+    options.palette_map = Some(&mut colours);
+    draw(lines, counts.total, Line::text, options, out)
+}
+
+/// Draws sorted lines, whose weights add up to `total`. inferno reads them as `text` spells them.
+pub(crate) fn draw(
+    sorted: impl Iterator<Item = io::Result<Line>>,
+    total: u64,
+    text: fn(Line) -> String,
+    mut options: Options,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    if total == 0 {
+        return out.write_all(NO_SAMPLES.as_bytes());
+    }
+    let lines = without_narrow_frames(sorted, (total / NARROW_PARTS).max(1))?;
+    let lines = Vec::from_iter(lines.into_iter().map(text));
+    flamegraph::from_lines(&mut options, lines.iter().rev().map(String::as_str), out)
+}
+
+pub(crate) fn options<'a>(description: &Description) -> Options<'a> {
     let mut options = Options::default();
     options.title = title(description);
     options.subtitle = description.query_note();
@@ -58,10 +93,9 @@ pub(crate) fn write(context: Context, counts: &StackCounts, out: &mut dyn Write)
     options.text_truncate_direction = TextTruncateDirection::Right;
     // This palette tells kernel, inlined, C++ and other frames apart.
     options.colors = Palette::Multi(MultiPalette::Java);
-    options.palette_map = Some(&mut colours);
     // inferno's own sorting can draw one function as two boxes. For a chart it only reverses.
     options.flame_chart = true;
-    flamegraph::from_lines(&mut options, lines.iter().rev().map(String::as_str), out)
+    options
 }
 
 /// `Flame Graph: cpu-clock of python3 app.py`, or as much of that as is known.
@@ -98,14 +132,15 @@ fn interpreted_colours(paths: &CallPaths) -> PaletteMap {
 /// Cuts sorted stacks at the first frame that has less than `least` in all. inferno would not draw
 /// it, but would hold it in memory. The weight stays in its place, so the other boxes do too.
 fn without_narrow_frames(
-    sorted: impl Iterator<Item = io::Result<(String, u64)>>,
+    sorted: impl Iterator<Item = io::Result<Line>>,
     least: u64,
-) -> io::Result<Vec<(String, u64)>> {
-    let (mut kept, mut passed) = (Vec::<(String, u64)>::new(), 0);
+) -> io::Result<Vec<Line>> {
+    let (mut kept, mut passed) = (Vec::<Line>::new(), 0);
     // For each frame of the previous stack: the stacks and the weight before its box.
     let (mut previous, mut boxes) = (String::new(), Vec::<(usize, u64)>::new());
-    for line in sorted.chain([Ok((String::new(), 0))]) {
-        let (stack, weight) = line?;
+    for line in sorted.chain([Ok(Line::default())]) {
+        let line = line?;
+        let Line { stack, weight, change } = &line;
         let pairs = std::iter::zip(previous.split(SEPARATOR), stack.split(SEPARATOR));
         let shared = pairs.take_while(|(earlier, frame)| earlier == frame).count();
         // The name of a process cannot end a line, as it may end in a number.
@@ -117,16 +152,18 @@ fn without_narrow_frames(
             let callers = &previous[..length - 1];
             kept.truncate(first);
             match kept.last_mut() {
-                Some((last, sum)) if last == callers => *sum += passed - start,
-                _ => kept.push((callers.to_owned(), passed - start)),
+                Some(last) if last.stack == callers => last.weight += passed - start,
+                _ => {
+                    kept.push(Line { stack: callers.to_owned(), weight: passed - start, change: 0 })
+                }
             }
         }
         boxes.truncate(shared);
         boxes.resize(stack.split(SEPARATOR).count(), (kept.len(), passed));
-        if weight > 0 {
-            kept.push((stack.clone(), weight));
+        if *weight > 0 || *change != 0 {
+            kept.push(line.clone());
         }
-        (previous, passed) = (stack, passed + weight);
+        (previous, passed) = (line.stack, passed + line.weight);
     }
     Ok(kept)
 }

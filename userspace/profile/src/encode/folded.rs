@@ -62,7 +62,7 @@ fn write_heaviest_first(paths: &CallPaths, out: &mut dyn Write) -> io::Result<()
 }
 
 /// Paths whose labels are fit to be fields of a line.
-pub(super) fn paths<'a>(
+pub(crate) fn paths<'a>(
     context: Context<'a>,
     counts: &'a StackCounts,
     labeller: &Labeller,
@@ -82,7 +82,7 @@ pub(super) fn paths<'a>(
 }
 
 /// Each distinct path that has any weight, as text, and that weight.
-pub(super) fn sorted(
+pub(crate) fn sorted(
     paths: &CallPaths,
     separator: char,
     end: &str,

@@ -36,11 +36,28 @@ fn remark(kept_in: &Path) -> String {
 
 /// Writes a file that is no secret, with the care that an [`Output`] takes of what was there.
 pub fn write_file(path: &Path, bytes: &[u8]) -> Result<(), OutputError> {
+    write_whole(path, Content::Public, |out| out.write_all(bytes))
+}
+
+/// Writes a profile that is not made from a stream of samples, to a file like an [`Output`]'s.
+pub fn write_profile(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<(), OutputError> {
+    write_whole(path, Content::Private, write)
+}
+
+fn write_whole(
+    path: &Path,
+    content: Content,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<(), OutputError> {
     let failure = |kept_in, source| OutputError { path: path.to_owned(), kept_in, source };
     let mut file =
-        Destination::open(path, Content::Public).map_err(|error| failure(None, error))?;
-    let written = file.write_all(bytes).and_then(|()| file.complete());
-    written.map_err(|error| failure(file.kept_in().map(Path::to_owned), error))
+        BufWriter::new(Destination::open(path, content).map_err(|error| failure(None, error))?);
+    let written =
+        write(&mut file).and_then(|()| file.flush()).and_then(|()| file.get_mut().complete());
+    written.map_err(|error| failure(file.get_ref().kept_in().map(Path::to_owned), error))
 }
 
 fn content_of(format: Format) -> Content {

@@ -14,7 +14,7 @@ use crate::sums::{sum_by_label, Sum};
 use crate::text::{origin_name, percent};
 use crate::{Arrangement, Context, Grouping, Order, Sample, Scratch, Tables};
 
-const NAME_WIDTH: usize = 100;
+pub(crate) const NAME_WIDTH: usize = 100;
 const OBJECT_WIDTH: usize = 24;
 /// A function with this share is named even if none of its calls is large enough for the tree.
 const SPREAD_PERCENT: f64 = 5.0;
@@ -62,14 +62,11 @@ impl Overview {
         let mut rows = largest_first(listed, &paths, &sums, order.unwrap_or_default());
         let table = Table {
             all,
-            own_title: if shows_callers { "direct" } else { "self" },
+            own_title: metadata.arrangement.own_title(),
             has_functions: grouping != Some(Grouping::Object),
         };
-        let subject = match (table.has_functions, shows_callers) {
-            (false, _) => "object",
-            (true, false) => "function",
-            (true, true) => "caller",
-        };
+        let subject =
+            if table.has_functions { metadata.arrangement.function_title() } else { "object" };
         table.write(&Vec::from_iter(rows.iter().take(functions).map(row)), subject, out)?;
         writeln!(out)?;
         let whole = metadata.description.quantity.whole();
@@ -177,7 +174,7 @@ fn write_threads(
 }
 
 /// Cuts out the middle, as both ends of a long C++ or Rust name matter.
-fn shorten(name: &str, width: usize) -> String {
+pub(crate) fn shorten(name: &str, width: usize) -> String {
     let length = name.chars().count();
     if length <= width {
         return name.to_owned();

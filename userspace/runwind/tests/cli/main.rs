@@ -2,6 +2,7 @@
 
 //! The command, as far as it works without the module.
 
+mod diff;
 mod help;
 mod hostile_names;
 mod module_build;

@@ -60,3 +60,18 @@ fn who_allocates() {
     assert!(share(row(&printed[2], "reply")[0]) > 90.0, "{}", printed[2]);
     assert!(!printed[2].contains("remember"), "{}", printed[2]);
 }
+
+#[test]
+fn what_got_slower() {
+    let folder = folder_with_server();
+    let printed = follow("What got slower", &folder);
+    let change = |function| row(&printed[2], function)[5].parse::<f64>().unwrap();
+    let rows = printed[2].lines().skip_while(|line| !line.ends_with("[all]"));
+    assert!(rows.take(10).any(|line| line.ends_with(" validate")), "{}", printed[2]);
+    assert_eq!(row(&printed[2], "validate")[3], "0.0");
+    // A timer skips the periods for which the host holds up its CPU, so the lower bound is loose.
+    assert!((100.0..=500.0).contains(&change("validate")), "{}", printed[2]);
+    assert!(change("parse").abs() < change("validate"), "{}", printed[2]);
+    let graph = std::fs::read_to_string(folder.path().join("diff.svg")).unwrap();
+    assert!(graph.contains("Differential") && graph.contains("<title>validate ("));
+}
