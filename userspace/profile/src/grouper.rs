@@ -8,7 +8,7 @@ use crate::text::language_name;
 use crate::{Detail, Frame, FrameId, FrameKind, Grouping, NameId, Sample, StackId, Tables};
 
 /// What stands for the object of code that no file backs.
-const GENERATED: &[u8] = b"[generated]";
+pub(crate) const GENERATED: &str = "[generated]";
 
 /// Applies a [`Grouping`]. Every call must be given the same [`Tables`], with their final names.
 pub struct Grouper {
@@ -65,7 +65,7 @@ fn named_after_object(tables: &mut Tables, id: FrameId) -> FrameId {
         (FrameKind::Gap | FrameKind::Omission(..), _) => return id,
         (FrameKind::Interpreted(language), _) => language_name(language).as_bytes().to_vec(),
         (_, Some(path)) => tables.file_name(path).to_vec(),
-        (_, None) => GENERATED.to_vec(),
+        (_, None) => GENERATED.into(),
     };
     let function = Some(tables.add_name(&name));
     tables.add_frame(Frame { function, function_start: 0, place: None, ..frame })

@@ -89,7 +89,7 @@ pub use output::{
     is_standard_output, partial_path, write_file, write_profile, Output, OutputError, Rotation,
     STANDARD_STREAM,
 };
-pub use overview::Overview;
+pub use overview::{Interval, Overview, Subject, Totals, Weights};
 pub use runwind_client::{PackedFrame, Rate};
 pub use runwind_core::address::CodeAddress;
 pub use runwind_core::trace::{End, Method};

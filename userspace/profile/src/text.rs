@@ -165,7 +165,7 @@ pub(crate) fn resembles_omission(name: &str) -> bool {
 }
 
 /// A share with one decimal. Only the whole is `100.0%`, and only nothing is `0.0%`.
-pub(crate) fn percent(part: u64, whole: u64) -> String {
+pub fn percent(part: u64, whole: u64) -> String {
     match u128::from(part) * 1000 / u128::from(whole.max(1)) {
         0 if part > 0 => "<0.1%".to_owned(),
         tenths => format!("{}.{}%", tenths / 10, tenths % 10),

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! What `runwind record`, `probe` and `stack` do, without their arguments and printing.
+//! What `runwind record`, `top`, `probe` and `stack` do, without their arguments and printing.
 //!
 //! [`Targets`] say what is followed, and a [`Measure`] or [`Probes`] when it is sampled. [`run`]
 //! then starts any command, and feeds a [`Sink`] until the end. [`thread_stacks`] takes one sample
@@ -10,6 +10,7 @@ mod confinement;
 mod events;
 mod goroutines;
 mod measure;
+mod outlet;
 mod probe;
 mod process;
 mod run;
@@ -27,6 +28,7 @@ pub use confinement::{Confinement, CpuList};
 pub use events::NamedEvent;
 pub use goroutines::Goroutine;
 pub use measure::{allowed_frequency, Measure};
+pub use outlet::LiveView;
 pub use probe::{open_program, Hits, Probes};
 pub use process::Process;
 pub use run::run;

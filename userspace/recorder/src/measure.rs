@@ -65,11 +65,11 @@ impl Measure {
     }
 
     /// Tells the collector what to do with weights and waits.
-    pub fn prepare(&self, collector: &mut Collector, output_rotates: bool) {
+    pub fn prepare(&self, collector: &mut Collector, has_intervals: bool) {
         let period = self.description().clock_period().filter(|_| !self.waits);
         collector.weigh_in(period.and_then(NonZeroU64::new).unwrap_or(NonZeroU64::MIN));
         if self.waits {
-            collector.sweep_every(if output_rotates { ROTATING_SWEEP_TIME } else { SWEEP_TIME });
+            collector.sweep_every(if has_intervals { ROTATING_SWEEP_TIME } else { SWEEP_TIME });
         }
     }
 

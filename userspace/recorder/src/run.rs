@@ -30,9 +30,7 @@ pub fn run(
     }
     signals::catch_all()?;
     let mut workload = match command.split_first() {
-        Some((name, rest)) => {
-            Some(Workload::spawn(name, rest, targets.is_stdout_reserved, following)?)
-        }
+        Some((name, rest)) => Some(Workload::spawn(name, rest, targets.reserved, following)?),
         None => None,
     };
     signals::catch_even_if_ignored()?;
@@ -50,7 +48,7 @@ pub fn run(
             || workload.as_mut().is_some_and(Workload::has_exited)
     });
     observer.sampling_ended();
-    let ends_command = is_time_up() || all_gone();
+    let ends_command = is_time_up() || all_gone() || sink.is_live();
     let recorded = recorded.and_then(|()| sink.finish(collector, observer));
     // If the recording failed, the command still runs to its end, unsampled.
     session.stop()?;

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use runwind_collector::{Collector, Namer, Stack};
-use runwind_profile::{Format, Losses, Output, OutputError, Rotation, Sample, Summary, Timestamp};
+use runwind_profile::{Description, Format, Losses, Output, Rotation, Sample, Summary, Timestamp};
 
-use crate::{signals, Hits, Observer};
+use crate::outlet::Outlet;
+use crate::{signals, Hits, LiveView, Observer};
 
 /// How soon the end of the target is noticed.
 const POLL_TIME: Duration = Duration::from_millis(20);
@@ -17,18 +18,17 @@ const FLUSH_TIME: Duration = Duration::from_millis(250);
 /// How many samples may wait for debug information. Then they are written without it.
 const MOST_HELD: usize = 200_000;
 /// How long the end of an interval waits for that. Samples pile up in the collector meanwhile.
-const ROTATION_TIMEOUT: Duration = Duration::from_millis(500);
+const INTERVAL_TIMEOUT: Duration = Duration::from_millis(500);
 /// How long the end of a run waits for it without saying so. A download can take far longer.
 const SILENT_TIME: Duration = Duration::from_secs(1);
 
-/// An output, and all that a run's stacks pass on their way there.
+/// An output or a live view, and all that a run's stacks pass on their way there.
 pub struct Sink {
     hits: Option<Hits>,
-    rotation: Option<Rotation>,
     namer: Namer,
     summary: Summary,
-    output: Output,
-    failure: Option<OutputError>,
+    outlet: Outlet,
+    failure: Option<anyhow::Error>,
     /// Samples that wait for debug information, for a format that spells out frames.
     held: Vec<Sample>,
     /// How many of those came before debug information was last asked for.
@@ -38,13 +38,27 @@ pub struct Sink {
 impl Sink {
     /// The summary speaks in terms of the [description](Output::described) of `output`.
     pub fn new(mut output: Output, rotation: Option<Rotation>, hits: Option<Hits>) -> Self {
+        let description = output.metadata().description.clone();
+        Self::with_outlet(description, Outlet::File(output, rotation), hits)
+    }
+
+    /// The view is dropped as soon as sampling is over, and any command is then ended.
+    pub fn live(description: Description, view: Box<dyn LiveView>) -> Self {
+        Self::with_outlet(description, Outlet::Live(view), None)
+    }
+
+    fn with_outlet(description: Description, outlet: Outlet, hits: Option<Hits>) -> Self {
         let mut summary = Summary::default();
-        summary.description = output.metadata().description.clone();
+        summary.description = description;
         if let Some(hits) = &hits {
             summary.remarks_on_none = hits.remarks_on_none.clone();
         }
         let (namer, failure, held, asked) = Default::default();
-        Self { hits, rotation, namer, summary, output, failure, held, asked }
+        Self { hits, namer, summary, outlet, failure, held, asked }
+    }
+
+    pub(crate) fn is_live(&self) -> bool {
+        self.outlet.format().is_none()
     }
 
     /// Does ahead what samples would pile up behind. Only hits are likely to need no kernel symbols.
@@ -56,8 +70,8 @@ impl Sink {
 
     #[inline]
     fn add(&mut self, stack: Stack) {
-        let mut sample = match self.output.format() {
-            Format::Text => self.namer.name(&stack),
+        let mut sample = match self.outlet.format() {
+            Some(Format::Text) => self.namer.name(&stack),
             _ => self.namer.name_by_symbols(&stack),
         };
         if let Some(hits) = &mut self.hits {
@@ -77,8 +91,9 @@ impl Sink {
 
     /// Text is read as it comes, so it waits only as long as [`Namer::name`] does.
     fn holds_samples(&self) -> bool {
-        let format = self.output.format();
-        format.spells_out_frames() && format != Format::Text
+        self.outlet
+            .format()
+            .is_some_and(|format| format.spells_out_frames() && format != Format::Text)
     }
 
     fn release(&mut self, count: usize) {
@@ -91,7 +106,7 @@ impl Sink {
     #[inline]
     fn write(&mut self, sample: &Sample) {
         if self.failure.is_none() {
-            if let Err(error) = self.output.write(self.namer.tables(), sample) {
+            if let Err(error) = self.outlet.write(self.namer.tables(), sample) {
                 self.failure = Some(error);
             }
         }
@@ -99,7 +114,7 @@ impl Sink {
 
     /// Other outputs leave debug information until sampling is over, where it disturbs nothing.
     fn follow_debug_info(&mut self) {
-        if !self.holds_samples() && self.rotation.is_none() {
+        if !self.holds_samples() && !self.outlet.has_intervals() {
             return;
         }
         // Mostly there is nothing new to ask, and the second round releases all.
@@ -112,15 +127,13 @@ impl Sink {
         }
     }
 
-    fn rotate_if_due(&mut self, collector: &Collector) -> Result<()> {
+    fn end_interval_if_due(&mut self, collector: &Collector) -> Result<()> {
         let now = Timestamp::now();
-        if self.rotation.as_ref().is_some_and(|rotation| rotation.is_due(now)) {
+        if self.outlet.is_due(now) {
             self.namer.symbolizer.read_late_names();
-            self.namer.symbolizer.read_debug_info(ROTATION_TIMEOUT);
+            self.namer.symbolizer.read_debug_info(INTERVAL_TIMEOUT);
             self.flush(collector)?;
-            if let Some(rotation) = &mut self.rotation {
-                rotation.rotate(&mut self.output, self.namer.tables(), now)?;
-            }
+            self.outlet.end_interval(self.namer.tables(), &self.summary, now)?;
             self.namer.symbolizer.end_interval();
             self.summary.forget_tables();
         }
@@ -129,7 +142,7 @@ impl Sink {
 
     fn flush(&mut self, collector: &Collector) -> Result<()> {
         if let Some(error) = self.failure.take() {
-            return Err(error.into());
+            return Err(error);
         }
         let counters = collector.session().counters()?;
         self.summary.losses = Losses {
@@ -140,8 +153,7 @@ impl Sink {
             unsampled_programs: counters.programs_unsampled,
             merged_samples: counters.samples_merged,
         };
-        self.output.set_losses(self.summary.losses);
-        Ok(self.output.flush()?)
+        self.outlet.flush(self.summary.losses)
     }
 
     /// Takes in stacks until the run `is_over`, and then stops the collector.
@@ -152,19 +164,19 @@ impl Sink {
     ) -> Result<()> {
         self.flush(collector)?;
         let mut flushed = Instant::now();
-        while !is_over() {
+        while !is_over() && self.outlet.respond()? {
             collector.poll(POLL_TIME, &mut |stack| self.add(stack))?;
             self.namer.release_unmapped(collector)?;
             self.follow_debug_info();
             self.namer.symbolizer.limit_stacks(&mut self.held);
-            self.rotate_if_due(collector)?;
+            self.end_interval_if_due(collector)?;
             if flushed.elapsed() >= FLUSH_TIME {
                 self.flush(collector)?;
                 flushed = Instant::now();
             }
         }
         self.summary.end = Some(Timestamp::now().monotonic);
-        self.output.metadata().end = self.summary.end;
+        self.outlet.stop(self.summary.end);
         Ok(collector.stop(&mut |stack| self.add(stack))?)
     }
 
@@ -184,11 +196,11 @@ impl Sink {
     /// Completes the output, and returns the summary.
     pub fn finish(mut self, collector: &Collector, observer: &mut dyn Observer) -> Result<Summary> {
         self.flush(collector)?;
-        let is_whole = self.await_debug_info(observer);
+        let is_whole = self.is_live() || self.await_debug_info(observer);
         self.namer.symbolizer.read_late_names();
         self.release(self.held.len());
         self.flush(collector)?;
-        self.output.finish(self.namer.tables())?;
+        self.outlet.finish(self.namer.tables())?;
         observer.warn_of_objects(&self.namer.symbolizer.warnings());
         if !is_whole {
             observer.warn("some debug information was not read");

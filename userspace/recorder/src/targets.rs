@@ -13,6 +13,7 @@ use runwind_collector::Collector;
 use runwind_probe::Libraries;
 use runwind_runtimes::{opened_by, PROGRAMS};
 
+use crate::workload::Reserved;
 use crate::{process, workload, Confinement, Observer, Process, Start};
 
 /// A process that makes threads faster than they are listed has them covered by inheritance.
@@ -25,7 +26,7 @@ pub struct Targets {
     confinement: Option<Confinement>,
     pub(crate) duration: Option<Duration>,
     pub(crate) command: Vec<OsString>,
-    pub(crate) is_stdout_reserved: bool,
+    pub(crate) reserved: Reserved,
 }
 
 impl Targets {
@@ -38,7 +39,7 @@ impl Targets {
         command: Vec<OsString>,
     ) -> Self {
         let all_cpus = all_cpus || (confinement.is_some() && processes.is_empty());
-        Self { processes, all_cpus, confinement, duration, command, is_stdout_reserved: false }
+        Self { processes, all_cpus, confinement, duration, command, reserved: Reserved::Nothing }
     }
 
     /// Whether the run starts a command.
@@ -48,7 +49,12 @@ impl Targets {
 
     /// Sends the command's standard output to standard error, since the profile takes the former.
     pub fn reserve_standard_output(&mut self) {
-        self.is_stdout_reserved = true;
+        self.reserved = Reserved::StandardOutput;
+    }
+
+    /// Gives the command `/dev/null` for each of its streams that is a terminal, which a view takes.
+    pub fn reserve_terminal(&mut self) {
+        self.reserved = Reserved::Terminal;
     }
 
     /// Whether the command is the target, and does not only say for how long.

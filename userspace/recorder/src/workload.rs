@@ -5,11 +5,11 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
-use std::io::Read;
+use std::io::{IsTerminal, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitCode};
+use std::process::{Child, Command, ExitCode, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -34,6 +34,15 @@ pub struct CannotRun {
     reason: String,
     /// The status that a shell would give.
     pub status: u8,
+}
+
+/// What runwind needs for itself, and the command must keep off.
+#[derive(Clone, Copy)]
+pub(crate) enum Reserved {
+    Nothing,
+    StandardOutput,
+    /// The standard input and output, and the standard error if that is a terminal too.
+    Terminal,
 }
 
 pub(crate) struct Workload(Child);
@@ -68,14 +77,20 @@ impl Workload {
     pub(crate) fn spawn(
         program: &OsStr,
         arguments: &[OsString],
-        is_stdout_reserved: bool,
+        reserved: Reserved,
         following: Option<(Arc<Session>, impl Start)>,
     ) -> Result<Self, CannotRun> {
         let mut command = Command::new(program);
         command.args(arguments);
-        if is_stdout_reserved {
-            command.stdout(io::stderr());
-        }
+        match reserved {
+            Reserved::Nothing => &mut command,
+            Reserved::StandardOutput => command.stdout(io::stderr()),
+            Reserved::Terminal => {
+                let errors =
+                    if io::stderr().is_terminal() { Stdio::null() } else { Stdio::inherit() };
+                command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(errors)
+            }
+        };
         if let Some((session, start)) = following {
             let target = Target::Thread { tid: 0, inherit: true, on_exec: true };
             let start = move || {

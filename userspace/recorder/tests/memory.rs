@@ -11,8 +11,9 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use runwind_profile::recording::Reader;
 use runwind_profile::selection::{Criterion, Selector, Survey};
 use runwind_profile::{Attribute, Context, Format, Output, Overview, Sample, Scratch, Value};
-use runwind_profile::{Description, Metadata, Site, SiteKind};
-use runwind_profile::{Detail, Extract};
+use runwind_profile::{Description, Detail, Extract, Interval, Metadata, Site, SiteKind};
+use runwind_profile::{Summary, Tables};
+use runwind_recorder::{LiveView, Sink};
 use support::{record, sample, trace, Script};
 
 const SAMPLES_IN_A_BATCH: u64 = 50;
@@ -97,6 +98,50 @@ fn check_recording(format: Format) {
     assert!(many <= few + 16 && many < 80, "{format:?}: {few} MiB, then {many} MiB");
 }
 
+/// A view whose intervals end by their count of samples, and not by a clock.
+struct Watching {
+    interval: Interval,
+    samples: u64,
+}
+
+impl LiveView for Watching {
+    fn add(&mut self, tables: &Tables, sample: &Sample) -> std::io::Result<()> {
+        self.samples += 1;
+        self.interval.add(tables, sample)
+    }
+
+    fn is_due(&self) -> bool {
+        self.samples >= 2000
+    }
+
+    fn end_interval(&mut self, tables: &Tables, _: &Summary) -> std::io::Result<()> {
+        let ended = std::mem::replace(&mut self.interval, Interval::new(&Scratch::default()));
+        let totals = ended.totals(Context { tables, metadata: &Metadata::default() })?;
+        assert_eq!(totals.weight, std::mem::take(&mut self.samples));
+        Ok(())
+    }
+
+    fn respond(&mut self) -> std::io::Result<bool> {
+        Ok(true)
+    }
+}
+
+fn check_live_view() {
+    let watch = |count| {
+        POLLS.store(0, Relaxed);
+        let view = Watching { interval: Interval::new(&Scratch::default()), samples: 0 };
+        let (script, sink) = (
+            Distinct { taken: 0, count, depth: 250 },
+            Sink::live(Description::default(), Box::new(view)),
+        );
+        assert_eq!(support::fill(script, sink, || _ = POLLS.fetch_add(1, Relaxed)).complete, count);
+    };
+    let [few, many] = [20_000, 80_000].map(|count| peak_kib(|| watch(count)));
+    println!("a live view: {few} KiB, then {many} KiB");
+    // The further stacks would take 60 MiB. An interval ends only between batches, so its size varies.
+    assert!(many <= few + (16 << 10), "a live view: {few} KiB, then {many} KiB");
+}
+
 /// Makes `sample` a hit, with an argument that no other has.
 fn make_hit(sample: &mut Sample) {
     let name = sample.process;
@@ -172,4 +217,5 @@ fn four_times_the_distinct_stacks_take_no_more_memory() {
     check_recording(Format::Recording);
     check_recording(Format::Folded);
     check_reports();
+    check_live_view();
 }

@@ -22,6 +22,7 @@ mod target_options;
 mod terminal;
 mod time_range;
 mod time_span;
+mod top;
 mod walk_options;
 
 use std::ffi::OsStr;
@@ -52,7 +53,7 @@ Exit status:
   2    A wrong command line
   126  CMD cannot be run
   127  CMD is not found
-  With a CMD, record and probe end with its status, or 128 plus the signal that killed it.";
+  With a CMD, record, top and probe end with its status, or 128 plus the signal that killed it.";
 
 /// Complete stacks of programs without frame pointers, through the rust_unwind kernel module.
 #[derive(Parser)]
@@ -64,6 +65,8 @@ enum Command {
     Report(report::Args),
     /// Show what changed between two recordings
     Diff(diff::Args),
+    /// Show the hottest functions while they run
+    Top(top::Args),
     /// Show the kernel and user stack of every thread of a process, without disturbing it
     Stack(stack::Args),
     /// Show the stack and the arguments at each call of a function, or each return
@@ -105,6 +108,7 @@ fn run() -> Result<ExitCode> {
     match command {
         Command::Record(args) => record::run(args),
         Command::Diff(args) => diff::run(args),
+        Command::Top(args) => top::run(args),
         Command::Stack(args) => stack::run(args),
         Command::Probe(args) => probe::run(args),
         Command::Sites(args) => sites::run(args),

@@ -52,7 +52,7 @@ pub struct Args {
 }
 
 #[derive(clap::Args)]
-struct MeasureOptions {
+pub struct MeasureOptions {
     /// Sample by this perf event, such as page-faults, context-switches or cycles:u [default: cpu-clock]
     #[arg(short, long, value_parser = NamedEvent::parse)]
     event: Option<NamedEvent>,

@@ -4,6 +4,7 @@
 
 mod calls;
 mod recursion;
+mod totals;
 
 use std::cmp::Reverse;
 use std::io::{self, Write};
@@ -13,6 +14,8 @@ use crate::labels::{Label, Labeller, INLINED_NOTE};
 use crate::sums::{sum_by_label, Sum};
 use crate::text::{origin_name, percent};
 use crate::{Arrangement, Context, Grouping, Order, Sample, Scratch, Tables};
+
+pub use totals::{Interval, Subject, Totals, Weights};
 
 pub(crate) const NAME_WIDTH: usize = 100;
 const OBJECT_WIDTH: usize = 24;

@@ -87,13 +87,17 @@ impl Observer for Silent {
 }
 
 /// `each_poll` runs between the polls of the collector.
-pub fn record(script: impl Script, output: Output, mut each_poll: impl FnMut()) -> Summary {
+pub fn record(script: impl Script, output: Output, each_poll: impl FnMut()) -> Summary {
+    fill(script, Sink::new(output, None, None), each_poll)
+}
+
+/// [`record`], to any sink.
+pub fn fill(script: impl Script, mut sink: Sink, mut each_poll: impl FnMut()) -> Summary {
     let script = Arc::new(Mutex::new(script));
     let device = Scripted { file: File::open("/dev/null").unwrap(), script: script.clone() };
     let config = Config { depth: 1024, ring_size: 1 << 30, ..Config::default() };
     let mut collector =
         Collector::new(Session::with_device(device).unwrap(), config, None).unwrap();
-    let mut sink = Sink::new(output, None, None);
     let is_over = || {
         each_poll();
         script.lock().unwrap().is_over()

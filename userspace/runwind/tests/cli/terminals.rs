@@ -65,6 +65,13 @@ fn a_pipe_that_nobody_reads_ends_it_quietly() {
     assert_eq!(status(&["report", "missing.data"]), Some(1));
 }
 
+#[test]
+fn top_refuses_a_pipe() {
+    let ended = runwind(&["top", "-a"]).output().unwrap();
+    assert_eq!((ended.status.code(), &*ended.stdout), (Some(1), &[][..]));
+    assert!(String::from_utf8_lossy(&ended.stderr).contains("top needs a terminal"));
+}
+
 /// Makes the work long on any machine, by letting the process run only now and then.
 fn hold_back(process: Pid, pause: u64) {
     let stat = || std::fs::read_to_string(format!("/proc/{process}/stat")).unwrap();

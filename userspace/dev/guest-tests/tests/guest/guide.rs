@@ -7,6 +7,7 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use crate::support::*;
+use crate::top::{Terminal, SPIN_IS_FIRST};
 
 const GUIDE: &str = include_str!("../../../../../Documentation/guide.md");
 
@@ -74,4 +75,16 @@ fn what_got_slower() {
     assert!(change("parse").abs() < change("validate"), "{}", printed[2]);
     let graph = std::fs::read_to_string(folder.path().join("diff.svg")).unwrap();
     assert!(graph.contains("Differential") && graph.contains("<title>validate ("));
+}
+
+#[test]
+fn what_is_hot_now() {
+    let folder = folder_with_server();
+    let command = recipe("What is hot now").join("; ");
+    let mut terminal = Terminal::run(&format!("cd {}; {command}", folder.path().display()));
+    terminal.wait_for(SPIN_IS_FIRST);
+    terminal.press("\r");
+    terminal.wait_for(r"caller of spin\n100.0% server work_for\n");
+    terminal.press("q");
+    terminal.assert_ends_with(0);
 }

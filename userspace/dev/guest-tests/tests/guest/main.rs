@@ -42,6 +42,7 @@ mod stock_programs;
 mod stress;
 mod support;
 mod table_cache;
+mod top;
 mod uprobes;
 mod when_locked_down;
 

@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Where the named samples of a run go: to files, or to a live view.
+
+use std::io;
+
+use anyhow::Result;
+use runwind_profile::{Format, Losses, Output, Rotation, Sample, Summary, Tables, Timestamp};
+
+/// Shows samples while they are taken, an interval at a time.
+///
+/// No call comes before the signals that would kill the process are caught.
+pub trait LiveView {
+    /// Counts a sample. Its stacks may be dropped after that.
+    fn add(&mut self, tables: &Tables, sample: &Sample) -> io::Result<()>;
+    /// Whether the interval is over.
+    fn is_due(&self) -> bool;
+    /// Shows the interval, and begins the next. That may be given other [`Tables`].
+    fn end_interval(&mut self, tables: &Tables, summary: &Summary) -> io::Result<()>;
+    /// Attends to the user, and returns whether the run is to go on. This comes many times a second.
+    fn respond(&mut self) -> io::Result<bool>;
+}
+
+#[expect(clippy::large_enum_variant, reason = "a run has one, and each sample goes through it")]
+pub(crate) enum Outlet {
+    File(Output, Option<Rotation>),
+    Live(Box<dyn LiveView>),
+    /// A live view that has been dropped, and so has given the terminal back.
+    Closed,
+}
+
+impl Outlet {
+    #[inline]
+    pub(crate) fn format(&self) -> Option<Format> {
+        match self {
+            Self::File(output, _) => Some(output.format()),
+            Self::Live(_) | Self::Closed => None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn write(&mut self, tables: &Tables, sample: &Sample) -> Result<()> {
+        match self {
+            Self::File(output, _) => output.write(tables, sample)?,
+            Self::Live(view) => view.add(tables, sample)?,
+            Self::Closed => {}
+        }
+        Ok(())
+    }
+
+    pub(crate) fn has_intervals(&self) -> bool {
+        matches!(self, Self::File(_, Some(_)) | Self::Live(_))
+    }
+
+    pub(crate) fn is_due(&self, now: Timestamp) -> bool {
+        match self {
+            Self::File(_, Some(rotation)) => rotation.is_due(now),
+            Self::Live(view) => view.is_due(),
+            Self::File(_, None) | Self::Closed => false,
+        }
+    }
+
+    pub(crate) fn end_interval(
+        &mut self,
+        tables: &Tables,
+        summary: &Summary,
+        now: Timestamp,
+    ) -> Result<()> {
+        match self {
+            Self::File(output, Some(rotation)) => rotation.rotate(output, tables, now)?,
+            Self::Live(view) => view.end_interval(tables, summary)?,
+            Self::File(_, None) | Self::Closed => {}
+        }
+        Ok(())
+    }
+
+    pub(crate) fn flush(&mut self, losses: Losses) -> Result<()> {
+        if let Self::File(output, _) = self {
+            output.set_losses(losses);
+            output.flush()?;
+        }
+        Ok(())
+    }
+
+    /// Returns whether it wants more samples.
+    pub(crate) fn respond(&mut self) -> Result<bool> {
+        match self {
+            Self::File(..) => Ok(true),
+            Self::Live(view) => Ok(view.respond()?),
+            Self::Closed => Ok(false),
+        }
+    }
+
+    /// Sampling was over at `end`, by `CLOCK_MONOTONIC`.
+    pub(crate) fn stop(&mut self, end: Option<u64>) {
+        match self {
+            Self::File(output, _) => output.metadata().end = end,
+            Self::Live(_) | Self::Closed => *self = Self::Closed,
+        }
+    }
+
+    pub(crate) fn finish(self, tables: &Tables) -> Result<()> {
+        if let Self::File(output, _) = self {
+            output.finish(tables)?;
+        }
+        Ok(())
+    }
+}
