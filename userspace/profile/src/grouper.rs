@@ -4,6 +4,7 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::selection::Survey;
 use crate::text::language_name;
 use crate::{Detail, Frame, FrameId, FrameKind, Grouping, NameId, Sample, StackId, Tables};
 
@@ -11,26 +12,36 @@ use crate::{Detail, Frame, FrameId, FrameKind, Grouping, NameId, Sample, StackId
 pub(crate) const GENERATED: &str = "[generated]";
 
 /// Applies a [`Grouping`]. Every call must be given the same [`Tables`], with their final names.
-pub struct Grouper {
+pub struct Grouper<'a> {
     grouping: Grouping,
     detail: Detail,
-    threads: FxHashMap<(NameId, u32), NameId>,
+    survey: &'a Survey,
+    /// By PID and TID.
+    threads: FxHashMap<(u32, u32), NameId>,
     /// For each frame, the same one under the name of its object.
     renamed: FxHashMap<FrameId, FrameId>,
 }
 
-impl Grouper {
+impl<'a> Grouper<'a> {
     /// A frame that `detail` hides has no part in an object's sums.
-    pub fn new(grouping: Grouping, detail: Detail) -> Self {
-        Self { grouping, detail, threads: FxHashMap::default(), renamed: FxHashMap::default() }
+    pub fn new(grouping: Grouping, detail: Detail, survey: &'a Survey) -> Self {
+        Self {
+            grouping,
+            detail,
+            survey,
+            threads: FxHashMap::default(),
+            renamed: FxHashMap::default(),
+        }
     }
 
     /// Changes the sample, and adds what it then refers to.
     pub fn apply(&mut self, tables: &mut Tables, sample: &mut Sample) {
         match self.grouping {
             Grouping::Thread => {
-                let Sample { process, tid, .. } = *sample;
-                sample.process = *self.threads.entry((process, tid)).or_insert_with(|| {
+                let Sample { pid, tid, .. } = *sample;
+                sample.process = *self.threads.entry((pid, tid)).or_insert_with(|| {
+                    // A thread starts with its parent's name, and must still count as one.
+                    let process = self.survey.last_name(sample);
                     let name = [tables.name(process), format!(" ({tid})").as_bytes()].concat();
                     tables.add_name(&name)
                 });

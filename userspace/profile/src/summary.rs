@@ -58,7 +58,7 @@ pub struct Summary {
 
 impl Summary {
     /// Counts a sample.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, tables: &Tables, sample: &Sample) {
         self.samples += 1;
         self.latest = self.latest.max(Some(sample.time));

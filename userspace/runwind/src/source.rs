@@ -153,9 +153,10 @@ impl<'a> Source<'a> {
     fn look_ahead(&mut self) -> Result<()> {
         if self.plan.reads_twice() {
             let (mut samples, mut survey) = (0, Survey::default());
+            let is_surveyed = self.plan.query.changes_samples();
             while let Some(sample) = self.reader.next_sample()? {
                 samples += 1;
-                if !self.plan.query.criteria.is_empty() {
+                if is_surveyed {
                     survey.add(&sample);
                 }
             }
@@ -193,12 +194,22 @@ impl<'a> Source<'a> {
         if self.first.is_some() {
             self.input.rewind().with_context(cannot_read)?;
             self.reader.rewind(self.input.reading("writing")).with_context(cannot_read)?;
-            self.next = self.reader.next_sample().with_context(cannot_read)?;
         }
-        let mut grouper = query.arrangement.grouping.map(|by| Grouper::new(by, detail));
-        let (mut summary, mut next) = (Summary::default(), self.next.take());
+        let mut grouper = query
+            .arrangement
+            .grouping
+            .zip(self.first.as_ref())
+            .map(|(by, first)| Grouper::new(by, detail, &first.survey));
+        let mut summary = Summary::default();
         for _ in 0..most {
-            let (Some(sample), tables) = (&mut next, self.reader.tables_mut()) else { break };
+            // A sample is large, so it is used where the reader put it.
+            let mut next =
+                if self.next.is_some() { Ok(self.next.take()) } else { self.reader.next_sample() };
+            let Ok(Some(sample)) = &mut next else {
+                next.with_context(cannot_read)?;
+                break;
+            };
+            let tables = self.reader.tables_mut();
             if self.selector.as_mut().is_none_or(|selector| selector.admits(tables, sample)) {
                 summary.add(tables, sample);
                 if let Some(grouper) = &mut grouper {
@@ -206,7 +217,6 @@ impl<'a> Source<'a> {
                 }
                 take(tables, sample)?;
             }
-            next = self.reader.next_sample().with_context(cannot_read)?;
         }
         if self.first.is_none() {
             self.metadata = self.reader.metadata().clone();

@@ -144,9 +144,11 @@ impl Table {
         let widest = objects.map(|object| object.chars().count()).max().unwrap_or(0);
         let width = widest.clamp("object".len(), OBJECT_WIDTH);
         let column = |object: &str| {
-            self.has_functions
-                .then(|| format!("{:width$}  ", shorten(object, width)))
-                .unwrap_or_default()
+            if self.has_functions {
+                format!("{:width$}  ", shorten(object, width))
+            } else {
+                String::new()
+            }
         };
         writeln!(out, "{:>6}   total  {}{title}", self.own_title, column("object"))?;
         for (label, sum) in rows {

@@ -34,8 +34,8 @@ pub struct Weights {
 /// Gathers the samples of an interval.
 pub struct Interval {
     stacks: Overview,
-    /// By name and TID.
-    threads: FxHashMap<(NameId, u32), u64>,
+    /// By TID: the latest name, and the weight.
+    threads: FxHashMap<u32, (NameId, u64)>,
 }
 
 /// What an [`Interval`] comes to.
@@ -60,8 +60,8 @@ impl Interval {
 
     /// Counts a sample.
     pub fn add(&mut self, tables: &Tables, sample: &Sample) -> io::Result<()> {
-        let weight = self.threads.entry((sample.process, sample.tid)).or_default();
-        *weight = weight.saturating_add(sample.weight);
+        let thread = self.threads.entry(sample.tid).or_insert((sample.process, 0));
+        *thread = (sample.process, thread.1.saturating_add(sample.weight));
         self.stacks.add(tables, sample)
     }
 
@@ -101,7 +101,7 @@ impl Interval {
         let named = |name| Subject { name, object: String::new() };
         let objects =
             objects.iter().zip(by_object).map(|(&name, sum)| (named(name.into()), weights(sum)));
-        let threads = self.threads.iter().map(|(&(name, tid), &weight)| {
+        let threads = self.threads.iter().map(|(tid, &(name, weight))| {
             let name = format!("{} ({tid})", process_name(context.tables, name));
             (named(name), Weights { own: weight, total: weight })
         });

@@ -64,6 +64,7 @@ pub(super) enum Placement {
 pub(super) struct Fields<'a>(pub(super) &'a [u8]);
 
 impl<'a> Fields<'a> {
+    #[inline(always)]
     fn number(&mut self) -> Option<u64> {
         varint::read(&mut self.0)
     }

@@ -195,6 +195,14 @@ fn grouping_by_thread_keeps_namesakes_apart() {
 }
 
 #[test]
+fn a_thread_that_is_renamed_is_one_group() {
+    let shell = Shell::new();
+    let samples = "app 1 2 0 1 on start \n pool 1 2 9 1 on start \n app 1 2 1 1 on start";
+    plant(&shell, "runwind.data", described("cpu-clock", Quantity::CpuTime, 10), 10, samples);
+    assert_eq!(folded(&shell, "--group thread"), "pool (2);start 3\n");
+}
+
+#[test]
 fn grouping_by_object_merges_its_functions() {
     let shell = server();
     let report = squeezed(&shell.run("runwind report --group object --state on-cpu"));

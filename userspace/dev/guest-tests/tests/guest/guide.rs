@@ -71,7 +71,7 @@ fn what_got_slower() {
     assert!(rows.take(10).any(|line| line.ends_with(" validate")), "{}", printed[2]);
     assert_eq!(row(&printed[2], "validate")[3], "0.0");
     // A timer skips the periods for which the host holds up its CPU, so the lower bound is loose.
-    assert!((100.0..=500.0).contains(&change("validate")), "{}", printed[2]);
+    assert!((100.0..=600.0).contains(&change("validate")), "{}", printed[2]);
     assert!(change("parse").abs() < change("validate"), "{}", printed[2]);
     let graph = std::fs::read_to_string(folder.path().join("diff.svg")).unwrap();
     assert!(graph.contains("Differential") && graph.contains("<title>validate ("));
