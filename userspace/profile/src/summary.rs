@@ -8,6 +8,7 @@ use std::fmt;
 use rustc_hash::FxHashMap;
 
 use crate::interpreted_counts::InterpretedCounts;
+use crate::selection::LeftOut;
 use crate::text::{counted, object_name, percent, printable, seconds};
 use crate::{Description, Losses, NameId, Quantity, Sample, StackEnd, Tables};
 
@@ -38,6 +39,8 @@ pub struct Summary {
     pub losses: Losses,
     /// When sampling ended, by `CLOCK_MONOTONIC`. The caller sets this, if it is known.
     pub end: Option<u64>,
+    /// What each criterion of a selection kept from being added. The caller sets this.
+    pub left_out: Vec<LeftOut>,
     /// For each event: what to say if it has no samples.
     pub remarks_on_none: Vec<&'static str>,
     /// The time of the latest sample, where a recording that was cut ends.
@@ -55,7 +58,7 @@ pub struct Summary {
 
 impl Summary {
     /// Counts a sample.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, tables: &Tables, sample: &Sample) {
         self.samples += 1;
         self.latest = self.latest.max(Some(sample.time));
@@ -104,18 +107,38 @@ impl Summary {
         reasons
     }
 
+    /// The nanoseconds from the start of the run to its end, if it says when it started.
+    pub fn duration(&self) -> Option<u64> {
+        Some(self.end.or(self.latest)?.saturating_sub(self.description.start?.monotonic))
+    }
+
     /// The length of the run, and the CPU time that the samples of a clock stand for.
     fn time_covered(&self) -> Vec<String> {
-        let Description { quantity, start, .. } = self.description;
-        let mut parts = Vec::new();
-        if let (Some(start), Some(end)) = (start, self.end.or(self.latest)) {
-            parts.push(format!("{} recorded", seconds(end.saturating_sub(start.monotonic))));
-        }
+        let quantity = self.description.quantity;
+        let mut parts =
+            Vec::from_iter(self.duration().map(|time| format!("{} recorded", seconds(time))));
         if let (Quantity::CpuTime, Some(period)) = (quantity, self.description.clock_period()) {
             let time = seconds(self.weight_on_cpu.saturating_mul(period));
             parts.push(format!("{time} of CPU time sampled"));
         }
         parts
+    }
+
+    fn query_lines(&self) -> Vec<String> {
+        let weight = self.weight_on_cpu.saturating_add(self.weight_off_cpu);
+        let mut lines = Vec::from_iter(self.description.query_note());
+        let is_part = !lines.is_empty();
+        lines.extend(LeftOut::lines(
+            &self.left_out,
+            self.description.quantity,
+            self.samples,
+            weight,
+        ));
+        // Nothing says whose sample a lost one was.
+        if is_part && self.losses != Losses::default() {
+            lines.push("what was lost or not sampled is counted for the whole run".to_owned());
+        }
+        lines
     }
 }
 
@@ -152,7 +175,7 @@ impl fmt::Display for Summary {
         if !covered.is_empty() {
             write!(out, "\n  {}", covered.join(", "))?;
         }
-        for line in losses.lines(noun) {
+        for line in self.query_lines().into_iter().chain(losses.lines(noun)) {
             write!(out, "\n  {line}")?;
         }
 

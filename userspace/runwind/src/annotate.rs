@@ -9,12 +9,14 @@ use std::process::ExitCode;
 use anyhow::{Context as _, Result};
 use clap::builder::NonEmptyStringValueParser;
 use indexmap::IndexSet;
-use runwind_profile::recording::{Reader, DEFAULT_PATH};
-use runwind_profile::{text, Annotation, AnnotationError, AnnotationRequest, Context, Scratch};
+use runwind_profile::recording::DEFAULT_PATH;
+use runwind_profile::{
+    text, Annotation, AnnotationError, AnnotationRequest, Context, Detail, Scratch,
+};
 
-use crate::progress::Progress;
-use crate::report::{open_input, warn_of_flaws};
+use crate::query_options::Query;
 use crate::shown;
+use crate::source::{Plan, Source};
 use crate::terminal::complain;
 
 #[derive(clap::Args)]
@@ -58,21 +60,22 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let context = if all { usize::MAX } else { context };
     let request = AnnotationRequest { function, pick, binary, source_folder: source_dir, context };
 
-    let path = input.unwrap_or(recording);
-    let (name, input, scratch) = (text::path(&path), open_input(&path)?, Scratch::default());
-    let cannot_read = || format!("cannot read {name}");
-    let bytes = Progress::new("reading").reading(&input, input.metadata()?.len());
-    let mut reader = Reader::new(bytes).with_context(cannot_read)?.with_scratch(&scratch);
+    let (query, scratch) = (Query::default(), Scratch::default());
+    let plan = Plan {
+        query: &query,
+        scratch: &scratch,
+        detail: Detail::default(),
+        needs_final_names: false,
+        shows_progress: true,
+    };
+    let mut source = Source::open(&input.unwrap_or(recording), plan)?;
+    Source::prepare(&mut [&mut source])?;
     let mut annotation = Annotation::new(&scratch);
-    while let Some(sample) = reader.next_sample().with_context(cannot_read)? {
-        annotation.add(reader.tables(), &sample)?;
-    }
-    let (metadata, is_followed) = (reader.metadata().clone(), reader.is_followed());
-    let tables = reader.into_tables();
-    warn_of_flaws(&name, &metadata, is_followed);
+    source.read(|tables, sample| Ok(annotation.add(tables, sample)?))?;
+    source.warn_of_flaws();
 
     let (mut out, mut warnings) = (BufWriter::new(io::stdout().lock()), Vec::new());
-    let context = Context { tables: &tables, metadata: &metadata };
+    let context = Context { tables: source.tables(), metadata: &source.metadata };
     let written = annotation.write(context, &request, &mut warnings, &mut out);
     let written = written.and_then(|()| Ok(out.flush()?));
     for warning in IndexSet::<String>::from_iter(warnings) {

@@ -6,6 +6,7 @@ use std::cmp::Reverse;
 use std::fmt::Write;
 
 use super::AnnotationError;
+use crate::nearest::nearest;
 use crate::short_paths::ShortPaths;
 use crate::text::{language_name, percent, place_name, printable};
 use crate::{Frame, FrameKind, NameId, ObjectKey, Place, Tables};
@@ -114,8 +115,9 @@ pub(super) fn choose(
     let name = wanted.to_owned();
     match (&choices[..], pick) {
         ([], _) => {
-            let names = functions.iter().map(|(function, _)| &*function.name);
-            Err(AnnotationError::Unknown { name, nearest: nearest(wanted, names) })
+            let names = functions.iter().map(|(function, _)| &function.name);
+            let nearest = nearest(wanted, names).take(MOST_SUGGESTIONS).map(str::to_owned);
+            Err(AnnotationError::Unknown { name, nearest: nearest.collect() })
         }
         (&[only], None) => Ok(only),
         (_, Some(number @ 1..)) if number <= choices.len() => Ok(choices[number - 1]),
@@ -157,20 +159,4 @@ pub(super) fn without_template_arguments(name: &str) -> String {
 fn ends_in(name: &str, wanted: &str) -> bool {
     name.strip_suffix(wanted)
         .is_some_and(|scope| scope.is_empty() || scope.ends_with([':', '.', '#', '/', '\\']))
-}
-
-/// Names that contain `wanted` come first, as a template's instances do. Then the fewest edits count.
-fn nearest<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> Vec<String> {
-    let wanted = wanted.to_lowercase();
-    let mut ranked = Vec::from_iter(names.map(|name| {
-        let lower = name.to_lowercase();
-        let unqualified = lower.rsplit([':', '.', '#']).next().unwrap_or_default();
-        let [whole, last] = [&lower, unqualified].map(|part| strsim::osa_distance(&wanted, part));
-        (!lower.contains(&wanted), whole.min(last), name)
-    }));
-    ranked.sort_unstable();
-    ranked.dedup();
-    let Some(&(_, fewest, _)) = ranked.first() else { return Vec::new() };
-    let close = ranked.into_iter().filter(|&(lacks, edits, _)| !lacks || edits <= fewest);
-    close.take(MOST_SUGGESTIONS).map(|(.., name)| name.to_owned()).collect()
 }

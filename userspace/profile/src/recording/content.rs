@@ -64,6 +64,7 @@ pub(super) enum Placement {
 pub(super) struct Fields<'a>(pub(super) &'a [u8]);
 
 impl<'a> Fields<'a> {
+    #[inline(always)]
     fn number(&mut self) -> Option<u64> {
         varint::read(&mut self.0)
     }
@@ -235,7 +236,9 @@ impl Content {
         let start = Timestamp { wall: fields.number()?, monotonic: fields.number()? };
         let start = Some(start).filter(|start| start.wall != 0);
         let (events, target) = (Vec::new(), fields.text().unwrap_or_default());
-        self.metadata.description = Description { name, quantity, rate, start, events, target };
+        let query = fields.text().unwrap_or_default();
+        self.metadata.description =
+            Description { name, quantity, rate, start, events, target, query };
         Some(())
     }
 

@@ -3,13 +3,16 @@
 //! The command, as far as it works without the module.
 
 mod annotate;
+mod diff;
 mod help;
 mod hostile_names;
 mod module_build;
 mod other_architectures;
 mod outputs;
 mod perf_data;
+mod planted;
 mod probe;
+mod queries;
 mod record;
 mod recordings;
 mod report;

@@ -15,8 +15,7 @@ mod frame_kinds;
 mod go_stacks;
 mod goroutines;
 // Only this guest has perf and a C compiler.
-#[cfg(target_arch = "x86_64")]
-mod guide_closer_look;
+mod guide;
 mod hostile_names;
 mod in_place;
 mod interpreters;
@@ -44,6 +43,7 @@ mod stock_programs;
 mod stress;
 mod support;
 mod table_cache;
+mod top;
 mod uprobes;
 mod when_locked_down;
 

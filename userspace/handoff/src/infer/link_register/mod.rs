@@ -18,8 +18,9 @@ use crate::rule::{Register, Rule, Value};
 
 /// How many bytes before an instruction are read to learn what it works on.
 const LOOK_BACK: u64 = 32;
-/// A table of places to return to has at most this many bytes.
+/// A table of places to return to has at most this many bytes, and its address is taken this near each.
 const RETURN_TABLE: u64 = 48;
+const PLANTING_REACH: u64 = 128;
 /// The most instructions that one search reads.
 const INSTRUCTION_LIMIT: u32 = 2048;
 /// The most bytes between a clone and the end of its child's code.
@@ -59,8 +60,7 @@ impl LinkAnalyser<'_> {
     /// Whether code just before `address` puts that into the link register by hand, or a table that
     /// holds it. V8 does the first on arm64, and libffi the second on s390x.
     fn is_planted(&self, address: u64) -> bool {
-        let mut earlier =
-            self.before(address, LOOK_BACK + RETURN_TABLE).filter_map(|at| self.decode(at));
+        let mut earlier = self.before(address, PLANTING_REACH).filter_map(|at| self.decode(at));
         earlier.any(|setter| {
             setter.effects.iter().any(|effect| match *effect {
                 Effect::OwnAddress(register, table) if register == self.link => {

@@ -11,7 +11,7 @@ use super::code::{Category, Code};
 use super::samples::{Hit, SortedSamples, Stack, ThreadId};
 use super::timeline::{self, Moment, Point};
 use super::{number, write_table, Shared, MILLISECOND};
-use crate::call_paths::OFF_CPU_MARKER;
+use crate::call_paths::{NO_FRAMES_MARKER, OFF_CPU_MARKER};
 use crate::json::Object;
 use crate::spill::{Record, Sorter, Spool};
 use crate::tables::intern;
@@ -173,7 +173,7 @@ fn frames(shared: &mut Shared, code: &mut Code, stack: &Stack) -> Vec<usize> {
         rows.push(code.marker(name, Category::Other));
     }
     if rows.is_empty() {
-        rows.push(code.marker("[no frames]".to_owned(), Category::Other));
+        rows.push(code.marker(NO_FRAMES_MARKER.to_owned(), Category::Other));
     }
     rows.reverse();
     rows
