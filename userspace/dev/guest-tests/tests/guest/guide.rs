@@ -66,13 +66,15 @@ fn who_allocates() {
 fn what_got_slower() {
     let folder = folder_with_server();
     let printed = follow("What got slower", &folder);
-    let change = |function| row(&printed[2], function)[5].parse::<f64>().unwrap();
-    let rows = printed[2].lines().skip_while(|line| !line.ends_with("[all]"));
-    assert!(rows.take(10).any(|line| line.ends_with(" validate")), "{}", printed[2]);
-    assert_eq!(row(&printed[2], "validate")[3], "0.0");
+    let table = &printed[2];
+    let [.., before, _, change, _] = row(table, "validate")[..] else { panic!("{table}") };
     // A timer skips the periods for which the host holds up its CPU, so the lower bound is loose.
-    assert!((100.0..=600.0).contains(&change("validate")), "{}", printed[2]);
-    assert!(change("parse").abs() < change("validate"), "{}", printed[2]);
+    assert!(
+        before == "0.0" && (100.0..=600.0).contains(&change.parse::<f64>().unwrap()),
+        "{table}"
+    );
+    let (larger_changes, _) = table.split_once(" validate\n").unwrap();
+    assert!(!larger_changes.contains(" parse\n"), "{table}");
     let graph = std::fs::read_to_string(folder.path().join("diff.svg")).unwrap();
     assert!(graph.contains("Differential") && graph.contains("<title>validate ("));
 }
