@@ -28,7 +28,7 @@ fn measure() -> Result<Value> {
     let ((jit, jit_figures), (_, deep_figures)) = (generated(1)?, generated(30)?);
     let without_frame_pointers = |kind: &str| {
         let target = line(&format!("./generated-table {kind} 30 5000 steady 300000000"), &[]);
-        Sampler::Runwind.cost_in_target(("", 4 * PERIOD), &target, &|stack| {
+        Sampler::Runwind.cost_in_target(("", 4 * PERIOD), &target, |stack| {
             stack.get(30..).is_some_and(|rest| starts(rest, &["work", "main"]))
         })
     };
