@@ -272,7 +272,7 @@ fn each_bad_description_has_its_errno() {
         with(&[ZERO, (RUST_UNWIND_STEP_LOAD_KERNEL, 8), (RUST_UNWIND_STEP_ANCHOR, 0)]),
         Errno::EINVAL
     );
-    assert_eq!(with(&[(RUST_UNWIND_STEP_JUMP, 0); 2049]), Errno::ERANGE);
+    assert_eq!(with(&[(RUST_UNWIND_STEP_JUMP, 0); 4097]), Errno::ERANGE);
     assert_eq!(refusal(session.describe_interpreter(1, 0, &[], &[])), Errno::ERANGE);
     assert_eq!(
         refusal(session.describe_interpreter(99, 0, &[Segment::default()], &[])),
