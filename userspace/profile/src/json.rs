@@ -118,7 +118,7 @@ pub struct Frame {
     kind: String,
     object: Option<String>,
     /// A string, because many parsers round numbers above 2^53.
-    offset: Option<String>,
+    offset: String,
     method: &'static str,
     interrupted: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -156,12 +156,12 @@ impl Frame {
             }
         };
         let mut inlined = Vec::from_iter(tables.places(frame).map(function));
-        let has_address = !frame.kind.is_from_interpreter();
+        let offset = if frame.kind.is_from_interpreter() { 0 } else { frame.address.value() };
         Self {
             own: inlined.pop().unwrap_or_default(),
             kind: kind_text(frame.kind).to_lowercase(),
             object: frame.object.map(owned),
-            offset: has_address.then(|| format!("{:#x}", frame.address.value())),
+            offset: format!("{offset:#x}"),
             method: frame.method_text(),
             interrupted: frame.address.is_instruction(),
             interpreter: frame.is_interpreter,

@@ -171,11 +171,11 @@ fn json_has_every_frame_with_its_kind() {
     });
     let function = json!({
         "function": "Maß.größe", "file": "/app/my lib.py", "line": 11, "first_line": 10,
-        "kind": "python", "object": null, "offset": null, "method": "interpreted", "interrupted": false,
+        "kind": "python", "object": null, "offset": "0x0", "method": "interpreted", "interrupted": false,
     });
     let mark = json!({
         "function": "[Python frames missing: too early]", "kind": "python", "object": null,
-        "offset": null, "method": "omission", "interrupted": false, "reason": "too early",
+        "offset": "0x0", "method": "omission", "interrupted": false, "reason": "too early",
     });
     assert_eq!(samples[1]["frames"].as_array().unwrap()[..2], [machinery, function]);
     assert_eq!(samples[7]["frames"][0], mark);

@@ -17,6 +17,8 @@ const MOST_CODE_BYTES: u64 = 512 << 10;
 const HINT_SHIFT: u64 = 7;
 /// A pointer has none of these bits, but for its tag.
 const NOT_IN_POINTER: u64 = 0xffff_8000_0000_0007;
+/// A function with its own copy of the interpreter's entry keeps that and its bytecode in one object.
+const WRAPPED_BYTECODE: u64 = 8;
 const KIND_MASK: u64 = 0xf;
 pub(super) const MAGLEV: u64 = 1;
 /// Each exit to the deoptimiser has this many bytes, and this many words of data. The last of those
@@ -32,7 +34,7 @@ impl Builder<'_> {
 
     pub(super) fn compiled_frame(&self, steps: &mut Routine) {
         let Self { v8, fp, pc, code, data, kind, stamp, number, position, guesses, to, .. } = *self;
-        let [baseline, accepted, without_data, no_code] = steps.labels();
+        let [baseline, accepted, without_data, other_code, no_code] = steps.labels();
         let keyed = |kind: u64| code.raw(v8.code.size, 4) << kind::BITS | kind;
         steps.place(to.compiled);
         self.find_code(steps, no_code);
@@ -40,7 +42,7 @@ impl Builder<'_> {
         steps.set(data, code.pointer(v8.code.data));
         steps.set(kind, self.code_kind());
         steps.jump_unless(kind, baseline);
-        steps.jump_unless(kind.get().is_below(3), no_code);
+        steps.jump_unless(kind.get().is_below(3), other_code);
         steps.jump_unless(data.length(), without_data);
 
         self.undo_deoptimisation(steps);
@@ -60,6 +62,10 @@ impl Builder<'_> {
         steps.jump(to.by_function);
 
         steps.place(baseline);
+        self.read_type(steps, data);
+        steps.when(self.scratch.get() ^ v8.types.bytecode, |steps| {
+            steps.set(data, data.pointer(WRAPPED_BYTECODE));
+        });
         let is_starting = position.get().is_below(v8.machine.baseline_prologue + 1);
         steps.when(guesses, |steps| {
             let decided = if v8.machine.calls_prologue_with_frame { accepted } else { to.guess };
@@ -70,6 +76,9 @@ impl Builder<'_> {
         steps.set(kind, keyed(kind::BASELINE));
         steps.jump(to.by_function);
 
+        steps.place(other_code);
+        self.copied_interpreter(steps, no_code);
+
         // This is C or a regular expression, or else the collector is moving the code.
         steps.place(no_code);
         steps.jump_if(guesses, to.guess);
@@ -77,6 +86,18 @@ impl Builder<'_> {
         self.check_function(steps, to.next);
         steps.set(self.claim, anchor::LOST);
         steps.jump(to.next);
+    }
+
+    /// `--interpreted-frames-native-stack` gives each function its own copy of the interpreter's entry.
+    fn copied_interpreter(&self, steps: &mut Routine, otherwise: Label) {
+        let Self { fp, data, kind, scratch, to, .. } = *self;
+        steps.jump_if(fp.field(frame::BYTECODE_OFFSET, 4) | self.frameless_return, otherwise);
+        steps.set(data, fp.word(frame::BYTECODE));
+        self.read_type(steps, data);
+        steps.jump_if(scratch.get() ^ self.v8.types.bytecode, otherwise);
+        steps.jump_if(self.guesses, to.interpreted);
+        steps.set(kind, 0);
+        steps.jump(to.by_function);
     }
 
     /// Sets `code` and `start`. The instructions follow a header that points to their `Code`, and that

@@ -12,6 +12,8 @@ use crate::tracer::{script, trace, Run};
 /// The flags that stop V8 at bytecode, at baseline code, at Maglev if it has that, and nowhere.
 const TIERS: [&str; 4] =
     ["--no-opt --no-maglev --no-sparkplug", "--no-opt --no-maglev", "--no-opt", ""];
+/// People who have profiled Node with perf run it with this.
+const COPIED_INTERPRETER: &str = "--no-opt --interpreted-frames-native-stack";
 
 /// Code is compiled in the thread that runs it, so that each run reaches the same tiers.
 fn command(node: &Path, flags: &str, name: &str) -> Command {
@@ -43,7 +45,7 @@ fn each_stack_is_as_the_program_notes_it() {
     let folder = tempfile::tempdir().unwrap();
     let addon = build_addon(&script("node/addon.c"), folder.path());
     for node in nodes() {
-        for flags in [TIERS[2], TIERS[3]] {
+        for flags in [TIERS[2], TIERS[3], COPIED_INTERPRETER] {
             let run = trace(command(&node, flags, "noted.js").arg(&addon));
             assert!(run.assert_as_noted() > 150);
             assert_eq!(run.incomplete, 0);
@@ -66,7 +68,7 @@ fn each_stack_is_as_the_program_notes_it() {
 #[test]
 fn no_instruction_has_an_impossible_stack() {
     for node in nodes() {
-        for flags in TIERS {
+        for flags in TIERS.into_iter().chain([COPIED_INTERPRETER]) {
             let run = trace(&mut command(&node, flags, "calls.js"));
             let verdicts = run.verdicts();
             let innermost = run
@@ -75,7 +77,8 @@ fn no_instruction_has_an_impossible_stack() {
                 .filter_map(|stack| stack.iter().find(|call| !call.file.is_empty()));
             let without_line = innermost.filter(|call| call.line == 0).count();
             println!("{verdicts:?}, {} incomplete, {without_line} without a line", run.incomplete);
-            verdicts.assert_whole(3000, 50);
+            // A copy is marked until it has built its frame, which is much of such short calls.
+            verdicts.assert_whole(3000, if flags == COPIED_INTERPRETER { 1 } else { 50 });
             assert!(run.incomplete * 100 <= verdicts.whole && without_line * 4 <= verdicts.whole);
         }
     }

@@ -40,7 +40,7 @@ impl From<&Value> for Stack {
         let frames = json["frames"].as_array().unwrap().iter().rev().map(|frame| Frame {
             function: text(&frame["function"]),
             object: text(&frame["object"]),
-            offset: frame["offset"].as_str().map_or(0, hex),
+            offset: hex(frame["offset"].as_str().unwrap()),
             method: text(&frame["method"]),
             interrupted: frame["interrupted"].as_bool().unwrap(),
             file: text(&frame["file"]),
