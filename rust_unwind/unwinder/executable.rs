@@ -30,10 +30,11 @@ pub(super) struct ExecutableRanges {
     state: State,
     ranges: KVVec<Range<Address>>,
     /// No code is below the first address, or this many bytes or more beyond it.
-    lowest: u64,
+    lowest: Cell<u64>,
     extent: u64,
-    /// The numbers of some pages that were found not to be executable.
-    data_pages: [Cell<u64>; 16],
+    has_sought_lowest: Cell<bool>,
+    /// Some pages that were looked up, each as twice its number, plus 1 if it is executable.
+    pages: [Cell<u64>; 16],
     /// The lookups that the list would have saved since the mappings last changed.
     lookups: Cell<usize>,
 }
@@ -41,8 +42,9 @@ pub(super) struct ExecutableRanges {
 impl ExecutableRanges {
     pub(super) fn forget(&mut self) {
         (self.state, self.lookups) = (State::Unknown, Cell::new(0));
-        (self.lowest, self.extent) = (PAGE_SIZE as u64, u64::MAX / 2);
-        self.data_pages.iter().for_each(|page| page.set(0));
+        (self.lowest, self.extent) = (Cell::new(PAGE_SIZE as u64), u64::MAX / 2);
+        self.has_sought_lowest.set(false);
+        self.pages.iter().for_each(|page| page.set(0));
     }
 
     /// All of them in order, if they are known.
@@ -53,26 +55,45 @@ impl ExecutableRanges {
     #[inline(always)]
     pub(super) fn contains(&self, address: Address, space: &AddressSpace<'_>) -> bool {
         // Most words are small numbers, or point to the stack.
-        if address.0.wrapping_sub(self.lowest) >= self.extent {
+        if address.0.wrapping_sub(self.lowest.get()) >= self.extent {
             return false;
         }
         let page = address.0 >> PAGE_SHIFT;
-        let Some(known) = self.data_pages.get(page as usize % 16) else { return true };
-        let is_code = known.get() != page && self.look_up(address, space);
-        if !is_code {
-            known.set(page);
+        let Some(home) = self.pages.get(page as usize % 16) else { return true };
+        match home.get() ^ page << 1 {
+            0 => false,
+            1 => true,
+            _ => self.look_up(address, home, space),
         }
-        is_code
     }
 
     #[inline(never)]
-    fn look_up(&self, address: Address, space: &AddressSpace<'_>) -> bool {
+    fn look_up(&self, address: Address, home: &Cell<u64>, space: &AddressSpace<'_>) -> bool {
+        let page = address.0 >> PAGE_SHIFT;
         if let Some(ranges) = self.list() {
             let next = ranges.get(ranges.partition_point(|range| range.end <= address));
-            return next.is_some_and(|range| range.start <= address);
+            let is_code = next.is_some_and(|range| range.start <= address);
+            if !is_code {
+                home.set(page << 1);
+            }
+            return is_code;
+        }
+        if let Some(known) = self.pages.iter().find(|known| known.get() >> 1 == page) {
+            return known.get() & 1 != 0;
         }
         self.count_lookups(1);
-        space.next_vma(address).is_some_and(|hint| hint.executable && hint.start <= address)
+        // A counter is in another page at every sample, but mostly below all mappings.
+        if !self.has_sought_lowest.replace(true) {
+            let first = space.next_vma(Address(0)).map_or(0, |first| first.start.0);
+            self.lowest.set(self.lowest.get().max(first));
+        }
+        let vma = space.next_vma(address);
+        let is_code = vma.is_some_and(|vma| vma.executable && vma.start <= address);
+        // Two pages that took turns in one slot would be looked up in every walk.
+        let free = || self.pages.iter().find(|slot| slot.get() == 0);
+        let slot = if home.get() == 0 { home } else { free().unwrap_or(home) };
+        slot.set(page << 1 | u64::from(is_code));
+        is_code
     }
 
     pub(super) fn count_lookups(&self, count: usize) {
@@ -87,7 +108,8 @@ impl ExecutableRanges {
             self.state = self.scan(space, charge).unwrap_or(State::TooMany);
             if let Some(all @ [first, ..]) = self.list() {
                 let end = all.last().map_or(0, |last| last.end.0);
-                (self.lowest, self.extent) = (first.start.0, end.wrapping_sub(first.start.0));
+                self.lowest.set(first.start.0);
+                self.extent = end.wrapping_sub(first.start.0);
             }
         }
     }

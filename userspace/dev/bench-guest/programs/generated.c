@@ -27,8 +27,9 @@ static unsigned char *generate(unsigned char *callee)
 {
 	unsigned char *start = next;
 
+	EMIT("\x55"); // push %rbp, which also aligns the stack as the ABI asks
 	if (keeps_frames)
-		EMIT("\x55\x48\x89\xe5"); // push %rbp; mov %rsp, %rbp
+		EMIT("\x48\x89\xe5"); // mov %rsp, %rbp
 	EMIT("\x57\x57"); // push %rdi, twice
 	if (callee) {
 		int distance = callee - (next + 5);
@@ -42,9 +43,7 @@ static unsigned char *generate(unsigned char *callee)
 		EMIT("\xb8...."); // mov $N, %eax
 	}
 	EMIT("\x5f\x5f"); // pop %rdi, twice
-	if (keeps_frames)
-		EMIT("\x5d"); // pop %rbp
-	EMIT("\xc3"); // ret
+	EMIT("\x5d\xc3"); // pop %rbp; ret
 	return start;
 }
 
