@@ -13,7 +13,10 @@ use crate::tracer::{script, trace, Run};
 const TIERS: [&str; 4] =
     ["--no-opt --no-maglev --no-sparkplug", "--no-opt --no-maglev", "--no-opt", ""];
 /// People who have profiled Node with perf run it with this.
-const COPIED_INTERPRETER: &str = "--no-opt --interpreted-frames-native-stack";
+const COPIED_INTERPRETER: [&str; 2] = [
+    "--interpreted-frames-native-stack --no-opt --no-maglev --no-sparkplug",
+    "--interpreted-frames-native-stack --no-opt",
+];
 
 /// Code is compiled in the thread that runs it, so that each run reaches the same tiers.
 fn command(node: &Path, flags: &str, name: &str) -> Command {
@@ -45,7 +48,7 @@ fn each_stack_is_as_the_program_notes_it() {
     let folder = tempfile::tempdir().unwrap();
     let addon = build_addon(&script("node/addon.c"), folder.path());
     for node in nodes() {
-        for flags in [TIERS[2], TIERS[3], COPIED_INTERPRETER] {
+        for flags in [TIERS[2], TIERS[3], COPIED_INTERPRETER[1]] {
             let run = trace(command(&node, flags, "noted.js").arg(&addon));
             assert!(run.assert_as_noted() > 150);
             assert_eq!(run.incomplete, 0);
@@ -68,7 +71,7 @@ fn each_stack_is_as_the_program_notes_it() {
 #[test]
 fn no_instruction_has_an_impossible_stack() {
     for node in nodes() {
-        for flags in TIERS.into_iter().chain([COPIED_INTERPRETER]) {
+        for flags in TIERS.into_iter().chain(COPIED_INTERPRETER) {
             let run = trace(&mut command(&node, flags, "calls.js"));
             let verdicts = run.verdicts();
             let innermost = run
@@ -77,8 +80,8 @@ fn no_instruction_has_an_impossible_stack() {
                 .filter_map(|stack| stack.iter().find(|call| !call.file.is_empty()));
             let without_line = innermost.filter(|call| call.line == 0).count();
             println!("{verdicts:?}, {} incomplete, {without_line} without a line", run.incomplete);
-            // A copy is marked until it has built its frame, which is much of such short calls.
-            verdicts.assert_whole(3000, if flags == COPIED_INTERPRETER { 1 } else { 50 });
+            // A copy is marked until it has built its frame.
+            verdicts.assert_whole(3000, if flags == COPIED_INTERPRETER[0] { 20 } else { 50 });
             assert!(run.incomplete * 100 <= verdicts.whole && without_line * 4 <= verdicts.whole);
         }
     }

@@ -207,7 +207,8 @@ fn assembly_that_never_returns() {
 
 /// On arm64 a frame record does not give SP, so the module hands off until it has learnt the frame.
 fn assert_leaves_generated_code(shape: &str) {
-    let wanted = |it: &Sample| it.is_in("spin") && (!it.handed_off || cfg!(target_arch = "aarch64"));
+    let wanted =
+        |it: &Sample| it.is_in("spin") && (!it.handed_off || cfg!(target_arch = "aarch64"));
     let profile = record("shapes", shape).until(ENOUGH, wanted).finish();
     assert_shape(&profile, &format!("{shape};call_chained;*"));
     for sample in profile.select(wanted) {
