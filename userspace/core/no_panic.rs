@@ -22,7 +22,7 @@ use runwind_core::packed::PackedRule;
 use runwind_core::ring::Ring;
 use runwind_core::rule::Register;
 use runwind_core::rule_cache::{Bucket, RuleCache};
-use runwind_core::sframe::{Error, Header, Section, ShortRow, Source, Width};
+use runwind_core::sframe::{Abi, Error, Header, Section, ShortRow, Source, Width};
 use runwind_core::step::{Cursor, Fault, Memory, Registers};
 use runwind_core::trace::{place_of, FrameWords, PlacedFrame};
 use runwind_core::walk::{walk, walk_linked, CodeMap, Found, Region, Rules};
@@ -190,6 +190,7 @@ fn walks() {
     unwind::<Arm64>();
     unwind::<S390x>();
     black_box(any::<Architecture>().convention().entry_cfa());
+    black_box(Abi::of(any()));
     black_box((RuleCache::bucket_count(any()), RuleCache::new(any::<&[Bucket]>(), any(), any())));
     any::<RuleCache<'_>>().copy_from(any());
     black_box((FrameCache::new(any::<&mut [CachedFrame]>()), place_of(any())));
