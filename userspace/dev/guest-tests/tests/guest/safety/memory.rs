@@ -121,8 +121,9 @@ fn the_profiler_pays_for_walks_in_other_threads() {
         session.start(Target::Thread { tid, inherit: false, on_exec: false }, 99).unwrap();
         line.take_turns();
     });
-    // The ring, and half a MiB for walks that wait. Then 1 MiB of frames for each CPU that walks.
-    for paid in [8 * MIB..9 * MIB + MIB / 2, 9 * MIB + MIB / 2..16 * MIB] {
+    // The ring, whose common part kvmalloc rounds up to huge pages, and half a MiB for walks that
+    // wait. Then 1 MiB of frames for each CPU that walks.
+    for paid in [8 * MIB..10 * MIB, 10 * MIB..16 * MIB] {
         profiler.line.receive();
         wait_for_payment(&cgroup, paid);
         profiler.line.send();
