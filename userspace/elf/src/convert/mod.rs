@@ -28,7 +28,7 @@ pub use v8::V8Rules;
 use writer::Writer;
 
 /// Raise this whenever the same file would convert differently: it retires cached tables.
-pub(crate) const VERSION: u32 = 12;
+pub(crate) const VERSION: u32 = 13;
 /// No larger function is searched for a switch of contexts.
 const SWITCH_CODE_LIMIT: u64 = 1024;
 /// The most code of one row that is searched for epilogues.
@@ -236,11 +236,15 @@ impl Sources {
             writer.rule(code, &Rule::OUTERMOST)?;
             writer.end_function()?;
         }
-        for (code, rule) in V8Rules::derive(elf).iter().flat_map(V8Rules::iter) {
-            coverage.derived_bytes += code.end - code.start;
-            writer.rule(code, &rule)?;
+        for rules in
+            V8Rules::derive(elf).into_iter().chain(V8Rules::of_stack_scanner(elf, &described))
+        {
+            for (code, rule) in rules.iter() {
+                coverage.derived_bytes += code.end - code.start;
+                writer.rule(code, &rule)?;
+            }
+            writer.end_function()?;
         }
-        writer.end_function()?;
         if arch.architecture == derive::ARCHITECTURE && elf.is_little_endian() {
             let mut taken = elf.sframe_ranges().unwrap_or_default();
             taken.extend(

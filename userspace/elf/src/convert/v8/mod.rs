@@ -10,6 +10,7 @@ use std::ops::Range;
 use runwind_core::arch::Architecture;
 use runwind_core::rule::Rule;
 
+use crate::cfi::IndexedFde;
 use crate::Elf;
 
 /// At least one of these precedes each builtin.
@@ -17,6 +18,10 @@ const TRAP: u8 = 0xcc;
 /// The builtins start a page, and have about 2 MiB.
 const PAGE_SIZE: u64 = 4096;
 const SIZES: Range<u64> = 512 << 10..8 << 20;
+/// `push %rbp; mov %rsp, %rbp; push $0xcdcdcd` begins `PushAllRegistersAndIterateStack` on x86-64.
+const STACK_SCANNER_START: [u8; 9] = [0x55, 0x48, 0x89, 0xe5, 0x68, 0xcd, 0xcd, 0xcd, 0x00];
+/// Its size, with the padding around it.
+const STACK_SCANNER_SIZES: Range<u64> = 32..128;
 
 impl Elf {
     /// Whether it may define V8's constants for debuggers. That is quickly told.
@@ -59,11 +64,31 @@ impl V8Rules {
             _ => return None,
         };
         let Range { start, end } = elf.v8_builtins()?;
-        let rows = rows_of(&elf.read(start, (end - start) as usize).ok()?).into_iter();
-        let rows = rows.map(|(offset, rule)| (start + offset as u64, rule));
+        Some(Self::new(start..end, rows_of(&elf.read(start, (end - start) as usize).ok()?)))
+    }
+
+    /// Those of the assembly through which the collector calls itself, which is among C++ functions.
+    /// `described` is in address order. On arm64, derived rows cover it.
+    pub(super) fn of_stack_scanner(elf: &Elf, described: &[IndexedFde]) -> Option<Self> {
+        if elf.architecture()? != Architecture::X86_64 || !elf.may_have_v8() {
+            return None;
+        }
+        described.windows(2).find_map(|pair| {
+            let Range { start, end } = pair[0].code.end..pair[1].code.start;
+            let size = end.checked_sub(start).filter(|size| STACK_SCANNER_SIZES.contains(size))?;
+            let code = elf.read(start, size as usize).ok()?;
+            let offset = code
+                .windows(STACK_SCANNER_START.len())
+                .position(|bytes| bytes == STACK_SCANNER_START)?;
+            Some(Self::new(start + offset as u64..end, x86_64::rows(&code[offset..])))
+        })
+    }
+
+    fn new(Range { start, end }: Range<u64>, rows: Vec<(usize, Option<Rule>)>) -> Self {
+        let rows = rows.into_iter().map(|(offset, rule)| (start + offset as u64, rule));
         let mut rows = Vec::from_iter(rows.chain([(end, None)]));
         rows.dedup_by_key(|row| row.1);
-        Some(Self { start, rows })
+        Self { start, rows }
     }
 
     /// The rule for the instruction at the link-time `address`.
