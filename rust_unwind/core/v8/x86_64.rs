@@ -18,6 +18,8 @@ pub const BASELINE_START: Pattern = pattern(0x00ff_ff00_0000_00ff, 0x00bc_4900_0
 /// Where that call is.
 pub const BASELINE_CALL: u64 = 15;
 const JUMP: u8 = 0xe9;
+/// The prologue, `push $MARKER; push %rdi; push %rsi`. A regular expression has this after its body.
+const REGEXP_ENTRY: Pattern = pattern(0xffff_00ff_ffff_ffff, 0x5657_006a_e589_4855);
 
 /// The instructions that show it. A function that was given spare arguments drops them beneath its
 /// return address.
@@ -57,7 +59,12 @@ pub(super) fn return_address(pc: Address, memory: &impl Memory) -> Option<Return
     memory.read(pc, rest).ok()?;
     // Regular expressions and WebAssembly's functions are entered through a jump.
     let target = pc.0.wrapping_add(5).wrapping_add_signed(((code >> 8) as i32).into());
-    let is_starting = rest.windows(4).any(|code| code == PROLOGUE.to_le_bytes())
+    let prologue = rest.windows(4).position(|code| code == PROLOGUE.to_le_bytes());
+    let follows_body = |distance: usize| {
+        distance > 0
+            && word(pc.0.wrapping_add(distance as u64)).is_some_and(|at| REGEXP_ENTRY.matches(at))
+    };
+    let is_starting = prologue.is_some_and(|distance| !follows_body(distance))
         || (offset <= BASELINE_CALL && word(start).is_some_and(|at| BASELINE_START.matches(at)))
         || (code as u8 == JUMP && is_prologue(target));
     is_starting.then_some(ReturnAddress::Stack(0))

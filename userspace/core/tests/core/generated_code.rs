@@ -2,10 +2,12 @@
 
 //! A thread that is interrupted in generated x86-64 code, for which there are no rules.
 
-use runwind_core::arch::X86_64;
+use runwind_core::address::Address;
+use runwind_core::arch::{Architecture, X86_64};
 use runwind_core::interpreter::{Entry, Links, LINK};
 use runwind_core::rule::Rule;
 use runwind_core::trace::End;
+use runwind_core::v8::ReturnAddress;
 
 use crate::machine::{Code, Thread, STACK};
 
@@ -113,4 +115,16 @@ fn a_link_leaves_all_frames_that_it_reaches_without_a_frame_pointer() {
 fn a_link_to_memory_that_cannot_be_read_is_passed_over() {
     let thread = thread_at(5, STACK, RECORD);
     assert_eq!(linked_callers(&thread, &[[STACK + 4096, u64::MAX]]), Some(vec![CALLER, ROOT]));
+}
+
+#[test]
+fn the_body_of_a_regular_expression_has_a_frame_though_its_prologue_follows() {
+    // As Node 20 generated it: two jumps around a return from backtracking, and then the entry.
+    let code = b"\xe9\0\x01\0\0\x48\x63\x39\x48\x83\xc1\x04\xeb\xa6\xe9\x58\x01\0\0\
+        \x55\x48\x89\xe5\x6a\x36\x57\x56\x52\x51";
+    let mut thread = Thread::new(START, &[]);
+    thread.store_bytes(START, *code);
+    let at = |offset| ReturnAddress::at(Architecture::X86_64, Address(START + offset), &thread);
+    assert_eq!([0, 5, 14].map(at), [None; 3]);
+    assert_eq!([19, 20].map(at), [0, 8].map(|offset| Some(ReturnAddress::Stack(offset))));
 }
