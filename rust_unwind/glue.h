@@ -116,6 +116,7 @@ ru_u64 ru_regs_pc(struct pt_regs *regs);
 _Bool ru_regs_irqs_off(struct pt_regs *regs);
 /* Whether the running handler has interrupted a softirq or another handler. */
 _Bool ru_in_nested_interrupt(void);
+_Bool ru_in_task(void);
 void ru_call_on_cpu(unsigned int cpu, void (*function)(void *data, struct pt_regs *regs),
 		    void *data);
 
@@ -146,16 +147,18 @@ ru_u64 ru_copy_from_user(void *to, ru_u64 from, ru_u64 size);
 
 /* sys/perf_glue.c */
 struct ru_perf_ops {
+	/* raw is a tracepoint's struct trace_entry, or NULL. */
 	void (*overflow)(const struct ru_perf_ops *ops, struct pt_regs *regs, ru_u64 period,
-			 _Bool is_throttled);
+			 _Bool is_throttled, const void *raw);
 };
 
 /* As in struct perf_event_attr, whose bit-fields depend on the byte order. */
 struct ru_perf_attributes {
 	unsigned int kind;
-	ru_u64 config;
+	ru_u64 config[4];
 	ru_u64 period;
 	_Bool freq;
+	_Bool wants_raw;
 	_Bool exclude_user;
 	_Bool exclude_kernel;
 	_Bool exclude_guest;
@@ -173,6 +176,10 @@ struct perf_event *ru_perf_create(struct task_struct *task, int cpu,
 /* The kernel's own, which its crate has no binding for. */
 int perf_event_release_kernel(struct perf_event *event);
 _Bool ru_perf_can_interrupt(struct perf_event *event);
+_Bool ru_perf_is_counter(struct perf_event *event);
+_Bool ru_perf_is_dynamic_probe(struct perf_event *event);
+_Bool ru_perf_is_sched_switch(struct perf_event *event);
+_Bool ru_trace_entry_irqs_off(const void *raw);
 _Bool ru_perf_is_off(struct perf_event *event);
 unsigned int ru_perf_pmu_type(struct perf_event *event);
 _Bool ru_perf_task_has(struct task_struct *task, const struct ru_perf_ops *ops);
@@ -195,7 +202,7 @@ struct ru_probe_ops {
 
 /* The result is for kfree. */
 struct ru_probe *ru_probe_new(const struct ru_probe_ops *ops);
-int ru_uprobe_register(struct ru_probe *probe, struct file *file, ru_u64 offset);
+int ru_uprobe_register(struct ru_probe *probe, struct file *file, ru_u64 offset, ru_u64 semaphore);
 int ru_kprobe_register(struct ru_probe *probe, ru_u64 address, _Bool disabled, _Bool post_handler);
 int ru_kretprobe_register(struct ru_probe *probe, ru_u64 address, unsigned int active_calls);
 _Bool ru_kprobes_locked_down(void);
@@ -219,6 +226,7 @@ ru_u64 ru_task_switches(struct task_struct *task);
 _Bool ru_task_on_cpu(struct task_struct *task);
 unsigned int ru_task_state(struct task_struct *task);
 _Bool ru_task_is_queued(struct task_struct *task);
+_Bool ru_task_is_in_iowait(struct task_struct *task);
 _Bool ru_task_is_exiting(struct task_struct *task);
 
 /* sys/task_glue.c */
@@ -267,6 +275,7 @@ enum ru_tracepoint {
 	RU_SCHED_SWITCH, /* the next task */
 	RU_SCHED_ENTRY,
 	RU_SCHED_EXIT, /* the hook's return address, or 0 if there was no switch */
+	RU_SCHED_WAKING, /* the task that is woken */
 	RU_IRQ_HANDLER_EXIT, /* the handler's function */
 };
 

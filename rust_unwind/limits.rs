@@ -14,10 +14,14 @@ pub(crate) const KERNEL_DEPTH: usize = 112;
 pub(crate) const MAX_FREQUENCY: u32 = 20_000;
 /// Each period that a session asks for has a clock, which every context switch consults.
 pub(crate) const MAX_CLOCKS: usize = 16;
+pub(crate) const MAX_EVENTS: usize = 32;
 pub(crate) const MAX_THREAD_EVENTS: usize = 65_536;
 
 pub(crate) const MAX_USER_PROBES: usize = 65_536;
 pub(crate) const MAX_KERNEL_PROBES: usize = 4096;
+/// The room for the keys of a session's probes.
+pub(crate) const DEFAULT_KEYS: u32 = 1 << 14;
+pub(crate) const MAX_KEYS: u32 = 1 << 26;
 /// Calls of one kernel function whose returns can be awaited at once, besides one for each CPU.
 pub(crate) const ACTIVE_CALLS: u32 = 512;
 

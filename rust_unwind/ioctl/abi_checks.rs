@@ -76,6 +76,11 @@ same_numbers!(
     Operation::Follow => RUST_UNWIND_STEP_FOLLOW,
     Operation::Undescribed => RUST_UNWIND_STEP_UNDESCRIBED,
     Operation::Link => RUST_UNWIND_STEP_LINK,
+    Operation::Keep => RUST_UNWIND_STEP_KEEP,
+    Operation::Take => RUST_UNWIND_STEP_TAKE,
+    Operation::Time => RUST_UNWIND_STEP_TIME,
+    Operation::Sample => RUST_UNWIND_STEP_SAMPLE,
+    Operation::Afterwards => RUST_UNWIND_STEP_AFTERWARDS,
     Stop::Finished => RUST_UNWIND_END_OUTERMOST,
     Stop::DepthLimit => RUST_UNWIND_END_DEPTH_LIMIT,
     Stop::Unreadable => RUST_UNWIND_END_UNREADABLE_MEMORY,
@@ -99,6 +104,7 @@ static_assert!(offset_of!(uapi::rust_unwind_weighted, sample) == 0);
 static_assert!(offset_of!(uapi::rust_unwind_hit, sample) == 0);
 static_assert!(size_of::<uapi::rust_unwind_weighted>() == 72);
 static_assert!(offset_of!(uapi::rust_unwind_event, id) == 32);
+static_assert!(offset_of!(uapi::rust_unwind_probe, semaphore) == 32);
 static_assert!(size_of::<uapi::rust_unwind_filter>() == 24);
 static_assert!(size_of::<uapi::rust_unwind_sweep>() == 16);
 static_assert!(crate::limits::MAX_OBJECT_ID == uapi::RUST_UNWIND_MAX_OBJECT);

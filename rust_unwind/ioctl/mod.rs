@@ -176,6 +176,9 @@ impl Device {
             if let Some(mut sampling) = self.sampling.try_lock() {
                 sampling.follow_hotplug();
             }
+            if let Some(mut probing) = self.probing.try_lock() {
+                probing.iter_mut().for_each(Probing::follow_hotplug);
+            }
         })?;
         let (length, next_size) =
             ring.read(user_slice(request.buffer, request.capacity as usize).writer())?;
@@ -241,6 +244,10 @@ fn query(info: &mut uapi::rust_unwind_info) -> Result {
             | uapi::RUST_UNWIND_FEATURE_MERGED_SAMPLES
             | uapi::RUST_UNWIND_FEATURE_SHARED_FRAMES
             | uapi::RUST_UNWIND_FEATURE_WAITS
+            | uapi::RUST_UNWIND_FEATURE_WAIT_REASONS
+            | uapi::RUST_UNWIND_FEATURE_RAW_EVENTS
+            | uapi::RUST_UNWIND_FEATURE_PROBE_STORE
+            | if cfg!(CONFIG_EVENT_TRACING) { uapi::RUST_UNWIND_FEATURE_TRACEPOINTS } else { 0 }
             | uapi::RUST_UNWIND_FEATURE_POLL
             | uapi::RUST_UNWIND_FEATURE_DESCRIBE_RANGES
             | uapi::RUST_UNWIND_FEATURE_INTERPRETERS

@@ -17,7 +17,7 @@ use crate::runwind_core::address::Address;
 use crate::runwind_core::fetch;
 use crate::source::perf_event::Event;
 use crate::source::probe::{ProbeSpec, Probing, SiteKind};
-use crate::source::sampling::Trigger;
+use crate::source::sampling::{EventKey, Trigger};
 use crate::source::scope::{Inheritance, Target};
 use crate::source::{clock, remote};
 use crate::sys::cgroup::Cgroup;
@@ -35,8 +35,12 @@ const START_FLAGS: u32 = uapi::RUST_UNWIND_START_ALL_CPUS
 const EVENT_FLAGS: u32 =
     uapi::RUST_UNWIND_EVENT_EXCLUDE_USER | uapi::RUST_UNWIND_EVENT_EXCLUDE_KERNEL;
 static_assert!(START_FLAGS & EVENT_FLAGS == 0);
-const PROBE_FLAGS: u32 = uapi::RUST_UNWIND_PROBE_KERNEL | uapi::RUST_UNWIND_PROBE_RETURN;
+const KERNEL_RETURN: u32 = uapi::RUST_UNWIND_PROBE_KERNEL | uapi::RUST_UNWIND_PROBE_RETURN;
+const TRACEPOINT: u32 = uapi::RUST_UNWIND_PROBE_KERNEL | uapi::RUST_UNWIND_PROBE_TRACEPOINT;
+const PROBE_FLAGS: u32 = KERNEL_RETURN | TRACEPOINT | uapi::RUST_UNWIND_PROBE_NO_STACK;
 
+const GENERIC_COUNTERS: [u32; 2] =
+    [uapi::RUST_UNWIND_EVENT_HARDWARE, uapi::RUST_UNWIND_EVENT_CACHE];
 const BIRTH_ATTEMPTS: u32 = 1000;
 const BIRTH_PAUSE: Delta = Delta::from_micros(160);
 const SECOND_NS: u64 = 1_000_000_000;
@@ -90,13 +94,20 @@ impl Device {
         let is_weighted = is_weighted || self.recorder.filter.get().is_some();
         let trigger = trigger(&event, is_weighted)?;
         let target = self.permitted_target(event.flags, event.tid)?;
-        let weighted_event = is_weighted.then_some((event.type_, event.config, event.id));
-        sampling.start(&self.recorder, trigger, weighted_event, &target)
+        let key = EventKey { id: event.id, kind: event.type_, config: event_config(&event)? };
+        sampling.start(&self.recorder, trigger, is_weighted.then_some(key), &target)
     }
 
     pub(super) fn start_waits(&self, argument: Argument) -> Result {
-        let target = self.traced_target(argument)?;
-        self.sampling.lock().start_waits(&self.recorder, &target)
+        let request: uapi::rust_unwind_watch =
+            argument.read(START_FLAGS | uapi::RUST_UNWIND_WAITS_WAKERS)?;
+        let target = self.traced_target(&request)?;
+        let samples_wakers = request.flags & uapi::RUST_UNWIND_WAITS_WAKERS != 0;
+        if samples_wakers {
+            // A waker may be any thread.
+            perf::allow(Access::AllCpus)?;
+        }
+        self.sampling.lock().start_waits(&self.recorder, &target, samples_wakers)
     }
 
     pub(super) fn sweep_waits(&self, request: &mut uapi::rust_unwind_sweep) -> Result {
@@ -108,12 +119,14 @@ impl Device {
     }
 
     pub(super) fn watch(&self, argument: Argument) -> Result {
-        let target = self.traced_target(argument)?;
+        let target = self.traced_target(&argument.read(START_FLAGS)?)?;
         self.with_probing(|probing| probing.watch(&self.recorder, &target))
     }
 
     pub(super) fn attach(&self, space: &AddressSpace<'_>, argument: Argument) -> Result {
-        let request: uapi::rust_unwind_probe = argument.read(PROBE_FLAGS)?;
+        let first_size = offset_of!(uapi::rust_unwind_probe, semaphore);
+        let (request, _): (uapi::rust_unwind_probe, _) =
+            argument.read_grown(first_size, PROBE_FLAGS)?;
         self.open_source()?;
         if request.flags & uapi::RUST_UNWIND_PROBE_KERNEL != 0 {
             perf::allow(Access::Kernel)?;
@@ -131,8 +144,7 @@ impl Device {
         Ok(())
     }
 
-    fn traced_target(&self, argument: Argument) -> Result<Target> {
-        let request: uapi::rust_unwind_watch = argument.read(START_FLAGS)?;
+    fn traced_target(&self, request: &uapi::rust_unwind_watch) -> Result<Target> {
         self.require_admin()?;
         reserved(request.reserved)?;
         perf::allow(Access::Tracing)?;
@@ -206,11 +218,12 @@ fn target(flags: u32, tid: u32) -> Result<Target> {
 }
 
 fn trigger(request: &uapi::rust_unwind_event, is_weighted: bool) -> Result<Trigger> {
-    let origin = origin(request)?;
+    let (origin, config) = (origin(request)?, event_config(request)?);
     let least_period = match (request.type_, request.config) {
         _ if origin == Origin::Timer => MIN_CLOCK_PERIOD_NS,
         // Intel's processors would log each branch to a buffer, and never interrupt.
         (uapi::RUST_UNWIND_EVENT_HARDWARE, perf::BRANCHES) => 2,
+        (kind, _) if perf::is_raw(kind) => 2,
         _ => 1,
     };
     let period_or_frequency = match (request.frequency, request.period) {
@@ -229,7 +242,7 @@ fn trigger(request: &uapi::rust_unwind_event, is_weighted: bool) -> Result<Trigg
     }
     let attributes = Attributes {
         kind: request.type_,
-        config: request.config.into(),
+        config,
         period: period_or_frequency,
         freq: request.frequency != 0,
         exclude_user,
@@ -238,6 +251,15 @@ fn trigger(request: &uapi::rust_unwind_event, is_weighted: bool) -> Result<Trigg
         ..Default::default()
     };
     Ok(Trigger::Event(Event { attributes, origin, id: request.id }))
+}
+
+/// perf's four configs. An event has either `config` or `raw_config`.
+fn event_config(request: &uapi::rust_unwind_event) -> Result<[u64; 4]> {
+    match (perf::is_raw(request.type_), request.config, request.raw_config) {
+        (true, 0, config) => Ok(config),
+        (false, config, [0, 0, 0, 0]) => Ok([config.into(), 0, 0, 0]),
+        _ => Err(EINVAL),
+    }
 }
 
 fn origin(request: &uapi::rust_unwind_event) -> Result<Origin> {
@@ -249,7 +271,7 @@ fn origin(request: &uapi::rust_unwind_event) -> Result<Origin> {
         (uapi::RUST_UNWIND_EVENT_SOFTWARE, config) if perf::SWITCHES.contains(&config) => {
             Ok(Origin::Switch)
         }
-        (uapi::RUST_UNWIND_EVENT_HARDWARE | uapi::RUST_UNWIND_EVENT_CACHE, _) => {
+        (kind, _) if perf::is_raw(kind) || GENERIC_COUNTERS.contains(&kind) => {
             if !Native::SAMPLES_COUNTERS {
                 return Err(errno!(EOPNOTSUPP));
             }
@@ -260,14 +282,26 @@ fn origin(request: &uapi::rust_unwind_event) -> Result<Origin> {
 }
 
 fn probe_spec(request: &uapi::rust_unwind_probe) -> Result<ProbeSpec> {
-    let kind = match request.flags {
-        0 => SiteKind::User,
-        uapi::RUST_UNWIND_PROBE_KERNEL => SiteKind::Kernel,
-        PROBE_FLAGS => SiteKind::KernelReturn,
+    reserved(request.reserved)?;
+    let semaphore = (request.semaphore != 0).then_some(Address(request.semaphore));
+    let kind = match (request.flags & !uapi::RUST_UNWIND_PROBE_NO_STACK, semaphore) {
+        (0, _) => SiteKind::User,
+        (uapi::RUST_UNWIND_PROBE_KERNEL, None) => SiteKind::Kernel,
+        (KERNEL_RETURN, None) => SiteKind::KernelReturn,
+        (TRACEPOINT, None) => SiteKind::Tracepoint,
         _ => return Err(EINVAL),
     };
-    let validate =
-        |steps: &[_], registers| fetch::validate(steps, registers, kind != SiteKind::User);
+    let key_count = match request.key_count {
+        0 => limits::DEFAULT_KEYS,
+        count @ ..=limits::MAX_KEYS => count,
+        _ => return Err(ERANGE),
+    };
+    let validate = |steps: &[_], registers| {
+        let registers = if kind == SiteKind::Tracepoint { 0 } else { registers };
+        fetch::validate(steps, registers, kind != SiteKind::User)
+    };
     let steps = read_steps(request.steps, request.step_count, fetch::MAX_STEPS, validate)?;
-    Ok(ProbeSpec { id: request.id, kind, address: Address(request.address), steps })
+    let (id, address) = (request.id, Address(request.address));
+    let has_stack = request.flags & uapi::RUST_UNWIND_PROBE_NO_STACK == 0;
+    Ok(ProbeSpec { id, kind, address, semaphore, has_stack, key_count, steps })
 }

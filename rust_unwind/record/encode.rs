@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! A sample, and the three types of record that the ABI has for one. Any context.
+//! A sample, and the types of record that the ABI has for one. Any context.
 
 use super::stream::Stream;
 use crate::sys::task::{Names, Thread};
@@ -44,6 +44,14 @@ pub(crate) enum Kind<'a> {
     /// So many nanoseconds off the CPU.
     Wait {
         length: u64,
+        runnable_from: u64,
+        is_io: bool,
+        is_woken: bool,
+    },
+    /// The end of another thread's sleep.
+    Waker {
+        woken_tid: u32,
+        is_interrupt: bool,
     },
     Hit {
         probe: u32,
@@ -77,12 +85,11 @@ pub(super) fn write(stream: &Stream, sample: &Sample<'_>, names: Names, user: Us
     let (record, cpu, kernel_depth) = (Default::default(), thread.cpu(), kernel.len() as u32);
     let sample =
         uapi::rust_unwind_sample { record, cookie, time, pid, tid, cpu, kernel_depth, comm };
-    let if_unreached = |flag| if is_unreached { flag } else { 0 };
+    let flag = |is_set, flag| if is_set { flag } else { 0 };
     let ring = &stream.ring;
-    let write_weighted = |now, weight, flags, event| {
-        let flags = flags | if_unreached(uapi::RUST_UNWIND_WEIGHTED_NOT_REACHED);
-        let weighted = uapi::rust_unwind_weighted { sample, weight, flags, event };
-        ring.write_sample(now, uapi::RUST_UNWIND_RECORD_WEIGHTED, &weighted, kernel, &[])
+    let weighted = |weight, flags, event| {
+        let flags = flags | flag(is_unreached, uapi::RUST_UNWIND_WEIGHTED_NOT_REACHED);
+        uapi::rust_unwind_weighted { sample, weight, flags, event }
     };
     let is_written = match kind {
         Kind::Plain => {
@@ -92,12 +99,26 @@ pub(super) fn write(stream: &Stream, sample: &Sample<'_>, names: Names, user: Us
             let longer = uapi::rust_unwind_weighted { sample, weight: length, flags: 0, event: 0 };
             ring.write_sample(time, uapi::RUST_UNWIND_RECORD_SAMPLE, &longer, kernel, &[])
         }
-        Kind::Events { id, count } => write_weighted(time, count, 0, id),
-        Kind::Wait { length } => {
-            write_weighted(sys::now(), length, uapi::RUST_UNWIND_WEIGHTED_WAIT, 0)
+        Kind::Events { id, count } => {
+            let events = weighted(count, 0, id);
+            ring.write_sample(time, uapi::RUST_UNWIND_RECORD_WEIGHTED, &events, kernel, &[])
+        }
+        Kind::Wait { length, runnable_from, is_io, is_woken } => {
+            let flags = uapi::RUST_UNWIND_WEIGHTED_WAIT
+                | flag(is_io, uapi::RUST_UNWIND_WEIGHTED_IO)
+                | flag(is_woken, uapi::RUST_UNWIND_WEIGHTED_WOKEN);
+            let wait =
+                uapi::rust_unwind_wait { weighted: weighted(length, flags, 0), runnable_from };
+            ring.write_sample(sys::now(), uapi::RUST_UNWIND_RECORD_WEIGHTED, &wait, kernel, &[])
+        }
+        Kind::Waker { woken_tid, is_interrupt } => {
+            let flags = flag(is_unreached, uapi::RUST_UNWIND_WAKER_NOT_REACHED)
+                | flag(is_interrupt, uapi::RUST_UNWIND_WAKER_INTERRUPT);
+            let waker = uapi::rust_unwind_waker { sample, woken_tid, flags };
+            ring.write_sample(sys::now(), uapi::RUST_UNWIND_RECORD_WAKER, &waker, kernel, &[])
         }
         Kind::Hit { probe, value_count, values } => {
-            let flags = if_unreached(uapi::RUST_UNWIND_HIT_NOT_REACHED);
+            let flags = flag(is_unreached, uapi::RUST_UNWIND_HIT_NOT_REACHED);
             let hit = uapi::rust_unwind_hit { sample, probe, flags, value_count, reserved: 0 };
             ring.write_sample(time, uapi::RUST_UNWIND_RECORD_HIT, &hit, kernel, values)
         }

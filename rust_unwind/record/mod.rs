@@ -126,6 +126,11 @@ impl Recorder {
         self.filter.get().is_none_or(|filter| filter.has(thread))
     }
 
+    /// The number that records have for `thread`. Any context.
+    pub(crate) fn tid_of(&self, thread: Thread<'_>) -> u32 {
+        thread.names(&self.pid_namespace).tid
+    }
+
     /// Any context.
     pub(crate) fn is_closed(&self) -> bool {
         self.closed.load(SeqCst)
@@ -240,7 +245,7 @@ impl Recorder {
         let is_written = encode::write(stream, &Sample { kernel, ..*sample }, names, user);
         if !is_written {
             counters.samples_lost.add(1);
-            if let Kind::Wait { length } = sample.kind {
+            if let Kind::Wait { length, .. } = sample.kind {
                 counters.wait_time_lost.add(length);
             }
         }

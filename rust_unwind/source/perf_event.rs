@@ -81,6 +81,12 @@ impl PerfEvents {
     /// Events for `target`.
     pub(super) fn new(recorder: &Arc<Recorder>, event: Event, target: &Target) -> Result<Self> {
         let Event { id, origin, .. } = event;
+        // The PMUs of probes plant one as soon as the further configs give it a place.
+        let config = [event.attributes.config[0], 0, 0, 0];
+        let placeless = Event { attributes: Attributes { config, ..event.attributes }, ..event };
+        if perf::is_raw(event.attributes.kind) && counting_pmus(placeless)?.is_empty() {
+            return Err(errno!(EOPNOTSUPP));
+        }
         let scope = Scope::new(origin != Origin::Counter);
         let is_paced = origin == Origin::Counter || event.attributes.freq;
         let paces = is_paced.then(PerCpu::new).transpose()?;
@@ -114,19 +120,10 @@ impl PerfEvents {
         self.cover_online_cpus()
     }
 
-    /// Makes the events that CPUs lack. perf ends a CPU's for good when that goes offline.
     pub(super) fn cover_online_cpus(&mut self) -> Result {
         let Some(attributes) = self.on_cpus else { return Ok(()) };
         let recorder = self.events.handler().recorder.clone();
-        let mut outcome = Err(ENODEV);
-        for cpu in (0..nr_cpu_ids()).filter(|&cpu| recorder.admits_cpu(cpu)) {
-            match self.events.ensure_on_cpu(cpu, attributes) {
-                Ok(_) => outcome = Ok(()),
-                Err(ENODEV) => {}
-                Err(error) => return Err(error),
-            }
-        }
-        outcome
+        self.events.cover_online_cpus(attributes, |cpu| recorder.admits_cpu(cpu))
     }
 
     fn add_thread(&mut self, event: Event, thread: Thread<'_>, inheritance: Inheritance) -> Result {
@@ -140,7 +137,8 @@ impl PerfEvents {
         let attributes =
             Attributes { inherit, disabled: on_exec, enable_on_exec: on_exec, ..event.attributes };
         for &pmu_type in &self.pmu_types {
-            let config = attributes.config | (u64::from(pmu_type) << perf::PMU_TYPE_SHIFT);
+            let mut config = attributes.config;
+            config[0] |= u64::from(pmu_type) << perf::PMU_TYPE_SHIFT;
             self.events.add_to_thread(thread, Attributes { config, ..attributes })?;
         }
         let Sampler { scope, recorder, .. } = self.events.handler();
@@ -152,20 +150,23 @@ impl PerfEvents {
     }
 }
 
-/// A thread's counter counts only on cores of one PMU, so a hybrid processor needs one for each.
-/// An event for a CPU finds that CPU's PMU by itself, which shows what there is.
-fn pmu_types(event: Event) -> Result<KVec<u32>> {
-    let mut types = KVec::new();
-    if event.origin == Origin::Counter {
-        let mut trials = Events::new(())?;
-        let never_enabled = Attributes { disabled: true, ..event.attributes };
-        for cpu in 0..nr_cpu_ids() {
-            match trials.ensure_on_cpu(cpu, never_enabled) {
-                Ok(pmu_type) if !types.contains(&pmu_type) => types.push(pmu_type, charged())?,
-                _ => {}
-            }
+/// The types of the PMUs that can count `event`. An event for a CPU finds that CPU's PMU by itself.
+fn counting_pmus(event: Event) -> Result<KVec<u32>> {
+    let (mut types, mut trials) = (KVec::new(), Events::new(())?);
+    let never_enabled = Attributes { disabled: true, ..event.attributes };
+    for cpu in 0..nr_cpu_ids() {
+        match trials.ensure_on_cpu(cpu, never_enabled) {
+            Ok(pmu_type) if !types.contains(&pmu_type) => types.push(pmu_type, charged())?,
+            _ => {}
         }
     }
+    Ok(types)
+}
+
+/// A thread's counter counts only on cores of one PMU, so a hybrid processor needs one for each.
+fn pmu_types(event: Event) -> Result<KVec<u32>> {
+    let is_generic = event.origin == Origin::Counter && !perf::is_raw(event.attributes.kind);
+    let mut types = if is_generic { counting_pmus(event)? } else { KVec::new() };
     if types.len() < 2 {
         types.clear();
         types.push(0, charged())?;

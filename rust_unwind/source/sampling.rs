@@ -20,23 +20,29 @@ pub(crate) enum Trigger {
     Event(Event),
 }
 
-/// perf's type and config for an event, and the id that its records carry.
-pub(crate) type EventKey = (u32, u32, u32);
+/// An event whose records are weighted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct EventKey {
+    /// What its records carry.
+    pub(crate) id: u32,
+    /// These two are perf's.
+    pub(crate) kind: u32,
+    pub(crate) config: [u64; 4],
+}
 
 /// What a session samples. Dropping it stops that.
 #[derive(Default)]
 pub(crate) struct Sampling {
     /// There is a clock for each period that was asked for.
     clocks: KVec<Clock>,
-    events: Option<PerfEvents>,
-    /// A session samples one event at a time, besides its waits and its plain clocks.
-    weighted_event: Option<EventKey>,
+    /// Each id stands for one event. A clock's has no perf events.
+    events: KVec<(EventKey, Option<PerfEvents>)>,
     waits: Option<Waits>,
 }
 
 impl Sampling {
     pub(crate) fn is_idle(&self) -> bool {
-        self.clocks.is_empty() && self.events.is_none() && self.waits.is_none()
+        self.clocks.is_empty() && self.events.is_empty() && self.waits.is_none()
     }
 
     /// `weighted_event` is `None` for plain records.
@@ -47,18 +53,26 @@ impl Sampling {
         weighted_event: Option<EventKey>,
         target: &Target,
     ) -> Result {
-        if weighted_event.zip(self.weighted_event).is_some_and(|(new, old)| new != old) {
-            return Err(EBUSY);
+        let has_its_id = |known: &EventKey| weighted_event.is_some_and(|key| key.id == known.id);
+        let new_key = match (trigger, self.events.iter_mut().find(|(known, _)| has_its_id(known))) {
+            (_, Some((known, _))) if Some(*known) != weighted_event => return Err(EBUSY),
+            (Trigger::Event(event), Some((_, Some(events)))) => return events.add(event, target),
+            (_, Some(_)) => None,
+            (_, None) => weighted_event,
+        };
+        if new_key.is_some() && self.events.len() >= limits::MAX_EVENTS {
+            return Err(ENOSPC);
         }
-        match (trigger, &mut self.events) {
-            (Trigger::Clock(settings), _) => self.start_clock(recorder, settings, target)?,
-            (Trigger::Event(event), Some(events)) => events.add(event, target)?,
-            (Trigger::Event(event), none) => {
-                *none = Some(PerfEvents::new(recorder, event, target)?)
+        self.events.reserve(1, charged())?;
+        let made = match trigger {
+            Trigger::Clock(settings) => {
+                self.start_clock(recorder, settings, target).map(|()| None)?
             }
-        }
-        self.weighted_event = weighted_event.or(self.weighted_event);
-        Ok(())
+            Trigger::Event(event) => Some(PerfEvents::new(recorder, event, target)?),
+        };
+        // This cannot fail: the room was reserved.
+        new_key
+            .map_or(Ok(()), |key| self.events.push_within_capacity((key, made)).map_err(|_| ENOMEM))
     }
 
     /// No thread is ever sampled twice over: that fails with EEXIST.
@@ -68,7 +82,7 @@ impl Sampling {
         settings: clock::Settings,
         target: &Target,
     ) -> Result {
-        let is_alike = |clock: &&Clock| clock.settings().id.is_some() == settings.id.is_some();
+        let is_alike = |clock: &&Clock| clock.settings().id == settings.id;
         if self.clocks.iter().filter(is_alike).any(|clock| clock.overlaps(target)) {
             return Err(EEXIST);
         }
@@ -85,12 +99,17 @@ impl Sampling {
             .map_err(|_| ENOMEM)
     }
 
-    pub(crate) fn start_waits(&mut self, recorder: &Arc<Recorder>, target: &Target) -> Result {
+    pub(crate) fn start_waits(
+        &mut self,
+        recorder: &Arc<Recorder>,
+        target: &Target,
+        samples_wakers: bool,
+    ) -> Result {
         let waits = match &mut self.waits {
             Some(waits) => waits,
-            none => none.insert(Waits::new(recorder)?),
+            none => none.insert(Waits::new(recorder, samples_wakers)?),
         };
-        waits.add(target)
+        waits.add(target, samples_wakers)
     }
 
     /// Goes on with a sweep of the open waits. Returns how many threads it has yet to sample.
@@ -106,7 +125,7 @@ impl Sampling {
 
     /// Extends the events to the CPUs that have come online.
     pub(crate) fn follow_hotplug(&mut self) {
-        if let Some(events) = &mut self.events {
+        for events in self.events.iter_mut().filter_map(|(_, events)| events.as_mut()) {
             // The next call tries again.
             let _ = events.cover_online_cpus();
         }

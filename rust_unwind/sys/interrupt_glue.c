@@ -30,6 +30,11 @@ bool ru_in_nested_interrupt(void)
 	return in_serving_softirq() || hardirq_count() > HARDIRQ_OFFSET;
 }
 
+bool ru_in_task(void)
+{
+	return in_task();
+}
+
 struct ru_call {
 	struct hrtimer hrtimer;
 	struct completion done;

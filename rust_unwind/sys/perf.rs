@@ -14,10 +14,15 @@ use super::task::Thread;
 use super::{charged, errno, filled, WithOps};
 use crate::glue::{self, perf_event, pt_regs, ru_perf_ops};
 use crate::limits;
+use crate::runwind_core::address::Address;
 
 pub(crate) use glue::ru_perf_attributes as Attributes;
 
-// The configs of linux/perf_event.h, whose numbers are ABI.
+// The types and configs of linux/perf_event.h, whose numbers are ABI.
+pub(crate) const TRACEPOINT: u32 = 2;
+const RAW: u32 = 4;
+/// The types from here on are those of PMUs.
+const TYPE_MAX: u32 = 6;
 pub(crate) const CPU_CLOCK: u32 = 0;
 pub(crate) const TASK_CLOCK: u32 = 1;
 /// All page faults, then minor, major, alignment and emulation faults.
@@ -27,6 +32,11 @@ pub(crate) const SWITCHES: [u32; 3] = [3, 4, 11];
 pub(crate) const BRANCHES: u32 = 4;
 /// Where the config of a generic hardware event names its PMU.
 pub(crate) const PMU_TYPE_SHIFT: u32 = 32;
+
+/// Whether the config of an event of this type is in one PMU's own terms.
+pub(crate) fn is_raw(kind: u32) -> bool {
+    kind == RAW || kind >= TYPE_MAX
+}
 
 /// What perf's policy is asked about. Beyond the capabilities, it is up to the security modules.
 #[derive(Clone, Copy)]
@@ -64,9 +74,26 @@ pub(crate) struct Overflow<'a> {
     pub(crate) interrupted: Interrupted<'a>,
     period: u64,
     is_throttled: bool,
+    /// Null, or the data of the sample, which lasts for `'a`.
+    raw: *const c_void,
+}
+
+/// What a tracepoint has written of its arguments. It lasts as long as the [`Overflow`].
+pub(crate) struct TraceEntry {
+    pub(crate) address: Address,
+    pub(crate) are_interrupts_off: bool,
 }
 
 impl Overflow<'_> {
+    /// For an event that is a tracepoint, and has `wants_raw`.
+    pub(crate) fn trace_entry(&self) -> Option<TraceEntry> {
+        (!self.raw.is_null()).then(|| TraceEntry {
+            address: Address(self.raw.addr() as u64),
+            // SAFETY: Only tracepoints are asked for raw data, and theirs begins with the entry.
+            are_interrupts_off: unsafe { glue::ru_trace_entry_irqs_off(self.raw) },
+        })
+    }
+
     /// The number of events that the sample stands for.
     pub(crate) fn period(&self) -> u64 {
         self.period
@@ -83,12 +110,13 @@ impl Overflow<'_> {
 /// # Invariants
 ///
 /// Each pointer in the two lists is null, or a perf event that has not been released, which calls
-/// back with `context`. That came from `KBox::leak`.
+/// back with `context`. That came from `KBox::leak`. No handler runs or can run unless `is_in_use`.
 pub(crate) struct Events<H: Handler> {
     of_threads: KVVec<*mut perf_event>,
     /// The event of each CPU, by its number.
     of_cpus: KVVec<*mut perf_event>,
     context: NonNull<WithOps<ru_perf_ops, H>>,
+    is_in_use: bool,
 }
 
 // SAFETY: Any thread may release an event, and `H` is `Send` and `Sync`.
@@ -99,7 +127,28 @@ impl<H: Handler> Events<H> {
         let of_cpus = filled(nr_cpu_ids() as usize, charged(), null_mut)?;
         let ops = ru_perf_ops { overflow: Some(Self::overflow) };
         let context = KBox::leak(KBox::new(WithOps { ops, handler }, charged())?);
-        Ok(Self { of_threads: KVVec::new(), of_cpus, context: context.into() })
+        Ok(Self { of_threads: KVVec::new(), of_cpus, context: context.into(), is_in_use: true })
+    }
+
+    /// Drops `all`, and waits only once for the handlers of the events that are `within` them.
+    pub(crate) fn drop_all<T>(mut all: KVVec<T>, within: fn(&mut T) -> &mut Self) {
+        all.iter_mut().for_each(|each| within(each).release());
+        if !all.is_empty() {
+            // SAFETY: The caller may sleep.
+            unsafe { bindings::synchronize_rcu() };
+        }
+        // INVARIANT: Handlers run with preemption off, so the last has ended, and no event follows.
+        all.iter_mut().for_each(|each| within(each).is_in_use = false);
+    }
+
+    /// Releasing an event ends its inherited copies too.
+    fn release(&mut self) {
+        for event in [&mut self.of_threads, &mut self.of_cpus].into_iter().flatten() {
+            if let Some(event) = NonNull::new(core::mem::replace(event, null_mut())) {
+                // SAFETY: By the invariant it has not been released, and it has left the list.
+                unsafe { glue::perf_event_release_kernel(event.as_ptr()) };
+            }
+        }
     }
 
     pub(crate) fn handler(&self) -> &H {
@@ -123,6 +172,32 @@ impl<H: Handler> Events<H> {
         self.of_threads.push_within_capacity(event).map_err(|_| ENOMEM)
     }
 
+    /// Whether those of CPUs are the tracepoint `sched_switch`.
+    pub(crate) fn are_sched_switch(&self) -> bool {
+        let event = self.of_cpus.iter().find(|event| !event.is_null());
+        // SAFETY: By the invariant it has not been released.
+        event.is_some_and(|&event| unsafe { glue::ru_perf_is_sched_switch(event) })
+    }
+
+    /// Makes the events that the `wanted` CPUs lack. perf ends a CPU's for good when that goes offline.
+    pub(crate) fn cover_online_cpus(
+        &mut self,
+        attributes: Attributes,
+        wanted: impl Fn(u32) -> bool,
+    ) -> Result {
+        let mut outcome = Err(ENODEV);
+        for cpu in (0..nr_cpu_ids()).filter(|&cpu| wanted(cpu)) {
+            match self.ensure_on_cpu(cpu, attributes) {
+                Ok(_) => outcome = Ok(()),
+                Err(ENODEV) => {}
+                // The CPU is of another kind than the PMU.
+                Err(ENOENT) if is_raw(attributes.kind) => outcome = outcome.or(Err(ENOENT)),
+                Err(error) => return Err(error),
+            }
+        }
+        outcome
+    }
+
     /// Gives `cpu` an event, unless it has one that still counts. Returns the type of its PMU. Fails
     /// with ENODEV if the CPU is offline.
     pub(crate) fn ensure_on_cpu(&mut self, cpu: u32, attributes: Attributes) -> Result<u32> {
@@ -143,17 +218,18 @@ impl<H: Handler> Events<H> {
 
     /// # Safety
     ///
-    /// `ops` is the context of one of these events, and `regs` outlasts the call.
+    /// `ops` is the context of one of these events, and `regs` and `raw` outlast the call.
     unsafe extern "C" fn overflow(
         ops: *const ru_perf_ops,
         regs: *mut pt_regs,
         period: u64,
         is_throttled: bool,
+        raw: *const c_void,
     ) {
         // SAFETY: The caller's promise. `drop` waits for handlers before it frees the context.
         let (handler, interrupted) =
             unsafe { (WithOps::<_, H>::handler(ops), Interrupted::new(regs)) };
-        handler.overflow(&Overflow { interrupted, period, is_throttled });
+        handler.overflow(&Overflow { interrupted, period, is_throttled, raw });
     }
 }
 
@@ -168,8 +244,13 @@ fn create(
     // SAFETY: The task is null or alive, and `drop` frees the context only after the event.
     unsafe {
         let event = from_err_ptr(glue::ru_perf_create(task, cpu, &attributes, ops.as_ptr()))?;
-        // Only the system call refuses a counter that can never interrupt.
-        if !glue::ru_perf_can_interrupt(event) {
+        // Only the system call refuses a counter that can never interrupt. Among the PMUs and the
+        // tracepoints there are also probes and tracers, whose samples a walk could bring about
+        // without end.
+        if !glue::ru_perf_can_interrupt(event)
+            || glue::ru_perf_is_dynamic_probe(event)
+            || (is_raw(attributes.kind) && !glue::ru_perf_is_counter(event))
+        {
             glue::perf_event_release_kernel(event);
             return Err(errno!(EOPNOTSUPP));
         }
@@ -179,15 +260,13 @@ fn create(
 
 impl<H: Handler> Drop for Events<H> {
     fn drop(&mut self) {
-        // SAFETY: The events are live, and releasing one ends its inherited copies too. Handlers
-        // run with preemption off, so after a grace period none uses the context, which is a box.
+        self.release();
+        // SAFETY: Handlers run with preemption off, so after a grace period none uses the context,
+        // which is a box.
         unsafe {
-            for &event in [&self.of_threads, &self.of_cpus].into_iter().flatten() {
-                if !event.is_null() {
-                    glue::perf_event_release_kernel(event);
-                }
+            if self.is_in_use {
+                bindings::synchronize_rcu();
             }
-            bindings::synchronize_rcu();
             drop(KBox::from_raw(self.context.as_ptr()));
         }
     }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
 #include <linux/perf_event.h>
+#include <linux/trace_events.h>
 
 #include "../glue.h"
 #include "compat.h"
@@ -26,8 +27,42 @@ static void ru_perf_overflow(struct perf_event *event, struct perf_sample_data *
 	const struct ru_perf_ops *ops = event->overflow_handler_context;
 	/* MAX_INTERRUPTS, which kernel/events/core.c keeps to itself. */
 	bool is_throttled = event->hw.interrupts == ~0ULL;
+	const void *raw = data->sample_flags & PERF_SAMPLE_RAW ? data->raw->frag.data : NULL;
 
-	ops->overflow(ops, regs, data->period, is_throttled);
+	ops->overflow(ops, regs, data->period, is_throttled, raw);
+}
+
+bool ru_perf_is_counter(struct perf_event *event)
+{
+	return event->pmu->task_ctx_nr != perf_sw_context && !event->pmu->setup_aux;
+}
+
+bool ru_perf_is_dynamic_probe(struct perf_event *event)
+{
+#ifdef CONFIG_EVENT_TRACING
+	int kinds = TRACE_EVENT_FL_KPROBE | TRACE_EVENT_FL_UPROBE | TRACE_EVENT_FL_FPROBE;
+
+	return event->tp_event && (event->tp_event->flags & kinds);
+#else
+	return false;
+#endif
+}
+
+bool ru_perf_is_sched_switch(struct perf_event *event)
+{
+#ifdef CONFIG_EVENT_TRACING
+	struct trace_event_call *call = event->tp_event;
+
+	return call && (call->flags & TRACE_EVENT_FL_TRACEPOINT) &&
+	       !strcmp(trace_event_name(call), "sched_switch");
+#else
+	return false;
+#endif
+}
+
+bool ru_trace_entry_irqs_off(const void *raw)
+{
+	return ((const struct trace_entry *)raw)->flags & TRACE_FLAG_IRQS_OFF;
 }
 
 bool ru_perf_can_interrupt(struct perf_event *event)
@@ -52,7 +87,12 @@ struct perf_event *ru_perf_create(struct task_struct *task, int cpu,
 	struct perf_event_attr attr = {
 		.type = attributes->kind,
 		.size = sizeof(attr),
-		.config = attributes->config,
+		.config = attributes->config[0],
+		.config1 = attributes->config[1],
+		.config2 = attributes->config[2],
+		.config3 = attributes->config[3],
+		/* Without PERIOD, a tracepoint that counts nanoseconds would overflow for each. */
+		.sample_type = attributes->wants_raw ? PERF_SAMPLE_RAW | PERF_SAMPLE_PERIOD : 0,
 		.sample_period = attributes->period,
 		.freq = attributes->freq,
 		.exclude_user = attributes->exclude_user,

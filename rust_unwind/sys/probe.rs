@@ -74,11 +74,18 @@ impl Hit {
             unsafe { (GeneralRegisters::of(regs), glue::ru_regs_irqs_off(regs)) };
         Self { registers, address: Address(address), is_kernel_entry, are_interrupts_off }
     }
+
+    /// A tracepoint has no registers, and its `entry` is in the place of the instruction.
+    pub(crate) fn of_tracepoint(entry: Address) -> Self {
+        let registers = GeneralRegisters { words: [0; Native::REGISTER_COUNT], flags: 0, pc: 0 };
+        Self { registers, address: entry, is_kernel_entry: false, are_interrupts_off: false }
+    }
 }
 
 /// Where a probe goes.
 pub(crate) enum Site {
-    User(ARef<File>, FileOffset),
+    /// An instruction, and a counter that the kernel raises in each process that has the breakpoint.
+    User(ARef<File>, FileOffset, Option<FileOffset>),
     Kernel(Address),
     /// The returns of a function, of which so many calls can be under way at once.
     KernelReturn(Address, u32),
@@ -92,8 +99,9 @@ impl Site {
         // SAFETY: The caller's promise. The kernel checks addresses.
         unsafe {
             match *self {
-                Self::User(ref file, FileOffset(offset)) => {
-                    to_result(glue::ru_uprobe_register(probe, file.as_ptr(), offset))
+                Self::User(ref file, FileOffset(offset), semaphore) => {
+                    let semaphore = semaphore.map_or(0, |at| at.0);
+                    to_result(glue::ru_uprobe_register(probe, file.as_ptr(), offset, semaphore))
                 }
                 _ if !cfg!(CONFIG_KRETPROBES) => Err(errno!(ENOSYS)),
                 _ if glue::ru_kprobes_locked_down() => Err(EACCES),

@@ -46,12 +46,12 @@ static bool ru_uprobe_filter(struct uprobe_consumer *consumer, struct mm_struct 
 	return ops->wants_space(ops, mm);
 }
 
-int ru_uprobe_register(struct ru_probe *probe, struct file *file, u64 offset)
+int ru_uprobe_register(struct ru_probe *probe, struct file *file, u64 offset, u64 semaphore)
 {
 	probe->offset = offset;
 	probe->consumer.handler = ru_uprobe_hit;
 	probe->consumer.filter = ru_uprobe_filter;
-	probe->uprobe = uprobe_register(file_inode(file), offset, 0, &probe->consumer);
+	probe->uprobe = uprobe_register(file_inode(file), offset, semaphore, &probe->consumer);
 	return PTR_ERR_OR_ZERO(probe->uprobe);
 }
 

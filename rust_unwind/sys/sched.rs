@@ -59,6 +59,11 @@ pub(crate) fn next_thread(mut tid: u32) -> Option<(u32, Option<ARef<Task>>)> {
     (tid != 0).then_some((tid, task))
 }
 
+/// The thread with this number in the initial PID namespace. Sleeps.
+pub(crate) fn find_thread(tid: u32) -> Option<ARef<Task>> {
+    next_thread(tid).filter(|&(found, _)| found == tid)?.1
+}
+
 /// Proof that a thread was not running: the number of times it had left a CPU.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct SwitchCount(u64);
@@ -110,12 +115,22 @@ impl Thread<'_> {
         unsafe { !glue::ru_task_is_queued(self.raw()) && !glue::ru_task_on_cpu(self.raw()) }
     }
 
+    /// Whether it runs, or would if it had a CPU.
+    pub(crate) fn is_runnable(self) -> bool {
+        // SAFETY: The task is alive.
+        unsafe { glue::ru_task_state(self.raw()) == TASK_RUNNING }
+    }
+
     /// Whether it is off the CPU, or has begun to go to sleep.
     pub(crate) fn is_waiting(self) -> bool {
         // SAFETY: The task is alive.
-        unsafe {
-            glue::ru_task_state(self.raw()) != TASK_RUNNING || !glue::ru_task_on_cpu(self.raw())
-        }
+        !self.is_runnable() || !unsafe { glue::ru_task_on_cpu(self.raw()) }
+    }
+
+    /// `in_iowait`, which stays set until its call of the scheduler has returned.
+    pub(crate) fn waits_for_io(self) -> bool {
+        // SAFETY: The task is alive.
+        unsafe { glue::ru_task_is_in_iowait(self.raw()) }
     }
 
     /// Whether it has never left a CPU.

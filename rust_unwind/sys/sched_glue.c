@@ -51,6 +51,11 @@ bool ru_task_is_queued(struct task_struct *task)
 	return READ_ONCE(task->on_rq);
 }
 
+bool ru_task_is_in_iowait(struct task_struct *task)
+{
+	return data_race(task->in_iowait != 0);
+}
+
 bool ru_task_is_exiting(struct task_struct *task)
 {
 	return READ_ONCE(task->flags) & PF_EXITING;

@@ -24,6 +24,7 @@ pub(crate) enum Tracepoint {
     Switch = glue::RU_SCHED_SWITCH,
     ScheduleEntry = glue::RU_SCHED_ENTRY,
     ScheduleExit = glue::RU_SCHED_EXIT,
+    Waking = glue::RU_SCHED_WAKING,
     IrqHandlerExit = glue::RU_IRQ_HANDLER_EXIT,
 }
 
@@ -43,6 +44,8 @@ pub(crate) enum Traced<'a> {
     ScheduleEntry,
     /// It goes on, or runs for the first time: `None` if it kept its CPU. Preemption is off.
     ScheduleExit(Option<Resumed>),
+    /// It, or an interrupt on top of it, wakes this thread, whose `pi_lock` may be held.
+    Waking(Thread<'a>, Waker),
     /// A device's handler has run on top of it. Interrupts are still off.
     IrqHandlerExit(IrqHandler),
 }
@@ -63,6 +66,22 @@ impl Resumed {
         let frames = Thread(current!()).kernel_stack(buffer);
         let outside = outside_hook(frames, |frame| frame == self.hook_caller);
         frames.get(outside).unwrap_or_default()
+    }
+}
+
+/// The code that wakes a thread.
+pub(crate) struct Waker(());
+
+impl Waker {
+    pub(crate) fn is_interrupt(&self) -> bool {
+        // SAFETY: It has no preconditions.
+        !unsafe { glue::ru_in_task() }
+    }
+
+    /// Its kernel stack, without the hook.
+    pub(crate) fn kernel_stack<'a>(&self, buffer: &'a mut [u64]) -> &'a [u64] {
+        let frames = task::own_kernel_stack(buffer);
+        frames.get(outside_hook(frames, |_| false)).unwrap_or_default()
     }
 }
 
@@ -143,6 +162,7 @@ impl<H: Handler> Hooks<H> {
             glue::RU_SCHED_EXIT => {
                 Traced::ScheduleExit((value != 0).then_some(Resumed { hook_caller: value }))
             }
+            glue::RU_SCHED_WAKING => Traced::Waking(thread(), Waker(())),
             glue::RU_IRQ_HANDLER_EXIT => Traced::IrqHandlerExit(IrqHandler { function: value }),
             _ => return,
         };

@@ -63,6 +63,11 @@ static void ru_sched_exit_tp(void *data, bool is_switch)
 	ru_hit(data, RU_SCHED_EXIT, NULL, is_switch ? _RET_IP_ : 0);
 }
 
+static void ru_sched_waking(void *data, struct task_struct *task)
+{
+	ru_hit(data, RU_SCHED_WAKING, task, 0);
+}
+
 static void ru_irq_handler_exit(void *data, int irq, struct irqaction *action, int result)
 {
 	/*
@@ -106,6 +111,7 @@ static struct ru_hook ru_find_hook(enum ru_tracepoint which)
 		ru_case(RU_SCHED_SWITCH, sched_switch);
 		ru_case(RU_SCHED_ENTRY, sched_entry_tp);
 		ru_case(RU_SCHED_EXIT, sched_exit_tp);
+		ru_case(RU_SCHED_WAKING, sched_waking);
 		ru_case(RU_IRQ_HANDLER_EXIT, irq_handler_exit);
 	}
 	for_each_kernel_tracepoint(ru_note_tracepoint, &hook);

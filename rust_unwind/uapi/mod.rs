@@ -26,5 +26,6 @@ plain! {
     rust_unwind_mapping rust_unwind_object rust_unwind_poll rust_unwind_probe rust_unwind_range
     rust_unwind_read rust_unwind_record rust_unwind_retire rust_unwind_sample rust_unwind_section
     rust_unwind_segment rust_unwind_self rust_unwind_start rust_unwind_step rust_unwind_stop
-    rust_unwind_sweep rust_unwind_thread rust_unwind_watch rust_unwind_weighted
+    rust_unwind_sweep rust_unwind_thread rust_unwind_wait rust_unwind_waker rust_unwind_watch
+    rust_unwind_weighted
 }

@@ -64,6 +64,10 @@ enum rust_unwind_feature {
 	RUST_UNWIND_FEATURE_INTERPRETERS = 1 << 15,
 	RUST_UNWIND_FEATURE_SHARED_FRAMES = 1 << 16,
 	RUST_UNWIND_FEATURE_DESCRIBE_RANGES = 1 << 17,
+	RUST_UNWIND_FEATURE_TRACEPOINTS = 1 << 18,
+	RUST_UNWIND_FEATURE_PROBE_STORE = 1 << 19, /* KEEP to AFTERWARDS, NO_STACK and semaphores */
+	RUST_UNWIND_FEATURE_RAW_EVENTS = 1 << 20, /* also several events at once */
+	RUST_UNWIND_FEATURE_WAIT_REASONS = 1 << 21, /* also WAITS_WAKERS */
 };
 
 /* QUERY */
@@ -282,11 +286,12 @@ struct rust_unwind_filter {
 	__s32 cgroup; /* in, with CGROUP: a descriptor of its folder, in a version 2 hierarchy */
 };
 
-/* These are perf's PERF_TYPE_HARDWARE, PERF_TYPE_SOFTWARE and PERF_TYPE_HW_CACHE. */
+/* These are perf's types. One from 6 on names a PMU in /sys/bus/event_source, and is like RAW. */
 enum rust_unwind_event_type {
 	RUST_UNWIND_EVENT_HARDWARE = 0,
 	RUST_UNWIND_EVENT_SOFTWARE = 1,
 	RUST_UNWIND_EVENT_CACHE = 3,
+	RUST_UNWIND_EVENT_RAW = 4,
 };
 
 enum rust_unwind_event_flag {
@@ -303,9 +308,10 @@ struct rust_unwind_event {
 	__u32 type; /* in: enum rust_unwind_event_type */
 	__u32 config; /* in: as in struct perf_event_attr */
 	__u64 period; /* in: events per sample; nanoseconds for a clock */
-	/* These two are optional, and an older module takes only zeros. */
+	/* The rest is optional, and an older module takes only zeros. */
 	__u32 id; /* in: what its samples will carry */
 	__u32 reserved;
+	__u64 raw_config[4]; /* in, for RAW, whose config is 0: perf's config to config3 */
 };
 
 enum rust_unwind_sweep_flag {
@@ -320,10 +326,14 @@ struct rust_unwind_sweep {
 	__u32 reserved;
 };
 
+enum rust_unwind_waits_flag {
+	RUST_UNWIND_WAITS_WAKERS = 1 << 16, /* also sample whoever ends a sleep */
+};
+
 /* WATCH: whose hits count. START_WAITS: whose time off the CPU does. */
 struct rust_unwind_watch {
 	__u32 size;
-	__u32 flags; /* in: enum rust_unwind_start_flag */
+	__u32 flags; /* in: enum rust_unwind_start_flag; for waits also enum rust_unwind_waits_flag */
 	__u32 tid; /* in: 0 is the caller */
 	__u32 reserved;
 };
@@ -351,7 +361,10 @@ enum rust_unwind_operation {
 	RUST_UNWIND_STEP_KERNEL_STRING = 19,
 	RUST_UNWIND_STEP_REQUIRE = 20, /* pop; 0 or a fault means no hit */
 
-	/* The rest are for DESCRIBE_INTERPRETER, which has 32 variables that begin as 0. */
+	/*
+	 * From here to LINK they are for DESCRIBE_INTERPRETER, which has 32 variables that begin as 0.
+	 * A probe has 4, and may use GET, SET and FAULT_AS_ZERO.
+	 */
 	RUST_UNWIND_STEP_GET = 21, /* push the variable with this number */
 	RUST_UNWIND_STEP_SET = 22, /* pop into it */
 	RUST_UNWIND_STEP_FIELD = 23, /* push the number that RUST_UNWIND_FIELD names */
@@ -373,6 +386,13 @@ enum rust_unwind_operation {
 	RUST_UNWIND_STEP_FOLLOW = 39, /* add the frames of a RUST_UNWIND_CHAIN while their code has a number */
 	RUST_UNWIND_STEP_UNDESCRIBED = 40, /* push the PC, SP or FP (operand 0 to 2) of the first frame without a rule */
 	RUST_UNWIND_STEP_LINK = 41, /* pop the address of a frame record, pop the lowest SP that it serves */
+
+	/* The rest are for probes. Each process has its own keys and strata, and so has the kernel. */
+	RUST_UNWIND_STEP_KEEP = 42, /* pop a word, pop its key; without room, the hit is lost */
+	RUST_UNWIND_STEP_TAKE = 43, /* replace a key by its word, or by 0, and forget the key */
+	RUST_UNWIND_STEP_TIME = 44, /* push the time, by the clock of samples */
+	RUST_UNWIND_STEP_SAMPLE = 45, /* pop an amount, pop a stratum; push a weight, which is mostly 0; operand: the period */
+	RUST_UNWIND_STEP_AFTERWARDS = 46, /* the later steps run once the hit has been recorded */
 };
 
 /* The size bytes that are offset bytes from the address in a variable. */
@@ -396,6 +416,8 @@ struct rust_unwind_step {
 enum rust_unwind_probe_flag {
 	RUST_UNWIND_PROBE_KERNEL = 1 << 0,
 	RUST_UNWIND_PROBE_RETURN = 1 << 1, /* with KERNEL: the returns of the function at address */
+	RUST_UNWIND_PROBE_TRACEPOINT = 1 << 2, /* with KERNEL: address is its id in tracefs */
+	RUST_UNWIND_PROBE_NO_STACK = 1 << 3, /* its hits have neither stack */
 };
 
 /* ATTACH */
@@ -406,6 +428,10 @@ struct rust_unwind_probe {
 	__u64 steps; /* in: an array of struct rust_unwind_step */
 	__u32 step_count; /* in */
 	__u32 id; /* in: what its hits will carry */
+	/* The rest is optional, and an older module takes only zeros. */
+	__u64 semaphore; /* in: a USDT probe's, in the same map as address */
+	__u32 key_count; /* in, of the first probe with KEEP, TAKE or SAMPLE: the session's room for keys */
+	__u32 reserved;
 };
 
 enum rust_unwind_interpreter_flag {
@@ -491,6 +517,8 @@ enum rust_unwind_record_type {
 	/* These two occur only after DESCRIBE_INTERPRETER. */
 	RUST_UNWIND_RECORD_CODE = 9,
 	RUST_UNWIND_RECORD_INTERPRETED = 10, /* inside a trace, before any hand-off */
+
+	RUST_UNWIND_RECORD_WAKER = 11, /* only with WAITS_WAKERS */
 };
 
 /* The start of every record. Skip the types that you do not know. */
@@ -520,6 +548,10 @@ enum rust_unwind_weighted_flag {
 	RUST_UNWIND_WEIGHTED_NOT_REACHED = 1 << 0,
 	/* The thread was off the CPU, from the sample's time on. */
 	RUST_UNWIND_WEIGHTED_WAIT = 1 << 1,
+	/* The kernel counts its sleep as a wait for I/O. */
+	RUST_UNWIND_WEIGHTED_IO = 1 << 2,
+	/* Its sleep ended within this wait, so a WAKER belongs to it if those were asked for. */
+	RUST_UNWIND_WEIGHTED_WOKEN = 1 << 3,
 };
 
 /* A sample of an event or a wait. Followed by its kernel addresses. */
@@ -528,6 +560,26 @@ struct rust_unwind_weighted {
 	__u64 weight; /* the events that it stands for; nanoseconds for a clock or a wait */
 	__u32 flags; /* enum rust_unwind_weighted_flag */
 	__u32 event; /* its id; 0 for a wait, and for the clock of START */
+};
+
+/* With FEATURE_WAIT_REASONS, a wait has this longer structure. */
+struct rust_unwind_wait {
+	struct rust_unwind_weighted weighted;
+	__u64 runnable_from; /* it slept from the sample's time until this one */
+};
+
+enum rust_unwind_waker_flag {
+	/* The cookie is 0, though the thread has a user stack. */
+	RUST_UNWIND_WAKER_NOT_REACHED = 1 << 0,
+	/* An interrupt or a softirq did it, on top of the sample's thread. The cookie is 0. */
+	RUST_UNWIND_WAKER_INTERRUPT = 1 << 1,
+};
+
+/* A sample of whoever ends a sleep. Its time is the wait's runnable_from. Followed by its kernel addresses. */
+struct rust_unwind_waker {
+	struct rust_unwind_sample sample;
+	__u32 woken_tid;
+	__u32 flags; /* enum rust_unwind_waker_flag */
 };
 
 enum rust_unwind_hit_flag {

@@ -57,6 +57,10 @@ pub const RUST_UNWIND_FEATURE_MERGED_SAMPLES: rust_unwind_feature = 16384;
 pub const RUST_UNWIND_FEATURE_INTERPRETERS: rust_unwind_feature = 32768;
 pub const RUST_UNWIND_FEATURE_SHARED_FRAMES: rust_unwind_feature = 65536;
 pub const RUST_UNWIND_FEATURE_DESCRIBE_RANGES: rust_unwind_feature = 131072;
+pub const RUST_UNWIND_FEATURE_TRACEPOINTS: rust_unwind_feature = 262144;
+pub const RUST_UNWIND_FEATURE_PROBE_STORE: rust_unwind_feature = 524288;
+pub const RUST_UNWIND_FEATURE_RAW_EVENTS: rust_unwind_feature = 1048576;
+pub const RUST_UNWIND_FEATURE_WAIT_REASONS: rust_unwind_feature = 2097152;
 pub type rust_unwind_feature = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -257,6 +261,7 @@ pub struct rust_unwind_filter {
 pub const RUST_UNWIND_EVENT_HARDWARE: rust_unwind_event_type = 0;
 pub const RUST_UNWIND_EVENT_SOFTWARE: rust_unwind_event_type = 1;
 pub const RUST_UNWIND_EVENT_CACHE: rust_unwind_event_type = 3;
+pub const RUST_UNWIND_EVENT_RAW: rust_unwind_event_type = 4;
 pub type rust_unwind_event_type = ::core::ffi::c_uint;
 pub const RUST_UNWIND_EVENT_EXCLUDE_USER: rust_unwind_event_flag = 65536;
 pub const RUST_UNWIND_EVENT_EXCLUDE_KERNEL: rust_unwind_event_flag = 131072;
@@ -273,6 +278,7 @@ pub struct rust_unwind_event {
     pub period: __u64,
     pub id: __u32,
     pub reserved: __u32,
+    pub raw_config: [__u64; 4usize],
 }
 pub const RUST_UNWIND_SWEEP_LAST: rust_unwind_sweep_flag = 1;
 pub type rust_unwind_sweep_flag = ::core::ffi::c_uint;
@@ -284,6 +290,8 @@ pub struct rust_unwind_sweep {
     pub remaining: __u32,
     pub reserved: __u32,
 }
+pub const RUST_UNWIND_WAITS_WAKERS: rust_unwind_waits_flag = 65536;
+pub type rust_unwind_waits_flag = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct rust_unwind_watch {
@@ -333,6 +341,11 @@ pub const RUST_UNWIND_STEP_ANCHOR: rust_unwind_operation = 38;
 pub const RUST_UNWIND_STEP_FOLLOW: rust_unwind_operation = 39;
 pub const RUST_UNWIND_STEP_UNDESCRIBED: rust_unwind_operation = 40;
 pub const RUST_UNWIND_STEP_LINK: rust_unwind_operation = 41;
+pub const RUST_UNWIND_STEP_KEEP: rust_unwind_operation = 42;
+pub const RUST_UNWIND_STEP_TAKE: rust_unwind_operation = 43;
+pub const RUST_UNWIND_STEP_TIME: rust_unwind_operation = 44;
+pub const RUST_UNWIND_STEP_SAMPLE: rust_unwind_operation = 45;
+pub const RUST_UNWIND_STEP_AFTERWARDS: rust_unwind_operation = 46;
 pub type rust_unwind_operation = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -343,6 +356,8 @@ pub struct rust_unwind_step {
 }
 pub const RUST_UNWIND_PROBE_KERNEL: rust_unwind_probe_flag = 1;
 pub const RUST_UNWIND_PROBE_RETURN: rust_unwind_probe_flag = 2;
+pub const RUST_UNWIND_PROBE_TRACEPOINT: rust_unwind_probe_flag = 4;
+pub const RUST_UNWIND_PROBE_NO_STACK: rust_unwind_probe_flag = 8;
 pub type rust_unwind_probe_flag = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -353,6 +368,9 @@ pub struct rust_unwind_probe {
     pub steps: __u64,
     pub step_count: __u32,
     pub id: __u32,
+    pub semaphore: __u64,
+    pub key_count: __u32,
+    pub reserved: __u32,
 }
 pub const RUST_UNWIND_INTERPRETER_V8: rust_unwind_interpreter_flag = 1;
 pub type rust_unwind_interpreter_flag = ::core::ffi::c_uint;
@@ -428,6 +446,7 @@ pub const RUST_UNWIND_RECORD_HIT: rust_unwind_record_type = 7;
 pub const RUST_UNWIND_RECORD_WEIGHTED: rust_unwind_record_type = 8;
 pub const RUST_UNWIND_RECORD_CODE: rust_unwind_record_type = 9;
 pub const RUST_UNWIND_RECORD_INTERPRETED: rust_unwind_record_type = 10;
+pub const RUST_UNWIND_RECORD_WAKER: rust_unwind_record_type = 11;
 pub type rust_unwind_record_type = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -450,6 +469,8 @@ pub struct rust_unwind_sample {
 }
 pub const RUST_UNWIND_WEIGHTED_NOT_REACHED: rust_unwind_weighted_flag = 1;
 pub const RUST_UNWIND_WEIGHTED_WAIT: rust_unwind_weighted_flag = 2;
+pub const RUST_UNWIND_WEIGHTED_IO: rust_unwind_weighted_flag = 4;
+pub const RUST_UNWIND_WEIGHTED_WOKEN: rust_unwind_weighted_flag = 8;
 pub type rust_unwind_weighted_flag = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -458,6 +479,22 @@ pub struct rust_unwind_weighted {
     pub weight: __u64,
     pub flags: __u32,
     pub event: __u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_wait {
+    pub weighted: rust_unwind_weighted,
+    pub runnable_from: __u64,
+}
+pub const RUST_UNWIND_WAKER_NOT_REACHED: rust_unwind_waker_flag = 1;
+pub const RUST_UNWIND_WAKER_INTERRUPT: rust_unwind_waker_flag = 2;
+pub type rust_unwind_waker_flag = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_waker {
+    pub sample: rust_unwind_sample,
+    pub woken_tid: __u32,
+    pub flags: __u32,
 }
 pub const RUST_UNWIND_HIT_NOT_REACHED: rust_unwind_hit_flag = 1;
 pub type rust_unwind_hit_flag = ::core::ffi::c_uint;

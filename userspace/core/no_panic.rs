@@ -12,7 +12,8 @@ use core::sync::atomic::AtomicU64;
 
 use runwind_core::address::{Address, SectionOffset};
 use runwind_core::arch::{Arch, Architecture, Arm64, S390x, X86_64};
-use runwind_core::fetch::{self, Chain, Field, Machine, Operation, Space};
+use runwind_core::fetch::store::{Slot, Store};
+use runwind_core::fetch::{self, Chain, Field, History, Machine, Operation, Space};
 use runwind_core::flat_rules::{FlatRow, FlatRules};
 use runwind_core::frame_cache::{CachedFrame, FrameCache};
 use runwind_core::goroutine::GoThread;
@@ -124,6 +125,24 @@ impl Machine for Outside {
     }
 }
 
+impl History for Outside {
+    fn now(&self) -> u64 {
+        any()
+    }
+
+    fn keep(&self, _: u64, _: u64) -> bool {
+        any()
+    }
+
+    fn take(&self, _: u64) -> Option<u64> {
+        any()
+    }
+
+    fn sample(&self, _: u64, _: u64, _: u64) -> u64 {
+        any()
+    }
+}
+
 impl Thread for Outside {
     fn thread_pointer(&self) -> u64 {
         any()
@@ -201,7 +220,18 @@ fn walks() {
 
 fn steps() {
     let _ = black_box((Operation::from_code(any()), fetch::validate(any(), any(), any())));
-    black_box(fetch::run(any(), &Outside, any()));
+    black_box((
+        fetch::run(any(), &Outside, &Outside, any()),
+        fetch::split(any()),
+        fetch::needs_store(any()),
+    ));
+    let store = any::<Store<&[Slot], &[AtomicU64]>>();
+    black_box((store.keep(any(), any(), any(), |_| any()), store.take(any(), any())));
+    black_box((
+        store.sample(any(), any(), any(), any()),
+        Slot::default(),
+        fetch::store::Owner::default(),
+    ));
     let _ = black_box(fetch::validate_interpreter(any(), any()));
     black_box((any::<Field>().operand(), any::<Chain>().operand()));
     let _ = black_box((interpreter::compile(any(), any()), interpreter::Instruction::default()));

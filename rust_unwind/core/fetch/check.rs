@@ -2,8 +2,8 @@
 
 //! The check that steps pass once, before they may run.
 
+use super::{split, MAX_HEIGHT, MAX_STEPS, MAX_STRING, MAX_VALUES, PROBE_VARIABLES};
 use super::{value_count, Chain, Field as FieldOperand, Operation, Step};
-use super::{MAX_HEIGHT, MAX_STEPS, MAX_STRING, MAX_VALUES};
 
 /// The most steps that describe one interpreter.
 pub const MAX_INTERPRETER_STEPS: usize = 4096;
@@ -36,6 +36,10 @@ pub fn validate(steps: &[Step], register_count: u64, may_read_kernel: bool) -> R
     check(steps, register_count, Use::Probe { may_read_kernel }, |_| ())?;
     if steps.len() > MAX_STEPS || value_count(steps) > MAX_VALUES {
         return Err(Invalid::TooLarge);
+    }
+    let (_, later) = split(steps);
+    if value_count(later) != 0 || later.iter().any(|step| step.operation == Operation::Afterwards) {
+        return Err(Invalid::Malformed);
     }
     Ok(())
 }
@@ -75,14 +79,15 @@ fn check(
     mut note_empty: impl FnMut(u64),
 ) -> Result<(), Invalid> {
     use Operation::*;
-    let is_variable = |number: u64| number < VARIABLES as u64;
+    let variables = if used_in == Use::Interpreter { VARIABLES } else { PROBE_VARIABLES };
+    let is_variable = |number: u64| number < variables as u64;
     let (mut height, mut index) = (0usize, 0u64);
     note_empty(0);
     for &Step { operation, operand } in steps {
         let (takes, gives, is_in_range) = match operation {
             Constant => (0, 1, true),
             Register => (0, 1, operand < register_count),
-            Address | Flags | ThreadPointer | ProgramCounter => (0, 1, operand == 0),
+            Address | Flags | ThreadPointer | ProgramCounter | Time => (0, 1, operand == 0),
             LoadUser | LoadKernel => (1, 1, (1..=8).contains(&operand)),
             Number | Require | Scope | Anchor => (1, 0, operand == 0),
             UserString | KernelString => (1, 0, (1..=MAX_STRING).contains(&operand)),
@@ -93,19 +98,23 @@ fn check(
                 let is_whole = field.operand() == operand && (1..=8).contains(&field.size);
                 (0, 1, is_whole && is_variable(field.base.into()))
             }
-            FaultAsZero | Recall => (1, 1, operand == 0),
+            FaultAsZero | Recall | Take => (1, 1, operand == 0),
             Jump => (0, 0, true),
             JumpIf | JumpUnless => (1, 0, true),
             Undescribed => (0, 1, operand < 3),
-            Remember | Frame | Link => (2, 0, operand == 0),
+            Remember | Frame | Link | Keep => (2, 0, operand == 0),
+            Sample => (2, 1, (1..=i64::MAX as u64).contains(&operand)),
+            Afterwards => (0, 0, operand == 0 && height == 0),
             Digest => (3, 1, operand == 0),
             UserBytes => (2, 0, (1..=MAX_BYTES).contains(&operand)),
             Follow => (0, 0, is_variable(Chain::from_operand(operand).cursor.into())),
             _ => (2, 1, operand == 0),
         };
+        let is_for_probes = operation == Flags || operation as u32 >= Keep as u32;
+        let is_for_both = operation as u32 <= Set as u32 || operation == FaultAsZero;
         let is_allowed = match used_in {
-            Use::Probe { .. } => operation as u32 <= Require as u32,
-            Use::Interpreter => operation != Flags && (gives != 0 || takes == height),
+            Use::Probe { .. } => is_for_probes || is_for_both,
+            Use::Interpreter => !is_for_probes && (gives != 0 || takes == height),
         };
         let rest = height.checked_sub(takes).filter(|_| is_in_range && is_allowed);
         height = rest.ok_or(Invalid::Malformed)?.saturating_add(gives);

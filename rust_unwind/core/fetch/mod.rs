@@ -8,6 +8,7 @@
 mod check;
 mod stack;
 mod step;
+pub mod store;
 pub(super) mod values;
 
 pub use check::{validate, validate_interpreter, Invalid};
@@ -25,6 +26,8 @@ pub const MAX_VALUES: usize = 32;
 pub const MAX_STRING: u64 = 1024;
 /// The most words on the stack.
 pub const MAX_HEIGHT: usize = 8;
+/// The variables of a probe.
+pub const PROBE_VARIABLES: usize = 4;
 /// The room for all the values of one hit. Strings are cut so that every value fits.
 pub const VALUE_BYTES: usize = 1280;
 
@@ -49,6 +52,30 @@ pub trait Machine {
     fn read(&self, space: Space, address: u64, buffer: &mut [u8]) -> bool;
 }
 
+/// What a probe's steps have besides the thread: a clock, and a [`store::Store`].
+pub trait History {
+    /// The time, in nanoseconds.
+    fn now(&self) -> u64;
+    /// Returns whether there was room.
+    fn keep(&self, key: u64, word: u64) -> bool;
+    /// Forgets `key`, and returns its word.
+    fn take(&self, key: u64) -> Option<u64>;
+    /// The weight of `amount` more units of `stratum`.
+    fn sample(&self, stratum: u64, amount: u64, period: u64) -> u64;
+}
+
+/// The steps that decide on a hit and fetch its values, and those that run once it is recorded.
+pub fn split(steps: &[Step]) -> (&[Step], &[Step]) {
+    let mut parts = steps.splitn(2, |step| step.operation == Operation::Afterwards);
+    (parts.next().unwrap_or_default(), parts.next().unwrap_or_default())
+}
+
+/// Whether `steps` need a [`store::Store`].
+pub fn needs_store(steps: &[Step]) -> bool {
+    use Operation::*;
+    steps.iter().any(|step| matches!(step.operation, Keep | Take | Sample))
+}
+
 /// The number of `size` bytes at `address`.
 #[inline(never)]
 pub(super) fn load(machine: &impl Machine, space: Space, address: u64, size: u64) -> Option<u64> {
@@ -67,15 +94,24 @@ pub fn value_count(steps: &[Step]) -> usize {
     values.fold(0, |count, _| count.wrapping_add(1))
 }
 
-/// Runs a probe's validated `steps`. Unless they rule the hit out, returns how many bytes of `out` its
-/// values fill. Each is its [`Status`] and its length, as `u32`s, and its bytes padded to a multiple of 8.
-pub fn run(steps: &[Step], machine: &impl Machine, out: &mut [u8; VALUE_BYTES]) -> Option<usize> {
+/// Runs one [part](split) of a probe's validated steps. Unless they rule the hit out, returns how many
+/// bytes of `out` its values fill. Each is its [`Status`] and its length, as `u32`s, and its bytes padded
+/// to a multiple of 8.
+pub fn run(
+    steps: &[Step],
+    machine: &impl Machine,
+    history: &impl History,
+    out: &mut [u8; VALUE_BYTES],
+) -> Option<usize> {
     let mut stack = Stack::default();
     let (mut used, mut to_come) = (0usize, value_count(steps));
     for &step in steps {
         if step.operation == Operation::Require {
             stack.pop().filter(|&word| word != 0)?;
-        } else if let Some(value) = stack.take(step, machine) {
+        } else if step.operation == Operation::Keep {
+            let (word, key) = (stack.pop()?, stack.pop()?);
+            history.keep(key, word).then_some(())?;
+        } else if let Some(value) = stack.take(step, machine, history) {
             to_come = to_come.saturating_sub(1);
             let end = VALUE_BYTES.checked_sub(to_come.saturating_mul(NUMBER_SIZE))?;
             used = used.checked_add(value.write(machine, out.get_mut(used..end)?)?.0)?;

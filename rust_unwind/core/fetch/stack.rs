@@ -3,13 +3,20 @@
 //! The stack on which a probe's steps compute.
 
 use super::values::Source;
-use super::{load, Machine, Operation, Space, Step, MAX_HEIGHT};
+use super::{load, History, Machine, Operation, Space, Step, MAX_HEIGHT, PROBE_VARIABLES};
 
 /// `None` is a fault.
-#[derive(Default)]
 pub(super) struct Stack {
     words: [Option<u64>; MAX_HEIGHT],
     height: usize,
+    variables: [Option<u64>; PROBE_VARIABLES],
+}
+
+impl Default for Stack {
+    #[inline(always)]
+    fn default() -> Self {
+        Self { words: [None; MAX_HEIGHT], height: 0, variables: [Some(0); PROBE_VARIABLES] }
+    }
 }
 
 impl Stack {
@@ -27,9 +34,14 @@ impl Stack {
         *self.words.get(self.height)?
     }
 
-    /// Takes a step that computes a word, or one that names the next value, which it returns.
+    /// Takes a step that cannot rule the hit out. If that names the next value, it returns it.
     #[inline(always)]
-    pub(super) fn take(&mut self, step: Step, machine: &impl Machine) -> Option<Source> {
+    pub(super) fn take(
+        &mut self,
+        step: Step,
+        machine: &impl Machine,
+        history: &impl History,
+    ) -> Option<Source> {
         use Operation::*;
         let Step { operation, operand } = step;
         let space = |of_kernel| if operation == of_kernel { Space::Kernel } else { Space::User };
@@ -40,6 +52,19 @@ impl Stack {
             Flags => Some(machine.flags()),
             LoadUser | LoadKernel => {
                 self.pop().and_then(|address| load(machine, space(LoadKernel), address, operand))
+            }
+            // The remainder keeps even a mispredicted check within the array.
+            Get => *self.variables.get(operand as usize % PROBE_VARIABLES)?,
+            Set => {
+                *self.variables.get_mut(operand as usize % PROBE_VARIABLES)? = self.pop();
+                return None;
+            }
+            FaultAsZero => self.pop().or(Some(0)),
+            Time => Some(history.now()),
+            Take => self.pop().map(|key| history.take(key).unwrap_or(0)),
+            Sample => {
+                let operands = self.pop().zip(self.pop());
+                operands.map(|(amount, stratum)| history.sample(stratum, amount, operand))
             }
             Number => return Some(Source::Number(self.pop())),
             UserString | KernelString => {

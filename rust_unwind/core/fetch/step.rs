@@ -65,7 +65,8 @@ operations! {
     /// Pops a word. If that is 0 or a fault, there is no hit, or the frames are inconsistent.
     Require = 20,
 
-    /// Pushes the variable whose number is the operand. From here on, steps are for interpreters only.
+    /// Pushes the variable whose number is the operand. Up to `Link`, steps are for interpreters,
+    /// but for this one, `Set` and `FaultAsZero`.
     Get = 21,
     /// Pops a word into a variable.
     Set = 22,
@@ -108,6 +109,17 @@ operations! {
     Undescribed = 40,
     /// An anchor at `right`, where a frame record ends all generated frames from the SP `left` on.
     Link = 41,
+
+    /// Keeps `right` under the key `left`. From here on, steps are for probes only.
+    Keep = 42,
+    /// Replaces a key by its word, or by 0, and forgets the key.
+    Take = 43,
+    /// Pushes the time.
+    Time = 44,
+    /// Pushes the weight of the amount `right` in the stratum `left`. The operand is the period.
+    Sample = 45,
+    /// The later steps run once the hit has been recorded, with variables of their own.
+    Afterwards = 46,
 }
 
 impl Operation {

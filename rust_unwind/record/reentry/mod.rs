@@ -42,6 +42,7 @@ pub(super) fn judge<'a>(
 ) -> Verdict<&'a Pending> {
     match origin {
         Origin::UserProbe => Verdict::WalkNow,
+        Origin::Stackless => Verdict::NoUserStack,
         _ if !has_user_stack() => Verdict::NoUserStack,
         Origin::UserModeInterrupt => Verdict::Queue { generation: 0 },
         _ => judge_in_kernel(origin, own()),

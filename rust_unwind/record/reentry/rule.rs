@@ -23,6 +23,8 @@ pub(crate) enum Origin {
     KernelProbeAfterWalk,
     /// The kernel may emulate the instruction next, so the walk cannot wait.
     UserProbe,
+    /// The user stack is not wanted, or has nothing to do with the sample.
+    Stackless,
 }
 
 impl Origin {

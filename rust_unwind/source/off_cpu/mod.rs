@@ -4,7 +4,8 @@
 //!
 //! A thread notes the time as it enters the scheduler, and samples itself when it comes back, with
 //! both stacks as they were. So a sleeping thread costs one word, and nothing is done under the
-//! runqueue's lock. A [`Sweep`] samples those that have not come back.
+//! runqueue's lock. Whoever wakes it notes that time too. A [`Sweep`] samples those that have not
+//! come back.
 
 mod sweep;
 mod table;
@@ -31,17 +32,18 @@ pub(super) struct Waits {
 }
 
 impl Waits {
-    pub(super) fn new(recorder: &Arc<Recorder>) -> Result<Self> {
-        let timer = Arc::new(OffCpuTimer::new(recorder)?, charged())?;
+    pub(super) fn new(recorder: &Arc<Recorder>, samples_wakers: bool) -> Result<Self> {
+        use Tracepoint::*;
+        let timer = Arc::new(OffCpuTimer::new(recorder, samples_wakers)?, charged())?;
         // No wait may begin whose end would be missed.
-        let hooks = Hooks::new(timer, &[Tracepoint::ScheduleExit, Tracepoint::ScheduleEntry])?;
+        let hooks = Hooks::new(timer, &[ScheduleExit, Waking, ScheduleEntry])?;
         Ok(Self { hooks, sweep: None })
     }
 
     /// Times a thread, or else every program but the caller. Those that wait already count from now.
-    pub(super) fn add(&mut self, target: &Target) -> Result {
+    pub(super) fn add(&mut self, target: &Target, samples_wakers: bool) -> Result {
         let timer = self.hooks.handler();
-        if timer.has_ended() {
+        if timer.has_ended() || timer.samples_wakers != samples_wakers {
             return Err(EBUSY);
         }
         if timer.scope.overlaps(target) {

@@ -11,7 +11,7 @@ use kernel::sync::Arc;
 use kernel::time::{delay::fsleep, Delta};
 
 use super::table::{Timestamp, Wait};
-use super::timer::{measure, OffCpuTimer};
+use super::timer::OffCpuTimer;
 use crate::source::remote;
 use crate::sys::task::Thread;
 use crate::sys::{sched, unload};
@@ -79,13 +79,12 @@ impl Job {
     unsafe fn run(&self) {
         let Self { sweep: Sweep { cut, is_last, .. }, wait, .. } = *self;
         let OffCpuTimer { table, recorder, .. } = &*self.timer;
-        let task = sched::next_thread(wait.tid()).filter(|&(tid, _)| tid == wait.tid());
-        if let (Some(stream), Some((_, Some(task))), Some(measured)) =
-            (recorder.stream(), task, measure(wait, cut))
-        {
+        let task = sched::find_thread(wait.tid()).filter(|_| wait.length_at(cut).is_some());
+        if let (Some(stream), Some(task)) = (recorder.stream(), task) {
             let (thread, cookie) = (Thread(&task), stream.new_cookie());
             let rest = (!is_last).then(|| Wait::new(wait.tid(), cut));
-            let claim = || table.replace(wait, rest).then_some(measured);
+            let claim =
+                || self.timer.measure_open(thread, wait, cut).filter(|_| table.replace(wait, rest));
             for _ in (0..ATTEMPTS).take_while(|_| table.has(wait) && !recorder.is_closed()) {
                 // SAFETY: The caller's promise.
                 if unsafe { remote::record_at_rest(recorder, thread, cookie, claim) } {

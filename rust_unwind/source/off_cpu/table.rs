@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Since when each thread has been off the CPU. Any context. Needs no kernel.
+//! Since when each thread has been off the CPU, or awake again. Any context. Needs no kernel.
 //!
 //! An entry is one word, so whoever takes or changes it has all of it, without a lock. It
 //! refers to nothing else, so no access needs an ordering.
@@ -69,6 +69,11 @@ impl<S: Deref<Target = [AtomicU64]>> WaitTable<S> {
         let taken =
             self.ways(tid).filter_map(|entry| entry.fetch_update(Relaxed, Relaxed, free_own).ok());
         taken.max().map(Wait)
+    }
+
+    pub(crate) fn find(&self, tid: u32) -> Option<Wait> {
+        let mut words = self.ways(tid).map(|entry| entry.load(Relaxed));
+        words.find(|&word| word != 0 && Wait(word).tid() == tid).map(Wait)
     }
 
     pub(crate) fn has(&self, wait: Wait) -> bool {

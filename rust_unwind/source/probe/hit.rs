@@ -7,15 +7,19 @@ use kernel::sync::Arc;
 use kernel::transmute::AsBytes;
 
 use super::kernel_stack::{self, Caller};
+use super::store::SharedStore;
 use super::watched::Watched;
 use crate::arch::{KernelArch, Native};
 use crate::record::{self, Kind, Origin, Recorder, Sample};
 use crate::runwind_core::address::Address;
 use crate::runwind_core::arch::Arch;
-use crate::runwind_core::fetch::{self, Machine, Space, Step, VALUE_BYTES};
+use crate::runwind_core::fetch::store::Owner;
+use crate::runwind_core::fetch::{self, History, Machine, Space, Step, VALUE_BYTES};
 use crate::runwind_core::step::Memory;
+use crate::sys::interrupt::Interrupted;
 use crate::sys::mm::AddressSpace;
 use crate::sys::probe::{self, Handler, Hit};
+use crate::sys::sched;
 use crate::sys::task::{self, Thread};
 use crate::sys::user_memory::UserMemory;
 use crate::unwinder::budget::Charge;
@@ -26,12 +30,16 @@ pub(crate) enum SiteKind {
     User,
     Kernel,
     KernelReturn,
+    Tracepoint,
 }
 
 pub(super) struct Probe {
     pub(super) id: u32,
     pub(super) kind: SiteKind,
+    pub(super) has_stack: bool,
     pub(super) steps: KVec<Step>,
+    /// There is one if its steps need that.
+    pub(super) store: Option<Arc<SharedStore>>,
     pub(super) _charge: Charge,
     pub(super) watched: Arc<Watched>,
     pub(super) recorder: Arc<Recorder>,
@@ -60,17 +68,27 @@ impl Handler for Probe {
 }
 
 impl Probe {
-    /// Runs the steps. `None` means that this is no hit. Any context that `read` allows.
-    fn fetch<'a>(
+    /// Runs the steps, and has `record` record the hit unless they rule it out. Any context that
+    /// `read` allows.
+    fn run(
         &self,
         hit: &Hit,
         read: impl Fn(Space, Address, &mut [u8]) -> bool,
-        room: &'a mut [u64; VALUE_BYTES / 8],
-    ) -> Option<Kind<'a>> {
-        let bytes = AsBytes::as_bytes_mut(room).first_chunk_mut()?;
-        let size = fetch::run(&self.steps, &AtProbe { hit, read }, bytes)?;
-        let value_count = fetch::value_count(&self.steps) as u32;
-        Some(Kind::Hit { probe: self.id, value_count, values: room.get(..size / 8)? })
+        record: impl FnOnce(Kind<'_>),
+    ) -> Option<()> {
+        let (machine, (steps, later)) = (AtProbe { hit, read }, fetch::split(&self.steps));
+        let mut room = [0u64; VALUE_BYTES / 8];
+        let size =
+            fetch::run(steps, &machine, self, AsBytes::as_bytes_mut(&mut room).first_chunk_mut()?)?;
+        let value_count = fetch::value_count(steps) as u32;
+        let kind = Kind::Hit { probe: self.id, value_count, values: room.get(..size / 8)? };
+        if self.has_stack {
+            record(kind);
+        } else {
+            self.record(Origin::Stackless, &[], kind);
+        }
+        fetch::run(later, &machine, self, AsBytes::as_bytes_mut(&mut room).first_chunk_mut()?)
+            .map(drop)
     }
 
     fn record(&self, origin: Origin, kernel: &[u64], kind: Kind<'_>) {
@@ -83,26 +101,50 @@ impl Probe {
     fn hit_in_program(&self, hit: &Hit) {
         let current = current!();
         let Some(space) = AddressSpace::of(current) else { return };
-        let mut room = [0; VALUE_BYTES / 8];
-        let fetched = {
-            let memory = UserMemory::new(&space);
-            self.fetch(hit, |_, at, buffer| memory.read(at, buffer).is_ok(), &mut room)
-        };
-        if let Some(kind) = fetched {
-            self.record(Origin::UserProbe, &[], kind);
-        }
+        // Page faults are disabled while a `UserMemory` exists, so none may last until the walk.
+        let read = |_, at, buffer: &mut [u8]| UserMemory::new(&space).read(at, buffer).is_ok();
+        self.run(hit, read, |kind| self.record(Origin::UserProbe, &[], kind));
     }
 
     /// Any context.
     fn hit_in_kernel(&self, hit: &Hit) {
-        let read = |space, address, buffer: &mut [u8]| match space {
-            Space::User => probe::read_user(address, buffer),
-            Space::Kernel => probe::read_kernel(address, buffer),
-        };
-        let (mut room, mut frames) = ([0; VALUE_BYTES / 8], [0; limits::KERNEL_DEPTH]);
-        let Some(kind) = self.fetch(hit, read, &mut room) else { return };
-        let kernel = self.kernel_stack(hit, &mut frames);
-        self.record(record::kernel_probe_origin(kernel, hit.are_interrupts_off), kernel, kind);
+        self.run(hit, read_without_faults, |kind| {
+            let mut frames = [0; limits::KERNEL_DEPTH];
+            let kernel = self.kernel_stack(hit, &mut frames);
+            self.record(record::kernel_probe_origin(kernel, hit.are_interrupts_off), kernel, kind);
+        });
+    }
+
+    /// `origin` is given the kernel stack. Any context.
+    pub(super) fn hit_tracepoint(
+        &self,
+        entry: Address,
+        interrupted: &Interrupted<'_>,
+        origin: impl FnOnce(&[u64]) -> Origin,
+    ) {
+        let recorder = &self.recorder;
+        if !self.wants_current() || !recorder.admits(Thread(current!())) || !recorder.shows_kernel()
+        {
+            return;
+        }
+        self.run(&Hit::of_tracepoint(entry), read_without_faults, |kind| {
+            let mut frames = [0; limits::KERNEL_DEPTH];
+            let kernel = if interrupted.in_user_mode() {
+                &[]
+            } else {
+                interrupted.kernel_stack(&mut frames)
+            };
+            self.record(origin(kernel), kernel, kind);
+        });
+    }
+
+    /// The kernel's keys must outlast an exec, and be found from any thread.
+    fn owner(&self) -> Owner {
+        if self.kind != SiteKind::User {
+            return Owner::default();
+        }
+        let (process, program) = Thread(current!()).program();
+        Owner { process, program }
     }
 
     /// The probe's address and its callers, without the frames of the probe itself. Any context.
@@ -115,6 +157,41 @@ impl Probe {
         };
         let depth = task::own_kernel_stack(buffer).len();
         kernel_stack::from_probe(buffer, depth, hit.registers.pc, hit.address.0, caller)
+    }
+}
+
+fn read_without_faults(space: Space, address: Address, buffer: &mut [u8]) -> bool {
+    match space {
+        Space::User => probe::read_user(address, buffer),
+        Space::Kernel => probe::read_kernel(address, buffer),
+    }
+}
+
+impl History for Probe {
+    fn now(&self) -> u64 {
+        sys::now()
+    }
+
+    fn keep(&self, key: u64, word: u64) -> bool {
+        // Only a probe in a program may sleep.
+        let has_ended =
+            |process| self.kind == SiteKind::User && sched::find_thread(process).is_none();
+        let is_kept =
+            self.store.as_ref().is_some_and(|store| store.keep(self.owner(), key, word, has_ended));
+        if !is_kept {
+            self.recorder.counters.count_lost(1);
+        }
+        is_kept
+    }
+
+    fn take(&self, key: u64) -> Option<u64> {
+        self.store.as_ref()?.take(self.owner(), key)
+    }
+
+    fn sample(&self, stratum: u64, amount: u64, period: u64) -> u64 {
+        self.store
+            .as_ref()
+            .map_or(amount, |store| store.sample(self.owner(), stratum, amount, period))
     }
 }
 

@@ -46,3 +46,20 @@ pub enum Rate {
     /// Once in this many events.
     Period(u64),
 }
+
+/// Any event of a PMU's, as one of several in a session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PmuEvent {
+    /// For a raw event, its `kind` is `RUST_UNWIND_EVENT_RAW` or a PMU's type, and its `config` is 0.
+    pub event: Event,
+    /// For a raw event: `config` to `config3`, as in `perf_event_attr`.
+    pub raw_config: [u64; 4],
+    /// What its samples carry.
+    pub id: u32,
+}
+
+impl From<Event> for PmuEvent {
+    fn from(event: Event) -> Self {
+        Self { event, raw_config: [0; 4], id: 0 }
+    }
+}

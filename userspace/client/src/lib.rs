@@ -27,6 +27,7 @@ mod device;
 mod error;
 mod event;
 mod limit;
+mod probe;
 mod record;
 mod session;
 mod shared_frames;
@@ -39,11 +40,13 @@ pub mod uapi;
 pub use described_range::DescribedRange;
 pub use device::Device;
 pub use error::{Error, Result};
-pub use event::{Event, Rate};
+pub use event::{Event, PmuEvent, Rate};
 pub use limit::Limit;
 pub use nix::errno::Errno;
+pub use probe::{Place, ProbeOptions};
 pub use record::{
-    Code, Hit, Interpreted, PackedFrame, Record, Records, Sample, Trace, Value, Values, Weighted,
+    Code, Hit, Interpreted, PackedFrame, Record, Records, Sample, Trace, Value, Values, Wait,
+    Waker, Weighted,
 };
-pub use session::{Config, Content, Object, Place, Segment, Session, Step, Target};
+pub use session::{Config, Content, Object, Segment, Session, Step, Target};
 pub use shared_frames::{Lineage, SharedFrames};

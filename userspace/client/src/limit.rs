@@ -30,7 +30,7 @@ pub enum Limit {
     Probes,
     #[error("number of a probe's steps or values")]
     Steps,
-    #[error("number of threads or of different rates in a session")]
+    #[error("number of threads, events or different rates in a session")]
     Threads,
     #[error("number of requests in flight")]
     Requests,

@@ -36,6 +36,7 @@ plain!(
     uapi::rust_unwind_sharing_trace,
     uapi::rust_unwind_trace,
     uapi::rust_unwind_value,
+    uapi::rust_unwind_waker,
     uapi::rust_unwind_weighted
 );
 
@@ -111,6 +112,34 @@ pub struct Weighted<'a> {
     pub weight: u64,
     /// The thread was off the CPU.
     pub is_wait: bool,
+    /// The cookie is 0, though the thread has a user stack.
+    pub not_reached: bool,
+    /// The id that its event was started with.
+    pub event: u32,
+    /// Why the thread was off the CPU, if the module says.
+    pub wait: Option<Wait>,
+}
+
+/// How a wait divides into sleep and time in a runqueue.
+#[derive(Clone, Copy, Debug)]
+pub struct Wait {
+    /// The thread slept from the sample's time until this one.
+    pub runnable_from: u64,
+    /// The kernel counts that sleep as a wait for I/O.
+    pub is_io: bool,
+    /// The sleep ended within this wait, so there is a [`Waker`] if those were asked for.
+    pub is_woken: bool,
+}
+
+/// A sample of whoever ends a sleep.
+#[derive(Clone, Copy, Debug)]
+pub struct Waker<'a> {
+    /// Its time is the wait's [`runnable_from`](Wait::runnable_from).
+    pub sample: Sample<'a>,
+    /// The thread that slept.
+    pub woken_tid: u32,
+    /// An interrupt or a softirq did it, on top of the sample's thread.
+    pub is_interrupt: bool,
     /// The cookie is 0, though the thread has a user stack.
     pub not_reached: bool,
 }
@@ -334,6 +363,8 @@ pub enum Record<'a> {
     Code(Code<'a>),
     /// In a trace: the frames of an interpreter.
     Interpreted(Interpreted<'a>),
+    /// A sample of whoever ends a sleep.
+    Waker(Waker<'a>),
 }
 
 /// The records in a batch. They end at the first error.
@@ -381,14 +412,33 @@ impl<'a> Records<'a> {
                 Record::Hit(Hit { sample, probe, not_reached, values })
             }
             uapi::RUST_UNWIND_RECORD_WEIGHTED => {
-                let uapi::rust_unwind_weighted { sample: fields, weight, flags, .. } =
+                let uapi::rust_unwind_weighted { sample: fields, weight, flags, event } =
                     decode(fixed);
                 let (kernel, _) = split_array::<u64>(tail, fields.kernel_depth)?;
+                let later = fixed.get(size_of::<uapi::rust_unwind_weighted>()..);
+                let wait = later.and_then(|later| later.first_chunk()).map(|&time| Wait {
+                    runnable_from: u64::from_ne_bytes(time),
+                    is_io: flags & uapi::RUST_UNWIND_WEIGHTED_IO != 0,
+                    is_woken: flags & uapi::RUST_UNWIND_WEIGHTED_WOKEN != 0,
+                });
+                let is_wait = flags & uapi::RUST_UNWIND_WEIGHTED_WAIT != 0;
                 Record::Weighted(Weighted {
+                    event,
+                    wait: wait.filter(|_| is_wait),
                     sample: Sample { fields, kernel, length: None },
                     weight,
-                    is_wait: flags & uapi::RUST_UNWIND_WEIGHTED_WAIT != 0,
+                    is_wait,
                     not_reached: flags & uapi::RUST_UNWIND_WEIGHTED_NOT_REACHED != 0,
+                })
+            }
+            uapi::RUST_UNWIND_RECORD_WAKER => {
+                let uapi::rust_unwind_waker { sample: fields, woken_tid, flags } = decode(fixed);
+                let (kernel, _) = split_array::<u64>(tail, fields.kernel_depth)?;
+                Record::Waker(Waker {
+                    sample: Sample { fields, kernel, length: None },
+                    woken_tid,
+                    is_interrupt: flags & uapi::RUST_UNWIND_WAKER_INTERRUPT != 0,
+                    not_reached: flags & uapi::RUST_UNWIND_WAKER_NOT_REACHED != 0,
                 })
             }
             uapi::RUST_UNWIND_RECORD_TRACE => Record::Trace(Trace::new(fixed, tail)?),

@@ -16,7 +16,8 @@ use nix::libc;
 
 use crate::device::Module;
 use crate::error::ATTACHING;
-use crate::{uapi, DescribedRange, Device, Error, Event, Limit, Rate, Result};
+use crate::{probe, uapi, DescribedRange, Device, Error, Limit, Rate, Result};
+use crate::{Place, PmuEvent, ProbeOptions};
 
 pub use uapi::rust_unwind_segment as Segment;
 pub use uapi::rust_unwind_step as Step;
@@ -81,18 +82,6 @@ impl Target {
             ),
         }
     }
-}
-
-/// Where a probe goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
-    /// At the instruction of a file that the caller has mapped at this address, private and
-    /// read-only. It must be the start of one, or the programs that run it are corrupted.
-    User(u64),
-    /// At this address in the kernel.
-    Kernel(u64),
-    /// At the returns of the kernel function at this address.
-    KernelReturn(u64),
 }
 
 /// A file or vDSO that frames refer to.
@@ -392,16 +381,31 @@ impl Session {
         unsafe { self.call("set a filter", uapi::RUST_UNWIND_FILTER, request) }.map(drop)
     }
 
-    /// Samples `target` by `event`, of which a session has one. This allocates nothing, so it may
-    /// be called between fork and exec.
-    pub fn start_event(&self, target: Target, event: Event, rate: Rate) -> Result<()> {
+    /// Samples `target` by `event`, of which a session has one for each id. This allocates nothing,
+    /// so it may be called between fork and exec.
+    pub fn start_event(
+        &self,
+        target: Target,
+        event: impl Into<PmuEvent>,
+        rate: Rate,
+    ) -> Result<()> {
+        let PmuEvent { event, raw_config, id } = event.into();
         let (tid, flags) = target.fields();
         let (flags, type_, config) = (flags | event.flags(), event.kind, event.config);
         let (frequency, period) = match rate {
             Rate::Frequency(frequency) => (frequency, 0),
             Rate::Period(period) => (0, period),
         };
-        let request = argument!(rust_unwind_event { flags, tid, frequency, type_, config, period });
+        let request = argument!(rust_unwind_event {
+            flags,
+            tid,
+            frequency,
+            type_,
+            config,
+            period,
+            id,
+            raw_config
+        });
         // SAFETY: It names no buffer.
         unsafe { self.call("start sampling", uapi::RUST_UNWIND_START_EVENT, request) }.map(drop)
     }
@@ -409,8 +413,13 @@ impl Session {
     /// Takes a sample whenever `target` has been off the CPU, weighted by how long. This allocates
     /// nothing, so it may be called between fork and exec.
     pub fn start_waits(&self, target: Target) -> Result<()> {
+        self.start_waits_with(target, 0)
+    }
+
+    /// [`start_waits`](Self::start_waits), with `RUST_UNWIND_WAITS_*` flags that are the same in each call.
+    pub fn start_waits_with(&self, target: Target, waits_flags: u32) -> Result<()> {
         let (tid, flags) = target.fields();
-        let request = argument!(rust_unwind_watch { flags, tid });
+        let request = argument!(rust_unwind_watch { flags: flags | waits_flags, tid });
         // SAFETY: It names no buffer.
         unsafe { self.call("time waits", uapi::RUST_UNWIND_START_WAITS, request) }.map(drop)
     }
@@ -436,15 +445,18 @@ impl Session {
 
     /// Attaches a probe. Its hits carry `id`, and the values that `steps` fetch.
     pub fn attach(&self, place: Place, id: u32, steps: &[Step]) -> Result<()> {
-        let kernel = uapi::RUST_UNWIND_PROBE_KERNEL;
-        let (flags, address) = match place {
-            Place::User(address) => (0, address),
-            Place::Kernel(address) => (kernel, address),
-            Place::KernelReturn(address) => (kernel | uapi::RUST_UNWIND_PROBE_RETURN, address),
-        };
-        let step_count = u32::try_from(steps.len()).unwrap_or(u32::MAX);
-        let steps = steps.as_ptr() as u64;
-        let request = argument!(rust_unwind_probe { flags, address, steps, step_count, id });
+        self.attach_with(place, id, steps, ProbeOptions::default())
+    }
+
+    /// [`attach`](Self::attach), with `options`.
+    pub fn attach_with(
+        &self,
+        place: Place,
+        id: u32,
+        steps: &[Step],
+        options: ProbeOptions,
+    ) -> Result<()> {
+        let request = probe::request(place, id, steps, options);
         // SAFETY: The module only reads.
         unsafe { self.call(ATTACHING, uapi::RUST_UNWIND_ATTACH, request) }.map(drop)
     }

@@ -11,11 +11,12 @@ use std::collections::hash_map::Entry;
 use std::num::NonZeroU64;
 use std::time::{Duration, Instant};
 
-use runwind_client::{uapi, Hit, Sample, Values, Weighted};
+use runwind_client::{uapi, Hit, Sample, Values, Waker, Weighted};
 use runwind_profile::{RawSample, StackEnd};
 use rustc_hash::FxHashMap;
 
 use crate::finish::UserStack;
+use crate::Cause;
 
 /// Where and when a sample was taken.
 #[derive(Clone, Copy, Default)]
@@ -33,16 +34,18 @@ const STAND_IN_TIMEOUT: Duration = Duration::from_secs(2);
 /// How many emptied buffers are kept for later kernel stacks.
 const MOST_SPARE: usize = 1024;
 
-/// Takes a cookie, its sample, and for a hit the id of the probe and its values.
-pub(crate) trait Deliver: FnMut(u64, RawSample, Option<(u32, Values)>) {}
-impl<F: FnMut(u64, RawSample, Option<(u32, Values)>)> Deliver for F {}
+/// Takes a cookie, its sample, and what took that.
+pub(crate) trait Deliver: FnMut(u64, RawSample, Cause) {}
+impl<F: FnMut(u64, RawSample, Cause)> Deliver for F {}
 
 /// A sample that has been copied out of its batch.
 #[derive(Default)]
 struct Held {
     fields: uapi::rust_unwind_sample,
     kernel: Vec<u64>,
-    hit: Option<(u32, Vec<u8>)>,
+    /// A hit has its values in `values`.
+    cause: Cause<'static>,
+    values: Vec<u8>,
     weight: u64,
     off_cpu: bool,
     not_reached: bool,
@@ -65,10 +68,13 @@ impl Held {
             handed_off: user.handed_off,
             weight: self.weight,
             off_cpu: self.off_cpu,
-            is_hit: self.hit.is_some(),
+            is_hit: matches!(self.cause, Cause::Hit(..)),
         };
-        let hit = self.hit.as_ref().map(|(probe, values)| (*probe, Values::new(values)));
-        deliver(cookie, sample, hit);
+        let cause = match self.cause {
+            Cause::Hit(probe, _) => Cause::Hit(probe, Values::new(&self.values)),
+            ref other => other.clone(),
+        };
+        deliver(cookie, sample, cause);
     }
 }
 
@@ -117,7 +123,7 @@ impl Join {
     ) {
         self.file_latest(deliver);
         let held = &mut self.latest;
-        (held.fields, held.hit, held.weight) = (sample.fields, None, 1);
+        (held.fields, held.cause, held.weight) = (sample.fields, Cause::default(), 1);
         (held.off_cpu, held.not_reached) = (false, false);
         held.kernel.clear();
         held.kernel.extend(sample.kernel());
@@ -135,7 +141,8 @@ impl Join {
 
     pub(crate) fn add_hit(&mut self, hit: &Hit, deliver: &mut impl Deliver) {
         self.hold(&hit.sample, deliver, |held| {
-            held.hit = Some((hit.probe, hit.values.as_bytes().to_vec()));
+            held.cause = Cause::Hit(hit.probe, Values::new(&[]));
+            hit.values.as_bytes().clone_into(&mut held.values);
             held.not_reached = hit.not_reached;
         });
     }
@@ -146,6 +153,15 @@ impl Join {
         self.hold(&taken.sample, deliver, |held| {
             (held.weight, held.off_cpu, held.not_reached) =
                 (weight, taken.is_wait, taken.not_reached);
+            held.cause = taken.wait.map_or(Cause::Event(taken.event), Cause::Wait);
+        });
+    }
+
+    pub(crate) fn add_waker(&mut self, waker: &Waker, deliver: &mut impl Deliver) {
+        let Waker { ref sample, woken_tid, is_interrupt, not_reached } = *waker;
+        self.hold(sample, deliver, |held| {
+            (held.cause, held.not_reached) =
+                (Cause::Waking { woken_tid, is_interrupt }, not_reached);
         });
     }
 

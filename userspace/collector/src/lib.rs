@@ -28,7 +28,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use runwind_client::{uapi, Config, Record, Records, Result, Session, SharedFrames, Values};
+use runwind_client::{uapi, Config, Record, Records, Result, Session, SharedFrames};
+use runwind_client::{Values, Wait};
 use runwind_elf::TableCache;
 use runwind_profile::{RawSample, StackEnd};
 use runwind_symbols::clock;
@@ -58,10 +59,34 @@ pub struct Stack<'a> {
     pub cookie: u64,
     /// The sample.
     pub sample: RawSample<'a>,
-    /// If a probe took it: the id of that, and the values that it fetched.
-    pub hit: Option<(u32, Values<'a>)>,
+    /// What took it.
+    pub cause: Cause<'a>,
     /// What its frames refer to.
     pub objects: &'a Objects,
+}
+
+/// What took a sample.
+#[derive(Clone, Debug)]
+pub enum Cause<'a> {
+    /// The event with this id. A request, a plain clock and an older module's wait have 0.
+    Event(u32),
+    /// The probe with this id, which fetched these values.
+    Hit(u32, Values<'a>),
+    /// The end of a wait, or a sweep.
+    Wait(Wait),
+    /// The sample's thread, or an interrupt on top of it, woke another.
+    Waking {
+        /// That other thread.
+        woken_tid: u32,
+        /// The sample's thread had no part in it.
+        is_interrupt: bool,
+    },
+}
+
+impl Default for Cause<'_> {
+    fn default() -> Self {
+        Self::Event(0)
+    }
 }
 
 /// A session, and all that it takes to get stacks out of it.
@@ -218,6 +243,7 @@ impl Collector {
                 Record::Sample(sample) => self.join.add_sample(&sample, &mut deliver),
                 Record::Hit(hit) => self.join.add_hit(&hit, &mut deliver),
                 Record::Weighted(taken) => self.join.add_weighted(&taken, &mut deliver),
+                Record::Waker(waker) => self.join.add_waker(&waker, &mut deliver),
                 Record::Trace(mut trace) => {
                     let lineage = self.shared_frames.restore(&mut trace)?;
                     let user = self.finish.user_stack(
@@ -284,7 +310,5 @@ impl Collector {
 }
 
 fn with_objects<'a>(objects: &'a Objects, deliver: &'a mut impl FnMut(Stack)) -> impl Deliver + 'a {
-    move |cookie, sample: RawSample, hit: Option<(u32, Values)>| {
-        deliver(Stack { cookie, sample, hit, objects })
-    }
+    move |cookie, sample: RawSample, cause: Cause| deliver(Stack { cookie, sample, cause, objects })
 }

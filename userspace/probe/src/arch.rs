@@ -17,6 +17,8 @@ pub(crate) struct Arch {
     pub architecture: Architecture,
     /// Where Go passes integers, if it uses registers; and how many it has for floats.
     pub go_registers: (&'static [Register], usize),
+    /// Where Go keeps the running goroutine.
+    pub goroutine: Register,
     /// Compilers describe each epilogue in the CFI.
     pub describes_epilogues: bool,
     /// Every aligned offset is the start of an instruction.
@@ -37,6 +39,7 @@ static ALL: [Arch; 3] = [
     Arch {
         architecture: Architecture::X86_64,
         go_registers: (&[0, 3, 2, 5, 4, 8, 9, 10, 11], 15),
+        goroutine: 14,
         describes_epilogues: true,
         has_fixed_length: false,
         has_one_refusal: false,
@@ -48,6 +51,7 @@ static ALL: [Arch; 3] = [
     Arch {
         architecture: Architecture::Arm64,
         go_registers: (&[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15], 16),
+        goroutine: 28,
         describes_epilogues: false,
         has_fixed_length: true,
         has_one_refusal: false,
@@ -59,6 +63,7 @@ static ALL: [Arch; 3] = [
     Arch {
         architecture: Architecture::S390x,
         go_registers: (&[2, 3, 4, 5, 6, 7, 8, 9], 16),
+        goroutine: 13,
         describes_epilogues: false,
         has_fixed_length: false,
         has_one_refusal: true,
@@ -81,6 +86,18 @@ impl Arch {
     /// The CFA of a function whose frame is not there. Arguments on the stack start at it.
     pub fn bare_cfa(&self) -> Expression {
         Expression::register(self.sp).plus(self.entry_cfa().into())
+    }
+
+    /// The CFA of the function that has just returned.
+    pub fn cfa_after_return(&self) -> Expression {
+        let popped = if self.link.is_none() { 8 } else { 0 };
+        Expression::register(self.sp).plus(i64::from(self.entry_cfa()) - popped)
+    }
+
+    /// The return address of a program's function whose frame is not there.
+    pub fn bare_return_address(&self) -> Expression {
+        let on_stack = Expression::register(self.sp).word(0);
+        self.link.map_or(on_stack, Expression::register)
     }
 
     pub fn of(architecture: Option<Architecture>) -> Option<&'static Self> {

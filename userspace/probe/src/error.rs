@@ -5,6 +5,8 @@
 use runwind_core::fetch::{MAX_STEPS, MAX_VALUES};
 use runwind_symbols::dwarf;
 
+use crate::Spec;
+
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 /// What is wrong with a probe, or with its object. Names in it are safe to print.
@@ -35,8 +37,23 @@ pub enum Error {
     #[error("there is no library or program called {0}; give its path")]
     NoObject(String),
 
-    #[error("no function matches {name}{hint}")]
-    NoFunction { name: String, hint: &'static str },
+    #[error("cannot read the tracepoints in /sys/kernel/tracing: {0}; run as root, after `mount -t tracefs none /sys/kernel/tracing`")]
+    NoTracefs(String),
+    #[error("there is no such {what}{suggestion}; `runwind list` shows what there is")]
+    NoTracepoint { what: &'static str, suggestion: String },
+    #[error("it has no USDT probes")]
+    NoUsdtProbes,
+    #[error("its format is malformed")]
+    MalformedFormat,
+    #[error("--latency times calls, so it takes the site entry of a function")]
+    NotTimeable,
+    #[error("the condition is too complex for a probe")]
+    ComplexCondition,
+    #[error("it is unavailable at every site ({0}), so the condition cannot be decided")]
+    UndecidedCondition(&'static str),
+
+    #[error("no function matches {name}{hint}{suggestion}")]
+    NoFunction { name: String, hint: &'static str, suggestion: String },
     #[error("{0} is chosen when the program starts, and its choices were not found")]
     UnresolvedIfunc(String),
     #[error("calls of {0} go straight to the vDSO, which cannot be probed")]
@@ -65,14 +82,26 @@ pub enum Error {
     NoSymbol,
     #[error("the registers are {known}")]
     NoRegister { known: String },
-    #[error("there is no such variable; the function has {known}")]
-    NoVariable { known: String },
+    #[error("there is no such variable; the function has {known}{suggestion}")]
+    NoVariable { known: String, suggestion: String },
+    #[error("there is no such field; the tracepoint has {known}{suggestion}")]
+    NoField { known: String, suggestion: String },
+    #[error("a tracepoint has no registers; name a field")]
+    RegisterOfTracepoint,
+    #[error("a string can only be compared with a \"string\", by ==, != or ^=")]
+    StringAsNumber,
+    #[error("it is a number; to compare the text that it points to, add :string or :ustring")]
+    NumberAsString,
+    #[error("a condition cannot have a float")]
+    FloatInCondition,
+    #[error("an unsigned number is never negative; give it a signed type, such as :s32 or :s64")]
+    MixedSigns,
     #[error("there is no such variable, and the function has none")]
     NoVariables,
     #[error("the function returns nothing")]
     NoResult,
-    #[error("{record} has no member {name}; it has {known}")]
-    NoMember { record: String, name: String, known: String },
+    #[error("{record} has no member {name}; it has {known}{suggestion}")]
+    NoMember { record: String, name: String, known: String, suggestion: String },
     #[error("nothing describes the members of {0}")]
     OpaqueRecord(String),
     #[error("its type is not known, as there is no debug information for it")]
@@ -105,6 +134,17 @@ pub enum Error {
     WholeArray,
     #[error("it is a struct; name a member")]
     WholeRecord,
+}
+
+impl Error {
+    /// The part of the text of `spec` that is wrong, if one can be named.
+    pub fn position_in(&self, spec: &Spec) -> Option<usize> {
+        match self {
+            Self::In { subject, .. } => spec.position_of(subject),
+            Self::NoFunction { .. } | Self::NoTracepoint { .. } => spec.position_of(&spec.function),
+            _ => None,
+        }
+    }
 }
 
 // `#[from]` would make the cause a source too, and it would be printed twice.

@@ -2,7 +2,10 @@
 
 //! The running kernel's symbols, and where its debug information is.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use once_cell::unsync::OnceCell;
@@ -83,10 +86,24 @@ impl Kernel {
         }
     }
 
+    /// A module's BTF lies beside that of vmlinux, under the module's name.
+    pub(crate) fn btf_of_module(&self, base: &Btf, module: &[u8]) -> Result<Option<Btf>> {
+        let path = self
+            .btf
+            .as_deref()
+            .unwrap_or(Path::new(OWN_BTF))
+            .with_file_name(OsStr::from_bytes(module));
+        match fs::read(&path) {
+            Ok(bytes) => base.with_module(&bytes).map(Some).map_err(|error| in_file(&path, error)),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(in_file(&path, error)),
+        }
+    }
+
     fn btf(&self) -> Result<Option<Btf>> {
         let path = self.btf.as_deref().unwrap_or(Path::new(OWN_BTF));
         match fs::read(path) {
-            Ok(bytes) => Btf::parse(&bytes).map(Some).map_err(|error| in_file(path, error)),
+            Ok(bytes) => Btf::parse(bytes).map(Some).map_err(|error| in_file(path, error)),
             Err(_) if self.btf.is_none() => Ok(None),
             Err(error) => Err(in_file(path, error)),
         }

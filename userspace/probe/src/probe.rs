@@ -8,7 +8,7 @@ use runwind_symbols::SiteKind;
 use crate::value::Argument;
 
 /// Where the module attaches a probe.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Place {
     /// At this offset in the object's file.
     File(u64),
@@ -16,6 +16,8 @@ pub enum Place {
     Kernel(u64),
     /// At the returns of the kernel function at this address.
     KernelReturn(u64),
+    /// At the tracepoint with this id.
+    Tracepoint(u64),
 }
 
 /// What it means if the kernel will not probe an instruction.
@@ -44,8 +46,10 @@ pub struct Probe {
     pub steps: Vec<Step>,
     /// How to show the values that the steps fetch.
     pub arguments: Vec<Argument>,
-    /// Set where not every hit is a call. It then fetches one value after its arguments.
-    pub reentry: Option<Reentry>,
+    /// What its hits mean.
+    pub role: Role,
+    /// The offset in the file of a USDT probe's semaphore.
+    pub semaphore: Option<u64>,
     /// What it means if the kernel refuses the probe.
     pub need: Need,
     /// The kernel says `EOPNOTSUPP`, and not `EILSEQ`, if no instruction starts here.
@@ -54,11 +58,53 @@ pub struct Probe {
     pub substitute: Option<Box<Probe>>,
 }
 
-/// A probe's part in [`Reentries`](crate::Reentries). The number names an entry of its plan.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reentry {
-    /// It fires when a call that is under way is about to reach the entry. It is no hit itself.
-    Announces(usize),
-    /// It is the entry, and is a hit unless it was announced.
-    MayFollow(usize),
+impl Probe {
+    /// An essential probe at the start of `function`, whose hits are shown and have no arguments.
+    pub(crate) fn new(function: String, kind: SiteKind, place: Place, steps: Vec<Step>) -> Self {
+        Self {
+            function,
+            offset: 0,
+            kind,
+            place,
+            steps,
+            arguments: Vec::new(),
+            role: Role::Shown,
+            semaphore: None,
+            need: Need::Essential,
+            has_vague_refusal: false,
+            substitute: None,
+        }
+    }
+}
+
+/// What the hits of a probe mean. The values that are named here are numbers, and follow the arguments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Role {
+    /// Each is a sample.
+    Shown,
+    /// It has none. It tells an entry that the next time there is a loop's turn, and no call.
+    Announces,
+    /// A call begins. The values are its id, in two words.
+    Starts,
+    /// A call has returned. The values are its id, and its [`Outcome`](crate::Outcome).
+    Ends,
+    /// Like `Ends`, in the caller. The instruction may also be reached without a call.
+    EndsInCaller,
+    /// A sampled call of an allocator begins. The values are its id, and its weight in bytes.
+    Allocates,
+    /// Like `Allocates`, for `mmap`. Each counts, with its own length.
+    Maps,
+    /// Like `Maps`, for `mremap`. The old address and length follow.
+    Remaps,
+    /// The block at the value is freed, and may be one that was sampled.
+    Frees,
+    /// The values are an address and a length that are unmapped.
+    Unmaps,
+}
+
+impl Role {
+    /// Whether a hit needs its stacks.
+    pub fn has_stack(self) -> bool {
+        matches!(self, Self::Shown | Self::Starts | Self::Allocates | Self::Maps | Self::Remaps)
+    }
 }

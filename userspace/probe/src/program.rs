@@ -13,8 +13,9 @@ use runwind_core::goroutine::GoRegister;
 use runwind_core::rule::Recovery;
 use runwind_elf::{Binding, Elf, Symbol, SymbolKind, Table};
 use runwind_instructions::{Image, Mode};
+use runwind_steps::Expression;
 use runwind_symbols::dwarf::Purpose;
-use runwind_symbols::{find_debug_files, rooted, CodeMap, DebugFiles};
+use runwind_symbols::{find_debug_files, rooted, unversioned, CodeMap, DebugFiles};
 
 use crate::arch::{self, Arch};
 use crate::error::{Error, Result};
@@ -160,6 +161,54 @@ impl Program {
         let (before, _) = self.split_symbols(address);
         let nearest = before.iter().rfind(|named| named.kind == SymbolKind::Function)?;
         Some(self.function(nearest)).filter(|function| function.code.contains(&address))
+    }
+
+    /// The code of the FDE that covers `address`, as a function.
+    pub(crate) fn unnamed_function_at(&self, address: u64, mode: Mode) -> Option<Function> {
+        let code = self.code.described_at(address)?;
+        let (name, symbol) = (format!("{:#x}", code.start), Vec::new());
+        Some(Function { name, code, mode, symbol, is_local: true, is_choice: false })
+    }
+
+    /// What another object gets for `symbol`, if this one exports it. The inner `None` stands for
+    /// code that cannot be probed.
+    pub(crate) fn exports(&self, symbol: &[u8]) -> Option<Option<Vec<Function>>> {
+        let mut exported = self
+            .symbols
+            .iter()
+            .filter(|named| {
+                named.symbol.binding != Binding::Local && unversioned(&named.symbol.name) == symbol
+            })
+            .peekable();
+        exported.peek()?;
+        let functions = exported.map(|named| match named.kind {
+            SymbolKind::Indirect => self.all_choices(&self.function(named)),
+            _ => Some(vec![self.function(named)]),
+        });
+        Some(functions.collect::<Option<Vec<_>>>().map(|functions| functions.concat()))
+    }
+
+    /// What `resolver` may choose, if all of that is known and can be probed.
+    pub(crate) fn all_choices(&self, resolver: &Function) -> Option<Vec<Function>> {
+        let choices = self.choices(resolver).ok().filter(|choices| !choices.prefers_vdso)?;
+        Some(choices.functions).filter(|functions| !functions.is_empty())
+    }
+
+    pub(crate) fn file_offset(&self, address: u64) -> Result<u64> {
+        Ok(self.elf.file_offset_of(address).ok_or(runwind_elf::Error::Unmapped(address))?)
+    }
+
+    /// Where in the file the variable at `address` has its first value.
+    pub(crate) fn data_offset(&self, address: u64) -> Result<u64> {
+        let segment = self.elf.segments().iter().find(|it| it.addresses().contains(&address));
+        let segment = segment.ok_or(runwind_elf::Error::Unmapped(address))?;
+        Ok(segment.file_offset + (address - segment.address))
+    }
+
+    /// The address and size of each symbol that `name` may mean, as a probe at `site` finds them.
+    pub(crate) fn symbols_from(&self, site: u64, name: &str) -> Vec<(Expression, u64)> {
+        let places = self.symbols_called(name).into_iter();
+        places.map(|(address, size)| (Expression::relocated(address, site), size)).collect()
     }
 
     /// The symbols at the start of `function`.

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use runwind_elf::{Binding, SymbolKind};
-use runwind_symbols::{demangle_with_parameters, unversioned};
+use runwind_symbols::{demangle_with_parameters, suggestion, unversioned};
 
 use crate::error::{Error, Result};
 use crate::names::{self, listed, Change, Pattern};
@@ -56,6 +56,20 @@ pub(crate) fn partly_inlined<'a>(
         .then(|| format!("the compiler has inlined the start of {names}, so calls are missed"))
 }
 
+/// The error for a `name` that is none of `symbols`.
+pub(crate) fn no_function<'a>(
+    name: &str,
+    hint: &'static str,
+    symbols: impl Iterator<Item = &'a [u8]>,
+) -> Error {
+    let known = Vec::from_iter(symbols.map(|symbol| names::shown(unversioned(symbol))));
+    Error::NoFunction {
+        name: names::shown(name.as_bytes()),
+        hint,
+        suggestion: suggestion(name, &known),
+    }
+}
+
 impl Program {
     /// All that a name or a glob stands for. An exact name wins over a glob.
     pub fn select(&self, name: &str) -> Result<Selection> {
@@ -85,7 +99,8 @@ impl Program {
             "; the file is stripped, so only the functions that it exports have names, unless its \
              debug file is installed"
         };
-        Err(Error::NoFunction { name: names::shown(name.as_bytes()), hint })
+        let functions = self.symbols.iter().filter(|named| named.kind != SymbolKind::Data);
+        Err(no_function(name, hint, functions.map(|named| &named.symbol.name[..])))
     }
 
     fn match_symbols(&self, pattern: &Pattern) -> Result<Selection> {

@@ -48,7 +48,8 @@ impl Bits {
     }
 }
 
-pub(crate) fn word(value: Option<Fetched>) -> Option<u64> {
+/// The number that a step has fetched, unless it faulted.
+pub fn word(value: Option<Fetched>) -> Option<u64> {
     let Fetched::Whole(bytes) = value? else { return None };
     bytes.try_into().ok().map(u64::from_ne_bytes)
 }
@@ -60,6 +61,11 @@ impl Argument {
             Form::Missing(reason) => Some(reason),
             _ => None,
         }
+    }
+
+    /// Whether it is a string or a float, where it is known.
+    pub fn is_never_integer(&self) -> bool {
+        !matches!(self.form, Form::Number { .. } | Form::Missing(_))
     }
 
     /// Its value, given those of the hit's values that earlier arguments have not taken.

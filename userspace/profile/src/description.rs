@@ -12,8 +12,10 @@ use crate::{EventId, Rate};
 pub(crate) const SECOND: u64 = 1_000_000_000;
 /// The [`name`](Description::name) of a profile of hits.
 pub(crate) const PROBE: &str = "probe";
-/// How the marker of an event starts.
-pub(crate) const EVENT_MARKER: &str = "[probe: ";
+/// That of a profile of timed calls.
+pub(crate) const LATENCY: &str = "latency";
+/// How the marker of a probe starts, and that of any other event.
+pub(crate) const EVENT_MARKERS: [&str; 2] = ["[probe: ", "[event: "];
 /// In characters. So many fit the title of a flame graph.
 const LONGEST_TARGET: usize = 72;
 const LONGEST_QUERY: usize = 128;
@@ -33,30 +35,47 @@ pub enum Quantity {
     Events,
     /// Each weight is 1, for one hit of a probe.
     Hits,
+    /// The value of an argument of a hit. The description has its name.
+    Argument,
+    /// The nanoseconds from the entry of a call to its return.
+    Latency,
+    /// The bytes that a sampled allocation stands for.
+    Bytes,
 }
 
 impl Quantity {
     /// Whether weights are nanoseconds.
     pub fn is_nanoseconds(self) -> bool {
+        self.has_waits() || self == Self::Latency
+    }
+
+    pub(crate) fn has_waits(self) -> bool {
         matches!(self, Self::OffCpuTime | Self::WallTime)
+    }
+
+    /// Whether its events are the specs of probes, whose weights add up.
+    pub(crate) fn is_of_probes(self) -> bool {
+        matches!(self, Self::Hits | Self::Argument | Self::Latency)
     }
 
     /// What all weights together are called.
     pub fn whole(self) -> &'static str {
         match self {
             Self::Samples | Self::CpuTime => "samples",
-            Self::OffCpuTime | Self::WallTime => "time",
+            Self::OffCpuTime | Self::WallTime | Self::Latency => "time",
             Self::Events => "events",
             Self::Hits => "hits",
+            Self::Argument => "sum",
+            Self::Bytes => "bytes",
         }
     }
 
     /// What a sample is called.
     pub fn noun(self) -> &'static str {
-        if self == Self::Hits {
-            "hit"
-        } else {
-            "sample"
+        match self {
+            Self::Hits | Self::Argument => "hit",
+            Self::Latency => "call",
+            _ => "sample",
         }
     }
 }
@@ -82,7 +101,8 @@ impl Timestamp {
 /// What a profile measures. Give it to [`Output::described`](crate::Output::described).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Description {
-    /// What was sampled: `off-cpu`, `wall`, `probe`, or perf's name for an event.
+    /// What was sampled: `off-cpu`, `wall`, `probe`, `latency`, `heap`, the name of an argument, or
+    /// perf's names for its events.
     pub name: String,
     /// What weights measure.
     pub quantity: Quantity,
@@ -106,6 +126,11 @@ impl Default for Description {
 }
 
 impl Description {
+    /// In a profile of the heap: the event of a block that was never freed.
+    pub const LIVE: EventId = EventId(0);
+    /// There every block has this event, whether or not it is live too.
+    pub const ALLOCATED: EventId = EventId(1);
+
     /// For sampling that is about to begin.
     pub fn starting_now(name: &str, quantity: Quantity, rate: impl Into<Option<Rate>>) -> Self {
         let (rate, start) = (rate.into(), Some(Timestamp::now()));
@@ -123,6 +148,27 @@ impl Description {
     /// For probes with these specs, which are about to be attached.
     pub fn of_probes(specs: Vec<String>) -> Self {
         Self { events: specs, ..Self::starting_now(PROBE, Quantity::Hits, Rate::Period(1)) }
+    }
+
+    /// For probes whose hits weigh the argument with this name.
+    pub fn of_argument(specs: Vec<String>, name: &str) -> Self {
+        Self { name: name.to_owned(), quantity: Quantity::Argument, ..Self::of_probes(specs) }
+    }
+
+    /// For probes whose calls are timed.
+    pub fn of_latency(specs: Vec<String>) -> Self {
+        Self { name: LATENCY.to_owned(), quantity: Quantity::Latency, ..Self::of_probes(specs) }
+    }
+
+    /// For a sample of the heap in every `period` bytes.
+    pub fn of_heap(period: u64) -> Self {
+        let events = vec!["live".to_owned(), "allocated".to_owned()];
+        Self { events, ..Self::starting_now("heap", Quantity::Bytes, Rate::Period(period)) }
+    }
+
+    /// Whether it has several events whose weights must not be added up.
+    pub fn has_separate_events(&self) -> bool {
+        self.events.len() > 1 && !self.quantity.is_of_probes()
     }
 
     /// Says what is followed. A long text is cut, since each block of a recording repeats it.
@@ -175,7 +221,8 @@ impl Description {
         if self.events.len() < 2 {
             return Vec::new();
         }
-        self.event_labels().iter().map(|label| format!("{EVENT_MARKER}{label}]")).collect()
+        let start = EVENT_MARKERS[usize::from(self.has_separate_events())];
+        self.event_labels().iter().map(|label| format!("{start}{label}]")).collect()
     }
 }
 

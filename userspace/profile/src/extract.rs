@@ -39,14 +39,17 @@ impl Extract {
             name: self.name(from, *name),
             value: value.clone(),
         });
-        Sample {
+        let mut copy = Sample {
             attributes: attributes.collect(),
             process: self.name(from, sample.process),
-            kernel: self.stack(from, sample.kernel),
-            user: self.stack(from, sample.user),
             site: sample.site.map(|site| Site { function: self.name(from, site.function), ..site }),
             ..*sample
+        };
+        copy.stacks_mut().for_each(|stack| *stack = self.stack(from, *stack));
+        if let Some(waker) = copy.wait.as_mut().and_then(|wait| wait.waker.as_mut()) {
+            waker.process = self.name(from, waker.process);
         }
+        copy
     }
 
     fn name(&mut self, from: &Tables, name: NameId) -> NameId {

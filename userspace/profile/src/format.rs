@@ -8,7 +8,8 @@ use crate::call_paths::StackCounts;
 use crate::encode::listing::Listing;
 use crate::encode::perf_data::PerfData;
 use crate::encode::{firefox, flame_graph, folded, json_lines, perf_script, plain_text, pprof};
-use crate::{recording, Description, Detail, Encoder, Scratch};
+use crate::latency::Latencies;
+use crate::{recording, Description, Detail, Encoder, Quantity, Scratch};
 
 /// What an [`Encoder`] writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,6 +60,9 @@ impl Format {
             Self::Firefox => Box::new(firefox::Firefox::new(scratch)),
             Self::PerfScript => Box::new(Listing::new(perf_script::PerfScript::new(description))),
             Self::PerfData => Box::new(PerfData::new(scratch)),
+            Self::Text if description.quantity == Quantity::Latency => {
+                Box::new(Latencies::default())
+            }
             Self::Text => Box::new(Listing::new(plain_text::PlainText)),
         }
     }

@@ -47,8 +47,9 @@ impl<'a> Grouper<'a> {
                 });
             }
             Grouping::Object => {
-                sample.kernel = self.stack_of_objects(tables, sample.kernel);
-                sample.user = self.stack_of_objects(tables, sample.user);
+                sample
+                    .stacks_mut()
+                    .for_each(|stack| *stack = self.stack_of_objects(tables, *stack));
             }
         }
     }

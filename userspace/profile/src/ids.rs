@@ -44,7 +44,7 @@ macro_rules! ids {
 ids!(NameId, FrameId, PlaceId, StackId);
 
 /// An index into [`Description::events`](crate::Description::events).
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct EventId(pub u32);
 
 /// A file or the vDSO, as a session numbers it.

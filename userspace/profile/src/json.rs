@@ -202,6 +202,24 @@ pub struct Sample<'a, F> {
     handed_off: bool,
     weight: u64,
     off_cpu: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    event: Option<&'a str>,
+    /// The nanoseconds of each state of a wait.
+    #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "as_object")]
+    states: Vec<(Cow<'a, str>, serde_json::Value)>,
+    frames: Vec<F>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    waker: Option<Waker<'a, F>>,
+}
+
+#[derive(Serialize)]
+struct Waker<'a, F> {
+    interrupt: bool,
+    pid: u32,
+    tid: u32,
+    process: Cow<'a, str>,
+    complete: Option<bool>,
+    end: &'static str,
     frames: Vec<F>,
 }
 
@@ -234,6 +252,7 @@ impl<'a, F> Sample<'a, F> {
         });
         let process = string(tables, sample.process);
         let (complete, end) = (end.completeness(), end.text());
+        let parts = sample.parts().filter(|_| sample.wait.is_some());
         Self {
             hit,
             time,
@@ -246,8 +265,33 @@ impl<'a, F> Sample<'a, F> {
             handed_off,
             weight,
             off_cpu,
+            event: description.has_separate_events().then(|| description.event_name(sample.event)),
+            states: parts.map(|(state, weight)| (state.name().into(), weight.into())).collect(),
             frames,
+            waker: None,
         }
+    }
+
+    /// Adds the waker of `sample`, if it has one, with its `frames`.
+    pub(crate) fn with_waker(
+        self,
+        tables: &'a Tables,
+        sample: &crate::Sample,
+        frames: Vec<F>,
+    ) -> Self {
+        let waker =
+            sample.waker().map(|&crate::Waker { pid, tid, process, end, is_interrupt, .. }| {
+                Waker {
+                    interrupt: is_interrupt,
+                    pid,
+                    tid,
+                    process: string(tables, process),
+                    complete: end.completeness(),
+                    end: end.text(),
+                    frames,
+                }
+            });
+        Self { waker, ..self }
     }
 }
 

@@ -30,6 +30,8 @@ pub struct Losses {
     pub unsampled_programs: u64,
     /// Samples that were left out as walks took too long. Later ones have their weight.
     pub merged_samples: u64,
+    /// Calls whose return was not seen.
+    pub untimed_calls: u64,
 }
 
 impl Losses {
@@ -42,6 +44,7 @@ impl Losses {
             throttles: self.throttles.saturating_sub(earlier.throttles),
             unsampled_programs: self.unsampled_programs.saturating_sub(earlier.unsampled_programs),
             merged_samples: self.merged_samples.saturating_sub(earlier.merged_samples),
+            untimed_calls: self.untimed_calls.saturating_sub(earlier.untimed_calls),
         }
     }
 
@@ -54,6 +57,7 @@ impl Losses {
             throttles,
             unsampled_programs,
             merged_samples,
+            untimed_calls,
         } = *self;
         let (full, missed, throttled, unsampled, merged) = (
             "lost to a full ring; raise --ring",
@@ -69,6 +73,7 @@ impl Losses {
             (throttles, counted(throttles, "time"), throttled),
             (unsampled_programs, counted(unsampled_programs, "program"), unsampled),
             (merged_samples, counted(merged_samples, noun), merged),
+            (untimed_calls, counted(untimed_calls, "call"), "not timed, as no return was seen"),
         ];
         let lost = rows.into_iter().filter(|&(figure, ..)| figure > 0);
         lost.map(|(_, amount, fate)| format!("{amount} {fate}")).collect()

@@ -5,7 +5,7 @@
 use runwind_client::Lineage;
 use runwind_symbols::{SiteKind, Value};
 
-use crate::{EventId, Frame, NameId, PackedFrame, StackEnd, StackId, Tables};
+use crate::{EventId, Frame, NameId, PackedFrame, StackEnd, StackId, Tables, Wait, Waker};
 
 /// Where a probe fired.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,6 +102,8 @@ pub struct Sample {
     pub weight: u64,
     /// The thread left the CPU with these stacks at `time`, and stayed away for `weight`.
     pub off_cpu: bool,
+    /// Why it stayed away, if that is known.
+    pub wait: Option<Wait>,
     /// What took the sample.
     pub event: EventId,
     /// Where the probe fired, if the sample is a hit.
@@ -126,10 +128,24 @@ impl Sample {
             handed_off: raw.handed_off,
             weight: raw.weight,
             off_cpu: raw.off_cpu,
+            wait: None,
             event: EventId::default(),
             site: None,
             attributes: Vec::new(),
         }
+    }
+
+    /// Whoever ended its sleep, if that was recorded.
+    #[inline]
+    pub fn waker(&self) -> Option<&Waker> {
+        self.wait.as_ref()?.waker.as_ref()
+    }
+
+    /// Its own stacks, and those of its waker.
+    pub(crate) fn stacks_mut(&mut self) -> impl Iterator<Item = &mut StackId> {
+        let waker = self.wait.as_mut().and_then(|wait| wait.waker.as_mut());
+        let of_waker = waker.into_iter().flat_map(|waker| [&mut waker.kernel, &mut waker.user]);
+        [&mut self.kernel, &mut self.user].into_iter().chain(of_waker)
     }
 }
 

@@ -2,8 +2,6 @@
 
 //! What a thread was doing during a sample.
 
-use crate::Sample;
-
 /// A state of the scheduler, or a class of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
@@ -11,25 +9,51 @@ pub enum State {
     OnCpu,
     /// The thread did not run, for whatever reason.
     OffCpu,
+    /// It slept, other than for I/O.
+    Asleep,
+    /// It slept, and the kernel counted that as a wait for I/O.
+    Io,
+    /// It waited for a CPU.
+    Runnable,
 }
 
 impl State {
-    /// Every state that can be asked for.
-    pub const ALL: [Self; 2] = [Self::OnCpu, Self::OffCpu];
+    /// Every state that can be asked for, by its number.
+    pub const ALL: [Self; 5] = [Self::OnCpu, Self::OffCpu, Self::Asleep, Self::Io, Self::Runnable];
 
     /// The name on the command line.
     pub fn name(self) -> &'static str {
         match self {
             Self::OnCpu => "on-cpu",
             Self::OffCpu => "off-cpu",
+            Self::Asleep => "asleep",
+            Self::Io => "io",
+            Self::Runnable => "runnable",
         }
     }
 
-    /// Whether the thread was in this state. States may overlap, so one can narrow another.
-    pub fn covers(self, sample: &Sample) -> bool {
+    /// The words for people.
+    pub(crate) fn text(self) -> &'static str {
         match self {
-            Self::OnCpu => !sample.off_cpu,
-            Self::OffCpu => sample.off_cpu,
+            Self::OnCpu => "on CPU",
+            Self::OffCpu => "off CPU",
+            Self::Io => "in I/O",
+            other => other.name(),
         }
+    }
+
+    /// The frame that stands for it.
+    pub(crate) fn marker(self) -> String {
+        format!("[{}]", self.text())
+    }
+
+    /// Whether a thread that is in `narrowest` is in this state too.
+    pub fn covers(self, narrowest: Self) -> bool {
+        self == narrowest || (self == Self::OffCpu && narrowest != Self::OnCpu)
+    }
+
+    /// Whether a waker ends it.
+    pub(crate) fn is_sleep(self) -> bool {
+        matches!(self, Self::Asleep | Self::Io)
     }
 }

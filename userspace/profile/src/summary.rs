@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use crate::interpreted_counts::InterpretedCounts;
 use crate::selection::LeftOut;
 use crate::text::{counted, object_name, percent, printable, seconds};
-use crate::{Description, Losses, NameId, Quantity, Sample, StackEnd, Tables};
+use crate::{Description, Losses, NameId, Quantity, Sample, StackEnd, State, Tables};
 
 const REASONS_SHOWN: usize = 4;
 /// A reason names an object, and a long run meets objects without end.
@@ -45,8 +45,10 @@ pub struct Summary {
     pub remarks_on_none: Vec<&'static str>,
     /// The time of the latest sample, where a recording that was cut ends.
     latest: Option<u64>,
-    /// The number of samples of each event.
-    events: Vec<u64>,
+    /// The number of samples of each event, and their weight.
+    events: Vec<(u64, u64)>,
+    /// The weight of the waits whose reasons are known, by state.
+    waits: [u64; State::ALL.len()],
     /// By reason and by the object of the last frame found: its name, and the count.
     incomplete: FxHashMap<(StackEnd, Option<NameId>), (Option<String>, u64)>,
     /// The counts of incomplete stacks from earlier tables, by reason.
@@ -64,9 +66,15 @@ impl Summary {
         self.latest = self.latest.max(Some(sample.time));
         let event = sample.event.0 as usize;
         if event >= self.events.len() {
-            self.events.resize(event + 1, 0);
+            self.events.resize(event + 1, (0, 0));
         }
-        self.events[event] += 1;
+        let (count, weight) = &mut self.events[event];
+        (*count, *weight) = (*count + 1, weight.saturating_add(sample.weight));
+        if sample.wait.is_some() {
+            for (state, weight) in sample.parts() {
+                self.waits[state as usize] = self.waits[state as usize].saturating_add(weight);
+            }
+        }
         let weight =
             if sample.off_cpu { &mut self.weight_off_cpu } else { &mut self.weight_on_cpu };
         *weight = weight.saturating_add(sample.weight);
@@ -159,17 +167,28 @@ impl fmt::Display for Summary {
         write!(out, ", {} lost", losses.samples)?;
         let (on, off) = (self.weight_on_cpu, self.weight_off_cpu);
         match self.description.quantity {
-            Quantity::Samples | Quantity::CpuTime | Quantity::Hits => {}
+            _ if self.description.has_separate_events() => {}
+            Quantity::Samples | Quantity::CpuTime | Quantity::Hits | Quantity::Bytes => {}
+            Quantity::Latency => write!(out, "\n  {} in those calls", seconds(on))?,
             Quantity::OffCpuTime | Quantity::WallTime if on == 0 => {
                 write!(out, "\n  {} off the CPU", seconds(off))?
             }
             Quantity::OffCpuTime | Quantity::WallTime => {
                 write!(out, "\n  {} on the CPU, {} off it", seconds(on), seconds(off))?
             }
-            Quantity::Events => {
+            Quantity::Events | Quantity::Argument => {
                 let event = printable(self.description.name.as_bytes());
                 write!(out, "\n  {} {event}", on.saturating_add(off))?
             }
+        }
+        if self.waits.iter().any(|&weight| weight > 0) {
+            let part =
+                |state: State| format!("{} {}", seconds(self.waits[state as usize]), state.text());
+            write!(
+                out,
+                "\n  {}",
+                [State::Asleep, State::Io, State::Runnable].map(part).join(", ")
+            )?;
         }
         let covered = self.time_covered();
         if !covered.is_empty() {
@@ -195,8 +214,14 @@ impl fmt::Display for Summary {
             write!(out, "\n  {line}")?;
         }
         for (event, name) in self.description.events.iter().enumerate() {
-            let count = self.events.get(event).unwrap_or(&0);
-            write!(out, "\n  {count} {}", printable(name.as_bytes()))?;
+            let ((count, weight), name) =
+                (self.events.get(event).unwrap_or(&(0, 0)), printable(name.as_bytes()));
+            if self.description.has_separate_events() {
+                let unit = if self.description.quantity == Quantity::Bytes { " bytes" } else { "" };
+                write!(out, "\n  {weight}{unit} {name}, from {}", counted(*count, noun))?;
+            } else {
+                write!(out, "\n  {count} {name}")?;
+            }
             if let (0, Some(remark)) = (count, self.remarks_on_none.get(event)) {
                 write!(out, " ({remark})")?;
             }

@@ -85,9 +85,9 @@ impl Tables {
     }
 
     /// Drops all stacks but those of `samples`, which get new ids.
-    pub(crate) fn keep_stacks_of(&mut self, samples: &mut [Sample]) {
+    pub(crate) fn keep_stacks_of<'a>(&mut self, samples: impl IntoIterator<Item = &'a mut Sample>) {
         let (old, mut frames) = (self.stacks.take(), Vec::new());
-        for stack in samples.iter_mut().flat_map(|sample| [&mut sample.kernel, &mut sample.user]) {
+        for stack in samples.into_iter().flat_map(Sample::stacks_mut) {
             frames.extend(old.frames(*stack));
             *stack = frames
                 .drain(..)

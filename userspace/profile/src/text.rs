@@ -4,6 +4,7 @@
 
 pub(crate) use runwind_symbols::text::{hexadecimal, offset_text, push_escaped};
 pub use runwind_symbols::text::{path, printable};
+pub use runwind_symbols::{nearest, suggestion};
 
 use crate::interpreted::LANGUAGES;
 use crate::{Attribute, Frame, FrameKind, Language, NameId, Omission, Place, StackEnd, Tables};

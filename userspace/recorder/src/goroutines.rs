@@ -214,7 +214,12 @@ impl Reader<'_> {
         let trace = self.traces.entry((frames, end)).or_insert_with_key(|(frames, _)| {
             let (pid, time) = (self.pid, clock::now());
             let sample = RawSample { pid, time, user: frames, end, ..RawSample::BLANK };
-            let stack = Stack { cookie: 0, sample, hit: None, objects: collector.objects() };
+            let stack = Stack {
+                cookie: 0,
+                sample,
+                cause: Default::default(),
+                objects: collector.objects(),
+            };
             Arc::new(describer.describe(&stack))
         });
         trace.clone()

@@ -1,37 +1,48 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! What a recording measures: time on the CPU, off it or both, or an event.
+//! What a recording measures: time on the CPU, off it or both, events, or the heap.
 
 use std::num::NonZeroU64;
 use std::time::Duration;
 
 use anyhow::{bail, ensure, Result};
-use runwind_client::{uapi, Errno, Rate, Session, Target};
+use runwind_client::{uapi, Errno, PmuEvent, Rate, Session, Target};
 use runwind_collector::Collector;
+use runwind_probe::spec::Usage;
+use runwind_probe::Spec;
 use runwind_profile::{Description, Quantity};
 
 use crate::events::NamedEvent;
-use crate::{require_feature, Start};
+use crate::{require_feature, Observer, Probes, Start, Targets};
 
 const SECOND_NS: u64 = 1_000_000_000;
 /// A wait that goes on is written in pieces of this length, so a SIGKILL costs no more of it.
 const SWEEP_TIME: Duration = Duration::from_secs(10);
-/// Shorter pieces keep a wait in the file of the interval that it belongs to.
-const ROTATING_SWEEP_TIME: Duration = Duration::from_secs(1);
+/// Shorter pieces keep a wait in the interval that it belongs to.
+const SWEEP_TIME_WITH_INTERVALS: Duration = Duration::from_secs(1);
+/// Only the last piece of a wait has its waker, so with wakers none is cut before it must be.
+const SWEEP_TIME_WITH_WAKERS: Duration = Duration::from_secs(24 * 3600);
+/// The module's limit, which tracepoints do not count against.
+const MAX_COUNTERS: usize = 32;
 
 /// What takes the samples of a recording.
+#[derive(Default)]
 pub struct Measure {
-    /// What is sampled while threads run.
-    pub running: Option<(NamedEvent, Rate)>,
+    /// What is sampled while threads run. A tracepoint has a period.
+    pub running: Vec<(NamedEvent, Rate)>,
     /// Whether the time that they do not run is measured.
     pub waits: bool,
+    /// Whether whoever ends a sleep is sampled too.
+    pub wakers: bool,
+    /// The bytes that are allocated for each sample, if the heap is what is measured.
+    pub heap: Option<u64>,
 }
 
 impl Measure {
     /// The frequency, if all that is wanted is what any version of the module can sample.
     fn plain_frequency(&self) -> Option<u32> {
-        match self.running {
-            Some((ref event, Rate::Frequency(frequency))) if !self.waits => {
+        match self.running[..] {
+            [(ref event, Rate::Frequency(frequency))] if !self.waits => {
                 (*event == NamedEvent::default()).then_some(frequency)
             }
             _ => None,
@@ -39,12 +50,44 @@ impl Measure {
     }
 
     fn quantity(&self) -> Quantity {
-        match &self.running {
-            None => Quantity::OffCpuTime,
-            Some(_) if self.waits => Quantity::WallTime,
-            Some((event, _)) if !event.is_clock() => Quantity::Events,
-            Some(_) => Quantity::CpuTime,
+        match &self.running[..] {
+            [] => Quantity::OffCpuTime,
+            _ if self.waits => Quantity::WallTime,
+            // A recording tells a clock by its name.
+            [(event, _)] if event.is_clock() && event.name.contains("-clock") => Quantity::CpuTime,
+            _ => Quantity::Events,
         }
+    }
+
+    /// Each has the index of its event as its id.
+    fn counters(&self) -> impl Iterator<Item = (&NamedEvent, PmuEvent, Rate)> {
+        let numbered = self.running.iter().zip(0..);
+        numbered.filter_map(|((named, rate), id)| {
+            Some((named, PmuEvent { id, ..named.counter? }, *rate))
+        })
+    }
+
+    /// Whether samples come from [`probes`](Self::probes), or some do.
+    pub fn has_probes(&self) -> bool {
+        self.heap.is_some() || self.running.iter().any(|(event, _)| event.is_tracepoint())
+    }
+
+    /// The probes that it needs, if any.
+    pub fn probes(&self, targets: &Targets, observer: &mut dyn Observer) -> Result<Option<Probes>> {
+        if let Some(period) = self.heap {
+            return Probes::plan_heap(period, targets, observer).map(Some);
+        }
+        let tracepoints =
+            self.running.iter().zip(0..).filter(|((event, _), _)| event.is_tracepoint());
+        let specs = tracepoints.map(|((event, rate), number)| {
+            let period = if let Rate::Period(period @ 2..) = *rate { Some(period) } else { None };
+            Ok(Spec {
+                usage: Usage { number, period, is_timed: false },
+                ..format!("tracepoint:{}", event.name).parse()?
+            })
+        });
+        let specs = specs.collect::<Result<Vec<_>>>()?;
+        (!specs.is_empty()).then(|| Probes::plan(specs, targets, None, observer)).transpose()
     }
 
     /// Refuses now what the module would refuse only in a command that is about to run.
@@ -52,14 +95,37 @@ impl Measure {
         if self.waits {
             require_feature(session, uapi::RUST_UNWIND_FEATURE_WAITS, "time waits", "TRACEPOINTS")?;
         }
-        let Some((event, rate)) = &self.running else { return Ok(()) };
-        if self.plain_frequency().is_none() {
-            let action = format!("sample by {}", event.name);
-            require_feature(session, uapi::RUST_UNWIND_FEATURE_EVENTS, &action, "PERF_EVENTS")?;
+        if self.wakers {
+            require_feature(
+                session,
+                uapi::RUST_UNWIND_FEATURE_WAIT_REASONS,
+                "sample wakers",
+                "TRACEPOINTS",
+            )?;
         }
-        check_rate(event, *rate, session.info()?.max_frequency)?;
-        if event.needs_pmu() {
-            check_counter(event)?;
+        ensure!(
+            self.counters().count() <= MAX_COUNTERS,
+            "there can be {MAX_COUNTERS} events besides tracepoints"
+        );
+        for (event, counter, rate) in self.counters() {
+            let is_new = counter.id != 0 || counter.event.kind >= uapi::RUST_UNWIND_EVENT_RAW;
+            let feature = if is_new {
+                uapi::RUST_UNWIND_FEATURE_RAW_EVENTS
+            } else {
+                uapi::RUST_UNWIND_FEATURE_EVENTS
+            };
+            if self.plain_frequency().is_none() {
+                require_feature(
+                    session,
+                    feature,
+                    &format!("sample by {}", event.name),
+                    "PERF_EVENTS",
+                )?;
+            }
+            check_rate(event, rate, session.info()?.max_frequency)?;
+            if event.needs_pmu() {
+                check_counter(&event.name, counter)?;
+            }
         }
         Ok(())
     }
@@ -69,37 +135,53 @@ impl Measure {
         let period = self.description().clock_period().filter(|_| !self.waits);
         collector.weigh_in(period.and_then(NonZeroU64::new).unwrap_or(NonZeroU64::MIN));
         if self.waits {
-            collector.sweep_every(if has_intervals { ROTATING_SWEEP_TIME } else { SWEEP_TIME });
+            let time = if self.wakers { SWEEP_TIME_WITH_WAKERS } else { SWEEP_TIME };
+            collector.sweep_every(if has_intervals { SWEEP_TIME_WITH_INTERVALS } else { time });
         }
     }
 
     /// Describes a run that begins now.
     pub fn description(&self) -> Description {
-        let name = match &self.running {
-            None => "off-cpu",
-            Some(_) if self.waits => "wall",
-            Some((event, _)) => &event.name,
+        if let Some(period) = self.heap {
+            return Description::of_heap(period);
+        }
+        let names = Vec::from_iter(self.running.iter().map(|(event, _)| event.name.clone()));
+        let (name, rate, events) = match self.running[..] {
+            [] => ("off-cpu".to_owned(), None, Vec::new()),
+            [(_, rate)] => (
+                if self.waits { "wall".to_owned() } else { names.concat() },
+                Some(rate),
+                Vec::new(),
+            ),
+            _ => (names.join(","), None, names),
         };
-        let rate = self.running.as_ref().map(|&(_, rate)| rate);
-        Description::starting_now(name, self.quantity(), rate)
+        Description { events, ..Description::starting_now(&name, self.quantity(), rate) }
     }
 
     /// What starts it on a target.
     pub fn start(&self) -> impl Start {
-        let running = self.running.as_ref().map(|(named, rate)| (named.event, *rate));
-        let (plain_frequency, waits) = (self.plain_frequency(), self.waits);
+        let mut all = self.counters().map(|(_, counter, rate)| (counter, rate));
+        let counters: [_; MAX_COUNTERS] = std::array::from_fn(|_| all.next());
+        let (plain_frequency, has_probes) = (self.plain_frequency(), self.has_probes());
+        let waits =
+            self.waits.then_some(if self.wakers { uapi::RUST_UNWIND_WAITS_WAKERS } else { 0 });
         move |session: &Session, target| {
-            let sampled = match (plain_frequency, running) {
-                (Some(frequency), _) => session.start(target, frequency),
-                (None, Some((event, rate))) => session.start_event(target, event, rate),
-                (None, None) => Ok(()),
+            let start = |&(counter, rate): &(PmuEvent, Rate)| match plain_frequency {
+                Some(frequency) => session.start(target, frequency),
+                None => session.start_event(target, counter, rate),
             };
-            // A thread that was made between the two calls on its parent has inherited only one.
-            match sampled {
-                Err(error) if error.errno() != Some(Errno::EEXIST) => Err(error),
-                _ if waits => session.start_waits(target),
-                sampled => sampled,
+            let waits = waits.into_iter().map(|flags| session.start_waits_with(target, flags));
+            let probes =
+                has_probes.then_some(target).into_iter().map(|target| session.watch(target));
+            // A thread that was made between two calls on its parent has inherited only one.
+            let mut outcome = Ok(());
+            for started in counters.iter().flatten().map(start).chain(waits).chain(probes) {
+                match started {
+                    Err(error) if error.errno() != Some(Errno::EEXIST) => return Err(error),
+                    started => outcome = started,
+                }
             }
+            outcome
         }
     }
 }
@@ -135,9 +217,9 @@ fn kernel_frequency_limit() -> Option<u64> {
 }
 
 /// Tries the counter in a session of its own, from an exec that never comes.
-fn check_counter(NamedEvent { name, event }: &NamedEvent) -> Result<()> {
+fn check_counter(name: &str, counter: PmuEvent) -> Result<()> {
     let never = Target::Thread { tid: 0, inherit: false, on_exec: true };
-    match Session::open()?.start_event(never, *event, Rate::Frequency(1)) {
+    match Session::open()?.start_event(never, counter, Rate::Frequency(1)) {
         Err(error) if error.errno() == Some(Errno::EOPNOTSUPP) => bail!(
             "cannot sample by {name}: this machine has no PMU that can, as is usual in a virtual \
              machine; -e cpu-clock needs none"

@@ -104,7 +104,7 @@ fn numbered_entries(folder: &str) -> Vec<u32> {
     numbers
 }
 
-fn status_field(folder: &str, field: &str) -> Option<String> {
+pub(crate) fn status_field(folder: &str, field: &str) -> Option<String> {
     let status = fs::read(format!("{folder}/status")).ok()?;
     let status = String::from_utf8_lossy(&status);
     let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?;

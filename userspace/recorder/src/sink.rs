@@ -5,10 +5,12 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use runwind_collector::{Collector, Namer, Stack};
+use runwind_collector::{Cause, Collector, Namer, Stack};
 use runwind_profile::{Description, Format, Losses, Output, Rotation, Sample, Summary, Timestamp};
+use runwind_profile::{EventId, Wait};
 
 use crate::outlet::Outlet;
+use crate::wakers::Wakers;
 use crate::{signals, Hits, LiveView, Observer};
 
 /// How soon the end of the target is noticed.
@@ -25,6 +27,7 @@ const SILENT_TIME: Duration = Duration::from_secs(1);
 /// An output or a live view, and all that a run's stacks pass on their way there.
 pub struct Sink {
     hits: Option<Hits>,
+    wakers: Option<Wakers>,
     namer: Namer,
     summary: Summary,
     outlet: Outlet,
@@ -43,8 +46,8 @@ impl Sink {
     }
 
     /// The view is dropped as soon as sampling is over, and any command is then ended.
-    pub fn live(description: Description, view: Box<dyn LiveView>) -> Self {
-        Self::with_outlet(description, Outlet::Live(view), None)
+    pub fn live(description: Description, view: Box<dyn LiveView>, hits: Option<Hits>) -> Self {
+        Self::with_outlet(description, Outlet::Live(view), hits)
     }
 
     fn with_outlet(description: Description, outlet: Outlet, hits: Option<Hits>) -> Self {
@@ -54,7 +57,12 @@ impl Sink {
             summary.remarks_on_none = hits.remarks_on_none.clone();
         }
         let (namer, failure, held, asked) = Default::default();
-        Self { hits, namer, summary, outlet, failure, held, asked }
+        Self { hits, wakers: None, namer, summary, outlet, failure, held, asked }
+    }
+
+    /// Has each wait that was ended by a waking wait for its waker, if those `are_sampled`.
+    pub fn with_wakers(self, are_sampled: bool) -> Self {
+        Self { wakers: are_sampled.then(Wakers::default), ..self }
     }
 
     pub(crate) fn is_live(&self) -> bool {
@@ -70,15 +78,52 @@ impl Sink {
 
     #[inline]
     fn add(&mut self, stack: Stack) {
-        let mut sample = match self.outlet.format() {
-            Some(Format::Text) => self.namer.name(&stack),
-            _ => self.namer.name_by_symbols(&stack),
-        };
-        if let Some(hits) = &mut self.hits {
-            if !hits.decode(&stack, self.namer.symbolizer.tables_mut(), &mut sample) {
-                return;
+        let is_text = self.outlet.format() == Some(Format::Text);
+        let name = |namer: &mut Namer| {
+            if is_text {
+                namer.name(&stack)
+            } else {
+                namer.name_by_symbols(&stack)
             }
+        };
+        let sample = match (&stack.cause, &mut self.hits, &mut self.wakers) {
+            (&Cause::Event(event), ..) => {
+                let mut sample = name(&mut self.namer);
+                sample.event = EventId(event);
+                return self.pass_on(sample);
+            }
+            (Cause::Hit(id, values), Some(hits), _) => {
+                hits.add(&stack, *id, values.clone(), &mut self.namer, name)
+            }
+            (&Cause::Wait(runwind_client::Wait { runnable_from, is_io, is_woken }), _, wakers) => {
+                let sample = Sample {
+                    wait: Some(Wait { runnable_from, is_io, waker: None }),
+                    ..name(&mut self.namer)
+                };
+                match wakers.as_mut().filter(|_| is_woken) {
+                    Some(wakers) => wakers.add_wait(sample, runnable_from),
+                    None => Some(sample),
+                }
+            }
+            (&Cause::Waking { woken_tid, is_interrupt }, _, Some(wakers)) => {
+                wakers.add_waker(name(&mut self.namer), woken_tid, is_interrupt)
+            }
+            (Cause::Hit(..) | Cause::Waking { .. }, ..) => None,
+        };
+        if let Some(sample) = sample {
+            self.pass_on(sample);
         }
+    }
+
+    /// Passes on the samples that wait for another record.
+    fn give_up_waiting(&mut self) {
+        let waits = self.wakers.as_mut().map(Wakers::give_up).unwrap_or_default();
+        let live = self.hits.as_mut().map(Hits::give_up).unwrap_or_default();
+        waits.into_iter().chain(live).for_each(|sample| self.pass_on(sample));
+    }
+
+    #[inline]
+    fn pass_on(&mut self, sample: Sample) {
         self.summary.add(self.namer.tables(), &sample);
         if !self.holds_samples() {
             return self.write(&sample);
@@ -130,6 +175,7 @@ impl Sink {
     fn end_interval_if_due(&mut self, collector: &Collector) -> Result<()> {
         let now = Timestamp::now();
         if self.outlet.is_due(now) {
+            self.give_up_waiting();
             self.namer.symbolizer.read_late_names();
             self.namer.symbolizer.read_debug_info(INTERVAL_TIMEOUT);
             self.flush(collector)?;
@@ -152,6 +198,7 @@ impl Sink {
             throttles: counters.throttles,
             unsampled_programs: counters.programs_unsampled,
             merged_samples: counters.samples_merged,
+            untimed_calls: self.hits.as_ref().map_or(0, Hits::untimed_calls),
         };
         self.outlet.flush(self.summary.losses)
     }
@@ -168,7 +215,12 @@ impl Sink {
             collector.poll(POLL_TIME, &mut |stack| self.add(stack))?;
             self.namer.release_unmapped(collector)?;
             self.follow_debug_info();
-            self.namer.symbolizer.limit_stacks(&mut self.held);
+            let waiting = self
+                .wakers
+                .iter_mut()
+                .flat_map(Wakers::held)
+                .chain(self.hits.iter_mut().flat_map(Hits::held));
+            self.namer.symbolizer.limit_stacks(self.held.iter_mut().chain(waiting));
             self.end_interval_if_due(collector)?;
             if flushed.elapsed() >= FLUSH_TIME {
                 self.flush(collector)?;
@@ -177,7 +229,10 @@ impl Sink {
         }
         self.summary.end = Some(Timestamp::now().monotonic);
         self.outlet.stop(self.summary.end);
-        Ok(collector.stop(&mut |stack| self.add(stack))?)
+        self.hits.iter_mut().for_each(Hits::stop_attaching);
+        collector.stop(&mut |stack| self.add(stack))?;
+        self.give_up_waiting();
+        Ok(())
     }
 
     /// Returns false if a signal cut the wait short. The one that ended the run does not count.
@@ -202,6 +257,10 @@ impl Sink {
         self.flush(collector)?;
         self.outlet.finish(self.namer.tables())?;
         observer.warn_of_objects(&self.namer.symbolizer.warnings());
+        for warning in self.hits.iter().flat_map(|hits| hits.warnings(self.summary.losses.samples))
+        {
+            observer.warn(&warning);
+        }
         if !is_whole {
             observer.warn("some debug information was not read");
         }

@@ -89,6 +89,15 @@ impl Targets {
         }
     }
 
+    /// The processes that are targets now.
+    pub(crate) fn all_running(&self) -> Vec<u32> {
+        if self.all_cpus && self.confinement.is_none() {
+            process::all()
+        } else {
+            self.running()
+        }
+    }
+
     /// The command's program, if that is the target.
     pub(crate) fn program(&self) -> Option<PathBuf> {
         workload::locate(self.command.first().filter(|_| self.is_command())?)
@@ -103,8 +112,7 @@ impl Targets {
     /// Tells the module of the interpreters that the targets have or may start. Gives it the cached
     /// tables of what the processes have mapped, which saves hand-offs.
     pub fn preload_libraries(&self, collector: &Collector) {
-        let is_everything = self.all_cpus && self.confinement.is_none();
-        let running = if is_everything { process::all() } else { self.running() };
+        let running = self.all_running();
         if !running.is_empty() {
             collector.preload_interpreters(|| mapped_files(running), false);
         }
@@ -166,14 +174,14 @@ impl Targets {
 pub(crate) fn mapped_files(processes: Vec<u32>) -> Vec<PathBuf> {
     let mut libraries = Libraries::default();
     processes.into_iter().for_each(|pid| libraries.add_process(pid));
-    libraries.into_paths()
+    libraries.paths()
 }
 
 /// The files that `programs` would map.
 fn needed_files(programs: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
     let mut libraries = Libraries::default();
     programs.into_iter().for_each(|program| libraries.add_program(&program));
-    libraries.into_paths()
+    libraries.paths()
 }
 
 /// Threads come and go meanwhile, so they are listed until no new one turns up.

@@ -14,7 +14,7 @@ use runwind_symbols::lock;
 
 use crate::goroutines::{read_all, Goroutine};
 use crate::targets::mapped_files;
-use crate::{raise_open_file_limit, Process};
+use crate::{raise_open_file_limit, Mutexes, Process};
 
 /// Each answer may bring a whole stack copy, and all must fit the ring.
 const IN_FLIGHT: usize = 16;
@@ -99,6 +99,8 @@ pub(crate) type Threads = BTreeMap<u32, Thread>;
 pub struct Stacks {
     /// By TID.
     pub threads: Threads,
+    /// The mutexes that they wait for.
+    pub mutexes: Mutexes,
     /// In the order of their numbers, if they were asked for and could be listed.
     pub goroutines: Option<Vec<Goroutine>>,
     /// Why some or all goroutines were not read.
@@ -129,10 +131,10 @@ pub fn thread_stacks(
     }
 
     // Reading the target's files can hang just as the target does.
-    let known = Arc::new((Mutex::new(threads), Mutex::new(None)));
+    let known = Arc::new((Mutex::new(threads), Mutex::new(None), Mutex::default()));
     let (shared, pid) = (known.clone(), process.pid);
     let outcome = detach(move |done| {
-        let (threads, goroutines) = &*shared;
+        let (threads, goroutines, mutexes) = &*shared;
         collector.preload_interpreters(move || mapped_files(vec![pid]), false);
         if with_goroutines {
             collector.watch_goroutines();
@@ -140,8 +142,10 @@ pub fn thread_stacks(
         let describer = Describer { namer: Namer::default(), detail };
         let mut asker = Asker { collector, describer };
         let _ = done.send(asker.ask_all(threads).map(|()| {
-            let answers = with_goroutines.then(|| lock(threads).clone());
-            let read = answers.map(|answers| read_all(pid, &mut asker, answers, goroutines));
+            let answers = lock(threads).clone();
+            let contended = Mutexes::read(pid, &answers);
+            *lock(mutexes) = contended;
+            let read = with_goroutines.then(|| read_all(pid, &mut asker, answers, goroutines));
             (read.and_then(Result::err), asker.collector.warnings())
         }));
     })?;
@@ -150,7 +154,8 @@ pub fn thread_stacks(
     let (problem, warnings) = outcome.unwrap_or_else(|| (with_goroutines.then(late), Vec::new()));
     let threads = std::mem::take(&mut *lock(&known.0));
     let goroutines = lock(&known.1).take().map(|all| all.into_values().collect());
-    Ok(Stacks { threads, goroutines, problem, warnings })
+    let mutexes = std::mem::take(&mut *lock(&known.2));
+    Ok(Stacks { threads, mutexes, goroutines, problem, warnings })
 }
 
 pub(crate) struct Asker {

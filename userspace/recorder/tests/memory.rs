@@ -132,7 +132,7 @@ fn check_live_view() {
         let view = Watching { interval: Interval::new(&Scratch::default()), samples: 0 };
         let (script, sink) = (
             Distinct { taken: 0, count, depth: 250 },
-            Sink::live(Description::default(), Box::new(view)),
+            Sink::live(Description::default(), Box::new(view), None),
         );
         assert_eq!(support::fill(script, sink, || _ = POLLS.fetch_add(1, Relaxed)).complete, count);
     };

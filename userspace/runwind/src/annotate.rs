@@ -10,8 +10,9 @@ use anyhow::{Context as _, Result};
 use clap::builder::NonEmptyStringValueParser;
 use indexmap::IndexSet;
 use runwind_profile::recording::DEFAULT_PATH;
+use runwind_profile::selection::Criterion;
 use runwind_profile::{
-    text, Annotation, AnnotationError, AnnotationRequest, Context, Detail, Scratch,
+    text, Annotation, AnnotationError, AnnotationRequest, Context, Detail, EventId, Scratch,
 };
 
 use crate::query_options::Query;
@@ -47,20 +48,24 @@ pub struct Args {
     /// How many lines or instructions to show before and after each that has samples
     #[arg(long, value_name = "N", default_value_t = 5)]
     context: usize,
+    /// Count only this event or probe [default: all probes, or else the first event]
+    #[arg(short, long, value_name = "NAME")]
+    event: Option<String>,
     /// Show the whole function
     #[arg(long, conflicts_with = "context")]
     all: bool,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let Args { function, recording, input, pick, binary, source_dir, context, all } = args;
+    let Args { function, recording, input, pick, binary, source_dir, context, event, all } = args;
     if let Some(folder) = &source_dir {
         folder.read_dir().with_context(|| format!("cannot read {}", text::path(folder)))?;
     }
     let context = if all { usize::MAX } else { context };
     let request = AnnotationRequest { function, pick, binary, source_folder: source_dir, context };
 
-    let (query, scratch) = (Query::default(), Scratch::default());
+    let criteria = Vec::from_iter(event.map(|name| Criterion::Event(vec![name])));
+    let (query, scratch) = (Query { criteria, ..Query::default() }, Scratch::default());
     let plan = Plan {
         query: &query,
         scratch: &scratch,
@@ -71,7 +76,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut source = Source::open(&input.unwrap_or(recording), plan)?;
     Source::prepare(&mut [&mut source])?;
     let mut annotation = Annotation::new(&scratch);
-    source.read(|tables, sample| Ok(annotation.add(tables, sample)?))?;
+    let description = &source.metadata.description;
+    let takes_first = description.has_separate_events() && query.criteria.is_empty();
+    if takes_first {
+        complain!("runwind: this counts {}; --event picks another", shown(&description.events[0]));
+    }
+    source.read(|tables, sample| {
+        if !takes_first || sample.event == EventId::default() {
+            annotation.add(tables, sample)?;
+        }
+        Ok(())
+    })?;
     source.warn_of_flaws();
 
     let (mut out, mut warnings) = (BufWriter::new(io::stdout().lock()), Vec::new());

@@ -8,6 +8,7 @@ mod console;
 mod destination;
 mod diff;
 mod doctor;
+mod list;
 mod manual;
 mod output_options;
 mod probe;
@@ -34,7 +35,7 @@ use anyhow::Result;
 use clap::Parser;
 use runwind_probe::spec::SyntaxError;
 use runwind_profile::text::printable;
-use runwind_recorder::{catch_size_limit, CannotRun};
+use runwind_recorder::{catch_size_limit, CannotRun, InSpec};
 
 use crate::terminal::complain;
 
@@ -74,6 +75,8 @@ enum Command {
     Stack(stack::Args),
     /// Show the stack and the arguments at each call of a function, or each return
     Probe(probe::Args),
+    /// List the events, the tracepoints and a program's USDT probes
+    List(list::Args),
     /// List where a function is entered and left, without attaching anything
     Sites(sites::Args),
     /// Inspect and make SFrame data
@@ -114,6 +117,7 @@ fn run() -> Result<ExitCode> {
         Command::Top(args) => top::run(args),
         Command::Stack(args) => stack::run(args),
         Command::Probe(args) => probe::run(args),
+        Command::List(args) => list::run(args),
         Command::Sites(args) => sites::run(args),
         Command::Report(args) => report::run(args),
         Command::Annotate(args) => annotate::run(args),
@@ -138,6 +142,11 @@ fn main() -> ExitCode {
         match error.downcast_ref::<SyntaxError>() {
             Some(three_lines) => complain!("runwind: {three_lines}"),
             None => complain!("runwind: {}", shown(format!("{error:#}"))),
+        }
+        if let Some(pointer) =
+            error.downcast_ref::<InSpec>().and_then(|place| place.pointer.as_ref())
+        {
+            complain!("{pointer}");
         }
         error.downcast_ref::<CannotRun>().map_or(ExitCode::FAILURE, |cause| cause.status.into())
     })

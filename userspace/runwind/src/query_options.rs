@@ -22,7 +22,7 @@ pub struct QueryOptions {
     /// Keep the samples of this event or probe, as the summary names it; repeat it for more
     #[arg(short, long, value_name = "NAME")]
     event: Vec<String>,
-    /// Keep the samples of threads in these states
+    /// Keep the time that threads were in these states
     #[arg(long, value_delimiter = ',', value_parser = one_of(State::ALL, State::name))]
     state: Vec<State>,
     /// Keep this part of the recording, such as 2s..5s, ..500ms, or @512.004.. by the samples' clock

@@ -115,7 +115,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         output.finish(extract.as_ref().map_or(source.tables(), Extract::tables))?;
         summary
     } else {
-        let mut overview = Overview::new(&scratch);
+        let mut overview = Overview::new(&scratch).described(&source.metadata.description);
         let summary = source.read(|tables, sample| Ok(overview.add(tables, sample)?))?;
         let mut out = BufWriter::new(io::stdout().lock());
         let context = Context { tables: source.tables(), metadata: &arranged(&source) };

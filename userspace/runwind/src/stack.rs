@@ -3,6 +3,7 @@
 //! `runwind stack`.
 
 mod goroutines;
+mod mutexes;
 mod show;
 
 use std::io::{self, BufWriter, Write};
@@ -44,13 +45,14 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let process = Process::find(args.pid.or(args.pid_option).expect("clap requires one"))?;
     let (collector, detail) = (args.walk.open(None)?, args.native.detail());
-    let Stacks { threads, goroutines, problem, warnings } =
+    let Stacks { threads, mutexes, goroutines, problem, warnings } =
         thread_stacks(&process, collector, detail, args.goroutines, args.timeout)?;
     let mut out = BufWriter::new(io::stdout().lock());
     if args.json {
-        show::json(process.pid(), &threads, goroutines.as_deref(), &mut out)?;
+        show::json(process.pid(), &threads, &mutexes, goroutines.as_deref(), &mut out)?;
     } else {
         show::text(&threads, &mut out)?;
+        mutexes::text(&mutexes, &threads, &mut out)?;
         goroutines::text(&goroutines.unwrap_or_default(), &mut out)?;
     }
     out.flush()?;

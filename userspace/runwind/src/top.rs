@@ -14,7 +14,7 @@ use anyhow::{ensure, Result};
 use clap::value_parser;
 use runwind_elf::TableCache;
 use runwind_profile::{Context, Interval, Metadata, Sample, Scratch, Summary, Tables};
-use runwind_recorder::{LiveView, Measure, Sink};
+use runwind_recorder::{LiveView, Sink};
 
 use crate::console::Console;
 use crate::output_options::DetailOptions;
@@ -51,7 +51,11 @@ pub struct Args {
 
 pub fn run(Args { measure, window, detail, walk, targets }: Args) -> Result<ExitCode> {
     ensure!(Screen::is_possible(), "top needs a terminal; without one, use record and report");
-    let (measure, mut targets) = (Measure::from(measure), targets.find()?);
+    let (measure, mut targets) = (measure.measure()?, targets.find()?);
+    anyhow::ensure!(
+        measure.running.len() <= 1,
+        "top shows one event; `runwind record` takes several"
+    );
     targets.reserve_terminal();
     let mut collector = walk.open(Some(TableCache::for_user()))?;
     measure.check(collector.session())?;
@@ -74,8 +78,10 @@ pub fn run(Args { measure, window, detail, walk, targets }: Args) -> Result<Exit
         is_stale: true,
     };
     let mut console = Console::default();
+    let probes = measure.probes(&targets, &mut console)?;
     targets.start(collector.session(), measure.start(), &mut console)?;
-    console.run(&targets, collector, measure.start(), Sink::live(description, Box::new(top)))
+    let hits = probes.map(|probes| probes.attach(collector.session(), &mut console)).transpose()?;
+    console.run(&targets, collector, measure.start(), Sink::live(description, Box::new(top), hits))
 }
 
 /// Connects the run, the view and the screen.

@@ -16,6 +16,11 @@ impl Expression {
         Self(vec![Step { operation, operand }])
     }
 
+    /// What `steps` leave on the stack, which must be one word.
+    pub fn from_steps(steps: &[Step]) -> Self {
+        Self(steps.to_vec())
+    }
+
     /// A number that is known now.
     pub fn constant(number: u64) -> Self {
         Self::of(Operation::Constant, number)
@@ -133,7 +138,7 @@ impl Expression {
         (self ^ right).is_below(1)
     }
 
-    /// In an interpreter's steps: this, or 0 if it is a fault.
+    /// This, or 0 if it is a fault.
     pub fn or_zero(self) -> Self {
         Self(self.then(Operation::FaultAsZero, 0))
     }
@@ -152,6 +157,42 @@ impl Expression {
     pub fn digest(mut self, address: impl Into<Self>, length: impl Into<Self>) -> Self {
         self.0.extend(address.into().0);
         self.with(Operation::Digest, length.into())
+    }
+
+    /// In a probe's steps: the time, by the clock of samples.
+    pub fn time() -> Self {
+        Self::of(Operation::Time, 0)
+    }
+
+    /// In a probe's steps: the word that is kept under this key, or 0. The key is then forgotten.
+    pub fn take(self) -> Self {
+        Self(self.then(Operation::Take, 0))
+    }
+
+    /// The steps of a probe that keep `word` under this key.
+    pub fn keep(self, word: impl Into<Self>) -> Vec<Step> {
+        self.with(Operation::Keep, word.into()).0
+    }
+
+    /// In a probe's steps: the weight of `amount` more units of this stratum, which is mostly 0.
+    pub fn sample(mut self, amount: impl Into<Self>, period: u64) -> Self {
+        self.0.extend(amount.into().0);
+        Self(self.then(Operation::Sample, period))
+    }
+
+    /// The steps that put it in a probe's variable, and that variable.
+    pub fn stored_in(self, variable: u64) -> (Vec<Step>, Self) {
+        (self.then(Operation::Set, variable), Self::of(Operation::Get, variable))
+    }
+
+    /// The steps that rule a hit out if this is 0.
+    pub fn required(self) -> Vec<Step> {
+        self.then(Operation::Require, 0)
+    }
+
+    /// The steps that make it the next value.
+    pub fn fetched(self) -> Vec<Step> {
+        self.then(Operation::Number, 0)
     }
 
     pub(crate) fn into_steps(self) -> Vec<Step> {

@@ -18,6 +18,7 @@ pub mod dwarf;
 mod flow;
 mod interpreted;
 mod kernel;
+mod nearest;
 mod perf_map;
 mod plt;
 pub mod rooted;
@@ -36,6 +37,7 @@ pub use kernel::{
     kernel_build_id, BpfPrograms, Kallsyms, KernelFunction, KernelSymbols, LoadedFunction,
     RunningBpf, KERNEL,
 };
+pub use nearest::{nearest, suggestion};
 pub use perf_map::{GeneratedFunction, Listing, PerfMap, PerfMaps, SourceLine, TimedPoll};
 pub use plt::{Plt, PltTarget};
 pub use site_kind::SiteKind;

@@ -13,6 +13,8 @@ pub enum SiteKind {
     TailCall = 2,
     /// Any other instruction.
     Offset = 3,
+    /// A tracepoint of the kernel's, or a USDT probe.
+    Tracepoint = 4,
     /// A kind that only a later version knows.
     Unknown = 127,
 }
@@ -20,7 +22,7 @@ pub enum SiteKind {
 impl SiteKind {
     /// The kind that has this number.
     pub fn from_code(code: u64) -> Self {
-        let known = [Self::Entry, Self::Return, Self::TailCall, Self::Offset];
+        let known = [Self::Entry, Self::Return, Self::TailCall, Self::Offset, Self::Tracepoint];
         known.into_iter().find(|&kind| kind as u64 == code).unwrap_or(Self::Unknown)
     }
 
@@ -31,6 +33,7 @@ impl SiteKind {
             Self::Return => "return",
             Self::TailCall => "tail call",
             Self::Offset => "offset",
+            Self::Tracepoint => "tracepoint",
             Self::Unknown => "unknown",
         }
     }

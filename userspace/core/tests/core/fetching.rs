@@ -3,7 +3,7 @@
 //! The steps of a probe, on a machine with one page of user memory.
 
 use runwind_core::fetch::Operation::{self, *};
-use runwind_core::fetch::{run, validate, value_count, Invalid, Machine, Space, Step};
+use runwind_core::fetch::{run, validate, value_count, History, Invalid, Machine, Space, Step};
 use runwind_core::fetch::{validate_interpreter, MAX_STRING, MAX_VALUES, VALUE_BYTES};
 
 const PAGE: u64 = 0x1000;
@@ -38,6 +38,25 @@ impl Machine for OnePage {
     }
 }
 
+/// Only the key 1 has room, and it has the word 7.
+impl History for OnePage {
+    fn now(&self) -> u64 {
+        1234
+    }
+
+    fn keep(&self, key: u64, word: u64) -> bool {
+        (key, word) == (1, 7)
+    }
+
+    fn take(&self, key: u64) -> Option<u64> {
+        (key == 1).then_some(7)
+    }
+
+    fn sample(&self, stratum: u64, amount: u64, period: u64) -> u64 {
+        100 * stratum + 10 * amount + period
+    }
+}
+
 fn steps(list: &[(Operation, u64)]) -> Vec<Step> {
     list.iter().map(|&(operation, operand)| Step { operation, operand }).collect()
 }
@@ -46,7 +65,7 @@ fn steps(list: &[(Operation, u64)]) -> Vec<Step> {
 fn values(machine: &OnePage, list: &[(Operation, u64)]) -> Option<Vec<(u32, Vec<u8>)>> {
     assert_eq!(validate(&steps(list), 16, true), Ok(()));
     let mut out = [0xaa; VALUE_BYTES];
-    let size = run(&steps(list), machine, &mut out)?;
+    let size = run(&steps(list), machine, machine, &mut out)?;
     let (mut rest, mut values) = (&out[..size], Vec::new());
     while let Some((header, after)) = rest.split_first_chunk::<8>() {
         let [status, length] =
@@ -180,4 +199,27 @@ fn only_an_interpreter_jumps_and_only_with_an_empty_stack() {
     assert_eq!(check(&[(Flags, 0), (Anchor, 0)]), Err(Invalid::Malformed));
     assert_eq!(check(&[(Constant, 0), (KernelString, 8)]), Err(Invalid::ReadsKernel));
     assert_eq!(validate(&steps(&[(Jump, 1)]), 16, true), Err(Invalid::Malformed));
+}
+
+#[test]
+fn variables_the_clock_and_the_store_are_reached() {
+    let machine = OnePage::ending_in(b"");
+    let list = [
+        [(Time, 0), (Set, 3), (Get, 3), (Number, 0)],
+        [(Constant, 1), (Take, 0), (FaultAsZero, 0), (Number, 0)],
+        [(Get, 0), (LoadUser, 8), (FaultAsZero, 0), (Number, 0)],
+        [(Constant, 4), (Constant, 5), (Sample, 6), (Number, 0)],
+    ];
+    assert_eq!(values(&machine, list.as_flattened()).unwrap(), [1234, 7, 0, 456].map(number));
+    let keep = |key| values(&machine, &[(Constant, key), (Constant, 7), (Keep, 0)]);
+    assert_eq!((keep(1), keep(2)), (Some(Vec::new()), None));
+    for wrong in [
+        &[(Get, 4), (Number, 0)][..],
+        &[(Constant, 1), (Constant, 1), (Sample, 0), (Number, 0)],
+        &[(Constant, 1), (Afterwards, 0), (Require, 0)],
+        &[(Afterwards, 0), (Afterwards, 0)],
+    ] {
+        assert_eq!(validate(&steps(wrong), 16, true), Err(Invalid::Malformed), "{wrong:?}");
+    }
+    assert_eq!(validate_interpreter(&steps(&[(Time, 0), (Set, 0)]), 16), Err(Invalid::Malformed));
 }

@@ -14,4 +14,5 @@ mod ring;
 mod s390x;
 mod sections;
 mod stepping;
+mod store;
 mod walking;

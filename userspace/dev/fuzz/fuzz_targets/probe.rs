@@ -50,7 +50,7 @@ fn check_plan(program: &Program, spec: &Spec) {
             let value = argument.value(&mut take);
             assert_printable(&value.to_string());
         }
-        assert_eq!(values.len(), usize::from(probe.reentry.is_some()), "{probe:?}");
+        assert!(values.is_empty(), "{probe:?}");
     }
 }
 
@@ -65,7 +65,7 @@ fn check_text(text: &str) {
         }
     };
     assert_eq!(format!(" {text}\t").parse().as_ref(), Ok(&spec), "blanks around it mean nothing");
-    let bare = Spec { arguments: Vec::new(), ..spec.clone() };
+    let bare = Spec { arguments: Vec::new(), condition: None, ..spec.clone() };
     assert!(text.contains(&spec.name) && spec.name.contains(&spec.function));
     VALUES.with(|program| match program.plan(&bare) {
         Ok(_) => check_plan(program, &spec),
@@ -85,6 +85,8 @@ fn check_program(bytes: &[u8]) {
         "x:*:entry $params",
         "x:*:return $retval",
         "x:submit:+? $vars",
+        "x:submit:entry if job->level > 1 && job->name:string != \"a\"",
+        "usdt:x:*:* $params",
         "x:submit:entry job->next->name:string job->level job->bytes[1][0] v.a[2] @last.id",
     ] {
         check_plan(&program, &text.parse().unwrap());

@@ -23,7 +23,7 @@ pub struct Libraries {
 }
 
 /// One path for each file among `paths`.
-fn distinct(paths: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
+pub fn distinct(paths: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
     let mut files = std::collections::BTreeMap::new();
     for path in paths {
         if let Some(identity) = identity(&path) {
@@ -64,8 +64,8 @@ impl Libraries {
     }
 
     /// A path that opens each object, once.
-    pub fn into_paths(self) -> Vec<PathBuf> {
-        distinct(self.targets.into_iter().flat_map(|target| target.used).map(|(_, path)| path))
+    pub fn paths(&self) -> Vec<PathBuf> {
+        distinct(self.targets.iter().flat_map(|target| &target.used).map(|(_, path)| path.clone()))
     }
 
     /// Whether any of the targets uses the file at `path`.

@@ -4,16 +4,17 @@
 
 use std::ops::Range;
 
-use runwind_core::fetch::{Operation, Space, Step};
+use runwind_core::fetch::{Space, Step};
 use runwind_instructions::{Class, Instruction, Target};
 use runwind_steps::Expression;
 use runwind_symbols::{text::offset_text, SiteKind};
 
+use super::call_keys::{CallKey, Tag};
 use super::forwarding::Forwarding;
 use super::{offset_matches, Planner};
 use crate::arch::Arch;
 use crate::error::{Error, Result};
-use crate::probe::{Need, Place, Probe, Reentry};
+use crate::probe::{Need, Place, Probe, Role};
 use crate::program::{Function, Program};
 use crate::sites::{jump_target, Exit, ExitKind, InlinedCall, Sites};
 use crate::spec::Site;
@@ -41,14 +42,14 @@ struct Draft {
     is_frameless: bool,
     no_result: Option<&'static str>,
     guard: Vec<Step>,
-    reentry: Option<Reentry>,
+    role: Role,
     need: Need,
 }
 
 impl Draft {
     fn at(address: u64, kind: SiteKind, need: Need) -> Self {
-        let (no_result, guard, reentry) = (None, Vec::new(), None);
-        Self { address, kind, is_frameless: false, no_result, guard, reentry, need }
+        let (no_result, guard, role) = (None, Vec::new(), Role::Shown);
+        Self { address, kind, is_frameless: false, no_result, guard, role, need }
     }
 }
 
@@ -60,6 +61,7 @@ impl FunctionPlanner<'_, '_> {
         match site {
             Site::Entry => self.entry(sites.entry, &sites.repeats),
             Site::Return => self.exits(sites),
+            Site::Tracepoint => Ok(Vec::new()),
             &Site::Offset(offset) => {
                 let starts = || own().map(|instruction| instruction.address - code.start);
                 if offset != 0 && !starts().any(|start| start == offset) {
@@ -92,10 +94,12 @@ impl FunctionPlanner<'_, '_> {
     /// The probe at `address`, after those that announce a hit there which is no call. Of two probes
     /// on one instruction, the later runs first.
     pub fn entry(&mut self, address: u64, repeats: &[Instruction]) -> Result<Vec<Probe>> {
-        let Forwarding { group, jumps, is_jumped_to, .. } = self.forwarding;
+        let Forwarding { jumps, is_jumped_to, .. } = self.forwarding;
+        let (tag, is_timed) = (self.tag(), self.planner.spec.usage.is_timed);
         let mut probes = Vec::new();
         let repeats = repeats.iter().map(|from| (from, jump_target(from) == Some(address)));
-        let is_repeated = repeats.len() > 0 || *is_jumped_to;
+        // The ends of a timed function announce the tail calls that come back to it.
+        let is_repeated = repeats.len() > 0 || *is_jumped_to || is_timed;
         for (from, is_taken) in repeats.chain(jumps.iter().map(|jump| (jump, true))) {
             let condition = from.condition.map(Expression::condition);
             // Both probes must see the same SP.
@@ -106,29 +110,32 @@ impl FunctionPlanner<'_, '_> {
                 continue;
             }
             let test = condition.flatten().map(|holds| if is_taken { holds } else { !holds });
-            let guard =
-                [test.map(require).unwrap_or_default(), self.not_forwarded(from.address)].concat();
-            let reentry = Some(Reentry::Announces(*group));
+            let test = test.map(Expression::required).unwrap_or_default();
+            let guard = [test, self.not_forwarded(from.address), tag.announce(self.arch)].concat();
             let draft = Draft::at(from.address, SiteKind::Offset, Need::Wanted);
-            probes.push(self.probe(Draft { guard, reentry, ..draft })?);
+            probes.push(self.probe(Draft { guard, role: Role::Announces, ..draft })?);
         }
+        let unannounced = if is_repeated { tag.unless_announced(self.arch) } else { Vec::new() };
         probes.push(self.probe(Draft {
             is_frameless: self.inlined.is_none(),
-            guard: self.not_forwarded(address),
-            reentry: is_repeated.then_some(Reentry::MayFollow(*group)),
+            guard: [self.not_forwarded(address), unannounced].concat(),
+            role: if is_timed { Role::Starts } else { Role::Shown },
             ..Draft::at(address, SiteKind::Entry, self.need)
         })?);
         Ok(probes)
     }
 
+    fn tag(&self) -> Tag {
+        Tag::new(self.planner.spec.usage.number, self.forwarding.group)
+    }
+
     /// The steps that rule a hit out if another entry of the same function has made the call. The
     /// frame must not be there at `site`.
     fn not_forwarded(&self, site: u64) -> Vec<Step> {
-        let on_stack = Expression::register(self.arch.sp).load(Space::User, 8);
-        let own = self.arch.link.map_or(on_stack, Expression::register);
+        let own = self.arch.bare_return_address();
         let others = self.forwarding.return_addresses.iter();
         let others = others.map(|&address| Expression::relocated(address, site));
-        others.flat_map(|other| require(own.clone().with(Operation::Xor, other))).collect()
+        others.flat_map(|other| (own.clone() ^ other).required()).collect()
     }
 
     fn place(&self, address: u64) -> String {
@@ -197,7 +204,7 @@ impl FunctionPlanner<'_, '_> {
 
     fn probe(&mut self, draft: Draft) -> Result<Probe> {
         let Self { program, arch, function, prologue, convention, inlined, .. } = *self;
-        let Draft { address, kind, is_frameless, no_result, guard, reentry, need } = draft;
+        let Draft { address, kind, is_frameless, no_result, guard, role, need } = draft;
         let relocate = &|target| Expression::relocated(target, address);
         let cfa = match program.go.as_ref().and_then(|go| go.cfa_offset(arch, address)) {
             Some(offset) => Some(Expression::register(arch.sp).plus(offset)),
@@ -220,34 +227,34 @@ impl FunctionPlanner<'_, '_> {
             prologue,
             no_result,
             relocate,
-            find_symbol: &|name| {
-                let places = program.symbols_called(name).into_iter();
-                places.map(|(address, size)| (relocate(address), size)).collect()
-            },
+            find_symbol: &|name| program.symbols_from(address, name),
             advice: "build it with -g, install its debug file",
+            is_in_trace_entry: false,
         };
-        let sp = Expression::register(arch.sp).then(Operation::Number, 0);
-        let (steps, arguments) = match reentry {
-            Some(Reentry::Announces(_)) => ([guard, sp].concat(), Vec::new()),
-            Some(Reentry::MayFollow(_)) => self.planner.arguments(&site, guard, &sp)?,
-            None => self.planner.arguments(&site, guard, &[])?,
+        let (steps, arguments) = match role {
+            Role::Announces => (guard, Vec::new()),
+            Role::Starts => {
+                let (cfa, return_address) = (arch.bare_cfa(), arch.bare_return_address());
+                let key = CallKey::in_program(
+                    arch,
+                    program.is_go(address),
+                    self.tag(),
+                    cfa,
+                    return_address,
+                );
+                self.planner.arguments(
+                    &site,
+                    [guard, key.forget()].concat(),
+                    &key.start_timing(),
+                )?
+            }
+            _ => self.planner.arguments(&site, guard, &[])?,
         };
-        let file_offset =
-            program.elf.file_offset_of(address).ok_or(runwind_elf::Error::Unmapped(address))?;
         let (name, start) = inlined
             .map_or((&function.name, function.code.start), |call| (&call.name, call.address()));
-        Ok(Probe {
-            function: name.clone(),
-            offset: address.wrapping_sub(start) as i64,
-            kind,
-            place: Place::File(file_offset),
-            steps,
-            arguments,
-            reentry,
-            need,
-            has_vague_refusal: false,
-            substitute: None,
-        })
+        let probe =
+            Probe::new(name.clone(), kind, Place::File(program.file_offset(address)?), steps);
+        Ok(Probe { offset: address.wrapping_sub(start) as i64, arguments, role, need, ..probe })
     }
 }
 
@@ -280,10 +287,5 @@ fn guard(exit: &Exit, extents: &[Range<u64>], start: u64) -> Option<Vec<Step>> {
         let inside = extents.iter().flat_map(around).filter(|code| !code.is_empty());
         tests.extend(inside.map(|code| target.clone().lies_outside(code, address)));
     }
-    Some(tests.into_iter().flat_map(require).collect())
-}
-
-/// The steps that rule a hit out if `test` is 0.
-fn require(test: Expression) -> Vec<Step> {
-    test.then(Operation::Require, 0)
+    Some(tests.into_iter().flat_map(Expression::required).collect())
 }

@@ -2,9 +2,14 @@
 
 //! The probes that one spec stands for.
 
+mod call_keys;
+mod condition;
+mod ends;
 mod forwarding;
 mod function;
+mod heap;
 mod kernel;
+mod tracepoint;
 mod user;
 
 use std::collections::BTreeSet;
@@ -17,15 +22,19 @@ use crate::arch::Arch;
 use crate::error::{Error, Result};
 use crate::probe::Probe;
 use crate::program::{Function, Program};
-use crate::spec::{Source, Spec};
+use crate::spec::{Site, Source, Spec};
 use crate::value::{Argument, Form};
 use crate::variables::{fetch_all, Btf, DebugInfo, Dwarf, Prologue, SiteContext};
+pub use call_keys::Outcome;
+pub use ends::{Ends, Followed};
 
 /// What a spec comes to in one object.
 #[derive(Debug, Default)]
 pub struct Plan {
     /// The probes, in the order in which they are attached.
     pub probes: Vec<Probe>,
+    /// The functions whose calls still need probes at their [ends](Program::ends).
+    pub followed: Vec<Followed>,
     /// What the user must know about the probes.
     pub warnings: Vec<String>,
     /// Nothing says where the function is inlined, so calls may go unseen.
@@ -39,28 +48,66 @@ struct Planner<'a> {
     plan: Plan,
     /// For each of the spec's arguments: the first problem with it, and whether it had none somewhere.
     outcomes: Vec<(Option<Error>, bool)>,
+    /// Why the condition could not be decided at some site, and whether it could at another.
+    undecided: (Option<Error>, bool),
 }
 
 impl<'a> Planner<'a> {
-    fn new(spec: &'a Spec, dwarf: Option<&'a Dwarf>, btf: Option<&'a Btf>) -> Self {
+    fn new(spec: &'a Spec, dwarf: Option<&'a Dwarf>, btf: Option<&'a Btf>) -> Result<Self> {
+        if spec.usage.is_timed && spec.site != Site::Entry {
+            return Err(Error::NotTimeable);
+        }
         let sources = [dwarf.map(|dwarf| dwarf as &dyn DebugInfo), btf.map(|btf| btf as _)];
         let sources = sources.into_iter().flatten().collect();
         let outcomes = spec.arguments.iter().map(|_| (None, false)).collect();
-        Self { spec, sources, plan: Plan::default(), outcomes }
+        Ok(Self { spec, sources, plan: Plan::default(), outcomes, undecided: (None, false) })
     }
 
     fn warn(&mut self, warning: String) {
         self.plan.warnings.push(warning);
     }
 
-    /// The arguments at `site`, and their steps between those of `guard` and the `last` ones.
+    /// The steps that rule a hit at `site` out, unless the spec wants it.
+    fn condition(&mut self, site: &SiteContext) -> Result<Vec<Step>> {
+        let Spec { condition, usage, .. } = self.spec;
+        let sampled =
+            |period| Expression::constant(usage.number.into()).sample(1, period).required();
+        let sampled = usage.period.map(sampled).unwrap_or_default();
+        let Some(condition) = condition else { return Ok(sampled) };
+        let operands = fetch_all(&condition.operands, site, &self.sources)?.into_iter().flatten();
+        let operands = operands.map(|operand| {
+            let (argument, steps) = operand?;
+            let Some(reason) = argument.unavailable() else { return Ok((argument, steps)) };
+            Err(Error::In {
+                subject: argument.name,
+                problem: Error::UndecidedCondition(reason).into(),
+            })
+        });
+        match operands.collect::<Result<Vec<_>>>() {
+            Ok(operands) => {
+                self.undecided.1 = true;
+                Ok([condition::compile(site.arch, &condition.test, &operands)?, sampled].concat())
+            }
+            Err(problem) => {
+                self.undecided.0.get_or_insert(problem);
+                Ok(Expression::constant(0).required())
+            }
+        }
+    }
+
+    /// The arguments at `site`, and the steps: those of `guard`, of the condition, of the arguments,
+    /// and the `last` ones.
     fn arguments(
         &mut self,
         site: &SiteContext,
         guard: Vec<Step>,
         last: &[Step],
     ) -> Result<(Vec<Step>, Vec<Argument>)> {
-        let (mut steps, mut arguments) = (guard, Vec::<Argument>::new());
+        let (mut steps, mut arguments) =
+            ([guard, self.condition(site)?].concat(), Vec::<Argument>::new());
+        if steps.len() + last.len() > MAX_STEPS {
+            return Err(Error::ComplexCondition);
+        }
         if self.spec.arguments.is_empty() {
             return Ok(([&steps, last].concat(), arguments));
         }
@@ -101,6 +148,13 @@ impl<'a> Planner<'a> {
                 return Err(problem);
             }
         }
+        match std::mem::take(&mut self.undecided) {
+            (Some(problem), false) => return Err(problem),
+            (Some(_), true) => {
+                self.warn("some sites lack a value of the condition, and have no hits".into())
+            }
+            (None, _) => {}
+        }
         for wanted in &self.spec.arguments {
             let all = self.plan.probes.iter().flat_map(|probe| &probe.arguments);
             let reasons: BTreeSet<_> =
@@ -116,7 +170,7 @@ impl<'a> Planner<'a> {
 /// Whether any argument could use debug information, which takes time to read. `$argN` does where
 /// the compiler may have changed how the function is called.
 fn wants_types(spec: &Spec, may_be_changed: bool) -> bool {
-    spec.arguments.iter().any(|wanted| {
+    spec.sources().any(|wanted| {
         let mut source = &wanted.source;
         while let Source::Memory { base, .. } = source {
             source = base;

@@ -2,9 +2,10 @@
 
 //! The probes of a spec in a program or a library.
 
+use super::call_keys::Tag;
 use super::forwarding::Forwarding;
 use super::function::FunctionPlanner;
-use super::{wants_types, Plan, Planner};
+use super::{wants_types, Followed, Outcome, Plan, Planner};
 use crate::error::{Error, Result};
 use crate::names::listed;
 use crate::probe::Need;
@@ -17,13 +18,18 @@ impl Program {
     /// The probes that `spec` stands for in this object.
     pub fn plan(&self, spec: &Spec) -> Result<Plan> {
         let arch = self.arch.ok_or(Error::NotProbeable)?;
+        if spec.site == Site::Tracepoint {
+            return self.plan_usdt(spec, arch);
+        }
         let mut selection = self.select(&spec.function)?;
         let dwarf = match wants_types(spec, true).then(|| self.dwarf()).transpose() {
             Err(error) if wants_types(spec, false) => return Err(error),
             other => other.ok().flatten().flatten(),
         };
-        let mut planner = Planner::new(spec, dwarf, None);
-        planner.plan.warnings = caveats(&mut selection, &spec.site)?;
+        let mut planner = Planner::new(spec, dwarf, None)?;
+        // To be timed, a call needs a return too.
+        let site = if spec.usage.is_timed { &Site::Return } else { &spec.site };
+        planner.plan.warnings = caveats(&mut selection, site)?;
         planner.plan.may_miss_inlined = !selection.is_described;
 
         let Selection { functions, inlined, is_glob, .. } = &selection;
@@ -49,9 +55,19 @@ impl Program {
                 }
                 probes => planner.plan.probes.extend(probes?),
             }
+            if spec.usage.is_timed {
+                planner.plan.followed.push(Followed {
+                    start: planner.plan.probes.len() - 1,
+                    function: function.clone(),
+                    arch,
+                    is_go: self.is_go(function.code.start),
+                    tag: Tag::new(spec.usage.number, forwarding.group),
+                    outcome: Outcome::StartTime,
+                });
+            }
         }
         let (mut host, mut prologue) = (None, Prologue::default());
-        for (index, call) in inlined.iter().enumerate().filter(|_| spec.site == Site::Entry) {
+        for (index, call) in inlined.iter().enumerate().filter(|_| *site == Site::Entry) {
             if host.replace(&call.host.code) != Some(&call.host.code) {
                 prologue = self.prologue(arch, &call.host)?;
             }

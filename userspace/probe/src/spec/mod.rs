@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The text of a probe: `OBJECT:FUNCTION:SITE [ARG...]`.
+//! The text of a probe: `OBJECT:FUNCTION:SITE [ARG...] [if CONDITION]`.
 
+mod condition;
 mod parser;
 
 use std::fmt;
 
 use runwind_symbols::text::printable;
+
+pub use condition::{Condition, Operator, Term};
 
 /// The OBJECT that stands for the kernel and its modules.
 pub const KERNEL: &str = "kernel";
@@ -14,16 +17,33 @@ pub const KERNEL: &str = "kernel";
 /// A probe, as its text has it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Spec {
-    /// The text without the arguments.
+    /// The text, without the blanks around it.
+    pub text: String,
+    /// The text without the arguments and the condition.
     pub name: String,
     /// A path, the name of a library or a program, or [`KERNEL`].
     pub object: String,
-    /// A name or a glob.
+    /// A name or a glob. That of a tracepoint has its group or its provider, and a colon, before it.
     pub function: String,
     /// Where in the function.
     pub site: Site,
     /// What each hit fetches.
     pub arguments: Vec<ArgumentSpec>,
+    /// What must hold for there to be a hit.
+    pub condition: Option<Condition>,
+    /// What the run makes of it. No text says this.
+    pub usage: Usage,
+}
+
+/// What a run makes of a spec.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// No other spec of the run has it.
+    pub number: u32,
+    /// Each call is followed to its return.
+    pub is_timed: bool,
+    /// Only one hit in this many is taken, at random.
+    pub period: Option<u64>,
 }
 
 /// Where in a function a probe goes.
@@ -37,6 +57,8 @@ pub enum Site {
     Offset(u64),
     /// The instructions whose offset in hexadecimal, without `0x`, matches this glob.
     Offsets(String),
+    /// No function's: it is a tracepoint of the kernel's, or a USDT probe of a program's.
+    Tracepoint,
 }
 
 /// One ARG.
@@ -121,6 +143,33 @@ impl Spec {
     /// Whether it probes the kernel.
     pub fn is_kernel(&self) -> bool {
         self.object == KERNEL
+    }
+
+    /// The arguments, and the operands of the condition.
+    pub fn sources(&self) -> impl Iterator<Item = &ArgumentSpec> {
+        self.arguments.iter().chain(self.condition.iter().flat_map(|condition| &condition.operands))
+    }
+
+    /// Where `word` is in the text, in bytes. A name among the arguments is looked for there first.
+    pub fn position_of(&self, word: &str) -> Option<usize> {
+        let is_name = |character: char| character.is_alphanumeric() || character == '_';
+        let stands_alone = |&at: &usize| {
+            !self.text[..at].ends_with(is_name)
+                && !self.text[at + word.len()..].starts_with(is_name)
+        };
+        let places = || self.text.match_indices(word).map(|(at, _)| at).filter(stands_alone);
+        let is_place = word == self.function;
+        places().find(|&at| is_place || at >= self.name.len()).or_else(|| places().next())
+    }
+
+    /// Reads `text` as an ARG, and adds that unless an argument has its name, which it returns.
+    pub fn ensure_argument(&mut self, text: &str) -> Result<String, SyntaxError> {
+        let argument = parser::only_argument(text, self)?;
+        let name = argument.name.clone();
+        if self.arguments.iter().all(|own| own.name != name) {
+            self.arguments.push(argument);
+        }
+        Ok(name)
     }
 }
 

@@ -4,19 +4,19 @@
 
 use std::str::FromStr;
 
-use super::{Access, ArgumentSpec, Site, Source, Spec, SyntaxError, Type, KERNEL};
+use super::{Access, ArgumentSpec, Site, Source, Spec, SyntaxError, Type, Usage, KERNEL};
 
-/// How deep `+0(+0(...))` may nest.
-const MAX_NESTING: usize = 16;
+/// How deep `+0(+0(...))` and the parts of a condition may nest.
+pub(super) const MAX_NESTING: usize = 16;
 const SITES: &str = "expected entry, return, +OFFSET or +GLOB";
 const TYPES: &str =
     "expected a type: u8 to u64, s8 to s64, x8 to x64, string, ustring or bWIDTH@SHIFT/CONTAINER";
 
-type Result<T> = std::result::Result<T, SyntaxError>;
+pub(super) type Result<T> = std::result::Result<T, SyntaxError>;
 
-struct Parser<'a> {
+pub(super) struct Parser<'a> {
     text: &'a str,
-    position: usize,
+    pub(super) position: usize,
 }
 
 impl FromStr for Spec {
@@ -26,32 +26,56 @@ impl FromStr for Spec {
         let mut parser = Parser { text, position: 0 };
         parser.take_while(char::is_whitespace);
         let start = parser.position;
-        let (object, function, site) = parser.place()?;
-        let name = text[start..parser.position].to_owned();
-
-        let mut arguments: Vec<ArgumentSpec> = Vec::new();
+        let (object, function, site) = match parser.tracepoint()? {
+            Some((object, name)) => (object, name, Site::Tracepoint),
+            None => parser.place()?,
+        };
+        let mut spec = Spec {
+            text: text.trim().to_owned(),
+            name: text[start..parser.position].to_owned(),
+            object: object.to_owned(),
+            function: function.to_owned(),
+            site,
+            arguments: Vec::new(),
+            condition: None,
+            usage: Usage::default(),
+        };
         loop {
             parser.take_while(char::is_whitespace);
-            if parser.rest().is_empty() {
-                let (object, function) = (object.to_owned(), function.to_owned());
-                return Ok(Spec { name, object, function, site, arguments });
-            }
             let start = parser.position;
-            let wanted = parser.argument(object == KERNEL, &site)?;
-            if arguments.iter().any(|earlier| earlier.name == wanted.name) {
+            if parser.rest().is_empty() {
+                return Ok(spec);
+            }
+            if parser.take_while(is_name_character) == "if" && !parser.rest().starts_with('=') {
+                spec.condition = Some(parser.condition(&spec)?);
+                return Ok(spec);
+            }
+            parser.position = start;
+            let wanted = parser.argument(&spec)?;
+            if spec.arguments.iter().any(|earlier| earlier.name == wanted.name) {
                 return parser
                     .fail_at(start, "an earlier argument has this name; give one a NAME=");
             }
-            arguments.push(wanted);
+            spec.arguments.push(wanted);
         }
     }
 }
 
-fn is_name_character(character: char) -> bool {
+/// Reads `text` as one more argument of `spec`.
+pub(super) fn only_argument(text: &str, spec: &Spec) -> Result<ArgumentSpec> {
+    let mut parser = Parser { text, position: 0 };
+    let argument = parser.argument(spec)?;
+    if !parser.rest().is_empty() {
+        return parser.fail("expected the end of the argument");
+    }
+    Ok(argument)
+}
+
+pub(super) fn is_name_character(character: char) -> bool {
     character.is_alphanumeric() || character == '_'
 }
 
-fn starts_with_digit(text: &str) -> bool {
+pub(super) fn starts_with_digit(text: &str) -> bool {
     text.starts_with(|first: char| first.is_ascii_digit())
 }
 
@@ -61,32 +85,32 @@ fn number(text: &str) -> Option<u64> {
 }
 
 impl<'a> Parser<'a> {
-    fn rest(&self) -> &'a str {
+    pub(super) fn rest(&self) -> &'a str {
         &self.text[self.position..]
     }
 
-    fn fail<T>(&self, problem: &str) -> Result<T> {
+    pub(super) fn fail<T>(&self, problem: &str) -> Result<T> {
         self.fail_at(self.position, problem)
     }
 
-    fn fail_at<T>(&self, position: usize, problem: &str) -> Result<T> {
+    pub(super) fn fail_at<T>(&self, position: usize, problem: &str) -> Result<T> {
         Err(SyntaxError { text: self.text.to_owned(), position, problem: problem.to_owned() })
     }
 
-    fn eat(&mut self, token: &str) -> bool {
+    pub(super) fn eat(&mut self, token: &str) -> bool {
         let is_next = self.rest().starts_with(token);
         self.position += if is_next { token.len() } else { 0 };
         is_next
     }
 
-    fn expect(&mut self, token: &str) -> Result<()> {
+    pub(super) fn expect(&mut self, token: &str) -> Result<()> {
         if self.eat(token) {
             return Ok(());
         }
         self.fail(&format!("expected {token}"))
     }
 
-    fn take_while(&mut self, wanted: impl Fn(char) -> bool) -> &'a str {
+    pub(super) fn take_while(&mut self, wanted: impl Fn(char) -> bool) -> &'a str {
         let rest = self.rest();
         let length = rest.find(|character| !wanted(character)).unwrap_or(rest.len());
         self.position += length;
@@ -104,13 +128,44 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn number<T: TryFrom<u64>>(&mut self) -> Result<T> {
+    pub(super) fn number<T: TryFrom<u64>>(&mut self) -> Result<T> {
         let start = self.position;
         match number(self.take_while(is_name_character)).map(T::try_from) {
             Some(Ok(number)) => Ok(number),
             Some(Err(_)) => self.fail_at(start, "this number is too large"),
             None => self.fail_at(start, "expected a number, in decimal or with 0x"),
         }
+    }
+
+    /// The object and the name of `tracepoint:GROUP:NAME` or `usdt:OBJECT:PROVIDER:NAME`.
+    fn tracepoint(&mut self) -> Result<Option<(&'a str, &'a str)>> {
+        let rest = self.rest();
+        let first_word = |text: &'a str| text.split(char::is_whitespace).next().unwrap_or_default();
+        let is_name = |name: &str| {
+            let parts = name.split_once(':').filter(|(_, last)| !last.contains(':'));
+            parts.is_some_and(|(first, last)| !first.is_empty() && !last.is_empty())
+        };
+        // A program may be called like either.
+        let site = first_word(rest).split(':').nth(2).unwrap_or_default();
+        if matches!(site, "entry" | "return") || site.starts_with('+') {
+            return Ok(None);
+        }
+        if self.eat("tracepoint:") {
+            if !is_name(first_word(self.rest())) {
+                return self.fail("expected GROUP:NAME, such as sched:sched_switch");
+            }
+            return Ok(Some((KERNEL, self.word())));
+        }
+        if !self.eat("usdt:") {
+            return Ok(None);
+        }
+        let rest = self.rest();
+        let mut colons = rest.match_indices(':').map(|(at, _)| at);
+        let Some(colon) = colons.find(|&at| at > 0 && is_name(first_word(&rest[at + 1..]))) else {
+            return self.fail("expected OBJECT:PROVIDER:NAME, such as python3:python:gc__start");
+        };
+        self.position += colon + 1;
+        Ok(Some((&rest[..colon], self.word())))
     }
 
     /// A path may have colons, so it ends at the first that a function and a site follow.
@@ -182,39 +237,48 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn argument(&mut self, is_kernel: bool, site: &Site) -> Result<ArgumentSpec> {
+    fn argument(&mut self, spec: &Spec) -> Result<ArgumentSpec> {
         let start = self.position;
         let word = self.take_while(is_name_character);
         let given = (!word.is_empty() && self.eat("=")).then_some(word);
         if given.is_none() {
             self.position = start;
         }
-        let source_start = self.position;
-        let source = self.source(site, 0)?;
-        let name = given.unwrap_or(&self.text[source_start..self.position]).to_owned();
-        if matches!(source, Source::Parameters | Source::Variables) {
-            if given.is_some() {
+        let mut argument = self.typed_source(spec)?;
+        if let Some(name) = given {
+            if matches!(argument.source, Source::Parameters | Source::Variables) {
                 return self.fail_at(start, "each variable keeps its own name");
             }
-            if self.rest().starts_with(':') {
-                return self.fail("each variable keeps its own type");
-            }
+            argument.name = name.to_owned();
+        }
+        match self.rest().chars().next() {
+            Some(next) if !next.is_whitespace() => self.fail("expected the end of the argument"),
+            _ => Ok(argument),
+        }
+    }
+
+    /// `SOURCE[:TYPE][@user]`, which is named after the text of its source.
+    pub(super) fn typed_source(&mut self, spec: &Spec) -> Result<ArgumentSpec> {
+        let start = self.position;
+        let source = self.source(&spec.site, 0)?;
+        let name = self.text[start..self.position].to_owned();
+        if matches!(source, Source::Parameters | Source::Variables) && self.rest().starts_with(':')
+        {
+            return self.fail("each variable keeps its own type");
         }
         let kind = self.eat(":").then(|| self.kind()).transpose()?;
 
         let suffix_start = self.position;
-        let is_user = match self.word() {
-            "" => false,
-            "@user" if is_kernel => true,
-            "@user" => {
-                let problem = "@user is for kernel probes; all that this one reads is user memory";
-                return self.fail_at(suffix_start, problem);
-            }
-            other if other.starts_with('@') => {
-                return self.fail_at(suffix_start, "the only suffix is @user, and it comes last");
-            }
-            _ => return self.fail_at(suffix_start, "expected the end of the argument"),
-        };
+        let is_user = self.eat("@");
+        if is_user
+            && (self.take_while(is_name_character) != "user" || self.rest().starts_with([':', '@']))
+        {
+            return self.fail_at(suffix_start, "the only suffix is @user, and it comes last");
+        }
+        if is_user && !spec.is_kernel() {
+            let problem = "@user is for kernel probes; all that this one reads is user memory";
+            return self.fail_at(suffix_start, problem);
+        }
         Ok(ArgumentSpec { name, source, kind, is_user })
     }
 
@@ -237,7 +301,7 @@ impl<'a> Parser<'a> {
                 ("retval", _) => self.fail_at(start, "$retval is known only at the site return"),
                 ("params", _) if depth == 0 => Ok(Source::Parameters),
                 ("vars", _) if depth == 0 => Ok(Source::Variables),
-                (_, Some(position @ 1..)) if *site == Site::Entry => {
+                (_, Some(position @ 1..)) if matches!(site, Site::Entry | Site::Tracepoint) => {
                     Ok(Source::Position(usize::from(position) - 1))
                 }
                 (_, Some(1..)) => self.fail_at(start, "$argN is known only at the site entry"),

@@ -17,6 +17,24 @@ pub(crate) struct Btf {
     types: TypeInformation,
     /// The prototype of each function. A struct may have the same name.
     prototypes: HashMap<Vec<u8>, u32>,
+    bytes: Vec<u8>,
+}
+
+/// The header ends in four words: the offset and the length of the types, and those of the strings.
+const HEADER_SIZE: usize = 24;
+const MAGIC_LITTLE_ENDIAN: [u8; 2] = [0x9f, 0xeb];
+
+/// The types and the strings.
+fn sections(bytes: &[u8]) -> Option<[&[u8]; 2]> {
+    let decode = if bytes.starts_with(&MAGIC_LITTLE_ENDIAN) {
+        u32::from_le_bytes
+    } else {
+        u32::from_be_bytes
+    };
+    let (words, _) = bytes.get(..HEADER_SIZE)?.as_chunks();
+    let word = |index: usize| decode(words[index]) as usize;
+    let section = |index| bytes.get(word(1) + word(index)..)?.get(..word(index + 1));
+    Some([section(2)?, section(4)?])
 }
 
 struct Bytes<'a>(&'a [u8]);
@@ -33,14 +51,37 @@ fn id(number: u32) -> Option<TypeId> {
 }
 
 impl Btf {
-    pub fn parse(bytes: &[u8]) -> Result<Self> {
-        let types = TypeInformation::new(&Bytes(bytes))
+    pub fn parse(bytes: Vec<u8>) -> Result<Self> {
+        Self::with_functions_after(0, bytes)
+    }
+
+    /// A module's BTF goes on with the numbers of these types, and the offsets of these strings.
+    pub fn with_module(&self, module: &[u8]) -> Result<Self> {
+        let cut = || Error::MalformedBtf("it is cut short".into());
+        let ([types, strings], [more_types, more_strings]) =
+            sections(&self.bytes).zip(sections(module)).ok_or_else(cut)?;
+        let encode = if module.starts_with(&MAGIC_LITTLE_ENDIAN) {
+            u32::to_le_bytes
+        } else {
+            u32::to_be_bytes
+        };
+        let types_size = types.len() + more_types.len();
+        let words = [HEADER_SIZE, 0, types_size, types_size, strings.len() + more_strings.len()];
+        let words = words.map(|word| encode(word as u32));
+        let whole =
+            [&module[..4], words.as_flattened(), types, more_types, strings, more_strings].concat();
+        Self::with_functions_after(self.types.get().keys().copied().max().unwrap_or(0), whole)
+    }
+
+    fn with_functions_after(last_hidden: u32, bytes: Vec<u8>) -> Result<Self> {
+        let types = TypeInformation::new(&Bytes(&bytes))
             .map_err(|error| Error::MalformedBtf(error.message().to_string()))?;
-        let prototypes = types.get().values().filter_map(|variant| {
+        let own = types.get().iter().filter(|(&number, _)| number > last_hidden);
+        let prototypes = own.filter_map(|(_, variant)| {
             let TypeVariant::Func(func) = variant else { return None };
             Some((func.name().clone()?.into_bytes(), *func.prototype_tid()))
         });
-        Ok(Self { prototypes: prototypes.collect(), types })
+        Ok(Self { prototypes: prototypes.collect(), types, bytes })
     }
 }
 

@@ -4,6 +4,7 @@
 
 use runwind_core::fetch::{Operation, Space, Step, MAX_STRING};
 use runwind_steps::Expression;
+use runwind_symbols::suggestion;
 
 use super::storage::{Missing, Storage, AMBIGUOUS};
 use super::types::{DebugInfo, Member, Shape, TypeId};
@@ -155,7 +156,8 @@ impl<'a> Lvalue<'a> {
             let more = if names.len() > 20 { ", ..." } else { "" };
             let known = names[..names.len().min(20)].join(", ") + more;
             let record = shown(record.as_bytes());
-            return Err(Error::NoMember { record, name: name.into(), known });
+            let suggestion = suggestion(name, &names);
+            return Err(Error::NoMember { record, name: name.into(), known, suggestion });
         };
         let offset = self.offset.saturating_add(member.offset);
         Ok(Self { offset, width: member.width, kind: Some(member.kind), length, ..self })

@@ -5,6 +5,7 @@
 mod btf;
 mod convention;
 mod dwarf;
+mod fields;
 mod go;
 mod lvalue;
 mod prologue;
@@ -13,7 +14,7 @@ mod types;
 
 use runwind_core::fetch::{self, Space, Step};
 use runwind_steps::Expression;
-use runwind_symbols::SiteKind;
+use runwind_symbols::{suggestion, SiteKind};
 
 use crate::arch::Arch;
 use crate::error::{Error, Result};
@@ -22,10 +23,12 @@ use crate::value::{Argument, Form};
 pub(crate) use btf::Btf;
 pub(crate) use convention::CallingConvention;
 pub(crate) use dwarf::Dwarf;
+pub(crate) use fields::{FieldType, Fields};
 pub(crate) use go::GoConvention;
 use lvalue::{Fetch, Lvalue};
 pub(crate) use prologue::Prologue;
-use storage::{Missing, Storage, AMBIGUOUS, TOO_COMPLEX};
+use storage::{Missing, AMBIGUOUS};
+pub(crate) use storage::{Storage, FLOAT_REGISTER, TOO_COMPLEX};
 pub(crate) use types::{DebugInfo, Instance, Start};
 use types::{InlinedEntry, Role, Scope, Variable};
 
@@ -59,6 +62,8 @@ pub(crate) struct SiteContext<'a> {
     pub find_symbol: &'a dyn Fn(&str) -> Vec<(Expression, u64)>,
     /// What to do about variables that nothing describes.
     pub advice: &'static str,
+    /// The steps see what a tracepoint of the kernel's has written, and no registers.
+    pub is_in_trace_entry: bool,
 }
 
 impl SiteContext<'_> {
@@ -166,6 +171,17 @@ impl<'a> Fetcher<'a> {
             Source::Address(address) => {
                 (untyped(Storage::Memory(Expression::constant(*address), reached)), &[])
             }
+            Source::Register(_) if self.site.is_in_trace_entry => {
+                return Err(Error::RegisterOfTracepoint)
+            }
+            Source::Position(position) if self.site.kind == SiteKind::Tracepoint => {
+                let fields = self.scope.as_ref().map_or(&[][..], |scope| &scope.variables);
+                let mut parameters = fields.iter().filter(|field| field.role != Role::Local);
+                let name = parameters.nth(*position).map(|field| field.name.clone());
+                let Variable { storage, kind, .. } =
+                    self.variable(&name.unwrap_or(format!("arg{}", position + 1)))?;
+                (untyped(storage).of_type(kind), &[])
+            }
             Source::Register(name) => {
                 let unknown = || Error::NoRegister { known: arch.register_names() };
                 (untyped(Storage::word(arch.register(name).ok_or_else(unknown)?, 8)), &[])
@@ -190,10 +206,17 @@ impl<'a> Fetcher<'a> {
         let global = self.debug.map(|debug| debug.global(name, self.site)).transpose();
         let named = locals.iter().filter(|local| !local.name.is_empty());
         let names: Vec<_> = named.map(|local| crate::names::shown(local.name.as_bytes())).collect();
-        global?.flatten().ok_or_else(|| match self.scope {
-            None => self.undescribed(),
-            Some(_) if names.is_empty() => Error::NoVariables,
-            Some(_) => Error::NoVariable { known: names.join(", ") },
+        global?.flatten().ok_or_else(|| {
+            let (known, suggestion) = (names.join(", "), suggestion(name, &names));
+            match self.scope {
+                None => self.undescribed(),
+                Some(_) if self.site.kind == SiteKind::Tracepoint => Error::NoField {
+                    known: if names.is_empty() { "none".into() } else { known },
+                    suggestion,
+                },
+                Some(_) if names.is_empty() => Error::NoVariables,
+                Some(_) => Error::NoVariable { known, suggestion },
+            }
         })
     }
 }

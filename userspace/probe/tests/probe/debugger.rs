@@ -12,9 +12,9 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use runwind_client::Value as Fetched;
-use runwind_core::fetch::{self, Machine, Space, Status, VALUE_BYTES};
+use runwind_core::fetch::{self, History, Machine, Space, Status, VALUE_BYTES};
 use runwind_elf::Elf;
-use runwind_probe::{Place, Plan, Probe, Program, Reentries, SiteKind};
+use runwind_probe::{Place, Plan, Probe, Program, SiteKind, Spec};
 use tempfile::TempDir;
 
 use crate::support::{build_in_folder, TESTS};
@@ -47,14 +47,19 @@ impl Built {
     }
 
     pub fn plan(&self, spec: &str) -> Plan {
-        let plan = self.program.plan(&format!("out:{spec}").parse().unwrap());
-        plan.unwrap_or_else(|error| panic!("{spec}: {error}"))
+        self.plan_numbered(spec, 0)
+    }
+
+    fn plan_numbered(&self, text: &str, number: usize) -> Plan {
+        let mut spec: Spec = format!("out:{text}").parse().unwrap();
+        spec.usage.number = number as u32;
+        self.program.plan(&spec).unwrap_or_else(|error| panic!("{text}: {error}"))
     }
 
     /// The hits of each spec, which lacks its OBJECT. A hit is its values, with blanks between them,
     /// after `tail` if it is a tail call.
     pub fn hits<const N: usize>(&self, specs: [&str; N]) -> [Vec<String>; N] {
-        let plans = specs.map(|spec| self.plan(spec));
+        let plans: [_; N] = std::array::from_fn(|number| self.plan_numbered(specs[number], number));
         let stub = Stub::start(self);
         let elf = Elf::open(File::open(self.folder.path().join("out")).unwrap()).unwrap();
         let mut probes = BTreeMap::<u64, Vec<(usize, &Probe)>>::new();
@@ -68,7 +73,7 @@ impl Built {
         for address in probes.keys() {
             assert_eq!(stub.ask(&format!("Z0,{address:x},1")), "OK");
         }
-        let (mut hits, mut reentries) = (specs.map(|_| Vec::new()), Reentries::default());
+        let (mut hits, keys) = (specs.map(|_| Vec::new()), Keys::default());
         loop {
             let stop = stub.ask("c");
             if !stop.starts_with("T05") {
@@ -79,20 +84,39 @@ impl Built {
             // As in the kernel, the probe that came last runs first.
             for &(spec, probe) in probes[&thread.address()].iter().rev() {
                 let mut room = [0; VALUE_BYTES];
-                let Some(size) = fetch::run(&probe.steps, &thread, &mut room) else { continue };
-                let values = values_in(&room[..size]);
-                if reentries.is_hit(spec, probe, 0, values.last().copied()) {
-                    let mut values = values.into_iter();
-                    let shown = probe
-                        .arguments
-                        .iter()
-                        .map(|argument| argument.value(&mut values).to_string());
-                    let mark = (probe.kind == SiteKind::TailCall).then(|| "tail".to_owned());
-                    hits[spec].push(mark.into_iter().chain(shown).collect::<Vec<_>>().join(" "));
-                }
+                let Some(size) = fetch::run(&probe.steps, &thread, &keys, &mut room) else {
+                    continue;
+                };
+                let mut values = values_in(&room[..size]).into_iter();
+                let shown =
+                    probe.arguments.iter().map(|argument| argument.value(&mut values).to_string());
+                let mark = (probe.kind == SiteKind::TailCall).then(|| "tail".to_owned());
+                hits[spec].push(mark.into_iter().chain(shown).collect::<Vec<_>>().join(" "));
             }
             stub.ask("s");
         }
+    }
+}
+
+#[derive(Default)]
+pub struct Keys(RefCell<BTreeMap<u64, u64>>);
+
+impl History for Keys {
+    fn now(&self) -> u64 {
+        unreachable!("no call is timed")
+    }
+
+    fn keep(&self, key: u64, word: u64) -> bool {
+        self.0.borrow_mut().insert(key, word);
+        true
+    }
+
+    fn take(&self, key: u64) -> Option<u64> {
+        self.0.borrow_mut().remove(&key)
+    }
+
+    fn sample(&self, _: u64, _: u64, _: u64) -> u64 {
+        unreachable!("no hit is sampled")
     }
 }
 

@@ -8,6 +8,7 @@
 use runwind_core::fetch::{run, Machine, Space, VALUE_BYTES};
 use runwind_probe::SiteKind;
 
+use crate::debugger::Keys;
 use crate::support::build;
 
 struct AtBranch {
@@ -63,7 +64,7 @@ fn check(cpu: &str, registers: [u64; 2], branches: &[String], jump: &str, end: &
             panic!("{}: {:?}", branches[index], plans[index])
         };
         let machine = AtBranch { arguments: [(registers[0], a), (registers[1], b)], flags };
-        let fires = run(&branch.steps, &machine, &mut [0; VALUE_BYTES]).is_some();
+        let fires = run(&branch.steps, &machine, &Keys::default(), &mut [0; VALUE_BYTES]).is_some();
         assert_eq!(
             (branch.kind, fires),
             (SiteKind::TailCall, is_taken == 1),

@@ -2,6 +2,7 @@
 
 //! Probes, as far as they go without the module.
 
+mod conditions;
 mod counts;
 mod debug_files;
 mod debugger;

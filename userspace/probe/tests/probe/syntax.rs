@@ -16,6 +16,9 @@ fn objects_functions_and_sites() {
         ("./my prog:parse_*:return", "./my prog", "parse_*", Site::Return),
         ("a:std::map<int, long>::find:+0x1c", "a", "std::map<int, long>::find", Site::Offset(28)),
         ("./12:30/a::b:c:ns::f:entry", "./12:30/a::b:c", "ns::f", Site::Entry),
+        ("tracepoint:sched:sched_*", "kernel", "sched:sched_*", Site::Tracepoint),
+        ("usdt:./a b:c:python:gc__start", "./a b:c", "python:gc__start", Site::Tracepoint),
+        ("usdt:main:entry", "usdt", "main", Site::Entry),
         ("./a:entry:return", "./a", "entry", Site::Return),
         ("a:operator new:+28", "a", "operator new", Site::Offset(28)),
         ("a:name[abi:cxx11]:+*", "a", "name[abi:cxx11]", Site::Offsets("*".into())),
@@ -91,6 +94,15 @@ fn a_mistake_is_named_and_pointed_at() {
         ("libc:f:entry x:|b8@30/32", "do not lie within"),
         ("libc:f:entry x |x:u8", "an earlier argument"),
         ("libc:f:entry x|,y", "the end of the argument"),
+        ("libc:f:entry if x |= 1", "the nearest is =="),
+        ("libc:f:entry if x > 1 |and y", "the nearest is &&"),
+        ("libc:f:entry if 1 < x |< 3", "do not chain"),
+        ("libc:f:entry if (x > 1|", "or )"),
+        ("libc:f:entry if x >|", "expected an argument"),
+        ("libc:f:entry if x == \"a|", "expected \""),
+        ("libc:f:entry if |$params", "several values"),
+        ("tracepoint:|sched_switch", "GROUP:NAME"),
+        ("usdt:|python3:gc__start", "OBJECT:PROVIDER:NAME"),
     ] {
         let text = marked.replace('|', "");
         let error = text.parse::<Spec>().unwrap_err();
@@ -107,7 +119,7 @@ fn a_mistake_is_named_and_pointed_at() {
 #[test]
 fn any_text_is_parsed_or_refused_at_a_column_within_it() {
     let pieces =
-        "kernel : : :entry :return + - u 8 0x ( ) % @ user $ retval vars = . -> [ ] b / é x string";
+        "kernel : : :entry :return + - u 8 0x ( ) % @ user $ retval vars = . -> [ ] b / é x string if && ! < \" \\";
     let pieces: Vec<_> = pieces.split(' ').chain([" ", "\n"]).collect();
     let (mut random, mut parsed) = (fastrand::Rng::with_seed(6), 0);
     for round in 0..50_000 {

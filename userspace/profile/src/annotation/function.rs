@@ -6,8 +6,8 @@ use std::cmp::Reverse;
 use std::fmt::Write;
 
 use super::AnnotationError;
-use crate::nearest::nearest;
 use crate::short_paths::ShortPaths;
+use crate::text::nearest;
 use crate::text::{language_name, percent, place_name, printable};
 use crate::{Frame, FrameKind, NameId, ObjectKey, Place, Tables};
 

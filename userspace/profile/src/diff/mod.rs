@@ -59,7 +59,7 @@ impl<'a> Diff<'a> {
         for paths in &mut both {
             paths.marks_waits = marks_waits;
             if metadata.arrangement.grouping != Some(Grouping::Thread) {
-                paths.rename_processes(ALL_THREADS);
+                paths.rename_processes_if(|_| true, ALL_THREADS);
             }
         }
         both

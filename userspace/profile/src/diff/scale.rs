@@ -38,6 +38,9 @@ pub enum Incomparable {
     #[error("cannot compare {0} with {1}; record both with the same event")]
     Events(String, String),
     /// The string names the profile.
+    #[error("{0} has several events, which do not add up; pick one with --event")]
+    SeveralEvents(String),
+    /// The string names the profile.
     #[error("{0} does not say how long it was recorded; give --scale total or --scale none")]
     NoDuration(String),
 }
@@ -53,6 +56,13 @@ pub(super) struct Scaling {
 impl Scaling {
     pub(super) fn new(sides: &[Side; 2], scale: Option<Scale>) -> Result<Self, Incomparable> {
         let descriptions = sides.each_ref().map(|side| &side.context.metadata.description);
+        let mixes_events = |side: &&Side| {
+            side.context.metadata.description.has_separate_events()
+                && side.counts.event_totals.len() > 1
+        };
+        if let Some(side) = sides.iter().find(mixes_events) {
+            return Err(Incomparable::SeveralEvents(side.name.clone()));
+        }
         if !measure_the_same(descriptions) {
             let [before, after] = [0, 1].map(|index| {
                 let event = printable(descriptions[index].name.as_bytes());
@@ -97,7 +107,9 @@ fn measure_the_same([before, after]: [&Description; 2]) -> bool {
     match (before.quantity, after.quantity) {
         // A recording of version 1 has samples of a clock, but does not say so.
         (Quantity::Samples | Quantity::CpuTime, Quantity::Samples | Quantity::CpuTime) => true,
-        (Quantity::Events, Quantity::Events) => before.name == after.name,
+        (Quantity::Events, Quantity::Events) | (Quantity::Argument, Quantity::Argument) => {
+            before.name == after.name
+        }
         (before, after) => before == after,
     }
 }

@@ -13,7 +13,7 @@ use super::folded;
 use crate::call_paths::{CallPaths, StackCounts};
 use crate::labels::{Labeller, Role};
 use crate::text::printable;
-use crate::{Context, Description, Quantity};
+use crate::{Context, Description, EventId, Metadata, Quantity};
 
 /// It sorts before all that a name can have, so the stacks through one frame are adjacent.
 pub(crate) const SEPARATOR: char = '\0';
@@ -49,14 +49,21 @@ impl Line {
 }
 
 pub(crate) fn write(context: Context, counts: &StackCounts, out: &mut dyn Write) -> io::Result<()> {
-    let paths =
-        folded::paths(context, counts, &Labeller::new(context.tables, context.metadata.detail));
+    let Metadata { description, detail, .. } = context.metadata;
+    let mut paths = folded::paths(context, counts, &Labeller::new(context.tables, *detail));
+    let mut options = options(description);
+    // Widths of different units would mean nothing side by side.
+    if let Some(&event) =
+        counts.event_totals.keys().next().filter(|_| description.has_separate_events())
+    {
+        paths.keep_only(event);
+        options = options_of_event(description, event, counts.event_totals.len() > 1);
+    }
     let lines = folded::sorted(&paths, SEPARATOR, "")?
         .map(|line| line.map(|(stack, weight)| Line { stack, weight, change: 0 }));
     let mut colours = interpreted_colours(&paths);
-    let mut options = options(&context.metadata.description);
     options.palette_map = Some(&mut colours);
-    draw(lines, counts.total, Line::text, options, out)
+    draw(lines, paths.total(), Line::text, options, out)
 }
 
 /// Draws sorted lines, whose weights add up to `total`. inferno reads them as `text` spells them.
@@ -75,6 +82,21 @@ pub(crate) fn draw(
     flamegraph::from_lines(&mut options, lines.iter().rev().map(String::as_str), out)
 }
 
+fn options_of_event<'a>(
+    description: &Description,
+    event: EventId,
+    has_others: bool,
+) -> Options<'a> {
+    let name = description.event_name(event).to_owned();
+    let mut options = options(&Description { name, events: Vec::new(), ..description.clone() });
+    if has_others {
+        let notes =
+            options.subtitle.into_iter().chain(["report --event picks another event".to_owned()]);
+        options.subtitle = Some(Vec::from_iter(notes).join("; "));
+    }
+    options
+}
+
 pub(crate) fn options<'a>(description: &Description) -> Options<'a> {
     let mut options = Options::default();
     options.title = title(description);
@@ -82,8 +104,9 @@ pub(crate) fn options<'a>(description: &Description) -> Options<'a> {
     let name = printable(description.name.as_bytes());
     let unit = match description.quantity {
         Quantity::Samples | Quantity::CpuTime => None,
-        Quantity::OffCpuTime | Quantity::WallTime => Some("ns"),
-        Quantity::Events => Some(&*name),
+        Quantity::OffCpuTime | Quantity::WallTime | Quantity::Latency => Some("ns"),
+        Quantity::Bytes => Some("bytes"),
+        Quantity::Events | Quantity::Argument => Some(&*name),
         Quantity::Hits => Some("hits"),
     };
     if let Some(unit) = unit {

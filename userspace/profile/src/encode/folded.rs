@@ -6,12 +6,13 @@ use std::cmp::Reverse;
 use std::collections::binary_heap::{BinaryHeap, PeekMut};
 use std::io::{self, Write};
 
-use crate::call_paths::{CallPaths, StackCounts, OFF_CPU_MARKER};
-use crate::description::EVENT_MARKER;
+use crate::call_paths::{CallPaths, StackCounts};
+use crate::description::EVENT_MARKERS;
 use crate::labels::{Label, Labeller, Role, INLINED_SUFFIX, KERNEL_SUFFIX};
 use crate::spill::{Record, Sorter};
 use crate::text::{push_escaped, resembles_omission};
-use crate::{Context, Encoder, FrameKind, Sample};
+use crate::wait::WAKER_MARKER;
+use crate::{Context, Encoder, FrameKind, Sample, State};
 
 /// Adds up the weight of each stack, for a format that is written at the end.
 pub(crate) struct Folded {
@@ -139,8 +140,8 @@ fn frame_field(name: String) -> String {
         return "[unknown]".to_owned();
     }
     if field.starts_with("[incomplete")
-        || field.starts_with(EVENT_MARKER)
-        || field == OFF_CPU_MARKER
+        || EVENT_MARKERS.iter().chain([&WAKER_MARKER]).any(|marker| field.starts_with(marker))
+        || field.starts_with('[') && State::ALL.iter().any(|state| state.marker() == field)
         || resembles_omission(&field)
     {
         escape_at(&mut field, 0);

@@ -22,10 +22,11 @@ impl Style for JsonLines {
         &self,
         context: Context,
         sample: &Sample,
-        frames: Vec<&Self::Text>,
+        [frames, of_waker]: [Vec<&Self::Text>; 2],
         out: &mut Vec<u8>,
     ) -> io::Result<()> {
         let Context { tables, metadata } = context;
-        json::write_line(&json::Sample::new(tables, &metadata.description, sample, frames), out)
+        let object = json::Sample::new(tables, &metadata.description, sample, frames);
+        json::write_line(&object.with_waker(tables, sample, of_waker), out)
     }
 }

@@ -13,12 +13,12 @@ pub(crate) trait Style {
 
     fn frame(tables: &Tables, frame: &Frame, detail: Detail) -> io::Result<Self::Text>;
 
-    /// `frames` starts with the innermost.
+    /// `frames` has those of the sample and those of its waker, each from the innermost on.
     fn sample(
         &self,
         context: Context,
         sample: &Sample,
-        frames: Vec<&Self::Text>,
+        frames: [Vec<&Self::Text>; 2],
         out: &mut Vec<u8>,
     ) -> io::Result<()>;
 }
@@ -54,13 +54,18 @@ impl<S: Style> Encoder for Listing<S> {
         for stack in [sample.kernel, sample.user] {
             self.ids.extend(tables.stacks.frames(stack));
         }
+        let own_count = self.ids.len();
+        for stack in sample.waker().into_iter().flat_map(|waker| [waker.kernel, waker.user]) {
+            self.ids.extend(tables.stacks.frames(stack));
+        }
         for &id in &self.ids {
             if let text @ None = &mut self.texts[id.0 as usize] {
                 *text = Some(S::frame(tables, tables.frame(id), metadata.detail)?);
             }
         }
         let text = |id: &FrameId| self.texts[id.0 as usize].as_ref().expect("it was just made");
-        let frames = self.ids.iter().map(text).collect();
+        let (own, of_waker) = self.ids.split_at(own_count);
+        let frames = [own, of_waker].map(|ids| ids.iter().map(text).collect());
         self.buffer.clear();
         self.style.sample(context, sample, frames, &mut self.buffer)?;
         out.write_all(&self.buffer)

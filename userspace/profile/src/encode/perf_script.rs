@@ -17,7 +17,8 @@ pub(crate) struct PerfScript {
 
 impl PerfScript {
     pub(crate) fn new(description: &Description) -> Self {
-        Self { event_markers: description.event_markers() }
+        let is_in_header = description.has_separate_events();
+        Self { event_markers: if is_in_header { Vec::new() } else { description.event_markers() } }
     }
 }
 
@@ -52,7 +53,7 @@ impl Style for PerfScript {
         &self,
         context: Context,
         sample: &Sample,
-        frames: Vec<&Self::Text>,
+        [frames, _]: [Vec<&Self::Text>; 2],
         out: &mut Vec<u8>,
     ) -> io::Result<()> {
         let (tables, description) = (context.tables, &context.metadata.description);
@@ -60,7 +61,8 @@ impl Style for PerfScript {
         let process = header_field(process_name(tables, sample.process));
         let (seconds, microseconds) = (sample.time / SECOND, sample.time % SECOND / 1000);
         // Collapsers keep only the first event that they meet, so all specs pass for one.
-        let event = event_field(&description.name);
+        let own = description.has_separate_events().then(|| description.event_name(sample.event));
+        let event = event_field(own.unwrap_or(&description.name));
         writeln!(out, "{process} {pid:5}/{tid:<5} [{cpu:03}] {seconds:5}.{microseconds:06}: {weight:10} {event}:")?;
 
         let marker = |name: &str| format!("\t{:16x} {name} ([unknown])\n", 0);

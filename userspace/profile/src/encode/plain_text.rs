@@ -8,7 +8,8 @@ use super::listing::Style;
 use crate::call_paths::OFF_CPU_MARKER;
 use crate::description::SECOND;
 use crate::text::{self, printable};
-use crate::{Context, Detail, Frame, Sample, Tables};
+use crate::wait::waker_name;
+use crate::{Context, Detail, Frame, Sample, StackEnd, Tables};
 
 pub(crate) struct PlainText;
 
@@ -23,7 +24,7 @@ impl Style for PlainText {
         &self,
         context: Context,
         sample: &Sample,
-        frames: Vec<&Self::Text>,
+        [frames, of_waker]: [Vec<&Self::Text>; 2],
         out: &mut Vec<u8>,
     ) -> io::Result<()> {
         let Context { tables, metadata } = context;
@@ -35,6 +36,9 @@ impl Style for PlainText {
         if weight != 1 {
             write!(out, " weight={weight}")?;
         }
+        for (state, weight) in sample.parts().filter(|_| sample.wait.is_some()) {
+            write!(out, " {}={weight}", state.name())?;
+        }
         for attribute in &sample.attributes {
             write!(out, " {}", text::attribute(tables, attribute))?;
         }
@@ -43,12 +47,24 @@ impl Style for PlainText {
         if sample.off_cpu {
             writeln!(out, "    {OFF_CPU_MARKER}")?;
         }
-        for line in frames {
-            out.write_all(line.as_bytes())?;
-        }
-        if let Some(marker) = text::incomplete_marker(sample.end) {
-            writeln!(out, "    {marker}")?;
+        write_frames(frames, sample.end, out)?;
+        if let Some(waker) = sample.waker() {
+            write!(out, "  woken by {}", waker_name(tables, waker.thread()))?;
+            if !waker.is_interrupt {
+                write!(out, " {}/{}", waker.pid, waker.tid)?;
+            }
+            writeln!(out)?;
+            write_frames(of_waker, waker.end, out)?;
         }
         writeln!(out)
     }
+}
+
+pub(crate) fn write_frames(
+    lines: impl IntoIterator<Item = impl AsRef<str>>,
+    end: StackEnd,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    lines.into_iter().try_for_each(|line| out.write_all(line.as_ref().as_bytes()))?;
+    text::incomplete_marker(end).map_or(Ok(()), |marker| writeln!(out, "    {marker}"))
 }

@@ -11,9 +11,13 @@ use std::io::{self, Write};
 
 use crate::call_paths::{CallPaths, StackCounts};
 use crate::labels::{Label, Labeller, INLINED_NOTE};
+use crate::latency::Latencies;
 use crate::sums::{sum_by_label, Sum};
-use crate::text::{origin_name, percent};
-use crate::{Arrangement, Context, Grouping, Order, Sample, Scratch, Tables};
+use crate::text::{origin_name, percent, printable};
+use crate::{
+    Arrangement, Context, Description, EventId, Grouping, Order, Quantity, Sample, Scratch, Tables,
+    Waker,
+};
 
 pub use totals::{Interval, Subject, Totals, Weights};
 
@@ -22,19 +26,49 @@ const OBJECT_WIDTH: usize = 24;
 /// A function with this share is named even if none of its calls is large enough for the tree.
 const SPREAD_PERCENT: f64 = 5.0;
 
+/// Among the wakers, this event keeps interrupts apart from the threads beneath them.
+const BY_INTERRUPT: EventId = EventId(1);
+
 /// Gathers samples for `runwind report`.
-pub struct Overview(StackCounts);
+pub struct Overview {
+    counts: StackCounts,
+    /// The sleeps, by the stacks that ended them.
+    wakers: StackCounts,
+    /// For a profile of timed calls.
+    latencies: Option<Latencies>,
+}
 
 impl Overview {
     /// It keeps the stacks in `scratch`.
     pub fn new(scratch: &Scratch) -> Self {
-        Self(StackCounts::new(scratch))
+        Self {
+            counts: StackCounts::new(scratch),
+            wakers: StackCounts::new(scratch),
+            latencies: None,
+        }
+    }
+
+    /// Adds what only samples of this kind call for.
+    pub fn described(self, description: &Description) -> Self {
+        Self {
+            latencies: (description.quantity == Quantity::Latency).then(Latencies::default),
+            ..self
+        }
     }
 
     /// Counts a sample.
     pub fn add(&mut self, tables: &Tables, sample: &Sample) -> io::Result<()> {
         // Time off the CPU belongs to the function that waited, and not to a marker.
-        self.0.add(tables, &Sample { off_cpu: false, attributes: Vec::new(), ..*sample })
+        let plain = Sample { off_cpu: false, wait: None, attributes: Vec::new(), ..*sample };
+        self.counts.add(tables, &plain)?;
+        if let Some(latencies) = &mut self.latencies {
+            latencies.count(tables, sample);
+        }
+        let sleep = sample.parts().find(|(state, _)| state.is_sleep());
+        let Some((&waker, (_, weight))) = sample.waker().zip(sleep) else { return Ok(()) };
+        let Waker { process, kernel, user, end, .. } = waker;
+        let event = if waker.is_interrupt { BY_INTERRUPT } else { EventId::default() };
+        self.wakers.add(tables, &Sample { process, kernel, user, end, weight, event, ..plain })
     }
 
     /// Prints up to `functions` functions, and the calls that have `min_percent` of the weight.
@@ -45,17 +79,63 @@ impl Overview {
         min_percent: f64,
         out: &mut impl Write,
     ) -> io::Result<()> {
-        let metadata = context.metadata;
-        let Arrangement { order, grouping, shows_callers } = metadata.arrangement;
-        let mut paths = paths(context, &self.0);
-        paths.is_inverted = shows_callers;
-        if self.0.is_empty() {
+        let description = &context.metadata.description;
+        if self.counts.is_empty() {
             return Ok(());
         }
-        if let Some(note) = metadata.description.query_note() {
+        if let Some(note) = description.query_note() {
             writeln!(out, "{note}\n")?;
         }
-        let (sums, all) = (sum_by_label(&paths)?, self.0.total);
+        if let Some(latencies) = &self.latencies {
+            latencies.write(context, out)?;
+        }
+        if !description.has_separate_events() {
+            Self::write_paths(context, paths(context, &self.counts), functions, min_percent, out)?;
+            return self.write_wakers(context, min_percent, out);
+        }
+        for (index, (&event, &total)) in self.counts.event_totals.iter().enumerate() {
+            let (gap, mut paths) =
+                (if index == 0 { "" } else { "\n" }, paths(context, &self.counts));
+            let (name, whole) =
+                (printable(description.event_name(event).as_bytes()), description.quantity.whole());
+            writeln!(out, "{gap}{name}: {total} {whole}\n")?;
+            paths.keep_only(event);
+            Self::write_paths(context, paths, functions, min_percent, out)?;
+        }
+        Ok(())
+    }
+
+    fn write_wakers(
+        &self,
+        context: Context,
+        min_percent: f64,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
+        if self.wakers.is_empty() {
+            return Ok(());
+        }
+        let mut paths = paths(context, &self.wakers);
+        paths.rename_processes_if(|event| event == BY_INTERRUPT, "[interrupts]");
+        writeln!(
+            out,
+            "\n{:>6}   total  wakers that ended at least {min_percent}% of the time",
+            "self"
+        )?;
+        let (sums, threshold) =
+            (sum_by_label(&paths)?, Threshold { all: self.counts.total, percent: min_percent });
+        calls::write(&recursion::fold(&paths, &sums, threshold)?, threshold, out).map(drop)
+    }
+
+    fn write_paths(
+        Context { metadata, .. }: Context,
+        mut paths: CallPaths,
+        functions: usize,
+        min_percent: f64,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
+        let Arrangement { order, grouping, shows_callers } = metadata.arrangement;
+        paths.is_inverted = shows_callers;
+        let (sums, all) = (sum_by_label(&paths)?, paths.total());
         let row = |&label: &usize| (&paths.labels[label], sums[label]);
         if grouping == Some(Grouping::Thread) {
             let threads = largest_first(paths.processes(), &paths, &sums, Order::Total);

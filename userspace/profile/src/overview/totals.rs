@@ -67,7 +67,7 @@ impl Interval {
 
     /// Names the frames, and adds them up.
     pub fn totals(&self, context: Context) -> io::Result<Totals> {
-        let paths = paths(context, &self.stacks.0);
+        let paths = paths(context, &self.stacks.counts);
         let (mut functions, mut objects) = (Vec::new(), Interner::default());
         // By label: the indices of its function and of its object. A marker has neither.
         let mut indices = Vec::new();
@@ -106,7 +106,7 @@ impl Interval {
             (named(name), Weights { own: weight, total: weight })
         });
         let (objects, threads) = (objects.collect(), threads.collect());
-        Ok(Totals { weight: self.stacks.0.total, functions, objects, threads, calls })
+        Ok(Totals { weight: self.stacks.counts.total, functions, objects, threads, calls })
     }
 }
 

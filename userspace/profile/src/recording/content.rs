@@ -10,12 +10,12 @@ use super::archive::Archive;
 use super::defined::{Defined, Entry};
 use super::varint::{self, apply};
 use super::{flag, interpreted, unit, value};
-use crate::description::PROBE;
+use crate::description::{LATENCY, PROBE};
 use crate::ids::Id;
 use crate::{
     Attribute, CodeAddress, Description, EventId, Frame, FrameId, Layout, Metadata, NameId,
     ObjectKey, Place, PlaceId, Quantity, Rate, Sample, Site, SiteKind, StackEnd, StackId, Tables,
-    Timestamp, Value,
+    Timestamp, Value, Wait, Waker,
 };
 
 /// Stands for a name that was lost, where there must be one.
@@ -358,8 +358,33 @@ impl Content {
             self.metadata.losses.throttles = fields.number()?;
             self.metadata.losses.unsampled_programs = fields.number()?;
             self.metadata.losses.merged_samples = fields.number().unwrap_or(0);
+            self.metadata.losses.untimed_calls = fields.number().unwrap_or(0);
         }
         Some(())
+    }
+
+    /// A kernel stack, a user stack, and why that ends.
+    #[inline(always)]
+    fn stacks_and_end(&mut self, fields: &mut Fields<'_>) -> Option<(StackId, StackId, StackEnd)> {
+        let (kernel, user) = (self.stack(fields.number()?)?, self.stack(fields.number()?)?);
+        let end = StackEnd::from_code(fields.number()?);
+        let is_damaged =
+            (self.lacks_frames(kernel) || self.lacks_frames(user)) && end != StackEnd::NoUserStack;
+        Some((kernel, user, if is_damaged { StackEnd::Damaged } else { end }))
+    }
+
+    fn wait(&mut self, fields: &mut Fields<'_>) -> Option<Wait> {
+        let (runnable_from, flags) = (apply(self.time, fields.number()?), fields.number()?);
+        let mut wait = Wait { runnable_from, is_io: flags & flag::WAIT_IO != 0, waker: None };
+        if flags & flag::WAIT_HAS_WAKER != 0 {
+            let pid = u32::try_from(fields.number()?).ok()?;
+            let tid = apply(pid.into(), fields.number()?).try_into().ok()?;
+            let (process, (kernel, user, end)) =
+                (self.name_or_marker(fields)??, self.stacks_and_end(fields)?);
+            let is_interrupt = flags & flag::WAIT_WOKEN_BY_INTERRUPT != 0;
+            wait.waker = Some(Waker { pid, tid, process, kernel, user, end, is_interrupt });
+        }
+        Some(wait)
     }
 
     pub(super) fn sample(&mut self, mut fields: Fields<'_>) -> Option<Sample> {
@@ -368,11 +393,7 @@ impl Content {
         let tid = apply(pid, fields.number()?).try_into().ok()?;
         let cpu = fields.number()?.try_into().ok()?;
         let process = self.name_or_marker(&mut fields)??;
-        let (kernel, user) = (self.stack(fields.number()?)?, self.stack(fields.number()?)?);
-        let (mut end, flags) = (StackEnd::from_code(fields.number()?), fields.number()?);
-        if (self.lacks_frames(kernel) || self.lacks_frames(user)) && end != StackEnd::NoUserStack {
-            end = StackEnd::Damaged;
-        }
+        let ((kernel, user, end), flags) = (self.stacks_and_end(&mut fields)?, fields.number()?);
         let has = |flag: u64| flags & flag != 0;
         self.has_samples = true;
         let sample = Sample {
@@ -398,6 +419,7 @@ impl Content {
             } else {
                 Vec::new()
             },
+            wait: if has(flag::SAMPLE_HAS_WAIT) { Some(self.wait(&mut fields)?) } else { None },
         };
         self.samples = self.samples.saturating_add(1);
         Some(sample)
@@ -435,8 +457,11 @@ fn quantity(name: &str, unit: u64) -> Option<Quantity> {
         (unit::SAMPLES, PROBE) => Quantity::Hits,
         (unit::SAMPLES, _) => Quantity::Samples,
         (unit::NANOSECONDS, "off-cpu") => Quantity::OffCpuTime,
+        (unit::NANOSECONDS, LATENCY) => Quantity::Latency,
         (unit::NANOSECONDS, _) => Quantity::WallTime,
         (unit::EVENTS, _) => Quantity::Events,
+        (unit::BYTES, _) => Quantity::Bytes,
+        (unit::ARGUMENT, _) => Quantity::Argument,
         _ => return None,
     })
 }

@@ -72,6 +72,10 @@ mod flag {
     pub(super) const SAMPLE_HAS_EVENT: u64 = 8;
     pub(super) const SAMPLE_HAS_SITE: u64 = 16;
     pub(super) const SAMPLE_HAS_ATTRIBUTES: u64 = 32;
+    pub(super) const SAMPLE_HAS_WAIT: u64 = 64;
+    pub(super) const WAIT_IO: u64 = 1;
+    pub(super) const WAIT_HAS_WAKER: u64 = 2;
+    pub(super) const WAIT_WOKEN_BY_INTERRUPT: u64 = 4;
 }
 
 /// The units of weights.
@@ -79,6 +83,8 @@ mod unit {
     pub(super) const SAMPLES: u64 = 0;
     pub(super) const NANOSECONDS: u64 = 1;
     pub(super) const EVENTS: u64 = 2;
+    pub(super) const BYTES: u64 = 3;
+    pub(super) const ARGUMENT: u64 = 4;
 }
 
 /// The types of attributes. An even one is followed by a number, and an odd one by bytes.

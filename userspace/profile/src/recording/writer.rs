@@ -9,7 +9,7 @@ use super::varint::difference;
 use super::{block, flag, interpreted, kind, unit, value, MAGIC, VERSION};
 use crate::{
     Attribute, Context, Description, Encoder, EventId, Flaws, Losses, Metadata, NameId, PlaceId,
-    Quantity, Rate, Sample, StackId, Tables, Value,
+    Quantity, Rate, Sample, StackId, Tables, Value, Wait, Waker,
 };
 
 /// A block ends with the record that takes it to this size. Damage costs whole blocks.
@@ -49,7 +49,9 @@ impl Writer {
         let Description { name, quantity, rate, start, events, target, query } = description;
         let unit = match quantity {
             Quantity::Samples | Quantity::CpuTime | Quantity::Hits => unit::SAMPLES,
-            Quantity::OffCpuTime | Quantity::WallTime => unit::NANOSECONDS,
+            Quantity::OffCpuTime | Quantity::WallTime | Quantity::Latency => unit::NANOSECONDS,
+            Quantity::Bytes => unit::BYTES,
+            Quantity::Argument => unit::ARGUMENT,
             Quantity::Events => unit::EVENTS,
         };
         let (frequency, period) = match *rate {
@@ -97,7 +99,8 @@ impl Encoder for Writer {
                 | flag(weight.is_some(), flag::SAMPLE_WEIGHTED)
                 | flag(event.is_some(), flag::SAMPLE_HAS_EVENT)
                 | flag(sample.site.is_some(), flag::SAMPLE_HAS_SITE)
-                | flag(!sample.attributes.is_empty(), flag::SAMPLE_HAS_ATTRIBUTES),
+                | flag(!sample.attributes.is_empty(), flag::SAMPLE_HAS_ATTRIBUTES)
+                | flag(sample.wait.is_some(), flag::SAMPLE_HAS_WAIT),
         ];
         self.time = sample.time;
         self.buffer.push(fields);
@@ -114,6 +117,9 @@ impl Encoder for Writer {
         if !sample.attributes.is_empty() {
             self.buffer.push([sample.attributes.len() as u64]);
             sample.attributes.iter().for_each(|attribute| self.push_attribute(attribute));
+        }
+        if let Some(wait) = &sample.wait {
+            self.push_wait(wait, sample.time);
         }
         self.buffer.end_record(kind::SAMPLE);
         self.written.samples += 1;
@@ -166,12 +172,32 @@ impl Writer {
         self.buffer.push_string(bytes);
     }
 
+    fn push_wait(&mut self, &Wait { runnable_from, is_io, waker }: &Wait, start: u64) {
+        let flags = flag(is_io, flag::WAIT_IO)
+            | flag(waker.is_some(), flag::WAIT_HAS_WAKER)
+            | flag(waker.is_some_and(|waker| waker.is_interrupt), flag::WAIT_WOKEN_BY_INTERRUPT);
+        self.buffer.push([difference(start, runnable_from), flags]);
+        if let Some(Waker { pid, tid, process, kernel, user, end, .. }) = waker {
+            let [kernel, user] = [kernel, user].map(|stack| self.stack_number(stack));
+            let tid = difference(pid.into(), tid.into());
+            self.buffer.push([
+                pid.into(),
+                tid,
+                name_number(Some(process)),
+                kernel,
+                user,
+                end.code(),
+            ]);
+        }
+    }
+
     fn record_losses(&mut self, losses: Losses) {
         let Losses { samples, wait_time, missed_periods, throttles, unsampled_programs, .. } =
             losses;
-        let merged = losses.merged_samples;
-        let fields = [samples, wait_time, missed_periods, throttles, unsampled_programs, merged];
-        self.record(kind::LOST, fields.into_iter().take(if merged == 0 { 5 } else { 6 }));
+        let later = [losses.merged_samples, losses.untimed_calls];
+        let later_count = later.iter().rposition(|&figure| figure != 0).map_or(0, |last| last + 1);
+        let fields = [samples, wait_time, missed_periods, throttles, unsampled_programs];
+        self.record(kind::LOST, [&fields, &later[..later_count]].concat());
         self.losses = losses;
     }
 

@@ -120,7 +120,20 @@ impl Filter {
             Self::Tid(tids) => tids.contains(&sample.tid),
             Self::Comm(names) => names.contains(&sample.process),
             Self::Event(events) => events.contains(&sample.event),
-            Self::State(states) => states.iter().any(|state| state.covers(sample)),
+            Self::State(states) => {
+                let (mut is_kept, parts) = (false, sample.parts());
+                for (part, weight) in parts {
+                    if states.iter().any(|state| state.covers(part)) {
+                        is_kept = true;
+                    } else if part.is_sleep() {
+                        (sample.time, sample.weight) =
+                            (sample.time.saturating_add(weight), sample.weight - weight);
+                    } else {
+                        sample.weight -= weight;
+                    }
+                }
+                is_kept
+            }
             Self::Time(range) if sample.off_cpu && sample.weight > 0 => {
                 let end = sample.time.saturating_add(sample.weight).min(range.end);
                 sample.time = sample.time.max(range.start);

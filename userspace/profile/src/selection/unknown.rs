@@ -8,7 +8,7 @@ use super::{event_names, function_names, is_same_function, is_same_name, quoted}
 use super::{Criterion, Pattern, Survey, TimeRange};
 use crate::call_paths::process_name;
 use crate::labels::Labeller;
-use crate::nearest::nearest;
+use crate::text::nearest;
 use crate::text::{incomplete_marker, seconds};
 use crate::{Context, Detail};
 

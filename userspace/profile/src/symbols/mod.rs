@@ -156,13 +156,13 @@ impl Symbolizer {
 
     /// For an output that has written the samples so far, except `held`: drops the stacks of the
     /// others once they take much memory. One that comes again is then stored anew.
-    pub fn limit_stacks(&mut self, held: &mut [Sample]) {
+    pub fn limit_stacks<'a>(&mut self, held: impl IntoIterator<Item = &'a mut Sample>) {
         if self.tables.stacks.size() > self.kept_size + MOST_STACK_BYTES {
             self.keep_stacks_of(held);
         }
     }
 
-    fn keep_stacks_of(&mut self, samples: &mut [Sample]) {
+    fn keep_stacks_of<'a>(&mut self, samples: impl IntoIterator<Item = &'a mut Sample>) {
         self.tables.keep_stacks_of(samples);
         self.kept_size = self.tables.stacks.size();
         self.last_samples.iter_mut().for_each(|last| last.user = None);

@@ -6,7 +6,8 @@ use runwind_elf::Segment;
 use runwind_profile::recording::{Error, Reader};
 use runwind_profile::{
     Attribute, CodeAddress, Description, EventId, Format, Frame, Layout, Losses, Method, Place,
-    Quantity, Rate, Sample, Site, SiteKind, StackEnd, StackId, Tables, Timestamp, Value,
+    Quantity, Rate, Sample, Site, SiteKind, StackEnd, StackId, Tables, Timestamp, Value, Wait,
+    Waker,
 };
 
 use crate::support::{create_output, native, Profile};
@@ -69,6 +70,12 @@ fn describe(tables: &Tables, sample: &Sample) -> String {
     }
     for attribute in &sample.attributes {
         hit += &format!(" {}={:?}", name(attribute.name), attribute.value);
+    }
+    if let Some(Wait { runnable_from, is_io, waker }) = sample.wait {
+        let waker = waker.map(|Waker { pid, tid, process, kernel, user, end, is_interrupt }| {
+            (pid, tid, name(process), stack(kernel), stack(user), end, is_interrupt)
+        });
+        hit += &format!(" wait {runnable_from} {is_io} {waker:?}");
     }
     format!("{time} {pid} {tid} {cpu} {process} {end} {handed_off}{weight}{hit} k{kernel} u{user}")
 }
@@ -150,7 +157,18 @@ pub fn random_profile(seed: u64) -> Profile {
             Attribute { name, value: values[number() as usize % values.len()].clone() }
         });
         let attributes = attributes.collect();
+        let waker = (number() % 2 == 0).then(|| Waker {
+            pid: number() as u32,
+            tid: number() as u32,
+            process: tables.add_name(&number().to_be_bytes()),
+            kernel: stacks[number() as usize % stacks.len()],
+            user: stacks[number() as usize % stacks.len()],
+            end: StackEnd::from_code(number() % 70),
+            is_interrupt: number() % 2 == 0,
+        });
+        let wait = Wait { runnable_from: number(), is_io: number() % 2 == 0, waker };
         profile.samples.push(Sample {
+            wait: (number() % 3 == 0).then_some(wait),
             event: EventId(number() as u32 % 2),
             site,
             attributes,
@@ -248,7 +266,7 @@ fn version_3_is_read_and_written_as_the_page_says() {
         missed_periods: 3,
         throttles: 2,
         unsampled_programs: 1,
-        merged_samples: 0,
+        ..Losses::default()
     };
     let mut profile = Profile { losses, ..Profile::of(&[("main", 1)]) };
     profile.samples[0].time = 1000;

@@ -96,6 +96,7 @@ fn each_loss_has_a_line() {
         throttles: 2,
         unsampled_programs: 5,
         merged_samples: 6,
+        untimed_calls: 7,
     };
     let expected = "\
 0 samples, 1 lost
@@ -104,7 +105,8 @@ fn each_loss_has_a_line() {
   3 periods missed, with interrupts off or the CPU taken away
   2 times throttled; sample less often, or raise kernel.perf_event_max_sample_rate
   5 programs not sampled, being setuid, setgid or execute-only; use -a
-  6 samples merged into later ones, as walks took over a quarter of the time; sample less often";
+  6 samples merged into later ones, as walks took over a quarter of the time; sample less often
+  7 calls not timed, as no return was seen";
     assert_eq!(Profile { losses, ..Profile::default() }.summary(), expected);
 }
 

@@ -9,10 +9,10 @@ use std::io::{self, Write};
 
 use indexmap::IndexMap;
 use runwind_profile::{json, text, StackEnd};
-use runwind_recorder::{Goroutine, Thread, Trace};
+use runwind_recorder::{Goroutine, Mutexes, Thread, Trace};
 use serde::Serialize;
 
-use super::goroutines;
+use super::{goroutines, mutexes};
 
 /// The threads of which the same is `shown`, in the order of each group's first thread.
 fn group<'a, T: Eq + Hash>(
@@ -56,6 +56,10 @@ pub fn text(threads: &BTreeMap<u32, Thread>, out: &mut impl Write) -> io::Result
 struct JsonProcess<'a> {
     pid: u32,
     stacks: Vec<JsonStack<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    mutexes: Vec<mutexes::JsonMutex<'a>>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    deadlocks: &'a [Vec<u32>],
     #[serde(skip_serializing_if = "Option::is_none")]
     goroutine_stacks: Option<Vec<goroutines::JsonStack<'a>>>,
 }
@@ -78,6 +82,7 @@ struct JsonThread<'a> {
 pub fn json(
     pid: u32,
     threads: &BTreeMap<u32, Thread>,
+    mutexes: &Mutexes,
     goroutines: Option<&[Goroutine]>,
     out: &mut impl Write,
 ) -> io::Result<()> {
@@ -92,5 +97,9 @@ pub fn json(
         JsonStack { threads: threads.collect(), complete, end, frames }
     });
     let goroutine_stacks = goroutines.map(goroutines::json);
-    json::write_line(&JsonProcess { pid, stacks: stacks.collect(), goroutine_stacks }, out)
+    let (mutexes, deadlocks) = (mutexes::json(mutexes), &mutexes.deadlocks);
+    json::write_line(
+        &JsonProcess { pid, stacks: stacks.collect(), mutexes, deadlocks, goroutine_stacks },
+        out,
+    )
 }

@@ -6,6 +6,7 @@ mod annotate;
 mod diff;
 mod help;
 mod hostile_names;
+mod measures;
 mod module_build;
 mod other_architectures;
 mod outputs;

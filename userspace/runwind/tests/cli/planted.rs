@@ -4,7 +4,7 @@
 
 use runwind_profile::{
     CodeAddress, Description, EventId, Format, Frame, FrameId, FrameKind, Language, Method, Output,
-    Place, Quantity, Rate, RawSample, Sample, StackId, Tables, Timestamp,
+    Place, Quantity, Rate, RawSample, Sample, StackId, Tables, Timestamp, Wait, Waker,
 };
 
 use crate::sframe::Shell;
@@ -20,7 +20,8 @@ pub fn described(name: &str, quantity: Quantity, frequency: u32) -> Description 
 
 /// Writes a recording that lasts `milliseconds`. Each line of `samples` has
 /// `COMM PID TID MILLISECONDS WEIGHT KIND STACK`. The kind is `on`, `off` or the number of an event,
-/// and a weight of time is in milliseconds. [`frame`] has the syntax of a stack's frames.
+/// and a weight of time is in milliseconds. [`frame`] has the syntax of a stack's frames. A wait may go
+/// on with `STATE MILLISECONDS` for its sleep, and then with the `COMM STACK` of its waker.
 pub fn plant(
     shell: &Shell,
     file: &str,
@@ -33,15 +34,10 @@ pub fn plant(
     let (mut output, mut tables) = (output.described(description), Tables::default());
     for line in samples.lines().filter(|line| !line.trim().is_empty()) {
         let fields = Vec::from_iter(line.split_ascii_whitespace());
-        let [comm, pid, tid, time, weight, kind, stack] = fields[..] else { panic!("{line}") };
-        let (mut kernel, mut user) = (StackId::EMPTY, StackId::EMPTY);
-        for text in stack.split(';') {
-            let (id, stack) = (
-                frame(&mut tables, text),
-                if text.starts_with("k:") { &mut kernel } else { &mut user },
-            );
-            *stack = tables.add_stack(*stack, id);
-        }
+        let [comm, pid, tid, time, weight, kind, stack, ref wait @ ..] = fields[..] else {
+            panic!("{line}")
+        };
+        let (kernel, user) = stacks(&mut tables, stack);
         let raw = RawSample {
             time: START + time.parse::<u64>().unwrap() * MILLISECOND,
             pid: pid.parse().unwrap(),
@@ -51,12 +47,32 @@ pub fn plant(
             ..RawSample::BLANK
         };
         let sample = Sample::new(&raw, tables.add_name(comm.as_bytes()), kernel, user);
-        output
-            .write(&tables, &Sample { event: EventId(kind.parse().unwrap_or(0)), ..sample })
-            .unwrap();
+        let waker = wait.get(2..4).map(|waker| {
+            let ((kernel, user), process) =
+                (stacks(&mut tables, waker[1]), tables.add_name(waker[0].as_bytes()));
+            Waker::new(&Sample::new(&raw, process, kernel, user), false)
+        });
+        let wait = wait.get(..2).map(|sleep| Wait {
+            runnable_from: raw.time + sleep[1].parse::<u64>().unwrap() * MILLISECOND,
+            is_io: sleep[0] == "io",
+            waker,
+        });
+        let event = EventId(kind.parse().unwrap_or(0));
+        output.write(&tables, &Sample { event, wait, ..sample }).unwrap();
     }
     output.metadata().end = Some(START + milliseconds * MILLISECOND);
     output.finish(&tables).unwrap();
+}
+
+/// The kernel's stack and the user's.
+fn stacks(tables: &mut Tables, frames: &str) -> (StackId, StackId) {
+    let (mut kernel, mut user) = (StackId::EMPTY, StackId::EMPTY);
+    for text in frames.split(';') {
+        let (id, stack) =
+            (frame(tables, text), if text.starts_with("k:") { &mut kernel } else { &mut user });
+        *stack = tables.add_stack(*stack, id);
+    }
+    (kernel, user)
 }
 
 /// `f` is in the program, `c:f` in libc, `k:f` in the kernel and `vm:f` in an interpreter.

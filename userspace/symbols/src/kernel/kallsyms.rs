@@ -38,7 +38,12 @@ pub struct KernelFunction<'a> {
     pub code: Range<u64>,
 }
 
-impl KernelFunction<'_> {
+impl<'a> KernelFunction<'a> {
+    /// The name of its module, unless it is in vmlinux.
+    pub fn module(&self) -> Option<&'a [u8]> {
+        self.object.strip_prefix(b"[")?.strip_suffix(b"]").filter(|_| self.object != KERNEL)
+    }
+
     /// Whether it is only the padding or the type check in front of a function.
     pub fn is_preamble(&self) -> bool {
         self.name.starts_with(b"__pfx_") || self.name.starts_with(b"__cfi_")

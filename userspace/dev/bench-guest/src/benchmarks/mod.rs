@@ -5,6 +5,7 @@
 mod changing_cost;
 mod growth;
 mod handoffs;
+mod heap_cost;
 mod memory;
 mod probe_cost;
 mod python_cost;
@@ -44,6 +45,7 @@ pub const ALL: &[Benchmark] = &[
     switching_cost::BENCHMARK,
     growth::BENCHMARK,
     probe_cost::BENCHMARK,
+    heap_cost::BENCHMARK,
     scale::BENCHMARK,
     total_cost::BENCHMARK,
     memory::BENCHMARK,

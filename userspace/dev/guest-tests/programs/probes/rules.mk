@@ -25,3 +25,19 @@ $(call variant,probes/flow-protected,probes/flow.c probes/exits.$(ARCH).S,$(DEBU
 PROGRAMS += probes/go-growing $(if $(findstring -stock-,$(KERNEL)),,probes/$(notdir $(KERNEL)).btf)
 $(OUT)/probes/%.btf: $(KERNEL)/vmlinux
 	mkdir -p $(@D) && pahole --btf_encode_detached=$@ $<
+
+$(OUT)/probes/timed: FLAGS := $(DEBUG)
+# The header is the same for every architecture.
+SDT := -idirafter /usr/include/x86_64-linux-gnu
+$(OUT)/probes/marked: FLAGS := $(SDT)
+$(call variant,probes/marked-O0,probes/marked.c,$(SDT) -O0)
+
+$(call variant,probes/leaks-static,probes/leaks.c,-static)
+$(call variant,probes/leaks-musl,probes/leaks.c $(OUT)/musl.specs,-specs $(OUT)/musl.specs)
+$(call variant,probes/leaks-new,probes/leaks.c,-x c++)
+$(OUT)/probes/leaks-new: CC := $(CXX)
+
+NOT_PROGRAMS += probes/in_module
+PROGRAMS += $(if $(findstring -stock-,$(KERNEL)),,probes/$(notdir $(KERNEL)).module.btf)
+$(OUT)/probes/%.module.btf: probes/in_module.c $(OUT)/probes/%.btf
+	$(CC) -g -c -o $@.o $< && pahole --btf_base $(word 2,$^) --btf_encode_detached=$@ $@.o

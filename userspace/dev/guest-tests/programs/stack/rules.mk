@@ -11,3 +11,5 @@ $(eval $(call goroutines,debian,go))
 $(foreach go,$(if $(RUST_UNWIND_RUNTIMES),$(filter-out %.lock,$(wildcard $(RUST_UNWIND_RUNTIMES)/go-*))), \
 	$(eval $(call goroutines,$(subst go-,,$(notdir $(go))),$(go)/bin/go)) \
 	$(eval $(call goroutines,$(subst go-,,$(notdir $(go)))-pie,$(go)/bin/go,-buildmode=pie)))
+$(call variant,stack/mutexes-musl,stack/mutexes.c $(OUT)/musl.specs,-specs $(OUT)/musl.specs)
+$(call variant,stack/mutexes-stripped,stack/mutexes.c,-static,$(OBJCOPY) --strip-all $$@)

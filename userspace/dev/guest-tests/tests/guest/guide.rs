@@ -54,12 +54,51 @@ fn a_slow_call_among_idle_threads() {
 }
 
 #[test]
-fn who_allocates() {
-    let printed = follow("Who allocates", &folder_with_server());
-    let [leaked, freed] = ["remember", "reply"].map(|name| share(row(&printed[1], name)[0]));
-    assert!(leaked > 70.0 && (leaked - 3.0 * freed).abs() < 0.5, "{}", printed[1]);
-    assert!(share(row(&printed[2], "reply")[0]) > 90.0, "{}", printed[2]);
-    assert!(!printed[2].contains("remember"), "{}", printed[2]);
+fn a_deadlock() {
+    let printed = follow("A deadlock", &folder_with_server()).concat();
+    let last = printed.lines().last().unwrap();
+    assert!(last.starts_with("deadlock: ") && last.contains(" (audit), which waits"), "{printed}");
+}
+
+#[test]
+fn who_ends_a_wait() {
+    let printed = follow("Who ends a wait", &folder_with_server());
+    let (_, wakers) = printed[1].split_once("wakers that ended").expect(&printed[1]);
+    assert!(
+        wakers.contains("[interrupts]") && !printed[1].contains("wait_for_work"),
+        "{}",
+        printed[1]
+    );
+}
+
+#[test]
+fn which_calls_are_slow() {
+    let printed = follow("Which calls are slow", &folder_with_server()).concat();
+    let (histogram, slowest) = printed.split_once("the slowest calls").expect(&printed);
+    assert!(histogram.contains("10 calls") && histogram.contains(", p99 "), "{printed}");
+    assert!(slowest.contains(" table=7\n") && slowest.contains(" main+"), "{printed}");
+}
+
+#[test]
+fn a_leak() {
+    let printed = follow("A leak", &folder_with_server());
+    assert!(share(row(&printed[1], "remember")[0]) > 90.0, "{}", printed[1]);
+    assert!(!printed[1].contains("reply"), "{}", printed[1]);
+}
+
+#[test]
+fn who_writes_the_most() {
+    let printed = follow("Who writes the most", &folder_with_server());
+    assert!(printed[0].contains("size_t count"), "{}", printed[0]);
+    assert_eq!(share(row(&printed[2], "reply")[1]), 100.0, "{}", printed[2]);
+}
+
+#[test]
+fn a_program_s_own_probes() {
+    let printed = follow("A program's own probes", &scratch());
+    assert!(printed[0].contains(":python:gc__start "), "{}", printed[0]);
+    let (_, stack) = printed[1].split_once("module=\"keyword\"").expect(&printed[1]);
+    assert!(stack.contains("<module>  Python  <string>:1"), "{stack}");
 }
 
 #[test]

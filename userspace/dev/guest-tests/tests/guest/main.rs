@@ -24,6 +24,7 @@ mod ioctl;
 mod learnt_code;
 mod leaves;
 mod live_stacks;
+mod mutexes;
 mod names;
 mod output_safety;
 #[cfg(target_arch = "aarch64")]
@@ -45,6 +46,7 @@ mod support;
 mod table_cache;
 mod top;
 mod uprobes;
+mod wait_reasons;
 mod when_locked_down;
 
 /// These tests unload modules and plant probes, so the check comes before any of them can start.

@@ -99,7 +99,7 @@ pub(super) fn points(
             // A thread that had run for longer would have another sample in between.
             Quantity::WallTime => could_run.min(interval),
             // No clock says how long the thread ran, so only the time just before is painted.
-            Quantity::Samples | Quantity::Events | Quantity::Hits => could_run.min(interval),
+            _ => could_run.min(interval),
         };
         points.push(Record::of([stack, time, weight, cpu_time]))?;
         (previous, count) = (Some(time), count + 1);

@@ -4,7 +4,7 @@
 
 use crate::spill::Record;
 use crate::text::printable;
-use crate::{EventId, NameId, Sample, StackEnd, Value};
+use crate::{EventId, NameId, Sample, StackEnd, State, Value};
 
 const NUMBER: u64 = 0;
 const TEXT: u64 = 1;
@@ -14,7 +14,11 @@ pub(super) struct Details {
     pub(super) tid: u32,
     pub(super) process: NameId,
     pub(super) end: StackEnd,
-    pub(super) off_cpu: bool,
+    pub(super) state: State,
+    /// A wait in two states is two samples, and counts as one.
+    pub(super) is_counted: bool,
+    /// The [thread](crate::Waker::thread) of a sleep's waker.
+    pub(super) waker: Option<Option<NameId>>,
     pub(super) event: EventId,
     pub(super) attributes: Vec<(NameId, LabelValue)>,
 }
@@ -38,9 +42,13 @@ impl From<&Value> for LabelValue {
 }
 
 impl Details {
-    pub(super) fn record(sample: &Sample) -> Record {
-        let Sample { pid, tid, process, end, off_cpu, event, ref attributes, .. } = *sample;
-        let record = Record::of([pid, tid, process.0, off_cpu.into(), event.0].map(u64::from));
+    pub(super) fn record(sample: &Sample, state: State, is_counted: bool) -> Record {
+        let Sample { pid, tid, process, end, event, ref attributes, .. } = *sample;
+        let waker = sample.waker().filter(|_| state.is_sleep());
+        let waker = waker.map_or(0, |waker| waker.thread().map_or(1, |name| name.0 + 2));
+        let record = Record::of(
+            [pid, tid, process.0, state as u32, is_counted.into(), waker, event.0].map(u64::from),
+        );
         let record = record.with([end.code(), attributes.len() as u64]);
         attributes.iter().fold(record, |record, attribute| {
             let record = record.with([attribute.name.0.into()]);
@@ -53,7 +61,8 @@ impl Details {
 
     /// The inverse of [`record`](Self::record).
     pub(super) fn read(record: &mut Record) -> Self {
-        let [pid, tid, process, off_cpu, event] = record.numbers().map(|number| number as u32);
+        let [pid, tid, process, state, is_counted, waker, event] =
+            record.numbers().map(|number| number as u32);
         let [end, attribute_count] = record.numbers();
         let attribute = |_| {
             let name = NameId(record.number() as u32);
@@ -67,7 +76,9 @@ impl Details {
             tid,
             process: NameId(process),
             end: StackEnd::from_code(end),
-            off_cpu: off_cpu != 0,
+            state: State::ALL[state as usize],
+            is_counted: is_counted != 0,
+            waker: (waker != 0).then(|| waker.checked_sub(2).map(NameId)),
             event: EventId(event),
             attributes: (0..attribute_count).map(attribute).collect(),
         }

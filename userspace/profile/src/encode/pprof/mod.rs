@@ -15,9 +15,10 @@ use prost::Message;
 use crate::tables::{intern, Interner};
 use crate::tally::{Entry, Tally};
 use crate::text::{self, incomplete_marker, printable};
+use crate::wait::waker_name;
 use crate::{
     Context, Description, Encoder, FrameId, Losses, NameId, Place, Quantity, Rate, Sample, Scratch,
-    StackEnd, Tables,
+    StackEnd, State, Tables,
 };
 use details::{Details, LabelValue};
 use mappings::Mappings;
@@ -48,7 +49,14 @@ impl Pprof {
 impl Encoder for Pprof {
     fn add(&mut self, context: Context, sample: &Sample, _: &mut dyn Write) -> io::Result<()> {
         self.latest = self.latest.max(sample.time);
-        self.tally.add(context.tables, sample, Details::record(sample), sample.weight)?;
+        for (index, (state, weight)) in sample.parts().enumerate() {
+            self.tally.add(
+                context.tables,
+                sample,
+                Details::record(sample, state, index == 0),
+                weight,
+            )?;
+        }
         Ok(())
     }
 
@@ -61,20 +69,18 @@ impl Encoder for Pprof {
             Some(Rate::Period(period)) => Some(period),
             Some(Rate::Frequency(_)) | None => description.clock_period(),
         };
-        // The second value of each sample: its type, and what a weight is multiplied by.
-        let measure = match description.quantity {
-            Quantity::Samples | Quantity::Hits => None,
-            Quantity::CpuTime => period.map(|period| ("cpu", "nanoseconds", period)),
-            Quantity::OffCpuTime | Quantity::WallTime => Some((&*event, "nanoseconds", 1)),
-            Quantity::Events => Some((&*event, "count", 1)),
-        };
+        let measures = measures(description, period);
         let mut profile = Profile { period: signed(period.unwrap_or(0)), ..Profile::default() };
         profile.sample_type.push(builder.value_type("samples", "count"));
-        let (kind, unit, _) = measure.unwrap_or((&event, "count", 1));
-        if measure.is_some() {
-            profile.sample_type.push(builder.value_type(kind, unit));
-        }
+        profile
+            .sample_type
+            .extend(measures.iter().map(|(kind, unit, _)| builder.value_type(kind, unit)));
+        let (kind, unit) =
+            measures.first().map_or((&event, "count"), |(kind, unit, _)| (kind, unit));
         profile.period_type = Some(builder.value_type(kind, unit));
+        if description.has_separate_events() {
+            profile.default_sample_type = builder.string(kind);
+        }
 
         self.tally.merge()?;
         let with_process = |(details, entry): (Details, _)| (details.process, entry);
@@ -84,7 +90,11 @@ impl Encoder for Pprof {
         let mut gzip = BufWriter::new(GzEncoder::new(out, Compression::new(3)));
         for sample in self.samples() {
             let (details, Entry { frames, count, weight, .. }) = sample?;
-            let measured = measure.map(|(.., factor)| weight.saturating_mul(factor));
+            let own = if description.has_separate_events() { details.event.0 as usize } else { 0 };
+            let measured = measures.iter().enumerate().map(|(index, &(.., factor))| {
+                weight.saturating_mul(if index == own { factor } else { 0 })
+            });
+            let count = if details.is_counted { count } else { 0 };
             let value = std::iter::once(count).chain(measured).map(signed).collect();
             let sample = vec![builder.sample(frames, &details, description.quantity, value)];
             let mut part = Profile { sample, ..Profile::default() };
@@ -108,6 +118,28 @@ impl Encoder for Pprof {
         builder.add_tables(&mut profile);
         gzip.write_all(&profile.encode_to_vec())?;
         gzip.into_inner()?.try_finish()
+    }
+}
+
+/// The values of a sample after its count: the type of each, its unit, and what a weight is multiplied by.
+fn measures(description: &Description, period: Option<u64>) -> Vec<(String, &'static str, u64)> {
+    let name = printable(description.name.as_bytes());
+    match description.quantity {
+        Quantity::Samples | Quantity::Hits => Vec::new(),
+        Quantity::CpuTime => {
+            Vec::from_iter(period.map(|period| ("cpu".into(), "nanoseconds", period)))
+        }
+        Quantity::OffCpuTime | Quantity::WallTime | Quantity::Latency => {
+            vec![(name, "nanoseconds", 1)]
+        }
+        // Viewers know a heap by these names.
+        Quantity::Bytes => {
+            ["inuse_space", "alloc_space"].map(|kind| (kind.into(), "bytes", 1)).into()
+        }
+        Quantity::Events if description.has_separate_events() => {
+            description.event_labels().into_iter().map(|name| (name, "count", 1)).collect()
+        }
+        Quantity::Events | Quantity::Argument => vec![(name, "count", 1)],
     }
 }
 
@@ -199,11 +231,19 @@ impl<'a> Builder<'a> {
             self.label(pid, LabelValue::Number(details.pid.into())),
             self.label(tid, LabelValue::Number(details.tid.into())),
         ];
-        if quantity.is_nanoseconds() {
-            let text = if details.off_cpu { "off-cpu" } else { "on-cpu" };
-            labels.push(self.label(state, LabelValue::Text(text.to_owned())));
+        if quantity.has_waits() {
+            let class = if details.state == State::OnCpu { State::OnCpu } else { State::OffCpu };
+            labels.push(self.label(state, LabelValue::Text(class.name().to_owned())));
+            if details.state != class {
+                labels.push(self.label("wait", LabelValue::Text(details.state.name().to_owned())));
+            }
         }
-        if let Some(event) = self.event_labels.get(details.event.0 as usize) {
+        if let Some(thread) = details.waker {
+            labels.push(self.label("waker", LabelValue::Text(waker_name(self.tables, thread))));
+        }
+        if let Some(event) =
+            self.event_labels.get(details.event.0 as usize).filter(|_| quantity.is_of_probes())
+        {
             labels.push(self.label(probe, LabelValue::Text(event.clone())));
         }
         for (name, value) in &details.attributes {

@@ -4,7 +4,6 @@
 
 use std::fs::File;
 use std::os::fd::AsFd;
-use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
@@ -14,7 +13,7 @@ use runwind_client::{uapi, Config, Errno, Event, Rate, Record, Records, Session,
 
 use super::weighted::*;
 use super::{raw, refusal};
-use crate::support::{take_records, wait_until, Cgroup, Running};
+use crate::support::{has_pmu, take_records, wait_until, Cgroup, Running};
 
 const EACH: Rate = Rate::Period(1);
 
@@ -211,8 +210,7 @@ fn a_bad_event_is_refused() {
         ..Default::default()
     };
     assert_eq!(raw(&session, uapi::RUST_UNWIND_START_EVENT, &mut both), Err(Errno::EINVAL));
-    // A guest has a PMU only under KVM.
-    if !Path::new("/sys/bus/event_source/devices/cpu").exists() {
+    if !has_pmu() {
         for target in [OWN_THREAD, Target::AllCpus] {
             let cycles = session.start_event(target, Event::CYCLES, Rate::Frequency(99));
             assert_eq!(refusal(cycles), Errno::EOPNOTSUPP);

@@ -144,3 +144,31 @@ fn another_kernel_s_debug_information_is_refused() {
         .args([&system; 2]));
     refused.assert_error(1, &["not the kernel that is running"]);
 }
+
+/// No test kernel has a module that could be probed, so kallsyms is made to say that one has `vfs_write`.
+#[test]
+fn arguments_from_a_module_s_btf() {
+    let kernel = std::env::var("RUST_UNWIND_KERNEL").unwrap();
+    if kernel.contains("-stock-") {
+        return println!("skipped: the module's BTF is made for a test kernel");
+    }
+    let folder = scratch();
+    for (made, name) in [("btf", "vmlinux"), ("module.btf", "planted")] {
+        std::fs::copy(program(&format!("probes/{kernel}.{made}")), folder.path().join(name))
+            .unwrap();
+    }
+    let symbols = std::fs::read_to_string("/proc/kallsyms").unwrap();
+    let listing = folder.path().join("kallsyms");
+    std::fs::write(&listing, symbols.replace(" vfs_write\n", " vfs_write\t[planted]\n")).unwrap();
+    run(Command::new("mount").arg("--bind").arg(listing).arg("/proc/kallsyms")).success();
+    let _undo = Undo("umount /proc/kallsyms".into());
+
+    let (btf, spec) = (
+        folder.path().join("vmlinux"),
+        "kernel:vfs_write:entry size_in_module at->offset_in_module",
+    );
+    let (hits, _) =
+        probe_with(&["--btf".as_ref(), btf.as_ref()], &program("probes/system"), &[spec]);
+    let expected = (1..=10).map(|size| json!({"size_in_module": size, "at->offset_in_module": 0}));
+    assert_eq!(Vec::from_iter(hits.iter().map(|hit| hit.args().clone())), Vec::from_iter(expected));
+}

@@ -3,8 +3,13 @@
 //! `runwind probe`.
 
 mod counts;
+mod heap;
 mod kernel;
+mod latency;
+mod questions;
 mod targets;
+mod tracepoints;
+mod usdt;
 mod values;
 
 use std::ffi::OsStr;

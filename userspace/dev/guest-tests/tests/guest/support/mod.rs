@@ -100,3 +100,11 @@ pub fn kernel_symbol(name: &str) -> u64 {
 pub fn is_debug_kernel() -> bool {
     Path::new("/sys/kernel/debug/kmemleak").exists()
 }
+
+/// x86-64 has a PMU only under KVM, and QEMU emulates arm64's.
+pub fn has_pmu() -> bool {
+    let devices = std::fs::read_dir("/sys/bus/event_source/devices").unwrap();
+    devices.flatten().any(|pmu| {
+        pmu.file_name() == "cpu" || pmu.file_name().as_encoded_bytes().starts_with(b"armv8")
+    })
+}

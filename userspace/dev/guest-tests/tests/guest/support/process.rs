@@ -38,10 +38,15 @@ impl Finished {
     }
 
     /// Fails the test unless it ended with `code` and one line of error that has all of `words`.
+    /// Two more may point at the mistake.
     #[track_caller]
     pub fn assert_error(&self, code: i32, words: &[&str]) {
         assert_eq!(self.status.code(), Some(code), "{self:?}");
-        assert_eq!(self.stderr.lines().count(), 1, "{self:?}");
+        assert_eq!(
+            self.stderr.lines().count(),
+            if self.stderr.ends_with(" ^\n") { 3 } else { 1 },
+            "{self:?}"
+        );
         assert!(words.iter().all(|word| self.stderr.contains(word)), "no {words:?} in {self:?}");
     }
 }

@@ -2,9 +2,11 @@
 
 //! The names that a user most likely meant.
 
+use crate::text::printable;
+
 /// The likeliest is first. Names that contain `wanted` lead, since people leave out a namespace, a
 /// template's arguments or a probe's site. Of the others, only those with the fewest edits count.
-pub(crate) fn nearest<'a>(
+pub fn nearest<'a>(
     wanted: &str,
     names: impl IntoIterator<Item = &'a String>,
 ) -> impl Iterator<Item = &'a str> {
@@ -20,6 +22,12 @@ pub(crate) fn nearest<'a>(
     let fewest = ranked.first().map_or(0, |&(_, edits, ..)| edits);
     let close = ranked.into_iter().filter(move |&(lacks, edits, ..)| !lacks || edits <= fewest);
     close.map(|(.., name)| name)
+}
+
+/// `; the nearest is NAME`, to end an error with, or nothing if there are no `names`.
+pub fn suggestion<'a>(wanted: &str, names: impl IntoIterator<Item = &'a String>) -> String {
+    let name = nearest(wanted, names).next().map(|name| printable(name.as_bytes()));
+    name.map_or(String::new(), |name| format!("; the nearest is {name}"))
 }
 
 #[cfg(test)]
