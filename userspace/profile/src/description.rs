@@ -77,6 +77,16 @@ impl Timestamp {
         let wall = wall.duration_since(UNIX_EPOCH).unwrap_or_default();
         Self { wall: wall.as_nanos() as u64, monotonic }
     }
+
+    /// The wall time of another moment, if nobody has set the clock in between.
+    pub(crate) fn wall_at(self, monotonic: u64) -> u64 {
+        self.wall.saturating_add(monotonic).saturating_sub(self.monotonic)
+    }
+
+    /// The inverse of [`wall_at`](Self::wall_at).
+    pub(crate) fn monotonic_at(self, wall: u64) -> u64 {
+        self.monotonic.saturating_add(wall).saturating_sub(self.wall)
+    }
 }
 
 /// What a profile measures. Give it to [`Output::described`](crate::Output::described).

@@ -30,6 +30,11 @@ impl Extract {
         &self.tables
     }
 
+    /// Lets the next samples come from other tables.
+    pub fn forget_source(&mut self) {
+        self.frames.clear();
+    }
+
     /// The stacks of the copy last until the next is made.
     pub fn copy(&mut self, from: &Tables, sample: &Sample) -> Sample {
         if self.tables.stacks.size() > self.most_stack_bytes {

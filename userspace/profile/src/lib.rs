@@ -80,6 +80,8 @@ pub use call_paths::StackCounts;
 pub use description::{Description, Quantity, Timestamp};
 pub use detached::detach;
 pub use detail::Detail;
+pub use encode::pprof::pieces::{Piece, Splitter};
+pub use encode::pprof::proto as pprof;
 pub use encode::{Context, Encoder, Metadata};
 pub use extract::Extract;
 pub use format::{Extension, Format};

@@ -45,6 +45,18 @@ impl Losses {
         }
     }
 
+    /// What two runs have lost together.
+    pub(crate) fn plus(self, other: Self) -> Self {
+        Self {
+            samples: self.samples.saturating_add(other.samples),
+            wait_time: self.wait_time.saturating_add(other.wait_time),
+            missed_periods: self.missed_periods.saturating_add(other.missed_periods),
+            throttles: self.throttles.saturating_add(other.throttles),
+            unsampled_programs: self.unsampled_programs.saturating_add(other.unsampled_programs),
+            merged_samples: self.merged_samples.saturating_add(other.merged_samples),
+        }
+    }
+
     /// A line for each figure that is not zero, with its remedy. `noun` is what a sample is called.
     pub(crate) fn lines(&self, noun: &str) -> Vec<String> {
         let Self {

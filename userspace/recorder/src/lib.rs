@@ -28,7 +28,7 @@ pub use confinement::{Confinement, CpuList};
 pub use events::NamedEvent;
 pub use goroutines::Goroutine;
 pub use measure::{allowed_frequency, Measure};
-pub use outlet::LiveView;
+pub use outlet::{Exporter, LiveView};
 pub use probe::{open_program, Hits, Probes};
 pub use process::Process;
 pub use run::run;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Where the named samples of a run go: to files, or to a live view.
+//! Where the named samples of a run go: to files, a live view or an exporter.
 
 use std::io;
 
@@ -21,10 +21,25 @@ pub trait LiveView {
     fn respond(&mut self) -> io::Result<bool>;
 }
 
+/// Passes on every sample of a run that may never end, an interval at a time.
+pub trait Exporter {
+    /// Takes a sample. Its stacks may be dropped after that.
+    fn add(&mut self, tables: &mut Tables, sample: &mut Sample) -> Result<()>;
+    /// Whether the interval is over.
+    fn is_due(&self, now: Timestamp) -> bool;
+    /// Passes the interval on, and begins the next. That may be given other [`Tables`].
+    fn end_interval(&mut self, tables: &Tables, now: Timestamp) -> Result<()>;
+    /// Notes what has not been sampled since the start. This comes a few times a second.
+    fn flush(&mut self, losses: Losses) -> Result<()>;
+    /// Passes on the last interval.
+    fn finish(self: Box<Self>, tables: &Tables) -> Result<()>;
+}
+
 #[expect(clippy::large_enum_variant, reason = "a run has one, and each sample goes through it")]
 pub(crate) enum Outlet {
     File(Output, Option<Rotation>),
     Live(Box<dyn LiveView>),
+    Export(Box<dyn Exporter>),
     /// A live view that has been dropped, and so has given the terminal back.
     Closed,
 }
@@ -34,28 +49,30 @@ impl Outlet {
     pub(crate) fn format(&self) -> Option<Format> {
         match self {
             Self::File(output, _) => Some(output.format()),
-            Self::Live(_) | Self::Closed => None,
+            Self::Live(_) | Self::Export(_) | Self::Closed => None,
         }
     }
 
     #[inline]
-    pub(crate) fn write(&mut self, tables: &Tables, sample: &Sample) -> Result<()> {
+    pub(crate) fn write(&mut self, tables: &mut Tables, sample: &mut Sample) -> Result<()> {
         match self {
             Self::File(output, _) => output.write(tables, sample)?,
             Self::Live(view) => view.add(tables, sample)?,
+            Self::Export(exporter) => exporter.add(tables, sample)?,
             Self::Closed => {}
         }
         Ok(())
     }
 
     pub(crate) fn has_intervals(&self) -> bool {
-        matches!(self, Self::File(_, Some(_)) | Self::Live(_))
+        matches!(self, Self::File(_, Some(_)) | Self::Live(_) | Self::Export(_))
     }
 
     pub(crate) fn is_due(&self, now: Timestamp) -> bool {
         match self {
             Self::File(_, Some(rotation)) => rotation.is_due(now),
             Self::Live(view) => view.is_due(),
+            Self::Export(exporter) => exporter.is_due(now),
             Self::File(_, None) | Self::Closed => false,
         }
     }
@@ -69,6 +86,7 @@ impl Outlet {
         match self {
             Self::File(output, Some(rotation)) => rotation.rotate(output, tables, now)?,
             Self::Live(view) => view.end_interval(tables, summary)?,
+            Self::Export(exporter) => exporter.end_interval(tables, now)?,
             Self::File(_, None) | Self::Closed => {}
         }
         Ok(())
@@ -78,6 +96,8 @@ impl Outlet {
         if let Self::File(output, _) = self {
             output.set_losses(losses);
             output.flush()?;
+        } else if let Self::Export(exporter) = self {
+            exporter.flush(losses)?;
         }
         Ok(())
     }
@@ -85,7 +105,7 @@ impl Outlet {
     /// Returns whether it wants more samples.
     pub(crate) fn respond(&mut self) -> Result<bool> {
         match self {
-            Self::File(..) => Ok(true),
+            Self::File(..) | Self::Export(_) => Ok(true),
             Self::Live(view) => Ok(view.respond()?),
             Self::Closed => Ok(false),
         }
@@ -95,6 +115,7 @@ impl Outlet {
     pub(crate) fn stop(&mut self, end: Option<u64>) {
         match self {
             Self::File(output, _) => output.metadata().end = end,
+            Self::Export(_) => {}
             Self::Live(_) | Self::Closed => *self = Self::Closed,
         }
     }
@@ -102,6 +123,8 @@ impl Outlet {
     pub(crate) fn finish(self, tables: &Tables) -> Result<()> {
         if let Self::File(output, _) = self {
             output.finish(tables)?;
+        } else if let Self::Export(exporter) = self {
+            exporter.finish(tables)?;
         }
         Ok(())
     }

@@ -9,10 +9,13 @@ use runwind_collector::{Collector, Namer, Stack};
 use runwind_profile::{Description, Format, Losses, Output, Rotation, Sample, Summary, Timestamp};
 
 use crate::outlet::Outlet;
-use crate::{signals, Hits, LiveView, Observer};
+use crate::{signals, Exporter, Hits, LiveView, Observer};
 
 /// How soon the end of the target is noticed.
 const POLL_TIME: Duration = Duration::from_millis(20);
+/// An exporter runs all the time, so it looks less often for its end, and for new kernel code.
+const EXPORT_POLL_TIME: Duration = Duration::from_millis(200);
+const EXPORT_KERNEL_POLL_TIME: Duration = Duration::from_secs(5);
 /// The most of a recording that a SIGKILL can cost.
 const FLUSH_TIME: Duration = Duration::from_millis(250);
 /// How many samples may wait for debug information. Then they are written without it.
@@ -47,6 +50,16 @@ impl Sink {
         Self::with_outlet(description, Outlet::Live(view), None)
     }
 
+    /// For a run that must cost little. Without `debug_info`, frames have only their symbols.
+    pub fn exporting(description: Description, to: Box<dyn Exporter>, debug_info: bool) -> Self {
+        let mut sink = Self::with_outlet(description, Outlet::Export(to), None);
+        sink.namer.symbolizer.poll_kernel_every(EXPORT_KERNEL_POLL_TIME);
+        if !debug_info {
+            sink.namer.symbolizer.ignore_debug_info();
+        }
+        sink
+    }
+
     fn with_outlet(description: Description, outlet: Outlet, hits: Option<Hits>) -> Self {
         let mut summary = Summary::default();
         summary.description = description;
@@ -58,7 +71,7 @@ impl Sink {
     }
 
     pub(crate) fn is_live(&self) -> bool {
-        self.outlet.format().is_none()
+        matches!(self.outlet, Outlet::Live(_) | Outlet::Closed)
     }
 
     /// Does ahead what samples would pile up behind. Only hits are likely to need no kernel symbols.
@@ -81,7 +94,7 @@ impl Sink {
         }
         self.summary.add(self.namer.tables(), &sample);
         if !self.holds_samples() {
-            return self.write(&sample);
+            return self.write(&mut sample);
         }
         self.held.push(sample);
         if self.held.len() > MOST_HELD {
@@ -99,14 +112,14 @@ impl Sink {
     fn release(&mut self, count: usize) {
         self.asked = self.asked.saturating_sub(count);
         let mut held = std::mem::take(&mut self.held);
-        held.drain(..count).for_each(|sample| self.write(&sample));
+        held.drain(..count).for_each(|mut sample| self.write(&mut sample));
         self.held = held;
     }
 
     #[inline]
-    fn write(&mut self, sample: &Sample) {
+    fn write(&mut self, sample: &mut Sample) {
         if self.failure.is_none() {
-            if let Err(error) = self.outlet.write(self.namer.tables(), sample) {
+            if let Err(error) = self.outlet.write(self.namer.symbolizer.tables_mut(), sample) {
                 self.failure = Some(error);
             }
         }
@@ -164,8 +177,10 @@ impl Sink {
     ) -> Result<()> {
         self.flush(collector)?;
         let mut flushed = Instant::now();
+        let is_export = matches!(self.outlet, Outlet::Export(_));
+        let poll_time = if is_export { EXPORT_POLL_TIME } else { POLL_TIME };
         while !is_over() && self.outlet.respond()? {
-            collector.poll(POLL_TIME, &mut |stack| self.add(stack))?;
+            collector.poll(poll_time, &mut |stack| self.add(stack))?;
             self.namer.release_unmapped(collector)?;
             self.follow_debug_info();
             self.namer.symbolizer.limit_stacks(&mut self.held);

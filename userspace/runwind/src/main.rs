@@ -2,6 +2,7 @@
 
 //! The `runwind` command.
 
+mod agent;
 mod annotate;
 mod choice;
 mod console;
@@ -76,6 +77,8 @@ enum Command {
     Probe(probe::Args),
     /// List where a function is entered and left, without attaching anything
     Sites(sites::Args),
+    /// Sample the whole machine all the time, for a back end or a folder of recordings
+    Agent(agent::Args),
     /// Inspect and make SFrame data
     Sframe(sframe::Args),
     /// Check the kernel, the module and your privilege, and say how to fix each
@@ -117,6 +120,7 @@ fn run() -> Result<ExitCode> {
         Command::Sites(args) => sites::run(args),
         Command::Report(args) => report::run(args),
         Command::Annotate(args) => annotate::run(args),
+        Command::Agent(args) => agent::run(args),
         Command::Sframe(args) => sframe::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Completions(args) => manual::completions(args),

@@ -25,7 +25,8 @@ pub struct QueryOptions {
     /// Keep the samples of threads in these states
     #[arg(long, value_delimiter = ',', value_parser = one_of(State::ALL, State::name))]
     state: Vec<State>,
-    /// Keep this part of the recording, such as 2s..5s, ..500ms, or @512.004.. by the samples' clock
+    /// Keep this part of the recording, such as 2s..5s, -10m.. (ago), 09:30..09:45, or @512.004.. by the samples' clock
+    #[arg(allow_hyphen_values = true)]
     #[arg(long, value_name = "START..END", value_parser = crate::time_range::parse)]
     time: Option<TimeRange>,
     /// Keep the samples with a matching function on the stack; repeat it for more
@@ -84,6 +85,14 @@ impl Query {
     /// Whether any sample may be left out or changed.
     pub fn changes_samples(&self) -> bool {
         !self.criteria.is_empty() || self.arrangement.grouping.is_some()
+    }
+
+    /// The value of `--time`.
+    pub fn time(&self) -> Option<TimeRange> {
+        self.criteria.iter().find_map(|criterion| match criterion {
+            Criterion::Time(range) => Some(*range),
+            _ => None,
+        })
     }
 
     /// The options that do so, safe to print.

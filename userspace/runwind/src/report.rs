@@ -31,7 +31,7 @@ Examples:
   runwind report --format perf.data -o perf.data
   runwind report --format folded | grep malloc")]
 pub struct Args {
-    /// What `runwind record` or `runwind probe` wrote. - is the standard input
+    /// What `runwind record` or `runwind probe` wrote, or the folder of `runwind agent`. - is the standard input
     #[arg(default_value = DEFAULT_PATH)]
     recording: PathBuf,
     /// Another way to give the recording, as in perf

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{bail, Context as _, Result};
-use runwind_profile::recording::Reader;
+use runwind_profile::recording::{folder, Reader};
 use runwind_profile::selection::{unknown_names, Selector, Survey};
 use runwind_profile::text::{self, counted};
 use runwind_profile::{
@@ -76,6 +76,8 @@ impl Input {
     fn open(path: &Path, plan: Plan) -> io::Result<Self> {
         let mut file = Arc::new(if path.as_os_str() == STANDARD_STREAM {
             io::stdin().as_fd().try_clone_to_owned()?.into()
+        } else if path.is_dir() {
+            folder::join(path, plan.query.time(), plan.scratch).map_err(io::Error::other)?
         } else {
             File::open(path)?
         });

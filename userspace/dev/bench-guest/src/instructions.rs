@@ -26,13 +26,13 @@ fn reaped() -> Result<i64> {
 }
 
 /// The CPU time of each process but ours.
-fn living() -> Result<HashMap<i32, i64>> {
+pub fn living() -> Result<HashMap<i32, i64>> {
     let ids = fs::read_dir("/proc")?.filter_map(|it| it.ok()?.file_name().to_str()?.parse().ok());
     let others = ids.filter(|&id| id != std::process::id() as i32);
     Ok(others.filter_map(|id| Some((id, cpu_time(id)?))).collect())
 }
 
-fn cpu_time(process: i32) -> Option<i64> {
+pub fn cpu_time(process: i32) -> Option<i64> {
     let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
     // SAFETY: Both pointers are to our own variables.
     let read = unsafe {

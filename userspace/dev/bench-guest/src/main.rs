@@ -7,6 +7,7 @@ mod chain;
 mod command;
 mod driver;
 mod instructions;
+mod mix;
 mod perf_event;
 mod perf_script;
 mod recording;

@@ -34,7 +34,10 @@ const HEADLINES: [(&str, &str, f64); 15] = [
     ("bytes_vs_perf_dwarf", "total_cost", 0.01),
     ("convert_vs_readelf", NATIVE, 0.1),
 ];
-const OTHER_LIMITS: [(&str, f64); 3] = [
+const OTHER_LIMITS: [(&str, f64); 6] = [
+    ("agent_percent", 0.2),
+    ("agent_mib", 100.0),
+    ("agent_growth", 1.1),
     ("warm_handoff_percent", 1.0),
     ("module_mib_besides_tables_and_ring", 4.0),
     ("runwind_peak_mib", 150.0),

@@ -122,6 +122,11 @@ impl Output {
         self
     }
 
+    /// Where it writes now, which a [`Rotation`] changes.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// What it writes.
     #[inline]
     pub fn format(&self) -> Format {

@@ -7,6 +7,7 @@ mod block;
 mod buffer;
 mod content;
 mod defined;
+pub mod folder;
 mod input;
 mod interpreted;
 mod reader;

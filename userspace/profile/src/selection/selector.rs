@@ -65,7 +65,7 @@ impl Selector {
                 }
                 Criterion::State(states) => Filter::State(states.clone()),
                 Criterion::Time(range) => {
-                    let range = range.on_clock(origin);
+                    let range = range.on_clock(origin, metadata.description.start);
                     let [start, end] =
                         [range.start, range.end].map(|moment| moment.clamp(time.start, time.end));
                     time = start..end.max(start);

@@ -96,10 +96,11 @@ impl Recordings<'_> {
 
     /// A comparison needs some time of each recording, so one that has none is enough.
     fn check_time(&self, range: TimeRange) -> Option<Finding> {
-        let mut times = self.0.iter().map(|(survey, context)| survey.time(context.metadata));
-        let missed = times.find(|recorded| {
-            let wanted = range.on_clock(recorded.start);
-            wanted.is_empty() || wanted.start > recorded.end || wanted.end <= recorded.start
+        let missed = self.0.iter().find_map(|(survey, Context { metadata, .. })| {
+            let recorded = survey.time(metadata);
+            let wanted = range.on_clock(recorded.start, metadata.description.start);
+            (wanted.is_empty() || wanted.start > recorded.end || wanted.end <= recorded.start)
+                .then_some(recorded)
         })?;
         let [start, end] = [missed.start, missed.end].map(|time| time as f64 / 1e9);
         let length = seconds(missed.end - missed.start);

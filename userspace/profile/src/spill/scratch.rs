@@ -71,6 +71,11 @@ impl Scratch {
         let _ = self.lock().with_file(|_| Ok(()));
     }
 
+    /// Another file without a name, where its own is.
+    pub(crate) fn new_file(&self) -> io::Result<File> {
+        Ok(create_in_any(&self.lock().folders)?.0)
+    }
+
     /// How many bytes of blocks stay in memory.
     pub(crate) fn memory(&self) -> usize {
         self.memory

@@ -20,7 +20,7 @@ enum Source {
 }
 
 pub(super) struct KernelFrames {
-    symbols: KernelSymbols,
+    pub(super) symbols: KernelSymbols,
     build_id: Option<Vec<u8>>,
     known: FxHashMap<CodeAddress, (FrameId, Source)>,
 }

@@ -59,6 +59,7 @@ pub struct Symbolizer {
     last_samples: Vec<LastSample>,
     /// The size of the stacks that were last kept.
     kept_size: usize,
+    seeks_debug_info: bool,
 }
 
 #[derive(Clone, Default)]
@@ -94,6 +95,7 @@ impl Symbolizer {
             interpreted_remembered: 0,
             last_samples: vec![LastSample::default(); THREAD_SLOTS],
             kept_size: 0,
+            seeks_debug_info: true,
         }
     }
 
@@ -131,6 +133,16 @@ impl Symbolizer {
     /// Reads the kernel's symbols now, which the first kernel frame would otherwise wait for.
     pub fn read_kernel_symbols(&self) {
         self.kernel.read_symbols();
+    }
+
+    /// Looks for new modules and BPF programs only so often, since that costs more than slow sampling.
+    pub fn poll_kernel_every(&self, interval: Duration) {
+        self.kernel.symbols.poll_every(interval);
+    }
+
+    /// Names frames by their objects' own symbols alone. Call it before the first sample.
+    pub fn ignore_debug_info(&mut self) {
+        self.seeks_debug_info = false;
     }
 
     /// Names generated code from these maps, which may have been followed for longer.
@@ -333,8 +345,9 @@ impl Symbolizer {
         let object = self.objects.entry(object).or_default();
         let (id, address) = object.add_frame(&mut self.tables, frame, position);
         let roots = || [self.root.join(format!("proc/{}/root", sample.pid)), self.root.clone()];
-        if let Some((address, debug_object)) =
-            address.and_then(|address| Some((address, object.debug_object(roots)?)))
+        if let Some((address, debug_object)) = address
+            .filter(|_| self.seeks_debug_info)
+            .and_then(|address| Some((address, object.debug_object(roots)?)))
         {
             self.reviser.note(debug_object, Lookup { frame: id, address, position });
         }

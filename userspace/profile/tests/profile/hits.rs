@@ -81,9 +81,14 @@ fn a_single_spec_needs_no_marker() {
 
 #[test]
 fn go_selects_by_spec_and_by_argument() {
-    for (focus, count) in
-        [("probe=entry", 2), ("s=4321", 1), ("s=0", 1), ("args.pid=fault", 1), ("pid=6", 3)]
-    {
+    for (focus, count) in [
+        ("probe=entry", 2),
+        ("s=4321", 1),
+        ("s=0", 1),
+        ("args.pid=fault", 1),
+        ("pid=6", 3),
+        ("s_text=^4321$", 1),
+    ] {
         let top = pprof(&hits(), &format!("-top -tagfocus {focus}"));
         assert_has(&top, &[&format!("accounting for {count}, ")]);
     }

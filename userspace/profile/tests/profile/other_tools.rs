@@ -106,8 +106,8 @@ fn go_reads_stacks_lines_labels_and_build_ids() {
     assert_has(&pprof(&profile, "-traces -lines"), &[
         "File: prog\nBuild ID: 0102030405060708ff\n5 samples lost\nType: cpu\n",
         "Time: 2023-11-14 22:13:20 UTC\nDuration: 4ms, Total samples = 16ms",
-        "thread: prog\npid: 6\ntid: 6\n8ms get /src/list.h:3 (inline)\nmain /src/a.c:9\n",
-        "thread: helper\npid: 6\ntid: 7\n4ms entry\nget /src/list.h:3 (inline)\nmain /src/a.c:9\n",
+        "thread: prog\npid_text: 6\ntid_text: 6\npid: 6\ntid: 6\n8ms get /src/list.h:3 (inline)\nmain /src/a.c:9\n",
+        "thread: helper\npid_text: 6\ntid_text: 7\npid: 6\ntid: 7\n4ms entry\nget /src/list.h:3 (inline)\nmain /src/a.c:9\n",
         "4ms [b.so+0x40]\n[incomplete: bad table]\n",
     ]);
     assert_has(
@@ -125,7 +125,7 @@ fn go_reads_time_off_the_cpu_and_events() {
     let mut faults = wall();
     (faults.description.name, faults.description.quantity) =
         ("page-faults".into(), Quantity::Events);
-    assert_has(&pprof(&faults, "-top"), &["Type: page-faults\n", "of 42000000 total"]);
+    assert_has(&pprof(&faults, "-top"), &["Type: page_faults\n", "of 42000000 total"]);
     assert_has(&pprof(&Profile::default(), "-raw"), &["samples/count\nLocations\n"]);
 }
 

@@ -161,7 +161,7 @@ fn pprof_labels_keep_their_text_when_the_strings_are_written_in_parts() {
     let Pprof { samples, strings } = prost::Message::decode(&bytes[..]).unwrap();
     assert!(strings[0].is_empty() && strings.iter().filter(|text| *text == "at").count() > 1);
     let label = |sample: &PprofSample| {
-        let PprofLabel { key, text } = sample.labels[3];
+        let PprofLabel { key, text } = sample.labels[sample.labels.len() - 1];
         format!("{}={}", strings[key as usize], strings[text as usize])
     };
     assert!(samples.iter().map(label).eq((0..500).map(|address| format!("at={address:#x}"))));

@@ -4,6 +4,7 @@
 
 mod annotate;
 mod diff;
+mod folders;
 mod help;
 mod hostile_names;
 mod module_build;

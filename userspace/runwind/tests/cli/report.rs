@@ -108,7 +108,7 @@ fn warns_of_a_cut_recording() {
 fn names_the_cause_of_a_failure() {
     let folder = Folder::with(RECORDING);
     folder.assert_refused("report absent", "absent does not exist");
-    folder.assert_refused("report .", "Is a directory");
+    folder.assert_refused("report .", "the folder has no recordings");
     folder.assert_refused("echo hello >text; report text", "text: not a recording");
     folder.assert_refused(r"printf 'RUNWIND\0\11\0\0\0' >new; report new", "version 9");
     folder.assert_refused("report -o a.png", "cannot tell the format of a.png");

@@ -46,6 +46,12 @@ impl KernelSymbols {
         Self { image: OnceLock::new(), timeline }
     }
 
+    /// Polls only so often. For that long, code that was just loaded may have no name, or that of
+    /// what it replaced.
+    pub fn poll_every(&self, interval: Duration) {
+        lock(&self.timeline).tolerance = interval;
+    }
+
     /// The function of the kernel's own image at `address`. That never changes.
     pub fn built_in(&self, address: u64) -> Option<KernelFunction<'_>> {
         self.image().function_at(address)
@@ -63,12 +69,13 @@ impl KernelSymbols {
 }
 
 fn watch(timeline: &Weak<Mutex<Timeline>>) {
-    let mut debt = Duration::ZERO;
+    let (mut debt, mut pause) = (Duration::ZERO, POLL_INTERVAL);
     loop {
-        std::thread::sleep(POLL_INTERVAL);
-        debt = debt.saturating_sub(POLL_INTERVAL / READING_SHARE);
+        std::thread::sleep(pause);
+        debt = debt.saturating_sub(pause / READING_SHARE);
         let Some(timeline) = timeline.upgrade() else { return };
         let mut timeline = lock(&timeline);
+        pause = POLL_INTERVAL.max(timeline.tolerance);
         timeline.poll();
         if timeline.has_unread_symbols() && debt < READING_BURST {
             let start = Instant::now();

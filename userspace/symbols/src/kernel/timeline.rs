@@ -7,6 +7,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::ops::{Range, RangeInclusive};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -78,6 +79,8 @@ pub(super) struct Timeline {
     gone: Vec<Region>,
     polled_at: u64,
     read_at: u64,
+    /// For how long a poll counts as current.
+    pub(super) tolerance: Duration,
 }
 
 impl Timeline {
@@ -213,7 +216,7 @@ impl Timeline {
     /// The function that was at `address` at `time`. Around the time at which one replaced
     /// another, neither is.
     pub(super) fn function_at(&mut self, address: u64, time: u64) -> Option<Arc<LoadedFunction>> {
-        if time > self.polled_at {
+        if time > self.polled_at + self.tolerance.as_nanos() as u64 {
             self.poll();
         }
         let is_unread =

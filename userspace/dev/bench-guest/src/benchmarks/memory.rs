@@ -18,7 +18,7 @@ use crate::stock;
 pub const BENCHMARK: Benchmark =
     Benchmark { name: "memory", clock: Clock::Real, portable: false, measure };
 
-const MIB: f64 = (1 << 20) as f64;
+pub(super) const MIB: f64 = (1 << 20) as f64;
 const FREQUENCY: u64 = 999;
 const RING_MIB: u32 = 32;
 /// Where all that a module allocates shows in /proc/meminfo.
@@ -95,7 +95,7 @@ fn table_bytes() -> Result<f64> {
     fs::read_dir(TABLE_CACHE)?.map(|table| Ok(table?.metadata()?.len() as f64)).sum()
 }
 
-fn settled_kernel_bytes() -> Result<f64> {
+pub(super) fn settled_kernel_bytes() -> Result<f64> {
     sleep(SETTLE_TIME);
     kernel_bytes(&fs::read_to_string("/proc/meminfo")?)
 }

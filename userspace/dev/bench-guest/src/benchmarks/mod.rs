@@ -2,6 +2,7 @@
 
 //! The benchmarks that run in a guest.
 
+mod agent_cost;
 mod changing_cost;
 mod growth;
 mod handoffs;
@@ -49,6 +50,8 @@ pub const ALL: &[Benchmark] = &[
     memory::BENCHMARK,
     handoffs::BENCHMARK,
     shared_writes::BENCHMARK,
+    agent_cost::COST,
+    agent_cost::MEMORY,
 ];
 
 pub fn named(name: &str) -> Result<&'static Benchmark> {

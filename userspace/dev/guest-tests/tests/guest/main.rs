@@ -2,6 +2,9 @@
 
 //! The tests that need the module. `scripts/test-guest` runs them in a guest, one at a time.
 
+// Only this guest has a network.
+#[cfg(target_arch = "x86_64")]
+mod agent;
 mod backtrace;
 mod busy_mappings;
 mod call_edges;

@@ -4,7 +4,8 @@
 
 mod details;
 mod mappings;
-mod proto;
+pub(crate) mod pieces;
+pub mod proto;
 
 use std::io::{self, BufWriter, Write};
 
@@ -56,7 +57,8 @@ impl Encoder for Pprof {
         let Context { tables, metadata } = context;
         let description = &metadata.description;
         let mut builder = Builder::new(tables, description);
-        let event = printable(description.name.as_bytes());
+        // Pyroscope refuses a type with a hyphen, and joins the parts of its own names by colons.
+        let event = printable(description.name.as_bytes()).replace(['-', ':'], "_");
         let period = match description.rate {
             Some(Rate::Period(period)) => Some(period),
             Some(Rate::Frequency(_)) | None => description.clock_period(),
@@ -124,6 +126,8 @@ enum Location {
 struct Builder<'a> {
     tables: &'a Tables,
     event_labels: Vec<String>,
+    /// Each numeric label is repeated as text, since Pyroscope drops numbers.
+    numbers_as_text: bool,
     /// The strings that are yet to be written, their size, and how many came before them.
     strings: Interner<String>,
     string_bytes: usize,
@@ -143,6 +147,7 @@ impl<'a> Builder<'a> {
         Self {
             tables,
             event_labels,
+            numbers_as_text: true,
             strings,
             string_bytes: 0,
             strings_written: 0,
@@ -199,6 +204,8 @@ impl<'a> Builder<'a> {
             self.label(pid, LabelValue::Number(details.pid.into())),
             self.label(tid, LabelValue::Number(details.tid.into())),
         ];
+        labels.extend(self.text_label(pid, details.pid.into()));
+        labels.extend(self.text_label(tid, details.tid.into()));
         if quantity.is_nanoseconds() {
             let text = if details.off_cpu { "off-cpu" } else { "on-cpu" };
             labels.push(self.label(state, LabelValue::Text(text.to_owned())));
@@ -213,12 +220,19 @@ impl<'a> Builder<'a> {
             }
             let mut label = self.label(&name, value.clone());
             // Without a unit, pprof drops a 0, and takes the name for one: `s` would be seconds.
-            if let LabelValue::Number(_) = value {
+            if let LabelValue::Number(number) = *value {
+                labels.extend(self.text_label(&name, number));
                 label.num_unit = self.string("count");
             }
             labels.push(label);
         }
         labels
+    }
+
+    /// It has a name of its own, as a sample must not have two labels with one name.
+    fn text_label(&mut self, name: &str, number: i64) -> Option<Label> {
+        self.numbers_as_text
+            .then(|| self.label(&format!("{name}_text"), LabelValue::Text(number.to_string())))
     }
 
     fn label(&mut self, name: &str, value: LabelValue) -> Label {

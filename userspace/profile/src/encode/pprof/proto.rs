@@ -3,8 +3,10 @@
 //! The messages of `profile.proto`, with the fields that are written. Text is an index into the
 //! string table, and ids count from 1.
 
+#![expect(missing_docs, reason = "`profile.proto` documents each of them")]
+
 #[derive(prost::Message)]
-pub(super) struct Profile {
+pub struct Profile {
     #[prost(message, repeated, tag = "1")]
     pub sample_type: Vec<ValueType>,
     #[prost(message, repeated, tag = "2")]
@@ -30,7 +32,7 @@ pub(super) struct Profile {
 }
 
 #[derive(prost::Message)]
-pub(super) struct ValueType {
+pub struct ValueType {
     #[prost(int64, tag = "1")]
     pub kind: i64,
     #[prost(int64, tag = "2")]
@@ -38,7 +40,7 @@ pub(super) struct ValueType {
 }
 
 #[derive(prost::Message)]
-pub(super) struct Sample {
+pub struct Sample {
     #[prost(uint64, repeated, tag = "1")]
     pub location_id: Vec<u64>,
     #[prost(int64, repeated, tag = "2")]
@@ -48,7 +50,7 @@ pub(super) struct Sample {
 }
 
 #[derive(prost::Message)]
-pub(super) struct Label {
+pub struct Label {
     #[prost(int64, tag = "1")]
     pub key: i64,
     #[prost(int64, tag = "2")]
@@ -60,7 +62,7 @@ pub(super) struct Label {
 }
 
 #[derive(prost::Message)]
-pub(super) struct Mapping {
+pub struct Mapping {
     #[prost(uint64, tag = "1")]
     pub id: u64,
     #[prost(uint64, tag = "2")]
@@ -84,7 +86,7 @@ pub(super) struct Mapping {
 }
 
 #[derive(prost::Message)]
-pub(super) struct Location {
+pub struct Location {
     #[prost(uint64, tag = "1")]
     pub id: u64,
     #[prost(uint64, tag = "2")]
@@ -96,7 +98,7 @@ pub(super) struct Location {
 }
 
 #[derive(prost::Message)]
-pub(super) struct Line {
+pub struct Line {
     #[prost(uint64, tag = "1")]
     pub function_id: u64,
     #[prost(int64, tag = "2")]
@@ -104,7 +106,7 @@ pub(super) struct Line {
 }
 
 #[derive(prost::Message)]
-pub(super) struct Function {
+pub struct Function {
     #[prost(uint64, tag = "1")]
     pub id: u64,
     #[prost(int64, tag = "2")]

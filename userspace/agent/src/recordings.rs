@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! A recording for each interval, in a folder that stays within its bounds.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use runwind_profile::recording::{folder, DEFAULT_PATH};
+use runwind_profile::{
+    text, Attribute, Format, Losses, Output, Rotation, Sample, Tables, Timestamp, Value,
+};
+use runwind_recorder::Exporter;
+
+use crate::cgroup::Cgroup;
+use crate::owners::Owners;
+use crate::resource::{CGROUP, SERVICE};
+use crate::retention::{Retention, StoredFile};
+use crate::{Folder, Metrics, Settings};
+
+/// Keeps recordings for `runwind report FOLDER`.
+pub struct Recordings {
+    output: Output,
+    rotation: Rotation,
+    /// When the open interval began, since 1970.
+    began: Duration,
+    owners: Owners,
+    retention: Retention,
+    metrics: Arc<Metrics>,
+    _folder: Folder,
+}
+
+impl Recordings {
+    /// The recordings of earlier runs count towards the bounds. Other files are left alone.
+    pub fn start(settings: Settings) -> Result<Self> {
+        let Settings { description, interval, folder, bounds, metrics, .. } = settings;
+        let mut retention = Retention::new(bounds);
+        let earlier = folder::list(folder.path())
+            .with_context(|| format!("cannot read {}", text::path(folder.path())))?;
+        for (second, path) in earlier {
+            retention.add(stored(path, Duration::from_secs(second)));
+        }
+        // A full disk must not keep the agent from making room on it.
+        let began = Duration::from_nanos(Timestamp::now().wall);
+        keep_within_bounds(&mut retention, began, &metrics);
+        let path = folder.path().join(DEFAULT_PATH);
+        let (rotation, output) = Rotation::start(&path, Format::Recording, interval)?;
+        let (output, owners) = (output.described(description), Owners::default());
+        Ok(Self { output, rotation, began, owners, retention, metrics, _folder: folder })
+    }
+}
+
+impl Exporter for Recordings {
+    /// Frames have the program and its build ID, and the cgroup implies the other attributes.
+    fn add(&mut self, tables: &mut Tables, sample: &mut Sample) -> Result<()> {
+        self.metrics.count(sample);
+        let (_, owner) = self.owners.of(tables, sample);
+        let cgroup = owner.cgroup.as_ref().map(Cgroup::line);
+        for (name, value) in [(SERVICE, Some(owner.service())), (CGROUP, cgroup)] {
+            sample.attributes.extend(value.map(|value| Attribute {
+                name: tables.add_name(name.as_bytes()),
+                value: Value::String(value.as_bytes().into()),
+            }));
+        }
+        Ok(self.output.write(tables, sample)?)
+    }
+
+    fn is_due(&self, now: Timestamp) -> bool {
+        self.rotation.is_due(now)
+    }
+
+    fn end_interval(&mut self, tables: &Tables, now: Timestamp) -> Result<()> {
+        let path = self.output.path().to_owned();
+        self.rotation.rotate(&mut self.output, tables, now)?;
+        self.owners.end_interval();
+        self.metrics.intervals.add(1);
+        let now = Duration::from_nanos(now.wall);
+        self.retention.add(stored(path, std::mem::replace(&mut self.began, now)));
+        keep_within_bounds(&mut self.retention, now, &self.metrics);
+        Ok(())
+    }
+
+    fn flush(&mut self, losses: Losses) -> Result<()> {
+        self.metrics.set_losses(losses);
+        self.output.set_losses(losses);
+        Ok(self.output.flush()?)
+    }
+
+    fn finish(mut self: Box<Self>, tables: &Tables) -> Result<()> {
+        self.output.metadata().end = Some(Timestamp::now().monotonic);
+        Ok(self.output.finish(tables)?)
+    }
+}
+
+fn stored(path: PathBuf, began: Duration) -> StoredFile {
+    let bytes = path.symlink_metadata().map_or(0, |status| status.len());
+    StoredFile { path, began, bytes, samples: 0 }
+}
+
+fn keep_within_bounds(retention: &mut Retention, now: Duration, metrics: &Metrics) {
+    while retention.remove_excess(now).is_some() {
+        metrics.removed_recordings.add(1);
+    }
+    metrics.stored_bytes.set(retention.bytes());
+}

@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! A machine's worth of Debian's own programs, which take turns at fixed work, and come and go.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use anyhow::{ensure, Context, Result};
+
+const PROCESSES: usize = 200;
+/// So many are ended and started anew in each round.
+const REPLACED: usize = 5;
+
+/// Each does some work for a line of input, and then prints a line. The shell runs short commands.
+const KINDS: [(&str, &str); 5] = [
+    (
+        "python3 -uc",
+        "import json, sys\nfor _ in sys.stdin: \
+         print(len([json.loads(json.dumps({'n': [n] * 9})) for n in range(150)]))",
+    ),
+    ("perl -e", "$| = 1; while (<STDIN>) { my @all = sort map { $_ * 7919 % 1000 } 1..2500; print qq(\n) }"),
+    ("php -r", "while (fgets(STDIN)) { for ($n = 0; $n < 4000; $n++) md5(strrev(\"a$n\")); echo \"\n\"; }"),
+    (
+        "ruby --disable-gems -e",
+        "STDOUT.sync = true; while STDIN.gets do puts (1..3000).map { |n| n.to_s.reverse }.sort.size end",
+    ),
+    (
+        "bash -c",
+        "tools=(sort sha256sum gzip tac); while read -r; do ${tools[n++ % 4]} </etc/passwd >/dev/null; echo; done",
+    ),
+];
+
+struct Worker {
+    child: Child,
+    output: BufReader<ChildStdout>,
+}
+
+impl Worker {
+    fn start(number: usize) -> Result<Self> {
+        let (words, script) = KINDS[number % KINDS.len()];
+        let mut words = words.split(' ');
+        let mut command = Command::new(words.next().context("no program")?);
+        command.args(words).arg(script).envs([("PYTHONHASHSEED", "0"), ("PERL_HASH_SEED", "0")]);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        Ok(Self { output: BufReader::new(child.stdout.take().context("no pipe")?), child })
+    }
+
+    fn take_turn(&mut self) -> Result<()> {
+        self.child.stdin.as_mut().context("no pipe")?.write_all(b"\n")?;
+        ensure!(self.output.read_line(&mut String::new())? > 0, "a worker has failed");
+        Ok(())
+    }
+}
+
+/// It ends when its input does.
+impl Drop for Worker {
+    fn drop(&mut self) {
+        let _ = self.child.wait();
+    }
+}
+
+/// One of its processes is always busy during a round.
+pub struct Mix {
+    workers: Vec<Worker>,
+    started: usize,
+}
+
+impl Mix {
+    pub fn start() -> Result<Self> {
+        let workers = (0..PROCESSES).map(Worker::start).collect::<Result<_>>()?;
+        let mut mix = Self { workers, started: PROCESSES };
+        mix.run(2)?;
+        Ok(mix)
+    }
+
+    pub fn run(&mut self, rounds: usize) -> Result<()> {
+        for _ in 0..rounds {
+            for _ in 0..REPLACED {
+                self.workers[self.started % PROCESSES] = Worker::start(self.started)?;
+                self.started += 1;
+            }
+            self.workers.iter_mut().try_for_each(Worker::take_turn)?;
+        }
+        Ok(())
+    }
+}
