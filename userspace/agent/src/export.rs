@@ -121,12 +121,12 @@ impl Exporter for Export {
     }
 
     fn end_interval(&mut self, tables: &Tables, now: Timestamp) -> Result<()> {
-        self.metadata.end = Some(now.monotonic);
+        self.metadata.end.get_or_insert(now.monotonic);
         let began = Duration::from_nanos(self.metadata.description.start.unwrap_or(now).wall);
         if let Err(error) = self.queue_requests(tables, began) {
             self.drop_pending(&error);
         }
-        self.metadata.description.start = Some(now);
+        (self.metadata.description.start, self.metadata.end) = (Some(now), None);
         self.metrics.intervals.add(1);
         Ok(())
     }
@@ -134,6 +134,10 @@ impl Exporter for Export {
     fn flush(&mut self, losses: Losses) -> Result<()> {
         self.metrics.set_losses(losses);
         Ok(())
+    }
+
+    fn stop(&mut self, end: Option<u64>) {
+        self.metadata.end = end;
     }
 
     fn finish(mut self: Box<Self>, tables: &Tables) -> Result<()> {

@@ -4,8 +4,8 @@
 
 use std::fs;
 
-use indexmap::IndexMap;
-use runwind_profile::text::printable;
+use indexmap::map::{Entry, IndexMap};
+use runwind_profile::text::{hexadecimal, printable};
 use runwind_profile::{NameId, Sample, Tables};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -68,18 +68,19 @@ impl Owners {
         let Self { known, cgroups: [recent, earlier] } = self;
         let entry = known.entry((sample.pid, sample.process));
         let number = entry.index();
+        let is_confirmed = matches!(&entry, Entry::Occupied(known) if known.get().is_confirmed);
+        let mut shown = if is_confirmed { None } else { program_in_stack(tables, sample) };
         let known = entry.or_insert_with(|| {
             recent.extend(read_cgroup(sample.pid).map(|cgroup| (sample.pid, cgroup)));
             let cgroup = recent.get(&sample.pid).or(earlier.get(&sample.pid)).cloned();
-            let program = read_program(sample.pid).unwrap_or_else(|| Program::Unknown {
-                thread_name: printable(tables.name(sample.process)),
+            let is_confirmed = shown.is_some();
+            let program = shown.take().or_else(|| read_program(sample.pid)).unwrap_or_else(|| {
+                Program::Unknown { thread_name: printable(tables.name(sample.process)) }
             });
-            Known { owner: Owner { program, cgroup }, is_confirmed: false }
+            Known { owner: Owner { program, cgroup }, is_confirmed }
         });
-        if !known.is_confirmed {
-            if let Some(program) = program_in_stack(tables, sample) {
-                (known.owner.program, known.is_confirmed) = (program, true);
-            }
+        if let Some(program) = shown {
+            (known.owner.program, known.is_confirmed) = (program, true);
         }
         (number, &known.owner)
     }
@@ -117,7 +118,7 @@ pub(crate) fn file_name(path: &str) -> &str {
 fn program_in_stack(tables: &Tables, sample: &Sample) -> Option<Program> {
     let mut objects = tables.stack(sample.user).filter_map(|frame| frame.object_key());
     let object = objects.find(|&one| tables.layout(one).is_some_and(|layout| layout.is_program))?;
-    let digits = |id| tables.name(id).iter().map(|byte| format!("{byte:02x}")).collect();
+    let digits = |id| hexadecimal(tables.name(id));
     let path = printable(tables.name(object.path));
     Some(Program::File { path, build_id: object.build_id.map(digits) })
 }

@@ -87,8 +87,11 @@ impl Exporter for Recordings {
         Ok(self.output.flush()?)
     }
 
-    fn finish(mut self: Box<Self>, tables: &Tables) -> Result<()> {
-        self.output.metadata().end = Some(Timestamp::now().monotonic);
+    fn stop(&mut self, end: Option<u64>) {
+        self.output.metadata().end = end;
+    }
+
+    fn finish(self: Box<Self>, tables: &Tables) -> Result<()> {
         Ok(self.output.finish(tables)?)
     }
 }

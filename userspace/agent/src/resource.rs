@@ -74,7 +74,7 @@ impl Host {
 }
 
 fn cut(value: &str) -> &str {
-    let end = (0..=LONGEST_VALUE).rfind(|&end| value.is_char_boundary(end));
+    let end = (0..=LONGEST_VALUE.min(value.len())).rfind(|&end| value.is_char_boundary(end));
     &value[..end.unwrap_or(0)]
 }
 

@@ -137,6 +137,11 @@ impl Collector {
             Some(Sweeps { interval, next: Instant::now() + interval, is_under_way: false });
     }
 
+    /// Looks for processes with perf maps only so often. Writes to their maps are still seen at once.
+    pub fn poll_perf_maps_every(&self, interval: Duration) {
+        self.objects.perf_maps.poll_every(interval);
+    }
+
     /// Loads the table of a program that is about to be sampled, and that of our own C library,
     /// which it probably shares. This only saves hand-offs, so a failure does not matter.
     pub fn preload(&self, program: Option<&Path>, progress: runwind_elf::Progress) {

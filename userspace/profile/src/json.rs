@@ -192,6 +192,9 @@ fn kind_text(kind: FrameKind) -> &'static str {
 pub struct Sample<'a, F> {
     #[serde(flatten)]
     hit: Option<Hit<'a>>,
+    /// Those of a hit are its `args`.
+    #[serde(serialize_with = "as_object", skip_serializing_if = "Vec::is_empty")]
+    attributes: Vec<(Cow<'a, str>, serde_json::Value)>,
     time: u64,
     pid: u32,
     tid: u32,
@@ -224,18 +227,20 @@ impl<'a, F> Sample<'a, F> {
         frames: Vec<F>,
     ) -> Self {
         let crate::Sample { time, pid, tid, cpu, end, handed_off, weight, off_cpu, .. } = *sample;
-        let attributes = sample.attributes.iter();
+        let named = |arg: &crate::Attribute| (string(tables, arg.name), value(&arg.value));
+        let mut attributes = Vec::from_iter(sample.attributes.iter().map(named));
         let hit = sample.site.map(|site| Hit {
             probe: description.event_name(sample.event),
             function: string(tables, site.function),
             site: site.kind.text(),
             offset: text::offset_text(site.offset),
-            args: attributes.map(|arg| (string(tables, arg.name), value(&arg.value))).collect(),
+            args: std::mem::take(&mut attributes),
         });
         let process = string(tables, sample.process);
         let (complete, end) = (end.completeness(), end.text());
         Self {
             hit,
+            attributes,
             time,
             pid,
             tid,

@@ -2,8 +2,8 @@
 
 //! Names as text that is safe to print.
 
-pub(crate) use runwind_symbols::text::{hexadecimal, offset_text, push_escaped};
-pub use runwind_symbols::text::{path, printable};
+pub use runwind_symbols::text::{hexadecimal, path, printable};
+pub(crate) use runwind_symbols::text::{offset_text, push_escaped};
 
 use crate::interpreted::LANGUAGES;
 use crate::{Attribute, Frame, FrameKind, Language, NameId, Omission, Place, StackEnd, Tables};

@@ -29,8 +29,10 @@ pub trait Exporter {
     fn is_due(&self, now: Timestamp) -> bool;
     /// Passes the interval on, and begins the next. That may be given other [`Tables`].
     fn end_interval(&mut self, tables: &Tables, now: Timestamp) -> Result<()>;
-    /// Notes what has not been sampled since the start. This comes a few times a second.
+    /// Notes what has not been sampled since the start. This comes every few seconds.
     fn flush(&mut self, losses: Losses) -> Result<()>;
+    /// Sampling was over at `end`, by `CLOCK_MONOTONIC`. Samples from before that may still come.
+    fn stop(&mut self, end: Option<u64>);
     /// Passes on the last interval.
     fn finish(self: Box<Self>, tables: &Tables) -> Result<()>;
 }
@@ -115,7 +117,7 @@ impl Outlet {
     pub(crate) fn stop(&mut self, end: Option<u64>) {
         match self {
             Self::File(output, _) => output.metadata().end = end,
-            Self::Export(_) => {}
+            Self::Export(exporter) => exporter.stop(end),
             Self::Live(_) | Self::Closed => *self = Self::Closed,
         }
     }

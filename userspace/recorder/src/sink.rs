@@ -13,11 +13,11 @@ use crate::{signals, Exporter, Hits, LiveView, Observer};
 
 /// How soon the end of the target is noticed.
 const POLL_TIME: Duration = Duration::from_millis(20);
-/// An exporter runs all the time, so it looks less often for its end, and for new kernel code.
-const EXPORT_POLL_TIME: Duration = Duration::from_millis(200);
-const EXPORT_KERNEL_POLL_TIME: Duration = Duration::from_secs(5);
 /// The most of a recording that a SIGKILL can cost.
 const FLUSH_TIME: Duration = Duration::from_millis(250);
+/// An exporter's run never ends, so it polls, flushes and looks for new kernel code less often.
+const EXPORT_POLL_TIME: Duration = Duration::from_millis(250);
+const EXPORT_FLUSH_TIME: Duration = Duration::from_secs(5);
 /// How many samples may wait for debug information. Then they are written without it.
 const MOST_HELD: usize = 200_000;
 /// How long the end of an interval waits for that. Samples pile up in the collector meanwhile.
@@ -53,7 +53,7 @@ impl Sink {
     /// For a run that must cost little. Without `debug_info`, frames have only their symbols.
     pub fn exporting(description: Description, to: Box<dyn Exporter>, debug_info: bool) -> Self {
         let mut sink = Self::with_outlet(description, Outlet::Export(to), None);
-        sink.namer.symbolizer.poll_kernel_every(EXPORT_KERNEL_POLL_TIME);
+        sink.namer.symbolizer.poll_kernel_every(EXPORT_FLUSH_TIME);
         if !debug_info {
             sink.namer.symbolizer.ignore_debug_info();
         }
@@ -177,15 +177,19 @@ impl Sink {
     ) -> Result<()> {
         self.flush(collector)?;
         let mut flushed = Instant::now();
-        let is_export = matches!(self.outlet, Outlet::Export(_));
-        let poll_time = if is_export { EXPORT_POLL_TIME } else { POLL_TIME };
+        let (poll_time, flush_time) = if matches!(self.outlet, Outlet::Export(_)) {
+            collector.poll_perf_maps_every(EXPORT_POLL_TIME);
+            (EXPORT_POLL_TIME, EXPORT_FLUSH_TIME)
+        } else {
+            (POLL_TIME, FLUSH_TIME)
+        };
         while !is_over() && self.outlet.respond()? {
             collector.poll(poll_time, &mut |stack| self.add(stack))?;
             self.namer.release_unmapped(collector)?;
             self.follow_debug_info();
             self.namer.symbolizer.limit_stacks(&mut self.held);
             self.end_interval_if_due(collector)?;
-            if flushed.elapsed() >= FLUSH_TIME {
+            if flushed.elapsed() >= flush_time {
                 self.flush(collector)?;
                 flushed = Instant::now();
             }

@@ -14,6 +14,10 @@ fn is_active(character: char) -> bool {
 
 /// `name`, with control characters and invalid UTF-8 spelled `\xNN`, byte by byte.
 pub fn printable(name: &[u8]) -> String {
+    // Nearly every name is plain ASCII, and a check without a branch takes many bytes at once.
+    if name.iter().fold(true, |is_plain, byte| is_plain & (b' '..=b'~').contains(byte)) {
+        return std::str::from_utf8(name).unwrap_or_default().to_owned();
+    }
     let mut text = String::with_capacity(name.len());
     for chunk in name.utf8_chunks() {
         for character in chunk.valid().chars() {
@@ -47,7 +51,8 @@ pub fn offset_text(offset: i64) -> String {
 
 /// Two digits for each byte.
 pub fn hexadecimal(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 0xf]);
+    digits.map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])).collect()
 }
 
 /// The hexadecimal number at the start of a line, and what follows the blanks after it.

@@ -6,7 +6,7 @@ use std::hash::Hash;
 
 use indexmap::IndexSet;
 use runwind_profile::{pprof, FrameKind, Language, Piece};
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::otlp_messages::{self as otlp, AnyValue, Attribute};
 use crate::resource::{Resource, BUILD_ID};
@@ -72,13 +72,15 @@ impl<'a> Tables<'a> {
         let mappings = Vec::from_iter(from.mapping.iter().map(|entry| self.mapping(from, entry)));
         let functions =
             Vec::from_iter(from.function.iter().map(|entry| self.function(from, entry)));
+        let mut frame_types = FxHashMap::default();
         let locations = from.location.iter().zip(&piece.frame_kinds).map(|(location, &kind)| {
             let lines = location.line.iter().map(|line| otlp::Line {
                 function: by_id(&functions, line.function_id),
                 line: line.line,
             });
-            let kind =
-                frame_type(kind).map(|name| self.attribute("profile.frame.type", text_value(name)));
+            let kind = *frame_types.entry(kind).or_insert_with(|| {
+                frame_type(kind).map(|name| self.attribute("profile.frame.type", text_value(name)))
+            });
             self.locations.index(otlp::Location {
                 mapping: by_id(&mappings, location.mapping_id),
                 address: location.address,

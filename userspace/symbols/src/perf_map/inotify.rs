@@ -23,6 +23,8 @@ pub type TimedPoll = Box<dyn Fn(BorrowedFd<'_>, Duration) -> Option<u64> + Send 
 pub(super) struct Watches {
     inotify: OnceLock<Option<OwnedFd>>,
     pub(super) timed_poll: OnceLock<TimedPoll>,
+    /// In place of the usual one.
+    pub(super) heartbeat: OnceLock<Duration>,
     /// All that was written to a watched file by this time has been read.
     pub(super) quiet_at: AtomicU64,
 }

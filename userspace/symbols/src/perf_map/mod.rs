@@ -82,6 +82,11 @@ impl PerfMaps {
         self.watcher();
     }
 
+    /// Has the watcher sleep for up to `interval` while no map is written. Only the first call counts.
+    pub fn poll_every(&self, interval: Duration) {
+        self.registry.watches.heartbeat.get_or_init(|| interval);
+    }
+
     /// Says that `pid` runs generated code, so that its map is followed from now on. It never waits.
     pub fn follow(&self, pid: u32) {
         let _ = self.watcher().send(pid);

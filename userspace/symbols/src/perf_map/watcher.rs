@@ -25,7 +25,8 @@ const PAUSE: Duration = Duration::from_micros(200);
 
 /// Waits for up to a heartbeat, and reads each map that was made or written to.
 fn handle_events(inotify: &OwnedFd, registry: &Registry) {
-    let first_event_at = registry.watches.wait(inotify, HEARTBEAT);
+    let heartbeat = *registry.watches.heartbeat.get().unwrap_or(&HEARTBEAT);
+    let first_event_at = registry.watches.wait(inotify, heartbeat);
     let woken = clock::now();
     let mut buffer = [MaybeUninit::uninit(); 4096];
     let mut events = inotify::Reader::new(inotify, &mut buffer);

@@ -5,9 +5,11 @@
 use std::collections::HashSet;
 use std::fs;
 use std::process::{Child, Command};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{ensure, Context, Result};
+use nix::libc;
 use nix::sys::signal::{kill, Signal};
 use nix::unistd::Pid;
 use runwind_backend::Backend;
@@ -56,8 +58,7 @@ impl Agent {
 
     /// Fails unless the server has had the mix's work, in whole stacks, for most of `busy` nanoseconds.
     fn finish(mut self, busy: f64) -> Result<Value> {
-        kill(Pid::from_raw(self.process.id() as i32), Signal::SIGTERM)?;
-        ensure!(self.process.wait()?.success(), "the agent has failed");
+        end(&mut self.process)?;
         let (mut all, mut incomplete, mut programs) = (0, 0, HashSet::new());
         for profile in self.backend.take_profiles() {
             programs.extend(profile.attributes.get("process.executable.name").cloned());
@@ -73,23 +74,51 @@ impl Agent {
     }
 }
 
+/// While the guest is idle, as in a wait for a file, its clock jumps to the next timer. The agent
+/// would then pay for time in which nobody worked.
+struct IdleSpinner(Arc<()>);
+
+impl IdleSpinner {
+    fn start() -> Self {
+        let spinner = Self(Arc::new(()));
+        let owner = Arc::downgrade(&spinner.0);
+        std::thread::spawn(move || {
+            // SAFETY: The parameter is valid, and 0 is the calling thread.
+            unsafe {
+                libc::sched_setscheduler(
+                    0,
+                    libc::SCHED_IDLE,
+                    &libc::sched_param { sched_priority: 0 },
+                )
+            };
+            while owner.strong_count() > 0 {}
+        });
+        spinner
+    }
+}
+
 /// The same work is done twice without the agent, which shows how exact the difference is.
 fn cost() -> Result<Value> {
     command::run(&line("mount -t cgroup2 cgroup2 /sys/fs/cgroup", &[]))?;
     fs::create_dir(CGROUP)?;
     fs::write(format!("{CGROUP}/cgroup.procs"), "0")?;
     let mut mix = Mix::start()?;
+    // As after any earlier run, the table cache has the libraries that are seldom sampled.
+    let mut recorder = Command::new("runwind").args("record -qa -F 2000".split(' ')).spawn()?;
+    mix.run(4)?;
+    end(&mut recorder)?;
+    let _busy = IdleSpinner::start();
     let round = instructions(&mut mix, 4)? / 4.0;
     // The shells have four commands, which they run in turn.
     let rounds = 4 * (INTERVALS * INTERVAL_NS / round / 4.0).ceil() as usize;
     let before = instructions(&mut mix, rounds)?;
 
     let agent = Agent::start("")?;
-    // Tables are converted and symbols are read once.
-    mix.run(rounds / 2)?;
-    let at_start = agent.cpu_time()?;
+    // Symbols are read once.
+    mix.run(rounds)?;
+    let (at_start, start) = (agent.cpu_time()?, Instant::now());
     let sampled = instructions(&mut mix, rounds)?;
-    let own = agent.cpu_time()? - at_start;
+    let (own, elapsed) = (agent.cpu_time()? - at_start, start.elapsed().as_nanos() as f64);
     let received = agent.finish(sampled)?;
 
     let after = instructions(&mut mix, rounds)?;
@@ -98,6 +127,7 @@ fn cost() -> Result<Value> {
         "agent_percent": 100.0 * (sampled - bare) / bare,
         "percent_in_the_agents_process": 100.0 * own / bare,
         "percent_between_bare_runs": 100.0 * (after - before).abs() / bare,
+        "percent_busy": 100.0 * sampled / elapsed,
         "bare_instructions": bare as u64,
         "instructions_of_the_agents_start": at_start as u64,
         "received": received,
@@ -143,6 +173,12 @@ fn memory() -> Result<Value> {
     figures["agent_mib"] = totals[1].into();
     figures["agent_growth"] = (totals[1] / totals[0]).into();
     Ok(figures)
+}
+
+fn end(runwind: &mut Child) -> Result<()> {
+    kill(Pid::from_raw(runwind.id() as i32), Signal::SIGTERM)?;
+    ensure!(runwind.wait()?.success(), "runwind has failed");
+    Ok(())
 }
 
 fn number_after(name: &str, text: &str) -> Result<f64> {

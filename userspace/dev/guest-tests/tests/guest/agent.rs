@@ -113,7 +113,9 @@ fn pyroscope_gets_waits_with_the_kernels_names() {
     wait_for(&backend, &mut seen, |one| one.attributes["service_name"] == "kernel");
     let _sleeper = Running::spawn(Command::new("sleep").arg("1000"));
     wait_for(&backend, &mut seen, |one| {
-        let sleeps = |stack: String| stack.contains(";do_nanosleep;") && !stack.starts_with('[');
+        let sleeps = |stack: String| {
+            stack.contains(";hrtimer_nanosleep") && stack.contains(";__libc_start_main;")
+        };
         (&*one.attributes["service_name"], &*one.kind) == ("sleep", "off_cpu")
             && one.samples.iter().any(|sample| sleeps(sample.folded()))
     });
@@ -132,7 +134,7 @@ fn a_kill_during_an_outage_loses_no_closed_interval() {
     drop((first, chain));
     let (closed, refused) = (waiting(), down.received().remove(0).profiles.unwrap());
 
-    let second = agent(folder.path(), &format!("--otlp {} --interval 1h", up.url()));
+    let second = agent(folder.path(), &format!("--otlp {} --interval 30m", up.url()));
     wait_until("all have been sent", || waiting() == 0);
     let received = Vec::from_iter(up.received().into_iter().map(|one| one.profiles.unwrap()));
     assert_eq!((received.len(), received[0][0].time), (closed, refused[0].time));
@@ -141,7 +143,8 @@ fn a_kill_during_an_outage_loses_no_closed_interval() {
     later.wait().success();
     up.take_profiles();
     stop(second);
-    assert!(up.take_profiles().iter().any(spins), "the open interval was not sent");
+    let mut last = up.take_profiles().into_iter().flat_map(|profile| profile.samples);
+    assert!(last.any(|sample| sample.folded().ends_with(";work_for;spin")));
 }
 
 #[test]
