@@ -31,7 +31,7 @@ pub use events::{known_events, NamedEvent};
 pub use goroutines::Goroutine;
 pub use measure::{allowed_frequency, Measure};
 pub use mutexes::{Mutexes, Owner};
-pub use outlet::LiveView;
+pub use outlet::{Exporter, LiveView};
 pub use probe::{open_program, Hits, InSpec, Probes};
 pub use process::Process;
 pub use run::run;

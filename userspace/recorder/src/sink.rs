@@ -11,12 +11,15 @@ use runwind_profile::{EventId, Wait};
 
 use crate::outlet::Outlet;
 use crate::wakers::Wakers;
-use crate::{signals, Hits, LiveView, Observer};
+use crate::{signals, Exporter, Hits, LiveView, Observer};
 
 /// How soon the end of the target is noticed.
 const POLL_TIME: Duration = Duration::from_millis(20);
 /// The most of a recording that a SIGKILL can cost.
 const FLUSH_TIME: Duration = Duration::from_millis(250);
+/// An exporter's run never ends, so it polls, flushes and looks for new kernel code less often.
+const EXPORT_POLL_TIME: Duration = Duration::from_millis(250);
+const EXPORT_FLUSH_TIME: Duration = Duration::from_secs(5);
 /// How many samples may wait for debug information. Then they are written without it.
 const MOST_HELD: usize = 200_000;
 /// How long the end of an interval waits for that. Samples pile up in the collector meanwhile.
@@ -50,6 +53,16 @@ impl Sink {
         Self::with_outlet(description, Outlet::Live(view), hits)
     }
 
+    /// For a run that must cost little. Without `debug_info`, frames have only their symbols.
+    pub fn exporting(description: Description, to: Box<dyn Exporter>, debug_info: bool) -> Self {
+        let mut sink = Self::with_outlet(description, Outlet::Export(to), None);
+        sink.namer.symbolizer.poll_kernel_every(EXPORT_FLUSH_TIME);
+        if !debug_info {
+            sink.namer.symbolizer.ignore_debug_info();
+        }
+        sink
+    }
+
     fn with_outlet(description: Description, outlet: Outlet, hits: Option<Hits>) -> Self {
         let mut summary = Summary::default();
         summary.description = description;
@@ -66,7 +79,7 @@ impl Sink {
     }
 
     pub(crate) fn is_live(&self) -> bool {
-        self.outlet.format().is_none()
+        matches!(self.outlet, Outlet::Live(_) | Outlet::Closed)
     }
 
     /// Does ahead what samples would pile up behind. Only hits are likely to need no kernel symbols.
@@ -123,10 +136,10 @@ impl Sink {
     }
 
     #[inline]
-    fn pass_on(&mut self, sample: Sample) {
+    fn pass_on(&mut self, mut sample: Sample) {
         self.summary.add(self.namer.tables(), &sample);
         if !self.holds_samples() {
-            return self.write(&sample);
+            return self.write(&mut sample);
         }
         self.held.push(sample);
         if self.held.len() > MOST_HELD {
@@ -144,14 +157,14 @@ impl Sink {
     fn release(&mut self, count: usize) {
         self.asked = self.asked.saturating_sub(count);
         let mut held = std::mem::take(&mut self.held);
-        held.drain(..count).for_each(|sample| self.write(&sample));
+        held.drain(..count).for_each(|mut sample| self.write(&mut sample));
         self.held = held;
     }
 
     #[inline]
-    fn write(&mut self, sample: &Sample) {
+    fn write(&mut self, sample: &mut Sample) {
         if self.failure.is_none() {
-            if let Err(error) = self.outlet.write(self.namer.tables(), sample) {
+            if let Err(error) = self.outlet.write(self.namer.symbolizer.tables_mut(), sample) {
                 self.failure = Some(error);
             }
         }
@@ -211,8 +224,14 @@ impl Sink {
     ) -> Result<()> {
         self.flush(collector)?;
         let mut flushed = Instant::now();
+        let (poll_time, flush_time) = if matches!(self.outlet, Outlet::Export(_)) {
+            collector.poll_perf_maps_every(EXPORT_POLL_TIME);
+            (EXPORT_POLL_TIME, EXPORT_FLUSH_TIME)
+        } else {
+            (POLL_TIME, FLUSH_TIME)
+        };
         while !is_over() && self.outlet.respond()? {
-            collector.poll(POLL_TIME, &mut |stack| self.add(stack))?;
+            collector.poll(poll_time, &mut |stack| self.add(stack))?;
             self.namer.release_unmapped(collector)?;
             self.follow_debug_info();
             let waiting = self
@@ -222,7 +241,7 @@ impl Sink {
                 .chain(self.hits.iter_mut().flat_map(Hits::held));
             self.namer.symbolizer.limit_stacks(self.held.iter_mut().chain(waiting));
             self.end_interval_if_due(collector)?;
-            if flushed.elapsed() >= FLUSH_TIME {
+            if flushed.elapsed() >= flush_time {
                 self.flush(collector)?;
                 flushed = Instant::now();
             }

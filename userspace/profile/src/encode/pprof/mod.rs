@@ -4,7 +4,8 @@
 
 mod details;
 mod mappings;
-mod proto;
+pub(crate) mod pieces;
+pub mod proto;
 
 use std::io::{self, BufWriter, Write};
 
@@ -64,7 +65,7 @@ impl Encoder for Pprof {
         let Context { tables, metadata } = context;
         let description = &metadata.description;
         let mut builder = Builder::new(tables, description);
-        let event = printable(description.name.as_bytes());
+        let event = type_name(&description.name);
         let period = match description.rate {
             Some(Rate::Period(period)) => Some(period),
             Some(Rate::Frequency(_)) | None => description.clock_period(),
@@ -121,9 +122,14 @@ impl Encoder for Pprof {
     }
 }
 
+/// Pyroscope refuses a type with a hyphen, and joins the parts of its own names by colons.
+fn type_name(name: &str) -> String {
+    name.replace(|character: char| !character.is_ascii_alphanumeric(), "_")
+}
+
 /// The values of a sample after its count: the type of each, its unit, and what a weight is multiplied by.
 fn measures(description: &Description, period: Option<u64>) -> Vec<(String, &'static str, u64)> {
-    let name = printable(description.name.as_bytes());
+    let name = type_name(&description.name);
     match description.quantity {
         Quantity::Samples | Quantity::Hits => Vec::new(),
         Quantity::CpuTime => {
@@ -136,9 +142,11 @@ fn measures(description: &Description, period: Option<u64>) -> Vec<(String, &'st
         Quantity::Bytes => {
             ["inuse_space", "alloc_space"].map(|kind| (kind.into(), "bytes", 1)).into()
         }
-        Quantity::Events if description.has_separate_events() => {
-            description.event_labels().into_iter().map(|name| (name, "count", 1)).collect()
-        }
+        Quantity::Events if description.has_separate_events() => description
+            .event_labels()
+            .into_iter()
+            .map(|name| (type_name(&name), "count", 1))
+            .collect(),
         Quantity::Events | Quantity::Argument => vec![(name, "count", 1)],
     }
 }
@@ -156,6 +164,8 @@ enum Location {
 struct Builder<'a> {
     tables: &'a Tables,
     event_labels: Vec<String>,
+    /// Each numeric label is repeated as text, since Pyroscope drops numbers.
+    numbers_as_text: bool,
     /// The strings that are yet to be written, their size, and how many came before them.
     strings: Interner<String>,
     string_bytes: usize,
@@ -175,6 +185,7 @@ impl<'a> Builder<'a> {
         Self {
             tables,
             event_labels,
+            numbers_as_text: true,
             strings,
             string_bytes: 0,
             strings_written: 0,
@@ -231,6 +242,8 @@ impl<'a> Builder<'a> {
             self.label(pid, LabelValue::Number(details.pid.into())),
             self.label(tid, LabelValue::Number(details.tid.into())),
         ];
+        labels.extend(self.text_label(pid, details.pid.into()));
+        labels.extend(self.text_label(tid, details.tid.into()));
         if quantity.has_waits() {
             let class = if details.state == State::OnCpu { State::OnCpu } else { State::OffCpu };
             labels.push(self.label(state, LabelValue::Text(class.name().to_owned())));
@@ -253,12 +266,19 @@ impl<'a> Builder<'a> {
             }
             let mut label = self.label(&name, value.clone());
             // Without a unit, pprof drops a 0, and takes the name for one: `s` would be seconds.
-            if let LabelValue::Number(_) = value {
+            if let LabelValue::Number(number) = *value {
+                labels.extend(self.text_label(&name, number));
                 label.num_unit = self.string("count");
             }
             labels.push(label);
         }
         labels
+    }
+
+    /// It has a name of its own, as a sample must not have two labels with one name.
+    fn text_label(&mut self, name: &str, number: i64) -> Option<Label> {
+        self.numbers_as_text
+            .then(|| self.label(&format!("{name}_text"), LabelValue::Text(number.to_string())))
     }
 
     fn label(&mut self, name: &str, value: LabelValue) -> Label {
