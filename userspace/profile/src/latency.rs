@@ -92,11 +92,10 @@ impl Latencies {
         let frames = Vec::from_iter(
             [sample.kernel, sample.user].into_iter().flat_map(|stack| tables.stacks.frames(stack)),
         );
-        // A hand-off's frames have other ids than the module's.
+        // A hand-off's frames have other ids than the module's, and interpreted ones no address.
         let places = |frames: &[FrameId]| {
-            Vec::from_iter(
-                frames.iter().map(|&id| (tables.frame(id).object, tables.frame(id).address)),
-            )
+            let frames = frames.iter().map(|&id| tables.frame(id));
+            Vec::from_iter(frames.map(|it| (it.object, it.address, it.function, it.place)))
         };
         let (own, sample) = (places(&frames), sample.clone());
         match self.slowest.iter_mut().find(|call| places(&call.frames) == own) {

@@ -138,7 +138,7 @@ impl Sample {
     /// Whoever ended its sleep, if that was recorded.
     #[inline]
     pub fn waker(&self) -> Option<&Waker> {
-        self.wait.as_ref()?.waker.as_ref()
+        self.wait.as_ref().filter(|wait| wait.runnable_from > self.time)?.waker.as_ref()
     }
 
     /// Its own stacks, and those of its waker.

@@ -31,7 +31,7 @@ Examples:
   runwind record --wall -G system.slice/nginx.service
   runwind record -e page-faults -c 1 -t 1235
   runwind record -e cycles:u -C 0-3 --duration 5s
-  runwind record -e sched:sched_switch,page-faults -a
+  runwind record -e context-switches,page-faults -a
   runwind record --heap -o leaks.svg -- ./program";
 
 #[derive(clap::Args)]

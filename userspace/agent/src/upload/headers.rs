@@ -38,6 +38,7 @@ impl Headers {
         let Some(path) = &self.file else { return Ok(headers) };
         let file = text::path(path);
         let content = std::fs::read(path).with_context(|| format!("cannot read {file}"))?;
+        let content = content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&content);
         let lines = (1..).zip(content.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii));
         for (number, line) in lines.filter(|(_, line)| !line.is_empty() && line[0] != b'#') {
             let colon = line.iter().position(|&byte| byte == b':');

@@ -70,7 +70,7 @@ fn tls_checks_both_sides() {
 fn headers_are_sent_and_read_again_and_never_logged_or_stored() {
     let (mut machine, backend) = (Machine::new(), Backend::start(None));
     let file = machine.home.path().join("headers");
-    fs::write(&file, "# A comment\r\n\nAuthorization: Bearer first-token\r\n").unwrap();
+    fs::write(&file, "\u{feff}# A comment\r\n\nAuthorization: Bearer first-token\r\n").unwrap();
     let variables = [
         ("OTEL_EXPORTER_OTLP_HEADERS", "api-key=from%20variable,authorization=overridden"),
         ("RUNWIND_HEADERS", "X-Scope-OrgID=tenant"),

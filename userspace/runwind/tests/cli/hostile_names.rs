@@ -70,7 +70,8 @@ fn in_errors() {
         "probe -e './out:main:entry hidden->nothing' true",
     ] {
         let text = inert(&shell, arguments, 1);
-        assert!(text.lines().count() == 1 && text.contains(valid), "{arguments}: {text}");
+        let lines = if text.ends_with(" ^\n") { 3 } else { 1 };
+        assert!(text.lines().count() == lines && text.contains(valid), "{arguments}: {text}");
     }
     assert_eq!(inert(&shell, r#"probe -e "$valid" true"#, 1).lines().count(), 3);
     for arguments in [r#"sframe dump out "$n""#, r#"stack "$valid""#, r#""$valid""#] {

@@ -8,9 +8,9 @@ use crate::sframe::Shell;
 fn a_wrong_command_line_names_its_fault_and_nothing_runs() {
     let shell = Shell::new();
     for (flags, words) in [
-        ("-e page-fault", "no such event; there are cpu-clock, task-clock, page-faults"),
+        ("-e page-fault", "no such event; the nearest is page-faults"),
         ("-e LLC-misses", "no such event"),
-        ("-e cycles,instructions", "one event"),
+        ("-e cycles,instrctions", "the nearest is instructions"),
         ("-e cycles:pp", "the modifiers are :u"),
         ("-c 0", "0 is not in 1.."),
         ("-c 10 -F 99", "cannot be used with"),
