@@ -222,7 +222,8 @@ impl fmt::Display for Summary {
             } else {
                 write!(out, "\n  {count} {name}")?;
             }
-            if let (0, Some(remark)) = (count, self.remarks_on_none.get(event)) {
+            let remark = self.remarks_on_none.get(event).filter(|_| self.losses.untimed_calls == 0);
+            if let (0, Some(remark)) = (count, remark) {
                 write!(out, " ({remark})")?;
             }
         }

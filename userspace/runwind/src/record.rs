@@ -19,8 +19,8 @@ use crate::terminal::QuietOption;
 use crate::walk_options::WalkOptions;
 
 const DEFAULT_FREQUENCY: u32 = 999;
-/// A megabyte from one place is then right to within 1%.
-const DEFAULT_HEAP_PERIOD: u64 = 8 << 10;
+/// A live megabyte is then right to about 4%, even among freed blocks of its own site and size.
+const DEFAULT_HEAP_PERIOD: u64 = 2 << 10;
 /// The most that any module has taken. The kernel's own limit is usually higher.
 const MAX_FREQUENCY: u32 = 20_000;
 
@@ -39,7 +39,7 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     measure: MeasureOptions,
-    /// Measure the bytes that are allocated, and those still live at the end. -c is the bytes for each sample [default: 8192]
+    /// Measure the bytes that are allocated, and those still live at the end. -c is the bytes for each sample [default: 2048]
     #[arg(long, conflicts_with_all = ["event", "frequency", "off_cpu", "wall", "wakers", "rotate"])]
     heap: bool,
     /// Show why each wait lasted, and the stack of whoever ended it. Without --wall, it implies --off-cpu

@@ -113,11 +113,19 @@ impl Program {
     }
 
     /// The probe for a return address that a stack has shown, at `offset` in this file. A program
-    /// can put anything there, so it must prove to follow a call.
-    pub fn end_in_caller(&self, followed: &Followed, offset: u64) -> Option<Probe> {
+    /// can put anything there, so it must prove to follow a call. There is none for a direct call if
+    /// [those have probes](Self::ends_in_callers), since a second would take their hits.
+    pub fn end_in_caller(
+        &self,
+        followed: &Followed,
+        offset: u64,
+        has_direct_ends: bool,
+    ) -> Option<Probe> {
         let address = self.elf.address_of(offset)?;
         let calls = self.calls_in(self.code.described_at(address)?, followed);
-        calls.iter().any(|call| call.end() == address).then(|| followed.probe_in_caller(offset))
+        let call = calls.iter().find(|call| call.end() == address)?;
+        let is_direct = call.direct_target() == Some(followed.function.code.start);
+        (!(is_direct && has_direct_ends)).then(|| followed.probe_in_caller(offset))
     }
 
     /// The calls in one function's `code` that an instruction of it follows.

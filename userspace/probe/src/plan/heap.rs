@@ -17,6 +17,8 @@ use crate::error::{Error, Result};
 use crate::probe::{Place, Probe, Role};
 use crate::program::{Function, Program};
 
+/// Sizes within one such step share a stratum.
+const SIZE_CLASS: u64 = 16;
 const MAP_FIXED: u64 = 0x10;
 const MAP_ANONYMOUS: u64 = 0x20;
 /// jemalloc may be built with these before its names, as it is for Rust.
@@ -142,12 +144,14 @@ fn steps_of(operation: Operation, arch: &Arch, tag: Tag, period: u64) -> Vec<(Ro
         let opening = key.clone().start_allocation(result_place);
         [key.forget(), set_weight, weight.clone().required(), opening, weight.fetched()].concat()
     };
-    // The caller and the depth tell most stacks apart, without a walk.
-    let stratum = (arch.bare_cfa() << 16) ^ arch.bare_return_address();
+    // The caller and the depth tell most stacks apart without a walk, and the size most of those
+    // that call through one wrapper.
+    let place = (arch.bare_cfa() << 16) ^ arch.bare_return_address();
     let allocate = |factors: &[usize], result_place| {
         let size =
             factors[1..].iter().fold(argument(factors[0]), |size, &next| size * argument(next));
-        (Role::Allocates, start(stratum.clone().sample(size, period), result_place))
+        let stratum = place.clone() ^ ((size.clone() & !(SIZE_CLASS - 1)) << 44);
+        (Role::Allocates, start(stratum.sample(size, period), result_place))
     };
     let free =
         || (Role::Frees, [take_block(argument(0)).required(), argument(0).fetched()].concat());

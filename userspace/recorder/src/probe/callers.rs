@@ -33,6 +33,7 @@ impl Callers {
         stack: &Stack,
         entry: u32,
         followed: &Followed,
+        has_direct_ends: bool,
         new_id: u32,
     ) -> Option<Probe> {
         let (session, caller) = (self.session.as_ref()?, unpack_frame(*stack.sample.user.get(1)?));
@@ -48,7 +49,7 @@ impl Callers {
             Some((Program::open(file.try_clone().ok()?).ok()?, map_whole(file).ok()?))
         };
         let (program, mapping) = self.objects.entry(caller.object).or_insert_with(open).as_ref()?;
-        let probe = program.end_in_caller(followed, caller.offset)?;
+        let probe = program.end_in_caller(followed, caller.offset, has_direct_ends)?;
         attach(session, &probe, new_id, mapping.address(), 0).ok().map(|()| probe)
     }
 }

@@ -202,7 +202,8 @@ impl Hits {
     fn follow_caller(&mut self, stack: &Stack, id: u32) -> Option<()> {
         let Attached { usage, ref followed, is_open_ended, .. } = self.sites[id as usize];
         let followed = followed.as_ref().filter(|_| is_open_ended || self.lacks_ends)?;
-        let probe = self.callers.follow(stack, id, followed, self.sites.len() as u32)?;
+        let probe =
+            self.callers.follow(stack, id, followed, is_open_ended, self.sites.len() as u32)?;
         let since = Timestamp::now().monotonic;
         self.sites.push(Attached { usage, probe, followed: None, is_open_ended: false, since });
         Some(())

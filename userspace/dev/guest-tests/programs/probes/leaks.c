@@ -17,7 +17,16 @@ static void *volatile block;
 #define RELEASE(block) delete[] (char *)(block)
 extern "C" {
 #else
-#define ALLOCATE malloc
+// Through this, all calls have one caller.
+static FN void *checked_malloc(size_t size)
+{
+	void *made = malloc(size);
+
+	CHECK(made);
+	return made;
+}
+
+#define ALLOCATE checked_malloc
 #define RELEASE free
 #endif
 

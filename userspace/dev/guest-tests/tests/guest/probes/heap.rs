@@ -50,7 +50,7 @@ fn assert_as_planted(folder: &Path, case: &str) {
         .nth(1)
         .and_then(|rest| rest.split(' ').next()?.parse().ok())
         .expect(&summary);
-    assert!(walked < 1000 && summary.contains("100.0% complete"), "{case}: {summary}");
+    assert!(walked < 3500 && summary.contains("100.0% complete"), "{case}: {summary}");
 }
 
 fn record_heap(name: &str, preloaded: &str) {

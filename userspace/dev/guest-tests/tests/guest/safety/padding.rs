@@ -41,7 +41,9 @@ fn check(bytes: &[u8], met: &mut BTreeSet<&'static str>) {
             }
             Record::Weighted(weighted) => {
                 check_name(&weighted.sample.fields.comm);
-                assert_zeros(&fixed[fixed.len() - 4..]);
+                assert_zeros(
+                    &fixed[..size_of::<uapi::rust_unwind_weighted>()].last_chunk::<4>().unwrap()[..],
+                );
                 assert_eq!(tail.len(), 8 * weighted.sample.kernel().len());
                 "weighted"
             }
