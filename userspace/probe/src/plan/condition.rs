@@ -130,6 +130,7 @@ impl Compiler<'_> {
                 let is_equal = self.equals(&bytes, text.as_bytes());
                 // A shorter string may end just before a page that is missing.
                 let first = bytes.length.unwrap_or(bytes.address.load(bytes.space, 1));
+                #[expect(clippy::erasing_op, reason = "the step keeps a fault")]
                 return Ok((first & 0) | if operator == Equal { is_equal } else { !is_equal });
             }
             (_, Value::Number(left), Value::Number(right)) if operator != StartsWith => {

@@ -50,7 +50,10 @@ fn assert_as_planted(folder: &Path, case: &str) {
         .nth(1)
         .and_then(|rest| rest.split(' ').next()?.parse().ok())
         .expect(&summary);
-    assert!(walked < 3500 && summary.contains("100.0% complete"), "{case}: {summary}");
+    assert!(walked < 3500, "{case}: {summary}");
+    // On s390x, nothing shows the callers of musl's main.
+    let may_be_cut = cfg!(target_arch = "s390x") && case.ends_with("musl");
+    assert!(may_be_cut || summary.contains("100.0% complete"), "{case}: {summary}");
 }
 
 fn record_heap(name: &str, preloaded: &str) {

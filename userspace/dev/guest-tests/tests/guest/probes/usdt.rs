@@ -37,7 +37,8 @@ fn a_running_program_s_semaphore_is_lowered_again_even_after_a_kill() {
     );
     wait_until("the semaphore is raised", || {
         target.tell();
-        target.ready() == 1
+        // The kernel raises it once for each mapping of the probe's page.
+        target.ready() > 0
     });
     probing.signal(Signal::SIGKILL);
     probing.wait();
