@@ -2,7 +2,7 @@
 
 //! A probe's steps: those that pass the check give all their values, and leak nothing.
 
-use runwind_core::fetch::{self, Machine, Operation, Space, Status, Step, VALUE_BYTES};
+use runwind_core::fetch::{self, History, Machine, Operation, Space, Status, Step, VALUE_BYTES};
 
 use crate::choices::Choices;
 
@@ -41,11 +41,37 @@ impl Machine for Probed {
     }
 }
 
+/// Only even keys have room.
+impl History for Probed {
+    fn now(&self) -> u64 {
+        u64::MAX
+    }
+
+    fn keep(&self, key: u64, _: u64) -> bool {
+        key.is_multiple_of(2)
+    }
+
+    fn take(&self, key: u64) -> Option<u64> {
+        key.is_multiple_of(2).then_some(!key)
+    }
+
+    fn sample(&self, _: u64, amount: u64, period: u64) -> u64 {
+        assert!(period > 0);
+        amount
+    }
+}
+
+/// The codes of a probe's operations have a gap, for those of interpreters.
+fn operation(choices: &mut Choices) -> Option<Operation> {
+    let code = choices.below(27) as u32;
+    Operation::from_code(if code > Operation::Set as u32 { code + 19 } else { code })
+}
+
 pub fn check(choices: &mut Choices) {
     let may_read_kernel = choices.of([true, false]);
     let machine = Probed { may_read_kernel, string_length: 1 + 9 * u64::from(choices.byte()) };
     let mut steps = Vec::new();
-    while let Some(operation) = Operation::from_code(choices.below(22) as u32) {
+    while let Some(operation) = operation(choices) {
         let operand = match choices.byte() {
             small @ ..0xc0 => u64::from(small / 8),
             large @ 0xc0..0xf0 => 32 * u64::from(large - 0xc0),
@@ -58,8 +84,10 @@ pub fn check(choices: &mut Choices) {
     if fetch::validate(&steps, REGISTERS, may_read_kernel).is_err() {
         return;
     }
-    let Some(size) = fetch::run(&steps, &machine, &mut out) else {
-        return assert!(steps.iter().any(|step| step.operation == Operation::Require));
+    let Some(size) = fetch::run(&steps, &machine, &machine, &mut out) else {
+        return assert!(steps
+            .iter()
+            .any(|step| matches!(step.operation, Operation::Require | Operation::Keep)));
     };
     let mut rest = &out[..size];
     for &Step { operation, operand } in &steps {
