@@ -21,7 +21,12 @@ fn every_command_has_examples_that_it_accepts() {
         let (_, examples) = help.split_once("Examples:\n").expect(command);
         for example in examples.lines().take_while(|line| !line.is_empty()) {
             let call = &example[example.find("runwind ").expect(example)..];
-            let call = call.split(['|', '&', '>', ')']).next().unwrap();
+            let mut is_quoted = false;
+            let is_operator = |character| {
+                is_quoted ^= character == '\'';
+                !is_quoted && "|&>)".contains(character)
+            };
+            let call = call.split(is_operator).next().unwrap();
             // An unknown flag or a bad value before this one is still refused.
             let options = call.split(" -- ").next().unwrap();
             assert!(shell.run(&format!("{options} --help")).contains("Usage:"), "{example}");
