@@ -165,6 +165,9 @@ impl Joined {
             let Some(sample) = reader.next_sample().map_err(unreadable)? else { break };
             let mut copy = extract.copy(reader.tables(), &sample);
             copy.time = start.wall_at(sample.time);
+            if let Some(wait) = &mut copy.wait {
+                wait.runnable_from = start.wall_at(wait.runnable_from);
+            }
             writer.add(Context { tables: extract.tables(), metadata }, &copy, out)?;
         }
         Ok(())

@@ -53,6 +53,19 @@ fn a_folder_is_read_as_one_recording() {
 }
 
 #[test]
+fn a_wait_keeps_its_states_on_the_folder_s_clock() {
+    let shell = Shell::new();
+    shell.run("mkdir kept");
+    let (file, wait) =
+        (format!("kept/runwind.{FIRST}.data"), "app 1 1 1000 100 off main asleep 70");
+    let start = Some(Timestamp { wall: FIRST * 1_000_000_000, monotonic: START });
+    let description = Description { start, ..described("wall", Quantity::WallTime, 19) };
+    plant(&shell, &file, description, 60_000, wait);
+    assert_eq!(folded(&shell, "kept --state asleep"), "app;main 70000000\n");
+    assert_eq!(folded(&shell, "kept --state runnable"), "app;main 30000000\n");
+}
+
+#[test]
 fn a_time_reaches_across_recordings_in_each_of_its_forms() {
     let shell = three_minutes();
     for range in [
