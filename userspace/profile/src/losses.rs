@@ -37,27 +37,23 @@ pub struct Losses {
 impl Losses {
     /// What was lost after the totals were `earlier`.
     pub(crate) fn since(self, earlier: Self) -> Self {
-        Self {
-            samples: self.samples.saturating_sub(earlier.samples),
-            wait_time: self.wait_time.saturating_sub(earlier.wait_time),
-            missed_periods: self.missed_periods.saturating_sub(earlier.missed_periods),
-            throttles: self.throttles.saturating_sub(earlier.throttles),
-            unsampled_programs: self.unsampled_programs.saturating_sub(earlier.unsampled_programs),
-            merged_samples: self.merged_samples.saturating_sub(earlier.merged_samples),
-            untimed_calls: self.untimed_calls.saturating_sub(earlier.untimed_calls),
-        }
+        self.combine(earlier, u64::saturating_sub)
     }
 
     /// What two runs have lost together.
     pub(crate) fn plus(self, other: Self) -> Self {
+        self.combine(other, u64::saturating_add)
+    }
+
+    fn combine(self, other: Self, operation: fn(u64, u64) -> u64) -> Self {
         Self {
-            samples: self.samples.saturating_add(other.samples),
-            wait_time: self.wait_time.saturating_add(other.wait_time),
-            missed_periods: self.missed_periods.saturating_add(other.missed_periods),
-            throttles: self.throttles.saturating_add(other.throttles),
-            unsampled_programs: self.unsampled_programs.saturating_add(other.unsampled_programs),
-            merged_samples: self.merged_samples.saturating_add(other.merged_samples),
-            untimed_calls: self.untimed_calls.saturating_add(other.untimed_calls),
+            samples: operation(self.samples, other.samples),
+            wait_time: operation(self.wait_time, other.wait_time),
+            missed_periods: operation(self.missed_periods, other.missed_periods),
+            throttles: operation(self.throttles, other.throttles),
+            unsampled_programs: operation(self.unsampled_programs, other.unsampled_programs),
+            merged_samples: operation(self.merged_samples, other.merged_samples),
+            untimed_calls: operation(self.untimed_calls, other.untimed_calls),
         }
     }
 

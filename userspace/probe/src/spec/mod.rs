@@ -152,10 +152,9 @@ impl Spec {
 
     /// Where `word` is in the text, in bytes. A name among the arguments is looked for there first.
     pub fn position_of(&self, word: &str) -> Option<usize> {
-        let is_name = |character: char| character.is_alphanumeric() || character == '_';
         let stands_alone = |&at: &usize| {
-            !self.text[..at].ends_with(is_name)
-                && !self.text[at + word.len()..].starts_with(is_name)
+            !self.text[..at].ends_with(parser::is_name_character)
+                && !self.text[at + word.len()..].starts_with(parser::is_name_character)
         };
         let places = || self.text.match_indices(word).map(|(at, _)| at).filter(stands_alone);
         let is_place = word == self.function;

@@ -42,7 +42,13 @@ impl From<&Value> for LabelValue {
 }
 
 impl Details {
-    pub(super) fn record(sample: &Sample, state: State, is_counted: bool) -> Record {
+    /// A record and a weight for each of the sample's [parts](Sample::parts).
+    pub(super) fn records(sample: &Sample) -> impl Iterator<Item = (Record, u64)> + '_ {
+        let parts = sample.parts().enumerate();
+        parts.map(|(index, (state, weight))| (Self::record(sample, state, index == 0), weight))
+    }
+
+    fn record(sample: &Sample, state: State, is_counted: bool) -> Record {
         let Sample { pid, tid, process, end, event, ref attributes, .. } = *sample;
         let waker = sample.waker().filter(|_| state.is_sleep());
         let waker = waker.map_or(0, |waker| waker.thread().map_or(1, |name| name.0 + 2));

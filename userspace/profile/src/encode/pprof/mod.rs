@@ -50,13 +50,8 @@ impl Pprof {
 impl Encoder for Pprof {
     fn add(&mut self, context: Context, sample: &Sample, _: &mut dyn Write) -> io::Result<()> {
         self.latest = self.latest.max(sample.time);
-        for (index, (state, weight)) in sample.parts().enumerate() {
-            self.tally.add(
-                context.tables,
-                sample,
-                Details::record(sample, state, index == 0),
-                weight,
-            )?;
+        for (details, weight) in Details::records(sample) {
+            self.tally.add(context.tables, sample, details, weight)?;
         }
         Ok(())
     }

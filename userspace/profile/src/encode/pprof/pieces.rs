@@ -60,9 +60,8 @@ impl Splitter {
 
     /// Counts a sample. The tables may drop its stacks after that, but must keep its frames.
     pub fn add(&mut self, tables: &Tables, sample: &Sample, owner: usize) -> io::Result<()> {
-        for (index, (state, weight)) in sample.parts().enumerate() {
-            let details = Record::of([owner as u64, sample.off_cpu.into()]);
-            let details = details.with_fields(Details::record(sample, state, index == 0));
+        for (details, weight) in Details::records(sample) {
+            let details = Record::of([owner as u64, sample.off_cpu.into()]).with_fields(details);
             self.tally.add(tables, sample, details, weight)?;
         }
         Ok(())
