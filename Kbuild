@@ -6,11 +6,14 @@ endif
 
 obj-m := rust_unwind.o
 rust_unwind-y := rust_unwind/module.o rust_unwind/sys/glue.o
-rust_unwind-y += $(patsubst %,rust_unwind/sys/%_glue.o,cgroup cpu_timer file interrupt misc_device mm \
-	perf poll probe sched task task_work tracepoint unload vma)
+rust_unwind-y += $(patsubst %,rust_unwind/sys/%_glue.o,bpf caller cgroup cpu_timer file interrupt \
+	misc_device mm perf poll probe sched task task_work tracepoint unload vma)
 rust_unwind-$(CONFIG_X86_64) += rust_unwind/arch/x86_64/glue.o
 rust_unwind-$(CONFIG_ARM64) += rust_unwind/arch/arm64/glue.o
 rust_unwind-$(CONFIG_S390) += rust_unwind/arch/s390x/glue.o
+
+# The kernel's macros include the header of a trace event again, by its name.
+CFLAGS_rust_unwind/sys/bpf_glue.o := -I$(src)/rust_unwind/sys
 
 glue := rust_unwind/glue_generated.rs
 targets += $(glue)

@@ -20,6 +20,7 @@ struct perf_event;
 struct pid_namespace;
 struct pt_regs;
 struct return_instance;
+struct rust_unwind_work;
 struct task_struct;
 struct vfsmount;
 struct vm_area_struct;
@@ -51,10 +52,54 @@ _Bool ru_cpu_online(unsigned int cpu);
 unsigned int ru_gfp_no_retry(void);
 _Bool ru_is_module_address(ru_u64 address);
 
+/* sys/bpf_glue.c */
+int ru_kfuncs_register(void);
+
+/* sys/caller_glue.c. The first two are as in include/rust_unwind_stack.h. */
+struct ru_build_id_frame {
+	int status;
+	unsigned char build_id[20];
+	ru_u64 offset_or_address;
+};
+
+struct ru_stack {
+	ru_u64 cookie;
+	const ru_u64 *addresses;
+	const struct ru_build_id_frame *build_ids;
+	unsigned int depth;
+	unsigned int end;
+	unsigned int pid;
+	unsigned int tid;
+};
+
+/* Each returns a negative errno if it fails. The subscriber is what subscribe has stored. */
+struct ru_caller_ops {
+	int (*subscribe)(struct rust_unwind_work *work, void **subscriber);
+	/* Returns 1 if the thread's walk was queued already. Preemption is off. */
+	int (*request)(void *subscriber, _Bool are_interrupts_off, ru_u64 *cookie);
+	void (*unsubscribe)(void *subscriber);
+	/* Fills one of the arrays, and of stack the cookie, the depth and the end. */
+	int (*walk)(struct rust_unwind_work *work, void *frames, unsigned int capacity,
+		    _Bool has_build_ids, struct ru_stack *stack);
+};
+
+void ru_callers_register(const struct ru_caller_ops *ops);
+int ru_caller_walk(struct rust_unwind_work *work, void *frames, unsigned int capacity,
+		   _Bool has_build_ids, struct ru_stack *stack);
+/* It is under RCU, and NULL once the work is being cancelled. */
+void *ru_caller_subscriber(struct rust_unwind_work *work);
+void ru_caller_call(struct rust_unwind_work *work, const struct ru_stack *stack);
+/* These three are one SRCU. */
+int ru_callbacks_enter(void);
+void ru_callbacks_leave(int index);
+void ru_callbacks_synchronize(void);
+
 /* sys/cgroup_glue.c */
 struct cgroup *ru_cgroup_get(int descriptor);
 void ru_cgroup_put(struct cgroup *cgroup);
 _Bool ru_cgroup_has(struct cgroup *cgroup, struct task_struct *task);
+/* Returns the length of the path, or 0 if it does not fit. */
+unsigned int ru_cgroup_path(struct task_struct *task, unsigned char *path, unsigned int size);
 struct mem_cgroup *ru_memcg_get(void);
 void ru_memcg_put(struct mem_cgroup *memcg);
 struct mem_cgroup *ru_memcg_set_active(struct mem_cgroup *memcg);

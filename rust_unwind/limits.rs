@@ -55,6 +55,13 @@ pub(crate) const MAX_VDSO_SIZE: u64 = 64 << 10;
 /// Threads that have been sampled and have not yet returned to user mode.
 pub(crate) const PENDING_THREADS: usize = 8192;
 pub(crate) const PENDING_REQUESTS: u32 = 1024;
+/// Hand-offs for kernel callers that one session has yet to answer.
+pub(crate) const AWAITED_ANSWERS: u64 = 4096;
+/// Past these, the module forgets what it has found out for kernel callers without a session.
+pub(crate) const OWN_OBJECTS: u64 = 2048;
+pub(crate) const OWN_RULE_BYTES: u64 = 32 << 20;
+/// A sample has no cgroup if the path and its terminator are longer.
+pub(crate) const CGROUP_PATH_BYTES: usize = 512;
 /// Threads whose wait is being timed.
 pub(crate) const WAITING_THREADS: usize = 1 << 17;
 

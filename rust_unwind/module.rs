@@ -2,17 +2,17 @@
 
 //! Unwinds user stacks from SFrame data.
 //!
-//! Each folder imports only those after it: `ioctl`, `source`, `record`, `unwinder`, `sys`, `arch`,
-//! `core`. A file that says "Needs no kernel" is also compiled and tested on the host.
+//! Each folder imports only those after it: `ioctl`, `service`, `source`, `record`, `unwinder`,
+//! `sys`, `arch`, `core`. A file that says "Needs no kernel" is also compiled and tested on the host.
 //!
 //! Atomics are the `kernel` crate's, except where a sample or a context switch passes, and in the
 //! core. Each operation of those is a call to a C helper, and Linux 6.18 has none for a pointer, a
 //! `bool` or a bitwise change.
 //!
 //! Lock order: a device's sampling or its probes, then a session's configuration. A change of an
-//! object's sections, then the objects. A device's ranges, then all ranges. The ring's locks are taken
-//! alone. None is taken in an interrupt, and none that a walk needs is held while user memory is
-//! touched.
+//! object's sections, then the objects. A device's ranges, then all ranges. The locks of the ring and the
+//! service are taken alone. None is taken in an interrupt, and none that a walk needs is held while
+//! user memory is touched.
 
 #![deny(
     clippy::arithmetic_side_effects,
@@ -26,6 +26,7 @@ mod arch;
 mod ioctl;
 mod limits;
 mod record;
+mod service;
 mod source;
 mod sys;
 mod uapi;
@@ -57,6 +58,7 @@ module! {
 /// The fields are dropped in order: the device goes before the wait for code that is still running.
 struct RustUnwind {
     _device: misc_device::Registration,
+    _service: service::Registration,
     _barrier: unload::Barrier,
 }
 
@@ -67,7 +69,9 @@ impl kernel::Module for RustUnwind {
         unsafe {
             unwinder::ranges::init();
             let _barrier = unload::Barrier::new()?;
-            Ok(Self { _device: misc_device::Registration::new::<ioctl::Device>()?, _barrier })
+            let _service = service::Registration::new()?;
+            let _device = misc_device::Registration::new::<ioctl::Device>()?;
+            Ok(Self { _device, _service, _barrier })
         }
     }
 }

@@ -32,6 +32,7 @@ same_numbers!(
     End::MisalignedStack => RUST_UNWIND_END_MISALIGNED_STACK,
     End::BadReturnAddress => RUST_UNWIND_END_BAD_RETURN_ADDRESS,
     End::UnknownRegister => RUST_UNWIND_END_UNKNOWN_REGISTER,
+    End::StackCopyTooShort => RUST_UNWIND_END_STACK_COPY_TOO_SHORT,
     Limit::Memory => RUST_UNWIND_END_NO_ROOM,
     Limit::Work => RUST_UNWIND_END_WORK_LIMIT,
     Limit::Objects => RUST_UNWIND_END_OBJECT_LIMIT,

@@ -7,6 +7,7 @@ mod argument;
 mod objects;
 mod ranges;
 mod sampling;
+mod serving;
 
 use core::mem::offset_of;
 
@@ -18,10 +19,12 @@ use crate::arch::Native;
 use crate::record::{Recorder, Stream};
 use crate::runwind_core::address::Address;
 use crate::runwind_core::arch::Arch;
+use crate::service::Server;
 use crate::source::probe::Probing;
 use crate::source::sampling::Sampling;
 use crate::sys::misc_device::OpenFile;
 use crate::sys::mm::AddressSpace;
+use crate::sys::once::OnceBox;
 use crate::sys::task::Thread;
 use crate::sys::{self, charged, poll};
 use crate::unwinder::{ranges::OwnedRanges, Unwinder};
@@ -37,6 +40,7 @@ pub(crate) struct Device {
     probing: Mutex<Option<Probing>>,
     #[pin]
     ranges: Mutex<OwnedRanges>,
+    server: OnceBox<Arc<Server>>,
     opened_by_admin: bool,
     recorder: Arc<Recorder>,
 }
@@ -48,6 +52,7 @@ impl OpenFile for Device {
             sampling <- new_mutex!(Sampling::default()),
             probing <- new_mutex!(None),
             ranges <- new_mutex!(OwnedRanges::new()),
+            server: OnceBox::new(),
             recorder: Recorder::new(opened_by_admin)?,
             opened_by_admin,
         });
@@ -106,6 +111,11 @@ impl OpenFile for Device {
             uapi::RUST_UNWIND_FILTER => self.filter(argument),
             uapi::RUST_UNWIND_WATCH => self.watch(argument),
             uapi::RUST_UNWIND_ATTACH => self.attach(space, argument),
+            uapi::RUST_UNWIND_SERVE => {
+                argument.read::<uapi::rust_unwind_serve>(0)?;
+                self.serve(space)
+            }
+            uapi::RUST_UNWIND_ANSWER => self.answer(argument.read(0)?),
             uapi::RUST_UNWIND_STOP => {
                 argument.read::<uapi::rust_unwind_stop>(0)?;
                 self.stop();
@@ -133,6 +143,9 @@ impl PinnedDrop for Device {
     fn drop(self: Pin<&mut Self>) {
         self.stop();
         Recorder::close(&self.recorder);
+        if let Some(server) = self.server.get() {
+            server.close();
+        }
     }
 }
 
@@ -160,6 +173,9 @@ impl Device {
     }
 
     fn stop(&self) {
+        if let Some(server) = self.server.get() {
+            Server::stop(server);
+        }
         *self.sampling.lock() = Sampling::default();
         let mut probing = self.probing.lock();
         self.recorder.counters.count_lost(probing.take().map_or(0, |probing| probing.missed()));
@@ -235,6 +251,7 @@ fn query(info: &mut uapi::rust_unwind_info) -> Result {
     info.sframe_abi = Native::ABI as u32;
     let kernel_probes =
         uapi::RUST_UNWIND_FEATURE_KERNEL_PROBES | uapi::RUST_UNWIND_FEATURE_USER_READS;
+    let cgroups = uapi::RUST_UNWIND_FEATURE_CGROUP_FILTER | uapi::RUST_UNWIND_FEATURE_CGROUP_PATHS;
     info.features = u64::from(
         uapi::RUST_UNWIND_FEATURE_IN_PLACE
             | uapi::RUST_UNWIND_FEATURE_TABLES
@@ -251,7 +268,8 @@ fn query(info: &mut uapi::rust_unwind_info) -> Result {
             | uapi::RUST_UNWIND_FEATURE_POLL
             | uapi::RUST_UNWIND_FEATURE_DESCRIBE_RANGES
             | uapi::RUST_UNWIND_FEATURE_INTERPRETERS
-            | if cfg!(CONFIG_CGROUPS) { uapi::RUST_UNWIND_FEATURE_CGROUP_FILTER } else { 0 }
+            | if cfg!(CONFIG_CGROUPS) { cgroups } else { 0 }
+            | uapi::RUST_UNWIND_FEATURE_SERVE
             | uapi::RUST_UNWIND_FEATURE_RETIRE_OBJECTS
             | uapi::RUST_UNWIND_FEATURE_HANDOFF
             | uapi::RUST_UNWIND_FEATURE_UNWIND_THREAD

@@ -27,8 +27,9 @@ use crate::sys::perf::{self, Access, Attributes};
 use crate::sys::task::{self, Thread};
 use crate::{limits, uapi};
 
-pub(super) const CONFIG_FLAGS: u32 =
-    uapi::RUST_UNWIND_CONFIG_NO_HANDOFF | uapi::RUST_UNWIND_CONFIG_SHARE_FRAMES;
+pub(super) const CONFIG_FLAGS: u32 = uapi::RUST_UNWIND_CONFIG_NO_HANDOFF
+    | uapi::RUST_UNWIND_CONFIG_SHARE_FRAMES
+    | uapi::RUST_UNWIND_CONFIG_CGROUP_PATHS;
 const START_FLAGS: u32 = uapi::RUST_UNWIND_START_ALL_CPUS
     | uapi::RUST_UNWIND_START_INHERIT
     | uapi::RUST_UNWIND_START_ON_EXEC;
@@ -197,6 +198,7 @@ fn config(request: &mut uapi::rust_unwind_config, old: Config) -> Result<Config>
         stack_copy_size: settle(&mut request.stack_copy_size, old.stack_copy_size, copy_sizes)?,
         handoff: request.flags & uapi::RUST_UNWIND_CONFIG_NO_HANDOFF == 0,
         shares_frames: request.flags & uapi::RUST_UNWIND_CONFIG_SHARE_FRAMES != 0,
+        has_cgroup_paths: request.flags & uapi::RUST_UNWIND_CONFIG_CGROUP_PATHS != 0,
     })
 }
 

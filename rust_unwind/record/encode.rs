@@ -3,8 +3,9 @@
 //! A sample, and the types of record that the ABI has for one. Any context.
 
 use super::stream::Stream;
+use crate::sys::cgroup;
 use crate::sys::task::{Names, Thread};
-use crate::{sys, uapi};
+use crate::{limits, sys, uapi};
 
 /// A moment in a thread, as any source reports it.
 #[derive(Clone, Copy)]
@@ -70,9 +71,27 @@ pub(super) enum UserStack {
     NotReached,
 }
 
+/// [`write`], with the path of the thread's cgroup. Other sessions should not pay for its buffer.
+#[inline(never)]
+pub(super) fn write_with_cgroup(
+    stream: &Stream,
+    sample: &Sample<'_>,
+    names: Names,
+    user: UserStack,
+) -> bool {
+    let mut buffer = [0; limits::CGROUP_PATH_BYTES / 8];
+    write(stream, sample, names, user, cgroup::path_of(sample.thread, &mut buffer))
+}
+
 /// Writes the record of `sample`. Returns whether there was room.
 #[inline(always)]
-pub(super) fn write(stream: &Stream, sample: &Sample<'_>, names: Names, user: UserStack) -> bool {
+pub(super) fn write(
+    stream: &Stream,
+    sample: &Sample<'_>,
+    names: Names,
+    user: UserStack,
+    cgroup: &[u64],
+) -> bool {
     let Sample { thread, time, kernel, kind, .. } = *sample;
     let Names { pid, tid, comm } = names;
     let is_unreached = user == UserStack::NotReached;
@@ -93,15 +112,15 @@ pub(super) fn write(stream: &Stream, sample: &Sample<'_>, names: Names, user: Us
     };
     let is_written = match kind {
         Kind::Plain => {
-            ring.write_sample(time, uapi::RUST_UNWIND_RECORD_SAMPLE, &sample, kernel, &[])
+            ring.write_sample(time, uapi::RUST_UNWIND_RECORD_SAMPLE, &sample, kernel, cgroup)
         }
         Kind::Periods { length } => {
             let longer = uapi::rust_unwind_weighted { sample, weight: length, flags: 0, event: 0 };
-            ring.write_sample(time, uapi::RUST_UNWIND_RECORD_SAMPLE, &longer, kernel, &[])
+            ring.write_sample(time, uapi::RUST_UNWIND_RECORD_SAMPLE, &longer, kernel, cgroup)
         }
         Kind::Events { id, count } => {
             let events = weighted(count, 0, id);
-            ring.write_sample(time, uapi::RUST_UNWIND_RECORD_WEIGHTED, &events, kernel, &[])
+            ring.write_sample(time, uapi::RUST_UNWIND_RECORD_WEIGHTED, &events, kernel, cgroup)
         }
         Kind::Wait { length, runnable_from, is_io, is_woken } => {
             let flags = uapi::RUST_UNWIND_WEIGHTED_WAIT
@@ -109,7 +128,7 @@ pub(super) fn write(stream: &Stream, sample: &Sample<'_>, names: Names, user: Us
                 | flag(is_woken, uapi::RUST_UNWIND_WEIGHTED_WOKEN);
             let wait =
                 uapi::rust_unwind_wait { weighted: weighted(length, flags, 0), runnable_from };
-            ring.write_sample(sys::now(), uapi::RUST_UNWIND_RECORD_WEIGHTED, &wait, kernel, &[])
+            ring.write_sample(sys::now(), uapi::RUST_UNWIND_RECORD_WEIGHTED, &wait, kernel, cgroup)
         }
         Kind::Waker { woken_tid, is_interrupt } => {
             let flags = flag(is_unreached, uapi::RUST_UNWIND_WAKER_NOT_REACHED)

@@ -2,6 +2,7 @@
 
 //! The one way from a sample, of any source, to its records in the ring.
 
+mod cookies;
 mod counters;
 mod encode;
 pub(crate) mod filter;
@@ -11,7 +12,7 @@ mod interpreted;
 mod last_trace;
 pub(crate) mod pace;
 pub(crate) mod pending;
-mod reentry;
+pub(crate) mod reentry;
 mod ring;
 mod stream;
 
@@ -20,23 +21,25 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use kernel::pid_namespace::PidNamespace;
 use kernel::prelude::*;
-use kernel::sync::{aref::ARef, new_mutex, Arc, Mutex};
+use kernel::sync::{aref::ARef, new_mutex, Arc, ArcBorrow, Mutex};
 
 use crate::sys::counter::Usage;
 use crate::sys::interrupt::Interrupted;
 use crate::sys::mm::{self, AddressSpace};
 use crate::sys::once::OnceBox;
 use crate::sys::sched::CpuTime;
-use crate::sys::task::Thread;
+use crate::sys::task::{Names, Thread};
 use crate::sys::task_work::Owner;
 use crate::sys::unload::ModuleRef;
 use crate::sys::{self, charged};
-use crate::unwinder::Unwinder;
+use crate::unwinder::{budget::Budget, objects::Keeper, Unwinder};
 use crate::{limits, uapi};
+pub(crate) use cookies::Cookies;
 use counters::Counters;
 use encode::UserStack;
 pub(crate) use encode::{Kind, Sample};
 use filter::Filter;
+use header::header;
 use pace::Pace;
 use pending::Pending;
 pub(crate) use reentry::{kernel_probe_origin, rule::Origin};
@@ -68,8 +71,9 @@ pub(crate) struct Recorder {
 impl Recorder {
     /// Sleeps.
     pub(crate) fn new(is_privileged: bool) -> Result<Arc<Self>> {
+        let keeper = if is_privileged { Keeper::Administrator } else { Keeper::User };
         let recorder = try_pin_init!(Self {
-            unwinder <- Unwinder::new(is_privileged)?,
+            unwinder <- Unwinder::new(Budget::new(is_privileged)?, keeper)?,
             pid_namespace: current!().get_pid_ns().ok_or(ESRCH)?,
             config <- new_mutex!(Config::DEFAULT),
             filter: OnceBox::new(),
@@ -129,6 +133,13 @@ impl Recorder {
     /// The number that records have for `thread`. Any context.
     pub(crate) fn tid_of(&self, thread: Thread<'_>) -> u32 {
         thread.names(&self.pid_namespace).tid
+    }
+
+    /// The record by which a hand-off says that kernel code has asked for the stack of `thread`.
+    pub(crate) fn request(&self, thread: Thread<'_>) -> uapi::rust_unwind_request {
+        let Names { pid, tid, .. } = thread.names(&self.pid_namespace);
+        let record = header::<uapi::rust_unwind_request>(uapi::RUST_UNWIND_RECORD_REQUEST, 0);
+        uapi::rust_unwind_request { record, time: sys::now(), pid, tid }
     }
 
     /// Any context.
@@ -242,7 +253,11 @@ impl Recorder {
         let names = sample.thread.names(&self.pid_namespace);
         let counters = &self.counters;
         counters.count_taken(1);
-        let is_written = encode::write(stream, &Sample { kernel, ..*sample }, names, user);
+        let is_written = if stream.has_cgroup_paths() {
+            encode::write_with_cgroup(stream, &Sample { kernel, ..*sample }, names, user)
+        } else {
+            encode::write(stream, &Sample { kernel, ..*sample }, names, user, &[])
+        };
         if !is_written {
             counters.samples_lost.add(1);
             if let Kind::Wait { length, .. } = sample.kind {
@@ -338,7 +353,7 @@ impl Recorder {
 unsafe impl Owner for Recorder {
     type Data = Pending;
 
-    fn run(&self, pending: &Pending, runner: u64) {
-        self.run_pending(pending, runner, false);
+    fn run(this: ArcBorrow<'_, Self>, pending: &Pending, runner: u64) {
+        this.run_pending(pending, runner, false);
     }
 }

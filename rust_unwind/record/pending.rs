@@ -63,11 +63,11 @@ impl Pending {
         self.is_open.store(true, SeqCst);
     }
 
-    pub(super) fn cookie(&self) -> u64 {
+    pub(crate) fn cookie(&self) -> u64 {
         self.cookie.load(Relaxed)
     }
 
-    pub(super) fn generation(&self) -> u8 {
+    pub(crate) fn generation(&self) -> u8 {
         self.generation.load(Relaxed)
     }
 
@@ -109,12 +109,12 @@ impl<O: Owner<Data = Pending>> PendingWalks<O> {
     pub(super) const SIZE: usize = Self::COUNT * Self::PLACE_SIZE;
 
     /// Sleeps.
-    pub(super) fn new() -> Result<Self> {
+    pub(crate) fn new() -> Result<Self> {
         Ok(Self(filled(Self::COUNT, charged(), TaskWork::new)?))
     }
 
     /// Any context.
-    pub(super) fn of_current(&self) -> OwnWalk<&Pending> {
+    pub(crate) fn of_current(&self) -> OwnWalk<&Pending> {
         let mut own = OwnWalk::None;
         for work in ways(&self.0).filter(|work| work.belongs_to_current()) {
             if work.data.is_open.load(SeqCst) {
@@ -127,7 +127,7 @@ impl<O: Owner<Data = Pending>> PendingWalks<O> {
 
     /// Queues a walk as task_work of the current thread. Only where preemption is off.
     #[inline(always)]
-    pub(super) fn queue(
+    pub(crate) fn queue(
         &self,
         owner: &O,
         cookie: u64,
@@ -150,7 +150,7 @@ impl<O: Owner<Data = Pending>> PendingWalks<O> {
     /// Withdraws the walks of threads that may sleep for ever. Those that are already running get
     /// a count of `owner`, and are left to finish: the caller may be ahead of one in the same list.
     /// Nothing queues any more. Sleeps.
-    pub(super) fn cancel_all(&self, owner: &Arc<O>) {
+    pub(crate) fn cancel_all(&self, owner: &Arc<O>) {
         for work in self.0.iter().filter(|work| work.is_claimed()) {
             work.keep_alive(owner);
             work.cancel();

@@ -12,23 +12,18 @@ use super::interpreted::InterpretedFrames;
 use super::last_trace::LastTraces;
 use super::pending::PendingWalks;
 use super::ring::{OpenTrace, RecordRing};
-use super::Recorder;
+use super::{Cookies, Recorder};
 use crate::runwind_core::trace::End;
 use crate::runwind_core::walk::DEFAULT_DEPTH;
 use crate::sys::counter::Counter;
 use crate::sys::mm::AddressSpace;
-use crate::sys::per_cpu::PerCpu;
 use crate::sys::task::Thread;
 use crate::unwinder::budget::{Budget, Charge};
 use crate::unwinder::interpreter::Entries;
 use crate::unwinder::spaces::KnownSpace;
 use crate::unwinder::walker::{Round, Walk};
 use crate::unwinder::Unwinder;
-use crate::{limits, sys, uapi};
-
-/// The low bits of a cookie are the CPU that gave it out.
-const COOKIE_CPU_BITS: u32 = 14;
-static_assert!(kernel::bindings::NR_CPUS <= 1 << COOKIE_CPU_BITS);
+use crate::{limits, uapi};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Config {
@@ -37,6 +32,7 @@ pub(crate) struct Config {
     pub(crate) stack_copy_size: u32,
     pub(crate) handoff: bool,
     pub(crate) shares_frames: bool,
+    pub(crate) has_cgroup_paths: bool,
 }
 
 impl Config {
@@ -46,6 +42,7 @@ impl Config {
         stack_copy_size: limits::DEFAULT_STACK_COPY_SIZE,
         handoff: true,
         shares_frames: false,
+        has_cgroup_paths: false,
     };
 }
 
@@ -54,8 +51,7 @@ pub(crate) struct Stream {
     pub(crate) pending: PendingWalks<Recorder>,
     config: Config,
     last_traces: Option<LastTraces>,
-    /// How many each CPU has given out.
-    cookies: PerCpu<Counter>,
+    cookies: Cookies,
     pub(crate) handoffs: Counter,
     pub(crate) handoffs_lost: Counter,
     pub(crate) traces_lost: Counter,
@@ -71,7 +67,7 @@ impl Stream {
         let last_traces = config.shares_frames.then(LastTraces::new).transpose()?;
         let (ring, pending) = (RecordRing::new(config.ring_size)?, PendingWalks::new()?);
         let (cookies, (handoffs, handoffs_lost, traces_lost)) =
-            (PerCpu::new()?, Default::default());
+            (Cookies::new()?, Default::default());
         Ok(Self {
             ring,
             pending,
@@ -88,9 +84,17 @@ impl Stream {
     /// Any context.
     #[inline(always)]
     pub(crate) fn new_cookie(&self) -> u64 {
-        let cpu = sys::cpu();
-        let count = self.cookies.of(cpu).map_or(0, |own| own.add(1));
-        (count << COOKIE_CPU_BITS) | u64::from(cpu)
+        self.cookies.next()
+    }
+
+    /// The most frames in a trace.
+    pub(crate) fn depth(&self) -> u32 {
+        self.config.depth
+    }
+
+    #[inline(always)]
+    pub(super) fn has_cgroup_paths(&self) -> bool {
+        self.config.has_cgroup_paths
     }
 
     /// Unwinds `thread`, and writes as much of the result as there is room for. `after_walk` is the
@@ -112,7 +116,15 @@ impl Stream {
             #[inline(always)]
             |walk: &Walk<'_>, known: &mut KnownSpace, entries: &mut Entries| {
                 if known.interpreters.count() != 0 || self.hands_off(walk) {
-                    match self.open_nested(unwinder, cookie, walk, known, entries, &after_walk) {
+                    match self.open_nested(
+                        unwinder,
+                        cookie,
+                        None,
+                        walk,
+                        known,
+                        entries,
+                        &after_walk,
+                    ) {
                         Continue(round) => return Some(round),
                         Break(nested) => trace = nested,
                     }
@@ -139,7 +151,7 @@ impl Stream {
     }
 
     #[inline(always)]
-    fn hands_off(&self, walk: &Walk<'_>) -> bool {
+    pub(crate) fn hands_off(&self, walk: &Walk<'_>) -> bool {
         self.config.handoff && walk.can_go_on
     }
 
@@ -199,12 +211,18 @@ impl Stream {
         trace
     }
 
-    /// A trace with the records of interpreters, or of a hand-off.
+    /// A trace with the records of interpreters, or of a hand-off. One with a `request` has no
+    /// sample to tell of a failure, so it is written only with its hand-off.
     #[inline(never)]
-    fn open_nested(
+    #[expect(
+        clippy::too_many_arguments,
+        reason = "they are those of a walk's round, and its trace's"
+    )]
+    pub(crate) fn open_nested(
         &self,
         unwinder: &Unwinder,
         cookie: u64,
+        request: Option<uapi::rust_unwind_request>,
         walk: &Walk<'_>,
         known: &mut KnownSpace,
         entries: &mut Entries,
@@ -225,7 +243,7 @@ impl Stream {
         }
 
         let limit = StackLimit::new(self.config.stack_copy_size, ring.is_backed_up());
-        let handoff = Handoff::plan(walk, known, &unwinder.objects, limit).ok();
+        let handoff = Handoff::plan(walk, known, &unwinder.objects, limit, request).ok();
         // The plan looks at the mappings that the walk has not reached.
         if known.interpreters.count() > interpreters && walk.round == Round::First {
             return Continue(Round::Placed);
@@ -237,6 +255,9 @@ impl Stream {
             }
         }
         self.handoffs_lost.add(1);
+        if request.is_some() {
+            return Break(None);
+        }
         // The walk's own reason would blame the program for what the hand-off could have finished.
         Break(self.open(cookie, uapi::RUST_UNWIND_END_NO_ROOM, walk, interpreted, None))
     }

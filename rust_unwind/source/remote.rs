@@ -7,7 +7,7 @@
 //! stays in the kernel, the worker walks for it, and that holds if the thread's walk is still queued.
 
 use kernel::prelude::*;
-use kernel::sync::{aref::ARef, Arc};
+use kernel::sync::{aref::ARef, Arc, ArcBorrow};
 use kernel::task::Task;
 use kernel::time::{delay::fsleep, Delta};
 
@@ -35,8 +35,8 @@ struct Request {
 unsafe impl Owner for Request {
     type Data = Pending;
 
-    fn run(&self, pending: &Pending, runner: u64) {
-        self.recorder.run_pending(pending, runner, true);
+    fn run(this: ArcBorrow<'_, Self>, pending: &Pending, runner: u64) {
+        this.recorder.run_pending(pending, runner, true);
     }
 }
 

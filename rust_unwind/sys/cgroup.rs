@@ -43,6 +43,14 @@ impl Drop for Cgroup {
     }
 }
 
+/// The path of `thread`'s cgroup, padded with zeros. It is empty if it does not fit. Any context.
+pub(crate) fn path_of<'a>(thread: Thread<'_>, zeros: &'a mut [u64]) -> &'a [u64] {
+    let size = size_of_val(zeros) as u32;
+    // SAFETY: The task is alive, and the buffer has `size` bytes.
+    let length = unsafe { glue::ru_cgroup_path(thread.raw(), zeros.as_mut_ptr().cast(), size) };
+    zeros.get(..length.div_ceil(8) as usize).unwrap_or_default()
+}
+
 /// A memcg that need not be the running thread's. Sleeping contexts only.
 ///
 /// # Invariants

@@ -16,6 +16,16 @@ void ru_cgroup_put(struct cgroup *cgroup)
 {
 	cgroup_put(cgroup);
 }
+
+unsigned int ru_cgroup_path(struct task_struct *task, unsigned char *path, unsigned int size)
+{
+	int length;
+
+	/* No cgroup of this hierarchy changes its parent, so kernfs takes no lock. */
+	guard(rcu)();
+	length = cgroup_path(task_dfl_cgroup(task), (char *)path, size);
+	return length > 0 && length < size ? length : 0;
+}
 #else
 struct cgroup *ru_cgroup_get(int descriptor)
 {
@@ -24,6 +34,11 @@ struct cgroup *ru_cgroup_get(int descriptor)
 
 void ru_cgroup_put(struct cgroup *cgroup)
 {
+}
+
+unsigned int ru_cgroup_path(struct task_struct *task, unsigned char *path, unsigned int size)
+{
+	return 0;
 }
 #endif
 

@@ -2,6 +2,7 @@
 
 //! Small safe types over the kernel interfaces that the `kernel` crate does not wrap.
 
+pub(crate) mod caller;
 pub(crate) mod cgroup;
 pub(crate) mod counter;
 pub(crate) mod cpu_timer;

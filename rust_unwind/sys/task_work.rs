@@ -8,7 +8,7 @@ use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use kernel::bindings::{callback_head, task_struct};
-use kernel::sync::{rcu, Arc};
+use kernel::sync::{rcu, Arc, ArcBorrow};
 use kernel::task::Task;
 
 use super::task_list;
@@ -32,7 +32,7 @@ pub(crate) unsafe trait Owner: Send + Sync + Sized {
     type Data: Default + Sync;
 
     /// Runs in the thread, and may sleep. `runner` is where the kernel called the work from.
-    fn run(&self, data: &Self::Data, runner: u64);
+    fn run(this: ArcBorrow<'_, Self>, data: &Self::Data, runner: u64);
 }
 
 /// A slot for one piece of work, so that queueing allocates nothing. The release that frees it
@@ -138,9 +138,9 @@ impl<O: Owner> TaskWork<O> {
     unsafe extern "C" fn run(link: *mut callback_head, runner: u64) {
         let work = link.cast::<Self>();
         // SAFETY: `link` is the first field. By `Owner`, the owner and the work last until the
-        // slot is free, which is after the last use of either.
+        // slot is free, which is after the last use of either. The owner is in an `Arc`.
         let count = unsafe {
-            (*(*work).owner.load(Acquire)).run(&(*work).data, runner);
+            O::run(ArcBorrow::from_raw((*work).owner.load(Acquire)), &(*work).data, runner);
             Self::vacate(work)
         };
         if let Some(last) = count.and_then(Arc::into_unique_or_drop) {

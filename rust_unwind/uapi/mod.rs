@@ -19,6 +19,7 @@ macro_rules! plain {
 }
 
 plain! {
+    rust_unwind_answer rust_unwind_answered_frame rust_unwind_request rust_unwind_serve
     rust_unwind_code rust_unwind_described_range rust_unwind_description
     rust_unwind_interpreted rust_unwind_interpreter
     rust_unwind_config rust_unwind_counters rust_unwind_event rust_unwind_filter rust_unwind_forget

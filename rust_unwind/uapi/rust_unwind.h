@@ -43,6 +43,8 @@ enum rust_unwind_ioctl {
 	RUST_UNWIND_POLL = _IO(RUST_UNWIND_IOCTL_TYPE, 23),
 	RUST_UNWIND_DESCRIBE_INTERPRETER = _IO(RUST_UNWIND_IOCTL_TYPE, 24),
 	RUST_UNWIND_DESCRIBE_RANGES = _IO(RUST_UNWIND_IOCTL_TYPE, 25),
+	RUST_UNWIND_SERVE = _IO(RUST_UNWIND_IOCTL_TYPE, 26),
+	RUST_UNWIND_ANSWER = _IO(RUST_UNWIND_IOCTL_TYPE, 27),
 };
 
 enum rust_unwind_feature {
@@ -68,6 +70,8 @@ enum rust_unwind_feature {
 	RUST_UNWIND_FEATURE_PROBE_STORE = 1 << 19, /* KEEP to AFTERWARDS, NO_STACK and semaphores */
 	RUST_UNWIND_FEATURE_RAW_EVENTS = 1 << 20, /* also several events at once */
 	RUST_UNWIND_FEATURE_WAIT_REASONS = 1 << 21, /* also WAITS_WAKERS */
+	RUST_UNWIND_FEATURE_SERVE = 1 << 22, /* also ANSWER */
+	RUST_UNWIND_FEATURE_CGROUP_PATHS = 1 << 23,
 };
 
 /* QUERY */
@@ -86,6 +90,7 @@ struct rust_unwind_info {
 enum rust_unwind_config_flag {
 	RUST_UNWIND_CONFIG_NO_HANDOFF = 1 << 0,
 	RUST_UNWIND_CONFIG_SHARE_FRAMES = 1 << 2, /* see struct rust_unwind_sharing_trace */
+	RUST_UNWIND_CONFIG_CGROUP_PATHS = 1 << 3, /* see struct rust_unwind_sample */
 };
 
 /* CONFIGURE. A field that is 0 keeps its value. Every value is written back. */
@@ -224,6 +229,9 @@ enum rust_unwind_end {
 	RUST_UNWIND_END_WORK_LIMIT = 12, /* too many reads of unwind data, or tries at a mapping */
 	RUST_UNWIND_END_OBJECT_LIMIT = 13, /* the session has too many objects to number the last frame's */
 	RUST_UNWIND_END_INCONSISTENT = 14, /* an interpreter's frames failed a STEP_REQUIRE */
+	/* These two occur only in the stacks that kernel code gets. */
+	RUST_UNWIND_END_NO_AGENT = 15, /* no session serves, or it ended before its answer */
+	RUST_UNWIND_END_STACK_COPY_TOO_SHORT = 64,
 };
 
 enum rust_unwind_frame_flag {
@@ -451,6 +459,29 @@ struct rust_unwind_interpreter {
 	__u32 reserved;
 };
 
+/* SERVE: other kernel code gets its stacks by this session's tables, and by its answers. */
+struct rust_unwind_serve {
+	__u32 size;
+	__u32 flags;
+};
+
+struct rust_unwind_answered_frame {
+	__u64 address;
+	__u64 file_offset; /* it counts only with a build ID */
+	__u8 build_id[20]; /* padded with zeros */
+	__u32 build_id_size; /* 0 if there is none */
+};
+
+/* ANSWER: the whole stack of a hand-off that has a struct rust_unwind_request. */
+struct rust_unwind_answer {
+	__u32 size;
+	__u32 flags;
+	__u64 cookie; /* in: the trace's */
+	__u64 frames; /* in: an array of struct rust_unwind_answered_frame, innermost first */
+	__u32 depth; /* in: its length */
+	__u32 end; /* in: enum rust_unwind_end */
+};
+
 /* STOP */
 struct rust_unwind_stop {
 	__u32 size;
@@ -519,6 +550,7 @@ enum rust_unwind_record_type {
 	RUST_UNWIND_RECORD_INTERPRETED = 10, /* inside a trace, before any hand-off */
 
 	RUST_UNWIND_RECORD_WAKER = 11, /* only with WAITS_WAKERS */
+	RUST_UNWIND_RECORD_REQUEST = 12, /* only after SERVE, inside a hand-off */
 };
 
 /* The start of every record. Skip the types that you do not know. */
@@ -531,6 +563,7 @@ struct rust_unwind_record {
 /*
  * Followed by kernel_depth addresses of type __u64, innermost first. If it stands for several
  * periods, its fixed_size is that of struct rust_unwind_weighted, whose weight has their length.
+ * With CONFIG_CGROUP_PATHS, a SAMPLE or WEIGHTED record ends with its thread's cgroup, padded with zeros.
  */
 struct rust_unwind_sample {
 	struct rust_unwind_record record;
@@ -672,6 +705,14 @@ struct rust_unwind_handoff {
 	__u64 return_address_mask; /* the bits of one that are no tag or signature */
 	__u64 thread_pointer;
 	__u64 vector_length; /* on arm64: the bytes of an SVE or streaming vector; otherwise 0 */
+};
+
+/* Kernel code has asked for this stack, and waits for an ANSWER. Its trace has no sample. */
+struct rust_unwind_request {
+	struct rust_unwind_record record;
+	__u64 time; /* as in struct rust_unwind_sample */
+	__u32 pid;
+	__u32 tid;
 };
 
 /* Executable memory. */

@@ -38,6 +38,8 @@ pub const RUST_UNWIND_FORGET_OBJECT: rust_unwind_ioctl = 48406;
 pub const RUST_UNWIND_POLL: rust_unwind_ioctl = 48407;
 pub const RUST_UNWIND_DESCRIBE_INTERPRETER: rust_unwind_ioctl = 48408;
 pub const RUST_UNWIND_DESCRIBE_RANGES: rust_unwind_ioctl = 48409;
+pub const RUST_UNWIND_SERVE: rust_unwind_ioctl = 48410;
+pub const RUST_UNWIND_ANSWER: rust_unwind_ioctl = 48411;
 pub type rust_unwind_ioctl = ::core::ffi::c_uint;
 pub const RUST_UNWIND_FEATURE_IN_PLACE: rust_unwind_feature = 1;
 pub const RUST_UNWIND_FEATURE_TABLES: rust_unwind_feature = 2;
@@ -61,6 +63,8 @@ pub const RUST_UNWIND_FEATURE_TRACEPOINTS: rust_unwind_feature = 262144;
 pub const RUST_UNWIND_FEATURE_PROBE_STORE: rust_unwind_feature = 524288;
 pub const RUST_UNWIND_FEATURE_RAW_EVENTS: rust_unwind_feature = 1048576;
 pub const RUST_UNWIND_FEATURE_WAIT_REASONS: rust_unwind_feature = 2097152;
+pub const RUST_UNWIND_FEATURE_SERVE: rust_unwind_feature = 4194304;
+pub const RUST_UNWIND_FEATURE_CGROUP_PATHS: rust_unwind_feature = 8388608;
 pub type rust_unwind_feature = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -77,6 +81,7 @@ pub struct rust_unwind_info {
 }
 pub const RUST_UNWIND_CONFIG_NO_HANDOFF: rust_unwind_config_flag = 1;
 pub const RUST_UNWIND_CONFIG_SHARE_FRAMES: rust_unwind_config_flag = 4;
+pub const RUST_UNWIND_CONFIG_CGROUP_PATHS: rust_unwind_config_flag = 8;
 pub type rust_unwind_config_flag = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -203,6 +208,8 @@ pub const RUST_UNWIND_END_NOT_REACHED: rust_unwind_end = 11;
 pub const RUST_UNWIND_END_WORK_LIMIT: rust_unwind_end = 12;
 pub const RUST_UNWIND_END_OBJECT_LIMIT: rust_unwind_end = 13;
 pub const RUST_UNWIND_END_INCONSISTENT: rust_unwind_end = 14;
+pub const RUST_UNWIND_END_NO_AGENT: rust_unwind_end = 15;
+pub const RUST_UNWIND_END_STACK_COPY_TOO_SHORT: rust_unwind_end = 64;
 pub type rust_unwind_end = ::core::ffi::c_uint;
 pub const RUST_UNWIND_FRAME_INTERRUPTED: rust_unwind_frame_flag = 1;
 pub type rust_unwind_frame_flag = ::core::ffi::c_uint;
@@ -388,6 +395,30 @@ pub struct rust_unwind_interpreter {
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_serve {
+    pub size: __u32,
+    pub flags: __u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_answered_frame {
+    pub address: __u64,
+    pub file_offset: __u64,
+    pub build_id: [__u8; 20usize],
+    pub build_id_size: __u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_answer {
+    pub size: __u32,
+    pub flags: __u32,
+    pub cookie: __u64,
+    pub frames: __u64,
+    pub depth: __u32,
+    pub end: __u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
 pub struct rust_unwind_stop {
     pub size: __u32,
     pub flags: __u32,
@@ -447,6 +478,7 @@ pub const RUST_UNWIND_RECORD_WEIGHTED: rust_unwind_record_type = 8;
 pub const RUST_UNWIND_RECORD_CODE: rust_unwind_record_type = 9;
 pub const RUST_UNWIND_RECORD_INTERPRETED: rust_unwind_record_type = 10;
 pub const RUST_UNWIND_RECORD_WAKER: rust_unwind_record_type = 11;
+pub const RUST_UNWIND_RECORD_REQUEST: rust_unwind_record_type = 12;
 pub type rust_unwind_record_type = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -577,6 +609,14 @@ pub struct rust_unwind_handoff {
     pub return_address_mask: __u64,
     pub thread_pointer: __u64,
     pub vector_length: __u64,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rust_unwind_request {
+    pub record: rust_unwind_record,
+    pub time: __u64,
+    pub pid: __u32,
+    pub tid: __u32,
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]

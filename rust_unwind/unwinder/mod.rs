@@ -2,15 +2,18 @@
 
 //! What a session needs to walk a stack. It knows nothing of records or ioctls.
 
+pub(crate) mod addresses;
 pub(crate) mod budget;
 pub(crate) mod code_map;
 pub(crate) mod described;
 mod executable;
 mod file_code;
 pub(crate) mod interpreter;
+mod mapped_file;
 mod moved_text;
 mod object_rules;
 pub(crate) mod objects;
+mod program_headers;
 pub(crate) mod ranges;
 mod region;
 pub(crate) mod spaces;
@@ -25,7 +28,7 @@ use crate::sys::counter::Counter;
 use crate::sys::per_cpu::PerCpu;
 use crate::sys::slot::Slot;
 use budget::Budget;
-use objects::Objects;
+use objects::{Keeper, Objects};
 use walker::Scratch;
 
 /// What one CPU keeps between walks.
@@ -49,11 +52,10 @@ pub(crate) struct Unwinder {
 
 impl Unwinder {
     /// Sleeps.
-    pub(crate) fn new(is_privileged: bool) -> Result<impl PinInit<Self>> {
-        let budget = Budget::new(is_privileged)?;
+    pub(crate) fn new(budget: Arc<Budget>, keeper: Keeper) -> Result<impl PinInit<Self>> {
         let walkers = PerCpu::new()?;
         Ok(pin_init!(Self {
-            objects <- Objects::new(budget.clone(), is_privileged),
+            objects <- Objects::new(budget.clone(), keeper),
             walkers,
             budget,
         }))

@@ -11,6 +11,8 @@ use core::ops::Range;
 
 use kernel::page::PAGE_SIZE;
 
+use super::mapped_file;
+use super::program_headers::{self, ProgramHeader, LOAD};
 use crate::runwind_core::address::{Address, FileOffset};
 use crate::runwind_core::step::Memory;
 use crate::sys::file;
@@ -20,27 +22,14 @@ use crate::sys::vma::Vma;
 const PAGE: u64 = PAGE_SIZE as u64;
 /// How many of the following mappings are tried. Some may be more of the copy, or padding.
 const NEIGHBOUR_LIMIT: usize = 4;
-const HEADER_LIMIT: u16 = 32;
 const SEGMENT_LIMIT: usize = 8;
 /// How much of the copy is compared with the file.
 const COMPARED_SIZE: usize = 64;
 
-/// A `PT_LOAD`. The default one holds nothing.
-#[derive(Clone, Copy, Default)]
-struct Segment {
-    file_offset: u64,
-    file_size: u64,
-    /// Its link-time address less its offset in the file.
-    shift: u64,
-    is_executable: bool,
-}
-
-impl Segment {
-    /// The offsets of the pages that are mapped for it.
-    fn pages(&self) -> Range<u64> {
-        let end = self.file_offset.saturating_add(self.file_size).saturating_add(PAGE - 1);
-        self.file_offset & !(PAGE - 1)..end & !(PAGE - 1)
-    }
+/// The offsets of the pages that are mapped for `segment`.
+fn pages(segment: &ProgramHeader) -> Range<u64> {
+    let end = segment.file_offset.saturating_add(segment.file_size).saturating_add(PAGE - 1);
+    segment.file_offset & !(PAGE - 1)..end & !(PAGE - 1)
 }
 
 /// The part of `vma` around `address` that is all a copy of a file's code, or all not. A copy
@@ -94,7 +83,7 @@ fn text_beside(
     let last = segments.iter().rfind(|segment| segment.file_size != 0)?;
     // Two segments can share a page of the file. The right one puts the variables where they are.
     let holders =
-        segments.iter().filter(|segment| segment.pages().contains(&neighbour.file_offset.0));
+        segments.iter().filter(|segment| pages(segment).contains(&neighbour.file_offset.0));
     let bias =
         holders.map(|holder| neighbour.file_base().0.wrapping_sub(holder.shift)).find(|bias| {
             let base = bias.wrapping_add(last.shift);
@@ -104,7 +93,7 @@ fn text_beside(
             })
         })?;
     segments.iter().filter(|segment| segment.is_executable).find_map(|segment| {
-        let (base, pages) = (bias.wrapping_add(segment.shift), segment.pages());
+        let (base, pages) = (bias.wrapping_add(segment.shift), pages(segment));
         let [start, end] =
             [pages.start, pages.end].map(|offset| Address(base.wrapping_add(offset)));
         let text = start.max(copy.start)..end.min(copy.end);
@@ -126,44 +115,15 @@ fn differs(address: Address, original: &Vma, offset: FileOffset, memory: &UserMe
 }
 
 /// The loadable segments of the 64-bit ELF file that `mapping` is of.
-fn segments(mapping: &Vma, memory: &UserMemory<'_>) -> Option<[Segment; SEGMENT_LIMIT]> {
-    const PT_LOAD: u32 = 1;
-    const PF_X: u32 = 1;
-    let (file, base) = (mapping.loaded_file()?, mapping.file_base());
-    let is_mapped = || {
-        let first = memory.space.vma(base);
-        first.is_some_and(|first| {
-            first.inode() == mapping.inode() && first.file_base() == base && !first.written
-        })
-    };
-    let read = |offset: u64| {
-        let mut bytes = [0; 64];
-        let was_read = file::read_cached(file, FileOffset(offset), &mut bytes)
-            || (is_mapped()
-                && memory.read(Address(base.0.checked_add(offset)?), &mut bytes).is_ok());
-        was_read.then_some(bytes)
-    };
-
-    let header = read(0).filter(|header| header.starts_with(b"\x7fELF\x02"))?;
-    let (table, count) =
-        (u64::from_ne_bytes(field(&header, 32)?), u16::from_ne_bytes(field(&header, 56)?));
-    let mut segments = [Segment::default(); SEGMENT_LIMIT];
+fn segments(mapping: &Vma, memory: &UserMemory<'_>) -> Option<[ProgramHeader; SEGMENT_LIMIT]> {
+    let read = mapped_file::start_of(mapping, memory);
+    let mut segments = [ProgramHeader::default(); SEGMENT_LIMIT];
     let mut free = segments.iter_mut();
-    for offset in (0..u64::from(count.min(HEADER_LIMIT))).map(|index| index.wrapping_mul(56)) {
-        let entry = read(table.checked_add(offset)?)?;
-        let word = |at| field(&entry, at).map(u64::from_ne_bytes);
-        if u32::from_ne_bytes(field(&entry, 0)?) == PT_LOAD {
-            *free.next()? = Segment {
-                file_offset: word(8)?,
-                file_size: word(32)?,
-                shift: word(16)?.wrapping_sub(word(8)?),
-                is_executable: u32::from_ne_bytes(field(&entry, 4)?) & PF_X != 0,
-            };
+    for header in program_headers::list(&read).ok()? {
+        let header = header.ok()?;
+        if header.kind == LOAD {
+            *free.next()? = header;
         }
     }
     Some(segments)
-}
-
-fn field<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
-    bytes.get(offset..)?.first_chunk().copied()
 }

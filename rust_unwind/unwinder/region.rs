@@ -13,14 +13,16 @@ use super::object_rules::ObjectRules;
 use super::objects::{ObjectRef, Objects};
 use super::ranges::{self, Range};
 use super::tables::{Code, Lookup};
-use super::{file_code, moved_text};
+use super::{file_code, mapped_file, moved_text, program_headers};
 use crate::runwind_core::address::{Address, FileOffset};
 use crate::runwind_core::packed::PackedRule;
 use crate::runwind_core::rule_cache::RuleCache;
 use crate::runwind_core::sframe;
 use crate::runwind_core::trace::Frame;
 use crate::runwind_core::walk::{self, Found};
+use crate::sys::caller::BuildId;
 use crate::sys::file::Inode;
+use crate::sys::mm::AddressSpace;
 use crate::sys::user_memory::{UserMemory, Window};
 use crate::sys::{self, vma::Stamp};
 
@@ -49,6 +51,8 @@ pub(crate) struct RegionRules {
     /// It is generated code, and no registered range.
     is_undescribed: bool,
     pub(crate) is_uprobes_page: bool,
+    /// It is read when a kernel caller first needs it.
+    build_id: Option<Option<BuildId>>,
 }
 
 impl<'a> walk::Rules<UserMemory<'a>> for RegionRules {
@@ -106,6 +110,19 @@ impl RegionRules {
         self.object.as_ref()?.sections.interpreter.as_deref()
     }
 
+    /// That of the region's file, if it has one that can be read now.
+    pub(super) fn build_id(&mut self, space: &AddressSpace<'_>) -> Option<BuildId> {
+        if self.build_id.is_none() && self.inode.is_some() {
+            let memory = &UserMemory::new(space);
+            let vma = moved_text::restore(space.vma(self.start)?, self.start, memory);
+            if vma.inode() == self.inode {
+                self.build_id =
+                    program_headers::build_id(&mapped_file::start_of(&vma, memory)).ok();
+            }
+        }
+        self.build_id?
+    }
+
     #[inline(never)]
     fn find_in(&self, object: &ObjectRules, address: Address, memory: &UserMemory<'_>) -> Lookup {
         // A walk of many slow lookups must not hold up a SIGKILL.
@@ -129,6 +146,11 @@ impl RegionRules {
         let stamp = self.stamp.filter(|_| !self.was_written && margin >= CHECKED_CODE);
         stamp.is_some_and(|stamp| memory.space.confirm(&stamp) == Some(false))
     }
+}
+
+/// Whether a frame at this offset of the region's object can be in it. A call may end the region.
+pub(super) fn has_offset(region: &Region, offset: u64) -> bool {
+    (region.start.0..=region.end.0).contains(&region.object_base.0.wrapping_add(offset))
 }
 
 /// Whether the region's object may have other unwind data by now, or be retired.
@@ -170,6 +192,7 @@ pub(super) fn resolve(
         was_written: vma.written,
         is_read_only: vma.takes_breakpoints,
         is_uprobes_page: vma.uprobes.is_some(),
+        build_id: None,
     };
     Some(Region { start, end, object: id, object_base, rules })
 }

@@ -100,6 +100,15 @@ impl KnownSpace {
         (region.start <= address && region.rules.confirmed_in == self.generation).then_some(region)
     }
 
+    /// A region that has the code at `offset` of `object`, or ends there as a call may.
+    pub(super) fn region_with(&mut self, object: u32, offset: u64) -> Option<&mut Region> {
+        self.regions.iter_mut().find(|region| {
+            region.object == object
+                && region.rules.confirmed_in == self.generation
+                && region::has_offset(region, offset)
+        })
+    }
+
     /// Has an earlier generation's region at `address` count again, if its mapping is unchanged.
     pub(super) fn confirm(&mut self, address: Address, space: &AddressSpace<'_>) -> bool {
         let index = self.index(address);

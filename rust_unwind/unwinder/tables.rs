@@ -109,6 +109,22 @@ impl ObjectSection {
         Ok(Self { bytes: VVec::new(), _charge, ..copy })
     }
 
+    /// A section that is read in place, of which only the `start` is checked: each lookup checks
+    /// what it reads. `None` means that it is malformed, or for another architecture.
+    pub(super) fn found(
+        budget: &Arc<Budget>,
+        start: &[u8],
+        (file_offset, size): (FileOffset, u64),
+        segments: KVec<Segment>,
+    ) -> Result<Option<Self>> {
+        let header = Header::read(&start, size, Dialect::Standard).ok();
+        let Some(header) = header.filter(|header| header.abi == Native::ABI) else {
+            return Ok(None);
+        };
+        let _charge = Self::charge(budget, segments.len(), 0)?;
+        Ok(Some(Self { header, segments, size, bytes: VVec::new(), file_offset, _charge }))
+    }
+
     pub(super) fn locate(&self, code: FileOffset) -> Option<SectionOffset> {
         self.segments.iter().find_map(|segment| {
             let inside =

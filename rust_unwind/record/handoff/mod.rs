@@ -41,6 +41,7 @@ pub(crate) struct Handoff<'a> {
     thread: ThreadState,
     chunks: KVVec<Chunk>,
     stack_cut: bool,
+    request: Option<uapi::rust_unwind_request>,
     bounce: KVVec<u64>,
 }
 
@@ -50,6 +51,7 @@ impl<'a> Handoff<'a> {
         known: &mut KnownSpace,
         objects: &Objects,
         limit: StackLimit,
+        request: Option<uapi::rust_unwind_request>,
     ) -> Result<Self> {
         let memory = UserMemory::with_windows(walk.space, &known.windows);
         let (thread, mut chunks) = (thread_state(walk), KVVec::new());
@@ -66,7 +68,7 @@ impl<'a> Handoff<'a> {
         }
         memory.stop_waiting();
         let bounce = filled(BOUNCE_WORDS, uncharged(), || 0)?;
-        Ok(Self { walk, memory, mappings, thread, chunks, stack_cut, bounce })
+        Ok(Self { walk, memory, mappings, thread, chunks, stack_cut, request, bounce })
     }
 
     fn state(&self) -> uapi::rust_unwind_handoff {
@@ -121,7 +123,9 @@ impl<'a> Handoff<'a> {
 impl Payload for Handoff<'_> {
     fn words(&self) -> usize {
         let fixed = size_of::<uapi::rust_unwind_handoff>() / 8;
-        let lists = [words(&self.mappings.records).len(), words(&self.mappings.hijacks).len()];
+        let Mappings { records, hijacks } = &self.mappings;
+        let lists =
+            [words(self.request.as_slice()), words(records), words(hijacks)].map(<[_]>::len);
         let before_chunks = lists.into_iter().fold(fixed, usize::saturating_add);
         let record_words =
             |chunk: &Chunk| chunk.words().saturating_add(size_of::<uapi::rust_unwind_memory>() / 8);
@@ -130,6 +134,7 @@ impl Payload for Handoff<'_> {
 
     fn write(mut self, out: &mut Reservation<'_>) {
         out.append(words(slice::from_ref(&self.state())));
+        out.append(words(self.request.as_slice()));
         out.append(words(&self.mappings.records));
         out.append(words(&self.mappings.hijacks));
         for chunk in core::mem::take(&mut self.chunks) {

@@ -15,6 +15,8 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 pub(crate) const DEPTH: usize = 32;
 /// The outermost frames of a stack may be the same on the way in and on the way out. No more are.
 const SHARED_FRAMES: usize = 3;
+/// The way from the end of a walk to user mode takes fewer nanoseconds, even with probes on it.
+const WAY_OUT_TIME: u64 = 1_000_000;
 
 /// It is a hint that only one thread and its interrupts rely on, so it orders nothing.
 pub(crate) struct LastWalk {
@@ -22,15 +24,16 @@ pub(crate) struct LastWalk {
     state: AtomicU64,
     /// A return address outside the loop that ran the walk.
     way_out: AtomicU64,
+    time: AtomicU64,
 }
 
 impl LastWalk {
     pub(crate) const fn new() -> Self {
-        Self { state: AtomicU64::new(0), way_out: AtomicU64::new(0) }
+        Self { state: AtomicU64::new(0), way_out: AtomicU64::new(0), time: AtomicU64::new(0) }
     }
 
     /// Notes a walk with the kernel stack `frames`, in task_work that returns to `runner`.
-    pub(crate) fn note(&self, frames: &[u64], runner: u64, state: impl FnOnce() -> u64) {
+    pub(crate) fn note(&self, frames: &[u64], runner: u64, now: u64, state: impl FnOnce() -> u64) {
         let Some(in_runner) = frames.iter().position(|&frame| frame == runner) else { return };
         // The loop is the runner's caller.
         let beyond_loop = in_runner.saturating_add(2);
@@ -38,7 +41,18 @@ impl LastWalk {
         if let Some(&way_out) = frames.get(beyond_loop.max(farthest)) {
             self.state.store(state(), Relaxed);
             self.way_out.store(way_out, Relaxed);
+            self.time.store(now, Relaxed);
         }
+    }
+
+    /// Whether a thread with this [`digest`] has the registers that it had in this walk.
+    pub(crate) fn is_of(&self, state: u64) -> bool {
+        self.state.load(Relaxed) == state
+    }
+
+    /// Whether a walk that was noted at its end may not have reached user mode yet.
+    pub(crate) fn has_just_ended(&self, now: u64) -> bool {
+        now.saturating_sub(self.time.load(Relaxed)) < WAY_OUT_TIME
     }
 
     /// Whether a thread with the kernel stack `frames` is still leaving this walk.
@@ -48,8 +62,7 @@ impl LastWalk {
         are_interrupts_off: bool,
         state: impl FnOnce() -> u64,
     ) -> bool {
-        (are_interrupts_off || frames.contains(&self.way_out.load(Relaxed)))
-            && self.state.load(Relaxed) == state()
+        (are_interrupts_off || frames.contains(&self.way_out.load(Relaxed))) && self.is_of(state())
     }
 }
 

@@ -7,7 +7,7 @@
 //! a walk, the thread would never reach user mode.
 
 mod last_walk;
-pub(super) mod rule;
+pub(crate) mod rule;
 
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -20,6 +20,7 @@ use crate::runwind_core::ring::CacheLine;
 use crate::sys::mm::AddressSpace;
 use crate::sys::probe::GeneralRegisters;
 use crate::sys::task::{self, Thread};
+use crate::{limits, sys};
 use last_walk::LastWalk;
 use rule::{Origin, OwnWalk, Verdict, LAST_GENERATION};
 
@@ -36,7 +37,7 @@ static LAST_WALKS: [LastWalk; 256] = [const { LastWalk::new() }; 256];
 
 /// Judges a sample of the current thread. `own` finds that thread's walk in the sample's session.
 #[inline(always)]
-pub(super) fn judge<'a>(
+pub(crate) fn judge<'a>(
     origin: Origin,
     own: impl FnOnce() -> OwnWalk<&'a Pending>,
 ) -> Verdict<&'a Pending> {
@@ -50,26 +51,37 @@ pub(super) fn judge<'a>(
 }
 
 /// Whether the current thread runs a program.
-fn has_user_stack() -> bool {
+pub(crate) fn has_user_stack() -> bool {
     let current = current!();
     AddressSpace::of(current).is_some_and(|space| space.has_program())
         && Thread(current).has_user_stack()
 }
 
 fn judge_in_kernel(origin: Origin, own: OwnWalk<&Pending>) -> Verdict<&Pending> {
+    rule::judge_in_kernel(origin, generation_of_walk(), own)
+}
+
+/// The generation of the walk that the current thread is doing, if it does one.
+#[inline(always)]
+fn generation_of_walk() -> Option<u8> {
     let mut entries = ways(&WALKING).map(|entry| entry.0.load(SeqCst));
     let mark = entries.find(|entry| entry & !GENERATION_MASK == Task::current_raw() as usize);
-    rule::judge_in_kernel(origin, mark.map(|mark| (mark & GENERATION_MASK) as u8), own)
+    mark.map(|mark| (mark & GENERATION_MASK) as u8)
 }
 
 /// Marks the current thread as being in a pending walk, until it is dropped.
-pub(super) struct Walking(Option<&'static AtomicUsize>);
+pub(crate) struct Walking(Option<&'static AtomicUsize>);
 
 impl Walking {
-    pub(super) fn begin(generation: u8) -> Self {
+    pub(crate) fn begin(generation: u8) -> Self {
         let mark = Task::current_raw() as usize | (usize::from(generation) & GENERATION_MASK);
         let mut entries = ways(&WALKING).map(|entry| &entry.0);
         Self(entries.find(|entry| entry.compare_exchange(0, mark, SeqCst, Relaxed).is_ok()))
+    }
+
+    /// For a walk that other code does at once, and so might call for from within one.
+    pub(crate) fn begin_outermost() -> Option<Self> {
+        generation_of_walk().is_none().then(|| Self::begin(0)).filter(|mark| mark.0.is_some())
     }
 }
 
@@ -91,10 +103,10 @@ fn user_state() -> u64 {
 }
 
 /// Notes that the current thread is doing a walk, in task_work that returns to `runner`.
-pub(super) fn note_walk(runner: u64) {
+pub(crate) fn note_walk(runner: u64) {
     let mut buffer = [0; last_walk::DEPTH];
     if let Some(last) = own_last_walk() {
-        last.note(task::own_kernel_stack(&mut buffer), runner, user_state);
+        last.note(task::own_kernel_stack(&mut buffer), runner, sys::now(), user_state);
     }
 }
 
@@ -106,4 +118,26 @@ pub(crate) fn kernel_probe_origin(kernel: &[u64], are_interrupts_off: bool) -> O
         }
         _ => Origin::KernelProbe,
     }
+}
+
+/// The origin of a request by other kernel code, which may be in any context.
+pub(crate) fn caller_origin(are_interrupts_off: bool) -> Origin {
+    let current = current!();
+    // No thread goes to sleep on its way out of a walk.
+    if !Thread(current).is_runnable() {
+        return Origin::Switch;
+    }
+    match own_last_walk().filter(|last| last.is_of(user_state())) {
+        Some(last) => origin_with_registers_of(last, are_interrupts_off),
+        None => Origin::KernelProbe,
+    }
+}
+
+/// Interrupts are also off in any handler, and under some kprobes. So that counts as a sign of the
+/// last stretch only just after the walk.
+#[inline(never)]
+fn origin_with_registers_of(last: &LastWalk, are_interrupts_off: bool) -> Origin {
+    let mut buffer = [0; limits::KERNEL_DEPTH];
+    let may_be_last_stretch = are_interrupts_off && last.has_just_ended(sys::now());
+    kernel_probe_origin(task::own_kernel_stack(&mut buffer), may_be_last_stretch)
 }

@@ -14,6 +14,7 @@ use kernel::sync::{new_mutex, Arc, Mutex};
 
 use super::budget::{Budget, Charge};
 use super::described::Descriptions;
+use super::mapped_file;
 use super::object_rules::{ObjectRules, Sections};
 use crate::limits;
 use crate::sys::file::{self, Identity};
@@ -24,6 +25,16 @@ pub(crate) use content::Content;
 
 /// The memory for one object: its nodes in both trees and its content, as kmalloc rounds them up.
 const OBJECT_SIZE: usize = 320;
+
+/// Whose objects they are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Keeper {
+    /// Only this session may open objects, so no other has a reason to keep their mounts busy.
+    Administrator,
+    User,
+    /// No session registers sections, so a walk looks for them.
+    Module,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Key {
@@ -126,12 +137,11 @@ pub(crate) struct Objects {
     /// An object whose caches a walk has found too small, or 0.
     crowded: AtomicU32,
     budget: Arc<Budget>,
-    /// A session that may not open objects has no reason to keep their mounts busy.
-    keeps_content: bool,
+    keeper: Keeper,
 }
 
 impl Objects {
-    pub(crate) fn new(budget: Arc<Budget>, keeps_content: bool) -> impl PinInit<Self> {
+    pub(crate) fn new(budget: Arc<Budget>, keeper: Keeper) -> impl PinInit<Self> {
         pin_init!(Self {
             registry <- new_mutex!(Registry {
                 ids: RBTree::new(),
@@ -146,7 +156,7 @@ impl Objects {
             version: AtomicU64::new(0),
             crowded: AtomicU32::new(0),
             budget,
-            keeps_content,
+            keeper,
         })
     }
 
@@ -173,8 +183,11 @@ impl Objects {
         }
         let mut charge = Charge::nothing(&self.budget);
         charge.add_for_walk(OBJECT_SIZE)?;
-        let content =
-            if self.keeps_content { Some(Content::of(vma, memory, &mut charge)?) } else { None };
+        let (content, rules) = match (self.keeper, key) {
+            (Keeper::Administrator, _) => (Some(Content::of(vma, memory, &mut charge)?), None),
+            (Keeper::Module, Key::File(_)) => (None, self.find_rules(vma, memory)?),
+            _ => (None, None),
+        };
 
         let (id_node, object_node) = self.budget.opener.pay(|flags| -> Result<_> {
             Ok((RBTreeNodeReservation::new(flags)?, RBTreeNodeReservation::new(flags)?))
@@ -192,7 +205,7 @@ impl Objects {
         let object = Object {
             key,
             content,
-            rules: None,
+            rules: rules.clone(),
             last_seen: sys::now(),
             is_retired: false,
             is_user_owned,
@@ -203,7 +216,15 @@ impl Objects {
         registry.last_id = id;
         registry.count = registry.count.saturating_add(1);
         registry.of_users = registry.of_users.saturating_add(is_user_owned.into());
-        Ok(Some(ObjectRef { id, rules: None }))
+        let size = rules.as_deref().map_or(0, ObjectRules::size);
+        registry.table_bytes = registry.table_bytes.saturating_add(size);
+        Ok(Some(ObjectRef { id, rules }))
+    }
+
+    fn find_rules(&self, vma: &Vma, memory: &UserMemory<'_>) -> Result<Option<Arc<ObjectRules>>> {
+        let in_place = mapped_file::find_section(vma, memory, &self.budget)?;
+        let sections = Sections { in_place, ..Sections::default() };
+        self.budget.opener.pay(|_| ObjectRules::new(&self.budget, sections))
     }
 
     /// Lets `change` alter the sections of an object.

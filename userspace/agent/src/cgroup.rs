@@ -2,6 +2,7 @@
 
 //! What the path of a cgroup says of its processes.
 
+const UNIFIED_ROOT: &str = "0::/";
 const UNIT_SUFFIXES: [&str; 5] = [".service", ".scope", ".socket", ".mount", ".swap"];
 const CONTAINER_ID_LENGTH: usize = 64;
 /// A UUID, or the hash by which a static pod is known.
@@ -17,8 +18,17 @@ impl Cgroup {
         let lines = || listing.lines().map(|line| line.trim_end_matches(" (deleted)"));
         let unified = lines().find(|line| line.starts_with("0::"));
         let older = || lines().find(|line| line.contains(":name=systemd:"));
-        let line = unified.filter(|&line| line != "0::/").or_else(older).or(unified)?;
-        Some(Self(runwind_profile::text::printable(line.as_bytes())))
+        let line = unified.filter(|&line| line != UNIFIED_ROOT).or_else(older).or(unified)?;
+        Some(Self::from_line(line.as_bytes()))
+    }
+
+    pub(crate) fn from_line(line: &[u8]) -> Self {
+        Self(runwind_profile::text::printable(line))
+    }
+
+    /// Every process is there if the machine uses only older hierarchies.
+    pub(crate) fn is_root(&self) -> bool {
+        self.0 == UNIFIED_ROOT
     }
 
     pub(crate) fn line(&self) -> &str {

@@ -14,6 +14,7 @@ mod export;
 mod folder;
 mod metrics;
 mod owners;
+mod pods;
 mod recordings;
 mod resource;
 mod retention;

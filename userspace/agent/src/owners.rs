@@ -6,7 +6,8 @@ use std::fs;
 
 use indexmap::map::{Entry, IndexMap};
 use runwind_profile::text::{hexadecimal, printable};
-use runwind_profile::{NameId, Sample, Tables};
+use runwind_profile::{Attribute, NameId, Sample, Tables, Value};
+use runwind_recorder::CGROUP_ATTRIBUTE;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::cgroup::Cgroup;
@@ -43,9 +44,9 @@ struct Known {
 /// Each interval asks anew, as processes move between cgroups and their numbers are used again.
 #[derive(Default)]
 pub(crate) struct Owners {
-    /// By PID and thread name, which an exec changes.
-    known: IndexMap<(u32, NameId), Known, FxBuildHasher>,
-    /// By PID, in this interval and the last, for the samples that come after an exit.
+    /// By PID, the thread's name, which an exec changes, and the cgroup that the module has given.
+    known: IndexMap<(u32, NameId, Option<Cgroup>), Known, FxBuildHasher>,
+    /// Those from `/proc`, by PID, in this interval and the last, for samples that come after an exit.
     cgroups: [FxHashMap<u32, Cgroup>; 2],
 }
 
@@ -64,15 +65,18 @@ impl Owner {
 
 impl Owners {
     /// The number of the sample's owner in this interval, and what is known of that so far.
-    pub(crate) fn of(&mut self, tables: &Tables, sample: &Sample) -> (usize, &Owner) {
+    /// The owner takes over the sample's cgroup.
+    pub(crate) fn of(&mut self, tables: &Tables, sample: &mut Sample) -> (usize, &Owner) {
         let Self { known, cgroups: [recent, earlier] } = self;
-        let entry = known.entry((sample.pid, sample.process));
+        let entry = known.entry((sample.pid, sample.process, take_cgroup(tables, sample)));
         let number = entry.index();
         let is_confirmed = matches!(&entry, Entry::Occupied(known) if known.get().is_confirmed);
         let mut shown = if is_confirmed { None } else { program_in_stack(tables, sample) };
-        let known = entry.or_insert_with(|| {
-            recent.extend(read_cgroup(sample.pid).map(|cgroup| (sample.pid, cgroup)));
-            let cgroup = recent.get(&sample.pid).or(earlier.get(&sample.pid)).cloned();
+        let known = entry.or_insert_with_key(|(.., given)| {
+            let cgroup = given.clone().filter(|given| !given.is_root()).or_else(|| {
+                recent.extend(read_cgroup(sample.pid).map(|cgroup| (sample.pid, cgroup)));
+                recent.get(&sample.pid).or(earlier.get(&sample.pid)).or(given.as_ref()).cloned()
+            });
             let is_confirmed = shown.is_some();
             let program = shown.take().or_else(|| read_program(sample.pid)).unwrap_or_else(|| {
                 Program::Unknown { thread_name: printable(tables.name(sample.process)) }
@@ -91,9 +95,9 @@ impl Owners {
         let all = std::mem::take(&mut self.known);
         let confirmed = all.iter().filter(|(_, known)| known.is_confirmed);
         let programs =
-            FxHashMap::from_iter(confirmed.map(|(&(pid, _), known)| (pid, &known.owner.program)));
+            FxHashMap::from_iter(confirmed.map(|(&(pid, ..), known)| (pid, &known.owner.program)));
         // A thread that stays in libraries takes the build ID from another of its process.
-        let complete = |(&(pid, _), Known { owner, is_confirmed }): (&(u32, NameId), &Known)| {
+        let complete = |(&(pid, ..), Known { owner, is_confirmed }): (&(u32, _, _), &Known)| {
             let same = programs.get(&pid).filter(|program| program.path() == owner.program.path());
             let program = same.filter(|_| !is_confirmed).map_or(&owner.program, |program| program);
             Owner { program: program.clone(), cgroup: owner.cgroup.clone() }
@@ -113,6 +117,14 @@ impl Program {
 
 pub(crate) fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
+}
+
+fn take_cgroup(tables: &Tables, sample: &mut Sample) -> Option<Cgroup> {
+    let is_cgroup = |one: &mut Attribute| tables.name(one.name) == CGROUP_ATTRIBUTE.as_bytes();
+    match sample.attributes.pop_if(is_cgroup)?.value {
+        Value::String(line) => Some(Cgroup::from_line(&line)),
+        _ => None,
+    }
 }
 
 fn program_in_stack(tables: &Tables, sample: &Sample) -> Option<Program> {

@@ -12,12 +12,11 @@ use runwind_profile::{
     text, Attribute, Format, Losses, Output, Rotation, Sample, Tables, Timestamp, Value,
 };
 use runwind_recorder::Exporter;
+use rustc_hash::FxHashMap;
 
-use crate::cgroup::Cgroup;
-use crate::owners::Owners;
-use crate::resource::{CGROUP, SERVICE};
+use crate::owners::{Owner, Owners};
 use crate::retention::{Retention, StoredFile};
-use crate::{Folder, Metrics, Settings};
+use crate::{Folder, Host, Metrics, Settings};
 
 /// Keeps recordings for `runwind report FOLDER`.
 pub struct Recordings {
@@ -25,7 +24,10 @@ pub struct Recordings {
     rotation: Rotation,
     /// When the open interval began, since 1970.
     began: Duration,
+    host: Host,
     owners: Owners,
+    /// What was known of each owner when it last had a sample, and the attributes that say so.
+    attributes: FxHashMap<usize, (Owner, Vec<Attribute>)>,
     retention: Retention,
     metrics: Arc<Metrics>,
     _folder: Folder,
@@ -33,7 +35,7 @@ pub struct Recordings {
 
 impl Recordings {
     /// The recordings of earlier runs count towards the bounds. Other files are left alone.
-    pub fn start(settings: Settings) -> Result<Self> {
+    pub fn start(settings: Settings, host: Host) -> Result<Self> {
         let Settings { description, interval, folder, bounds, metrics, .. } = settings;
         let mut retention = Retention::new(bounds);
         let earlier = folder::list(folder.path())
@@ -46,23 +48,35 @@ impl Recordings {
         keep_within_bounds(&mut retention, began, &metrics);
         let path = folder.path().join(DEFAULT_PATH);
         let (rotation, output) = Rotation::start(&path, Format::Recording, interval)?;
-        let (output, owners) = (output.described(description), Owners::default());
-        Ok(Self { output, rotation, began, owners, retention, metrics, _folder: folder })
+        let (output, (owners, attributes)) = (output.described(description), Default::default());
+        Ok(Self {
+            output,
+            rotation,
+            began,
+            host,
+            owners,
+            attributes,
+            retention,
+            metrics,
+            _folder: folder,
+        })
     }
 }
 
 impl Exporter for Recordings {
-    /// Frames have the program and its build ID, and the cgroup implies the other attributes.
     fn add(&mut self, tables: &mut Tables, sample: &mut Sample) -> Result<()> {
         self.metrics.count(sample);
-        let (_, owner) = self.owners.of(tables, sample);
-        let cgroup = owner.cgroup.as_ref().map(Cgroup::line);
-        for (name, value) in [(SERVICE, Some(owner.service())), (CGROUP, cgroup)] {
-            sample.attributes.extend(value.map(|value| Attribute {
-                name: tables.add_name(name.as_bytes()),
-                value: Value::String(value.as_bytes().into()),
-            }));
+        let (number, owner) = self.owners.of(tables, sample);
+        if self.attributes.get(&number).is_none_or(|(known, _)| known != owner) {
+            let attributes = self.host.resource(owner).into_iter().map(|(name, value)| {
+                // A recording refers to a value that is a name, and would repeat any other.
+                tables.add_name(value.as_bytes());
+                let value = Value::String(value.as_bytes().into());
+                Attribute { name: tables.add_name(name.as_bytes()), value }
+            });
+            self.attributes.insert(number, (owner.clone(), attributes.collect()));
         }
+        sample.attributes.extend_from_slice(&self.attributes[&number].1);
         Ok(self.output.write(tables, sample)?)
     }
 
@@ -74,6 +88,7 @@ impl Exporter for Recordings {
         let path = self.output.path().to_owned();
         self.rotation.rotate(&mut self.output, tables, now)?;
         self.owners.end_interval();
+        self.attributes.clear();
         self.metrics.intervals.add(1);
         let now = Duration::from_nanos(now.wall);
         self.retention.add(stored(path, std::mem::replace(&mut self.began, now)));

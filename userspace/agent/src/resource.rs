@@ -7,13 +7,14 @@ use std::collections::BTreeMap;
 use anyhow::{ensure, Context, Result};
 use percent_encoding::percent_decode_str;
 use runwind_profile::text::printable;
+use runwind_recorder::CGROUP_ATTRIBUTE;
 
 use crate::cgroup::Cgroup;
 use crate::owners::{file_name, Owner, Program};
+use crate::pods::{Pods, LOG_FOLDER};
 use crate::Environment;
 
 pub(crate) const SERVICE: &str = "service.name";
-pub(crate) const CGROUP: &str = "process.linux.cgroup";
 pub(crate) const BUILD_ID: &str = "process.executable.build_id.gnu";
 
 const VARIABLE: &str = "OTEL_RESOURCE_ATTRIBUTES";
@@ -26,8 +27,11 @@ const LONGEST_VALUE: usize = 2048;
 /// Attributes by name. None is empty.
 pub(crate) type Resource = BTreeMap<String, String>;
 
-/// The attributes that all profiles of this machine have.
-pub struct Host(Resource);
+/// What this machine adds to the attributes of its profiles.
+pub struct Host {
+    attributes: Resource,
+    pods: Pods,
+}
 
 impl Host {
     /// Its name, and whatever `OTEL_RESOURCE_ATTRIBUTES` adds or replaces.
@@ -40,18 +44,19 @@ impl Host {
             ensure!(name.len() <= LONGEST_NAME, "{VARIABLE}: a name has over {LONGEST_NAME} bytes");
             attributes.insert(printable(name.as_bytes()), printable(&value));
         }
-        Ok(Self(attributes))
+        Ok(Self { attributes, pods: Pods::new(LOG_FOLDER.into()) })
     }
 
     /// As back ends will show it.
     pub fn name(&self) -> &str {
-        &self.0["host.name"]
+        &self.attributes["host.name"]
     }
 
     /// What is known of a process replaces what was given for the whole machine.
-    pub(crate) fn resource(&self, owner: &Owner) -> Resource {
+    pub(crate) fn resource(&mut self, owner: &Owner) -> Resource {
         let (cgroup, path) = (owner.cgroup.as_ref(), owner.program.path());
-        let pod = cgroup.and_then(Cgroup::pod);
+        let pod_uid = cgroup.and_then(Cgroup::pod);
+        let pod = pod_uid.as_ref().and_then(|uid| self.pods.find(uid));
         let build_id = match &owner.program {
             Program::File { build_id, .. } => build_id.as_deref(),
             Program::Kernel | Program::Unknown { .. } => None,
@@ -61,13 +66,16 @@ impl Host {
             ("process.executable.name", path.map(file_name)),
             ("process.executable.path", path),
             (BUILD_ID, build_id),
-            (CGROUP, cgroup.map(Cgroup::line)),
+            (CGROUP_ATTRIBUTE, cgroup.map(Cgroup::line)),
             ("systemd.unit.name", cgroup.and_then(Cgroup::unit)),
             ("container.id", cgroup.and_then(Cgroup::container)),
-            ("k8s.pod.uid", pod.as_deref()),
+            ("k8s.pod.uid", pod_uid.as_deref()),
+            ("k8s.pod.name", pod.map(|pod| &*pod.name)),
+            ("k8s.namespace.name", pod.map(|pod| &*pod.namespace)),
         ];
         let own = own.into_iter().filter_map(|(name, value)| Some((name, value?)));
-        let all = self.0.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(own);
+        let all =
+            self.attributes.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(own);
         let filled = all.filter(|(_, value)| !value.is_empty());
         filled.map(|(name, value)| (name.to_owned(), cut(value).to_owned())).collect()
     }

@@ -48,5 +48,5 @@ pub use record::{
     Code, Hit, Interpreted, PackedFrame, Record, Records, Sample, Trace, Value, Values, Wait,
     Waker, Weighted,
 };
-pub use session::{Config, Content, Object, Segment, Session, Step, Target};
+pub use session::{AnsweredFrame, Config, Content, Object, Segment, Session, Step, Target};
 pub use shared_frames::{Lineage, SharedFrames};

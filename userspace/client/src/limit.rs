@@ -59,6 +59,7 @@ impl Limit {
             (Errno::ENOSPC, _) => Self::Threads,
             (Errno::ERANGE, uapi::RUST_UNWIND_REGISTER_SECTION) => Self::Segments,
             (Errno::ERANGE, uapi::RUST_UNWIND_UPLOAD_TABLE) => Self::Segments,
+            (Errno::ERANGE, uapi::RUST_UNWIND_ANSWER) => Self::Depth,
             (Errno::ERANGE, uapi::RUST_UNWIND_ATTACH) => Self::Steps,
             (Errno::ERANGE, uapi::RUST_UNWIND_START | uapi::RUST_UNWIND_START_EVENT) => {
                 Self::Frequency

@@ -32,6 +32,7 @@ plain!(
     uapi::rust_unwind_mapping,
     uapi::rust_unwind_memory,
     uapi::rust_unwind_record,
+    uapi::rust_unwind_request,
     uapi::rust_unwind_sample,
     uapi::rust_unwind_sharing_trace,
     uapi::rust_unwind_trace,
@@ -93,9 +94,18 @@ pub struct Sample<'a> {
     /// The nanoseconds of a [`Record::Sample`] that stands for several periods, as the rate was lowered.
     pub length: Option<u64>,
     kernel: &'a [u8],
+    /// It is padded with zeros.
+    cgroup: &'a [u8],
 }
 
 impl<'a> Sample<'a> {
+    /// The path of the thread's cgroup, if that was [asked for](crate::Config::cgroup_paths) and is known.
+    #[inline]
+    pub fn cgroup(&self) -> &'a [u8] {
+        let length = self.cgroup.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+        &self.cgroup[..length]
+    }
+
     /// Kernel addresses, innermost first.
     #[inline]
     pub fn kernel(&self) -> impl ExactSizeIterator<Item = u64> + 'a {
@@ -365,6 +375,8 @@ pub enum Record<'a> {
     Interpreted(Interpreted<'a>),
     /// A sample of whoever ends a sleep.
     Waker(Waker<'a>),
+    /// In a hand-off: kernel code waits for an [answer](crate::Session::answer) with this stack.
+    Request(uapi::rust_unwind_request),
 }
 
 /// The records in a batch. They end at the first error.
@@ -396,11 +408,12 @@ impl<'a> Records<'a> {
         let record = match header.type_.into() {
             uapi::RUST_UNWIND_RECORD_SAMPLE => {
                 let fields: uapi::rust_unwind_sample = decode(fixed);
-                let (kernel, _) = split_array::<u64>(tail, fields.kernel_depth)?;
+                let (kernel, cgroup) = split_array::<u64>(tail, fields.kernel_depth)?;
                 let weight = fixed.get(size_of_val(&fields)..).and_then(|rest| rest.first_chunk());
                 Record::Sample(Sample {
                     fields,
                     kernel,
+                    cgroup,
                     length: weight.copied().map(u64::from_ne_bytes),
                 })
             }
@@ -408,13 +421,14 @@ impl<'a> Records<'a> {
                 let uapi::rust_unwind_hit { sample: fields, probe, flags, .. } = decode(fixed);
                 let (kernel, values) = split_array::<u64>(tail, fields.kernel_depth)?;
                 let not_reached = flags & uapi::RUST_UNWIND_HIT_NOT_REACHED != 0;
-                let (sample, values) = (Sample { fields, kernel, length: None }, Values(values));
+                let (sample, values) =
+                    (Sample { fields, kernel, cgroup: &[], length: None }, Values(values));
                 Record::Hit(Hit { sample, probe, not_reached, values })
             }
             uapi::RUST_UNWIND_RECORD_WEIGHTED => {
                 let uapi::rust_unwind_weighted { sample: fields, weight, flags, event } =
                     decode(fixed);
-                let (kernel, _) = split_array::<u64>(tail, fields.kernel_depth)?;
+                let (kernel, cgroup) = split_array::<u64>(tail, fields.kernel_depth)?;
                 let later = fixed.get(size_of::<uapi::rust_unwind_weighted>()..);
                 let wait = later.and_then(|later| later.first_chunk()).map(|&time| Wait {
                     runnable_from: u64::from_ne_bytes(time),
@@ -425,7 +439,7 @@ impl<'a> Records<'a> {
                 Record::Weighted(Weighted {
                     event,
                     wait: wait.filter(|_| is_wait),
-                    sample: Sample { fields, kernel, length: None },
+                    sample: Sample { fields, kernel, cgroup, length: None },
                     weight,
                     is_wait,
                     not_reached: flags & uapi::RUST_UNWIND_WEIGHTED_NOT_REACHED != 0,
@@ -435,7 +449,7 @@ impl<'a> Records<'a> {
                 let uapi::rust_unwind_waker { sample: fields, woken_tid, flags } = decode(fixed);
                 let (kernel, _) = split_array::<u64>(tail, fields.kernel_depth)?;
                 Record::Waker(Waker {
-                    sample: Sample { fields, kernel, length: None },
+                    sample: Sample { fields, kernel, cgroup: &[], length: None },
                     woken_tid,
                     is_interrupt: flags & uapi::RUST_UNWIND_WAKER_INTERRUPT != 0,
                     not_reached: flags & uapi::RUST_UNWIND_WAKER_NOT_REACHED != 0,
@@ -449,6 +463,7 @@ impl<'a> Records<'a> {
                 Record::Interpreted(Interpreted::new(fixed, tail)?)
             }
             uapi::RUST_UNWIND_RECORD_HANDOFF => Record::Handoff(Box::new(decode(fixed))),
+            uapi::RUST_UNWIND_RECORD_REQUEST => Record::Request(decode(fixed)),
             uapi::RUST_UNWIND_RECORD_MAPPING => Record::Mapping(decode(fixed)),
             uapi::RUST_UNWIND_RECORD_HIJACK => Record::Hijack(decode(fixed)),
             uapi::RUST_UNWIND_RECORD_MEMORY => {

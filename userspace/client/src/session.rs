@@ -19,6 +19,7 @@ use crate::error::ATTACHING;
 use crate::{probe, uapi, DescribedRange, Device, Error, Limit, Rate, Result};
 use crate::{Place, PmuEvent, ProbeOptions};
 
+pub use uapi::rust_unwind_answered_frame as AnsweredFrame;
 pub use uapi::rust_unwind_segment as Segment;
 pub use uapi::rust_unwind_step as Step;
 
@@ -51,6 +52,8 @@ pub struct Config {
     pub no_handoff: bool,
     /// Traces leave out outer frames that [`SharedFrames`](crate::SharedFrames) can put back.
     pub share_frames: bool,
+    /// Samples of clocks, events and waits have their thread's [cgroup](crate::Sample::cgroup).
+    pub cgroup_paths: bool,
 }
 
 /// What to sample, or to watch.
@@ -72,7 +75,6 @@ pub enum Target {
 impl Target {
     /// The thread and the flags of a request.
     fn fields(self) -> (u32, u32) {
-        let flag = |set: bool, flag: u32| if set { flag } else { 0 };
         match self {
             Self::AllCpus => (0, uapi::RUST_UNWIND_START_ALL_CPUS),
             Self::Thread { tid, inherit, on_exec } => (
@@ -154,9 +156,10 @@ impl Session {
 
     /// Changes how records are produced, before any are. Returns the values in force.
     pub fn configure(&self, config: Config) -> Result<Config> {
-        let Config { depth, ring_size, stack_copy_size, no_handoff, share_frames } = config;
-        let flags = if no_handoff { uapi::RUST_UNWIND_CONFIG_NO_HANDOFF } else { 0 }
-            | if share_frames { uapi::RUST_UNWIND_CONFIG_SHARE_FRAMES } else { 0 };
+        let Config { depth, ring_size, stack_copy_size, .. } = config;
+        let flags = flag(config.no_handoff, uapi::RUST_UNWIND_CONFIG_NO_HANDOFF)
+            | flag(config.share_frames, uapi::RUST_UNWIND_CONFIG_SHARE_FRAMES)
+            | flag(config.cgroup_paths, uapi::RUST_UNWIND_CONFIG_CGROUP_PATHS);
         let request = argument!(rust_unwind_config { flags, depth, ring_size, stack_copy_size });
         // SAFETY: It names no buffer.
         match unsafe { self.call("configure the session", uapi::RUST_UNWIND_CONFIGURE, request) } {
@@ -461,7 +464,25 @@ impl Session {
         unsafe { self.call(ATTACHING, uapi::RUST_UNWIND_ATTACH, request) }.map(drop)
     }
 
-    /// Stops all sampling, detaches all probes, and ends the wait of a [`read`](Self::read).
+    /// Has other kernel code get its stacks by this session's tables, until it [stops](Self::stop).
+    /// Each hand-off with a [`Record::Request`](crate::Record::Request) then needs an answer.
+    pub fn serve(&self) -> Result<()> {
+        let request = argument!(rust_unwind_serve {});
+        // SAFETY: It names no buffer.
+        unsafe { self.call("serve kernel code", uapi::RUST_UNWIND_SERVE, request) }.map(drop)
+    }
+
+    /// Gives whoever has asked the whole stack of the trace with `cookie`, and the
+    /// `RUST_UNWIND_END_*` that says why it ends.
+    pub fn answer(&self, cookie: u64, frames: &[AnsweredFrame], end: u32) -> Result<()> {
+        let depth = u32::try_from(frames.len()).unwrap_or(u32::MAX);
+        let request =
+            argument!(rust_unwind_answer { cookie, frames: frames.as_ptr() as u64, depth, end });
+        // SAFETY: The module only reads.
+        unsafe { self.call("answer kernel code", uapi::RUST_UNWIND_ANSWER, request) }.map(drop)
+    }
+
+    /// Stops all sampling and serving, detaches all probes, and ends the wait of a [`read`](Self::read).
     pub fn stop(&self) -> Result<()> {
         let request = argument!(rust_unwind_stop {});
         // SAFETY: It names no buffer.
@@ -515,6 +536,14 @@ impl Session {
         let counters = argument!(rust_unwind_counters {});
         // SAFETY: It names no buffer.
         unsafe { self.call("read the counters", uapi::RUST_UNWIND_COUNTERS, counters) }
+    }
+}
+
+fn flag(is_set: bool, flag: u32) -> u32 {
+    if is_set {
+        flag
+    } else {
+        0
     }
 }
 

@@ -22,7 +22,7 @@ use crate::goroutines::GoProcess;
 use crate::interpreters::Interpreters;
 use crate::join::{Join, Taken};
 use crate::loader::Loader;
-use crate::Objects;
+use crate::{answers, Objects};
 
 /// The user half of a sample.
 pub(crate) struct UserStack<'a> {
@@ -123,8 +123,12 @@ impl Finish {
         let frames = Vec::from_iter(walked.iter().copied().map(unpack_frame));
         let (mut state, mut mappings, mut memory, mut hijacks) =
             (None, Vec::new(), Vec::new(), Vec::new());
+        let mut request = None;
         for record in records {
             match record? {
+                Record::Request(uapi::rust_unwind_request { pid, tid, time, .. }) => {
+                    request = Some(Taken { pid, tid, time });
+                }
                 Record::Handoff(registers) => state = Some(registers),
                 Record::Mapping(record) => mappings.push(mapping(record)),
                 Record::Memory(address, bytes) => memory.push(Chunk { address, bytes }),
@@ -142,7 +146,7 @@ impl Finish {
             (state.thread_pointer, state.vector_length);
         let thread = Snapshot { memory: &memory, hijacks: &hijacks, ..snapshot(&state, &frames)? };
         archives.place_mappings(&mut mappings, objects);
-        let taken = join.taken(cookie);
+        let taken = request.or_else(|| join.taken(cookie));
         // A thread outside our PID namespace has the number 0.
         let has_generated_code = mappings.iter().any(|mapping| mapping.object == Frame::NO_OBJECT);
         let owner = taken.filter(|taken| has_generated_code && taken.tid != 0);
@@ -177,6 +181,9 @@ impl Finish {
                 break finished;
             }
         };
+        if request.is_some() {
+            answers::send(cookie, &finished, &mappings, objects)?;
+        }
         if let Some(go) = go {
             let snapshot = Snapshot { mappings: &mappings, ..thread };
             go.note(cookie, &snapshot, &finished, finisher.go_thread(&snapshot, special));

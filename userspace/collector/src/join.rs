@@ -43,6 +43,7 @@ impl<F: FnMut(u64, RawSample, Cause)> Deliver for F {}
 struct Held {
     fields: uapi::rust_unwind_sample,
     kernel: Vec<u64>,
+    cgroup: Vec<u8>,
     /// A hit has its values in `values`.
     cause: Cause<'static>,
     values: Vec<u8>,
@@ -61,6 +62,7 @@ impl Held {
             tid,
             cpu,
             process: comm,
+            cgroup: &self.cgroup,
             kernel: &self.kernel,
             user: &user.frames,
             lineage: user.lineage,
@@ -127,6 +129,9 @@ impl Join {
         (held.off_cpu, held.not_reached) = (false, false);
         held.kernel.clear();
         held.kernel.extend(sample.kernel());
+        if !(held.cgroup.is_empty() && sample.cgroup().is_empty()) {
+            sample.cgroup().clone_into(&mut held.cgroup);
+        }
         describe(held);
         if sample.fields.cookie == 0 {
             self.file(deliver);

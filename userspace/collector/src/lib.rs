@@ -6,6 +6,7 @@
 //! module a table for each object that a walk stopped in. The caller's finishes the hand-offs
 //! and joins each sample to its trace.
 
+mod answers;
 mod archives;
 mod file_mapping;
 mod finish;
@@ -119,9 +120,11 @@ impl Collector {
     /// Like [`open`](Self::open), with a session that has not been used yet.
     pub fn new(session: Session, config: Config, tables: Option<TableCache>) -> Result<Self> {
         let session = Arc::new(session);
-        let share_frames =
-            session.info()?.features & u64::from(uapi::RUST_UNWIND_FEATURE_SHARED_FRAMES) != 0;
-        let config = session.configure(Config { share_frames, ..config })?;
+        let features = session.info()?.features;
+        let has = |feature| features & u64::from(feature) != 0;
+        let share_frames = has(uapi::RUST_UNWIND_FEATURE_SHARED_FRAMES);
+        let cgroup_paths = config.cgroup_paths && has(uapi::RUST_UNWIND_FEATURE_CGROUP_PATHS);
+        let config = session.configure(Config { share_frames, cgroup_paths, ..config })?;
         // A lack of privilege shows here, rather than in another thread.
         session.read(&mut Vec::new(), Duration::ZERO)?;
         let objects = Arc::new(Objects::new(session.clone())?);

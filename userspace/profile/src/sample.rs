@@ -40,6 +40,8 @@ pub struct RawSample<'a> {
     pub cpu: u32,
     /// The thread's `comm`. A NUL ends it.
     pub process: &'a [u8],
+    /// The path of the thread's cgroup in the version 2 hierarchy, or nothing.
+    pub cgroup: &'a [u8],
     /// Kernel addresses, innermost first. All but the first are return addresses.
     pub kernel: &'a [u64],
     /// User frames, innermost first.
@@ -66,6 +68,7 @@ impl RawSample<'_> {
         tid: 0,
         cpu: 0,
         process: &[],
+        cgroup: &[],
         kernel: &[],
         user: &[],
         lineage: Lineage::NONE,

@@ -39,8 +39,11 @@ pub struct Tables {
 impl Tables {
     /// The id of these bytes.
     pub fn add_name(&mut self, name: &[u8]) -> NameId {
-        let known = self.names.get_index_of(name);
-        NameId(known.unwrap_or_else(|| intern(&mut self.names, name.into())) as u32)
+        self.find_name(name).unwrap_or_else(|| NameId(intern(&mut self.names, name.into()) as u32))
+    }
+
+    pub(crate) fn find_name(&self, name: &[u8]) -> Option<NameId> {
+        Some(NameId(self.names.get_index_of(name)? as u32))
     }
 
     /// The id of this frame.

@@ -36,7 +36,7 @@ pub use probe::{open_program, Hits, InSpec, Probes};
 pub use process::Process;
 pub use run::run;
 pub use signals::catch_size_limit;
-pub use sink::Sink;
+pub use sink::{Sink, CGROUP_ATTRIBUTE};
 pub use targets::Targets;
 pub use threads::{thread_stacks, Stacks, Thread, Trace};
 pub use workload::CannotRun;

@@ -6,12 +6,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use runwind_collector::{Cause, Collector, Namer, Stack};
+use runwind_profile::{Attribute, EventId, Value, Wait};
 use runwind_profile::{Description, Format, Losses, Output, Rotation, Sample, Summary, Timestamp};
-use runwind_profile::{EventId, Wait};
 
 use crate::outlet::Outlet;
 use crate::wakers::Wakers;
 use crate::{signals, Exporter, Hits, LiveView, Observer};
+
+/// The attribute of a sample whose cgroup the module has given, as a line of `/proc/PID/cgroup`.
+pub const CGROUP_ATTRIBUTE: &str = "process.linux.cgroup";
 
 /// How soon the end of the target is noticed.
 const POLL_TIME: Duration = Duration::from_millis(20);
@@ -99,9 +102,16 @@ impl Sink {
                 namer.name_by_symbols(&stack)
             }
         };
+        let name_with_cgroup = |namer: &mut Namer| {
+            let mut sample = name(namer);
+            if !stack.sample.cgroup.is_empty() {
+                add_cgroup(&mut sample, stack.sample.cgroup, namer);
+            }
+            sample
+        };
         let sample = match (&stack.cause, &mut self.hits, &mut self.wakers) {
             (&Cause::Event(event), ..) => {
-                let mut sample = name(&mut self.namer);
+                let mut sample = name_with_cgroup(&mut self.namer);
                 sample.event = EventId(event);
                 return self.pass_on(sample);
             }
@@ -111,7 +121,7 @@ impl Sink {
             (&Cause::Wait(runwind_client::Wait { runnable_from, is_io, is_woken }), _, wakers) => {
                 let sample = Sample {
                     wait: Some(Wait { runnable_from, is_io, waker: None }),
-                    ..name(&mut self.namer)
+                    ..name_with_cgroup(&mut self.namer)
                 };
                 match wakers.as_mut().filter(|_| is_woken) {
                     Some(wakers) => wakers.add_wait(sample, runnable_from),
@@ -285,4 +295,11 @@ impl Sink {
         }
         Ok(self.summary)
     }
+}
+
+#[inline(never)]
+fn add_cgroup(sample: &mut Sample, path: &[u8], namer: &mut Namer) {
+    let name = namer.symbolizer.tables_mut().add_name(CGROUP_ATTRIBUTE.as_bytes());
+    let line = [b"0::", path].concat();
+    sample.attributes.push(Attribute { name, value: Value::String(line.into()) });
 }

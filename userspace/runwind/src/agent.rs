@@ -13,7 +13,7 @@ use clap::value_parser;
 use runwind_agent::{
     Bounds, Credentials, Export, Folder, Host, Metrics, Protocol, Recordings, Server, Settings,
 };
-use runwind_client::Rate;
+use runwind_client::{Config, Rate};
 use runwind_elf::TableCache;
 use runwind_recorder::{Exporter, Measure, NamedEvent, Observer, Sink, Targets};
 
@@ -130,7 +130,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let running = vec![(NamedEvent::default(), Rate::Frequency(args.frequency))];
     let measure = Measure { running, waits: args.waits, ..Measure::default() };
     let targets = Targets::new(Vec::new(), true, None, args.duration, Vec::new());
-    let mut collector = args.walk.open(Some(TableCache::for_user()))?;
+    let config = Config { cgroup_paths: true, ..Config::default() };
+    let mut collector = args.walk.open_with(config, Some(TableCache::for_user()))?;
     measure.check(collector.session())?;
     measure.prepare(&mut collector, true);
     if let Some(address) = args.metrics {
@@ -155,10 +156,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
         None => {
             say!("runwind: keeping recordings in {}", crate::shown(&args.folder));
-            Box::new(Recordings::start(settings)?)
+            Box::new(Recordings::start(settings, host)?)
         }
     };
     let sink = Sink::exporting(description, exporter, args.debug_info);
+    if let Err(error) = collector.session().serve() {
+        console.warn(&error.to_string());
+    }
     targets.start(collector.session(), measure.start(), &mut console)?;
     console.run(&targets, collector, measure.start(), sink)
 }

@@ -30,11 +30,16 @@ pub struct WalkOptions {
 
 impl WalkOptions {
     pub fn open(&self, tables: Option<TableCache>) -> Result<Collector> {
+        self.open_with(Config::default(), tables)
+    }
+
+    /// `rest` has what no option sets.
+    pub fn open_with(&self, rest: Config, tables: Option<TableCache>) -> Result<Collector> {
         let config = Config {
             depth: self.max_stack,
             ring_size: self.ring << 20,
             stack_copy_size: self.stack_copy << 10,
-            ..Config::default()
+            ..rest
         };
         let collector = Collector::open(config, tables)?;
         if self.no_interpreters {

@@ -19,6 +19,8 @@ mod limits;
 mod pace;
 #[path = "../../../../rust_unwind/record/handoff/plan/mod.rs"]
 mod plan;
+#[path = "../../../../rust_unwind/unwinder/program_headers.rs"]
+mod program_headers;
 #[path = "../../../../rust_unwind/record/reentry/rule.rs"]
 mod rule;
 #[path = "../../../../rust_unwind/source/off_cpu/table.rs"]
@@ -39,6 +41,7 @@ mod arch {
 }
 
 mod branches;
+mod elf_files;
 mod pacing;
 mod planning;
 mod probe_stacks;

@@ -56,7 +56,7 @@ const ENTRY: u64 = 0x50;
 #[test]
 fn a_hit_is_the_last_walk_s_only_on_its_way_out_with_the_same_registers() {
     let (last, same, changed) = (LastWalk::new(), || digest(1, 2, &[3]), || digest(1, 2, &[4]));
-    last.note(&[0x10, RUNNER, EXIT_LOOP, AFTER_SYSTEM_CALL, ENTRY], RUNNER, same);
+    last.note(&[0x10, RUNNER, EXIT_LOOP, AFTER_SYSTEM_CALL, ENTRY], RUNNER, 0, same);
     let leaving = [0x99, EXIT_LOOP + 4, AFTER_SYSTEM_CALL, ENTRY];
     let next_call = [0x99, IN_SYSTEM_CALL, ENTRY];
     assert!(last.has_caused(&leaving, false, same));
@@ -70,7 +70,7 @@ fn a_hit_is_the_last_walk_s_only_on_its_way_out_with_the_same_registers() {
 #[test]
 fn a_walk_deep_in_a_system_call_is_known_by_a_frame_near_the_entry() {
     let last = LastWalk::new();
-    last.note(&[RUNNER, 0x61, 0x62, 0x63, 0x64, 0x65, 0x66, ENTRY], RUNNER, || 1);
+    last.note(&[RUNNER, 0x61, 0x62, 0x63, 0x64, 0x65, 0x66, ENTRY], RUNNER, 0, || 1);
     assert!(last.has_caused(&[0x99, 0x64, 0x65, 0x66, ENTRY], false, || 1));
     assert!(!last.has_caused(&[0x99, 0x65, 0x66, ENTRY], false, || 1));
 }
@@ -78,6 +78,14 @@ fn a_walk_deep_in_a_system_call_is_known_by_a_frame_near_the_entry() {
 #[test]
 fn a_stack_without_the_runner_notes_nothing() {
     let last = LastWalk::new();
-    last.note(&[0x10, EXIT_LOOP, AFTER_SYSTEM_CALL, ENTRY], RUNNER, || 1);
+    last.note(&[0x10, EXIT_LOOP, AFTER_SYSTEM_CALL, ENTRY], RUNNER, 0, || 1);
     assert!(!last.has_caused(&[AFTER_SYSTEM_CALL, ENTRY], true, || 1));
+}
+
+#[test]
+fn a_walk_has_just_ended_for_a_millisecond() {
+    let last = LastWalk::new();
+    last.note(&[0x10, RUNNER, EXIT_LOOP, AFTER_SYSTEM_CALL, ENTRY], RUNNER, 7_000_000, || 5);
+    assert!(last.is_of(5) && !last.is_of(6));
+    assert!(last.has_just_ended(7_999_999) && !last.has_just_ended(8_000_000));
 }

@@ -144,13 +144,26 @@ fn build_programs(guest: &Guest, parts: &Parts) -> Result<()> {
         format!("CPU={}", parts.cpu),
         format!("GOARCH={}", parts.debian_arch),
     ]);
-    output_of(&mut make).map(drop)
+    output_of(&mut make)?;
+    // The stock kernel's are built with the module, in the other root.
+    if guest.flavour != Flavour::Stock {
+        let mut modules = script("build-callers");
+        output_of(
+            modules.arg(&parts.kernel).arg(module_folder(parts)).arg(guest.arch.to_string()),
+        )?;
+    }
+    Ok(())
+}
+
+fn module_folder(parts: &Parts) -> &Path {
+    parts.module.parent().unwrap_or(&parts.module)
 }
 
 /// The tests' environment, as arguments of env(1).
 fn variables(parts: &Parts) -> Vec<OsString> {
     let mut variables = vec![
         ("RUST_UNWIND_PROGRAMS", parts.programs.clone().into_os_string()),
+        ("RUST_UNWIND_CALLERS", module_folder(parts).join("callers").into_os_string()),
         ("RUST_UNWIND_KERNEL", parts.kernel.file_name().unwrap_or_default().to_owned()),
     ];
     for name in ["RUST_UNWIND_STRESS", "RUST_UNWIND_SEED", "RUST_UNWIND_RUNTIMES"] {

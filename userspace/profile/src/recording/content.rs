@@ -9,7 +9,7 @@ use runwind_elf::Segment;
 use super::archive::Archive;
 use super::defined::{Defined, Entry};
 use super::varint::{self, apply};
-use super::{flag, interpreted, unit, value};
+use super::{flag, interpreted, unit, value, MOST_NAMED_BYTES};
 use crate::description::{LATENCY, PROBE};
 use crate::ids::Id;
 use crate::{
@@ -87,8 +87,8 @@ impl<'a> Fields<'a> {
         Some(String::from_utf8_lossy(self.bytes()?).into_owned())
     }
 
-    fn value(&mut self) -> Option<Value> {
-        Some(match self.number()? {
+    fn value(&mut self, value_type: u64) -> Option<Value> {
+        Some(match value_type {
             value::UNSIGNED => Value::Unsigned(self.number()?),
             value::SIGNED => Value::Signed(apply(0, self.number()?) as i64),
             value::HEXADECIMAL => Value::Hexadecimal(self.number()?),
@@ -440,10 +440,19 @@ impl Content {
 
     fn attributes(&mut self, fields: &mut Fields<'_>) -> Option<Vec<Attribute>> {
         // The list grows with the bytes that are there, whatever the count claims.
-        let mut attributes = Vec::new();
+        let (mut attributes, mut room) = (Vec::new(), MOST_NAMED_BYTES);
         for _ in 0..fields.number()? {
-            attributes
-                .push(Attribute { name: self.name_or_marker(fields)??, value: fields.value()? });
+            let name = self.name_or_marker(fields)??;
+            let value = match fields.number()? {
+                value::NAME => {
+                    let id = self.name_or_marker(fields)??;
+                    let bytes = self.tables.name(id);
+                    room = room.checked_sub(bytes.len())?;
+                    Value::String(bytes.into())
+                }
+                other => fields.value(other)?,
+            };
+            attributes.push(Attribute { name, value });
         }
         Some(attributes)
     }

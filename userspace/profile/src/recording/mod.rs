@@ -98,4 +98,8 @@ mod value {
     pub(super) const UNAVAILABLE: u64 = 5;
     pub(super) const FLOAT: u64 = 6;
     pub(super) const FAULT: u64 = 8;
+    pub(super) const NAME: u64 = 10;
 }
+
+/// The bytes that one sample's attributes may take from names, so that a file cannot swell at will.
+const MOST_NAMED_BYTES: usize = 64 << 10;

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 
 use super::buffer::RecordBuffer;
 use super::varint::difference;
-use super::{block, flag, interpreted, kind, unit, value, MAGIC, VERSION};
+use super::{block, flag, interpreted, kind, unit, value, MAGIC, MOST_NAMED_BYTES, VERSION};
 use crate::{
     Attribute, Context, Description, Encoder, EventId, Flaws, Losses, Metadata, NameId, PlaceId,
     Quantity, Rate, Sample, StackId, Tables, Value, Wait, Waker,
@@ -116,7 +116,10 @@ impl Encoder for Writer {
         }
         if !sample.attributes.is_empty() {
             self.buffer.push([sample.attributes.len() as u64]);
-            sample.attributes.iter().for_each(|attribute| self.push_attribute(attribute));
+            let mut room = MOST_NAMED_BYTES;
+            for attribute in &sample.attributes {
+                self.push_attribute(attribute, context.tables, &mut room);
+            }
         }
         if let Some(wait) = &sample.wait {
             self.push_wait(wait, sample.time);
@@ -154,7 +157,8 @@ impl Encoder for Writer {
 }
 
 impl Writer {
-    fn push_attribute(&mut self, attribute: &Attribute) {
+    /// `room` is what is left of [`MOST_NAMED_BYTES`].
+    fn push_attribute(&mut self, attribute: &Attribute, tables: &Tables, room: &mut usize) {
         self.buffer.push([name_number(Some(attribute.name))]);
         let (value_type, bytes) = match &attribute.value {
             Value::Unsigned(number) => return self.buffer.push([value::UNSIGNED, *number]),
@@ -164,7 +168,15 @@ impl Writer {
             Value::Hexadecimal(number) => return self.buffer.push([value::HEXADECIMAL, *number]),
             Value::Float(number) => return self.buffer.push([value::FLOAT, number.to_bits()]),
             Value::Fault => return self.buffer.push([value::FAULT, 0]),
-            Value::String(bytes) => (value::STRING, &bytes[..]),
+            Value::String(bytes) => {
+                match tables.find_name(bytes).filter(|_| bytes.len() <= *room) {
+                    Some(name) => {
+                        *room -= bytes.len();
+                        return self.buffer.push([value::NAME, name_number(Some(name))]);
+                    }
+                    None => (value::STRING, &bytes[..]),
+                }
+            }
             Value::Cut(bytes) => (value::CUT, &bytes[..]),
             Value::Unavailable(reason) => (value::UNAVAILABLE, reason.as_bytes()),
         };

@@ -24,7 +24,7 @@ $(call variant,probes/flow-protected,probes/flow.c probes/exits.$(ARCH).S,$(DEBU
 
 PROGRAMS += probes/go-growing $(if $(findstring -stock-,$(KERNEL)),,probes/$(notdir $(KERNEL)).btf)
 $(OUT)/probes/%.btf: $(KERNEL)/vmlinux
-	mkdir -p $(@D) && pahole --btf_encode_detached=$@ $<
+	mkdir -p $(@D) && pahole --lang_exclude=rust --btf_encode_detached=$@ $<
 
 $(OUT)/probes/timed: FLAGS := $(DEBUG)
 # The header is the same for every architecture.

@@ -6,7 +6,6 @@ use std::fs;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
 use std::process::Command;
 
 use nix::sys::signal::Signal;
@@ -14,26 +13,9 @@ use runwind_backend::{Backend, Profile, Reply};
 
 use crate::support::*;
 
-const UNIT: &str = include_str!("../../../../../packaging/runwind-agent.service");
 const CONTAINER: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
 const POD: &str = "0b1c2d3e-4f50-4162-8374-95a6b7c8d9e0";
 const SPINNING: &str = ";main;outer;middle;work;spin";
-
-/// It has only the capabilities that its unit leaves it.
-fn agent(folder: &Path, options: &str) -> Running {
-    let listed = UNIT.lines().find_map(|line| line.strip_prefix("CapabilityBoundingSet=")).unwrap();
-    let kept = listed.to_lowercase().replace("cap_", "+").replace(' ', ",");
-    let mut command = Command::new("setpriv");
-    command.args([&format!("--bounding-set=-all,{kept}"), "--no-new-privs", "runwind", "agent"]);
-    command.arg("--folder").arg(folder.join("state"));
-    command.args((!options.contains("--interval")).then_some("--interval=1s"));
-    Running::spawn(command.args(options.split_whitespace()))
-}
-
-fn stop(mut agent: Running) -> Finished {
-    agent.signal(Signal::SIGTERM);
-    agent.wait().success()
-}
 
 /// Another user's, so that the agent needs its capabilities.
 fn chain_in(cgroup: &Cgroup) -> Running {
@@ -70,6 +52,8 @@ fn otlp_tells_a_service_from_a_container() {
     let (unit, pods) = (Cgroup::new("web@1.service"), Cgroup::new("kubepods"));
     let pod = Cgroup::new(&format!("kubepods/pod{POD}"));
     let container = Cgroup::new(&format!("kubepods/pod{POD}/{CONTAINER}"));
+    let _logs = Undo("rm -r /var/log/pods".into());
+    fs::create_dir_all(format!("/var/log/pods/shop_cart-7d8_{POD}")).unwrap();
     let chains = [chain_in(&unit), chain_in(&container)];
     let (folder, backend, mut seen) = (scratch(), Backend::start(None), Vec::new());
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
@@ -88,6 +72,8 @@ fn otlp_tells_a_service_from_a_container() {
         (&web, "systemd.unit.name", "web@1.service"),
         (&contained, "container.id", CONTAINER),
         (&contained, "k8s.pod.uid", POD),
+        (&contained, "k8s.pod.name", "cart-7d8"),
+        (&contained, "k8s.namespace.name", "shop"),
     ] {
         assert_eq!(profile.attributes[name], expected);
     }
@@ -102,8 +88,27 @@ fn otlp_tells_a_service_from_a_container() {
     );
     let sockets = fs::read_to_string("/proc/net/tcp").unwrap();
     assert!(sockets.contains(&format!("0100007F:{port:04X} 00000000:0000 0A")), "{sockets}");
-    stop(running);
+    stop_agent(running);
     drop((chains, container, pod, pods));
+}
+
+/// The agent is stopped meanwhile, so `/proc` has neither the process nor its cgroup by then.
+#[test]
+fn a_process_that_is_gone_keeps_its_unit() {
+    let (folder, backend, mut seen) = (scratch(), Backend::start(None), Vec::new());
+    let running = agent(folder.path(), &format!("--otlp {} -F 500", backend.url()));
+    wait_for(&backend, &mut seen, |_| true);
+    running.signal(Signal::SIGSTOP);
+    let unit = Cgroup::new("brief.service");
+    let script = format!("echo $$ >{}/cgroup.procs; exec $0 100", unit.0.display());
+    run(Command::new("sh").args(["-c", &script]).arg(program("files/chain"))).success();
+    drop(unit);
+    running.signal(Signal::SIGCONT);
+    let works = |one: &Profile| one.samples.iter().any(|it| it.folded().contains(";work_for"));
+    let profile = wait_for(&backend, &mut seen, works);
+    assert_eq!(profile.attributes["systemd.unit.name"], "brief.service");
+    assert_eq!(profile.attributes["process.linux.cgroup"], "0::/brief.service");
+    stop_agent(running);
 }
 
 #[test]
@@ -119,7 +124,7 @@ fn pyroscope_gets_waits_with_the_kernels_names() {
         (&*one.attributes["service_name"], &*one.kind) == ("sleep", "off_cpu")
             && one.samples.iter().any(|sample| sleeps(sample.folded()))
     });
-    stop(running);
+    stop_agent(running);
 }
 
 #[test]
@@ -142,7 +147,7 @@ fn a_kill_during_an_outage_loses_no_closed_interval() {
     let mut later = Running::spawn(Command::new(program("files/chain")).arg("1000"));
     later.wait().success();
     up.take_profiles();
-    stop(second);
+    stop_agent(second);
     let mut last = up.take_profiles().into_iter().flat_map(|profile| profile.samples);
     assert!(last.any(|sample| sample.folded().ends_with(";work_for;spin")));
 }
@@ -167,7 +172,7 @@ fn report_reads_the_folder_while_it_grows() {
         assert!(line.contains(r#""service.name":"kept""#), "{line}");
     }
     assert!(own[own.len() - 1].1.time - own[0].1.time > 1_000_000_000);
-    stop(running);
+    stop_agent(running);
     for format in ["pprof", "json", "perf", "perf.data", "svg"] {
         report(&format!("--format {format} -o out"));
     }

@@ -8,6 +8,7 @@ mod agent;
 mod backtrace;
 mod busy_mappings;
 mod call_edges;
+mod callers;
 mod code_places;
 mod doctor;
 mod ended_programs;

@@ -2,6 +2,7 @@
 
 //! What the tests share.
 
+mod agent;
 mod arch;
 mod cgroup;
 mod folded;
@@ -18,6 +19,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
+pub use agent::*;
 pub use arch::*;
 pub use cgroup::*;
 pub use folded::*;

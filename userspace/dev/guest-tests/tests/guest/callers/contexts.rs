@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Requests from interrupts, the scheduler and the way back to user mode, and their teardown.
+
+use nix::sys::signal::Signal;
+
+use super::*;
+
+const PARAMETERS: &str = "/sys/module/asker/parameters";
+
+#[derive(Debug)]
+struct Counts {
+    asked: i64,
+    refused: i64,
+    answered: i64,
+    complete: i64,
+    cookie_balance: i64,
+}
+
+fn counts() -> Counts {
+    let text = fs::read_to_string(format!("{PARAMETERS}/counts")).unwrap();
+    let numbers = Vec::from_iter(text.split_whitespace().map(|word| word.parse().unwrap()));
+    let [asked, refused, answered, complete, cookie_balance] = numbers.try_into().unwrap();
+    Counts { asked, refused, answered, complete, cookie_balance }
+}
+
+/// The counts, once each request has had one callback, with its own cookie.
+fn settled() -> Counts {
+    fs::write(format!("{PARAMETERS}/is_asking"), "0").unwrap();
+    wait_until("each request is answered", || counts().answered >= counts().asked);
+    let counts = counts();
+    assert_eq!((counts.answered, counts.cookie_balance), (counts.asked, 0));
+    counts
+}
+
+fn call_getppid(times: u32) {
+    run(Command::new(program("callers/direct")).arg(times.to_string())).success();
+}
+
+#[test]
+fn a_timer_and_the_scheduler_get_whole_stacks() {
+    let folder = scratch();
+    let running = serving_agent(folder.path());
+    for (place, script) in
+        [("timer", "1 while 1"), ("sched_switch", "select undef, undef, undef, 1e-4 while 1")]
+    {
+        let mut perl = Command::new("perl");
+        let mut perl = Running::spawn(perl.args(["-le", &format!("$| = 1; print; {script}")]));
+        perl.read_line();
+        // The timer stays on the CPU that the module is loaded on.
+        for pid in [perl.pid(), std::process::id()] {
+            run(Command::new("taskset").args(["-ap", "1", &pid.to_string()])).success();
+        }
+        let _everywhere = Undo(format!("taskset -ap ffff {}", std::process::id()));
+        let _asker = load_caller("asker", &format!("where={place} comm=perl"));
+        wait_until("there are many requests", || counts().asked >= 300);
+        let counts = settled();
+        assert_eq!(counts.complete, counts.asked, "{place}");
+    }
+    stop_agent(running);
+}
+
+#[test]
+fn each_of_many_equal_system_calls_has_its_stack() {
+    let _asker = load_caller("asker", &format!("where={GETPPID} comm=direct"));
+    call_getppid(500);
+    let counts = settled();
+    assert_eq!((counts.asked, counts.refused), (500, 0));
+}
+
+/// A request there comes after each walk, so the program would never run again if all were taken.
+#[test]
+fn requests_on_the_way_out_let_the_thread_go() {
+    let on_x86 = by_arch(&["switch_fpu_return", "irq_work_queue"][..], &[], &[]);
+    for place in ["task_work_run", "sched_switch", "schedule"].iter().chain(on_x86) {
+        let _asker = load_caller("asker", &format!("where={place} comm=direct sleeps=1"));
+        let _starter = ModuleExample::start("direct", GETPPID);
+        call_getppid(20);
+        let counts = settled();
+        assert!(counts.asked + counts.refused > 0, "{place}");
+    }
+}
+
+#[test]
+fn a_killed_agent_leaves_no_request_unanswered() {
+    let folder = scratch();
+    let running = serving_agent(folder.path());
+    running.signal(Signal::SIGSTOP);
+    wait_for_state(running.pid(), 'T');
+    let _asker = load_caller("asker", &format!("where={GETPPID} comm=direct"));
+    call_getppid(5000);
+    // No more than the limit wait, and the rest have come with the module's own frames.
+    assert!((5000 - 4096..5000).contains(&counts().answered), "{:?}", counts());
+    drop(running);
+    let counts = settled();
+    assert_eq!((counts.asked, counts.complete), (5000, 0));
+}
+
+#[test]
+fn a_caller_and_the_module_unload_while_threads_sleep_on_their_requests() {
+    let folder = scratch();
+    for round in 0..4 {
+        let running = (round % 2 == 1).then(|| serving_agent(folder.path()));
+        let asker = load_caller("asker", "where=sched_switch sleeps=1");
+        let sleeper = Running::spawn(Command::new("sleep").arg("1000"));
+        let _busy = Running::spawn(Command::new("sh").args(["-c", "while :; do /bin/true; done"]));
+        wait_for_state(sleeper.pid(), 'S');
+        wait_until("there are many answers", || counts().answered >= 100);
+        assert!(counts().asked > counts().answered);
+        drop((asker, running));
+        unload_module();
+        load_module("");
+    }
+}
