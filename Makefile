@@ -4,7 +4,7 @@ ARCH ?= x86_64
 ARCHES := $(if $(filter all,$(ARCH)),x86_64 arm64 s390x,$(ARCH))
 # The whole suite takes too long in the two slower guests to run in all three for each change.
 TESTS_OF_AN_ARCHITECTURE := backtrace:: busy_mappings::the_stack ioctl:: go_stacks:: mutexes:: wait_reasons:: a_pmu_s_events a_tracepoint_of_the in_place:: leaves:: pointer_bits:: probes:: signal_frames:: uprobes:: \
-	restarted_system_call back_chain each_probed_stack all_text_of call_edges::go $(addprefix statically_linked::,plain signal vdso) \
+	callers::examples callers::serving on_the_way_out restarted_system_call back_chain each_probed_stack all_text_of call_edges::go $(addprefix statically_linked::,plain signal vdso) \
 	$(addprefix stack_cases::,plain deep_recursion big_frames signal vdso threads plt_qsort fork_exec)
 
 .NOTPARALLEL:

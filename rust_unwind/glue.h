@@ -72,11 +72,16 @@ struct ru_stack {
 	unsigned int tid;
 };
 
+struct ru_caller_context {
+	_Bool are_interrupts_off;
+	_Bool has_interrupted_user_mode;
+};
+
 /* Each returns a negative errno if it fails. The subscriber is what subscribe has stored. */
 struct ru_caller_ops {
 	int (*subscribe)(struct rust_unwind_work *work, void **subscriber);
 	/* Returns 1 if the thread's walk was queued already. Preemption is off. */
-	int (*request)(void *subscriber, _Bool are_interrupts_off, ru_u64 *cookie);
+	int (*request)(void *subscriber, const struct ru_caller_context *context, ru_u64 *cookie);
 	void (*unsubscribe)(void *subscriber);
 	/* Fills one of the arrays, and of stack the cookie, the depth and the end. */
 	int (*walk)(struct rust_unwind_work *work, void *frames, unsigned int capacity,
@@ -89,10 +94,6 @@ int ru_caller_walk(struct rust_unwind_work *work, void *frames, unsigned int cap
 /* It is under RCU, and NULL once the work is being cancelled. */
 void *ru_caller_subscriber(struct rust_unwind_work *work);
 void ru_caller_call(struct rust_unwind_work *work, const struct ru_stack *stack);
-/* These three are one SRCU. */
-int ru_callbacks_enter(void);
-void ru_callbacks_leave(int index);
-void ru_callbacks_synchronize(void);
 
 /* sys/cgroup_glue.c */
 struct cgroup *ru_cgroup_get(int descriptor);

@@ -60,7 +60,7 @@ pub(crate) const AWAITED_ANSWERS: u64 = 4096;
 /// Past these, the module forgets what it has found out for kernel callers without a session.
 pub(crate) const OWN_OBJECTS: u64 = 2048;
 pub(crate) const OWN_RULE_BYTES: u64 = 32 << 20;
-/// A sample has no cgroup if the path and its terminator are longer.
+/// A sample has no cgroup if the path and its terminator fill this.
 pub(crate) const CGROUP_PATH_BYTES: usize = 512;
 /// Threads whose wait is being timed.
 pub(crate) const WAITING_THREADS: usize = 1 << 17;

@@ -121,7 +121,9 @@ impl OpenFile for Device {
                 self.stop();
                 Ok(())
             }
-            uapi::RUST_UNWIND_READ => argument.update(0, |request| self.read(request)),
+            uapi::RUST_UNWIND_READ => {
+                argument.update(uapi::RUST_UNWIND_READ_UNHURRIED, |request| self.read(request))
+            }
             uapi::RUST_UNWIND_POLL => argument.update(0, |request: &mut uapi::rust_unwind_poll| {
                 self.require_admin()?;
                 request.time = poll::until_readable(request.fd as u32, request.timeout_ms)?;
@@ -187,7 +189,8 @@ impl Device {
 
     fn read(&self, request: &mut uapi::rust_unwind_read) -> Result {
         let ring = &self.open_stream()?.ring;
-        ring.wait(request.timeout_ms, || {
+        let is_unhurried = request.flags & uapi::RUST_UNWIND_READ_UNHURRIED != 0;
+        ring.wait(request.timeout_ms, is_unhurried, || {
             self.unwinder().objects.enlarge_crowded_cache();
             if let Some(mut sampling) = self.sampling.try_lock() {
                 sampling.follow_hotplug();
@@ -270,6 +273,7 @@ fn query(info: &mut uapi::rust_unwind_info) -> Result {
             | uapi::RUST_UNWIND_FEATURE_INTERPRETERS
             | if cfg!(CONFIG_CGROUPS) { cgroups } else { 0 }
             | uapi::RUST_UNWIND_FEATURE_SERVE
+            | uapi::RUST_UNWIND_FEATURE_UNHURRIED_READS
             | uapi::RUST_UNWIND_FEATURE_RETIRE_OBJECTS
             | uapi::RUST_UNWIND_FEATURE_HANDOFF
             | uapi::RUST_UNWIND_FEATURE_UNWIND_THREAD

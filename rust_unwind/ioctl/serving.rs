@@ -32,7 +32,9 @@ impl Device {
         let size =
             size_of::<uapi::rust_unwind_answered_frame>().wrapping_mul(answer.depth as usize);
         let mut frames = user_slice(answer.frames, size).reader();
-        let mut stack = Stack::with_room(answer.depth as usize, answer.end)?;
+        let Ok(mut stack) = Stack::with_room(answer.depth as usize, answer.end) else {
+            return server.answer(answer.cookie, None);
+        };
         for _ in 0..answer.depth {
             let frame: uapi::rust_unwind_answered_frame = frames.read()?;
             if frame.build_id_size as usize > size_of::<BuildId>() {
@@ -41,6 +43,6 @@ impl Device {
             let in_file = (frame.build_id_size != 0).then_some((frame.build_id, frame.file_offset));
             stack.push(frame.address, in_file)?;
         }
-        server.answer(answer.cookie, &stack)
+        server.answer(answer.cookie, Some(&stack))
     }
 }

@@ -313,10 +313,11 @@ impl RecordRing {
     }
 
     /// Waits for a batch. It calls `meanwhile` at first, and again and again while it waits. Sleeps.
-    pub(crate) fn wait(&self, timeout_ms: u32, meanwhile: impl Fn()) -> Result {
+    pub(crate) fn wait(&self, timeout_ms: u32, is_unhurried: bool, meanwhile: impl Fn()) -> Result {
         let deadline =
             sys::now().saturating_add(u64::from(timeout_ms).saturating_mul(NANOSECONDS_PER_MS));
         let interrupts = self.interrupts.get();
+        let longest_sleep_ms = if is_unhurried { timeout_ms } else { LOOK_EVERY_MS };
         loop {
             meanwhile();
             let left_ms = deadline.saturating_sub(sys::now()).div_ceil(NANOSECONDS_PER_MS) as u32;
@@ -329,7 +330,7 @@ impl RecordRing {
             }
             let mut guard = self.wait_lock.lock();
             if self.is_awaited.load(SeqCst) {
-                let slice = msecs_to_jiffies(left_ms.min(LOOK_EVERY_MS));
+                let slice = msecs_to_jiffies(left_ms.min(longest_sleep_ms));
                 let outcome = self.readable.wait_interruptible_timeout(&mut guard, slice);
                 if let CondVarTimeoutResult::Signal { .. } = outcome {
                     return Err(EINTR);

@@ -88,12 +88,14 @@ impl Server {
         }
     }
 
-    /// Fails with ENOENT unless the hand-off with `cookie` is awaited.
-    pub(crate) fn answer(&self, cookie: u64, stack: &Stack) -> Result {
+    /// Fails with ENOENT unless the hand-off with `cookie` is awaited. If there was no memory for
+    /// the `stack`, the module's own frames stand in.
+    pub(crate) fn answer(&self, cookie: u64, stack: Option<&Stack>) -> Result {
         let awaited = (*self.awaited.lock()).as_mut().and_then(|all| all.remove(&cookie));
-        let awaited = awaited.ok_or(ENOENT)?;
+        let mut awaited = awaited.ok_or(ENOENT)?;
         drop(Place(&self.places));
-        awaited.deliver(stack);
+        awaited.stack.end = uapi::RUST_UNWIND_END_NO_ROOM;
+        awaited.deliver(stack.unwrap_or(&awaited.stack));
         Ok(())
     }
 

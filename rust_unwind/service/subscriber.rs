@@ -9,7 +9,7 @@ use super::server::Recipient;
 use super::{Service, Walked};
 use crate::record::pending::{Pending, PendingWalks};
 use crate::record::reentry::{self, rule::Verdict, Walking};
-use crate::sys::caller::{self, Callback, Receipt, Stack};
+use crate::sys::caller::{self, Callback, Context, Receipt, Stack};
 use crate::sys::task::Thread;
 use crate::sys::task_work::Owner;
 use crate::sys::unload::ModuleRef;
@@ -36,13 +36,14 @@ impl caller::Subscriber for Subscriber {
         &self.callback
     }
 
-    fn request(&self, are_interrupts_off: bool) -> Result<(u64, bool)> {
-        let origin = reentry::caller_origin(are_interrupts_off);
+    fn request(&self, context: Context) -> Result<(u64, bool)> {
+        let origin = reentry::caller_origin(context.are_interrupts_off);
         match reentry::judge(origin, || self.pending.of_current()) {
             Verdict::Share(pending) => Ok((pending.cookie(), true)),
             Verdict::Queue { generation } => {
                 let cookie = Service::get(&self.module).cookies.next();
-                self.pending.queue(self, cookie, generation, true).ok_or(ENOSPC)?;
+                let may_wait_long = !context.has_interrupted_user_mode;
+                self.pending.queue(self, cookie, generation, may_wait_long).ok_or(ENOSPC)?;
                 Ok((cookie, false))
             }
             Verdict::NoUserStack => Err(ESRCH),

@@ -63,8 +63,14 @@ __bpf_kfunc int bpf_rust_unwind_walk(void *frames, u32 frames__sz, u64 flags,
 	struct ru_stack stack = {};
 	int error = -EINVAL;
 
+	/* The verifier of an older kernel lets these be NULL. */
+	if (!frames || !outcome)
+		return error;
 	memset(frames, 0, frames__sz);
-	if (!(flags & ~BPF_F_USER_BUILD_ID) && frames__sz && frames__sz % frame_size == 0)
+	/* Some sleepable hooks run in reclaim or in a transaction, where a fault could deadlock. */
+	if (current->flags & (PF_MEMALLOC | PF_MEMALLOC_NOFS | PF_MEMALLOC_NOIO))
+		error = -EBUSY;
+	else if (!(flags & ~BPF_F_USER_BUILD_ID) && frames__sz && frames__sz % frame_size == 0)
 		error = ru_caller_walk(&ru_bpf_work, frames, frames__sz / frame_size, has_build_ids,
 				       &stack);
 	*outcome = (struct rust_unwind_outcome){ stack.cookie, stack.depth, stack.end };

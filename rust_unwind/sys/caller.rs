@@ -2,16 +2,20 @@
 
 //! The way in and out for other kernel code, as include/rust_unwind_stack.h declares it.
 
-use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 
 use kernel::error::to_result;
 use kernel::prelude::*;
 use kernel::sync::{rcu, Arc, ArcBorrow};
+use kernel::time::{delay::fsleep, Delta};
 
+use super::per_cpu::PerCpu;
 use crate::glue::{self, rust_unwind_work};
 
-pub(crate) use glue::ru_build_id_frame as BuildIdFrame;
+use glue::ru_build_id_frame as BuildIdFrame;
+pub(crate) use glue::ru_caller_context as Context;
 
+const CANCEL_PAUSE: Delta = Delta::from_micros(320);
 /// `enum bpf_stack_build_id_status`.
 const HAS_BUILD_ID: i32 = 1;
 const HAS_ADDRESS: i32 = 2;
@@ -72,7 +76,10 @@ pub(crate) struct Receipt {
 /// `work` is valid until [`Callback::cancel`] has returned.
 pub(crate) struct Callback {
     work: *mut rust_unwind_work,
+    /// Both are `SeqCst`: either a call sees the flag, or `cancel` sees its count.
     is_cancelled: AtomicBool,
+    /// The calls that began on each CPU, and have not ended.
+    running: PerCpu<AtomicU32>,
 }
 
 // SAFETY: The interface says that any thread may call a callback, and several at once.
@@ -83,21 +90,24 @@ unsafe impl Sync for Callback {}
 impl Callback {
     /// Does nothing once it has been cancelled. Sleeps.
     pub(crate) fn call(&self, receipt: Receipt, stack: &Stack) {
-        // SAFETY: `cancel` sets the flag and then waits for this SRCU section, so by the invariant
-        // the work is valid. Both arrays have `depth` entries, and outlast the call.
-        unsafe {
-            let section = glue::ru_callbacks_enter();
-            if !self.is_cancelled.load(SeqCst) {
-                glue::ru_caller_call(self.work, &stack.shown(receipt));
-            }
-            glue::ru_callbacks_leave(section);
+        let Some(running) = self.running.here() else { return };
+        running.fetch_add(1, SeqCst);
+        if !self.is_cancelled.load(SeqCst) {
+            // SAFETY: `cancel` sets the flag and then waits for the count, so by the invariant the
+            // work is valid. Both arrays have `depth` entries, and outlast the call.
+            unsafe { glue::ru_caller_call(self.work, &stack.shown(receipt)) };
         }
+        running.fetch_sub(1, SeqCst);
     }
 
+    /// It waits for no other caller's callback, which may need a lock that this caller holds.
     fn cancel(&self) {
         self.is_cancelled.store(true, SeqCst);
-        // SAFETY: It only waits.
-        unsafe { glue::ru_callbacks_synchronize() }
+        for running in self.running.iter() {
+            while running.load(SeqCst) != 0 {
+                fsleep(CANCEL_PAUSE);
+            }
+        }
     }
 }
 
@@ -110,7 +120,7 @@ pub(crate) trait Subscriber: Send + Sync + Sized + 'static {
 
     /// The cookie of the current thread's stack, and whether that was asked for already. Any context,
     /// with preemption off.
-    fn request(&self, are_interrupts_off: bool) -> Result<(u64, bool)>;
+    fn request(&self, context: Context) -> Result<(u64, bool)>;
 
     /// No request runs any more, and no callback. Sleeps.
     fn close(this: &Arc<Self>);
@@ -152,7 +162,8 @@ unsafe extern "C" fn subscribe<S: Subscriber>(
     subscriber: *mut *mut c_void,
 ) -> c_int {
     // INVARIANT: `unsubscribe` cancels the callback.
-    match S::new(Callback { work, is_cancelled: AtomicBool::new(false) }) {
+    let callback = |running| Callback { work, is_cancelled: AtomicBool::new(false), running };
+    match PerCpu::new().map(callback).and_then(S::new) {
         Ok(new) => {
             // SAFETY: The caller's promise.
             unsafe { *subscriber = new.into_raw().cast_mut().cast() };
@@ -164,14 +175,14 @@ unsafe extern "C" fn subscribe<S: Subscriber>(
 
 /// # Safety
 ///
-/// `subscriber` is from [`subscribe`], and is not ended during the call. `cookie` is writable.
+/// `subscriber` is from [`subscribe`], and is not ended during the call. The others are valid.
 unsafe extern "C" fn request<S: Subscriber>(
     subscriber: *mut c_void,
-    are_interrupts_off: bool,
+    context: *const Context,
     cookie: *mut u64,
 ) -> c_int {
     // SAFETY: The caller's promise.
-    match unsafe { &*subscriber.cast::<S>() }.request(are_interrupts_off) {
+    match unsafe { (*subscriber.cast::<S>()).request(*context) } {
         Ok((given, was_asked_for)) => {
             // SAFETY: The caller's promise.
             unsafe { *cookie = given };

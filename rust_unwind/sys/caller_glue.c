@@ -2,7 +2,10 @@
 
 #include <linux/export.h>
 #include <linux/hardirq.h>
-#include <linux/srcu.h>
+#include <linux/ptrace.h>
+#include <linux/rcupdate.h>
+
+#include <asm/irq_regs.h>
 
 #include "../glue.h"
 #include "../include/rust_unwind_stack.h"
@@ -15,7 +18,6 @@ static_assert(offsetof(struct ru_build_id_frame, offset_or_address) ==
 static_assert(BPF_STACK_BUILD_ID_VALID == 1 && BPF_STACK_BUILD_ID_IP == 2);
 
 static struct ru_caller_ops ru_ops;
-DEFINE_STATIC_SRCU(ru_callbacks);
 
 void ru_callers_register(const struct ru_caller_ops *ops)
 {
@@ -39,7 +41,11 @@ EXPORT_SYMBOL_GPL(rust_unwind_deferred_init);
 int rust_unwind_deferred_request(struct rust_unwind_work *work, u64 *cookie)
 {
 	/* On x86, a kprobe's breakpoint counts as an NMI. */
-	bool are_interrupts_off = irqs_disabled() || in_nmi();
+	struct pt_regs *regs = in_hardirq() && !in_nmi() ? get_irq_regs() : NULL;
+	struct ru_caller_context context = {
+		.are_interrupts_off = irqs_disabled() || in_nmi(),
+		.has_interrupted_user_mode = regs && user_mode(regs),
+	};
 	void *subscriber;
 
 	*cookie = 0;
@@ -47,7 +53,7 @@ int rust_unwind_deferred_request(struct rust_unwind_work *work, u64 *cookie)
 	if (!rcu_is_watching())
 		return -EBUSY;
 	subscriber = rcu_dereference_sched(work->subscriber);
-	return subscriber ? ru_ops.request(subscriber, are_interrupts_off, cookie) : -ENOTCONN;
+	return subscriber ? ru_ops.request(subscriber, &context, cookie) : -ENOTCONN;
 }
 EXPORT_SYMBOL_GPL(rust_unwind_deferred_request);
 
@@ -86,19 +92,4 @@ void ru_caller_call(struct rust_unwind_work *work, const struct ru_stack *stack)
 	};
 
 	work->callback(work, &shown);
-}
-
-int ru_callbacks_enter(void)
-{
-	return srcu_read_lock(&ru_callbacks);
-}
-
-void ru_callbacks_leave(int index)
-{
-	srcu_read_unlock(&ru_callbacks, index);
-}
-
-void ru_callbacks_synchronize(void)
-{
-	synchronize_srcu(&ru_callbacks);
 }

@@ -19,12 +19,17 @@ void ru_cgroup_put(struct cgroup *cgroup)
 
 unsigned int ru_cgroup_path(struct task_struct *task, unsigned char *path, unsigned int size)
 {
+	struct cgroup *cgroup;
 	int length;
 
-	/* No cgroup of this hierarchy changes its parent, so kernfs takes no lock. */
 	guard(rcu)();
-	length = cgroup_path(task_dfl_cgroup(task), (char *)path, size);
-	return length > 0 && length < size ? length : 0;
+	cgroup = task_dfl_cgroup(task);
+	/* kernfs takes the square of the depth in steps, and a user may nest cgroups without end. */
+	if (cgroup->level > 32)
+		return 0;
+	/* No cgroup of this hierarchy changes its parent, so this takes no lock. It cuts a long path. */
+	length = cgroup_path(cgroup, (char *)path, size);
+	return length > 0 && length < size - 1 ? length : 0;
 }
 #else
 struct cgroup *ru_cgroup_get(int descriptor)

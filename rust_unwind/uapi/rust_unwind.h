@@ -72,6 +72,7 @@ enum rust_unwind_feature {
 	RUST_UNWIND_FEATURE_WAIT_REASONS = 1 << 21, /* also WAITS_WAKERS */
 	RUST_UNWIND_FEATURE_SERVE = 1 << 22, /* also ANSWER */
 	RUST_UNWIND_FEATURE_CGROUP_PATHS = 1 << 23,
+	RUST_UNWIND_FEATURE_UNHURRIED_READS = 1 << 24,
 };
 
 /* QUERY */
@@ -488,10 +489,15 @@ struct rust_unwind_stop {
 	__u32 flags;
 };
 
+enum rust_unwind_read_flag {
+	/* The ring holds all that can come within timeout_ms, so the wait need not look at it. */
+	RUST_UNWIND_READ_UNHURRIED = 1 << 0,
+};
+
 /* READ */
 struct rust_unwind_read {
 	__u32 size;
-	__u32 flags;
+	__u32 flags; /* in: enum rust_unwind_read_flag */
 	__u64 buffer; /* in: filled with whole records */
 	__u32 capacity; /* in: bytes */
 	__u32 timeout_ms; /* in: how long to wait for a batch to gather */

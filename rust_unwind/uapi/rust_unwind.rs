@@ -65,6 +65,7 @@ pub const RUST_UNWIND_FEATURE_RAW_EVENTS: rust_unwind_feature = 1048576;
 pub const RUST_UNWIND_FEATURE_WAIT_REASONS: rust_unwind_feature = 2097152;
 pub const RUST_UNWIND_FEATURE_SERVE: rust_unwind_feature = 4194304;
 pub const RUST_UNWIND_FEATURE_CGROUP_PATHS: rust_unwind_feature = 8388608;
+pub const RUST_UNWIND_FEATURE_UNHURRIED_READS: rust_unwind_feature = 16777216;
 pub type rust_unwind_feature = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -423,6 +424,8 @@ pub struct rust_unwind_stop {
     pub size: __u32,
     pub flags: __u32,
 }
+pub const RUST_UNWIND_READ_UNHURRIED: rust_unwind_read_flag = 1;
+pub type rust_unwind_read_flag = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct rust_unwind_read {

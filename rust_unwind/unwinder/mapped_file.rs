@@ -77,7 +77,8 @@ pub(super) fn find_section(
     let ends_later = |text: &&ProgramHeader| {
         text.file_offset.saturating_add(text.file_size) > code.file_offset.0
     };
-    let Some(mapped) = texts.iter().find(ends_later) else { return Ok(None) };
+    // A process may map any part as code, and that says nothing of the file.
+    let mapped = texts.iter().find(ends_later).ok_or(EAGAIN)?;
     let base = code.file_base().0.wrapping_sub(mapped.shift).wrapping_add(section.shift);
     let mut start = [0; Header::SIZE];
     if !read_at(code, Address(base), section.file_offset, &mut start, memory) {

@@ -123,21 +123,22 @@ pub(crate) fn kernel_probe_origin(kernel: &[u64], are_interrupts_off: bool) -> O
 /// The origin of a request by other kernel code, which may be in any context.
 pub(crate) fn caller_origin(are_interrupts_off: bool) -> Origin {
     let current = current!();
-    // No thread goes to sleep on its way out of a walk.
-    if !Thread(current).is_runnable() {
-        return Origin::Switch;
-    }
-    match own_last_walk().filter(|last| last.is_of(user_state())) {
-        Some(last) => origin_with_registers_of(last, are_interrupts_off),
-        None => Origin::KernelProbe,
+    let is_runnable = Thread(current).is_runnable();
+    // Interrupts are also off in any handler, in the scheduler and under some kprobes. So that is a
+    // sign of the last stretch only just after the walk, and no thread goes to sleep there.
+    let is_last_stretch =
+        |last: &LastWalk| are_interrupts_off && is_runnable && last.has_just_ended(sys::now());
+    let last = own_last_walk().filter(|last| last.is_of(user_state()));
+    match last.map(|last| origin_by_own_stack(is_last_stretch(last))) {
+        Some(Origin::KernelProbeAfterWalk) => Origin::KernelProbeAfterWalk,
+        _ if is_runnable => Origin::KernelProbe,
+        _ => Origin::Switch,
     }
 }
 
-/// Interrupts are also off in any handler, and under some kprobes. So that counts as a sign of the
-/// last stretch only just after the walk.
+/// Few requests need the stack, so no other should pay for its buffer.
 #[inline(never)]
-fn origin_with_registers_of(last: &LastWalk, are_interrupts_off: bool) -> Origin {
+fn origin_by_own_stack(is_last_stretch: bool) -> Origin {
     let mut buffer = [0; limits::KERNEL_DEPTH];
-    let may_be_last_stretch = are_interrupts_off && last.has_just_ended(sys::now());
-    kernel_probe_origin(task::own_kernel_stack(&mut buffer), may_be_last_stretch)
+    kernel_probe_origin(task::own_kernel_stack(&mut buffer), is_last_stretch)
 }

@@ -492,11 +492,22 @@ impl Session {
     /// Waits up to `timeout` for a batch to gather, and returns what there is, for
     /// [`Records`](crate::Records). `buffer` grows as needed. A signal ends the wait early.
     pub fn read<'a>(&self, buffer: &'a mut Vec<u8>, timeout: Duration) -> Result<&'a [u8]> {
+        self.read_with(buffer, timeout, 0)
+    }
+
+    /// [`read`](Self::read), with `RUST_UNWIND_READ_*` flags.
+    pub fn read_with<'a>(
+        &self,
+        buffer: &'a mut Vec<u8>,
+        timeout: Duration,
+        flags: u32,
+    ) -> Result<&'a [u8]> {
         let mut timeout_ms = u32::try_from(timeout.as_millis()).unwrap_or(u32::MAX);
         buffer.clear();
         buffer.reserve(FIRST_READ_SIZE);
         loop {
             let request = argument!(rust_unwind_read {
+                flags,
                 buffer: buffer.as_mut_ptr() as u64,
                 capacity: u32::try_from(buffer.capacity()).unwrap_or(u32::MAX),
                 timeout_ms,

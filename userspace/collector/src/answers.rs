@@ -2,7 +2,7 @@
 
 //! Gives kernel code the stacks that it has asked for, and that the module could not finish.
 
-use runwind_client::{AnsweredFrame, Errno, Result};
+use runwind_client::{AnsweredFrame, Result};
 use runwind_handoff::{End, Finished, Frame, Mapping};
 use runwind_profile::{lookup_offset, ObjectId};
 
@@ -19,11 +19,7 @@ pub(crate) fn send(
     let sure = finished.frames.iter().take_while(|&&frame| frame != Frame::GAP);
     let frames = Vec::from_iter(sure.map_while(|frame| answered(frame, mappings, objects)));
     let end = if frames.len() == finished.frames.len() { finished.end } else { End::NoUnwindData };
-    match objects.session().answer(cookie, &frames, end as u32) {
-        // The caller then gets the module's own frames, when the session ends.
-        Err(error) if error.errno() == Some(Errno::ENOMEM) => Ok(()),
-        answered => answered,
-    }
+    objects.session().answer(cookie, &frames, end as u32)
 }
 
 fn answered(frame: &Frame, mappings: &[Mapping], objects: &Objects) -> Option<AnsweredFrame> {

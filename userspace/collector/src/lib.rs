@@ -8,6 +8,7 @@
 
 mod answers;
 mod archives;
+mod commands;
 mod file_mapping;
 mod finish;
 mod generated;
@@ -165,9 +166,15 @@ impl Collector {
             Some(Sweeps { interval, next: Instant::now() + interval, is_under_way: false });
     }
 
-    /// Looks for processes with perf maps only so often. Writes to their maps are still seen at once.
-    pub fn poll_perf_maps_every(&self, interval: Duration) {
+    /// For a low rate: lets samples gather for this long, since each wake-up costs as much as a sample.
+    /// Hand-offs, a full ring and writes to perf maps are still seen at once.
+    pub fn wake_every(&self, interval: Duration) -> Result<()> {
         self.objects.perf_maps.poll_every(interval);
+        let feature = u64::from(uapi::RUST_UNWIND_FEATURE_UNHURRIED_READS);
+        if self.session.info()?.features & feature != 0 {
+            self.reader.set_patience(interval);
+        }
+        Ok(())
     }
 
     /// Loads the table of a program that is about to be sampled, and that of our own C library,
@@ -306,6 +313,7 @@ impl Collector {
                 |collector: &mut Self| Ok(collector.session.sweep_waits(true)? as usize);
             self.settle(SWEEP_STEP, deliver, last_sweep)?;
         }
+        self.reader.set_patience(Duration::ZERO);
         self.session.stop()?;
         self.catch_up(deliver)?;
         self.settle(SETTLE_STEP, deliver, |collector| {

@@ -158,6 +158,7 @@ impl Objects {
     /// Closes the files of retired objects, here and in the module. That waits for their file
     /// systems, so another thread does it if one can be had.
     pub(crate) fn forget(&self, ids: &[ObjectId]) {
+        lock(&self.opener.commands).forget(ids);
         let mut opened = lock(&self.opened);
         let closing = ids.iter().map(|&id| Closing {
             id,

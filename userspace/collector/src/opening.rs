@@ -7,14 +7,17 @@ use std::io::Read;
 use std::os::unix::ffi::OsStringExt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::Sender;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{anyhow, bail, Result};
 use nix::sys::statfs::{fstatfs, FUSE_SUPER_MAGIC};
 use runwind_client::{uapi, Content, Errno, Session};
 use runwind_elf::{Archive, Elf, Error};
-use runwind_profile::detach;
+use runwind_profile::{detach, ObjectId};
+use runwind_symbols::lock;
+
+use crate::commands::{Command, Commands};
 
 /// A file is given up once its file system has been silent for this long.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -57,6 +60,7 @@ pub(crate) struct Opener {
     pub(crate) session: Arc<Session>,
     /// The module keeps what is opened, and so can tell when nobody maps it.
     pub(crate) borrows: bool,
+    pub(crate) commands: Arc<Mutex<Commands>>,
     copied: Arc<AtomicU64>,
 }
 
@@ -64,7 +68,7 @@ impl Opener {
     pub(crate) fn new(session: Arc<Session>) -> runwind_client::Result<Self> {
         let feature = u64::from(uapi::RUST_UNWIND_FEATURE_RETIRE_OBJECTS);
         let borrows = session.info()?.features & feature != 0;
-        Ok(Self { session, borrows, copied: Arc::default() })
+        Ok(Self { session, borrows, commands: Arc::default(), copied: Arc::default() })
     }
 
     /// The object's name, as far as that is known, and its content.
@@ -90,8 +94,18 @@ impl Opener {
         let session = &self.session;
         let object =
             if self.borrows { session.borrow_object(id) } else { session.open_object(id) }?;
-        let _ = progress.send(Progress::Named(object.name.into_os_string().into_vec()));
-        match object.content {
+        let name = object.name.into_os_string().into_vec();
+        let _ = progress.send(Progress::Named(name.clone()));
+        let code = self.read(object.content, progress)?;
+        let id = ObjectId::new(id).filter(|_| self.borrows && matches!(code, Code::Elf(_)));
+        if let Some(command) = id.and_then(|id| Command::map(session, id, &name)) {
+            lock(&self.commands).keep(command);
+        }
+        Ok(code)
+    }
+
+    fn read(&self, content: Content, progress: &Sender<Progress>) -> Result<Code> {
+        match content {
             Content::File(file) => match self.room_to_copy(&file) {
                 Some(charge) => {
                     let elf = Elf::from_bytes(copy(file, charge.size, progress)?)?;

@@ -44,6 +44,8 @@ struct Shared {
     backlog: AtomicUsize,
     marks_requested: AtomicU64,
     abandoned: AtomicBool,
+    /// The milliseconds of an unhurried read, or 0 for ordinary ones.
+    patience: AtomicU64,
     spare_buffers: Mutex<Vec<Vec<u8>>>,
 }
 
@@ -76,6 +78,12 @@ impl RingReader {
 
     pub(crate) fn next(&self, timeout: Duration) -> Result<Option<Vec<u8>>> {
         self.unpack(self.messages.recv_timeout(timeout).ok())
+    }
+
+    /// Has later reads wait that long, if it is longer than usual. The module has unhurried reads.
+    pub(crate) fn set_patience(&self, time: Duration) {
+        let millis = if time > BATCH_TIME { time.as_millis() as u64 } else { 0 };
+        self.shared.patience.store(millis, SeqCst);
     }
 
     /// Takes back a batch, whose pages then need not be faulted in again.
@@ -146,8 +154,12 @@ fn read(
         if before_mark.is_none() && shared.latest_mark() > mark {
             (mark, before_mark) = (shared.latest_mark(), Some(ring_size));
         }
-        let timeout = if before_mark.is_some() { Duration::ZERO } else { BATCH_TIME };
-        let size = session.read(&mut buffer, timeout)?.len();
+        let (timeout, flags) = match shared.patience.load(SeqCst) {
+            _ if before_mark.is_some() => (Duration::ZERO, 0),
+            0 => (BATCH_TIME, 0),
+            millis => (Duration::from_millis(millis), uapi::RUST_UNWIND_READ_UNHURRIED),
+        };
+        let size = session.read_with(&mut buffer, timeout, flags)?.len();
         if size > 0 {
             look_ahead(&buffer, loader, perf_maps);
             let spare = lock(&shared.spare_buffers).pop().unwrap_or_default();

@@ -3,6 +3,7 @@
 //! Where the named samples of a run go: to files, a live view or an exporter.
 
 use std::io;
+use std::time::Duration;
 
 use anyhow::Result;
 use runwind_profile::{Format, Losses, Output, Rotation, Sample, Summary, Tables, Timestamp};
@@ -41,7 +42,8 @@ pub trait Exporter {
 pub(crate) enum Outlet {
     File(Output, Option<Rotation>),
     Live(Box<dyn LiveView>),
-    Export(Box<dyn Exporter>),
+    /// With the time for which samples may gather.
+    Export(Box<dyn Exporter>, Duration),
     /// A live view that has been dropped, and so has given the terminal back.
     Closed,
 }
@@ -51,7 +53,7 @@ impl Outlet {
     pub(crate) fn format(&self) -> Option<Format> {
         match self {
             Self::File(output, _) => Some(output.format()),
-            Self::Live(_) | Self::Export(_) | Self::Closed => None,
+            Self::Live(_) | Self::Export(..) | Self::Closed => None,
         }
     }
 
@@ -60,21 +62,21 @@ impl Outlet {
         match self {
             Self::File(output, _) => output.write(tables, sample)?,
             Self::Live(view) => view.add(tables, sample)?,
-            Self::Export(exporter) => exporter.add(tables, sample)?,
+            Self::Export(exporter, _) => exporter.add(tables, sample)?,
             Self::Closed => {}
         }
         Ok(())
     }
 
     pub(crate) fn has_intervals(&self) -> bool {
-        matches!(self, Self::File(_, Some(_)) | Self::Live(_) | Self::Export(_))
+        matches!(self, Self::File(_, Some(_)) | Self::Live(_) | Self::Export(..))
     }
 
     pub(crate) fn is_due(&self, now: Timestamp) -> bool {
         match self {
             Self::File(_, Some(rotation)) => rotation.is_due(now),
             Self::Live(view) => view.is_due(),
-            Self::Export(exporter) => exporter.is_due(now),
+            Self::Export(exporter, _) => exporter.is_due(now),
             Self::File(_, None) | Self::Closed => false,
         }
     }
@@ -88,7 +90,7 @@ impl Outlet {
         match self {
             Self::File(output, Some(rotation)) => rotation.rotate(output, tables, now)?,
             Self::Live(view) => view.end_interval(tables, summary)?,
-            Self::Export(exporter) => exporter.end_interval(tables, now)?,
+            Self::Export(exporter, _) => exporter.end_interval(tables, now)?,
             Self::File(_, None) | Self::Closed => {}
         }
         Ok(())
@@ -98,7 +100,7 @@ impl Outlet {
         if let Self::File(output, _) = self {
             output.set_losses(losses);
             output.flush()?;
-        } else if let Self::Export(exporter) = self {
+        } else if let Self::Export(exporter, _) = self {
             exporter.flush(losses)?;
         }
         Ok(())
@@ -107,7 +109,7 @@ impl Outlet {
     /// Returns whether it wants more samples.
     pub(crate) fn respond(&mut self) -> Result<bool> {
         match self {
-            Self::File(..) | Self::Export(_) => Ok(true),
+            Self::File(..) | Self::Export(..) => Ok(true),
             Self::Live(view) => Ok(view.respond()?),
             Self::Closed => Ok(false),
         }
@@ -117,7 +119,7 @@ impl Outlet {
     pub(crate) fn stop(&mut self, end: Option<u64>) {
         match self {
             Self::File(output, _) => output.metadata().end = end,
-            Self::Export(exporter) => exporter.stop(end),
+            Self::Export(exporter, _) => exporter.stop(end),
             Self::Live(_) | Self::Closed => *self = Self::Closed,
         }
     }
@@ -125,7 +127,7 @@ impl Outlet {
     pub(crate) fn finish(self, tables: &Tables) -> Result<()> {
         if let Self::File(output, _) = self {
             output.finish(tables)?;
-        } else if let Self::Export(exporter) = self {
+        } else if let Self::Export(exporter, _) = self {
             exporter.finish(tables)?;
         }
         Ok(())

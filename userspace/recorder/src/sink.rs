@@ -20,8 +20,7 @@ pub const CGROUP_ATTRIBUTE: &str = "process.linux.cgroup";
 const POLL_TIME: Duration = Duration::from_millis(20);
 /// The most of a recording that a SIGKILL can cost.
 const FLUSH_TIME: Duration = Duration::from_millis(250);
-/// An exporter's run never ends, so it polls, flushes and looks for new kernel code less often.
-const EXPORT_POLL_TIME: Duration = Duration::from_millis(250);
+/// An exporter's run never ends, so it flushes and looks for new kernel code less often.
 const EXPORT_FLUSH_TIME: Duration = Duration::from_secs(5);
 /// How many samples may wait for debug information. Then they are written without it.
 const MOST_HELD: usize = 200_000;
@@ -57,8 +56,14 @@ impl Sink {
     }
 
     /// For a run that must cost little. Without `debug_info`, frames have only their symbols.
-    pub fn exporting(description: Description, to: Box<dyn Exporter>, debug_info: bool) -> Self {
-        let mut sink = Self::with_outlet(description, Outlet::Export(to), None);
+    /// Samples may gather for `batch_time`.
+    pub fn exporting(
+        description: Description,
+        to: Box<dyn Exporter>,
+        batch_time: Duration,
+        debug_info: bool,
+    ) -> Self {
+        let mut sink = Self::with_outlet(description, Outlet::Export(to, batch_time), None);
         sink.namer.symbolizer.poll_kernel_every(EXPORT_FLUSH_TIME);
         if !debug_info {
             sink.namer.symbolizer.ignore_debug_info();
@@ -234,11 +239,13 @@ impl Sink {
     ) -> Result<()> {
         self.flush(collector)?;
         let mut flushed = Instant::now();
-        let (poll_time, flush_time) = if matches!(self.outlet, Outlet::Export(_)) {
-            collector.poll_perf_maps_every(EXPORT_POLL_TIME);
-            (EXPORT_POLL_TIME, EXPORT_FLUSH_TIME)
-        } else {
-            (POLL_TIME, FLUSH_TIME)
+        let (poll_time, flush_time) = match self.outlet {
+            Outlet::Export(_, batch_time) => {
+                collector.wake_every(batch_time)?;
+                // Then it is mostly a batch that ends the wait.
+                (batch_time + batch_time / 4, EXPORT_FLUSH_TIME)
+            }
+            _ => (POLL_TIME, FLUSH_TIME),
         };
         while !is_over() && self.outlet.respond()? {
             collector.poll(poll_time, &mut |stack| self.add(stack))?;

@@ -41,7 +41,8 @@ pub(crate) enum Lines {
 impl Lines {
     /// The table of `rows`, whose positions do not decrease. Of those with one position, the last holds.
     pub(crate) fn table(rows: impl IntoIterator<Item = (u32, Line)>) -> Self {
-        let mut table = Vec::<(u32, Line)>::new();
+        let rows = rows.into_iter();
+        let mut table = Vec::<(u32, Line)>::with_capacity(rows.size_hint().0);
         for (start, line) in rows {
             table.pop_if(|last| last.0 >= start);
             if table.last().is_none_or(|last| last.1 != line) {

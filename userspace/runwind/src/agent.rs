@@ -29,6 +29,11 @@ const FOR_SERVER: (Duration, Bounds) =
 /// Each recording repeats the names of its frames, so these intervals are longer.
 const FOR_RECORDINGS: (Duration, Bounds) =
     (Duration::from_secs(60), Bounds { bytes: 1024 << 20, age: HOUR.saturating_mul(7 * 24) });
+/// A batch has about so many samples of each CPU, and an interval at least so many batches.
+const BATCH_SAMPLES: u64 = 20;
+const BATCHES: u32 = 10;
+const SHORTEST_BATCH: Duration = Duration::from_millis(50);
+const LONGEST_BATCH: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("server").args(["otlp", "pyroscope"])))]
@@ -159,7 +164,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
             Box::new(Recordings::start(settings, host)?)
         }
     };
-    let sink = Sink::exporting(description, exporter, args.debug_info);
+    let batch_time = Duration::from_secs(BATCH_SAMPLES) / args.frequency.max(1);
+    let batch_time = batch_time.min(interval / BATCHES).clamp(SHORTEST_BATCH, LONGEST_BATCH);
+    let sink = Sink::exporting(description, exporter, batch_time, args.debug_info);
     if let Err(error) = collector.session().serve() {
         console.warn(&error.to_string());
     }

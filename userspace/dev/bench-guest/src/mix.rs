@@ -73,6 +73,11 @@ impl Mix {
         Ok(mix)
     }
 
+    /// Runs until the first processes are all replaced. From then on, each round has the same ages.
+    pub fn age(&mut self) -> Result<()> {
+        self.run((2 * PROCESSES).saturating_sub(self.started) / REPLACED)
+    }
+
     pub fn run(&mut self, rounds: usize) -> Result<()> {
         for _ in 0..rounds {
             for _ in 0..REPLACED {

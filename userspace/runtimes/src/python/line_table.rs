@@ -32,7 +32,9 @@ pub(super) fn decode(
     let mut start = BEFORE_START;
     for &(size, line) in &runs {
         let line = line.and_then(|line| line.try_into().ok()).unwrap_or(0);
-        rows.push((start.max(begun), Line::Number(line)));
+        if rows.last().is_none_or(|last| last.1 != Line::Number(line)) {
+            rows.push((start.max(begun), Line::Number(line)));
+        }
         start = start.saturating_add(size);
     }
     if is_cut {
@@ -78,7 +80,9 @@ fn locations(table: &[u8], mut line: i64) -> Vec<Run> {
         };
         (size, Some(line))
     };
-    table.chunk_by(|_, next| next & 0x80 == 0).map(run).collect()
+    let mut runs = Vec::with_capacity(table.len());
+    runs.extend(table.chunk_by(|_, next| next & 0x80 == 0).map(run));
+    runs
 }
 
 /// Six bits in each byte, the least significant first. The lowest of all is the sign.

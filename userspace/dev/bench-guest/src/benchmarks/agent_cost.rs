@@ -107,6 +107,7 @@ fn cost() -> Result<Value> {
     let mut recorder = Command::new("runwind").args("record -qa -F 2000".split(' ')).spawn()?;
     mix.run(4)?;
     end(&mut recorder)?;
+    mix.age()?;
     let _busy = IdleSpinner::start();
     let round = instructions(&mut mix, 4)? / 4.0;
     // The shells have four commands, which they run in turn.

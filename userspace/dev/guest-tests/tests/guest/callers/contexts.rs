@@ -60,6 +60,8 @@ fn a_timer_and_the_scheduler_get_whole_stacks() {
     stop_agent(running);
 }
 
+/// Elsewhere a kprobe turns interrupts off.
+#[cfg(target_arch = "x86_64")]
 #[test]
 fn each_of_many_equal_system_calls_has_its_stack() {
     let _asker = load_caller("asker", &format!("where={GETPPID} comm=direct"));

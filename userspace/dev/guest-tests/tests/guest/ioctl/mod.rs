@@ -4,6 +4,7 @@
 
 mod arguments;
 mod c_client;
+mod cgroup_paths;
 pub mod cpu_time;
 pub mod described;
 mod events;

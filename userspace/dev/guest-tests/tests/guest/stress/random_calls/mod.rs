@@ -61,6 +61,8 @@ fn own_errors(command: u32) -> &'static [Errno] {
         RUST_UNWIND_START_EVENT => &[ESRCH, ERANGE, EEXIST, EOPNOTSUPP, EBUSY, ENOSPC],
         RUST_UNWIND_DESCRIBE_INTERPRETER => &[ENOENT, EEXIST, ERANGE],
         RUST_UNWIND_POLL => &[EBADF],
+        RUST_UNWIND_SERVE => &[EEXIST],
+        RUST_UNWIND_ANSWER => &[ENOENT, ERANGE],
         RUST_UNWIND_START_WAITS => &[ESRCH, EEXIST, EBUSY],
         RUST_UNWIND_FILTER => &[ERANGE, EBADF, EBUSY, EEXIST],
         RUST_UNWIND_WATCH => &[ESRCH, EEXIST, EBUSY],
@@ -80,6 +82,8 @@ fn is_privileged(command: u32) -> bool {
             | RUST_UNWIND_POLL
             | RUST_UNWIND_DESCRIBE_INTERPRETER
             | RUST_UNWIND_DESCRIBE_RANGES
+            | RUST_UNWIND_SERVE
+            | RUST_UNWIND_ANSWER
             | RUST_UNWIND_WATCH
             | RUST_UNWIND_ATTACH
             | RUST_UNWIND_FILTER..=RUST_UNWIND_FORGET_OBJECT
@@ -193,7 +197,8 @@ fn each_gets_an_answer_that_the_manual_lists() {
                     });
                 }
             });
-            for (command, _) in COMMANDS {
+            // Nobody waits for an answer here.
+            for (command, _) in COMMANDS.iter().filter(|it| it.0 != RUST_UNWIND_ANSWER) {
                 assert!(
                     !total[command].contains(&0),
                     "{command:#x} always ended alike: {total:x?}"

@@ -45,6 +45,8 @@ pub const COMMANDS: &[(u32, u32)] = &[
     (RUST_UNWIND_POLL, 15),
     (RUST_UNWIND_DESCRIBE_INTERPRETER, 60),
     (RUST_UNWIND_DESCRIBE_RANGES, 100),
+    (RUST_UNWIND_SERVE, 15),
+    (RUST_UNWIND_ANSWER, 30),
 ];
 
 /// Instructions that do nothing, and a return. They are far from all other code, in which a damaged
@@ -279,6 +281,12 @@ impl Generator<'_> {
                     section_size: bytes.len() as u64
                 })
             }
+            RUST_UNWIND_SERVE => put!(rust_unwind_serve {}),
+            RUST_UNWIND_ANSWER => put!(rust_unwind_answer {
+                cookie: self.edge(),
+                frames: buffer,
+                depth: self.random.u32(..200)
+            }),
             RUST_UNWIND_DESCRIBE_RANGES => {
                 let (code, code_size) = (self.code_address(), self.random.u32(..5000));
                 let bytes = section_of_copy(code, rule(), 0);
