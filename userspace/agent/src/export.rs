@@ -7,11 +7,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use indexmap::IndexSet;
-use prost::Message;
 use runwind_profile::text::counted;
-use runwind_profile::{
-    Context, Losses, Metadata, Piece, Sample, Scratch, Splitter, Tables, Timestamp,
-};
+use runwind_profile::{Context, Losses, Metadata, Sample, Scratch, Splitter, Tables, Timestamp};
 use runwind_recorder::Exporter;
 
 use crate::owners::Owners;
@@ -26,6 +23,7 @@ const LAST_CHANCE: Duration = Duration::from_secs(5);
 /// Sends each interval to a server.
 pub struct Export {
     protocol: Protocol,
+    id_labels: bool,
     host: Host,
     /// Its description has the start of the open interval.
     metadata: Metadata,
@@ -52,11 +50,12 @@ impl Export {
         let queue = Arc::new(Queue::open(&path, bounds, metrics.clone(), log.clone())?);
         Ok(Self {
             protocol,
+            id_labels,
             host,
             metadata: Metadata { description, ..Metadata::default() },
             interval: interval.as_nanos().try_into().unwrap_or(u64::MAX),
             owners: Owners::default(),
-            splitter: Splitter::new(&Scratch::new(vec![path], SCRATCH_BYTES), id_labels),
+            splitter: Splitter::new(&Scratch::new(vec![path], SCRATCH_BYTES)),
             pending: 0,
             sender: Sender::spawn(server, queue.clone(), metrics.clone(), log.clone())?,
             queue,
@@ -67,31 +66,19 @@ impl Export {
     }
 
     fn queue_requests(&mut self, tables: &Tables, began: Duration) -> std::io::Result<()> {
-        let Self { protocol, host, metadata, owners, splitter, pending, queue, .. } = self;
+        let Self { protocol, id_labels, host, metadata, owners, splitter, pending, queue, .. } =
+            self;
         let mut distinct = IndexSet::new();
         let groups = owners.end_interval().into_iter().map(|owner| distinct.insert_full(owner).0);
         let groups = Vec::from_iter(groups);
         let resources = Vec::from_iter(distinct.iter().map(|owner| host.resource(owner)));
-        let mut queue_request = |pieces: Vec<Piece>| {
-            let samples = pieces.iter().map(|piece| piece.samples).sum();
+        let take = &mut |request: Vec<u8>, samples| {
             *pending -= samples;
-            queue.push(&protocol.request(&pieces, &resources), began, samples);
+            queue.push(&request, began, samples);
         };
-        let (mut pieces, mut bytes) = (Vec::new(), 0);
-        splitter.split(Context { tables, metadata }, &groups, &mut |piece| {
-            let attributes = resources[piece.group].iter();
-            let size = piece.profile.encoded_len()
-                + attributes.map(|(name, value)| name.len() + value.len()).sum::<usize>();
-            if bytes + size > Piece::MOST_BYTES && !pieces.is_empty() {
-                queue_request(std::mem::take(&mut pieces));
-                bytes = 0;
-            }
-            bytes += size;
-            pieces.push(piece);
-        })?;
-        if !pieces.is_empty() {
-            queue_request(pieces);
-        }
+        let mut requests = protocol.requests(Context { tables, metadata }, *id_labels);
+        splitter.split(&groups, &mut |batch| requests.add(batch, &resources[batch.group], take))?;
+        requests.flush(take);
         Ok(())
     }
 

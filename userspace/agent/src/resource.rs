@@ -15,7 +15,6 @@ use crate::pods::{Pods, LOG_FOLDER};
 use crate::Environment;
 
 pub(crate) const SERVICE: &str = "service.name";
-pub(crate) const BUILD_ID: &str = "process.executable.build_id.gnu";
 
 const VARIABLE: &str = "OTEL_RESOURCE_ATTRIBUTES";
 /// Pyroscope takes 30 labels. Ours, those of samples and its own need the rest.
@@ -65,7 +64,7 @@ impl Host {
             (SERVICE, Some(owner.service())),
             ("process.executable.name", path.map(file_name)),
             ("process.executable.path", path),
-            (BUILD_ID, build_id),
+            ("process.executable.build_id.gnu", build_id),
             (CGROUP_ATTRIBUTE, cgroup.map(Cgroup::line)),
             ("systemd.unit.name", cgroup.and_then(Cgroup::unit)),
             ("container.id", cgroup.and_then(Cgroup::container)),

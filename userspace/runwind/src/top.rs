@@ -79,6 +79,7 @@ pub fn run(Args { measure, window, detail, walk, targets }: Args) -> Result<Exit
     };
     let mut console = Console::default();
     let probes = measure.probes(&targets, &mut console)?;
+    probes.iter().try_for_each(|probes| probes.check(collector.session()))?;
     targets.start(collector.session(), measure.start(), &mut console)?;
     let hits = probes.map(|probes| probes.attach(collector.session(), &mut console)).transpose()?;
     console.run(&targets, collector, measure.start(), Sink::live(description, Box::new(top), hits))

@@ -5,12 +5,13 @@
 use std::collections::BTreeMap;
 
 use prost::Message;
-use runwind_profile::Piece;
+use runwind_profile::{Batch, Context};
 
+use super::{Requests, Take};
 use crate::resource::{Resource, SERVICE};
 
 #[derive(Message)]
-pub(super) struct PushRequest {
+struct PushRequest {
     #[prost(message, repeated, tag = "1")]
     series: Vec<Series>,
 }
@@ -38,18 +39,49 @@ struct RawProfile {
     pprof: Vec<u8>,
 }
 
-pub(super) fn request(pieces: &[Piece], resources: &[Resource]) -> PushRequest {
-    let series = |piece: &Piece| {
-        let resource = &resources[piece.group];
-        let mut labels =
-            BTreeMap::from_iter(resource.iter().map(|(name, value)| (label_name(name), &**value)));
-        labels.insert(label_name(SERVICE), &resource[SERVICE]);
-        labels.insert("__name__".into(), if piece.off_cpu { "off_cpu" } else { "process_cpu" });
-        let labels = labels.into_iter().map(|(name, value)| Label { name, value: value.into() });
-        let profiles = vec![RawProfile { pprof: piece.profile.encode_to_vec() }];
-        Series { labels: labels.collect(), profiles }
-    };
-    PushRequest { series: pieces.iter().map(series).collect() }
+pub(super) struct PushRequests<'a> {
+    context: Context<'a>,
+    id_labels: bool,
+    /// The request that is being filled, its size and its count of samples.
+    request: PushRequest,
+    bytes: usize,
+    samples: u64,
+}
+
+impl<'a> PushRequests<'a> {
+    pub(super) fn new(context: Context<'a>, id_labels: bool) -> Self {
+        Self { context, id_labels, request: PushRequest::default(), bytes: 0, samples: 0 }
+    }
+}
+
+impl Requests for PushRequests<'_> {
+    fn add(&mut self, batch: &Batch, resource: &Resource, take: Take) {
+        batch.as_pprof(self.context, self.id_labels, &mut |pprof, samples| {
+            let series =
+                Series { labels: labels(batch, resource), profiles: vec![RawProfile { pprof }] };
+            if self.bytes + series.encoded_len() > Batch::MOST_BYTES {
+                self.flush(take);
+            }
+            (self.bytes, self.samples) =
+                (self.bytes + series.encoded_len(), self.samples + samples);
+            self.request.series.push(series);
+        });
+    }
+
+    fn flush(&mut self, take: Take) {
+        let full = std::mem::replace(self, Self::new(self.context, self.id_labels));
+        if !full.request.series.is_empty() {
+            take(full.request.encode_to_vec(), full.samples);
+        }
+    }
+}
+
+fn labels(batch: &Batch, resource: &Resource) -> Vec<Label> {
+    let mut labels =
+        BTreeMap::from_iter(resource.iter().map(|(name, value)| (label_name(name), &**value)));
+    labels.insert(label_name(SERVICE), &resource[SERVICE]);
+    labels.insert("__name__".into(), if batch.off_cpu { "off_cpu" } else { "process_cpu" });
+    labels.into_iter().map(|(name, value)| Label { name, value: value.into() }).collect()
 }
 
 /// Prometheus's rule: letters, digits and underscores, and no digit first.

@@ -7,10 +7,12 @@ pub(crate) mod flame_graph;
 pub(crate) mod folded;
 pub(crate) mod json_lines;
 pub(crate) mod listing;
+pub(crate) mod otlp;
 pub(crate) mod perf_data;
 pub(crate) mod perf_script;
 pub(crate) mod plain_text;
 pub(crate) mod pprof;
+pub(crate) mod split;
 
 use std::io::{self, Write};
 

@@ -162,3 +162,25 @@ fn a_file_that_was_closed_meanwhile_never_lends_another_s_names() {
         }
     });
 }
+
+/// The other job's file system unmounts only once that has been retired.
+#[test]
+fn a_command_in_usr_is_kept_until_it_is_removed() {
+    let (folder, mount) = (scratch(), Mount::new("tmpfs"));
+    let usr = tempfile::tempdir_in("/usr/local").unwrap();
+    let [command, other] = [usr.path(), &mount.file("")].map(|at| install_job(1, &at.join("job")));
+    let script = format!(
+        "for _ in $(seq 20); do {} <&- >&-; {} <&- >&-; done; echo; cat",
+        command.display(),
+        other.display()
+    );
+    fs::write(folder.path().join("script"), script).unwrap();
+    let mut record = on_a_shell("record", folder.path());
+    record.read_line();
+    let is_held = || proc_file(record.pid(), "maps").contains(command.to_str().unwrap());
+    drop(mount);
+    assert!(is_held());
+    fs::remove_file(&command).unwrap();
+    wait_until("the command is let go", || !is_held());
+    record.wait().success();
+}

@@ -1,32 +1,44 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! What keeps samples with the same stacks apart in a pprof profile.
+//! What keeps samples with the same stacks apart in a profile of pprof or OTLP, and the labels that say so.
+
+use std::borrow::Cow;
 
 use crate::spill::Record;
 use crate::text::printable;
-use crate::{EventId, NameId, Sample, StackEnd, State, Value};
+use crate::wait::waker_name;
+use crate::{EventId, NameId, Quantity, Sample, StackEnd, State, Tables, Value};
 
+/// The labels that do not come from attributes.
+const OWN_LABELS: [&str; 5] = ["thread", "pid", "tid", "state", "probe"];
 const NUMBER: u64 = 0;
 const TEXT: u64 = 1;
 
-pub(super) struct Details {
-    pub(super) pid: u32,
-    pub(super) tid: u32,
-    pub(super) process: NameId,
-    pub(super) end: StackEnd,
-    pub(super) state: State,
+pub(crate) struct Details {
+    pub(crate) pid: u32,
+    pub(crate) tid: u32,
+    pub(crate) process: NameId,
+    pub(crate) end: StackEnd,
+    pub(crate) state: State,
     /// A wait in two states is two samples, and counts as one.
-    pub(super) is_counted: bool,
+    pub(crate) is_counted: bool,
     /// The [thread](crate::Waker::thread) of a sleep's waker.
-    pub(super) waker: Option<Option<NameId>>,
-    pub(super) event: EventId,
-    pub(super) attributes: Vec<(NameId, LabelValue)>,
+    pub(crate) waker: Option<Option<NameId>>,
+    pub(crate) event: EventId,
+    pub(crate) attributes: Vec<(NameId, LabelValue)>,
 }
 
 #[derive(Clone)]
-pub(super) enum LabelValue {
+pub(crate) enum LabelValue {
     Number(i64),
     Text(String),
+}
+
+pub(crate) struct Label {
+    pub(crate) name: Cow<'static, str>,
+    pub(crate) value: LabelValue,
+    /// It comes from an attribute.
+    pub(crate) is_argument: bool,
 }
 
 impl From<&Value> for LabelValue {
@@ -43,7 +55,7 @@ impl From<&Value> for LabelValue {
 
 impl Details {
     /// A record and a weight for each of the sample's [parts](Sample::parts).
-    pub(super) fn records(sample: &Sample) -> impl Iterator<Item = (Record, u64)> + '_ {
+    pub(crate) fn records(sample: &Sample) -> impl Iterator<Item = (Record, u64)> + '_ {
         let parts = sample.parts().enumerate();
         parts.map(|(index, (state, weight))| (Self::record(sample, state, index == 0), weight))
     }
@@ -65,8 +77,53 @@ impl Details {
         })
     }
 
+    /// With `numbers_as_text`, each number is repeated as text, since Pyroscope drops numbers.
+    pub(crate) fn labels(
+        &self,
+        tables: &Tables,
+        quantity: Quantity,
+        events: &[String],
+        numbers_as_text: bool,
+    ) -> Vec<Label> {
+        use LabelValue::{Number, Text};
+        let ([thread, pid, tid, state, probe], mut labels) = (OWN_LABELS, Vec::new());
+        let mut add = |name: Cow<'static, str>, value, is_argument| {
+            // It has a name of its own, as a sample must not have two labels with one name.
+            if let (&Number(number), true) = (&value, numbers_as_text) {
+                let (name, value) = (format!("{name}_text").into(), Text(number.to_string()));
+                labels.push(Label { name, value, is_argument });
+            }
+            labels.push(Label { name, value, is_argument });
+        };
+        let mut own = |name: &'static str, value| add(name.into(), value, false);
+        own(thread, Text(printable(tables.name(self.process))));
+        own(pid, Number(self.pid.into()));
+        own(tid, Number(self.tid.into()));
+        if quantity.has_waits() {
+            let class = if self.state == State::OnCpu { State::OnCpu } else { State::OffCpu };
+            own(state, Text(class.name().to_owned()));
+            if self.state != class {
+                own("wait", Text(self.state.name().to_owned()));
+            }
+        }
+        if let Some(thread) = self.waker {
+            own("waker", Text(waker_name(tables, thread)));
+        }
+        if let Some(event) = events.get(self.event.0 as usize).filter(|_| quantity.is_of_probes()) {
+            own(probe, Text(event.clone()));
+        }
+        for (name, value) in &self.attributes {
+            let mut name = printable(tables.name(*name));
+            if OWN_LABELS.contains(&&*name) {
+                name.insert_str(0, "args.");
+            }
+            add(name.into(), value.clone(), true);
+        }
+        labels
+    }
+
     /// The inverse of [`record`](Self::record).
-    pub(super) fn read(record: &mut Record) -> Self {
+    pub(crate) fn read(record: &mut Record) -> Self {
         let [pid, tid, process, state, is_counted, waker, event] =
             record.numbers().map(|number| number as u32);
         let [end, attribute_count] = record.numbers();

@@ -24,7 +24,7 @@ struct Key {
 }
 
 #[derive(Default)]
-pub(super) struct Mappings(OrderedMap<Key, Mapping>);
+pub(crate) struct Mappings(OrderedMap<Key, Mapping>);
 
 impl Mappings {
     /// pprof takes the first mapping for the program's, so that is given to the program with the
@@ -59,7 +59,7 @@ impl Mappings {
     }
 
     /// The id of the frame's mapping or 0, and the frame's address.
-    pub(super) fn locate(&mut self, tables: &Tables, frame: &Frame) -> (u64, u64) {
+    pub(crate) fn locate(&mut self, tables: &Tables, frame: &Frame) -> (u64, u64) {
         let position = lookup_offset(frame.address);
         let Some(key) = Key::of(tables, frame) else { return (0, position) };
         let mapping = self.get_or_insert(key);
@@ -73,7 +73,7 @@ impl Mappings {
     }
 
     /// Each mapping with its object, whose name and build ID are yet to be filled in.
-    pub(super) fn into_list(self) -> impl Iterator<Item = (ObjectKey, Mapping)> {
+    pub(crate) fn into_list(self) -> impl Iterator<Item = (ObjectKey, Mapping)> {
         self.0.into_iter().map(|(key, mapping)| (key.object, mapping))
     }
 

@@ -2,10 +2,10 @@
 
 //! pprof's `profile.proto`, compressed with gzip.
 
-mod details;
-mod mappings;
-pub(crate) mod pieces;
-pub mod proto;
+pub(super) mod details;
+pub(super) mod mappings;
+mod pieces;
+mod proto;
 
 use std::io::{self, BufWriter, Write};
 
@@ -16,17 +16,14 @@ use prost::Message;
 use crate::tables::{intern, Interner};
 use crate::tally::{Entry, Tally};
 use crate::text::{self, incomplete_marker, printable};
-use crate::wait::waker_name;
 use crate::{
     Context, Description, Encoder, FrameId, Losses, NameId, Place, Quantity, Rate, Sample, Scratch,
-    StackEnd, State, Tables,
+    StackEnd, Tables,
 };
 use details::{Details, LabelValue};
 use mappings::Mappings;
 use proto::{Label, Line, Profile, ValueType};
 
-/// The labels that do not come from attributes.
-const OWN_LABELS: [&str; 5] = ["thread", "pid", "tid", "state", "probe"];
 /// What a string takes besides its text, in a table that is half full.
 const STRING_BYTES: usize = 96;
 
@@ -92,7 +89,7 @@ impl Encoder for Pprof {
             });
             let count = if details.is_counted { count } else { 0 };
             let value = std::iter::once(count).chain(measured).map(signed).collect();
-            let sample = vec![builder.sample(frames, &details, description.quantity, value)];
+            let sample = vec![builder.sample(&frames, &details, description.quantity, value)];
             let mut part = Profile { sample, ..Profile::default() };
             // The values of arguments can be new in every sample.
             if builder.string_bytes > self.most_string_bytes {
@@ -146,7 +143,7 @@ fn measures(description: &Description, period: Option<u64>) -> Vec<(String, &'st
     }
 }
 
-fn signed(number: u64) -> i64 {
+pub(super) fn signed(number: u64) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
 }
 
@@ -219,69 +216,30 @@ impl<'a> Builder<'a> {
 
     fn sample(
         &mut self,
-        frames: Vec<FrameId>,
+        frames: &[FrameId],
         details: &Details,
         quantity: Quantity,
         value: Vec<i64>,
     ) -> proto::Sample {
         let marker = details.end.is_incomplete().then_some(Location::Incomplete(details.end));
-        let locations = frames.into_iter().map(Location::Frame).chain(marker);
+        let locations = frames.iter().copied().map(Location::Frame).chain(marker);
         let ids = locations.map(|location| intern(&mut self.locations, location) as u64 + 1);
         proto::Sample { location_id: ids.collect(), value, label: self.labels(details, quantity) }
     }
 
     fn labels(&mut self, details: &Details, quantity: Quantity) -> Vec<Label> {
-        let [thread, pid, tid, state, probe] = OWN_LABELS;
-        let mut labels = vec![
-            self.label(thread, LabelValue::Text(printable(self.tables.name(details.process)))),
-            self.label(pid, LabelValue::Number(details.pid.into())),
-            self.label(tid, LabelValue::Number(details.tid.into())),
-        ];
-        labels.extend(self.text_label(pid, details.pid.into()));
-        labels.extend(self.text_label(tid, details.tid.into()));
-        if quantity.has_waits() {
-            let class = if details.state == State::OnCpu { State::OnCpu } else { State::OffCpu };
-            labels.push(self.label(state, LabelValue::Text(class.name().to_owned())));
-            if details.state != class {
-                labels.push(self.label("wait", LabelValue::Text(details.state.name().to_owned())));
-            }
-        }
-        if let Some(thread) = details.waker {
-            labels.push(self.label("waker", LabelValue::Text(waker_name(self.tables, thread))));
-        }
-        if let Some(event) =
-            self.event_labels.get(details.event.0 as usize).filter(|_| quantity.is_of_probes())
-        {
-            labels.push(self.label(probe, LabelValue::Text(event.clone())));
-        }
-        for (name, value) in &details.attributes {
-            let mut name = printable(self.tables.name(*name));
-            if OWN_LABELS.contains(&&*name) {
-                name.insert_str(0, "args.");
-            }
-            let mut label = self.label(&name, value.clone());
-            // Without a unit, pprof drops a 0, and takes the name for one: `s` would be seconds.
-            if let LabelValue::Number(number) = *value {
-                labels.extend(self.text_label(&name, number));
-                label.num_unit = self.string("count");
-            }
-            labels.push(label);
-        }
-        labels
-    }
-
-    /// It has a name of its own, as a sample must not have two labels with one name.
-    fn text_label(&mut self, name: &str, number: i64) -> Option<Label> {
-        self.numbers_as_text
-            .then(|| self.label(&format!("{name}_text"), LabelValue::Text(number.to_string())))
-    }
-
-    fn label(&mut self, name: &str, value: LabelValue) -> Label {
-        let (str, num) = match value {
-            LabelValue::Text(text) => (self.string(text), 0),
-            LabelValue::Number(number) => (0, number),
+        let labels =
+            details.labels(self.tables, quantity, &self.event_labels, self.numbers_as_text);
+        let encode = |details::Label { name, value, is_argument }| {
+            let (str, num, num_unit) = match value {
+                LabelValue::Text(text) => (self.string(text), 0, 0),
+                // Without a unit, pprof drops a 0, and takes the name for one: `s` would be seconds.
+                LabelValue::Number(number) if is_argument => (0, number, self.string("count")),
+                LabelValue::Number(number) => (0, number, 0),
+            };
+            Label { key: self.string(name), str, num, num_unit }
         };
-        Label { key: self.string(name), str, num, num_unit: 0 }
+        labels.into_iter().map(encode).collect()
     }
 
     fn line(&mut self, function: String, Place { file, line, first_line, .. }: Place) -> Line {

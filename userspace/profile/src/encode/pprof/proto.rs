@@ -3,8 +3,6 @@
 //! The messages of `profile.proto`, with the fields that are written. Text is an index into the
 //! string table, and ids count from 1.
 
-#![expect(missing_docs, reason = "`profile.proto` documents each of them")]
-
 #[derive(prost::Message)]
 pub struct Profile {
     #[prost(message, repeated, tag = "1")]

@@ -9,8 +9,8 @@ use super::*;
 const PARAMETERS: &str = "/sys/module/asker/parameters";
 
 #[derive(Debug)]
-struct Counts {
-    asked: i64,
+pub struct Counts {
+    pub asked: i64,
     refused: i64,
     answered: i64,
     complete: i64,
@@ -25,7 +25,7 @@ fn counts() -> Counts {
 }
 
 /// The counts, once each request has had one callback, with its own cookie.
-fn settled() -> Counts {
+pub fn settled() -> Counts {
     fs::write(format!("{PARAMETERS}/is_asking"), "0").unwrap();
     wait_until("each request is answered", || counts().answered >= counts().asked);
     let counts = counts();

@@ -111,6 +111,19 @@ fn without_an_agent_a_program_s_own_section_serves() {
     }
 }
 
+/// It is the one module here whose BTF the kernel itself shows.
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn a_probe_in_the_module_reads_the_stack_by_its_btf() {
+    let mut example = ModuleExample::start("direct", GETPPID);
+    let mut probe = runwind("probe --format jsonl -o /dev/stdout -e");
+    probe.arg("kernel:on_stack:entry stack->cookie stack->tid");
+    let output = run(probe.arg("--").arg(program("callers/direct")).arg("1")).success().stdout;
+    let hit: serde_json::Value = serde_json::from_str(&output).unwrap();
+    let [Printed { cookie, tid, .. }] = example.take(1)[..] else { panic!() };
+    assert_eq!(hit["args"], serde_json::json!({ "stack->cookie": cookie, "stack->tid": tid }));
+}
+
 #[cfg(target_arch = "x86_64")]
 mod libbpf {
     use nix::sys::signal::Signal;

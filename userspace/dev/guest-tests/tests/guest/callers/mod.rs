@@ -2,7 +2,7 @@
 
 //! Stacks for other kernel code: the two examples, and a module that asks from awkward places.
 
-mod contexts;
+pub mod contexts;
 mod examples;
 mod serving;
 
@@ -18,7 +18,8 @@ use runwind_client::uapi::{RUST_UNWIND_END_NO_AGENT, RUST_UNWIND_END_OUTERMOST};
 use crate::support::*;
 
 /// `getppid` as the kernel's function, which `callers/direct` calls.
-const GETPPID: &str = by_arch("__x64_sys_getppid", "__arm64_sys_getppid", "__s390x_sys_getppid");
+pub const GETPPID: &str =
+    by_arch("__x64_sys_getppid", "__arm64_sys_getppid", "__s390x_sys_getppid");
 
 /// A stack, as both examples print it.
 #[derive(Debug, Default)]
@@ -58,7 +59,7 @@ fn parse<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<Printed> {
 }
 
 /// A module from `scripts/build-callers`, which is unloaded when this is dropped.
-fn load_caller(name: &str, parameters: &str) -> Undo {
+pub fn load_caller(name: &str, parameters: &str) -> Undo {
     let folder = std::env::var_os("RUST_UNWIND_CALLERS").expect("scripts/test-guest sets this");
     let file = Path::new(&folder).join(format!("{name}.ko"));
     run(Command::new("insmod").arg(file).args(parameters.split_whitespace())).success();

@@ -11,6 +11,7 @@ use runwind_client::{
 };
 
 use super::{call_quiet_function, figure, leaving_nothing, QUIET_FUNCTION};
+use crate::callers::{contexts::settled, load_caller, GETPPID};
 use crate::ioctl::described::Generated;
 use crate::ioctl::interpreter::{describe, run_toy, toy_steps, Code};
 use crate::ioctl::probing::{place, steps, OWN_THREAD};
@@ -222,5 +223,28 @@ fn in_the_worker_that_walks_another_thread() {
         let count = (1..).take_while(|&nth| (0..3).any(|_| fails(nth))).count();
         assert!(count > 5, "{count}");
         figure("the worker of UNWIND_THREAD: failures", count);
+    });
+}
+
+#[test]
+#[ignore = "it needs the debug kernel"]
+fn in_the_walks_of_kernel_callers() {
+    include_every_allocation();
+    leaving_nothing(|_| {
+        let comm = fs::read_to_string("/proc/thread-self/comm").unwrap();
+        let _asker = load_caller("asker", &format!("where={GETPPID} comm={}", comm.trim()));
+        let ask = |_: &Session| Ok(_ = nix::unistd::getppid());
+        fail_each("SERVE", |_| (), Session::serve);
+        // Once a session has served, the module's own unwinder begins anew.
+        fail_each("a walk without a session", |it| it.serve().and(it.stop()).unwrap(), ask);
+        // A session hands off no walk of the process that has made it serve.
+        let serve = |it: &Session| in_child(|| it.serve().unwrap());
+        fail_each("a hand-off and ANSWER", serve, |it| {
+            ask(it)?;
+            let mut buffer = Vec::new();
+            let mut traces = Records::new(it.read(&mut buffer, Duration::ZERO)?).traces();
+            traces.try_for_each(|trace| it.answer(trace.fields.cookie, &[Default::default(); 9], 0))
+        });
+        assert!(settled().asked > 10);
     });
 }

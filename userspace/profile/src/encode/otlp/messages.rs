@@ -3,51 +3,17 @@
 //! The messages of `opentelemetry.proto.profiles.v1development`, with the fields that are used.
 //! An `i32` is an index into one of the dictionary's tables.
 
-#[derive(prost::Message)]
-pub(super) struct Request {
-    #[prost(message, repeated, tag = "1")]
-    pub resource_profiles: Vec<ResourceProfiles>,
-    #[prost(message, optional, tag = "2")]
-    pub dictionary: Option<Dictionary>,
-}
-
-#[derive(prost::Message)]
-pub(super) struct Response {
-    #[prost(message, optional, tag = "1")]
-    pub partial_success: Option<PartialSuccess>,
-}
-
-#[derive(prost::Message)]
-pub(crate) struct PartialSuccess {
-    #[prost(int64, tag = "1")]
-    pub rejected_profiles: i64,
-    #[prost(string, tag = "2")]
-    pub error_message: String,
-}
-
-/// `google.rpc.Status`, which explains a failure.
-#[derive(prost::Message)]
-pub(crate) struct Status {
-    #[prost(string, tag = "2")]
-    pub message: String,
-}
-
-#[derive(prost::Message)]
-pub(super) struct Dictionary {
-    #[prost(message, repeated, tag = "1")]
-    pub mappings: Vec<Mapping>,
-    #[prost(message, repeated, tag = "2")]
-    pub locations: Vec<Location>,
-    #[prost(message, repeated, tag = "3")]
-    pub functions: Vec<Function>,
-    #[prost(message, repeated, tag = "4")]
-    pub links: Vec<Link>,
-    #[prost(string, repeated, tag = "5")]
-    pub strings: Vec<String>,
-    #[prost(message, repeated, tag = "6")]
-    pub attributes: Vec<Attribute>,
-    #[prost(message, repeated, tag = "7")]
-    pub stacks: Vec<Stack>,
+/// The fields of the export request and of its dictionary, whose entries are encoded one by one.
+pub(super) mod field {
+    pub const RESOURCE_PROFILES: u32 = 1;
+    pub const DICTIONARY: u32 = 2;
+    pub const MAPPINGS: u32 = 1;
+    pub const LOCATIONS: u32 = 2;
+    pub const FUNCTIONS: u32 = 3;
+    pub const LINKS: u32 = 4;
+    pub const STRINGS: u32 = 5;
+    pub const ATTRIBUTES: u32 = 6;
+    pub const STACKS: u32 = 7;
 }
 
 #[derive(prost::Message)]
@@ -73,7 +39,7 @@ pub(super) struct KeyValue {
 }
 
 /// At most one is set.
-#[derive(PartialEq, Eq, Hash, prost::Message)]
+#[derive(prost::Message)]
 pub(super) struct AnyValue {
     #[prost(string, optional, tag = "1")]
     pub text: Option<String>,
@@ -133,13 +99,13 @@ pub(super) struct Sample {
     pub values: Vec<i64>,
 }
 
-#[derive(PartialEq, Eq, Hash, prost::Message)]
+#[derive(prost::Message)]
 pub(super) struct Stack {
     #[prost(int32, repeated, tag = "1")]
     pub locations: Vec<i32>,
 }
 
-#[derive(PartialEq, Eq, Hash, prost::Message)]
+#[derive(prost::Message)]
 pub(super) struct Location {
     #[prost(int32, tag = "1")]
     pub mapping: i32,
@@ -151,7 +117,7 @@ pub(super) struct Location {
     pub attributes: Vec<i32>,
 }
 
-#[derive(PartialEq, Eq, Hash, prost::Message)]
+#[derive(prost::Message)]
 pub(super) struct Line {
     #[prost(int32, tag = "1")]
     pub function: i32,
@@ -159,7 +125,7 @@ pub(super) struct Line {
     pub line: i64,
 }
 
-#[derive(PartialEq, Eq, Hash, prost::Message)]
+#[derive(prost::Message)]
 pub(super) struct Function {
     #[prost(int32, tag = "1")]
     pub name: i32,
@@ -169,7 +135,7 @@ pub(super) struct Function {
     pub start_line: i64,
 }
 
-#[derive(PartialEq, Eq, Hash, prost::Message)]
+#[derive(prost::Message)]
 pub(super) struct Mapping {
     #[prost(uint64, tag = "1")]
     pub memory_start: u64,
@@ -183,13 +149,10 @@ pub(super) struct Mapping {
     pub attributes: Vec<i32>,
 }
 
-#[derive(PartialEq, Eq, Hash, prost::Message)]
+#[derive(prost::Message)]
 pub(super) struct Attribute {
     #[prost(int32, tag = "1")]
     pub key: i32,
     #[prost(message, optional, tag = "2")]
     pub value: Option<AnyValue>,
 }
-
-#[derive(prost::Message)]
-pub(super) struct Link {}
