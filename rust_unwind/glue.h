@@ -323,6 +323,7 @@ enum ru_tracepoint {
 	RU_SCHED_EXIT, /* the hook's return address, or 0 if there was no switch */
 	RU_SCHED_WAKING, /* the task that is woken */
 	RU_IRQ_HANDLER_EXIT, /* the handler's function */
+	RU_CPUHP_EXIT,
 };
 
 /* To kCFI, an enum would not be the integer that Rust takes. */

@@ -4,8 +4,8 @@
 //!
 //! Each CPU has an hrtimer that runs only while a thread of the scope is on that CPU, and keeps the
 //! rest of its period for the next one. So threads that live less than a period get their share,
-//! which perf's inherited timers do not give them, and other programs are not interrupted. A CPU
-//! that comes online starts its timer at its first context switch.
+//! which perf's inherited timers do not give them, and other programs are not interrupted. For
+//! the whole machine the timers always run, so a context switch costs nothing.
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -158,6 +158,7 @@ impl tracepoint::Handler for CpuTimers<Ticker> {
     fn hit(&self, traced: Traced<'_>) {
         match traced {
             Traced::SwitchTo(next) => self.switch_to(next),
+            Traced::CpuOnline => self.switch_to(Thread(current!())),
             Traced::IrqHandlerExit(handler) => self.handler().sample_irq_handler(handler),
             _ => {}
         }
@@ -184,7 +185,7 @@ impl Clock {
         let ticker =
             Ticker { settings, scope: Scope::new(false), cpus, recorder: recorder.clone() };
         let tracepoints: &[_] = match target {
-            Target::Everything => &[Tracepoint::Switch, Tracepoint::IrqHandlerExit],
+            Target::Everything => &[Tracepoint::CpuOnline, Tracepoint::IrqHandlerExit],
             Target::Thread(..) => &[Tracepoint::Switch],
         };
         let clock = Self(Hooks::new(Arc::new(CpuTimers::new(ticker)?, charged())?, tracepoints)?);

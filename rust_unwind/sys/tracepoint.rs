@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Hooks on the kernel's tracepoints for tasks, the scheduler and interrupts.
+//! Hooks on the kernel's tracepoints for tasks, the scheduler, interrupts and CPUs.
 
 use core::ops::Range;
 
@@ -26,6 +26,7 @@ pub(crate) enum Tracepoint {
     ScheduleExit = glue::RU_SCHED_EXIT,
     Waking = glue::RU_SCHED_WAKING,
     IrqHandlerExit = glue::RU_IRQ_HANDLER_EXIT,
+    CpuOnline = glue::RU_CPUHP_EXIT,
 }
 
 /// What the current thread is doing.
@@ -48,6 +49,8 @@ pub(crate) enum Traced<'a> {
     Waking(Thread<'a>, Waker),
     /// A device's handler has run on top of it. Interrupts are still off.
     IrqHandlerExit(IrqHandler),
+    /// Its CPU is online, and may have just become so. Interrupts are off.
+    CpuOnline,
 }
 
 pub(crate) trait Handler: Send + Sync {
@@ -164,6 +167,7 @@ impl<H: Handler> Hooks<H> {
             }
             glue::RU_SCHED_WAKING => Traced::Waking(thread(), Waker(())),
             glue::RU_IRQ_HANDLER_EXIT => Traced::IrqHandlerExit(IrqHandler { function: value }),
+            glue::RU_CPUHP_EXIT => Traced::CpuOnline,
             _ => return,
         };
         // SAFETY: The caller's promise.

@@ -5,6 +5,7 @@
 #include <linux/hrtimer.h>
 #include <linux/interrupt.h>
 #include <linux/sched.h>
+#include <trace/events/cpuhp.h>
 #include <trace/events/irq.h>
 #include <trace/events/sched.h>
 #include <trace/events/task.h>
@@ -78,6 +79,14 @@ static void ru_irq_handler_exit(void *data, int irq, struct irqaction *action, i
 		ru_hit(data, RU_IRQ_HANDLER_EXIT, NULL, (unsigned long)action->handler);
 }
 
+/* A CPU runs the last steps of its own start, and the last of its end once it counts as offline. */
+static void ru_cpuhp_exit(void *data, unsigned int cpu, int state, int step, int result)
+{
+	guard(irqsave)();
+	if (cpu == smp_processor_id() && cpu_online(cpu))
+		ru_hit(data, RU_CPUHP_EXIT, NULL, 0);
+}
+
 struct ru_hook {
 	const char *name;
 	void *probe;
@@ -113,6 +122,7 @@ static struct ru_hook ru_find_hook(enum ru_tracepoint which)
 		ru_case(RU_SCHED_EXIT, sched_exit_tp);
 		ru_case(RU_SCHED_WAKING, sched_waking);
 		ru_case(RU_IRQ_HANDLER_EXIT, irq_handler_exit);
+		ru_case(RU_CPUHP_EXIT, cpuhp_exit);
 	}
 	for_each_kernel_tracepoint(ru_note_tracepoint, &hook);
 	return hook;

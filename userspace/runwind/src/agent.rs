@@ -23,12 +23,9 @@ use crate::time_span;
 use crate::walk_options::WalkOptions;
 
 const HOUR: Duration = Duration::from_secs(3600);
-/// The interval and the bounds with a server. Pyroscope refuses what is older than an hour.
-const FOR_SERVER: (Duration, Bounds) =
-    (Duration::from_secs(15), Bounds { bytes: 256 << 20, age: HOUR });
-/// Each recording repeats the names of its frames, so these intervals are longer.
-const FOR_RECORDINGS: (Duration, Bounds) =
-    (Duration::from_secs(60), Bounds { bytes: 1024 << 20, age: HOUR.saturating_mul(7 * 24) });
+/// Pyroscope refuses what is older than an hour.
+const FOR_SERVER: Bounds = Bounds { bytes: 256 << 20, age: HOUR };
+const FOR_RECORDINGS: Bounds = Bounds { bytes: 1024 << 20, age: HOUR.saturating_mul(7 * 24) };
 /// A batch has about so many samples of each CPU, and an interval at least so many batches.
 const BATCH_SAMPLES: u64 = 20;
 const BATCHES: u32 = 10;
@@ -59,9 +56,9 @@ pub struct Args {
     /// Remove files of this age [default: 168h, or 1h with a server]
     #[arg(long, value_name = "TIME", value_parser = time_span::a_second_or_more)]
     max_age: Option<Duration>,
-    /// The length of each recording or profile [default: 60s, or 15s with a server]
-    #[arg(long, value_name = "TIME", value_parser = time_span::a_second_or_more)]
-    interval: Option<Duration>,
+    /// The length of each recording or profile. Each repeats the names of its frames
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = time_span::a_second_or_more)]
+    interval: Duration,
     /// Samples per second of CPU time
     #[arg(short = 'F', long = "freq", value_name = "HZ", default_value_t = 19)]
     frequency: u32,
@@ -125,8 +122,8 @@ impl Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     args.quiet.apply();
     let (server, host) = (args.server()?, Host::find(&variable)?);
-    let (interval, usual) = if server.is_some() { FOR_SERVER } else { FOR_RECORDINGS };
-    let interval = args.interval.unwrap_or(interval);
+    let (interval, usual) =
+        (args.interval, if server.is_some() { FOR_SERVER } else { FOR_RECORDINGS });
     let bytes = args.max_size.map_or(usual.bytes, |size| u64::from(size) << 20);
     let bounds = Bounds { bytes, age: args.max_age.unwrap_or(usual.age) };
     anyhow::ensure!(bounds.age > interval, "--max-age must be longer than --interval");

@@ -2,6 +2,7 @@
 
 //! A machine's worth of Debian's own programs, which take turns at fixed work, and come and go.
 
+use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
@@ -10,6 +11,8 @@ use anyhow::{ensure, Context, Result};
 const PROCESSES: usize = 200;
 /// So many are ended and started anew in each round.
 const REPLACED: usize = 5;
+/// The shells have this many commands, which they run in turn.
+pub const CYCLE: usize = 4;
 
 /// Each does some work for a line of input, and then prints a line. The shell runs short commands.
 const KINDS: [(&str, &str); 5] = [
@@ -37,8 +40,12 @@ struct Worker {
 
 impl Worker {
     fn start(number: usize) -> Result<Self> {
+        Self::start_under("", number)
+    }
+
+    fn start_under(tracer: &str, number: usize) -> Result<Self> {
         let (words, script) = KINDS[number % KINDS.len()];
-        let mut words = words.split(' ');
+        let mut words = tracer.split_whitespace().chain(words.split(' '));
         let mut command = Command::new(words.next().context("no program")?);
         command.args(words).arg(script).envs([("PYTHONHASHSEED", "0"), ("PERL_HASH_SEED", "0")]);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
@@ -66,6 +73,24 @@ pub struct Mix {
 }
 
 impl Mix {
+    /// Each open of one of the host's files waits for the host, whose pace decides how many context
+    /// switches that takes. A change of mode has overlayfs copy the file to the guest's memory.
+    pub fn copy_files_to_memory() -> Result<()> {
+        for number in 0..KINDS.len() {
+            let tracer = "strace -f -A -o /tmp/opened -e trace=openat,execve";
+            let mut worker = Worker::start_under(tracer, number)?;
+            (0..CYCLE).try_for_each(|_| worker.take_turn())?;
+        }
+        let calls = fs::read_to_string("/tmp/opened")?;
+        let named = calls.lines().filter_map(|line| line.split('"').nth(1));
+        for path in named.chain(["/usr/bin/ld.so"]).filter_map(|path| fs::canonicalize(path).ok()) {
+            if path.starts_with("/usr") || path.starts_with("/etc") {
+                fs::set_permissions(&path, path.metadata()?.permissions())?;
+            }
+        }
+        Ok(())
+    }
+
     pub fn start() -> Result<Self> {
         let workers = (0..PROCESSES).map(Worker::start).collect::<Result<_>>()?;
         let mut mix = Self { workers, started: PROCESSES };

@@ -32,9 +32,7 @@ pub(super) fn decode(
     let mut start = BEFORE_START;
     for &(size, line) in &runs {
         let line = line.and_then(|line| line.try_into().ok()).unwrap_or(0);
-        if rows.last().is_none_or(|last| last.1 != Line::Number(line)) {
-            rows.push((start.max(begun), Line::Number(line)));
-        }
+        rows.push((start.max(begun), Line::Number(line)));
         start = start.saturating_add(size);
     }
     if is_cut {
@@ -68,28 +66,30 @@ fn ranges(table: &[u8], mut line: i64) -> Vec<Run> {
     table.as_chunks().0.iter().map(run).collect()
 }
 
-/// From 3.11 on: entries of several forms, of which only the first byte has its top bit set.
+/// From 3.11 on: entries of several forms, of which only the first byte has its top bit set. Most
+/// only change the column, and join the run before them.
 fn locations(table: &[u8], mut line: i64) -> Vec<Run> {
-    let run = |entry: &[u8]| {
-        let size = (u32::from(entry[0] & 7) + 1) * CODE_UNIT;
-        line += match (entry[0] >> 3) & 15 {
-            15 => return (size, None),
-            13 | 14 => signed_varint(&entry[1..]),
-            form @ 10..=12 => i64::from(form - 10),
+    let mut runs = Vec::<Run>::new();
+    for (index, &first) in table.iter().enumerate().filter(|(_, &byte)| byte & 0x80 != 0) {
+        let (size, form) = ((u32::from(first & 7) + 1) * CODE_UNIT, (first >> 3) & 15);
+        line += match form {
+            13 | 14 => signed_varint(&table[index + 1..]),
+            10..=12 => i64::from(form - 10),
             _ => 0,
         };
-        (size, Some(line))
-    };
-    let mut runs = Vec::with_capacity(table.len());
-    runs.extend(table.chunk_by(|_, next| next & 0x80 == 0).map(run));
+        let own = (form != 15).then_some(line);
+        match runs.last_mut() {
+            Some((length, last)) if *last == own => *length = length.saturating_add(size),
+            _ => runs.push((size, own)),
+        }
+    }
     runs
 }
 
 /// Six bits in each byte, the least significant first. The lowest of all is the sign.
 fn signed_varint(bytes: &[u8]) -> i64 {
-    let length = bytes.iter().take_while(|&byte| byte & 0x40 != 0).count() + 1;
-    let value =
-        bytes.iter().take(length.min(6)).rfold(0, |high, byte| high << 6 | i64::from(byte & 0x3f));
+    let length = bytes.iter().take(5).take_while(|&byte| byte & 0x40 != 0).count() + 1;
+    let value = bytes.iter().take(length).rfold(0, |high, byte| high << 6 | i64::from(byte & 0x3f));
     if value & 1 == 0 {
         value >> 1
     } else {

@@ -22,6 +22,8 @@ pub type TimedPoll = Box<dyn Fn(BorrowedFd<'_>, Duration) -> Option<u64> + Send 
 #[derive(Default)]
 pub(super) struct Watches {
     inotify: OnceLock<Option<OwnedFd>>,
+    /// The watch of `/tmp`.
+    folder: OnceLock<i32>,
     pub(super) timed_poll: OnceLock<TimedPoll>,
     /// In place of the usual one.
     pub(super) heartbeat: OnceLock<Duration>,
@@ -64,7 +66,13 @@ impl Watches {
     /// Watches the `/tmp` of `root`, so that a new map is followed from its first line.
     pub(super) fn add_folder(&self, root: &Path) {
         if let Some(folder) = resolve(root, Path::new("/tmp")) {
-            self.add_path(&folder, WatchFlags::CREATE);
+            self.add_path(&folder, WatchFlags::CREATE).map(|id| self.folder.set(id));
+        }
+    }
+
+    pub(super) fn remove_folder(&self) {
+        if let (Some(inotify), Some(&id)) = (self.instance(), self.folder.get()) {
+            let _ = inotify::remove_watch(inotify, id);
         }
     }
 

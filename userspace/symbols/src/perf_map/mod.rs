@@ -83,8 +83,10 @@ impl PerfMaps {
     }
 
     /// Has the watcher sleep for up to `interval` while no map is written. Only the first call counts.
+    /// A new map is then found at its process's first sample: any watch slows all files of its file system.
     pub fn poll_every(&self, interval: Duration) {
         self.registry.watches.heartbeat.get_or_init(|| interval);
+        self.registry.watches.remove_folder();
     }
 
     /// Says that `pid` runs generated code, so that its map is followed from now on. It never waits.

@@ -19,7 +19,7 @@ use super::memory::{settled_kernel_bytes, MIB};
 use super::{Benchmark, Clock};
 use crate::command::{self, line};
 use crate::instructions::{cpu_time, living};
-use crate::mix::Mix;
+use crate::mix::{Mix, CYCLE};
 use crate::recording::empty_table_cache;
 
 pub const COST: Benchmark =
@@ -28,9 +28,10 @@ pub const MEMORY: Benchmark =
     Benchmark { name: "agent_memory", clock: Clock::Real, portable: false, measure: memory };
 
 const CGROUP: &str = "/sys/fs/cgroup/mix.service";
-/// The agent's default, of which a run should last a whole number.
-const INTERVAL_NS: f64 = 15e9;
-const INTERVALS: f64 = 2.0;
+/// The agent's default.
+const INTERVAL: Duration = Duration::from_secs(60);
+/// Each round is the same work, so a run without the agent can be short.
+const BARE_ROUNDS: usize = 8 * CYCLE;
 /// The short run. The long one lasts ten times as long.
 const SHORT_RUN: Duration = Duration::from_secs(30);
 
@@ -42,7 +43,7 @@ struct Agent {
 impl Agent {
     fn start(options: &str) -> Result<Self> {
         let backend = Backend::start(None);
-        let arguments = format!("agent --folder agent --otlp {} {options}", backend.url());
+        let arguments = format!("agent --folder /tmp/agent --otlp {} {options}", backend.url());
         let process = Command::new("runwind").args(arguments.split_whitespace()).spawn()?;
         Ok(Self { process, backend })
     }
@@ -102,33 +103,40 @@ fn cost() -> Result<Value> {
     command::run(&line("mount -t cgroup2 cgroup2 /sys/fs/cgroup", &[]))?;
     fs::create_dir(CGROUP)?;
     fs::write(format!("{CGROUP}/cgroup.procs"), "0")?;
+    Mix::copy_files_to_memory()?;
     let mut mix = Mix::start()?;
     // As after any earlier run, the table cache has the libraries that are seldom sampled.
     let mut recorder = Command::new("runwind").args("record -qa -F 2000".split(' ')).spawn()?;
-    mix.run(4)?;
+    mix.run(CYCLE)?;
     end(&mut recorder)?;
     mix.age()?;
     let _busy = IdleSpinner::start();
-    let round = instructions(&mut mix, 4)? / 4.0;
-    // The shells have four commands, which they run in turn.
-    let rounds = 4 * (INTERVALS * INTERVAL_NS / round / 4.0).ceil() as usize;
-    let before = instructions(&mut mix, rounds)?;
+    let start = Instant::now();
+    let before = instructions(&mut mix, BARE_ROUNDS)? / BARE_ROUNDS as f64;
+    let cycle = start.elapsed() / (BARE_ROUNDS / CYCLE) as u32;
+    let rounds = CYCLE * INTERVAL.div_duration_f64(cycle) as usize;
 
     let agent = Agent::start("")?;
-    // Symbols are read once.
-    mix.run(rounds)?;
+    // Symbols are read once, and the first connection has the kernel fill a table.
+    while agent.backend.received().is_empty() {
+        mix.run(CYCLE)?;
+    }
+    // The next interval then ends well within the run.
+    mix.run(2 * CYCLE)?;
     let (at_start, start) = (agent.cpu_time()?, Instant::now());
     let sampled = instructions(&mut mix, rounds)?;
-    let (own, elapsed) = (agent.cpu_time()? - at_start, start.elapsed().as_nanos() as f64);
+    let (own, elapsed) = (agent.cpu_time()? - at_start, start.elapsed());
+    ensure!(agent.backend.received().len() == 2, "the run has not the end of one interval");
     let received = agent.finish(sampled)?;
 
-    let after = instructions(&mut mix, rounds)?;
-    let bare = (before + after) / 2.0;
+    let after = instructions(&mut mix, BARE_ROUNDS)? / BARE_ROUNDS as f64;
+    let bare = rounds as f64 * (before + after) / 2.0;
     Ok(json!({
         "agent_percent": 100.0 * (sampled - bare) / bare,
         "percent_in_the_agents_process": 100.0 * own / bare,
-        "percent_between_bare_runs": 100.0 * (after - before).abs() / bare,
-        "percent_busy": 100.0 * sampled / elapsed,
+        "percent_between_bare_runs": 100.0 * (after - before).abs() / before,
+        "percent_busy": 100.0 * sampled / elapsed.as_nanos() as f64,
+        "seconds": elapsed.as_secs_f64(),
         "bare_instructions": bare as u64,
         "instructions_of_the_agents_start": at_start as u64,
         "received": received,

@@ -14,8 +14,8 @@ use crate::{Frame, FrameId, FrameKind, Language, NameId, Place, StackEnd, Tables
 
 const BUILD_ID: &str = "process.executable.build_id.gnu";
 
-/// All that the entry of a named function depends on.
-type FunctionKey = (NameId, Option<NameId>, u32);
+/// All that a function's entry depends on: its name or else where it starts, its file and its first line.
+type FunctionKey = (Result<NameId, (FrameKind, Option<NameId>, u64)>, Option<NameId>, u32);
 
 pub(super) struct Dictionary<'a> {
     tables: &'a Tables,
@@ -117,14 +117,19 @@ impl<'a> Dictionary<'a> {
 
     fn function_at(&mut self, frame: &Frame, place: Place) -> i32 {
         let is_mark = matches!(frame.kind, FrameKind::Gap | FrameKind::Omission(..));
-        let name = if place.is_inlined() { place.function } else { frame.function };
-        let key = name.filter(|_| !is_mark).map(|name| (name, place.file, place.first_line));
-        if let Some(&known) = key.and_then(|key| self.of_functions.get(&key)) {
-            return known;
-        }
-        let function = self.function(&text::place_name(self.tables, frame, &place), place);
-        self.of_functions.extend(key.map(|key| (key, function)));
-        function
+        let name = match place.is_inlined() {
+            // Without a name, it is called as generated code is.
+            true => place.function.ok_or((FrameKind::Generated, None, 0)),
+            false => {
+                let start = (frame.kind, frame.object, frame.function_start);
+                frame.function.filter(|_| !is_mark).ok_or(start)
+            }
+        };
+        let key = (name, place.file, place.first_line);
+        self.of_functions.get(&key).copied().unwrap_or_else(|| {
+            let function = self.function(&text::place_name(self.tables, frame, &place), place);
+            *self.of_functions.entry(key).or_insert(function)
+        })
     }
 
     fn function(&mut self, name: &str, place: Place) -> i32 {
