@@ -13,6 +13,7 @@ use runwind_symbols::text::printable;
 use crate::arch::Arch;
 use crate::error::Result;
 use crate::program::Program;
+use crate::spec::number;
 use crate::variables::{FieldType, Fields, Storage, FLOAT_REGISTER, TOO_COMPLEX};
 
 const NT_STAPSDT: u32 = 3;
@@ -125,8 +126,7 @@ struct Operands<'a> {
 
 fn integer(text: &str) -> Option<u64> {
     let (sign, digits) = text.strip_prefix('-').map_or((1, text), |digits| (u64::MAX, digits));
-    let (digits, radix) = digits.strip_prefix("0x").map_or((digits, 10), |digits| (digits, 16));
-    Some(u64::from_str_radix(digits, radix).ok()?.wrapping_mul(sign))
+    Some(number(digits)?.wrapping_mul(sign))
 }
 
 impl Operands<'_> {

@@ -10,6 +10,7 @@ use std::fmt;
 use runwind_symbols::text::printable;
 
 pub use condition::{Condition, Operator, Term};
+pub use parser::number;
 
 /// The OBJECT that stands for the kernel and its modules.
 pub const KERNEL: &str = "kernel";

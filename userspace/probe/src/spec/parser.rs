@@ -79,7 +79,8 @@ pub(super) fn starts_with_digit(text: &str) -> bool {
     text.starts_with(|first: char| first.is_ascii_digit())
 }
 
-fn number(text: &str) -> Option<u64> {
+/// A number in decimal, or with `0x`.
+pub fn number(text: &str) -> Option<u64> {
     let (digits, radix) = text.strip_prefix("0x").map_or((text, 10), |digits| (digits, 16));
     u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))
 }

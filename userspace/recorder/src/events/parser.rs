@@ -4,10 +4,10 @@
 
 use runwind_client::uapi::{RUST_UNWIND_EVENT_RAW as RAW, RUST_UNWIND_EVENT_SOFTWARE as SOFTWARE};
 use runwind_client::{Event, PmuEvent, Rate};
-use runwind_probe::Tracefs;
+use runwind_probe::{spec::number, Tracefs};
 use runwind_profile::text::{pointing_at, suggestion};
 
-use super::pmu::{number, Pmu};
+use super::pmu::Pmu;
 use super::{generic, NamedEvent};
 
 /// The part of the text that is wrong, and how.

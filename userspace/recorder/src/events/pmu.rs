@@ -23,11 +23,6 @@ fn entries(folder: &Path) -> Vec<String> {
     names
 }
 
-/// A number in decimal, or with `0x`.
-pub(super) fn number(text: &str) -> Option<u64> {
-    text.strip_prefix("0x").map_or(text.parse(), |digits| u64::from_str_radix(digits, 16)).ok()
-}
-
 impl Pmu {
     pub fn all(devices: &Path) -> Vec<Self> {
         let open = |name: String| {
