@@ -52,11 +52,11 @@ impl<K: Deref<Target = [Slot]>, S: Deref<Target = [AtomicU64]>> Store<K, S> {
     /// The slots that `key` may be in, and its tag.
     fn row(&self, owner: Owner, key: u64) -> (&[Slot], u64) {
         let digest = mix(mix(key) ^ owner.program);
-        let (rows, _) = self.slots.as_chunks::<WAYS>();
-        let index = ((digest >> DIGEST_BITS) as usize).checked_rem(rows.len());
+        let index = ((digest >> DIGEST_BITS) as usize).checked_rem(self.slots.len() / WAYS);
+        let row = index.and_then(|index| self.slots.get(index.wrapping_mul(WAYS)..)?.first_chunk());
         let low = digest & (u64::MAX >> (64 - DIGEST_BITS));
         let tag = u64::from(owner.process) << DIGEST_BITS | low.max(CLAIMED + 1);
-        (index.and_then(|index| rows.get(index)).map_or(&[], |row| row), tag)
+        (row.map_or(&[], |row: &[_; WAYS]| row), tag)
     }
 
     /// Returns whether there was room. If need be, it takes the slot of a process that `has_ended`.

@@ -73,6 +73,12 @@ fn each_of_many_equal_system_calls_has_its_stack() {
 /// A request there comes after each walk, so the program would never run again if all were taken.
 #[test]
 fn requests_on_the_way_out_let_the_thread_go() {
+    // QEMU's x86 can run a busy function's breakpoint after another CPU has removed it.
+    let others = "for cpu in /sys/devices/system/cpu/cpu[1-9]*/online; do [ ! -e $cpu ] || echo";
+    let _alone = cfg!(target_arch = "x86_64").then(|| {
+        run(Command::new("sh").args(["-c", &format!("{others} 0 >$cpu; done")])).success();
+        Undo(format!("{others} 1 >$cpu; done"))
+    });
     let on_x86 = by_arch(&["switch_fpu_return", "irq_work_queue"][..], &[], &[]);
     for place in ["task_work_run", "sched_switch", "schedule"].iter().chain(on_x86) {
         let _asker = load_caller("asker", &format!("where={place} comm=direct sleeps=1"));
