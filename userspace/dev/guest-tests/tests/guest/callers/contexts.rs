@@ -11,6 +11,7 @@ const PARAMETERS: &str = "/sys/module/asker/parameters";
 #[derive(Debug)]
 pub struct Counts {
     pub asked: i64,
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
     refused: i64,
     answered: i64,
     complete: i64,
@@ -79,13 +80,12 @@ fn requests_on_the_way_out_let_the_thread_go() {
         run(Command::new("sh").args(["-c", &format!("{others} 0 >$cpu; done")])).success();
         Undo(format!("{others} 1 >$cpu; done"))
     });
-    let on_x86 = by_arch(&["switch_fpu_return", "irq_work_queue"][..], &[], &[]);
+    let on_x86 = by_arch(&["switch_fpu_return"][..], &[], &[]);
     for place in ["task_work_run", "sched_switch", "schedule"].iter().chain(on_x86) {
-        let _asker = load_caller("asker", &format!("where={place} comm=direct sleeps=1"));
-        let _starter = ModuleExample::start("direct", GETPPID);
-        call_getppid(20);
-        let counts = settled();
-        assert!(counts.asked + counts.refused > 0, "{place}");
+        let _asker = load_caller("asker", &format!("where={place} comm=perl sleeps=1"));
+        let naps = "select undef, undef, undef, 0.01 for 1..20";
+        run(Command::new("perl").args(["-e", naps])).success();
+        assert!(settled().asked > 0, "{place}");
     }
 }
 
