@@ -35,7 +35,7 @@ static int on_call(struct kprobe *probe, struct pt_regs *regs)
 	return 0;
 }
 
-static void on_stack(struct rust_unwind_work *work, const struct rust_unwind_stack *stack)
+static void log_user_stack(struct rust_unwind_work *work, const struct rust_unwind_stack *stack)
 {
 	/* Callbacks may run at the same time, and their lines should not mix. */
 	static DEFINE_MUTEX(printing);
@@ -57,7 +57,7 @@ static struct kprobe probe = { .pre_handler = on_call };
 
 static int __init stacks_at_init(void)
 {
-	int error = rust_unwind_deferred_init(&work, on_stack);
+	int error = rust_unwind_deferred_init(&work, log_user_stack);
 
 	if (error)
 		return error;

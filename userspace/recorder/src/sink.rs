@@ -308,5 +308,5 @@ impl Sink {
 fn add_cgroup(sample: &mut Sample, path: &[u8], namer: &mut Namer) {
     let name = namer.symbolizer.tables_mut().add_name(CGROUP_ATTRIBUTE.as_bytes());
     let line = [b"0::", path].concat();
-    sample.attributes.push(Attribute { name, value: Value::String(line.into()) });
+    sample.attributes.push(Attribute { name, value: Value::String(line) });
 }

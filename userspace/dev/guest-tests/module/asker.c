@@ -51,7 +51,7 @@ static void ask(void)
 	}
 }
 
-static void on_stack(struct rust_unwind_work *work, const struct rust_unwind_stack *stack)
+static void count_stack(struct rust_unwind_work *work, const struct rust_unwind_stack *stack)
 {
 	might_sleep();
 	if (sleeps)
@@ -92,7 +92,7 @@ static void find_switches(struct tracepoint *tracepoint, void *data)
 
 static int __init asker_init(void)
 {
-	int error = rust_unwind_deferred_init(&work, on_stack);
+	int error = rust_unwind_deferred_init(&work, count_stack);
 
 	if (error)
 		return error;

@@ -117,7 +117,7 @@ fn without_an_agent_a_program_s_own_section_serves() {
 fn a_probe_in_the_module_reads_the_stack_by_its_btf() {
     let mut example = ModuleExample::start("direct", GETPPID);
     let mut probe = runwind("probe --format jsonl -o /dev/stdout -e");
-    probe.arg("kernel:on_stack:entry stack->cookie stack->tid");
+    probe.arg("kernel:log_user_stack:entry stack->cookie stack->tid");
     let output = run(probe.arg("--").arg(program("callers/direct")).arg("1")).success().stdout;
     let hit: serde_json::Value = serde_json::from_str(&output).unwrap();
     let [Printed { cookie, tid, .. }] = example.take(1)[..] else { panic!() };
