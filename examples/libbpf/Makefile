@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR MIT
 # It takes clang, bpftool and libbpf's development files.
 
-OUT ?= .
+OUT ?= ../../build/examples
 INCLUDES := -I. -I../../rust_unwind/include -I$(OUT)
 CFLAGS ?= -O2 -Wall -Werror
 
