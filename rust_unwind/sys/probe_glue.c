@@ -128,13 +128,28 @@ int ru_kprobe_enable(struct ru_probe *probe)
 }
 #endif
 
+/*
+ * On s390 a thread can be preempted between a breakpoint and its handler, and the kernel oopses if
+ * the probe is gone by then. A disabled probe is still found.
+ */
+static void ru_kprobes_drain(struct ru_probe **probes, unsigned int count)
+{
+	if (!IS_ENABLED(CONFIG_S390) || !count)
+		return;
+	for (unsigned int i = 0; i < count; i++)
+		disable_kprobe(&probes[i]->kernel.kp);
+	synchronize_rcu_tasks();
+}
+
 void ru_kprobes_unregister(struct ru_probe **probes, unsigned int count)
 {
+	ru_kprobes_drain(probes, count);
 	unregister_kprobes((struct kprobe **)probes, count);
 }
 
 void ru_kretprobes_unregister(struct ru_probe **probes, unsigned int count)
 {
+	ru_kprobes_drain(probes, count);
 	unregister_kretprobes((struct kretprobe **)probes, count);
 }
 
