@@ -52,9 +52,7 @@ impl FrameStrategy {
             if go.is_planted {
                 strategy.is_return_address = Some(true);
             }
-            if go.is_entry {
-                strategy.root = Some(Root::AtEntry);
-            }
+            strategy.root = go.root.or(strategy.root);
             strategy.go = Some(go);
         }
         if object.is_in_entry(address) {

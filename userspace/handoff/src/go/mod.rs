@@ -12,9 +12,10 @@ use std::ops::Range;
 
 use runwind_core::address::CodeAddress;
 use runwind_elf::{CgoCall, Elf, GoFrameKind, GoFunction, GoSwitch};
+use runwind_instructions::Class;
 
 use crate::arch::{Arch, Family};
-use crate::infer::AnalysedCode;
+use crate::infer::{AnalysedCode, Root};
 use crate::rule::{Rule, Value};
 pub use goroutines::{
     GoRuntime, GoRuntimeError, GoroutineCopy, GoroutineHeader, GoroutineState, LiveGoroutine,
@@ -24,6 +25,8 @@ pub use switches::Switches;
 
 /// `push %rbp; mov %rsp, %rbp`
 const FRAME_POINTER_PROLOGUE: &[u8] = &[0x55, 0x48, 0x89, 0xe5];
+/// The parent has left `clone` within this many instructions.
+const CLONE_LIMIT: usize = 64;
 
 /// What a callee tells about the switch of stacks that is beneath it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,8 +48,8 @@ pub struct GoFrame {
     pub has_misleading_code: bool,
     /// The runtime plants a return address in this function.
     pub is_planted: bool,
-    /// A program's entry code jumps to this function.
-    pub is_entry: bool,
+    /// When the frame is the outermost, whatever the rule says.
+    pub root: Option<Root>,
     role: Role,
     /// The switch that the function makes, and the size of its frame.
     switch: Option<(GoSwitch, i64)>,
@@ -65,7 +68,10 @@ impl GoFrame {
         let (mut switch, cgo_call) = (None, function.cgo_call(elf));
         let rule = match kind {
             GoFrameKind::Outermost => Some(Rule::OUTERMOST),
-            GoFrameKind::Ordinary => size.map(|size| {
+            _ if function.name == b"runtime.morestack_noctxt" => {
+                Some(with_caller_link(arch, sized_rule(arch, Value::Register(arch.sp, 0), 0)))
+            }
+            GoFrameKind::Ordinary | GoFrameKind::Clone => size.map(|size| {
                 let own = arch.link.map_or(size, |_| size.min(function.prologue_size().into()));
                 sized_rule(arch, Value::Register(arch.sp, size - own), own)
             }),
@@ -74,8 +80,6 @@ impl GoFrame {
             GoFrameKind::WritesSp if is_at_entry => {
                 Some(sized_rule(arch, Value::Register(arch.sp, 0), 0))
             }
-            // Its child goes to a new stack, which the instructions show.
-            GoFrameKind::WritesSp if function.name == b"runtime.clone" => None,
             GoFrameKind::WritesSp => moved_sp_rule(function, analysed, pc),
             GoFrameKind::Switch(made) => {
                 let is_tail = pc.is_instruction()
@@ -91,9 +95,8 @@ impl GoFrame {
             }
         };
         let has_misleading_code = match kind {
-            GoFrameKind::Switch(_) => true,
+            GoFrameKind::Switch(_) | GoFrameKind::WritesSp => true,
             GoFrameKind::Injected => rule.is_none(),
-            GoFrameKind::WritesSp => function.name != b"runtime.clone",
             _ => false,
         };
         let role = match function.name {
@@ -106,10 +109,14 @@ impl GoFrame {
         };
         let [start, end] =
             [function.code.start, function.code.end].map(|at| at.wrapping_sub(pc.value()) as i64);
-        let is_entry = kind == GoFrameKind::Ordinary
-            && (function.name.starts_with(b"_rt0_") || function.name == b"main");
+        let is_entry = function.name.starts_with(b"_rt0_") || function.name == b"main";
+        let root = match kind {
+            GoFrameKind::Ordinary if is_entry => Some(Root::AtEntry),
+            GoFrameKind::Clone => clone_root(function, analysed, address),
+            _ => None,
+        };
         let (is_planted, extent) = (function.name == b"runtime.goexit", start..end);
-        Self { rule, has_misleading_code, is_planted, is_entry, role, switch, cgo_call, extent }
+        Self { rule, has_misleading_code, is_planted, root, role, switch, cgo_call, extent }
     }
 }
 
@@ -134,6 +141,29 @@ fn sized_rule(arch: &Arch, sp: Value, size: i64) -> Rule {
     // The register may have been given another `g`, but one of the same thread.
     rule.saved.retain(|(register, _)| Some(*register) != arch.go_g);
     rule
+}
+
+/// The caller of `morestack` has no frame yet, so it passes its link in another register.
+fn with_caller_link(arch: &Arch, mut rule: Rule) -> Rule {
+    let caller_link = arch.go.as_ref().and_then(|abi| abi.caller_link);
+    rule.saved.extend(arch.link.zip(caller_link.map(|link| Value::Register(link, 0))));
+    rule
+}
+
+/// When a frame at `address` in `clone` is the child's. Its own code follows the parent's return.
+fn clone_root(function: &GoFunction, analysed: &AnalysedCode, address: u64) -> Option<Root> {
+    let decode = |address| analysed.code.decode(analysed.arch.architecture, address);
+    let code = std::iter::successors(decode(function.code.start), |last| decode(last.end()));
+    let mut root = None;
+    for instruction in code.take(CLONE_LIMIT).take_while(|it| it.end() <= address) {
+        match instruction.class {
+            // 32-bit x86 calls the kernel by `int $0x80`.
+            Class::SystemCall | Class::Interrupt => root = Some(Root::InChild),
+            Class::Return => return Some(Root::Always),
+            _ => {}
+        }
+    }
+    root
 }
 
 fn injected_rule(arch: &Arch, size: i64) -> Rule {

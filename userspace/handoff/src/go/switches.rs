@@ -9,7 +9,7 @@ use runwind_core::address::Address;
 use runwind_core::goroutine::{GoThread, Goroutine, ROOT_FRAME_LIMIT};
 use runwind_elf::{CgoCall, GoSwitch};
 
-use super::{sized_rule, GoFrame, Role};
+use super::{sized_rule, with_caller_link, GoFrame, Role};
 use crate::arch::Arch;
 use crate::registers::Registers;
 use crate::rule::{Rule, Value};
@@ -100,9 +100,7 @@ impl<'a> Switches<'a> {
                 if self.has_lost_link(frame, registers) {
                     rule.ra = Value::Constant(goroutine?.saved_pc);
                 }
-                let caller_link = abi.caller_link.filter(|_| switch == GoSwitch::Morestack);
-                rule.saved.extend(arch.link.zip(caller_link.map(|link| Value::Register(link, 0))));
-                Ok(rule)
+                Ok(if switch == GoSwitch::Mcall { rule } else { with_caller_link(arch, rule) })
             }
             GoSwitch::Gogo if is_on_goroutine => {
                 // The saved link register is cleared once it has been loaded.

@@ -6,6 +6,7 @@ mod bad_input;
 mod emulated;
 mod fixture;
 mod generated_code;
+mod go_assembly;
 mod goroutines;
 mod other_architectures;
 mod registered;

@@ -23,6 +23,8 @@ pub enum GoFrameKind {
     CalledFromC,
     /// It goes between a goroutine's stack and its thread's.
     Switch(GoSwitch),
+    /// It starts a thread, which goes on in it on another stack and has no caller.
+    Clone,
     /// It sets SP in some other way, as to align it or to call the vDSO.
     WritesSp,
 }
@@ -108,6 +110,7 @@ impl GoFunction<'_> {
             name if name.starts_with(b"_rt0_") && name.ends_with(b"_lib") => {
                 GoFrameKind::CalledFromC
             }
+            b"runtime.clone" => GoFrameKind::Clone,
             b"runtime.systemstack" => GoFrameKind::Switch(GoSwitch::Systemstack),
             b"runtime.morestack" => GoFrameKind::Switch(GoSwitch::Morestack),
             b"runtime.mcall" => GoFrameKind::Switch(GoSwitch::Mcall),
