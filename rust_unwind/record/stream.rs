@@ -22,7 +22,7 @@ use crate::unwinder::budget::{Budget, Charge};
 use crate::unwinder::interpreter::Entries;
 use crate::unwinder::spaces::KnownSpace;
 use crate::unwinder::walker::{Round, Walk};
-use crate::unwinder::Unwinder;
+use crate::unwinder::{end_of_failure, Unwinder};
 use crate::{limits, uapi};
 
 #[derive(Clone, Copy)]
@@ -141,13 +141,7 @@ impl Stream {
         if trace.is_some() {
             return trace;
         }
-        let is_gone = walked == Err(ESRCH);
-        let end = if is_gone {
-            uapi::RUST_UNWIND_END_NO_USER_STACK
-        } else {
-            uapi::RUST_UNWIND_END_NO_ROOM
-        };
-        self.bare_trace(cookie, end)
+        self.bare_trace(cookie, end_of_failure(walked.err().unwrap_or(ENOMEM)))
     }
 
     #[inline(always)]

@@ -20,7 +20,7 @@ use crate::sys::caller::{self, Stack};
 use crate::sys::mm::AddressSpace;
 use crate::sys::task::Thread;
 use crate::sys::{charged, unload::ModuleRef};
-use crate::unwinder::{addresses, Unwinder};
+use crate::unwinder::{addresses, end_of_failure, Unwinder};
 use crate::{limits, uapi};
 use provider::{Provider, Providers};
 use server::Recipient;
@@ -91,12 +91,9 @@ impl Service {
                 Provider::Own(unwinder) => self.walk_alone(unwinder, &space, depth),
             })
         });
-        walked.unwrap_or_else(|error| {
-            let end = match error {
-                ESRCH => uapi::RUST_UNWIND_END_NO_USER_STACK,
-                _ => uapi::RUST_UNWIND_END_NO_ROOM,
-            };
-            Walked { stack: Stack::empty(end), is_handed_off: false }
+        walked.unwrap_or_else(|error| Walked {
+            stack: Stack::empty(end_of_failure(error)),
+            is_handed_off: false,
         })
     }
 

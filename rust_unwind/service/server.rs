@@ -110,18 +110,18 @@ impl Server {
         let (stream, unwinder) = (recorder.stream().ok_or(ENOMEM)?, &recorder.unwinder);
         let (mut stack, mut handoff) = (Err(ENOMEM), None);
         unwinder.walk(thread, space, depth.min(stream.depth()), |walk, known, entries| {
+            stack = addresses::stack(walk, known, walk.end);
             if !stream.hands_off(walk) || space.id() == mm::id(&self.own_space) {
-                stack = addresses::stack(walk, known, walk.end);
                 return None;
             }
             // The walk's own reason would blame the program for what a hand-off could finish.
-            stack = addresses::stack(walk, known, uapi::RUST_UNWIND_END_NO_ROOM);
-            let unanswered = addresses::stack(walk, known, uapi::RUST_UNWIND_END_NO_AGENT).ok()?;
-            let room = self.make_room(unanswered, walk.frames.len())?;
+            let found = stack.as_mut().ok()?;
+            let end = core::mem::replace(&mut found.end, uapi::RUST_UNWIND_END_NO_ROOM);
+            let room = self.make_room(found, walk.frames.len())?;
             let (cookie, request) = (stream.new_cookie(), Some(recorder.request(thread)));
             match stream.open_nested(unwinder, cookie, request, walk, known, entries, &|| ()) {
                 Continue(round) => return Some(round),
-                Break(trace) => handoff = trace.map(|trace| (trace, cookie, room, walk.end)),
+                Break(trace) => handoff = trace.map(|trace| (trace, cookie, room, end)),
             }
             None
         })?;
@@ -147,7 +147,7 @@ impl Server {
     /// Allocates all that waiting takes, since an open trace holds up the ring.
     fn make_room(
         &self,
-        stack: Stack,
+        found: &Stack,
         depth: usize,
     ) -> Option<(Place<'_>, RBTreeNodeReservation<u64, Awaited>, Awaited)> {
         let place =
@@ -155,6 +155,7 @@ impl Server {
         let bytes = depth.saturating_mul(Stack::FRAME_SIZE).saturating_add(size_of::<Awaited>());
         let _charge = Charge::for_request(&self.recorder.unwinder.budget, bytes).ok()?;
         let node = RBTreeNodeReservation::new(uncharged()).ok()?;
+        let stack = found.copy(uapi::RUST_UNWIND_END_NO_AGENT).ok()?;
         Some((place, node, Awaited { recipient: None, stack, _charge }))
     }
 }

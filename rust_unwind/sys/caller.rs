@@ -42,6 +42,14 @@ impl Stack {
         Ok(Self { addresses, build_ids: KVVec::with_capacity(depth, flags)?, end })
     }
 
+    /// The same frames, with `end` for a reason. Sleeps.
+    pub(crate) fn copy(&self, end: u32) -> Result<Self> {
+        let (mut copy, flags) = (Self::empty(end), super::uncharged());
+        copy.addresses.extend_from_slice(&self.addresses, flags)?;
+        copy.build_ids.extend_from_slice(&self.build_ids, flags)?;
+        Ok(copy)
+    }
+
     /// Adds a caller, with its file's build ID and its offset there if those are known.
     pub(crate) fn push(&mut self, address: u64, in_file: Option<(BuildId, u64)>) -> Result {
         let (status, (build_id, offset_or_address)) =

@@ -27,6 +27,7 @@ use kernel::sync::Arc;
 use crate::sys::counter::Counter;
 use crate::sys::per_cpu::PerCpu;
 use crate::sys::slot::Slot;
+use crate::uapi;
 use budget::Budget;
 use objects::{Keeper, Objects};
 use walker::Scratch;
@@ -59,5 +60,13 @@ impl Unwinder {
             walkers,
             budget,
         }))
+    }
+}
+
+/// The reason that stands for a stack, if its walk has failed with `error`.
+pub(crate) fn end_of_failure(error: Error) -> u32 {
+    match error {
+        ESRCH => uapi::RUST_UNWIND_END_NO_USER_STACK,
+        _ => uapi::RUST_UNWIND_END_NO_ROOM,
     }
 }

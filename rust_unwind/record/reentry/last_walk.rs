@@ -55,6 +55,11 @@ impl LastWalk {
         now.saturating_sub(self.time.load(Relaxed)) < WAY_OUT_TIME
     }
 
+    /// Whether the kernel stack `frames` lies beneath the same call as this walk did.
+    pub(crate) fn has_way_out_in(&self, frames: &[u64]) -> bool {
+        frames.contains(&self.way_out.load(Relaxed))
+    }
+
     /// Whether a thread with the kernel stack `frames` is still leaving this walk.
     pub(crate) fn has_caused(
         &self,
@@ -62,7 +67,7 @@ impl LastWalk {
         are_interrupts_off: bool,
         state: impl FnOnce() -> u64,
     ) -> bool {
-        (are_interrupts_off || frames.contains(&self.way_out.load(Relaxed))) && self.is_of(state())
+        (are_interrupts_off || self.has_way_out_in(frames)) && self.is_of(state())
     }
 }
 

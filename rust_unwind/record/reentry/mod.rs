@@ -128,9 +128,8 @@ pub(crate) fn caller_origin(are_interrupts_off: bool) -> Origin {
     // sign of the last stretch only just after the walk, and no thread goes to sleep there.
     let is_last_stretch =
         |last: &LastWalk| are_interrupts_off && is_runnable && last.has_just_ended(sys::now());
-    let last = own_last_walk().filter(|last| last.is_of(user_state()));
-    match last.map(|last| origin_by_own_stack(is_last_stretch(last))) {
-        Some(Origin::KernelProbeAfterWalk) => Origin::KernelProbeAfterWalk,
+    match own_last_walk().filter(|last| last.is_of(user_state())) {
+        Some(last) if is_last_stretch(last) || is_in_loop_of(last) => Origin::KernelProbeAfterWalk,
         _ if is_runnable => Origin::KernelProbe,
         _ => Origin::Switch,
     }
@@ -138,7 +137,7 @@ pub(crate) fn caller_origin(are_interrupts_off: bool) -> Origin {
 
 /// Few requests need the stack, so no other should pay for its buffer.
 #[inline(never)]
-fn origin_by_own_stack(is_last_stretch: bool) -> Origin {
+fn is_in_loop_of(last: &LastWalk) -> bool {
     let mut buffer = [0; limits::KERNEL_DEPTH];
-    kernel_probe_origin(task::own_kernel_stack(&mut buffer), is_last_stretch)
+    last.has_way_out_in(task::own_kernel_stack(&mut buffer))
 }
