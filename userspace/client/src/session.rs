@@ -154,6 +154,11 @@ impl Session {
         unsafe { self.call("query the module", uapi::RUST_UNWIND_QUERY, info) }
     }
 
+    /// Whether the module has `feature`, which is a `RUST_UNWIND_FEATURE_*`.
+    pub fn has_feature(&self, feature: u32) -> Result<bool> {
+        Ok(self.info()?.features & u64::from(feature) != 0)
+    }
+
     /// Changes how records are produced, before any are. Returns the values in force.
     pub fn configure(&self, config: Config) -> Result<Config> {
         let Config { depth, ring_size, stack_copy_size, .. } = config;

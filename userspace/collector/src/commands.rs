@@ -8,7 +8,6 @@
 use std::collections::VecDeque;
 use std::ffi::OsStr;
 use std::fs::File;
-use std::num::NonZeroUsize;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 
@@ -16,6 +15,7 @@ use nix::fcntl::{openat2, OFlag, OpenHow, ResolveFlag};
 use runwind_client::Session;
 use runwind_profile::ObjectId;
 
+use crate::loader::map_file;
 use crate::FileMapping;
 
 const FOLDER: &str = "/usr/";
@@ -41,9 +41,8 @@ impl Command {
         let place = File::from(openat2(File::open(FOLDER).ok()?, relative, how).ok()?);
         let status = place.metadata().ok().filter(|it| it.is_file() && it.len() <= LARGEST)?;
         let file = File::open(format!("/proc/self/fd/{}", place.as_raw_fd())).ok()?;
-        let _mapping = FileMapping::new(file, NonZeroUsize::MIN).ok()?;
-        let (number, _) = session.find_object(_mapping.address()).ok()?;
-        (number == id.number()).then_some(Self { id, size: status.len(), _mapping })
+        let (mapped, _mapping) = map_file(session, file)?;
+        (mapped == id).then_some(Self { id, size: status.len(), _mapping })
     }
 }
 

@@ -121,10 +121,9 @@ impl Collector {
     /// Like [`open`](Self::open), with a session that has not been used yet.
     pub fn new(session: Session, config: Config, tables: Option<TableCache>) -> Result<Self> {
         let session = Arc::new(session);
-        let features = session.info()?.features;
-        let has = |feature| features & u64::from(feature) != 0;
-        let share_frames = has(uapi::RUST_UNWIND_FEATURE_SHARED_FRAMES);
-        let cgroup_paths = config.cgroup_paths && has(uapi::RUST_UNWIND_FEATURE_CGROUP_PATHS);
+        let share_frames = session.has_feature(uapi::RUST_UNWIND_FEATURE_SHARED_FRAMES)?;
+        let cgroup_paths =
+            config.cgroup_paths && session.has_feature(uapi::RUST_UNWIND_FEATURE_CGROUP_PATHS)?;
         let config = session.configure(Config { share_frames, cgroup_paths, ..config })?;
         // A lack of privilege shows here, rather than in another thread.
         session.read(&mut Vec::new(), Duration::ZERO)?;
@@ -170,8 +169,7 @@ impl Collector {
     /// Hand-offs, a full ring and writes to perf maps are still seen at once.
     pub fn wake_every(&self, interval: Duration) -> Result<()> {
         self.objects.perf_maps.poll_every(interval);
-        let feature = u64::from(uapi::RUST_UNWIND_FEATURE_UNHURRIED_READS);
-        if self.session.info()?.features & feature != 0 {
+        if self.session.has_feature(uapi::RUST_UNWIND_FEATURE_UNHURRIED_READS)? {
             self.reader.set_patience(interval);
         }
         Ok(())

@@ -164,6 +164,11 @@ fn map_object(
     }
     let file = File::open(path).ok()?;
     Elf::open(file.try_clone().ok()?).ok().filter(is_wanted)?;
+    map_file(session, file)
+}
+
+/// The module knows `file` by that number for as long as it is mapped.
+pub(crate) fn map_file(session: &Session, file: File) -> Option<(ObjectId, FileMapping)> {
     let mapping = FileMapping::new(file, NonZeroUsize::MIN).ok()?;
     Some((object_at(session, mapping.address())?, mapping))
 }

@@ -66,8 +66,7 @@ pub(crate) struct Opener {
 
 impl Opener {
     pub(crate) fn new(session: Arc<Session>) -> runwind_client::Result<Self> {
-        let feature = u64::from(uapi::RUST_UNWIND_FEATURE_RETIRE_OBJECTS);
-        let borrows = session.info()?.features & feature != 0;
+        let borrows = session.has_feature(uapi::RUST_UNWIND_FEATURE_RETIRE_OBJECTS)?;
         Ok(Self { session, borrows, commands: Arc::default(), copied: Arc::default() })
     }
 

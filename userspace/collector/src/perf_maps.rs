@@ -25,7 +25,7 @@ pub(crate) fn follow_generated_code(batch: &[u8], cookies: &FxHashSet<u64>, perf
 
 /// A poll by which the module times the writes to perf maps, if it can.
 pub(crate) fn timed_poll(session: &Arc<Session>) -> Result<Option<TimedPoll>> {
-    if session.info()?.features & u64::from(uapi::RUST_UNWIND_FEATURE_POLL) == 0 {
+    if !session.has_feature(uapi::RUST_UNWIND_FEATURE_POLL)? {
         return Ok(None);
     }
     // Names may be needed for longer than the session is.

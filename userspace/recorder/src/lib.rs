@@ -68,7 +68,7 @@ impl<F: Fn(&Session, Target) -> runwind_client::Result<()> + Copy + Send + Sync 
 /// Fails unless the module has `feature`, which takes a kernel with `CONFIG_option`.
 fn require_feature(session: &Session, feature: u32, action: &str, option: &str) -> Result<()> {
     ensure!(
-        session.info()?.features & u64::from(feature) != 0,
+        session.has_feature(feature)?,
         "the loaded module cannot {action}; load a newer one, on a kernel with CONFIG_{option}"
     );
     Ok(())

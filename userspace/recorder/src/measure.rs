@@ -72,8 +72,23 @@ impl Measure {
         self.heap.is_some() || self.running.iter().any(|(event, _)| event.is_tracepoint())
     }
 
-    /// The probes that it needs, if any.
-    pub fn probes(&self, targets: &Targets, observer: &mut dyn Observer) -> Result<Option<Probes>> {
+    /// The probes that it needs, if any. Fails unless the module can do all that they ask.
+    pub fn probes(
+        &self,
+        session: &Session,
+        targets: &Targets,
+        observer: &mut dyn Observer,
+    ) -> Result<Option<Probes>> {
+        let probes = self.plan_probes(targets, observer)?;
+        probes.iter().try_for_each(|probes| probes.check(session))?;
+        Ok(probes)
+    }
+
+    fn plan_probes(
+        &self,
+        targets: &Targets,
+        observer: &mut dyn Observer,
+    ) -> Result<Option<Probes>> {
         if let Some(period) = self.heap {
             return Probes::plan_heap(period, targets, observer).map(Some);
         }

@@ -145,8 +145,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let (mut targets, mut console) = (targets.find()?, Console::default());
     let mut collector = walk.open(Some(TableCache::for_user()))?;
     measure.check(collector.session())?;
-    let probes = measure.probes(&targets, &mut console)?;
-    probes.iter().try_for_each(|probes| probes.check(collector.session()))?;
+    let probes = measure.probes(collector.session(), &targets, &mut console)?;
     let (rotation, output) = options.create(&destination)?;
     measure.prepare(&mut collector, rotation.is_some());
     if is_standard_output(&destination.path) {

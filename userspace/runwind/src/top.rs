@@ -78,8 +78,7 @@ pub fn run(Args { measure, window, detail, walk, targets }: Args) -> Result<Exit
         is_stale: true,
     };
     let mut console = Console::default();
-    let probes = measure.probes(&targets, &mut console)?;
-    probes.iter().try_for_each(|probes| probes.check(collector.session()))?;
+    let probes = measure.probes(collector.session(), &targets, &mut console)?;
     targets.start(collector.session(), measure.start(), &mut console)?;
     let hits = probes.map(|probes| probes.attach(collector.session(), &mut console)).transpose()?;
     console.run(&targets, collector, measure.start(), Sink::live(description, Box::new(top), hits))
