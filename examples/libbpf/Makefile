@@ -10,9 +10,9 @@ CFLAGS ?= -O2 -Wall -Werror
 $(OUT)/stacks: stacks.c stacks.h $(OUT)/stacks.skel.h
 	$(CC) $(CFLAGS) $(INCLUDES) -o $@ $< -lbpf
 
-$(OUT)/stacks.skel.h: $(OUT)/stacks.bpf.o
+$(OUT)/%.skel.h: $(OUT)/%.bpf.o
 	bpftool gen skeleton $< >$@
 
-$(OUT)/stacks.bpf.o: stacks.bpf.c stacks.h ../../rust_unwind/include/rust_unwind_stack.h
+$(OUT)/%.bpf.o: %.bpf.c stacks.h ../../rust_unwind/include/rust_unwind_stack.h
 	mkdir -p $(@D)
 	clang --target=bpf -g -O2 -Wall -Werror $(INCLUDES) -idirafter /usr/include/$(shell $(CC) -print-multiarch) -c -o $@ $<

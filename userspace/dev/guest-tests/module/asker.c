@@ -8,9 +8,14 @@
 #include <linux/sched.h>
 #include <linux/tracepoint.h>
 
+#ifdef CONFIG_X86
+#include <asm/apic.h>
+#include <asm/nmi.h>
+#endif
+
 #include <rust_unwind_stack.h>
 
-// A kernel function, "sched_switch" or "timer".
+// A kernel function, "sched_switch", "timer", or on x86 "nmi": the timer sends those to CPU 0.
 static char *where = "timer";
 module_param(where, charp, 0444);
 static char *comm = "";
@@ -73,9 +78,48 @@ static void on_switch(void *data, bool preempt, struct task_struct *previous,
 	ask();
 }
 
-static enum hrtimer_restart on_timer(struct hrtimer *timer)
+#ifdef CONFIG_X86
+static bool sends_nmis;
+
+static int on_nmi(unsigned int type, struct pt_regs *regs)
 {
 	ask();
+	return NMI_HANDLED;
+}
+
+static void start_nmis(void)
+{
+	sends_nmis = !register_nmi_handler(NMI_LOCAL, on_nmi, 0, "asker");
+}
+
+static void send_nmi(void)
+{
+	__apic_send_IPI_mask(cpumask_of(0), NMI_VECTOR);
+}
+
+static void do_nothing(void *data)
+{
+}
+
+static void stop_nmis(void)
+{
+	// The last NMI arrives before this later interrupt.
+	smp_call_function_single(0, do_nothing, NULL, true);
+	unregister_nmi_handler(NMI_LOCAL, "asker");
+}
+#else
+#define sends_nmis false
+#define start_nmis() ((void)0)
+#define send_nmi() ((void)0)
+#define stop_nmis() ((void)0)
+#endif
+
+static enum hrtimer_restart on_timer(struct hrtimer *timer)
+{
+	if (sends_nmis)
+		send_nmi();
+	else
+		ask();
 	hrtimer_forward_now(timer, 2 * NSEC_PER_MSEC);
 	return HRTIMER_RESTART;
 }
@@ -97,7 +141,9 @@ static int __init asker_init(void)
 	if (error)
 		return error;
 	hrtimer_setup(&timer, on_timer, CLOCK_MONOTONIC, HRTIMER_MODE_REL_PINNED_HARD);
-	if (!strcmp(where, "timer")) {
+	if (!strcmp(where, "nmi"))
+		start_nmis();
+	if (!strcmp(where, "timer") || sends_nmis) {
 		hrtimer_start(&timer, 0, HRTIMER_MODE_REL_PINNED_HARD);
 	} else if (!strcmp(where, "sched_switch")) {
 		for_each_kernel_tracepoint(find_switches, NULL);
@@ -119,6 +165,8 @@ static void __exit asker_exit(void)
 	rust_unwind_deferred_cancel(&work);
 	WARN_ON(rust_unwind_deferred_request(&work, &cookie) != -ENOTCONN);
 	hrtimer_cancel(&timer);
+	if (sends_nmis)
+		stop_nmis();
 	if (switches) {
 		tracepoint_probe_unregister(switches, on_switch, NULL);
 		tracepoint_synchronize_unregister();

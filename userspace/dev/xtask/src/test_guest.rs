@@ -185,6 +185,9 @@ fn impossible_tests(guest: &Guest, parts: &Parts) -> Vec<(&'static str, String)>
     if guest.flavour == Flavour::Stock {
         let reason = "the stock kernel's DWARF is in a package of its own";
         tests.push(("probes::kernel::arguments_from_dwarf", reason.into()));
+    } else {
+        let reason = "only the stock kernel has ftrace and security modules";
+        tests.push(("libbpf::fentry_and_lsm_programs", reason.into()));
     }
     tests
 }

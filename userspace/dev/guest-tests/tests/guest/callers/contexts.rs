@@ -38,27 +38,40 @@ fn call_getppid(times: u32) {
     run(Command::new(program("callers/direct")).arg(times.to_string())).success();
 }
 
-#[test]
-fn a_timer_and_the_scheduler_get_whole_stacks() {
+/// perl runs `script` on CPU 0, and the requests from `place` begin on `cpu`.
+fn assert_whole_from(place: &str, cpu: u32, script: &str) {
     let folder = scratch();
     let running = serving_agent(folder.path());
-    for (place, script) in
-        [("timer", "1 while 1"), ("sched_switch", "select undef, undef, undef, 1e-4 while 1")]
-    {
-        let mut perl = Command::new("perl");
-        let mut perl = Running::spawn(perl.args(["-le", &format!("$| = 1; print; {script}")]));
-        perl.read_line();
-        // The timer stays on the CPU that the module is loaded on.
-        for pid in [perl.pid(), std::process::id()] {
-            run(Command::new("taskset").args(["-ap", "1", &pid.to_string()])).success();
-        }
-        let _everywhere = Undo(format!("taskset -ap ffff {}", std::process::id()));
-        let _asker = load_caller("asker", &format!("where={place} comm=perl"));
-        wait_until("there are many requests", || counts().asked >= 300);
-        let counts = settled();
-        assert_eq!(counts.complete, counts.asked, "{place}");
+    let mut perl = Command::new("perl");
+    let mut perl = Running::spawn(perl.args(["-le", &format!("$| = 1; print; {script}")]));
+    perl.read_line();
+    // The timer stays on the CPU that the module is loaded on.
+    for (cpu, pid) in [(0, perl.pid()), (cpu, std::process::id())] {
+        run(Command::new("taskset").args(["-apc", &cpu.to_string(), &pid.to_string()])).success();
     }
+    let _everywhere = Undo(format!("taskset -ap ffff {}", std::process::id()));
+    let _asker = load_caller("asker", &format!("where={place} comm=perl"));
+    wait_until("there are many requests", || counts().asked >= 300);
+    let counts = settled();
+    assert_eq!(counts.complete, counts.asked);
     stop_agent(running);
+}
+
+#[test]
+fn a_timer_gets_whole_stacks() {
+    assert_whole_from("timer", 0, "1 while 1");
+}
+
+#[test]
+fn the_scheduler_gets_whole_stacks() {
+    assert_whole_from("sched_switch", 0, "select undef, undef, undef, 1e-4 while 1");
+}
+
+/// The script's system calls let them come in the kernel too, and in its entry code.
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn nmis_get_whole_stacks() {
+    assert_whole_from("nmi", 1, "getppid while 1");
 }
 
 /// Elsewhere a kprobe turns interrupts off.

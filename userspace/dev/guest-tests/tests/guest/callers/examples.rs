@@ -168,6 +168,56 @@ mod libbpf {
         example.stop();
     }
 
+    /// Runs `check` while a program of this `kind` asks in `comm`, and the example only listens.
+    fn with_requests(kind: &str, comm: &str, check: impl FnOnce(&mut BpfExample)) {
+        let folder = scratch();
+        let running = serving_agent(folder.path());
+        let mut example = BpfExample::start(&format!("nobody {GETPPID}"));
+        let mut asking = Running::spawn(
+            Command::new(program("callers/kinds")).args([&format!("on_{kind}"), comm]),
+        );
+        assert_eq!(asking.read_line().trim(), "attached");
+        check(&mut example);
+        drop((asking, example));
+        stop_agent(running);
+        wait_until_module_is_unused();
+    }
+
+    fn assert_same_as_a_probe(kind: &str, spec: &str) {
+        with_requests(kind, "cat", |example| {
+            let (_, hits) = probed(spec, &[&"cat", &"/dev/null"]);
+            assert_same(&example.take(hits.len()), &hits);
+        });
+    }
+
+    #[test]
+    fn a_tracepoint_program_has_a_probe_s_stacks() {
+        assert_same_as_a_probe("tracepoint", "tracepoint:syscalls:sys_enter_openat");
+    }
+
+    #[test]
+    fn fentry_and_lsm_programs_have_a_probe_s_stacks() {
+        assert_same_as_a_probe("fentry", &format!("kernel:{OPEN}:entry"));
+        assert_same_as_a_probe("lsm", "kernel:security_inode_getattr:entry");
+    }
+
+    #[test]
+    fn a_perf_event_program_has_the_callers_that_a_probe_has() {
+        let (_, hits) =
+            probed(&format!("kernel:{GETPPID}:entry"), &[&"perl", &"-e", &"getppid; getppid"]);
+        // The outermost frames are `_start`, the C library's two, `main` and perl's `perl_run`.
+        let callers = &hits[0][hits[0].len() - 5..];
+        let mut perl = Command::new("taskset");
+        let mut perl = Running::spawn(perl.args(["1", "perl", "-le", "$| = 1; print; 1 while 1"]));
+        perl.read_line();
+        with_requests("perf_event", "perl", |example| {
+            for stack in example.take(100) {
+                assert_eq!(stack.end, RUST_UNWIND_END_OUTERMOST);
+                assert!(stack.in_files.ends_with(callers), "{stack:#x?}, not {callers:#x?}");
+            }
+        });
+    }
+
     #[test]
     fn a_sleepable_uprobe_has_them_as_addresses() {
         let mut example = BpfExample::start(&format!("-a cat malloc {C_LIBRARY}"));
