@@ -32,6 +32,8 @@ pub(crate) trait KernelArch: UserAbi {
     const REGISTER_COUNT: usize = Self::CONVENTION.general_registers as usize;
     /// Whether a hardware counter interrupts the thread whose events it has counted.
     const SAMPLES_COUNTERS: bool = true;
+    /// How the system call instructions begin that the kernel would put a uprobe on.
+    const PROBEABLE_SYSTEM_CALLS: &'static [&'static [u8]] = &[];
 
     /// Puts the words of `ru_arch_registers` in DWARF's order.
     fn sort_by_dwarf_number(_registers: &mut [u64]) {}

@@ -35,6 +35,8 @@ impl KernelArch for Native {
     const REGISTER_COUNT: usize = 32;
     /// The sampling facility delivers its samples in batches, when their stacks are gone.
     const SAMPLES_COUNTERS: bool = false;
+    /// `svc`.
+    const PROBEABLE_SYSTEM_CALLS: &'static [&'static [u8]] = &[&[0x0a]];
 
     fn sort_by_dwarf_number(registers: &mut [u64]) {
         if let Some(float) = registers.last_chunk_mut::<16>() {

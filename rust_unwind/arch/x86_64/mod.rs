@@ -12,6 +12,9 @@ use crate::glue::{self, kprobe, pt_regs};
 pub(crate) use crate::runwind_core::arch::X86_64 as Native;
 
 impl KernelArch for Native {
+    /// `syscall` and `sysenter`.
+    const PROBEABLE_SYSTEM_CALLS: &'static [&'static [u8]] = &[&[0x0f, 0x05], &[0x0f, 0x34]];
+
     /// Without SMAP there is no `stac`, and every read takes the kernel's own path.
     fn can_read_inline() -> bool {
         // SAFETY: It has no preconditions.

@@ -12,8 +12,10 @@ use kernel::cpu::nr_cpu_ids;
 use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
 use kernel::sync::Arc;
+use kernel::uaccess::{UserPtr, UserSlice};
 
 use super::scope::Target;
+use crate::arch::{KernelArch, Native};
 use crate::limits;
 use crate::record::Recorder;
 use crate::runwind_core::address::{Address, FileOffset};
@@ -152,11 +154,25 @@ fn site_in_file(
         return Err(EINVAL);
     }
     let (instruction, semaphore) = (offset(address), semaphore.map(offset));
-    Ok(Site::User(
-        vma.file.filter(|_| vma.takes_breakpoints).ok_or(ENOENT)?,
-        instruction,
-        semaphore,
-    ))
+    let file = vma.file.filter(|_| vma.takes_breakpoints).ok_or(ENOENT)?;
+    refuse_system_call(address)?;
+    Ok(Site::User(file, instruction, semaphore))
+}
+
+/// The kernel steps a copy of a probed instruction. A system call leaves that step unfinished: a
+/// child starts in the copy and dies, and an exec makes the kernel warn.
+fn refuse_system_call(Address(address): Address) -> Result {
+    'calls: for call in Native::PROBEABLE_SYSTEM_CALLS {
+        let mut code = UserSlice::new(UserPtr::from_addr(address as usize), call.len()).reader();
+        // The mapping may end after a shorter instruction.
+        for &byte in *call {
+            if code.read::<u8>()? != byte {
+                continue 'calls;
+            }
+        }
+        return Err(errno!(EOPNOTSUPP));
+    }
+    Ok(())
 }
 
 impl Drop for Probing {

@@ -76,6 +76,18 @@ fn with_returns_and_switches_that_the_kernel_will_not_probe() {
 }
 
 #[test]
+fn a_glob_of_offsets_leaves_system_calls_alone() {
+    let functions = ["_Fork", "vfork", "getppid", "execve"];
+    let specs = functions.map(|function| format!("libc:{function}:+*"));
+    let specs = specs.each_ref().map(String::as_str);
+    let (hits, messages) = probe_with(&[], &program("probes/children"), &specs);
+    for (function, spec) in functions.iter().zip(specs) {
+        assert!(!of(&hits, spec).is_empty(), "{spec}");
+        assert!(messages.contains(&format!("will not probe {function}+0x")), "{messages}");
+    }
+}
+
+#[test]
 fn what_cannot_be_probed_is_an_error_or_with_a_glob_a_warning() {
     let flow = program("probes/flow");
     run(command(&flow, &["PROG:unprobeable:entry"]).arg(&flow))
