@@ -126,8 +126,10 @@ fn a_caller_and_the_module_unload_while_threads_sleep_on_their_requests() {
         let sleeper = Running::spawn(Command::new("sleep").arg("1000"));
         let _busy = Running::spawn(Command::new("sh").args(["-c", "while :; do /bin/true; done"]));
         wait_for_state(sleeper.pid(), 'S');
-        wait_until("there are many answers", || counts().answered >= 100);
-        assert!(counts().asked > counts().answered);
+        wait_until("there are many answers, and more requests", || {
+            let Counts { asked, answered, .. } = counts();
+            (100..asked).contains(&answered)
+        });
         drop((asker, running));
         unload_module();
         load_module("");
