@@ -52,6 +52,17 @@ impl dyn Code + '_ {
         decode(Mode::of(architecture), &bytes[..length], address).ok()
     }
 
+    /// The instructions from `address` on, in the order of their addresses.
+    pub fn instructions(
+        &self,
+        architecture: Architecture,
+        address: u64,
+    ) -> impl Iterator<Item = Instruction> + '_ {
+        std::iter::successors(self.decode(architecture, address), move |last| {
+            self.decode(architecture, last.address.checked_add(last.length.into())?)
+        })
+    }
+
     /// Each place within `reach` bytes before `address`, or at it, where `pattern` starts. There is
     /// none unless there is code at `address`.
     pub fn occurrences(&self, pattern: &[u8], address: u64, reach: u64) -> Vec<u64> {

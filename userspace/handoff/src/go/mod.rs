@@ -152,8 +152,7 @@ fn with_caller_link(arch: &Arch, mut rule: Rule) -> Rule {
 
 /// When a frame at `address` in `clone` is the child's. Its own code follows the parent's return.
 fn clone_root(function: &GoFunction, analysed: &AnalysedCode, address: u64) -> Option<Root> {
-    let decode = |address| analysed.code.decode(analysed.arch.architecture, address);
-    let code = std::iter::successors(decode(function.code.start), |last| decode(last.end()));
+    let code = analysed.code.instructions(analysed.arch.architecture, function.code.start);
     let mut root = None;
     for instruction in code.take(CLONE_LIMIT).take_while(|it| it.end() <= address) {
         match instruction.class {

@@ -40,11 +40,8 @@ impl LinkAnalyser<'_> {
         self.code.decode(self.arch.architecture, address)
     }
 
-    /// The instructions from `address` on, in the order of their addresses.
     fn instructions(&self, address: u64) -> impl Iterator<Item = Instruction> + '_ {
-        std::iter::successors(self.decode(address), |last| {
-            self.decode(last.address.checked_add(last.length.into())?)
-        })
+        self.code.instructions(self.arch.architecture, address)
     }
 
     fn machine(&self) -> Machine {
