@@ -200,9 +200,7 @@ impl Program {
 
     /// Where in the file the variable at `address` has its first value.
     pub(crate) fn data_offset(&self, address: u64) -> Result<u64> {
-        let segment = self.elf.segments().iter().find(|it| it.addresses().contains(&address));
-        let segment = segment.ok_or(runwind_elf::Error::Unmapped(address))?;
-        Ok(segment.file_offset + (address - segment.address))
+        Ok(self.elf.file_range_from(address)?.start)
     }
 
     /// The address and size of each symbol that `name` may mean, as a probe at `site` finds them.

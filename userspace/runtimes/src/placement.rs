@@ -43,6 +43,11 @@ pub struct Placed {
     pub frame: InterpretedFrame,
 }
 
+/// Adds frames to `placed`, all beneath the same count of callees.
+pub(crate) fn adding_to(placed: &mut Vec<Placed>) -> impl FnMut(usize, &[InterpretedFrame]) + '_ {
+    |callee_count, frames| placed.extend(frames.iter().map(|&frame| Placed { callee_count, frame }))
+}
+
 pub(crate) struct Group {
     pub(crate) frames: Range<usize>,
     /// 0 if the interpreter has none.
@@ -77,9 +82,7 @@ pub(crate) fn place(
     } else {
         (find_anchors(object, native, groups), true)
     };
-    let mut add = |callee_count, frames: &[InterpretedFrame]| {
-        placed.extend(frames.iter().map(|&frame| Placed { callee_count, frame }));
-    };
+    let mut add = adding_to(placed);
     let mark = |reason| [InterpretedFrame::Omitted(reason)];
 
     let mut has_stray = false;

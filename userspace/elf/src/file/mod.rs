@@ -284,12 +284,17 @@ impl Elf {
         self.code_segment(address).map(|segment| segment.file_offset + (address - segment.address))
     }
 
-    /// `length` bytes from the link-time `address`, or fewer at the end of a segment.
-    pub fn read(&self, address: u64, length: usize) -> Result<Vec<u8>, Error> {
+    /// The file offsets from the link-time `address` to the end of its segment.
+    pub fn file_range_from(&self, address: u64) -> Result<Range<u64>, Error> {
         let segment = self.segments().iter().find(|segment| segment.addresses().contains(&address));
         let segment = segment.ok_or(Error::Unmapped(address))?;
-        let skipped = address - segment.address;
-        let size = (segment.file_size - skipped).min(length as u64);
-        self.data.read(segment.file_offset + skipped, size)
+        Ok(segment.file_offset + (address - segment.address)
+            ..segment.file_offset + segment.file_size)
+    }
+
+    /// `length` bytes from the link-time `address`, or fewer at the end of a segment.
+    pub fn read(&self, address: u64, length: usize) -> Result<Vec<u8>, Error> {
+        let Range { start, end } = self.file_range_from(address)?;
+        self.data.read(start, (end - start).min(length as u64))
     }
 }

@@ -4,7 +4,7 @@
 
 use runwind_symbols::{InterpretedFrame, Omission};
 
-use crate::placement::{Found, NativeStack, Placed};
+use crate::placement::{adding_to, Found, NativeStack, Placed};
 
 /// `generated` are the indices of the frames of generated code.
 pub(super) fn place(
@@ -15,9 +15,7 @@ pub(super) fn place(
     placed: &mut Vec<Placed>,
 ) {
     let all = native.frames;
-    let mut add = |callee_count, frames: &[InterpretedFrame]| {
-        placed.extend(frames.iter().map(|&frame| Placed { callee_count, frame }));
-    };
+    let mut add = adding_to(placed);
     let mark = |reason| [InterpretedFrame::Omitted(reason)];
     let mut homes = generated.iter().copied().peekable();
     for group in groups {

@@ -8,7 +8,7 @@
 use runwind_core::trace::Frame;
 use runwind_symbols::{InterpretedFrame, Omission};
 
-use crate::placement::{Found, NativeFrame, NativeStack, Placed};
+use crate::placement::{adding_to, Found, NativeFrame, NativeStack, Placed};
 
 /// What an anchor has besides a frame pointer.
 pub(super) mod anchor {
@@ -35,9 +35,7 @@ pub(super) fn place(
     let is_generated = |frame: &NativeFrame| frame.object == Frame::NO_OBJECT;
     let is_v8 =
         |&index: &usize| is_generated(&all[index]) || builtins.binary_search(&index).is_ok();
-    let mut add = |callee_count, frames: &[InterpretedFrame]| {
-        placed.extend(frames.iter().map(|&frame| Placed { callee_count, frame }));
-    };
+    let mut add = adding_to(placed);
     let half_made = [InterpretedFrame::Omitted(Omission::HalfMade)];
     // Only the innermost frame may be without an anchor.
     let (mut home, mut unanchored) = (0, 1);

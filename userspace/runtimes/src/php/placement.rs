@@ -9,7 +9,7 @@
 
 use runwind_symbols::{InterpretedFrame, Omission};
 
-use crate::placement::{Found, Group, NativeStack, Placed};
+use crate::placement::{adding_to, Found, Group, NativeStack, Placed};
 
 /// The anchor of the frames that no evaluator runs, at the root of a thread's or a fiber's stack.
 pub(super) const END_OF_STACK: u64 = 2;
@@ -41,9 +41,7 @@ pub(super) fn place(
         let start = homes.last().map_or(0, |home| home + 1);
         homes.extend((start..past_root).find(|&index| native.frames[index].object == object));
     }
-    let mut add = |callee_count, frames: &[InterpretedFrame]| {
-        placed.extend(frames.iter().map(|&frame| Placed { callee_count, frame }));
-    };
+    let mut add = adding_to(placed);
     let mut outermost = 0;
     for (index, group) in groups.iter().enumerate() {
         outermost = homes.get(index).copied().unwrap_or(past_root);

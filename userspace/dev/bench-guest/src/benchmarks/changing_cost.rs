@@ -62,24 +62,32 @@ fn cost(sampler: Sampler) -> Result<Cost> {
     ensure!(calls.len() * 100 >= stacks.len() * 98, "{sampler:?} has {} right stacks", calls.len());
 
     let (few, many) = (mean(sampler, PERIODS[0])?, mean(sampler, PERIODS[1])?);
-    let slope = |index: usize| (many[index] - few[index]) / (many[0] - few[0]);
+    let samples = many.samples - few.samples;
     Ok(Cost {
-        in_machine: slope(1),
-        in_target: slope(2),
+        in_machine: (many.in_machine - few.in_machine) / samples,
+        in_target: (many.in_target - few.in_target) / samples,
         bytes: sampler.bytes()? / sampler.samples()?,
         calls: calls.iter().sum::<usize>() as f64 / calls.len() as f64,
     })
 }
 
-/// The samples of a run, its instructions in the machine, and those in the target.
-fn mean(sampler: Sampler, period: u64) -> Result<[f64; 3]> {
-    let mut sums = [0.0; 3];
+/// The samples of a run, and its instructions.
+#[derive(Default)]
+struct MeanRun {
+    samples: f64,
+    in_machine: f64,
+    in_target: f64,
+}
+
+fn mean(sampler: Sampler, period: u64) -> Result<MeanRun> {
+    let (mut mean, runs) = (MeanRun::default(), f64::from(RUNS));
     for _ in 0..RUNS {
         let run = sampler.record("", period, &target(sampler, CALLS))?;
-        let figures = [sampler.samples()?, run.in_machine, run.in_target];
-        sums.iter_mut().zip(figures).for_each(|(sum, figure)| *sum += figure);
+        mean.samples += sampler.samples()? / runs;
+        mean.in_machine += run.in_machine / runs;
+        mean.in_target += run.in_target / runs;
     }
-    Ok(sums.map(|sum| sum / f64::from(RUNS)))
+    Ok(mean)
 }
 
 /// `None` unless every frame before `main` is one of the program's functions.
