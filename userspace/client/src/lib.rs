@@ -27,6 +27,7 @@ mod device;
 mod error;
 mod event;
 mod limit;
+mod perf_event;
 mod probe;
 mod record;
 mod session;
@@ -43,6 +44,7 @@ pub use error::{Error, Result};
 pub use event::{Event, PmuEvent, Rate};
 pub use limit::Limit;
 pub use nix::errno::Errno;
+pub use perf_event::{bpf_filter_count, PerfAttributes};
 pub use probe::{Place, ProbeOptions};
 pub use record::{
     Code, Hit, Interpreted, PackedFrame, Record, Records, Sample, Trace, Value, Values, Wait,

@@ -265,7 +265,7 @@ impl Sink {
         }
         self.summary.end = Some(Timestamp::now().monotonic);
         self.outlet.stop(self.summary.end);
-        self.hits.iter_mut().for_each(Hits::stop_attaching);
+        self.hits.iter_mut().for_each(Hits::before_stop);
         collector.stop(&mut |stack| self.add(stack))?;
         self.give_up_waiting();
         Ok(())

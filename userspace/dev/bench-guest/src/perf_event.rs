@@ -4,13 +4,11 @@
 
 use std::ffi::c_void;
 use std::num::NonZeroUsize;
-use std::os::fd::{FromRawFd, OwnedFd};
 use std::ptr::NonNull;
 
 use anyhow::{ensure, Context, Result};
-use nix::errno::Errno;
-use nix::libc;
 use nix::sys::mman::{mmap, munmap, MapFlags, ProtFlags};
+use runwind_client::PerfAttributes;
 
 // From linux/perf_event.h.
 const TYPE_SOFTWARE: u32 = 1;
@@ -18,7 +16,6 @@ const COUNT_CPU_CLOCK: u64 = 0;
 const SAMPLE_IP_TID_TIME_CALLCHAIN_PERIOD: u64 = 1 | 1 << 1 | 1 << 2 | 1 << 5 | 1 << 8;
 /// The bit fields `disabled`, `inherit`, `freq` and `enable_on_exec`, counted from the first.
 const FLAGS: u64 = 1 | 1 << 1 | 1 << 10 | 1 << 12;
-const FLAG_FD_CLOEXEC: u64 = 1 << 3;
 const RECORD_SAMPLE: u32 = 9;
 const CONTEXT_USER: u64 = -512i64 as u64;
 /// The word of `perf_event_mmap_page` that holds `data_head`.
@@ -30,19 +27,6 @@ const PAGE_SIZE: usize = 4096;
 /// Nothing reads the buffer while the target runs, so it must hold every sample.
 const BUFFER_SIZE: usize = 128 << 20;
 
-/// The first version of `perf_event_attr`.
-#[repr(C)]
-struct Attributes {
-    kind: u32,
-    size: u32,
-    config: u64,
-    frequency: u64,
-    sample_type: u64,
-    read_format: u64,
-    flags: u64,
-    unused: [u64; 2],
-}
-
 /// Samples the programs that this thread starts from now on, on the first CPU.
 pub struct Event {
     mapping: NonNull<c_void>,
@@ -50,25 +34,18 @@ pub struct Event {
 
 impl Event {
     pub fn open(frequency: u64) -> Result<Self> {
-        let attributes = Attributes {
+        let attributes = PerfAttributes {
             kind: TYPE_SOFTWARE,
-            size: size_of::<Attributes>() as u32,
             config: COUNT_CPU_CLOCK,
-            frequency,
+            rate: frequency,
             sample_type: SAMPLE_IP_TID_TIME_CALLCHAIN_PERIOD,
-            read_format: 0,
-            flags: if cfg!(target_endian = "big") { FLAGS.reverse_bits() } else { FLAGS },
-            unused: [0; 2],
+            flags: FLAGS,
         };
+        let event = attributes.open(0, 0).context("cannot open a perf event")?;
         let size = NonZeroUsize::MIN.saturating_add(PAGE_SIZE + BUFFER_SIZE - 1);
         let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
-        // SAFETY: The attributes have their stated size, and the descriptor and the mapping are new.
-        let mapping = unsafe {
-            let call = libc::SYS_perf_event_open;
-            let event = libc::syscall(call, &raw const attributes, 0, 0, -1, FLAG_FD_CLOEXEC);
-            let event = Errno::result(event).context("cannot open a perf event")?;
-            mmap(None, size, access, MapFlags::MAP_SHARED, OwnedFd::from_raw_fd(event as i32), 0)?
-        };
+        // SAFETY: The mapping is new.
+        let mapping = unsafe { mmap(None, size, access, MapFlags::MAP_SHARED, event, 0)? };
         Ok(Self { mapping })
     }
 

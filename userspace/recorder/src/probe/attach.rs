@@ -63,6 +63,7 @@ impl Probes {
                 .with_context(|| name.clone())?;
             let has_one = attacher.hits.site_count() > before;
             ensure!(has_one || !needs_one, "{name}: there is no instruction that can be probed");
+            attacher.warnings.extend(attacher.hits.check_bpf_filters(before));
             for warning in attacher.warnings.drain(..) {
                 observer.warn(&format!("{name}: {warning}"));
                 spec.inspect(|&spec| attacher.hits.remarks_on_none[spec] = SEE_WARNING);

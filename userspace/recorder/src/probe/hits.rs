@@ -11,6 +11,7 @@ use runwind_probe::{word, Followed, Probe, Role};
 use runwind_profile::text::{counted, printable};
 use runwind_profile::{Attribute, EventId, Sample, Site, Timestamp, Value};
 
+use super::bpf_filters::BpfFilters;
 use super::callers::Callers;
 use super::calls::{Calls, Entry};
 use super::heap::{Heap, Request};
@@ -51,6 +52,9 @@ pub struct Hits {
     pub(super) heap: Heap,
     calls: Calls<Call, Return>,
     callers: Callers,
+    bpf_filters: BpfFilters,
+    /// Of BPF programs that came during the run.
+    late_warning: Option<String>,
     uncertain_calls: u64,
     /// The allocations that may end where no probe is, and have not been seen to.
     open_allocations: u64,
@@ -71,6 +75,8 @@ impl Hits {
             heap,
             calls,
             callers,
+            bpf_filters: BpfFilters::default(),
+            late_warning: None,
             uncertain_calls,
             open_allocations,
             weight,
@@ -209,9 +215,15 @@ impl Hits {
         Some(())
     }
 
-    /// A probe that is attached after the module has stopped would stay.
-    pub(crate) fn stop_attaching(&mut self) {
+    /// Warns of what may hide the hits of the probes from the id `first` on.
+    pub(super) fn check_bpf_filters(&mut self, first: usize) -> Option<String> {
+        self.bpf_filters.check(&self.sites[first..])
+    }
+
+    /// The module is about to stop. A probe that is attached after that would stay.
+    pub(crate) fn before_stop(&mut self) {
         self.callers.session = None;
+        self.late_warning = self.check_bpf_filters(0);
     }
 
     /// The samples that wait for a return, or for the end of the run.
@@ -255,7 +267,7 @@ impl Hits {
                 "{calls} may be missing, as the allocator left by a jump that no probe followed"
             )
         });
-        unweighed.chain(unprobed).chain(lost).chain(open).collect()
+        unweighed.chain(unprobed).chain(lost).chain(open).chain(self.late_warning.clone()).collect()
     }
 }
 

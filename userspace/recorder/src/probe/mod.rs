@@ -3,6 +3,7 @@
 //! From specs to attached probes.
 
 mod attach;
+mod bpf_filters;
 mod callers;
 mod calls;
 mod features;

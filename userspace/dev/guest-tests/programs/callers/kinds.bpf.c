@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-// A program of each kind that the example lacks. Each only asks, and the example gets the stacks.
+// A program of each kind that the example lacks. Most only ask, and the example gets the stacks.
 #include <linux/bpf.h>
 
 #include <bpf/bpf_helpers.h>
@@ -32,6 +32,12 @@ int on_tracepoint(void *context)
 	ask();
 	// 0 would hide the hit from the probe that the test compares with.
 	return 1;
+}
+
+SEC("tracepoint/syscalls/sys_enter_openat")
+int hiding_hits(void *context)
+{
+	return 0;
 }
 
 SEC("fentry/do_sys_openat2")

@@ -73,6 +73,38 @@ fn tracepoints_all_over_the_kernel_let_the_thread_out() {
     assert_eq!(calls.count(), 11);
 }
 
+/// Only x86-64's test kernel has BPF.
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn a_bpf_program_that_hides_hits_is_warned_of() {
+    const SPECS: [&str; 2] =
+        ["tracepoint:syscalls:sys_enter_openat", "tracepoint:syscalls:sys_exit_openat"];
+    let hide = || {
+        let mut hiding = Command::new(program("callers/kinds"));
+        let mut hiding = Running::spawn(hiding.args(["hiding_hits", ""]));
+        assert_eq!(hiding.read_line().trim(), "attached");
+        hiding
+    };
+    let assert_one_warning = |messages: &str| {
+        assert_eq!(messages.matches("warning:").count(), 1, "{messages}");
+        assert!(messages.contains("a BPF program is on syscalls:sys_enter_openat,"), "{messages}");
+    };
+    let (system, hiding) = (program("probes/system"), hide());
+    let (hits, messages) = probe_with(&[], &system, &SPECS);
+    assert!(of(&hits, "sys_enter_openat").is_empty() && !of(&hits, "sys_exit_openat").is_empty());
+    assert_one_warning(&messages);
+    assert!(!messages.contains("never reached"), "{messages}");
+    drop(hiding);
+
+    let mut probing = command(&system, &SPECS);
+    let mut probing =
+        Running::spawn(probing.args(["-o", "/dev/null", "sh", "-c", "echo; exec sleep 1000"]));
+    probing.read_line();
+    let _hiding = hide();
+    probing.signal(nix::sys::signal::Signal::SIGTERM);
+    assert_one_warning(&probing.wait().stderr);
+}
+
 #[test]
 fn a_wrong_name_is_pointed_at_with_the_nearest() {
     for (marked, words) in [
