@@ -19,9 +19,10 @@ pub const OWN_THREAD: Target = Target::Thread { tid: 0, inherit: false, on_exec:
 const NUMBER: (u32, u64) = (uapi::RUST_UNWIND_STEP_NUMBER, 0);
 const ZERO: (u32, u64) = (uapi::RUST_UNWIND_STEP_CONSTANT, 0);
 
+/// A check for overflow would make it begin with a push, which `failing_allocations` cannot probe.
 #[inline(never)]
 extern "C" fn probed(number: u64) -> u64 {
-    black_box(number) + 1
+    black_box(number).wrapping_add(1)
 }
 
 pub fn call(number: u64) {

@@ -96,6 +96,15 @@ fn fail_each(name: &str, prepare: impl Fn(&Session), mut act: impl FnMut(&Sessio
     }
 }
 
+/// If x86's kernel fails to emulate a probed push, the thread runs off the end of the stepped copy.
+fn assert_no_push(place: Place) {
+    let Place::User(address) = place else { panic!() };
+    // SAFETY: It is the start of a function of several instructions.
+    let code = unsafe { (address as *const [u8; 2]).read() };
+    let is_push = matches!(code, [0x50..=0x57, _] | [0x41, 0x50..=0x57]);
+    assert!(!(is_push && cfg!(target_arch = "x86_64")), "{code:x?}");
+}
+
 #[test]
 #[ignore = "it needs the debug kernel"]
 fn in_each_call_and_walk() {
@@ -152,6 +161,7 @@ fn in_each_call_and_walk() {
         let generated = Generated::new();
         fail_each("DESCRIBE_RANGES", nothing, |it| generated.describe(it));
 
+        [place(), Place::User(text().start)].into_iter().for_each(assert_no_push);
         let toy = toy_steps();
         fail_each("DESCRIBE_INTERPRETER", nothing, |it| describe(it, &toy));
         let probe_toy = |it: &Session| {
@@ -170,7 +180,6 @@ fn in_each_call_and_walk() {
         ]);
         let (watch, function) =
             (|it: &Session| it.watch(OWN_THREAD).unwrap(), kernel_symbol(QUIET_FUNCTION));
-        // The stub does not begin with a push, which the kernel mis-steps if its own copy fails.
         let hit = |session: &Session| {
             let _ = unwind_copy(text().start, session, 0);
             call_quiet_function();
