@@ -60,7 +60,22 @@ impl OpenFile for Device {
     }
 
     fn ioctl(&self, command: u32, argument: u64) -> Result {
-        let (current, argument) = (current!(), Argument(argument));
+        match self.dispatch(command, Argument(argument)) {
+            // The CPUs' caches may be all that holds a table that was replaced.
+            Err(error) if error == sys::errno!(EDQUOT) => {
+                self.unwinder().release_stale_regions();
+                self.dispatch(command, Argument(argument))
+            }
+            result => result,
+        }
+    }
+}
+
+impl Device {
+    /// A call that is refused for lack of memory may be made again.
+    #[inline(never)]
+    fn dispatch(&self, command: u32, argument: Argument) -> Result {
+        let current = current!();
         let space = &AddressSpace::of(current).ok_or(ESRCH)?.patient();
         match command {
             uapi::RUST_UNWIND_QUERY => argument.update(0, query),

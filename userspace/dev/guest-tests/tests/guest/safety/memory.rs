@@ -46,10 +46,11 @@ fn everything_counts_against_one_limit_and_walks_go_on_at_it() {
     let count = (0..1000).take_while(|&index| register(index).is_ok()).count();
     assert!((170..192).contains(&count), "{count}");
     assert_past("memory", register(1000));
-    assert_eq!(libraries[0].unwind(&session), (2, uapi::RUST_UNWIND_END_OUTERMOST));
     assert_past("memory", session.unwind_self(65_536));
+    assert_eq!(libraries[0].unwind(&session), (2, uapi::RUST_UNWIND_END_OUTERMOST));
 
-    (0..2).for_each(|index| session.unregister_range(code.address + index).unwrap());
+    // That walk has left the table in its CPU's cache, which must not keep the room.
+    (0..count as u64).for_each(|index| session.unregister_range(code.address + index).unwrap());
     upload(&session, &libraries[0], 100).unwrap();
     upload(&session, &libraries[1], 2 * MIB).unwrap();
 
